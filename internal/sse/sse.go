@@ -1,0 +1,157 @@
+// Package sse frames server-sent events as the WHATWG standard defines them.
+//
+// Only the data of an event matters to an LLM stream, so comments and the
+// event, id and retry fields are passed over.
+package sse
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// ContentType is the media type of an event stream.
+const ContentType = "text/event-stream"
+
+// keptCapacity is the largest buffer that a Splitter keeps between events.
+const keptCapacity = 2 << 10
+
+// Limit returns the size past which an event is refused, for a request body of
+// the given size. Servers may echo the whole prompt in one event.
+func Limit(requestBytes int) int { return 1<<20 + 2*requestBytes }
+
+// A TooLongError reports an event that outgrew its Splitter's limit.
+type TooLongError struct{ Limit int }
+
+func (e *TooLongError) Error() string {
+	return fmt.Sprintf("an event is longer than the limit of %d bytes (1 MiB plus twice the request)", e.Limit)
+}
+
+// Append appends to dst one event that carries data, which holds no line break.
+func Append(dst, data []byte) []byte {
+	dst = append(dst, "data: "...)
+	dst = append(dst, data...)
+	return append(dst, "\n\n"...)
+}
+
+// A Splitter cuts a stream into events as its pieces arrive. An event that lies
+// within one piece is not copied.
+type Splitter struct {
+	// Limit bounds the bytes of one event, or of one line outside any event.
+	Limit int
+	// Shorten, if set, may cut unwanted bytes from an unfinished line in
+	// place, so that a huge event needs no huge buffer.
+	Shorten func(line []byte) []byte
+
+	line    []byte // an unfinished line
+	data    []byte // the event so far; may point into the caller's piece
+	saved   []byte // backs data once it must outlive a piece
+	hasData bool
+	size    int
+	afterCR bool // a LF that comes next belongs to the last line break
+	started bool // the first line, which may carry a BOM, is past
+}
+
+// Next consumes piece up to the end of the next event and returns that event's
+// data and the rest of the piece. If no event ends in piece, data and rest are
+// empty. The data is valid until the next call, and the caller may overwrite it.
+func (s *Splitter) Next(piece []byte) (data, rest []byte, err error) {
+	for len(piece) > 0 {
+		if s.afterCR {
+			s.afterCR = false
+			piece = bytes.TrimPrefix(piece, []byte("\n"))
+			continue
+		}
+		end := lineEnd(piece)
+		if s.size += min(end+1, len(piece)); s.size > s.Limit {
+			return nil, nil, &TooLongError{s.Limit}
+		}
+		if end == len(piece) {
+			s.save()
+			s.line = append(s.line, piece...)
+			if s.Shorten != nil && len(s.line) > keptCapacity && len(s.line) < 16*keptCapacity {
+				s.line = s.Shorten(s.line)
+			}
+			return nil, nil, nil
+		}
+		line := piece[:end]
+		s.afterCR, piece = piece[end] == '\r', piece[end+1:]
+		if data := s.endLine(line); len(data) > 0 {
+			return data, piece, nil
+		}
+	}
+	s.save()
+	return nil, nil, nil
+}
+
+// Flush returns the data of an event that the stream's end left unfinished.
+// The standard drops it, but servers do omit the last blank line.
+func (s *Splitter) Flush() []byte {
+	if data := s.endLine(nil); len(data) > 0 {
+		return data
+	}
+	return s.endLine(nil)
+}
+
+// endLine takes the last part of a line and returns the event that it ends, if any.
+func (s *Splitter) endLine(line []byte) []byte {
+	joined := len(s.line) > 0
+	if joined {
+		line = append(s.line, line...)
+		s.line = reuse(line)
+	}
+	if !s.started {
+		s.started = true
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	}
+	if len(line) == 0 {
+		data := s.data
+		s.data, s.saved, s.hasData, s.size = nil, reuse(s.saved), false, 0
+		return data
+	}
+	field, value, _ := bytes.Cut(line, []byte(":"))
+	if string(field) != "data" {
+		if !s.hasData {
+			s.size = 0
+		}
+		return nil
+	}
+	value = bytes.TrimPrefix(value, []byte(" "))
+	if s.hasData {
+		s.save()
+		s.saved = append(append(s.saved, '\n'), value...)
+		s.data = s.saved
+		return nil
+	}
+	s.data, s.hasData = value, true
+	if joined {
+		s.save()
+	}
+	return nil
+}
+
+// save moves the event so far into the Splitter's own memory.
+func (s *Splitter) save() {
+	if len(s.saved) == 0 && len(s.data) > 0 {
+		s.saved = append(s.saved, s.data...)
+		s.data = s.saved
+	}
+}
+
+// lineEnd returns the index of the first CR or LF, or len(p).
+func lineEnd(p []byte) int {
+	if i := bytes.IndexByte(p, '\n'); i >= 0 {
+		p = p[:i]
+	}
+	if i := bytes.IndexByte(p, '\r'); i >= 0 {
+		return i
+	}
+	return len(p)
+}
+
+// reuse empties a buffer, and lets go of one that a rare large event has grown.
+func reuse(buffer []byte) []byte {
+	if cap(buffer) > keptCapacity {
+		return nil
+	}
+	return buffer[:0]
+}

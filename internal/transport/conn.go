@@ -1,0 +1,103 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+)
+
+// readBufferSize is paid for every open stream. It holds the headers of nearly
+// every response, and many token events.
+const readBufferSize = 2 << 10
+
+// A DialError reports that no connection was made, so the server saw nothing.
+type DialError struct{ Err error }
+
+func (e *DialError) Error() string { return e.Err.Error() }
+func (e *DialError) Unwrap() error { return e.Err }
+
+// IsClientLimit reports whether err means that this process ran out of
+// descriptors or ports, which is no fault of the server.
+func IsClientLimit(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
+		errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.ENOBUFS)
+}
+
+// A conn is a connection that notes when it last delivered bytes.
+type conn struct {
+	net.Conn          // what HTTP runs on: socket, or TLS over it
+	socket   net.Conn // closing this never blocks, unlike closing TLS
+	reader   *bufio.Reader
+
+	readAt    time.Time
+	received  int   // bytes of the current response
+	readErr   error // fasthttp hides the cause of a failed read
+	idleSince time.Time
+}
+
+func dial(ctx context.Context, address string, config *tls.Config) (*conn, error) {
+	var dialer net.Dialer
+	socket, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, &DialError{explainLookup(err)}
+	}
+	c := &conn{Conn: socket, socket: socket}
+	if config != nil {
+		secure := tls.Client(socket, config)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			socket.Close()
+			return nil, &DialError{err}
+		}
+		c.Conn = secure
+	}
+	c.reader = bufio.NewReaderSize(c, readBufferSize)
+	return c, nil
+}
+
+// explainLookup finds the true cause of a name lookup that failed for want of a
+// descriptor: the resolver reports that as an unknown host.
+func explainLookup(err error) error {
+	if _, ok := errors.AsType[*net.DNSError](err); !ok {
+		return err
+	}
+	fd, socketErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_DGRAM, 0)
+	if socketErr != nil {
+		return errors.Join(socketErr, err)
+	}
+	_ = syscall.Close(fd) // never used
+	return err
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.readAt = time.Now()
+	c.received += n
+	c.readErr = err
+	return n, err
+}
+
+func (c *conn) close() { c.socket.Close() }
+
+// Peek looks at a TCP connection without consuming anything or blocking. It
+// reports whether bytes are waiting, and whether the peer has gone.
+func Peek(c net.Conn) (pending, closed bool) {
+	socket, ok := c.(syscall.Conn)
+	if !ok {
+		return false, false
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false, true
+	}
+	err = raw.Control(func(fd uintptr) {
+		var b [1]byte
+		n, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+		pending = n > 0
+		closed = !pending && !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
+	})
+	return pending, closed || err != nil
+}

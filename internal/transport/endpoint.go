@@ -1,0 +1,117 @@
+// Package transport sends HTTP/1.1 requests over connections that it owns,
+// with fasthttp as the codec.
+//
+// Owning the connection is what a measuring client needs: a request can be
+// cancelled at any point, nothing caps the number of connections or the length
+// of a stream, a dead idle connection is noticed before use, and every read is
+// stamped before anything parses it. Proxy variables are ignored on purpose: a
+// hop that nobody asked for would be measured as the server.
+package transport
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// An Endpoint is where a server listens.
+type Endpoint struct {
+	TLS bool
+	// Host is the host as the user wrote it, with its port if one was given.
+	Host string
+	// Path has no trailing slash, and is empty at the root.
+	Path string
+	// Query goes with every request. It may hold a key, so String omits it.
+	Query string
+	// User holds the URL's credentials, which String omits.
+	User *url.Userinfo
+}
+
+// ParseURL reads "host:port" or an http or https URL and keeps its whole path.
+// Its errors never repeat the URL, which may hold a password.
+func ParseURL(text string) (Endpoint, error) {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		return Endpoint{}, errors.New("not a URL; write it as http://host:port, and percent-encode any password")
+	}
+	if u.Scheme != "http" && u.Scheme != "https" {
+		return Endpoint{}, fmt.Errorf("the scheme is %q, but must be http or https", u.Scheme)
+	}
+	if u.Hostname() == "" {
+		return Endpoint{}, errors.New("the URL has no host; write it as http://host:port")
+	}
+	if port := u.Port(); port != "" {
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return Endpoint{}, errors.New("the port must be from 1 to 65535")
+		}
+	}
+	return Endpoint{
+		TLS:   u.Scheme == "https",
+		Host:  u.Host,
+		Path:  strings.TrimRight(u.EscapedPath(), "/"),
+		Query: u.RawQuery,
+		User:  u.User,
+	}, nil
+}
+
+// ParseEndpoint is ParseURL for an OpenAI-style server: it drops a trailing
+// "/v1" or whole route, so that Path is the prefix under which the API lives.
+func ParseEndpoint(text string) (Endpoint, error) {
+	e, err := ParseURL(text)
+	for _, route := range []string{"/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"} {
+		if prefix, ok := strings.CutSuffix(e.Path, route); ok {
+			e.Path = prefix
+			break
+		}
+	}
+	return e, err
+}
+
+// String returns the URL without its secrets.
+func (e Endpoint) String() string {
+	if e.TLS {
+		return "https://" + e.Host + e.Path
+	}
+	return "http://" + e.Host + e.Path
+}
+
+// Hostname returns the host without port or brackets.
+func (e Endpoint) Hostname() string { return (&url.URL{Host: e.Host}).Hostname() }
+
+// BasicAuth returns the Authorization value for the URL's credentials, if any.
+func (e Endpoint) BasicAuth() string {
+	if e.User == nil {
+		return ""
+	}
+	password, _ := e.User.Password()
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(e.User.Username()+":"+password))
+}
+
+func (e Endpoint) address() string {
+	switch {
+	case (&url.URL{Host: e.Host}).Port() != "":
+		return e.Host
+	case e.TLS:
+		return net.JoinHostPort(e.Hostname(), "443")
+	}
+	return net.JoinHostPort(e.Hostname(), "80")
+}
+
+func (e Endpoint) requestURI(route string) string {
+	uri := e.Path + route
+	if uri == "" {
+		uri = "/"
+	}
+	if e.Query != "" {
+		uri += "?" + e.Query
+	}
+	return uri
+}

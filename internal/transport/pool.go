@@ -1,0 +1,216 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// idleLimit stays under the 5 s after which vLLM, SGLang and llama.cpp close
+// an idle connection.
+const idleLimit = 4 * time.Second
+
+// A Body is a request body of known length that can be written more than once.
+type Body interface {
+	Len() int
+	io.WriterTo
+}
+
+// Bytes is a Body in memory.
+type Bytes []byte
+
+// Len returns the length of b.
+func (b Bytes) Len() int { return len(b) }
+
+// WriteTo writes all of b.
+func (b Bytes) WriteTo(w io.Writer) (int64, error) {
+	n, err := w.Write(b)
+	return int64(n), err
+}
+
+// A Header is one field of a request's header.
+type Header struct{ Name, Value string }
+
+// A Request is a POST of JSON if it has a body, and else a GET.
+type Request struct {
+	// Route follows the endpoint's path, as in "/v1/models".
+	Route string
+	// Headers go out in order; of two with one name the later wins.
+	Headers []Header
+	Body    Body
+	// Close asks for a connection that serves this request alone.
+	Close bool
+	// Sent, if set, is called once the kernel has taken the request, and
+	// again if it has to be sent a second time.
+	Sent func()
+}
+
+// A Pool holds the connections to one endpoint. It is safe for concurrent use.
+type Pool struct {
+	endpoint Endpoint
+	address  string
+	auth     string
+	tls      *tls.Config
+	writers  sync.Pool
+
+	mu     sync.Mutex
+	idle   []*conn // oldest first
+	closed bool
+}
+
+// NewPool returns a pool for an endpoint. A nil config trusts the system's roots.
+func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
+	p := &Pool{endpoint: endpoint, address: endpoint.address(), auth: endpoint.BasicAuth()}
+	p.writers.New = func() any { return bufio.NewWriterSize(nil, 32<<10) }
+	if endpoint.TLS {
+		if p.tls = config.Clone(); p.tls == nil {
+			p.tls = new(tls.Config)
+		}
+		p.tls.ServerName = endpoint.Hostname()
+		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
+	}
+	return p
+}
+
+// Endpoint returns where the pool connects.
+func (p *Pool) Endpoint() Endpoint { return p.endpoint }
+
+// Do sends a request and waits for the response's header. Until the response
+// is closed, the end of ctx cuts the connection.
+//
+// A request is sent twice in one case only: a reused connection closed before
+// any byte of the answer. The count of reconnects is valid with an error too.
+func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects int, err error) {
+	if c := p.takeIdle(); c != nil {
+		resp, err = p.exchange(ctx, c, req)
+		if err == nil || c.received > 0 || ctx.Err() != nil {
+			return resp, 0, err
+		}
+		reconnects = 1
+	}
+	c, err := dial(ctx, p.address, p.tls)
+	if err != nil {
+		return nil, reconnects, err
+	}
+	resp, err = p.exchange(ctx, c, req)
+	return resp, reconnects, err
+}
+
+// Fetch sends a request and returns the status and at most limit bytes of the body.
+func (p *Pool) Fetch(ctx context.Context, req *Request, limit int64) (status int, body []byte, err error) {
+	resp, _, err := p.Do(ctx, req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Close()
+	body, err = io.ReadAll(io.LimitReader(resp, limit))
+	return resp.Status(), body, err
+}
+
+// Close closes the idle connections, and the others as they become idle.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.idle {
+		c.close()
+	}
+	p.idle, p.closed = nil, true
+}
+
+func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
+	c.received, c.readErr = 0, nil
+	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
+	// A server may refuse a request in mid-upload; its answer says more than
+	// the failed write does.
+	writeErr := p.write(c, req)
+	if req.Sent != nil {
+		req.Sent()
+	}
+	if err := resp.readHeader(); err != nil {
+		resp.detach()
+		c.close()
+		return nil, resp.explain(err)
+	}
+	resp.reusable = resp.reusable && writeErr == nil && !req.Close
+	return resp, nil
+}
+
+func (p *Pool) write(c *conn, req *Request) error {
+	message := fasthttp.AcquireRequest()
+	defer fasthttp.ReleaseRequest(message)
+	header := &message.Header
+	header.SetRequestURI(p.endpoint.requestURI(req.Route))
+	header.SetHost(p.endpoint.Host)
+	header.SetUserAgent("turnload")
+	if req.Body != nil {
+		header.SetMethod(fasthttp.MethodPost)
+		header.SetContentType("application/json")
+	}
+	if p.auth != "" {
+		header.Set(fasthttp.HeaderAuthorization, p.auth)
+	}
+	for _, field := range req.Headers {
+		header.Set(field.Name, field.Value)
+	}
+	if req.Close {
+		header.SetConnectionClose()
+	}
+	if req.Body != nil {
+		header.SetContentLength(req.Body.Len())
+	}
+
+	w := p.writers.Get().(*bufio.Writer)
+	defer p.writers.Put(w)
+	defer w.Reset(nil)
+	w.Reset(c)
+	if err := header.Write(w); err != nil {
+		return err
+	}
+	if req.Body != nil {
+		if _, err := req.Body.WriteTo(w); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+// takeIdle returns the most recently used connection that is still open.
+func (p *Pool) takeIdle() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.expire()
+	for len(p.idle) > 0 {
+		last := len(p.idle) - 1
+		c := p.idle[last]
+		p.idle = slices.Delete(p.idle, last, last+1)
+		if pending, closed := Peek(c.socket); !pending && !closed {
+			return c
+		}
+		c.close()
+	}
+	return nil
+}
+
+func (p *Pool) putIdle(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		c.close()
+		return
+	}
+	c.idleSince = time.Now()
+	p.idle = append(p.idle, c)
+}
+
+func (p *Pool) expire() {
+	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) > idleLimit {
+		p.idle[0].close()
+		p.idle[0], p.idle = nil, p.idle[1:]
+	}
+}

@@ -1,0 +1,158 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http/httputil"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	maxHeaderSize = 256 << 10
+	// A response that is closed before its end gets this long, and this many
+	// bytes, to end by itself and so leave its connection fit for reuse.
+	drainTime  = time.Second
+	drainBytes = 4 << 10
+)
+
+// ErrNoAnswer reports a connection that closed before any byte of the answer.
+var ErrNoAnswer = errors.New("the server closed the connection without an answer")
+
+// ErrNotHTTP reports an answer that breaks the rules of HTTP/1.1.
+var ErrNotHTTP = errors.New("the answer is not valid HTTP/1.1")
+
+// A Response is a header and a body that is read as it arrives. A body that
+// was cut short ends in an error other than io.EOF, unless only the
+// connection's end delimits it.
+type Response struct {
+	Header fasthttp.ResponseHeader
+
+	pool   *Pool
+	conn   *conn
+	ctx    context.Context
+	detach func() bool // keeps the end of ctx from closing conn
+
+	body     io.Reader
+	sized    io.LimitedReader
+	chunked  bool
+	reusable bool
+	err      error
+}
+
+// Status returns the HTTP status code.
+func (r *Response) Status() int { return r.Header.StatusCode() }
+
+// ReadAt returns when the bytes of the last Read came off the connection, so
+// events that arrived together carry one time.
+func (r *Response) ReadAt() time.Time { return r.conn.readAt }
+
+func (r *Response) readHeader() error {
+	reader := r.conn.reader
+	for {
+		err := r.Header.Read(reader)
+		if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small && reader.Size() < maxHeaderSize {
+			reader = bufio.NewReaderSize(reader, 4*reader.Size())
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if r.Status() >= fasthttp.StatusOK {
+			break
+		}
+	}
+	r.Header.SetNoDefaultContentType(true)
+	r.conn.reader = reader
+	r.reusable = !r.Header.ConnectionClose()
+
+	switch length := r.Header.ContentLength(); {
+	case r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified:
+		r.body, r.reusable = &r.sized, false
+	case length >= 0:
+		r.sized = io.LimitedReader{R: reader, N: int64(length)}
+		r.body = &r.sized
+	case length == -1:
+		// fasthttp's own chunk reader withholds a chunk until the CRLF after
+		// it has come, which on some servers is one token later.
+		r.body, r.chunked = httputil.NewChunkedReader(reader), true
+	default:
+		r.body, r.reusable = reader, false
+	}
+	return nil
+}
+
+// Read returns the body's bytes that have arrived, and waits only if there are none.
+func (r *Response) Read(p []byte) (int, error) {
+	if r.err != nil {
+		return 0, r.err
+	}
+	n, err := r.body.Read(p)
+	if err == io.EOF && r.sized.N > 0 {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil && err != io.EOF {
+		err = r.explain(err)
+	}
+	r.err = err
+	return n, err
+}
+
+// explain names the true cause of a failed read, which the codecs blur.
+func (r *Response) explain(err error) error {
+	switch cause := r.conn.readErr; {
+	case r.ctx.Err() != nil:
+		return context.Cause(r.ctx)
+	case cause == nil:
+		// The codec's message quotes the answer in part, where no secret could be recognized.
+		return ErrNotHTTP
+	case r.conn.received == 0 && cause == io.EOF:
+		return ErrNoAnswer
+	case r.conn.received == 0:
+		return fmt.Errorf("%w: %w", ErrNoAnswer, cause)
+	case cause == io.EOF:
+		return io.ErrUnexpectedEOF
+	case errors.Is(err, cause):
+		return err
+	default:
+		return cause
+	}
+}
+
+// Close ends the response without waiting. Call it when the answer is complete:
+// the rest of the body gets a moment to arrive so that the connection can be
+// reused. To cut a request off, end its context first.
+func (r *Response) Close() {
+	switch alive := r.detach(); {
+	case !alive || !r.reusable || (r.err != nil && r.err != io.EOF):
+		r.conn.close()
+	case r.err == io.EOF && (!r.chunked || r.conn.reader.Buffered() >= len("\r\n")):
+		r.recycle()
+	default:
+		go r.recycle()
+	}
+}
+
+func (r *Response) recycle() {
+	c := r.conn
+	err := c.SetReadDeadline(time.Now().Add(drainTime))
+	if err == nil && r.err == nil {
+		_, err = io.CopyN(io.Discard, r.body, drainBytes)
+		r.err, err = err, nil
+	}
+	ended := err == nil && r.err == io.EOF && r.sized.N == 0
+	if ended && r.chunked {
+		// Anything but a blank line is a trailer, too rare to be worth parsing.
+		line, _ := c.reader.ReadSlice('\n')
+		ended = string(line) == "\r\n"
+	}
+	if ended && c.reader.Buffered() == 0 && c.SetReadDeadline(time.Time{}) == nil {
+		r.pool.putIdle(c)
+	} else {
+		c.close()
+	}
+}

@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"iter"
+	"time"
+)
+
+// Unknown stands for a duration that the trace does not record.
+const Unknown time.Duration = -1
+
+// None stands for no turn where the index of one is expected.
+const None = -1
+
+// MaxTokens is the longest prompt or reply that a trace may hold.
+const MaxTokens = 1 << 24
+
+// A Turn is one request. A reader fills the first group of fields, and Build
+// derives the rest.
+type Turn struct {
+	// ID is the trace's turn number, or the position from 1.
+	ID int
+	// ChatID is the trace's id for the request, or the row number from 1.
+	ChatID string
+	// Type is the trace's label for the request, if it has one.
+	Type string
+	// Input and Output are the recorded lengths in tokens.
+	Input, Output int
+	// Prefix covers the prompt's hash ids, and is nil if it has none.
+	Prefix *Node
+	// Parent is the index of the earlier turn of the session that this one
+	// answers: the one before it, unless the conversation branches; or None.
+	Parent int
+	// Start is the recorded start. Readers may use any origin; Build moves
+	// the trace's first start to 0.
+	Start time.Duration
+	// Service is how long the request took, or Unknown.
+	Service time.Duration
+	// Think is the recorded idle time between the previous turn's finish and
+	// this one's start, or Unknown. It includes the time that subagents ran.
+	Think time.Duration
+
+	// Wait is the time from the previous turn's finish to when this one is
+	// due; with FromDispatch, from that turn's dispatch. For a first turn it
+	// counts from the session's start.
+	Wait         time.Duration
+	FromDispatch bool
+	// Awaits holds the indexes of the session's Children that must finish
+	// first, and Remainder the wait after the last of them.
+	Awaits    []int
+	Remainder time.Duration
+	// Continues reports that the prompt starts with its Parent's prompt and
+	// has room for that turn's reply.
+	Continues bool
+	// LastHeir is the index of the last turn that Continues this one, or None.
+	LastHeir int
+	// Due and End place the turn on the trace's own timeline, counted from
+	// the start of its top-level session: where it would fall on a server as
+	// fast as the recorded one.
+	Due, End time.Duration
+}
+
+// A Session is a conversation whose turns go one after the other. A reader
+// fills the first group of fields, and Build derives the rest.
+type Session struct {
+	// ID is the trace's name for the session, or else its first ChatID.
+	ID string
+	// Turns are in time order. There is at least one.
+	Turns []Turn
+	// Children are the session's subagents.
+	Children []*Session
+	// Async marks a subagent for which its parent does not wait.
+	Async bool
+	// Finish is when a subagent is recorded to have ended, on the clock of
+	// Start. Build raises it to the end of the session's last request, so 0
+	// will do where nothing more is known.
+	Finish time.Duration
+
+	// Trace is the trace that the session belongs to.
+	Trace *Trace
+	// Number tells the sessions of a trace apart, subagents included.
+	Number int
+	// Start is the first recorded start of the session or any subagent.
+	Start time.Duration
+	// A subagent starts Delay after the dispatch of its parent's turn with
+	// index After; if that is None, after its parent's start.
+	After int
+	Delay time.Duration
+	// End is when the session and all its subagents are done, on the timeline
+	// of Turn.Due. For a top-level session that is its life.
+	End time.Duration
+}
+
+// Family yields the session and then all its subagents, at any depth.
+func (s *Session) Family() iter.Seq[*Session] {
+	return func(yield func(*Session) bool) { s.walk(yield) }
+}
+
+func (s *Session) walk(yield func(*Session) bool) bool {
+	if !yield(s) {
+		return false
+	}
+	for _, child := range s.Children {
+		if !child.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// AllTurns yields the turns of the session and of its subagents.
+func (s *Session) AllTurns() iter.Seq[*Turn] {
+	return func(yield func(*Turn) bool) {
+		for member := range s.Family() {
+			for i := range member.Turns {
+				if !yield(&member.Turns[i]) {
+					return
+				}
+			}
+		}
+	}
+}

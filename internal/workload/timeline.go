@@ -1,0 +1,88 @@
+package workload
+
+import "time"
+
+// NominalService returns how long a request is taken to last where the trace
+// does not say: 100 ms, and 50 tokens a second.
+func NominalService(output int) time.Duration {
+	return 100*time.Millisecond + time.Duration(output)*20*time.Millisecond
+}
+
+// schedule places a session that starts at the given time on the trace's own
+// timeline, by the same rules that the player follows.
+func (s *Session) schedule(start time.Duration) {
+	dispatch, finish := start, start
+	s.End = start
+	launched := 0
+	launch := func(after int) {
+		for ; launched < len(s.Children) && s.Children[launched].After == after; launched++ {
+			child := s.Children[launched]
+			child.schedule(dispatch + child.Delay)
+			s.End = max(s.End, child.End)
+		}
+	}
+	launch(None)
+	for i := range s.Turns {
+		turn := &s.Turns[i]
+		turn.Due = turn.DueAfter(dispatch, finish)
+		for _, index := range turn.Awaits {
+			turn.Due = max(turn.Due, s.Children[index].LastFinish()+turn.Remainder)
+		}
+		turn.End = turn.Due + s.service(i)
+		dispatch, finish = turn.Due, turn.End
+		launch(i)
+	}
+	s.End = max(s.End, finish)
+}
+
+// DueAfter returns when a turn is due, given the previous turn's dispatch and
+// finish, before any wait for subagents.
+func (turn *Turn) DueAfter(dispatch, finish time.Duration) time.Duration {
+	if turn.FromDispatch {
+		return max(dispatch+turn.Wait, finish)
+	}
+	return finish + turn.Wait
+}
+
+// LastFinish returns when the session's own last turn ends on the timeline.
+func (s *Session) LastFinish() time.Duration { return s.Turns[len(s.Turns)-1].End }
+
+// service returns how long the turn at index i lasts on the timeline.
+func (s *Session) service(i int) time.Duration {
+	turn := &s.Turns[i]
+	if turn.Service != Unknown {
+		return turn.Service
+	}
+	return NominalService(s.Trace.Output(turn))
+}
+
+// OfferedLoad returns the share of the long-run request rate that Poisson
+// arrivals from time 0 on put between from and to.
+func (t *Trace) OfferedLoad(from, to time.Duration) float64 {
+	sum, turns := 0.0, 0
+	for turn := range t.AllTurns() {
+		// A turn adds its share of the rate from the time its first copy can be due.
+		sum += min(1, max(0, float64(to-turn.Due)/float64(to-from)))
+		turns++
+	}
+	return sum / float64(turns)
+}
+
+// LiveSessions returns how many sessions to expect alive at a time, for one
+// Poisson arrival a second from time 0 on.
+func (t *Trace) LiveSessions(at time.Duration) float64 {
+	sum := 0.0
+	for _, session := range t.Sessions {
+		sum += min(at, session.End).Seconds()
+	}
+	return sum / float64(len(t.Sessions))
+}
+
+// LongestLife returns the life of the longest top-level session.
+func (t *Trace) LongestLife() time.Duration {
+	var longest time.Duration
+	for _, session := range t.Sessions {
+		longest = max(longest, session.End)
+	}
+	return longest
+}

@@ -1,0 +1,127 @@
+package workload
+
+import (
+	"iter"
+	"time"
+)
+
+// A Trace is a loaded workload. A reader fills the first group of fields and
+// calls Build.
+type Trace struct {
+	// Name is what the user called the trace, and Digest the hex SHA-256 of
+	// its uncompressed content.
+	Name, Digest string
+	Format       string
+	// BlockSize is the tokens that one hash id covers, or 0 without ids.
+	BlockSize int
+	Spelling  Spelling
+	// Sessionless marks a trace in which each row stands alone.
+	Sessionless bool
+	// Sessions are the top-level ones. Build puts them in order of start.
+	Sessions []*Session
+	// Notes tell the user what the reader passed over or had to assume.
+	Notes []string
+
+	// Shrink divides every length when a turn is played; 1 leaves them.
+	Shrink int
+	// MaxOutput caps replies after shrinking; 0 leaves them.
+	MaxOutput int
+	// SharedPrefix is how many leading tokens, before shrinking, all prompts
+	// have in common whatever their ids say.
+	SharedPrefix int
+}
+
+// AllTurns yields every turn, session by session.
+func (t *Trace) AllTurns() iter.Seq[*Turn] {
+	return func(yield func(*Turn) bool) {
+		for _, session := range t.Sessions {
+			for turn := range session.AllTurns() {
+				if !yield(turn) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Input returns the length of a turn's prompt as played.
+func (t *Trace) Input(turn *Turn) int { return max(1, turn.Input/t.Shrink) }
+
+// Output returns the length of a turn's reply as played.
+func (t *Trace) Output(turn *Turn) int {
+	if t.MaxOutput > 0 {
+		return min(t.UncappedOutput(turn), t.MaxOutput)
+	}
+	return t.UncappedOutput(turn)
+}
+
+// UncappedOutput is Output without the cap of MaxOutput.
+func (t *Trace) UncappedOutput(turn *Turn) int { return max(1, turn.Output/t.Shrink) }
+
+// Position returns where a prefix ends in a prompt as played. Shrunk token j
+// belongs to the block that held token (j+1)·Shrink−1, which keeps the share
+// of every prefix; dividing the block size would not.
+func (t *Trace) Position(prefix *Node) int { return prefix.Len() * t.BlockSize / t.Shrink }
+
+// SharedTokens returns how much of a turn's prompt, as played, is also in
+// other top-level sessions.
+func (t *Trace) SharedTokens(turn *Turn) int {
+	node := turn.Prefix
+	for node != nil && node.Families < 2 {
+		node = node.Parent
+	}
+	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))
+}
+
+// Totals are the sums over some sessions, with lengths as played.
+type Totals struct {
+	Sessions, Subagents, Requests int
+	Input, Output                 int64
+	MaxInput                      int
+	// Span runs from the first request's recorded start to the last one's.
+	Span time.Duration
+	// Life adds up the lives of the top-level sessions.
+	Life float64
+	// End is when the last session ends if each starts at its recorded time.
+	End time.Duration
+}
+
+// Totals sums the trace.
+func (t *Trace) Totals() Totals {
+	sum := Totals{Sessions: len(t.Sessions), Subagents: -len(t.Sessions)}
+	for _, session := range t.Sessions {
+		sum.Life += session.End.Seconds()
+		sum.End = max(sum.End, session.Start+session.End)
+		for range session.Family() {
+			sum.Subagents++
+		}
+	}
+	for turn := range t.AllTurns() {
+		sum.Requests++
+		sum.Input += int64(t.Input(turn))
+		sum.Output += int64(t.Output(turn))
+		sum.MaxInput = max(sum.MaxInput, t.Input(turn))
+		sum.Span = max(sum.Span, turn.Start)
+	}
+	return sum
+}
+
+// Overlong counts the turns whose prompt and reply, as played, exceed a context limit.
+func (t *Trace) Overlong(limit int) int {
+	count := 0
+	for turn := range t.AllTurns() {
+		if t.Input(turn)+t.Output(turn) > limit {
+			count++
+		}
+	}
+	return count
+}
+
+// A Handle carries a value through a public API without showing its fields.
+type Handle[T any] struct{ value *T }
+
+// Hide returns a public type's handle on value.
+func Hide[H ~struct{ value *T }, T any](value *T) *H { return &H{value} }
+
+// Reveal returns the value behind a public type's handle.
+func Reveal[H ~struct{ value *T }, T any](handle *H) *T { return struct{ value *T }(*handle).value }

@@ -1,0 +1,83 @@
+package workload
+
+import (
+	"slices"
+	"time"
+)
+
+// MaxTime bounds every time in a trace, far enough from overflow to add a few.
+const MaxTime = 20 * 365 * 24 * time.Hour
+
+// Edit returns a copy of the trace that change has altered, with its timeline
+// drawn again. The copy has its own sessions and turns, and shares the tree.
+func (t *Trace) Edit(change func(*Trace)) *Trace {
+	edited := *t
+	edited.Sessions = cloneSessions(t.Sessions, &edited)
+	change(&edited)
+	for _, session := range edited.Sessions {
+		session.schedule(0)
+	}
+	return &edited
+}
+
+func cloneSessions(sessions []*Session, owner *Trace) []*Session {
+	clones := slices.Clone(sessions)
+	for i, session := range sessions {
+		clone := *session
+		clone.Trace = owner
+		clone.Turns = slices.Clone(session.Turns)
+		clone.Children = cloneSessions(session.Children, owner)
+		clones[i] = &clone
+	}
+	return clones
+}
+
+// Scale multiplies a time, stopping at MaxTime. Unknown stays unknown.
+func Scale(d time.Duration, factor float64) time.Duration {
+	if d == Unknown {
+		return d
+	}
+	return time.Duration(min(float64(d)*factor, float64(MaxTime)))
+}
+
+// ScaleTimes multiplies every recorded time of the session and its subagents.
+func (s *Session) ScaleTimes(factor float64) {
+	for member := range s.Family() {
+		for _, d := range []*time.Duration{&member.Start, &member.Finish, &member.Delay} {
+			*d = Scale(*d, factor)
+		}
+	}
+	for turn := range s.AllTurns() {
+		for _, d := range []*time.Duration{&turn.Start, &turn.Service, &turn.Think, &turn.Wait, &turn.Remainder} {
+			*d = Scale(*d, factor)
+		}
+	}
+}
+
+// MapWaits replaces every wait within the session and its subagents by
+// f(wait), and moves the recorded starts to match.
+func (s *Session) MapWaits(f func(time.Duration) time.Duration) { s.mapWaits(f, s.Start) }
+
+func (s *Session) mapWaits(f func(time.Duration) time.Duration, start time.Duration) {
+	recorded, moved := s.Start, start
+	for i := range s.Turns {
+		turn := &s.Turns[i]
+		gap := turn.Start - recorded
+		idle := min(gap, turn.Wait)
+		if len(turn.Awaits) > 0 {
+			idle = gap
+		}
+		recorded, moved = turn.Start, min(moved+gap-idle+f(idle), MaxTime)
+		turn.Start, turn.Wait, turn.Remainder = moved, f(turn.Wait), f(turn.Remainder)
+	}
+	s.Finish += moved - recorded
+	s.Start = start
+	for _, child := range s.Children {
+		launch := start
+		if child.After != None {
+			launch = s.Turns[child.After].Start
+		}
+		child.Delay = f(child.Delay)
+		child.mapWaits(f, launch+child.Delay)
+	}
+}

@@ -1,0 +1,150 @@
+// Package workload is the model that every trace format loads into: a prefix
+// tree of hash ids, and sessions whose turns point into it.
+//
+// A Trace does not change once it is built, so any number of runs may share it.
+package workload
+
+import (
+	"slices"
+	"strconv"
+)
+
+// A Node stands for a whole prefix: its parent's blocks and then its own. It
+// covers a stretch of blocks in which no prompt ends and no two prompts part,
+// so a tree has at most two nodes a turn, and each distinct block costs one id.
+type Node struct {
+	// Parent is nil where the prefix starts.
+	Parent *Node
+	// IDs are the hash ids of the node's own blocks.
+	IDs []uint64
+	// Blocks is the length of the whole prefix.
+	Blocks int
+	// Number tells the nodes of a trace apart. It counts from 1 in the order
+	// of the sessions, so it depends on neither row order nor id spelling.
+	Number int
+	// Families counts the top-level sessions that use the node, themselves
+	// or through a subagent.
+	Families int
+	// Shared reports use by more than one session, subagents included.
+	Shared bool
+	// Common marks a system prompt, which stays the same across passes.
+	Common bool
+
+	lastSession, lastFamily *Session
+}
+
+// AppendPath appends the nodes from the start of the prefix to n. A nil node
+// is the empty prefix.
+func (n *Node) AppendPath(path []*Node) []*Node {
+	first := len(path)
+	for ; n != nil; n = n.Parent {
+		path = append(path, n)
+	}
+	slices.Reverse(path[first:])
+	return path
+}
+
+// Len returns the number of blocks in the prefix, 0 for a nil node.
+func (n *Node) Len() int {
+	if n == nil {
+		return 0
+	}
+	return n.Blocks
+}
+
+// CommonBlocks returns how many leading blocks two prefixes share.
+func CommonBlocks(a, b *Node) int {
+	for a != b {
+		if a.Len() < b.Len() {
+			a, b = b, a
+		}
+		a = a.Parent
+	}
+	return a.Len()
+}
+
+// A Tree turns lists of hash ids into nodes. Only whole prefixes match: the
+// same id after different blocks is a different block. The zero value is empty.
+// Nodes do not refer to their Tree, so drop it when loading is done.
+type Tree struct {
+	children map[branch]*Node
+	scopes   int
+}
+
+// A Scope is a space of hash ids. Equal ids in two scopes mean nothing.
+type Scope int
+
+// Global is the scope of ids that hold for a whole trace.
+const Global Scope = 0
+
+type branch struct {
+	parent *Node
+	scope  Scope
+	id     uint64
+}
+
+// NewScope returns a scope that nothing has used yet.
+func (t *Tree) NewScope() Scope {
+	t.scopes++
+	return Scope(t.scopes)
+}
+
+// Insert returns the node for the prefix parent followed by ids. Pass a nil
+// parent for a whole prompt, and otherwise the scope that parent has. It copies
+// the ids that are new, and never changes what an earlier node stands for.
+func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
+	if t.children == nil {
+		t.children = make(map[branch]*Node)
+	}
+	for len(ids) > 0 {
+		at := branch{parent, scope, ids[0]}
+		node := t.children[at]
+		if node == nil {
+			node = &Node{Parent: parent, IDs: slices.Clone(ids), Blocks: parent.Len() + len(ids)}
+			t.children[at] = node
+			return node
+		}
+		same := 1
+		for same < min(len(ids), len(node.IDs)) && ids[same] == node.IDs[same] {
+			same++
+		}
+		if same < len(node.IDs) {
+			upper := &Node{Parent: parent, IDs: node.IDs[:same], Blocks: parent.Len() + same}
+			node.Parent, node.IDs = upper, node.IDs[same:]
+			t.children[at] = upper
+			t.children[branch{upper, scope, node.IDs[0]}] = node
+			node = upper
+		}
+		parent, ids = node, ids[same:]
+	}
+	return parent
+}
+
+// A Spelling says how a trace wrote its hash ids, so that records can repeat them.
+type Spelling struct {
+	// Signed reports that ids with the top bit set were written as negative numbers.
+	Signed bool
+	// Names holds the JSON text of the ids that were not numbers.
+	Names map[uint64]string
+}
+
+// AppendJSON appends the ids of a prefix as a JSON array.
+func (s Spelling) AppendJSON(dst []byte, prefix *Node) []byte {
+	dst = append(dst, '[')
+	for _, node := range prefix.AppendPath(nil) {
+		for _, id := range node.IDs {
+			if name, ok := s.Names[id]; ok {
+				dst = append(dst, name...)
+			} else if s.Signed {
+				dst = strconv.AppendInt(dst, int64(id), 10)
+			} else {
+				dst = strconv.AppendUint(dst, id, 10)
+			}
+			dst = append(dst, ',')
+		}
+	}
+	if prefix != nil {
+		dst = dst[:len(dst)-1]
+	}
+	return append(dst, ']')
+}
