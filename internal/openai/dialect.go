@@ -1,0 +1,108 @@
+package openai
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Server names a dialect: which optional fields a request may carry.
+type Server string
+
+// The dialects.
+const (
+	VLLM     Server = "vllm"
+	SGLang   Server = "sglang"
+	LlamaCPP Server = "llamacpp"
+	TRTLLM   Server = "trtllm"
+	Dynamo   Server = "dynamo"
+	OpenAI   Server = "openai"
+)
+
+// ParseServer returns the dialect with the given name, in any letter case.
+func ParseServer(name string) (Server, error) {
+	server := Server(strings.ToLower(name))
+	if !slices.Contains([]Server{VLLM, SGLang, LlamaCPP, TRTLLM, Dynamo, OpenAI}, server) {
+		return "", fmt.Errorf("%q is not vllm, sglang, llamacpp, trtllm, dynamo or openai", name)
+	}
+	return server, nil
+}
+
+// serverOwning tells the dialect from a model's owned_by, and returns "" if it cannot.
+func serverOwning(owner string) Server {
+	switch strings.ToLower(owner) {
+	case "vllm":
+		return VLLM
+	case "sglang":
+		return SGLang
+	case "llamacpp":
+		return LlamaCPP
+	case "tensorrt_llm":
+		return TRTLLM
+	case "nvidia":
+		return Dynamo
+	case "openai", "openai-internal", "system":
+		return OpenAI
+	}
+	return ""
+}
+
+// ForcesLength reports whether the server can be told to generate exactly max_tokens.
+func (s Server) ForcesLength() bool { return s != OpenAI }
+
+// ClosesAfterStream reports that the server closes a connection after every
+// stream, although its response offers to keep it.
+func (s Server) ClosesAfterStream() bool { return s == LlamaCPP }
+
+// tokenIDField returns the body field that makes a completions stream carry the
+// generated ids, if the server has one.
+func (s Server) tokenIDField() (name, value string) {
+	switch s {
+	case VLLM, SGLang:
+		return "return_token_ids", "true"
+	case LlamaCPP:
+		return "logprobs", "1"
+	case TRTLLM:
+		return "detokenize", "false"
+	case Dynamo:
+		return "nvext", `{"extra_fields":["completion_token_ids"]}`
+	}
+	return "", ""
+}
+
+// CacheReportAdvice says how to make the server report cached tokens.
+func (s Server) CacheReportAdvice() string {
+	switch s {
+	case VLLM:
+		return "Start vLLM with --enable-prompt-tokens-details."
+	case SGLang:
+		return "Start SGLang with --enable-cache-report."
+	case Dynamo:
+		return "Dynamo passes on its workers' count: start vLLM workers with --enable-prompt-tokens-details, SGLang workers with --enable-cache-report."
+	}
+	return "It must send usage.prompt_tokens_details.cached_tokens, which its older versions and some gateways leave out."
+}
+
+// RefusalAdvice returns what to do about an error message that names one of
+// the optional fields of this dialect, or "" if it names none.
+func (s Server) RefusalAdvice(message string) string {
+	idField, _ := s.tokenIDField()
+	names := func(field string) bool { return field != "" && strings.Contains(message, field) }
+	lower := strings.ToLower(message)
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+	}
+	const prefix = "The server refuses a field of the %s dialect: use "
+	switch {
+	case s != OpenAI && (names("ignore_eos") || names("min_tokens")) &&
+		says("unknown", "unrecognized", "unsupported", "not supported", "extra", "not permitted", "not allowed", "unexpected"):
+		return fmt.Sprintf(prefix+"--server openai.", s)
+	case !names(idField):
+		return ""
+	case s != TRTLLM && says("extra_forbidden", "extra inputs"):
+		return fmt.Sprintf(prefix+"--server trtllm for TensorRT-LLM (else --server dynamo or --server openai).", s)
+	case s != Dynamo && says("unsupported parameter"):
+		return fmt.Sprintf(prefix+"--server dynamo for Dynamo (else --server trtllm or --server openai).", s)
+	}
+	return fmt.Sprintf(prefix+"--server trtllm, --server dynamo or --server openai, whichever it is, or --no-feed-replies.", s)
+}

@@ -1,0 +1,13 @@
+// Package quantile holds the one definition of a percentile that every figure uses.
+package quantile
+
+// Of returns the p-quantile of sorted values, of which there must be at least
+// one. It is exact, and interpolates linearly at rank p·(n−1).
+func Of(sorted []float64, p float64) float64 {
+	rank := p * float64(len(sorted)-1)
+	below := int(rank)
+	if below+1 >= len(sorted) {
+		return sorted[len(sorted)-1]
+	}
+	return sorted[below] + (rank-float64(below))*(sorted[below+1]-sorted[below])
+}

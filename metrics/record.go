@@ -1,0 +1,139 @@
+// Package metrics holds what a run records, and pure folds over it.
+//
+// A run writes one flat Record for each request and computes nothing else while
+// it measures. Every figure is a function of those records, so it can be rebuilt
+// after a crash or across machines. What is unknown is nil, never 0.
+package metrics
+
+import (
+	"encoding/json"
+	"strconv"
+)
+
+// A Status says how a request ended.
+type Status string
+
+// The statuses.
+const (
+	StatusOK        Status = "ok"
+	StatusError     Status = "error"
+	StatusCancelled Status = "cancelled" // cut by the end of the run
+	StatusSkipped   Status = "skipped"   // over the context limit, so never sent
+)
+
+// An ErrorKind says what went wrong with a request.
+type ErrorKind string
+
+// The kinds of error.
+const (
+	KindConnect        ErrorKind = "connect"         // no connection, or it closed before any answer
+	KindHTTP           ErrorKind = "http"            // a status other than 2xx
+	KindStreamError    ErrorKind = "stream_error"    // an error event within the stream
+	KindTruncated      ErrorKind = "truncated"       // the stream ended early without a finish reason
+	KindProtocol       ErrorKind = "protocol"        // the answer was no stream of tokens
+	KindTimeout        ErrorKind = "timeout"         // the request outlasted its time limit
+	KindLengthMismatch ErrorKind = "length_mismatch" // the reply finished at another length than asked
+	KindContextLimit   ErrorKind = "context_limit"   // the turn was skipped
+	KindClientLimit    ErrorKind = "client_limit"    // the client ran out of descriptors or ports
+)
+
+// A Record describes one request. Times ending in Unix are seconds to the
+// microsecond, all from one monotonic origin; those ending in S are seconds.
+type Record struct {
+	// RequestID is the X-Request-Id sent; ProxyRequestID is the one that the
+	// server answered with, or else the same.
+	RequestID      string `json:"request_id"`
+	ProxyRequestID string `json:"proxy_request_id"`
+
+	SessionID       string  `json:"session_id"`
+	ArrivalIndex    int     `json:"arrival_index"`
+	ParentSessionID *string `json:"parent_session_id"`
+	TurnID          int     `json:"turn_id"`
+	ChatID          ID      `json:"chat_id"`
+
+	SourceSessionID string  `json:"source_session_id"`
+	RequestType     *string `json:"request_type"`
+	TraceTimestampS float64 `json:"trace_timestamp_s"`
+
+	Window       Window     `json:"window"`
+	Status       Status     `json:"status"`
+	ErrorKind    *ErrorKind `json:"error_kind"`
+	Error        *string    `json:"error"`
+	HTTPStatus   *int       `json:"http_status"`
+	FinishReason *string    `json:"finish_reason"`
+	Reconnects   int        `json:"reconnects"`
+
+	EndpointURL    string  `json:"endpoint_url"`
+	RoutedInstance *string `json:"routed_instance"`
+	PolicyDecision *string `json:"policy_decision"`
+
+	// DueUnix is when the schedule wanted the request, and DispatchUnix when
+	// it went to get a connection. A skipped turn has only DueUnix.
+	DueUnix        float64  `json:"t_due_unix"`
+	DispatchUnix   *float64 `json:"t_dispatch_unix"`
+	FirstTokenUnix *float64 `json:"t_first_token_unix"`
+	FinishUnix     *float64 `json:"t_finish_unix"`
+
+	// TTFTS and LatencyS count from dispatch. TPOTS is the mean time between
+	// tokens, and MaxGapS the longest stall between token events.
+	TTFTS    *float64 `json:"ttft_s"`
+	LatencyS *float64 `json:"latency_s"`
+	TPOTS    *float64 `json:"tpot_s"`
+	MaxGapS  *float64 `json:"max_gap_s"`
+
+	// The plan. ReplyFed reports that the previous real reply is in this
+	// prompt. ReplyMissing reports that it belonged there and had arrived,
+	// but that the server gave no usable token ids for it.
+	InputLength           int  `json:"input_length"`
+	OutputLength          int  `json:"output_length"`
+	RequestedOutputTokens int  `json:"requested_output_tokens"`
+	ReplyFed              bool `json:"reply_fed"`
+	ReplyMissing          bool `json:"reply_missing,omitempty"`
+
+	// The server's usage.
+	EffectiveInputLength *int `json:"effective_input_length"`
+	ActualOutputTokens   *int `json:"actual_output_tokens"`
+	CachedTokens         *int `json:"cached_tokens"`
+
+	// ExpectedCachedTokens is what one cache that never evicts would have held
+	// at dispatch. SharedPrefixTokens is how much of the prompt the trace
+	// shares with other top-level sessions.
+	ExpectedCachedTokens *int `json:"expected_cached_tokens"`
+	SharedPrefixTokens   int  `json:"shared_prefix_tokens"`
+
+	// TraceHashIDs is a JSON array of the ids as the trace spelled them: signed,
+	// unsigned or strings. It is null if there are none, and empty if left out.
+	TraceHashIDs json.RawMessage `json:"trace_hash_ids,omitempty"`
+}
+
+// InputTokens returns the prompt's length by the server's usage, or else by the plan.
+func (r *Record) InputTokens() int { return valueOr(r.EffectiveInputLength, r.InputLength) }
+
+// OutputTokens returns the reply's length by the server's usage, or else by the plan.
+func (r *Record) OutputTokens() int { return valueOr(r.ActualOutputTokens, r.RequestedOutputTokens) }
+
+func valueOr[T any](p *T, fallback T) T {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}
+
+// An ID is a trace's name for a request. In JSON it is a number if it reads as one.
+type ID string
+
+// MarshalJSON implements json.Marshaler.
+func (id ID) MarshalJSON() ([]byte, error) {
+	if n, err := strconv.ParseInt(string(id), 10, 64); err == nil && strconv.FormatInt(n, 10) == string(id) {
+		return []byte(id), nil
+	}
+	return json.Marshal(string(id))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (id *ID) UnmarshalJSON(data []byte) error {
+	if len(data) > 0 && (data[0] == '"' || data[0] == 'n') {
+		return json.Unmarshal(data, (*string)(id))
+	}
+	return json.Unmarshal(data, (*json.Number)(id))
+}

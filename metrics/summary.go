@@ -1,0 +1,169 @@
+package metrics
+
+import (
+	"iter"
+	"maps"
+	"math"
+	"time"
+)
+
+// A Summary describes one window. Latencies, token totals, hit ratios and rates
+// cover its successes.
+type Summary struct {
+	// RequestCount is the successes, errors and cancelled requests together.
+	// Skipped turns were not attempted.
+	RequestCount   int               `json:"request_count"`
+	SuccessCount   int               `json:"success_count"`
+	ErrorCount     int               `json:"error_count"`
+	CancelledCount int               `json:"cancelled_count"`
+	SkippedCount   int               `json:"skipped_count"`
+	Errors         map[ErrorKind]int `json:"errors"`
+
+	TTFT    Stats `json:"ttft_stats_s"`
+	TPOT    Stats `json:"tpot_stats_s"`
+	Latency Stats `json:"latency_stats_s"`
+	// DispatchLag covers all requests sent.
+	DispatchLag Stats `json:"dispatch_lag_stats_s"`
+
+	TotalInputTokens  int64 `json:"total_input_tokens"`
+	TotalOutputTokens int64 `json:"total_output_tokens"`
+	// The cached total and its ratio are nil if no request of the run
+	// reported cached tokens. If any did, one that did not counts as 0.
+	TotalCachedTokens     *int64   `json:"total_cached_tokens"`
+	PrefixCacheHitRatio   *float64 `json:"prefix_cache_hit_ratio"`
+	ExpectedCacheHitRatio *float64 `json:"expected_cache_hit_ratio"`
+	// InputLengthError is the mean relative distance of the server's count of
+	// a prompt from the plan.
+	InputLengthError *float64 `json:"input_length_error"`
+
+	RequestsPerS     *float64 `json:"requests_per_s"`
+	InputTokensPerS  *float64 `json:"input_tokens_per_s"`
+	OutputTokensPerS *float64 `json:"output_tokens_per_s"`
+	WallClockS       float64  `json:"wall_clock_s"`
+	// For a replay: the span of the recorded starts, and the wall clock over it.
+	TraceSpanS    *float64 `json:"trace_span_s"`
+	Amplification *float64 `json:"amplification"`
+
+	// With an SLO: the share of attempted requests that met it, and the
+	// output tokens a second of those.
+	SLOAttainment     *float64 `json:"slo_attainment"`
+	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
+}
+
+// Summarize describes one window of a run's records. Rates divide by length.
+func Summarize(records iter.Seq[Record], window Window, length time.Duration, slo SLO) Summary {
+	tally := Tally{SLO: slo}
+	for record := range records {
+		tally.Add(&record)
+	}
+	return tally.Summary(window, length)
+}
+
+// A Tally summarizes a run one record at a time, keeping four numbers of each.
+// The zero value is ready.
+type Tally struct {
+	SLO SLO
+
+	windows       map[Window]*windowTally
+	cacheReported bool
+}
+
+type windowTally struct {
+	counts                       Summary
+	ttft, tpot, latency, lag     []float64
+	cached, expected, goodTokens int64
+	good, lengthsReported        int
+	lengthError                  float64
+}
+
+func (t *Tally) window(name Window) *windowTally {
+	if t.windows == nil {
+		t.windows = make(map[Window]*windowTally)
+	}
+	if t.windows[name] == nil {
+		t.windows[name] = &windowTally{counts: Summary{Errors: make(map[ErrorKind]int)}}
+	}
+	return t.windows[name]
+}
+
+// Add counts a record.
+func (t *Tally) Add(r *Record) {
+	w := t.window(r.Window)
+	if r.Status == StatusSkipped {
+		w.counts.SkippedCount++
+		return
+	}
+	w.counts.RequestCount++
+	if r.DispatchUnix != nil {
+		// Unix seconds in a float64 are good to a quarter of a microsecond.
+		w.lag = append(w.lag, math.Round((*r.DispatchUnix-r.DueUnix)*1e6)/1e6)
+	}
+	switch r.Status {
+	case StatusOK:
+		t.cacheReported = t.cacheReported || r.CachedTokens != nil
+		w.addSuccess(r, t.SLO)
+	case StatusCancelled:
+		w.counts.CancelledCount++
+	default:
+		w.counts.ErrorCount++
+		w.counts.Errors[valueOr(r.ErrorKind, "unknown")]++
+	}
+}
+
+func (w *windowTally) addSuccess(r *Record, slo SLO) {
+	w.counts.SuccessCount++
+	w.ttft = appendKnown(w.ttft, r.TTFTS)
+	w.tpot = appendKnown(w.tpot, r.TPOTS)
+	w.latency = appendKnown(w.latency, r.LatencyS)
+	w.counts.TotalInputTokens += int64(r.InputTokens())
+	w.counts.TotalOutputTokens += int64(r.OutputTokens())
+	w.cached += int64(valueOr(r.CachedTokens, 0))
+	w.expected += int64(valueOr(r.ExpectedCachedTokens, 0))
+	if r.EffectiveInputLength != nil && r.InputLength > 0 {
+		w.lengthsReported++
+		w.lengthError += math.Abs(float64(*r.EffectiveInputLength-r.InputLength)) / float64(r.InputLength)
+	}
+	if slo.Met(r) {
+		w.good++
+		w.goodTokens += int64(r.OutputTokens())
+	}
+}
+
+// Summary describes one window of the records so far. Rates divide by length.
+func (t *Tally) Summary(window Window, length time.Duration) Summary {
+	w := t.window(window)
+	s := w.counts
+	s.Errors = maps.Clone(s.Errors)
+	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = Describe(w.ttft), Describe(w.tpot), Describe(w.latency), Describe(w.lag)
+
+	input := float64(s.TotalInputTokens)
+	if t.cacheReported {
+		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), ratio(w.cached, input)
+	}
+	s.ExpectedCacheHitRatio = ratio(w.expected, input)
+	s.InputLengthError = ratio(w.lengthError, float64(w.lengthsReported))
+
+	s.WallClockS = length.Seconds()
+	s.RequestsPerS = ratio(s.SuccessCount, s.WallClockS)
+	s.InputTokensPerS = ratio(s.TotalInputTokens, s.WallClockS)
+	s.OutputTokensPerS = ratio(s.TotalOutputTokens, s.WallClockS)
+	if t.SLO != (SLO{}) {
+		s.SLOAttainment = ratio(w.good, float64(s.RequestCount))
+		s.GoodputTokensPerS = ratio(w.goodTokens, s.WallClockS)
+	}
+	return s
+}
+
+func appendKnown(values []float64, value *float64) []float64 {
+	if value == nil {
+		return values
+	}
+	return append(values, *value)
+}
+
+func ratio[T int | int64 | float64](part T, whole float64) *float64 {
+	if whole <= 0 {
+		return nil
+	}
+	return new(float64(part) / whole)
+}
