@@ -28,6 +28,7 @@ func (s *Session) schedule(start time.Duration) {
 		for _, index := range turn.Awaits {
 			turn.Due = max(turn.Due, s.Children[index].LastFinish()+turn.Remainder)
 		}
+		turn.Due = min(turn.Due, MaxTime) // a sum of waits must not overflow
 		turn.End = turn.Due + s.service(i)
 		dispatch, finish = turn.Due, turn.End
 		launch(i)

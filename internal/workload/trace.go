@@ -22,6 +22,8 @@ type Trace struct {
 	// Notes tell the user what the reader passed over or had to assume.
 	Notes []string
 
+	// Edited marks the result of Edit, which no file can hold.
+	Edited bool
 	// Shrink divides every length when a turn is played; 1 leaves them.
 	Shrink int
 	// MaxOutput caps replies after shrinking; 0 leaves them.

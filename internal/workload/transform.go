@@ -12,6 +12,7 @@ const MaxTime = 20 * 365 * 24 * time.Hour
 // drawn again. The copy has its own sessions and turns, and shares the tree.
 func (t *Trace) Edit(change func(*Trace)) *Trace {
 	edited := *t
+	edited.Edited = true
 	edited.Sessions = cloneSessions(t.Sessions, &edited)
 	change(&edited)
 	for _, session := range edited.Sessions {

@@ -19,6 +19,8 @@ type Node struct {
 	IDs []uint64
 	// Blocks is the length of the whole prefix.
 	Blocks int
+	// Scope is the space that the ids belong to.
+	Scope Scope
 	// Number tells the nodes of a trace apart. It counts from 1 in the order
 	// of the sessions, so it depends on neither row order nor id spelling.
 	Number int
@@ -100,7 +102,7 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 		at := branch{parent, scope, ids[0]}
 		node := t.children[at]
 		if node == nil {
-			node = &Node{Parent: parent, IDs: slices.Clone(ids), Blocks: parent.Len() + len(ids)}
+			node = &Node{Parent: parent, IDs: slices.Clone(ids), Blocks: parent.Len() + len(ids), Scope: scope}
 			t.children[at] = node
 			return node
 		}
@@ -109,7 +111,7 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 			same++
 		}
 		if same < len(node.IDs) {
-			upper := &Node{Parent: parent, IDs: node.IDs[:same], Blocks: parent.Len() + same}
+			upper := &Node{Parent: parent, IDs: node.IDs[:same], Blocks: parent.Len() + same, Scope: scope}
 			node.Parent, node.IDs = upper, node.IDs[same:]
 			t.children[at] = upper
 			t.children[branch{upper, scope, node.IDs[0]}] = node
@@ -118,6 +120,17 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 		parent, ids = node, ids[same:]
 	}
 	return parent
+}
+
+// Truncate returns the node for at most so many leading blocks of a prefix.
+func (t *Tree) Truncate(prefix *Node, blocks int) *Node {
+	for prefix != nil && prefix.Parent.Len() >= blocks {
+		prefix = prefix.Parent
+	}
+	if prefix.Len() <= blocks {
+		return prefix
+	}
+	return t.Insert(prefix.Scope, prefix.Parent, prefix.IDs[:blocks-prefix.Parent.Len()])
 }
 
 // A Spelling says how a trace wrote its hash ids, so that records can repeat them.
