@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/trace"
+)
+
+// readFlags are the flags of every command that reads a trace.
+type readFlags struct {
+	flags       *pflag.FlagSet
+	blockSize   int
+	timeUnit    string
+	skipBadRows bool
+	// link is a flag of 'trace convert' alone.
+	link bool
+}
+
+func (f *readFlags) register(flags *pflag.FlagSet) {
+	f.flags = flags
+	flags.IntVar(&f.blockSize, "block-size", 0, "`tokens` that one hash id covers (default: as the trace states, or as its hash counts imply)")
+	flags.StringVar(&f.timeUnit, "time-unit", "", "`unit` of the trace's times: s, ms, us or ns (default: the format's own)")
+	flags.BoolVar(&f.skipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and count them")
+}
+
+func (f *readFlags) options() (trace.Options, error) {
+	if f.flags.Changed("block-size") && (f.blockSize < 1 || f.blockSize > workload.MaxTokens) {
+		return trace.Options{}, usagef("--block-size must be from 1 to %d, not %d", workload.MaxTokens, f.blockSize)
+	}
+	units := map[string]time.Duration{"": 0, "s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
+	unit, ok := units[f.timeUnit]
+	if !ok {
+		return trace.Options{}, usagef("--time-unit must be s, ms, us or ns, not %q", f.timeUnit)
+	}
+	return trace.Options{BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link}, nil
+}
+
+// open loads a trace as the flags say, and gives up when ctx ends.
+func (f *readFlags) open(ctx context.Context, path string) (*trace.Trace, error) {
+	options, err := f.options()
+	if err != nil {
+		return nil, err
+	}
+	t, err := trace.OpenContext(ctx, path, options)
+	return t, usage(err)
+}

@@ -1,0 +1,103 @@
+package trace
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/valyala/fastjson"
+)
+
+// A header is the line of a CSV file that names its columns.
+type header struct {
+	columns   []string
+	separator rune
+	// line is its number, and end the offset of the line after it.
+	line, end int
+}
+
+// findHeader looks for the first line that names the columns of a known format.
+func findHeader(head []byte) (header, bool) {
+	var h header
+	var arena fastjson.Arena
+	for line := range bytes.Lines(head) {
+		h.line++
+		h.end += len(line)
+		for _, h.separator = range ",;\t|" {
+			h.columns, _ = h.reader(bytes.NewReader(line)).Read()
+			arena.Reset()
+			if len(h.columns) > 1 && line[0] != '{' && formatOf(&record{object: h.object(&arena, h.columns)}) != nil {
+				return h, true
+			}
+		}
+	}
+	return h, false
+}
+
+func (h header) reader(text io.Reader) *csv.Reader {
+	reader := csv.NewReader(text)
+	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = h.separator, -1, true
+	reader.TrimLeadingSpace = h.separator != '\t'
+	return reader
+}
+
+// object makes a JSON object of a row's cells, so that one reader serves both.
+func (h header) object(arena *fastjson.Arena, cells []string) *fastjson.Object {
+	object := arena.NewObject()
+	for i, cell := range cells[:min(len(cells), len(h.columns))] {
+		object.Set(h.columns[i], arena.NewString(strings.TrimSpace(cell)))
+	}
+	return object.GetObject()
+}
+
+func scanCSV(name *string, text *bufio.Reader, h header, emit func(*record) bool) error {
+	if _, err := text.Discard(h.end); err != nil {
+		return err
+	}
+	var arena fastjson.Arena
+	var rec record
+	limited := &io.LimitedReader{R: text}
+	reader := h.reader(limited)
+	for line := h.line; ; {
+		limited.N = maxRow + 1
+		cells, err := reader.Read()
+		syntax, malformed := errors.AsType[*csv.ParseError](err)
+		switch {
+		case limited.N == 0:
+			return rowTooLong(line + 1)
+		case errors.Is(err, io.EOF):
+			return nil
+		case malformed:
+			line = h.line + syntax.StartLine
+			rec = record{at: place{name, line}, err: fmt.Errorf("invalid CSV: %w", syntax.Err)}
+		case err != nil:
+			return err
+		case blank(cells):
+			continue
+		default:
+			arena.Reset()
+			line, _ = reader.FieldPos(0)
+			line += h.line
+			rec = record{at: place{name, line}, object: h.object(&arena, cells), scratch: rec.scratch}
+			if len(cells) > len(h.columns) && !blank(cells[len(h.columns):]) {
+				rec.err = fmt.Errorf("%d cells under a header of %d", len(cells), len(h.columns))
+			}
+		}
+		if !emit(&rec) {
+			return nil
+		}
+	}
+}
+
+func blank(cells []string) bool {
+	for _, cell := range cells {
+		if strings.TrimSpace(cell) != "" {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,202 @@
+package trace
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// A record is one JSON object or CSV row. Its methods read fields and keep the
+// first fault, so that a format's reader need not check each one.
+type record struct {
+	at     place
+	object *fastjson.Object
+	// text is the JSON as written, and nil for a CSV row.
+	text []byte
+	err  error
+
+	scratch []byte
+}
+
+func (rec *record) fail(key, format string, args ...any) {
+	if rec.err == nil {
+		rec.err = fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...))
+	}
+}
+
+// lookup finds a key in any letter case, and however its words are joined.
+func (rec *record) lookup(key string) *fastjson.Value {
+	if rec.object == nil {
+		return nil
+	}
+	found := rec.object.Get(key)
+	if found == nil {
+		rec.object.Visit(func(written []byte, value *fastjson.Value) {
+			if sameKey(written, key) {
+				found = value
+			}
+		})
+	}
+	return found
+}
+
+func sameKey(written []byte, key string) bool {
+	joins := func(c byte) bool { return c == '_' || c == ' ' || c == '-' }
+	for i, j := 0, 0; ; {
+		switch {
+		case i < len(written) && joins(written[i]):
+			i++
+		case j < len(key) && joins(key[j]):
+			j++
+		case i == len(written) || j == len(key):
+			return i == len(written) && j == len(key)
+		case written[i]|0x20 != key[j]|0x20:
+			return false
+		default:
+			i, j = i+1, j+1
+		}
+	}
+}
+
+// scalar returns a field's text, valid until the next call. It is empty for a
+// field that is absent, null, or NaN as pandas writes a missing number.
+func (rec *record) scalar(key string) []byte {
+	value := rec.lookup(key)
+	switch {
+	case value == nil || value.Type() == fastjson.TypeNull:
+		return nil
+	case value.Type() == fastjson.TypeString:
+		return value.GetStringBytes()
+	case value.Type() == fastjson.TypeObject || value.Type() == fastjson.TypeArray:
+		rec.fail(key, "want a single value, not an %v", value.Type())
+		return nil
+	}
+	if rec.scratch = value.MarshalTo(rec.scratch[:0]); bytes.EqualFold(rec.scratch, []byte("nan")) {
+		return nil
+	}
+	return rec.scratch
+}
+
+func (rec *record) has(key string) bool { return len(rec.scalar(key)) > 0 }
+
+func (rec *record) required(key string) []byte {
+	text := rec.scalar(key)
+	if len(text) == 0 {
+		rec.fail(key, "missing")
+	}
+	return text
+}
+
+// id returns a field that names something, or "". The numbers 7 and 7.0 are one id.
+func (rec *record) id(key string) string {
+	text := rec.scalar(key)
+	if whole, ok := bytes.CutSuffix(text, []byte(".0")); ok && isInteger(string(whole)) {
+		// In JSON a quoted id is meant as it stands.
+		if rec.text == nil || rec.lookup(key).Type() == fastjson.TypeNumber {
+			text = whole
+		}
+	}
+	return strings.ToValidUTF8(string(text), "\uFFFD")
+}
+
+// isInteger reports whether text is an integer as JSON writes it.
+func isInteger(text string) bool {
+	digits := strings.TrimPrefix(text, "-")
+	return digits != "" && strings.Trim(digits, "0123456789") == "" && (digits[0] != '0' || text == "0")
+}
+
+// count returns a whole number from 0 to the limit on tokens.
+func (rec *record) count(key string) int {
+	text := rec.required(key)
+	number, err := strconv.ParseFloat(string(text), 64)
+	switch {
+	case number > workload.MaxTokens:
+		rec.fail(key, "%.40s is above the limit of 16,777,216", text)
+	case err != nil || number != math.Trunc(number):
+		rec.fail(key, "want a whole number, not %.40q", text)
+	case number < 0:
+		rec.fail(key, "%.40s is negative", text)
+	default:
+		return int(number)
+	}
+	return 0
+}
+
+func (rec *record) flag(key string) bool {
+	text := rec.scalar(key)
+	if len(text) == 0 {
+		return false
+	}
+	// pandas writes a column of booleans with gaps as 1.0 and null.
+	set, err := strconv.ParseBool(strings.TrimSuffix(string(text), ".0"))
+	if err != nil {
+		rec.fail(key, "want true or false, not %.40q", text)
+	}
+	return set
+}
+
+// instant returns a point in time, written as a number of units or as a date.
+func (rec *record) instant(key string, unit time.Duration) time.Duration {
+	at, err := parseInstant(string(rec.required(key)), unit)
+	if err != nil {
+		rec.fail(key, "%v", err)
+	}
+	return at
+}
+
+// duration returns a length of time, or workload.Unknown if there is none.
+func (rec *record) duration(key string, unit time.Duration) time.Duration {
+	text := rec.scalar(key)
+	if len(text) == 0 {
+		return workload.Unknown
+	}
+	d, err := parseUnits(string(text), unit)
+	switch {
+	case err != nil:
+		rec.fail(key, "%v", err)
+	case d < 0:
+		rec.fail(key, "%.40s is negative", text)
+	case d > workload.MaxTime:
+		rec.fail(key, "%.40s is more than 20 years", text)
+	}
+	return d
+}
+
+// within calls read with the record standing for the object under key, which
+// has no fields if it is absent.
+func (rec *record) within(key string, read func()) {
+	if rec.enter(rec.lookup(key), read) {
+		rec.err = fmt.Errorf("%s.%w", key, rec.err)
+	}
+}
+
+// each calls read with the record standing for each object of the list under key.
+func (rec *record) each(key string, read func()) {
+	list := rec.lookup(key)
+	if list == nil || list.Type() != fastjson.TypeArray {
+		rec.fail(key, "want a list")
+	}
+	for i, item := range list.GetArray() {
+		if rec.enter(item, read) {
+			rec.err = fmt.Errorf("%s[%d].%w", key, i, rec.err)
+		}
+	}
+}
+
+func (rec *record) enter(value *fastjson.Value, read func()) (failed bool) {
+	if rec.err != nil {
+		return false
+	}
+	outer := rec.object
+	rec.object = value.GetObject()
+	read()
+	rec.object = outer
+	return rec.err != nil
+}

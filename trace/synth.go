@@ -1,0 +1,206 @@
+package trace
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// SynthOptions describe a synthetic workload. A field left at 0 takes the
+// profile's value, and the zero SynthOptions is the built-in workload.
+type SynthOptions struct {
+	// Profile is "agent", the default, which is small and quick, or
+	// "claude-code", which is shaped like recorded Claude Code sessions.
+	Profile string
+	// Seed fixes every draw.
+	Seed uint64
+	// Sessions is the number of top-level sessions.
+	Sessions int
+	// Rate is how many sessions start in a second, as Poisson arrivals.
+	Rate float64
+	// SystemPrompt is the length of the prefix that all sessions share.
+	SystemPrompt int
+	// FirstMessage is the median length of what a first prompt adds to that.
+	FirstMessage int
+	// Turns is about the mean number of turns in a session, before MaxTurns cuts it.
+	Turns    float64
+	MaxTurns int
+	// NewTokens is the mean length that a turn adds besides the last reply.
+	NewTokens int
+	// Output is the mean length of a reply, and Think the mean time between
+	// turns. The longest of each keeps its proportion to the mean.
+	Output int
+	Think  time.Duration
+	// MaxContext bounds a prompt with its reply. A session that reaches it compacts its history.
+	MaxContext int
+}
+
+const (
+	synthBlockSize = 64
+	// The limits on a synthetic workload, which is held in memory.
+	maxSynthRequests = 5_000_000
+	maxSynthBlocks   = 200_000_000
+)
+
+var errTooLarge = errors.New("the workload is beyond the limit of 5,000,000 requests, 200,000,000 distinct blocks or 20 years")
+
+// Synthesize makes a workload. The same options always make the same one.
+func Synthesize(options SynthOptions) (*Trace, error) {
+	p, err := profileFor(options)
+	if err != nil {
+		return nil, err
+	}
+	s := synthesizer{loader: newLoader(Options{BlockSize: synthBlockSize}), profile: p}
+	s.earliest = 0
+	arrivals := rand.New(rand.NewPCG(p.Seed, 0))
+	start := time.Duration(0)
+	for i := range p.Sessions {
+		// A stream for each session keeps the first ones the same however many follow.
+		s.random = rand.New(rand.NewPCG(p.Seed, uint64(i)+1))
+		if err := s.session("s"+strconv.Itoa(i+1), start); err != nil {
+			return nil, err
+		}
+		start += seconds(arrivals.ExpFloat64() / p.Rate)
+	}
+	if err := s.assemble(); err != nil {
+		return nil, err
+	}
+	s.trace.Name, s.trace.Format = "built-in", "synthetic"
+	if p.Profile != agentProfile {
+		s.trace.Name += " " + p.Profile
+	}
+	s.trace.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", p.SynthOptions)))
+	return workload.Hide[Trace](s.trace), nil
+}
+
+// seconds returns a drawn time, to the millisecond.
+func seconds(s float64) time.Duration {
+	return workload.Scale(time.Second, s).Round(time.Millisecond)
+}
+
+// A synthesizer draws sessions into a loader's rows.
+type synthesizer struct {
+	*loader
+	profile
+	random *rand.Rand
+}
+
+// A conversation is the state of one agent while its turns are drawn.
+type conversation struct {
+	id    string
+	agent *subagent
+	// Every prompt opens with systemTokens tokens, whose ids count from systemID.
+	systemID     uint64
+	systemTokens int
+	last         *row
+}
+
+func (s *synthesizer) session(id string, start time.Duration) error {
+	main := conversation{id: id, systemTokens: s.SystemPrompt}
+	turns := min(s.MaxTurns, s.tokens(s.turns))
+	launchAfter := workload.None
+	if turns > 1 && s.random.Float64() < s.subagentShare {
+		launchAfter = s.random.IntN(turns - 1)
+	}
+	resume := start
+	for i := range turns {
+		if i == 0 {
+			s.open(&main, start, s.tokens(s.firstMessage))
+		} else {
+			s.answer(&main, resume)
+		}
+		if resume = main.last.start + main.last.service; i == launchAfter {
+			resume = s.launch(id, resume)
+		}
+		if len(s.rows) > maxSynthRequests || s.lastID > maxSynthBlocks || resume >= workload.MaxTime {
+			return errTooLarge
+		}
+	}
+	return nil
+}
+
+// launch runs subagents side by side, and returns when the last one is done.
+func (s *synthesizer) launch(parent string, start time.Duration) (finish time.Duration) {
+	for i := range s.tokens(s.subagents) {
+		child := conversation{
+			id:       parent + "/agent" + strconv.Itoa(i+1),
+			agent:    &subagent{parentSession: parent},
+			systemID: subagentSystemIDs, systemTokens: min(s.subagentSystem, s.MaxContext/2),
+		}
+		s.open(&child, start, s.tokens(s.subagentTask))
+		for range s.tokens(s.subagentTurns) - 1 {
+			s.answer(&child, child.last.start+child.last.service)
+		}
+		finish = max(finish, child.last.start+child.last.service)
+	}
+	return finish
+}
+
+// The ranges of made-up ids. The main system prompt's count from 0.
+const (
+	subagentSystemIDs = workload.MaxTokens / synthBlockSize
+	messageIDs        = 1_000_000
+)
+
+// open adds a turn whose prompt is the system prompt and a message, with no history.
+func (s *synthesizer) open(c *conversation, start time.Duration, message int) {
+	r := s.turn(c, start)
+	r.input = min(c.systemTokens+message, s.MaxContext-r.output)
+	s.ids = s.ids[:0]
+	for block := range r.input / synthBlockSize {
+		if block < c.systemTokens/synthBlockSize {
+			s.ids = append(s.ids, c.systemID+uint64(block))
+		} else {
+			s.lastID++
+			s.ids = append(s.ids, messageIDs+s.lastID)
+		}
+	}
+	r.prefix = s.tree.Insert(workload.Global, nil, s.ids)
+}
+
+// answer adds a turn that follows a pause from resume on.
+func (s *synthesizer) answer(c *conversation, resume time.Duration) {
+	last, pause := c.last, s.think
+	if c.agent != nil {
+		pause = s.subagentThink
+	}
+	start := min(resume+seconds(pause.draw(s.random)), workload.MaxTime)
+	input := last.input + last.output + int(s.newTokens.draw(s.random))
+	switch kind := s.random.Float64(); {
+	case input > s.MaxContext-s.longestReply(), s.compacts(last.input):
+		s.open(c, start, min(s.tokens(s.summary), max(1, (last.input-c.systemTokens)/3)))
+	case kind < s.trimShare:
+		// The agent drops some of its recent history.
+		r := s.turn(c, start)
+		r.input = last.input - int(s.random.Float64()*float64(last.input-c.systemTokens)/10)
+		r.prefix = s.tree.Truncate(last.prefix, r.input/synthBlockSize)
+	default:
+		r := s.turn(c, start)
+		r.input, r.prefix = input, s.extend(last.prefix, input/synthBlockSize, messageIDs)
+	}
+	c.last.think = max(0, start-last.start-last.service)
+}
+
+func (s *synthesizer) compacts(input int) bool {
+	return input > s.compactFrom && input < s.compactTo && s.random.Float64() < s.compactShare
+}
+
+// turn adds a row with a reply, and leaves its prompt to the caller.
+func (s *synthesizer) turn(c *conversation, start time.Duration) *row {
+	r := s.add(place{})
+	r.session, r.agent, r.start = c.id, c.agent, start
+	r.output = min(s.tokens(s.output), s.longestReply())
+	r.service = s.firstToken + time.Duration(r.output)*s.perToken
+	c.last = r
+	return r
+}
+
+// tokens draws a count of at least 1.
+func (s *synthesizer) tokens(d distribution) int {
+	return int(max(1, min(d.draw(s.random)+0.5, workload.MaxTokens)))
+}
