@@ -24,6 +24,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	// Traces.
 
 	// Simulator.
+	root.AddCommand(newSimCommand())
 
 	// Proxy.
 

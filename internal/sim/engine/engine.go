@@ -40,7 +40,6 @@ type Step struct {
 	Work      []Work // empty if there is nothing to compute
 	Duration  time.Duration
 	Preempted []*Request
-	Imported  []*Request // have received their KV, which the exporter may now free
 	Failed    []*Request // could not be loaded from the store, and are gone
 }
 
@@ -58,16 +57,16 @@ type Totals struct {
 	ExternalQueries, ExternalHits int64 // the same for the store and for imports
 	Preemptions                   int64
 	Imports, ImportedBytes        int64
-	Loads, LoadedKeys             int64 // from the store
+	Loads                         int64 // from the store
 	FailedLoads, FailedKeys       int64
 }
 
 // Status is an engine at one moment. Running is the engine's own slice.
 type Status struct {
 	Totals
-	Running                  []*Request
-	Waiting                  int
-	FreeBlocks, CachedBlocks int
+	Running                          []*Request
+	Waiting                          int
+	Blocks, FreeBlocks, CachedBlocks int
 }
 
 // New returns an idle engine. The store may be nil.
@@ -77,7 +76,7 @@ func New(config Config, store *Store) *Engine {
 
 // Status returns the engine's present state.
 func (e *Engine) Status() Status {
-	return Status{e.totals, e.running, len(e.waiting) + len(e.loading), e.pool.free(), e.pool.idle}
+	return Status{e.totals, e.running, len(e.waiting) + len(e.loading), e.pool.size, e.pool.free(), e.pool.idle}
 }
 
 // Add queues a request. No step that starts before its Arrival includes it.

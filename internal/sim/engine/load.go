@@ -31,7 +31,7 @@ func (e *Engine) startLoad(r *Request, now time.Duration) bool {
 		e.totals.Imports++
 		e.totals.ImportedBytes += bytes
 	} else {
-		r.loadFails = !e.readStore(r, length, objects)
+		r.loadFails = !e.readStore(r, length)
 	}
 	if !r.loadFails {
 		r.computed = min(length, r.length()-1)
@@ -53,7 +53,7 @@ func (e *Engine) storeHit(r *Request) int {
 
 // readStore reports whether the store has the objects of a hit. The lookup
 // has seen all but the last attention block, which it names by the hit's end.
-func (e *Engine) readStore(r *Request, length int, objects int64) bool {
+func (e *Engine) readStore(r *Request, length int) bool {
 	if length%e.config.BlockTokens() != 0 {
 		e.totals.FailedLoads++
 		e.totals.FailedKeys++
@@ -63,15 +63,11 @@ func (e *Engine) readStore(r *Request, length int, objects int64) bool {
 		e.store.put(r.key(recurrentGroup, length))
 	}
 	e.totals.Loads++
-	e.totals.LoadedKeys += objects
 	return true
 }
 
 // finishLoad reports whether r, whose load has ended, can run.
 func (e *Engine) finishLoad(r *Request) bool {
-	if r.imports() {
-		e.step.Imported = append(e.step.Imported, r)
-	}
 	if r.loadFails && !e.config.RecomputeFailedLoads {
 		e.Remove(r)
 		e.step.Failed = append(e.step.Failed, r)

@@ -74,12 +74,12 @@ type Request struct {
 	loadFails bool
 }
 
-// NewRequest hashes a prompt, which is not empty. Prompts with different
-// salts share nothing. The prompt and maxTokens together must fit the pool.
-func (c Config) NewRequest(id string, prompt []uint32, salt uint64, maxTokens int) *Request {
-	r := &Request{ID: id, Prompt: len(prompt), MaxTokens: maxTokens, prefix: Prefix(salt), unit: c.HashUnit}
+// NewRequest hashes a prompt, which is not empty. The prompt and maxTokens
+// together must fit the pool.
+func (c Config) NewRequest(id string, prompt []uint32, maxTokens int) *Request {
+	r := &Request{ID: id, Prompt: len(prompt), MaxTokens: maxTokens, unit: c.HashUnit}
 	r.hashes = make([]Prefix, 0, len(prompt)/r.unit+16)
-	prefix, left := r.prefix, r.unit
+	prefix, left := Prefix(0), r.unit
 	for _, token := range prompt {
 		prefix = prefix.with(token)
 		if left--; left == 0 {

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/serve"
+	"github.com/turnload/turnload/internal/sim"
+)
+
+func newSimCommand() *cobra.Command {
+	var flags simFlags
+	var listen, logDir string
+	var supervised bool
+	cmd := &cobra.Command{
+		Use:   "sim",
+		Short: "Serve simulated vLLM workers, for trying workloads and policies without GPUs",
+		Long: `sim serves a model of vLLM's scheduler behind vLLM's HTTP API: continuous
+batching, chunked prefill, a prefix cache and preemption. By default each worker
+has roughly the speed and the KV pool of an 8B model on one H100. Its figures
+are simulated: they compare set-ups, and do not measure hardware.
+
+It prints one URL a line: the proxy's first, if there is one, then the workers',
+prefill before decode. It runs until it is interrupted.`,
+		Example: `  turnload sim
+  turnload sim --workers 4 --policy unified --log-dir logs
+  turnload sim --prefill-workers 6 --decode-workers 2 --prefill-routing session
+  turnload sim --fault joint-hit`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config()
+			if err != nil {
+				return err
+			}
+			config.Listen, config.LogDir = listen, logDir
+			return runSim(cmd, config, supervised)
+		},
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
+	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
+	flags.register(set)
+	set.BoolVar(&supervised, "supervised", false, "run as the child of a load command, until standard input ends")
+	set.Lookup("supervised").Hidden = true
+	return cmd
+}
+
+func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	notes := log.New(cmd.ErrOrStderr(), "", 0)
+	config.Warn = func(err error) { notes.Println("turnload sim:", err) }
+	if supervised {
+		signal.Ignore(os.Interrupt) // the parent still has records to finish
+		go func() {
+			_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // however it ends, the parent is done
+			stop()
+		}()
+	}
+	cluster, err := sim.Open(config)
+	if errors.Is(err, serve.ErrAddress) {
+		return usage(err)
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), strings.Join(cluster.URLs(), "\n"))
+	if !supervised {
+		describeSim(notes, &config, cluster)
+	}
+	report, err := cluster.Serve(ctx)
+	if supervised {
+		return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report))
+	}
+	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", humanize.Comma(report.Steps), report.LatenessP99*1000)
+	return err
+}
+
+func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
+	workers := fmt.Sprint(c.Workers)
+	if c.Split() {
+		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Connector)
+	}
+	notes.Printf("Simulated workers: %s. Each has a KV pool of %s tokens and a context limit of %s.",
+		workers, humanize.Comma(int64(c.Engine.Blocks*c.Engine.BlockTokens())), humanize.Comma(int64(c.MaxModelLen)))
+	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
+		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
+	}
+	if c.Engine.Fault != "" {
+		notes.Printf("The fault %s is switched on.", c.Engine.Fault)
+	}
+	if c.HasProxy() {
+		notes.Println("The first URL is the proxy's.")
+	}
+	notes.Printf("Try: turnload srr --rate 2 --duration 30s --endpoint %s    (Ctrl-C stops the simulator)", cluster.URLs()[0])
+}

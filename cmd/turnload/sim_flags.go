@@ -1,0 +1,178 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/route"
+	"github.com/turnload/turnload/internal/sim"
+	"github.com/turnload/turnload/internal/sim/engine"
+)
+
+// The defaults model an 8B model on one H100; docs/simulator.md derives them.
+const (
+	defaultPoolTokens = 425_984
+	longestContext    = 1 << 24
+	mostBlocks        = 1 << 30
+	mostWorkers       = 256
+)
+
+// simFlags describe a simulated cluster and its engines.
+type simFlags struct {
+	set                      *pflag.FlagSet
+	cluster                  sim.Config
+	policy, fault, onFailure string
+}
+
+func (f *simFlags) register(set *pflag.FlagSet) {
+	f.set = set
+	c, e, cost := &f.cluster, &f.cluster.Engine, &f.cluster.Engine.Cost
+	set.IntVar(&c.Workers, "workers", 1, "number of simulated engines")
+	set.StringVar(&f.policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
+	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
+	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
+	set.StringVar(&c.Connector, "connector", sim.NIXL, "KV transfer protocol of a split cluster: nixl or mooncake")
+	set.StringVar(&c.PrefillRouting, "prefill-routing", "rr", "choice of the prefill worker: rr or session")
+	set.IntVar(&c.BootstrapPort, "bootstrap-port", 8998, "mooncake bootstrap port of the first prefill worker")
+
+	set.StringVar(&c.Model, "served-model-name", "turnload-sim", "model id in answers")
+	set.IntVar(&c.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
+	set.IntVar(&e.MaxBatchedTokens, "max-num-batched-tokens", 8192, "token budget of a step")
+	set.IntVar(&e.MaxSeqs, "max-num-seqs", 256, "most requests that run at once")
+	set.IntVar(&e.Blocks, "num-gpu-blocks-override", 0, "blocks in each KV pool (default: room for 425,984 tokens)")
+	set.IntVar(&e.HashUnit, "block-size", 16, "tokens in a KV block")
+	set.BoolVar(&e.PrefixCaching, "enable-prefix-caching", true, "keep finished requests' blocks in the pool")
+
+	set.Float64Var(&cost.Scale, "time-scale", 1, "multiply every simulated time; 0.1 runs ten times as fast")
+	set.DurationVar(&cost.Step, "step-time", 6*time.Millisecond, "cost of every step")
+	set.DurationVar(&cost.Token, "token-time", 27*time.Microsecond, "cost of each token in a step")
+	set.DurationVar(&cost.Context, "context-time", 49*time.Microsecond, "cost of each 1,000 tokens of context in a step")
+	set.DurationVar(&cost.Attention, "attention-time", 880*time.Nanosecond, "cost of each token for each 1,000 tokens before it")
+	set.IntVar(&cost.KVBytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV, for transfers")
+	set.DurationVar(&cost.TransferLatency, "transfer-latency", time.Millisecond, "cost of every KV transfer")
+	set.Float64Var(&cost.TransferGBps, "transfer-rate", 40, "speed of KV transfers, in GB/s")
+
+	set.BoolVar(&e.Hybrid, "hybrid", false, "give the model a recurrent (Mamba) cache group as well")
+	set.IntVar(&e.ContextParallel, "decode-context-parallel-size", 1, "make attention blocks this many times --block-size")
+	set.BoolVar(&e.Speculative, "speculative", false, "take --block-size tokens off each hit, as speculative decoding does")
+	set.IntVar(&c.StoreBlocks, "kv-store-blocks", 0, "blocks in an external KV store that the workers share (default: no store)")
+	set.StringVar(&f.onFailure, "kv-load-failure-policy", "fail", "when the store lacks an object: fail or recompute")
+	set.StringVar(&f.fault, "fault", "", "switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit")
+}
+
+// config validates the flags and returns the cluster that they describe.
+func (f *simFlags) config() (sim.Config, error) {
+	c := f.cluster
+	if err := errors.Join(f.checkRanges(), f.readChoices(&c)); err != nil {
+		return c, usage(err)
+	}
+	f.setUpFault(&c)
+	return c, usage(errors.Join(f.shapeCluster(&c), f.sizePool(&c)))
+}
+
+func (f *simFlags) checkRanges() error {
+	c, e, cost := f.cluster, f.cluster.Engine, f.cluster.Engine.Cost
+	return errors.Join(
+		simRange(f, "workers", c.Workers, 1, mostWorkers),
+		simRange(f, "prefill-workers", c.PrefillWorkers, 1, mostWorkers),
+		simRange(f, "decode-workers", c.DecodeWorkers, 1, mostWorkers),
+		simRange(f, "bootstrap-port", c.BootstrapPort, 1, math.MaxUint16),
+		simRange(f, "max-model-len", c.MaxModelLen, 2, longestContext),
+		simRange(f, "max-num-batched-tokens", e.MaxBatchedTokens, 1, longestContext),
+		simRange(f, "max-num-seqs", e.MaxSeqs, 1, 1<<20),
+		simRange(f, "num-gpu-blocks-override", e.Blocks, 2, mostBlocks),
+		simRange(f, "block-size", e.HashUnit, 1, 1<<14),
+		simRange(f, "decode-context-parallel-size", e.ContextParallel, 1, 64),
+		simRange(f, "kv-store-blocks", c.StoreBlocks, 0, mostBlocks),
+		simRange(f, "kv-bytes-per-token", cost.KVBytesPerToken, 1, 1<<30),
+		simRange(f, "time-scale", cost.Scale, 0.0001, 1000),
+		simRange(f, "transfer-rate", cost.TransferGBps, 0.001, 100_000),
+		simRange(f, "step-time", cost.Step, 0, time.Minute),
+		simRange(f, "token-time", cost.Token, 0, time.Minute),
+		simRange(f, "context-time", cost.Context, 0, time.Minute),
+		simRange(f, "attention-time", cost.Attention, 0, time.Minute),
+		simRange(f, "transfer-latency", cost.TransferLatency, 0, time.Minute),
+	)
+}
+
+// simRange checks a flag that was given. NaN is in no range.
+func simRange[T int | float64 | time.Duration](f *simFlags, name string, value, least, most T) error {
+	if !f.set.Changed(name) || (least <= value && value <= most) {
+		return nil
+	}
+	return fmt.Errorf("--%s must be from %v to %v, not %v", name, least, most, value)
+}
+
+func (f *simFlags) readChoices(c *sim.Config) error {
+	var errs []error
+	choose := func(name, value, a, b string) string {
+		if value = strings.ToLower(value); f.set.Changed(name) && value != a && value != b {
+			errs = append(errs, fmt.Errorf("--%s must be %s or %s, not %q", name, a, b, value))
+		}
+		return value
+	}
+	c.Connector = choose("connector", c.Connector, sim.NIXL, sim.Mooncake)
+	c.PrefillRouting = choose("prefill-routing", c.PrefillRouting, "rr", "session")
+	c.Engine.Fault = engine.Fault(choose("fault", f.fault, string(engine.JointHit), string(engine.UnalignedHit)))
+	c.Engine.RecomputeFailedLoads = choose("kv-load-failure-policy", f.onFailure, "fail", "recompute") == "recompute"
+	if f.policy != "" {
+		var err error
+		c.Policy, err = route.ParsePolicy(f.policy)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// setUpFault changes the defaults to a set-up in which the fault shows.
+func (f *simFlags) setUpFault(c *sim.Config) {
+	switch e := &c.Engine; e.Fault {
+	case engine.JointHit:
+		simDefault(f, "hybrid", &e.Hybrid, true)
+		simDefault(f, "prefill-workers", &c.PrefillWorkers, 1)
+		simDefault(f, "decode-workers", &c.DecodeWorkers, 1)
+	case engine.UnalignedHit:
+		simDefault(f, "hybrid", &e.Hybrid, true)
+		simDefault(f, "decode-context-parallel-size", &e.ContextParallel, 2)
+		simDefault(f, "speculative", &e.Speculative, true)
+		simDefault(f, "kv-store-blocks", &c.StoreBlocks, 100_000)
+		simDefault(f, "enable-prefix-caching", &e.PrefixCaching, false) // so that every hit comes from the store
+	}
+}
+
+func simDefault[T int | bool](f *simFlags, name string, setting *T, value T) {
+	if !f.set.Changed(name) {
+		*setting = value
+	}
+}
+
+func (f *simFlags) shapeCluster(c *sim.Config) error {
+	switch {
+	case (c.PrefillWorkers > 0) != (c.DecodeWorkers > 0):
+		return errors.New("a split cluster needs both --prefill-workers and --decode-workers")
+	case !c.Split() && (f.set.Changed("connector") || f.set.Changed("prefill-routing")):
+		return errors.New("--connector and --prefill-routing need a split cluster: give --prefill-workers and --decode-workers")
+	case c.Split() && (f.set.Changed("workers") || c.Policy != ""):
+		return errors.New("--workers and --policy are not for a split cluster, which takes --prefill-workers, --decode-workers and --prefill-routing")
+	case c.Split():
+		c.Workers = 0
+	}
+	return nil
+}
+
+// sizePool refuses, as vLLM does, a context limit that the pool cannot hold.
+func (f *simFlags) sizePool(c *sim.Config) error {
+	e := &c.Engine
+	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, defaultPoolTokens/e.HashUnit))
+	pool := e.Blocks * e.BlockTokens()
+	simDefault(f, "max-model-len", &c.MaxModelLen, min(pool, longestContext))
+	if c.MaxModelLen > pool {
+		return fmt.Errorf("--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
+			c.MaxModelLen, pool, e.BlocksFor(c.MaxModelLen))
+	}
+	return nil
+}
