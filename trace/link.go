@@ -21,7 +21,7 @@ func (l *loader) link() error {
 	if l.trace.BlockSize == 0 {
 		return errors.New(l.trace.Name + ": cannot link a trace without hash ids")
 	}
-	seen := map[*workload.Node]bool{}
+	seen := prefixSet{}
 	waiting := map[*workload.Node]*row{} // unanswered rows, by their whole blocks
 	linked := 0
 	for _, r := range slices.SortedStableFunc(slices.Values(l.rows), byStart) {
@@ -36,9 +36,7 @@ func (l *loader) link() error {
 		if anchor := r.anchor(l.trace.BlockSize); anchor != nil && (!seen[anchor] || r.parent != nil) {
 			waiting[anchor] = r
 		}
-		for node := r.prefix; node != nil && !seen[node]; node = node.Parent {
-			seen[node] = true
-		}
+		seen.add(r.prefix)
 	}
 	l.note(linked, "rows linked to an earlier turn by their prefix")
 	return nil

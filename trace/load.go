@@ -82,7 +82,7 @@ type loader struct {
 	lastTurn map[string]lastTurn       // of AIPerf sessions
 	names    map[string]int            // how often a Weka session id has come
 
-	// keep, if set, is given the text of each record that yields a row.
+	// keep, if set, is given the text of each native or Mooncake row that is read as JSON.
 	keep func(text []byte)
 }
 
@@ -139,7 +139,7 @@ func (l *loader) decode(rec *record) error {
 		l.rows = l.rows[:first]
 		return l.reject(rec.at, rec.err)
 	}
-	if l.keep != nil && len(l.rows) > first {
+	if l.keep != nil && rec.text != nil && (l.format.name == formatNative || l.format.name == formatMooncake) {
 		l.keep(rec.text)
 	}
 	return nil

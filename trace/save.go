@@ -36,11 +36,9 @@ type request struct {
 // inTimeOrder returns all requests by recorded start, and ties by session.
 func inTimeOrder(w *workload.Trace) []request {
 	var requests []request
-	for _, family := range w.Sessions {
-		for session := range family.Family() {
-			for i := range session.Turns {
-				requests = append(requests, request{session, &session.Turns[i]})
-			}
+	for session := range w.AllSessions() {
+		for i := range session.Turns {
+			requests = append(requests, request{session, &session.Turns[i]})
 		}
 	}
 	slices.SortStableFunc(requests, func(a, b request) int { return cmp.Compare(a.Start, b.Start) })
@@ -49,11 +47,9 @@ func inTimeOrder(w *workload.Trace) []request {
 
 func writeNative(file io.Writer, w *workload.Trace) error {
 	parents := map[*workload.Session]*workload.Session{}
-	for _, family := range w.Sessions {
-		for session := range family.Family() {
-			for _, child := range session.Children {
-				parents[child] = session
-			}
+	for session := range w.AllSessions() {
+		for _, child := range session.Children {
+			parents[child] = session
 		}
 	}
 	var line []byte

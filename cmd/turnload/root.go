@@ -22,6 +22,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	// Results.
 
 	// Traces.
+	root.AddCommand(newTraceCommand())
 
 	// Simulator.
 	root.AddCommand(newSimCommand())

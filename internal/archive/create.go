@@ -16,6 +16,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// ErrWrite is in every error that Create returns.
+var ErrWrite = errors.New("cannot write")
+
 // Create makes a file of what write writes, compressed if path ends in .gz or
 // .zst. The file appears whole or not at all: if write fails or ctx ends,
 // whatever was at path stays. A pipe or device is written to directly.
@@ -27,7 +30,7 @@ func Create(ctx context.Context, path string, write func(io.Writer) error) error
 		err = cause.Err // without the name of the temporary file
 	}
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
+		return fmt.Errorf("%w %s: %w", ErrWrite, path, err)
 	}
 	return nil
 }

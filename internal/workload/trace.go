@@ -33,6 +33,17 @@ type Trace struct {
 	SharedPrefix int
 }
 
+// AllSessions yields every session, each followed by its subagents.
+func (t *Trace) AllSessions() iter.Seq[*Session] {
+	return func(yield func(*Session) bool) {
+		for _, session := range t.Sessions {
+			if !session.walk(yield) {
+				return
+			}
+		}
+	}
+}
+
 // AllTurns yields every turn, session by session.
 func (t *Trace) AllTurns() iter.Seq[*Turn] {
 	return func(yield func(*Turn) bool) {

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/trace"
+)
+
+func newTraceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trace",
+		Short: "Describe, cap, convert and synthesize traces",
+		Long: `A trace gives each request's lengths, time and prefix structure. turnload reads
+its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
+Azure and BurstGPT, plain or as gzip or zstd, from a file, a folder or "-".`,
+		Example: `  turnload trace stats trace.jsonl
+  turnload trace cap trace.jsonl -o capped.jsonl.zst`,
+		// Without these, cobra takes a mistyped subcommand for a request for help.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newTraceStatsCommand(), newTraceCapCommand(), newTraceConvertCommand(), newTraceSynthCommand())
+	return cmd
+}
+
+// A traceOutput is the file that a trace command writes.
+type traceOutput struct{ path string }
+
+func (o *traceOutput) register(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&o.path, "out", "o", "", "`file` to write, compressed if it ends in .gz or .zst; - is stdout (required)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if o.path == "" {
+			return usagef("name the file to write with -o, or -o - for stdout")
+		}
+		return nil
+	}
+}
+
+// results returns where the command's figures go: stdout, unless the trace does.
+func (o *traceOutput) results(cmd *cobra.Command) io.Writer {
+	if o.path == "-" {
+		return cmd.ErrOrStderr()
+	}
+	return cmd.OutOrStdout()
+}
+
+// save writes a trace in the native format and says what it holds.
+func (o *traceOutput) save(cmd *cobra.Command, t *trace.Trace) error {
+	printTraceNotes(cmd, t.Notes())
+	if err := t.Save(cmd.Context(), o.path); err != nil {
+		return err
+	}
+	size := t.Size()
+	fmt.Fprintf(o.results(cmd), "wrote %s: sessions %s, subagents %s, requests %s\n",
+		o.path, countOrNone(size.Sessions), humanize.Comma(int64(size.Subagents)), humanize.Comma(int64(size.Requests)))
+	return nil
+}
+
+func printTraceNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
+	}
+}
+
+func countOrNone(count *int) string {
+	if count == nil {
+		return "none"
+	}
+	return humanize.Comma(int64(*count))
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/trace"
+)
+
+func newTraceCapCommand() *cobra.Command {
+	var (
+		read     readFlags
+		out      traceOutput
+		maxTurns int
+		asJSON   bool
+	)
+	cmd := &cobra.Command{
+		Use:   "cap TRACE -o OUT",
+		Short: "Keep the first turns of each session",
+		Long: `cap keeps each session's first turns, and the subagents that those launch, so that
+a few long sessions no longer carry most of the load. Native, Bailian and Mooncake
+rows are written unchanged and in their order; other formats come out native.
+OUT appears whole or not at all, and may be TRACE.`,
+		Example: "  turnload trace cap trace.jsonl -o capped.jsonl.zst --max-turns 8",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if maxTurns < 1 {
+				return usagef("--max-turns must be at least 1, not %d", maxTurns)
+			}
+			options, err := read.options()
+			if err != nil {
+				return err
+			}
+			result, err := trace.Cap(cmd.Context(), out.path, args[0], maxTurns, options)
+			if errors.Is(err, archive.ErrWrite) {
+				return err
+			} else if err != nil {
+				return usage(err)
+			}
+			printTraceNotes(cmd, result.Notes)
+			if asJSON {
+				return printJSON(out.results(cmd), result)
+			}
+			printCapResult(out.results(cmd), result.Before, result.After)
+			return nil
+		},
+	}
+	out.register(cmd)
+	cmd.Flags().IntVar(&maxTurns, "max-turns", 8, "`turns` to keep of each session")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")
+	read.register(cmd.Flags())
+	return cmd
+}
+
+func printCapResult(w io.Writer, before, after trace.Size) {
+	line := func(name, before, after string) { fmt.Fprintf(w, "%-14s %16s %16s\n", name, before, after) }
+	counts := func(name string, before, after int64) { line(name, humanize.Comma(before), humanize.Comma(after)) }
+	line("", "before", "after")
+	line("sessions", countOrNone(before.Sessions), countOrNone(after.Sessions))
+	if before.Subagents > 0 {
+		counts("subagents", int64(before.Subagents), int64(after.Subagents))
+	}
+	counts("requests", int64(before.Requests), int64(after.Requests))
+	counts("input tokens", before.InputTokens, after.InputTokens)
+	counts("output tokens", before.OutputTokens, after.OutputTokens)
+}

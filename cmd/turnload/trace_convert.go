@@ -1,0 +1,30 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func newTraceConvertCommand() *cobra.Command {
+	var (
+		read readFlags
+		out  traceOutput
+	)
+	cmd := &cobra.Command{
+		Use:   "convert TRACE -o OUT",
+		Short: "Write a trace in the native format",
+		Long: `convert writes any trace as native JSON Lines that replay exactly as the original
+does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.`,
+		Example: `  turnload trace convert weka/ -o sessions.jsonl.zst
+  turnload trace convert conversation_trace.jsonl --link -o conversations.jsonl`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := read.open(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return out.save(cmd, t)
+		},
+	}
+	out.register(cmd)
+	cmd.Flags().BoolVar(&read.link, "link", false, "recover conversations from the shared prefixes of a trace without sessions")
+	read.register(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/trace"
+)
+
+func newTraceStatsCommand() *cobra.Command {
+	var (
+		read   readFlags
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "stats TRACE",
+		Short: "Describe a trace",
+		Long: `stats shows what turnload understood of a trace: its size and distributions, the
+hit ratio and working set of a cache that never evicts, how much of the load the
+longest sessions carry, and how many turns common context limits would lose.`,
+		Example: `  turnload trace stats trace.jsonl
+  turnload trace stats weka/ --json`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := read.open(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			stats := t.Stats()
+			printTraceNotes(cmd, stats.Notes)
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), stats)
+			}
+			printTraceSummary(cmd.OutOrStdout(), stats)
+			printTraceDistributions(cmd.OutOrStdout(), stats)
+			printTraceTails(cmd.OutOrStdout(), stats)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON instead of tables")
+	read.register(cmd.Flags())
+	return cmd
+}
+
+func printTraceSummary(w io.Writer, s trace.Stats) {
+	line := func(name, value string) { fmt.Fprintf(w, "%-18s %s\n", name, value) }
+	line("format", s.Format)
+	line("block size", countOrNone(s.BlockSize))
+	line("sessions", countOrNone(s.Sessions))
+	line("requests", humanize.Comma(int64(s.Requests)))
+	if s.Subagents > 0 {
+		line("subagents", countOrNone(&s.Subagents)+", with "+countOrNone(&s.SubagentRequests)+" of the requests")
+	}
+	line("span", time.Duration(s.SpanSeconds*float64(time.Second)).Round(time.Millisecond).String())
+	line("input tokens", humanize.Comma(s.InputTokens))
+	line("output tokens", humanize.Comma(s.OutputTokens))
+	if s.IdealHitRatio == nil {
+		line("ideal hit ratio", "unknown: the trace has no hash ids")
+		return
+	}
+	line("ideal hit ratio", fmt.Sprintf("%.3f", *s.IdealHitRatio))
+	line("working set", humanize.Comma(*s.WorkingSetTokens)+" tokens")
+}
+
+func printTraceDistributions(w io.Writer, s trace.Stats) {
+	const layout = "%-18s %10s %10s %10s %10s %10s %10s\n"
+	cell := func(value *float64) string {
+		if *value >= 100 {
+			return humanize.Commaf(math.Round(*value))
+		}
+		return fmt.Sprintf("%.3g", *value)
+	}
+	line := func(name string, d metrics.Stats) {
+		if d.Count > 0 {
+			fmt.Fprintf(w, layout, name, countOrNone(&d.Count), cell(d.Mean), cell(d.P50), cell(d.P90), cell(d.P99), cell(d.Max))
+		}
+	}
+	fmt.Fprintf(w, "\n"+layout, "", "count", "mean", "p50", "p90", "p99", "max")
+	line("turns a session", s.Turns)
+	line("input tokens", s.Input)
+	line("new tokens", s.NewTokens)
+	line("output tokens", s.Output)
+	line("think time, s", s.ThinkSeconds)
+	line("start to start, s", s.GapSeconds)
+	line("session life, s", s.LifeSeconds)
+}
+
+func printTraceTails(w io.Writer, s trace.Stats) {
+	if len(s.LongestSessions) > 0 {
+		fmt.Fprintf(w, "\n%-18s %10s %10s %10s\n", "longest sessions", "count", "requests", "input")
+	}
+	for _, top := range s.LongestSessions {
+		fmt.Fprintf(w, "%-18s %10s %9.1f%% %9.1f%%\n",
+			fmt.Sprintf("top %d%%", top.Percent), countOrNone(&top.Sessions), 100*top.RequestShare, 100*top.InputShare)
+	}
+	fmt.Fprintf(w, "\n%-18s %10s %10s\n", "context limit", "turns lost", "share")
+	for _, loss := range s.ContextLimits {
+		fmt.Fprintf(w, "%-18s %10s %9.1f%%\n", countOrNone(&loss.Limit), countOrNone(&loss.Turns), 100*loss.Share)
+		if loss.Turns == 0 {
+			break
+		}
+	}
+}
