@@ -28,6 +28,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	root.AddCommand(newSimCommand())
 
 	// Proxy.
+	root.AddCommand(newProxyCommand())
 
 	// Probe.
 

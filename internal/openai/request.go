@@ -9,6 +9,10 @@ import (
 	"slices"
 )
 
+// TransferField is where vLLM's prefill and decode workers take, and give, the
+// parameters of a KV transfer.
+const TransferField = "kv_transfer_params"
+
 // An IncomingRequest is a completion or chat request as a server reads it.
 // What only an engine can judge, such as a length or a model's name, is not checked.
 type IncomingRequest struct {
@@ -105,7 +109,7 @@ func (r *IncomingRequest) readOption(field Field) (err error) {
 		if least, err = wholeNumber(field.Value); least != nil {
 			r.MinTokens = *least
 		}
-	case "kv_transfer_params":
+	case TransferField:
 		if field.Value[0] == '{' {
 			r.KVTransfer = slices.Clone(field.Value)
 		} else if string(field.Value) != "null" {
@@ -158,6 +162,21 @@ func (r *IncomingRequest) Rewrite(changes ...Field) []byte {
 		body = append(append(append(body, name...), ':'), field.Value...)
 	}
 	return append(body, '}')
+}
+
+// TransferParams returns a copy of the TransferField of a prefill worker's
+// answer, or nil if it has none.
+func TransferParams(answer []byte) ([]byte, error) {
+	fields, err := splitObject(answer)
+	if err != nil {
+		return nil, fmt.Errorf("the answer is not a JSON object: %w", err)
+	}
+	for _, field := range fields {
+		if field.Name == TransferField && field.Value[0] == '{' {
+			return slices.Clone(field.Value), nil
+		}
+	}
+	return nil, nil
 }
 
 // ErrorBody returns an error as vLLM words it, for a response or for an event.

@@ -85,7 +85,6 @@ type Choice struct {
 	Score *float64
 	// FallbackScore is Unified's best lmetric score, whether or not it fell back.
 	FallbackScore *float64
-	MeanRequests  float64
 	// TieBreak reports that the rotation chose among equals.
 	TieBreak bool
 	Turn     int
@@ -125,7 +124,6 @@ func (r Rules) Choose(q Query, workers []Candidate) Choice {
 	case Unified:
 		choice = unified(q, workers, r.OverloadFactor)
 	}
-	choice.MeanRequests = meanRequests(workers)
 	return choice
 }
 
@@ -161,7 +159,7 @@ func unified(q Query, workers []Candidate, overloadFactor float64) Choice {
 		choice.Decision = FallbackNew
 	case 2*workers[q.Affinity].CacheHit <= q.InputLength:
 		choice.Decision = FallbackLowCache
-	case float64(workers[q.Affinity].NumRequests) > overloadFactor*max(meanRequests(workers), 1):
+	case float64(workers[q.Affinity].NumRequests) > overloadFactor*max(MeanRequests(workers), 1):
 		choice.Decision = FallbackOverload
 	default:
 		score := workers[q.Affinity].LMetricScore
@@ -195,7 +193,8 @@ func lowest(q Query, workers []Candidate, by Policy, compare func(a, b *Candidat
 	return choice
 }
 
-func meanRequests(workers []Candidate) float64 {
+// MeanRequests returns the mean num_requests of the workers that are up.
+func MeanRequests(workers []Candidate) float64 {
 	var requests, up float64
 	for i := range workers {
 		if !workers[i].Down {

@@ -79,8 +79,7 @@ type Split struct {
 	PrefillIndex int    `json:"prefill_idx"`
 	PrefillURL   string `json:"prefill_url"`
 	// PrefillRank is the data-parallel rank, under the mooncake connector.
-	PrefillRank *int `json:"prefill_dp_rank,omitempty"`
-	// The decode worker is NoWorker and "" if the request failed before it got one.
+	PrefillRank *int   `json:"prefill_dp_rank,omitempty"`
 	DecodeIndex int    `json:"decode_idx"`
 	DecodeURL   string `json:"decode_url"`
 	// PrefillCachedTokens is what the prefill worker reported. A decode worker

@@ -39,7 +39,12 @@ type conn struct {
 	idleSince time.Time
 }
 
-func dial(ctx context.Context, address string, config *tls.Config) (*conn, error) {
+func dial(ctx context.Context, address string, config *tls.Config, timeout time.Duration) (*conn, error) {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
 	var dialer net.Dialer
 	socket, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {

@@ -46,6 +46,8 @@ type Request struct {
 	Body    Body
 	// Close asks for a connection that serves this request alone.
 	Close bool
+	// ConnectTimeout, if set, bounds the making of a new connection.
+	ConnectTimeout time.Duration
 	// Sent, if set, is called once the kernel has taken the request, and
 	// again if it has to be sent a second time.
 	Sent func()
@@ -94,7 +96,7 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 		}
 		reconnects = 1
 	}
-	c, err := dial(ctx, p.address, p.tls)
+	c, err := dial(ctx, p.address, p.tls, req.ConnectTimeout)
 	if err != nil {
 		return nil, reconnects, err
 	}

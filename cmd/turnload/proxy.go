@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/proxy"
+	"github.com/turnload/turnload/internal/serve"
+)
+
+func newProxyCommand() *cobra.Command {
+	var flags proxyFlags
+	cmd := &cobra.Command{
+		Use:   "proxy (--worker URL... | --prefill URL... --decode URL...)",
+		Short: "Route requests over workers by a cache-aware policy",
+		Long: `Serve /v1/completions and /v1/chat/completions in front of several workers, or of
+a vLLM cluster split into prefill and decode workers, and record why each request
+went where it did. The proxy's URL is the first line of standard output.
+
+Policies:
+  round_robin  in turn
+  load_only    the worker with the fewest requests
+  sticky       a session's first turn as load_only, later turns to the same worker
+  linear       the fewest prompt tokens in flight, less --alpha times the cache hit
+  lmetric      the lowest (pending prefill + new tokens) x requests
+  unified      the session's worker while it has most of the prompt cached and
+               is not overloaded; else lmetric
+
+A session is named by the header X-Session-Id. The proxy also serves /v1/models,
+/health, /metrics, /breakdown, /worker_state and /worker_state/latest.`,
+		Example: `  turnload proxy --worker gpu1:8000 --worker gpu2:8000 --policy unified --log breakdown.jsonl
+  turnload proxy --prefill gpu1:8000 gpu2:8000 --decode gpu3:8000 --connector nixl --prefill-routing session`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := flags.config(cmd, args)
+			if err != nil {
+				return usage(err)
+			}
+			return runProxy(cmd, &flags, config)
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err error) {
+	ctx := flags.supervision.context(cmd)
+	listener, err := serve.Listen(flags.listen)
+	if errors.Is(err, serve.ErrAddress) {
+		return usagef("--listen: %w", err)
+	} else if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if flags.log != "" {
+		log, openErr := os.OpenFile(flags.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		if openErr != nil {
+			return usagef("--log: %w", openErr)
+		}
+		defer func() { err = errors.Join(err, log.Close()) }()
+		config.Log = log
+	}
+	config.Grace = flags.supervision.grace(config.Grace)
+	config.Notify = func(message string) { fmt.Fprintln(cmd.ErrOrStderr(), "turnload proxy:", message) }
+
+	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
+	notices := flags.supervision.notices(cmd)
+	fmt.Fprintln(notices, describeProxy(config))
+	defer context.AfterFunc(ctx, func() {
+		fmt.Fprintf(notices, "Stopping: open requests get %s to finish. A second signal cuts them.\n", config.Grace)
+	})()
+	return proxy.Serve(ctx, listener, config)
+}
+
+func describeProxy(config proxy.Config) string {
+	if len(config.Workers) > 0 {
+		return fmt.Sprintf("Routing by %s. Workers: %d.", config.Rules.Policy, len(config.Workers))
+	}
+	return fmt.Sprintf("Routing prefills by %s, with the %s connector. Workers: %d prefill, %d decode.",
+		config.PrefillRouting, config.Connector, len(config.Prefill), len(config.Decode))
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/proxy"
+	"github.com/turnload/turnload/internal/route"
+	"github.com/turnload/turnload/internal/serve"
+	"github.com/turnload/turnload/internal/transport"
+)
+
+type proxyFlags struct {
+	listen, log, maxBody              string
+	policy, connector, prefillRouting string
+	settings                          proxy.Config // the flags that need no parsing
+	lists                             []urlList
+	supervision                       supervision
+}
+
+// A urlList is one use of --worker, --prefill or --decode. The arguments that
+// follow it, from firstArg up to the next list's, are URLs of the same kind.
+type urlList struct {
+	flag, first string
+	firstArg    int
+	into        *[]transport.Endpoint
+}
+
+func (f *proxyFlags) register(cmd *cobra.Command) {
+	flags, s := cmd.Flags(), &f.settings
+	flags.SortFlags = false
+	list := func(name string, into *[]transport.Endpoint, help string) {
+		flags.Func(name, help+"; repeat the flag or list several", func(url string) error {
+			f.lists = append(f.lists, urlList{name, url, flags.NArg(), into})
+			return nil
+		})
+	}
+	s.Rules = route.Defaults(route.Unified)
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:9300", "listen on `HOST:PORT`; port 0 picks a free one")
+	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
+	list("worker", &s.Workers, "a worker's `URL`")
+	flags.StringVar(&f.policy, "policy", string(s.Rules.Policy), route.PolicyNames)
+	flags.Float64Var(&s.Rules.Alpha, "alpha", s.Rules.Alpha, "linear: what a cached token is worth, in tokens of load")
+	flags.Float64Var(&s.Rules.OverloadFactor, "overload-factor", s.Rules.OverloadFactor, "unified: move a session when its worker has more than this multiple of the mean requests")
+	flags.BoolVar(&s.Rules.CountNewRequest, "lmetric-plus-one", false, "lmetric, unified: multiply by requests + 1")
+	list("prefill", &s.Prefill, "a prefill worker's `URL`")
+	list("decode", &s.Decode, "a decode worker's `URL`")
+	flags.StringVar(&f.connector, "connector", string(proxy.NIXL), "the workers' KV connector: nixl or mooncake")
+	flags.StringVar(&f.prefillRouting, "prefill-routing", string(proxy.InTurn), "choose the prefill worker in turn (rr) or by session")
+	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", []int{proxy.DefaultBootstrapPort}, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
+	flags.IntVar(&s.BlockSize, "block-size", proxy.DefaultBlockSize, "tokens in a block of the shadow cache")
+	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", proxy.DefaultShadowBlocks, "blocks that a worker is taken to keep cached")
+	flags.StringVar(&f.maxBody, "max-body", humanize.IBytes(serve.DefaultMaxBody), "refuse a request body above `SIZE`")
+	flags.DurationVar(&s.Grace, "grace", 10*time.Minute, "how long open requests get to finish after SIGTERM or Ctrl-C")
+	f.supervision.register(cmd)
+	for _, split := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
+		cmd.MarkFlagsMutuallyExclusive("worker", split)
+	}
+}
+
+func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, error) {
+	if err := f.readURLs(args); err != nil {
+		return proxy.Config{}, err
+	}
+	c := f.settings
+	c.Connector = proxy.Connector(strings.ToLower(f.connector))
+	c.PrefillRouting = proxy.PrefillRouting(strings.ToLower(f.prefillRouting))
+	var err error
+	if c.Rules.Policy, err = route.ParsePolicy(f.policy); err != nil {
+		return c, err
+	}
+	maxBody, err := humanize.ParseBytes(f.maxBody)
+	c.MaxBody = int(maxBody)
+	switch {
+	case err != nil || maxBody == 0 || maxBody > 1<<30:
+		return c, errors.New("--max-body must be a size up to 1GiB, such as 64MiB")
+	case !(c.Rules.Alpha >= 0 && c.Rules.Alpha <= 1e9):
+		return c, errors.New("--alpha must be from 0 to 1e9")
+	case !(c.Rules.OverloadFactor > 0) || math.IsInf(c.Rules.OverloadFactor, 0):
+		return c, errors.New("--overload-factor must be a number above 0")
+	case c.BlockSize < 1 || c.BlockSize > 1<<24:
+		return c, errors.New("--block-size must be from 1 to 16777216")
+	case c.ShadowBlocks < 1:
+		return c, errors.New("--shadow-blocks must be at least 1")
+	case c.Grace < 0:
+		return c, errors.New("--grace must not be negative")
+	case len(c.Prefill) > 0 && cmd.Flags().Changed("policy"):
+		return c, errors.New("--policy chooses among --worker URLs; a split cluster is routed by --prefill-routing")
+	}
+	return c, c.Validate()
+}
+
+func (f *proxyFlags) readURLs(args []string) error {
+	if len(args) > 0 && (len(f.lists) == 0 || f.lists[0].firstArg > 0) {
+		return errors.New("a URL must follow --worker, --prefill or --decode")
+	}
+	for i, list := range f.lists {
+		end := len(args)
+		if i+1 < len(f.lists) {
+			end = f.lists[i+1].firstArg
+		}
+		urls := strings.Join(append([]string{list.first}, args[list.firstArg:end]...), ",")
+		for url := range strings.SplitSeq(urls, ",") {
+			if _, err := strconv.Atoi(url); err == nil {
+				return fmt.Errorf("--%s: a number is not a URL; write host:port, and give a bootstrap port with --bootstrap-port", list.flag)
+			}
+			endpoint, err := transport.ParseEndpoint(url)
+			if err != nil {
+				return fmt.Errorf("--%s: %w", list.flag, err)
+			}
+			*list.into = append(*list.into, endpoint)
+		}
+	}
+	return nil
+}
