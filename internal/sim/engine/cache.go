@@ -55,10 +55,10 @@ func (e *Engine) allocate(r *Request) bool {
 	return true
 }
 
-// publishBlocks offers the caches the blocks that have become full, whether
-// with prompt or with reply.
-func (e *Engine) publishBlocks(r *Request) {
-	for size := e.config.BlockTokens(); (r.published+1)*size <= r.computed; r.published++ {
+// publishBlocks offers the caches the blocks that length tokens fill, whether
+// of the prompt or of the reply.
+func (e *Engine) publishBlocks(r *Request, length int) {
+	for size := e.config.BlockTokens(); (r.published+1)*size <= length; r.published++ {
 		k := r.key(attentionGroup, (r.published+1)*size)
 		if e.config.PrefixCaching {
 			r.blocks[r.published] = e.pool.publish(r.blocks[r.published], k)

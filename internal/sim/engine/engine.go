@@ -152,6 +152,8 @@ func (e *Engine) plan(w Work, budget int) int {
 	// One token left is a decode step, unless it ends a prompt computed here.
 	w.Prefill = left > 1 || (r.Generated == 0 && r.Role != Import)
 	e.step.Work = append(e.step.Work, w)
+	// As in vLLM, a later request in this very step can hit these blocks.
+	e.publishBlocks(r, r.computed+w.Tokens)
 	return w.Tokens
 }
 
@@ -213,7 +215,6 @@ func (e *Engine) Complete() []*Request {
 			continue
 		}
 		r.computed += w.Tokens
-		e.publishBlocks(r)
 		if r.computed < r.length() {
 			continue
 		}

@@ -73,6 +73,5 @@ func (e *Engine) finishLoad(r *Request) bool {
 		e.step.Failed = append(e.step.Failed, r)
 		return false
 	}
-	e.publishBlocks(r)
 	return true
 }
