@@ -1,0 +1,99 @@
+package client
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/turnload/turnload/internal/openai"
+)
+
+const (
+	// bodyBudget bounds the memory of rendered bodies that wait to be sent.
+	bodyBudget = 16 << 20
+	// bytesPerToken is about what a token takes in a body: five digits and a comma.
+	bytesPerToken = 6
+)
+
+// bodyBuffers lends the buffers in which bodies are rendered before dispatch.
+type bodyBuffers struct {
+	pool sync.Pool
+	lent atomic.Int64
+}
+
+// A body is rendered before its request is timed. When a burst of long prompts
+// has spent the budget, it is only measured then, and rendered again as the
+// connection takes it: neither memory nor the number of requests has to give.
+type body struct {
+	head    []byte
+	prompt  func(io.Writer) error
+	length  int
+	buffers *bodyBuffers
+	buffer  *bytes.Buffer
+	booked  int64
+}
+
+func (b *bodyBuffers) prepare(format *openai.BodyFormat, req *Request) *body {
+	result := &body{head: format.AppendHead(nil, req.MaxTokens), prompt: req.Prompt, buffers: b}
+	size := len(result.head) + bytesPerToken*req.PromptTokens + 1
+	var dst io.Writer = io.Discard
+	if b.lent.Add(int64(size)) > bodyBudget {
+		b.lent.Add(-int64(size))
+	} else {
+		var ok bool
+		if result.buffer, ok = b.pool.Get().(*bytes.Buffer); !ok {
+			result.buffer = new(bytes.Buffer)
+		}
+		result.buffer.Reset()
+		result.buffer.Grow(size)
+		result.booked = int64(result.buffer.Cap())
+		b.lent.Add(result.booked - int64(size))
+		dst = result.buffer
+	}
+	length, _ := result.render(dst) // neither writer can fail
+	result.length = int(length)
+	return result
+}
+
+func (b *body) Len() int { return b.length }
+
+func (b *body) WriteTo(w io.Writer) (int64, error) {
+	if b.buffer == nil {
+		return b.render(w)
+	}
+	n, err := w.Write(b.buffer.Bytes())
+	return int64(n), err
+}
+
+func (b *body) render(w io.Writer) (int64, error) {
+	counted := &countingWriter{w: w}
+	_, err := counted.Write(b.head)
+	if err == nil {
+		err = b.prompt(counted)
+	}
+	if err == nil {
+		_, err = io.WriteString(counted, "}")
+	}
+	return counted.n, err
+}
+
+// release gives back the buffer. The body can still be written, by rendering it again.
+func (b *body) release() {
+	if b.buffer != nil {
+		b.buffers.pool.Put(b.buffer)
+		b.buffers.lent.Add(-b.booked)
+		b.buffer = nil
+	}
+}
+
+type countingWriter struct {
+	w io.Writer
+	n int64
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.w.Write(p)
+	c.n += int64(n)
+	return n, err
+}

@@ -1,0 +1,137 @@
+package client
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/prompt"
+	"github.com/turnload/turnload/internal/transport"
+)
+
+// The APIs.
+const (
+	APICompletions = "completions"
+	APIChat        = "chat"
+)
+
+// DefaultTimeout is the time limit of a request if none is set.
+const DefaultTimeout = 10 * time.Minute
+
+// A Config says where requests go and what they carry. It converts to and from
+// replay.Target, which documents the fields.
+type Config struct {
+	Endpoints     []string
+	API           string
+	Server        string
+	Model         string
+	MaxContext    int
+	VocabSize     int
+	APIKey        string
+	Headers       []string
+	ExtraBody     string
+	SessionHeader string
+	EchoHeader    string
+	WorkerHeader  string
+	Timeout       time.Duration
+	TLS           *tls.Config
+}
+
+// Chat reports whether requests carry messages.
+func (c *Config) Chat() bool { return strings.EqualFold(c.API, APIChat) }
+
+// Validate reports all that is wrong, by the names of the command's flags, and
+// repeats no secret. It allows an empty list of endpoints.
+func (c *Config) Validate() error {
+	_, endpointsErr := c.endpoints()
+	_, headersErr := c.headers()
+	_, bodyErr := c.bodyFormat(false)
+	errs := []error{endpointsErr, headersErr, bodyErr}
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	check(c.API == "" || c.Chat() || strings.EqualFold(c.API, APICompletions), "--api: %q is not completions or chat", c.API)
+	check(c.MaxContext >= 0, "--max-context must not be negative")
+	check(c.Timeout >= 0, "--timeout must not be negative")
+	check(c.VocabSize == 0 || (c.VocabSize >= prompt.MinVocabSize && c.VocabSize <= prompt.MaxVocabSize),
+		"--vocab-size must be from %d to %d", prompt.MinVocabSize, prompt.MaxVocabSize)
+	check(isHeaderValue(c.APIKey), "the API key holds a line break or another control character")
+	check(c.SessionHeader == "" || isHeaderName(c.SessionHeader), "--session-header takes the name of a header")
+	check(c.EchoHeader == "" || isHeaderName(c.EchoHeader), "--echo-header takes the name of a header")
+	check(c.WorkerHeader == "" || isHeaderName(c.WorkerHeader), "--worker-header takes the name of a header")
+	return errors.Join(errs...)
+}
+
+func (c *Config) endpoints() ([]transport.Endpoint, error) {
+	endpoints := make([]transport.Endpoint, len(c.Endpoints))
+	for i, text := range c.Endpoints {
+		var err error
+		if endpoints[i], err = transport.ParseEndpoint(text); err != nil {
+			return nil, fmt.Errorf("--endpoint: %w", err)
+		}
+	}
+	return endpoints, nil
+}
+
+func (c *Config) headers() ([]transport.Header, error) {
+	headers := make([]transport.Header, len(c.Headers))
+	for i, text := range c.Headers {
+		name, value, found := strings.Cut(text, ":")
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !found || !isHeaderName(name) || !isHeaderValue(value) {
+			return nil, errors.New(`--header takes "Name: value", on one line`)
+		}
+		switch strings.ToLower(name) {
+		case "content-length", "transfer-encoding", "accept-encoding":
+			return nil, fmt.Errorf("--header: %s would change how requests or streams are framed", name)
+		}
+		headers[i] = transport.Header{Name: name, Value: value}
+	}
+	return headers, nil
+}
+
+// HeaderNames returns the names of the extra headers, without their secret values.
+func (c *Config) HeaderNames() []string {
+	headers, _ := c.headers() // a header that does not parse has no name
+	names := make([]string, len(headers))
+	for i, header := range headers {
+		names[i] = header.Name
+	}
+	return names
+}
+
+func (c *Config) server() (openai.Server, error) {
+	if c.Server == "" {
+		return openai.VLLM, nil
+	}
+	return openai.ParseServer(c.Server)
+}
+
+func (c *Config) bodyFormat(tokenIDs bool) (openai.BodyFormat, error) {
+	server, err := c.server()
+	if err != nil {
+		return openai.BodyFormat{}, fmt.Errorf("--server: %w", err)
+	}
+	format, err := openai.NewBodyFormat(openai.BodyOptions{
+		Chat: c.Chat(), Server: server, Model: c.Model, TokenIDs: tokenIDs, Extra: c.ExtraBody,
+	})
+	if err != nil {
+		return format, fmt.Errorf("--extra-body: %w", err)
+	}
+	return format, nil
+}
+
+func isHeaderName(name string) bool {
+	return regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$").MatchString(name)
+}
+
+func isHeaderValue(value string) bool {
+	return !strings.ContainsFunc(strings.TrimSpace(value), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
+}

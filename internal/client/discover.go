@@ -1,0 +1,114 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/prompt"
+	"github.com/turnload/turnload/internal/transport"
+)
+
+const (
+	discoveryTimeout = 15 * time.Second
+	discoveryPause   = 250 * time.Millisecond
+)
+
+// errNotUp marks a failure that may pass when the server has started.
+var errNotUp = errors.New("is the server up? --wait polls for one that is starting")
+
+// A Discovery is what the endpoints say of themselves.
+type Discovery struct {
+	// Config is the given one, with the server, model, context limit and
+	// vocabulary filled in where it left them open.
+	Config Config
+	// Endpoints are the URLs, without secrets.
+	Endpoints []string
+	// Simulated reports that an endpoint is turnload's simulator.
+	Simulated bool
+	// Guessed reports that nothing named the dialect, so it is vLLM's.
+	Guessed bool
+}
+
+// Discover asks every endpoint for its models. It polls for up to wait while
+// one cannot be reached or is still loading.
+func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery, error) {
+	c, err := New(config, false)
+	if err != nil {
+		return Discovery{}, err
+	}
+	defer c.Close()
+	found := Discovery{Config: config, Endpoints: c.Endpoints()}
+	deadline := time.Now().Add(wait)
+	for i, url := range found.Endpoints {
+		models, err := c.models(ctx, i)
+		for errors.Is(err, errNotUp) && time.Now().Before(deadline) && ctx.Err() == nil {
+			time.Sleep(discoveryPause)
+			models, err = c.models(ctx, i)
+		}
+		if err == nil {
+			err = found.add(models, config)
+		}
+		if err != nil {
+			return Discovery{}, fmt.Errorf("%s: %s", url, c.secrets.Clean(err.Error()))
+		}
+	}
+	found.Guessed = found.Config.Server == ""
+	server, _ := found.Config.server() // New has validated it
+	found.Config.Server = string(server)
+	found.Config.VocabSize = cmp.Or(found.Config.VocabSize, prompt.DefaultVocabSize)
+	return found, nil
+}
+
+// models returns what an endpoint lists, which is nothing if it has no such route.
+func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(discoveryTimeout, max(c.config.Timeout, time.Second)))
+	defer cancel()
+	request := &transport.Request{Route: openai.RouteModels, Headers: c.headers[endpoint], Close: true}
+	status, body, err := c.pools[endpoint].Fetch(ctx, request, 16<<20)
+	switch {
+	case transport.IsClientLimit(err):
+		return nil, fmt.Errorf("the client is out of file descriptors or ports: %w", err)
+	case errors.Is(err, transport.ErrNotHTTP):
+		return nil, fmt.Errorf("%w; check http:// against https://", err)
+	case err != nil:
+		return nil, fmt.Errorf("%w; %w", err, errNotUp)
+	case status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout:
+		return nil, fmt.Errorf("HTTP %d: %s; %w", status, openai.ErrorMessage(body), errNotUp)
+	// With a model given, a key that may generate but not list is good enough.
+	case status == http.StatusUnauthorized && c.config.Model == "":
+		return nil, fmt.Errorf("HTTP %d: %s; check --api-key", status, openai.ErrorMessage(body))
+	case status != http.StatusOK:
+		return nil, nil
+	}
+	models, _ := openai.ParseModels(body) // a page that is no list says nothing, like a 404
+	return models, nil
+}
+
+// add takes from one endpoint's models what the user left open.
+func (d *Discovery) add(models []openai.Model, given Config) error {
+	if len(models) == 0 {
+		return nil
+	}
+	config := &d.Config
+	config.Model = cmp.Or(config.Model, models[0].ID)
+	index := slices.IndexFunc(models, func(m openai.Model) bool { return m.ID == config.Model })
+	if index < 0 && given.Model == "" {
+		return fmt.Errorf("it serves %q, and an earlier endpoint %q; name one with --model", models[0].ID, config.Model)
+	}
+	model := models[max(0, index)]
+	d.Simulated = d.Simulated || model.Simulated
+	config.Server = cmp.Or(config.Server, string(model.Server))
+	if given.MaxContext == 0 && model.MaxContext > 0 {
+		config.MaxContext = min(model.MaxContext, cmp.Or(config.MaxContext, model.MaxContext))
+	}
+	if given.VocabSize == 0 && model.VocabSize >= prompt.MinVocabSize {
+		config.VocabSize = min(model.VocabSize, cmp.Or(config.VocabSize, prompt.DefaultVocabSize))
+	}
+	return nil
+}

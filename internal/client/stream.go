@@ -1,0 +1,124 @@
+package client
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/sse"
+	"github.com/turnload/turnload/internal/transport"
+)
+
+// A stream is the state of one request while its answer arrives.
+type stream struct {
+	client   *Client
+	request  *Request
+	result   Result
+	splitter sse.Splitter
+	event    openai.Event
+
+	sawEvent    bool
+	done        bool
+	textBytes   int
+	serverError string
+	// preamble holds what came before the first event, which is the whole
+	// answer if that is no stream at all.
+	preamble []byte
+	buffer   [1 << 10]byte
+}
+
+// errStop ends the reading of a stream that has said its last.
+var errStop = errors.New("the stream is over")
+
+// read consumes the stream, and returns the error that cut it short, if any.
+// It allocates nothing for a token event.
+func (s *stream) read(resp *transport.Response) error {
+	for {
+		n, readErr := resp.Read(s.buffer[:])
+		err := s.consume(s.buffer[:n], resp.ReadAt())
+		if err == nil && readErr != nil {
+			// An event without its closing blank line counts if it is whole.
+			if last := s.splitter.Flush(); len(last) > 0 && s.take(last, resp.ReadAt()) == errStop {
+				return nil
+			}
+			err = readErr
+		}
+		if err == errStop || err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *stream) consume(piece []byte, at time.Time) error {
+	for rest := piece; len(rest) > 0; {
+		var data []byte
+		var err error
+		if data, rest, err = s.splitter.Next(rest); err == nil && len(data) > 0 {
+			err = s.take(data, at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !s.sawEvent && len(s.preamble) < 8*maxServerText {
+		s.preamble = append(s.preamble, piece...)
+	}
+	return nil
+}
+
+// take folds in an event that was read at the given time.
+func (s *stream) take(data []byte, at time.Time) error {
+	e, r := &s.event, &s.result
+	if err := s.client.decoder.Decode(data, e); err != nil {
+		return err
+	}
+	s.sawEvent, s.preamble = true, nil
+	r.Usage.Update(e.Usage)
+	if e.FinishReason != "" {
+		r.FinishReason = e.FinishReason
+	}
+	if e.Token {
+		s.takeTokens(at)
+	}
+	if s.done, s.serverError = e.Done, e.Error; s.done || s.serverError != "" {
+		return errStop
+	}
+	return nil
+}
+
+func (s *stream) takeTokens(at time.Time) {
+	e, r, req := &s.event, &s.result, s.request
+	if r.Events++; r.Events == 1 {
+		r.FirstToken = at
+		if req.OnFirstToken != nil {
+			req.OnFirstToken()
+		}
+	} else {
+		r.MaxGap = max(r.MaxGap, at.Sub(r.LastToken))
+	}
+	r.LastToken = at
+	r.IDCount += len(e.IDs)
+	r.Aside = r.Aside || e.Aside
+	s.textBytes += len(e.Text)
+
+	// A server that runs far past the length asked for fails the request, and is not kept up with.
+	const maxTokenBytes = 256
+	switch {
+	case !req.KeepReply:
+	case s.client.config.Chat():
+		if r.Text == nil {
+			r.Text = make([]byte, 0, min(5*req.MaxTokens, 64<<10))
+		}
+		if len(r.Text) < maxTokenBytes*req.MaxTokens {
+			r.Text = append(r.Text, e.Text...)
+		}
+	case len(e.IDs) > 0 && r.IDCount <= req.MaxTokens:
+		if r.IDs == nil {
+			r.IDs = make([]uint32, 0, min(req.MaxTokens, 16<<10))
+		}
+		r.IDs = append(r.IDs, e.IDs...)
+	}
+}

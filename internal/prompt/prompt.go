@@ -1,0 +1,99 @@
+// Package prompt turns the blocks of a trace into prompts: token ids, or chat
+// messages of plain words.
+//
+// A prompt is never stored. It is a short list of spans, each a stretch of some
+// source: pseudo-random tokens named by a key, or a reply that the server
+// generated. A source always follows the same prefix, so one mark on it, how far
+// the server has seen it, tells what a perfect cache would hold of any prompt.
+package prompt
+
+import (
+	"math/bits"
+	"sync/atomic"
+)
+
+// A source gives the tokens at some positions of every prompt that holds it.
+type source struct {
+	key uint64
+	// reply is set if the source is, or stands in for, what the assistant said.
+	reply *reply
+	// served is the position up to which the server has processed the source.
+	served atomic.Int32
+}
+
+// A Reply is what the server generated for a turn.
+type Reply struct {
+	// IDs are its tokens, for completions.
+	IDs []uint32
+	// Text is its text, for chat, and Tokens its length.
+	Text   string
+	Tokens int
+	// Altered reports that Text will not be tokenized as it was generated,
+	// so that no cache can hold it.
+	Altered bool
+	// PromptTokens is the server's count of the prompt that it answers, if known.
+	PromptTokens int
+}
+
+type reply struct {
+	Reply
+	standIn bool
+}
+
+// A span covers the positions from the end of the span before it to its own.
+type span struct {
+	source *source
+	end    int
+}
+
+// A Prompt is the input of one turn.
+type Prompt struct {
+	// ReplyFed reports that the prompt holds the real reply to the turn that it continues.
+	ReplyFed bool
+	// ReplyMissing reports that it would, had the server's reply been usable.
+	ReplyMissing bool
+
+	spans []span
+}
+
+// Len returns the prompt's length in tokens.
+func (p *Prompt) Len() int { return p.spans[len(p.spans)-1].end }
+
+// Expected returns how many leading tokens a cache that never evicts holds now.
+func (p *Prompt) Expected() int {
+	start := 0
+	for _, s := range p.spans {
+		if served := int(s.source.served.Load()); served < s.end {
+			return max(start, served)
+		}
+		start = s.end
+	}
+	return start
+}
+
+// MarkServed notes that the server has processed the prompt.
+func (p *Prompt) MarkServed() {
+	for _, s := range p.spans {
+		for served := &s.source.served; ; {
+			if old := served.Load(); int(old) >= s.end || served.CompareAndSwap(old, int32(s.end)) {
+				break
+			}
+		}
+	}
+}
+
+// draw returns the pseudo-random number at a position of the stream named by
+// key. It is one multiplication, since every token of every prompt costs one.
+func draw(key uint64, position int) uint64 {
+	x := key + uint64(position)*0x9e3779b97f4a7c15
+	high, low := bits.Mul64(x, x^0xd6e8feb86659fd93)
+	return high ^ low
+}
+
+// derive returns the key of a stream that is named by a key and some numbers.
+func derive(key uint64, names ...int) uint64 {
+	for _, name := range names {
+		key = draw(draw(key, name), 1)
+	}
+	return key
+}

@@ -1,0 +1,40 @@
+package workload
+
+import (
+	"sort"
+	"time"
+)
+
+// Reached returns the index of the turn at which the session joins a run, if
+// its top-level session arrived at the given time: the first turn that the
+// trace's own timeline does not put before the run's start at 0.
+func (s *Session) Reached(arrival time.Duration) int {
+	return sort.Search(len(s.Turns), func(i int) bool { return arrival+s.Turns[i].Due >= 0 })
+}
+
+// NextDue returns when the session's first turn from time 0 on is due, if it has one.
+func (s *Session) NextDue(arrival time.Duration) (due time.Duration, ok bool) {
+	next := s.Reached(arrival)
+	if next == len(s.Turns) {
+		return 0, false
+	}
+	return arrival + s.Turns[next].Due, true
+}
+
+// Primer returns the index of the turn that must be sent before the run for the
+// server to hold the session's context. It is None if the session has no past,
+// sends nothing before end, or has outgrown the context limit (0 for none).
+func (s *Session) Primer(arrival, end time.Duration, limit int) int {
+	next := s.Reached(arrival)
+	if next == 0 || next == len(s.Turns) || arrival+s.Turns[next].Due >= end {
+		return None
+	}
+	primer := s.Turns[next].Parent
+	if primer == None {
+		primer = next - 1
+	}
+	if limit > 0 && s.Trace.Input(&s.Turns[primer])+1 > limit {
+		return None
+	}
+	return primer
+}

@@ -1,0 +1,58 @@
+package replay
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/trace"
+)
+
+// An Arrival is a top-level session, with its subagents, that starts at some time.
+// The arrivals of a run come from one trace, in the order of N and of At.
+type Arrival struct {
+	// N numbers the arrivals from 0. It makes the session's id and picks its
+	// endpoint. Divided by the trace's number of sessions it gives the pass, and
+	// each pass is a fresh copy of the trace that shares only its system prompt.
+	N int
+	// At counts from the start of the run. A session that arrived before that
+	// joins at the turn which its recorded times have brought it to.
+	At      time.Duration
+	Session *trace.Session
+}
+
+// Recorded yields each session of a trace once, at its recorded time.
+func Recorded(t *trace.Trace) iter.Seq[Arrival] {
+	return func(yield func(Arrival) bool) {
+		n := 0
+		for session := range t.Sessions() {
+			if !yield(Arrival{n, workload.Reveal(session).Start, session}) {
+				return
+			}
+			n++
+		}
+	}
+}
+
+// Cycled yields the sessions of a trace in their recorded order, again and again
+// and all at time 0, for a Player with a Concurrency and a steady window.
+func Cycled(t *trace.Trace) iter.Seq[Arrival] {
+	sessions := slices.Collect(t.Sessions())
+	return func(yield func(Arrival) bool) {
+		for n := 0; yield(Arrival{N: n, Session: sessions[n%len(sessions)]}); n++ {
+		}
+	}
+}
+
+// Shard yields the arrivals whose number is index modulo count. With the same
+// Salt and StartAt, the players of all shards together send what one would.
+func Shard(arrivals iter.Seq[Arrival], index, count int) iter.Seq[Arrival] {
+	return func(yield func(Arrival) bool) {
+		for arrival := range arrivals {
+			if arrival.N%count == index && !yield(arrival) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/prompt"
+	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/metrics"
+)
+
+// chooseRenderer sets how prompts are written. For chat that takes three small
+// requests, whose usage tells what the server counts for a word and for its
+// template. A server that reports no usage is taken to count a token a word.
+func (r *run) chooseRenderer(ctx context.Context) error {
+	if !r.chat() {
+		r.renderer = prompt.NewTokens(cmp.Or(r.Target.VocabSize, prompt.DefaultVocabSize))
+		return nil
+	}
+	few, many := 32, 800
+	if limit := r.Target.MaxContext; limit > 0 {
+		many = min(many, max(8, limit/8))
+		few = min(few, many/2)
+	}
+	var counts [3]float64
+	for i, words := range [][]int{{few}, {many}, {few - 2, 1, 1}} {
+		result := r.send(ctx, &client.Request{
+			Headers: []transport.Header{
+				{Name: openai.HeaderSessionID, Value: r.tag + "-sizing"},
+				{Name: openai.HeaderRequestID, Value: fmt.Sprintf("%s-sizing:%d:0:%d", r.tag, i+1, i)},
+			},
+			Prompt:    func(w io.Writer) error { return prompt.Sample(w, r.Salt, words...) },
+			MaxTokens: 1,
+		})
+		// The count of the prompt holds even if the reply was amiss.
+		if result.Status != metrics.StatusOK && result.Usage.Prompt == openai.Unreported && result.Events == 0 {
+			return fmt.Errorf("a request to size chat prompts failed: %s", cmp.Or(result.Message, "cancelled"))
+		}
+		counts[i] = float64(result.Usage.Prompt)
+	}
+	chat := prompt.Chat{PerWord: 1}
+	if perWord := (counts[1] - counts[0]) / float64(many-few); perWord > 0.1 && min(counts[0], counts[2]) > 0 {
+		chat = prompt.Chat{PerWord: perWord, PerRequest: counts[0] - perWord*float64(few), PerExchange: counts[2] - counts[0]}
+	}
+	r.renderer = chat
+	return nil
+}

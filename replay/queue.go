@@ -1,0 +1,48 @@
+package replay
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// A queue shows the next arrival before it is taken.
+type queue struct {
+	head Arrival
+	ok   bool
+	// err says why the queue ended early, if it did.
+	err error
+
+	next  func() (Arrival, bool)
+	stop  func()
+	trace *workload.Trace
+}
+
+func newQueue(arrivals iter.Seq[Arrival]) *queue {
+	q := &queue{head: Arrival{N: -1}}
+	q.next, q.stop = iter.Pull(arrivals)
+	q.pop()
+	return q
+}
+
+// pop returns the head and moves on. Two arrivals with one number would share
+// ids and tokens, and so fake cache hits; the queue ends at the second.
+func (q *queue) pop() Arrival {
+	taken := q.head
+	if q.head, q.ok = q.next(); !q.ok {
+		return taken
+	}
+	switch {
+	case q.head.Session == nil:
+		q.err = errors.New("an arrival has no session")
+	case q.head.N <= taken.N:
+		q.err = errors.New("the numbers of arrivals must rise, from 0 on")
+	case q.trace != nil && q.trace != workload.Reveal(q.head.Session).Trace:
+		q.err = errors.New("the arrivals of a run must come from one trace")
+	default:
+		q.trace = workload.Reveal(q.head.Session).Trace
+	}
+	q.ok = q.err == nil
+	return taken
+}

@@ -1,0 +1,116 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/metrics"
+)
+
+func (a *attempt) record() metrics.Record {
+	s, r := a.session, a.session.run
+	turn := &s.Turns[a.index]
+	record := metrics.Record{
+		RequestID:             a.requestID(),
+		SessionID:             s.id,
+		ArrivalIndex:          s.arrival.N,
+		TurnID:                turn.ID,
+		ChatID:                metrics.ID(turn.ChatID),
+		SourceSessionID:       s.ID,
+		RequestType:           nonZero(turn.Type),
+		TraceTimestampS:       turn.Start.Round(time.Microsecond).Seconds(),
+		Window:                r.Windows.At(a.due),
+		EndpointURL:           r.endpoints[s.endpoint()],
+		DueUnix:               r.clock.unix(a.due),
+		InputLength:           s.Trace.Input(turn),
+		OutputLength:          s.Trace.UncappedOutput(turn),
+		RequestedOutputTokens: a.maxTokens,
+		SharedPrefixTokens:    s.Trace.SharedTokens(turn),
+	}
+	record.ProxyRequestID = record.RequestID
+	if s.parent != nil {
+		record.ParentSessionID = &s.parent.id
+	}
+	if !r.NoHashIDs {
+		record.TraceHashIDs = []byte("null")
+		if turn.Prefix != nil {
+			record.TraceHashIDs = s.Trace.Spelling.AppendJSON(nil, turn.Prefix)
+		}
+	}
+
+	if a.result == nil {
+		record.Status, record.ErrorKind = metrics.StatusSkipped, new(metrics.KindContextLimit)
+		record.Error = new(fmt.Sprintf("%d input and %d output tokens exceed the context limit of %d",
+			record.InputLength, a.maxTokens, r.Target.MaxContext))
+		return record
+	}
+	a.addOutcome(&record)
+	a.addTimes(&record)
+	return record
+}
+
+func (a *attempt) addOutcome(record *metrics.Record) {
+	result := a.result
+	record.Status = result.Status
+	record.ErrorKind, record.Error = nonZero(result.Kind), nonZero(result.Message)
+	record.HTTPStatus, record.FinishReason = nonZero(result.HTTPStatus), nonZero(result.FinishReason)
+	record.Reconnects = result.Reconnects
+	record.ProxyRequestID = cmp.Or(result.RequestID, record.RequestID)
+	record.RoutedInstance, record.PolicyDecision = nonZero(result.Worker), nonZero(result.Decision)
+	record.ReplyFed, record.ReplyMissing = a.prompt.ReplyFed, a.prompt.ReplyMissing
+	record.EffectiveInputLength = reported(result.Usage.Prompt)
+	record.ActualOutputTokens = reported(result.Tokens())
+	record.CachedTokens = reported(result.Usage.Cached)
+
+	expected := a.expected
+	if a.session.run.chat() && result.Usage.Prompt > 0 {
+		// Chat prompts are only about as long as planned.
+		scaled := func(tokens int) int {
+			return int(math.Round(float64(tokens) * float64(result.Usage.Prompt) / float64(record.InputLength)))
+		}
+		expected, record.SharedPrefixTokens = scaled(expected), scaled(record.SharedPrefixTokens)
+	}
+	record.ExpectedCachedTokens = &expected
+}
+
+func (a *attempt) addTimes(record *metrics.Record) {
+	result, clock := a.result, &a.session.run.clock
+	dispatch, finish := clock.at(result.Dispatch), clock.at(result.Finish)
+	record.Window = a.session.run.Windows.At(dispatch)
+	record.DispatchUnix, record.FinishUnix = new(clock.unix(dispatch)), new(clock.unix(finish))
+	record.LatencyS = seconds(finish - dispatch)
+	if result.Events == 0 {
+		return
+	}
+	first, last := clock.at(result.FirstToken), clock.at(result.LastToken)
+	record.FirstTokenUnix, record.TTFTS = new(clock.unix(first)), seconds(first-dispatch)
+	if result.Events > 1 {
+		record.MaxGapS = seconds(result.MaxGap.Round(time.Microsecond))
+	}
+	// The plan says nothing of how many tokens a failed request got.
+	counted := result.Status == metrics.StatusOK || result.Tokens() != openai.Unreported
+	if counted && a.tokens() > 1 {
+		record.TPOTS = seconds((last - first) / time.Duration(a.tokens()-1))
+	}
+}
+
+// seconds divides once, so that the number prints without stray digits.
+func seconds(d time.Duration) *float64 { return new(float64(d) / float64(time.Second)) }
+
+func nonZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func reported(count int) *int {
+	if count == openai.Unreported {
+		return nil
+	}
+	return &count
+}

@@ -1,0 +1,49 @@
+package replay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/turnload/turnload/metrics"
+)
+
+// startSampling takes a sample at every whole second of the run. The function
+// that it returns stops that, and takes the closing one.
+func (r *run) startSampling(ctx context.Context) (stop func()) {
+	if r.OnSample == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		if r.clock.sleepUntil(ctx, 0) && r.pulse != nil {
+			r.pulse.Read() // priming and waiting are no part of the run
+		}
+		for due := time.Duration(0); r.clock.sleepUntil(ctx, due); due = r.clock.now().Truncate(time.Second) + time.Second {
+			r.sample()
+		}
+	})
+	return func() {
+		cancel()
+		sampler.Wait()
+		r.sample()
+	}
+}
+
+func (r *run) sample() {
+	now := r.clock.now()
+	sample := metrics.Sample{
+		Unix:            r.clock.unix(now),
+		Window:          r.Windows.At(now),
+		SessionsArrived: int(r.arrived.Load()),
+		LiveSessions:    int(r.live.Load()),
+		InFlight:        int(r.inFlight.Load()),
+	}
+	if r.pulse != nil {
+		reading := r.pulse.Read()
+		sample.CPU, sample.SchedulingDelayS = reading.CPU, reading.Worst
+		sample.Beats, sample.LateBeatsS = reading.Beats, reading.Late
+	}
+	r.outbox.post(func() error { return r.OnSample(sample) })
+}

@@ -1,0 +1,109 @@
+package replay
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/turnload/turnload/internal/prompt"
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// A session is a top-level session or a subagent being played.
+type session struct {
+	*workload.Session
+	run      *run
+	arrival  Arrival
+	id       string
+	parent   *session
+	children []*session
+	prompts  *prompt.Writer
+	// echo is the last value that the router gave the echo header.
+	echo string
+
+	// finish is when the session's own last turn ended, once finished is closed.
+	finish   time.Duration
+	finished chan struct{}
+}
+
+func (r *run) newFamily(arrival Arrival) *session {
+	return r.newSession(arrival, workload.Reveal(arrival.Session), nil, r.tag+"-"+strconv.Itoa(arrival.N))
+}
+
+func (r *run) newSession(arrival Arrival, source *workload.Session, parent *session, id string) *session {
+	s := &session{
+		Session: source, run: r, arrival: arrival, id: id, parent: parent,
+		prompts: r.prompts.NewWriter(arrival.N, source), finished: make(chan struct{}),
+	}
+	for i, child := range source.Children {
+		s.children = append(s.children, r.newSession(arrival, child, s, id+"-s"+strconv.Itoa(i+1)))
+	}
+	return s
+}
+
+// play is the session loop. It returns when the session and all its subagents
+// are done, or ctx has ended.
+func (s *session) play(ctx context.Context, start time.Duration) {
+	var subagents sync.WaitGroup
+	defer subagents.Wait()
+	defer close(s.finished)
+
+	dispatch, finish, waiting := start, start, s.children
+	launch := func(after int) {
+		for ; len(waiting) > 0 && waiting[0].After == after; waiting = waiting[1:] {
+			child, start := waiting[0], dispatch+waiting[0].Delay
+			if s.run.Dispatch == DispatchTimestamp {
+				start = max(dispatch, s.recorded(child.Start))
+			}
+			subagents.Go(func() { child.play(ctx, start) })
+		}
+	}
+	launch(workload.None)
+
+	reached := s.Reached(s.arrival.At)
+	for i := range s.Turns {
+		turn := &s.Turns[i]
+		if i < reached { // it lies before the run, and took its recorded time
+			dispatch, finish = s.arrival.At+turn.Due, s.arrival.At+turn.End
+			launch(i)
+			continue
+		}
+		due := s.due(turn, dispatch, finish)
+		if due >= s.run.drainEnd {
+			<-ctx.Done()
+		}
+		if !s.run.clock.sleepUntil(ctx, due) {
+			return
+		}
+		var sent bool
+		finish, sent = s.playTurn(ctx, i, due, func(at time.Duration) {
+			dispatch = at
+			launch(i)
+		})
+		if !sent {
+			return
+		}
+	}
+	s.finish = finish
+}
+
+// due waits for the subagents that a turn awaits, and returns when it is due
+// given the dispatch and finish of the turn before it.
+func (s *session) due(turn *workload.Turn, dispatch, finish time.Duration) time.Duration {
+	due, remainder := turn.DueAfter(dispatch, finish), turn.Remainder
+	if s.run.Dispatch == DispatchTimestamp {
+		due, remainder = max(finish, s.recorded(turn.Start)), 0
+	}
+	for _, index := range turn.Awaits {
+		child := s.children[index]
+		<-child.finished
+		due = max(due, child.finish+remainder)
+	}
+	return max(0, due)
+}
+
+// recorded returns where a recorded time of the session's family falls in the run.
+func (s *session) recorded(at time.Duration) time.Duration {
+	return s.arrival.At + at - workload.Reveal(s.arrival.Session).Start
+}

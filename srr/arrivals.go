@@ -1,0 +1,52 @@
+// Package srr plays a trace at a session request rate: sessions arrive as a
+// Poisson process, whatever the server does. It also searches for the highest
+// rate that a server holds.
+package srr
+
+import (
+	"iter"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/replay"
+	"github.com/turnload/turnload/trace"
+)
+
+// Arrivals yields sessions without end, rate a second on average, from time 0 on.
+// They are dealt from a shuffled deck of the trace, or in recorded order if the
+// trace has no sessions. The seed fixes the times and the deck, and the deck is
+// the same at any rate. A rate that is not positive and finite yields nothing.
+func Arrivals(t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
+	return arrivalsFrom(0, t, rate, seed)
+}
+
+// WarmArrivals is Arrivals begun as long ago as the longest session lives, so
+// that a run is at its long-run load from the first second. Agent sessions can
+// last hours, and the first minutes of a cold start carry a fraction of that load.
+func WarmArrivals(t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
+	return arrivalsFrom(-workload.Reveal(t).LongestLife(), t, rate, seed)
+}
+
+func arrivalsFrom(start time.Duration, t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
+	return func(yield func(replay.Arrival) bool) {
+		if !(rate > 0) || math.IsInf(rate, 1) {
+			return
+		}
+		gaps, shuffles := rand.New(rand.NewPCG(uint64(seed), 1)), rand.New(rand.NewPCG(uint64(seed), 2))
+		deck := slices.Collect(t.Sessions())
+		at := start.Seconds()
+		for n := 0; ; n++ {
+			if n%len(deck) == 0 && !workload.Reveal(t).Sessionless {
+				shuffles.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			}
+			// Past any window, yet short of overflow.
+			at = min(at+gaps.ExpFloat64()/rate, 4*workload.MaxTime.Seconds())
+			if !yield(replay.Arrival{N: n, At: time.Duration(at*1e6) * time.Microsecond, Session: deck[n%len(deck)]}) {
+				return
+			}
+		}
+	}
+}
