@@ -92,7 +92,7 @@ func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
 		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Connector)
 	}
 	notes.Printf("Simulated workers: %s. Each has a KV pool of %s tokens and a context limit of %s.",
-		workers, humanize.Comma(int64(c.Engine.Blocks*c.Engine.BlockTokens())), humanize.Comma(int64(c.MaxModelLen)))
+		workers, humanize.Comma(int64(c.Engine.PoolTokens())), humanize.Comma(int64(c.MaxModelLen)))
 	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
 		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
 	}

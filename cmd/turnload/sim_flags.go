@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/proxy"
 	"github.com/turnload/turnload/internal/route"
 	"github.com/turnload/turnload/internal/sim"
 	"github.com/turnload/turnload/internal/sim/engine"
@@ -24,9 +25,9 @@ const (
 
 // simFlags describe a simulated cluster and its engines.
 type simFlags struct {
-	set                      *pflag.FlagSet
-	cluster                  sim.Config
-	policy, fault, onFailure string
+	set                                          *pflag.FlagSet
+	cluster                                      sim.Config
+	policy, connector, routing, fault, onFailure string
 }
 
 func (f *simFlags) register(set *pflag.FlagSet) {
@@ -36,9 +37,9 @@ func (f *simFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
 	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
 	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
-	set.StringVar(&c.Connector, "connector", sim.NIXL, "KV transfer protocol of a split cluster: nixl or mooncake")
-	set.StringVar(&c.PrefillRouting, "prefill-routing", "rr", "choice of the prefill worker: rr or session")
-	set.IntVar(&c.BootstrapPort, "bootstrap-port", 8998, "mooncake bootstrap port of the first prefill worker")
+	set.StringVar(&f.connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
+	set.StringVar(&f.routing, "prefill-routing", string(proxy.InTurn), "choice of the prefill worker: rr or session")
+	set.IntVar(&c.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
 
 	set.StringVar(&c.Model, "served-model-name", "turnload-sim", "model id in answers")
 	set.IntVar(&c.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
@@ -108,24 +109,26 @@ func simRange[T int | float64 | time.Duration](f *simFlags, name string, value, 
 	return fmt.Errorf("--%s must be from %v to %v, not %v", name, least, most, value)
 }
 
-func (f *simFlags) readChoices(c *sim.Config) error {
-	var errs []error
-	choose := func(name, value, a, b string) string {
-		if value = strings.ToLower(value); f.set.Changed(name) && value != a && value != b {
-			errs = append(errs, fmt.Errorf("--%s must be %s or %s, not %q", name, a, b, value))
-		}
-		return value
-	}
-	c.Connector = choose("connector", c.Connector, sim.NIXL, sim.Mooncake)
-	c.PrefillRouting = choose("prefill-routing", c.PrefillRouting, "rr", "session")
-	c.Engine.Fault = engine.Fault(choose("fault", f.fault, string(engine.JointHit), string(engine.UnalignedHit)))
-	c.Engine.RecomputeFailedLoads = choose("kv-load-failure-policy", f.onFailure, "fail", "recompute") == "recompute"
+func (f *simFlags) readChoices(c *sim.Config) (err error) {
 	if f.policy != "" {
-		var err error
 		c.Policy, err = route.ParsePolicy(f.policy)
-		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	var onFailure string
+	err = errors.Join(err,
+		simChoice("connector", f.connector, &c.Connector, proxy.NIXL, proxy.Mooncake),
+		simChoice("prefill-routing", f.routing, &c.PrefillRouting, proxy.InTurn, proxy.BySession),
+		simChoice("fault", f.fault, &c.Engine.Fault, engine.JointHit, engine.UnalignedHit),
+		simChoice("kv-load-failure-policy", f.onFailure, &onFailure, "fail", "recompute"),
+	)
+	c.Engine.RecomputeFailedLoads = onFailure == "recompute"
+	return err
+}
+
+func simChoice[T ~string](name, given string, choice *T, a, b T) error {
+	if *choice = T(strings.ToLower(given)); given != "" && *choice != a && *choice != b {
+		return fmt.Errorf("--%s must be %s or %s, not %q", name, a, b, given)
+	}
+	return nil
 }
 
 // setUpFault changes the defaults to a set-up in which the fault shows.
@@ -168,7 +171,7 @@ func (f *simFlags) shapeCluster(c *sim.Config) error {
 func (f *simFlags) sizePool(c *sim.Config) error {
 	e := &c.Engine
 	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, defaultPoolTokens/e.HashUnit))
-	pool := e.Blocks * e.BlockTokens()
+	pool := e.PoolTokens()
 	simDefault(f, "max-model-len", &c.MaxModelLen, min(pool, longestContext))
 	if c.MaxModelLen > pool {
 		return fmt.Errorf("--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",

@@ -7,12 +7,14 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/turnload/turnload/internal/proxy"
 	"github.com/turnload/turnload/internal/serve"
 	"github.com/turnload/turnload/internal/sim/engine"
 )
@@ -22,6 +24,7 @@ type Cluster struct {
 	config    Config
 	apis      []*api
 	exchange  *exchange
+	breakdown *os.File          // the proxy's log, or nil
 	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports
 }
 
@@ -43,9 +46,6 @@ func Open(config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) open() error {
-	if c.config.HasProxy() {
-		return fmt.Errorf("the simulator cannot start a proxy yet")
-	}
 	if err := c.listen(); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (c *Cluster) proxies() int {
 }
 
 func (c *Cluster) bootstraps() int {
-	if c.config.Connector == Mooncake {
+	if c.config.Connector == proxy.Mooncake {
 		return c.config.PrefillWorkers
 	}
 	return 0
@@ -119,10 +119,18 @@ func (c *Cluster) openLogs() error {
 			return err
 		}
 	}
-	return nil
+	if c.config.HasProxy() {
+		c.breakdown, err = createLog(c.config.LogDir, "breakdown.jsonl")
+	}
+	return err
 }
 
 func (c *Cluster) close() {
+	if c.breakdown != nil {
+		if err := c.breakdown.Close(); err != nil {
+			c.config.Warn(err)
+		}
+	}
 	close(c.exchange.closed)
 	for _, listener := range c.listeners {
 		listener.Close()
@@ -153,7 +161,17 @@ func urls(listeners []*serve.Listener) []string {
 // Serve answers requests until ctx ends, then cuts those still open and closes the logs.
 func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	defer c.close()
-	group, ctx := errgroup.WithContext(ctx)
+	group, front := errgroup.WithContext(ctx)
+	// The workers outlast the proxy, which would else report them as down.
+	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error {
+		defer stopWorkers()
+		if c.config.HasProxy() {
+			return c.serveProxy(front)
+		}
+		<-front.Done()
+		return nil
+	})
 	for _, a := range c.apis {
 		group.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
 		group.Go(func() error { a.worker.run(ctx); return nil })

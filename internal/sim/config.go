@@ -1,14 +1,9 @@
 package sim
 
 import (
+	"github.com/turnload/turnload/internal/proxy"
 	"github.com/turnload/turnload/internal/route"
 	"github.com/turnload/turnload/internal/sim/engine"
-)
-
-// The connectors of a split cluster.
-const (
-	NIXL     = "nixl"
-	Mooncake = "mooncake"
 )
 
 // Config describes a cluster: either Workers, or PrefillWorkers and DecodeWorkers.
@@ -18,8 +13,8 @@ type Config struct {
 	Policy route.Policy
 
 	PrefillWorkers, DecodeWorkers int
-	Connector                     string
-	PrefillRouting                string
+	Connector                     proxy.Connector
+	PrefillRouting                proxy.PrefillRouting
 	// BootstrapPort is the first mooncake prefill worker's.
 	BootstrapPort int
 

@@ -74,7 +74,7 @@ func (l *logFile[T]) write(file io.Writer, compressor *zstd.Encoder) error {
 		case <-ticker.C:
 		}
 		data := lines.Bytes()
-		if compressor != nil && len(data) > 0 {
+		if compressor != nil && (len(data) > 0 || !open) { // a file without any frame is not zstd
 			frame = compressor.EncodeAll(data, frame[:0])
 			data = frame
 		}

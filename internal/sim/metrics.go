@@ -52,7 +52,7 @@ func (a *api) metrics() []byte {
 
 	p.gauge("vllm:num_requests_running", "Requests in the running batch.", float64(len(status.Running)))
 	p.gauge("vllm:num_requests_waiting", "Requests that wait for their turn or their KV.", float64(status.Waiting))
-	p.gauge("vllm:kv_cache_usage_perc", "Share of the KV pool that requests hold, from 0 to 1.", 1-float64(status.FreeBlocks)/float64(config.Blocks))
+	p.gauge("vllm:kv_cache_usage_perc", "Share of the KV pool that requests hold, from 0 to 1.", 1-float64(status.FreeBlocks)/float64(status.Blocks))
 	p.family("vllm:cache_config_info", "gauge", "The KV pool's settings.")
 	p.sample("", fmt.Sprintf(`,block_size="%d",num_gpu_blocks="%d"`, config.BlockTokens(), config.Blocks), 1)
 	p.counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache.", status.Queries)

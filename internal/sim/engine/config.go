@@ -36,6 +36,9 @@ type Config struct {
 // BlockTokens returns the length of a block.
 func (c Config) BlockTokens() int { return c.HashUnit * c.ContextParallel }
 
+// PoolTokens returns the number of tokens that the pool holds.
+func (c Config) PoolTokens() int { return c.Blocks * c.BlockTokens() }
+
 // BlocksFor returns the number of blocks that a context of that many tokens takes.
 func (c Config) BlocksFor(tokens int) int { return (tokens + c.BlockTokens() - 1) / c.BlockTokens() }
 
