@@ -20,6 +20,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	// Load.
 
 	// Results.
+	root.AddCommand(newReportCommand())
 
 	// Traces.
 	root.AddCommand(newTraceCommand())

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/analysis"
+	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/report"
+)
+
+type reportFlags struct {
+	inputs analysis.Inputs
+	json   bool
+	csv    string
+}
+
+func newReportCommand() *cobra.Command {
+	var f reportFlags
+	cmd := &cobra.Command{
+		Use:   "report RUN",
+		Short: "Explain a run, and write its summary, analysis and page again",
+		Long: `report rebuilds window_summary.json, analysis.json and report.html from the
+records of a run folder, also of a run that was killed, and prints the summary.
+A proxy's breakdown and the engines' logs tell it more about workers, lost cache
+and slow requests; those in the folder are found without a flag.`,
+		Example: `  turnload report runs/first
+  turnload report runs/first --breakdown breakdown.jsonl --engine-logs logs/
+  turnload report runs/first --csv requests.csv`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			// The file of --csv is optional, so it may arrive as an argument.
+			if len(args) == 2 && f.csv != "-" {
+				return usagef("report takes one run folder; to set two side by side, use compare")
+			} else if len(args) == 2 {
+				if isFolder(args[1]) && !isFolder(args[0]) {
+					args[0], args[1] = args[1], args[0]
+				}
+				f.csv = args[1]
+			}
+			return f.run(cmd, args[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.inputs.Breakdown, "breakdown", "", "the proxy's log `FILE`: JSON Lines or one array")
+	flags.StringVar(&f.inputs.EngineLogs, "engine-logs", "", "`DIR` with engine_<i>.jsonl step logs and kv_<i>.jsonl snapshots")
+	flags.IntVar(&f.inputs.EngineBlock, "engine-block", analysis.DefaultEngineBlock, "the engine rounds a hit down to a multiple of `N` tokens")
+	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
+	flags.StringVar(&f.csv, "csv", "", "export the records for a spreadsheet, to `FILE` or standard output")
+	flags.Lookup("csv").NoOptDefVal = "-"
+	return cmd
+}
+
+func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
+	switch {
+	case f.inputs.EngineBlock < 1:
+		return usagef("--engine-block must be at least 1")
+	case f.json && f.csv == "-":
+		return usagef("--json and --csv both write to standard output; give --csv a file")
+	case f.csv != "" && (isFolder(f.csv) || filepath.Ext(f.csv) == ".jsonl" || filepath.Ext(f.csv) == ".json"):
+		return usagef("--csv %s: name a file such as requests.csv", f.csv)
+	}
+	run, err := folder.Open(dir)
+	if err != nil {
+		return usage(err)
+	}
+	result, err := report.Write(run, f.inputs)
+	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || result == nil {
+		return usage(err)
+	}
+	report.PrintWarnings(cmd.ErrOrStderr(), result.Summary)
+	if err = errors.Join(err, f.print(cmd, result)); err == nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", run.Path(folder.ReportFile))
+	}
+	return err
+}
+
+func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
+	export := func(w io.Writer) error { return report.WriteCSV(w, result) }
+	if f.csv == "-" {
+		return export(cmd.OutOrStdout())
+	}
+	if f.csv != "" {
+		if err := archive.Create(cmd.Context(), f.csv, export); err != nil {
+			return err
+		}
+	}
+	if f.json {
+		return printJSON(cmd.OutOrStdout(), result.Summary)
+	}
+	return report.Print(cmd.OutOrStdout(), result)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -1,0 +1,104 @@
+package report
+
+import (
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	lineWidth = 100
+	// maxQuoted bounds a text from a server or a trace wherever it is shown.
+	maxQuoted = 600
+)
+
+// plain makes text safe for a terminal and of bounded length: no control
+// character, and nothing that reorders or hides what follows.
+func plain(text string) string {
+	text = strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsGraphic(r):
+			return -1
+		}
+		return r
+	}, text)
+	return clip(text, maxQuoted)
+}
+
+func clip(text string, length int) string {
+	if utf8.RuneCountInString(text) <= length {
+		return text
+	}
+	return string([]rune(text)[:length-3]) + "..."
+}
+
+// A screen gathers terminal output, so that it takes one write with one error.
+type screen struct{ text strings.Builder }
+
+func (s *screen) flush(w io.Writer) error {
+	_, err := io.WriteString(w, s.text.String())
+	return err
+}
+
+func (s *screen) blank() { s.text.WriteByte('\n') }
+
+// paragraph wraps text, with prefix before its first line and as many spaces before the others.
+func (s *screen) paragraph(prefix, text string) {
+	s.text.WriteString(prefix)
+	column := len(prefix)
+	for i, word := range strings.Fields(plain(text)) {
+		length := utf8.RuneCountInString(word)
+		if i > 0 && column+1+length > lineWidth {
+			s.text.WriteString("\n" + strings.Repeat(" ", len(prefix)))
+			column = len(prefix)
+		} else if i > 0 {
+			s.text.WriteByte(' ')
+			column++
+		}
+		s.text.WriteString(word)
+		column += length
+	}
+	s.blank()
+}
+
+// A table is shown the same in a terminal and on a page. Its first column and
+// those that Words names are text; the others are figures, aligned right.
+type table struct {
+	Head  []string
+	Rows  [][]string
+	Words map[int]bool
+}
+
+func (t *table) add(cells ...string) {
+	for i := range cells {
+		cells[i] = plain(cells[i])
+	}
+	t.Rows = append(t.Rows, cells)
+}
+
+// IsText reports whether a column holds words.
+func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
+
+func (s *screen) table(t *table) {
+	rows := append([][]string{t.Head}, t.Rows...)
+	widths := make([]int, len(t.Head))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		line := ""
+		for i, cell := range row {
+			if padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); t.IsText(i) {
+				line += "  " + cell + padding
+			} else {
+				line += "   " + padding + cell
+			}
+		}
+		s.text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+}

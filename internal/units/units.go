@@ -1,0 +1,64 @@
+// Package units spells figures for people, the same way in every table and sentence.
+package units
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Unknown stands for a figure that is null.
+const Unknown = "-"
+
+// Seconds spells a time with three digits, in milliseconds below a second.
+func Seconds(s float64) string {
+	if math.Abs(s) < 0.9995 {
+		return Number(1000*s) + " ms"
+	}
+	return Number(s) + " s"
+}
+
+// Number spells a figure with three digits, or as a whole number if it has more.
+func Number(x float64) string {
+	switch size := math.Abs(x); {
+	case size >= 1e15:
+		return strconv.FormatFloat(x, 'g', 3, 64)
+	case size >= 99.95 || size == 0:
+		return humanize.Comma(int64(math.Round(x)))
+	case size >= 9.995:
+		return strconv.FormatFloat(x, 'f', 1, 64)
+	}
+	return strconv.FormatFloat(x, 'f', 2, 64)
+}
+
+// Percent spells a ratio. What is not quite all or nothing does not round to it.
+func Percent(ratio float64) string {
+	switch {
+	case ratio > 0 && ratio < 0.0005:
+		return "<0.1%"
+	case ratio < 1 && ratio >= 0.9995:
+		return ">99.9%"
+	}
+	return fmt.Sprintf("%.1f%%", 100*ratio)
+}
+
+// Count spells a whole number.
+func Count[T int | int32 | int64](n T) string { return humanize.Comma(int64(n)) }
+
+// Counted spells a count and its noun, which takes an s in the plural.
+func Counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}
+
+// Maybe spells a figure that may be null.
+func Maybe(spell func(float64) string, x *float64) string {
+	if x == nil {
+		return Unknown
+	}
+	return spell(*x)
+}
