@@ -1,14 +1,10 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log"
-	"os"
-	"os/signal"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -21,7 +17,7 @@ import (
 func newSimCommand() *cobra.Command {
 	var flags simFlags
 	var listen, logDir string
-	var supervised bool
+	var supervised supervision
 	cmd := &cobra.Command{
 		Use:   "sim",
 		Short: "Serve simulated vLLM workers, for trying workloads and policies without GPUs",
@@ -51,23 +47,13 @@ prefill before decode. It runs until it is interrupted.`,
 	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
 	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
 	flags.register(set)
-	set.BoolVar(&supervised, "supervised", false, "run as the child of a load command, until standard input ends")
-	set.Lookup("supervised").Hidden = true
+	supervised.register(cmd)
 	return cmd
 }
 
-func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
-	ctx, stop := context.WithCancel(cmd.Context())
-	defer stop()
-	notes := log.New(cmd.ErrOrStderr(), "", 0)
-	config.Warn = func(err error) { notes.Println("turnload sim:", err) }
-	if supervised {
-		signal.Ignore(os.Interrupt) // the parent still has records to finish
-		go func() {
-			_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // however it ends, the parent is done
-			stop()
-		}()
-	}
+func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error {
+	ctx := supervised.context(cmd)
+	config.Warn = func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "turnload sim:", err) }
 	cluster, err := sim.Open(config)
 	if errors.Is(err, serve.ErrAddress) {
 		return usage(err)
@@ -75,14 +61,13 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
 		return err
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), strings.Join(cluster.URLs(), "\n"))
-	if !supervised {
-		describeSim(notes, &config, cluster)
-	}
+	notes := log.New(supervised.notices(cmd), "", 0)
+	describeSim(notes, &config, cluster)
 	report, err := cluster.Serve(ctx)
-	if supervised {
+	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", humanize.Comma(report.Steps), report.LatenessP99*1000)
+	if supervised.on {
 		return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report))
 	}
-	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", humanize.Comma(report.Steps), report.LatenessP99*1000)
 	return err
 }
 

@@ -292,3 +292,16 @@ func TestUnalignedStoreHit(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkDecodeToken is the scheduler's cost for one token of a full batch.
+func BenchmarkDecodeToken(b *testing.B) {
+	config := testConfig()
+	config.MaxBatchedTokens, config.MaxSeqs, config.Blocks = 8192, 64, 26_624
+	d := newDriver(config, nil)
+	for generated := 0; generated < b.N; generated += len(d.Complete()) {
+		if len(d.running)+len(d.waiting) < config.MaxSeqs {
+			d.add("r", tokens(generated, 100), 1000)
+		}
+		d.Schedule(0)
+	}
+}

@@ -58,7 +58,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 			},
 			"": func(t *rapid.T) { checkPool(t, d.pool, live) },
 		})
-		for range len(live) { // each round may stop at an export that holds the pool
+		for range live { // each round may stop at an export that holds the pool
 			d.drain()
 			for _, r := range live {
 				if r.Finished() {
