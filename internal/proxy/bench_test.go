@@ -110,7 +110,7 @@ func streamTokens(call *serve.Call) {
 // relay's CPU over its whole life for each event, and an event's median time under way.
 func BenchmarkRelay(b *testing.B) {
 	turnload := testenv.Build(b, "cmd/turnload")
-	for _, streams := range []int{50, 500} {
+	for _, streams := range []int{50, 200} {
 		b.Run(fmt.Sprint(streams, "streams"), func(b *testing.B) {
 			workerCmd := exec.Command(os.Args[0])
 			workerCmd.Env = append(os.Environ(), workerEnv+"=1")

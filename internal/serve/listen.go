@@ -76,7 +76,8 @@ func (a acceptor) Accept() (net.Conn, error) {
 	for {
 		socket, err := a.AcceptTCP()
 		if err == nil {
-			return &conn{TCPConn: socket, detach: context.AfterFunc(a.abort, func() { socket.Close() })}, nil
+			detach := context.AfterFunc(a.abort, func() { socket.Close() })
+			return &conn{Conn: transport.Quiet(socket), socket: socket, detach: detach}, nil
 		}
 		if !transport.IsClientLimit(err) {
 			return nil, err
@@ -86,7 +87,8 @@ func (a acceptor) Accept() (net.Conn, error) {
 }
 
 type conn struct {
-	*net.TCPConn
+	net.Conn
+	socket *net.TCPConn
 	detach func() bool
 	// unread is set when a request was refused before its end.
 	unread atomic.Bool
@@ -95,11 +97,11 @@ type conn struct {
 // Close lets a refused upload run out first: closing on unread bytes sends a
 // reset, which destroys the answer that says what was wrong.
 func (c *conn) Close() error {
-	if c.unread.Load() && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn) // however it ends, the wait is over
+	if c.unread.Load() && c.socket.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.socket) // however it ends, the wait is over
 	}
 	c.detach()
-	return c.TCPConn.Close()
+	return c.socket.Close()
 }
 
 // watch calls left when the client goes away or the connection is closed,
@@ -109,10 +111,10 @@ func (c *conn) watch(left func()) (stop func()) {
 	go func() {
 		defer close(done)
 		var pending, closed bool
-		raw, err := c.SyscallConn()
+		raw, err := c.socket.SyscallConn()
 		if err == nil {
 			err = raw.Read(func(uintptr) bool {
-				pending, closed = transport.Peek(c.TCPConn)
+				pending, closed = transport.Peek(c.socket)
 				return pending || closed
 			})
 		}

@@ -50,9 +50,9 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 	if err != nil {
 		return nil, &DialError{explainLookup(err)}
 	}
-	c := &conn{Conn: socket, socket: socket}
+	c := &conn{Conn: Quiet(socket.(*net.TCPConn)), socket: socket}
 	if config != nil {
-		secure := tls.Client(socket, config)
+		secure := tls.Client(c.Conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {
 			socket.Close()
 			return nil, &DialError{err}
