@@ -1,4 +1,4 @@
-//go:build !race
+//go:build (amd64 || arm64) && !race
 
 package transport
 
@@ -23,8 +23,8 @@ func Quiet(c *net.TCPConn) net.Conn {
 		return c
 	}
 	q := &quietConn{Conn: c}
-	q.reads.init(syscall.SYS_READ, "read", raw.Read)
-	q.writes.init(syscall.SYS_WRITE, "write", raw.Write)
+	q.reads.init(syscall.SYS_RECVFROM, "read", raw.Read)
+	q.writes.init(syscall.SYS_SENDTO, "write", raw.Write)
 	return q
 }
 
@@ -69,7 +69,8 @@ func (d *direction) init(trap uintptr, name string, await func(func(uintptr) boo
 	d.trap, d.name, d.await = trap, name, await
 	d.attempt = func(fd uintptr) bool {
 		for d.errno = syscall.EINTR; d.errno == syscall.EINTR; {
-			d.n, _, d.errno = syscall.RawSyscall(d.trap, fd, uintptr(unsafe.Pointer(&d.buffer[0])), uintptr(len(d.buffer)))
+			d.n, _, d.errno = syscall.RawSyscall6(d.trap, fd,
+				uintptr(unsafe.Pointer(&d.buffer[0])), uintptr(len(d.buffer)), syscall.MSG_NOSIGNAL, 0, 0)
 		}
 		return d.errno != syscall.EAGAIN
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http/httputil"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -77,9 +76,7 @@ func (r *Response) readHeader() error {
 		r.sized = io.LimitedReader{R: reader, N: int64(length)}
 		r.body = &r.sized
 	case length == -1:
-		// fasthttp's own chunk reader withholds a chunk until the CRLF after
-		// it has come, which on some servers is one token later.
-		r.body, r.chunked = httputil.NewChunkedReader(reader), true
+		r.body, r.chunked = &chunkReader{from: reader}, true
 	default:
 		r.body, r.reusable = reader, false
 	}
