@@ -35,7 +35,7 @@ func cloneSessions(sessions []*Session, owner *Trace) []*Session {
 
 // Scale multiplies a time, stopping at MaxTime. Unknown stays unknown.
 func Scale(d time.Duration, factor float64) time.Duration {
-	if d == Unknown {
+	if d == Unknown || d == 0 { // 0 times an infinite factor is no number
 		return d
 	}
 	return time.Duration(min(float64(d)*factor, float64(MaxTime)))
