@@ -37,8 +37,9 @@ func lognormal(median, sigma, most float64) distribution {
 	return distribution{{lowest, median * math.Exp(lowest*sigma)}, {math.Log(most/median) / sigma, most}}
 }
 
-func (d distribution) draw(random *rand.Rand) float64 {
-	score := random.NormFloat64()
+func (d distribution) draw(random *rand.Rand) float64 { return d.at(random.NormFloat64()) }
+
+func (d distribution) at(score float64) float64 {
 	for i, upper := range d {
 		if score > upper.score {
 			continue
@@ -73,11 +74,16 @@ type profile struct {
 	compactFrom, compactTo int
 	compactShare           float64
 	summary                distribution
-	// trimShare is the share of turns whose prompt shrinks a little.
-	trimShare float64
+	// trimShare is the share of turns whose prompt shrinks a little, and
+	// rewriteShare of those whose history changes from some point on.
+	trimShare, rewriteShare float64
+	// correlation is that of the scores of a session's turns and its first message.
+	correlation float64
+	// earlyBoost raises the score of a session's first new tokens, and fades over its next turns.
+	earlyBoost float64
 
-	// subagentShare is the share of sessions that launch subagents.
-	subagentShare                                         float64
+	// One session in subagentsEvery launches subagents: too few to leave to chance.
+	subagentsEvery                                        int
 	subagentSystem                                        int
 	subagents, subagentTurns, subagentTask, subagentThink distribution
 }
@@ -108,8 +114,8 @@ func claudeCode() profile {
 			Turns: 68.5, MaxTurns: 1200, NewTokens: 1370, Output: 439, Think: 151 * time.Second, MaxContext: 1_000_000,
 		},
 		turns:        distribution{{lowest, 2}, {p10, 7}, {p50, 45}, {p90, 155}, {p99, 330}, {highest, 700}},
-		firstMessage: distribution{{lowest, 100}, {p10, 1110}, {p50, 10_050}, {0.63, 85_000}, {p90, 244_500}, {p99, 701_800}, {highest, 850_000}},
-		newTokens:    distribution{{lowest, 1}, {p10, 20}, {p50, 277}, {p90, 2837}, {p99, 16_083}, {highest, 80_000}},
+		firstMessage: distribution{{lowest, 100}, {p10, 1110}, {p50, 10_050}, {0.7, 85_000}, {p90, 244_500}, {p99, 701_800}, {highest, 850_000}},
+		newTokens:    distribution{{lowest, 1}, {p10, 14}, {p50, 200}, {p90, 2100}, {p99, 11_500}, {highest, 60_000}},
 		output:       distribution{{lowest, 20}, {p10, 105}, {p50, 216}, {p90, 899}, {p99, 3663}, {highest, 16_000}},
 		think:        distribution{{lowest, 1}, {p10, 4}, {p50, 9}, {0.6, 18}, {p90, 124}, {p99, 2389}, {highest, 60_000}},
 		firstToken:   2 * time.Second,
@@ -117,9 +123,13 @@ func claudeCode() profile {
 
 		compactFrom: 145_000, compactTo: 168_000, compactShare: 0.08,
 		summary:   distribution{{lowest, 50}, {p10, 500}, {p50, 18_660}, {p90, 47_200}, {p99, 61_200}},
-		trimShare: 0.0046,
+		trimShare: 0.0046, rewriteShare: 0.024,
+		// Sessions that resume a large context are the shorter ones.
+		correlation: -0.45,
+		// An agent starts by reading files.
+		earlyBoost: 1.2,
 
-		subagentShare:  0.024,
+		subagentsEvery: 42,
 		subagentSystem: 8448,
 		subagents:      distribution{{p10, 1}, {p50, 3}, {p90, 8}, {p99, 12}},
 		subagentTurns:  distribution{{lowest, 2}, {p10, 5}, {p50, 11}, {p90, 17}, {p99, 24}},

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -62,7 +63,7 @@ func Synthesize(options SynthOptions) (*Trace, error) {
 	for i := range p.Sessions {
 		// A stream for each session keeps the first ones the same however many follow.
 		s.random = rand.New(rand.NewPCG(p.Seed, uint64(i)+1))
-		if err := s.session("s"+strconv.Itoa(i+1), start); err != nil {
+		if err := s.session(i+1, start); err != nil {
 			return nil, err
 		}
 		start += seconds(arrivals.ExpFloat64() / p.Rate)
@@ -98,19 +99,23 @@ type conversation struct {
 	systemID     uint64
 	systemTokens int
 	last         *row
+	turns        int
 }
 
-func (s *synthesizer) session(id string, start time.Duration) error {
+func (s *synthesizer) session(number int, start time.Duration) error {
+	id := "s" + strconv.Itoa(number)
 	main := conversation{id: id, systemTokens: s.SystemPrompt}
-	turns := min(s.MaxTurns, s.tokens(s.turns))
+	score := s.random.NormFloat64()
+	turns := min(s.MaxTurns, whole(s.turns.at(score)))
+	score = s.correlation*score + math.Sqrt(1-s.correlation*s.correlation)*s.random.NormFloat64()
 	launchAfter := workload.None
-	if turns > 1 && s.random.Float64() < s.subagentShare {
+	if turns > 1 && s.subagentsEvery > 0 && number%s.subagentsEvery == s.subagentsEvery/2 {
 		launchAfter = s.random.IntN(turns - 1)
 	}
 	resume := start
 	for i := range turns {
 		if i == 0 {
-			s.open(&main, start, s.tokens(s.firstMessage))
+			s.open(&main, start, whole(s.firstMessage.at(score)))
 		} else {
 			s.answer(&main, resume)
 		}
@@ -126,14 +131,14 @@ func (s *synthesizer) session(id string, start time.Duration) error {
 
 // launch runs subagents side by side, and returns when the last one is done.
 func (s *synthesizer) launch(parent string, start time.Duration) (finish time.Duration) {
-	for i := range s.tokens(s.subagents) {
+	for i := range s.count(s.subagents) {
 		child := conversation{
 			id:       parent + "/agent" + strconv.Itoa(i+1),
 			agent:    &subagent{parentSession: parent},
 			systemID: subagentSystemIDs, systemTokens: min(s.subagentSystem, s.MaxContext/2),
 		}
-		s.open(&child, start, s.tokens(s.subagentTask))
-		for range s.tokens(s.subagentTurns) - 1 {
+		s.open(&child, start, s.count(s.subagentTask))
+		for range s.count(s.subagentTurns) - 1 {
 			s.answer(&child, child.last.start+child.last.service)
 		}
 		finish = max(finish, child.last.start+child.last.service)
@@ -170,18 +175,24 @@ func (s *synthesizer) answer(c *conversation, resume time.Duration) {
 		pause = s.subagentThink
 	}
 	start := min(resume+seconds(pause.draw(s.random)), workload.MaxTime)
-	input := last.input + last.output + int(s.newTokens.draw(s.random))
+	score := s.random.NormFloat64() + s.earlyBoost*math.Exp(-float64(c.turns)/10)
+	input := last.input + last.output + whole(s.newTokens.at(score))
 	switch kind := s.random.Float64(); {
 	case input > s.MaxContext-s.longestReply(), s.compacts(last.input):
-		s.open(c, start, min(s.tokens(s.summary), max(1, (last.input-c.systemTokens)/3)))
+		s.open(c, start, min(s.count(s.summary), max(1, (last.input-c.systemTokens)/3)))
 	case kind < s.trimShare:
 		// The agent drops some of its recent history.
 		r := s.turn(c, start)
 		r.input = last.input - int(s.random.Float64()*float64(last.input-c.systemTokens)/10)
 		r.prefix = s.tree.Truncate(last.prefix, r.input/synthBlockSize)
 	default:
+		kept := last.prefix
+		if kind < s.trimShare+s.rewriteShare {
+			lost := s.random.Float64() * float64(last.input-c.systemTokens)
+			kept = s.tree.Truncate(kept, (last.input-int(lost))/synthBlockSize)
+		}
 		r := s.turn(c, start)
-		r.input, r.prefix = input, s.extend(last.prefix, input/synthBlockSize, messageIDs)
+		r.input, r.prefix = input, s.extend(kept, input/synthBlockSize, messageIDs)
 	}
 	c.last.think = max(0, start-last.start-last.service)
 }
@@ -194,13 +205,14 @@ func (s *synthesizer) compacts(input int) bool {
 func (s *synthesizer) turn(c *conversation, start time.Duration) *row {
 	r := s.add(place{})
 	r.session, r.agent, r.start = c.id, c.agent, start
-	r.output = min(s.tokens(s.output), s.longestReply())
+	r.output = min(s.count(s.output), s.longestReply())
 	r.service = s.firstToken + time.Duration(r.output)*s.perToken
 	c.last = r
+	c.turns++
 	return r
 }
 
-// tokens draws a count of at least 1.
-func (s *synthesizer) tokens(d distribution) int {
-	return int(max(1, min(d.draw(s.random)+0.5, workload.MaxTokens)))
-}
+func (s *synthesizer) count(d distribution) int { return whole(d.draw(s.random)) }
+
+// whole rounds a drawn value to a count of at least 1.
+func whole(value float64) int { return int(max(1, min(value+0.5, workload.MaxTokens))) }
