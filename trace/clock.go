@@ -2,7 +2,6 @@ package trace
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -14,14 +13,12 @@ import (
 // origin, which leaves room to add and subtract.
 const maxClock time.Duration = 1 << 62
 
-var errNotNumber = errors.New("want a number")
-
 // parseUnits reads a number of units. It keeps the fraction apart, because a
 // float64 of seconds since 1970 has no room for nanoseconds.
 func parseUnits(text string, unit time.Duration) (time.Duration, error) {
 	number, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(number) {
-		return 0, fmt.Errorf("%w, not %.40q", errNotNumber, text)
+		return 0, fmt.Errorf("want a number, not %.40q", text)
 	}
 	if math.Abs(number*float64(unit)) >= float64(maxClock) {
 		return 0, fmt.Errorf("%.40s times %v is out of range; check --time-unit", text, unit)

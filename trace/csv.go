@@ -18,11 +18,16 @@ type header struct {
 	separator rune
 	// line is its number, and end the offset of the line after it.
 	line, end int
+	// bareCR marks lines that end in a carriage return alone, as in Excel's "CSV (Macintosh)".
+	bareCR bool
 }
 
 // findHeader looks for the first line that names the columns of a known format.
 func findHeader(head []byte) (header, bool) {
-	var h header
+	h := header{bareCR: !bytes.Contains(head, []byte("\n"))}
+	if h.bareCR {
+		head = bytes.ReplaceAll(head, []byte("\r"), []byte("\n"))
+	}
 	var arena fastjson.Arena
 	for line := range bytes.Lines(head) {
 		h.line++
@@ -54,21 +59,24 @@ func (h header) object(arena *fastjson.Arena, cells []string) *fastjson.Object {
 	return object.GetObject()
 }
 
-func scanCSV(name *string, text *bufio.Reader, h header, emit func(*record) bool) error {
+func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*record) bool) error {
 	if _, err := text.Discard(h.end); err != nil {
 		return err
 	}
 	var arena fastjson.Arena
 	var rec record
 	limited := &io.LimitedReader{R: text}
+	if h.bareCR {
+		limited.R = crReader{text}
+	}
 	reader := h.reader(limited)
 	for line := h.line; ; {
-		limited.N = maxRow + 1
+		limited.N = int64(limit) + 1
 		cells, err := reader.Read()
 		syntax, malformed := errors.AsType[*csv.ParseError](err)
 		switch {
 		case limited.N == 0:
-			return rowTooLong(line + 1)
+			return rowTooLong(line+1, limit)
 		case errors.Is(err, io.EOF):
 			return nil
 		case malformed:
@@ -82,7 +90,7 @@ func scanCSV(name *string, text *bufio.Reader, h header, emit func(*record) bool
 			arena.Reset()
 			line, _ = reader.FieldPos(0)
 			line += h.line
-			rec = record{at: place{name, line}, object: h.object(&arena, cells), scratch: rec.scratch}
+			rec = record{at: place{name, line}, object: h.object(&arena, cells), decimalComma: h.separator == ';', scratch: rec.scratch}
 			if len(cells) > len(h.columns) && !blank(cells[len(h.columns):]) {
 				rec.err = fmt.Errorf("%d cells under a header of %d", len(cells), len(h.columns))
 			}
@@ -91,6 +99,19 @@ func scanCSV(name *string, text *bufio.Reader, h header, emit func(*record) bool
 			return nil
 		}
 	}
+}
+
+// A crReader turns carriage returns into line feeds.
+type crReader struct{ io.Reader }
+
+func (r crReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i, c := range p[:n] {
+		if c == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
 }
 
 func blank(cells []string) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fastjson"
@@ -28,16 +29,23 @@ func (l *loader) hashIDs(rec *record, key string) []uint64 {
 		l.parseIDs(rec, key, bytes.Trim(list.GetStringBytes(), "[] \t\r\n"))
 	case list.Type() == fastjson.TypeArray:
 		for _, item := range list.GetArray() {
-			if item.Type() == fastjson.TypeString {
-				l.ids = append(l.ids, l.namedID(appendString(nil, string(item.GetStringBytes()))))
-			} else {
-				l.ids = append(l.ids, l.parseID(rec, key, item.MarshalTo(nil)))
-			}
+			l.ids = append(l.ids, l.itemID(rec, key, item))
 		}
 	case len(rec.scalar(key)) > 0:
 		rec.fail(key, "want a list, not %.40s", rec.scalar(key))
 	}
 	return l.ids
+}
+
+func (l *loader) itemID(rec *record, key string, item *fastjson.Value) uint64 {
+	switch text := item.GetStringBytes(); {
+	case item.Type() != fastjson.TypeString:
+		return l.parseID(rec, key, item.MarshalTo(nil))
+	case isInteger(string(text)): // quoted to get it past JavaScript's floats
+		return l.parseID(rec, key, text)
+	default:
+		return l.namedID(appendString(nil, strings.ToValidUTF8(string(text), "\uFFFD")))
+	}
 }
 
 // parseIDs reads ids between commas. Plain digits, the bulk of every trace, take the short way.
@@ -62,6 +70,7 @@ func (l *loader) parseIDs(rec *record, key string, list []byte) {
 }
 
 func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
+	text = bytes.TrimSuffix(text, []byte(".0"))
 	if !bytes.HasPrefix(text, []byte("-")) {
 		if id, err := strconv.ParseUint(string(text), 10, 64); err == nil {
 			return id

@@ -25,7 +25,7 @@ func (l *loader) link() error {
 	waiting := map[*workload.Node]*row{} // unanswered rows, by their whole blocks
 	linked := 0
 	for _, r := range slices.SortedStableFunc(slices.Values(l.rows), byStart) {
-		r.standalone = false
+		r.standalone, r.turn = false, workload.None
 		for node := r.prefix; node != nil && r.parent == nil; node = node.Parent {
 			if last := waiting[node]; last != nil && r.input > last.input {
 				r.parent = last

@@ -69,6 +69,7 @@ type loader struct {
 	tree   workload.Tree
 	rows   []*row
 	digest hash.Hash
+	maxRow int
 	// earliest and latest bound the times accepted so far.
 	earliest, latest time.Duration
 
@@ -91,6 +92,7 @@ func newLoader(options Options) *loader {
 		Options:  options,
 		trace:    &workload.Trace{BlockSize: options.BlockSize},
 		digest:   sha256.New(),
+		maxRow:   maxRow,
 		earliest: maxClock,
 		latest:   -maxClock,
 		scopes:   map[string]workload.Scope{"": workload.Global},
@@ -112,7 +114,7 @@ func (l *loader) readFile(ctx context.Context, path string) error {
 }
 
 func (l *loader) read(ctx context.Context, name string, text io.Reader) error {
-	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, l.digest), headSize)) {
+	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, l.digest), headSize), l.maxRow) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

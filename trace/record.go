@@ -20,7 +20,9 @@ type record struct {
 	object *fastjson.Object
 	// text is the JSON as written, and nil for a CSV row.
 	text []byte
-	err  error
+	// decimalComma marks a CSV row from a spreadsheet that writes 1.5 as 1,5.
+	decimalComma bool
+	err          error
 
 	scratch []byte
 }
@@ -89,7 +91,7 @@ func (rec *record) has(key string) bool { return len(rec.scalar(key)) > 0 }
 func (rec *record) required(key string) []byte {
 	text := rec.scalar(key)
 	if len(text) == 0 {
-		rec.fail(key, "missing")
+		rec.fail(key, "missing, or without a value")
 	}
 	return text
 }
@@ -112,11 +114,22 @@ func isInteger(text string) bool {
 	return digits != "" && strings.Trim(digits, "0123456789") == "" && (digits[0] != '0' || text == "0")
 }
 
+// numeral returns a number's text with a point as its decimal mark.
+func (rec *record) numeral(text []byte) string {
+	if rec.decimalComma {
+		return strings.Replace(string(text), ",", ".", 1)
+	}
+	return string(text)
+}
+
 // count returns a whole number from 0 to the limit on tokens.
 func (rec *record) count(key string) int {
 	text := rec.required(key)
-	number, err := strconv.ParseFloat(string(text), 64)
+	numeral := rec.numeral(text)
+	number, err := strconv.ParseFloat(numeral, 64)
 	switch {
+	case rec.text == nil && number > 0 && number < 1000 && strings.HasSuffix(numeral, ".000"):
+		rec.fail(key, "%.40q may be %v or %v000; save numbers without thousands separators or decimals", text, number, number)
 	case number > workload.MaxTokens:
 		rec.fail(key, "%.40s is above the limit of 16,777,216", text)
 	case err != nil || number != math.Trunc(number):
@@ -144,7 +157,7 @@ func (rec *record) flag(key string) bool {
 
 // instant returns a point in time, written as a number of units or as a date.
 func (rec *record) instant(key string, unit time.Duration) time.Duration {
-	at, err := parseInstant(string(rec.required(key)), unit)
+	at, err := parseInstant(rec.numeral(rec.required(key)), unit)
 	if err != nil {
 		rec.fail(key, "%v", err)
 	}
@@ -157,7 +170,7 @@ func (rec *record) duration(key string, unit time.Duration) time.Duration {
 	if len(text) == 0 {
 		return workload.Unknown
 	}
-	d, err := parseUnits(string(text), unit)
+	d, err := parseUnits(rec.numeral(text), unit)
 	switch {
 	case err != nil:
 		rec.fail(key, "%v", err)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 
+	"github.com/dustin/go-humanize"
 	"github.com/valyala/fastjson"
 )
 
@@ -17,24 +18,25 @@ const (
 	maxRow   = 512 << 20
 )
 
-func rowTooLong(line int) error {
-	return fmt.Errorf("the row on line %d is longer than the limit of 512 MiB", line)
+func rowTooLong(line, limit int) error {
+	return fmt.Errorf("the row on line %d is longer than the limit of %s", line, humanize.IBytes(uint64(limit)))
 }
 
 // records yields the JSON objects or CSV rows of a file, each valid until the
-// next. A record carries its own fault; an error ends the file.
-func records(name *string, text *bufio.Reader) iter.Seq2[*record, error] {
+// next. A record carries its own fault; an error, such as a row of over limit
+// bytes, ends the file.
+func records(name *string, text *bufio.Reader, limit int) iter.Seq2[*record, error] {
 	return func(yield func(*record, error) bool) {
 		emit := func(rec *record) bool { return yield(rec, nil) }
 		head, err := text.Peek(headSize)
 		if err == nil || errors.Is(err, io.EOF) {
 			start := bytes.TrimSpace(head)
 			if len(start) == 0 || start[0] == '{' || start[0] == '[' {
-				err = scanJSON(name, text, emit)
+				err = scanJSON(name, text, limit, emit)
 			} else if header, ok := findHeader(head); ok {
-				err = scanCSV(name, text, header, emit)
+				err = scanCSV(name, text, header, limit, emit)
 			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
-				err = scanJSON(name, text, emit)
+				err = scanJSON(name, text, limit, emit)
 			} else {
 				err = unknownContent(start)
 			}
@@ -45,7 +47,7 @@ func records(name *string, text *bufio.Reader) iter.Seq2[*record, error] {
 	}
 }
 
-func scanJSON(name *string, text io.Reader, emit func(*record) bool) error {
+func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) error {
 	var (
 		parser fastjson.Parser
 		rec    record
@@ -53,7 +55,7 @@ func scanJSON(name *string, text io.Reader, emit func(*record) bool) error {
 	)
 	frames := framer{line: 1}
 	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, headSize), maxRow+1)
+	scanner.Buffer(make([]byte, headSize), limit+1)
 	scanner.Split(frames.split)
 	// A read error tears the last row, and is the better explanation.
 	for scanner.Scan() && scanner.Err() == nil {
@@ -71,7 +73,7 @@ func scanJSON(name *string, text io.Reader, emit func(*record) bool) error {
 	}
 	switch {
 	case errors.Is(scanner.Err(), bufio.ErrTooLong):
-		return rowTooLong(frames.rowLine)
+		return rowTooLong(frames.rowLine, limit)
 	case scanner.Err() == nil && frames.inArray:
 		emit(&record{at: place{name, frames.line}, err: errors.New("the JSON array is cut off")})
 	}
@@ -89,7 +91,7 @@ func syntaxError(text []byte, unclosed bool, cause error) error {
 }
 
 // A framer splits text into JSON objects, whether they come one a line, spread
-// over lines or in an array. It looks at each byte once, however the text is read.
+// over lines or in an array. It keeps its place between calls, so a long row is scanned once.
 type framer struct {
 	line, rowLine int
 	inArray       bool
@@ -107,7 +109,8 @@ func (f *framer) split(data []byte, atEOF bool) (advance int, row []byte, err er
 		}
 		f.rowLine, f.depth, f.inString = f.line, 0, false
 	}
-	if !f.scanRow(data) && !atEOF {
+	var ended bool
+	if f.scanned, ended = f.scanRow(data, f.scanned); !ended && !atEOF {
 		return advance, nil, nil
 	}
 	row, f.scanned = data[:min(f.scanned, len(data))], 0
@@ -129,17 +132,17 @@ func (f *framer) skipGap(data []byte) int {
 	return len(data)
 }
 
-// scanRow advances over the row that starts data, and reports whether it ended.
-// A broken row ends with its line, so that the next one can still be read.
-func (f *framer) scanRow(data []byte) bool {
-	i := f.scanned
-	defer func() { f.scanned = i }()
+// scanRow advances from i over the row that starts data, and reports whether it
+// ended. A broken row ends with its line, so that the next one can still be read.
+func (f *framer) scanRow(data []byte, i int) (next int, ended bool) {
+	if i > 0 && !f.inString { // the last call may have stopped in a list
+		i += plainRun(data[i:])
+	}
 	for ; i < len(data); i++ {
 		switch c := data[i]; {
-		case c-',' <= ':'-',': // digits and their punctuation: most of a trace
 		case c == '\n':
 			if f.inString || f.depth == 0 {
-				return true
+				return i, true
 			}
 			f.line++
 		case c == '"':
@@ -148,20 +151,39 @@ func (f *framer) scanRow(data []byte) bool {
 			if c == '\\' {
 				i++
 			}
+		case c == '[':
+			i += plainRun(data[i+1:])
 		case c == '{':
 			// Only an object that is spread over lines starts a line inside a row.
 			if i > 0 && data[i-1] == '\n' && data[1] != '\n' && data[1] != '\r' {
-				return true
+				return i, true
 			}
 			f.depth++
 		case c == '}' && f.depth > 0:
 			if f.depth--; f.depth == 0 {
-				i++
-				return true
+				return i + 1, true
 			}
 		}
 	}
-	return false
+	return i, false
+}
+
+// plainRun returns how many leading bytes mean nothing to a framer. Lists of
+// ids are most of a trace, and a few vector searches beat a loop over them.
+func plainRun(data []byte) int {
+	const stride = 512 // bounds the search for a byte that never comes
+	for run := 0; run < len(data); run += stride {
+		plain := data[run:min(len(data), run+stride)]
+		for _, c := range []byte("\"\n{}") {
+			if at := bytes.IndexByte(plain, c); at >= 0 {
+				plain = plain[:at]
+			}
+		}
+		if len(plain) < stride {
+			return run + len(plain)
+		}
+	}
+	return len(data)
 }
 
 // quoteIDLists rewrites each list of numeric hash ids as a JSON string, in

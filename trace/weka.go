@@ -30,8 +30,11 @@ func (l *loader) decodeWeka(rec *record) {
 func (l *loader) decodeWekaRequests(rec *record, a wekaAgent) {
 	timed := false
 	rec.each("requests", func() {
-		at := a.origin + rec.duration("t", l.unit())
-		if rec.required("t"); rec.id("type") == "subagent" {
+		at := a.origin + rec.instant("t", l.unit())
+		if at.Abs() >= maxClock {
+			rec.fail("t", "out of range")
+		}
+		if rec.id("type") == "subagent" {
 			l.decodeWekaRequests(rec, l.wekaSubagent(rec, a, at))
 			return
 		}
@@ -52,9 +55,6 @@ func (l *loader) decodeWekaRequests(rec *record, a wekaAgent) {
 // wekaSubagent reads a subagent's entry. Its time is the finish if it has a
 // duration, and otherwise the start.
 func (l *loader) wekaSubagent(rec *record, parent wekaAgent, at time.Duration) wekaAgent {
-	if at > workload.MaxTime {
-		rec.fail("t", "more than 20 years into the session")
-	}
 	return wekaAgent{
 		id:     l.uniqueName(parent.id + "/" + cmp.Or(rec.id("agent_id"), "agent")),
 		label:  rec.id("subagent_type"),

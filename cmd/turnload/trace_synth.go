@@ -29,7 +29,7 @@ that is left out takes the profile's value; those of "agent" are shown.`,
 			// To the library 0 means the profile's value, which is not what a user who types it wants.
 			var zero error
 			shape.VisitAll(func(flag *pflag.Flag) {
-				if flag.Changed && flag.Value.String() == flag.DefValue {
+				if value := flag.Value.String(); flag.Changed && (value == flag.DefValue || value[0] == '-') {
 					zero = usagef("--%s must be above 0", flag.Name)
 				}
 			})

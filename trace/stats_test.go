@@ -1,0 +1,45 @@
+package trace
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestStatsByHand(t *testing.T) {
+	s := mustOpen(t, sample("native-v1.jsonl"), Options{}).Stats()
+	if *s.Sessions != 3 || s.Subagents != 2 || s.SubagentRequests != 2 || s.InputTokens != 425 || *s.WorkingSetTokens != 425-144 || s.SpanSeconds != 9 {
+		t.Errorf("got %+v", s)
+	}
+	for name, test := range map[string]struct {
+		got       metrics.Stats
+		count     int
+		mean, max float64
+	}{
+		"turns":      {s.Turns, 3, 2, 4},
+		"life":       {s.LifeSeconds, 3, (8.2 + 0.18 + 0.5) / 3, 8.2},
+		"new tokens": {s.NewTokens, 3, 55.0 / 3, 20},
+		// The branch thinks from the end of the turn that it answers, at 4.5 s, until 8 s.
+		"think": {s.ThinkSeconds, 3, (2.7 + 1.5 + 3.5) / 3, 3.5},
+		"gap":   {s.GapSeconds, 3, (3.5 + 2.5 + 4.5) / 3, 4.5},
+	} {
+		if test.got.Count != test.count {
+			t.Fatalf("%s has %d values, want %d", name, test.got.Count, test.count)
+		}
+		requireNear(t, name+", mean", *test.got.Mean, test.mean, 1e-9)
+		requireNear(t, name+", max", *test.got.Max, test.max, 1e-9)
+	}
+	if got, want := s.LongestSessions[1], (LoadShare{10, 1, 6.0 / 8, 305.0 / 425}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestContextLimitCountsTheReply(t *testing.T) {
+	w := mustParse(t, "TIMESTAMP,ContextTokens,GeneratedTokens\n0,8000,192\n1,8000,193\n", Options{})
+	s := workload.Hide[Trace](w).Stats()
+	if want := []ContextLoss{{8192, 1, 0.5}, {32768, 0, 0}}; !slices.Equal(s.ContextLimits[:2], want) {
+		t.Errorf("got %v, want %v", s.ContextLimits, want)
+	}
+}
