@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/turnload/turnload/internal/enginelog"
 	"github.com/turnload/turnload/internal/openai"
 	"github.com/turnload/turnload/internal/sim/engine"
 )
@@ -36,6 +37,25 @@ func TestStepsKeepAbsoluteDeadlines(t *testing.T) {
 		wantToken(10, 1100*time.Millisecond)
 		if got := w.stats.lateness.quantile(0.99); got != 0.035 {
 			t.Errorf("the lateness is %v, want 0.035", got)
+		}
+	})
+}
+
+func TestPreemptionReachesTheStepLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := testConfig().Engine
+		config.Blocks = 4
+		w, rows := newWorker(engine.New(config, nil)), make(chan enginelog.Step, 10)
+		w.log = &workerLog{steps: &logFile[enginelog.Step]{rows: rows}}
+		w.add(config.NewRequest("old", ids(32), 2))
+		w.add(config.NewRequest("young", ids(40)[8:], 2))
+		go w.run(t.Context())
+		_, preempting, resuming := <-rows, <-rows, <-rows
+		if preempting.Preempted != 1 || preempting.PreemptedIDs[0] != "young" || preempting.Waiting != 1 || preempting.RunningTotal != 1 {
+			t.Errorf("the second step is %+v, want the young request preempted", preempting)
+		}
+		if want := (enginelog.Scheduled{ID: "young", Tokens: 17, Phase: "prefill", Resumed: true}); resuming.Resumed != 1 || resuming.Requests[0] != want {
+			t.Errorf("the third step is %+v, want %+v", resuming, want)
 		}
 	})
 }
