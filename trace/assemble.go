@@ -22,7 +22,7 @@ type group struct {
 
 // findParents resolves parent_chat_id. A chat_id need only be unique within its session_id.
 func (l *loader) findParents() error {
-	if l.format == nil || l.format.name != formatNative {
+	if !slices.ContainsFunc(l.rows, func(r *row) bool { return r.chatID != "" }) {
 		return nil
 	}
 	type key struct{ session, chat string }
@@ -30,6 +30,7 @@ func (l *loader) findParents() error {
 	find := func(session, chat string) *row { return cmp.Or(others[key{session, chat}], first[chat]) }
 	err := l.rejectRows(func(r *row) error {
 		switch twin := find(r.session, r.chatID); {
+		case r.chatID == "": // its row number will stand in
 		case twin == nil:
 			first[r.chatID] = r
 		case twin.session != r.session && twin.session != "" && r.session != "":

@@ -175,6 +175,16 @@ func TestWekaIDsAreLocalUnlessStatedGlobal(t *testing.T) {
 	}
 }
 
+func TestWekaSessionsConvertedApartShareNothing(t *testing.T) {
+	var joined string
+	for _, id := range []string{"a", "b"} {
+		joined += native(t, mustParse(t, `{"id":"`+id+`","block_size":64,"requests":[{"t":0,"in":130,"out":1,"hash_ids":[1,2]}]}`, Options{}))
+	}
+	if w := mustParse(t, joined, Options{}); len(w.Sessions) != 2 || idealHits(inTimeOrder(w), 64) != 0 {
+		t.Errorf("these rows share ids:\n%s", joined)
+	}
+}
+
 func TestHashIDSpellings(t *testing.T) {
 	for written, want := range map[string]string{
 		`[18446744073709551615, 18446744073709551614]`: `[18446744073709551615,18446744073709551614]`,

@@ -12,6 +12,17 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
+// scope returns the space of hash ids with a name. Saving keeps the name, so
+// that files converted one by one can be read together without sharing ids.
+func (l *loader) scope(name string) workload.Scope {
+	scope, ok := l.scopes[name]
+	if !ok {
+		scope = l.tree.NewScope()
+		l.scopes[name], l.trace.Spelling.Scopes[scope] = scope, name
+	}
+	return scope
+}
+
 // setPrefix gives a row the prefix that the hash ids under key spell out.
 func (l *loader) setPrefix(r *row, rec *record, key string, scope workload.Scope) {
 	if ids := l.hashIDs(rec, key); rec.err == nil {
@@ -96,12 +107,9 @@ func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
 
 // namedID returns the id for one that is not a 64-bit number, given its JSON text.
 func (l *loader) namedID(text []byte) uint64 {
-	id, spelling := xxhash.Sum64(text), &l.trace.Spelling
-	if spelling.Names == nil {
-		spelling.Names = map[uint64]string{}
-	}
-	if _, ok := spelling.Names[id]; !ok {
-		spelling.Names[id] = string(text)
+	id, names := xxhash.Sum64(text), l.trace.Spelling.Names
+	if _, ok := names[id]; !ok {
+		names[id] = string(text)
 	}
 	return id
 }

@@ -79,7 +79,7 @@ type loader struct {
 	lastID       uint64
 	ids          []uint64
 
-	scopes   map[string]workload.Scope // of native rows, by name
+	scopes   map[string]workload.Scope // by name
 	lastTurn map[string]lastTurn       // of AIPerf sessions
 	names    map[string]int            // how often a Weka session id has come
 
@@ -88,9 +88,10 @@ type loader struct {
 }
 
 func newLoader(options Options) *loader {
+	spelling := workload.Spelling{Names: map[uint64]string{}, Scopes: map[workload.Scope]string{}}
 	return &loader{
 		Options:  options,
-		trace:    &workload.Trace{BlockSize: options.BlockSize},
+		trace:    &workload.Trace{BlockSize: options.BlockSize, Spelling: spelling},
 		digest:   sha256.New(),
 		maxRow:   maxRow,
 		earliest: maxClock,

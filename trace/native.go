@@ -28,12 +28,6 @@ func (l *loader) decodeNative(rec *record) {
 		}
 	}
 
-	name := rec.id("hash_scope")
-	scope, ok := l.scopes[name]
-	if !ok {
-		scope = l.tree.NewScope()
-		l.scopes[name] = scope
-	}
 	l.stateBlockSize(rec, "block_size")
-	l.setPrefix(r, rec, "hash_ids", scope)
+	l.setPrefix(r, rec, "hash_ids", l.scope(rec.id("hash_scope")))
 }

@@ -21,7 +21,7 @@ type wekaAgent struct {
 func (l *loader) decodeWeka(rec *record) {
 	main := wekaAgent{id: l.uniqueName(cmp.Or(rec.id("id"), "session"))}
 	if rec.id("hash_id_scope") != "global" {
-		main.scope = l.tree.NewScope()
+		main.scope = l.scope(main.id)
 	}
 	l.stateBlockSize(rec, "block_size")
 	l.decodeWekaRequests(rec, main)

@@ -131,7 +131,7 @@ func (t *Trace) Overlong(limit int) int {
 }
 
 // A Handle carries a value through a public API without showing its fields.
-type Handle[T any] struct{ value *T }
+type Handle[T any] struct{ value *T } //nolint:unused // Hide and Reveal reach it by conversion
 
 // Hide returns a public type's handle on value.
 func Hide[H ~struct{ value *T }, T any](value *T) *H { return &H{value} }

@@ -139,6 +139,8 @@ type Spelling struct {
 	Signed bool
 	// Names holds the JSON text of the ids that were not numbers.
 	Names map[uint64]string
+	// Scopes holds the names of the scopes other than Global.
+	Scopes map[Scope]string
 }
 
 // AppendJSON appends the ids of a prefix as a JSON array.
