@@ -12,6 +12,8 @@ import (
 type Transform struct {
 	// Sessions keeps only so many top-level sessions, the first to start.
 	Sessions int `json:"sessions"`
+	// MaxTurns keeps only so many turns of each, and the subagents that those launch.
+	MaxTurns int `json:"max_turns"`
 	// Speed divides every recorded time.
 	Speed float64 `json:"speed"`
 	// ThinkScale multiplies every wait between turns, after Speed.
@@ -38,7 +40,7 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 	if lowest := min(x.Speed, thinkScale); !(lowest >= 0) || math.IsInf(max(x.Speed, thinkScale), 1) {
 		return nil, errors.New("speed and think scale must be finite and not negative")
 	}
-	if min(x.Sessions, x.Shrink, x.MaxOutput, x.SharedPrefix) < 0 || x.MaxThink < 0 {
+	if min(x.Sessions, x.MaxTurns, x.Shrink, x.MaxOutput, x.SharedPrefix) < 0 || x.MaxThink < 0 {
 		return nil, errors.New("a transform's counts and limits must not be negative")
 	}
 	wait := func(recorded time.Duration) time.Duration {
@@ -51,6 +53,9 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 	return workload.Hide[Trace](workload.Reveal(t).Edit(func(w *workload.Trace) {
 		if x.Sessions > 0 && x.Sessions < len(w.Sessions) {
 			w.Sessions = w.Sessions[:x.Sessions]
+		}
+		if x.MaxTurns > 0 {
+			capSessions(w, x.MaxTurns)
 		}
 		if x.Shrink > 0 {
 			w.Shrink = min(w.Shrink*min(x.Shrink, workload.MaxTokens), workload.MaxTokens)

@@ -79,34 +79,26 @@ func (f *simFlags) config() (sim.Config, error) {
 func (f *simFlags) checkRanges() error {
 	c, e, cost := f.cluster, f.cluster.Engine, f.cluster.Engine.Cost
 	return errors.Join(
-		simRange(f, "workers", c.Workers, 1, mostWorkers),
-		simRange(f, "prefill-workers", c.PrefillWorkers, 1, mostWorkers),
-		simRange(f, "decode-workers", c.DecodeWorkers, 1, mostWorkers),
-		simRange(f, "bootstrap-port", c.BootstrapPort, 1, math.MaxUint16),
-		simRange(f, "max-model-len", c.MaxModelLen, 2, longestContext),
-		simRange(f, "max-num-batched-tokens", e.MaxBatchedTokens, 1, longestContext),
-		simRange(f, "max-num-seqs", e.MaxSeqs, 1, 1<<20),
-		simRange(f, "num-gpu-blocks-override", e.Blocks, 2, mostBlocks),
-		simRange(f, "block-size", e.HashUnit, 1, 1<<14),
-		simRange(f, "decode-context-parallel-size", e.ContextParallel, 1, 64),
-		simRange(f, "kv-store-blocks", c.StoreBlocks, 0, mostBlocks),
-		simRange(f, "kv-bytes-per-token", cost.KVBytesPerToken, 1, 1<<30),
-		simRange(f, "time-scale", cost.Scale, 0.0001, 1000),
-		simRange(f, "transfer-rate", cost.TransferGBps, 0.001, 100_000),
-		simRange(f, "step-time", cost.Step, 0, time.Minute),
-		simRange(f, "token-time", cost.Token, 0, time.Minute),
-		simRange(f, "context-time", cost.Context, 0, time.Minute),
-		simRange(f, "attention-time", cost.Attention, 0, time.Minute),
-		simRange(f, "transfer-latency", cost.TransferLatency, 0, time.Minute),
+		inRange(f.set, "workers", c.Workers, 1, mostWorkers),
+		inRange(f.set, "prefill-workers", c.PrefillWorkers, 1, mostWorkers),
+		inRange(f.set, "decode-workers", c.DecodeWorkers, 1, mostWorkers),
+		inRange(f.set, "bootstrap-port", c.BootstrapPort, 1, math.MaxUint16),
+		inRange(f.set, "max-model-len", c.MaxModelLen, 2, longestContext),
+		inRange(f.set, "max-num-batched-tokens", e.MaxBatchedTokens, 1, longestContext),
+		inRange(f.set, "max-num-seqs", e.MaxSeqs, 1, 1<<20),
+		inRange(f.set, "num-gpu-blocks-override", e.Blocks, 2, mostBlocks),
+		inRange(f.set, "block-size", e.HashUnit, 1, 1<<14),
+		inRange(f.set, "decode-context-parallel-size", e.ContextParallel, 1, 64),
+		inRange(f.set, "kv-store-blocks", c.StoreBlocks, 0, mostBlocks),
+		inRange(f.set, "kv-bytes-per-token", cost.KVBytesPerToken, 1, 1<<30),
+		inRange(f.set, "time-scale", cost.Scale, 0.0001, 1000),
+		inRange(f.set, "transfer-rate", cost.TransferGBps, 0.001, 100_000),
+		inRange(f.set, "step-time", cost.Step, 0, time.Minute),
+		inRange(f.set, "token-time", cost.Token, 0, time.Minute),
+		inRange(f.set, "context-time", cost.Context, 0, time.Minute),
+		inRange(f.set, "attention-time", cost.Attention, 0, time.Minute),
+		inRange(f.set, "transfer-latency", cost.TransferLatency, 0, time.Minute),
 	)
-}
-
-// simRange checks a flag that was given. NaN is in no range.
-func simRange[T int | float64 | time.Duration](f *simFlags, name string, value, least, most T) error {
-	if !f.set.Changed(name) || (least <= value && value <= most) {
-		return nil
-	}
-	return fmt.Errorf("--%s must be from %v to %v, not %v", name, least, most, value)
 }
 
 func (f *simFlags) readChoices(c *sim.Config) (err error) {

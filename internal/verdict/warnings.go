@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // The codes of the warnings.
@@ -40,8 +41,10 @@ func Codes() []string {
 }
 
 // Warned reports whether the run has a warning with the given code.
-func (s *Summary) Warned(code string) bool {
-	return slices.ContainsFunc(s.Warnings, func(w folder.Warning) bool { return w.Code == code })
+func (s *Summary) Warned(code string) bool { return has(s.Warnings, code) }
+
+func has(warnings []folder.Warning, code string) bool {
+	return slices.ContainsFunc(warnings, func(w folder.Warning) bool { return w.Code == code })
 }
 
 // warnings applies each rule, the gravest first. A rule returns its message, or "".
@@ -102,11 +105,11 @@ func (e *evidence) clientLimited(s *Summary) string {
 	case e.clientLimits > 0:
 		return fmt.Sprintf("The client ran out of file descriptors or ports, which failed %s through no fault of the server. Raise ulimit -n, or spread the load with --shard.", requests(e.clientLimits))
 	case distorts(lag, s) && e.run.Settings.MaxRequestRate > 0 && lag > 2*delay:
-		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", milliseconds(lag))
+		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", units.Seconds(lag))
 	case distorts(delay, s):
-		return fmt.Sprintf("The client ran up to %s late (p99), which is in the latencies. %s", milliseconds(delay), remedy)
-	case distorts(lag, s):
-		return fmt.Sprintf("Requests left up to %s late (p99), so the server did not get the planned load. %s", milliseconds(lag), remedy)
+		return fmt.Sprintf("The client ran up to %s late (p99), which is in the latencies. %s", units.Seconds(delay), remedy)
+	case distorts(lag, s) && !has(e.run.Warnings, StartedLate):
+		return fmt.Sprintf("Requests left up to %s late (p99), so the server did not get the planned load. %s", units.Seconds(lag), remedy)
 	}
 	return ""
 }
@@ -116,7 +119,7 @@ func (e *evidence) simLimited(s *Summary) string {
 		return ""
 	}
 	return fmt.Sprintf("The simulator's steps ran up to %s late (p99), so the latencies show this machine and not the model. Lower the rate, or free some CPU.",
-		milliseconds(*e.run.Ending.SimLatenessP99S))
+		units.Seconds(*e.run.Ending.SimLatenessP99S))
 }
 
 func (e *evidence) requestsFailed(s *Summary) string {
@@ -208,11 +211,4 @@ func fewSamples(s *Summary) string {
 	return fmt.Sprintf("The steady window has only %d of the 100 successes that percentiles need to be trusted. Run longer, or with more sessions.", s.Completed.Steady)
 }
 
-func requests(n int) string {
-	if n == 1 {
-		return "1 request"
-	}
-	return fmt.Sprintf("%d requests", n)
-}
-
-func milliseconds(seconds float64) string { return fmt.Sprintf("%.0f ms", 1000*seconds) }
+func requests(n int) string { return units.Counted(n, "request") }

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/run"
+)
+
+// runLoad makes one run, prints its summary, and returns what decides the exit status.
+func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
+	result, err := run.Execute(cmd.Context(), spec, cmd.ErrOrStderr())
+	if result == nil {
+		return refusal(err)
+	}
+	summary := result.Summary
+	var printErr error
+	if asJSON {
+		printErr = printJSON(cmd.OutOrStdout(), summary)
+	} else {
+		printErr = report.Print(cmd.OutOrStdout(), result.Result)
+	}
+	fmt.Fprintln(cmd.ErrOrStderr())
+	report.PrintWarnings(cmd.ErrOrStderr(), summary)
+	if printErr != nil {
+		printErr = fmt.Errorf("the summary is in %s, but could not be printed: %w", result.Dir, printErr)
+	} else if err == nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Dir, folder.ReportFile))
+	}
+	switch {
+	case err != nil || printErr != nil:
+		return errors.Join(err, printErr)
+	case summary.Successes() == 0 && summary.FirstError != "":
+		return fmt.Errorf("no request succeeded; the first error: %s", summary.FirstError)
+	case summary.Successes() == 0 && (spec.Shard == nil || summary.SessionsArrived > 0):
+		// With few arrivals, a shard may rightly get none.
+		return errors.New("no request succeeded; none was sent, or none finished in time")
+	case len(summary.Missed) > 0:
+		return missedf("target missed: %s", strings.Join(summary.Missed, "; "))
+	}
+	return nil
+}
+
+// refusal gives the status of bad input to a run that its flags or its trace rule out.
+func refusal(err error) error {
+	if errors.Is(err, run.ErrRefused) || errors.Is(err, folder.ErrTaken) {
+		return usage(err)
+	}
+	return err
+}

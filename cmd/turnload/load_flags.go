@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/transport"
+)
+
+// loadFlags are the groups of flags that every command which sends load has.
+type loadFlags struct {
+	set      *pflag.FlagSet
+	window   windowFlags
+	workload workloadFlags
+	target   targetFlags
+	slo      sloFlags
+	shard    shardFlags
+
+	out               string
+	asJSON, noHashIDs bool
+}
+
+// register follows the command's own flags, among which it has registered window.
+func (f *loadFlags) register(set *pflag.FlagSet) {
+	f.set = set
+	underHeading(set, "Workload", f.workload.register)
+	f.target.register(set)
+	underHeading(set, "Targets (a miss exits with 3)", f.slo.register)
+	underHeading(set, "Output", func(set *pflag.FlagSet) {
+		set.StringVar(&f.out, "out", "", "`folder` for the results (default: a new one under runs/)")
+		set.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
+		set.BoolVar(&f.noHashIDs, "no-hash-ids", false, "leave the trace's hash ids out of the records")
+	})
+}
+
+// spec validates the flags, and reports all their faults together with the
+// command's own. What it returns lacks the trace.
+func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
+	spec := run.Spec{Version: version, Out: f.out}
+	spec.Player.NoHashIDs = f.noHashIDs
+	var windowsErr, serverErr, targetsErr error
+	spec.Player.Windows, windowsErr = f.window.windows()
+	spec.Server, serverErr = f.target.server()
+	spec.Targets, targetsErr = f.slo.targets()
+	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
+		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec))
+	if spec.Out != "" {
+		errs = append(errs, folder.CheckFree(spec.Out))
+	}
+	spec.CommandLine = slices.Concat([]string{"turnload"}, command, f.repeatable(spec.Server.Secrets()))
+	return spec, usage(errors.Join(errs...))
+}
+
+// repeatable returns the flags that were given and would repeat the run, without secrets.
+func (f *loadFlags) repeatable(secrets client.Secrets) (words []string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed || slices.Contains([]string{"out", "json", "start-at", "min-rate", "max-rate", "tolerance"}, flag.Name) {
+			return
+		}
+		for _, value := range valuesOf(flag) {
+			switch flag.Name {
+			case "api-key":
+				value = client.Hidden
+			case "header":
+				name, _, _ := strings.Cut(value, ":")
+				value = name + ":" + client.Hidden
+			case "endpoint", "worker", "prefill", "decode":
+				endpoint, _ := transport.ParseEndpoint(value) // a faulty one stops the command
+				value = endpoint.String()
+			case "scrape":
+				target, _ := scrape.ParseTarget(value)
+				value = target.String()
+			case "extra-body":
+				value = secrets.Hide(value)
+			}
+			words = append(words, "--"+flag.Name+"="+value)
+		}
+	})
+	return words
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/scrape"
+)
+
+// targetFlags say where requests go and what they carry.
+type targetFlags struct {
+	set      *pflag.FlagSet
+	target   run.Server
+	scrape   []string
+	caCert   string
+	insecure bool
+	cluster  clusterFlags
+}
+
+func (f *targetFlags) register(set *pflag.FlagSet) {
+	f.set = set
+	underHeading(set, "Server", func(set *pflag.FlagSet) {
+		t := &f.target
+		set.StringArrayVar(&t.Endpoints, "endpoint", nil, "`URL` of an OpenAI-style server or router; repeatable (default: the built-in simulator)")
+		set.StringVar(&t.API, "api", client.APICompletions, "completions sends token ids, chat sends messages")
+		set.StringVar(&t.Server, "server", "", "`dialect`: vllm, sglang, llamacpp, trtllm, dynamo or openai (default: from /v1/models, else vllm)")
+		set.StringVar(&t.Model, "model", "", "model `name` (default: from /v1/models)")
+		set.IntVar(&t.MaxContext, "max-context", 0, "context limit in `tokens` (default: from /v1/models)")
+		set.IntVar(&t.VocabSize, "vocab-size", 0, "draw token ids below `N` (default 32000, or the server's if smaller)")
+		set.DurationVar(&t.Wait, "wait", 0, "poll this long for a server that is starting")
+		set.DurationVar(&t.Timeout, "timeout", client.DefaultTimeout, "time limit of one request")
+		set.StringVar(&t.APIKey, "api-key", "", "bearer `key` (default: $OPENAI_API_KEY)")
+		set.StringArrayVar(&t.Headers, "header", nil, "extra header, as `Name:value`; repeatable")
+		set.StringVar(&t.ExtraBody, "extra-body", "", "`JSON` object of extra fields for every request")
+		set.StringVar(&t.SessionHeader, "session-header", "", "also send the session id as this `header`")
+		set.StringVar(&t.EchoHeader, "echo-header", "", "on later turns, send back this `header` of the router's answer")
+		set.StringVar(&t.WorkerHeader, "worker-header", "", "read the worker's name from this `header` (default X-Routed-Instance)")
+		set.StringVar(&f.caCert, "ca-cert", "", "trust the certificates in this PEM `file` instead of the system's")
+		set.BoolVar(&f.insecure, "insecure", false, "do not verify the server's certificate")
+		set.StringArrayVar(&f.scrape, "scrape", nil, "sample a worker's Prometheus metrics at `[prefill=|decode=]URL`; repeatable")
+	})
+	underHeading(set, "Without --endpoint", f.cluster.register)
+}
+
+// server validates the flags and returns what they describe.
+func (f *targetFlags) server() (run.Server, error) {
+	s := f.target
+	s.API = strings.ToLower(s.API)
+	errs := []error{
+		notEmpty(f.set, "endpoint", "api", "server"),
+		inRange(f.set, "max-context", s.MaxContext, 2, 1<<30),
+		inRange(f.set, "wait", s.Wait, 0, longestTime),
+		inRange(f.set, "timeout", s.Timeout, 1e6, longestTime),
+		f.cluster.describe(&s),
+		f.readTLS(&s),
+	}
+	if !s.BuiltIn() {
+		s.APIKey = cmp.Or(s.APIKey, os.Getenv("OPENAI_API_KEY"))
+	}
+	for _, text := range f.scrape {
+		target, err := scrape.ParseTarget(text)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("--scrape: %w", err))
+		}
+		s.Scrape = append(s.Scrape, target)
+	}
+	return s, usage(errors.Join(append(errs, s.Validate())...))
+}
+
+func (f *targetFlags) readTLS(s *run.Server) error {
+	s.TLS = &tls.Config{InsecureSkipVerify: f.insecure}
+	if f.caCert == "" {
+		return nil
+	}
+	certificates, err := os.ReadFile(f.caCert)
+	if err != nil {
+		return fmt.Errorf("--ca-cert: %w", err)
+	}
+	if s.TLS.RootCAs = x509.NewCertPool(); !s.TLS.RootCAs.AppendCertsFromPEM(certificates) {
+		return fmt.Errorf("--ca-cert: %s holds no PEM certificate", f.caCert)
+	}
+	return nil
+}

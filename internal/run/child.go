@@ -1,0 +1,72 @@
+package run
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// childStopTime is how long a child gets to close its logs.
+const childStopTime = 10 * time.Second
+
+// A child is the simulator or the proxy in a process of its own, so that it does
+// not share the client's scheduler. It stops when its standard input closes,
+// which the kernel sees to even if this process is killed.
+type child struct {
+	name   string
+	cmd    *exec.Cmd
+	stdin  io.Closer
+	stdout *bufio.Scanner
+	urls   []string
+}
+
+// startChild runs this program with args, and waits for so many URLs.
+func startChild(ctx context.Context, args []string, urls int, stderr io.Writer) (*child, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	c := &child{name: "turnload " + args[0], cmd: exec.Command(self, append(args, "--supervised", "--listen=127.0.0.1:0")...)}
+	// In a group of its own, Ctrl-C does not reach it before the records are written.
+	c.cmd.SysProcAttr, c.cmd.Stderr = &syscall.SysProcAttr{Setpgid: true}, stderr
+	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := c.cmd.StdoutPipe()
+	if err == nil {
+		err = c.cmd.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", c.name, err)
+	}
+	defer context.AfterFunc(ctx, func() { c.stdin.Close() })()
+	for c.stdout = bufio.NewScanner(stdout); len(c.urls) < urls; c.urls = append(c.urls, c.stdout.Text()) {
+		if !c.stdout.Scan() {
+			_, err := c.stop()
+			return nil, fmt.Errorf("%s did not start: %w", c.name, err)
+		}
+	}
+	return c, nil
+}
+
+// stop ends the child, and returns the p99 of its steps' lateness if it reports one.
+func (c *child) stop() (lateness *float64, err error) {
+	c.stdin.Close()
+	defer time.AfterFunc(childStopTime, func() { _ = c.cmd.Process.Kill() }).Stop()
+	var report struct {
+		LatenessP99S *float64 `json:"lateness_p99_s"`
+	}
+	for c.stdout.Scan() {
+		_ = json.Unmarshal(c.stdout.Bytes(), &report) // only the last line is a report
+	}
+	if err := c.cmd.Wait(); err != nil {
+		return report.LatenessP99S, fmt.Errorf("%s: %w", c.name, err)
+	}
+	return report.LatenessP99S, nil
+}

@@ -1,0 +1,133 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/replay"
+)
+
+// startSlack is how long after --start-at a run may start without a warning.
+const startSlack = 100 * time.Millisecond
+
+// A load connects the player to the run folder and the terminal.
+type load struct {
+	spec       *Spec
+	connection *Connection
+	run        *folder.Run
+	recorder   *recorder
+	progress   *progress
+
+	lastSample    float64
+	primingFailed int
+	primingError  string
+}
+
+// prepareLoad does all that may refuse a run, prints the plan, and writes run.json.
+func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (*load, error) {
+	if err := spec.Check(c.Config.MaxContext); err != nil {
+		return nil, err
+	}
+	p := newPlan(spec, c, run)
+	p.print(stderr)
+	if err := run.Save(); err != nil {
+		return nil, err
+	}
+	files := []string{folder.SamplesFile}
+	if spec.WarmStart {
+		files = append(files, folder.PrimingFile)
+	}
+	if len(c.Scrape) > 0 {
+		files = append(files, folder.ScrapesFile)
+	}
+	recorder, err := newRecorder(run, records, files...)
+	return &load{spec: spec, connection: c, run: run, recorder: recorder, progress: newProgress(stderr, p)}, err
+}
+
+// play sends the load, and leaves its Ending in the manifest.
+func (l *load) play(ctx context.Context) error {
+	player := l.spec.Player
+	player.Target = replay.Target(l.connection.Config)
+	player.OnPrime, player.OnSample = l.onPrime, l.onSample
+
+	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
+	var scraper sync.WaitGroup
+	player.OnStart = func(start time.Time) error {
+		save := appendTo[scrape.Row](l.recorder, folder.ScrapesFile)
+		// If the disk is full, the next record says so; a scrape never harms the run.
+		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, func(row scrape.Row) { _ = save(row) }) })
+		return l.onStart(start)
+	}
+	err := player.Run(ctx, l.spec.arrivals(), l.onRecord)
+	l.progress.finish()
+	stopScraping()
+	scraper.Wait()
+
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		err = fmt.Errorf("interrupted (%w); requests in flight were cancelled, and their records kept", err)
+	}
+	stoppedEarly := err != nil
+	err = errors.Join(err, l.recorder.close())
+	// The closing sample is on the records' clock, which the wall clock may have left.
+	l.run.Ending = &folder.Ending{Unix: l.lastSample, Interrupted: stoppedEarly}
+	if l.lastSample == 0 {
+		l.run.Ending.Unix = folder.Unix(time.Now())
+	}
+	if err != nil {
+		l.run.Ending.Cause = strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	return err
+}
+
+func (l *load) onPrime(record metrics.Record) error {
+	if record.Status == metrics.StatusError {
+		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
+	}
+	l.progress.primed()
+	return appendTo[metrics.Record](l.recorder, folder.PrimingFile)(record)
+}
+
+func (l *load) onStart(start time.Time) error {
+	if l.primingFailed > 0 {
+		l.warn(verdict.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
+			units.Counted(l.primingFailed, "session"), l.primingError)
+	}
+	if late := time.Since(start); !l.spec.Player.StartAt.IsZero() && late > startSlack {
+		l.warn(verdict.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
+			units.Seconds(late.Seconds()))
+		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
+	}
+	l.run.Start(start)
+	l.progress.start(start)
+	return l.run.Save()
+}
+
+func (l *load) warn(code, format string, args ...any) {
+	l.run.Warnings = append(l.run.Warnings, folder.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (l *load) onRecord(record metrics.Record) error {
+	err := appendTo[metrics.Record](l.recorder, folder.RecordsFile)(record)
+	l.progress.add(&record)
+	if err == nil && l.spec.Watch != nil {
+		err = l.spec.Watch(&record)
+	}
+	return err
+}
+
+func (l *load) onSample(sample metrics.Sample) error {
+	l.lastSample = sample.Unix
+	l.progress.show(sample)
+	return appendTo[metrics.Sample](l.recorder, folder.SamplesFile)(sample)
+}

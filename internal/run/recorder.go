@@ -1,0 +1,128 @@
+package run
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/turnload/turnload/internal/folder"
+)
+
+// maxReserve is the most disk space that a run sets aside for its own end.
+const maxReserve = 16 << 20
+
+// A recorder appends rows to the files of a run folder. Each row is one write,
+// so a kill loses nothing that was handed over.
+//
+// It holds some disk space in a file without a name. When the disk fills, that
+// space is let go, so that the requests in flight still get their records and
+// the run its summary.
+type recorder struct {
+	run *folder.Run
+
+	mu      sync.Mutex
+	files   map[string]*logFile
+	reserve *os.File
+	line    bytes.Buffer
+	lost    int // records that could not be written
+}
+
+type logFile struct {
+	*os.File
+	size int64
+}
+
+// newRecorder opens every file now, while descriptors are still to be had.
+func newRecorder(run *folder.Run, records *os.File, others ...string) (*recorder, error) {
+	r := &recorder{run: run, files: map[string]*logFile{folder.RecordsFile: {File: records}}}
+	for _, name := range others {
+		file, err := os.OpenFile(run.Path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+		if err != nil {
+			return nil, errors.Join(err, r.close())
+		}
+		r.files[name] = &logFile{File: file}
+	}
+	r.reserve = reserveSpace(run.Dir)
+	return r, nil
+}
+
+// reserveSpace does its best: a run can do without.
+func reserveSpace(dir string) *os.File {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(dir, &disk) != nil {
+		return nil
+	}
+	file, err := os.CreateTemp(dir, ".reserve")
+	if err != nil {
+		return nil
+	}
+	_ = os.Remove(file.Name())
+	zeros := make([]byte, 16<<10)
+	for left := min(maxReserve, int(float64(disk.Bavail)*float64(disk.Bsize)/4)); left > 0 && err == nil; left -= len(zeros) {
+		_, err = file.Write(zeros)
+	}
+	return file
+}
+
+// appendTo returns a function that appends its rows to one file of the folder.
+func appendTo[T any](r *recorder, name string) func(T) error {
+	return func(row T) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.line.Reset()
+		encoder := json.NewEncoder(&r.line)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(row); err != nil {
+			return err
+		}
+		return r.appendLine(name)
+	}
+}
+
+func (r *recorder) appendLine(name string) error {
+	file := r.files[name]
+	err := file.append(r.line.Bytes())
+	if err == nil {
+		return nil
+	}
+	r.release()
+	if file.append(r.line.Bytes()) != nil && name == folder.RecordsFile {
+		r.lost++
+	}
+	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)
+}
+
+// append leaves no torn line behind if it fails.
+func (f *logFile) append(line []byte) error {
+	if _, err := f.Write(line); err != nil {
+		_ = f.Truncate(f.size) // if this fails too, readers pass over the torn line
+		return err
+	}
+	f.size += int64(len(line))
+	return nil
+}
+
+func (r *recorder) release() {
+	if r.reserve != nil {
+		r.reserve.Close()
+		r.reserve = nil
+	}
+}
+
+func (r *recorder) close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.release()
+	var errs []error
+	for _, file := range r.files {
+		errs = append(errs, file.Close())
+	}
+	if r.lost > 0 {
+		errs = append(errs, fmt.Errorf("%d records could not be written, and all others are whole", r.lost))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,150 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"sort"
+	"time"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/replay"
+	"github.com/turnload/turnload/srr"
+	"github.com/turnload/turnload/trace"
+)
+
+// ErrRefused is in the error for a run that its flags or its trace rule out.
+var ErrRefused = errors.New("the run is refused")
+
+const (
+	// maxOverlong is the share of its turns that a trace may lose to the context limit unasked.
+	maxOverlong = 0.05
+	// maxPastArrivals bounds the history that a warm start has to deal.
+	maxPastArrivals = 50e6
+)
+
+// A Spec is everything about one run.
+type Spec struct {
+	Version string
+	// CommandLine repeats the run, and holds no secret.
+	CommandLine []string
+	// Out is the run's folder; if empty, a new one is made.
+	Out string
+
+	// Trace has had Transform applied.
+	Trace     *trace.Trace
+	Transform trace.Transform
+	// Rate is the sessions a second of an srr run, or 0 for a replay.
+	Rate         float64
+	Seed         int64
+	WarmStart    bool
+	Shard        *folder.Shard
+	SkipOverlong bool
+
+	Server Server
+	// Player lacks its Target and its callbacks, and may lack a Salt.
+	Player  replay.Player
+	Targets folder.Targets
+	// Watch, if set, sees each record, and stops the run by returning an error.
+	Watch func(*metrics.Record) error
+}
+
+func (s *Spec) workload() *workload.Trace { return workload.Reveal(s.Trace) }
+
+func (s *Spec) command() string {
+	if s.Rate > 0 {
+		return folder.CommandSRR
+	}
+	return folder.CommandReplay
+}
+
+// length returns the time to the end of the drain, or 0 if the run has no set duration.
+func (s *Spec) length() time.Duration {
+	if w := s.Player.Windows; w.Steady > 0 {
+		return w.Warmup + w.Steady + w.Drain
+	}
+	return 0
+}
+
+func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
+	var all iter.Seq[replay.Arrival]
+	switch {
+	case s.WarmStart:
+		all = srr.WarmArrivals(s.Trace, s.Rate, s.Seed)
+	case s.Rate > 0:
+		all = srr.Arrivals(s.Trace, s.Rate, s.Seed)
+	case s.Player.Concurrency > 0 && s.length() > 0:
+		all = replay.Cycled(s.Trace)
+	default:
+		all = replay.Recorded(s.Trace)
+	}
+	if s.Shard != nil {
+		return replay.Shard(all, s.Shard.Index, s.Shard.Count)
+	}
+	return all
+}
+
+// Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
+func (s *Spec) Check(contextLimit int) error {
+	w, windows := s.workload(), s.Player.Windows
+	if s.WarmStart && s.Rate*w.LongestLife().Seconds() > maxPastArrivals {
+		return fmt.Errorf("%w: a warm start would deal over %s past arrivals, since a session lives %v; cap its waits with --max-think",
+			ErrRefused, units.Number(maxPastArrivals), w.LongestLife().Round(time.Second))
+	}
+	if start := s.Player.StartAt; !start.IsZero() && windows.Steady > 0 && time.Since(start) > windows.Warmup+windows.Steady {
+		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, time.Since(start).Round(time.Second))
+	}
+	if contextLimit == 0 || s.SkipOverlong {
+		return nil
+	}
+	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
+	if float64(overlong) <= maxOverlong*float64(total) {
+		return nil
+	}
+	fitting := 1 + sort.Search(workload.MaxTokens, func(i int) bool {
+		shrunk := *w
+		shrunk.Shrink = i + 1
+		return shrunk.Overlong(contextLimit) == 0
+	})
+	return fmt.Errorf("%w: %s of %s (%s) exceed the context limit of %s tokens; --shrink %d fits them all, and --skip-overlong leaves them out",
+		ErrRefused, units.Count(overlong), units.Counted(total, "turn"), units.Percent(float64(overlong)/float64(total)), units.Count(contextLimit), fitting)
+}
+
+func (s *Spec) manifest(c *Connection) folder.Manifest {
+	w, windows, config := s.workload(), s.Player.Windows, &c.Config
+	totals, secrets := w.Totals(), config.Secrets()
+	m := folder.Manifest{
+		FormatVersion: folder.FormatVersion, Version: s.Version, Command: s.command(), CommandLine: s.CommandLine,
+		Seed: s.Seed, Salt: s.Player.Salt, Simulated: c.Simulated, Targets: s.Targets, Shard: s.Shard,
+		WarmupS: windows.Warmup.Seconds(), SteadyS: windows.Steady.Seconds(), DrainS: windows.Drain.Seconds(),
+		Trace: folder.Trace{
+			Name: w.Name, Digest: w.Digest, Format: w.Format, BlockSize: w.BlockSize,
+			Sessions: totals.Sessions, Requests: totals.Requests, SpanS: totals.Span.Seconds(), Transform: s.Transform,
+		},
+		Settings: folder.Settings{
+			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
+			Endpoints: c.Endpoints, Simulator: s.Server.Simulator,
+			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),
+			MaxContext: config.MaxContext, VocabSize: config.VocabSize,
+			HeaderNames: config.HeaderNames(), ExtraBody: secrets.Hide(config.ExtraBody),
+			SessionHeader: config.SessionHeader, EchoHeader: config.EchoHeader, WorkerHeader: config.WorkerHeader,
+			TimeoutS: config.Timeout.Seconds(), MaxRequestRate: s.Player.MaxRequestRate,
+			FeedReplies: !s.Player.NoFeedReplies, HashIDs: !s.Player.NoHashIDs, SkipOverlong: s.SkipOverlong,
+		},
+	}
+	for _, target := range c.Scrape {
+		m.Settings.Scrape = append(m.Settings.Scrape, target.String())
+	}
+	if s.Rate > 0 {
+		from, to := windows.Warmup, windows.Warmup+windows.Steady
+		if s.WarmStart {
+			from, to = from+w.LongestLife(), to+w.LongestLife()
+		}
+		m.OfferedLoadFraction = new(w.OfferedLoad(from, to))
+		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.Rate*w.LiveSessions(from), s.Rate*w.LiveSessions(to)
+	}
+	return m
+}
