@@ -87,9 +87,7 @@ func (d *Decoder) Decode(data []byte, e *Event) error {
 		e.Done = len(data) > 0
 		return nil
 	}
-	if len(data) > 1<<10 {
-		data = DropPromptEcho(data)
-	}
+	data = DropPromptEcho(data)
 	parser, ok := d.parsers.Get().(*fastjson.Parser)
 	if !ok {
 		parser = new(fastjson.Parser)
