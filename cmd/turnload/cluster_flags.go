@@ -96,7 +96,7 @@ func (f *clusterFlags) describeProxy(s *run.Server, given []string) error {
 			if _, err := transport.ParseEndpoint(url); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-			s.Proxy = append(s.Proxy, name+"="+url)
+			s.Proxy, s.ProxyWorkers = append(s.Proxy, name+"="+url), append(s.ProxyWorkers, url)
 		}
 	}
 	_, err := f.sim.config() // it checks the names of the policy and the connector

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,12 +12,16 @@ import (
 	"github.com/turnload/turnload/internal/run"
 )
 
-// runLoad makes one run, prints its summary, and returns what decides the exit status.
 func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
 	result, err := run.Execute(cmd.Context(), spec, cmd.ErrOrStderr())
 	if result == nil {
 		return refusal(err)
 	}
+	return conclude(cmd, result, err, asJSON)
+}
+
+// conclude prints a run that ended with err, and returns what decides the exit status.
+func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) error {
 	summary := result.Summary
 	var printErr error
 	if asJSON {
@@ -31,14 +34,14 @@ func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
 	if printErr != nil {
 		printErr = fmt.Errorf("the summary is in %s, but could not be printed: %w", result.Dir, printErr)
 	} else if err == nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Dir, folder.ReportFile))
+		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", result.Path(folder.ReportFile))
 	}
 	switch {
 	case err != nil || printErr != nil:
 		return errors.Join(err, printErr)
 	case summary.Successes() == 0 && summary.FirstError != "":
 		return fmt.Errorf("no request succeeded; the first error: %s", summary.FirstError)
-	case summary.Successes() == 0 && (spec.Shard == nil || summary.SessionsArrived > 0):
+	case summary.Successes() == 0 && (result.Shard == nil || summary.SessionsArrived > 0):
 		// With few arrivals, a shard may rightly get none.
 		return errors.New("no request succeeded; none was sent, or none finished in time")
 	case len(summary.Missed) > 0:

@@ -21,7 +21,7 @@ import (
 
 // A Result is a run that got as far as its load.
 type Result struct {
-	Dir string
+	*folder.Run
 	*report.Result
 }
 
@@ -55,7 +55,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	if explained == nil {
 		return nil, err
 	}
-	return &Result{run.Dir, explained}, err
+	return &Result{run, explained}, err
 }
 
 // A place is a folder claimed for a run that may yet be refused.

@@ -20,8 +20,8 @@ type Server struct {
 	Wait   time.Duration
 	Scrape []scrape.Target
 
-	// Proxy holds the flags of a proxy to start before the user's workers.
-	Proxy []string
+	// Proxy holds the flags of a proxy to start before the user's ProxyWorkers.
+	Proxy, ProxyWorkers []string
 	// Otherwise Simulator holds the flags of the simulator, which has so many
 	// workers in all, and so many of them for prefill alone.
 	Simulator               []string

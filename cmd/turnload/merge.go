@@ -1,0 +1,50 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/analysis"
+	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/shard"
+)
+
+func newMergeCommand() *cobra.Command {
+	var out string
+	var force, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "merge RUN... -o OUT",
+		Short: "Join the shards of a run into one run folder",
+		Long: `merge joins the folders that runs with --shard wrote, and reports on the whole from
+all their records, so that percentiles are exact. It refuses a shard that is
+missing, given twice or from another run, unless told to go on with --force.`,
+		Example: "  turnload merge runs/night/shard-* -o runs/night/all",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, dirs []string) error {
+			set, err := shard.Gather(dirs)
+			if err = errors.Join(err, notEmpty(cmd.Flags(), "out")); err != nil {
+				return usage(err)
+			}
+			if len(set.Problems) > 0 && !force {
+				return usagef("%s\n--force merges them all the same, and counts a doubled shard once", strings.Join(set.Problems, "\n"))
+			}
+			merged, err := set.Merge(cmd.Context(), out)
+			if err != nil {
+				return refusal(err)
+			}
+			result, err := report.Write(merged, analysis.Inputs{})
+			if result == nil {
+				return err
+			}
+			return conclude(cmd, &run.Result{Run: merged, Result: result}, err, asJSON)
+		},
+	}
+	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the merged run")
+	cmd.Flags().BoolVar(&force, "force", false, "go on despite a missing, doubled or foreign shard")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the summary as JSON")
+	_ = cmd.MarkFlagRequired("out") // the flag exists
+	return cmd
+}
