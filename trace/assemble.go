@@ -76,8 +76,16 @@ func (l *loader) assemble() error {
 		}
 	}
 	l.trace.Sessionless = !slices.ContainsFunc(l.rows, func(r *row) bool { return !r.standalone })
+	if !l.hashed() {
+		l.trace.BlockSize = 0
+	}
 	l.trace.Build()
 	return nil
+}
+
+// hashed reports whether any prompt has hash ids.
+func (l *loader) hashed() bool {
+	return slices.ContainsFunc(l.rows, func(r *row) bool { return r.prefix != nil })
 }
 
 // groupRows puts each row in the session that it names, or else in its

@@ -41,7 +41,6 @@ func (b blocking) blocks(tokens int) int {
 func (l *loader) settleBlockSize() error {
 	hashed := slices.DeleteFunc(slices.Clone(l.rows), func(r *row) bool { return r.blocks == 0 })
 	if len(hashed) == 0 {
-		l.trace.BlockSize = 0
 		return nil
 	}
 	if size := l.trace.BlockSize; size != 0 {

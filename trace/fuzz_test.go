@@ -47,6 +47,14 @@ func FuzzRead(f *testing.F) {
 			}
 			return
 		}
+		if skip {
+			// A skipped row may leave a node split in two. That renumbers nodes, but changes no sharing.
+			again := mustParse(t, native(t, w), Options{})
+			if outline(again) != outline(w) || idealHits(inTimeOrder(again), w.BlockSize) != idealHits(inTimeOrder(w), w.BlockSize) {
+				t.Fatalf("got\n%s\nwant\n%s", outline(again), outline(w))
+			}
+			w = again
+		}
 		requireSound(t, w)
 		if _, err := json.Marshal(workload.Hide[Trace](w).Stats()); err != nil {
 			t.Fatal(err)

@@ -18,7 +18,7 @@ func (l *loader) link() error {
 	if slices.ContainsFunc(l.rows, func(r *row) bool { return r.session != "" || r.parent != nil }) {
 		return errors.New(l.trace.Name + ": nothing to link: the trace has sessions already")
 	}
-	if l.trace.BlockSize == 0 {
+	if !l.hashed() {
 		return errors.New(l.trace.Name + ": cannot link a trace without hash ids")
 	}
 	seen := prefixSet{}

@@ -95,7 +95,7 @@ type contextWriter struct {
 }
 
 func (w contextWriter) Write(p []byte) (int, error) {
-	if err := w.ctx.Err(); err != nil {
+	if err := context.Cause(w.ctx); err != nil {
 		return 0, err
 	}
 	return w.file.Write(p)
