@@ -21,7 +21,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	root.AddCommand(newSRRCommand(), newReplayCommand(), newMergeCommand())
 
 	// Results.
-	root.AddCommand(newReportCommand())
+	root.AddCommand(newReportCommand(), newCompareCommand())
 
 	// Traces.
 	root.AddCommand(newTraceCommand())

@@ -32,5 +32,8 @@ func Write(dir *folder.Run, in analysis.Inputs) (*Result, error) {
 	if r.Analysis, err = run.Analyze(in); err != nil || unwritten != nil {
 		return r, errors.Join(unwritten, err)
 	}
-	return r, folder.WriteJSON(dir.Path(folder.AnalysisFile), r.Analysis)
+	if err := folder.WriteJSON(dir.Path(folder.AnalysisFile), r.Analysis); err != nil {
+		return r, err
+	}
+	return r, r.page().save(dir.Path(folder.ReportFile))
 }

@@ -40,9 +40,11 @@ func Print(stdout io.Writer, r *Result) error {
 }
 
 // PrintWarnings writes the warnings of a run for a terminal.
-func PrintWarnings(stderr io.Writer, summary *verdict.Summary) {
+func PrintWarnings(stderr io.Writer, s *verdict.Summary) { printWarnings(stderr, s.Warnings) }
+
+func printWarnings(stderr io.Writer, warnings []folder.Warning) {
 	var s screen
-	for _, warning := range summary.Warnings {
+	for _, warning := range warnings {
 		// Unwrapped, so that a log can be searched for a message.
 		s.text.WriteString("warning: " + plain(warning.Code) + ": " + plain(warning.Message) + "\n")
 	}

@@ -70,7 +70,24 @@ type table struct {
 	Head  []string
 	Rows  [][]string
 	Words map[int]bool
+	// On a page, a cell may have a tone and a link. The keys are row and column.
+	tones, links map[[2]int]string
 }
+
+// mark gives a cell of the last row a tone and a link, either of which may be "".
+func (t *table) mark(column int, tone, link string) {
+	if t.tones == nil {
+		t.tones, t.links = make(map[[2]int]string), make(map[[2]int]string)
+	}
+	cell := [2]int{len(t.Rows) - 1, column}
+	t.tones[cell], t.links[cell] = tone, link
+}
+
+// Tone returns "good", "bad" or "".
+func (t *table) Tone(row, column int) string { return t.tones[[2]int{row, column}] }
+
+// Link returns a cell's URL, or "".
+func (t *table) Link(row, column int) string { return t.links[[2]int{row, column}] }
 
 func (t *table) add(cells ...string) {
 	for i := range cells {

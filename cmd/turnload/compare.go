@@ -1,0 +1,110 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/compare"
+	"github.com/turnload/turnload/internal/report"
+)
+
+type compareFlags struct {
+	vs            versus
+	json          bool
+	html          string
+	maxRegression string
+}
+
+// versus is the --vs flag. It notes how many arguments stood before it, because
+// those after it belong to B.
+type versus struct {
+	argsSoFar func() int
+	dirs      []string
+	after     int
+}
+
+func (v *versus) Set(dir string) error {
+	if v.dirs == nil {
+		v.after = v.argsSoFar()
+	}
+	v.dirs = append(v.dirs, dir)
+	return nil
+}
+
+func (v *versus) String() string { return strings.Join(v.dirs, " ") }
+func (v *versus) Type() string   { return "RUN..." }
+
+func newCompareCommand() *cobra.Command {
+	var f compareFlags
+	cmd := &cobra.Command{
+		Use:   "compare A... --vs B...",
+		Short: "Tell whether set-up B is better than A, or only noise",
+		Long: `compare sets runs of one workload against each other. For each headline figure
+it gives the difference, a 95% interval, and better, worse or inconclusive. With
+repeats the interval comes from their spread; with one run a side, from blocks of time.`,
+		Example: `  turnload compare runs/before --vs runs/after --html compare.html
+  turnload compare runs/main-* --vs runs/branch-* --max-regression 10%`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.vs.after == 0 {
+				return usagef("name the runs of A, then --vs and the runs of B")
+			}
+			return f.run(cmd, args[:f.vs.after], append(f.vs.dirs, args[f.vs.after:]...))
+		},
+	}
+	flags := cmd.Flags()
+	f.vs.argsSoFar = flags.NArg
+	flags.Var(&f.vs, "vs", "the runs of B")
+	flags.BoolVar(&f.json, "json", false, "print the comparison as JSON")
+	flags.StringVar(&f.html, "html", "", "also write a page with the runs overlaid to `FILE`")
+	flags.StringVar(&f.maxRegression, "max-regression", "", "exit 3 if a figure is worse by more than `P%`")
+	return cmd
+}
+
+func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
+	limit := math.Inf(1)
+	if cmd.Flags().Changed("max-regression") {
+		// Without its sign, 0.1 could mean 10% or 0.1%.
+		digits, isPercent := strings.CutSuffix(f.maxRegression, "%")
+		percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+		if err != nil || !(percent >= 0) || math.IsInf(percent, 0) || !isPercent && percent != 0 {
+			return usagef("--max-regression %q: write a percentage, such as 10%%", f.maxRegression)
+		}
+		limit = percent / 100
+	}
+	table, err := compare.Two(a, b)
+	if err != nil {
+		return usage(err)
+	}
+	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
+	if err := f.print(cmd, table); err != nil {
+		return err
+	}
+	if worse := table.Cells[1].Versus.Regressions(limit); worse != nil {
+		return missedf("worse by more than %s: %s", f.maxRegression, strings.Join(worse, "; "))
+	}
+	return nil
+}
+
+func (f *compareFlags) print(cmd *cobra.Command, table *compare.Table) (err error) {
+	if f.json {
+		err = printJSON(cmd.OutOrStdout(), struct {
+			*compare.Comparison
+			Simulated bool     `json:"simulated"`
+			A         []string `json:"a"`
+			B         []string `json:"b"`
+		}{table.Cells[1].Versus, table.Simulated, table.Cells[0].Dirs, table.Cells[1].Dirs})
+	} else {
+		err = report.PrintComparison(cmd.OutOrStdout(), table)
+	}
+	if err != nil || f.html == "" {
+		return err
+	}
+	if err = report.WriteComparison(f.html, table); err == nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", f.html)
+	}
+	return err
+}
