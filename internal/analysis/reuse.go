@@ -144,11 +144,11 @@ func (l *ledger) pass(r *Request) int32 {
 }
 
 func (l *ledger) enterUntil(now float64) {
-	for ; len(l.prefilled) > 0 && l.prefilled[0].FirstToken() <= now; l.prefilled = l.prefilled[1:] {
+	for ; len(l.prefilled) > 0 && l.prefilled[0].FirstToken() < now; l.prefilled = l.prefilled[1:] {
 		r := l.prefilled[0]
 		l.served[r.Worker] = true
 		// With one worker or none known, there is nothing to trace.
-		if len(l.Workers) > 1 && r.Worker != None {
+		if len(l.WorkerNames) > 1 && r.Worker != None {
 			l.prefixes.hold(l.held, r.sharedNode, l.pass(r), r.Worker)
 			l.prefixes.hold(l.held, r.sharedNode, l.pass(r), None)
 		}
@@ -181,7 +181,7 @@ func (l *ledger) classify(r *Request, here, anywhere int32) Tokens {
 		t.LostRounding = int64(lost)
 	case r.Worker == None:
 		t.LostUnattributed = int64(lost)
-	case len(l.Workers) == 1 && !l.split:
+	case len(l.WorkerNames) == 1:
 		t.LostEvicted = int64(lost)
 	case !l.served[r.Worker]:
 		t.LostMoved = int64(lost)

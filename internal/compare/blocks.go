@@ -3,7 +3,6 @@ package compare
 import (
 	"cmp"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sort"
 
@@ -13,8 +12,9 @@ import (
 
 const (
 	// Few, long blocks keep what is correlated within one; Student's t makes up for their number.
-	blockCount = 8
-	resamples  = 300
+	blockCount = 5
+	// leak widens an interval for what is still correlated across the edge of two blocks.
+	leak = 1.1
 	// drift is the relative standard deviation allowed for a server's speed
 	// from run to run, which one run cannot show.
 	drift = 0.01
@@ -94,26 +94,48 @@ func (c *blocks) margin(f *Figure, a, b float64) float64 {
 	if estimateA == nil || estimateB == nil || slices.ContainsFunc(c.a.byPair[:], empty) || slices.ContainsFunc(c.b.byPair[:], empty) {
 		return math.NaN()
 	}
-	random := rand.New(rand.NewPCG(1, 1)) // the same runs always get the same verdict
 	var differences []float64
-	for range resamples {
-		var d draw
-		for range blockCount {
-			d[random.IntN(blockCount)]++
-		}
-		if difference := estimateB(&d) - estimateA(&d); !math.IsNaN(difference) {
-			differences = append(differences, difference)
+	draws := 0
+	for _, w := range allDraws() {
+		draws += w.ways
+		if difference := estimateB(&w.draw) - estimateA(&w.draw); !math.IsNaN(difference) {
+			differences = append(differences, slices.Repeat([]float64{difference}, w.ways)...)
 		}
 	}
 	// Too many draws without a value: the figure rests on a block or two.
-	if len(differences) < 0.95*resamples {
+	if 20*len(differences) < 19*draws {
 		return math.NaN()
 	}
-	spread := variance(differences) * blockCount / (blockCount - 1)
+	margin := leak * critical(blockCount-1) * math.Sqrt(variance(differences)*blockCount/(blockCount-1))
 	if f.drifts {
-		spread += drift * drift * (a*a + b*b)
+		margin = math.Hypot(margin, critical(math.Inf(1))*drift*math.Hypot(a, b))
 	}
-	return critical(blockCount-1) * math.Sqrt(spread)
+	return margin
+}
+
+// A weightedDraw is a draw and the number of orders in which it can come about.
+type weightedDraw struct {
+	draw
+	ways int
+}
+
+// allDraws lists every resample, so that the bootstrap is exact and needs no seed.
+func allDraws() (all []weightedDraw) {
+	var extend func(d draw, block, left, ways int)
+	extend = func(d draw, block, left, ways int) {
+		if block == blockCount-1 {
+			d[block] = left
+			all = append(all, weightedDraw{d, ways})
+			return
+		}
+		for times := range left + 1 {
+			d[block] = times
+			extend(d, block+1, left-times, ways)
+			ways = ways * (left - times) / (times + 1)
+		}
+	}
+	extend(draw{}, 0, blockCount, 1)
+	return all
 }
 
 // sum returns an estimator of the sum of a value over the drawn blocks.
