@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -101,11 +102,10 @@ func skipSpace(text []byte, i int) int {
 	return i
 }
 
-// parseStrictly refuses what fastjson's parser lets pass. The parser goes
-// first, because only it limits the depth.
+// parseStrictly refuses what fastjson's parser, and its validator too, let pass.
 func parseStrictly(text []byte) (*fastjson.Value, error) {
 	value, err := fastjson.ParseBytes(text)
-	if err != nil || fastjson.ValidateBytes(text) != nil {
+	if err != nil || !json.Valid(text) {
 		return nil, errInvalidJSON
 	}
 	return value, nil

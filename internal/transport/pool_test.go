@@ -318,11 +318,11 @@ func TestIPv6(t *testing.T) {
 	if err != nil {
 		t.Skip("needs IPv6 on loopback")
 	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.RedirectHandler("/", 302)}}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.RedirectHandler("/", http.StatusFound)}}
 	server.Start()
 	defer server.Close()
 	endpoint, _ := ParseURL(server.URL)
-	if status, _, err := NewPool(endpoint, nil).Fetch(t.Context(), &Request{Close: true}, 100); status != 302 || err != nil {
+	if status, _, err := NewPool(endpoint, nil).Fetch(t.Context(), &Request{Close: true}, 100); status != http.StatusFound || err != nil {
 		t.Errorf("got %d, %v; want the redirection, not followed", status, err)
 	}
 }
