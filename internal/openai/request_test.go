@@ -42,7 +42,7 @@ var badRequests = map[string]string{
 	`{"prompt":[1],"a":}`:               "expected a value",
 	`{"prompt":[1],"a":tru}`:            `"a" is not valid JSON`,
 	`{"prompt":"a" "b"}`:                `"prompt" is not valid JSON`,
-	"{\"prompt\":\"\x0f\\b\"}": `"prompt" is not valid JSON`,
+	"{\"prompt\":\"\x0f\\b\"}":          `"prompt" is not valid JSON`,
 	`{}`:                                `"prompt" is missing`,
 	`{"prompt":[]}`:                     `"prompt" is empty`,
 	`{"prompt":null}`:                   "token ids",

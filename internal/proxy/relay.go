@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 
@@ -51,7 +52,7 @@ func (r *request) relay(answer *transport.Response, streamAsked bool) {
 		defer answer.Close()
 		readErr, writeErr := r.copy(client, answer, finder)
 		switch {
-		case readErr == io.EOF && writeErr == nil:
+		case errors.Is(readErr, io.EOF) && writeErr == nil:
 			r.end(outcome)
 			return nil
 		case writeErr != nil:

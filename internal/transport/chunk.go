@@ -3,6 +3,7 @@ package transport
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"strconv"
 )
@@ -24,7 +25,7 @@ func (c *chunkReader) Read(p []byte) (n int, err error) {
 			continue
 		}
 		var read int
-		if read, err = c.from.Read(p[n:min(len(p), n+c.left)]); err == io.EOF {
+		if read, err = c.from.Read(p[n:min(len(p), n+c.left)]); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 		n, c.left = n+read, c.left-read

@@ -89,10 +89,10 @@ func (r *Response) Read(p []byte) (int, error) {
 		return 0, r.err
 	}
 	n, err := r.body.Read(p)
-	if err == io.EOF && r.sized.N > 0 {
+	if errors.Is(err, io.EOF) && r.sized.N > 0 {
 		err = io.ErrUnexpectedEOF
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.explain(err)
 	}
 	r.err = err
@@ -107,11 +107,11 @@ func (r *Response) explain(err error) error {
 	case cause == nil:
 		// The codec's message quotes the answer in part, where no secret could be recognized.
 		return ErrNotHTTP
-	case r.conn.received == 0 && cause == io.EOF:
+	case r.conn.received == 0 && errors.Is(cause, io.EOF):
 		return ErrNoAnswer
 	case r.conn.received == 0:
 		return fmt.Errorf("%w: %w", ErrNoAnswer, cause)
-	case cause == io.EOF:
+	case errors.Is(cause, io.EOF):
 		return io.ErrUnexpectedEOF
 	case errors.Is(err, cause):
 		return err
@@ -125,9 +125,9 @@ func (r *Response) explain(err error) error {
 // reused. To cut a request off, end its context first.
 func (r *Response) Close() {
 	switch alive := r.detach(); {
-	case !alive || !r.reusable || (r.err != nil && r.err != io.EOF):
+	case !alive || !r.reusable || (r.err != nil && !errors.Is(r.err, io.EOF)):
 		r.conn.close()
-	case r.err == io.EOF && (!r.chunked || r.conn.reader.Buffered() >= len("\r\n")):
+	case errors.Is(r.err, io.EOF) && (!r.chunked || r.conn.reader.Buffered() >= len("\r\n")):
 		r.recycle()
 	default:
 		go r.recycle()
@@ -141,7 +141,7 @@ func (r *Response) recycle() {
 		_, err = io.CopyN(io.Discard, r.body, drainBytes)
 		r.err, err = err, nil
 	}
-	ended := err == nil && r.err == io.EOF && r.sized.N == 0
+	ended := err == nil && errors.Is(r.err, io.EOF) && r.sized.N == 0
 	if ended && r.chunked {
 		// Anything but a blank line is a trailer, too rare to be worth parsing.
 		line, _ := c.reader.ReadSlice('\n')
