@@ -33,6 +33,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	root.AddCommand(newProxyCommand())
 
 	// Probe.
+	root.AddCommand(newProbeCommand())
 
 	return root
 }

@@ -16,12 +16,16 @@ const (
 	replyTokens, newTokens   = 8, 56
 )
 
+// mostSlots is how many follow-ups may miss where nothing names the worker that got them.
+const mostSlots = 8
+
 // turns are a new prompt and the turn that continues it.
 type turns struct {
 	first, next exchange
 	// hit is how many tokens of next were cached, or openai.Unreported, and source who says so.
 	hit    int
 	source string
+	tries  int
 }
 
 // countsTransfers reports that even a new prompt came back as cached.
@@ -41,13 +45,24 @@ func (p *prober) playFollowUp(ctx context.Context) turns {
 	return t
 }
 
+// playTurns tries follow-ups until one hits. Before that, a router or llama.cpp
+// may hand them to each of its other workers or slots.
 func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
 	t.first = p.ask(ctx, p.fresh(length), replyTokens)
-	before := p.readCounters(ctx)
-	t.next = p.ask(ctx, p.followUp(t.first, newTokens), replyTokens)
-	t.hit, t.source = t.next.Usage.Cached, "usage"
-	if t.countsTransfers() || t.hit == openai.Unreported {
-		t.hit, t.source = prefillHits(before, p.readCounters(ctx), t.next), "the workers' counters"
+	visited := map[string]bool{t.first.Worker: true}
+	for t.tries < mostRepeats {
+		t.tries++
+		before := p.readCounters(ctx)
+		t.next = p.ask(ctx, p.followUp(t.first, newTokens), replyTokens)
+		t.hit, t.source = t.next.Usage.Cached, "usage"
+		if t.countsTransfers() || t.hit == openai.Unreported {
+			t.hit, t.source = prefillHits(before, p.readCounters(ctx), t.next), "the workers' counters"
+		}
+		blind := t.countsTransfers() && t.hit == openai.Unreported
+		if t.reused() || blind || !t.next.answered() || (t.tries >= mostSlots && visited[t.next.Worker]) {
+			break
+		}
+		visited[t.next.Worker] = true
 	}
 	return t
 }
@@ -77,26 +92,17 @@ func checkPrefixReuse(t turns, repeats []repeat) verdict {
 	case t.hit == openai.Unreported:
 		return Unknown.because("The server did not say how much of a follow-up turn was cached.")
 	case !t.reused():
-		return Fail.because("A follow-up turn found %d tokens cached after a turn of %d, by %s. Turn on prefix caching, "+
-			"and have any router keep a session on one worker (see --session-header).%s", t.hit, t.first.length, t.source, t.move())
+		return Fail.because("The last of %d follow-up turns found %d tokens cached after a turn of %d, by %s. Turn on prefix caching, "+
+			"and have any router keep a session on one worker (see --session-header).", t.tries, t.hit, t.first.length, t.source)
 	}
 	found := fmt.Sprintf("A follow-up turn found %d tokens cached after a turn of %d and a reply of %d, by %s.", t.hit, t.first.length, replyTokens, t.source)
-	switch block := blockSize(t, repeats); block {
-	case 0:
-		return Pass.because("%s", found)
-	case 1:
-		return Pass.because("%s Hits are exact to the token: a block size of 1.", found)
-	default:
-		return Pass.because("%s Hits show a block size of %d tokens.", found, block)
+	if block := blockSize(t, repeats); block > 0 {
+		found += fmt.Sprintf(" Hits show a block size of %d.", block)
 	}
-}
-
-// move names the two workers of turns that a router parted.
-func (t turns) move() string {
-	if t.first.Worker == t.next.Worker {
-		return ""
+	if t.tries > 1 {
+		found += fmt.Sprintf(" But only try %d hit: the session is moved among workers or slots, and a run will lose hits to that.", t.tries)
 	}
-	return fmt.Sprintf(" The turns went to %s and %s.", t.first.Worker, t.next.Worker)
+	return Pass.because("%s", found)
 }
 
 // blockSize returns the greatest common divisor of the hits, or 0 if no repeat showed one.
@@ -123,6 +129,8 @@ func gcd(a, b int) int {
 // A repeat is one new prompt, sent twice.
 type repeat struct{ cold, warm exchange }
 
+func (r repeat) hit() bool { return 2*r.warm.Usage.Cached > r.cold.length }
+
 // playRepeats tries lengths around the edges of the usual block sizes, and of
 // any other that the hits show. 17 is one hash unit of vLLM's into the next block.
 func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
@@ -138,8 +146,14 @@ func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	for _, edge := range []int{64, 256, largest} {
 		around(edge)
 	}
+	// By now a prompt that missed may have reached a shared cache or a store.
+	for i, r := range repeats {
+		if r.warm.answered() && !r.hit() {
+			repeats[i].warm = p.ask(ctx, r.cold.prompt, 2)
+		}
+	}
 	block := blockSize(t, repeats)
-	if block == 0 && !t.countsTransfers() {
+	if block == 0 && t.reused() && !t.countsTransfers() {
 		block = t.hit // some multiple of a block that no repeat has filled
 	}
 	if block > 0 && largest%block != 0 {

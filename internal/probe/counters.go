@@ -26,7 +26,7 @@ const (
 const (
 	// settleTime lets a server count a request that it has just answered.
 	settleTime = 100 * time.Millisecond
-	// mostRepeats reaches the same decode worker twice, of up to 16 that take turns.
+	// mostRepeats reaches some worker twice, of up to 32 that take turns.
 	mostRepeats = 33
 )
 
