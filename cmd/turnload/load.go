@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -36,18 +37,10 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 	} else if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", result.Path(folder.ReportFile))
 	}
-	switch {
-	case err != nil || printErr != nil:
-		return errors.Join(err, printErr)
-	case summary.Successes() == 0 && summary.FirstError != "":
-		return fmt.Errorf("no request succeeded; the first error: %s", summary.FirstError)
-	case summary.Successes() == 0 && (result.Shard == nil || summary.SessionsArrived > 0):
-		// With few arrivals, a shard may rightly get none.
-		return errors.New("no request succeeded; none was sent, or none finished in time")
-	case len(summary.Missed) > 0:
+	if err = cmp.Or(errors.Join(err, printErr), result.Unsuccessful()); err == nil && len(summary.Missed) > 0 {
 		return missedf("target missed: %s", strings.Join(summary.Missed, "; "))
 	}
-	return nil
+	return err
 }
 
 // refusal gives the status of bad input to a run that its flags or its trace rule out.

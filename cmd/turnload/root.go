@@ -18,7 +18,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 		SilenceErrors: true,
 	}
 	// Load.
-	root.AddCommand(newSRRCommand(), newReplayCommand(), newMergeCommand())
+	root.AddCommand(newSRRCommand(), newReplayCommand(), newSearchCommand(), newSweepCommand(), newMergeCommand())
 
 	// Results.
 	root.AddCommand(newReportCommand(), newCompareCommand())

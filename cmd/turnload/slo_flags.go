@@ -8,7 +8,6 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/verdict"
-	"github.com/turnload/turnload/metrics"
 )
 
 // sloFlags are the targets that a run must meet to exit with 0.
@@ -33,7 +32,7 @@ func (f *sloFlags) targets() (folder.Targets, error) {
 	t := f.wanted
 	t.SLO.TTFTS, t.SLO.TPOTS, t.SLO.LatencyS = f.ttft.Seconds(), f.tpot.Seconds(), f.latency.Seconds()
 	var idleErr error
-	if f.set.Changed("slo-target") && t.SLO == (metrics.SLO{}) {
+	if f.set.Changed("slo-target") && !t.HasSLO() {
 		idleErr = errors.New("--slo-target needs an SLO: --slo-ttft, --slo-tpot or --slo-latency")
 	}
 	return t, errors.Join(

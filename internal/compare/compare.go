@@ -133,7 +133,7 @@ func workload(r *Run) [][2]string {
 		x.Speed = 1
 	}
 	return [][2]string{
-		{"command", r.Command}, {"trace digest", r.Trace.Digest}, {"turn cap", fmt.Sprint(r.Trace.MaxTurns)},
+		{"command", r.Command}, {"trace digest", r.Trace.Digest}, {"turn cap", fmt.Sprint(r.Trace.Transform.MaxTurns)},
 		{"--rate", fmt.Sprint(s.Rate)}, {"share of the shards", fmt.Sprint(r.Share())},
 		{"--concurrency", fmt.Sprint(s.Concurrency)}, {"--dispatch", s.Dispatch}, {"--warm-start", fmt.Sprint(s.WarmStart)},
 		{"--warmup", length(r.WarmupS)}, {"--duration", length(r.SteadyS)},

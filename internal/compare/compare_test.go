@@ -98,7 +98,7 @@ func TestRefusals(t *testing.T) {
 		"trace digest":     {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
 		"--rate":           {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
 		"--think-scale":    {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
-		"turn cap":         {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.MaxTurns = 8 })},
+		"turn cap":         {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
 		"given twice":      {base, base + "/."},
 		"not a run folder": {t.TempDir()},
 		"no request":       {testrun.New(t, 100, nil).Dir},
@@ -113,7 +113,7 @@ func TestCells(t *testing.T) {
 	cells := Cells([]Cell{
 		{Name: "base", Dirs: []string{steadyRun(t, 1), steadyRun(t, 1.1), steadyRun(t, 1.2)}},
 		{Name: "slow", Dirs: []string{steadyRun(t, 5), t.TempDir(), steadyRun(t, 5.1)}},
-		{Name: "capped", Dirs: []string{steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.MaxTurns = 8 })}},
+		{Name: "capped", Dirs: []string{steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })}},
 		{Name: "broken", Err: errors.New("no proxy")},
 	}).Cells
 	if s := cells[0].Metrics[p90]; math.Abs(s.Mean-1.1) > 1e-9 || s.Min != 1 || s.Max != 1.2 || s.Runs != 3 || cells[0].Versus != nil {

@@ -73,7 +73,6 @@ type Trace struct {
 	Sessions  int             `json:"sessions"`
 	Requests  int             `json:"requests"`
 	SpanS     float64         `json:"span_s"`
-	MaxTurns  int             `json:"max_turns"`
 	Transform trace.Transform `json:"transform"`
 }
 
@@ -118,6 +117,9 @@ type Targets struct {
 	// FailOn holds the codes of warnings that must not appear.
 	FailOn []string `json:"fail_on"`
 }
+
+// HasSLO reports whether any latency limit is set.
+func (t Targets) HasSLO() bool { return t.SLO != (metrics.SLO{}) }
 
 // A Shard plays the arrivals whose number is Index modulo Count.
 type Shard struct {

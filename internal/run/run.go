@@ -25,6 +25,19 @@ type Result struct {
 	*report.Result
 }
 
+// Unsuccessful returns an error if no request of the run succeeded.
+func (r *Result) Unsuccessful() error {
+	switch s := r.Summary; {
+	case s.Successes() > 0:
+		return nil
+	case s.FirstError != "":
+		return fmt.Errorf("no request succeeded; the first error: %s", s.FirstError)
+	case r.Shard != nil && s.SessionsArrived == 0:
+		return nil // with few arrivals, a shard may rightly get none
+	}
+	return errors.New("no request succeeded; none was sent, or none finished in time")
+}
+
 // Execute makes a run, and writes its plan and progress to stderr. A run that
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {

@@ -37,7 +37,7 @@ func CheckTargets(targets folder.Targets) error {
 func missed(targets folder.Targets, s *Summary) []string {
 	sentences := []string{}
 	steady := &s.Windows.Steady
-	if targets.SLO != (metrics.SLO{}) {
+	if targets.HasSLO() {
 		if steady.SLOAttainment == nil {
 			sentences = append(sentences, "no request was attempted in the steady window, so the SLO is not shown to hold")
 		} else if *steady.SLOAttainment < targets.Attainment {

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/compare"
+	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/sweep"
+)
+
+func newSweepCommand() *cobra.Command {
+	var out string
+	var check, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "sweep PLAN",
+		Short: "Run a plan of set-ups and compare them",
+		Long: `sweep makes an srr run for each cell of a YAML plan, as often as it says, and ends
+with one table and one page. Each key of a cell is a flag of srr. The same command
+takes up a sweep that was stopped, and tries the failed runs again.
+
+  repeats: 3
+  defaults: {rate: 8, duration: 1m, warm-start: true, workers: 8}
+  cells:
+    - {name: sticky, policy: sticky}
+    - {name: capped, policy: lmetric, max-turns: 8}`,
+		Example: "  turnload sweep docs/plans/policies.yaml --out runs/policies",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			plan, err := sweep.ReadPlan(args[0])
+			if err = errors.Join(err, notEmpty(cmd.Flags(), "out")); err != nil {
+				return usage(err)
+			}
+			setups, err := readCells(cmd.Context(), args[0], plan.Cells)
+			if err != nil {
+				return usage(err)
+			}
+			dir := cmp.Or(out, filepath.Join("runs", "sweep-"+strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))))
+			runs, err := sweep.Prepare(dir, setups, plan.Repeats)
+			if err != nil {
+				return usage(err)
+			}
+			if fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe()); check {
+				return nil
+			}
+			table, err := runs.Run(cmd.Context(), cmd.ErrOrStderr())
+			if table == nil {
+				return err
+			}
+			return cmp.Or(err, concludeSweep(cmd, table, dir, asJSON))
+		},
+	}
+	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the results (default: runs/sweep- and the plan's name)")
+	cmd.Flags().BoolVar(&check, "check", false, "check the plan and its traces, and run nothing")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
+	return cmd
+}
+
+func concludeSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(cmd.OutOrStdout(), table)
+	} else {
+		err = report.PrintCells(cmd.OutOrStdout(), table)
+	}
+	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
+	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(dir, sweep.PageFile))
+	var missed error
+	for _, cell := range table.Cells {
+		if cell.Error != "" {
+			err = errors.Join(err, fmt.Errorf("the cell %s failed: %s", cell.Name, cell.Error))
+		}
+		for _, run := range cell.Runs {
+			if len(run.Summary.Missed) > 0 {
+				missed = errors.Join(missed, missedf("target missed in %s: %s", run.Dir, strings.Join(run.Summary.Missed, "; ")))
+			}
+		}
+	}
+	return cmp.Or(err, missed)
+}

@@ -1,0 +1,74 @@
+package capacity
+
+import (
+	"errors"
+	"math"
+	"strings"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/metrics"
+)
+
+// noVerdict is the verdict of a trial that says nothing of the server.
+const noVerdict = "none"
+
+// errLost stops a trial that can no longer pass.
+var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
+
+// judge returns the verdict on a trial that ended with err, and its reason.
+func judge(s *verdict.Summary, err error) (word, reason string) {
+	switch {
+	case err != nil && !errors.Is(err, errLost):
+		return noVerdict, "it did not run to its end"
+	case s.Warned(verdict.ClientLimited):
+		return noVerdict, "client_limited: the client was the limit, not the server"
+	case s.Warned(verdict.SimLimited):
+		return noVerdict, "sim_limited: this machine was the limit, not the model"
+	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
+		return noVerdict, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+	case err != nil:
+		return report.Fail, "ended early, as too many requests had missed the SLO"
+	case len(s.Missed) > 0:
+		return report.Fail, strings.Join(s.Missed, "; ")
+	case s.Warned(verdict.NotSteady):
+		return report.Fail, "not_steady: live sessions kept growing"
+	case s.Windows.Steady.SLOAttainment == nil:
+		return report.Pass, "steady, and every requirement holds"
+	}
+	return report.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
+}
+
+// A lossWatch ends a trial whose misses already exceed what the target allows of
+// all the requests that its steady window could plausibly hold.
+type lossWatch struct {
+	targets          folder.Targets
+	expected         float64
+	attempts, misses float64
+}
+
+func newLossWatch(spec *run.Spec) *lossWatch {
+	totals := workload.Reveal(spec.Trace).Totals()
+	perSession := float64(totals.Requests) / float64(totals.Sessions)
+	// Requests come in sessions, so their count varies as that of sessions does.
+	sessions := spec.Rate * spec.Player.Windows.Steady.Seconds()
+	return &lossWatch{targets: spec.Targets, expected: perSession * (1.5*sessions + 4*math.Sqrt(sessions))}
+}
+
+func (w *lossWatch) check(r *metrics.Record) error {
+	if !w.targets.HasSLO() || r.Window != metrics.Steady || r.Status == metrics.StatusSkipped || r.Status == metrics.StatusCancelled {
+		return nil
+	}
+	if w.attempts++; !w.targets.SLO.Met(r) {
+		w.misses++
+	}
+	const fewest = 20 // so that the trial's own figures show why it failed
+	if w.misses >= fewest && w.misses > (1-w.targets.Attainment)*max(w.expected, 1.5*w.attempts) {
+		return errLost
+	}
+	return nil
+}

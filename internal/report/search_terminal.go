@@ -1,0 +1,34 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+)
+
+// Passed returns the trial at the passing rate, if there is one.
+func (s *Search) Passed() *Trial {
+	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return s.PassRate != nil && t.Rate == *s.PassRate && t.Verdict == Pass })
+	if i < 0 {
+		return nil
+	}
+	return &s.Trials[i]
+}
+
+// PrintSearch writes the trials and the bracket of a search for a terminal.
+func PrintSearch(stdout io.Writer, search Search) error {
+	var s screen
+	s.table(search.table())
+	s.blank()
+	text, _ := search.verdict()
+	if passed := search.Passed(); passed != nil {
+		w := &passed.Summary.Windows.Steady
+		text += fmt.Sprintf(" The passing rate stands for %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
+			number(passed.Summary.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS))
+	}
+	if slices.ContainsFunc(search.Trials, func(t Trial) bool { return t.Summary != nil && t.Summary.Simulated }) {
+		text = "[simulated] " + text
+	}
+	s.paragraph("", text)
+	return s.flush(stdout)
+}

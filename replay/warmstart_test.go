@@ -1,0 +1,112 @@
+package replay_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/replay"
+	"github.com/turnload/turnload/srr"
+	"github.com/turnload/turnload/trace"
+)
+
+func TestSessionsJoinAtTheTurnTheyHaveReached(t *testing.T) {
+	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 10), turn(3, 2, 20), turn(4, 3, 100))
+	session := slices.Collect(loaded.Sessions())[0]
+	var arrivals []replay.Arrival
+	// Long done; due after the run; two that join; and one that arrives within the run.
+	for n, at := range []time.Duration{-200, -50, -17, -9, 2} {
+		arrivals = append(arrivals, replay.Arrival{N: n, At: at * time.Second, Session: session})
+	}
+	o := play(t, replay.Player{Windows: metrics.Windows{Steady: 5 * time.Second}}, takes(300*ms), slices.Values(arrivals))
+
+	expect(t, "schedule", o.schedule(), "2@1 1@2 3@3")
+	expect(t, "expected hits", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens) }), "100 0 200")
+	var primed []string
+	for _, r := range o.priming {
+		primed = append(primed, fmt.Sprint(r.ArrivalIndex, r.TurnID, r.RequestedOutputTokens, *r.FinishUnix <= o.start))
+	}
+	slices.Sort(primed)
+	expect(t, "priming", fmt.Sprint(primed), "[2 2 1 true 3 1 1 true]")
+	closing := o.samples[len(o.samples)-1]
+	expect(t, "arrived and live", fmt.Sprint(closing.SessionsArrived, closing.LiveSessions), "1 4")
+}
+
+func TestPrimingGoesOldestFirst(t *testing.T) {
+	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
+	p := replay.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}
+	o := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, 2, 1))
+	next := make(map[string]float64)
+	for _, r := range slices.Backward(o.records) {
+		next[r.SessionID] = r.DueUnix
+	}
+	if len(o.priming) < 50 {
+		t.Fatalf("only %d sessions were primed", len(o.priming))
+	}
+	// All gaps are equal, so the older the last turn, the sooner the next.
+	for _, a := range o.priming {
+		for _, b := range o.priming {
+			if *a.DispatchUnix < *b.DispatchUnix && next[a.SessionID] > next[b.SessionID] {
+				t.Fatalf("%s was primed before the older %s", a.SessionID, b.SessionID)
+			}
+		}
+	}
+}
+
+func TestASubagentUnderWayJoinsAndIsAwaited(t *testing.T) {
+	session := slices.Collect(load(t, trace.Transform{}, weka("completed")).Sessions())[0]
+	o := play(t, replay.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}, takes(6*time.Second),
+		slices.Values([]replay.Arrival{{At: -3 * time.Second, Session: session}}))
+	expect(t, "schedule", o.schedule(), "3@1 4@8")
+	expect(t, "primed", len(o.priming), 2)
+}
+
+// A mix is the load that some windows of equal length carried.
+type mix struct{ seconds, requests, input, expected float64 }
+
+func (m *mix) add(o outcome, length time.Duration) {
+	m.seconds += length.Seconds()
+	for _, r := range o.records {
+		if r.Window == metrics.Steady {
+			m.requests, m.input, m.expected = m.requests+1, m.input+float64(r.InputLength), m.expected+float64(*r.ExpectedCachedTokens)
+		}
+	}
+}
+
+func (m *mix) figures() [3]float64 {
+	return [3]float64{m.requests / m.seconds, m.input / m.requests, m.expected / m.input}
+}
+
+func TestAWarmStartCarriesTheLongRunLoadOfRealSessions(t *testing.T) {
+	loaded := open(t, trace.Transform{}, testenv.Shared(t, "traces/weka"))
+	const rate = 0.004
+	send := func(ctx context.Context, req *client.Request) *client.Result {
+		return takes(workload.NominalService(req.MaxTokens))(ctx, req)
+	}
+	var longRun, warm, cold mix
+	settled := metrics.Windows{Warmup: workload.Reveal(loaded).LongestLife(), Steady: 24 * time.Hour}
+	longRun.add(play(t, replay.Player{Windows: settled, NoHashIDs: true}, send, srr.Arrivals(loaded, rate, 0)), settled.Steady)
+	first := replay.Player{Windows: metrics.Windows{Steady: 5 * time.Minute}, NoHashIDs: true}
+	for seed := range int64(150) {
+		warm.add(play(t, first, send, srr.WarmArrivals(loaded, rate, seed)), first.Windows.Steady)
+		cold.add(play(t, first, send, srr.Arrivals(loaded, rate, seed)), first.Windows.Steady)
+	}
+	t.Logf("requests/s, mean input, expected hit ratio: long run %.4g, warm %.4g, cold %.4g", longRun.figures(), warm.figures(), cold.figures())
+	for i, name := range []string{"request rate", "context size", "expected hit ratio"} {
+		if ratio := warm.figures()[i] / longRun.figures()[i]; math.Abs(ratio-1) > 0.1 {
+			t.Errorf("the %s of a warm start is %.2f times the long run's", name, ratio)
+		}
+	}
+	// The same runs check the figure by which a cold start is warned of.
+	offered, measured := workload.Reveal(loaded).OfferedLoad(0, first.Windows.Steady), cold.figures()[0]/longRun.figures()[0]
+	if math.Abs(offered/measured-1) > 0.3 || offered > 0.2 {
+		t.Errorf("a cold start carried %.3f of the load, and %.3f was predicted", measured, offered)
+	}
+}
