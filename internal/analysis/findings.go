@@ -124,6 +124,6 @@ func (a *analyzer) interferenceFinding() finding {
 		return finding{}
 	}
 	share := float64(a.Interference.Overlapped.Count) / float64(a.Interference.Overlapped.Count+a.Interference.Clean.Count)
-	return finding{share * (1 - 1/index), fmt.Sprintf("Prefills slow decoding: the %.0f%% of replies that overlapped one had %s times the TPOT p90 of the rest.",
-		100*share, units.Number(index))}
+	return finding{share * (1 - 1/index), fmt.Sprintf("Prefills slow decoding: the %s that overlapped one had %s times the TPOT p90 of the %s that did not.",
+		units.Counted(a.Interference.Overlapped.Count, "request"), units.Number(index), units.Count(a.Interference.Clean.Count))}
 }

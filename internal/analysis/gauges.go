@@ -72,6 +72,7 @@ func (a *analyzer) namePools() {
 		}
 		a.Gauges = append(a.Gauges, a.pools[engine])
 	}
+	slices.SortStableFunc(a.Gauges, func(x, y *Gauges) int { return strings.Compare(x.Name, y.Name) })
 }
 
 // scraped is what the scrapes of one target add up to.

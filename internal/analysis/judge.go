@@ -166,10 +166,10 @@ func (j *judge) suspects(r *Request) (excess float64, suspects []suspect) {
 	slowTokens := !metrics.SLO{TPOTS: slo.TPOTS}.Met(record)
 	if lateStart == slowTokens {
 		// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
-		lateStart = waiting >= decodeExcess(r, valueOr(j.Summary.Windows.Steady.TPOT.P50, 0))
+		lateStart = waiting+j.dispatchLag(r) >= decodeExcess(r, valueOr(j.Summary.Windows.Steady.TPOT.P50, 0))
 	}
 	if lateStart {
-		return waiting, j.startSuspects(r, waiting)
+		return waiting + j.dispatchLag(r), j.startSuspects(r, waiting)
 	}
 	return decoding, []suspect{
 		{ClientLag, j.clientLateness(r.FirstToken(), r.Finish)},
@@ -191,7 +191,6 @@ func (j *judge) startSuspects(r *Request, excess float64) []suspect {
 	// The time left after the wait bounds its own prefill.
 	perToken := min(j.perToken, (excess-waited)/max(1, j.computed(r)))
 	return []suspect{
-		// A client that sent this late also read the answer late, unless it was only pacing.
 		{ClientLag, max(j.dispatchLag(r), j.clientLateness(r.Dispatch, r.FirstToken()))},
 		queue,
 		{LostCache, lost * perToken},
@@ -199,8 +198,9 @@ func (j *judge) startSuspects(r *Request, excess float64) []suspect {
 	}
 }
 
-func (j *judge) dispatchLag(r *Request) float64 {
-	if j.Settings.MaxRequestRate > 0 {
+// dispatchLag is 0 under a cap on the rate, where waiting is what was asked for.
+func (run *Run) dispatchLag(r *Request) float64 {
+	if run.Settings.MaxRequestRate > 0 {
 		return 0
 	}
 	return float64(r.lag)

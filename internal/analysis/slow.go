@@ -99,7 +99,8 @@ func (a *analyzer) explainSlow() {
 }
 
 // pickSlow returns the slow requests, the slowest first. They are ranked by
-// their latency beyond the median TPOT, so that a long reply alone is not slow.
+// the time from due to done, less their reply at the median TPOT, so that a long
+// reply alone is not slow.
 func (a *analyzer) pickSlow() (slow []*Request, basis string) {
 	steady := &a.Summary.Windows.Steady
 	hasSLO := steady.SLOAttainment != nil
@@ -109,7 +110,7 @@ func (a *analyzer) pickSlow() (slow []*Request, basis string) {
 		}
 	}
 	usual := valueOr(steady.TPOT.P50, 0)
-	delay := func(r *Request) float64 { return orZero(r.TTFT) + decodeExcess(r, usual) }
+	delay := func(r *Request) float64 { return a.dispatchLag(r) + orZero(r.TTFT) + decodeExcess(r, usual) }
 	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(delay(y), delay(x)) })
 	if hasSLO {
 		return slow, BasisSLO

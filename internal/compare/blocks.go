@@ -98,7 +98,7 @@ func (c *blocks) margin(f *Figure, a, b float64) float64 {
 	draws := 0
 	for _, w := range allDraws() {
 		draws += w.ways
-		if difference := estimateB(&w.draw) - estimateA(&w.draw); !math.IsNaN(difference) {
+		if difference := f.scale(estimateB(&w.draw)) - f.scale(estimateA(&w.draw)); !math.IsNaN(difference) {
 			differences = append(differences, slices.Repeat([]float64{difference}, w.ways)...)
 		}
 	}
@@ -107,8 +107,11 @@ func (c *blocks) margin(f *Figure, a, b float64) float64 {
 		return math.NaN()
 	}
 	margin := leak * critical(blockCount-1) * math.Sqrt(variance(differences)*blockCount/(blockCount-1))
-	if f.drifts {
-		margin = math.Hypot(margin, critical(math.Inf(1))*drift*math.Hypot(a, b))
+	switch allowance := critical(math.Inf(1)) * drift; {
+	case f.isTime:
+		return math.Hypot(margin, allowance*math.Sqrt2)
+	case f.isRate:
+		return math.Hypot(margin, allowance*math.Hypot(a, b))
 	}
 	return margin
 }

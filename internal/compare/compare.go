@@ -69,6 +69,7 @@ func compare(a, b []*Run) (*Comparison, error) {
 		return nil, err
 	}
 	c := &Comparison{Metrics: make(map[string]Difference), Method: Repeats, Confidence: Confidence, Notes: notes(a, b)}
+	// A margin is half the width of an interval, on the figure's scale.
 	margin := func(_ *Figure, as, bs []float64) float64 { return unpairedMargin(as, bs) }
 	if matched, ok := matchSeeds(a, b); ok {
 		b, c.Method = matched, PairedRepeats
@@ -89,24 +90,27 @@ func compare(a, b []*Run) (*Comparison, error) {
 		}
 		// A run without the figure, such as one in which nothing succeeded, is no run to leave out.
 		if len(as) == len(a) && len(bs) == len(b) {
-			d.judge(margin(&f, as, bs), f.better)
+			d.judge(&f, margin(&f, f.scaleAll(as), f.scaleAll(bs)))
 		}
 		c.Metrics[f.Key] = d
 	}
 	return c, nil
 }
 
-func (d *Difference) judge(margin, better float64) {
-	if math.IsNaN(margin) || math.IsInf(margin, 0) {
+func (d *Difference) judge(f *Figure, margin float64) {
+	low, high := *d.Difference-margin, *d.Difference+margin
+	if f.isTime {
+		low, high = *d.B*math.Exp(-margin)-*d.A, *d.B*math.Exp(margin)-*d.A
+	}
+	if math.IsNaN(high) || math.IsInf(high, 0) {
 		return
 	}
-	d.Low, d.High = new(*d.Difference-margin), new(*d.Difference+margin)
+	d.Low, d.High = &low, &high
 	// Figures that differ only by the rounding of floats are equal.
-	switch gain, noise := better**d.Difference, margin+1e-9*math.Abs(*d.A); {
-	case gain > noise:
-		d.Verdict = Better
-	case gain < -noise:
-		d.Verdict = Worse
+	if tiny := 1e-9 * math.Abs(*d.A); low > tiny || high < -tiny {
+		if d.Verdict = Worse; f.better*low > 0 {
+			d.Verdict = Better
+		}
 	}
 }
 

@@ -12,39 +12,42 @@ import (
 
 const p90 = "ttft_stats_s.p90"
 
-// steadyRun writes a run of 200 requests, each with the given TTFT.
-func steadyRun(t *testing.T, ttft float64, edits ...func(*folder.Manifest)) string {
-	var turns []testrun.Turn
+// steadyTurns returns 200 requests over 100 s, each with the given TTFT.
+func steadyTurns(ttft float64) (turns []testrun.Turn) {
 	for i := range 200 {
 		turns = append(turns, testrun.Turn{Session: i, At: float64(i) / 2, TTFT: ttft})
 	}
-	return testrun.New(t, 100, testrun.Records(turns...), edits...).Dir
+	return turns
+}
+
+func steadyRun(t *testing.T, ttft float64, edits ...func(*folder.Manifest)) string {
+	return testrun.New(t, 100, testrun.Records(steadyTurns(ttft)...), edits...).Dir
 }
 
 func seed(n int64) func(*folder.Manifest) { return func(m *folder.Manifest) { m.Seed = n } }
 
 func TestIntervalsByHand(t *testing.T) {
-	runs := func(seeded bool, ttfts ...float64) (dirs []string) {
-		for _, ttft := range ttfts {
-			// Under seeded, the whole seconds of a TTFT are its seed.
-			dirs = append(dirs, steadyRun(t, ttft, seed(int64(one(seeded)*ttft))))
+	// Each run is given as the logarithm of its TTFT. Under seeded, the whole part is its seed.
+	runs := func(seeded bool, logs ...float64) (dirs []string) {
+		for _, log := range logs {
+			dirs = append(dirs, steadyRun(t, math.Exp(log), seed(int64(one(seeded)*log))))
 		}
 		return dirs
 	}
 	for name, c := range map[string]struct {
-		a, b               []string
-		method             Method
-		difference, margin float64
-		verdict            Verdict
+		a, b    []string
+		method  Method
+		margin  float64
+		verdict Verdict
 	}{
-		// The differences are 0.1, 0.2 and 0.3: 4.303 × 0.1/√3.
-		"paired": {runs(true, 1, 2, 3), runs(true, 3.3, 1.1, 2.2), PairedRepeats, 0.2, 0.2484, Inconclusive},
-		// Each variance is 1, and there are 4 degrees of freedom: 2.776 × √(2/3).
-		"Welch": {runs(false, 11, 12, 13), runs(false, 1, 2, 3), Repeats, -10, 2.267, Better},
-		// 4.303 × √(1 + 1/3).
-		"one against three": {runs(false, 9), runs(false, 1, 2, 3), Repeats, -7, 4.969, Better},
-		// Only the allowance for drift: 1.96 × 0.01 × √(3² + 4²).
-		"one a side": {runs(false, 3), runs(false, 4), Blocks, 1, 0.098, Worse},
+		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
+		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2484, Inconclusive},
+		// Each variance is 0.01, and there are 4 degrees of freedom: 2.776 × √(0.02/3).
+		"Welch": {runs(false, 1.1, 1.2, 1.3), runs(false, 0.1, 0.2, 0.3), Repeats, 0.2267, Better},
+		// 4.303 × 0.1 × √(1 + 1/3).
+		"one against three": {runs(false, 0.9), runs(false, 0.1, 0.2, 0.3), Repeats, 0.4969, Better},
+		// Only the allowance for drift: 1.96 × 0.01 × √2.
+		"one a side": {runs(false, 0), runs(false, 0.03), Blocks, 0.02772, Worse},
 	} {
 		table, err := Two(c.a, c.b)
 		if err != nil {
@@ -52,13 +55,31 @@ func TestIntervalsByHand(t *testing.T) {
 		}
 		got := table.Cells[1].Versus
 		d := got.Metrics[p90]
-		if margin := *d.High - *d.Difference; got.Method != c.method || d.Verdict != c.verdict ||
-			math.Abs(*d.Difference-c.difference) > 1e-9 || math.Abs(margin/c.margin-1) > 0.01 {
-			t.Errorf("%s: %s by %s, %g ± %g", name, d.Verdict, got.Method, *d.Difference, margin)
+		up, down := math.Log((*d.A+*d.High) / *d.B), math.Log(*d.B/(*d.A+*d.Low))
+		if got.Method != c.method || d.Verdict != c.verdict || *d.Difference != *d.B-*d.A || math.Abs(up/c.margin-1) > 0.01 || math.Abs(up-down) > 1e-9 {
+			t.Errorf("%s: %s by %s, from −%g to +%g", name, d.Verdict, got.Method, down, up)
 		}
 		if verdict := got.Metrics["tpot_stats_s.p90"].Verdict; verdict != Inconclusive {
 			t.Errorf("%s: the TPOT, which is the same, is %s", name, verdict)
 		}
+	}
+}
+
+// The exact bootstrap of a sum must give the textbook variance.
+func TestBlocksOfErrorsByHand(t *testing.T) {
+	records := testrun.Records(steadyTurns(1)...)
+	for block, errors := range []int{0, 1, 2, 3, 4} {
+		for i := range errors {
+			testrun.Fail(&records[40*block+i], "boom")
+		}
+	}
+	table, err := Two([]string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records).Dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The blocks' variance is 2.5: 1.1 × 2.776 × √(5 × 2.5).
+	if d := table.Cells[1].Versus.Metrics["error_count"]; *d.Difference != 10 || math.Abs(*d.High-10-10.8) > 0.1 || d.Verdict != Inconclusive {
+		t.Errorf("%s: %g up to %g", d.Verdict, *d.Difference, *d.High)
 	}
 }
 
@@ -74,11 +95,7 @@ func TestRegressions(t *testing.T) {
 }
 
 func TestASideThatOnlyFailsIsWorse(t *testing.T) {
-	var turns []testrun.Turn
-	for i := range 200 {
-		turns = append(turns, testrun.Turn{Session: i, At: float64(i) / 2})
-	}
-	records := testrun.Records(turns...)
+	records := testrun.Records(steadyTurns(1)...)
 	for i := range records {
 		testrun.Fail(&records[i], "boom")
 	}

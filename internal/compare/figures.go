@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/turnload/turnload/internal/analysis"
 	"github.com/turnload/turnload/internal/units"
@@ -21,8 +22,24 @@ type Figure struct {
 	better float64
 	// resample prepares the figure for the bootstrap.
 	resample func(*blockedRun) estimator
-	// drifts marks a figure that follows the server's speed.
-	drifts, needsSLO bool
+	// Times and rates follow the server's speed, which drifts from run to run.
+	isTime, isRate, needsSLO bool
+}
+
+// scale returns what an interval is worked out on. Times vary by factors, so
+// for them it is the logarithm.
+func (f *Figure) scale(value float64) float64 {
+	if f.isTime {
+		return math.Log(max(value, 1e-6))
+	}
+	return value
+}
+
+func (f *Figure) scaleAll(values []float64) (scaled []float64) {
+	for _, value := range values {
+		scaled = append(scaled, f.scale(value))
+	}
+	return scaled
 }
 
 func (f *Figure) values(runs []*Run) (values []float64) {
@@ -55,10 +72,10 @@ func Figures() []Figure {
 	figures = append(figures, percentiles("tpot", "TPOT", analysis.TPOT, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
 	figures = append(figures, percentiles("latency", "Latency", analysis.Latency, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
 	return append(figures,
-		Figure{Key: "requests_per_s", Label: "Requests/s", Spell: units.Number, better: 1, drifts: true,
+		Figure{Key: "requests_per_s", Label: "Requests/s", Spell: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().RequestsPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) })},
-		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Spell: units.Number, better: 1, drifts: true,
+		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Spell: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().OutputTokensPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) * float64(r.Output) })},
 		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Spell: units.Percent, Brief: true, better: 1,
@@ -71,7 +88,7 @@ func Figures() []Figure {
 			of: func(r *Run) *float64 { return r.Analysis.InterferenceIndex }},
 		Figure{Key: "slo_attainment", Label: "SLO attainment", Spell: units.Percent, Brief: true, better: 1, needsSLO: true,
 			of: func(r *Run) *float64 { return r.steady().SLOAttainment }, resample: attainment},
-		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Spell: units.Number, better: 1, drifts: true, needsSLO: true,
+		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Spell: units.Number, better: 1, isRate: true, needsSLO: true,
 			of:       func(r *Run) *float64 { return r.steady().GoodputTokensPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.MetSLO) * float64(r.Output) })},
 	)
@@ -81,7 +98,7 @@ func percentiles(key, label string, value func(*analysis.Request) float64, stats
 	figure := func(p int, brief bool, of func(*Run) *float64) Figure {
 		return Figure{
 			Key: fmt.Sprintf("%s_stats_s.p%d", key, p), Label: fmt.Sprintf("%s p%d", label, p), Spell: units.Seconds, Brief: brief,
-			of: of, better: -1, drifts: true, resample: percentile(value, float64(p)/100),
+			of: of, better: -1, isTime: true, resample: percentile(value, float64(p)/100),
 		}
 	}
 	return []Figure{

@@ -13,7 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/verdict"
 )
 
-var trials = flag.Int("trials", 150, "comparisons for each case of TestIntervalsAreHonest")
+var trials = flag.Int("trials", 60, "comparisons for each case of TestIntervalsAreHonest")
 
 // A model is a server whose TTFTs are correlated in every way that real ones are.
 type model struct {

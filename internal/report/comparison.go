@@ -81,7 +81,7 @@ func differenceTable(a, b compare.Side) *table {
 	t := &table{Head: []string{"Steady window", plain(a.Name), plain(b.Name), "change", "95% interval", "verdict"}, Words: map[int]bool{5: true}}
 	for _, f := range compare.Figures() {
 		d, ok := b.Versus.Metrics[f.Key]
-		if !ok {
+		if !ok || isZero(d.A) && isZero(d.B) {
 			continue
 		}
 		interval := "too few data"
@@ -93,6 +93,8 @@ func differenceTable(a, b compare.Side) *table {
 	}
 	return t
 }
+
+func isZero(x *float64) bool { return x != nil && *x == 0 }
 
 // change spells a difference: of ratios in points, and else as a share of A where there is one.
 func change(f *compare.Figure, d compare.Difference, by *float64) string {
@@ -112,8 +114,16 @@ func conclusion(a, b compare.Side) (text, colour string) {
 	for _, verdict := range []compare.Verdict{compare.Better, compare.Worse} {
 		var names []string
 		for _, f := range compare.Figures() {
-			if b.Versus.Metrics[f.Key].Verdict == verdict {
-				names = append(names, f.Label)
+			if b.Versus.Metrics[f.Key].Verdict != verdict {
+				continue
+			}
+			// The percentiles of one time go together, as in TTFT p50/p90.
+			label := inSentence(f.Label)
+			name, percentile, _ := strings.Cut(label, " p")
+			if last := len(names) - 1; last >= 0 && strings.HasPrefix(names[last], name+" p") {
+				names[last] += "/p" + percentile
+			} else {
+				names = append(names, label)
 			}
 		}
 		if names != nil {
@@ -127,6 +137,14 @@ func conclusion(a, b compare.Side) (text, colour string) {
 		colour = ""
 	}
 	return fmt.Sprintf("Against %s, %s is %s.", a.Name, b.Name, strings.Join(parts, "; and ")), colour
+}
+
+// inSentence lowers the first letter of a label, unless that begins an acronym.
+func inSentence(label string) string {
+	if label[:2] == strings.ToUpper(label[:2]) {
+		return label
+	}
+	return strings.ToLower(label[:1]) + label[1:]
 }
 
 const cellsKey = "Means over the runs, ± half their range. (+) is better and (-) worse than the first cell, at 95% confidence."
@@ -193,28 +211,31 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 func WriteComparison(path string, t *compare.Table) error {
 	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up"), Warnings: cellWarnings(t)}
 	p.Verdict, p.Findings = "Each set-up against the first", cellsFindings(t)
-	figures := section{Title: "Figures", Panels: []panel{{Wide: true, Table: cellsTable(t), Note: cellsKey}}}
-	var differences []panel
+	first, last := section{"Side by side", []panel{{Wide: true, Table: cellsTable(t), Note: cellsKey}}}, section{Title: "Differences"}
 	for _, side := range t.Cells {
 		p.Labels = append(p.Labels, sideLabels(side)...)
 		if len(side.Runs) > 0 && p.Subtitle == "" {
 			p.Subtitle = workloadTitle(&side.Runs[0].Manifest)
 		}
 		if side.Versus != nil {
-			differences = append(differences, panel{
+			last.Panels = append(last.Panels, panel{
 				Title: side.Name + " against " + t.Cells[0].Name, Wide: true, Table: differenceTable(t.Cells[0], side), Note: side.Versus.Explain(),
 			})
 		}
 	}
 	slices.Sort(p.Labels)
 	p.Labels = slices.Compact(p.Labels)
-	if len(t.Cells) == 2 && len(differences) == 1 && t.Cells[0].Error+t.Cells[1].Error == "" {
+	if len(t.Cells) == 2 && len(last.Panels) == 1 && t.Cells[0].Error+t.Cells[1].Error == "" {
 		p.Verdict, p.Tone = conclusion(t.Cells[0], t.Cells[1])
-		p.Findings, figures.Panels, differences = t.Cells[1].Versus.Notes, append(differences, figures.Panels...), nil
+		p.Findings = t.Cells[1].Versus.Notes
+		for _, side := range t.Cells {
+			p.Subtitle += fmt.Sprintf(" · %s: %s", side.Name, clip(strings.Join(side.Dirs, ", "), 80))
+		}
+		first, last = last, first
 	}
-	p.Sections = []section{figures, {"The first run of each, overlaid", overlays(t)}}
-	if differences != nil {
-		p.Sections = append(p.Sections, section{"Differences", differences})
+	p.Sections = []section{first, {"The first run of each, overlaid", overlays(t)}}
+	if last.Panels != nil {
+		p.Sections = append(p.Sections, last)
 	}
 	p.Sections = append(p.Sections, section{"Runs", []panel{{Wide: true, Table: runsTable(filepath.Dir(path), t)}}})
 	return p.save(path)

@@ -93,6 +93,9 @@ const (
 
 func (s *series) add(x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
 
+// past returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
+func past(last, x float64) float64 { return max(x, last*(1+2e-7)) }
+
 // A band shades a range of x.
 type band struct {
 	Name string  `json:"name"`
@@ -100,7 +103,7 @@ type band struct {
 	To   float64 `json:"to"`
 }
 
-// floats are written with five digits, and as null where they are not finite.
+// floats are written with eight digits, and as null where they are not finite.
 type floats []float64
 
 func (f floats) MarshalJSON() ([]byte, error) {
@@ -112,7 +115,7 @@ func (f floats) MarshalJSON() ([]byte, error) {
 		if math.IsNaN(x) || math.IsInf(x, 0) {
 			text = append(text, "null"...)
 		} else {
-			text = strconv.AppendFloat(text, x, 'g', 5, 64)
+			text = strconv.AppendFloat(text, x, 'g', 8, 64)
 		}
 	}
 	return append(text, ']'), nil

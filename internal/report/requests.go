@@ -15,10 +15,11 @@ import (
 func distribution(name string, colour int, requests []*analysis.Request, figure func(*analysis.Request) float64) series {
 	s, values := series{Name: name, Colour: colour}, analysis.Values(requests, figure)
 	slices.Sort(values)
-	for i := 0; i <= 1000 && len(values) > 0; i++ {
+	for i, x := 0, 0.0; i <= 1000 && len(values) > 0; i++ {
 		// Steps of 0.5%, and of 0.1% in the tail. A logarithmic axis has no 0.
 		if p := float64(i) / 1000; i%5 == 0 || i > 950 {
-			s.add(max(1000*quantile.Of(values, p), 1e-3), 100*p)
+			x = past(x, max(1000*quantile.Of(values, p), 1e-3))
+			s.add(x, 100*p)
 		}
 	}
 	return s
@@ -55,10 +56,9 @@ func (r *Result) scatterPanel() panel {
 	}
 	shown := every(requests, maxDots)
 	slices.SortStableFunc(shown, func(a, b *analysis.Request) int { return cmp.Compare(a.Uncached(), b.Uncached()) })
-	// uPlot keeps one dot for each x, so equal counts are set a hair apart.
 	usual, slow, x := series{Name: "requests", Style: dots}, series{Name: "slow requests", Style: dots, Colour: 1}, 0.0
 	for _, request := range shown {
-		x = max(1, float64(request.Uncached()), x*1.00011)
+		x = past(x, max(1, float64(request.Uncached())))
 		if y := max(1000*request.TTFT, 1e-3); request.Cause == 0 {
 			usual.add(x, y)
 		} else {
@@ -96,10 +96,13 @@ func (r *Result) lanesPanel() panel {
 	if len(sessions) == 0 {
 		return panel{Wide: true, Missing: "No request was sent in the steady window."}
 	}
-	span := 1e-3
+	var lives []float64
 	for _, turns := range sessions {
-		span = max(span, turns[len(turns)-1].Finish-turns[0].Dispatch)
+		lives = append(lives, turns[len(turns)-1].Finish-turns[0].Dispatch)
 	}
+	// The longest session may run off the edge, rather than squeeze the others.
+	slices.Sort(lives)
+	span := max(min(slices.Max(lives), 1.5*quantile.Of(lives, 0.85)), 1e-3)
 	view := &lanes{}
 	for i := range 5 {
 		view.Ticks = append(view.Ticks, length(span*float64(i)/4))
@@ -107,7 +110,9 @@ func (r *Result) lanesPanel() panel {
 	for _, turns := range sessions {
 		row := lane{Name: clip(plain(r.run.Sessions[turns[0].Session].ID), 24)}
 		for _, turn := range turns {
-			row.Turns = append(row.Turns, r.laneTurn(turn, turns[0].Dispatch, span))
+			if turn.Dispatch-turns[0].Dispatch < span {
+				row.Turns = append(row.Turns, r.laneTurn(turn, turns[0].Dispatch, span))
+			}
 		}
 		view.Rows = append(view.Rows, row)
 	}

@@ -52,9 +52,13 @@ func printWarnings(stderr io.Writer, warnings []folder.Warning) {
 }
 
 func workloadTitle(m *folder.Manifest) string {
-	title := "Replay of " + m.Trace.Name
+	name := m.Trace.Name
+	if name == "built-in" {
+		name = "the built-in workload"
+	}
+	title := "Replay of " + name
 	if m.Command == folder.CommandSRR {
-		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, m.Trace.Name)
+		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
 	} else if m.Settings.Concurrency > 0 {
 		title += fmt.Sprintf(", %s at a time", units.Counted(m.Settings.Concurrency, "session"))
 	}

@@ -15,7 +15,7 @@ const (
 	maxPoints = 300
 	maxLines  = 16
 	// A percentile over time takes about so many requests a point.
-	requestsPerPoint = 25
+	requestsPerPoint = 50
 )
 
 // A timeline draws figures against the time of one run.
@@ -148,7 +148,7 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 	expected := t.line("expected", grey, ratio(func(r *analysis.Request) bool { return r.OK }, func(r *analysis.Request) int32 { return r.Expected }))
 	expected.Style = dashed
 	actual := t.line("actual", 2, ratio(a.HitKnown, func(r *analysis.Request) int32 { return r.Cached }))
-	p := t.plot("Expected and actual hits", "No request succeeded.", axis{Label: "prompt tokens (%)", Max: 100}, actual, expected)
+	p := t.plot("Expected and actual hits", "No request succeeded.", axis{Label: "prompt tokens (%)", Max: 100}, expected, actual)
 	if a.Reuse == nil {
 		return p.noted(noHits)
 	}
