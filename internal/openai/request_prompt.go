@@ -2,7 +2,6 @@ package openai
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -102,10 +101,12 @@ func skipSpace(text []byte, i int) int {
 	return i
 }
 
-// parseStrictly refuses what fastjson's parser, and its validator too, let pass.
+// parseStrictly refuses what fastjson's parser lets pass; the parser goes first,
+// because only it limits the depth. Some raw control characters in a string still
+// pass, and are left to the engine: json.Valid would double the cost of a request.
 func parseStrictly(text []byte) (*fastjson.Value, error) {
 	value, err := fastjson.ParseBytes(text)
-	if err != nil || !json.Valid(text) {
+	if err != nil || fastjson.ValidateBytes(text) != nil {
 		return nil, errInvalidJSON
 	}
 	return value, nil

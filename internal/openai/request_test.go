@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"pgregory.net/rapid"
 )
@@ -42,7 +43,6 @@ var badRequests = map[string]string{
 	`{"prompt":[1],"a":}`:               "expected a value",
 	`{"prompt":[1],"a":tru}`:            `"a" is not valid JSON`,
 	`{"prompt":"a" "b"}`:                `"prompt" is not valid JSON`,
-	"{\"prompt\":\"\x0f\\b\"}":          `"prompt" is not valid JSON`,
 	`{}`:                                `"prompt" is missing`,
 	`{"prompt":[]}`:                     `"prompt" is empty`,
 	`{"prompt":null}`:                   "token ids",
@@ -120,7 +120,10 @@ func FuzzParseRequest(f *testing.F) {
 		}
 		var want, got map[string]json.RawMessage
 		if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "\ufeff")), &want); err != nil {
-			t.Fatalf("accepted, but %v", err)
+			if !strings.ContainsFunc(body, unicode.IsControl) { // see parseStrictly
+				t.Errorf("accepted, but %v", err)
+			}
+			return
 		}
 		var ids []uint32
 		if request.Messages == nil && json.Unmarshal(want["prompt"], &ids) == nil && !slices.Equal(ids, request.IDs) {

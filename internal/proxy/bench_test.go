@@ -27,18 +27,34 @@ import (
 	"github.com/turnload/turnload/internal/transport"
 )
 
-// BenchmarkDecision routes a prompt of 100,000 ids over 64 workers that all hold
+type benchMessage struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+type benchRequest struct {
+	Prompt   []int          `json:"prompt,omitempty"`
+	Messages []benchMessage `json:"messages,omitempty"`
+}
+
+// BenchmarkDecision routes a prompt of 100,000 tokens over 64 workers that all hold
 // part of it, from the body's bytes to the booking, beside json.Unmarshal of that body.
 func BenchmarkDecision(b *testing.B) {
-	var request struct {
-		Prompt []int `json:"prompt"`
-	}
+	var ids, chat benchRequest
 	for range 100_000 {
-		request.Prompt = append(request.Prompt, rand.IntN(128_000))
+		ids.Prompt = append(ids.Prompt, rand.IntN(128_000))
 	}
+	for range 100 {
+		chat.Messages = append(chat.Messages, benchMessage{"user", strings.Repeat("\tprint(\"a line of some source code\", 42)\n", 100)})
+	}
+	b.Run("ids", func(b *testing.B) { benchmarkDecision(b, ids) })
+	b.Run("chat", func(b *testing.B) { benchmarkDecision(b, chat) })
+}
+
+func benchmarkDecision(b *testing.B, request benchRequest) {
 	body, _ := json.Marshal(request)
 	parse := func() route.Prompt {
-		parsed, err := openai.ParseRequest(body, false)
+		parsed, err := openai.ParseRequest(body, request.Messages != nil)
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -56,8 +72,7 @@ func BenchmarkDecision(b *testing.B) {
 			b.Fatal(err)
 		}
 		decided := time.Now()
-		request.Prompt = nil
-		if err := json.Unmarshal(body, &request); err != nil {
+		if err := json.Unmarshal(body, new(benchRequest)); err != nil {
 			b.Fatal(err)
 		}
 		deciding += decided.Sub(start)

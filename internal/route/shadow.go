@@ -24,7 +24,11 @@ type Prompt struct {
 // NewPrompt cuts a request's prompt into blocks of blockSize tokens. Prompts for
 // different models, such as two LoRA adapters, share no block.
 func NewPrompt(request *openai.IncomingRequest, blockSize int) Prompt {
-	content := make([]byte, 0, bytesPerToken*len(request.IDs)+len(request.Text))
+	size := bytesPerToken*len(request.IDs) + len(request.Text)
+	for _, message := range request.Messages {
+		size += len(message.Role) + len(message.Content) + 2
+	}
+	content := make([]byte, 0, size)
 	for _, id := range request.IDs {
 		content = binary.LittleEndian.AppendUint32(content, id)
 	}
@@ -34,7 +38,7 @@ func NewPrompt(request *openai.IncomingRequest, blockSize int) Prompt {
 		content = append(append(content, message.Content...), '\n')
 	}
 
-	prompt := Prompt{Length: (len(content) + bytesPerToken - 1) / bytesPerToken}
+	prompt := Prompt{Length: (size + bytesPerToken - 1) / bytesPerToken}
 	digest := xxhash.NewWithSeed(xxhash.Sum64String(request.Model))
 	for block := range slices.Chunk(content, bytesPerToken*blockSize) {
 		if len(block) == bytesPerToken*blockSize {
