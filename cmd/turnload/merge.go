@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,9 +20,11 @@ func newMergeCommand() *cobra.Command {
 		Use:   "merge RUN... -o OUT",
 		Short: "Join the shards of a run into one run folder",
 		Long: `merge joins the folders that runs with --shard wrote, and reports on the whole from
-all their records, so that percentiles are exact. It refuses a shard that is
-missing, given twice or from another run, unless told to go on with --force.`,
-		Example: "  turnload merge runs/night/shard-* -o runs/night/all",
+all their records, so that percentiles are exact. RUN is a shard's folder, or a
+folder that holds those. A shard that is missing, given twice, from another run or
+cut short is refused, unless --force is given. The targets that the shards were
+given are checked on the whole, and a miss exits with 3.`,
+		Example: "  turnload merge runs/night -o runs/night/merged",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			set, err := shard.Gather(dirs)
@@ -35,6 +38,9 @@ missing, given twice or from another run, unless told to go on with --force.`,
 			if err != nil {
 				return refusal(err)
 			}
+			if merged.Settings.Simulator != nil && len(merged.Merged) > 1 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Each shard had a simulator of its own, so no server bore the whole load. To share one, start turnload sim and give its --endpoint.")
+			}
 			result, err := report.Write(merged, analysis.Inputs{})
 			if result == nil {
 				return err
@@ -43,7 +49,7 @@ missing, given twice or from another run, unless told to go on with --force.`,
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the merged run")
-	cmd.Flags().BoolVar(&force, "force", false, "go on despite a missing, doubled or foreign shard")
+	cmd.Flags().BoolVar(&force, "force", false, "go on despite a missing, doubled, foreign or killed shard")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the summary as JSON")
 	_ = cmd.MarkFlagRequired("out") // the flag exists
 	return cmd

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,69 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/turnload/turnload/internal/archive"
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/verdict"
 )
-
-// A Set is the shards to be merged.
-type Set struct {
-	runs []*folder.Run
-	// Problems says what keeps the shards from being one whole run.
-	Problems []string
-}
-
-// Gather reads the folders of shards. Of a shard that is given twice it keeps the first.
-func Gather(dirs []string) (*Set, error) {
-	set := new(Set)
-	seen := make(map[folder.Shard]string)
-	for _, dir := range dirs {
-		run, err := folder.Open(dir)
-		if err != nil {
-			return nil, err
-		}
-		if run.RunStartUnix == nil {
-			set.problem("%s never started its clock", dir)
-			continue
-		}
-		if run.Shard == nil {
-			return nil, fmt.Errorf("%s is foreign: it is a whole run, not one made with --shard", dir)
-		}
-		if first, doubled := seen[*run.Shard]; doubled {
-			set.problem("shard %d/%d is doubled: %s repeats %s", run.Shard.Index, run.Shard.Count, dir, first)
-			continue
-		}
-		seen[*run.Shard] = dir
-		set.runs = append(set.runs, run)
-	}
-	if len(set.runs) == 0 {
-		return nil, errors.New("no shard started its clock")
-	}
-	slices.SortStableFunc(set.runs, func(a, b *folder.Run) int { return cmp.Compare(a.Shard.Index, b.Shard.Index) })
-
-	first := set.runs[0]
-	for _, run := range set.runs[1:] {
-		if differing := differences(&first.Manifest, &run.Manifest); len(differing) > 0 {
-			set.problem("%s is foreign: it differs from %s in %s", run.Dir, first.Dir, strings.Join(differing, ", "))
-		}
-	}
-	var missing []string
-	for i := range first.Shard.Count {
-		if _, ok := seen[folder.Shard{Index: i, Count: first.Shard.Count}]; !ok {
-			missing = append(missing, fmt.Sprint(i))
-		}
-	}
-	if len(missing) > 0 {
-		set.problem("of %d shards, %d are missing: %s", first.Shard.Count, len(missing), strings.Join(missing[:min(len(missing), 20)], ", "))
-	}
-	return set, nil
-}
-
-func (s *Set) problem(format string, args ...any) {
-	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
-}
 
 // Merge writes the shards' records, samples and manifest as one run folder,
 // which is yet to be reported on. On an error it removes the files again.
@@ -109,38 +52,85 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 
 func (s *Set) manifest() folder.Manifest {
 	m := s.runs[0].Manifest
-	m.Shard, m.Warnings, m.Ending, m.Settings.Endpoints = nil, nil, new(folder.Ending), nil
-	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
-	var causes []string
+	m.Shard, m.Warnings, m.Ending = nil, s.warnings(), s.ending()
+	m.Settings.Endpoints, m.Settings.Concurrency, m.Settings.MaxRequestRate = nil, 0, 0
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)
 		m.Simulated = m.Simulated || run.Simulated
+		// Each process keeps to these limits by itself.
+		m.Settings.Concurrency += run.Settings.Concurrency
+		m.Settings.MaxRequestRate += run.Settings.MaxRequestRate
 		for _, url := range run.Settings.Endpoints {
 			if !slices.Contains(m.Settings.Endpoints, url) {
 				m.Settings.Endpoints = append(m.Settings.Endpoints, url)
 			}
 		}
-		name := fmt.Sprintf("shard %d", run.Shard.Index)
-		for _, warning := range run.Warnings {
-			m.Warnings = append(m.Warnings, folder.Warning{Code: warning.Code, Message: "In " + name + ": " + warning.Message})
-		}
-		ending := cmp.Or(run.Ending, &folder.Ending{Unix: *run.RunStartUnix, Interrupted: true, Cause: "it was killed"})
-		m.Ending.Unix, m.Ending.Interrupted = max(m.Ending.Unix, ending.Unix), m.Ending.Interrupted || ending.Interrupted
-		if late := ending.SimLatenessP99S; late != nil && (m.Ending.SimLatenessP99S == nil || *late > *m.Ending.SimLatenessP99S) {
-			m.Ending.SimLatenessP99S = late
-		}
-		if ending.Cause != "" {
-			causes = append(causes, name+": "+ending.Cause)
-		}
 	}
-	m.Ending.Cause = strings.Join(causes, "; ")
+	m.CommandLine = wholeCommand(&m)
 	if len(s.Problems) > 0 {
 		m.Warnings = append(m.Warnings, folder.Warning{
 			Code:    verdict.ShardsIncomplete,
-			Message: "These shards were merged by force, and are not one whole run: " + strings.Join(s.Problems, "; ") + ".",
+			Message: "These shards were merged by force, and the figures are not those of the planned load: " + strings.Join(s.Problems, "; ") + ".",
 		})
 	}
 	return m
+}
+
+// warnings passes on each kind of the shards' own warnings once, in the words of the first.
+func (s *Set) warnings() (warnings []folder.Warning) {
+	shards := make(map[string][]string) // by code
+	for _, run := range s.runs {
+		for _, warning := range run.Warnings {
+			if shards[warning.Code] == nil {
+				warnings = append(warnings, warning)
+			}
+			shards[warning.Code] = append(shards[warning.Code], strconv.Itoa(run.Shard.Index))
+		}
+	}
+	for i, warning := range warnings {
+		indexes := shards[warning.Code]
+		warnings[i].Message = "In shard " + indexes[0] + ": " + warning.Message
+		if len(indexes) > 1 {
+			warnings[i].Message += " Other shards with this warning: " + list(indexes[1:]) + "."
+		}
+	}
+	return warnings
+}
+
+// wholeCommand turns a shard's command line into that of one process which sends the load of all.
+func wholeCommand(m *folder.Manifest) (words []string) {
+	for _, word := range m.CommandLine {
+		switch flag, _, _ := strings.Cut(word, "="); flag {
+		case "--shard":
+		case "--concurrency":
+			words = append(words, fmt.Sprintf("%s=%d", flag, m.Settings.Concurrency))
+		case "--max-request-rate":
+			words = append(words, fmt.Sprintf("%s=%g", flag, m.Settings.MaxRequestRate))
+		default:
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+// ending is that of the last shard to end. If one was killed there is none, and
+// the report takes the last sign of life, as for any killed run.
+func (s *Set) ending() *folder.Ending {
+	var last folder.Ending
+	for _, run := range s.runs {
+		ending := run.Ending
+		if ending == nil {
+			return nil
+		}
+		last.Unix, last.Interrupted = max(last.Unix, ending.Unix), last.Interrupted || ending.Interrupted
+		if late := ending.SimLatenessP99S; late != nil && (last.SimLatenessP99S == nil || *late > *last.SimLatenessP99S) {
+			last.SimLatenessP99S = late
+		}
+		if last.Cause == "" && ending.Cause != "" {
+			last.Cause = fmt.Sprintf("shard %d: %s", run.Shard.Index, ending.Cause)
+		}
+	}
+	return &last
 }
 
 // concatenate joins one file of several runs as it is, so that a line which

@@ -5,40 +5,54 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/turnload/turnload/internal/archive"
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/metrics"
 )
 
-// mergeSamples writes one row for each second in which any shard took one.
+// A timeline holds the samples of all shards, by the second from the start. Its
+// counts are changes since the second before, so that a shard which missed a
+// second still counts in it.
+type timeline map[int]*metrics.Sample
+
+func (t timeline) at(second int) *metrics.Sample {
+	if t[second] == nil {
+		t[second] = new(metrics.Sample)
+	}
+	return t[second]
+}
+
+// mergeSamples writes one row for each second in which any shard took one. The
+// counts are sums, and the CPU is the busiest shard's. The beats are those of the
+// shard that was late most often, since one starved machine distorts the figures.
 func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
-	// The last sample of each shard in each second, counted from that shard's start.
-	seconds := make(map[int]map[int]metrics.Sample)
-	for shard, run := range s.runs {
-		samples, _, err := run.Samples()
+	all := make(timeline)
+	var worst timeline
+	for _, run := range s.runs {
+		own, err := readTimeline(run)
 		if err != nil {
 			return err
 		}
-		for i, sample := range samples {
-			second := int(math.Floor(sample.Unix - *run.RunStartUnix))
-			if i == len(samples)-1 && run.Ending != nil {
-				second++ // the closing sample follows that of its second
-			}
-			if seconds[second] == nil {
-				seconds[second] = make(map[int]metrics.Sample)
-			}
-			seconds[second][shard] = sample
-			// A killed shard's last sign of life is all that tells how long it ran.
-			merged.Ending.Unix = max(merged.Ending.Unix, sample.Unix)
+		all.add(own, run.Ending == nil || run.Ending.Interrupted)
+		if worst == nil || own.lateShare() > worst.lateShare() {
+			worst = own
 		}
 	}
 	return archive.Create(ctx, merged.Path(folder.SamplesFile), func(w io.Writer) error {
-		latest := make([]metrics.Sample, len(s.runs))
-		for _, second := range slices.Sorted(maps.Keys(seconds)) {
-			if err := json.NewEncoder(w).Encode(combine(latest, seconds[second])); err != nil {
+		var before metrics.Sample
+		for _, second := range slices.Sorted(maps.Keys(all)) {
+			row, beats := *all[second], worst.at(second)
+			row.SessionsArrived += before.SessionsArrived
+			row.LiveSessions += before.LiveSessions
+			row.InFlight += before.InFlight
+			row.Beats, row.LateBeatsS = beats.Beats, beats.LateBeatsS
+			if before = row; row.Unix == 0 {
+				continue
+			}
+			if err := json.NewEncoder(w).Encode(row); err != nil {
 				return err
 			}
 		}
@@ -46,24 +60,56 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 	})
 }
 
-// combine adds up the shards' counts, keeping the latest for one that missed this
-// second. For the client's health it takes the shard that fared worst, since one
-// starved machine is enough to distort the figures.
-func combine(latest []metrics.Sample, taken map[int]metrics.Sample) (sum metrics.Sample) {
-	for shard := range latest {
-		if sample, ok := taken[shard]; ok {
-			latest[shard] = sample
-			if sample.Unix > sum.Unix {
-				sum.Unix, sum.Window = sample.Unix, sample.Window
-			}
-			sum.CPU = max(sum.CPU, sample.CPU)
-			if sample.SchedulingDelayS >= sum.SchedulingDelayS {
-				sum.SchedulingDelayS, sum.Beats, sum.LateBeatsS = sample.SchedulingDelayS, sample.Beats, sample.LateBeatsS
-			}
+func readTimeline(run *folder.Run) (timeline, error) {
+	samples, _, err := run.Samples()
+	t := make(timeline)
+	var before metrics.Sample
+	for i, sample := range samples {
+		second := int(folder.Duration(sample.Unix-*run.RunStartUnix) / time.Second)
+		if i == len(samples)-1 && run.Ending != nil {
+			second++ // the closing sample follows that of its second
 		}
-		sum.SessionsArrived += latest[shard].SessionsArrived
-		sum.LiveSessions += latest[shard].LiveSessions
-		sum.InFlight += latest[shard].InFlight
+		change := sample
+		change.SessionsArrived -= before.SessionsArrived
+		change.LiveSessions -= before.LiveSessions
+		change.InFlight -= before.InFlight
+		fold(t.at(second), &change)
+		t[second].Beats += sample.Beats
+		t[second].LateBeatsS = append(t[second].LateBeatsS, sample.LateBeatsS...)
+		before = sample
 	}
-	return sum
+	return t, err
+}
+
+// add adds a shard. If it stopped early, its sessions end with its last sample.
+func (t timeline) add(shard timeline, stoppedEarly bool) {
+	var last, live, inFlight int
+	for second, change := range shard {
+		fold(t.at(second), change)
+		last, live, inFlight = max(last, second), live+change.LiveSessions, inFlight+change.InFlight
+	}
+	if stoppedEarly {
+		fold(t.at(last+1), &metrics.Sample{LiveSessions: -live, InFlight: -inFlight})
+	}
+}
+
+func fold(sum, change *metrics.Sample) {
+	if change.Unix > sum.Unix {
+		sum.Unix, sum.Window = change.Unix, change.Window
+	}
+	sum.SessionsArrived += change.SessionsArrived
+	sum.LiveSessions += change.LiveSessions
+	sum.InFlight += change.InFlight
+	sum.CPU, sum.SchedulingDelayS = max(sum.CPU, change.CPU), max(sum.SchedulingDelayS, change.SchedulingDelayS)
+}
+
+// lateShare returns the share of the steady window's beats that were late.
+func (t timeline) lateShare() float64 {
+	var late, beats int
+	for _, sample := range t {
+		if sample.Window == metrics.Steady {
+			late, beats = late+len(sample.LateBeatsS), beats+sample.Beats
+		}
+	}
+	return float64(late) / float64(max(1, beats))
 }
