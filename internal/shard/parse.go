@@ -72,7 +72,7 @@ func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
 		first, step := number("SLURM_ARRAY_TASK_MIN", 0), max(1, number("SLURM_ARRAY_TASK_STEP", 1))
 		job, jobs := (number("SLURM_ARRAY_TASK_ID", 0)-first)/step, number("SLURM_ARRAY_TASK_COUNT", 0)
 		if last := first + (jobs-1)*step; jobs > 0 && number("SLURM_ARRAY_TASK_MAX", last) != last {
-			return s, errors.New("the ids of this Slurm job array are not evenly spaced; use a range such as --array=0-7")
+			return s, errors.New("the ids of this Slurm job array are a list; give them as a range, such as --array=0-7 or 1-7:2")
 		}
 		// Each job may start several tasks with srun. Without srun it is one
 		// process, however many SLURM_NTASKS has set aside.

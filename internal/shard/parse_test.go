@@ -37,7 +37,7 @@ func TestParse(t *testing.T) {
 		{"--array=0-31", "auto", array(31, 0, 31, 1, 32), "=31/32"},
 		{"--array=1-4", "auto", array(1, 1, 4, 1, 4), "=0/4"},
 		{"--array=1-7:2", "auto", array(5, 1, 7, 2, 4), "=2/4"},
-		{"--array=1,2,8", "auto", array(2, 1, 8, 1, 3), "not evenly spaced"},
+		{"--array=1,3,5", "auto", array(3, 1, 5, 1, 3), "as a range"},
 		{"array without srun", "auto", array(1, 0, 2, 1, 3) + " SLURM_NTASKS=4", "=1/3"},
 		{"array with srun", "auto", array(1, 0, 2, 1, 3) + " SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4", "=7/12"},
 
