@@ -96,7 +96,7 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 		return nil, err
 	}
 	a.readScrapes()
-	a.byID = nil
+	a.byID, run.aliases, run.sessionOf = nil, nil, nil
 
 	a.Sequentiality = run.sequentiality()
 	a.chooseCacheSource()

@@ -62,11 +62,18 @@ func (a *analyzer) slowFinding() finding {
 	return f
 }
 
-func (a *analyzer) reuseFinding() finding {
-	expected := units.Maybe(units.Percent, a.Summary.Windows.Steady.ExpectedCacheHitRatio)
-	if a.Manifest.Share() < 1 || len(a.Merged) > 0 {
-		expected = "at least " + expected
+// ExpectedHits spells the expected hit ratio, which is a lower bound where
+// shards each knew only their own prompts.
+func (run *Run) ExpectedHits() string {
+	expected := units.Maybe(units.Percent, run.Summary.Windows.Steady.ExpectedCacheHitRatio)
+	if run.Share() < 1 || len(run.Merged) > 1 {
+		return "at least " + expected
 	}
+	return expected
+}
+
+func (a *analyzer) reuseFinding() finding {
+	expected := a.ExpectedHits()
 	switch {
 	case a.Summary.Completed.Steady == 0:
 		return finding{}

@@ -278,7 +278,9 @@ func (j *judge) stall(r *Request) float64 {
 // isCrowded reports whether a request found its worker with at least twice the
 // requests in flight that the others had on average, and two more.
 func (j *judge) isCrowded(r *Request) bool {
-	if r.Worker == None || len(j.Workers) < 2 || len(j.lines) > 1024 {
+	// So many names are no workers, and would make this quadratic.
+	const maxWorkers = 1024
+	if r.Worker == None || len(j.Workers) < 2 || len(j.lines) > maxWorkers {
 		return false
 	}
 	total := 0

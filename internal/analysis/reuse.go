@@ -181,7 +181,7 @@ func (l *ledger) classify(r *Request, here, anywhere int32) Tokens {
 		t.LostRounding = int64(lost)
 	case r.Worker == None:
 		t.LostUnattributed = int64(lost)
-	case len(l.WorkerNames) == 1:
+	case len(l.WorkerNames) == 1 && !l.served[None]:
 		t.LostEvicted = int64(lost)
 	case !l.served[r.Worker]:
 		t.LostMoved = int64(lost)

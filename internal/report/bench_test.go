@@ -17,12 +17,14 @@ import (
 )
 
 // BenchmarkReport runs turnload report on a run with 9 workers and a breakdown,
-// in which most requests miss the SLO. Run it with -benchtime 1x.
+// in which most requests miss the SLO. Sessions of one turn take the most memory.
+// Run it with -benchtime 1x.
 func BenchmarkReport(b *testing.B) {
 	turnload := testenv.Build(b, "cmd/turnload")
-	for _, count := range []int{100_000, 1_000_000} {
-		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			run := largeRun(b, count)
+	for _, size := range [][2]int{{100_000, 8}, {1_000_000, 8}, {1_000_000, 1}} {
+		count, turns := size[0], size[1]
+		b.Run(fmt.Sprintf("records=%d/turns=%d", count, turns), func(b *testing.B) {
+			run := largeRun(b, count, turns)
 			for b.Loop() {
 				cmd := exec.Command(turnload, "report", run.Dir)
 				if output, err := cmd.CombinedOutput(); err != nil {
@@ -47,8 +49,8 @@ func BenchmarkReport(b *testing.B) {
 	}
 }
 
-func largeRun(b *testing.B, count int) *folder.Run {
-	const perSecond, turns, live = 100, 8, 200
+func largeRun(b *testing.B, count, turns int) *folder.Run {
+	const perSecond, live = 100, 200
 	run := testrun.New(b, float64(count)/perSecond, nil, testrun.SLO(metrics.SLO{TTFTS: 0.1}))
 	random := rand.New(rand.NewPCG(1, 1))
 	turn := func(i int) testrun.Turn {

@@ -72,7 +72,7 @@ func inert(text string) string {
 	if _, err := strconv.ParseInt(text, 10, 64); err == nil && text[0] != '+' {
 		return text
 	}
-	parts := strings.Split(plain(text), ";")
+	parts := strings.Split(printable(text), ";")
 	for i, part := range parts {
 		start := strings.TrimLeftFunc(part, func(r rune) bool { return unicode.IsSpace(r) || r == '"' })
 		if strings.IndexAny(start, "=+-@＝＋－＠") == 0 {

@@ -4,6 +4,7 @@ package report
 
 import (
 	"errors"
+	"runtime/debug"
 
 	"github.com/turnload/turnload/internal/analysis"
 	"github.com/turnload/turnload/internal/folder"
@@ -23,6 +24,8 @@ type Result struct {
 // analysis.json and report.html, each whole or not at all. If there is a
 // summary, the result is not nil, whatever the error.
 func Write(dir *folder.Run, in analysis.Inputs) (*Result, error) {
+	// A long run's requests fill the heap, and the usual headroom would double that.
+	defer debug.SetGCPercent(debug.SetGCPercent(35))
 	run, err := analysis.Read(dir)
 	if err != nil {
 		return nil, err

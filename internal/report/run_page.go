@@ -84,7 +84,7 @@ func (r *Result) tiles() []tile {
 	tiles := []tile{
 		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
 		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
-		{"Cache hit ratio", percent(r.hitRatio()), r.expectedHits() + " expected"},
+		{"Cache hit ratio", percent(r.hitRatio()), r.run.ExpectedHits() + " expected"},
 		{"Output tokens/s", number(w.OutputTokensPerS), number(w.RequestsPerS) + " requests/s"},
 		{"Live sessions", number(r.Summary.MeanLiveSessions), units.Count(r.Summary.SessionsArrived) + " arrived"},
 	}

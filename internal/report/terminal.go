@@ -168,21 +168,12 @@ func (r *Result) hitRatio() *float64 {
 	return r.Analysis.HitRatio
 }
 
-// expectedHits is a lower bound where shards each knew only their own prompts.
-func (r *Result) expectedHits() string {
-	expected := percent(r.Summary.Windows.Steady.ExpectedCacheHitRatio)
-	if r.run.Share() < 1 || len(r.run.Merged) > 0 {
-		return "at least " + expected
-	}
-	return expected
-}
-
 func (r *Result) cacheFact() string {
 	if r.Summary.Completed.Steady == 0 {
 		return ""
 	}
 	if r.hitRatio() == nil {
-		return "hit ratio unknown, " + r.expectedHits() + " expected"
+		return "hit ratio unknown, " + r.run.ExpectedHits() + " expected"
 	}
 	source := ""
 	if r.Analysis != nil {
@@ -190,7 +181,7 @@ func (r *Result) cacheFact() string {
 			analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters",
 		}[*r.Analysis.CacheSource]
 	}
-	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), source, r.expectedHits())
+	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), source, r.run.ExpectedHits())
 }
 
 func (r *Result) workersFact() string {

@@ -13,10 +13,12 @@ const (
 	maxQuoted = 600
 )
 
-// plain makes text safe for a terminal and of bounded length: no control
-// character, and nothing that reorders or hides what follows.
-func plain(text string) string {
-	text = strings.Map(func(r rune) rune {
+// plain makes text fit to be shown.
+func plain(text string) string { return clip(printable(text), maxQuoted) }
+
+// printable leaves no control character, and nothing that reorders or hides what follows.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsSpace(r):
 			return ' '
@@ -25,7 +27,6 @@ func plain(text string) string {
 		}
 		return r
 	}, text)
-	return clip(text, maxQuoted)
 }
 
 func clip(text string, length int) string {
