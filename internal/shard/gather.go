@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/verdict"
 )
 
 // maxListed bounds the shards that a message names.
@@ -55,6 +58,11 @@ func Gather(dirs []string) (*Set, error) {
 	}
 	set.checkMissing(first.Shard.Count, seen)
 	set.checkEndings()
+	for _, run := range set.runs {
+		if err := set.checkRecords(run); err != nil {
+			return nil, err
+		}
+	}
 	return set, nil
 }
 
@@ -164,4 +172,28 @@ func (s *Set) checkEndings() {
 			s.problem("%s stopped %s before the last shard: %q", run.Dir, units.Seconds(last-ending.Unix), ending.Cause)
 		}
 	}
+}
+
+// checkRecords finds a shard that was copied only in part, by the count in its own summary.
+func (s *Set) checkRecords(run *folder.Run) error {
+	var lines lineCounter
+	if err := copyLines(&lines, run.Path(folder.RecordsFile)); err != nil {
+		return err
+	}
+	var summary verdict.Summary
+	if text, err := os.ReadFile(run.Path(folder.SummaryFile)); err == nil {
+		_ = json.Unmarshal(text, &summary) // a shard can be merged without one
+	}
+	sent, skipped := summary.Attempted, summary.Skipped
+	if written := sent.Warmup + sent.Steady + sent.Drain + skipped.Warmup + skipped.Steady + skipped.Drain; int(lines) < written {
+		s.problem("%s holds %d of the %d records that the shard wrote; copy it again", run.Path(folder.RecordsFile), lines, written)
+	}
+	return nil
+}
+
+type lineCounter int
+
+func (c *lineCounter) Write(text []byte) (int, error) {
+	*c += lineCounter(bytes.Count(text, []byte{'\n'}))
+	return len(text), nil
 }
