@@ -13,14 +13,22 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// chooseRenderer sets how prompts are written. For chat that takes three small
-// requests, whose usage tells what the server counts for a word and for its
-// template. A server that reports no usage is taken to count a token a word.
-func (r *run) chooseRenderer(ctx context.Context) error {
-	if !r.chat() {
+func (r *run) preparePrompts(ctx context.Context) (err error) {
+	options := prompt.Options{Salt: r.Salt, FeedReplies: !r.NoFeedReplies}
+	if r.chat() {
+		options.Chat, err = r.calibrate(ctx)
+		r.renderer = options.Chat
+	} else {
 		r.renderer = prompt.NewTokens(cmp.Or(r.Target.VocabSize, prompt.DefaultVocabSize))
-		return nil
 	}
+	r.prompts = prompt.NewRun(options)
+	return err
+}
+
+// calibrate sends three small chat requests, whose usage tells what the server
+// counts for a word and for its template. A server that reports no usage is
+// taken to count a token a word.
+func (r *run) calibrate(ctx context.Context) (*prompt.Chat, error) {
 	few, many := 32, 800
 	if limit := r.Target.MaxContext; limit > 0 {
 		many = min(many, max(8, limit/8))
@@ -38,7 +46,7 @@ func (r *run) chooseRenderer(ctx context.Context) error {
 		})
 		// The count of the prompt holds even if the reply was amiss.
 		if result.Status != metrics.StatusOK && result.Usage.Prompt == openai.Unreported && result.Events == 0 {
-			return fmt.Errorf("a request to size chat prompts failed: %s", cmp.Or(result.Message, "cancelled"))
+			return nil, fmt.Errorf("a request to size chat prompts failed: %s", cmp.Or(result.Message, "cancelled"))
 		}
 		counts[i] = float64(result.Usage.Prompt)
 	}
@@ -46,6 +54,5 @@ func (r *run) chooseRenderer(ctx context.Context) error {
 	if perWord := (counts[1] - counts[0]) / float64(many-few); perWord > 0.1 && min(counts[0], counts[2]) > 0 {
 		chat = prompt.Chat{PerWord: perWord, PerRequest: counts[0] - perWord*float64(few), PerExchange: counts[2] - counts[0]}
 	}
-	r.renderer = chat
-	return nil
+	return &chat, nil
 }

@@ -55,7 +55,6 @@ func newRun(p Player, endpoints []string, send sendFunc, emit func(metrics.Recor
 		tag:       fmt.Sprintf("%012x", xxhash.Sum64String("ids "+p.Salt)>>16),
 		steadyEnd: never, drainEnd: never,
 	}
-	r.prompts = prompt.NewRun(prompt.Options{Salt: p.Salt, FeedReplies: !p.NoFeedReplies, Chat: r.chat()})
 	if w := p.Windows; w.Steady > 0 {
 		r.steadyEnd, r.drainEnd = w.Warmup+w.Steady, w.Warmup+w.Steady+w.Drain
 	}
@@ -75,7 +74,7 @@ func (r *run) play(ctx context.Context, arrivals *queue) error {
 	r.outbox = newOutbox(r.stop)
 
 	var joiners []*session
-	err := r.chooseRenderer(ctx)
+	err := r.preparePrompts(ctx)
 	if err == nil {
 		joiners = r.join(ctx, arrivals)
 		r.prime(ctx, joiners)

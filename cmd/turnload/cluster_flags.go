@@ -62,7 +62,7 @@ func (f *clusterFlags) describe(s *run.Server) error {
 	case len(s.Endpoints) > 0:
 		return nil
 	case realWorkers:
-		s.Proxy = given
+		s.Proxy, s.PrefillWorkers = given, len(f.prefill)
 		return f.describeProxy(s, names)
 	}
 	config, err := f.sim.config()

@@ -9,6 +9,8 @@ type builder struct {
 	// left it. The prompt equals it up to agreed.
 	history []span
 	agreed  int
+	// wordsEnd is that of the new sources.
+	wordsEnd int
 }
 
 // follow appends a source that is fixed, up to a position.
@@ -28,7 +30,7 @@ func (b *builder) extend(key uint64, end int) {
 		b.takeHistory(end)
 	}
 	if b.length < end {
-		b.push(&source{key: key}, end)
+		b.push(&source{key: key, wordsEnd: b.wordsEnd}, end)
 	}
 }
 

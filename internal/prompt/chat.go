@@ -2,10 +2,13 @@ package prompt
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"io"
 	"math"
 	"strings"
+
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // words are common, so that tokenizers spend the same on each, and all of one
@@ -18,6 +21,9 @@ const words = " the and for are but not you all any can had her was one our out 
 const (
 	wordBytes = len(" the")
 	wordCount = len(words) / wordBytes
+
+	maxHeadroom = 0.045
+	lookahead   = 64 // turns
 )
 
 // Chat renders prompts as messages: the replies are the assistant's, and what
@@ -47,7 +53,8 @@ func (c Chat) Render(w io.Writer, p *Prompt) error {
 	for _, s := range p.spans {
 		length, said := s.end-start, s.source.reply
 		if said == nil {
-			count := max(0, int(math.Round((float64(s.end)-tokens)/c.PerWord)))
+			end := min(s.end, cmp.Or(s.source.wordsEnd, s.end))
+			count := max(0, int(math.Round((float64(end)-tokens)/c.PerWord)))
 			m.words(s.source.key, count)
 			tokens += float64(count) * c.PerWord
 		} else {
@@ -71,6 +78,21 @@ func (c Chat) Render(w io.Writer, p *Prompt) error {
 	endUser(lastKey)
 	m.put(`"}]`)
 	return m.Flush()
+}
+
+// headroom returns how many tokens short the turn at an index should fall. Turns
+// that add less than the template's own tokens run over, so the turns before
+// them give way, by up to maxHeadroom of their length.
+func (c Chat) headroom(session *workload.Session, index int) int {
+	trace, turns := session.Trace, session.Turns
+	over, most := 0.0, 0.0
+	for i := index + 1; i < min(len(turns), index+lookahead) && turns[i].Continues && turns[i].Parent == i-1; i++ {
+		room := trace.Input(&turns[i]) - trace.Input(&turns[i-1]) - trace.Output(&turns[i-1])
+		over += c.PerExchange + c.PerWord - float64(room)
+		// Half of the excess is shared out, so that short and long errors are alike.
+		most = max(most, over/2)
+	}
+	return int(min(most, maxHeadroom*float64(trace.Input(&turns[index]))))
 }
 
 // leading returns about the first so many tokens of a reply's text.

@@ -17,6 +17,8 @@ type source struct {
 	key uint64
 	// reply is set if the source is, or stands in for, what the assistant said.
 	reply *reply
+	// wordsEnd, unless 0, is the position at which a chat prompt stops giving the source words.
+	wordsEnd int
 	// served is the position up to which the server has processed the source.
 	served atomic.Int32
 }

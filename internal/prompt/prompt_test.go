@@ -248,7 +248,7 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 		for range 6 {
 			rows = append(rows, row{input: rows[len(rows)-1].input + 5 + rapid.IntRange(0, 200).Draw(t, "new"), output: 5})
 		}
-		w := NewRun(Options{FeedReplies: true, Chat: true}).NewWriter(0, build(rows).Sessions[0])
+		w := NewRun(Options{FeedReplies: true, Chat: &chat}).NewWriter(0, build(rows).Sessions[0])
 		var history []message
 		var reply *Reply
 		for i, r := range rows {
@@ -266,7 +266,7 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 				}
 			}
 			// Only a turn too short for the template's own tokens may run over.
-			if miss := tokens - float64(r.input); miss < -1 || (miss > 1 && strings.Contains(messages[2*i].Content, " ")) {
+			if miss := tokens - float64(r.input); miss < -1-maxHeadroom*float64(r.input) || (miss > 1 && strings.Contains(messages[2*i].Content, " ")) {
 				t.Fatalf("turn %d has %v tokens, want %d", i, tokens, r.input)
 			}
 			if history, reply = messages, nil; rapid.Bool().Draw(t, "succeeds") {
@@ -275,6 +275,16 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 			w.Finish(i, p, reply)
 		}
 	})
+}
+
+func TestLongChatTurnsMakeRoomForShortOnes(t *testing.T) {
+	// Each later turn adds its reply and nothing else, and so runs 20 tokens further over.
+	rows := []row{{1000, 5, nil}, {1005, 5, nil}, {1010, 5, nil}, {1015, 5, nil}, {1020, 5, nil}}
+	chat := Chat{PerWord: 1, PerExchange: 19}
+	first := NewRun(Options{Chat: &chat}).NewWriter(0, build(rows).Sessions[0]).Prompt(0)
+	if got := len(strings.Fields(decode[[]message](t, chat, first)[0].Content)); got != 960 {
+		t.Errorf("the first turn has %d words, want 960: 40 short, so that the last is 40 over", got)
+	}
 }
 
 // BenchmarkRender reports the time to generate and render a prompt of 100,000

@@ -25,8 +25,8 @@ type Options struct {
 	Salt string
 	// FeedReplies puts a turn's reply into the prompts that continue it.
 	FeedReplies bool
-	// Chat puts a stand-in where a reply is lacking, so that roles still alternate.
-	Chat bool
+	// Chat is how the server counts chat prompts, or nil for token ids.
+	Chat *Chat
 }
 
 // A Run makes the prompts of one run. Call NewWriter from one goroutine;
@@ -106,6 +106,9 @@ func (w *Writer) Prompt(index int) *Prompt {
 	length := trace.Input(turn)
 	before := w.takeHistory(index)
 	b := builder{history: before.spans, spans: make([]span, 0, len(before.spans)+2)}
+	if chat := w.run.options.Chat; chat != nil {
+		b.wordsEnd = length - chat.headroom(w.session, index)
+	}
 
 	b.follow(w.run.sharedPrefix, min(length, trace.SharedPrefix/trace.Shrink))
 	for _, node := range turn.Prefix.AppendPath(nil) {
@@ -180,7 +183,7 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 	if options.FeedReplies && generated != nil {
 		answer.reply.Reply = *generated
 		h.fed = len(generated.IDs) > 0 || generated.Text != ""
-		h.missing = !h.fed && !options.Chat
+		h.missing = !h.fed && options.Chat == nil
 	}
 	switch {
 	case h.fed:
@@ -189,7 +192,7 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 			answer.served.Store(int32(end))
 		}
 		h.spans = append(h.spans, span{answer, end})
-	case options.Chat:
+	case options.Chat != nil: // so that the roles still alternate
 		answer.reply.standIn = true
 		h.spans = append(h.spans, span{answer, p.Len() + w.session.Trace.Output(turn)})
 	}

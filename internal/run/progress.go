@@ -140,7 +140,8 @@ func (p *progress) show(sample metrics.Sample) {
 		return // nothing has happened yet
 	}
 	hits := units.Unknown
-	if recent.cacheReported && recent.input > 0 {
+	// A decode worker counts the tokens that were transferred to it as cached.
+	if recent.cacheReported && recent.input > 0 && p.plan.spec.Server.PrefillWorkers == 0 {
 		hits = units.Percent(float64(recent.cached) / float64(recent.input))
 	}
 	p.status(fmt.Sprintf("%-6s %s | %d live | %s req/s | TTFT %s | hit %s | %s",

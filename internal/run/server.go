@@ -22,10 +22,11 @@ type Server struct {
 
 	// Proxy holds the flags of a proxy to start before the user's ProxyWorkers.
 	Proxy, ProxyWorkers []string
-	// Otherwise Simulator holds the flags of the simulator, which has so many
-	// workers in all, and so many of them for prefill alone.
-	Simulator               []string
-	Workers, PrefillWorkers int
+	// Otherwise Simulator holds the flags of the simulator, which has so many Workers.
+	Simulator []string
+	Workers   int
+	// PrefillWorkers is how many of the child's workers do prefill alone.
+	PrefillWorkers int
 }
 
 // BuiltIn reports whether the server is the built-in simulator.

@@ -3,6 +3,7 @@
 package sweep
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -62,12 +63,15 @@ func ReadPlan(path string) (*Plan, error) {
 }
 
 func parsePlan(text []byte) (*Plan, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("the plan is empty")
+	} else if err != nil {
 		return nil, fmt.Errorf("the plan must be YAML: %w", err)
 	}
-	if len(document.Content) == 0 {
-		return nil, errors.New("the plan is empty")
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
+		return nil, errors.New("a plan is one document of YAML, and more follows it")
 	}
 	top, err := entries(document.Content[0], "a plan, which is YAML,")
 	if err != nil {

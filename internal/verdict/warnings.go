@@ -166,7 +166,7 @@ func (e *evidence) cachedTokensMissing(s *Summary) string {
 }
 
 func (e *evidence) cachedAboveExpected(*Summary) string {
-	const causes = "Either the cache was warm from a run with the same --salt, or a decode worker counts transferred tokens as cached; then take hits from the prefill workers, with --breakdown or --scrape."
+	const causes = "Either the cache was warm from a run with the same --salt, or a decode worker counts transferred tokens as cached. The analysis takes hits from the prefill workers where it has the proxy's breakdown or their --scrape."
 	switch c := e.cache; {
 	case c.newPromptsCached():
 		return "Even new prompts came back as cached, so the server's count says nothing of reuse and the hit ratio is left out. " + causes

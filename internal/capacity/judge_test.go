@@ -1,0 +1,52 @@
+package capacity
+
+import (
+	"context"
+	"testing"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestJudge(t *testing.T) {
+	for name, c := range map[string]struct {
+		warning string
+		missed  []string
+		empty   bool
+		err     error
+		want    string
+	}{
+		"all is well":              {warning: verdict.FewSamples, want: "pass"},
+		"a target is missed":       {missed: []string{"too slow"}, want: "fail"},
+		"sessions pile up":         {warning: verdict.NotSteady, want: "fail"},
+		"it is plainly lost":       {err: errLost, want: "fail"},
+		"the client is the limit":  {warning: verdict.ClientLimited, want: "none"},
+		"and so the trial is lost": {warning: verdict.ClientLimited, missed: []string{"too slow"}, err: errLost, want: "none"},
+		"the simulator is late":    {warning: verdict.SimLimited, want: "none"},
+		"it is interrupted":        {err: context.Canceled, want: "none"},
+		"nothing was sent":         {empty: true, missed: []string{"no request"}, want: "none"},
+	} {
+		s := &verdict.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed}
+		if !c.empty {
+			s.Attempted.Steady = 10
+		}
+		if got, reason := judge(s, c.err); got != c.want {
+			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
+		}
+	}
+}
+
+func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
+	w := lossWatch{targets: folder.Targets{SLO: metrics.SLO{LatencyS: 1}, Attainment: 0.75}, expected: 400}
+	for range 1000 {
+		if w.check(&metrics.Record{Window: metrics.Warmup, Status: metrics.StatusError}) != nil {
+			t.Fatal("misses in the warmup lost the trial")
+		}
+	}
+	for misses := 1; misses <= 101; misses++ {
+		if lost := w.check(&metrics.Record{Window: metrics.Steady, Status: metrics.StatusOK, LatencyS: new(2.0)}) != nil; lost != (misses == 101) {
+			t.Fatalf("after %d misses of 400 requests, lost is %v", misses, lost)
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package run
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/replay"
+)
+
+func TestPlainProgressComesNowAndThenAndShowsTheRecentPast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		windows := metrics.Windows{Warmup: 3 * time.Second, Steady: time.Minute}
+		var out strings.Builder
+		p := newProgress(&out, &plan{spec: &Spec{Player: replay.Player{Windows: windows}}})
+		start := time.Now()
+		p.start(start)
+		p.add(&metrics.Record{Status: metrics.StatusError, Error: new("boom")})
+		for second := 1; second <= 14; second++ {
+			time.Sleep(time.Second)
+			p.add(&metrics.Record{Status: metrics.StatusOK, TTFTS: new(float64(second)), InputLength: 100, CachedTokens: new(second)})
+			p.show(metrics.Sample{Unix: folder.Unix(time.Now()), Window: windows.At(time.Since(start)), LiveSessions: 7})
+		}
+		p.finish()
+		const want = `First error: boom
+warmup 1m2s left | 7 live | 1.00 req/s | TTFT 1.00 s | hit 1.0% | 1 error
+steady 1m0s left | 7 live | 1.00 req/s | TTFT 2.00 s | hit 2.0% | 1 error
+steady 50s left | 7 live | 1.00 req/s | TTFT 8.50 s | hit 8.5% | 1 error
+
+`
+		if out.String() != want {
+			t.Errorf("got\n%s", &out)
+		}
+	})
+}
