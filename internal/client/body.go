@@ -37,7 +37,7 @@ type body struct {
 func (b *bodyBuffers) prepare(format *openai.BodyFormat, req *Request) *body {
 	result := &body{head: format.AppendHead(nil, req.MaxTokens), prompt: req.Prompt, buffers: b}
 	size := len(result.head) + bytesPerToken*req.PromptTokens + 1
-	var dst io.Writer = io.Discard
+	dst := io.Discard
 	if b.lent.Add(int64(size)) > bodyBudget {
 		b.lent.Add(-int64(size))
 	} else {

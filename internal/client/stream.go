@@ -39,12 +39,12 @@ func (s *stream) read(resp *transport.Response) error {
 		err := s.consume(s.buffer[:n], resp.ReadAt())
 		if err == nil && readErr != nil {
 			// An event without its closing blank line counts if it is whole.
-			if last := s.splitter.Flush(); len(last) > 0 && s.take(last, resp.ReadAt()) == errStop {
+			if last := s.splitter.Flush(); len(last) > 0 && errors.Is(s.take(last, resp.ReadAt()), errStop) {
 				return nil
 			}
 			err = readErr
 		}
-		if err == errStop || err == io.EOF {
+		if errors.Is(err, errStop) || errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
