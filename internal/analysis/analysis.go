@@ -87,7 +87,7 @@ type analyzer struct {
 // only for a file that in names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	a := &analyzer{Run: run, engineWorker: make(map[int32]int32), pools: make(map[int32]*Gauges)}
-	a.Analysis.Simulated, a.EngineBlock = run.Manifest.Simulated, cmp.Or(in.EngineBlock, DefaultEngineBlock)
+	a.Analysis = Analysis{Simulated: run.Simulated, EngineBlock: cmp.Or(in.EngineBlock, DefaultEngineBlock)}
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err

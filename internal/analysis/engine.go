@@ -22,7 +22,7 @@ type engineTrace struct {
 	index, lastIndex    int32
 	scheduled, admitted float32
 	prefillDone         float32
-	// stalled is the length of the steps with another's prefill while it decoded.
+	// stalled is the time that others' prefills added to the steps while it decoded.
 	stalled                        float32
 	decoded, interfered, preempted bool
 }
@@ -116,10 +116,11 @@ type stepReader struct {
 	engine int32
 	seen   map[*Request]sighting
 
-	now         float64
-	prefilling  bool // in the step that began at now
-	prefills    int  // such steps, that one included
-	prefillTime float64
+	now        float64
+	prefilling bool // in the step that began at now
+	prefills   int  // such steps, that one included
+	// prefillTime is what they took beyond decodeStep, the latest step without one.
+	prefillTime, decodeStep float64
 }
 
 // A sighting is a stepReader's totals at the last step that held a request.
@@ -134,8 +135,10 @@ func (a *analyzer) joinSteps(path string, engine int32) {
 	for step := range rows(path, a.Logs.Steps, validateStep) {
 		// A step lasts until the next, unless the engine fell idle; but then
 		// no decode was waiting for it.
-		if now := a.Since(step.Unix); s.prefilling {
-			s.prefillTime += max(0, now-s.now)
+		if took := a.Since(step.Unix) - s.now; s.prefilling {
+			s.prefillTime += max(0, took-s.decodeStep)
+		} else if s.prefills > 0 && slices.ContainsFunc(step.Requests, isDecode) {
+			s.decodeStep = max(0, took)
 		}
 		for _, r := range own {
 			s.seen[r] = sighting{s.prefills, s.prefillTime}
@@ -160,18 +163,17 @@ func (s *stepReader) add(step *enginelog.Step, own []*Request) []*Request {
 		last, known := s.seen[r]
 		if !known {
 			s.admit(r)
+			last = sighting{s.prefills, s.prefillTime}
 		}
 		r.engine.preempted = r.engine.preempted || part.Resumed
+		s.seen[r] = sighting{s.prefills, s.prefillTime}
 		if isPrefill(part) {
 			own = append(own, r)
-		} else if known {
-			r.engine.interfered = r.engine.interfered || s.prefills > last.prefills
-			r.engine.stalled += float32(s.prefillTime - last.prefillTime)
+			continue
 		}
-		if !isPrefill(part) {
-			r.engine.decoded, r.engine.interfered = true, r.engine.interfered || s.prefilling
-		}
-		s.seen[r] = sighting{s.prefills, s.prefillTime}
+		r.engine.decoded = true
+		r.engine.interfered = r.engine.interfered || s.prefilling || s.prefills > last.prefills
+		r.engine.stalled += float32(s.prefillTime - last.prefillTime)
 	}
 	for _, id := range step.PreemptedIDs {
 		if r := s.unwrap(id); r != nil {
@@ -185,6 +187,7 @@ func (s *stepReader) add(step *enginelog.Step, own []*Request) []*Request {
 }
 
 func isPrefill(part enginelog.Scheduled) bool { return part.Phase == enginelog.PhasePrefill }
+func isDecode(part enginelog.Scheduled) bool  { return !isPrefill(part) }
 
 func (s *stepReader) admit(r *Request) {
 	t, at := &r.engine, float32(s.now-r.Dispatch)

@@ -132,14 +132,14 @@ func (a *analyzer) index() map[string]*Request {
 // A breakdownRow is the part of a route.Row that the analysis needs. Decoding
 // no more keeps a large log quick, and another proxy's log readable.
 type breakdownRow struct {
-	RequestID           string   `json:"request_id"`
-	ChosenIndex         *int32   `json:"chosen_idx"`
-	ChosenURL           string   `json:"chosen_url"`
-	PrefillURL          string   `json:"prefill_url"`
-	DecodeIndex         *int32   `json:"decode_idx"`
-	DecodeURL           string   `json:"decode_url"`
-	PrefillCachedTokens *int     `json:"prefill_cached_tokens"`
-	PrefillDoneUnix     *float64 `json:"t_prefill_done_unix"`
+	RequestID           string      `json:"request_id"`
+	ChosenIndex         json.Number `json:"chosen_idx"`
+	ChosenURL           string      `json:"chosen_url"`
+	PrefillURL          string      `json:"prefill_url"`
+	DecodeIndex         json.Number `json:"decode_idx"`
+	DecodeURL           string      `json:"decode_url"`
+	PrefillCachedTokens json.Number `json:"prefill_cached_tokens"`
+	PrefillDoneUnix     json.Number `json:"t_prefill_done_unix"`
 }
 
 func (row *breakdownRow) validate() error {
@@ -177,7 +177,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 
 func (a *analyzer) joinRow(r *Request, row *breakdownRow) {
 	r.inBreakdown = true
-	index := valueOr(row.ChosenIndex, None)
+	index := whole(row.ChosenIndex)
 	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
 		row.ChosenURL = fmt.Sprintf("worker %d", index)
 	}
@@ -191,14 +191,23 @@ func (a *analyzer) joinRow(r *Request, row *breakdownRow) {
 	a.split = true
 	if row.DecodeURL != "" {
 		r.decodeWorker = a.worker(row.DecodeURL)
-		a.engineWorker[valueOr(row.DecodeIndex, None)] = r.decodeWorker
+		a.engineWorker[whole(row.DecodeIndex)] = r.decodeWorker
 	}
-	if row.PrefillDoneUnix != nil {
-		r.engine.prefillDone = float32(a.Since(*row.PrefillDoneUnix) - r.Dispatch)
+	if done, err := row.PrefillDoneUnix.Float64(); err == nil {
+		r.engine.prefillDone = float32(a.Since(done) - r.Dispatch)
 	}
-	if row.PrefillCachedTokens != nil {
-		a.prefillHits, r.prefillCached = true, min(r.Input, tokens(*row.PrefillCachedTokens))
+	if cached := whole(row.PrefillCachedTokens); cached != None {
+		a.prefillHits, r.prefillCached = true, min(r.Input, cached)
 	}
+}
+
+// whole reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
+func whole(number json.Number) int32 {
+	value, err := number.Float64()
+	if err != nil || value < 0 {
+		return None
+	}
+	return int32(min(value, maxTokens))
 }
 
 // An InputError reports that what a field of Inputs names cannot be used at all.

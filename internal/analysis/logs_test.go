@@ -32,7 +32,7 @@ func TestBreakdownInEachForm(t *testing.T) {
 	records := testrun.Records(turns...)
 	records[1].ProxyRequestID = "renamed"
 	first := fmt.Sprintf(`{"request_id": %q, "chosen_idx": 0, "chosen_url": "http://a"}`, turns[0].ID())
-	const second, stranger = `{"request_id": "renamed", "chosen_idx": 1}`, `{"request_id": "other"}`
+	const second, stranger = `{"request_id": "renamed", "chosen_idx": 1.0}`, `{"request_id": "other"}`
 	for name, text := range map[string]string{
 		"lines, the last torn": first + "\n" + second + "\n" + stranger + "\n{\"request_",
 		"BOM and CRLF":         "\ufeff" + first + "\r\n\r\n{}\r\n" + second + "\r\n" + stranger + "\r\n",

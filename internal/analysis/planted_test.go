@@ -173,6 +173,15 @@ func TestPlantedCauses(t *testing.T) {
 				p.send(turn{Session: p.session(), At: 70, Input: 100, Output: 500}, 2)
 			}
 		}},
+		"a large batch, with tiny prefills in most steps": {want: analysis.Queue, slo: tpot, needsLogs: true, plant: func(p *plant) {
+			p.config.Cost.Context = 2 * time.Millisecond
+			for i := range 200 {
+				p.send(turn{Session: p.session(), At: 72 + float64(i)/15, Input: 16, Output: 2}, 0)
+			}
+			for range 20 {
+				p.send(turn{Session: p.session(), At: 70, Input: 1000, Output: 300}, 0)
+			}
+		}},
 		"prefills beside decodes": {want: analysis.PrefillInterference, slo: tpot, plant: func(p *plant) {
 			for i := range 10 {
 				p.send(turn{Session: p.session(), At: 0.1 + 6*float64(i), Input: 8000, Output: 5}, 0)

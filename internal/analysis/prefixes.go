@@ -42,7 +42,7 @@ func newPrefixTree(trace folder.Trace) *prefixTree {
 // add enters the first shared tokens of a prompt, and returns their node.
 func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
 	node := int32(0)
-	if common := min(shared, int32(min(t.common, 1<<29))); common > 0 {
+	if common := min(shared, int32(min(t.common, maxTokens))); common > 0 {
 		node = t.child(node, uint64(common), common)
 	}
 	if ids, ok := bytes.CutPrefix(hashIDs, []byte("[")); ok && t.block > 0 {
@@ -52,7 +52,7 @@ func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
 				break
 			}
 			if end += t.block; end > t.common {
-				node = t.child(node, xxhash.Sum64(bytes.Trim(id, " ]")), int32(min(end, 1<<29)))
+				node = t.child(node, xxhash.Sum64(bytes.Trim(id, " ]")), int32(min(end, maxTokens)))
 			}
 		}
 	}

@@ -201,8 +201,10 @@ func (run *Run) addError(record *metrics.Record) {
 	}
 }
 
-// tokens bounds a count, so that the sum of two still fits.
-func tokens(n int) int32 { return int32(min(max(n, 0), 1<<29)) }
+// maxTokens bounds a count, so that the sum of two still fits an int32.
+const maxTokens = 1 << 29
+
+func tokens(n int) int32 { return int32(min(max(n, 0), maxTokens)) }
 
 func valueOr[T any](p *T, fallback T) T {
 	if p == nil {

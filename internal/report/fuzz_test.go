@@ -14,7 +14,8 @@ import (
 )
 
 // FuzzRunFolder damages one file of a small run at a time. A folder that opens
-// must give every view, whatever its other files hold.
+// must give every view, whatever its other files hold. Each run writes files, so
+// fuzz with -fuzzminimizetime 1x, or minimizing takes all the time.
 func FuzzRunFolder(f *testing.F) {
 	const record = `{"request_id":"s:1:1:0","session_id":"s","window":"steady","status":"ok","routed_instance":"a","t_due_unix":101,"t_dispatch_unix":101,` +
 		`"t_finish_unix":103,"ttft_s":1.5,"tpot_s":0.1,"latency_s":2,"input_length":900,"requested_output_tokens":6,"cached_tokens":16,` +
