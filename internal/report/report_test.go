@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/turnload/turnload/internal/analysis"
+	"github.com/turnload/turnload/internal/compare"
 	"github.com/turnload/turnload/internal/enginelog"
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/scrape"
@@ -132,5 +134,30 @@ func TestShellLine(t *testing.T) {
 	got := shellLine([]string{"turnload", "--rate=2", "a b", "p90<2", "it's", ""})
 	if want := `turnload --rate=2 'a b' 'p90<2' 'it'\''s' ''`; got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestPrintCells(t *testing.T) {
+	run := func(ttft float64, edits ...func(*folder.Manifest)) string {
+		return testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: ttft}), edits...).Dir
+	}
+	var out bytes.Buffer
+	err := PrintCells(&out, compare.Cells([]compare.Cell{
+		{Name: "base", Dirs: []string{run(0.99), run(1), run(1.01)}},
+		{Name: "fast", Dirs: []string{run(0.49), run(0.5), run(0.51)}},
+		{Name: "capped", Dirs: []string{run(2, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns, m.Simulated = 8, true })}},
+		{Name: "broken", Err: errors.New("no proxy")},
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"[simulated]", "Runs 3 3 1 0", "TTFT p90 1.00 s ±10.0 ms 500 ms ±10.0 ms (+) 2.00 s -",
+		"Against base, fast is better on TTFT p50/p90/p99, latency p50/p90/p99.", "capped gets no verdict: different workloads: the turn cap", "broken failed: no proxy",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
 	}
 }

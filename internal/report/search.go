@@ -46,7 +46,7 @@ type Trial struct {
 // SearchPage writes the page of a search.
 func SearchPage(w io.Writer, s Search) error {
 	p := &page{
-		Title:    "Capacity for " + cmp.Or(s.Workload, "the workload"),
+		Title:    "Capacity for " + workloadName(s.Workload),
 		Subtitle: fmt.Sprintf("%s · %.4g%% of requests must have %s", units.Counted(len(s.Trials), "trial"), 100*s.Target, cmp.Or(describeSLO(s.SLO), "succeeded")),
 	}
 	p.Verdict, p.Tone = s.verdict()
@@ -96,7 +96,7 @@ func (s *Search) verdict() (text, tone string) {
 func (t *Trial) tiles() []tile {
 	w := &t.Summary.Windows.Steady
 	return []tile{
-		{"Sessions/s", fmt.Sprintf("%.4g", t.Rate), "the highest rate that passed"},
+		{"Sessions/s", fmt.Sprintf("%.4g", t.Rate), "the highest that passed"},
 		{"Live sessions", number(t.Summary.MeanLiveSessions), number(w.RequestsPerS) + " requests/s"},
 		{"Output tokens/s", number(w.OutputTokensPerS), number(w.InputTokensPerS) + " input tokens/s"},
 		{"SLO attainment", percent(w.SLOAttainment), "goodput " + number(w.GoodputTokensPerS) + " tokens/s"},

@@ -51,11 +51,15 @@ func printWarnings(stderr io.Writer, warnings []folder.Warning) {
 	_ = s.flush(stderr) // there is nowhere left to report that
 }
 
-func workloadTitle(m *folder.Manifest) string {
-	name := m.Trace.Name
-	if name == "built-in" {
-		name = "the built-in workload"
+func workloadName(trace string) string {
+	if trace == "built-in" {
+		return "the built-in workload"
 	}
+	return trace
+}
+
+func workloadTitle(m *folder.Manifest) string {
+	name := workloadName(m.Trace.Name)
 	title := "Replay of " + name
 	if m.Command == folder.CommandSRR {
 		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/transport"
 )
 
 func TestParseTarget(t *testing.T) {
@@ -44,17 +46,13 @@ func page(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 }
 
-// closing returns the one row of a run that has already ended, without its time and URL.
-func closing(t *testing.T, target Target) string {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	var rows []Row
-	Run(ctx, []Target{target}, func(row Row) { rows = append(rows, row) })
-	if len(rows) != 1 || rows[0].Unix == 0 || rows[0].URL != target.String() {
-		t.Fatalf("got %+v", rows)
-	}
-	rows[0].Unix, rows[0].URL = 0, ""
-	text, err := json.Marshal(rows[0])
+// once returns the JSON of one row, without its time and URL.
+func once(t *testing.T, target Target) string {
+	pool := transport.NewPool(target.Endpoint, nil)
+	defer pool.Close()
+	row := sample(t.Context(), pool, target, time.Minute)
+	row.Unix, row.URL = 0, ""
+	text, err := json.Marshal(row)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,9 +85,8 @@ func TestRows(t *testing.T) {
 		"JSON":      {page(`[{"secret": 1}]`), `"error":"the answer is not Prometheus text`},
 		"bad value": {page("vllm:num_requests_waiting secret\n"), `"error":"the answer is not Prometheus text`},
 		"404":       {http.NotFound, `"error":"HTTP 404`},
-		"silence":   {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, `"error":"no answer within 1s`},
 	} {
-		if got := closing(t, serve(t, c.handler)); !strings.HasPrefix(got, c.want) || strings.Contains(got, "secret") || !strings.HasPrefix(got, `"error"`) && got != c.want {
+		if got := once(t, serve(t, c.handler)); !strings.HasPrefix(got, c.want) || strings.Contains(got, "secret") || !strings.HasPrefix(got, `"error"`) && got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
@@ -119,8 +116,10 @@ func TestAStuckTargetHoldsUpNoOther(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var rows []Row
+	var stuckError string
 	Run(ctx, []Target{stuck, healthy}, func(row Row) {
 		if row.URL != healthy.String() {
+			stuckError = row.Error
 			return
 		}
 		if rows = append(rows, row); len(rows) == 2 {
@@ -130,6 +129,9 @@ func TestAStuckTargetHoldsUpNoOther(t *testing.T) {
 	if len(rows) != 3 || rows[0].Error != "HTTP 503" || rows[1].Hits == nil {
 		t.Errorf("want a failure, a success and the closing row; got %+v", rows)
 	}
+	if stuckError != "no answer within 1s" {
+		t.Errorf("the stuck target's closing row says %q", stuckError)
+	}
 }
 
 func TestRealLlama(t *testing.T) {
@@ -137,7 +139,7 @@ func TestRealLlama(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := closing(t, target); got != `"running":0,"waiting":0` {
+	if got := once(t, target); got != `"running":0,"waiting":0` {
 		t.Errorf("got %s", got)
 	}
 }

@@ -41,8 +41,9 @@ func missed(targets folder.Targets, s *Summary) []string {
 		if steady.SLOAttainment == nil {
 			sentences = append(sentences, "no request was attempted in the steady window, so the SLO is not shown to hold")
 		} else if *steady.SLOAttainment < targets.Attainment {
+			// Rounded as everywhere, but never up to the target.
 			sentences = append(sentences, fmt.Sprintf("%.1f%% of requests met the SLO, and the target is %.4g%%",
-				math.Floor(1000**steady.SLOAttainment)/10, 100*targets.Attainment))
+				min(100**steady.SLOAttainment, 100*targets.Attainment-0.1), 100*targets.Attainment))
 		}
 	}
 	for _, text := range targets.Require {
