@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/testenv"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"
@@ -33,6 +34,7 @@ func queueOfOne(serviceRate float64) server {
 // In an M/M/1 queue a request stays for an exponential time of rate μ−λ, so a
 // share p finishes within T up to λ = μ + ln(1−p)/T.
 func TestLongSearchFindsTheCapacityThatQueueingTheoryGives(t *testing.T) {
+	testenv.Long(t)
 	const serviceRate, limit, target = 10.0, 0.5, 0.9
 	capacity := serviceRate + math.Log(1-target)/limit
 	loaded := load(t, trace.Transform{}, mooncake(0))

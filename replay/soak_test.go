@@ -48,6 +48,7 @@ func (s *soak) check(t *testing.T, slack footprint) {
 }
 
 func TestLongRunsHoldAFlatFootprint(t *testing.T) {
+	testenv.Long(t)
 	workload, err := trace.Synthesize(trace.SynthOptions{Sessions: 100})
 	if err != nil {
 		t.Fatal(err)

@@ -277,7 +277,7 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 	})
 }
 
-func TestLongChatTurnsMakeRoomForShortOnes(t *testing.T) {
+func TestChatTurnsMakeRoomForShortOnes(t *testing.T) {
 	// Each later turn adds its reply and nothing else, and so runs 20 tokens further over.
 	rows := []row{{1000, 5, nil}, {1005, 5, nil}, {1010, 5, nil}, {1015, 5, nil}, {1020, 5, nil}}
 	chat := Chat{PerWord: 1, PerExchange: 19}

@@ -23,6 +23,15 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
+// Long skips, under -short, a test that takes many seconds. Such tests are named
+// TestLong..., and CI runs them without the race detector.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("takes many seconds")
+	}
+}
+
 // Root returns the module's folder.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
