@@ -1,6 +1,7 @@
 package analysis_test
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/turnload/turnload/internal/analysis"
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/scrape"
 	"github.com/turnload/turnload/internal/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -115,6 +117,39 @@ func TestAServerThatIsSlowForAllGetsNoCause(t *testing.T) {
 	a := analyze(t, testrun.New(t, 20, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 0.5})), analysis.Inputs{})
 	if got := a.SlowRequests.Causes[analysis.Unknown]; got != 100 {
 		t.Errorf("causes: %v", a.SlowRequests.Causes)
+	}
+}
+
+func TestCausesFromSamplesAndScrapes(t *testing.T) {
+	var turns []turn
+	var samples []metrics.Sample
+	var scrapes []scrape.Row
+	for i := range 100 {
+		turns = append(turns, turn{Session: i, At: float64(i), TTFT: 0.05})
+		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), SchedulingDelayS: 0.009})
+		scrapes = append(scrapes, scrape.Row{Unix: testrun.Start + float64(i) + 0.3, Waiting: new(0.0), KVUsage: new(0.5)})
+	}
+	want := make(map[string]analysis.Cause)
+	slow := func(i int, cause analysis.Cause) { turns[i].TTFT, want[turns[i].ID()] = 0.6, cause }
+	slow(10, analysis.ClientLag)
+	samples[10].SchedulingDelayS = 0.5
+	slow(20, analysis.Queue)
+	scrapes[20].Waiting = new(3.0)
+	// A stall in the same second takes nothing from a cause that explains all.
+	slow(30, analysis.FullPool)
+	scrapes[30].Waiting, scrapes[30].KVUsage, samples[30].SchedulingDelayS = new(3.0), new(0.97), 0.9
+	slow(40, analysis.Unknown)
+	samples[42].SchedulingDelayS, scrapes[42].Waiting = 0.5, new(3.0)
+
+	run := testrun.New(t, 100, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 0.1}))
+	testrun.Write(t, run.Path(folder.SamplesFile), slices.Values(samples))
+	testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values(scrapes))
+	got := make(map[string]analysis.Cause)
+	for _, r := range analyze(t, run, analysis.Inputs{}).SlowRequests.Requests {
+		got[r.RequestID] = r.Cause
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -10,8 +10,12 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// fullPool is the share of a KV pool from which it counts as full.
-const fullPool = 0.9
+const (
+	// fullPool is the share of a KV pool from which it counts as full.
+	fullPool = 0.9
+	// clientJitter is the delay, in seconds, that any busy client has now and then.
+	clientJitter = 0.010
+)
 
 // A judge finds the cause of a slow request. It estimates how many seconds each
 // candidate cost, and names the largest if together they explain at least half
@@ -44,7 +48,9 @@ func (a *analyzer) newJudge() *judge {
 	}
 	sum := 0.0
 	for _, sample := range a.Samples {
-		sum += min(max(sample.SchedulingDelayS, 0), 1e6)
+		if sample.SchedulingDelayS > clientJitter {
+			sum += min(sample.SchedulingDelayS, 1e6)
+		}
 		j.clientLate = append(j.clientLate, sum)
 	}
 	return j
@@ -171,10 +177,8 @@ func (j *judge) suspects(r *Request) (excess float64, suspects []suspect) {
 	if lateStart {
 		return waiting + j.dispatchLag(r), j.startSuspects(r, waiting)
 	}
-	return decoding, []suspect{
-		{ClientLag, j.clientLateness(r.FirstToken(), r.Finish)},
-		{PrefillInterference, j.stall(r)},
-	}
+	stall := j.stall(r)
+	return decoding, []suspect{{PrefillInterference, stall}, {ClientLag, j.clientLateness(r.FirstToken(), r.Finish, decoding-stall)}}
 }
 
 func (j *judge) startSuspects(r *Request, excess float64) []suspect {
@@ -190,8 +194,9 @@ func (j *judge) startSuspects(r *Request, excess float64) []suspect {
 	}
 	// The time left after the wait bounds its own prefill.
 	perToken := min(j.perToken, (excess-waited)/max(1, j.computed(r)))
+	late := j.clientLateness(r.Dispatch, r.FirstToken(), excess-waited-j.computed(r)*perToken)
 	return []suspect{
-		{ClientLag, max(j.dispatchLag(r), j.clientLateness(r.Dispatch, r.FirstToken()))},
+		{ClientLag, j.dispatchLag(r) + late},
 		queue,
 		{LostCache, lost * perToken},
 		{LargeInput, (j.computed(r) - lost) * perToken},
@@ -206,13 +211,15 @@ func (run *Run) dispatchLag(r *Request) float64 {
 	return float64(r.lag)
 }
 
-// clientLateness sums the client's worst delay in each second that overlaps a span.
-func (j *judge) clientLateness(from, to float64) float64 {
+// clientLateness sums the client's worst delay in each second that overlaps a
+// span. The delay may have missed the span, so it gets only what is unexplained.
+func (j *judge) clientLateness(from, to, unexplained float64) float64 {
 	index := func(at float64) int {
 		i, _ := slices.BinarySearchFunc(j.Samples, at, func(s metrics.Sample, at float64) int { return cmp.Compare(j.Since(s.Unix), at) })
 		return i
 	}
-	return sumOf(j.clientLate, min(index(to)+1, len(j.Samples))) - sumOf(j.clientLate, index(from))
+	late := sumOf(j.clientLate, min(index(to)+1, len(j.Samples))) - sumOf(j.clientLate, index(from))
+	return max(0, min(late, unexplained))
 }
 
 // wait returns how long a request waited for its worker, and whether for want of KV blocks.
