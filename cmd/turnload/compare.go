@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +14,7 @@ type compareFlags struct {
 	vs            versus
 	json          bool
 	html          string
-	maxRegression string
+	maxRegression percent
 }
 
 // versus is the --vs flag. It notes how many arguments stood before it, because
@@ -60,21 +58,12 @@ repeats the interval comes from their spread; with one run a side, from blocks o
 	flags.Var(&f.vs, "vs", "the runs of B")
 	flags.BoolVar(&f.json, "json", false, "print the comparison as JSON")
 	flags.StringVar(&f.html, "html", "", "also write a page with the runs overlaid to `FILE`")
-	flags.StringVar(&f.maxRegression, "max-regression", "", "exit 3 if a figure is worse by more than `P%`")
+	flags.Var(&f.maxRegression, "max-regression", "exit 3 if a figure is worse by more than `P%`")
+	flags.Lookup("max-regression").DefValue = "" // without the flag nothing fails
 	return cmd
 }
 
 func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
-	limit := math.Inf(1)
-	if cmd.Flags().Changed("max-regression") {
-		// Without its sign, 0.1 could mean 10% or 0.1%.
-		digits, isPercent := strings.CutSuffix(f.maxRegression, "%")
-		percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-		if err != nil || !(percent >= 0) || math.IsInf(percent, 0) || !isPercent && percent != 0 {
-			return usagef("--max-regression %q: write a percentage, such as 10%%", f.maxRegression)
-		}
-		limit = percent / 100
-	}
 	table, err := compare.Two(a, b)
 	if err != nil {
 		return usage(err)
@@ -83,8 +72,8 @@ func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
 	if err := f.print(cmd, table); err != nil {
 		return err
 	}
-	if worse := table.Cells[1].Versus.Regressions(limit); worse != nil {
-		return missedf("worse by more than %s: %s", f.maxRegression, strings.Join(worse, "; "))
+	if worse := table.Cells[1].Versus.Regressions(float64(f.maxRegression)); worse != nil && cmd.Flags().Changed("max-regression") {
+		return missedf("worse by more than %s: %s", &f.maxRegression, strings.Join(worse, "; "))
 	}
 	return nil
 }

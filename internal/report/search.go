@@ -50,16 +50,11 @@ func SearchPage(w io.Writer, s Search) error {
 		Subtitle: fmt.Sprintf("%s · %.4g%% of requests must have %s", units.Counted(len(s.Trials), "trial"), 100*s.Target, cmp.Or(describeSLO(s.SLO), "succeeded")),
 	}
 	p.Verdict, p.Tone = s.verdict()
-	for _, trial := range s.Trials {
-		if trial.Summary == nil {
-			continue
-		}
-		if trial.Summary.Simulated {
-			p.Labels = []string{"simulated"}
-		}
-		if s.PassRate != nil && trial.Rate == *s.PassRate && trial.Verdict == Pass {
-			p.Tiles, p.Warnings = trial.tiles(), trial.Summary.Warnings
-		}
+	if s.simulated() {
+		p.Labels = []string{"simulated"}
+	}
+	if passed := s.Passed(); passed != nil {
+		p.Tiles, p.Warnings = passed.tiles(), passed.Summary.Warnings
 	}
 	// A limit that grows with the input is no level line.
 	ttftLimit := s.SLO.TTFTS

@@ -15,6 +15,10 @@ func (s *Search) Passed() *Trial {
 	return &s.Trials[i]
 }
 
+func (s *Search) simulated() bool {
+	return slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Summary != nil && t.Summary.Simulated })
+}
+
 // PrintSearch writes the trials and the bracket of a search for a terminal.
 func PrintSearch(stdout io.Writer, search Search) error {
 	var s screen
@@ -26,7 +30,7 @@ func PrintSearch(stdout io.Writer, search Search) error {
 		text += fmt.Sprintf(" The passing rate stands for %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
 			number(passed.Summary.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS))
 	}
-	if slices.ContainsFunc(search.Trials, func(t Trial) bool { return t.Summary != nil && t.Summary.Simulated }) {
+	if search.simulated() {
 		text = "[simulated] " + text
 	}
 	s.paragraph("", text)
