@@ -71,6 +71,8 @@ type Result struct {
 
 	// From the response's headers. Echo goes back to the server as it came, and nowhere else.
 	RequestID, Worker, Decision, Echo string
+
+	stoppedEarly bool
 }
 
 // A Client is safe for concurrent use.

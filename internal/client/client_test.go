@@ -41,29 +41,38 @@ func TestOutcomes(t *testing.T) {
 		"kept open after [DONE]":     {script: hangsAfter(streamHeader + chunk(tokens(10)+events(finish, done)))},
 		"ended by closing":           {script: says("HTTP/1.0 200 OK\r\n\r\n" + tokens(10) + events(finish, done))},
 		"short, where none is fixed": {script: says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"stop"}]}`, usage(3), done))), server: "openai"},
+		"a ping with a date":         {script: says(streamOf(tokens(5), "event: ping\ndata: 2025-01-01 10:00\n\n", tokens(5), events(finish, done)))},
+		"a named event of JSON":      {script: says(streamOf("event: chunk\n", tokens(10), events(finish, done)))},
+		"a usage of zeros":           {script: says(streamOf(tokens(10), events(finish, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, done)))},
+		"an echo of nested lists":    {script: says(streamOf(events(`{"prompt_token_ids":[[1],[2]]}`), tokens(10), events(finish, done)))},
 
-		"an error event":        {says(streamOf(tokens(3), events(`{"error":{"message":"engine died","code":500}}`, done))), "", metrics.KindStreamError, "engine died"},
-		"an error string":       {says(streamOf(events(`{"error":"engine died"}`))), "", metrics.KindStreamError, "engine died"},
-		"a flat error event":    {says(streamOf("event: error\n", events(`{"message":"overloaded","type":"x","code":529}`))), "", metrics.KindStreamError, "overloaded"},
-		"an error after it all": {says(streamOf(tokens(10), events(finish, `{"error":{"message":"late"}}`))), "", metrics.KindStreamError, "late"},
-		"an abort":              {says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"abort"}]}`, done))), "", metrics.KindStreamError, "abort"},
-		"only [DONE]":           {says(streamOf(events(done))), "", metrics.KindTruncated, "0 events of 10"},
-		"only a finish reason":  {says(streamOf(events(finish, done))), "", metrics.KindProtocol, "without a token"},
-		"an empty body":         {says(answer(200, "")), "", metrics.KindProtocol, "empty"},
-		"a sign-in page":        {says(answer(200, "<html>\n\x1b[31mSign in</html>")), "", metrics.KindProtocol, "<html> [31mSign in"},
-		"an event of no JSON":   {says(streamOf(tokens(1), events(`{"choices":[`), tokens(9))), "", metrics.KindProtocol, "not a JSON object"},
-		"no HTTP":               {hangsAfter("SSH-2.0-OpenSSH\r\n\r\n"), "", metrics.KindProtocol, "not valid HTTP"},
-		"a clean early end":     {says(streamOf(tokens(3))), "", metrics.KindTruncated, "3 events of 10"},
-		"an early [DONE]":       {says(streamOf(tokens(3), events(usage(3), done))), "", metrics.KindTruncated, "3 of 10"},
-		"cut within an event":   {says(streamHeader + chunk(tokens(3)+`data: {"choi`)), "", metrics.KindTruncated, "unexpected EOF"},
-		"too few by the usage":  {says(streamOf(tokens(3), events(finish, usage(3), done))), "", metrics.KindLengthMismatch, "got 3"},
-		"too many by the usage": {says(streamOf(tokens(11), events(finish, usage(11), done))), "", metrics.KindLengthMismatch, "got 11"},
-		"too few by the ids":    {says(streamOf(events(`{"choices":[{"text":"a long text","token_ids":[1,2]}]}`, finish, done))), "", metrics.KindLengthMismatch, "got 2"},
-		"too few bytes":         {says(streamOf(tokens(3), events(finish, done))), "", metrics.KindLengthMismatch, "3 events"},
-		"closed unanswered":     {says(""), "", metrics.KindConnect, "without an answer"},
-		"a nested error":        {says(answer(400, `{"error":{"message":"too long","code":400}}`)), "", metrics.KindHTTP, "HTTP 400: too long"},
-		"a flat error":          {says(answer(529, `{"object":"error","message":"busy","code":"x"}`)), "", metrics.KindHTTP, "HTTP 529: busy"},
-		"a redirect":            {says(answer(302, "moved")), "", metrics.KindHTTP, "HTTP 302: moved"},
+		"an error by name":        {says(streamOf(tokens(10), events(finish), "event: error\ndata: worker lost\n\n", events(done))), "", metrics.KindStreamError, "worker lost"},
+		"an error named last":     {says(streamOf(tokens(3), `data: {"detail":"worker lost"}`+"\nevent:error\n\n")), "", metrics.KindStreamError, "worker lost"},
+		"an error field":          {says(streamOf(tokens(3), `error: {"code":500,"message":"context full"}`+"\n\n", events(done))), "", metrics.KindStreamError, "context full"},
+		"cancelled by the server": {says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"cancelled"}]}`, done))), "openai", metrics.KindStreamError, "cancelled"},
+		"too many by the events":  {says(streamOf(tokens(30), events(finish, done))), "", metrics.KindLengthMismatch, "30 events"},
+		"an error event":          {says(streamOf(tokens(3), events(`{"error":{"message":"engine died","code":500}}`, done))), "", metrics.KindStreamError, "engine died"},
+		"an error string":         {says(streamOf(events(`{"error":"engine died"}`))), "", metrics.KindStreamError, "engine died"},
+		"a flat error event":      {says(streamOf("event: error\n", events(`{"message":"overloaded","type":"x","code":529}`))), "", metrics.KindStreamError, "overloaded"},
+		"an error after it all":   {says(streamOf(tokens(10), events(finish, `{"error":{"message":"late"}}`))), "", metrics.KindStreamError, "late"},
+		"an abort":                {says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"abort"}]}`, done))), "", metrics.KindStreamError, "abort"},
+		"only [DONE]":             {says(streamOf(events(done))), "", metrics.KindTruncated, "0 events of 10"},
+		"only a finish reason":    {says(streamOf(events(finish, done))), "", metrics.KindProtocol, "without a token"},
+		"an empty body":           {says(answer(200, "")), "", metrics.KindProtocol, "empty"},
+		"a sign-in page":          {says(answer(200, "<html>\n\x1b[31mSign in</html>")), "", metrics.KindProtocol, "<html> [31mSign in"},
+		"an event of no JSON":     {says(streamOf(tokens(1), events(`{"choices":[`), tokens(9))), "", metrics.KindProtocol, `not a JSON object: {"choices":[`},
+		"no HTTP":                 {hangsAfter("SSH-2.0-OpenSSH\r\n\r\n"), "", metrics.KindProtocol, "not valid HTTP"},
+		"a clean early end":       {says(streamOf(tokens(3))), "", metrics.KindTruncated, "3 events of 10"},
+		"an early [DONE]":         {says(streamOf(tokens(3), events(usage(3), done))), "", metrics.KindTruncated, "3 of 10"},
+		"cut within an event":     {says(streamHeader + chunk(tokens(3)+`data: {"choi`)), "", metrics.KindTruncated, "unexpected EOF"},
+		"too few by the usage":    {says(streamOf(tokens(3), events(finish, usage(3), done))), "", metrics.KindLengthMismatch, "got 3"},
+		"too many by the usage":   {says(streamOf(tokens(11), events(finish, usage(11), done))), "", metrics.KindLengthMismatch, "got 11"},
+		"too few by the ids":      {says(streamOf(events(`{"choices":[{"text":"a long text","token_ids":[1,2]}]}`, finish, done))), "", metrics.KindLengthMismatch, "got 2"},
+		"too few bytes":           {says(streamOf(tokens(3), events(finish, done))), "", metrics.KindLengthMismatch, "3 events"},
+		"closed unanswered":       {says(""), "", metrics.KindConnect, "without an answer"},
+		"a nested error":          {says(answer(400, `{"error":{"message":"too long","code":400}}`)), "", metrics.KindHTTP, "HTTP 400: too long"},
+		"a flat error":            {says(answer(529, `{"object":"error","message":"busy","code":"x"}`)), "", metrics.KindHTTP, "HTTP 529: busy"},
+		"a redirect":              {says(answer(302, "moved")), "", metrics.KindHTTP, "HTTP 302: moved"},
 		"a reset": {func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
 			fmt.Fprint(conn, streamHeader+chunk(tokens(3)))
 			time.Sleep(100 * time.Millisecond) // a reset discards what is unsent
@@ -115,6 +124,15 @@ func TestEverySpellingOfAStreamReadsTheSame(t *testing.T) {
 			if r.Status != metrics.StatusOK || r.Events != 3 || string(r.Text) != "toktoktok" || r.Usage.Cached != 4 || r.FinishReason != "length" {
 				t.Errorf("%s, %d bytes a write: %+v", name, size, r)
 			}
+		}
+	}
+}
+
+func TestAnUncountedReplyThatStopsEarlyIsNotCreditedInFull(t *testing.T) {
+	for reason, want := range map[string]int{"stop": 3, "length": -1} {
+		r := ask(connect(t, Config{Server: "openai"}, says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"`+reason+`"}]}`, done)))), 100)
+		if r.Status != metrics.StatusOK || r.Tokens() != want {
+			t.Errorf("%s: %s with %d tokens, want %d", reason, r.Status, r.Tokens(), want)
 		}
 	}
 }
@@ -300,6 +318,19 @@ func TestDiscover(t *testing.T) {
 		_, _ = io.WriteString(conn, answer([]int{503, 404}[min(1, asked.Add(1)-1)], "loading"))
 		return false
 	})
+	var polled atomic.Int64
+	awaitingWorkers := serve(t, func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
+		_, _ = io.WriteString(conn, answer(200, []string{`{"data":[]}`, `{"data":[{"id":"m","owned_by":"nvidia"}]}`}[min(1, polled.Add(1)-1)]))
+		return false
+	})
+	plain, untrusted := httptest.NewServer(http.NotFoundHandler()), httptest.NewUnstartedServer(http.NotFoundHandler())
+	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+	untrusted.StartTLS()
+	defer plain.Close()
+	defer untrusted.Close()
+	if _, err := Discover(t.Context(), Config{Endpoints: []string{lists("")}}, 0); err != nil {
+		t.Errorf("a list that stays empty: %v", err)
+	}
 	for _, c := range []struct {
 		config Config
 		want   string
@@ -311,6 +342,10 @@ func TestDiscover(t *testing.T) {
 		{Config{Endpoints: []string{lists(`{"id":"m","max_model_len":9}`), lists(`{"id":"m","max_model_len":8}`)}}, "vllm m 8 32000"},
 		{Config{Endpoints: []string{lists(`{"id":"m"}`), lists(`{"id":"n"}`)}}, "name one with --model"},
 		{Config{Endpoints: []string{starting}}, "vllm  0 32000"},
+		{Config{Endpoints: []string{awaitingWorkers}}, "dynamo m 0 32000"},
+		{Config{Endpoints: []string{"https://" + plain.Listener.Addr().String()}}, "check http:// against https://"},
+		{Config{Endpoints: []string{untrusted.URL}}, "see --ca-cert and --insecure"},
+		{Config{Endpoints: []string{serve(t, says(answer(401, strings.Repeat("long ", 999))))}}, "…; check --api-key"},
 		{Config{Endpoints: []string{serve(t, says(answer(401, "who?")))}}, "HTTP 401: who?; check --api-key"},
 	} {
 		found, err := Discover(t.Context(), c.config, time.Minute)

@@ -36,7 +36,7 @@ type Discovery struct {
 }
 
 // Discover asks every endpoint for its models. It polls for up to wait while
-// one cannot be reached or is still loading.
+// one cannot be reached, is still loading, or is a router with no worker yet.
 func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery, error) {
 	c, err := New(config, false)
 	if err != nil {
@@ -46,16 +46,12 @@ func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery
 	found := Discovery{Config: config, Endpoints: c.Endpoints()}
 	deadline := time.Now().Add(wait)
 	for i, url := range found.Endpoints {
-		models, err := c.models(ctx, i)
-		for errors.Is(err, errNotUp) && time.Now().Before(deadline) && ctx.Err() == nil {
-			time.Sleep(discoveryPause)
-			models, err = c.models(ctx, i)
-		}
+		models, err := c.awaitModels(ctx, i, deadline)
 		if err == nil {
-			err = found.add(models, config)
+			err = found.add(models, config, c.secrets)
 		}
 		if err != nil {
-			return Discovery{}, fmt.Errorf("%s: %s", url, c.secrets.Clean(err.Error()))
+			return Discovery{}, fmt.Errorf("%s: %s", url, c.secrets.Hide(err.Error()))
 		}
 	}
 	found.Guessed = found.Config.Server == ""
@@ -63,6 +59,23 @@ func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery
 	found.Config.Server = string(server)
 	found.Config.VocabSize = cmp.Or(found.Config.VocabSize, prompt.DefaultVocabSize)
 	return found, nil
+}
+
+func (c *Client) awaitModels(ctx context.Context, endpoint int, deadline time.Time) ([]openai.Model, error) {
+	for {
+		models, err := c.models(ctx, endpoint)
+		empty := errors.Is(err, openai.ErrNoModels)
+		switch {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case (empty || errors.Is(err, errNotUp)) && time.Now().Before(deadline):
+			time.Sleep(discoveryPause)
+		case empty:
+			return nil, nil // it may answer requests all the same
+		default:
+			return models, err
+		}
+	}
 }
 
 // models returns what an endpoint lists, which is nothing if it has no such route.
@@ -74,24 +87,31 @@ func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, erro
 	switch {
 	case transport.IsClientLimit(err):
 		return nil, fmt.Errorf("the client is out of file descriptors or ports: %w", err)
-	case errors.Is(err, transport.ErrNotHTTP):
-		return nil, fmt.Errorf("%w; check http:// against https://", err)
+	case connectAdvice(err) != "":
+		return nil, errors.New(c.secrets.Clean(err.Error()) + connectAdvice(err)) // it may quote a certificate
 	case err != nil:
 		return nil, fmt.Errorf("%w; %w", err, errNotUp)
 	case status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout:
-		return nil, fmt.Errorf("HTTP %d: %s; %w", status, openai.ErrorMessage(body), errNotUp)
+		return nil, fmt.Errorf("%s; %w", c.describeStatus(status, body), errNotUp)
 	// With a model given, a key that may generate but not list is good enough.
 	case status == http.StatusUnauthorized && c.config.Model == "":
-		return nil, fmt.Errorf("HTTP %d: %s; check --api-key", status, openai.ErrorMessage(body))
+		return nil, fmt.Errorf("%s; check --api-key", c.describeStatus(status, body))
 	case status != http.StatusOK:
 		return nil, nil
 	}
-	models, _ := openai.ParseModels(body) // a page that is no list says nothing, like a 404
-	return models, nil
+	models, err := openai.ParseModels(body)
+	if errors.Is(err, openai.ErrNoModels) {
+		return nil, err
+	}
+	return models, nil // a page that is no list says nothing, like a 404
+}
+
+func (c *Client) describeStatus(status int, body []byte) string {
+	return fmt.Sprintf("HTTP %d: %s", status, c.secrets.cleanMessage(openai.ErrorMessage(body)))
 }
 
 // add takes from one endpoint's models what the user left open.
-func (d *Discovery) add(models []openai.Model, given Config) error {
+func (d *Discovery) add(models []openai.Model, given Config, secrets Secrets) error {
 	if len(models) == 0 {
 		return nil
 	}
@@ -99,7 +119,8 @@ func (d *Discovery) add(models []openai.Model, given Config) error {
 	config.Model = cmp.Or(config.Model, models[0].ID)
 	index := slices.IndexFunc(models, func(m openai.Model) bool { return m.ID == config.Model })
 	if index < 0 && given.Model == "" {
-		return fmt.Errorf("it serves %q, and an earlier endpoint %q; name one with --model", models[0].ID, config.Model)
+		return fmt.Errorf("it serves %q, and an earlier endpoint %q; name one with --model",
+			secrets.Clean(models[0].ID), secrets.Clean(config.Model))
 	}
 	model := models[max(0, index)]
 	d.Simulated = d.Simulated || model.Simulated

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/openai"
@@ -13,18 +16,26 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
+const blankError = "an error event without a message"
+
 // Tokens returns the length of the reply by the server's usage, or else by the
-// ids that it sent; or openai.Unreported.
+// ids that it sent; or openai.Unreported. An uncounted reply that stopped early
+// is as long as its events, which is nearer the truth than the length asked for.
 func (r *Result) Tokens() int {
-	if r.Usage.Completion == openai.Unreported && r.IDCount > 0 {
+	switch {
+	case r.Usage.Completion != openai.Unreported:
+		return r.Usage.Completion
+	case r.IDCount > 0:
 		return r.IDCount
+	case r.stoppedEarly:
+		return r.Events
 	}
-	return r.Usage.Completion
+	return openai.Unreported
 }
 
 func (s *stream) fail(kind metrics.ErrorKind, format string, args ...any) {
 	s.result.Status, s.result.Kind = metrics.StatusError, kind
-	s.result.Message = s.client.secrets.Clean(fmt.Sprintf(format, args...))
+	s.result.Message = cmp.Or(s.client.secrets.cleanMessage(fmt.Sprintf(format, args...)), blankError)
 }
 
 // failWithAdvice is fail for the server's own words, which may name a field that it refuses.
@@ -55,12 +66,23 @@ func (s *stream) failBeforeAnswer(ctx context.Context, err error) {
 	case transport.IsClientLimit(err):
 		s.fail(metrics.KindClientLimit, "the client, not the server, is out of file descriptors or ports: %v", err)
 	case errors.Is(err, transport.ErrNotHTTP):
-		s.fail(metrics.KindProtocol, "%v; check http:// against https://", err)
+		s.fail(metrics.KindProtocol, "%v%s", err, connectAdvice(err))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		s.fail(metrics.KindTruncated, "the connection closed within the answer's header")
 	default:
-		s.fail(metrics.KindConnect, "%v", err)
+		s.fail(metrics.KindConnect, "%v%s", err, connectAdvice(err))
 	}
+}
+
+// connectAdvice returns a clause for an error that a flag can cure and waiting cannot, or else "".
+func connectAdvice(err error) string {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return "; see --ca-cert and --insecure"
+	}
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS || errors.Is(err, transport.ErrNotHTTP) {
+		return "; check http:// against https://"
+	}
+	return ""
 }
 
 func (s *stream) failWithStatus(resp *transport.Response) {
@@ -83,7 +105,7 @@ func (s *stream) judge(ctx context.Context, resp *transport.Response, readErr er
 	case tooLong || errors.Is(readErr, openai.ErrNotJSON) || errors.Is(readErr, transport.ErrNotHTTP):
 		s.fail(metrics.KindProtocol, "%v", readErr)
 	case readErr != nil && s.failByContext(ctx):
-	case finishReason == "abort" || finishReason == "error":
+	case slices.Contains([]string{"abort", "error", "cancelled", "timeout"}, finishReason):
 		s.fail(metrics.KindStreamError, "the server ended the request with the finish reason %q", finishReason)
 	case !s.sawEvent && readErr == nil:
 		s.fail(metrics.KindProtocol, "HTTP %d, but no stream of events: %s", r.HTTPStatus, s.describePreamble(resp))
@@ -95,6 +117,7 @@ func (s *stream) judge(ctx context.Context, resp *transport.Response, readErr er
 		s.fail(metrics.KindLengthMismatch, "asked for %d tokens and got %s, with the finish reason %q", asked, s.describeCount(), finishReason)
 	default:
 		r.Status = metrics.StatusOK
+		r.stoppedEarly = finishReason != "length" && r.Events < asked
 	}
 }
 
@@ -107,6 +130,8 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 	switch {
 	case s.result.Usage.Completion != openai.Unreported:
 		return s.result.Usage.Completion > asked || (exact && s.result.Usage.Completion < asked)
+	case exact && s.result.IDCount == 0 && !s.result.Aside && s.result.Events > asked:
+		return true // only a parser of reasoning or tool calls makes two events of one token
 	case !exact || s.provenComplete():
 		return s.result.IDCount > asked
 	case s.result.IDCount > 0:

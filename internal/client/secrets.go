@@ -6,6 +6,7 @@ import (
 	"html"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -18,12 +19,17 @@ const Hidden = "[hidden]"
 const (
 	// A shorter value is no secret, and hiding it would garble every message.
 	minSecret = 4
+	// So many bytes in a row of a secret are hidden by themselves in a message.
+	minFragment = 12
 	// maxServerText bounds what a record keeps of a server's words, in bytes.
 	maxServerText = 1000
 )
 
 // Secrets hides a Config's key, header values and URL credentials in text.
-type Secrets struct{ replacer *strings.Replacer }
+type Secrets struct {
+	replacer *strings.Replacer
+	forms    string // each after a line break
+}
 
 // Secrets returns what hides the secrets of c, also as a server may re-encode them.
 func (c *Config) Secrets() Secrets {
@@ -56,7 +62,9 @@ func (c *Config) Secrets() Secrets {
 		if secret = strings.TrimSpace(secret); len(secret) >= minSecret {
 			quoted, _ := json.Marshal(secret) // a string always marshals
 			escaped := string(quoted[1 : len(quoted)-1])
-			forms = append(forms, secret, escaped, strings.ReplaceAll(escaped, "/", `\/`),
+			plain := strconv.Quote(secret) // most JSON encoders leave <, > and & alone
+			plain = plain[1 : len(plain)-1]
+			forms = append(forms, secret, escaped, plain, strings.ReplaceAll(plain, "/", `\/`),
 				url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret))
 		}
 	}
@@ -66,7 +74,7 @@ func (c *Config) Secrets() Secrets {
 	for _, form := range forms {
 		pairs = append(pairs, form, Hidden)
 	}
-	return Secrets{strings.NewReplacer(pairs...)}
+	return Secrets{strings.NewReplacer(pairs...), "\n" + strings.Join(forms, "\n")}
 }
 
 // Hide returns text without the secrets.
@@ -75,9 +83,31 @@ func (s Secrets) Hide(text string) string { return s.replacer.Replace(text) }
 // Clean makes a server's words fit to keep and print: without secrets or control
 // characters, on one line, and short. It cuts last, so that no secret is cut in two.
 func (s Secrets) Clean(text string) string {
-	text = strings.Join(strings.FieldsFunc(s.Hide(text), func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " ")
+	text = s.Hide(strings.ToValidUTF8(text, ""))
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " ")
 	if len(text) > maxServerText {
-		text = text[:maxServerText] + "…"
+		text = strings.ToValidUTF8(text[:maxServerText], "") + "…"
 	}
-	return strings.ToValidUTF8(text, "")
+	return text
+}
+
+// cleanMessage is Clean for an error message, which may hold a secret that came
+// in part: wrapped or shortened by the server, or cut off by the end of a read.
+// Names get no such care, since two that differ must not become one.
+func (s Secrets) cleanMessage(text string) string {
+	var clean strings.Builder
+	for text = s.Clean(text); text != ""; {
+		n := 0
+		for n < len(text) && strings.Contains(s.forms, text[:n+1]) {
+			n++
+		}
+		if n >= minFragment || (n >= minSecret && strings.Contains(s.forms, "\n"+text)) {
+			clean.WriteString(Hidden)
+		} else {
+			n = 1
+			clean.WriteByte(text[0])
+		}
+		text = text[n:]
+	}
+	return strings.ToValidUTF8(clean.String(), "")
 }

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -72,8 +74,16 @@ func (s *stream) consume(piece []byte, at time.Time) error {
 // take folds in an event that was read at the given time.
 func (s *stream) take(data []byte, at time.Time) error {
 	e, r := &s.event, &s.result
+	kind := s.splitter.Kind()
+	if kind == sse.Failure {
+		s.serverError = cmp.Or(openai.ErrorMessage(data), blankError)
+		return errStop
+	}
 	if err := s.client.decoder.Decode(data, e); err != nil {
-		return err
+		if kind == sse.Other {
+			return nil // a ping may carry anything
+		}
+		return fmt.Errorf("%w: %s", err, data)
 	}
 	s.sawEvent, s.preamble = true, nil
 	r.Usage.Update(e.Usage)

@@ -83,26 +83,36 @@ func (s Server) CacheReportAdvice() string {
 	return "It must send usage.prompt_tokens_details.cached_tokens, which its older versions and some gateways leave out."
 }
 
-// RefusalAdvice returns what to do about an error message that names one of
-// the optional fields of this dialect, or "" if it names none.
+// RefusalAdvice returns what to do about an error message that refuses a field
+// of this dialect or a prompt of token ids, or "" if it refuses neither.
 func (s Server) RefusalAdvice(message string) string {
-	idField, _ := s.tokenIDField()
-	names := func(field string) bool { return field != "" && strings.Contains(message, field) }
-	lower := strings.ToLower(message)
+	message = strings.ToLower(message)
 	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return phrase != "" && strings.Contains(message, phrase) })
 	}
-	const prefix = "The server refuses a field of the %s dialect: use "
+	// A name alone proves nothing, since a validation error may quote the whole request.
+	refuses := says("unknown", "unrecognized", "unsupported", "not supported", "not permitted", "not allowed",
+		"unexpected", "extra_forbidden", "extra inputs", "extra fields", "additional properties")
+	idField, _ := s.tokenIDField()
+	use := func(flags string) string {
+		return fmt.Sprintf("The server refuses a field of the %s dialect: use %s.", s, flags)
+	}
 	switch {
-	case s != OpenAI && (names("ignore_eos") || names("min_tokens")) &&
-		says("unknown", "unrecognized", "unsupported", "not supported", "extra", "not permitted", "not allowed", "unexpected"):
-		return fmt.Sprintf(prefix+"--server openai.", s)
-	case !names(idField):
+	case says("untagged enum stringorarray", "unmapped prompt format"): // SGLang's gateway, LiteLLM
+		return "The server takes no prompt of token ids: use --api chat."
+	case !s.ForcesLength():
+		return ""
+	// From vLLM, from SGLang, and from a prefill worker whose router lowered max_tokens alone.
+	case says("min_tokens", "min_new_tokens") && says("speculative decoding", "skip_tokenizer_init", "max_tokens=1,"):
+		return use(`--extra-body '{"min_tokens":null}'; ignore_eos alone keeps the length exact`)
+	case refuses && says("ignore_eos", "min_tokens"):
+		return use("--server openai")
+	case !refuses || !says(idField):
 		return ""
 	case s != TRTLLM && says("extra_forbidden", "extra inputs"):
-		return fmt.Sprintf(prefix+"--server trtllm for TensorRT-LLM (else --server dynamo or --server openai).", s)
+		return use("--server trtllm for TensorRT-LLM (else --server dynamo, --server openai or --no-feed-replies)")
 	case s != Dynamo && says("unsupported parameter"):
-		return fmt.Sprintf(prefix+"--server dynamo for Dynamo (else --server trtllm or --server openai).", s)
+		return use("--server dynamo for Dynamo (else --server trtllm, --server openai or --no-feed-replies)")
 	}
-	return fmt.Sprintf(prefix+"--server trtllm, --server dynamo or --server openai, whichever it is, or --no-feed-replies.", s)
+	return use("--server trtllm, --server dynamo or --server openai, whichever it is, or --no-feed-replies")
 }

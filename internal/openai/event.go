@@ -109,7 +109,7 @@ func (d *Decoder) Decode(data []byte, e *Event) error {
 func DropPromptEcho(data []byte) []byte {
 	_, rest, found := bytes.Cut(data, []byte(`"prompt_token_ids"`))
 	list, isList := bytes.CutPrefix(bytes.TrimLeft(rest, ": \t\n"), []byte("["))
-	if !found || !isList {
+	if !found || !isList || bytes.HasPrefix(list, []byte("[")) {
 		return data
 	}
 	head := data[:len(data)-len(list)]
@@ -128,11 +128,7 @@ func (e *Event) read(root *fastjson.Value) {
 				e.readChoice(choices[0])
 			}
 		case "usage":
-			e.Usage = Usage{
-				Prompt:     count(value.Get("prompt_tokens")),
-				Completion: count(value.Get("completion_tokens")),
-				Cached:     count(value.Get("prompt_tokens_details", "cached_tokens")),
-			}
+			e.Usage = readUsage(value)
 		case "timings":
 			cacheTimings = value.Get("cache_n")
 		case "nvext":
@@ -148,6 +144,22 @@ func (e *Event) read(root *fastjson.Value) {
 		e.Error = flatError(root)
 	}
 	e.Token = e.Token || len(e.Text) > 0 || len(e.IDs) > 0
+}
+
+func readUsage(value *fastjson.Value) Usage {
+	usage := Usage{
+		Prompt:     count(value.Get("prompt_tokens")),
+		Completion: count(value.Get("completion_tokens")),
+		Cached:     count(value.Get("prompt_tokens_details", "cached_tokens")),
+	}
+	// No prompt is empty: such a zero stands where the server has not counted.
+	if usage.Prompt == 0 {
+		if usage.Completion <= 0 {
+			return NoUsage()
+		}
+		usage.Prompt = Unreported
+	}
+	return usage
 }
 
 func (e *Event) readChoice(choice *fastjson.Value) {

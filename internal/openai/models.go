@@ -15,6 +15,9 @@ type Model struct {
 	Simulated bool
 }
 
+// ErrNoModels reports a list that is there, but empty.
+var ErrNoModels = errors.New("the server lists no model")
+
 // ParseModels reads the answer of /v1/models.
 func ParseModels(body []byte) ([]Model, error) {
 	var list struct {
@@ -34,6 +37,9 @@ func ParseModels(body []byte) ([]Model, error) {
 	err := json.Unmarshal(body, &list)
 	if _, oddType := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !oddType {
 		return nil, err
+	}
+	if list.Data != nil && len(list.Data) == 0 {
+		return nil, ErrNoModels
 	}
 	whole := func(n float64) int { return int(min(max(n, 0), 1<<30)) }
 	models := make([]Model, len(list.Data))

@@ -1,7 +1,7 @@
 // Package sse frames server-sent events as the WHATWG standard defines them.
 //
-// Only the data of an event matters to an LLM stream, so comments and the
-// event, id and retry fields are passed over.
+// Only the data and the kind of an event matter to an LLM stream, so comments
+// and the id and retry fields are passed over.
 package sse
 
 import (
@@ -33,6 +33,30 @@ func Append(dst, data []byte) []byte {
 	return append(dst, "\n\n"...)
 }
 
+// A Kind is what an event's name makes of it.
+type Kind uint8
+
+// The kinds of event.
+const (
+	// Message has no name, or the name "message".
+	Message Kind = iota
+	// Failure has the name "error" or, outside the standard, its data in a
+	// field of that name, as older llama.cpp sends it.
+	Failure
+	// Other has any other name, such as "ping".
+	Other
+)
+
+func kindNamed(name []byte) Kind {
+	switch string(bytes.TrimSpace(name)) {
+	case "", "message":
+		return Message
+	case "error":
+		return Failure
+	}
+	return Other
+}
+
 // A Splitter cuts a stream into events as its pieces arrive. An event that lies
 // within one piece is not copied.
 type Splitter struct {
@@ -49,7 +73,12 @@ type Splitter struct {
 	size    int
 	afterCR bool // a LF that comes next belongs to the last line break
 	started bool // the first line, which may carry a BOM, is past
+
+	kind, endedKind Kind
 }
+
+// Kind returns the kind of the event that Next or Flush has just returned.
+func (s *Splitter) Kind() Kind { return s.endedKind }
 
 // Next consumes piece up to the end of the next event and returns that event's
 // data and the rest of the piece. If no event ends in piece, data and rest are
@@ -106,27 +135,38 @@ func (s *Splitter) endLine(line []byte) []byte {
 	if len(line) == 0 {
 		data := s.data
 		s.data, s.saved, s.hasData, s.size = nil, reuse(s.saved), false, 0
+		s.endedKind, s.kind = s.kind, Message
 		return data
 	}
 	field, value, _ := bytes.Cut(line, []byte(":"))
-	if string(field) != "data" {
-		if !s.hasData {
-			s.size = 0
-		}
-		return nil
+	switch string(field) {
+	case "data":
+		s.addData(value, joined)
+	case "error":
+		s.kind = Failure
+		s.addData(value, joined)
+	case "event":
+		s.kind = kindNamed(value)
 	}
+	if !s.hasData {
+		s.size = 0
+	}
+	return nil
+}
+
+// addData adds a line to the event. A joined one lies in a buffer that is about to be reused.
+func (s *Splitter) addData(value []byte, joined bool) {
 	value = bytes.TrimPrefix(value, []byte(" "))
 	if s.hasData {
 		s.save()
 		s.saved = append(append(s.saved, '\n'), value...)
 		s.data = s.saved
-		return nil
+		return
 	}
 	s.data, s.hasData = value, true
 	if joined {
 		s.save()
 	}
-	return nil
 }
 
 // save moves the event so far into the Splitter's own memory.

@@ -38,11 +38,11 @@ func split(s *Splitter, stream string, size int) (events []string, err error) {
 var lineBreak = regexp.MustCompile("\r\n|\r|\n")
 
 // plainly follows the standard with the whole stream in hand. Like a Splitter,
-// it keeps an unfinished last event and drops empty ones.
+// it keeps an unfinished last event, drops empty ones, and reads an error field as data.
 func plainly(stream string) (events []string) {
 	var data []string
 	for _, line := range append(lineBreak.Split(strings.TrimPrefix(stream, "\ufeff"), -1), "") {
-		if field, value, _ := strings.Cut(line, ":"); field == "data" {
+		if field, value, _ := strings.Cut(line, ":"); field == "data" || field == "error" {
 			data = append(data, strings.TrimPrefix(value, " "))
 		} else if line == "" {
 			if event := strings.Join(data, "\n"); event != "" {
@@ -84,7 +84,7 @@ func agreesWithTheStandard(t rapid.TB, stream string, size int) {
 
 func TestSplitterAgreesWithTheStandard(t *testing.T) {
 	part := rapid.SampledFrom([]string{
-		"data", "data:", "\ndata: ", ":", " ", "x", "\n", "\n\n", "\r", "\r\n", "\ufeff", "id", strings.Repeat("y", keptCapacity),
+		"data", "data:", "\ndata: ", ":", " ", "x", "\n", "\n\n", "\r", "\r\n", "\ufeff", "id", "\nerror:", strings.Repeat("y", keptCapacity),
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		stream := strings.Join(rapid.SliceOfN(part, 0, 40).Draw(t, "parts"), "")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"syscall"
 	"time"
@@ -48,7 +49,7 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 	var dialer net.Dialer
 	socket, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, &DialError{explainLookup(err)}
+		return nil, &DialError{explainAddress(explainLookup(err))}
 	}
 	c := &conn{Conn: Quiet(socket.(*net.TCPConn)), socket: socket}
 	if config != nil {
@@ -74,6 +75,23 @@ func explainLookup(err error) error {
 		return errors.Join(socketErr, err)
 	}
 	_ = syscall.Close(fd) // never used
+	return err
+}
+
+// explainAddress tells a machine with no address to connect from, as for ::1 in
+// a container without IPv6, from one that is out of ports: both get the same
+// error. Connecting a UDP socket sends nothing and takes no TCP port.
+func explainAddress(err error) error {
+	failed, ok := errors.AsType[*net.OpError](err)
+	if !ok || failed.Addr == nil || !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return err
+	}
+	socket, udpErr := net.Dial("udp", failed.Addr.String())
+	if udpErr == nil {
+		socket.Close()
+	} else if errors.Is(udpErr, syscall.EADDRNOTAVAIL) {
+		return fmt.Errorf("dial tcp %s: this machine has no address to reach it from", failed.Addr)
+	}
 	return err
 }
 

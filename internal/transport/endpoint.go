@@ -42,6 +42,10 @@ func ParseURL(text string) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, errors.New("not a URL; write it as http://host:port, and percent-encode any password")
 	}
+	// The parser would take part of such a password for the host or the path, which are shown.
+	if _, rest, _ := strings.Cut(text, "://"); strings.ContainsAny(rest[:max(0, strings.LastIndexByte(rest, '@'))], "/?#") {
+		return Endpoint{}, errors.New("the URL has an @ after a /, ? or #; percent-encode those in a password, and any other @ as %40")
+	}
 	if u.Scheme != "http" && u.Scheme != "https" {
 		return Endpoint{}, fmt.Errorf("the scheme is %q, but must be http or https", u.Scheme)
 	}

@@ -22,7 +22,10 @@ func TestParseEndpoint(t *testing.T) {
 }
 
 func TestBadURLIsRefusedWithoutItsPassword(t *testing.T) {
-	for _, text := range []string{"", "ftp://u:secret@host", "u:secret@", "u:secret@host:0", "u:secret@host:70000", "u:secret/x@host"} {
+	for _, text := range []string{
+		"", "ftp://u:secret@host", "u:secret@", "u:secret@host:0", "u:secret@host:70000",
+		"u:secret/x@host", "u:12/secret@host", "u:/secret@host", "u:p@secret/x@host", "secret#x@host",
+	} {
 		if _, err := ParseURL(text); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gave %v", text, err)
 		}

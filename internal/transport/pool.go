@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
@@ -74,7 +75,7 @@ func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
 		if p.tls = config.Clone(); p.tls == nil {
 			p.tls = new(tls.Config)
 		}
-		p.tls.ServerName = endpoint.Hostname()
+		p.tls.ServerName = cmp.Or(p.tls.ServerName, endpoint.Hostname())
 		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	}
 	return p

@@ -13,9 +13,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -271,6 +273,14 @@ func TestFailuresToConnect(t *testing.T) {
 		if _, ok := errors.AsType[*DialError](err); !ok || IsClientLimit(err) {
 			t.Errorf("%s: got %v, want a DialError that blames the server", name, err)
 		}
+	}
+}
+
+func TestRunningOutOfPortsIsBlamedOnTheClient(t *testing.T) {
+	to := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
+	to.Port, _ = strconv.Atoi(testenv.FreePort(t))
+	if err := explainAddress(&net.OpError{Op: "dial", Addr: to, Err: syscall.EADDRNOTAVAIL}); !IsClientLimit(err) {
+		t.Error(err)
 	}
 }
 
