@@ -35,7 +35,7 @@ type Target struct {
 	Model string
 	// MaxContext, unless 0, skips a turn whose prompt and reply exceed it.
 	MaxContext int
-	// VocabSize bounds the token ids of prompts. The default is 32,000.
+	// VocabSize, from 200 to 1,000,000, bounds the token ids of prompts. The default is 32,000.
 	VocabSize int
 	APIKey    string
 	// Headers are further ones, each as "Name: value".

@@ -1,7 +1,13 @@
 package replay_test
 
 import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,7 +45,7 @@ func takeFootprint() footprint {
 	return footprint{int(memory.HeapAlloc >> 10), runtime.NumGoroutine(), testenv.Descriptors()}
 }
 
-func (s *soak) check(t *testing.T, slack footprint) {
+func (s *soak) check(t testing.TB, slack footprint) {
 	t.Logf("after %d requests: %+v; after %d: %+v", s.requests/5, s.early, s.requests, s.late)
 	if s.seen < s.requests || s.late.heapKiB > s.early.heapKiB+slack.heapKiB ||
 		s.late.goroutines > s.early.goroutines+slack.goroutines || s.late.descriptors > s.early.descriptors+slack.descriptors {
@@ -62,4 +68,55 @@ func TestLongRunsHoldAFlatFootprint(t *testing.T) {
 	})
 	// A leak of two bytes a request would show.
 	s.check(t, footprint{heapKiB: 1500, goroutines: 60})
+}
+
+// soakOnTheWire sends small turns back to back. The server refuses some, cuts
+// some and closes the connection after some, since leaks hide on such paths.
+func soakOnTheWire(t testing.TB, requests int) {
+	var served atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch served.Add(1) % 100 {
+		case 30:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case 60:
+			w.(http.Flusher).Flush()
+			panic(http.ErrAbortHandler)
+		case 90:
+			w.Header().Set("Connection", "close")
+		}
+		_, _ = io.WriteString(w, `data: {"choices":[{"token_ids":[7],"finish_reason":"length"}]}`+"\n\ndata: [DONE]\n\n")
+	}))
+	defer server.Close()
+	workload, err := trace.Synthesize(trace.SynthOptions{Sessions: 100})
+	if err == nil {
+		workload, err = trace.Transform{Shrink: 64, MaxOutput: 1, ThinkScale: new(0.0)}.Apply(workload)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, enough := &soak{requests: requests}, errors.New("enough")
+	p := replay.Player{Target: replay.Target{Endpoints: []string{server.URL}}, Concurrency: 8, NoHashIDs: true, Windows: metrics.Windows{Steady: 9 * time.Minute}}
+	err = p.Run(context.Background(), replay.Cycled(workload), func(r metrics.Record) error {
+		if _ = s.count(r); s.seen >= requests {
+			return enough
+		}
+		return nil
+	})
+	if !errors.Is(err, enough) {
+		t.Fatal(err)
+	}
+	// Records queue up while a footprint is taken, so the heap is looser than in virtual time.
+	s.check(t, footprint{heapKiB: 8000, goroutines: 60, descriptors: 60})
+}
+
+func TestLongRunsLeakNoConnection(t *testing.T) {
+	testenv.Long(t)
+	soakOnTheWire(t, 30_000)
+}
+
+func BenchmarkSoak(b *testing.B) {
+	for b.Loop() {
+		soakOnTheWire(b, 1_000_000)
+	}
 }

@@ -9,7 +9,9 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	"github.com/valyala/fastjson"
 )
@@ -77,11 +79,41 @@ var ErrNotJSON = errors.New("an event is not a JSON object")
 
 // A Decoder decodes events without allocating. The zero value is ready, and
 // many streams may share one.
-type Decoder struct{ parsers sync.Pool }
+type Decoder struct {
+	parsers  sync.Pool
+	skeleton atomic.Pointer[skeleton]
+	// parsed counts the ordinary token events that fitted no skeleton.
+	parsed atomic.Uint32
+}
 
 // Decode fills e from the data of an event. It may overwrite data.
 func (d *Decoder) Decode(data []byte, e *Event) error {
-	*e = Event{Text: e.Text[:0], IDs: e.IDs[:0], Usage: NoUsage()}
+	e.reset()
+	if s := d.skeleton.Load(); s != nil && s.match(data, e) {
+		e.Token = len(e.Text) > 0 || len(e.IDs) > 0
+		return nil
+	}
+	learnable := len(data) < 1<<10 && bytes.Count(data, []byte("[")) <= 2 // the choices and the ids: no echo
+	if err := d.parse(data, e); err != nil {
+		return err
+	}
+	// Learning ever more rarely settles on the commonest shape, and costs next
+	// to nothing with a server whose events have none in common.
+	if learnable && e.isOrdinary() && bits.OnesCount32(d.parsed.Add(1)) == 1 {
+		d.learn(data)
+	}
+	return nil
+}
+
+func (e *Event) reset() { *e = Event{Text: e.Text[:0], IDs: e.IDs[:0], Usage: NoUsage()} }
+
+// isOrdinary reports an event that says nothing but some plain text or ids.
+func (e *Event) isOrdinary() bool {
+	return e.Token && !e.Aside && e.Error == "" && e.FinishReason == "" && e.Usage == NoUsage()
+}
+
+func (d *Decoder) parse(data []byte, e *Event) error {
+	e.reset()
 	data = bytes.TrimSpace(data)
 	if len(data) == 0 || string(data) == "[DONE]" {
 		e.Done = len(data) > 0

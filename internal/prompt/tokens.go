@@ -10,14 +10,14 @@ import (
 // The sizes of vocabulary that token ids may be drawn for.
 const (
 	DefaultVocabSize = 32_000
-	MinVocabSize     = 16
+	MinVocabSize     = 200
 	MaxVocabSize     = 1_000_000
 )
 
 // A piece is rendered at a time, so that no prompt needs a buffer of its size.
 const (
-	pieceTokens = 1 << 10
-	pieceBytes  = 8*pieceTokens + 64
+	pieceTokens = 512
+	pieceBytes  = len(",4294967295")*pieceTokens + 8 // an id of the server's may be that long
 )
 
 // A Renderer writes prompts as the JSON value that a request carries.
@@ -27,22 +27,28 @@ type Renderer interface {
 
 // Tokens renders prompts as arrays of token ids.
 type Tokens struct {
-	// spellings holds a comma and the digits of each id that may be drawn,
-	// with their count in the top byte: one store writes a token.
-	spellings []uint64
-	pieces    sync.Pool
+	first, count uint64 // of the ids that may be drawn
+	// An id is spelled from two tables, small enough to stay in the processor's
+	// cache. An entry of hundreds holds a comma and the digits, with their count
+	// in the top byte.
+	hundreds []uint64
+	units    [100]uint16
+	pieces   sync.Pool
 }
 
 // NewTokens returns a renderer that draws ids below vocabSize. It leaves out
 // the first 1,000, among which vocabularies keep special tokens and raw bytes.
 func NewTokens(vocabSize int) *Tokens {
 	first := min(1000, vocabSize/2)
-	t := &Tokens{spellings: make([]uint64, vocabSize-first)}
+	t := &Tokens{first: uint64(first), count: uint64(vocabSize - first), hundreds: make([]uint64, vocabSize/100+1)}
 	t.pieces.New = func() any { return new([pieceBytes]byte) }
-	for i := range t.spellings {
+	for i := range t.hundreds {
 		var text [8]byte
-		text[7] = byte(len(strconv.AppendInt(append(text[:0], ','), int64(first+i), 10)))
-		t.spellings[i] = binary.LittleEndian.Uint64(text[:])
+		text[7] = byte(len(strconv.AppendInt(append(text[:0], ','), int64(i), 10)))
+		t.hundreds[i] = binary.LittleEndian.Uint64(text[:])
+	}
+	for i := range t.units {
+		t.units[i] = binary.LittleEndian.Uint16([]byte{byte('0' + i/10), byte('0' + i%10)})
 	}
 	return t
 }
@@ -53,8 +59,8 @@ func (t *Tokens) Render(w io.Writer, p *Prompt) error {
 	defer t.pieces.Put(piece)
 	start := 0
 	for _, s := range p.spans {
-		for from := start; from < s.end; from += pieceTokens / 2 {
-			to := min(from+pieceTokens/2, s.end) // the server's ids may have ten digits
+		for from := start; from < s.end; from += pieceTokens {
+			to := min(from+pieceTokens, s.end)
 			text := piece[:0]
 			if s.source.reply == nil {
 				text = t.drawn(piece, s.source.key, from, to)
@@ -79,11 +85,13 @@ func (t *Tokens) Render(w io.Writer, p *Prompt) error {
 }
 
 func (t *Tokens) drawn(piece *[pieceBytes]byte, key uint64, from, to int) []byte {
-	spellings, n := t.spellings, uint64(0)
+	n := uint64(0)
 	for position := from; position < to; position++ {
-		spelling := spellings[(draw(key, position)>>32)*uint64(len(spellings))>>32]
-		binary.LittleEndian.PutUint64(piece[n:], spelling)
-		n += spelling >> 56
+		id := uint32(t.first + (draw(key, position)>>32)*t.count>>32)
+		hundreds := t.hundreds[id/100]
+		binary.LittleEndian.PutUint64(piece[n:], hundreds)
+		n += hundreds>>56 + 2
+		binary.LittleEndian.PutUint16(piece[n-2:], t.units[id%100])
 	}
 	return piece[:n]
 }

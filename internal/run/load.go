@@ -57,7 +57,7 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 
 // play sends the load, and leaves its Ending in the manifest.
 func (l *load) play(ctx context.Context) error {
-	player := l.spec.Player
+	player := l.spec.share()
 	player.Target = replay.Target(l.connection.Config)
 	player.OnPrime, player.OnSample = l.onPrime, l.onSample
 

@@ -130,7 +130,7 @@ func (p *plan) describeShard() string {
 	}
 	text := fmt.Sprintf("shard %d of %d, which sends that share of it", shard.Index, shard.Count)
 	if p.spec.Player.StartAt.IsZero() {
-		text += "; give all shards one --salt and --start-at, or they will not merge"
+		text += "; give all shards one --start-at, or they will not merge"
 	}
 	return text
 }

@@ -69,6 +69,16 @@ func (s *Spec) length() time.Duration {
 	return 0
 }
 
+// share returns the Player with this shard's part of the limits, which are the whole run's.
+func (s *Spec) share() replay.Player {
+	player := s.Player
+	if part := s.Shard; part != nil {
+		player.Concurrency = (player.Concurrency + part.Count - 1 - part.Index) / part.Count
+		player.MaxRequestRate /= float64(part.Count)
+	}
+	return player
+}
+
 func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
 	var all iter.Seq[replay.Arrival]
 	switch {
@@ -96,6 +106,9 @@ func (s *Spec) Check(contextLimit int) error {
 	}
 	if start := s.Player.StartAt; !start.IsZero() && windows.Steady > 0 && time.Since(start) > windows.Warmup+windows.Steady {
 		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, time.Since(start).Round(time.Second))
+	}
+	if places := s.Player.Concurrency; s.Shard != nil && places > 0 && places < s.Shard.Count {
+		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, places, s.Shard.Count)
 	}
 	if contextLimit == 0 || s.SkipOverlong {
 		return nil

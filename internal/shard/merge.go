@@ -53,20 +53,17 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 func (s *Set) manifest() folder.Manifest {
 	m := s.runs[0].Manifest
 	m.Shard, m.Warnings, m.Ending = nil, s.warnings(), s.ending()
-	m.Settings.Endpoints, m.Settings.Concurrency, m.Settings.MaxRequestRate = nil, 0, 0
+	m.Settings.Endpoints = nil
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)
 		m.Simulated = m.Simulated || run.Simulated
-		// Each process keeps to these limits by itself.
-		m.Settings.Concurrency += run.Settings.Concurrency
-		m.Settings.MaxRequestRate += run.Settings.MaxRequestRate
 		for _, url := range run.Settings.Endpoints {
 			if !slices.Contains(m.Settings.Endpoints, url) {
 				m.Settings.Endpoints = append(m.Settings.Endpoints, url)
 			}
 		}
 	}
-	m.CommandLine = wholeCommand(&m)
+	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
 	if len(s.Problems) > 0 {
 		m.Warnings = append(m.Warnings, folder.Warning{
 			Code:    verdict.ShardsIncomplete,
@@ -95,22 +92,6 @@ func (s *Set) warnings() (warnings []folder.Warning) {
 		}
 	}
 	return warnings
-}
-
-// wholeCommand turns a shard's command line into that of one process which sends the load of all.
-func wholeCommand(m *folder.Manifest) (words []string) {
-	for _, word := range m.CommandLine {
-		switch flag, _, _ := strings.Cut(word, "="); flag {
-		case "--shard":
-		case "--concurrency":
-			words = append(words, fmt.Sprintf("%s=%d", flag, m.Settings.Concurrency))
-		case "--max-request-rate":
-			words = append(words, fmt.Sprintf("%s=%g", flag, m.Settings.MaxRequestRate))
-		default:
-			words = append(words, word)
-		}
-	}
-	return words
 }
 
 // ending is that of the last shard to end. If one was killed there is none, and

@@ -131,16 +131,6 @@ func TestMergeKeepsLinesApartAndCountsScrapesOnce(t *testing.T) {
 	}
 }
 
-func TestMergeAddsUpLimits(t *testing.T) {
-	merged := mergeIn(t, writeShards(t, func(i int, run *folder.Run) {
-		run.Settings.Concurrency, run.Settings.MaxRequestRate = 8, 2.5
-		run.CommandLine = []string{"replay", "--concurrency=8", "--max-request-rate=2.5", "--shard=" + strconv.Itoa(i) + "/3"}
-	}))
-	if got := strings.Join(merged.CommandLine, " "); merged.Settings.Concurrency != 24 || got != "replay --concurrency=24 --max-request-rate=7.5" {
-		t.Errorf("concurrency %d, command %q", merged.Settings.Concurrency, got)
-	}
-}
-
 func TestInterruptedMergeLeavesTheFolderFree(t *testing.T) {
 	parent := writeShards(t, func(_ int, run *folder.Run) { writeFile(t, run.Path(folder.RecordsFile), "a\n") })
 	ctx, cancel := context.WithCancel(t.Context())

@@ -1,0 +1,55 @@
+package openai
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func shapes() []string {
+	return []string{
+		`{"id":"%s","object":"text_completion","created":17%s,"model":"m","choices":[{"index":0,"text":"%s","logprobs":null,"finish_reason":null,"prompt_token_ids":null,"token_ids":[%s]}],"usage":null}`,
+		`{"id": "%s", "created": %s, "choices": [{"delta": {"content": "%s"}, "token_ids": [%s], "finish_reason": null}]}`,
+		`{"id":"%s","n":%s,"choices":[{"text":"%s","finish_reason":""}],"usage":{"x":%s}}`,
+		`{"meta":{"text":"%s","token_ids":[%s]},"choices":[{"text":"%s","token_ids":[%s]}]}`,
+		`{"meta":{"text":"%s"},"created":%s,"choices":[{"delta":{"refusal":"%s"},"token_ids":[%s]}]}`,
+		`{"choices":[{"text":"%s","token_ids":[%s],"delta":{"reasoning":"%s"}}],"usage":{"completion_tokens":%s}}`,
+		`{"choices":[{"finish_reason":"%s","token_ids":[%s],"text":"%s","prompt_token_ids":[%s]}]}`,
+	}
+}
+
+// Whatever a decoder has learned, it must say what one that only parses says.
+func TestASkeletonChangesNoEvent(t *testing.T) {
+	texts := rapid.SampledFrom([]string{"a", "a", " b", "é", "", `\n`, `\"`, `x","error":"boom`, `"`, `\`})
+	numbers := rapid.SampledFrom([]string{"7", "7", "31999", "0", "", "-1", "1.5", "1,2", "4294967297", "1e2"})
+	rapid.Check(t, func(t *rapid.T) {
+		var learning, parsing Decoder
+		var got, want Event
+		shape := rapid.SampledFrom(shapes()).Draw(t, "shape")
+		for range 12 {
+			data := fmt.Appendf(nil, shape, texts.Draw(t, "a"), numbers.Draw(t, "b"), texts.Draw(t, "c"), numbers.Draw(t, "d"))
+			gotErr, wantErr := learning.Decode(bytes.Clone(data), &got), parsing.parse(bytes.Clone(data), &want)
+			if fmt.Sprint(got, gotErr) != fmt.Sprint(want, wantErr) {
+				t.Fatalf("%s\n got %+v, %v\nwant %+v, %v", data, got, gotErr, want, wantErr)
+			}
+		}
+	})
+}
+
+func TestOrdinaryEventsAreNotParsed(t *testing.T) {
+	for _, shape := range shapes()[:2] {
+		var d Decoder
+		var e Event
+		for i := range 100 {
+			n := fmt.Sprint(i)
+			if err := d.Decode(fmt.Appendf(nil, shape, "cmpl-"+n, n, "t"+n, n), &e); err != nil || string(e.Text) != "t"+n || e.IDs[0] != uint32(i) {
+				t.Fatalf("event %d: %+v, %v", i, e, err)
+			}
+		}
+		if d.parsed.Load() != 1 {
+			t.Errorf("%d of 100 events were parsed", d.parsed.Load())
+		}
+	}
+}
