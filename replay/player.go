@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/pulse"
+	"github.com/turnload/turnload/internal/transport"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
@@ -120,6 +121,7 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 		return err
 	}
 	defer c.Close()
+	transport.GrowDescriptorTable()
 
 	p.Salt = cmp.Or(p.Salt, rand.Text())
 	r := newRun(p, c.Endpoints(), c.Do, emit)

@@ -21,15 +21,20 @@ func BenchmarkStreams(b *testing.B) {
 	for _, l := range []load{streams(500, 50), streams(5000, 10)} {
 		b.Run(fmt.Sprintf("%dx%d", l.Sessions, time.Second/l.Gap), func(b *testing.B) {
 			l := l.withServer(b)
+			// The two take turns, so that the machine's moods fall on both alike.
+			var floor, ours cost
+			var tokens, ttft float64
 			for b.Loop() {
-				floor := measure(b, l.peer("floor"))
-				ours, summary := l.replay(b, turnload)
-				b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "x-floor-CPU")
-				b.ReportMetric(ours.peakMiB/floor.peakMiB, "x-floor-memory")
-				b.ReportMetric(ours.peakMiB, "MiB")
-				b.ReportMetric(float64(ours.cpu.Microseconds())/float64(summary.Windows.Steady.TotalOutputTokens), "µs/token")
-				b.ReportMetric(1000**summary.Windows.Steady.TTFT.P50, "ms-TTFT-p50")
+				floor.add(measure(b, l.peer("floor")))
+				used, summary := l.replay(b, turnload)
+				ours.add(used)
+				tokens, ttft = tokens+float64(summary.Windows.Steady.TotalOutputTokens), max(ttft, *summary.Windows.Steady.TTFT.P50)
 			}
+			b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "x-floor-CPU")
+			b.ReportMetric(ours.peakMiB/floor.peakMiB, "x-floor-memory")
+			b.ReportMetric(ours.peakMiB, "MiB")
+			b.ReportMetric(float64(ours.cpu.Microseconds())/tokens, "µs/token")
+			b.ReportMetric(1000*ttft, "ms-TTFT-p50")
 		})
 	}
 }

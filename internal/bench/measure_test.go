@@ -23,6 +23,8 @@ type cost struct {
 	peakMiB float64
 }
 
+func (c *cost) add(other cost) { c.cpu, c.peakMiB = c.cpu+other.cpu, max(c.peakMiB, other.peakMiB) }
+
 func measure(b *testing.B, cmd *exec.Cmd) cost {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
