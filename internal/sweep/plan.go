@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -68,7 +69,7 @@ func parsePlan(text []byte) (*Plan, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil, errors.New("the plan is empty")
 	} else if err != nil {
-		return nil, fmt.Errorf("the plan must be YAML: %w", err)
+		return nil, fmt.Errorf("the plan must be YAML alone, indented with plain spaces and no tabs: %w", err)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
 		return nil, errors.New("a plan is one document of YAML, and more follows it")
@@ -83,7 +84,7 @@ func parsePlan(text []byte) (*Plan, error) {
 	for _, e := range top {
 		switch e.key {
 		case "repeats":
-			if e.value.ShortTag() != "!!int" || e.value.Decode(&plan.Repeats) != nil || plan.Repeats < 1 || plan.Repeats > maxRepeats {
+			if plan.Repeats, err = strconv.Atoi(e.value.Value); err != nil || plan.Repeats < 1 || plan.Repeats > maxRepeats {
 				err = fmt.Errorf("line %d: repeats must be a whole number from 1 to %d", e.line, maxRepeats)
 			}
 		case "defaults":

@@ -14,7 +14,7 @@ func TestAPlanReadsTheSameHoweverItIsSaved(t *testing.T) {
 	for _, text := range []string{
 		plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), "# title\n---\n" + strings.ReplaceAll(plain, "\n", "\n\n"),
 		strings.NewReplacer("max-turns", "Max_Turns", "cells", "CELLS", "rate", "--rate").Replace(plain),
-		`{"repeats": 2, "cells": [{"name": "a", "max-turns": "8", "rate": 2, "trace": null}]}`,
+		`{"repeats": "2", "cells": [{"name": "a", "max-turns": "8", "rate": 2, "trace": null}]}`,
 	} {
 		plan, err := ReadPlan(testenv.Lines(t, text))
 		if err != nil {
