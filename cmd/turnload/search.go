@@ -23,7 +23,8 @@ func newSearchCommand() *cobra.Command {
 		Long: `search makes one warm-started srr run after another, each with its own folder and
 salt and after the server has gone idle. It doubles the rate from --min-rate until
 a trial fails, and then bisects. A trial passes if it meets the targets and is
-steady. The result is a bracket: the highest rate that passed, the lowest that failed.`,
+steady; without an SLO, 90% of its requests must also succeed. The result is a
+bracket: the highest rate that passed, and the lowest that failed.`,
 		Example: `  turnload search --slo-ttft 500ms --slo-tpot 30ms --workers 1 --min-rate 1 --duration 30s
   turnload search --trace sessions/ --endpoint http://127.0.0.1:9300 --slo-ttft 2s --min-rate 0.05 --max-rate 2`,
 		Args: cobra.NoArgs,

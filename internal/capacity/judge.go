@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 
@@ -21,7 +22,9 @@ const noVerdict = "none"
 var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
 
 // judge returns the verdict on a trial that ended with err, and its reason.
-func judge(s *verdict.Summary, err error) (word, reason string) {
+// Whatever the targets are, a share of the requests must succeed: latencies
+// cover successes alone, so a server that sheds its load has good ones.
+func judge(s *verdict.Summary, share float64, err error) (word, reason string) {
 	switch {
 	case err != nil && !errors.Is(err, errLost):
 		return noVerdict, "it did not run to its end"
@@ -32,15 +35,28 @@ func judge(s *verdict.Summary, err error) (word, reason string) {
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
 		return noVerdict, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
 	case err != nil:
-		return report.Fail, "ended early, as too many requests had missed the SLO"
+		return report.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
 	case len(s.Missed) > 0:
-		return report.Fail, strings.Join(s.Missed, "; ")
+		return report.Fail, strings.Join(s.Missed, "; ") + losses(s)
+	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
+		return report.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
 	case s.Warned(verdict.NotSteady):
 		return report.Fail, "not_steady: live sessions kept growing"
 	case s.Windows.Steady.SLOAttainment == nil:
 		return report.Pass, "steady, and every requirement holds"
 	}
 	return report.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
+}
+
+// losses returns a clause for each kind of miss that a lower rate may not cure.
+func losses(s *verdict.Summary) (clauses string) {
+	if s.Warned(verdict.SteadyRequestsCut) {
+		clauses += "; the end of --drain cut " + units.Counted(s.Cancelled.Steady, "request")
+	}
+	if s.Warned(verdict.RequestsFailed) {
+		clauses += "; " + units.Counted(s.Errored.Steady, "request") + " failed"
+	}
+	return clauses
 }
 
 // A lossWatch ends a trial whose misses already exceed what the target allows of

@@ -14,10 +14,13 @@ func TestJudge(t *testing.T) {
 		warning string
 		missed  []string
 		empty   bool
+		lost    int
 		err     error
 		want    string
 	}{
 		"all is well":              {warning: verdict.FewSamples, want: "pass"},
+		"one request in ten fails": {lost: 1, want: "pass"},
+		"two in ten do":            {lost: 2, want: "fail"},
 		"a target is missed":       {missed: []string{"too slow"}, want: "fail"},
 		"sessions pile up":         {warning: verdict.NotSteady, want: "fail"},
 		"it is plainly lost":       {err: errLost, want: "fail"},
@@ -29,9 +32,9 @@ func TestJudge(t *testing.T) {
 	} {
 		s := &verdict.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed}
 		if !c.empty {
-			s.Attempted.Steady = 10
+			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}
-		if got, reason := judge(s, c.err); got != c.want {
+		if got, reason := judge(s, 0.9, c.err); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
 		}
 	}

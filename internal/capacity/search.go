@@ -151,7 +151,7 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 		summary.MeanLiveSessions, steady.RequestsPerS, steady.InputTokensPerS, steady.OutputTokensPerS,
 		steady.GoodputTokensPerS, steady.SLOAttainment,
 	}
-	trial.Verdict, trial.Reason = judge(summary, err)
+	trial.Verdict, trial.Reason = judge(summary, spec.Targets.Attainment, err)
 	fmt.Fprintf(s.stderr, "Trial %d, %.4g sessions/s: %s (%s)\n\n", number, rate, trial.Verdict, trial.Reason)
 
 	r := &s.result
