@@ -41,6 +41,8 @@ type Target struct {
 	APIKey    string
 	// Headers are further ones, each as "Name: value".
 	Headers []string
+	// Redact holds further secrets to keep out of records and errors.
+	Redact []string
 	// ExtraBody is a JSON object whose fields go into every request.
 	ExtraBody string
 	// SessionHeader names a header that also carries the session's id.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/route"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/transport"
@@ -93,9 +94,11 @@ func (f *clusterFlags) describeProxy(s *run.Server, given []string) error {
 	for i, urls := range [][]string{f.workers, f.prefill, f.decode} {
 		name := []string{"--worker", "--prefill", "--decode"}[i]
 		for _, url := range urls {
-			if _, err := transport.ParseEndpoint(url); err != nil {
+			endpoint, err := transport.ParseEndpoint(url)
+			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
+			s.Redact = append(s.Redact, client.URLSecrets(endpoint)...) // the proxy relays what a worker echoes
 			s.Proxy, s.ProxyWorkers = append(s.Proxy, name+"="+url), append(s.ProxyWorkers, url)
 		}
 	}

@@ -34,6 +34,7 @@ type Config struct {
 	VocabSize     int
 	APIKey        string
 	Headers       []string
+	Redact        []string
 	ExtraBody     string
 	SessionHeader string
 	EchoHeader    string

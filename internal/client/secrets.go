@@ -33,7 +33,7 @@ type Secrets struct {
 
 // Secrets returns what hides the secrets of c, also as a server may re-encode them.
 func (c *Config) Secrets() Secrets {
-	secrets := []string{c.APIKey}
+	secrets := append([]string{c.APIKey}, c.Redact...)
 	for _, text := range c.Headers {
 		_, value, _ := strings.Cut(text, ":")
 		secrets = append(secrets, value)
@@ -46,15 +46,7 @@ func (c *Config) Secrets() Secrets {
 	}
 	for _, text := range c.Endpoints {
 		endpoint, _ := transport.ParseEndpoint(text) // one that does not parse is never used
-		password, hasPassword := endpoint.User.Password()
-		if !hasPassword {
-			password = endpoint.User.Username() // a token in the place of the name
-		}
-		secrets = append(secrets, password, strings.TrimPrefix(endpoint.BasicAuth(), "Basic "))
-		query, _ := url.ParseQuery(endpoint.Query) // it returns what it could read
-		for _, values := range query {
-			secrets = append(secrets, values...)
-		}
+		secrets = append(secrets, URLSecrets(endpoint)...)
 	}
 
 	var forms []string
@@ -75,6 +67,20 @@ func (c *Config) Secrets() Secrets {
 		pairs = append(pairs, form, Hidden)
 	}
 	return Secrets{strings.NewReplacer(pairs...), "\n" + strings.Join(forms, "\n")}
+}
+
+// URLSecrets returns the credentials and the values of the query in an endpoint's URL.
+func URLSecrets(endpoint transport.Endpoint) []string {
+	password, hasPassword := endpoint.User.Password()
+	if !hasPassword {
+		password = endpoint.User.Username() // a token in the place of the name
+	}
+	secrets := []string{password, strings.TrimPrefix(endpoint.BasicAuth(), "Basic ")}
+	query, _ := url.ParseQuery(endpoint.Query) // it returns what it could read
+	for _, values := range query {
+		secrets = append(secrets, values...)
+	}
+	return secrets
 }
 
 // Hide returns text without the secrets.
