@@ -22,6 +22,7 @@ type proxyFlags struct {
 	policy, connector, prefillRouting string
 	settings                          proxy.Config // the flags that need no parsing
 	lists                             []urlList
+	tls                               tlsFlags
 	supervision                       supervision
 }
 
@@ -59,6 +60,7 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", proxy.DefaultShadowBlocks, "blocks that a worker is taken to keep cached")
 	flags.StringVar(&f.maxBody, "max-body", humanize.IBytes(serve.DefaultMaxBody), "refuse a request body above `SIZE`")
 	flags.DurationVar(&s.Grace, "grace", 10*time.Minute, "how long open requests get to finish after SIGTERM or Ctrl-C")
+	f.tls.register(flags)
 	f.supervision.register(cmd)
 	for _, split := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
 		cmd.MarkFlagsMutuallyExclusive("worker", split)
@@ -74,6 +76,9 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 	c.PrefillRouting = proxy.PrefillRouting(strings.ToLower(f.prefillRouting))
 	var err error
 	if c.Rules.Policy, err = route.ParsePolicy(f.policy); err != nil {
+		return c, err
+	}
+	if c.TLS, err = f.tls.config(); err != nil {
 		return c, err
 	}
 	maxBody, err := humanize.ParseBytes(f.maxBody)

@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -18,12 +16,11 @@ import (
 
 // targetFlags say where requests go and what they carry.
 type targetFlags struct {
-	set      *pflag.FlagSet
-	target   run.Server
-	scrape   []string
-	caCert   string
-	insecure bool
-	cluster  clusterFlags
+	set     *pflag.FlagSet
+	target  run.Server
+	scrape  []string
+	tls     tlsFlags
+	cluster clusterFlags
 }
 
 func (f *targetFlags) register(set *pflag.FlagSet) {
@@ -44,8 +41,7 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 		set.StringVar(&t.SessionHeader, "session-header", "", "also send the session id as this `header`")
 		set.StringVar(&t.EchoHeader, "echo-header", "", "on later turns, send back this `header` of the router's answer")
 		set.StringVar(&t.WorkerHeader, "worker-header", "", "read the worker's name from this `header` (default X-Routed-Instance)")
-		set.StringVar(&f.caCert, "ca-cert", "", "trust the certificates in this PEM `file` instead of the system's")
-		set.BoolVar(&f.insecure, "insecure", false, "do not verify the server's certificate")
+		f.tls.register(set)
 		set.StringArrayVar(&f.scrape, "scrape", nil, "sample a worker's Prometheus metrics at `[prefill=|decode=]URL`; repeatable")
 	})
 	underHeading(set, "Without --endpoint", f.cluster.register)
@@ -55,13 +51,18 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 func (f *targetFlags) server() (run.Server, error) {
 	s := f.target
 	s.API = strings.ToLower(s.API)
+	var tlsErr error
+	s.TLS, tlsErr = f.tls.config()
 	errs := []error{
 		notEmpty(f.set, "endpoint", "api", "server"),
 		inRange(f.set, "max-context", s.MaxContext, 2, 1<<30),
 		inRange(f.set, "wait", s.Wait, 0, longestTime),
 		inRange(f.set, "timeout", s.Timeout, 1e6, longestTime),
 		f.cluster.describe(&s),
-		f.readTLS(&s),
+		tlsErr,
+	}
+	if len(s.Proxy) > 0 {
+		s.Proxy = append(s.Proxy, f.tls.args()...)
 	}
 	if !s.BuiltIn() {
 		s.APIKey = cmp.Or(s.APIKey, os.Getenv("OPENAI_API_KEY"))
@@ -71,22 +72,8 @@ func (f *targetFlags) server() (run.Server, error) {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("--scrape: %w", err))
 		}
+		target.TLS = s.TLS
 		s.Scrape = append(s.Scrape, target)
 	}
 	return s, usage(errors.Join(append(errs, s.Validate())...))
-}
-
-func (f *targetFlags) readTLS(s *run.Server) error {
-	s.TLS = &tls.Config{InsecureSkipVerify: f.insecure}
-	if f.caCert == "" {
-		return nil
-	}
-	certificates, err := os.ReadFile(f.caCert)
-	if err != nil {
-		return fmt.Errorf("--ca-cert: %w", err)
-	}
-	if s.TLS.RootCAs = x509.NewCertPool(); !s.TLS.RootCAs.AppendCertsFromPEM(certificates) {
-		return fmt.Errorf("--ca-cert: %s holds no PEM certificate", f.caCert)
-	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/transport"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -48,9 +49,10 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	defer c.Close()
 
 	targets := slices.Clone(s.Scrape)
-	for _, url := range found.Endpoints {
-		if target, err := scrape.ParseTarget(url + "/metrics"); err == nil && len(s.Scrape) == 0 {
-			targets = append(targets, target)
+	for _, url := range s.Endpoints {
+		if endpoint, err := transport.ParseEndpoint(url); err == nil && len(s.Scrape) == 0 {
+			endpoint.Path += "/metrics"
+			targets = append(targets, scrape.Target{Endpoint: endpoint, TLS: s.TLS})
 		}
 	}
 	deadline, told := time.Now().Add(idleTimeout), false

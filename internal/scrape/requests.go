@@ -8,7 +8,7 @@ import (
 
 // Requests returns how many requests a worker has running or waiting, and 0 if it does not say.
 func Requests(ctx context.Context, target Target) (n float64) {
-	pool := transport.NewPool(target.Endpoint, nil)
+	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	row := sample(ctx, pool, target, timeout)
 	for _, gauge := range []*float64{row.Running, row.Waiting} {

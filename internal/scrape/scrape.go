@@ -6,6 +6,7 @@ package scrape
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"sync"
@@ -33,6 +34,8 @@ const (
 type Target struct {
 	Role     string
 	Endpoint transport.Endpoint
+	// TLS, if set, replaces the defaults for https.
+	TLS *tls.Config
 }
 
 // ParseTarget reads "[prefill=|decode=]URL". A server's root or its /v1 stands
@@ -97,7 +100,7 @@ func Run(ctx context.Context, targets []Target, emit func(Row)) {
 }
 
 func follow(ctx context.Context, target Target, emit func(Row)) {
-	pool := transport.NewPool(target.Endpoint, nil)
+	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()

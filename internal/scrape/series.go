@@ -32,7 +32,7 @@ func (s Series) Sum(name string) (sum float64, found bool) {
 
 // Fetch scrapes a target once.
 func Fetch(ctx context.Context, target Target) (Series, error) {
-	pool := transport.NewPool(target.Endpoint, nil)
+	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	return fetch(ctx, pool, timeout, func([]byte) bool { return true })
 }
