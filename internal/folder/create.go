@@ -26,11 +26,12 @@ func Fresh(label string) (string, error) {
 	}
 }
 
-// CheckFree reports a folder that already holds a run.
+// CheckFree reports a folder that already holds a run, or any file that a run
+// would overwrite. A proxy of the user's may keep its BreakdownFile there.
 func CheckFree(dir string) error {
-	for _, name := range []string{ManifestFile, RecordsFile} {
+	for _, name := range []string{ManifestFile, RecordsFile, SamplesFile, PrimingFile, ScrapesFile, SummaryFile, AnalysisFile, ReportFile} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return fmt.Errorf("%s %w", dir, ErrTaken)
+			return fmt.Errorf("%s %w: it has a %s", dir, ErrTaken, name)
 		}
 	}
 	return nil
