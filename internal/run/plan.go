@@ -158,7 +158,9 @@ func (p *plan) describeTime() string {
 func (p *plan) describeRates() string {
 	// passes is how many times a second the whole trace is played.
 	passes := p.spec.Rate / float64(p.totals.Sessions) * p.run.Share()
-	if p.spec.Rate == 0 {
+	if p.spec.cycles() {
+		passes = float64(p.spec.share().Concurrency) / max(p.totals.Life, 1e-3)
+	} else if p.spec.Rate == 0 {
 		passes = p.run.Share() / max(p.replayTime().Seconds(), 1e-3)
 	}
 	return fmt.Sprintf("about %s live sessions, %s requests/s, %s input and %s output tokens/s",

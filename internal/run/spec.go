@@ -24,6 +24,8 @@ const (
 	maxOverlong = 0.05
 	// maxPastArrivals bounds the history that a warm start has to deal.
 	maxPastArrivals = 50e6
+	// maxLiveSessions bounds what one process is asked to hold. Each takes some kilobytes.
+	maxLiveSessions = 1e6
 )
 
 // A Spec is everything about one run.
@@ -79,6 +81,9 @@ func (s *Spec) share() replay.Player {
 	return player
 }
 
+// cycles reports whether the trace is dealt again to keep the places of --concurrency taken.
+func (s *Spec) cycles() bool { return s.Player.Concurrency > 0 && s.length() > 0 }
+
 func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
 	var all iter.Seq[replay.Arrival]
 	switch {
@@ -86,7 +91,7 @@ func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
 		all = srr.WarmArrivals(s.Trace, s.Rate, s.Seed)
 	case s.Rate > 0:
 		all = srr.Arrivals(s.Trace, s.Rate, s.Seed)
-	case s.Player.Concurrency > 0 && s.length() > 0:
+	case s.cycles():
 		all = replay.Cycled(s.Trace)
 	default:
 		all = replay.Recorded(s.Trace)
@@ -104,26 +109,58 @@ func (s *Spec) Check(contextLimit int) error {
 		return fmt.Errorf("%w: a warm start would deal over %s past arrivals, since a session lives %v; cap its waits with --max-think",
 			ErrRefused, units.Number(maxPastArrivals), w.LongestLife().Round(time.Second))
 	}
+	if live := s.liveAtEnd(); live > maxLiveSessions {
+		return fmt.Errorf("%w: %s sessions would be live at once, and one process holds %s; lower --rate, or spread the load with --shard",
+			ErrRefused, units.Number(live), units.Number(maxLiveSessions))
+	}
 	if start := s.Player.StartAt; !start.IsZero() && windows.Steady > 0 && time.Since(start) > windows.Warmup+windows.Steady {
 		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, time.Since(start).Round(time.Second))
 	}
 	if places := s.Player.Concurrency; s.Shard != nil && places > 0 && places < s.Shard.Count {
 		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, places, s.Shard.Count)
 	}
-	if contextLimit == 0 || s.SkipOverlong {
+	return s.checkFit(contextLimit)
+}
+
+// steadyAges returns how long arrivals have been coming at either end of the steady window.
+func (s *Spec) steadyAges() (from, to time.Duration) {
+	from = s.Player.Windows.Warmup
+	if s.WarmStart {
+		from += s.workload().LongestLife()
+	}
+	return from, from + s.Player.Windows.Steady
+}
+
+// liveAtEnd returns the sessions that this process can expect to hold when Poisson arrivals stop.
+func (s *Spec) liveAtEnd() float64 {
+	_, age := s.steadyAges()
+	live := s.Rate * s.workload().LiveSessions(age)
+	if s.Shard != nil {
+		live /= float64(s.Shard.Count)
+	}
+	return live
+}
+
+func (s *Spec) checkFit(contextLimit int) error {
+	if contextLimit == 0 {
 		return nil
 	}
+	w := s.workload()
 	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
-	if float64(overlong) <= maxOverlong*float64(total) {
+	if float64(overlong) <= maxOverlong*float64(total) || (s.SkipOverlong && overlong < total) {
 		return nil
+	}
+	orSkip := ", and --skip-overlong leaves them out"
+	if overlong == total {
+		orSkip = "" // nothing would be sent
 	}
 	fitting := 1 + sort.Search(workload.MaxTokens, func(i int) bool {
 		shrunk := *w
 		shrunk.Shrink = i + 1
 		return shrunk.Overlong(contextLimit) == 0
 	})
-	return fmt.Errorf("%w: %s of %s (%s) exceed the context limit of %s tokens; --shrink %d fits them all, and --skip-overlong leaves them out",
-		ErrRefused, units.Count(overlong), units.Counted(total, "turn"), units.Percent(float64(overlong)/float64(total)), units.Count(contextLimit), fitting)
+	return fmt.Errorf("%w: %s of %s (%s) exceed the context limit of %s tokens; --shrink %d fits them all%s",
+		ErrRefused, units.Count(overlong), units.Counted(total, "turn"), units.Percent(float64(overlong)/float64(total)), units.Count(contextLimit), fitting, orSkip)
 }
 
 func (s *Spec) manifest(c *Connection) folder.Manifest {
@@ -152,10 +189,7 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 		m.Settings.Scrape = append(m.Settings.Scrape, target.String())
 	}
 	if s.Rate > 0 {
-		from, to := windows.Warmup, windows.Warmup+windows.Steady
-		if s.WarmStart {
-			from, to = from+w.LongestLife(), to+w.LongestLife()
-		}
+		from, to := s.steadyAges()
 		m.OfferedLoadFraction = new(w.OfferedLoad(from, to))
 		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.Rate*w.LiveSessions(from), s.Rate*w.LiveSessions(to)
 	}
