@@ -2,6 +2,7 @@ package run
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -49,7 +50,7 @@ func startChild(ctx context.Context, args []string, urls int, stderr io.Writer) 
 	for c.stdout = bufio.NewScanner(stdout); len(c.urls) < urls; c.urls = append(c.urls, c.stdout.Text()) {
 		if !c.stdout.Scan() {
 			_, err := c.stop()
-			return nil, fmt.Errorf("%s did not start: %w", c.name, err)
+			return nil, fmt.Errorf("%s did not start: %w", c.name, cmp.Or(context.Cause(ctx), err, io.ErrUnexpectedEOF))
 		}
 	}
 	return c, nil
