@@ -47,8 +47,12 @@ func Cycled(t *trace.Trace) iter.Seq[Arrival] {
 
 // Shard yields the arrivals whose number is index modulo count. With the same
 // Salt and StartAt, the players of all shards together send what one would.
+// An index that is not from 0 to count−1 yields nothing.
 func Shard(arrivals iter.Seq[Arrival], index, count int) iter.Seq[Arrival] {
 	return func(yield func(Arrival) bool) {
+		if index < 0 || index >= count {
+			return
+		}
 		for arrival := range arrivals {
 			if arrival.N%count == index && !yield(arrival) {
 				return

@@ -216,6 +216,13 @@ func TestArrivalsThatWouldFakeCacheHitsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAShardThatDoesNotExistIsEmpty(t *testing.T) {
+	endless := replay.Cycled(load(t, trace.Transform{}, mooncake(0)))
+	for _, part := range [][2]int{{0, 0}, {2, 2}, {-1, 2}} {
+		expect(t, "arrivals", len(slices.Collect(replay.Shard(endless, part[0], part[1]))), 0)
+	}
+}
+
 func TestTurnsNeverOverlapAndIDsNeverRepeat(t *testing.T) {
 	rapid.Check(t, func(draws *rapid.T) {
 		workload, err := trace.Synthesize(trace.SynthOptions{Seed: rapid.Uint64().Draw(draws, "seed"), Sessions: 3})
