@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/turnload/turnload/internal/jsonl"
+	"github.com/turnload/turnload/internal/nullable"
 )
 
 // Read yields the records of a metrics.jsonl. For a line that is no record,
@@ -23,7 +24,7 @@ func (r *Record) validate() error {
 	if r.Window != Warmup && r.Window != Steady && r.Window != Drain {
 		return fmt.Errorf("window %q is not warmup, steady or drain", r.Window)
 	}
-	if min(r.InputTokens(), r.OutputTokens(), valueOr(r.CachedTokens, 0), valueOr(r.ExpectedCachedTokens, 0)) < 0 {
+	if min(r.InputTokens(), r.OutputTokens(), nullable.Or(r.CachedTokens, 0), nullable.Or(r.ExpectedCachedTokens, 0)) < 0 {
 		return errors.New("a count of tokens is negative")
 	}
 	// Any larger, and a sum of times would no longer be a JSON number.

@@ -8,6 +8,8 @@ package metrics
 import (
 	"encoding/json"
 	"strconv"
+
+	"github.com/turnload/turnload/internal/nullable"
 )
 
 // A Status says how a request ended.
@@ -107,16 +109,11 @@ type Record struct {
 }
 
 // InputTokens returns the prompt's length by the server's usage, or else by the plan.
-func (r *Record) InputTokens() int { return valueOr(r.EffectiveInputLength, r.InputLength) }
+func (r *Record) InputTokens() int { return nullable.Or(r.EffectiveInputLength, r.InputLength) }
 
 // OutputTokens returns the reply's length by the server's usage, or else by the plan.
-func (r *Record) OutputTokens() int { return valueOr(r.ActualOutputTokens, r.RequestedOutputTokens) }
-
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
+func (r *Record) OutputTokens() int {
+	return nullable.Or(r.ActualOutputTokens, r.RequestedOutputTokens)
 }
 
 // An ID is a trace's name for a request. In JSON it is a number if it reads as one.

@@ -1,5 +1,7 @@
 package metrics
 
+import "github.com/turnload/turnload/internal/nullable"
+
 // An SLO is the latency that a request may take, in seconds. A field of 0 sets no limit.
 type SLO struct {
 	TTFTS float64 `json:"ttft_s"`
@@ -15,9 +17,9 @@ func (s SLO) Met(r *Record) bool {
 	if s.PrefillRate > 0 {
 		firstToken += float64(r.InputTokens()) / s.PrefillRate
 	}
-	latency := valueOr(r.LatencyS, 0)
+	latency := nullable.Or(r.LatencyS, 0)
 	within := func(value, limit float64) bool { return limit == 0 || value <= limit }
 	// A reply whose tokens all lack text has no TTFT; its latency bounds that.
-	return r.Status == StatusOK && within(valueOr(r.TTFTS, latency), firstToken) &&
-		within(valueOr(r.TPOTS, 0), s.TPOTS) && within(latency, s.LatencyS)
+	return r.Status == StatusOK && within(nullable.Or(r.TTFTS, latency), firstToken) &&
+		within(nullable.Or(r.TPOTS, 0), s.TPOTS) && within(latency, s.LatencyS)
 }

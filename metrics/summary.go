@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math"
 	"time"
+
+	"github.com/turnload/turnload/internal/nullable"
 )
 
 // A Summary describes one window. Latencies, token totals, hit ratios and rates
@@ -106,7 +108,7 @@ func (t *Tally) Add(r *Record) {
 		w.counts.CancelledCount++
 	default:
 		w.counts.ErrorCount++
-		w.counts.Errors[valueOr(r.ErrorKind, "unknown")]++
+		w.counts.Errors[nullable.Or(r.ErrorKind, "unknown")]++
 	}
 }
 
@@ -117,8 +119,8 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 	w.latency = appendKnown(w.latency, r.LatencyS)
 	w.counts.TotalInputTokens += int64(r.InputTokens())
 	w.counts.TotalOutputTokens += int64(r.OutputTokens())
-	w.cached += int64(valueOr(r.CachedTokens, 0))
-	w.expected += int64(valueOr(r.ExpectedCachedTokens, 0))
+	w.cached += int64(nullable.Or(r.CachedTokens, 0))
+	w.expected += int64(nullable.Or(r.ExpectedCachedTokens, 0))
 	if r.EffectiveInputLength != nil && r.InputLength > 0 {
 		w.lengthsReported++
 		w.lengthError += math.Abs(float64(*r.EffectiveInputLength-r.InputLength)) / float64(r.InputLength)
@@ -138,18 +140,18 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 
 	input := float64(s.TotalInputTokens)
 	if t.cacheReported {
-		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), ratio(w.cached, input)
+		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), nullable.Ratio(w.cached, input)
 	}
-	s.ExpectedCacheHitRatio = ratio(w.expected, input)
-	s.InputLengthError = ratio(w.lengthError, float64(w.lengthsReported))
+	s.ExpectedCacheHitRatio = nullable.Ratio(w.expected, input)
+	s.InputLengthError = nullable.Ratio(w.lengthError, float64(w.lengthsReported))
 
 	s.WallClockS = length.Seconds()
-	s.RequestsPerS = ratio(s.SuccessCount, s.WallClockS)
-	s.InputTokensPerS = ratio(s.TotalInputTokens, s.WallClockS)
-	s.OutputTokensPerS = ratio(s.TotalOutputTokens, s.WallClockS)
+	s.RequestsPerS = nullable.Ratio(s.SuccessCount, s.WallClockS)
+	s.InputTokensPerS = nullable.Ratio(s.TotalInputTokens, s.WallClockS)
+	s.OutputTokensPerS = nullable.Ratio(s.TotalOutputTokens, s.WallClockS)
 	if t.SLO != (SLO{}) {
-		s.SLOAttainment = ratio(w.good, float64(s.RequestCount))
-		s.GoodputTokensPerS = ratio(w.goodTokens, s.WallClockS)
+		s.SLOAttainment = nullable.Ratio(w.good, float64(s.RequestCount))
+		s.GoodputTokensPerS = nullable.Ratio(w.goodTokens, s.WallClockS)
 	}
 	return s
 }
@@ -159,11 +161,4 @@ func appendKnown(values []float64, value *float64) []float64 {
 		return values
 	}
 	return append(values, *value)
-}
-
-func ratio[T int | int64 | float64](part T, whole float64) *float64 {
-	if whole <= 0 {
-		return nil
-	}
-	return new(float64(part) / whole)
 }

@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -132,7 +133,7 @@ func (a *analyzer) chooseCacheSource() {
 				cached, input = cached+int64(r.Cached), input+int64(r.Input)
 			}
 		}
-		a.HitRatio = ratio(cached, input)
+		a.HitRatio = nullable.Ratio(cached, input)
 	case !a.split && usage != nil:
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
 	default:
@@ -147,7 +148,7 @@ func (a *analyzer) chooseCacheSource() {
 
 // HitKnown reports whether the cache source tells a request's Cached.
 func (a *Analysis) HitKnown(r *Request) bool {
-	source := valueOr(a.CacheSource, "")
+	source := nullable.Or(a.CacheSource, "")
 	return r.OK && (source == FromUsage || source == FromBreakdown && r.inBreakdown)
 }
 
@@ -175,12 +176,3 @@ func TPOT(r *Request) float64 { return r.TPOT }
 
 // Latency is a figure for Values.
 func Latency(r *Request) float64 { return r.Latency }
-
-// ratio returns nil where the quotient is no finite number.
-func ratio[T int | int64 | float64](part, whole T) *float64 {
-	quotient := float64(part) / float64(whole)
-	if whole <= 0 || math.IsInf(quotient, 0) {
-		return nil
-	}
-	return &quotient
-}

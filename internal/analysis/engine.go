@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/enginelog"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -48,7 +49,7 @@ func (a *analyzer) measureInterference() {
 	}
 	i := &Interference{Describe(overlapped, TPOT), Describe(clean, TPOT)}
 	if a.Interference = i; i.Overlapped.Count > 0 && i.Clean.Count > 0 {
-		a.InterferenceIndex = ratio(*i.Overlapped.P90, *i.Clean.P90)
+		a.InterferenceIndex = nullable.Ratio(*i.Overlapped.P90, *i.Clean.P90)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -116,7 +117,7 @@ func (a *analyzer) hotspotFinding() finding {
 	if index < 1.5 {
 		return finding{0.05, fmt.Sprintf("No worker stands out: the worst TTFT p90 of the %d is %s times their median.", len(a.Workers), units.Number(index))}
 	}
-	hot := slices.MaxFunc(a.Workers, func(x, y Worker) int { return cmp.Compare(valueOr(x.TTFT.P90, 0), valueOr(y.TTFT.P90, 0)) })
+	hot := slices.MaxFunc(a.Workers, func(x, y Worker) int { return cmp.Compare(nullable.Or(x.TTFT.P90, 0), nullable.Or(y.TTFT.P90, 0)) })
 	text := fmt.Sprintf("Worker %s is hot: its TTFT p90 of %s is %s times the median worker's, with %s of the requests.",
 		ShortName(hot.Name), units.Seconds(*hot.TTFT.P90), units.Number(index), units.Percent(float64(hot.RequestCount)/float64(a.Summary.Attempted.Steady)))
 	if hot.SuccessCount < 30 {
@@ -126,7 +127,7 @@ func (a *analyzer) hotspotFinding() finding {
 }
 
 func (a *analyzer) interferenceFinding() finding {
-	index := valueOr(a.InterferenceIndex, 0)
+	index := nullable.Or(a.InterferenceIndex, 0)
 	if index < 1.2 {
 		return finding{}
 	}

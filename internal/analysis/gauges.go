@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/enginelog"
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/scrape"
 )
 
@@ -128,12 +129,12 @@ func (a *analyzer) readScrapes() {
 		}
 		if row.Queries != nil {
 			// SGLang exports no count of hits until it has had one.
-			s.hits.add(valueOr(row.Hits, 0), row.Unix, from, to)
+			s.hits.add(nullable.Or(row.Hits, 0), row.Unix, from, to)
 			s.queries.add(*row.Queries, row.Unix, from, to)
 		}
 		nan := math.NaN()
 		s.Readings = append(s.Readings, Reading{
-			At: a.Since(row.Unix), Held: float32(valueOr(row.KVUsage, nan)), Waiting: float32(valueOr(row.Waiting, nan)),
+			At: a.Since(row.Unix), Held: float32(nullable.Or(row.KVUsage, nan)), Waiting: float32(nullable.Or(row.Waiting, nan)),
 			Cached: float32(nan), FreeBlocks: float32(nan),
 		})
 	}
@@ -152,7 +153,7 @@ func (a *analyzer) scrapedHitRatio() *float64 {
 			hits, queries = hits+s.hits.growth, queries+s.queries.growth
 		}
 	}
-	return ratio(hits, queries)
+	return nullable.Ratio(hits, queries)
 }
 
 // scrapedByWorker returns each worker's scrapes, or nil. A router may name a

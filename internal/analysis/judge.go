@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/quantile"
 	"github.com/turnload/turnload/internal/scrape"
 	"github.com/turnload/turnload/metrics"
@@ -172,7 +173,7 @@ func (j *judge) suspects(r *Request) (excess float64, suspects []suspect) {
 	slowTokens := !metrics.SLO{TPOTS: slo.TPOTS}.Met(record)
 	if lateStart == slowTokens {
 		// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
-		lateStart = waiting+j.dispatchLag(r) >= decodeExcess(r, valueOr(j.Summary.Windows.Steady.TPOT.P50, 0))
+		lateStart = waiting+j.dispatchLag(r) >= decodeExcess(r, nullable.Or(j.Summary.Windows.Steady.TPOT.P50, 0))
 	}
 	if lateStart {
 		return waiting + j.dispatchLag(r), j.startSuspects(r, waiting)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/metrics"
 )
@@ -148,13 +149,13 @@ func (run *Run) request(record *metrics.Record) *Request {
 		ID: record.RequestID, Session: run.session(record), Turn: int32(record.TurnID),
 		Worker: None, decodeWorker: None,
 		Input: input, Output: tokens(record.OutputTokens()),
-		Expected: min(input, tokens(valueOr(record.ExpectedCachedTokens, 0))),
-		Cached:   min(input, tokens(valueOr(record.CachedTokens, 0))),
+		Expected: min(input, tokens(nullable.Or(record.ExpectedCachedTokens, 0))),
+		Cached:   min(input, tokens(nullable.Or(record.CachedTokens, 0))),
 		shared:   min(input, tokens(record.SharedPrefixTokens)),
 		Steady:   record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
 		OK: record.Status == metrics.StatusOK, Failed: record.Status == metrics.StatusError,
-		Dispatch: *record.DispatchUnix, Finish: valueOr(record.FinishUnix, *record.DispatchUnix),
-		TTFT: valueOr(record.TTFTS, math.NaN()), TPOT: valueOr(record.TPOTS, math.NaN()), Latency: valueOr(record.LatencyS, math.NaN()),
+		Dispatch: *record.DispatchUnix, Finish: nullable.Or(record.FinishUnix, *record.DispatchUnix),
+		TTFT: nullable.Or(record.TTFTS, math.NaN()), TPOT: nullable.Or(record.TPOTS, math.NaN()), Latency: nullable.Or(record.LatencyS, math.NaN()),
 		lag:    float32(*record.DispatchUnix - record.DueUnix),
 		engine: engineTrace{index: None},
 	}
@@ -162,7 +163,7 @@ func (run *Run) request(record *metrics.Record) *Request {
 	if alias := record.ProxyRequestID; alias != "" && alias != r.ID {
 		run.aliases[alias] = r
 	}
-	if name := valueOr(record.RoutedInstance, ""); name != "" {
+	if name := nullable.Or(record.RoutedInstance, ""); name != "" {
 		r.Worker = run.worker(name)
 	} else if len(run.Settings.Endpoints) > 1 {
 		r.Worker = run.worker(record.EndpointURL)
@@ -193,11 +194,11 @@ func (run *Run) worker(name string) int32 {
 
 func (run *Run) addError(record *metrics.Record) {
 	const maxGroups = 100
-	kind, status := valueOr(record.ErrorKind, "unknown"), valueOr(record.HTTPStatus, 0)
+	kind, status := nullable.Or(record.ErrorKind, "unknown"), nullable.Or(record.HTTPStatus, 0)
 	if i := slices.IndexFunc(run.Errors, func(g ErrorGroup) bool { return g.Kind == kind && g.HTTPStatus == status }); i >= 0 {
 		run.Errors[i].Count++
 	} else if len(run.Errors) < maxGroups {
-		run.Errors = append(run.Errors, ErrorGroup{kind, status, 1, valueOr(record.Error, "")})
+		run.Errors = append(run.Errors, ErrorGroup{kind, status, 1, nullable.Or(record.Error, "")})
 	}
 }
 
@@ -205,10 +206,3 @@ func (run *Run) addError(record *metrics.Record) {
 const maxTokens = 1 << 29
 
 func tokens(n int) int32 { return int32(min(max(n, 0), maxTokens)) }
-
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
-}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/turnload/turnload/internal/nullable"
 )
 
 // Tokens puts every prompt token of some requests into exactly one class.
@@ -68,7 +70,7 @@ func (u *Reuse) addIdle(idle float64, expected int32, lost int64) {
 	band.Requests++
 	band.ExpectedTokens += int64(expected)
 	band.LostTokens += lost
-	band.LostRatio = ratio(band.LostTokens, band.ExpectedTokens)
+	band.LostRatio = nullable.Ratio(band.LostTokens, band.ExpectedTokens)
 }
 
 // A history is where a session's context has been computed.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/turnload/turnload/internal/nullable"
 )
 
 // A Cause says why a request was slow. The zero value marks one that was not.
@@ -109,7 +111,7 @@ func (a *analyzer) pickSlow() (slow []*Request, basis string) {
 			slow = append(slow, r)
 		}
 	}
-	usual := valueOr(steady.TPOT.P50, 0)
+	usual := nullable.Or(steady.TPOT.P50, 0)
 	delay := func(r *Request) float64 { return a.dispatchLag(r) + orZero(r.TTFT) + decodeExcess(r, usual) }
 	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(delay(y), delay(x)) })
 	if hasSLO {
@@ -141,4 +143,4 @@ func known(value float64) *float64 {
 	return &value
 }
 
-func orZero(value float64) float64 { return valueOr(known(value), 0) }
+func orZero(value float64) float64 { return nullable.Or(known(value), 0) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/quantile"
 	"github.com/turnload/turnload/metrics"
 )
@@ -46,7 +47,7 @@ func (a *analyzer) describeWorkers() {
 		}
 		worker := a.describeWorker(a.WorkerNames[i], requests)
 		if s := scrapes[i]; s != nil && worker.HitRatio == nil {
-			worker.HitRatio = ratio(s.hits.growth, s.queries.growth)
+			worker.HitRatio = nullable.Ratio(s.hits.growth, s.queries.growth)
 		}
 		a.Workers = append(a.Workers, worker)
 	}
@@ -68,7 +69,7 @@ func (a *analyzer) describeWorkers() {
 		}
 	}
 	if slices.Sort(p90s); len(p90s) > 0 {
-		a.HotspotIndex = ratio(slices.Max(p90s), quantile.Of(p90s, 0.5))
+		a.HotspotIndex = nullable.Ratio(slices.Max(p90s), quantile.Of(p90s, 0.5))
 	}
 }
 
@@ -92,6 +93,6 @@ func (a *analyzer) describeWorker(name string, requests []*Request) Worker {
 			cached, cacheable = cached+int64(r.Cached), cacheable+int64(r.Input)
 		}
 	}
-	w.HitRatio, w.ExpectedHitRatio = ratio(cached, cacheable), ratio(expected, w.TotalInputTokens)
+	w.HitRatio, w.ExpectedHitRatio = nullable.Ratio(cached, cacheable), nullable.Ratio(expected, w.TotalInputTokens)
 	return w
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/quantile"
 	"github.com/turnload/turnload/metrics"
 )
@@ -28,7 +29,7 @@ type evidence struct {
 }
 
 func (e *evidence) add(r *metrics.Record) {
-	e.lastUnix = max(e.lastUnix, valueOr(r.FinishUnix, r.DueUnix))
+	e.lastUnix = max(e.lastUnix, nullable.Or(r.FinishUnix, r.DueUnix))
 	// A session that joined a warm start does not begin at request 0.
 	if r.ParentSessionID == nil && strings.HasSuffix(r.RequestID, ":0") {
 		e.firstTurns++
@@ -45,11 +46,11 @@ func (e *evidence) add(r *metrics.Record) {
 			e.cache.add(r)
 		}
 	case metrics.StatusError:
-		if valueOr(r.ErrorKind, "") == metrics.KindClientLimit {
+		if nullable.Or(r.ErrorKind, "") == metrics.KindClientLimit {
 			e.clientLimits++
 		}
 		if e.firstError == "" {
-			e.firstError = valueOr(r.Error, "")
+			e.firstError = nullable.Or(r.Error, "")
 		}
 	}
 	e.tally.Add(r)
@@ -66,7 +67,7 @@ func (e *evidence) end() float64 {
 	if e.run.Ending != nil {
 		return e.run.Ending.Unix
 	}
-	end := max(e.lastUnix, valueOr(e.run.RunStartUnix, 0))
+	end := max(e.lastUnix, nullable.Or(e.run.RunStartUnix, 0))
 	for _, sample := range e.samples {
 		end = max(end, sample.Unix)
 	}
@@ -119,8 +120,8 @@ type cacheEvidence struct {
 }
 
 func (c *cacheEvidence) add(r *metrics.Record) {
-	input, cached := r.InputTokens(), valueOr(r.CachedTokens, 0)
-	possible := max(valueOr(r.ExpectedCachedTokens, 0), r.SharedPrefixTokens)
+	input, cached := r.InputTokens(), nullable.Or(r.CachedTokens, 0)
+	possible := max(nullable.Or(r.ExpectedCachedTokens, 0), r.SharedPrefixTokens)
 	c.input += int64(input)
 	c.cached += int64(cached)
 	c.possible += int64(possible)

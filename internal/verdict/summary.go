@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/jsonl"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -102,10 +103,10 @@ func (e *evidence) summary() *Summary {
 		s.ArrivalRate = new(run.Settings.Rate)
 	}
 	s.RunEndUnix = e.end()
-	s.RunStartUnix = valueOr(run.RunStartUnix, s.RunEndUnix)
-	s.WarmupEndUnix = valueOr(run.WarmupEndUnix, s.RunEndUnix)
-	s.SteadyEndUnix = valueOr(run.SteadyEndUnix, max(s.WarmupEndUnix, s.RunEndUnix))
-	s.DrainEndUnix = valueOr(run.DrainEndUnix, s.SteadyEndUnix)
+	s.RunStartUnix = nullable.Or(run.RunStartUnix, s.RunEndUnix)
+	s.WarmupEndUnix = nullable.Or(run.WarmupEndUnix, s.RunEndUnix)
+	s.SteadyEndUnix = nullable.Or(run.SteadyEndUnix, max(s.WarmupEndUnix, s.RunEndUnix))
+	s.DrainEndUnix = nullable.Or(run.DrainEndUnix, s.SteadyEndUnix)
 
 	// Rates divide by the part of a window that ran.
 	length := func(from, to float64) time.Duration { return folder.Duration(max(0, min(to, s.RunEndUnix)-from)) }
@@ -140,11 +141,4 @@ func (e *evidence) summary() *Summary {
 	}
 	s.MeanLiveSessions = metrics.Describe(live).Mean
 	return s
-}
-
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/openai"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -95,12 +96,12 @@ func (e *evidence) recordsUnreadable(*Summary) string {
 
 // distorts reports whether a p99 of lateness is large enough to show in the latencies.
 func distorts(lateness float64, s *Summary) bool {
-	return lateness > max(0.010, valueOr(s.Windows.Steady.TTFT.P50, 0)/10)
+	return lateness > max(0.010, nullable.Or(s.Windows.Steady.TTFT.P50, 0)/10)
 }
 
 func (e *evidence) clientLimited(s *Summary) string {
 	const remedy = "Give the client more CPU, or spread the load with --shard."
-	lag, delay := valueOr(s.Windows.Steady.DispatchLag.P99, 0), e.schedulingDelayP99()
+	lag, delay := nullable.Or(s.Windows.Steady.DispatchLag.P99, 0), e.schedulingDelayP99()
 	switch {
 	case e.clientLimits > 0:
 		return fmt.Sprintf("The client ran out of file descriptors or ports, which failed %s through no fault of the server. Raise ulimit -n, or spread the load with --shard.", requests(e.clientLimits))
@@ -115,7 +116,7 @@ func (e *evidence) clientLimited(s *Summary) string {
 }
 
 func (e *evidence) simLimited(s *Summary) string {
-	if e.run.Ending == nil || !distorts(valueOr(e.run.Ending.SimLatenessP99S, 0), s) {
+	if e.run.Ending == nil || !distorts(nullable.Or(e.run.Ending.SimLatenessP99S, 0), s) {
 		return ""
 	}
 	return fmt.Sprintf("The simulator's steps ran up to %s late (p99), so the latencies show this machine and not the model. Lower the rate, or free some CPU.",
@@ -144,7 +145,7 @@ func (e *evidence) notSteady(s *Summary) string {
 }
 
 func warmupTooShort(s *Summary) string {
-	if valueOr(s.OfferedLoadFraction, 1) >= 0.9 {
+	if nullable.Or(s.OfferedLoadFraction, 1) >= 0.9 {
 		return ""
 	}
 	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",
@@ -195,7 +196,7 @@ func (e *evidence) repliesNotFed(*Summary) string {
 }
 
 func (e *evidence) lengthsDiffer(s *Summary) string {
-	if miss := valueOr(s.Windows.Steady.InputLengthError, 0); miss > 0.05 {
+	if miss := nullable.Or(s.Windows.Steady.InputLengthError, 0); miss > 0.05 {
 		return fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average. Short chat turns cannot hold the template's own tokens: use less --shrink, or --api completions.", 100*miss)
 	}
 	if e.otherLengths > 0 {

@@ -1,0 +1,21 @@
+// Package nullable works with figures that are nil where they are unknown.
+package nullable
+
+import "math"
+
+// Or returns a figure, or fallback if it is unknown.
+func Or[T any](figure *T, fallback T) T {
+	if figure == nil {
+		return fallback
+	}
+	return *figure
+}
+
+// Ratio returns part over whole, which is unknown if there is no whole.
+func Ratio[P, W int | int64 | float64](part P, whole W) *float64 {
+	quotient := float64(part) / float64(whole)
+	if whole <= 0 || math.IsInf(quotient, 0) {
+		return nil
+	}
+	return &quotient
+}
