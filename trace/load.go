@@ -13,9 +13,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -202,7 +201,7 @@ func (l *loader) rejectRows(check func(*row) error) error {
 // note tells the user how often something happened, if it did.
 func (l *loader) note(count int, what string) {
 	if count > 0 {
-		l.trace.Notes = append(l.trace.Notes, what+": "+humanize.Comma(int64(count)))
+		l.trace.Notes = append(l.trace.Notes, what+": "+units.Count(count))
 	}
 }
 

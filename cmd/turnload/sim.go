@@ -7,11 +7,11 @@ import (
 	"log"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/serve"
 	"github.com/turnload/turnload/internal/sim"
+	"github.com/turnload/turnload/internal/units"
 )
 
 func newSimCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error
 	notes := log.New(supervised.notices(cmd), "", 0)
 	describeSim(notes, &config, cluster)
 	report, err := cluster.Serve(ctx)
-	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", humanize.Comma(report.Steps), report.LatenessP99*1000)
+	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", units.Count(report.Steps), report.LatenessP99*1000)
 	if supervised.on {
 		return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report))
 	}
@@ -77,7 +77,7 @@ func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
 		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Connector)
 	}
 	notes.Printf("Simulated workers: %s. Each has a KV pool of %s tokens and a context limit of %s.",
-		workers, humanize.Comma(int64(c.Engine.PoolTokens())), humanize.Comma(int64(c.MaxModelLen)))
+		workers, units.Count(c.Engine.PoolTokens()), units.Count(c.MaxModelLen))
 	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
 		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
 	}

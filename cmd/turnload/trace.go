@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -56,7 +56,7 @@ func (o *traceOutput) save(cmd *cobra.Command, t *trace.Trace) error {
 	}
 	size := t.Size()
 	fmt.Fprintf(o.results(cmd), "wrote %s: sessions %s, subagents %s, requests %s\n",
-		o.path, countOrNone(size.Sessions), humanize.Comma(int64(size.Subagents)), humanize.Comma(int64(size.Requests)))
+		o.path, countOrNone(size.Sessions), units.Count(size.Subagents), units.Count(size.Requests))
 	return nil
 }
 
@@ -70,5 +70,5 @@ func countOrNone(count *int) string {
 	if count == nil {
 		return "none"
 	}
-	return humanize.Comma(int64(*count))
+	return units.Count(*count)
 }

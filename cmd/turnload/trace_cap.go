@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -59,7 +59,7 @@ OUT appears whole or not at all, and may be TRACE.`,
 
 func printCapResult(w io.Writer, before, after trace.Size) {
 	line := func(name, before, after string) { fmt.Fprintf(w, "%-14s %16s %16s\n", name, before, after) }
-	counts := func(name string, before, after int64) { line(name, humanize.Comma(before), humanize.Comma(after)) }
+	counts := func(name string, before, after int64) { line(name, units.Count(before), units.Count(after)) }
 	line("", "before", "after")
 	line("sessions", countOrNone(before.Sessions), countOrNone(after.Sessions))
 	if before.Subagents > 0 {

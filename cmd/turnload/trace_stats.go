@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"
 )
@@ -53,19 +54,19 @@ func printTraceSummary(w io.Writer, s trace.Stats) {
 	line("format", s.Format)
 	line("block size", countOrNone(s.BlockSize))
 	line("sessions", countOrNone(s.Sessions))
-	line("requests", humanize.Comma(int64(s.Requests)))
+	line("requests", units.Count(s.Requests))
 	if s.Subagents > 0 {
 		line("subagents", countOrNone(&s.Subagents)+", with "+countOrNone(&s.SubagentRequests)+" of the requests")
 	}
 	line("span", time.Duration(s.SpanSeconds*float64(time.Second)).Round(time.Millisecond).String())
-	line("input tokens", humanize.Comma(s.InputTokens))
-	line("output tokens", humanize.Comma(s.OutputTokens))
+	line("input tokens", units.Count(s.InputTokens))
+	line("output tokens", units.Count(s.OutputTokens))
 	if s.IdealHitRatio == nil {
 		line("ideal hit ratio", "unknown: the trace has no hash ids")
 		return
 	}
 	line("ideal hit ratio", fmt.Sprintf("%.3f", *s.IdealHitRatio))
-	line("working set", humanize.Comma(*s.WorkingSetTokens)+" tokens")
+	line("working set", units.Count(*s.WorkingSetTokens)+" tokens")
 }
 
 func printTraceDistributions(w io.Writer, s trace.Stats) {
