@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testrun"
 	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/metrics"
 )
@@ -65,14 +65,7 @@ func (p *process) exits(status int, says ...string) {
 	}
 }
 
-func (p *process) summary() (summary verdict.Summary) {
-	p.t.Helper()
-	data, err := os.ReadFile(filepath.Join(p.dir, folder.SummaryFile))
-	if err = errors.Join(err, json.Unmarshal(data, &summary)); err != nil {
-		p.t.Fatal(err)
-	}
-	return summary
-}
+func (p *process) summary() verdict.Summary { return testrun.Summary(p.t, p.dir) }
 
 // records returns the run's records by request id, and checks that all are whole and none is doubled.
 func (p *process) records() map[string]metrics.Record {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -16,16 +15,9 @@ import (
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/route"
 	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/testenv"
 	"github.com/turnload/turnload/internal/testrun"
 )
-
-func writeFile(t *testing.T, path, text string) string {
-	t.Helper()
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 func TestBreakdownInEachForm(t *testing.T) {
 	turns := []turn{{Session: 0, TTFT: 1}, {Session: 1, TTFT: 3}, {Session: 2, TTFT: 1}}
@@ -40,7 +32,7 @@ func TestBreakdownInEachForm(t *testing.T) {
 		"array, cut off":       "[" + first + "," + second + "," + stranger,
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := writeFile(t, filepath.Join(t.TempDir(), "log"), text)
+			path := testenv.WriteFile(t, filepath.Join(t.TempDir(), "log"), text)
 			a := analyze(t, testrun.New(t, 10, records), analysis.Inputs{Breakdown: path})
 			wantNear(t, "hotspot index", a.HotspotIndex, 1.5)
 			if log := a.Logs.Breakdown; log.Rows != 3 || log.Unreadable != 1 || log.Unjoined != 1 || log.Uncovered != 1 || log.FirstError == "" {
@@ -53,7 +45,7 @@ func TestBreakdownInEachForm(t *testing.T) {
 func TestInputsThatCannotBeUsed(t *testing.T) {
 	dir := t.TempDir()
 	for _, in := range []analysis.Inputs{
-		{Breakdown: filepath.Join(dir, "absent")}, {Breakdown: dir}, {Breakdown: writeFile(t, filepath.Join(dir, "x"), "a,b\n")},
+		{Breakdown: filepath.Join(dir, "absent")}, {Breakdown: dir}, {Breakdown: testenv.WriteFile(t, filepath.Join(dir, "x"), "a,b\n")},
 		{EngineLogs: filepath.Join(dir, "absent")}, {EngineLogs: dir},
 	} {
 		run, err := analysis.Read(testrun.New(t, 10, nil))
@@ -161,7 +153,7 @@ func TestCompressedLogOfAKilledRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	run := testrun.New(t, 10, nil)
-	writeFile(t, run.Path("kv_0.jsonl.zst"), packed.String()[:packed.Len()-3])
+	testenv.WriteFile(t, run.Path("kv_0.jsonl.zst"), packed.String()[:packed.Len()-3])
 	if log := analyze(t, run, analysis.Inputs{}).Logs.KVSnapshots; log.Rows != 2 || log.Unreadable != 1 {
 		t.Errorf("got %+v", log)
 	}

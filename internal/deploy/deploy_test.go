@@ -4,7 +4,6 @@ package deploy_test
 
 import (
 	"debug/elf"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,25 +12,11 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testrun"
 	"github.com/turnload/turnload/internal/verdict"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func shipped(name string) string { return filepath.Join(testenv.Root(), "docs", "deploy", name) }
-
-func writeFile(t *testing.T, path string, data []byte) string {
-	t.Helper()
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 func run(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -46,20 +31,12 @@ func startSimulator(t *testing.T, turnload string) string {
 	return testenv.Serve(t, exec.Command(turnload, "sim", "--listen=127.0.0.1:0", "--time-scale=0.05"), 1)[0]
 }
 
-func summaryOf(t *testing.T, dir string) (s verdict.Summary) {
-	t.Helper()
-	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(dir, folder.SummaryFile))), &s); err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
 // checkMerged wants in dir three shards that each played their own arrivals, and their sum.
 func checkMerged(t *testing.T, dir string) {
 	t.Helper()
 	successes := 0
 	for i, name := range []string{"shard-0", "shard-1", "shard-2"} {
-		shard, before := must(folder.Open(filepath.Join(dir, name))), successes
+		shard, before := testenv.Must(folder.Open(filepath.Join(dir, name))), successes
 		for record, err := range shard.Records(folder.RecordsFile) {
 			if err != nil || record.ArrivalIndex%3 != i {
 				t.Fatalf("%s played arrival %d, with error %v", name, record.ArrivalIndex, err)
@@ -72,7 +49,7 @@ func checkMerged(t *testing.T, dir string) {
 			t.Errorf("no request of %s succeeded", name)
 		}
 	}
-	merged := summaryOf(t, filepath.Join(dir, "merged"))
+	merged := testrun.Summary(t, filepath.Join(dir, "merged"))
 	if merged.Successes() != successes {
 		t.Errorf("the merged run has %d successes, and its shards %d", merged.Successes(), successes)
 	}
@@ -93,7 +70,7 @@ func TestRealInstallIsStaticAndStandsAlone(t *testing.T) {
 	run(t, install)
 
 	turnload := filepath.Join(bin, "turnload")
-	binary := must(elf.Open(turnload))
+	binary := testenv.Must(elf.Open(turnload))
 	defer binary.Close()
 	for _, segment := range binary.Progs {
 		if segment.Type == elf.PT_INTERP || segment.Type == elf.PT_DYNAMIC {
@@ -104,7 +81,7 @@ func TestRealInstallIsStaticAndStandsAlone(t *testing.T) {
 	srr := exec.Command(turnload, "srr", "--rate=2", "--duration=2s", "--warm-start", "--shrink=16", "--out=run")
 	srr.Dir, srr.Env = dir, []string{}
 	run(t, srr)
-	if summary := summaryOf(t, filepath.Join(dir, "run")); summary.Successes() == 0 {
+	if summary := testrun.Summary(t, filepath.Join(dir, "run")); summary.Successes() == 0 {
 		t.Error("no request succeeded")
 	}
 }

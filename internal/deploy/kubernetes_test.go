@@ -45,7 +45,7 @@ func TestRealKubernetes(t *testing.T) {
 	t.Parallel()
 	api := startAPIServer(t)
 	api.create(t, "/api/v1/namespaces", namespace)
-	shardsText, mergeText := string(must(os.ReadFile(shipped("job.yaml")))), string(must(os.ReadFile(shipped("merge-job.yaml"))))
+	shardsText, mergeText := string(testenv.Must(os.ReadFile(shipped("job.yaml")))), string(testenv.Must(os.ReadFile(shipped("merge-job.yaml"))))
 
 	for _, c := range []struct{ old, broken, want string }{
 		{"completionMode:", "completionsMode:", `unknown field \"spec.completionsMode\"`},
@@ -116,9 +116,9 @@ func startAPIServer(t *testing.T) *apiServer {
 		// The server makes up its own certificate.
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
 	}}
-	tokens := writeFile(t, filepath.Join(dir, "tokens.csv"), []byte(api.token+",test,test,system:masters\n"))
-	key := writeFile(t, filepath.Join(dir, "accounts.pem"),
-		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(must(rsa.GenerateKey(rand.Reader, 2048)))}))
+	tokens := testenv.WriteFile(t, filepath.Join(dir, "tokens.csv"), []byte(api.token+",test,test,system:masters\n"))
+	key := testenv.WriteFile(t, filepath.Join(dir, "accounts.pem"),
+		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(testenv.Must(rsa.GenerateKey(rand.Reader, 2048)))}))
 	testenv.Start(t, exec.Command(server, "--etcd-servers", store, "--cert-dir", dir, "--token-auth-file", tokens,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port, "--endpoint-reconciler-type=none",
 		"--service-account-issuer", api.url, "--service-account-key-file", key, "--service-account-signing-key-file", key))
@@ -131,7 +131,7 @@ func startAPIServer(t *testing.T) *apiServer {
 
 // send takes a warning for an error.
 func (api *apiServer) send(method, path, yaml string) ([]byte, error) {
-	req := must(http.NewRequest(method, api.url+path, strings.NewReader(yaml)))
+	req := testenv.Must(http.NewRequest(method, api.url+path, strings.NewReader(yaml)))
 	req.Header.Set("Authorization", "Bearer "+api.token)
 	req.Header.Set("Content-Type", "application/yaml")
 	resp, err := api.client.Do(req)

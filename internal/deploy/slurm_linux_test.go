@@ -42,7 +42,7 @@ func TestRealSlurm(t *testing.T) {
 		isolate(t)
 		return
 	}
-	dir := must(os.MkdirTemp("", "slurm")) // short enough for the paths of sockets
+	dir := testenv.Must(os.MkdirTemp("", "slurm")) // short enough for the paths of sockets
 	defer os.RemoveAll(dir)
 	startSlurm(t, dir)
 	t.Setenv("TURNLOAD", turnload)
@@ -61,7 +61,7 @@ func TestRealSlurm(t *testing.T) {
 		state = run(t, exec.Command("scontrol", "show", "job", "1"))
 		return strings.Contains(state, "JobState=FAILED") || strings.Contains(state, "JobState=COMPLETED")
 	})
-	t.Logf("the job said:\n%s", must(os.ReadFile(filepath.Join(dir, "job.log"))))
+	t.Logf("the job said:\n%s", testenv.Must(os.ReadFile(filepath.Join(dir, "job.log"))))
 	if !strings.Contains(state, "ExitCode=3:0") {
 		t.Fatalf("the job did not exit with 3:\n%s", state)
 	}
@@ -84,7 +84,7 @@ func isolate(t *testing.T) {
 	defer cancel()
 	// The shell is there as process 1, to reap what Slurm's daemons orphan.
 	cmd := exec.CommandContext(ctx, "unshare", append(namespaces, "bash", "-c", `"$@"; exit`, "-",
-		must(os.Executable()), "-test.v", "-test.run=^"+t.Name()+"$")...)
+		testenv.Must(os.Executable()), "-test.v", "-test.run=^"+t.Name()+"$")...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), isolatedBinary + "=" + turnload}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if output := run(t, cmd); !strings.Contains(output, "--- PASS: "+t.Name()) {
@@ -97,7 +97,7 @@ func startSlurm(t *testing.T, dir string) {
 	// Slurm's name lookups find nothing while 127.0.0.1 is the only address.
 	run(t, exec.Command("ip", "address", "add", "127.0.0.2/8", "dev", "lo"))
 
-	key := writeFile(t, filepath.Join(dir, "munge.key"), []byte(rand.Text()+rand.Text()))
+	key := testenv.WriteFile(t, filepath.Join(dir, "munge.key"), []byte(rand.Text()+rand.Text()))
 	socket := filepath.Join(dir, "munge.socket")
 	// --force accepts a temporary folder, which others can write next to.
 	testenv.Start(t, exec.Command("munged", "--foreground", "--force", "--key-file", key, "--socket", socket,
@@ -107,8 +107,8 @@ func startSlurm(t *testing.T, dir string) {
 		return err == nil
 	})
 
-	host, _, _ := strings.Cut(must(os.Hostname()), ".")
-	t.Setenv("SLURM_CONF", writeFile(t, filepath.Join(dir, "slurm.conf"), fmt.Appendf(nil, slurmConfig, host, dir)))
+	host, _, _ := strings.Cut(testenv.Must(os.Hostname()), ".")
+	t.Setenv("SLURM_CONF", testenv.WriteFile(t, filepath.Join(dir, "slurm.conf"), fmt.Appendf(nil, slurmConfig, host, dir)))
 	testenv.Start(t, exec.Command("slurmctld", "-D"))
 	testenv.Start(t, exec.Command("slurmd", "-D"))
 	testenv.Eventually(t, "an idle node", func() bool {

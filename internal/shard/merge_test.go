@@ -12,17 +12,11 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/testenv"
 	"github.com/turnload/turnload/metrics"
 )
 
 const origin = 1.9e9
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // writeShards writes three whole shards of a ten-second run, each as edit leaves
 // it, and returns the folder that holds them.
@@ -34,7 +28,7 @@ func writeShards(t *testing.T, edit func(index int, run *folder.Run)) string {
 			Shard: &folder.Shard{Index: i, Count: 3}, Ending: &folder.Ending{Unix: origin + 10},
 		}}
 		run.Start(time.Unix(origin, 0))
-		must(folder.Claim(run.Dir)).Close()
+		testenv.Must(folder.Claim(run.Dir)).Close()
 		edit(i, run)
 		if err := run.Save(); err != nil {
 			t.Fatal(err)
@@ -43,14 +37,8 @@ func writeShards(t *testing.T, edit func(index int, run *folder.Run)) string {
 	return parent
 }
 
-func writeFile(t *testing.T, path, text string) {
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func mergeIn(t *testing.T, parent string) *folder.Run {
-	return must(must(Gather([]string{parent})).Merge(t.Context(), filepath.Join(parent, "merged")))
+	return testenv.Must(testenv.Must(Gather([]string{parent})).Merge(t.Context(), filepath.Join(parent, "merged")))
 }
 
 func TestGatherNamesTheOddShard(t *testing.T) {
@@ -78,7 +66,7 @@ func TestGatherNamesTheOddShard(t *testing.T) {
 					c.edit(run)
 				}
 			})
-			got := must(Gather([]string{parent})).Problems
+			got := testenv.Must(Gather([]string{parent})).Problems
 			if !slices.EqualFunc(got, c.want, func(problem, want string) bool {
 				return strings.HasPrefix(strings.ReplaceAll(problem, parent+"/", ""), want)
 			}) {
@@ -100,9 +88,9 @@ func TestMergeSamples(t *testing.T) {
 	merged := mergeIn(t, writeShards(t, func(i int, run *folder.Run) {
 		var lines string
 		for _, s := range shards[i] {
-			lines += string(must(json.Marshal(s))) + "\n"
+			lines += string(testenv.Must(json.Marshal(s))) + "\n"
 		}
-		writeFile(t, run.Path(folder.SamplesFile), lines)
+		testenv.WriteFile(t, run.Path(folder.SamplesFile), lines)
 		if i == 2 {
 			run.Ending = nil
 		}
@@ -111,35 +99,35 @@ func TestMergeSamples(t *testing.T) {
 	got, _, err := merged.Samples()
 	want := []metrics.Sample{sample(0, 111, 111, 0.1, 0.2), sample(1, 212, 212), sample(2.2, 223, 23, 0.3), sample(3, 224, 4), sample(3.5, 224, 0)}
 	want[1].Beats, want[4].Beats = 0, 0
-	if got, want := must(json.Marshal(got)), must(json.Marshal(want)); err != nil || !slices.Equal(got, want) {
+	if got, want := testenv.Must(json.Marshal(got)), testenv.Must(json.Marshal(want)); err != nil || !slices.Equal(got, want) {
 		t.Errorf("error %v, and\n got %s\nwant %s", err, got, want)
 	}
 }
 
 func TestMergeKeepsLinesApartAndCountsScrapesOnce(t *testing.T) {
 	merged := mergeIn(t, writeShards(t, func(i int, run *folder.Run) {
-		writeFile(t, run.Path(folder.RecordsFile), []string{"a\ntorn", "", "c\n"}[i])
+		testenv.WriteFile(t, run.Path(folder.RecordsFile), []string{"a\ntorn", "", "c\n"}[i])
 		if i > 0 {
 			run.Settings.Scrape = []string{"http://127.0.0.1/metrics"}
-			writeFile(t, run.Path(folder.ScrapesFile), "scraped by "+strconv.Itoa(i)+"\n")
+			testenv.WriteFile(t, run.Path(folder.ScrapesFile), "scraped by "+strconv.Itoa(i)+"\n")
 		}
 	}))
 	for name, want := range map[string]string{folder.RecordsFile: "a\ntorn\nc\n", folder.ScrapesFile: "scraped by 1\n"} {
-		if got := string(must(os.ReadFile(merged.Path(name)))); got != want {
+		if got := string(testenv.Must(os.ReadFile(merged.Path(name)))); got != want {
 			t.Errorf("%s holds %q, want %q", name, got, want)
 		}
 	}
 }
 
 func TestInterruptedMergeLeavesTheFolderFree(t *testing.T) {
-	parent := writeShards(t, func(_ int, run *folder.Run) { writeFile(t, run.Path(folder.RecordsFile), "a\n") })
+	parent := writeShards(t, func(_ int, run *folder.Run) { testenv.WriteFile(t, run.Path(folder.RecordsFile), "a\n") })
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	out := t.TempDir()
-	if _, err := must(Gather([]string{parent})).Merge(ctx, out); err == nil {
+	if _, err := testenv.Must(Gather([]string{parent})).Merge(ctx, out); err == nil {
 		t.Error("no error")
 	}
-	if left := must(os.ReadDir(out)); len(left) > 0 {
+	if left := testenv.Must(os.ReadDir(out)); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
 }

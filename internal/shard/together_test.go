@@ -12,7 +12,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testrun"
 	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/metrics"
 )
@@ -41,7 +41,7 @@ func pairedTrace() string {
 		for turn := range 3 {
 			hashes = append(hashes, 100_000+100*s+2*turn, 100_001+100*s+2*turn)
 			fmt.Fprintf(&rows, `{"chat_id":%d,"parent_chat_id":%d,"session_id":"s%d","timestamp":%g,"time_to_parent_chat":0.3,"input_length":%d,"output_length":4,"hash_ids":%s}`+"\n",
-				10*s+turn, parent, s, start+0.4*float64(turn), 16*len(hashes), must(json.Marshal(hashes)))
+				10*s+turn, parent, s, start+0.4*float64(turn), 16*len(hashes), testenv.Must(json.Marshal(hashes)))
 			parent = 10*s + turn
 		}
 		fmt.Fprintf(&rows, `{"chat_id":%d,"parent_chat_id":-1,"session_id":"sub%d","parent_session_id":"s%d","async":true,"timestamp":%g,"input_length":32,"output_length":4,"hash_ids":[0,%d]}`+"\n",
@@ -60,11 +60,11 @@ type witness struct {
 func newWitness(t *testing.T, turnload string) *witness {
 	// One request at a time, so that each finds all before it in the cache.
 	sim := exec.Command(turnload, "sim", "--listen=127.0.0.1:0", "--time-scale=0.02", "--max-num-seqs=1")
-	relay := httputil.NewSingleHostReverseProxy(must(url.Parse(testenv.Serve(t, sim, 1)[0])))
+	relay := httputil.NewSingleHostReverseProxy(testenv.Must(url.Parse(testenv.Serve(t, sim, 1)[0])))
 	w := &witness{bodies: make(map[string]string)}
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
-			body := must(io.ReadAll(r.Body))
+			body := testenv.Must(io.ReadAll(r.Body))
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			w.mu.Lock()
 			w.bodies[r.Header.Get("X-Request-Id")] += fmt.Sprintf("%x ", sha256.Sum256(body))
@@ -85,7 +85,7 @@ func (w *witness) saw() map[string]string {
 
 func TestShardsSendWhatOneRunSends(t *testing.T) {
 	turnload, trace := testenv.Build(t, "cmd/turnload"), filepath.Join(t.TempDir(), "trace.jsonl")
-	writeFile(t, trace, pairedTrace())
+	testenv.WriteFile(t, trace, pairedTrace())
 	// The drain is long enough for every session to end, however busy the machine.
 	srr := []string{"srr", "--trace", trace, "--rate=12", "--warmup=0s", "--duration=3s", "--drain=2m"}
 	for name, command := range map[string][]string{
@@ -116,7 +116,7 @@ func TestShardsSendWhatOneRunSends(t *testing.T) {
 				return
 			}
 
-			whole, merged := must(folder.Open(filepath.Join(dir, "whole"))), must(folder.Open(filepath.Join(dir, "merged")))
+			whole, merged := testenv.Must(folder.Open(filepath.Join(dir, "whole"))), testenv.Must(folder.Open(filepath.Join(dir, "merged")))
 			checkSame(t, "bodies", together.saw(), alone.saw())
 			checkSame(t, "due times", schedule(t, merged), schedule(t, whole))
 			if name == "warm start" {
@@ -124,11 +124,11 @@ func TestShardsSendWhatOneRunSends(t *testing.T) {
 					t.Errorf("the shards primed %d sessions, and one run %d", got, want)
 				}
 			}
-			if got, want := summaryOf(t, merged).SessionsArrived, summaryOf(t, whole).SessionsArrived; got != want {
+			if got, want := testrun.Summary(t, merged.Dir).SessionsArrived, testrun.Summary(t, whole.Dir).SessionsArrived; got != want {
 				t.Errorf("%d sessions arrived in the shards, and %d in one run", got, want)
 			}
 			checkPercentiles(t, dir)
-			checkLowerBound(t, summaryOf(t, merged), summaryOf(t, whole))
+			checkLowerBound(t, testrun.Summary(t, merged.Dir), testrun.Summary(t, whole.Dir))
 		})
 	}
 }
@@ -176,25 +176,18 @@ func schedule(t *testing.T, run *folder.Run) map[string]string {
 	return due
 }
 
-func summaryOf(t *testing.T, run *folder.Run) (s verdict.Summary) {
-	if err := json.Unmarshal(must(os.ReadFile(run.Path(folder.SummaryFile))), &s); err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
 // checkPercentiles holds the merged summary against the shards' own records.
 func checkPercentiles(t *testing.T, dir string) {
 	var ttft []float64
 	for _, shard := range []string{"0", "1", "2"} {
-		for _, r := range records(t, must(folder.Open(filepath.Join(dir, "shards", shard))), folder.RecordsFile) {
+		for _, r := range records(t, testenv.Must(folder.Open(filepath.Join(dir, "shards", shard))), folder.RecordsFile) {
 			if r.Window == metrics.Steady {
 				ttft = append(ttft, *r.TTFTS)
 			}
 		}
 	}
 	slices.Sort(ttft)
-	stats := summaryOf(t, must(folder.Open(filepath.Join(dir, "merged")))).Windows.Steady.TTFT
+	stats := testrun.Summary(t, filepath.Join(dir, "merged")).Windows.Steady.TTFT
 	if stats.Count != len(ttft) || len(ttft) == 0 {
 		t.Fatalf("the summary counts %d requests, and the shards %d", stats.Count, len(ttft))
 	}

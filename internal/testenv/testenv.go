@@ -70,3 +70,11 @@ func Build(t testing.TB, command string) string {
 	}
 	return path
 }
+
+// Must returns the value of a step that sets a test up, and panics if that failed.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

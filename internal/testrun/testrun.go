@@ -1,4 +1,4 @@
-// Package testrun writes run folders for the tests of what reads them.
+// Package testrun writes and reads run folders for tests.
 package testrun
 
 import (
@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -114,4 +116,14 @@ func Write[T any](t testing.TB, path string, rows iter.Seq[T]) {
 	if err := errors.Join(err, buffered.Flush(), file.Close()); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Summary reads the window_summary.json of a run folder.
+func Summary(t testing.TB, dir string) (summary verdict.Summary) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(dir, folder.SummaryFile))
+	if err = errors.Join(err, json.Unmarshal(data, &summary)); err != nil {
+		t.Fatal(err)
+	}
+	return summary
 }
