@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/archive"
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -31,14 +32,17 @@ func (t timeline) at(second int) *metrics.Sample {
 func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 	all := make(timeline)
 	var worst timeline
+	worstShare := -1.0
 	for _, run := range s.runs {
-		own, err := readTimeline(run)
+		samples, _, err := run.Samples()
 		if err != nil {
 			return err
 		}
+		own := newTimeline(run, samples)
 		all.add(own, run.Ending == nil || run.Ending.Interrupted)
-		if worst == nil || own.lateShare() > worst.lateShare() {
-			worst = own
+		late, beats := verdict.SteadyBeats(samples)
+		if share := float64(len(late)) / float64(max(1, beats)); share > worstShare {
+			worst, worstShare = own, share
 		}
 	}
 	return archive.Create(ctx, merged.Path(folder.SamplesFile), func(w io.Writer) error {
@@ -60,8 +64,7 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 	})
 }
 
-func readTimeline(run *folder.Run) (timeline, error) {
-	samples, _, err := run.Samples()
+func newTimeline(run *folder.Run, samples []metrics.Sample) timeline {
 	t := make(timeline)
 	var before metrics.Sample
 	for i, sample := range samples {
@@ -78,7 +81,7 @@ func readTimeline(run *folder.Run) (timeline, error) {
 		t[second].LateBeatsS = append(t[second].LateBeatsS, sample.LateBeatsS...)
 		before = sample
 	}
-	return t, err
+	return t
 }
 
 // add adds a shard. If it stopped early, its sessions end with its last sample.
@@ -101,15 +104,4 @@ func fold(sum, change *metrics.Sample) {
 	sum.LiveSessions += change.LiveSessions
 	sum.InFlight += change.InFlight
 	sum.CPU, sum.SchedulingDelayS = max(sum.CPU, change.CPU), max(sum.SchedulingDelayS, change.SchedulingDelayS)
-}
-
-// lateShare returns the share of the steady window's beats that were late.
-func (t timeline) lateShare() float64 {
-	var late, beats int
-	for _, sample := range t {
-		if sample.Window == metrics.Steady {
-			late, beats = late+len(sample.LateBeatsS), beats+sample.Beats
-		}
-	}
-	return float64(late) / float64(max(1, beats))
 }

@@ -84,17 +84,25 @@ func (e *evidence) sessionsArrived() int {
 	return arrived
 }
 
+// SteadyBeats returns the lateness of the steady window's late beats, and the
+// number of all. A sample covers the time since the one before, so the first of
+// the drain holds the window's end, and any stall that lasted beyond it.
+func SteadyBeats(samples []metrics.Sample) (late []float64, beats int) {
+	for _, sample := range samples {
+		if sample.Window != metrics.Warmup {
+			late, beats = append(late, sample.LateBeatsS...), beats+sample.Beats
+		}
+		if sample.Window == metrics.Drain {
+			break
+		}
+	}
+	return late, beats
+}
+
 // schedulingDelayP99 is over the beats of the steady window. A beat that was
 // not late enough to be listed counts as on time.
 func (e *evidence) schedulingDelayP99() float64 {
-	var late []float64
-	beats := 0
-	for _, sample := range e.samples {
-		if sample.Window == metrics.Steady {
-			late = append(late, sample.LateBeatsS...)
-			beats += sample.Beats
-		}
-	}
+	late, beats := SteadyBeats(e.samples)
 	rank := 0.99*float64(beats-1) - float64(beats-len(late))
 	if len(late) == 0 || rank < 0 {
 		return 0

@@ -94,6 +94,8 @@ func TestWarnings(t *testing.T) {
 		"lag from the cap":           {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, ClientLimited, "--max-request-rate"},
 		"one hiccup":                 {change: lateBeats(9)},
 		"over 1% of beats late":      {lateBeats(12), ClientLimited, "50.0 ms late"},
+		"a stall across the end":     {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, ClientLimited, "500 ms late"},
+		"a stall later in the drain": {change: func(d *draft) { d.samples[13].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }},
 		"a late simulator":           {func(d *draft) { d.Ending.SimLatenessP99S = new(0.03) }, SimLimited, "30.0 ms"},
 		"a cold start":               {func(d *draft) { d.OfferedLoadFraction = new(0.899) }, WarmupTooShort, "only 89%"},
 		"growth within noise":        {change: func(d *draft) { d.samples[12].LiveSessions = 84 }},
