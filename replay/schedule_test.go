@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -191,6 +192,48 @@ func TestWhateverStopsARunEveryRequestGetsItsRecord(t *testing.T) {
 			expect(t, "error", err, cause)
 		})
 	}
+}
+
+// The bubble also fails the test if a goroutine is left or all are blocked.
+func TestARunStopsAtOnceWhateverItIsDoing(t *testing.T) {
+	loaded := load(t, trace.Transform{}, weka("completed"))
+	rapid.Check(t, func(draws *rapid.T) {
+		upTo := func(most int, name string) time.Duration {
+			return time.Duration(rapid.IntRange(0, most).Draw(draws, name)) * 500 * ms
+		}
+		p := replay.Player{
+			Windows:        metrics.Windows{Steady: 10 * time.Second, Drain: upTo(2, "drain")},
+			Dispatch:       rapid.SampledFrom([]replay.Dispatch{replay.DispatchThink, replay.DispatchTimestamp}).Draw(draws, "dispatch"),
+			Concurrency:    rapid.IntRange(0, 2).Draw(draws, "concurrency"),
+			MaxRequestRate: float64(rapid.IntRange(0, 3).Draw(draws, "cap")),
+			OnSample:       func(metrics.Sample) error { return nil },
+		}
+		server, wait, patience := takes(upTo(8, "service")+ms), upTo(10, "wait"), upTo(60, "patience")
+		var sent, recorded atomic.Int64
+		var late time.Duration
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			deadline, _ := ctx.Deadline()
+			if wait > 0 {
+				p.StartAt = time.Now().Add(wait)
+			}
+			p.OnPrime = func(metrics.Record) error { recorded.Add(1); return nil }
+			p.OnStart = func(start time.Time) error {
+				ends := []time.Time{deadline, start.Add(p.Windows.Steady + p.Windows.Drain)}
+				deadline = slices.MaxFunc([]time.Time{time.Now(), slices.MinFunc(ends, time.Time.Compare)}, time.Time.Compare)
+				return nil
+			}
+			_ = p.RunWith(ctx, func(ctx context.Context, req *client.Request) *client.Result {
+				sent.Add(1)
+				return server(ctx, req)
+			}, srr.WarmArrivals(loaded, 2, 1), p.OnPrime) // whether it reaches its end depends on the draws
+			late = time.Since(deadline)
+		})
+		if late >= time.Microsecond || sent.Load() != recorded.Load() {
+			draws.Fatalf("it ended %v late, with %d records of %d requests", late, recorded.Load(), sent.Load())
+		}
+	})
 }
 
 func TestStartAt(t *testing.T) {
