@@ -74,7 +74,7 @@ func (f *clusterFlags) describe(s *run.Server) error {
 		given = append(given, "--policy="+string(route.Unified))
 	}
 	s.Simulator, s.PrefillWorkers = given, config.PrefillWorkers
-	s.Workers = config.Workers + config.PrefillWorkers + config.DecodeWorkers
+	s.Workers = config.WorkerCount()
 	return err
 }
 

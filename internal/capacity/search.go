@@ -22,7 +22,7 @@ import (
 
 // The files of a search's folder, beside those of its trials.
 const (
-	ResultFile = "search.json"
+	resultFile = "search.json"
 	PageFile   = "search.html"
 )
 
@@ -94,7 +94,7 @@ func Search(ctx context.Context, base run.Spec, options srr.SearchOptions, stder
 	}
 	r.View.PassRate, r.View.FailRate = r.PassRate, r.FailRate
 	return r, errors.Join(err,
-		folder.WriteJSON(filepath.Join(r.Folder, ResultFile), r),
+		folder.WriteJSON(filepath.Join(r.Folder, resultFile), r),
 		archive.Create(context.WithoutCancel(ctx), filepath.Join(r.Folder, PageFile), func(w io.Writer) error { return report.SearchPage(w, r.View) }))
 }
 

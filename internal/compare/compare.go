@@ -17,8 +17,8 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// Confidence is the level of every interval.
-const Confidence = 0.95
+// confidence is the level of every interval.
+const confidence = 0.95
 
 // A Verdict says how B stands to A.
 type Verdict string
@@ -68,7 +68,7 @@ func compare(a, b []*Run) (*Comparison, error) {
 	if err := sameWorkload(slices.Concat(a, b)); err != nil {
 		return nil, err
 	}
-	c := &Comparison{Metrics: make(map[string]Difference), Method: Repeats, Confidence: Confidence, Notes: notes(a, b)}
+	c := &Comparison{Metrics: make(map[string]Difference), Method: Repeats, Confidence: confidence, Notes: notes(a, b)}
 	// A margin is half the width of an interval, on the figure's scale.
 	margin := func(_ *Figure, as, bs []float64) float64 { return unpairedMargin(as, bs) }
 	if matched, ok := matchSeeds(a, b); ok {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -169,7 +170,7 @@ func (p *plan) describeRates() string {
 }
 
 func (p *plan) describeColdStart() string {
-	if offered := p.run.OfferedLoadFraction; offered != nil && *offered < 0.9 {
+	if offered := p.run.OfferedLoadFraction; offered != nil && *offered < verdict.LeastOfferedLoad {
 		return "in the long run; from a cold start the steady window gets " + units.Percent(*offered) + " of that (see --warm-start)"
 	}
 	return ""

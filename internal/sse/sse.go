@@ -26,13 +26,6 @@ func (e *TooLongError) Error() string {
 	return fmt.Sprintf("an event is longer than the limit of %d bytes (1 MiB plus twice the request)", e.Limit)
 }
 
-// Append appends to dst one event that carries data, which holds no line break.
-func Append(dst, data []byte) []byte {
-	dst = append(dst, "data: "...)
-	dst = append(dst, data...)
-	return append(dst, "\n\n"...)
-}
-
 // A Kind is what an event's name makes of it.
 type Kind uint8
 

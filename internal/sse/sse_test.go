@@ -55,14 +55,14 @@ func plainly(stream string) (events []string) {
 }
 
 var streams = map[string][]string{
-	"data: a\n\ndata: b\n\n":                               {"a", "b"},
-	"data:a\r\n\r\ndata:  b \r\r":                          {"a", " b "},
-	"\ufeffdata: a\n\n\ufeffdata: b\n\n":                   {"a"},
-	": ping\n\nevent: e\nid: 1\ndata: a:b\n:x\n\n":         {"a:b"},
-	"data: a\ndata\ndata: b\n\n":                           {"a\n\nb"},
-	"Data: a\n\n data: b\n\ndata:\n\n":                     nil,
-	"data: a\n\ndata: [DONE]":                              {"a", "[DONE]"},
-	string(Append(Append(nil, []byte("a")), []byte(" b"))): {"a", " b"},
+	"data: a\n\ndata: b\n\n":                       {"a", "b"},
+	"data:a\r\n\r\ndata:  b \r\r":                  {"a", " b "},
+	"\ufeffdata: a\n\n\ufeffdata: b\n\n":           {"a"},
+	": ping\n\nevent: e\nid: 1\ndata: a:b\n:x\n\n": {"a:b"},
+	"data: a\ndata\ndata: b\n\n":                   {"a\n\nb"},
+	"Data: a\n\n data: b\n\ndata:\n\n":             nil,
+	"data: a\n\ndata: [DONE]":                      {"a", "[DONE]"},
+	"data: a\n\ndata:  b\n\n":                      {"a", " b"},
 }
 
 func TestEventsAreTheSameInPiecesOfAnySize(t *testing.T) {

@@ -25,7 +25,7 @@ import (
 
 // The files of a sweep's folder, beside a folder for each cell.
 const (
-	ResultFile = "sweep.json"
+	resultFile = "sweep.json"
 	PageFile   = "sweep.html"
 )
 
@@ -136,7 +136,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 		return nil, errors.New("interrupted; the same command takes the sweep up again")
 	}
 	table := compare.Cells(s.cells)
-	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, ResultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
+	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
 }
 
 func play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {

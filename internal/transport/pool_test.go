@@ -188,9 +188,9 @@ func TestOnlyAnUnansweredReusedConnectionIsTriedAgain(t *testing.T) {
 		wantReconnects int
 		wantErr        error
 	}{
-		{"new connection", []string{""}, 0, ErrNoAnswer},
+		{"new connection", []string{""}, 0, errNoAnswer},
 		{"reused", []string{okAnswer, "", okAnswer}, 1, nil},
-		{"reused, and only once", []string{okAnswer, "", ""}, 1, ErrNoAnswer},
+		{"reused, and only once", []string{okAnswer, "", ""}, 1, errNoAnswer},
 		{"reused, but partly answered", []string{okAnswer, "HTTP/1."}, 0, io.ErrUnexpectedEOF},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -19,8 +19,8 @@ const (
 	drainBytes = 4 << 10
 )
 
-// ErrNoAnswer reports a connection that closed before any byte of the answer.
-var ErrNoAnswer = errors.New("the server closed the connection without an answer")
+// errNoAnswer reports a connection that closed before any byte of the answer.
+var errNoAnswer = errors.New("the server closed the connection without an answer")
 
 // ErrNotHTTP reports an answer that breaks the rules of HTTP/1.1.
 var ErrNotHTTP = errors.New("the answer is not valid HTTP/1.1")
@@ -108,9 +108,9 @@ func (r *Response) explain(err error) error {
 		// The codec's message quotes the answer in part, where no secret could be recognized.
 		return ErrNotHTTP
 	case r.conn.received == 0 && errors.Is(cause, io.EOF):
-		return ErrNoAnswer
+		return errNoAnswer
 	case r.conn.received == 0:
-		return fmt.Errorf("%w: %w", ErrNoAnswer, cause)
+		return fmt.Errorf("%w: %w", errNoAnswer, cause)
 	case errors.Is(cause, io.EOF):
 		return io.ErrUnexpectedEOF
 	case errors.Is(err, cause):

@@ -24,7 +24,7 @@ var answers = []struct {
 	{"after interim answers", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + okAnswer, "ok", nil},
 	{"large header", "HTTP/1.1 200 OK\r\nX-A: " + strings.Repeat("a", 20_000) + "\r\nContent-Length: 2\r\n\r\nok", "ok", nil},
 	{"endless header", "HTTP/1.1 200 OK\r\nX-A: " + strings.Repeat("a", 4*maxHeaderSize), "", ErrNotHTTP},
-	{"nothing", "", "", ErrNoAnswer},
+	{"nothing", "", "", errNoAnswer},
 	{"another protocol", "SSH-2.0-server\r\n\r\n", "", ErrNotHTTP},
 	{"bad chunk size", chunkedHeader + "zz\r\n", "", ErrNotHTTP},
 	{"chunk longer than its size", chunkedHeader + "2\r\nokay\r\n0\r\n\r\n", "ok", ErrNotHTTP},
@@ -61,7 +61,7 @@ func FuzzAnswer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, wire string) {
 		wires <- wire
 		body, _, err := exchangeAll(t.Context(), pool, &Request{Close: true})
-		known := err == nil || errors.Is(err, ErrNoAnswer) || errors.Is(err, ErrNotHTTP) || errors.Is(err, io.ErrUnexpectedEOF)
+		known := err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, ErrNotHTTP) || errors.Is(err, io.ErrUnexpectedEOF)
 		if !known || len(body) > len(wire) {
 			t.Errorf("got %q, %v", body, err)
 		}

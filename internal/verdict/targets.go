@@ -26,8 +26,8 @@ func CheckTargets(targets folder.Targets) error {
 		}
 	}
 	for _, code := range targets.FailOn {
-		if !slices.Contains(Codes(), code) {
-			errs = append(errs, fmt.Errorf("--fail-on %q: no such warning; there are %s", code, strings.Join(Codes(), ", ")))
+		if !slices.Contains(codes(), code) {
+			errs = append(errs, fmt.Errorf("--fail-on %q: no such warning; there are %s", code, strings.Join(codes(), ", ")))
 		}
 	}
 	return errors.Join(errs...)

@@ -32,8 +32,11 @@ const (
 	StoppedEarly        = "stopped_early"
 )
 
-// Codes returns the code of every warning.
-func Codes() []string {
+// LeastOfferedLoad is the offered_load_fraction below which a warmup is too short.
+const LeastOfferedLoad = 0.9
+
+// codes returns the code of every warning.
+func codes() []string {
 	return []string{
 		ClientLimited, SimLimited, WarmupTooShort, NotSteady, SteadyRequestsCut, CachedTokensMissing,
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
@@ -145,7 +148,7 @@ func (e *evidence) notSteady(s *Summary) string {
 }
 
 func warmupTooShort(s *Summary) string {
-	if nullable.Or(s.OfferedLoadFraction, 1) >= 0.9 {
+	if nullable.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad {
 		return ""
 	}
 	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",

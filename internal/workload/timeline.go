@@ -26,7 +26,7 @@ func (s *Session) schedule(start time.Duration) {
 		turn := &s.Turns[i]
 		turn.Due = turn.DueAfter(dispatch, finish)
 		for _, index := range turn.Awaits {
-			turn.Due = max(turn.Due, s.Children[index].LastFinish()+turn.Remainder)
+			turn.Due = max(turn.Due, s.Children[index].lastFinish()+turn.Remainder)
 		}
 		turn.Due = min(turn.Due, MaxTime) // a sum of waits must not overflow
 		turn.End = turn.Due + s.service(i)
@@ -45,8 +45,8 @@ func (turn *Turn) DueAfter(dispatch, finish time.Duration) time.Duration {
 	return finish + turn.Wait
 }
 
-// LastFinish returns when the session's own last turn ends on the timeline.
-func (s *Session) LastFinish() time.Duration { return s.Turns[len(s.Turns)-1].End }
+// lastFinish returns when the session's own last turn ends on the timeline.
+func (s *Session) lastFinish() time.Duration { return s.Turns[len(s.Turns)-1].End }
 
 // service returns how long the turn at index i lasts on the timeline.
 func (s *Session) service(i int) time.Duration {
