@@ -68,6 +68,26 @@ func TestASubagentUnderWayJoinsAndIsAwaited(t *testing.T) {
 	expect(t, "primed", len(o.priming), 2)
 }
 
+func TestTheTimelineCountsTheTurnsOfAServerAsFastAsTheRecordedOne(t *testing.T) {
+	loaded := load(t, trace.Transform{}, weka("completed"))
+	w := metrics.Windows{Warmup: time.Second, Steady: 2 * time.Second}
+	planned := 0
+	for arrival := range srr.WarmArrivals(loaded, 20, 1) {
+		if arrival.At >= w.Warmup+w.Steady {
+			break
+		}
+		planned += workload.Reveal(arrival.Session).TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
+	}
+	turns := func(service time.Duration) int {
+		var m mix
+		m.add(play(t, replay.Player{Windows: w}, takes(service), srr.WarmArrivals(loaded, 20, 1)), w.Steady)
+		return int(m.requests)
+	}
+	if same, slower := turns(time.Second), turns(3*time.Second); same != planned || float64(slower) > 0.9*float64(planned) {
+		t.Errorf("%d turns were planned; the recorded server got %d, and a slower one %d", planned, same, slower)
+	}
+}
+
 // A mix is the load that some windows of equal length carried.
 type mix struct{ seconds, requests, input, expected float64 }
 

@@ -16,6 +16,8 @@ import (
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/report"
 	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/verdict"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/srr"
 )
@@ -50,6 +52,7 @@ type Load struct {
 	OutputTokensPerS  *float64 `json:"output_tokens_per_s"`
 	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
 	SLOAttainment     *float64 `json:"slo_attainment"`
+	Pace              *float64 `json:"pace"`
 }
 
 // A Trial is one run of the search. Its Folder is within the search's.
@@ -149,9 +152,12 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 	steady := &summary.Windows.Steady
 	trial.Load = Load{
 		summary.MeanLiveSessions, steady.RequestsPerS, steady.InputTokensPerS, steady.OutputTokensPerS,
-		steady.GoodputTokensPerS, steady.SLOAttainment,
+		steady.GoodputTokensPerS, steady.SLOAttainment, summary.Pace,
 	}
 	trial.Verdict, trial.Reason = judge(summary, spec.Targets.Attainment, err)
+	if summary.Warned(verdict.OffPace) {
+		trial.Reason += "; off_pace: it carried " + units.Percent(*summary.Pace) + " of the planned requests"
+	}
 	fmt.Fprintf(s.stderr, "Trial %d, %.4g sessions/s: %s (%s)\n\n", number, rate, trial.Verdict, trial.Reason)
 
 	r := &s.result

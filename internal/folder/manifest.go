@@ -133,6 +133,9 @@ type Ending struct {
 	Interrupted bool    `json:"interrupted"`
 	// Cause says why the run stopped early, if it did.
 	Cause string `json:"cause,omitempty"`
+	// PlannedTurns is, for srr, how many turns of the run's arrivals the trace's
+	// own timing puts in the steady window.
+	PlannedTurns int `json:"planned_steady_turns,omitempty"`
 	// SimLatenessP99S is how late the built-in simulator's steps ran.
 	SimLatenessP99S *float64 `json:"sim_lateness_p99_s,omitempty"`
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/scrape"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 )
@@ -30,6 +31,7 @@ type load struct {
 	progress   *progress
 
 	lastSample    float64
+	plannedTurns  int
 	primingFailed int
 	primingError  string
 }
@@ -69,7 +71,7 @@ func (l *load) play(ctx context.Context) error {
 		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, func(row scrape.Row) { _ = save(row) }) })
 		return l.onStart(start)
 	}
-	err := player.Run(ctx, l.spec.arrivals(), l.onRecord)
+	err := player.Run(ctx, l.arrivals, l.onRecord)
 	l.progress.finish()
 	stopScraping()
 	scraper.Wait()
@@ -80,7 +82,7 @@ func (l *load) play(ctx context.Context) error {
 	stoppedEarly := err != nil
 	err = errors.Join(err, l.recorder.close())
 	// The closing sample is on the records' clock, which the wall clock may have left.
-	l.run.Ending = &folder.Ending{Unix: l.lastSample, Interrupted: stoppedEarly}
+	l.run.Ending = &folder.Ending{Unix: l.lastSample, Interrupted: stoppedEarly, PlannedTurns: l.plannedTurns}
 	if l.lastSample == 0 {
 		l.run.Ending.Unix = folder.Unix(time.Now())
 	}
@@ -88,6 +90,19 @@ func (l *load) play(ctx context.Context) error {
 		l.run.Ending.Cause = strings.ReplaceAll(err.Error(), "\n", "; ")
 	}
 	return err
+}
+
+// arrivals yields those of the spec, and counts their planned turns.
+func (l *load) arrivals(yield func(replay.Arrival) bool) {
+	w := l.spec.Player.Windows
+	for arrival := range l.spec.arrivals() {
+		if l.spec.Rate > 0 {
+			l.plannedTurns += workload.Reveal(arrival.Session).TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
+		}
+		if !yield(arrival) {
+			return
+		}
+	}
 }
 
 func (l *load) onPrime(record metrics.Record) error {

@@ -104,6 +104,7 @@ func (s *Set) ending() *folder.Ending {
 			return nil
 		}
 		last.Unix, last.Interrupted = max(last.Unix, ending.Unix), last.Interrupted || ending.Interrupted
+		last.PlannedTurns += ending.PlannedTurns
 		if late := ending.SimLatenessP99S; late != nil && (last.SimLatenessP99S == nil || *late > *last.SimLatenessP99S) {
 			last.SimLatenessP99S = late
 		}

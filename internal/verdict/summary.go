@@ -42,6 +42,9 @@ type Summary struct {
 	Interrupted         bool     `json:"interrupted"`
 	Simulated           bool     `json:"simulated"`
 	OfferedLoadFraction *float64 `json:"offered_load_fraction"`
+	// Pace is, for an srr run that reached its end, the steady window's turns
+	// over those that the trace's own timing puts there.
+	Pace *float64 `json:"pace"`
 	// MeanLiveSessions is over the steady window.
 	MeanLiveSessions *float64 `json:"mean_live_sessions"`
 
@@ -132,6 +135,10 @@ func (e *evidence) summary() *Summary {
 	s.Errored = count(func(w metrics.Summary) int { return w.ErrorCount })
 	s.Cancelled = count(func(w metrics.Summary) int { return w.CancelledCount })
 	s.Skipped = count(func(w metrics.Summary) int { return w.SkippedCount })
+
+	if !s.Interrupted {
+		s.Pace = nullable.Ratio(s.Attempted.Steady+s.Skipped.Steady, run.Ending.PlannedTurns)
+	}
 
 	var live []float64
 	for _, sample := range e.samples {

@@ -17,6 +17,7 @@ const (
 	SimLimited          = "sim_limited"
 	WarmupTooShort      = "warmup_too_short"
 	NotSteady           = "not_steady"
+	OffPace             = "off_pace"
 	SteadyRequestsCut   = "steady_requests_cut"
 	CachedTokensMissing = "cached_tokens_missing"
 	CachedAboveExpected = "cached_above_expected"
@@ -38,7 +39,7 @@ const LeastOfferedLoad = 0.9
 // codes returns the code of every warning.
 func codes() []string {
 	return []string{
-		ClientLimited, SimLimited, WarmupTooShort, NotSteady, SteadyRequestsCut, CachedTokensMissing,
+		ClientLimited, SimLimited, WarmupTooShort, NotSteady, OffPace, SteadyRequestsCut, CachedTokensMissing,
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
 		PrimingFailed, StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
 	}
@@ -64,6 +65,7 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 		{SimLimited, e.simLimited},
 		{RequestsFailed, e.requestsFailed},
 		{NotSteady, e.notSteady},
+		{OffPace, e.offPace},
 		{WarmupTooShort, warmupTooShort},
 		{SteadyRequestsCut, steadyRequestsCut},
 		{CachedTokensMissing, e.cachedTokensMissing},
@@ -145,6 +147,25 @@ func (e *evidence) notSteady(s *Summary) string {
 	}
 	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. The server is falling behind, and a longer run would show worse latencies. Lower --rate.",
 		first, last, explained)
+}
+
+// offPace finds a server that is slower or faster than the trace's timing, in a
+// run that is short beside its sessions. In the long run the number of live
+// sessions makes up for that; until then the request rate is not the session rate's.
+func (e *evidence) offPace(s *Summary) string {
+	if s.Pace == nil || e.notSteady(s) != "" || e.clientLimited(s) != "" || has(e.run.Warnings, StartedLate) {
+		return ""
+	}
+	pace := *s.Pace
+	if math.Abs(pace-1) <= max(1-LeastOfferedLoad, 3/math.Sqrt(float64(e.run.Ending.PlannedTurns))) {
+		return ""
+	}
+	speed, figures := "slower", "flatter the server"
+	if pace > 1 {
+		speed, figures = "faster", "are too hard on the server"
+	}
+	return fmt.Sprintf("Turns went %s than the trace's timing has them, so the steady window got %.0f%% of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
+		speed, 100*pace, pace*e.run.Settings.Rate, figures)
 }
 
 func warmupTooShort(s *Summary) string {

@@ -12,6 +12,18 @@ func (s *Session) Reached(arrival time.Duration) int {
 	return sort.Search(len(s.Turns), func(i int) bool { return arrival+s.Turns[i].Due >= 0 })
 }
 
+// TurnsDue counts the turns of a top-level session and its subagents that the
+// timeline puts between from and to, if it arrives at the given time.
+func (s *Session) TurnsDue(arrival, from, to time.Duration) (count int) {
+	if arrival+s.End < from {
+		return 0
+	}
+	for member := range s.Family() {
+		count += member.Reached(arrival-to) - member.Reached(arrival-from)
+	}
+	return count
+}
+
 // NextDue returns when the session's first turn from time 0 on is due, if it has one.
 func (s *Session) NextDue(arrival time.Duration) (due time.Duration, ok bool) {
 	next := s.Reached(arrival)
