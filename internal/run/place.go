@@ -1,0 +1,103 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/folder"
+)
+
+// largeLog is the size in bytes above which a child's log is compressed.
+const largeLog = 1 << 20
+
+// A place is a folder claimed for a run that may yet be refused.
+type place struct {
+	dir     string
+	records *os.File
+	isNew   bool
+	// childLogs are the patterns of the files that a child process will write.
+	childLogs []string
+}
+
+func claim(spec *Spec) (*place, error) {
+	p := &place{dir: spec.Out}
+	if spec.Server.BuiltIn() {
+		p.childLogs = []string{"engine_*.jsonl*", "kv_*.jsonl*"}
+	}
+	if len(spec.Server.Endpoints) == 0 {
+		p.childLogs = append(p.childLogs, folder.BreakdownFile+"*")
+	}
+	_, err := os.Stat(p.dir)
+	p.isNew, err = err != nil, nil
+	if p.dir == "" {
+		label := spec.command()
+		if spec.Shard != nil {
+			label += fmt.Sprintf("-shard%d", spec.Shard.Index)
+		}
+		p.dir, err = folder.Fresh(label)
+	} else if len(p.find(p.childLogs)) > 0 {
+		err = fmt.Errorf("%s %w", p.dir, folder.ErrTaken)
+	}
+	if err == nil {
+		p.records, err = folder.Claim(p.dir)
+	}
+	return p, err
+}
+
+// abandon removes what a run that sent nothing has left, so that the folder can be used again.
+func (p *place) abandon() {
+	p.records.Close()
+	own := []string{folder.RecordsFile, folder.SamplesFile, folder.PrimingFile, folder.ScrapesFile, folder.ManifestFile}
+	for _, name := range p.find(append(own, p.childLogs...)) {
+		_ = os.Remove(filepath.Join(p.dir, name)) // what stays is in no one's way but the next run's, which says so
+	}
+	if p.isNew {
+		_ = os.Remove(p.dir)
+	}
+}
+
+// compressLogs replaces the large logs of a child that has stopped by zstd files.
+// They are plain while the run lasts, so that they can be followed. One that
+// cannot be compressed, as on a full disk, stays as it is and reads as well.
+func (p *place) compressLogs() {
+	for _, name := range p.find(p.childLogs) {
+		path := filepath.Join(p.dir, name)
+		if info, err := os.Stat(path); err == nil && info.Size() > largeLog && filepath.Ext(name) == ".jsonl" {
+			_ = compress(path)
+		}
+	}
+}
+
+func compress(path string) error {
+	plain, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	if err := archive.Create(context.Background(), path+".zst", func(w io.Writer) error {
+		_, err := io.Copy(w, plain)
+		return err
+	}); err != nil {
+		return err
+	}
+	return os.Remove(path)
+}
+
+// find returns the names in the folder that match any of some patterns.
+func (p *place) find(patterns []string) (names []string) {
+	entries, _ := os.ReadDir(p.dir) // a folder that cannot be read fails the claim
+	for _, entry := range entries {
+		if slices.ContainsFunc(patterns, func(pattern string) bool {
+			matched, _ := filepath.Match(pattern, entry.Name())
+			return matched
+		}) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
