@@ -64,7 +64,7 @@ func Build(t testing.TB, command string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), filepath.Base(command))
 	build := exec.Command("go", "build", "-o", path, "./"+command)
-	build.Dir = Root()
+	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0") // static, as it is installed
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", command, err, output)
 	}
