@@ -35,11 +35,12 @@ func (r *run) calibrate(ctx context.Context) (*prompt.Chat, error) {
 		few = min(few, many/2)
 	}
 	var counts [3]float64
+	session := r.tag + openai.SizingSuffix
 	for i, words := range [][]int{{few}, {many}, {few - 2, 1, 1}} {
 		result := r.send(ctx, &client.Request{
 			Headers: []transport.Header{
-				{Name: openai.HeaderSessionID, Value: r.tag + "-sizing"},
-				{Name: openai.HeaderRequestID, Value: fmt.Sprintf("%s-sizing:%d:0:%d", r.tag, i+1, i)},
+				{Name: openai.HeaderSessionID, Value: session},
+				{Name: openai.HeaderRequestID, Value: fmt.Sprintf("%s:%d:0:%d", session, i+1, i)},
 			},
 			Prompt:    func(w io.Writer) error { return prompt.Sample(w, r.Salt, words...) },
 			MaxTokens: 1,

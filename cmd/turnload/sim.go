@@ -66,7 +66,7 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error
 	report, err := cluster.Serve(ctx)
 	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", units.Count(report.Steps), report.LatenessP99*1000)
 	if supervised.on {
-		return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report))
+		_ = json.NewEncoder(cmd.OutOrStdout()).Encode(report) // a parent that was killed is not there to read it
 	}
 	return err
 }

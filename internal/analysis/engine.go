@@ -158,7 +158,7 @@ func (s *stepReader) add(step *enginelog.Step, own []*Request) []*Request {
 	for _, part := range step.Requests {
 		r := s.unwrap(part.ID)
 		if r == nil {
-			joined = false
+			joined = joined && isSizing(part.ID)
 			continue
 		}
 		last, known := s.seen[r]

@@ -10,10 +10,12 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/archive"
 	"github.com/turnload/turnload/internal/folder"
 	"github.com/turnload/turnload/internal/jsonl"
+	"github.com/turnload/turnload/internal/openai"
 )
 
 // Logs accounts for every row of the evidence beside the records. A kind of log
@@ -129,6 +131,8 @@ func (a *analyzer) index() map[string]*Request {
 	return a.byID
 }
 
+func isSizing(requestID string) bool { return strings.Contains(requestID, openai.SizingSuffix+":") }
+
 // A breakdownRow is the part of a route.Row that the analysis needs. Decoding
 // no more keeps a large log quick, and another proxy's log readable.
 type breakdownRow struct {
@@ -163,7 +167,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	for row := range rows(path, log, (*breakdownRow).validate) {
 		if r := byID[row.RequestID]; r != nil {
 			a.joinRow(r, row)
-		} else {
+		} else if !isSizing(row.RequestID) {
 			log.Unjoined++
 		}
 	}

@@ -32,6 +32,10 @@ const (
 	HeaderPolicyDecision = "X-Policy-Decision"
 )
 
+// SizingSuffix ends the session id of the requests that size chat prompts before
+// a run. They reach a server's logs, but have no record.
+const SizingSuffix = "-sizing"
+
 // Unreported stands for a count that the server did not give.
 const Unreported = -1
 
