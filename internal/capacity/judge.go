@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/nullable"
 	"github.com/turnload/turnload/internal/report"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/units"
@@ -59,6 +60,18 @@ func losses(s *verdict.Summary) (clauses string) {
 	return clauses
 }
 
+func turnsPerSession(spec *run.Spec) float64 {
+	totals := workload.Reveal(spec.Trace).Totals()
+	return float64(totals.Requests) / float64(totals.Sessions)
+}
+
+// carriedRate returns the session rate that brings a window's turns in the long
+// run. It differs from the trial's by the luck of the draw, and because sessions
+// that a slow server has held up send less until more of them are live.
+func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
+	return nullable.Ratio(w.RequestCount+w.SkippedCount, turnsPerSession*w.WallClockS)
+}
+
 // A lossWatch ends a trial whose misses already exceed what the target allows of
 // all the requests that its steady window could plausibly hold.
 type lossWatch struct {
@@ -68,11 +81,9 @@ type lossWatch struct {
 }
 
 func newLossWatch(spec *run.Spec) *lossWatch {
-	totals := workload.Reveal(spec.Trace).Totals()
-	perSession := float64(totals.Requests) / float64(totals.Sessions)
 	// Requests come in sessions, so their count varies as that of sessions does.
 	sessions := spec.Rate * spec.Player.Windows.Steady.Seconds()
-	return &lossWatch{targets: spec.Targets, expected: perSession * (1.5*sessions + 4*math.Sqrt(sessions))}
+	return &lossWatch{targets: spec.Targets, expected: turnsPerSession(spec) * (1.5*sessions + 4*math.Sqrt(sessions))}
 }
 
 func (w *lossWatch) check(r *metrics.Record) error {

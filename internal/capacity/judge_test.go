@@ -53,3 +53,13 @@ func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
 		}
 	}
 }
+
+func TestCarriedRateCountsEveryTurn(t *testing.T) {
+	window := &metrics.Summary{RequestCount: 590, SuccessCount: 500, SkippedCount: 10, WallClockS: 30}
+	if got := carriedRate(window, 8); got == nil || *got != 2.5 {
+		t.Errorf("600 turns in 30 s, at 8 a session, stand for %v sessions/s, want 2.5", got)
+	}
+	if got := carriedRate(&metrics.Summary{}, 8); got != nil {
+		t.Errorf("a window that never began stands for %v sessions/s", *got)
+	}
+}

@@ -46,6 +46,8 @@ type Result struct {
 
 // A Load describes a trial's steady window.
 type Load struct {
+	// CarriedRate is the session rate that brings as many turns in the long run.
+	CarriedRate       *float64 `json:"carried_rate"`
 	LiveSessions      *float64 `json:"live_sessions"`
 	RequestsPerS      *float64 `json:"requests_per_s"`
 	InputTokensPerS   *float64 `json:"input_tokens_per_s"`
@@ -151,7 +153,7 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 	summary := result.Summary
 	steady := &summary.Windows.Steady
 	trial.Load = Load{
-		summary.MeanLiveSessions, steady.RequestsPerS, steady.InputTokensPerS, steady.OutputTokensPerS,
+		carriedRate(steady, turnsPerSession(&spec)), summary.MeanLiveSessions, steady.RequestsPerS, steady.InputTokensPerS, steady.OutputTokensPerS,
 		steady.GoodputTokensPerS, steady.SLOAttainment, summary.Pace,
 	}
 	trial.Verdict, trial.Reason = judge(summary, spec.Targets.Attainment, err)
@@ -163,7 +165,9 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 	r := &s.result
 	r.Simulated = r.Simulated || summary.Simulated
 	r.Trials = append(r.Trials, trial)
-	r.View.Trials = append(r.View.Trials, report.Trial{Rate: rate, Verdict: trial.Verdict, Reason: trial.Reason, Folder: trial.Folder, Summary: summary})
+	r.View.Trials = append(r.View.Trials, report.Trial{
+		Rate: rate, CarriedRate: trial.CarriedRate, Verdict: trial.Verdict, Reason: trial.Reason, Folder: trial.Folder, Summary: summary,
+	})
 	if errors.Is(err, errLost) {
 		err = nil
 	}

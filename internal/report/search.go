@@ -35,7 +35,9 @@ const (
 
 // A Trial is one run of a search.
 type Trial struct {
-	Rate            float64
+	Rate float64
+	// CarriedRate is the session rate that brings the trial's turns in the long run.
+	CarriedRate     *float64
 	Verdict, Reason string
 	// Folder is the trial's run folder, relative to the page.
 	Folder string
@@ -79,13 +81,23 @@ func SearchPage(w io.Writer, s Search) error {
 func (s *Search) verdict() (text, tone string) {
 	switch {
 	case s.PassRate != nil && s.FailRate != nil:
-		return fmt.Sprintf("The server holds %.4g sessions/s, and does not hold %.4g.", *s.PassRate, *s.FailRate), good
+		return fmt.Sprintf("The server holds %.4g sessions/s, and does not hold %.4g.", *s.PassRate, *s.FailRate) + s.caveat(), good
 	case s.PassRate != nil:
-		return fmt.Sprintf("The server holds at least %.4g sessions/s: no trial failed.", *s.PassRate), good
+		return fmt.Sprintf("The server holds at least %.4g sessions/s: no trial failed.", *s.PassRate) + s.caveat(), good
 	case s.FailRate != nil:
 		return fmt.Sprintf("No trial passed, not even at %.4g sessions/s.", *s.FailRate), bad
 	}
 	return "No trial gave a verdict.", bad
+}
+
+// caveat keeps a trial that was lighter than its rate from overstating the capacity.
+func (s *Search) caveat() string {
+	passed := s.Passed()
+	if passed == nil || passed.CarriedRate == nil || *passed.CarriedRate >= 0.95*passed.Rate {
+		return ""
+	}
+	return fmt.Sprintf(" But the passing trial sent only as many requests as %.3g sessions/s bring in the long run:"+
+		" plan on that, or search again with a longer --warmup and --duration.", *passed.CarriedRate)
 }
 
 func (t *Trial) tiles() []tile {

@@ -27,7 +27,7 @@ func PrintSearch(stdout io.Writer, search Search) error {
 	text, _ := search.verdict()
 	if passed := search.Passed(); passed != nil {
 		w := &passed.Summary.Windows.Steady
-		text += fmt.Sprintf(" The passing rate stands for %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
+		text += fmt.Sprintf(" The passing trial had %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
 			number(passed.Summary.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS))
 	}
 	if search.simulated() {
