@@ -137,15 +137,23 @@ func workload(r *Run) [][2]string {
 		x.Speed = 1
 	}
 	return [][2]string{
-		{"command", r.Command}, {"trace digest", r.Trace.Digest}, {"turn cap", fmt.Sprint(r.Trace.Transform.MaxTurns)},
+		{"command", r.Command}, {"trace digest", r.Trace.Digest}, {"turn cap", orNone(x.MaxTurns)},
 		{"--rate", fmt.Sprint(s.Rate)}, {"share of the shards", fmt.Sprint(r.Share())},
-		{"--concurrency", fmt.Sprint(s.Concurrency)}, {"--dispatch", s.Dispatch}, {"--warm-start", fmt.Sprint(s.WarmStart)},
+		{"--concurrency", orNone(s.Concurrency)}, {"--dispatch", s.Dispatch}, {"--warm-start", fmt.Sprint(s.WarmStart)},
 		{"--warmup", length(r.WarmupS)}, {"--duration", length(r.SteadyS)},
-		{"--speed", fmt.Sprint(x.Speed)}, {"--think-scale", fmt.Sprint(thinkScale)}, {"--max-think", x.MaxThink.String()},
-		{"--shrink", fmt.Sprint(max(1, x.Shrink))}, {"--max-output", fmt.Sprint(x.MaxOutput)}, {"--shared-prefix", fmt.Sprint(x.SharedPrefix)},
+		{"--speed", fmt.Sprint(x.Speed)}, {"--think-scale", fmt.Sprint(thinkScale)}, {"--max-think", orNone(x.MaxThink)},
+		{"--shrink", fmt.Sprint(max(1, x.Shrink))}, {"--max-output", orNone(x.MaxOutput)}, {"--shared-prefix", fmt.Sprint(x.SharedPrefix)},
 		{"count of sessions", fmt.Sprint(r.Trace.Sessions)}, {"count of requests", fmt.Sprint(r.Trace.Requests)},
 		{"--no-feed-replies", fmt.Sprint(!s.FeedReplies)},
 	}
+}
+
+// orNone spells a limit, which 0 turns off.
+func orNone[T ~int | ~int64](limit T) string {
+	if limit == 0 {
+		return "none"
+	}
+	return fmt.Sprint(limit)
 }
 
 func length(seconds float64) string { return fmt.Sprintf("%gs", seconds) }

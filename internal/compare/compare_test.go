@@ -139,7 +139,7 @@ func TestCells(t *testing.T) {
 	if slow := cells[1]; slow.Versus.Metrics[p90].Verdict != Worse || len(slow.Dirs) != 2 || !strings.Contains(slow.Error, "not a run folder") {
 		t.Errorf("slow: %+v", slow)
 	}
-	if capped := cells[2]; capped.Versus != nil || !strings.Contains(capped.NotCompared, "turn cap") || capped.Metrics[p90].Mean != 1 {
+	if capped := cells[2]; capped.Versus != nil || !strings.Contains(capped.NotCompared, `turn cap is "none"`) || capped.Metrics[p90].Mean != 1 {
 		t.Errorf("capped: %+v", capped)
 	}
 	if broken := cells[3]; broken.Error != "no proxy" || len(broken.Metrics) != 0 {
