@@ -68,6 +68,9 @@ func Open(dir string) (*Run, error) {
 }
 
 func (m *Manifest) validate() error {
+	if m.Command != CommandSRR && m.Command != CommandReplay {
+		return fmt.Errorf("the command is %q, not %s or %s", m.Command, CommandSRR, CommandReplay)
+	}
 	shards := m.Merged
 	if m.Shard != nil {
 		shards = []Shard{*m.Shard}
