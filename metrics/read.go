@@ -6,14 +6,14 @@ import (
 	"io"
 	"iter"
 
-	"github.com/turnload/turnload/internal/jsonl"
-	"github.com/turnload/turnload/internal/nullable"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // Read yields the records of a metrics.jsonl. For a line that is no record,
 // such as the torn last one of a killed run, it yields an error that names the
 // line, and goes on. After an error of r itself it stops.
-func Read(r io.Reader) iter.Seq2[Record, error] { return jsonl.Read(r, (*Record).validate) }
+func Read(r io.Reader) iter.Seq2[Record, error] { return files.ReadJSONLines(r, (*Record).validate) }
 
 func (r *Record) validate() error {
 	switch r.Status {
@@ -24,7 +24,7 @@ func (r *Record) validate() error {
 	if r.Window != Warmup && r.Window != Steady && r.Window != Drain {
 		return fmt.Errorf("window %q is not warmup, steady or drain", r.Window)
 	}
-	if min(r.InputTokens(), r.OutputTokens(), nullable.Or(r.CachedTokens, 0), nullable.Or(r.ExpectedCachedTokens, 0)) < 0 {
+	if min(r.InputTokens(), r.OutputTokens(), stats.Or(r.CachedTokens, 0), stats.Or(r.ExpectedCachedTokens, 0)) < 0 {
 		return errors.New("a count of tokens is negative")
 	}
 	// Any larger, and a sum of times would no longer be a JSON number.

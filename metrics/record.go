@@ -9,7 +9,7 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/turnload/turnload/internal/nullable"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A Status says how a request ended.
@@ -109,11 +109,11 @@ type Record struct {
 }
 
 // InputTokens returns the prompt's length by the server's usage, or else by the plan.
-func (r *Record) InputTokens() int { return nullable.Or(r.EffectiveInputLength, r.InputLength) }
+func (r *Record) InputTokens() int { return stats.Or(r.EffectiveInputLength, r.InputLength) }
 
 // OutputTokens returns the reply's length by the server's usage, or else by the plan.
 func (r *Record) OutputTokens() int {
-	return nullable.Or(r.ActualOutputTokens, r.RequestedOutputTokens)
+	return stats.Or(r.ActualOutputTokens, r.RequestedOutputTokens)
 }
 
 // An ID is a trace's name for a request. In JSON it is a number if it reads as one.

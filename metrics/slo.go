@@ -1,6 +1,6 @@
 package metrics
 
-import "github.com/turnload/turnload/internal/nullable"
+import "github.com/turnload/turnload/internal/stats"
 
 // An SLO is the latency that a request may take, in seconds. A field of 0 sets no limit.
 type SLO struct {
@@ -17,9 +17,9 @@ func (s SLO) Met(r *Record) bool {
 	if s.PrefillRate > 0 {
 		firstToken += float64(r.InputTokens()) / s.PrefillRate
 	}
-	latency := nullable.Or(r.LatencyS, 0)
+	latency := stats.Or(r.LatencyS, 0)
 	within := func(value, limit float64) bool { return limit == 0 || value <= limit }
 	// A reply whose tokens all lack text has no TTFT; its latency bounds that.
-	return r.Status == StatusOK && within(nullable.Or(r.TTFTS, latency), firstToken) &&
-		within(nullable.Or(r.TPOTS, 0), s.TPOTS) && within(latency, s.LatencyS)
+	return r.Status == StatusOK && within(stats.Or(r.TTFTS, latency), firstToken) &&
+		within(stats.Or(r.TPOTS, 0), s.TPOTS) && within(latency, s.LatencyS)
 }

@@ -3,7 +3,7 @@ package metrics
 import (
 	"slices"
 
-	"github.com/turnload/turnload/internal/quantile"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // Stats describes a distribution. Without values, all but Count are nil.
@@ -29,7 +29,7 @@ func Describe(values []float64) Stats {
 	for _, value := range values {
 		sum += value
 	}
-	at := func(p float64) *float64 { return new(quantile.Of(values, p)) }
+	at := func(p float64) *float64 { return new(stats.Quantile(values, p)) }
 	return Stats{
 		Count: len(values), Mean: new(sum / float64(len(values))),
 		P50: at(0.5), P90: at(0.9), P95: at(0.95), P99: at(0.99), Max: at(1),

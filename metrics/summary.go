@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/turnload/turnload/internal/nullable"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A Summary describes one window. Latencies, token totals, hit ratios and rates
@@ -108,7 +108,7 @@ func (t *Tally) Add(r *Record) {
 		w.counts.CancelledCount++
 	default:
 		w.counts.ErrorCount++
-		w.counts.Errors[nullable.Or(r.ErrorKind, "unknown")]++
+		w.counts.Errors[stats.Or(r.ErrorKind, "unknown")]++
 	}
 }
 
@@ -119,8 +119,8 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 	w.latency = appendKnown(w.latency, r.LatencyS)
 	w.counts.TotalInputTokens += int64(r.InputTokens())
 	w.counts.TotalOutputTokens += int64(r.OutputTokens())
-	w.cached += int64(nullable.Or(r.CachedTokens, 0))
-	w.expected += int64(nullable.Or(r.ExpectedCachedTokens, 0))
+	w.cached += int64(stats.Or(r.CachedTokens, 0))
+	w.expected += int64(stats.Or(r.ExpectedCachedTokens, 0))
 	if r.EffectiveInputLength != nil && r.InputLength > 0 {
 		w.lengthsReported++
 		w.lengthError += math.Abs(float64(*r.EffectiveInputLength-r.InputLength)) / float64(r.InputLength)
@@ -140,18 +140,18 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 
 	input := float64(s.TotalInputTokens)
 	if t.cacheReported {
-		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), nullable.Ratio(w.cached, input)
+		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), stats.Ratio(w.cached, input)
 	}
-	s.ExpectedCacheHitRatio = nullable.Ratio(w.expected, input)
-	s.InputLengthError = nullable.Ratio(w.lengthError, float64(w.lengthsReported))
+	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, input)
+	s.InputLengthError = stats.Ratio(w.lengthError, float64(w.lengthsReported))
 
 	s.WallClockS = length.Seconds()
-	s.RequestsPerS = nullable.Ratio(s.SuccessCount, s.WallClockS)
-	s.InputTokensPerS = nullable.Ratio(s.TotalInputTokens, s.WallClockS)
-	s.OutputTokensPerS = nullable.Ratio(s.TotalOutputTokens, s.WallClockS)
+	s.RequestsPerS = stats.Ratio(s.SuccessCount, s.WallClockS)
+	s.InputTokensPerS = stats.Ratio(s.TotalInputTokens, s.WallClockS)
+	s.OutputTokensPerS = stats.Ratio(s.TotalOutputTokens, s.WallClockS)
 	if t.SLO != (SLO{}) {
-		s.SLOAttainment = nullable.Ratio(w.good, float64(s.RequestCount))
-		s.GoodputTokensPerS = nullable.Ratio(w.goodTokens, s.WallClockS)
+		s.SLOAttainment = stats.Ratio(w.good, float64(s.RequestCount))
+		s.GoodputTokensPerS = stats.Ratio(w.goodTokens, s.WallClockS)
 	}
 	return s
 }

@@ -7,9 +7,9 @@ import (
 	"io"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/prompt"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/pulse"
-	"github.com/turnload/turnload/internal/transport"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/client/pulse"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A queue shows the next arrival before it is taken.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/metrics"
 )
 

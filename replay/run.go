@@ -13,8 +13,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/prompt"
-	"github.com/turnload/turnload/internal/pulse"
+	"github.com/turnload/turnload/internal/client/pulse"
+	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/turnload/turnload/internal/prompt"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A session is a top-level session or a subagent being played.

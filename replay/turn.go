@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/prompt"
-	"github.com/turnload/turnload/internal/transport"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 

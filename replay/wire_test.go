@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/trace"

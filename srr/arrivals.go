@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/trace"
 )

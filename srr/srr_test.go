@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"
 	"github.com/turnload/turnload/trace"

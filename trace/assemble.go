@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // maxNesting is how deep subagents may launch subagents.

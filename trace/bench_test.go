@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/turnload/turnload/internal/testenv"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // BenchmarkLoadMooncake loads copies of the Mooncake conversation trace, one

@@ -10,8 +10,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/turnload/turnload/internal/archive"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A CapResult tells what Cap did.
@@ -45,7 +45,7 @@ func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (C
 	kept := capSessions(w, maxTurns)
 	result.After = sizeOf(w)
 
-	return result, archive.Create(ctx, dst, func(file io.Writer) error {
+	return result, files.Create(ctx, dst, func(file io.Writer) error {
 		// The spool lacks the rows of other formats, and those that came as CSV.
 		if w.Format == formatAIPerf || options.Link || written.count < l.rows[len(l.rows)-1].number {
 			return writeNative(file, w)

@@ -1,6 +1,6 @@
 package trace
 
-import "github.com/turnload/turnload/internal/workload"
+import "github.com/turnload/turnload/internal/load/workload"
 
 // decodeDynamo reads one event of a Dynamo request trace, bare or in the
 // envelope that the file sink puts around it.

@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fastjson"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // scope returns the space of hash ids with a name. Saving keeps the name, so

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A failer is a *testing.T or a *rapid.T.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // link recovers conversations, if asked to. A row answers the earlier row with

@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // A row is one request as any format describes it, before sessions are formed.
@@ -102,7 +102,7 @@ func newLoader(options Options) *loader {
 }
 
 func (l *loader) readFile(ctx context.Context, path string) error {
-	file, err := archive.Open(path)
+	file, err := files.Open(path)
 	if err != nil {
 		return err
 	}

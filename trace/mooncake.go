@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A lastTurn is what an AIPerf session's next row builds on.

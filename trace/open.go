@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // Options say how to read a trace. The zero value suits every public one.

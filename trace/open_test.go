@@ -17,8 +17,8 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/turnload/turnload/internal/archive"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 func TestJSONAsPeopleSaveIt(t *testing.T) {
@@ -197,7 +197,7 @@ func TestDigestIsOfTheContentAlone(t *testing.T) {
 	content := contentOf(t, sample("bailian.jsonl"))
 	for _, name := range []string{"a.jsonl", "b.gz", "c.zst"} {
 		path := filepath.Join(t.TempDir(), name)
-		if err := archive.Create(t.Context(), path, func(w io.Writer) error { _, err := io.WriteString(w, content); return err }); err != nil {
+		if err := files.Create(t.Context(), path, func(w io.Writer) error { _, err := io.WriteString(w, content); return err }); err != nil {
 			t.Fatal(err)
 		}
 		w := workload.Reveal(mustOpen(t, path, Options{}))
@@ -217,7 +217,7 @@ func TestCutOffArchiveIsNoBadRow(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, skip := range []bool{false, true} {
-			if _, err := Open(path, Options{SkipBadRows: skip}); !errors.Is(err, archive.ErrCutOff) || !strings.Contains(err.Error(), name) {
+			if _, err := Open(path, Options{SkipBadRows: skip}); !errors.Is(err, files.ErrCutOff) || !strings.Contains(err.Error(), name) {
 				t.Errorf("%s: got %v", name, err)
 			}
 		}

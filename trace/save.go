@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnload/turnload/internal/archive"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // Save writes the trace in the native format, in time order, so that the file
@@ -24,7 +24,7 @@ func (t *Trace) Save(ctx context.Context, path string) error {
 	if w.Edited {
 		return errors.New("a transformed trace cannot be saved")
 	}
-	return archive.Create(ctx, path, func(file io.Writer) error { return writeNative(file, w) })
+	return files.Create(ctx, path, func(file io.Writer) error { return writeNative(file, w) })
 }
 
 // A request is a turn with its session.

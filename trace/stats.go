@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // SynthOptions describe a synthetic workload. A field left at 0 takes the

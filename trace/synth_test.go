@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/quantile"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 func mustSynthesize(t failer, options SynthOptions) *Trace {
@@ -57,7 +57,7 @@ func TestBuiltInWorkloadIsSizedForTheSimulator(t *testing.T) {
 			}
 		}
 		slices.Sort(first)
-		requireNear(t, "median first message", quantile.Of(first, 0.5), 1000, 0.1)
+		requireNear(t, "median first message", stats.Quantile(first, 0.5), 1000, 0.1)
 	}
 }
 
@@ -122,7 +122,7 @@ func TestClaudeCodeProfileMatchesRecordedSessions(t *testing.T) {
 		slices.Sort(values[want.name])
 		for i, p := range []float64{0.1, 0.5, 0.9, 0.99} {
 			if want.quantiles[i] > 0 {
-				requireNear(t, want.name, quantile.Of(values[want.name], p), want.quantiles[i], want.tolerance)
+				requireNear(t, want.name, stats.Quantile(values[want.name], p), want.quantiles[i], want.tolerance)
 			}
 		}
 	}

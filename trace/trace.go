@@ -8,7 +8,7 @@ package trace
 import (
 	"iter"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A Trace is a loaded workload. It never changes, so runs may share one.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A wekaAgent is the main agent of a Weka session, or one of its subagents.

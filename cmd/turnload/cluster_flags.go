@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/route"
+	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 // builtInWorkers is how many workers a run without --endpoint simulates.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/compare"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/result/compare"
+	"github.com/turnload/turnload/internal/result/report"
 )
 
 type compareFlags struct {

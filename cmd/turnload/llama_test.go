@@ -4,8 +4,8 @@ import (
 	"math"
 	"testing"
 
-	"github.com/turnload/turnload/internal/testenv"
-	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // llama.cpp closes a connection after every stream, though it offers to keep it.
@@ -54,7 +54,7 @@ func TestRealLlamaCpp(t *testing.T) {
 			steady := s.Windows.Steady
 			t.Logf("%d requests, %d with a fed reply: hit ratio %.4f, expected %.4f, length error %.4f",
 				steady.SuccessCount, fed, *steady.PrefixCacheHitRatio, *steady.ExpectedCacheHitRatio, *steady.InputLengthError)
-			if fed < 15 || math.Abs(*steady.PrefixCacheHitRatio-*steady.ExpectedCacheHitRatio) > c.ratioError || s.Warned(verdict.RepliesNotFed) {
+			if fed < 15 || math.Abs(*steady.PrefixCacheHitRatio-*steady.ExpectedCacheHitRatio) > c.ratioError || s.Warned(summary.RepliesNotFed) {
 				t.Errorf("the hits are not as expected; warnings: %v", s.Warnings)
 			}
 		})

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run"
 )
 

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/scrape"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 // loadFlags are the groups of flags that every command which sends load has.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/analysis"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/shard"
+	"github.com/turnload/turnload/internal/run/shard"
 )
 
 func newMergeCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // perfect starts a server with a perfect cache and puts its address in a

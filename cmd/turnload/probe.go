@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/probe"
+	"github.com/turnload/turnload/internal/client/probe"
 	"github.com/turnload/turnload/internal/run"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/testenv"
-	"github.com/turnload/turnload/internal/testrun"
-	"github.com/turnload/turnload/internal/verdict"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -65,7 +65,7 @@ func (p *process) exits(status int, says ...string) {
 	}
 }
 
-func (p *process) summary() verdict.Summary { return testrun.Summary(p.t, p.dir) }
+func (p *process) summary() summary.Summary { return testrun.Summary(p.t, p.dir) }
 
 // records returns the run's records by request id, and checks that all are whole and none is doubled.
 func (p *process) records() map[string]metrics.Record {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/proxy"
-	"github.com/turnload/turnload/internal/serve"
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 func newProxyCommand() *cobra.Command {

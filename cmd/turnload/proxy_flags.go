@@ -11,10 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/proxy"
-	"github.com/turnload/turnload/internal/route"
-	"github.com/turnload/turnload/internal/serve"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 type proxyFlags struct {

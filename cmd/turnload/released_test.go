@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // The folder of every released format must give the figures that it gave then.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/analysis"
-	"github.com/turnload/turnload/internal/archive"
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
 )
 
 type reportFlags struct {
@@ -87,7 +87,7 @@ func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
 		return export(cmd.OutOrStdout())
 	}
 	if f.csv != "" {
-		if err := archive.Create(cmd.Context(), f.csv, export); err != nil {
+		if err := files.Create(cmd.Context(), f.csv, export); err != nil {
 			return err
 		}
 	}

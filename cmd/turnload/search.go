@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/capacity"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/run/search"
 	"github.com/turnload/turnload/srr"
 )
 
@@ -34,7 +34,7 @@ bracket: the highest rate that passed, and the lowest that failed.`,
 			if err != nil {
 				return err
 			}
-			result, err := capacity.Search(cmd.Context(), spec, options, cmd.ErrOrStderr())
+			result, err := search.Search(cmd.Context(), spec, options, cmd.ErrOrStderr())
 			if result == nil {
 				return refusal(err)
 			}
@@ -72,7 +72,7 @@ func checkSearch(f *srrFlags, options srr.SearchOptions) error {
 	return errors.Join(errs...)
 }
 
-func concludeSearch(cmd *cobra.Command, result *capacity.Result, err error, asJSON bool) error {
+func concludeSearch(cmd *cobra.Command, result *search.Result, err error, asJSON bool) error {
 	if asJSON {
 		err = errors.Join(err, printJSON(cmd.OutOrStdout(), result))
 	} else {
@@ -81,7 +81,7 @@ func concludeSearch(cmd *cobra.Command, result *capacity.Result, err error, asJS
 	if passed := result.View.Passed(); passed != nil {
 		report.PrintWarnings(cmd.ErrOrStderr(), passed.Summary)
 	}
-	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, capacity.PageFile))
+	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))
 	switch {
 	case err != nil || result.PassRate != nil:
 		return refusal(err)

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/shard"
+	"github.com/turnload/turnload/internal/run/shard"
 )
 
 // shardMark stands in --out for the shard's index.

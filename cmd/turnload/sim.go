@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/serve"
-	"github.com/turnload/turnload/internal/sim"
+	"github.com/turnload/turnload/internal/cluster/sim"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 func newSimCommand() *cobra.Command {

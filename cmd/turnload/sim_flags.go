@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/proxy"
-	"github.com/turnload/turnload/internal/route"
-	"github.com/turnload/turnload/internal/sim"
-	"github.com/turnload/turnload/internal/sim/engine"
+	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/cluster/sim"
 )
 
 // The defaults model an 8B model on one H100; docs/simulator.md derives them.

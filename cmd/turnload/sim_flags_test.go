@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/sim"
+	"github.com/turnload/turnload/internal/cluster/sim"
 )
 
 func simConfigOf(t *testing.T, args string) sim.Config {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/sweep"
+	"github.com/turnload/turnload/internal/run/sweep"
 	"github.com/turnload/turnload/trace"
 )
 

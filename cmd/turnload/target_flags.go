@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/scrape"
 )
 
 // targetFlags say where requests go and what they carry.

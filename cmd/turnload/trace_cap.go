@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/archive"
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/trace"
 )
@@ -37,7 +37,7 @@ OUT appears whole or not at all, and may be TRACE.`,
 				return err
 			}
 			result, err := trace.Cap(cmd.Context(), out.path, args[0], maxTurns, options)
-			if errors.Is(err, archive.ErrWrite) {
+			if errors.Is(err, files.ErrWrite) {
 				return err
 			} else if err != nil {
 				return usage(err)

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/turnload/turnload/internal/openai"
+	"github.com/turnload/turnload/internal/wire/openai"
 )
 
 const (

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/sse"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/sse"
+	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 

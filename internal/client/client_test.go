@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/prompt"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 // Hidden replaces a secret.

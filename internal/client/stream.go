@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/sse"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/sse"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 // A stream is the state of one request while its answer arrives.

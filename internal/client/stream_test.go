@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/openai"
-	"github.com/turnload/turnload/internal/sse"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/sse"
 )
 
 func idleStream(maxTokens int) *stream {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/scrape"
-	"github.com/turnload/turnload/internal/transport"
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 

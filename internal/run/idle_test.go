@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 func TestTheGateWaitsOutABacklog(t *testing.T) {

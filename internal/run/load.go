@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/verdict"
-	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 )
@@ -115,11 +115,11 @@ func (l *load) onPrime(record metrics.Record) error {
 
 func (l *load) onStart(start time.Time) error {
 	if l.primingFailed > 0 {
-		l.warn(verdict.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
+		l.warn(summary.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
 			units.Counted(l.primingFailed, "session"), l.primingError)
 	}
 	if late := time.Since(start); !l.spec.Player.StartAt.IsZero() && late > startSlack {
-		l.warn(verdict.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
+		l.warn(summary.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
 			units.Seconds(late.Seconds()))
 		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
 	}

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/turnload/turnload/internal/archive"
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // largeLog is the size in bytes above which a child's log is compressed.
@@ -79,7 +79,7 @@ func compress(path string) error {
 		return err
 	}
 	defer plain.Close()
-	if err := archive.Create(context.Background(), path+".zst", func(w io.Writer) error {
+	if err := files.Create(context.Background(), path+".zst", func(w io.Writer) error {
 		_, err := io.Copy(w, plain)
 		return err
 	}); err != nil {

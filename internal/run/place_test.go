@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/archive"
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/testenv"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 func TestOnlyAChildsLargeLogsAreCompressed(t *testing.T) {
@@ -30,7 +30,7 @@ func TestOnlyAChildsLargeLogsAreCompressed(t *testing.T) {
 		if got := p.find([]string{"*"}); !slices.Equal(got, []string{want, "kv_0.jsonl", "metrics.jsonl"}) {
 			t.Fatalf("the folder has %v, want %s beside the others", got, want)
 		}
-		log, err := archive.Open(filepath.Join(p.dir, want))
+		log, err := files.Open(filepath.Join(p.dir, want))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/verdict"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // A plan is what a run is about to do, by the trace's own timing.
@@ -170,7 +170,7 @@ func (p *plan) describeRates() string {
 }
 
 func (p *plan) describeColdStart() string {
-	if offered := p.run.OfferedLoadFraction; offered != nil && *offered < verdict.LeastOfferedLoad {
+	if offered := p.run.OfferedLoadFraction; offered != nil && *offered < summary.LeastOfferedLoad {
 		return "in the long run; from a cold start the steady window gets " + units.Percent(*offered) + " of that (see --warm-start)"
 	}
 	return ""

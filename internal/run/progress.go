@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 )

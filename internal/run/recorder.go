@@ -9,7 +9,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // maxReserve is the most disk space that a run sets aside for its own end.

@@ -11,9 +11,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/turnload/turnload/internal/analysis"
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/report"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
 )
 
 // A Result is a run that got as far as its load.

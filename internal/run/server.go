@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/folder"
-	"github.com/turnload/turnload/internal/scrape"
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // A Server says what to send load to: the Config's endpoints or, if it has none,

@@ -7,9 +7,9 @@ import (
 	"sort"
 	"time"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"

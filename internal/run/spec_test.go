@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/turnload/turnload/internal/folder"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/replay"
 )
 

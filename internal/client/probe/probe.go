@@ -1,0 +1,131 @@
+// Package probe tells, from a few dozen small requests, whether a server is fit
+// to be measured and whether its prefix cache works.
+//
+// It has no model of any cache. A finding states what was seen, and where that
+// settles nothing it says so.
+package probe
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A Result is the verdict of one check.
+type Result string
+
+// The results.
+const (
+	Pass    Result = "pass"
+	Fail    Result = "fail"
+	Unknown Result = "unknown"
+)
+
+// A Finding is a check's result, with the evidence and what to change.
+type Finding struct {
+	Check  string `json:"check"`
+	Result Result `json:"result"`
+	Detail string `json:"detail"`
+}
+
+type verdict struct {
+	result Result
+	detail string
+}
+
+func (r Result) because(format string, args ...any) verdict {
+	return verdict{r, fmt.Sprintf(format, args...)}
+}
+
+// verdicts holds one verdict for each check.
+type verdicts struct {
+	streams, exactLength, tokenIDs, reportsCached, prefixReuse, boundaries, decodeReuse, storeLoads verdict
+}
+
+// A prober sends one request at a time, all in one session, so that a router keeps them together.
+type prober struct {
+	config  client.Config
+	server  openai.Server
+	client  *client.Client
+	targets []scrape.Target
+	session string
+
+	// history is every exchange so far, and overhead the tokens that a chat template adds.
+	history  []exchange
+	overhead int
+}
+
+// Run probes the first endpoint of a Config that client.Discover has filled in.
+// With targets it also checks what the workers' counters show. It returns an
+// error, and no findings, if the server takes no request at all.
+func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]Finding, error) {
+	c, err := client.New(config, true)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	p := &prober{config: config, server: openai.Server(config.Server), client: c, targets: targets, session: "probe-" + rand.Text()}
+
+	var v verdicts
+	switch first := p.ask(ctx, p.fresh(shortPrompt), 1); {
+	case first.answered():
+		if config.Chat() {
+			p.overhead = max(0, first.Usage.Prompt-shortPrompt)
+		}
+		v = p.checkAll(ctx)
+	case first.Kind == metrics.KindProtocol && first.HTTPStatus != 0, first.Kind == metrics.KindTruncated, first.Kind == metrics.KindStreamError:
+		v.streams = Fail.because("The answer is no whole stream of events: %s", first.Message)
+	case !config.Chat() && (first.HTTPStatus == http.StatusBadRequest || first.HTTPStatus == http.StatusUnprocessableEntity):
+		v.tokenIDs = Fail.because("If the server takes no prompt of token ids, use --api chat; if its vocabulary is small, --vocab-size. "+
+			"It refused the first request: %s", first.Message)
+	case ctx.Err() == nil:
+		return nil, fmt.Errorf("the first request failed: %s", first.Message)
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return v.findings(len(targets) > 0), nil
+}
+
+func (p *prober) checkAll(ctx context.Context) (v verdicts) {
+	before := p.readCounters(ctx)
+	v.streams = p.checkStreams(ctx)
+	v.exactLength = p.checkLengths(ctx)
+	v.tokenIDs = p.checkTokenIDs()
+	turns := p.playFollowUp(ctx)
+	repeats := p.playRepeats(ctx, turns)
+	v.reportsCached = p.checkReportsCached(turns)
+	v.prefixReuse = checkPrefixReuse(turns, repeats)
+	v.boundaries = checkBoundaries(repeats)
+	if len(p.targets) > 0 {
+		v.decodeReuse = p.checkDecodeReuse(ctx, turns.first.length)
+		v.storeLoads = checkStoreLoads(before, p.readCounters(ctx))
+	}
+	return v
+}
+
+func (v verdicts) findings(scraped bool) (findings []Finding) {
+	add := func(check string, v verdict) {
+		if v.result == "" {
+			v = Unknown.because("Not tried, since the first request failed.")
+		}
+		findings = append(findings, Finding{check, v.result, v.detail})
+	}
+	add("streams", v.streams)
+	add("exact_length", v.exactLength)
+	add("token_ids", v.tokenIDs)
+	add("reports_cached_tokens", v.reportsCached)
+	add("prefix_reuse", v.prefixReuse)
+	add("boundaries", v.boundaries)
+	if scraped {
+		add("decode_reuse", v.decodeReuse)
+		add("store_loads", v.storeLoads)
+	}
+	return findings
+}

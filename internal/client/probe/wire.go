@@ -1,0 +1,99 @@
+package probe
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/metrics"
+)
+
+const (
+	// No engine generates a stream's tokens faster than this, and a buffer empties much faster.
+	fastestStep = 250 * time.Microsecond
+	// Under this, the whole of a reply cannot be told from its first token.
+	noticeableWait = 25 * time.Millisecond
+	// streamTries outvotes a reply that a busy machine has bunched or spread.
+	streamTries = 5
+)
+
+func (e exchange) wait() time.Duration { return e.FirstToken.Sub(e.Dispatch) }
+func (e exchange) span() time.Duration { return e.LastToken.Sub(e.FirstToken) }
+
+// spread reports whether the tokens came one after another, and not in a burst.
+func (e exchange) spread() bool {
+	return e.span() >= time.Duration(max(e.Events, 8))*fastestStep || e.span() >= max(e.wait(), noticeableWait)
+}
+
+// checkStreams starts with a reply that fits in the smallest usual buffer, 4 KiB,
+// and asks for longer ones only from a server that is too fast to tell.
+func (p *prober) checkStreams(ctx context.Context) verdict {
+	for _, tokens := range []int{8, 64, 512} {
+		tokens = max(2, min(tokens, p.room()-shortPrompt-1))
+		var spread, held []exchange
+		for range streamTries {
+			switch e := p.ask(ctx, p.fresh(shortPrompt), tokens); {
+			case !e.answered():
+				return Fail.because("A request for %d tokens failed: %s", tokens, e.Message)
+			case e.spread():
+				spread = append(spread, e)
+			case e.wait() >= noticeableWait && max(e.Events, e.Tokens()) >= tokens:
+				held = append(held, e)
+			}
+			if len(spread) > streamTries/2 {
+				return Pass.because("%d events came one after another, over %v.", spread[0].Events, rounded(spread[0].span()))
+			}
+			if len(held) > streamTries/2 {
+				return Fail.because("After %v of silence, all %d tokens came within %v. Something buffers the stream, so TTFT and TPOT "+
+					"would be false. Turn off buffering and compression in any gateway (nginx: proxy_buffering off).",
+					rounded(held[0].wait()), tokens, rounded(held[0].span()))
+			}
+		}
+	}
+	return Unknown.because("The replies were over too soon to tell a stream from a buffer.")
+}
+
+func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
+
+func (p *prober) checkLengths(ctx context.Context) verdict {
+	last := p.ask(ctx, p.fresh(shortPrompt), max(1, min(100, p.room()-shortPrompt-1)))
+	longest := 0
+	for _, e := range p.history {
+		const advice = "The server must honour max_tokens and ignore_eos, or a run generates other load than its trace; check --server and any gateway."
+		switch {
+		case e.Kind == metrics.KindLengthMismatch:
+			return Fail.because("A request %s. %s", e.Message, advice)
+		case !e.answered() || e.Tokens() == openai.Unreported:
+		case e.Tokens() != e.asked:
+			return Fail.because("A request asked for %d tokens and got %d. %s", e.asked, e.Tokens(), advice)
+		default:
+			longest = max(longest, e.asked)
+		}
+	}
+	switch {
+	case !last.answered():
+		return Fail.because("A request for %d tokens failed: %s", last.asked, last.Message)
+	case longest == 0:
+		return Unknown.because("The server counts no tokens in its streams. It should honour stream_options.include_usage.")
+	}
+	return Pass.because("Replies of 1 to %d tokens all had the length asked for.", longest)
+}
+
+func (p *prober) checkTokenIDs() verdict {
+	if p.config.Chat() {
+		return Unknown.because("Not tried: --api chat sends no token ids.")
+	}
+	answered := slices.DeleteFunc(slices.Clone(p.history), func(e exchange) bool { return !e.answered() })
+	for _, e := range answered {
+		// A server may put one start token before the ids.
+		if counted := e.Usage.Prompt; counted != openai.Unreported && counted != e.length && counted != e.length+1 {
+			return Fail.because("A prompt of %d token ids was counted as %d tokens, so it was not taken as ids. Use --api chat.", e.length, counted)
+		}
+	}
+	if !slices.ContainsFunc(answered, func(e exchange) bool { return e.IDCount > 0 }) {
+		return Unknown.because("Prompts of token ids are accepted, but no generated ids came back in the %s dialect, so a run "+
+			"cannot feed replies into later turns. Check --server, or use --api chat.", p.server)
+	}
+	return Pass.because("Prompts of token ids are accepted, and the generated ids come back.")
+}

@@ -1,0 +1,243 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const (
+	roleEvent  = `data: {"choices":[{"delta":{"role":"assistant"}}]}` + "\n\n"
+	tokenEvent = `data: {"choices":[{"text":"a"}]}` + "\n\n"
+	doneEvent  = "data: [DONE]\n\n"
+)
+
+// A script answers the completions that a test worker gets.
+type script func(w http.ResponseWriter, r *http.Request)
+
+func emit(w http.ResponseWriter, events ...string) {
+	for _, event := range events {
+		fmt.Fprint(w, event)
+	}
+	w.(http.Flusher).Flush()
+}
+
+func answerAtOnce(w http.ResponseWriter, _ *http.Request) { emit(w, tokenEvent, doneEvent) }
+
+func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+type received struct {
+	header http.Header
+	body   string
+}
+
+// A testWorker is a scripted server that remembers its completions and can be restarted.
+type testWorker struct {
+	t      testing.TB
+	script script
+	server *httptest.Server
+
+	mu  sync.Mutex
+	got []received
+}
+
+func newWorker(t testing.TB, s script) *testWorker {
+	w := &testWorker{t: t, script: s}
+	w.server = httptest.NewServer(w)
+	t.Cleanup(w.stop)
+	return w
+}
+
+func (w *testWorker) ServeHTTP(response http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/health" {
+		return
+	}
+	body, _ := io.ReadAll(r.Body)
+	w.mu.Lock()
+	w.got = append(w.got, received{r.Header, string(body)})
+	w.mu.Unlock()
+	w.script(response, r)
+}
+
+func (w *testWorker) requests() []received {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.got
+}
+
+func (w *testWorker) url() string { return w.server.URL }
+
+func (w *testWorker) port() int { return w.server.Listener.Addr().(*net.TCPAddr).Port }
+
+func (w *testWorker) stop() {
+	w.server.CloseClientConnections()
+	w.server.Close()
+}
+
+func (w *testWorker) restart() {
+	address := w.server.Listener.Addr().String()
+	testenv.Eventually(w.t, "the worker's port", func() bool {
+		listener, err := net.Listen("tcp", address)
+		if err == nil {
+			w.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: w}}
+			w.server.Start()
+		}
+		return err == nil
+	})
+}
+
+func endpoints(workers ...*testWorker) (list []transport.Endpoint) {
+	for _, w := range workers {
+		list = append(list, transport.Endpoint{Host: w.server.Listener.Addr().String()})
+	}
+	return list
+}
+
+func over(policy route.Policy, workers ...*testWorker) Config {
+	return Config{Workers: endpoints(workers...), Rules: route.Defaults(policy)}
+}
+
+type testProxy struct {
+	t    testing.TB
+	url  string
+	stop func() error // may be called again
+}
+
+func start(t testing.TB, config Config) *testProxy {
+	listener, err := serve.Listen("0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	result := make(chan error)
+	go func() { result <- Serve(ctx, listener, config) }()
+	p := &testProxy{t, listener.URL(), sync.OnceValue(func() error {
+		http.DefaultClient.CloseIdleConnections()
+		cancel()
+		return <-result
+	})}
+	t.Cleanup(func() { _ = p.stop() }) // a test that cares has asked already
+	return p
+}
+
+// completion returns a streamed request for the prompt first, first+1, ...
+func completion(first, length int) string {
+	ids := make([]string, length)
+	for i := range ids {
+		ids[i] = fmt.Sprint(first + i)
+	}
+	return `{"prompt":[` + strings.Join(ids, ",") + `],"stream":true}`
+}
+
+// try posts a completion. The header is given as names and values in turn.
+func (p *testProxy) try(ctx context.Context, body string, header ...string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url+openai.RouteCompletions, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(header); i += 2 {
+		request.Header.Set(header[i], header[i+1])
+	}
+	return http.DefaultClient.Do(request)
+}
+
+func (p *testProxy) open(body string, header ...string) *http.Response {
+	p.t.Helper()
+	response, err := p.try(context.Background(), body, header...)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	p.t.Cleanup(func() { response.Body.Close() })
+	return response
+}
+
+func (p *testProxy) post(body string, header ...string) (*http.Response, string) {
+	p.t.Helper()
+	response := p.open(body, header...)
+	return response, readAll(p.t, response)
+}
+
+// routed plays one turn of a session and returns the URL of its worker.
+func (p *testProxy) routed(session, body string) string {
+	p.t.Helper()
+	response, text := p.post(body, openai.HeaderSessionID, session)
+	if response.StatusCode != http.StatusOK {
+		p.t.Fatalf("status %d: %s", response.StatusCode, text)
+	}
+	return response.Header.Get(openai.HeaderRoutedInstance)
+}
+
+func (p *testProxy) get(path string) (status int, body string) {
+	p.t.Helper()
+	response, err := http.Get(p.url + path)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return response.StatusCode, readAll(p.t, response)
+}
+
+func getJSON[T any](p *testProxy, path string) (value T) {
+	p.t.Helper()
+	if _, body := p.get(path); json.Unmarshal([]byte(body), &value) != nil {
+		p.t.Fatalf("%s gave %s", path, body)
+	}
+	return value
+}
+
+func (p *testProxy) rows() []route.Row { return getJSON[[]route.Row](p, "/breakdown") }
+
+func (p *testProxy) workers() []route.Worker {
+	return getJSON[struct{ Workers []route.Worker }](p, "/worker_state/latest").Workers
+}
+
+// awaitRow waits for the proxy's only row.
+func (p *testProxy) awaitRow() route.Row {
+	testenv.Eventually(p.t, "one row", func() bool { return len(p.rows()) == 1 })
+	return p.rows()[0]
+}
+
+func readAll(t testing.TB, response *http.Response) string {
+	t.Helper()
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(body)
+}
+
+// expect reads the given text from a stream that may stay open.
+func expect(t testing.TB, stream io.Reader, want string) {
+	t.Helper()
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(stream, got); err != nil || string(got) != want {
+		t.Fatalf("read %q, %v; want %q", got, err, want)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+func contains(t testing.TB, text, want string) {
+	t.Helper()
+	if !strings.Contains(text, want) {
+		t.Errorf("%q is not in:\n%s", want, text)
+	}
+}

@@ -1,0 +1,130 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const headerRank = "X-data-parallel-rank"
+
+// A rank is one engine of a data-parallel prefill worker.
+type rank struct {
+	number   int
+	engineID string
+}
+
+type mooncakeTransfer struct {
+	RemoteDecode  bool   `json:"do_remote_decode"`
+	RemotePrefill bool   `json:"do_remote_prefill"`
+	TransferID    string `json:"transfer_id"`
+	Bootstrap     string `json:"remote_bootstrap_addr,omitempty"`
+	EngineID      string `json:"remote_engine_id,omitempty"`
+}
+
+func (t mooncakeTransfer) json() []byte {
+	text, _ := json.Marshal(t) // strings and booleans always marshal
+	return text
+}
+
+// bootstrapPool connects to a prefill worker's bootstrap server, which never has TLS.
+func bootstrapPool(worker transport.Endpoint, port int) *transport.Pool {
+	return transport.NewPool(transport.Endpoint{Host: net.JoinHostPort(worker.Hostname(), strconv.Itoa(port))}, nil)
+}
+
+// readRanks asks a prefill worker's bootstrap server for its engines.
+func (c *cluster) readRanks(ctx context.Context, w *worker) error {
+	var engines map[int]struct {
+		ID string `json:"engine_id"`
+	}
+	status, body, err := fetch(ctx, w.bootstrap, "/query")
+	if err == nil && (status != http.StatusOK || json.Unmarshal(body, &engines) != nil || len(engines) == 0) {
+		err = errors.New("it lists no engines")
+	}
+	if err != nil {
+		return fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
+	}
+	var ranks []rank
+	for _, number := range slices.Sorted(maps.Keys(engines)) {
+		ranks = append(ranks, rank{number, engines[number].ID})
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w.ranks = ranks
+	return nil
+}
+
+// A leg is how the prefill or the decode half of a request was answered.
+type leg struct {
+	answer *transport.Response // nil for a prefill that succeeded
+	err    error
+}
+
+func (l leg) failed() bool {
+	return l.err != nil || (l.answer != nil && l.answer.Status() != http.StatusOK)
+}
+
+// sendMooncake runs both legs at once. The first to fail answers the client and
+// cancels the other, which would wait for it in vain.
+func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Response, error) {
+	var prefill, decode leg
+	var firstFailure atomic.Pointer[leg]
+	prefillCtx, cancelPrefill := context.WithCancel(r.call.Context())
+	decodeCtx, cancelDecode := context.WithCancel(r.call.Context())
+	settle := func(l *leg, cancelOther func()) {
+		if l.failed() && firstFailure.CompareAndSwap(nil, l) {
+			cancelOther()
+		}
+	}
+
+	var decoding sync.WaitGroup
+	prefillRequest := r.mooncakePrefill(body)
+	// Starting here keeps a decode worker from being pointed at a prefill worker that is down.
+	prefillRequest.Sent = sync.OnceFunc(func() {
+		decoding.Go(func() {
+			decode.answer, decode.err = r.sendDecode(decodeCtx, r.mooncakeDecode(body))
+			settle(&decode, cancelPrefill)
+		})
+	})
+	_, prefill.answer, prefill.err = r.sendPrefill(prefillCtx, prefillRequest)
+	settle(&prefill, cancelDecode)
+	decoding.Wait()
+
+	kept, dropped := decode, prefill
+	if firstFailure.Load() == &prefill {
+		kept, dropped = prefill, decode
+	}
+	if dropped.answer != nil {
+		dropped.answer.Close()
+	}
+	return kept.answer, kept.err
+}
+
+func (r *request) transferID() string { return "xfer-" + r.id }
+
+func (r *request) mooncakePrefill(body *openai.IncomingRequest) transport.Request {
+	request := r.withBody(prefillBody(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json()))
+	request.Headers = append(slices.Clip(request.Headers), transport.Header{Name: headerRank, Value: strconv.Itoa(r.rank.number)})
+	return request
+}
+
+func (r *request) mooncakeDecode(body *openai.IncomingRequest) []byte {
+	transfer := mooncakeTransfer{
+		RemotePrefill: true,
+		TransferID:    r.transferID(),
+		Bootstrap:     r.front.bootstrap.Endpoint().String(),
+		EngineID:      r.rank.engineID,
+	}
+	return body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer.json()})
+}

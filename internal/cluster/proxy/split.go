@@ -1,0 +1,91 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/sse"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const nixlPrefill = `{"do_remote_decode":true,"do_remote_prefill":false,` +
+	`"remote_engine_id":null,"remote_block_ids":null,"remote_host":null,"remote_port":null}`
+
+// sendNIXL runs the prefill, and then gives the decode worker the parameters that it returned.
+func (r *request) sendNIXL(body *openai.IncomingRequest) (*transport.Response, error) {
+	ctx := r.call.Context()
+	transfer, refusal, err := r.sendPrefill(ctx, r.withBody(prefillBody(body, []byte(nixlPrefill))))
+	if refusal != nil || err != nil {
+		return refusal, err
+	}
+	if transfer == nil {
+		r.noTransfer.Do(func() {
+			r.config.Notify(fmt.Sprintf("worker %d (%s) answered without %s, so decode workers compute such prompts again; "+
+				"check its --kv-transfer-config, and the proxy's --connector", r.front.index, r.front.url, openai.TransferField))
+		})
+	}
+	return r.sendDecode(ctx, body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer}))
+}
+
+// prefillBody asks for one token, unstreamed. It always sets max_tokens, without
+// which a chat would be answered in full.
+func prefillBody(body *openai.IncomingRequest, transfer []byte) []byte {
+	one := []byte("1")
+	changes := []openai.Field{
+		{Name: "stream", Value: []byte("false")},
+		{Name: "stream_options"},
+		{Name: "max_tokens", Value: one},
+		{Name: openai.TransferField, Value: transfer},
+	}
+	for _, name := range []string{"max_completion_tokens", "min_tokens"} {
+		if body.Has(name) {
+			changes = append(changes, openai.Field{Name: name, Value: one})
+		}
+	}
+	return body.Rewrite(changes...)
+}
+
+// sendPrefill runs the prefill leg, and returns the kv_transfer_params of its
+// answer, if any. An answer with an error status is returned unread, for the client.
+func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (transfer []byte, refusal *transport.Response, err error) {
+	answer, err := r.cluster.send(ctx, r.front.worker, leg)
+	if err != nil || answer.Status() != http.StatusOK {
+		return nil, answer, err
+	}
+	defer answer.Close()
+	var event openai.Event
+	text, err := io.ReadAll(io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))))
+	if err == nil {
+		transfer, err = openai.TransferParams(text)
+	}
+	if err == nil {
+		err = r.decoder.Decode(text, &event)
+	}
+	if event.Error != "" {
+		err = errors.New(event.Error)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the prefill failed on worker %d (%s): %w", r.front.index, r.front.url, err)
+	}
+
+	r.cluster.release(&r.front)
+	r.row.PrefillDoneAt = new(unixNow())
+	if event.Usage.Cached != openai.Unreported {
+		r.row.PrefillCachedTokens = new(event.Usage.Cached)
+	}
+	return transfer, nil, nil
+}
+
+// sendDecode runs the decode leg on the first worker that can be reached.
+func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Response, error) {
+	for tries := 1; ; tries++ {
+		answer, err := r.cluster.send(ctx, r.decode.worker, r.withBody(body))
+		if !unreachable(ctx, err) || tries == len(r.cluster.decode) || r.cluster.replaceDecode(&r.decision) != nil {
+			return answer, err
+		}
+	}
+}

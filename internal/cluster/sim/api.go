@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire/serve"
+)
+
+// defaultMaxTokens is the length of a reply for which none was asked.
+const defaultMaxTokens = 16
+
+// An api is vLLM's HTTP interface to one worker.
+type api struct {
+	config   *Config
+	worker   *worker
+	exchange *exchange
+	engineID string
+	listener *serve.Listener
+	// bootstrap is a mooncake prefill worker's second port, else nil.
+	bootstrap *serve.Listener
+}
+
+func (a *api) handle(call *serve.Call) {
+	switch path := call.Path(); path {
+	case openai.RouteCompletions, openai.RouteChat:
+		if call.Allow(http.MethodPost) {
+			a.generate(call, path == openai.RouteChat)
+		}
+	case openai.RouteModels:
+		if call.Allow(http.MethodGet) {
+			serve.SendJSON(call, a.models())
+		}
+	case "/metrics":
+		if call.Allow(http.MethodGet) {
+			call.Send(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8", a.metrics())
+		}
+	case "/health":
+		call.Allow(http.MethodGet)
+	default:
+		call.Fail(http.StatusNotFound, fmt.Sprintf("the simulator has no route %.100q", path))
+	}
+}
+
+type modelList struct {
+	Object string       `json:"object"`
+	Data   []modelEntry `json:"data"`
+}
+
+type modelEntry struct {
+	ID          string `json:"id"`
+	Object      string `json:"object"`
+	Created     int64  `json:"created"`
+	OwnedBy     string `json:"owned_by"`
+	MaxModelLen int    `json:"max_model_len"`
+	Simulated   bool   `json:"simulated"`
+}
+
+func (a *api) models() modelList {
+	return modelList{"list", []modelEntry{{a.config.Model, "model", a.worker.origin.Unix(), "vllm", a.config.MaxModelLen, true}}}
+}
+
+func (a *api) generate(call *serve.Call, chat bool) {
+	job, err := a.accept(call, chat)
+	if err != nil {
+		call.Fail(http.StatusBadRequest, err.Error())
+		return
+	}
+	ctx := call.Context()
+	if job.reply.streamed {
+		call.Stream("text/event-stream; charset=utf-8", func(w io.Writer) error { return a.stream(ctx, job, w) })
+		return
+	}
+	if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
+		call.Fail(http.StatusInternalServerError, err.Error())
+		return
+	}
+	call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
+}
+
+// accept reads a request, and refuses what vLLM would.
+func (a *api) accept(call *serve.Call, chat bool) (*job, error) {
+	body, err := openai.ParseRequest(call.Request.Body(), chat)
+	if err != nil {
+		return nil, err
+	}
+	prompt := promptTokens(body)
+	maxTokens, err := a.replyLength(body, len(prompt))
+	if err != nil {
+		return nil, err
+	}
+	id := cmp.Or(call.Header(openai.HeaderRequestID), rand.Text())
+	call.Response.Header.Set(openai.HeaderRequestID, id)
+	responseID, engineID := "cmpl-"+id, "cmpl-"+id+"-0"
+	if chat {
+		responseID, engineID = "chatcmpl-"+id, "chatcmpl-"+id
+	}
+	j := &job{request: a.config.Engine.NewRequest(engineID, prompt, maxTokens)}
+	j.reply = newReply(responseID, a.config.Model, body, prompt, j.request)
+	return j, a.readTransfer(j, body.KVTransfer)
+}
+
+func (a *api) replyLength(body *openai.IncomingRequest, prompt int) (int, error) {
+	limit := a.config.MaxModelLen
+	maxTokens := max(1, min(max(defaultMaxTokens, body.MinTokens), limit-prompt))
+	if body.MaxTokens != nil {
+		maxTokens = *body.MaxTokens
+	}
+	switch {
+	case body.Prompts > 1:
+		return 0, errors.New("the simulator takes one prompt a request")
+	case prompt == 0:
+		return 0, errors.New("the prompt has no tokens")
+	case maxTokens < 1:
+		return 0, fmt.Errorf("max_tokens must be at least 1, got %d", maxTokens)
+	case body.MinTokens < 0:
+		return 0, fmt.Errorf("min_tokens must be greater than or equal to 0, got %d", body.MinTokens)
+	case body.MinTokens > maxTokens:
+		return 0, fmt.Errorf("min_tokens must be less than or equal to max_tokens=%d, got %d", maxTokens, body.MinTokens)
+	case prompt+maxTokens > limit:
+		return 0, fmt.Errorf("this model's maximum context length is %d tokens, but the request needs %d: %d for the prompt and %d for the completion",
+			limit, prompt+maxTokens, prompt, maxTokens)
+	}
+	return maxTokens, nil
+}
+
+// stream writes a job's events. As in vLLM, a failure is an event too.
+func (a *api) stream(ctx context.Context, j *job, w io.Writer) error {
+	err := a.run(ctx, j, func(generated int) error { return j.reply.writeTokens(w, generated) })
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "data: %s\n\n%s", openai.ErrorBody(http.StatusInternalServerError, err.Error()), doneEvent)
+	return err
+}

@@ -1,0 +1,191 @@
+// Package sim serves simulated vLLM engines over HTTP, for trying workloads
+// and routing policies without GPUs. No model runs: package engine says what
+// each step does and how long it takes, and this package lets that time pass.
+package sim
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/wire/serve"
+)
+
+// A Cluster is workers whose ports are open, and perhaps the proxy before them.
+type Cluster struct {
+	config    Config
+	apis      []*api
+	exchange  *exchange
+	breakdown *os.File          // the proxy's log, or nil
+	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports
+}
+
+// A Report tells how well the host kept the simulated pace.
+type Report struct {
+	Steps int64 `json:"steps"`
+	// LatenessP99 is how long after its deadline a step ended, in seconds.
+	LatenessP99 float64 `json:"lateness_p99_s"`
+}
+
+// Open opens a cluster's ports and logs. The caller must then call Serve.
+func Open(config Config) (*Cluster, error) {
+	c := &Cluster{config: config, exchange: newExchange()}
+	if err := c.open(); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) open() error {
+	if err := c.listen(); err != nil {
+		return err
+	}
+	var store *engine.Store
+	if c.config.StoreBlocks > 0 {
+		store = engine.NewStore(c.config.StoreBlocks)
+	}
+	listeners := c.listeners[c.proxies():]
+	for i := range c.config.WorkerCount() {
+		a := &api{
+			config: &c.config, worker: newWorker(engine.New(c.config.Engine, store)), exchange: c.exchange,
+			engineID: fmt.Sprintf("sim-%d", listeners[i].Port()), listener: listeners[i],
+		}
+		if i < c.bootstraps() {
+			a.bootstrap = listeners[c.config.WorkerCount()+i]
+		}
+		c.apis, c.exchange.engines[a.engineID] = append(c.apis, a), true
+	}
+	return c.openLogs()
+}
+
+func (c *Cluster) proxies() int {
+	if c.config.HasProxy() {
+		return 1
+	}
+	return 0
+}
+
+func (c *Cluster) bootstraps() int {
+	if c.config.Connector == proxy.Mooncake {
+		return c.config.PrefillWorkers
+	}
+	return 0
+}
+
+func (c *Cluster) listen() error {
+	first, err := serve.Listen(c.config.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen %s: %w", c.config.Listen, err)
+	}
+	c.listeners = append(c.listeners, first)
+	host := first.Addr().(*net.TCPAddr).IP.String()
+	anyPort := strings.Trim(c.config.Listen[strings.LastIndex(c.config.Listen, ":")+1:], "0") == ""
+	servers := c.proxies() + c.config.WorkerCount()
+	for i := 1; i < servers+c.bootstraps(); i++ {
+		port := first.Port() + i
+		if anyPort {
+			port = 0
+		} else if i >= servers {
+			port = c.config.BootstrapPort + i - servers
+		}
+		listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
+		if err != nil {
+			return fmt.Errorf("the cluster also needs port %d: %w", port, err)
+		}
+		c.listeners = append(c.listeners, listener)
+	}
+	return nil
+}
+
+func (c *Cluster) openLogs() error {
+	if c.config.LogDir == "" {
+		return nil
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(flushSize))
+	if err != nil {
+		return err
+	}
+	for i, a := range c.apis {
+		if a.worker.log, err = openWorkerLog(c.config.LogDir, i, encoder, c.config.Warn); err != nil {
+			return err
+		}
+	}
+	if c.config.HasProxy() {
+		c.breakdown, err = createLog(c.config.LogDir, "breakdown.jsonl")
+	}
+	return err
+}
+
+func (c *Cluster) close() {
+	if c.breakdown != nil {
+		if err := c.breakdown.Close(); err != nil {
+			c.config.Warn(err)
+		}
+	}
+	close(c.exchange.closed)
+	for _, listener := range c.listeners {
+		listener.Close()
+	}
+	for _, a := range c.apis {
+		if a.worker.log != nil {
+			a.worker.log.close()
+		}
+	}
+}
+
+// URLs returns the proxy's URL if there is one, then the workers', prefill before decode.
+func (c *Cluster) URLs() []string { return urls(c.listeners[:len(c.listeners)-c.bootstraps()]) }
+
+// BootstrapURLs returns those of the mooncake prefill workers.
+func (c *Cluster) BootstrapURLs() []string {
+	return urls(c.listeners[len(c.listeners)-c.bootstraps():])
+}
+
+func urls(listeners []*serve.Listener) []string {
+	var urls []string
+	for _, listener := range listeners {
+		urls = append(urls, listener.URL())
+	}
+	return urls
+}
+
+// Serve answers requests until ctx ends, then cuts those still open and closes the logs.
+func (c *Cluster) Serve(ctx context.Context) (Report, error) {
+	defer c.close()
+	group, front := errgroup.WithContext(ctx)
+	// The workers outlast the proxy, which would else report them as down.
+	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error {
+		defer stopWorkers()
+		if c.config.HasProxy() {
+			return c.serveProxy(front)
+		}
+		<-front.Done()
+		return nil
+	})
+	for _, a := range c.apis {
+		group.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
+		group.Go(func() error { a.worker.run(ctx); return nil })
+		if a.bootstrap != nil {
+			group.Go(func() error { return serve.Server{Handler: a.handleBootstrap}.Serve(ctx, a.bootstrap) })
+		}
+		if a.worker.log != nil {
+			group.Go(func() error { a.worker.takeSnapshots(ctx); return nil })
+		}
+	}
+	err := group.Wait()
+	lateness := newLateness()
+	for _, a := range c.apis {
+		lateness.merge(&a.worker.stats.lateness)
+	}
+	return Report{lateness.total, lateness.quantile(0.99)}, err
+}

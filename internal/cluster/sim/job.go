@@ -1,0 +1,40 @@
+package sim
+
+import (
+	"context"
+
+	"github.com/turnload/turnload/internal/cluster/engine"
+)
+
+// A job is a request that has been accepted.
+type job struct {
+	request *engine.Request
+	reply   *reply
+	handoff handoff // unless the request's role is Whole
+}
+
+// run takes a job through the engine, and reports each rise in the number of
+// generated tokens. If ctx ends or progress fails, the request is aborted.
+func (a *api) run(ctx context.Context, j *job, progress func(generated int) error) (err error) {
+	freeSource := func() {}
+	if j.request.Role == engine.Import {
+		if freeSource, err = a.exchange.claim(ctx, j.handoff); err != nil {
+			return err
+		}
+	}
+	t := a.worker.add(j.request)
+	generated, err := t.await(ctx, 0)
+	freeSource()
+	for err == nil {
+		if err = progress(generated); err != nil || generated == j.request.MaxTokens {
+			break
+		}
+		generated, err = t.await(ctx, generated)
+	}
+	if err == nil && j.request.Role == engine.Export {
+		a.exchange.offer(j.handoff, func() { a.worker.remove(t) })
+	} else {
+		a.worker.remove(t)
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+// Package files opens and creates text files that may be gzip or zstd archives,
+// and reads and writes JSON Lines. The path "-" stands for standard input or output.
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ErrCutOff is the read error of an archive that ends before its data does.
+var ErrCutOff = errors.New("the archive is cut off")
+
+const bufferSize = 256 << 10
+
+// Open returns a file's content as UTF-8 text without a byte order mark.
+// Compression is told from the content, whatever the file is called.
+func Open(path string) (io.ReadCloser, error) {
+	file := io.NopCloser(os.Stdin)
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+	}
+	content, err := decompress(bufio.NewReaderSize(file, bufferSize))
+	if err != nil {
+		file.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &reader{transform.NewReader(content, unicode.BOMOverride(transform.Nop)), content, file}, nil
+}
+
+type reader struct {
+	io.Reader
+	content, file io.Closer
+}
+
+func (r *reader) Close() error {
+	r.content.Close() // its error has come from Read already
+	return r.file.Close()
+}
+
+func decompress(file *bufio.Reader) (io.ReadCloser, error) {
+	head, err := file.Peek(zstd.HeaderMaxSize)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		content, err := gzip.NewReader(file)
+		return unpacker{content}, explain(err)
+	// The second form is a skippable frame, with which pzstd starts its files.
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")):
+		content, err := zstd.NewReader(file)
+		if err != nil {
+			return nil, err
+		}
+		return unpacker{content.IOReadCloser()}, nil
+	}
+	return io.NopCloser(file), nil
+}
+
+// An unpacker puts a decompressor's errors into a user's words.
+type unpacker struct{ io.ReadCloser }
+
+func (u unpacker) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p)
+	return n, explain(err)
+}
+
+func explain(err error) error {
+	switch {
+	case err == nil || err == io.EOF: //nolint:errorlint // io.Reader returns it bare
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return ErrCutOff
+	}
+	return fmt.Errorf("the archive is damaged: %w", err)
+}

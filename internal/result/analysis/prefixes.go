@@ -1,0 +1,115 @@
+package analysis
+
+import (
+	"bytes"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/turnload/turnload/internal/result/folder"
+)
+
+// A prefixTree holds the parts of prompts that sessions share, rebuilt from the
+// records' hash ids, so that a lost shared prefix can be traced to the workers
+// that had it. It grows with the trace and not with the run. Node 0 is the root.
+type prefixTree struct {
+	nodes    []prefixNode
+	children map[prefixEdge]int32
+	// A block's length, and the length that --shared-prefix made common, in
+	// tokens as they were sent.
+	block, common float64
+}
+
+type prefixNode struct {
+	parent int32
+	end    int32 // tokens from the root
+	// requests counts those that end here, and after total those that pass too.
+	requests int
+}
+
+type prefixEdge struct {
+	parent int32
+	id     uint64
+}
+
+func newPrefixTree(trace folder.Trace) *prefixTree {
+	shrink := float64(max(1, trace.Transform.Shrink))
+	return &prefixTree{
+		nodes: make([]prefixNode, 1), children: make(map[prefixEdge]int32),
+		block: float64(trace.BlockSize) / shrink, common: float64(trace.Transform.SharedPrefix) / shrink,
+	}
+}
+
+// add enters the first shared tokens of a prompt, and returns their node.
+func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
+	node := int32(0)
+	if common := min(shared, int32(min(t.common, maxTokens))); common > 0 {
+		node = t.child(node, uint64(common), common)
+	}
+	if ids, ok := bytes.CutPrefix(hashIDs, []byte("[")); ok && t.block > 0 {
+		end := 0.0
+		for id := range bytes.SplitSeq(ids, []byte(",")) {
+			if t.nodes[node].end >= shared {
+				break
+			}
+			if end += t.block; end > t.common {
+				node = t.child(node, xxhash.Sum64(bytes.Trim(id, " ]")), int32(min(end, maxTokens)))
+			}
+		}
+	}
+	// Without ids, shared parts of one length are taken to be the same.
+	if t.nodes[node].end < shared {
+		node = t.child(node, uint64(shared), shared)
+	}
+	t.nodes[node].requests++
+	return node
+}
+
+func (t *prefixTree) child(parent int32, id uint64, end int32) int32 {
+	node, ok := t.children[prefixEdge{parent, id}]
+	if !ok {
+		node = int32(len(t.nodes))
+		t.nodes = append(t.nodes, prefixNode{parent: parent, end: end})
+		t.children[prefixEdge{parent, id}] = node
+	}
+	return node
+}
+
+// total adds each node's requests to its ancestors'.
+func (t *prefixTree) total() {
+	for node := len(t.nodes) - 1; node > 0; node-- {
+		t.nodes[t.nodes[node].parent].requests += t.nodes[node].requests
+	}
+}
+
+// A holding says that a worker, or with None any worker, has computed a node.
+type holding struct{ node, pass, worker int32 }
+
+// holding accounts for each pass through the deck being a fresh copy of the
+// trace, but for the blocks that most prompts begin with.
+func (t *prefixTree) holding(node, pass, worker int32) holding {
+	if 2*t.nodes[node].requests > t.nodes[0].requests {
+		pass = 0
+	}
+	return holding{node, pass, worker}
+}
+
+// hold notes in held that a worker has computed a node and its ancestors.
+func (t *prefixTree) hold(held map[holding]struct{}, node, pass, worker int32) {
+	for ; node > 0; node = t.nodes[node].parent {
+		key := t.holding(node, pass, worker)
+		if _, ok := held[key]; ok {
+			return
+		}
+		held[key] = struct{}{}
+	}
+}
+
+// longest returns how many tokens of a node's prefix a worker has computed.
+func (t *prefixTree) longest(held map[holding]struct{}, node, pass, worker int32) int32 {
+	for ; node > 0; node = t.nodes[node].parent {
+		if _, ok := held[t.holding(node, pass, worker)]; ok {
+			break
+		}
+	}
+	return t.nodes[node].end
+}

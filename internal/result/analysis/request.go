@@ -1,0 +1,208 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
+)
+
+// None stands for a worker, a decode worker or an engine that is not known.
+const None = -1
+
+// A Request is what is kept of a record that was sent, small enough for a
+// million of them. Times are seconds from the start of the run, and what is
+// unknown is NaN.
+type Request struct {
+	ID string
+	// Session indexes Run.Sessions, and Worker Run.WorkerNames.
+	Session, Worker int32
+	Turn            int32
+
+	Input, Output, Expected int32
+	// Cached is by the run's cache source, and 0 without one.
+	Cached int32
+
+	Steady, OK, MetSLO bool
+	Failed             bool // with an error, as opposed to cancelled
+	Cause              Cause
+
+	Dispatch, Finish    float64
+	TTFT, TPOT, Latency float64
+
+	lag           float32
+	shared        int32
+	sharedNode    int32 // in Run.prefixes
+	decodeWorker  int32
+	prefillCached int32
+	inBreakdown   bool
+	engine        engineTrace
+}
+
+// FirstToken returns when the first token came.
+func (r *Request) FirstToken() float64 { return r.Dispatch + r.TTFT }
+
+// Uncached returns the tokens that the server had to prefill.
+func (r *Request) Uncached() int32 { return r.Input - r.Cached }
+
+// A Session is one top-level session or subagent.
+type Session struct {
+	ID, Source string
+	Arrival    int
+}
+
+// An ErrorGroup is the requests of any window that failed with one kind and HTTP status.
+type ErrorGroup struct {
+	Kind       metrics.ErrorKind
+	HTTPStatus int
+	Count      int
+	First      string
+}
+
+// A Run is a run folder in memory.
+type Run struct {
+	*folder.Run
+	Summary *summary.Summary
+	// Requests are in the order of their dispatch.
+	Requests    []*Request
+	Sessions    []Session
+	WorkerNames []string
+	Samples     []metrics.Sample
+	Errors      []ErrorGroup
+	// Gauges are the workers' pools and queues over time, once Analyze has run.
+	Gauges []*Gauges
+
+	primed    []*Request
+	sessionOf map[string]int32
+	workerOf  map[string]int32
+	prefixes  *prefixTree
+	// aliases are the ids that a server answered with in place of the one sent.
+	aliases map[string]*Request
+}
+
+// Read summarizes a run and loads its records, in one pass over them.
+func Read(dir *folder.Run) (*Run, error) {
+	run := &Run{
+		Run: dir, prefixes: newPrefixTree(dir.Trace),
+		sessionOf: make(map[string]int32), workerOf: make(map[string]int32), aliases: make(map[string]*Request),
+	}
+	var err error
+	run.Summary, err = summary.Summarize(dir, func(record *metrics.Record) {
+		if record.Status != metrics.StatusSkipped && record.DispatchUnix != nil {
+			run.Requests = append(run.Requests, run.request(record))
+		}
+		if record.Status == metrics.StatusError {
+			run.addError(record)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if run.Samples, _, err = dir.Samples(); err != nil {
+		return nil, err
+	}
+	for _, r := range run.Requests {
+		run.rebase(r)
+	}
+	slices.SortStableFunc(run.Requests, byDispatch)
+	slices.SortStableFunc(run.Samples, func(a, b metrics.Sample) int { return cmp.Compare(a.Unix, b.Unix) })
+	return run, nil
+}
+
+// readPriming loads the requests that filled the caches before the clock started.
+func (run *Run) readPriming() *Log {
+	log := &Log{}
+	for record, err := range run.Records(folder.PrimingFile) {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if log.count(err) && record.DispatchUnix != nil {
+			r := run.request(&record)
+			r.Steady = false
+			run.rebase(r)
+			run.primed = append(run.primed, r)
+		}
+	}
+	slices.SortStableFunc(run.primed, byDispatch)
+	return log
+}
+
+func byDispatch(a, b *Request) int {
+	return cmp.Or(cmp.Compare(a.Dispatch, b.Dispatch), cmp.Compare(a.Finish, b.Finish))
+}
+
+// Since turns Unix seconds into seconds from the start of the run.
+func (run *Run) Since(unix float64) float64 { return unix - run.Summary.RunStartUnix }
+
+func (run *Run) rebase(r *Request) { r.Dispatch, r.Finish = run.Since(r.Dispatch), run.Since(r.Finish) }
+
+func (run *Run) request(record *metrics.Record) *Request {
+	input := tokens(record.InputTokens())
+	r := &Request{
+		ID: record.RequestID, Session: run.session(record), Turn: int32(record.TurnID),
+		Worker: None, decodeWorker: None,
+		Input: input, Output: tokens(record.OutputTokens()),
+		Expected: min(input, tokens(stats.Or(record.ExpectedCachedTokens, 0))),
+		Cached:   min(input, tokens(stats.Or(record.CachedTokens, 0))),
+		shared:   min(input, tokens(record.SharedPrefixTokens)),
+		Steady:   record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
+		OK: record.Status == metrics.StatusOK, Failed: record.Status == metrics.StatusError,
+		Dispatch: *record.DispatchUnix, Finish: stats.Or(record.FinishUnix, *record.DispatchUnix),
+		TTFT: stats.Or(record.TTFTS, math.NaN()), TPOT: stats.Or(record.TPOTS, math.NaN()), Latency: stats.Or(record.LatencyS, math.NaN()),
+		lag:    float32(*record.DispatchUnix - record.DueUnix),
+		engine: engineTrace{index: None},
+	}
+	r.sharedNode = run.prefixes.add(record.TraceHashIDs, r.shared)
+	if alias := record.ProxyRequestID; alias != "" && alias != r.ID {
+		run.aliases[alias] = r
+	}
+	if name := stats.Or(record.RoutedInstance, ""); name != "" {
+		r.Worker = run.worker(name)
+	} else if len(run.Settings.Endpoints) > 1 {
+		r.Worker = run.worker(record.EndpointURL)
+	}
+	return r
+}
+
+func (run *Run) session(record *metrics.Record) int32 {
+	index, ok := run.sessionOf[record.SessionID]
+	if !ok {
+		index = int32(len(run.Sessions))
+		run.sessionOf[record.SessionID] = index
+		run.Sessions = append(run.Sessions, Session{record.SessionID, record.SourceSessionID, record.ArrivalIndex})
+	}
+	return index
+}
+
+func (run *Run) worker(name string) int32 {
+	name = strings.TrimRight(name, "/")
+	index, ok := run.workerOf[name]
+	if !ok {
+		index = int32(len(run.WorkerNames))
+		run.workerOf[name] = index
+		run.WorkerNames = append(run.WorkerNames, name)
+	}
+	return index
+}
+
+func (run *Run) addError(record *metrics.Record) {
+	const maxGroups = 100
+	kind, status := stats.Or(record.ErrorKind, "unknown"), stats.Or(record.HTTPStatus, 0)
+	if i := slices.IndexFunc(run.Errors, func(g ErrorGroup) bool { return g.Kind == kind && g.HTTPStatus == status }); i >= 0 {
+		run.Errors[i].Count++
+	} else if len(run.Errors) < maxGroups {
+		run.Errors = append(run.Errors, ErrorGroup{kind, status, 1, stats.Or(record.Error, "")})
+	}
+}
+
+// maxTokens bounds a count, so that the sum of two still fits an int32.
+const maxTokens = 1 << 29
+
+func tokens(n int) int32 { return int32(min(max(n, 0), maxTokens)) }

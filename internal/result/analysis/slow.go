@@ -1,0 +1,146 @@
+package analysis
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/turnload/turnload/internal/stats"
+)
+
+// A Cause says why a request was slow. The zero value marks one that was not.
+type Cause uint8
+
+// The causes.
+const (
+	Error Cause = iota + 1
+	ClientLag
+	LostCache
+	LargeInput
+	Queue
+	FullPool
+	PrefillInterference
+	Unknown
+)
+
+// Causes returns every cause.
+func Causes() []Cause {
+	return []Cause{Error, ClientLag, LostCache, LargeInput, Queue, FullPool, PrefillInterference, Unknown}
+}
+
+// String returns the cause as analysis.json spells it.
+func (c Cause) String() string {
+	return [...]string{
+		"", "error", "client_lag", "lost_cache", "large_new_input", "hot_worker_queue",
+		"preemption_or_full_pool", "prefill_interference", "unknown",
+	}[c]
+}
+
+// Phrase returns what requests with this cause did, to follow "they".
+func (c Cause) Phrase() string {
+	return [...]string{
+		"", "failed or were cut", "were held up by the client", "prefilled tokens that the cache had lost",
+		"had a large new input", "queued on a busy worker", "were preempted or found the KV pool full",
+		"were stalled by other requests' prefills", "have no cause that the data shows",
+	}[c]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (c Cause) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// The ways in which requests are picked as slow.
+const (
+	BasisSLO     = "slo"
+	BasisSlowest = "slowest_5_percent"
+)
+
+// maxListed keeps analysis.json small when most of a long run missed its SLO.
+const maxListed = 1000
+
+// SlowRequests puts each slow request of the steady window under one cause.
+type SlowRequests struct {
+	Basis  string        `json:"basis"`
+	Count  int           `json:"count"`
+	Causes map[Cause]int `json:"causes"`
+	// Requests lists the slowest of them first, up to maxListed.
+	Requests []SlowRequest `json:"requests"`
+}
+
+// A SlowRequest is one request and why it was slow.
+type SlowRequest struct {
+	RequestID   string   `json:"request_id"`
+	Cause       Cause    `json:"cause"`
+	Worker      *string  `json:"worker"`
+	TTFTS       *float64 `json:"ttft_s"`
+	TPOTS       *float64 `json:"tpot_s"`
+	InputTokens int32    `json:"input_tokens"`
+	// CachedTokens is nil if the cache source does not tell.
+	CachedTokens *int32 `json:"cached_tokens"`
+}
+
+// Ranked returns the causes that occurred, the most frequent first.
+func (s *SlowRequests) Ranked() []Cause {
+	ranked := slices.DeleteFunc(Causes(), func(c Cause) bool { return s.Causes[c] == 0 })
+	slices.SortStableFunc(ranked, func(x, y Cause) int { return s.Causes[y] - s.Causes[x] })
+	return ranked
+}
+
+func (a *analyzer) explainSlow() {
+	slow, basis := a.pickSlow()
+	a.SlowRequests = SlowRequests{Basis: basis, Count: len(slow), Causes: make(map[Cause]int), Requests: []SlowRequest{}}
+	for _, cause := range Causes() {
+		a.SlowRequests.Causes[cause] = 0
+	}
+	judge := a.newJudge()
+	for i, r := range slow {
+		r.Cause = judge.cause(r)
+		if a.SlowRequests.Causes[r.Cause]++; i < maxListed {
+			a.SlowRequests.Requests = append(a.SlowRequests.Requests, a.listing(r))
+		}
+	}
+}
+
+// pickSlow returns the slow requests, the slowest first. They are ranked by
+// the time from due to done, less their reply at the median TPOT, so that a long
+// reply alone is not slow.
+func (a *analyzer) pickSlow() (slow []*Request, basis string) {
+	steady := &a.Summary.Windows.Steady
+	hasSLO := steady.SLOAttainment != nil
+	for _, r := range a.Requests {
+		if r.Steady && (hasSLO && !r.MetSLO || !hasSLO && r.OK) {
+			slow = append(slow, r)
+		}
+	}
+	usual := stats.Or(steady.TPOT.P50, 0)
+	delay := func(r *Request) float64 { return a.dispatchLag(r) + orZero(r.TTFT) + decodeExcess(r, usual) }
+	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(delay(y), delay(x)) })
+	if hasSLO {
+		return slow, BasisSLO
+	}
+	return slow[:(len(slow)+19)/20], BasisSlowest
+}
+
+// decodeExcess returns how much longer a reply took than it would at a TPOT.
+func decodeExcess(r *Request, tpot float64) float64 {
+	return orZero((r.TPOT - tpot) * float64(r.Output-1))
+}
+
+func (a *analyzer) listing(r *Request) SlowRequest {
+	listed := SlowRequest{RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
+	if r.Worker != None {
+		listed.Worker = new(a.WorkerNames[r.Worker])
+	}
+	if a.HitKnown(r) {
+		listed.CachedTokens = new(r.Cached)
+	}
+	return listed
+}
+
+func known(value float64) *float64 {
+	if math.IsNaN(value) {
+		return nil
+	}
+	return &value
+}
+
+func orZero(value float64) float64 { return stats.Or(known(value), 0) }

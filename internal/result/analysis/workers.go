@@ -1,0 +1,97 @@
+package analysis
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A Worker is one worker's share of the steady window. Tokens and latencies
+// cover its successes.
+type Worker struct {
+	Name              string   `json:"worker"`
+	RequestCount      int      `json:"request_count"`
+	SuccessCount      int      `json:"success_count"`
+	ErrorCount        int      `json:"error_count"`
+	TotalInputTokens  int64    `json:"total_input_tokens"`
+	TotalOutputTokens int64    `json:"total_output_tokens"`
+	HitRatio          *float64 `json:"prefix_cache_hit_ratio"`
+	ExpectedHitRatio  *float64 `json:"expected_cache_hit_ratio"`
+
+	TTFT    metrics.Stats `json:"ttft_stats_s"`
+	TPOT    metrics.Stats `json:"tpot_stats_s"`
+	Latency metrics.Stats `json:"latency_stats_s"`
+}
+
+// byWorker groups the requests, in order, under the worker that of names.
+func (run *Run) byWorker(of func(*Request) int32) [][]*Request {
+	groups := make([][]*Request, len(run.WorkerNames))
+	for _, r := range run.Requests {
+		if worker := of(r); worker != None {
+			groups[worker] = append(groups[worker], r)
+		}
+	}
+	return groups
+}
+
+func prefiller(r *Request) int32 { return r.Worker }
+
+func (a *analyzer) describeWorkers() {
+	scrapes := a.scrapedByWorker()
+	for i, requests := range a.byWorker(prefiller) {
+		if len(requests) == 0 {
+			continue
+		}
+		worker := a.describeWorker(a.WorkerNames[i], requests)
+		if s := scrapes[i]; s != nil && worker.HitRatio == nil {
+			worker.HitRatio = stats.Ratio(s.hits.growth, s.queries.growth)
+		}
+		a.Workers = append(a.Workers, worker)
+	}
+	for i, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
+		if len(requests) > 0 {
+			worker := a.describeWorker(a.WorkerNames[i], requests)
+			worker.HitRatio, worker.ExpectedHitRatio = nil, nil
+			a.DecodeWorkers = append(a.DecodeWorkers, worker)
+		}
+	}
+	byName := func(x, y Worker) int { return strings.Compare(x.Name, y.Name) }
+	slices.SortFunc(a.Workers, byName)
+	slices.SortFunc(a.DecodeWorkers, byName)
+
+	var p90s []float64
+	for _, worker := range a.Workers {
+		if worker.TTFT.P90 != nil {
+			p90s = append(p90s, *worker.TTFT.P90)
+		}
+	}
+	if slices.Sort(p90s); len(p90s) > 0 {
+		a.HotspotIndex = stats.Ratio(slices.Max(p90s), stats.Quantile(p90s, 0.5))
+	}
+}
+
+func (a *analyzer) describeWorker(name string, requests []*Request) Worker {
+	w := Worker{Name: name, TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+	var cached, cacheable, expected int64
+	for _, r := range requests {
+		if !r.Steady {
+			continue
+		}
+		if w.RequestCount++; r.Failed {
+			w.ErrorCount++
+		}
+		if r.OK {
+			w.SuccessCount++
+			w.TotalInputTokens += int64(r.Input)
+			w.TotalOutputTokens += int64(r.Output)
+			expected += int64(r.Expected)
+		}
+		if a.HitKnown(r) {
+			cached, cacheable = cached+int64(r.Cached), cacheable+int64(r.Input)
+		}
+	}
+	w.HitRatio, w.ExpectedHitRatio = stats.Ratio(cached, cacheable), stats.Ratio(expected, w.TotalInputTokens)
+	return w
+}

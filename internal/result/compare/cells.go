@@ -1,0 +1,135 @@
+package compare
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
+)
+
+// A Cell is one named set-up and the folders of its repeats.
+type Cell struct {
+	Name string
+	Dirs []string
+	// Err says why the cell has fewer runs than planned, if it has.
+	Err error
+}
+
+// A Table sets any number of cells side by side. It is also their JSON.
+type Table struct {
+	Simulated bool   `json:"simulated"`
+	Cells     []Side `json:"cells"`
+}
+
+// A Side is a cell with its figures.
+type Side struct {
+	Name  string   `json:"name"`
+	Dirs  []string `json:"runs"`
+	Error string   `json:"error,omitempty"`
+	// Warnings are the codes of the warnings that any of its runs has.
+	Warnings []string `json:"warnings"`
+	// Metrics holds, by Figure.Key, each figure that any of its runs has.
+	Metrics map[string]Spread `json:"metrics"`
+	// Versus sets the cell against the first. Where it is nil for a later
+	// cell, NotCompared says why.
+	Versus      *Comparison `json:"versus_first"`
+	NotCompared string      `json:"not_compared,omitempty"`
+
+	Runs []*Run `json:"-"`
+}
+
+// A Spread describes a figure over the runs of a cell.
+type Spread struct {
+	Mean float64 `json:"mean"`
+	Min  float64 `json:"min"`
+	Max  float64 `json:"max"`
+	Runs int     `json:"runs"`
+}
+
+// A Run is a run and its analysis. Only the first of a side keeps its
+// requests, so that memory does not grow with the repeats.
+type Run struct {
+	*analysis.Run
+	Analysis *analysis.Analysis
+}
+
+// Cells sets cells side by side, and compares each with the first if both
+// played the same workload. A folder that cannot be read costs only itself.
+func Cells(cells []Cell) *Table {
+	sides := make([]Side, len(cells))
+	for i, cell := range cells {
+		side, err := load(cell)
+		if err = errors.Join(cell.Err, err); err != nil {
+			side.Error = err.Error()
+		}
+		switch {
+		case i == 0:
+		case len(side.Runs) == 0:
+			side.NotCompared = "it has no run"
+		case len(sides[0].Runs) == 0:
+			side.NotCompared = "the first cell has no run"
+		default:
+			if side.Versus, err = compare(sides[0].Runs, side.Runs); err != nil {
+				side.NotCompared = err.Error()
+			}
+		}
+		sides[i] = side
+	}
+	return newTable(sides)
+}
+
+func newTable(sides []Side) *Table {
+	simulated := func(s Side) bool { return slices.ContainsFunc(s.Runs, func(r *Run) bool { return r.Simulated }) }
+	return &Table{Simulated: slices.ContainsFunc(sides, simulated), Cells: sides}
+}
+
+// load returns a side with the runs that could be read, also with an error.
+func load(cell Cell) (Side, error) {
+	side := Side{Name: cell.Name, Dirs: []string{}, Warnings: []string{}, Metrics: make(map[string]Spread)}
+	var errs []error
+	for _, dir := range cell.Dirs {
+		errs = append(errs, side.add(dir))
+	}
+	for _, f := range Figures() {
+		if values := f.values(side.Runs); len(values) > 0 {
+			side.Metrics[f.Key] = Spread{*mean(values), slices.Min(values), slices.Max(values), len(values)}
+		}
+	}
+	return side, errors.Join(errs...)
+}
+
+func (s *Side) add(dir string) error {
+	opened, err := folder.Open(dir)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(s.Dirs, func(other string) bool { return sameFile(dir, other) }) {
+		return fmt.Errorf("%s is given twice, and a copy is no repeat", dir)
+	}
+	run := &Run{}
+	if run.Run, err = analysis.Read(opened); err != nil {
+		return err
+	}
+	if run.Analysis, err = run.Analyze(analysis.Inputs{}); err != nil {
+		return err
+	}
+	if len(s.Runs) > 0 {
+		run.Run = &analysis.Run{Run: opened, Summary: run.Summary}
+	}
+	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
+	for _, warning := range run.Summary.Warnings {
+		if !slices.Contains(s.Warnings, warning.Code) {
+			s.Warnings = append(s.Warnings, warning.Code)
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}

@@ -1,0 +1,148 @@
+package compare
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testrun"
+)
+
+const p90 = "ttft_stats_s.p90"
+
+// steadyTurns returns 200 requests over 100 s, each with the given TTFT.
+func steadyTurns(ttft float64) (turns []testrun.Turn) {
+	for i := range 200 {
+		turns = append(turns, testrun.Turn{Session: i, At: float64(i) / 2, TTFT: ttft})
+	}
+	return turns
+}
+
+func steadyRun(t *testing.T, ttft float64, edits ...func(*folder.Manifest)) string {
+	return testrun.New(t, 100, testrun.Records(steadyTurns(ttft)...), edits...).Dir
+}
+
+func seed(n int64) func(*folder.Manifest) { return func(m *folder.Manifest) { m.Seed = n } }
+
+func TestIntervalsByHand(t *testing.T) {
+	// Each run is given as the logarithm of its TTFT. Under seeded, the whole part is its seed.
+	runs := func(seeded bool, logs ...float64) (dirs []string) {
+		for _, log := range logs {
+			dirs = append(dirs, steadyRun(t, math.Exp(log), seed(int64(one(seeded)*log))))
+		}
+		return dirs
+	}
+	for name, c := range map[string]struct {
+		a, b    []string
+		method  Method
+		margin  float64
+		verdict Verdict
+	}{
+		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
+		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2484, Inconclusive},
+		// Each variance is 0.01, and there are 4 degrees of freedom: 2.776 × √(0.02/3).
+		"Welch": {runs(false, 1.1, 1.2, 1.3), runs(false, 0.1, 0.2, 0.3), Repeats, 0.2267, Better},
+		// 4.303 × 0.1 × √(1 + 1/3).
+		"one against three": {runs(false, 0.9), runs(false, 0.1, 0.2, 0.3), Repeats, 0.4969, Better},
+		// Only the allowance for drift: 1.96 × 0.01 × √2.
+		"one a side": {runs(false, 0), runs(false, 0.03), Blocks, 0.02772, Worse},
+	} {
+		table, err := Two(c.a, c.b)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := table.Cells[1].Versus
+		d := got.Metrics[p90]
+		up, down := math.Log((*d.A+*d.High) / *d.B), math.Log(*d.B/(*d.A+*d.Low))
+		if got.Method != c.method || d.Verdict != c.verdict || *d.Difference != *d.B-*d.A || math.Abs(up/c.margin-1) > 0.01 || math.Abs(up-down) > 1e-9 {
+			t.Errorf("%s: %s by %s, from −%g to +%g", name, d.Verdict, got.Method, down, up)
+		}
+		if verdict := got.Metrics["tpot_stats_s.p90"].Verdict; verdict != Inconclusive {
+			t.Errorf("%s: the TPOT, which is the same, is %s", name, verdict)
+		}
+	}
+}
+
+// The exact bootstrap of a sum must give the textbook variance.
+func TestBlocksOfErrorsByHand(t *testing.T) {
+	records := testrun.Records(steadyTurns(1)...)
+	for block, errors := range []int{0, 1, 2, 3, 4} {
+		for i := range errors {
+			testrun.Fail(&records[40*block+i], "boom")
+		}
+	}
+	table, err := Two([]string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records).Dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The blocks' variance is 2.5: 1.1 × 2.776 × √(5 × 2.5).
+	if d := table.Cells[1].Versus.Metrics["error_count"]; *d.Difference != 10 || math.Abs(*d.High-10-10.8) > 0.1 || d.Verdict != Inconclusive {
+		t.Errorf("%s: %g up to %g", d.Verdict, *d.Difference, *d.High)
+	}
+}
+
+func TestRegressions(t *testing.T) {
+	table, err := Two([]string{steadyRun(t, 1)}, []string{steadyRun(t, 1.2)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := table.Cells[1].Versus
+	if over, under := c.Regressions(0.19), c.Regressions(0.21); len(over) != 3 || under != nil || *c.PairedRequests != 200 {
+		t.Errorf("beyond 19%%: %v; beyond 21%%: %v; %d pairs", over, under, *c.PairedRequests)
+	}
+}
+
+func TestASideThatOnlyFailsIsWorse(t *testing.T) {
+	records := testrun.Records(steadyTurns(1)...)
+	for i := range records {
+		testrun.Fail(&records[i], "boom")
+	}
+	table, err := Two([]string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records).Dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := table.Cells[1].Versus
+	if c.Metrics["error_count"].Verdict != Worse || c.Metrics[p90].B != nil || c.Metrics[p90].Verdict != Inconclusive || c.Regressions(10) == nil {
+		t.Errorf("got %+v", c.Metrics)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	base := steadyRun(t, 1)
+	for want, b := range map[string][]string{
+		"trace digest":     {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
+		"--rate":           {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
+		"--think-scale":    {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
+		"turn cap":         {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
+		"given twice":      {base, base + "/."},
+		"not a run folder": {t.TempDir()},
+		"no request":       {testrun.New(t, 100, nil).Dir},
+	} {
+		if _, err := Two([]string{base}, b); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error that says %q", err, want)
+		}
+	}
+}
+
+func TestCells(t *testing.T) {
+	cells := Cells([]Cell{
+		{Name: "base", Dirs: []string{steadyRun(t, 1), steadyRun(t, 1.1), steadyRun(t, 1.2)}},
+		{Name: "slow", Dirs: []string{steadyRun(t, 5), t.TempDir(), steadyRun(t, 5.1)}},
+		{Name: "capped", Dirs: []string{steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })}},
+		{Name: "broken", Err: errors.New("no proxy")},
+	}).Cells
+	if s := cells[0].Metrics[p90]; math.Abs(s.Mean-1.1) > 1e-9 || s.Min != 1 || s.Max != 1.2 || s.Runs != 3 || cells[0].Versus != nil {
+		t.Errorf("base: %+v", cells[0])
+	}
+	if slow := cells[1]; slow.Versus.Metrics[p90].Verdict != Worse || len(slow.Dirs) != 2 || !strings.Contains(slow.Error, "not a run folder") {
+		t.Errorf("slow: %+v", slow)
+	}
+	if capped := cells[2]; capped.Versus != nil || !strings.Contains(capped.NotCompared, `turn cap is "none"`) || capped.Metrics[p90].Mean != 1 {
+		t.Errorf("capped: %+v", capped)
+	}
+	if broken := cells[3]; broken.Error != "no proxy" || len(broken.Metrics) != 0 {
+		t.Errorf("broken: %+v", broken)
+	}
+}

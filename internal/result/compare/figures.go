@@ -1,0 +1,116 @@
+package compare
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A Figure is one number of a run's steady window.
+type Figure struct {
+	// Key is its name in the summary or in the analysis.
+	Key, Label string
+	Spell      func(float64) string
+	// Brief marks the figures of a table with many cells.
+	Brief bool
+
+	of func(*Run) *float64
+	// better is 1 if more is better, −1 if less is, and 0 if it gets no verdict.
+	better float64
+	// resample prepares the figure for the bootstrap.
+	resample func(*blockedRun) estimator
+	// Times and rates follow the server's speed, which drifts from run to run.
+	isTime, isRate, needsSLO bool
+}
+
+// scale returns what an interval is worked out on. Times vary by factors, so
+// for them it is the logarithm.
+func (f *Figure) scale(value float64) float64 {
+	if f.isTime {
+		return math.Log(max(value, 1e-6))
+	}
+	return value
+}
+
+func (f *Figure) scaleAll(values []float64) (scaled []float64) {
+	for _, value := range values {
+		scaled = append(scaled, f.scale(value))
+	}
+	return scaled
+}
+
+func (f *Figure) values(runs []*Run) (values []float64) {
+	for _, run := range runs {
+		if value := f.of(run); value != nil {
+			values = append(values, *value)
+		}
+	}
+	return values
+}
+
+func (r *Run) steady() *metrics.Summary { return &r.Summary.Windows.Steady }
+
+// Figures returns every figure, in the order in which to show them.
+func Figures() []Figure {
+	count := func(x float64) string {
+		if x == float64(int64(x)) {
+			return units.Count(int64(x))
+		}
+		return units.Number(x)
+	}
+	figures := []Figure{
+		{Key: "success_count", Label: "Successes", Spell: count, Brief: true,
+			of: func(r *Run) *float64 { return new(float64(r.steady().SuccessCount)) }},
+		{Key: "error_count", Label: "Errors", Spell: count, Brief: true, better: -1,
+			of:       func(r *Run) *float64 { return new(float64(r.steady().ErrorCount)) },
+			resample: total(func(r *analysis.Request) float64 { return one(r.Failed) })},
+	}
+	figures = append(figures, percentiles("ttft", "TTFT", analysis.TTFT, func(r *Run) *metrics.Stats { return &r.steady().TTFT })...)
+	figures = append(figures, percentiles("tpot", "TPOT", analysis.TPOT, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
+	figures = append(figures, percentiles("latency", "Latency", analysis.Latency, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
+	return append(figures,
+		Figure{Key: "requests_per_s", Label: "Requests/s", Spell: units.Number, better: 1, isRate: true,
+			of:       func(r *Run) *float64 { return r.steady().RequestsPerS },
+			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) })},
+		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Spell: units.Number, better: 1, isRate: true,
+			of:       func(r *Run) *float64 { return r.steady().OutputTokensPerS },
+			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) * float64(r.Output) })},
+		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Spell: units.Percent, Brief: true, better: 1,
+			of: func(r *Run) *float64 { return r.Analysis.HitRatio }, resample: hitRatio},
+		Figure{Key: "expected_cache_hit_ratio", Label: "Expected hits", Spell: units.Percent, Brief: true,
+			of: func(r *Run) *float64 { return r.steady().ExpectedCacheHitRatio }},
+		Figure{Key: "hotspot_index", Label: "Hotspot index", Spell: units.Number, Brief: true,
+			of: func(r *Run) *float64 { return r.Analysis.HotspotIndex }},
+		Figure{Key: "interference_index", Label: "Interference index", Spell: units.Number, Brief: true,
+			of: func(r *Run) *float64 { return r.Analysis.InterferenceIndex }},
+		Figure{Key: "slo_attainment", Label: "SLO attainment", Spell: units.Percent, Brief: true, better: 1, needsSLO: true,
+			of: func(r *Run) *float64 { return r.steady().SLOAttainment }, resample: attainment},
+		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Spell: units.Number, better: 1, isRate: true, needsSLO: true,
+			of:       func(r *Run) *float64 { return r.steady().GoodputTokensPerS },
+			resample: perSecond(func(r *analysis.Request) float64 { return one(r.MetSLO) * float64(r.Output) })},
+	)
+}
+
+func percentiles(key, label string, value func(*analysis.Request) float64, stats func(*Run) *metrics.Stats) []Figure {
+	figure := func(p int, brief bool, of func(*Run) *float64) Figure {
+		return Figure{
+			Key: fmt.Sprintf("%s_stats_s.p%d", key, p), Label: fmt.Sprintf("%s p%d", label, p), Spell: units.Seconds, Brief: brief,
+			of: of, better: -1, isTime: true, resample: percentile(value, float64(p)/100),
+		}
+	}
+	return []Figure{
+		figure(50, key == "ttft", func(r *Run) *float64 { return stats(r).P50 }),
+		figure(90, key != "latency", func(r *Run) *float64 { return stats(r).P90 }),
+		figure(99, false, func(r *Run) *float64 { return stats(r).P99 }),
+	}
+}
+
+func one(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

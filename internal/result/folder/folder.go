@@ -1,0 +1,152 @@
+// Package folder lays out a run folder, and reads and writes its files.
+package folder
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/metrics"
+)
+
+// The files of a run folder.
+const (
+	ManifestFile  = "run.json"
+	RecordsFile   = "metrics.jsonl"
+	SamplesFile   = "samples.jsonl"
+	PrimingFile   = "priming.jsonl"
+	ScrapesFile   = "scrapes.jsonl"
+	BreakdownFile = "breakdown.jsonl"
+	SummaryFile   = "window_summary.json"
+	AnalysisFile  = "analysis.json"
+	ReportFile    = "report.html"
+)
+
+// A Run is a run folder and its manifest.
+type Run struct {
+	Dir string
+	Manifest
+}
+
+// Open reads the manifest of a run folder.
+func Open(dir string) (*Run, error) {
+	run := &Run{Dir: dir}
+	path := run.Path(ManifestFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a run folder: it has no %s", dir, ManifestFile)
+	} else if err != nil {
+		return nil, err
+	}
+	// The version comes first: a later format may not decode as this one.
+	var header struct {
+		FormatVersion int `json:"format_version"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if header.FormatVersion < 1 {
+		return nil, fmt.Errorf("%s has no format_version, so turnload did not write it", path)
+	}
+	if header.FormatVersion > FormatVersion {
+		return nil, fmt.Errorf("%s has format version %d, and this turnload reads up to %d: upgrade it", path, header.FormatVersion, FormatVersion)
+	}
+	if err := json.Unmarshal(data, &run.Manifest); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := run.validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return run, nil
+}
+
+func (m *Manifest) validate() error {
+	if m.Command != CommandSRR && m.Command != CommandReplay {
+		return fmt.Errorf("the command is %q, not %s or %s", m.Command, CommandSRR, CommandReplay)
+	}
+	shards := m.Merged
+	if m.Shard != nil {
+		shards = []Shard{*m.Shard}
+	}
+	for _, shard := range shards {
+		if shard.Index < 0 || shard.Index >= shard.Count {
+			return fmt.Errorf("there is no shard %d of %d", shard.Index, shard.Count)
+		}
+	}
+	if min(m.WarmupS, m.SteadyS, m.DrainS) < 0 || m.WarmupS+m.SteadyS+m.DrainS > 1e9 {
+		return errors.New("the length of a window is out of range")
+	}
+	return nil
+}
+
+// Path returns the path of a file in the folder.
+func (r *Run) Path(name string) string { return filepath.Join(r.Dir, name) }
+
+// Save writes the manifest, whole or not at all.
+func (r *Run) Save() error { return WriteJSON(r.Path(ManifestFile), r.Manifest) }
+
+// WriteJSON writes an indented JSON file, whole or not at all.
+func WriteJSON[T any](path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return renameio.WriteFile(path, append(data, '\n'), 0o666, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// Records yields the records of RecordsFile or PrimingFile. An error that is no
+// *files.LineError ends them.
+func (r *Run) Records(name string) iter.Seq2[metrics.Record, error] {
+	return rows(r.Path(name), func(f *os.File) iter.Seq2[metrics.Record, error] { return metrics.Read(f) })
+}
+
+// Samples returns the samples that can be read, and the count of lines that
+// cannot. No figure depends on the file being there.
+func (r *Run) Samples() (samples []metrics.Sample, unreadable int, err error) {
+	read := func(f *os.File) iter.Seq2[metrics.Sample, error] { return files.ReadJSONLines(f, validateSample) }
+	for sample, err := range rows(r.Path(SamplesFile), read) {
+		switch _, badLine := errors.AsType[*files.LineError](err); {
+		case err == nil:
+			samples = append(samples, sample)
+		case badLine:
+			unreadable++
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, 0, err
+		}
+	}
+	return samples, unreadable, nil
+}
+
+func validateSample(s *metrics.Sample) error {
+	if s.Unix <= 0 || s.Unix > 1e12 || min(s.LiveSessions, s.SessionsArrived, s.InFlight) < 0 || s.Beats < len(s.LateBeatsS) || s.Beats > 1<<20 {
+		return errors.New("a value is out of range")
+	}
+	return nil
+}
+
+func rows[T any](path string, read func(*os.File) iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		file, err := os.Open(path)
+		if err != nil {
+			var zero T
+			yield(zero, err)
+			return
+		}
+		defer file.Close()
+		for row, err := range read(file) {
+			if err != nil {
+				err = fmt.Errorf("%s: %w", path, err)
+			}
+			if !yield(row, err) {
+				return
+			}
+		}
+	}
+}

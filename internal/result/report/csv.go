@@ -1,0 +1,83 @@
+package report
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/metrics"
+)
+
+// WriteCSV writes a row for each readable record: its keys but the hash ids,
+// which would overflow a cell, and its cause if it was slow.
+func WriteCSV(w io.Writer, r *Result) error {
+	causes := make(map[string]analysis.Cause)
+	for _, request := range r.run.Requests {
+		if request.Cause != 0 {
+			causes[request.ID] = request.Cause
+		}
+	}
+	// The columns follow the record's own definition, so that neither can lack a key.
+	var row []string
+	var fields []int
+	for field := range reflect.TypeFor[metrics.Record]().Fields() {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Type.Kind() != reflect.Slice {
+			row, fields = append(row, key), append(fields, field.Index[0])
+		}
+	}
+	out := csv.NewWriter(w)
+	if err := out.Write(append(row, "slow_cause")); err != nil {
+		return err
+	}
+	for record, err := range r.run.Records(folder.RecordsFile) {
+		if _, badLine := errors.AsType[*files.LineError](err); badLine {
+			continue // the summary warns of it
+		} else if err != nil {
+			return err
+		}
+		for column, field := range fields {
+			row[column] = cell(reflect.ValueOf(&record).Elem().Field(field))
+		}
+		if err := out.Write(append(row, causes[record.RequestID].String())); err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}
+
+func cell(value reflect.Value) string {
+	switch value = reflect.Indirect(value); value.Kind() {
+	case reflect.Invalid:
+		return ""
+	case reflect.Float64:
+		return strconv.FormatFloat(value.Float(), 'f', -1, 64)
+	case reflect.String:
+		return inert(value.String())
+	}
+	return fmt.Sprint(value)
+}
+
+// inert keeps text from being a formula. A spreadsheet may split a row at a
+// semicolon too, so what follows one is treated as the start of a cell.
+func inert(text string) string {
+	if _, err := strconv.ParseInt(text, 10, 64); err == nil && text[0] != '+' {
+		return text
+	}
+	parts := strings.Split(printable(text), ";")
+	for i, part := range parts {
+		start := strings.TrimLeftFunc(part, func(r rune) bool { return unicode.IsSpace(r) || r == '"' })
+		if strings.IndexAny(start, "=+-@＝＋－＠") == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}

@@ -1,0 +1,163 @@
+package report
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/compare"
+	"github.com/turnload/turnload/internal/result/enginelog"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/metrics"
+)
+
+const hostile = "</script><img src=x id=planted onerror=alert(1)>\"'\x1b[2J\u202e\u009b\r"
+
+// hostileRun has data for every part of the page, and hostile text wherever a
+// server or a trace has a say.
+func hostileRun(t testing.TB, slowdown float64) *folder.Run {
+	var turns []testrun.Turn
+	var samples []metrics.Sample
+	var scrapes []scrape.Row
+	var snapshots []enginelog.Snapshot
+	for i := range 120 {
+		at, history := float64(i)/2, 500*(i/10)
+		turns = append(turns, testrun.Turn{
+			Session: i % 10, Turn: i / 10, Worker: fmt.Sprint(hostile, i%3), At: at, TTFT: slowdown * (0.1 + float64(i%7)/20),
+			TPOT: 0.01 + float64(i%5)/1000, Input: history + 500, Expected: history, Cached: history / 2,
+		})
+		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 10, InFlight: i % 3})
+		scrapes = append(scrapes, scrape.Row{Unix: testrun.Start + at, URL: hostile, Waiting: new(0.0)})
+		// Nothing ever runs on this engine.
+		snapshots = append(snapshots, enginelog.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100})
+	}
+	records := testrun.Records(turns...)
+	for i := range records {
+		records[i].SessionID += hostile
+		records[i].RequestID += hostile
+	}
+	testrun.Fail(&records[5], hostile)
+	records[5].ErrorKind = new(metrics.ErrorKind(hostile))
+	scrapes[3].Error = hostile
+	run := testrun.New(t, 60, records, testrun.SLO(metrics.SLO{TTFTS: 0.3}), func(m *folder.Manifest) {
+		m.Trace.Name, m.Settings.Model, m.CommandLine = hostile, hostile, []string{"turnload", hostile}
+	})
+	testrun.Write(t, run.Path(folder.SamplesFile), slices.Values(samples))
+	testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values(scrapes))
+	testrun.Write(t, run.Path("kv_0.jsonl"), slices.Values(snapshots))
+	return run
+}
+
+func write(t testing.TB, run *folder.Run) *Result {
+	t.Helper()
+	result, err := Write(run, analysis.Inputs{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func TestHostileTextStaysText(t *testing.T) {
+	run := hostileRun(t, 1)
+	result := write(t, run)
+	var out bytes.Buffer
+	PrintWarnings(&out, result.Summary)
+	if err := Print(&out, result); err != nil {
+		t.Fatal(err)
+	}
+	if i := strings.IndexFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }); i >= 0 || !strings.Contains(out.String(), "onerror") {
+		t.Errorf("a control character at %d, or no text at all:\n%q", i, &out)
+	}
+	page, err := os.ReadFile(run.Path(folder.ReportFile))
+	if err != nil || bytes.Contains(page, []byte("<img")) || !bytes.Contains(page, []byte("&lt;img")) || bytes.Contains(page, []byte("ZgotmplZ")) {
+		t.Errorf("the page has markup from the run, lacks its text, or has a value that the template refused (%v)", err)
+	}
+}
+
+func TestSummarySurvivesAFailedWrite(t *testing.T) {
+	run := hostileRun(t, 1)
+	if err := os.MkdirAll(run.Path(folder.AnalysisFile+"/in the way"), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	result, err := Write(run, analysis.Inputs{})
+	if _, missing := os.Stat(run.Path(folder.SummaryFile)); err == nil || missing != nil || result.Summary.Completed.Steady != 119 {
+		t.Fatalf("error %v; the summary: %v", err, missing)
+	}
+	if result, err = Write(run, analysis.Inputs{Breakdown: run.Path("absent")}); err == nil {
+		t.Fatal("a missing breakdown is no error")
+	}
+	var out bytes.Buffer
+	if err := Print(&out, result); err != nil || !strings.Contains(out.String(), "TTFT") {
+		t.Errorf("without an analysis: %v\n%s", err, &out)
+	}
+}
+
+func TestNoCellIsAFormula(t *testing.T) {
+	texts := map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", "\t=1": "' =1", "\r=1": "' =1", "\x00=1": "'=1", "＝1": "'＝1",
+		"a;=1": "a;'=1", `a;"=1"`: `a;'"=1"`, "a\n=1": "a =1", "-17": "-17", `say "a, b"`: `say "a, b"`, "": "",
+	}
+	var records []metrics.Record
+	var want []string
+	for text, cell := range texts {
+		record := testrun.Turn{Session: len(records), TTFT: 0.25}.Record()
+		testrun.Fail(&record, text)
+		records, want = append(records, record), append(want, cell)
+	}
+	var out bytes.Buffer
+	if err := WriteCSV(&out, write(t, testrun.New(t, 10, records, testrun.SLO(metrics.SLO{TTFTS: 1})))); err != nil {
+		t.Fatal(err)
+	}
+	rows, err := csv.NewReader(&out).ReadAll()
+	if err != nil || len(rows) != 1+len(records) {
+		t.Fatalf("%d rows, %v", len(rows), err)
+	}
+	for i, row := range rows[1:] {
+		for key, want := range map[string]string{"error": want[i], "ttft_s": "", "t_dispatch_unix": "1700000000", "http_status": "500", "slow_cause": "error"} {
+			if got := row[slices.Index(rows[0], key)]; got != want {
+				t.Errorf("%s is %q, want %q", key, got, want)
+			}
+		}
+	}
+}
+
+func TestShellLine(t *testing.T) {
+	got := shellLine([]string{"turnload", "--rate=2", "a b", "p90<2", "it's", ""})
+	if want := `turnload --rate=2 'a b' 'p90<2' 'it'\''s' ''`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestPrintCells(t *testing.T) {
+	run := func(ttft float64, edits ...func(*folder.Manifest)) string {
+		return testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: ttft}), edits...).Dir
+	}
+	var out bytes.Buffer
+	err := PrintCells(&out, compare.Cells([]compare.Cell{
+		{Name: "base", Dirs: []string{run(0.99), run(1), run(1.01)}},
+		{Name: "fast", Dirs: []string{run(0.49), run(0.5), run(0.51)}},
+		{Name: "capped", Dirs: []string{run(2, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns, m.Simulated = 8, true })}},
+		{Name: "broken", Err: errors.New("no proxy")},
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"[simulated]", "Runs 3 3 1 0", "TTFT p90 1.00 s ±10.0 ms 500 ms ±10.0 ms (+) 2.00 s -",
+		"Against base, fast is better on TTFT p50/p90/p99, latency p50/p90/p99.", "capped gets no verdict: different workloads: the turn cap", "broken failed: no proxy",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+}

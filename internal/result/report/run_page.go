@@ -1,0 +1,265 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/units"
+)
+
+const (
+	good = "good"
+	bad  = "bad"
+
+	noSuccess = "No request of the steady window succeeded."
+	noWorkers = "No request names its worker. Run with several --endpoint or with --worker-header, or report with --breakdown."
+	noHits    = "Nothing tells each request's cached tokens. Have the server report them or, in a split cluster, report with --breakdown."
+)
+
+func (r *Result) page() *page {
+	p := &page{
+		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: labels(r.Summary),
+		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
+	}
+	p.Verdict, p.Tone = r.verdict()
+	time := newTimeline(r.run)
+	p.Sections = []section{
+		{"Over time", []panel{
+			time.latencyPanel("TTFT", analysis.TTFT), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT), time.ratePanel(),
+		}},
+		{"Latency in the steady window", []panel{
+			r.distributionPanel("TTFT", analysis.TTFT), r.distributionPanel("TPOT", analysis.TPOT), r.scatterPanel(), r.causesPanel(),
+		}},
+		{"Prefix cache", []panel{time.hitsPanel(r.Analysis), r.reusePanel(), r.idlePanel(), time.cachedPanel()}},
+		{"Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())},
+		{"Sessions", []panel{r.lanesPanel()}},
+		{"Requests", []panel{
+			{Title: "By window", Table: windowsTable(r.Summary)}, {Title: "Latencies", Table: latencyTable(&r.Summary.Windows.Steady)},
+			r.errorsPanel(), r.slowestPanel(),
+		}},
+		{"Settings", r.settingsPanels()},
+	}
+	return p
+}
+
+func (r *Result) subtitle() string {
+	settings := r.run.Settings
+	server := strings.Join(settings.Endpoints, ", ")
+	if len(settings.Endpoints) > 2 {
+		server = units.Counted(len(settings.Endpoints), "endpoint")
+	}
+	if settings.Simulator != nil {
+		server = "the built-in simulator"
+	}
+	parts := []string{
+		time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC"), server, settings.Model,
+		"steady window of " + length(r.Summary.Windows.Steady.WallClockS),
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
+
+func (r *Result) verdict() (text, tone string) {
+	s, targets := r.Summary, r.run.Targets
+	text = fmt.Sprintf("%s of %s succeeded.", units.Count(s.Completed.Steady), units.Counted(s.Attempted.Steady, "steady request"))
+	switch {
+	case len(s.Missed) > 0:
+		return "Targets missed: " + strings.Join(s.Missed, "; ") + ".", bad
+	case s.Completed.Steady == 0:
+		return noSuccess, bad
+	case s.Windows.Steady.SLOAttainment != nil || len(targets.Require)+len(targets.FailOn) > 0:
+		text = "All targets met. " + text
+	}
+	if len(s.Warnings) > 0 {
+		return text + " Read the warnings before trusting the figures.", ""
+	}
+	return text, good
+}
+
+func (r *Result) tiles() []tile {
+	w := &r.Summary.Windows.Steady
+	tiles := []tile{
+		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
+		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
+		{"Cache hit ratio", percent(r.hitRatio()), r.run.ExpectedHits() + " expected"},
+		{"Output tokens/s", number(w.OutputTokensPerS), number(w.RequestsPerS) + " requests/s"},
+		{"Live sessions", number(r.Summary.MeanLiveSessions), units.Count(r.Summary.SessionsArrived) + " arrived"},
+	}
+	if w.SLOAttainment != nil {
+		return append(tiles, tile{"SLO attainment", percent(w.SLOAttainment), "goodput " + number(w.GoodputTokensPerS) + " tokens/s"})
+	}
+	return append(tiles, tile{"Errors", units.Count(w.ErrorCount), "of " + units.Counted(w.RequestCount, "request")})
+}
+
+func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
+
+func (r *Result) causesPanel() panel {
+	slow := &r.Analysis.SlowRequests
+	p := panel{Title: "Why the slowest 5% were slow", Missing: noSuccess}
+	if slow.Basis == analysis.BasisSLO {
+		p = panel{Title: "Why requests missed the SLO", Missing: "Every request met the SLO."}
+	}
+	if slow.Count == 0 {
+		return p
+	}
+	for _, cause := range analysis.Causes() {
+		count, class := slow.Causes[cause], ""
+		if cause == analysis.Unknown {
+			class = "neutral"
+		}
+		p.Bars = append(p.Bars, bar{causeName(cause), units.Count(count), class, 100 * share(int64(count), int64(slow.Count))})
+	}
+	if i := r.Analysis.Interference; r.Analysis.InterferenceIndex != nil {
+		p.Note = fmt.Sprintf("Interference index %s: TPOT p90 was %s for the %s that overlapped another's prefill, and %s for the other %s.",
+			number(r.Analysis.InterferenceIndex), seconds(i.Overlapped.P90), units.Counted(i.Overlapped.Count, "request"), seconds(i.Clean.P90), units.Count(i.Clean.Count))
+	} else if i == nil {
+		p.Note = "With step logs (--engine-logs), preemption and interference would show too."
+	}
+	return p
+}
+
+func causeName(cause analysis.Cause) string {
+	name := strings.ReplaceAll(cause.String(), "_", " ")
+	return strings.ToUpper(name[:1]) + name[1:]
+}
+
+func (r *Result) reusePanel() panel {
+	p, u := panel{Title: "Where the prompt tokens went", Missing: noHits}, r.Analysis.Reuse
+	if u == nil {
+		return p
+	}
+	add := func(label, class string, tokens int64) {
+		part := share(tokens, u.Total())
+		p.Bars = append(p.Bars, bar{label, units.Percent(part), class, 100 * part})
+	}
+	add("Cached: the session's history", "cached", u.CachedOwn)
+	add("Cached: shared with others", "cached", u.CachedShared)
+	add("Lost: on another worker", "lost", u.LostMoved)
+	add("Lost: evicted", "lost", u.LostEvicted)
+	add("Lost: cause not shown", "lost", u.LostUnattributed)
+	add("Lost: rounding to blocks", "neutral", u.LostRounding)
+	add("New", "neutral", u.New)
+	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(u.Total()))
+	return p
+}
+
+func (r *Result) idlePanel() panel {
+	p := panel{Title: "Loss by idle time before the turn", Missing: noHits}
+	if r.Analysis.Reuse == nil {
+		return p
+	}
+	p.Missing = "No session had a second turn in the steady window."
+	for _, band := range r.Analysis.Reuse.ByIdleTime {
+		label := fmt.Sprintf("%g s or more", band.FromS)
+		if band.ToS != nil {
+			label = fmt.Sprintf("%g to %g s", band.FromS, *band.ToS)
+		}
+		if band.LostRatio != nil {
+			p.Bars = append(p.Bars, bar{label, percent(band.LostRatio) + " in " + units.Counted(band.Requests, "turn"), "lost", 100 * *band.LostRatio})
+			p.Note = "The share of the expected tokens that was lost. Loss after short gaps points to routing, and loss that grows with the gap to eviction."
+		}
+	}
+	return p
+}
+
+func (r *Result) workersPanels() []panel {
+	a := r.Analysis
+	if a.Workers == nil {
+		return []panel{{Wide: true, Missing: noWorkers}}
+	}
+	panels := []panel{{Wide: true, Table: workersTable("Worker", a.Workers)}}
+	if a.HotspotIndex != nil && len(a.Workers) > 1 {
+		panels[0].Note = fmt.Sprintf("Hotspot index %s: the highest TTFT p90 over the median of them.", number(a.HotspotIndex))
+	}
+	if len(a.DecodeWorkers) > 0 {
+		panels[0].Table.Head[0] = "Prefill worker"
+		panels = append(panels, panel{Wide: true, Table: workersTable("Decode worker", a.DecodeWorkers)})
+	}
+	return panels
+}
+
+func workersTable(kind string, workers []analysis.Worker) *table {
+	const most = 512
+	t := &table{Head: []string{kind, "requests", "errors", "input tokens", "output tokens", "hit ratio", "expected", "TTFT p50", "TTFT p90", "TPOT p90", "latency p90"}}
+	for _, w := range workers[:min(most, len(workers))] {
+		t.add(clip(analysis.ShortName(w.Name), 60), units.Count(w.RequestCount), units.Count(w.ErrorCount), units.Count(w.TotalInputTokens), units.Count(w.TotalOutputTokens),
+			percent(w.HitRatio), percent(w.ExpectedHitRatio), seconds(w.TTFT.P50), seconds(w.TTFT.P90), seconds(w.TPOT.P90), seconds(w.Latency.P90))
+	}
+	if len(workers) > most {
+		t.add(fmt.Sprintf("and %d more in analysis.json", len(workers)-most))
+	}
+	return t
+}
+
+func (r *Result) errorsPanel() panel {
+	p := panel{Title: "Errors, in all windows", Wide: true, Missing: "No request failed."}
+	if len(r.run.Errors) > 0 {
+		p.Table = &table{Head: []string{"Kind", "HTTP status", "requests", "first message"}, Words: map[int]bool{3: true}}
+	}
+	for _, group := range r.run.Errors {
+		status := units.Unknown
+		if group.HTTPStatus != 0 {
+			status = fmt.Sprint(group.HTTPStatus)
+		}
+		p.Table.add(clip(string(group.Kind), 30), status, units.Count(group.Count), group.First)
+	}
+	return p
+}
+
+func (r *Result) slowestPanel() panel {
+	p, listed := panel{Title: "The slowest requests", Wide: true, Missing: "None was slow."}, r.Analysis.SlowRequests.Requests
+	if len(listed) > 0 {
+		p.Table = &table{Head: []string{"Request", "worker", "input tokens", "cached", "TTFT", "TPOT", "cause"}, Words: map[int]bool{1: true, 6: true}}
+	}
+	for _, slow := range listed[:min(10, len(listed))] {
+		worker, cached := units.Unknown, units.Unknown
+		if slow.Worker != nil {
+			worker = clip(analysis.ShortName(*slow.Worker), 40)
+		}
+		if slow.CachedTokens != nil {
+			cached = units.Count(*slow.CachedTokens)
+		}
+		p.Table.add(clip(slow.RequestID, 60), worker, units.Count(slow.InputTokens), cached, seconds(slow.TTFTS), seconds(slow.TPOTS), causeName(slow.Cause))
+	}
+	return p
+}
+
+func (r *Result) settingsPanels() []panel {
+	m := &r.run.Manifest
+	t := &table{Head: []string{"Setting", "value"}, Words: map[int]bool{1: true}}
+	facts := append([]fact{
+		{"Trace", fmt.Sprintf("%s: %s, %s", m.Trace.Name, units.Counted(m.Trace.Sessions, "session"), units.Counted(m.Trace.Requests, "request"))},
+		{"Digest", m.Trace.Digest},
+		{"Endpoints", strings.Join(m.Settings.Endpoints, ", ")},
+		{"Simulator", strings.Join(m.Settings.Simulator, " ")},
+		{"Server", strings.Join([]string{m.Settings.Server, m.Settings.API, m.Settings.Model}, " ")},
+		{"SLO", describeSLO(m.Targets.SLO)},
+		{"Seed and salt", fmt.Sprintf("%d, %s", m.Seed, m.Salt)},
+		{"Sequentiality", fmt.Sprintf("%s in %s", units.Counted(r.Analysis.Sequentiality.Violations, "overlapping turn"), units.Counted(r.Analysis.Sequentiality.Sessions, "session"))},
+		{"turnload", m.Version},
+	}, logFacts(&r.Analysis.Logs)...)
+	for _, f := range facts {
+		if strings.TrimSpace(f.Text) != "" {
+			t.add(f.Name, f.Text)
+		}
+	}
+	return []panel{
+		{Title: "To repeat this run", Wide: true, Code: shellLine(m.CommandLine), Missing: "run.json holds no command line."},
+		{Wide: true, Table: t},
+	}
+}
+
+// shellLine quotes words for a POSIX shell.
+func shellLine(words []string) string {
+	safe := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !safe.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

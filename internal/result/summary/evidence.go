@@ -1,0 +1,149 @@
+package summary
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
+)
+
+// evidence is what one pass over a run folder gathers for the summary and its warnings.
+type evidence struct {
+	run     *folder.Run
+	samples []metrics.Sample
+	tally   metrics.Tally
+	cache   cacheEvidence
+
+	lastUnix       float64
+	firstTurns     int
+	repliesMissing int
+	otherLengths   int // successes whose reply was not as long as asked
+	clientLimits   int
+	firstError     string
+	unreadable     int
+	firstBadLine   error
+}
+
+func (e *evidence) add(r *metrics.Record) {
+	e.lastUnix = max(e.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
+	// A session that joined a warm start does not begin at request 0.
+	if r.ParentSessionID == nil && strings.HasSuffix(r.RequestID, ":0") {
+		e.firstTurns++
+	}
+	if r.ReplyMissing {
+		e.repliesMissing++
+	}
+	switch r.Status {
+	case metrics.StatusOK:
+		if r.OutputTokens() != r.RequestedOutputTokens {
+			e.otherLengths++
+		}
+		if r.Window == metrics.Steady {
+			e.cache.add(r)
+		}
+	case metrics.StatusError:
+		if stats.Or(r.ErrorKind, "") == metrics.KindClientLimit {
+			e.clientLimits++
+		}
+		if e.firstError == "" {
+			e.firstError = stats.Or(r.Error, "")
+		}
+	}
+	e.tally.Add(r)
+}
+
+func (e *evidence) addUnreadable(err error) {
+	if e.unreadable++; e.firstBadLine == nil {
+		e.firstBadLine = err
+	}
+}
+
+// end returns when the run ended; for a killed one, its last sign of life.
+func (e *evidence) end() float64 {
+	if e.run.Ending != nil {
+		return e.run.Ending.Unix
+	}
+	end := max(e.lastUnix, stats.Or(e.run.RunStartUnix, 0))
+	for _, sample := range e.samples {
+		end = max(end, sample.Unix)
+	}
+	return end
+}
+
+// sessionsArrived takes the samples' count, which a kill leaves up to a second
+// behind the records.
+func (e *evidence) sessionsArrived() int {
+	arrived := e.firstTurns
+	for _, sample := range e.samples {
+		arrived = max(arrived, sample.SessionsArrived)
+	}
+	return arrived
+}
+
+// SteadyBeats returns the lateness of the steady window's late beats, and the
+// number of all. A sample covers the time since the one before, so the first of
+// the drain holds the window's end, and any stall that lasted beyond it.
+func SteadyBeats(samples []metrics.Sample) (late []float64, beats int) {
+	for _, sample := range samples {
+		if sample.Window != metrics.Warmup {
+			late, beats = append(late, sample.LateBeatsS...), beats+sample.Beats
+		}
+		if sample.Window == metrics.Drain {
+			break
+		}
+	}
+	return late, beats
+}
+
+// schedulingDelayP99 is over the beats of the steady window. A beat that was
+// not late enough to be listed counts as on time.
+func (e *evidence) schedulingDelayP99() float64 {
+	late, beats := SteadyBeats(e.samples)
+	rank := 0.99*float64(beats-1) - float64(beats-len(late))
+	if len(late) == 0 || rank < 0 {
+		return 0
+	}
+	slices.Sort(late)
+	return stats.Quantile(late, rank/math.Max(1, float64(len(late)-1)))
+}
+
+// liveNear returns the live sessions in the sample closest to a time.
+func (e *evidence) liveNear(unix float64) int {
+	return slices.MinFunc(e.samples, func(a, b metrics.Sample) int {
+		return int(1000 * (math.Abs(a.Unix-unix) - math.Abs(b.Unix-unix)))
+	}).LiveSessions
+}
+
+// cacheEvidence compares what the server says it had cached with what it can
+// have had. That is more than the expected figure: a prefix that sessions share
+// may be cached by a request still in prefill, or by another shard.
+type cacheEvidence struct {
+	input, cached, possible int64
+	// newPrompts have a sizeable part that no other request holds.
+	newPrompts, newPromptsHit int
+}
+
+func (c *cacheEvidence) add(r *metrics.Record) {
+	input, cached := r.InputTokens(), stats.Or(r.CachedTokens, 0)
+	possible := max(stats.Or(r.ExpectedCachedTokens, 0), r.SharedPrefixTokens)
+	c.input += int64(input)
+	c.cached += int64(cached)
+	c.possible += int64(possible)
+	// Engines round a hit down to a block, most often of 16 tokens.
+	const block = 16
+	if fresh := input - possible; fresh > 2*block {
+		c.newPrompts++
+		if input-cached <= max(block, fresh/10) {
+			c.newPromptsHit++
+		}
+	}
+}
+
+func (c *cacheEvidence) aboveExpected() bool { return 20*(c.cached-c.possible) > c.input }
+
+func (c *cacheEvidence) newPromptsCached() bool {
+	return c.newPrompts > 0 && 10*c.newPromptsHit >= 9*c.newPrompts
+}

@@ -1,0 +1,170 @@
+package summary
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/metrics"
+)
+
+const start = 1_700_000_000
+
+// A draft is a run to be written: at first a healthy one of 2 + 10 + 2 s.
+type draft struct {
+	folder.Manifest
+	records []metrics.Record
+	samples []metrics.Sample
+}
+
+func healthy() *draft {
+	d := &draft{Manifest: folder.Manifest{
+		FormatVersion: 1, Command: folder.CommandSRR, WarmupS: 2, SteadyS: 10, DrainS: 2, OfferedLoadFraction: new(0.9),
+		Settings: folder.Settings{Server: "sglang"}, Ending: &folder.Ending{Unix: start + 14},
+	}}
+	d.Start(time.Unix(start, 0))
+	for i := range 100 {
+		at := start + 2 + float64(i)/20
+		d.records = append(d.records, metrics.Record{
+			Window: metrics.Steady, Status: metrics.StatusOK, DueUnix: at, DispatchUnix: new(at + 0.001), FinishUnix: new(at + 0.3), TTFTS: new(0.2),
+			InputLength: 1000, RequestedOutputTokens: 5, CachedTokens: new(496), ExpectedCachedTokens: new(500),
+		})
+	}
+	for second := range 15 {
+		window := metrics.Windows{Warmup: 2, Steady: 10}.At(time.Duration(second))
+		d.samples = append(d.samples, metrics.Sample{Unix: start + float64(second), Window: window, LiveSessions: 50, Beats: 100, SessionsArrived: second})
+	}
+	return d
+}
+
+func (d *draft) all(change func(*metrics.Record)) {
+	for i := range d.records {
+		change(&d.records[i])
+	}
+}
+
+func (d *draft) add(status metrics.Status, kind metrics.ErrorKind) {
+	d.records = append(d.records, metrics.Record{Window: metrics.Steady, Status: status, ErrorKind: &kind, Error: new("boom")})
+}
+
+func writeLines[T any](t *testing.T, path string, rows []T) {
+	var text []byte
+	for _, row := range rows {
+		line, _ := json.Marshal(row)
+		text = append(append(text, line...), '\n')
+	}
+	if err := os.WriteFile(path, text, 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (d *draft) summarize(t *testing.T) *Summary {
+	run := &folder.Run{Dir: t.TempDir(), Manifest: d.Manifest}
+	writeLines(t, run.Path(folder.RecordsFile), d.records)
+	writeLines(t, run.Path(folder.SamplesFile), d.samples)
+	s, err := Summarize(run, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestWarnings(t *testing.T) {
+	lag := func(seconds float64) func(*draft) {
+		return func(d *draft) { d.all(func(r *metrics.Record) { r.DispatchUnix = new(r.DueUnix + seconds) }) }
+	}
+	lateBeats := func(count int) func(*draft) {
+		return func(d *draft) { d.samples[5].LateBeatsS = slices.Repeat([]float64{0.05}, count) }
+	}
+	cached := func(tokens *int) func(*draft) {
+		return func(d *draft) { d.all(func(r *metrics.Record) { r.CachedTokens = tokens }) }
+	}
+	for name, c := range map[string]struct {
+		change     func(*draft)
+		code, says string
+	}{
+		"healthy":                     {change: func(*draft) {}},
+		"lag under a tenth of TTFT":   {change: lag(0.019)},
+		"lag over it":                 {lag(0.021), ClientLimited, "21.0 ms late"},
+		"lag from the cap":            {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, ClientLimited, "--max-request-rate"},
+		"one hiccup":                  {change: lateBeats(9)},
+		"over 1% of beats late":       {lateBeats(12), ClientLimited, "50.0 ms late"},
+		"a stall across the end":      {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, ClientLimited, "500 ms late"},
+		"a stall later in the drain":  {change: func(d *draft) { d.samples[13].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }},
+		"a late simulator":            {func(d *draft) { d.Ending.SimLatenessP99S = new(0.03) }, SimLimited, "30.0 ms"},
+		"a cold start":                {func(d *draft) { d.OfferedLoadFraction = new(0.899) }, WarmupTooShort, "only 89%"},
+		"growth within noise":         {change: func(d *draft) { d.samples[12].LiveSessions = 84 }},
+		"growth beyond it":            {func(d *draft) { d.samples[12].LiveSessions = 85 }, NotSteady, "from 50 to 85"},
+		"growth that is explained":    {change: func(d *draft) { d.samples[12].LiveSessions, d.ExpectedLiveAtEnd = 85, 1 }},
+		"growth in a replay":          {change: func(d *draft) { d.samples[12].LiveSessions, d.Command = 500, folder.CommandReplay }},
+		"a pace within noise":         {change: func(d *draft) { d.Ending.PlannedTurns = 134 }},
+		"a slow pace":                 {func(d *draft) { d.Ending.PlannedTurns, d.Settings.Rate = 200, 3 }, OffPace, "50% of its planned requests, as 1.5 sessions/s"},
+		"a fast pace":                 {func(d *draft) { d.Ending.PlannedTurns = 50 }, OffPace, "too hard on the server"},
+		"a pace that growth explains": {func(d *draft) { d.Ending.PlannedTurns, d.samples[12].LiveSessions = 200, 85 }, NotSteady, "from 50 to 85"},
+		"a cut request":               {func(d *draft) { d.add(metrics.StatusCancelled, "") }, SteadyRequestsCut, "--drain"},
+		"a failed request":            {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
+		"a skipped turn":              {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
+		"no cached count":             {cached(nil), CachedTokensMissing, "--enable-cache-report"},
+		"a warm cache":                {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
+		"a decode worker":             {cached(new(992)), CachedAboveExpected, "Even new prompts"},
+		"one request above expected":  {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
+		"hits from another shard": {change: func(d *draft) {
+			d.all(func(r *metrics.Record) { r.ExpectedCachedTokens, r.SharedPrefixTokens = new(0), 500 })
+		}},
+		"a reply without ids": {func(d *draft) { d.records[0].ReplyMissing = true }, RepliesNotFed, "1 request"},
+		"a short reply":       {func(d *draft) { d.records[0].ActualOutputTokens = new(2) }, LengthsDiffer, "shorter reply"},
+		"long prompts":        {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(1060) }) }, LengthsDiffer, "6.0%"},
+		"99 successes":        {func(d *draft) { d.records = d.records[1:] }, FewSamples, "only 99"},
+	} {
+		d := healthy()
+		c.change(d)
+		s := d.summarize(t)
+		if c.code == "" && len(s.Warnings) > 0 || c.code != "" && (len(s.Warnings) != 1 || s.Warnings[0].Code != c.code || !strings.Contains(s.Warnings[0].Message, c.says)) {
+			t.Errorf("%s: %v, want %q with %q", name, s.Warnings, c.code, c.says)
+		}
+		if unknown := s.Windows.Steady.PrefixCacheHitRatio == nil; unknown != (name == "no cached count" || name == "a decode worker") {
+			t.Errorf("%s: the hit ratio is unknown: %v", name, unknown)
+		}
+	}
+}
+
+func TestRatesDivideByTheTimeThatRan(t *testing.T) {
+	for want, change := range map[string]func(*draft){
+		"10 false 14": func(*draft) {},
+		"20 true 7": func(d *draft) {
+			d.Ending, d.samples = &folder.Ending{Unix: start + 7, Interrupted: true}, d.samples[:8]
+		},
+		"12.5 true 10": func(d *draft) { // killed
+			d.Ending, d.samples = nil, d.samples[:11]
+		},
+	} {
+		d := healthy()
+		change(d)
+		if s := d.summarize(t); fmt.Sprint(*s.Windows.Steady.RequestsPerS, s.Interrupted, s.SessionsArrived) != want {
+			t.Errorf("got %v %v %v, want %s", *s.Windows.Steady.RequestsPerS, s.Interrupted, s.SessionsArrived, want)
+		}
+	}
+}
+
+func TestRequirements(t *testing.T) {
+	for condition, want := range map[string]string{
+		"ttft_stats_s.p90<0.3": "", " success_count >= 100 ": "", "errors.http=0": "", "requests_per_s!=9": "", "error_count<=0": "",
+		"ttft_stats_s.p90<0.2": "it is 0.2", "success_count>100": "it is 100", "tpot_stats_s.p50<1": "is null", "slo_attainment>0": "is null",
+	} {
+		d := healthy()
+		d.Targets.Require = []string{condition}
+		if missed := strings.Join(d.summarize(t).Missed, ""); CheckTargets(d.Targets) != nil || !strings.HasSuffix(missed, want) || (missed == "") != (want == "") {
+			t.Errorf("%s: %q, want %q", condition, missed, want)
+		}
+	}
+	for _, condition := range []string{"ttft_stats_s<1", "errors<1", "errors.htp<1", "p90<1", "success_count", "success_count<2s", "success_count<NaN"} {
+		if CheckTargets(folder.Targets{Require: []string{condition}}) == nil {
+			t.Errorf("%s was accepted", condition)
+		}
+	}
+}

@@ -1,0 +1,239 @@
+package summary
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/wire/openai"
+)
+
+// The codes of the warnings.
+const (
+	ClientLimited       = "client_limited"
+	SimLimited          = "sim_limited"
+	WarmupTooShort      = "warmup_too_short"
+	NotSteady           = "not_steady"
+	OffPace             = "off_pace"
+	SteadyRequestsCut   = "steady_requests_cut"
+	CachedTokensMissing = "cached_tokens_missing"
+	CachedAboveExpected = "cached_above_expected"
+	TurnsSkipped        = "turns_skipped"
+	RepliesNotFed       = "replies_not_fed"
+	FewSamples          = "few_samples"
+	RequestsFailed      = "requests_failed"
+	LengthsDiffer       = "lengths_differ"
+	PrimingFailed       = "priming_failed"
+	StartedLate         = "started_late"
+	ShardsIncomplete    = "shards_incomplete"
+	RecordsUnreadable   = "records_unreadable"
+	StoppedEarly        = "stopped_early"
+)
+
+// LeastOfferedLoad is the offered_load_fraction below which a warmup is too short.
+const LeastOfferedLoad = 0.9
+
+// codes returns the code of every warning.
+func codes() []string {
+	return []string{
+		ClientLimited, SimLimited, WarmupTooShort, NotSteady, OffPace, SteadyRequestsCut, CachedTokensMissing,
+		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
+		PrimingFailed, StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
+	}
+}
+
+// Warned reports whether the run has a warning with the given code.
+func (s *Summary) Warned(code string) bool { return has(s.Warnings, code) }
+
+func has(warnings []folder.Warning, code string) bool {
+	return slices.ContainsFunc(warnings, func(w folder.Warning) bool { return w.Code == code })
+}
+
+// warnings applies each rule, the gravest first. A rule returns its message, or "".
+func (e *evidence) warnings(s *Summary) []folder.Warning {
+	warnings := []folder.Warning{}
+	for _, rule := range []struct {
+		code  string
+		check func(*Summary) string
+	}{
+		{StoppedEarly, e.stoppedEarly},
+		{RecordsUnreadable, e.recordsUnreadable},
+		{ClientLimited, e.clientLimited},
+		{SimLimited, e.simLimited},
+		{RequestsFailed, e.requestsFailed},
+		{NotSteady, e.notSteady},
+		{OffPace, e.offPace},
+		{WarmupTooShort, warmupTooShort},
+		{SteadyRequestsCut, steadyRequestsCut},
+		{CachedTokensMissing, e.cachedTokensMissing},
+		{CachedAboveExpected, e.cachedAboveExpected},
+		{TurnsSkipped, e.turnsSkipped},
+		{RepliesNotFed, e.repliesNotFed},
+		{LengthsDiffer, e.lengthsDiffer},
+		{FewSamples, fewSamples},
+	} {
+		if message := rule.check(s); message != "" {
+			warnings = append(warnings, folder.Warning{Code: rule.code, Message: message})
+		}
+	}
+	return append(warnings, e.run.Warnings...)
+}
+
+func (e *evidence) stoppedEarly(*Summary) string {
+	switch ending := e.run.Ending; {
+	case ending == nil:
+		return "The run was killed or is still going, so requests in flight have no record and the tail is understated. Rates cover the time that it ran."
+	case ending.Cause != "":
+		return fmt.Sprintf("The run stopped early: %s. Rates cover the time that it ran.", ending.Cause)
+	}
+	return ""
+}
+
+func (e *evidence) recordsUnreadable(*Summary) string {
+	if e.unreadable == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Lines of the records that could not be read, and are in no figure: %d. The first: %v.", e.unreadable, e.firstBadLine)
+}
+
+// distorts reports whether a p99 of lateness is large enough to show in the latencies.
+func distorts(lateness float64, s *Summary) bool {
+	return lateness > max(0.010, stats.Or(s.Windows.Steady.TTFT.P50, 0)/10)
+}
+
+func (e *evidence) clientLimited(s *Summary) string {
+	const remedy = "Give the client more CPU, or spread the load with --shard."
+	lag, delay := stats.Or(s.Windows.Steady.DispatchLag.P99, 0), e.schedulingDelayP99()
+	switch {
+	case e.clientLimits > 0:
+		return fmt.Sprintf("The client ran out of file descriptors or ports, which failed %s through no fault of the server. Raise ulimit -n, or spread the load with --shard.", requests(e.clientLimits))
+	case distorts(lag, s) && e.run.Settings.MaxRequestRate > 0 && lag > 2*delay:
+		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", units.Seconds(lag))
+	case distorts(delay, s):
+		return fmt.Sprintf("The client ran up to %s late (p99), which is in the latencies. %s", units.Seconds(delay), remedy)
+	case distorts(lag, s) && !has(e.run.Warnings, StartedLate):
+		return fmt.Sprintf("Requests left up to %s late (p99), so the server did not get the planned load. %s", units.Seconds(lag), remedy)
+	}
+	return ""
+}
+
+func (e *evidence) simLimited(s *Summary) string {
+	if e.run.Ending == nil || !distorts(stats.Or(e.run.Ending.SimLatenessP99S, 0), s) {
+		return ""
+	}
+	return fmt.Sprintf("The simulator's steps ran up to %s late (p99), so the latencies show this machine and not the model. Lower the rate, or free some CPU.",
+		units.Seconds(*e.run.Ending.SimLatenessP99S))
+}
+
+func (e *evidence) requestsFailed(s *Summary) string {
+	if s.Errored.Steady == 0 {
+		return ""
+	}
+	return fmt.Sprintf("In the steady window %d of %s failed, and the latencies leave them out. The run's first error: %s",
+		s.Errored.Steady, requests(s.Attempted.Steady), e.firstError)
+}
+
+func (e *evidence) notSteady(s *Summary) string {
+	if e.run.Command != folder.CommandSRR || len(e.samples) == 0 || s.Windows.Steady.WallClockS == 0 {
+		return ""
+	}
+	first, last := e.liveNear(s.WarmupEndUnix), e.liveNear(s.SteadyEndUnix)
+	explained := e.run.Share() * (e.run.ExpectedLiveAtEnd - e.run.ExpectedLiveAtStart)
+	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) {
+		return ""
+	}
+	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. The server is falling behind, and a longer run would show worse latencies. Lower --rate.",
+		first, last, explained)
+}
+
+// offPace finds a server that is slower or faster than the trace's timing, in a
+// run that is short beside its sessions. In the long run the number of live
+// sessions makes up for that; until then the request rate is not the session rate's.
+func (e *evidence) offPace(s *Summary) string {
+	if s.Pace == nil || e.notSteady(s) != "" || e.clientLimited(s) != "" || has(e.run.Warnings, StartedLate) {
+		return ""
+	}
+	pace := *s.Pace
+	if math.Abs(pace-1) <= max(1-LeastOfferedLoad, 3/math.Sqrt(float64(e.run.Ending.PlannedTurns))) {
+		return ""
+	}
+	speed, figures := "slower", "flatter the server"
+	if pace > 1 {
+		speed, figures = "faster", "are too hard on the server"
+	}
+	return fmt.Sprintf("Turns went %s than the trace's timing has them, so the steady window got %.0f%% of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
+		speed, 100*pace, pace*e.run.Settings.Rate, figures)
+}
+
+func warmupTooShort(s *Summary) string {
+	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad {
+		return ""
+	}
+	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",
+		math.Floor(100**s.OfferedLoadFraction))
+}
+
+func steadyRequestsCut(s *Summary) string {
+	if s.Cancelled.Steady == 0 || s.RunEndUnix < s.DrainEndUnix || s.Interrupted {
+		return ""
+	}
+	return fmt.Sprintf("The end of the drain cut %s of the steady window, so the latency tail is understated. Use a longer --drain.", requests(s.Cancelled.Steady))
+}
+
+func (e *evidence) cachedTokensMissing(s *Summary) string {
+	if s.Successes() == 0 || s.Windows.Steady.TotalCachedTokens != nil {
+		return ""
+	}
+	return "The server reported no cached tokens, so the hit ratio is unknown. " + openai.Server(e.run.Settings.Server).CacheReportAdvice()
+}
+
+func (e *evidence) cachedAboveExpected(*Summary) string {
+	const causes = "Either the cache was warm from a run with the same --salt, or a decode worker counts transferred tokens as cached. The analysis takes hits from the prefill workers where it has the proxy's breakdown or their --scrape."
+	switch c := e.cache; {
+	case c.newPromptsCached():
+		return "Even new prompts came back as cached, so the server's count says nothing of reuse and the hit ratio is left out. " + causes
+	case c.aboveExpected():
+		return fmt.Sprintf("The server reported %.0f%% of prompt tokens as cached, but this run can explain only %.0f%%. %s",
+			100*float64(c.cached)/float64(c.input), 100*float64(c.possible)/float64(c.input), causes)
+	}
+	return ""
+}
+
+func (e *evidence) turnsSkipped(s *Summary) string {
+	skipped := s.Skipped.Warmup + s.Skipped.Steady + s.Skipped.Drain
+	if skipped == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The context limit of %d tokens kept back %s, so the load lacks its longest prompts. Use --shrink, or a server with a longer context.",
+		e.run.Settings.MaxContext, requests(skipped))
+}
+
+func (e *evidence) repliesNotFed(*Summary) string {
+	if e.repliesMissing == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The server gave no usable token ids, so %s went out with a stand-in for the previous reply, which the server had to prefill. Check --server, use --api chat, or accept it with --no-feed-replies.",
+		requests(e.repliesMissing))
+}
+
+func (e *evidence) lengthsDiffer(s *Summary) string {
+	if miss := stats.Or(s.Windows.Steady.InputLengthError, 0); miss > 0.05 {
+		return fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average. Short chat turns cannot hold the template's own tokens: use less --shrink, or --api completions.", 100*miss)
+	}
+	if e.otherLengths > 0 {
+		return fmt.Sprintf("This server cannot be told to ignore its stop token, so %s got a shorter reply than the trace has. Compare tokens a second, not latencies.", requests(e.otherLengths))
+	}
+	return ""
+}
+
+func fewSamples(s *Summary) string {
+	if s.Completed.Steady >= 100 {
+		return ""
+	}
+	return fmt.Sprintf("The steady window has only %d of the 100 successes that percentiles need to be trusted. Run longer, or with more sessions.", s.Completed.Steady)
+}
+
+func requests(n int) string { return units.Counted(n, "request") }

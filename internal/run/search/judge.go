@@ -1,0 +1,101 @@
+package search
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
+)
+
+// noVerdict is the verdict of a trial that says nothing of the server.
+const noVerdict = "none"
+
+// errLost stops a trial that can no longer pass.
+var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
+
+// judge returns the verdict on a trial that ended with err, and its reason.
+// Whatever the targets are, a share of the requests must succeed: latencies
+// cover successes alone, so a server that sheds its load has good ones.
+func judge(s *summary.Summary, share float64, err error) (word, reason string) {
+	switch {
+	case err != nil && !errors.Is(err, errLost):
+		return noVerdict, "it did not run to its end"
+	case s.Warned(summary.ClientLimited):
+		return noVerdict, "client_limited: the client was the limit, not the server"
+	case s.Warned(summary.SimLimited):
+		return noVerdict, "sim_limited: this machine was the limit, not the model"
+	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
+		return noVerdict, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+	case err != nil:
+		return report.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
+	case len(s.Missed) > 0:
+		return report.Fail, strings.Join(s.Missed, "; ") + losses(s)
+	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
+		return report.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
+	case s.Warned(summary.NotSteady):
+		return report.Fail, "not_steady: live sessions kept growing"
+	case s.Windows.Steady.SLOAttainment == nil:
+		return report.Pass, "steady, and every requirement holds"
+	}
+	return report.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
+}
+
+// losses returns a clause for each kind of miss that a lower rate may not cure.
+func losses(s *summary.Summary) (clauses string) {
+	if s.Warned(summary.SteadyRequestsCut) {
+		clauses += "; the end of --drain cut " + units.Counted(s.Cancelled.Steady, "request")
+	}
+	if s.Warned(summary.RequestsFailed) {
+		clauses += "; " + units.Counted(s.Errored.Steady, "request") + " failed"
+	}
+	return clauses
+}
+
+func turnsPerSession(spec *run.Spec) float64 {
+	totals := workload.Reveal(spec.Trace).Totals()
+	return float64(totals.Requests) / float64(totals.Sessions)
+}
+
+// carriedRate returns the session rate that brings a window's turns in the long
+// run. It differs from the trial's by the luck of the draw, and because sessions
+// that a slow server has held up send less until more of them are live.
+func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
+	return stats.Ratio(w.RequestCount+w.SkippedCount, turnsPerSession*w.WallClockS)
+}
+
+// A lossWatch ends a trial whose misses already exceed what the target allows of
+// all the requests that its steady window could plausibly hold.
+type lossWatch struct {
+	targets          folder.Targets
+	expected         float64
+	attempts, misses float64
+}
+
+func newLossWatch(spec *run.Spec) *lossWatch {
+	// Requests come in sessions, so their count varies as that of sessions does.
+	sessions := spec.Rate * spec.Player.Windows.Steady.Seconds()
+	return &lossWatch{targets: spec.Targets, expected: turnsPerSession(spec) * (1.5*sessions + 4*math.Sqrt(sessions))}
+}
+
+func (w *lossWatch) check(r *metrics.Record) error {
+	if !w.targets.HasSLO() || r.Window != metrics.Steady || r.Status == metrics.StatusSkipped || r.Status == metrics.StatusCancelled {
+		return nil
+	}
+	if w.attempts++; !w.targets.SLO.Met(r) {
+		w.misses++
+	}
+	const fewest = 20 // so that the trial's own figures show why it failed
+	if w.misses >= fewest && w.misses > (1-w.targets.Attainment)*max(w.expected, 1.5*w.attempts) {
+		return errLost
+	}
+	return nil
+}

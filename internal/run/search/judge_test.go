@@ -1,0 +1,65 @@
+package search
+
+import (
+	"context"
+	"testing"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestJudge(t *testing.T) {
+	for name, c := range map[string]struct {
+		warning string
+		missed  []string
+		empty   bool
+		lost    int
+		err     error
+		want    string
+	}{
+		"all is well":              {warning: summary.FewSamples, want: "pass"},
+		"one request in ten fails": {lost: 1, want: "pass"},
+		"two in ten do":            {lost: 2, want: "fail"},
+		"a target is missed":       {missed: []string{"too slow"}, want: "fail"},
+		"sessions pile up":         {warning: summary.NotSteady, want: "fail"},
+		"it is plainly lost":       {err: errLost, want: "fail"},
+		"the client is the limit":  {warning: summary.ClientLimited, want: "none"},
+		"and so the trial is lost": {warning: summary.ClientLimited, missed: []string{"too slow"}, err: errLost, want: "none"},
+		"the simulator is late":    {warning: summary.SimLimited, want: "none"},
+		"it is interrupted":        {err: context.Canceled, want: "none"},
+		"nothing was sent":         {empty: true, missed: []string{"no request"}, want: "none"},
+	} {
+		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed}
+		if !c.empty {
+			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
+		}
+		if got, reason := judge(s, 0.9, c.err); got != c.want {
+			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
+		}
+	}
+}
+
+func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
+	w := lossWatch{targets: folder.Targets{SLO: metrics.SLO{LatencyS: 1}, Attainment: 0.75}, expected: 400}
+	for range 1000 {
+		if w.check(&metrics.Record{Window: metrics.Warmup, Status: metrics.StatusError}) != nil {
+			t.Fatal("misses in the warmup lost the trial")
+		}
+	}
+	for misses := 1; misses <= 101; misses++ {
+		if lost := w.check(&metrics.Record{Window: metrics.Steady, Status: metrics.StatusOK, LatencyS: new(2.0)}) != nil; lost != (misses == 101) {
+			t.Fatalf("after %d misses of 400 requests, lost is %v", misses, lost)
+		}
+	}
+}
+
+func TestCarriedRateCountsEveryTurn(t *testing.T) {
+	window := &metrics.Summary{RequestCount: 590, SuccessCount: 500, SkippedCount: 10, WallClockS: 30}
+	if got := carriedRate(window, 8); got == nil || *got != 2.5 {
+		t.Errorf("600 turns in 30 s, at 8 a session, stand for %v sessions/s, want 2.5", got)
+	}
+	if got := carriedRate(&metrics.Summary{}, 8); got != nil {
+		t.Errorf("a window that never began stands for %v sessions/s", *got)
+	}
+}

@@ -1,0 +1,112 @@
+// Package shard spreads one run over several processes that never talk to each
+// other: it tells each its part and its start, and merges their folders.
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/folder"
+)
+
+const (
+	maxShards = 100_000
+	// farthestStart catches a time in milliseconds, or of the wrong year.
+	farthestStart = 7 * 24 * time.Hour
+	// oldestStart catches a time left over from an earlier run, all of whose
+	// sessions would be sent at once.
+	oldestStart = time.Hour
+)
+
+// Parse reads "I/N", or "auto" or "auto/N" with the scheduler's variables that getenv gives.
+func Parse(text string, getenv func(string) string) (s folder.Shard, err error) {
+	indexText, countText, hasCount := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "/")
+	index, indexErr := strconv.Atoi(indexText)
+	count, countErr := strconv.Atoi(countText)
+	switch auto := indexText == "auto"; {
+	case hasCount && countErr != nil, !auto && (indexErr != nil || !hasCount):
+		return s, fmt.Errorf("%q is not I/N, auto or auto/N", text)
+	case auto:
+		if s, err = fromScheduler(getenv); err != nil {
+			return s, err
+		}
+	default:
+		s.Index = index
+	}
+	switch {
+	case hasCount && s.Count != 0 && s.Count != count:
+		return s, fmt.Errorf("%s does not fit the %d tasks that Slurm started; auto alone takes their number", text, s.Count)
+	case hasCount:
+		s.Count = count
+	case s.Count == 0:
+		return s, errors.New("the scheduler tells the index but not the number of shards; give it as auto/N, for Kubernetes the Job's completions")
+	}
+	switch {
+	case s.Count < 1 || s.Count > maxShards:
+		return s, fmt.Errorf("the number of shards must be from 1 to %d, not %d", maxShards, s.Count)
+	case s.Index < 0 || s.Index >= s.Count:
+		return s, fmt.Errorf("there is no shard %d of %d: they count from 0 to %d", s.Index, s.Count, s.Count-1)
+	}
+	return s, nil
+}
+
+// fromScheduler leaves Count at 0 if the scheduler does not tell it.
+func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
+	number := func(name string, fallback int) int {
+		if getenv(name) == "" {
+			return fallback
+		}
+		n, parseErr := strconv.Atoi(getenv(name))
+		if parseErr != nil || n < 0 || n > math.MaxInt32 {
+			err = fmt.Errorf("%s is %q, not a count", name, getenv(name))
+			return fallback
+		}
+		return n
+	}
+	switch {
+	case getenv("SLURM_ARRAY_TASK_ID") != "":
+		first, step := number("SLURM_ARRAY_TASK_MIN", 0), max(1, number("SLURM_ARRAY_TASK_STEP", 1))
+		job, jobs := (number("SLURM_ARRAY_TASK_ID", 0)-first)/step, number("SLURM_ARRAY_TASK_COUNT", 0)
+		if last := first + (jobs-1)*step; jobs > 0 && number("SLURM_ARRAY_TASK_MAX", last) != last {
+			return s, errors.New("the ids of this Slurm job array are a list; give them as a range, such as --array=0-7 or 1-7:2")
+		}
+		// Each job may start several tasks with srun. Without srun it is one
+		// process, however many SLURM_NTASKS has set aside.
+		tasks := number("SLURM_STEP_NUM_TASKS", 1)
+		s = folder.Shard{Index: job*tasks + number("SLURM_PROCID", 0), Count: jobs * tasks}
+	case getenv("SLURM_PROCID") != "":
+		s = folder.Shard{Index: number("SLURM_PROCID", 0), Count: number("SLURM_STEP_NUM_TASKS", number("SLURM_NTASKS", 0))}
+	case getenv("JOB_COMPLETION_INDEX") != "":
+		s.Index = number("JOB_COMPLETION_INDEX", 0)
+	default:
+		err = errors.New("auto needs Slurm's SLURM_PROCID or SLURM_ARRAY_TASK_ID, or JOB_COMPLETION_INDEX of a Kubernetes Indexed Job; none is set")
+	}
+	return s, err
+}
+
+// ParseStart reads a time, near now, as Unix seconds or RFC 3339.
+func ParseStart(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	// date --rfc-3339 writes a space for the T, and its %z has no colon.
+	spelled := strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	start, err := time.Parse(time.RFC3339, spelled)
+	if err != nil {
+		start, err = time.Parse("2006-01-02T15:04:05Z0700", spelled)
+	}
+	if seconds, numberErr := strconv.ParseFloat(text, 64); numberErr == nil && !math.IsNaN(seconds) {
+		start, err = time.UnixMicro(int64(math.Round(min(max(seconds, 0), 1e11)*1e6))), nil
+	}
+	switch {
+	case err != nil:
+		return start, fmt.Errorf("%q is neither Unix seconds nor RFC 3339 with a zone, such as 2030-01-02T15:04:05Z", text)
+	case start.After(now.Add(farthestStart)):
+		return start, fmt.Errorf("%s is more than a week from now; Unix times are in seconds", text)
+	case start.Before(now.Add(-oldestStart)):
+		return start, fmt.Errorf("%s was more than an hour ago, so it is too late to start; a minute from now is %d", text, now.Unix()+60)
+	}
+	return start, nil
+}

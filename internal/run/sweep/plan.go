@@ -1,0 +1,185 @@
+// Package sweep runs a plan of named set-ups, several times each, and can take
+// up a sweep that was stopped.
+package sweep
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/turnload/turnload/internal/files"
+)
+
+const (
+	maxPlanBytes = 1 << 20
+	maxRepeats   = 1000
+)
+
+// A Plan lists the cells of a sweep.
+type Plan struct {
+	Repeats int
+	Cells   []Cell
+}
+
+// A Cell is one set-up: the plan's defaults, with its own settings in their place.
+type Cell struct {
+	Name     string
+	Settings []Setting
+}
+
+// A Setting is a flag of srr, with one value or, if it is repeatable, any number.
+type Setting struct {
+	Flag   string
+	Values []string
+	Line   int
+}
+
+// ReadPlan reads a YAML plan. It checks the plan's shape and leaves the
+// settings to the flags that they name.
+func ReadPlan(path string) (*Plan, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxPlanBytes+1))
+	if err == nil && len(text) > maxPlanBytes {
+		err = errors.New("a plan may be at most 1 MiB")
+	}
+	var plan *Plan
+	if err == nil {
+		plan, err = parsePlan(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return plan, nil
+}
+
+func parsePlan(text []byte) (*Plan, error) {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("the plan is empty")
+	} else if err != nil {
+		return nil, fmt.Errorf("the plan must be YAML alone, indented with plain spaces and no tabs: %w", err)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
+		return nil, errors.New("a plan is one document of YAML, and more follows it")
+	}
+	top, err := entries(document.Content[0], "a plan, which is YAML,")
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Repeats: 1}
+	var defaults []entry
+	var cells *yaml.Node
+	for _, e := range top {
+		switch e.key {
+		case "repeats":
+			if plan.Repeats, err = strconv.Atoi(e.value.Value); err != nil || plan.Repeats < 1 || plan.Repeats > maxRepeats {
+				err = fmt.Errorf("line %d: repeats must be a whole number from 1 to %d", e.line, maxRepeats)
+			}
+		case "defaults":
+			defaults, err = entries(e.value, "defaults")
+		case "cells":
+			cells = e.value
+		default:
+			err = fmt.Errorf("line %d: a plan has repeats, defaults and cells, not %q; flags of srr go under defaults or in a cell", e.line, e.key)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if cells == nil || cells.Kind != yaml.SequenceNode || len(cells.Content) == 0 {
+		return nil, errors.New("the plan needs cells: a list in which each has a name")
+	}
+	var errs []error
+	for _, node := range cells.Content {
+		errs = append(errs, plan.addCell(node, defaults))
+	}
+	return plan, errors.Join(errs...)
+}
+
+func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
+	own, err := entries(node, "a cell")
+	if err != nil {
+		return err
+	}
+	inherited := slices.DeleteFunc(slices.Clone(defaults), func(d entry) bool { return has(own, d.key) })
+	var cell Cell
+	for _, e := range append(inherited, own...) {
+		values, err := e.scalars()
+		switch {
+		case err != nil:
+			return err
+		case e.key == "name" && len(values) == 1:
+			cell.Name = values[0]
+		case len(values) > 0: // null takes a default away
+			cell.Settings = append(cell.Settings, Setting{e.key, values, e.line})
+		}
+	}
+	// The name becomes a folder's.
+	if !regexp.MustCompile(`^[\pL\pN][\pL\pN ._+=@,()-]{0,63}$`).MatchString(cell.Name) || slices.Contains([]string{resultFile, PageFile}, cell.Name) {
+		return fmt.Errorf("line %d: a cell needs a name of up to 64 letters, digits, spaces and ._-+=@,()", node.Line)
+	}
+	if slices.ContainsFunc(p.Cells, func(other Cell) bool { return strings.EqualFold(other.Name, cell.Name) }) {
+		return fmt.Errorf("line %d: two cells are named %q", node.Line, cell.Name)
+	}
+	p.Cells = append(p.Cells, cell)
+	return nil
+}
+
+// An entry is a key of a mapping, spelled as a flag is, and its value.
+type entry struct {
+	key   string
+	value *yaml.Node
+	line  int
+}
+
+func entries(node *yaml.Node, what string) (list []entry, err error) {
+	if node = resolved(node); node.Kind != yaml.MappingNode && node.ShortTag() != "!!null" {
+		return nil, fmt.Errorf("line %d: %s must be lines of \"key: value\"", node.Line, what)
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := strings.TrimPrefix(strings.ReplaceAll(strings.ToLower(pair[0].Value), "_", "-"), "--")
+		if has(list, key) {
+			return nil, fmt.Errorf("line %d: %s is given twice", pair[0].Line, key)
+		}
+		list = append(list, entry{key, resolved(pair[1]), pair[0].Line})
+	}
+	return list, nil
+}
+
+func has(list []entry, key string) bool {
+	return slices.ContainsFunc(list, func(e entry) bool { return e.key == key })
+}
+
+func resolved(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func (e entry) scalars() (values []string, err error) {
+	nodes := []*yaml.Node{e.value}
+	if e.value.Kind == yaml.SequenceNode {
+		nodes = e.value.Content
+	}
+	for _, node := range nodes {
+		if node = resolved(node); node.Kind != yaml.ScalarNode {
+			return nil, fmt.Errorf("line %d: %s takes a value or a list of values; put JSON or a header in quotes", e.line, e.key)
+		} else if node.ShortTag() != "!!null" {
+			values = append(values, node.Value)
+		}
+	}
+	return values, nil
+}

@@ -1,0 +1,181 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/compare"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// The files of a sweep's folder, beside a folder for each cell.
+const (
+	resultFile = "sweep.json"
+	PageFile   = "sweep.html"
+)
+
+// A Setup is a cell, ready to run.
+type Setup struct {
+	Name string
+	Spec run.Spec
+}
+
+// A Sweep is the runs of a plan, in order.
+type Sweep struct {
+	dir   string
+	cells []compare.Cell
+	steps []step
+}
+
+type step struct {
+	cell  int
+	label string
+	spec  run.Spec
+	done  bool
+}
+
+// Prepare lays out the runs within dir and finds those that are already done.
+//
+// Each repeat has a seed of its own, which all cells share so that they meet
+// the same arrivals. Every other repeat takes the cells in reverse, so that a
+// drift of the cluster does not pass for a difference between them.
+func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
+	s := &Sweep{dir: dir, cells: make([]compare.Cell, len(setups))}
+	var errs []error
+	for repeat := range repeats {
+		first := len(s.steps)
+		for i, setup := range setups {
+			s.cells[i].Name = setup.Name
+			spec := setup.Spec
+			spec.Seed += int64(repeat)
+			spec.Out = filepath.Join(dir, setup.Name, "run-"+strconv.Itoa(repeat+1))
+			spec.CommandLine = slices.DeleteFunc(slices.Clone(spec.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--seed=") })
+			spec.CommandLine = append(spec.CommandLine, fmt.Sprint("--seed=", spec.Seed))
+			done, err := isDone(&spec)
+			errs = append(errs, err)
+			s.steps = append(s.steps, step{i, fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec, done})
+		}
+		if repeat%2 == 1 {
+			slices.Reverse(s.steps[first:])
+		}
+	}
+	return s, errors.Join(errs...)
+}
+
+// isDone reports whether a run's folder holds that very run, played to its end with some success.
+func isDone(spec *run.Spec) (bool, error) {
+	earlier, err := folder.Open(spec.Out)
+	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted {
+		return false, nil //nolint:nilerr // whatever is there is set aside, and the run is made again
+	}
+	if summary, err := summary.Summarize(earlier, nil); err != nil || summary.Successes() == 0 {
+		return false, nil //nolint:nilerr // likewise
+	}
+	if !slices.Equal(earlier.CommandLine, spec.CommandLine) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
+		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
+		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
+	}
+	return true, nil
+}
+
+// Describe says what is left to do.
+func (s *Sweep) Describe() string {
+	left, length := 0, time.Duration(0)
+	for _, step := range s.steps {
+		if w := step.spec.Player.Windows; !step.done {
+			left, length = left+1, length+w.Warmup+w.Steady+w.Drain
+		}
+	}
+	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.cells), "cell"), units.Counted(len(s.steps), "run"))
+	if left < len(s.steps) {
+		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
+	}
+	return text + fmt.Sprintf("; about %v to go.", length)
+}
+
+// Run makes the runs that are not done, and writes the comparison of all. A run
+// that fails costs only itself, and is the error of its cell.
+func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, error) {
+	unlock, err := lock(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	var gate run.IdleGate
+	for i, step := range s.steps {
+		var err error
+		if !step.done && ctx.Err() == nil {
+			fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", step.label, i+1, len(s.steps))
+			err = play(ctx, step.spec, &gate, stderr)
+			step.done = err == nil
+		}
+		switch cell := &s.cells[step.cell]; {
+		case step.done:
+			cell.Dirs = append(cell.Dirs, step.spec.Out)
+		case ctx.Err() == nil:
+			cell.Err = err
+			fmt.Fprintf(stderr, "%s failed: %v\n", step.label, err)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, errors.New("interrupted; the same command takes the sweep up again")
+	}
+	table := compare.Cells(s.cells)
+	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
+}
+
+func play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {
+	if err := errors.Join(gate.Wait(ctx, spec.Server, stderr), setAside(spec.Out)); err != nil {
+		return err
+	}
+	result, err := run.Execute(ctx, spec, stderr)
+	if err != nil {
+		return err
+	}
+	return result.Unsuccessful()
+}
+
+// setAside renames the folder of a run that was stopped, so that its records are not lost.
+func setAside(dir string) error {
+	if _, err := os.Lstat(dir); err != nil {
+		return nil //nolint:nilerr // nothing is in the way
+	}
+	for n := 1; ; n++ {
+		aside := filepath.Join(filepath.Dir(dir), fmt.Sprintf("stopped-%d-%s", n, filepath.Base(dir)))
+		if _, err := os.Lstat(aside); err != nil {
+			return os.Rename(dir, aside)
+		}
+	}
+}
+
+// lock keeps a second sweep from taking this one's run in progress for a stopped one.
+func lock(dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	// A file system without locks gives another error, and is trusted.
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		file.Close()
+		return nil, fmt.Errorf("another sweep is running in %s", dir)
+	}
+	return func() { file.Close() }, nil
+}

@@ -1,0 +1,12 @@
+package stats
+
+// Quantile returns the p-quantile of sorted values, of which there must be at least
+// one. It is exact, and interpolates linearly at rank p·(n−1).
+func Quantile(sorted []float64, p float64) float64 {
+	rank := p * float64(len(sorted)-1)
+	below := int(rank)
+	if below+1 >= len(sorted) {
+		return sorted[len(sorted)-1]
+	}
+	return sorted[below] + (rank-float64(below))*(sorted[below+1]-sorted[below])
+}

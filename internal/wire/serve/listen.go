@@ -1,0 +1,131 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const (
+	// lingerTime is how long a refused upload may go on before its connection is closed.
+	lingerTime = 5 * time.Second
+	// acceptPause is the wait for a descriptor to become free.
+	acceptPause = 50 * time.Millisecond
+)
+
+// ErrAddress reports an address that no machine could listen on.
+var ErrAddress = errors.New("write the address as host:port, with a port from 0 to 65535")
+
+// A Listener is an open TCP port.
+type Listener struct{ *net.TCPListener }
+
+// Listen opens "host:port". Without a host, as in ":8000" or "8000", it
+// listens on loopback; port 0 picks a free one.
+func Listen(address string) (*Listener, error) {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if err != nil || port == "" {
+		return nil, ErrAddress
+	}
+	if host == "" {
+		address = net.JoinHostPort("127.0.0.1", port)
+	}
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%w; choose another port, or 0 for any free one", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{listener.(*net.TCPListener)}, nil
+}
+
+// Port returns the port that was opened.
+func (l *Listener) Port() int { return l.Addr().(*net.TCPAddr).Port }
+
+// URL returns where a client on this machine finds the listener.
+func (l *Listener) URL() string {
+	address := *l.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+// An acceptor hands out connections that are closed when abort ends.
+type acceptor struct {
+	*Listener
+	abort context.Context
+}
+
+// Accept outlasts a shortage of descriptors, on which fasthttp would stop serving.
+func (a acceptor) Accept() (net.Conn, error) {
+	for {
+		socket, err := a.AcceptTCP()
+		if err == nil {
+			detach := context.AfterFunc(a.abort, func() { socket.Close() })
+			return &conn{Conn: transport.Quiet(socket), socket: socket, detach: detach}, nil
+		}
+		if !transport.IsClientLimit(err) {
+			return nil, err
+		}
+		time.Sleep(acceptPause)
+	}
+}
+
+type conn struct {
+	net.Conn
+	socket *net.TCPConn
+	detach func() bool
+	// unread is set when a request was refused before its end.
+	unread atomic.Bool
+}
+
+// Close lets a refused upload run out first: closing on unread bytes sends a
+// reset, which destroys the answer that says what was wrong.
+func (c *conn) Close() error {
+	if c.unread.Load() && c.socket.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.socket) // however it ends, the wait is over
+	}
+	c.detach()
+	return c.socket.Close()
+}
+
+// watch calls left when the client goes away or the connection is closed,
+// until stop is called. It consumes nothing, so the connection can be reused.
+func (c *conn) watch(left func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var pending, closed bool
+		raw, err := c.socket.SyscallConn()
+		if err == nil {
+			err = raw.Read(func(uintptr) bool {
+				pending, closed = transport.Peek(c.socket)
+				return pending || closed
+			})
+		}
+		if closed || err != nil {
+			left()
+		}
+	}()
+	return func() {
+		// These fail only on a closed connection, which ends the watch too.
+		_ = c.SetReadDeadline(time.Unix(1, 0))
+		<-done
+		_ = c.SetReadDeadline(time.Time{})
+	}
+}
