@@ -37,7 +37,7 @@ func (a *attempt) record() metrics.Record {
 	if !r.NoHashIDs {
 		record.TraceHashIDs = []byte("null")
 		if turn.Prefix != nil {
-			record.TraceHashIDs = s.Trace.Spelling.AppendJSON(nil, turn.Prefix)
+			record.TraceHashIDs = s.Trace.IDFormat.AppendJSON(nil, turn.Prefix)
 		}
 	}
 

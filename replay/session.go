@@ -61,7 +61,7 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 	}
 	launch(workload.None)
 
-	reached := s.Reached(s.arrival.At)
+	reached := s.FirstTurnDue(s.arrival.At)
 	for i := range s.Turns {
 		turn := &s.Turns[i]
 		if i < reached { // it lies before the run, and took its recorded time

@@ -67,7 +67,7 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 		Prompt:       func(w io.Writer) error { return r.renderer.Render(w, a.prompt) },
 		PromptTokens: a.prompt.Len(),
 		MaxTokens:    a.maxTokens,
-		KeepReply:    !r.NoFeedReplies && s.Turns[a.index].LastHeir != workload.None,
+		KeepReply:    !r.NoFeedReplies && s.Turns[a.index].LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
 			r.inFlight.Add(1)
 			a.expected = a.prompt.Expected()

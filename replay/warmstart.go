@@ -26,7 +26,7 @@ func (r *run) join(ctx context.Context, arrivals *queue) (joiners []*session) {
 			continue
 		}
 		next := never
-		for member := range source.Family() {
+		for member := range source.WithSubagents() {
 			if due, ok := member.NextDue(arrival.At); ok {
 				next = min(next, due)
 			}
@@ -47,7 +47,7 @@ func (r *run) prime(ctx context.Context, joiners []*session) {
 	for pending := slices.Clone(joiners); len(pending) > 0; pending = pending[1:] {
 		s := pending[0]
 		pending = append(pending, s.children...)
-		if index := s.Primer(s.arrival.At, r.drainEnd, r.Target.MaxContext); index != workload.None {
+		if index := s.PrimingTurn(s.arrival.At, r.drainEnd, r.Target.MaxContext); index != workload.None {
 			primers = append(primers, &attempt{session: s, index: index, maxTokens: 1})
 		}
 	}

@@ -58,10 +58,10 @@ func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (C
 // capSessions cuts a trace's sessions in place, and returns the turns left in each.
 func capSessions(w *workload.Trace, maxTurns int) map[*workload.Session]int {
 	kept := map[*workload.Session]int{}
-	for _, family := range w.Sessions {
-		family.Turns = family.Turns[:min(maxTurns, len(family.Turns))]
-		family.Children = slices.DeleteFunc(family.Children, func(child *workload.Session) bool { return child.After >= maxTurns })
-		for session := range family.Family() {
+	for _, top := range w.Sessions {
+		top.Turns = top.Turns[:min(maxTurns, len(top.Turns))]
+		top.Children = slices.DeleteFunc(top.Children, func(child *workload.Session) bool { return child.After >= maxTurns })
+		for session := range top.WithSubagents() {
 			kept[session] = len(session.Turns)
 		}
 	}

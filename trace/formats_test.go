@@ -14,11 +14,11 @@ import (
 // chat id, input+output, and when it is due; a * marks one that continues another.
 func outline(w *workload.Trace) string {
 	var lines []string
-	for _, family := range w.Sessions {
-		for session := range family.Family() {
+	for _, top := range w.Sessions {
+		for session := range top.WithSubagents() {
 			line := session.ID + ":"
 			for _, turn := range session.Turns {
-				line += fmt.Sprintf(" %s %d+%d @%v", turn.ChatID, turn.Input, turn.Output, family.Start+turn.Due)
+				line += fmt.Sprintf(" %s %d+%d @%v", turn.ChatID, turn.Input, turn.Output, top.Start+turn.Due)
 				if turn.Continues {
 					line += "*"
 				}
@@ -198,7 +198,7 @@ func TestHashIDSpellings(t *testing.T) {
 		`null`:     `[]`,
 	} {
 		w := mustParse(t, nativeRow(1, -1, 0, `,"hash_ids":`+written), Options{BlockSize: 5})
-		if got := string(w.Spelling.AppendJSON(nil, w.Sessions[0].Turns[0].Prefix)); got != want {
+		if got := string(w.IDFormat.AppendJSON(nil, w.Sessions[0].Turns[0].Prefix)); got != want {
 			t.Errorf("%s came out as %s, want %s", written, got, want)
 		}
 	}

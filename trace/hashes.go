@@ -18,7 +18,7 @@ func (l *loader) scope(name string) workload.Scope {
 	scope, ok := l.scopes[name]
 	if !ok {
 		scope = l.tree.NewScope()
-		l.scopes[name], l.trace.Spelling.Scopes[scope] = scope, name
+		l.scopes[name], l.trace.IDFormat.Scopes[scope] = scope, name
 	}
 	return scope
 }
@@ -101,13 +101,13 @@ func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
 			id = int64(number)
 		}
 	}
-	l.trace.Spelling.Signed = l.trace.Spelling.Signed || id < 0
+	l.trace.IDFormat.Signed = l.trace.IDFormat.Signed || id < 0
 	return uint64(id)
 }
 
 // namedID returns the id for one that is not a 64-bit number, given its JSON text.
 func (l *loader) namedID(text []byte) uint64 {
-	id, names := xxhash.Sum64(text), l.trace.Spelling.Names
+	id, names := xxhash.Sum64(text), l.trace.IDFormat.Names
 	if _, ok := names[id]; !ok {
 		names[id] = string(text)
 	}

@@ -87,7 +87,7 @@ func model(w *workload.Trace) []string {
 			turn.Prefix = nil
 			lines = append(lines, fmt.Sprintf("%+v", turn))
 			for known := seen.add(node); node != nil; node = node.Parent {
-				lines = append(lines, fmt.Sprint("node ", node.Number, node.Blocks, node.Families, node.Shared, node.Common))
+				lines = append(lines, fmt.Sprint("node ", node.Number, node.Blocks, node.SessionTrees, node.Shared, node.SystemPrompt))
 				if node == known {
 					break
 				}

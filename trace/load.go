@@ -87,10 +87,10 @@ type loader struct {
 }
 
 func newLoader(options Options) *loader {
-	spelling := workload.Spelling{Names: map[uint64]string{}, Scopes: map[workload.Scope]string{}}
+	idFormat := workload.IDFormat{Names: map[uint64]string{}, Scopes: map[workload.Scope]string{}}
 	return &loader{
 		Options:  options,
-		trace:    &workload.Trace{BlockSize: options.BlockSize, Spelling: spelling},
+		trace:    &workload.Trace{BlockSize: options.BlockSize, IDFormat: idFormat},
 		digest:   sha256.New(),
 		maxRow:   maxRow,
 		earliest: maxClock,

@@ -100,9 +100,9 @@ func appendRow(line []byte, w *workload.Trace, r request, parent *workload.Sessi
 	if r.Prefix != nil {
 		number("block_size", w.BlockSize)
 		if r.Prefix.Scope != workload.Global {
-			line = appendString(key("hash_scope"), w.Spelling.Scopes[r.Prefix.Scope])
+			line = appendString(key("hash_scope"), w.IDFormat.Scopes[r.Prefix.Scope])
 		}
-		line = w.Spelling.AppendJSON(key("hash_ids"), r.Prefix)
+		line = w.IDFormat.AppendJSON(key("hash_ids"), r.Prefix)
 	}
 	return append(line, "}\n"...)
 }

@@ -12,10 +12,15 @@ import (
 )
 
 // A Trace is a loaded workload. It never changes, so runs may share one.
-type Trace workload.Handle[workload.Trace]
+type Trace struct{ traceHandle }
 
 // A Session is one top-level conversation of a Trace, with its subagents.
-type Session workload.Handle[workload.Session]
+type Session struct{ sessionHandle }
+
+type (
+	traceHandle   = workload.Handle[workload.Trace]
+	sessionHandle = workload.Handle[workload.Session]
+)
 
 // Sessions yields the top-level sessions in the order of their recorded starts.
 func (t *Trace) Sessions() iter.Seq[*Session] {

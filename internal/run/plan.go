@@ -29,8 +29,8 @@ func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
 		if arrival.At >= 0 {
 			break
 		}
-		for s := range workload.Reveal(arrival.Session).Family() {
-			if index := s.Primer(arrival.At, spec.length(), c.Config.MaxContext); index != workload.None {
+		for s := range workload.Reveal(arrival.Session).WithSubagents() {
+			if index := s.PrimingTurn(arrival.At, spec.length(), c.Config.MaxContext); index != workload.None {
 				p.primers++
 				p.primerTokens += s.Trace.Input(&s.Turns[index])
 			}

@@ -114,7 +114,7 @@ func (w *Writer) Prompt(index int) *Prompt {
 	for _, node := range turn.Prefix.AppendPath(nil) {
 		switch end := min(length, trace.Position(node)); {
 		case end <= b.length:
-		case node.Common:
+		case node.SystemPrompt:
 			b.follow(w.run.common.of(node), end)
 		case node.Shared:
 			b.follow(w.pass.of(node), end)
@@ -139,7 +139,7 @@ func (w *Writer) takeHistory(index int) history {
 		return history{}
 	}
 	before := w.histories[turn.Parent]
-	if w.session.Turns[turn.Parent].LastHeir == index {
+	if w.session.Turns[turn.Parent].LastContinuation == index {
 		delete(w.histories, turn.Parent)
 	}
 	// Without feeding, hash ids alone say what a prompt holds, where it has any.
@@ -175,7 +175,7 @@ func (w *Writer) appendOwn(b *builder, node *workload.Node, end int) {
 // turn failed, and empty if it succeeded but cannot be fed back.
 func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 	turn, options := &w.session.Turns[index], w.run.options
-	if turn.LastHeir == workload.None {
+	if turn.LastContinuation == workload.None {
 		return
 	}
 	h := history{spans: slices.Clip(p.spans), promptLength: p.Len()}

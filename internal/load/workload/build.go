@@ -21,8 +21,8 @@ func (t *Trace) Build() {
 	slices.SortStableFunc(t.Sessions, byStart)
 
 	origin, number := t.Sessions[0].Start, 0
-	for _, family := range t.Sessions {
-		for session := range family.Family() {
+	for _, top := range t.Sessions {
+		for session := range top.WithSubagents() {
 			session.Trace, session.Number = t, number
 			number++
 			session.Start -= origin
@@ -31,11 +31,11 @@ func (t *Trace) Build() {
 				session.Turns[i].Start -= origin
 			}
 		}
-		for session := range family.Family() {
+		for session := range top.WithSubagents() {
 			session.deriveWaits()
-			session.deriveHeirs(t.BlockSize)
+			session.findContinuations(t.BlockSize)
 		}
-		family.schedule(0)
+		top.schedule(0)
 	}
 	t.markSharing()
 }
@@ -108,12 +108,12 @@ func (s *Session) firstTurnFrom(at time.Duration) int {
 	return sort.Search(len(s.Turns), func(i int) bool { return s.Turns[i].Start >= at })
 }
 
-// deriveHeirs finds the turns that continue another: they keep all its whole
+// findContinuations finds the turns that continue another: they keep all its whole
 // blocks, and have room for its prompt and reply.
-func (s *Session) deriveHeirs(blockSize int) {
+func (s *Session) findContinuations(blockSize int) {
 	for i := range s.Turns {
 		turn := &s.Turns[i]
-		turn.LastHeir = None
+		turn.LastContinuation = None
 		if turn.Parent == None {
 			continue
 		}
@@ -124,7 +124,7 @@ func (s *Session) deriveHeirs(blockSize int) {
 			turn.Continues = CommonBlocks(turn.Prefix, parent.Prefix) >= whole
 		}
 		if turn.Continues {
-			parent.LastHeir = i
+			parent.LastContinuation = i
 		}
 	}
 }
@@ -133,19 +133,20 @@ func (s *Session) deriveHeirs(blockSize int) {
 // each of its nodes once, however many of its turns cover it.
 func (t *Trace) markSharing() {
 	number := 0
-	for _, family := range t.Sessions {
-		for session := range family.Family() {
+	for _, top := range t.Sessions {
+		for session := range top.WithSubagents() {
 			for i := range session.Turns {
 				for node := session.Turns[i].Prefix; node != nil && node.lastSession != session; node = node.Parent {
-					if node.Shared = node.lastSession != nil; !node.Shared {
+					node.Shared = node.lastSession != nil
+					if !node.Shared {
 						number++
 						node.Number = number
 					}
-					if node.lastFamily != family {
-						node.Families++
+					if node.lastTree != top {
+						node.SessionTrees++
 					}
-					node.lastSession, node.lastFamily = session, family
-					node.Common = node.Families >= 2 && 2*node.Families > len(t.Sessions)
+					node.lastSession, node.lastTree = session, top
+					node.SystemPrompt = node.SessionTrees >= 2 && 2*node.SessionTrees > len(t.Sessions)
 				}
 			}
 		}

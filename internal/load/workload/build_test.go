@@ -109,10 +109,10 @@ func TestTimelineRepeatsTheRecording(t *testing.T) {
 		if trace.Sessions[0].Start != 0 || 2*faster.Totals().End != trace.Totals().End {
 			t.Fatalf("starts at %v; ends at %v, and at %v twice as fast", trace.Sessions[0].Start, trace.Totals().End, faster.Totals().End)
 		}
-		for _, family := range slices.Concat(trace.Sessions, faster.Sessions) {
-			for turn := range family.AllTurns() {
-				if family.Start+turn.Due != turn.Start || turn.End > family.End {
-					t.Fatalf("in a session from %v for %v: %+v", family.Start, family.End, turn)
+		for _, top := range slices.Concat(trace.Sessions, faster.Sessions) {
+			for turn := range top.AllTurns() {
+				if top.Start+turn.Due != turn.Start || turn.End > top.End {
+					t.Fatalf("in a session from %v for %v: %+v", top.Start, top.End, turn)
 				}
 			}
 		}
@@ -146,8 +146,8 @@ func TestContinuesNeedsTheWholeBlocksAndRoom(t *testing.T) {
 		first.Prefix = tree.Insert(Global, nil, []uint64{1, 2, 3})
 		second.Input, second.Prefix = test.input, tree.Insert(Global, nil, test.ids)
 		built(session)
-		if second.Continues != test.want || (first.LastHeir == 1) != test.want {
-			t.Errorf("a turn that %s: continues %v, heir %d", name, second.Continues, first.LastHeir)
+		if second.Continues != test.want || (first.LastContinuation == 1) != test.want {
+			t.Errorf("a turn that %s: continues %v, last continuation %d", name, second.Continues, first.LastContinuation)
 		}
 	}
 }
@@ -164,12 +164,12 @@ func TestSharing(t *testing.T) {
 	trace := built(parent, session(1, 2, 6), session(1, 7), session(8))
 
 	type marks struct {
-		families       int
+		trees          int
 		shared, common bool
 	}
 	var got []marks
 	for _, node := range parent.Turns[0].Prefix.AppendPath(nil) {
-		got = append(got, marks{node.Families, node.Shared, node.Common})
+		got = append(got, marks{node.SessionTrees, node.Shared, node.SystemPrompt})
 	}
 	// Two sessions of four are not more than half.
 	if want := []marks{{3, true, true}, {2, true, false}, {1, true, false}, {1, false, false}}; !slices.Equal(got, want) {

@@ -51,9 +51,9 @@ type Turn struct {
 	// Continues reports that the prompt starts with its Parent's prompt and
 	// has room for that turn's reply.
 	Continues bool
-	// LastHeir is the index of the last turn that Continues this one, or None.
-	LastHeir int
-	// Due and End place the turn on the trace's own timeline, counted from
+	// LastContinuation is the index of the last turn that Continues this one, or None.
+	LastContinuation int
+	// Due and End put the turn on the trace's own timeline, counted from
 	// the start of its top-level session: where it would fall on a server as
 	// fast as the recorded one.
 	Due, End time.Duration
@@ -90,8 +90,8 @@ type Session struct {
 	End time.Duration
 }
 
-// Family yields the session and then all its subagents, at any depth.
-func (s *Session) Family() iter.Seq[*Session] {
+// WithSubagents yields the session and then all its subagents, at any depth.
+func (s *Session) WithSubagents() iter.Seq[*Session] {
 	return func(yield func(*Session) bool) { s.walk(yield) }
 }
 
@@ -110,7 +110,7 @@ func (s *Session) walk(yield func(*Session) bool) bool {
 // AllTurns yields the turns of the session and of its subagents.
 func (s *Session) AllTurns() iter.Seq[*Turn] {
 	return func(yield func(*Turn) bool) {
-		for member := range s.Family() {
+		for member := range s.WithSubagents() {
 			for i := range member.Turns {
 				if !yield(&member.Turns[i]) {
 					return

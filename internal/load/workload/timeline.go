@@ -8,7 +8,7 @@ func NominalService(output int) time.Duration {
 	return 100*time.Millisecond + time.Duration(output)*20*time.Millisecond
 }
 
-// schedule places a session that starts at the given time on the trace's own
+// schedule puts a session that starts at the given time on the trace's own
 // timeline, by the same rules that the player follows.
 func (s *Session) schedule(start time.Duration) {
 	dispatch, finish := start, start

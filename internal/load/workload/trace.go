@@ -14,7 +14,7 @@ type Trace struct {
 	Format       string
 	// BlockSize is the tokens that one hash id covers, or 0 without ids.
 	BlockSize int
-	Spelling  Spelling
+	IDFormat  IDFormat
 	// Sessionless marks a trace in which each row stands alone.
 	Sessionless bool
 	// Sessions are the top-level ones. Build puts them in order of start.
@@ -80,7 +80,7 @@ func (t *Trace) Position(prefix *Node) int { return prefix.Len() * t.BlockSize /
 // other top-level sessions.
 func (t *Trace) SharedTokens(turn *Turn) int {
 	node := turn.Prefix
-	for node != nil && node.Families < 2 {
+	for node != nil && node.SessionTrees < 2 {
 		node = node.Parent
 	}
 	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))
@@ -105,7 +105,7 @@ func (t *Trace) Totals() Totals {
 	for _, session := range t.Sessions {
 		sum.Life += session.End.Seconds()
 		sum.End = max(sum.End, session.Start+session.End)
-		for range session.Family() {
+		for range session.WithSubagents() {
 			sum.Subagents++
 		}
 	}
@@ -129,12 +129,3 @@ func (t *Trace) Overlong(limit int) int {
 	}
 	return count
 }
-
-// A Handle carries a value through a public API without showing its fields.
-type Handle[T any] struct{ value *T } //nolint:unused // Hide and Reveal reach it by conversion
-
-// Hide returns a public type's handle on value.
-func Hide[H ~struct{ value *T }, T any](value *T) *H { return &H{value} }
-
-// Reveal returns the value behind a public type's handle.
-func Reveal[H ~struct{ value *T }, T any](handle *H) *T { return struct{ value *T }(*handle).value }

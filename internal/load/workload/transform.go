@@ -43,7 +43,7 @@ func Scale(d time.Duration, factor float64) time.Duration {
 
 // ScaleTimes multiplies every recorded time of the session and its subagents.
 func (s *Session) ScaleTimes(factor float64) {
-	for member := range s.Family() {
+	for member := range s.WithSubagents() {
 		for _, d := range []*time.Duration{&member.Start, &member.Finish, &member.Delay} {
 			*d = Scale(*d, factor)
 		}

@@ -24,15 +24,15 @@ type Node struct {
 	// Number tells the nodes of a trace apart. It counts from 1 in the order
 	// of the sessions, so it depends on neither row order nor id spelling.
 	Number int
-	// Families counts the top-level sessions that use the node, themselves
+	// SessionTrees counts the top-level sessions that use the node, themselves
 	// or through a subagent.
-	Families int
+	SessionTrees int
 	// Shared reports use by more than one session, subagents included.
 	Shared bool
-	// Common marks a system prompt, which stays the same across passes.
-	Common bool
+	// SystemPrompt marks a system prompt, which stays the same across passes.
+	SystemPrompt bool
 
-	lastSession, lastFamily *Session
+	lastSession, lastTree *Session
 }
 
 // AppendPath appends the nodes from the start of the prefix to n. A nil node
@@ -133,8 +133,8 @@ func (t *Tree) Truncate(prefix *Node, blocks int) *Node {
 	return t.Insert(prefix.Scope, prefix.Parent, prefix.IDs[:blocks-prefix.Parent.Len()])
 }
 
-// A Spelling says how a trace wrote its hash ids, so that records can repeat them.
-type Spelling struct {
+// An IDFormat says how a trace wrote its hash ids, so that records can repeat them.
+type IDFormat struct {
 	// Signed reports that ids with the top bit set were written as negative numbers.
 	Signed bool
 	// Names holds the JSON text of the ids that were not numbers.
@@ -144,7 +144,7 @@ type Spelling struct {
 }
 
 // AppendJSON appends the ids of a prefix as a JSON array.
-func (s Spelling) AppendJSON(dst []byte, prefix *Node) []byte {
+func (s IDFormat) AppendJSON(dst []byte, prefix *Node) []byte {
 	dst = append(dst, '[')
 	for _, node := range prefix.AppendPath(nil) {
 		for _, id := range node.IDs {

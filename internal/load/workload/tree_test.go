@@ -43,7 +43,7 @@ func TestTreeAgreesWithComparingLists(t *testing.T) {
 		}
 		for i, ids := range lists {
 			want, _ := json.Marshal(append([]uint64{}, ids...))
-			if got := (Spelling{}).AppendJSON(nil, nodes[i]); string(got) != string(want) || nodes[i].Len() != len(ids) {
+			if got := (IDFormat{}).AppendJSON(nil, nodes[i]); string(got) != string(want) || nodes[i].Len() != len(ids) {
 				t.Fatalf("%s became %s", want, got)
 			}
 			for j, other := range lists {

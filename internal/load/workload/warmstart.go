@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Reached returns the index of the turn at which the session joins a run, if
-// its top-level session arrived at the given time: the first turn that the
-// trace's own timeline does not put before the run's start at 0.
-func (s *Session) Reached(arrival time.Duration) int {
+// FirstTurnDue returns the index of the first turn that is due at or after the
+// run's start at 0, if the top-level session arrived at the given time. A
+// warm-start session skips the turns before it.
+func (s *Session) FirstTurnDue(arrival time.Duration) int {
 	return sort.Search(len(s.Turns), func(i int) bool { return arrival+s.Turns[i].Due >= 0 })
 }
 
@@ -18,35 +18,35 @@ func (s *Session) TurnsDue(arrival, from, to time.Duration) (count int) {
 	if arrival+s.End < from {
 		return 0
 	}
-	for member := range s.Family() {
-		count += member.Reached(arrival-to) - member.Reached(arrival-from)
+	for member := range s.WithSubagents() {
+		count += member.FirstTurnDue(arrival-to) - member.FirstTurnDue(arrival-from)
 	}
 	return count
 }
 
 // NextDue returns when the session's first turn from time 0 on is due, if it has one.
 func (s *Session) NextDue(arrival time.Duration) (due time.Duration, ok bool) {
-	next := s.Reached(arrival)
+	next := s.FirstTurnDue(arrival)
 	if next == len(s.Turns) {
 		return 0, false
 	}
 	return arrival + s.Turns[next].Due, true
 }
 
-// Primer returns the index of the turn that must be sent before the run for the
+// PrimingTurn returns the index of the turn that must be sent before the run for the
 // server to hold the session's context. It is None if the session has no past,
 // sends nothing before end, or has outgrown the context limit (0 for none).
-func (s *Session) Primer(arrival, end time.Duration, limit int) int {
-	next := s.Reached(arrival)
+func (s *Session) PrimingTurn(arrival, end time.Duration, limit int) int {
+	next := s.FirstTurnDue(arrival)
 	if next == 0 || next == len(s.Turns) || arrival+s.Turns[next].Due >= end {
 		return None
 	}
-	primer := s.Turns[next].Parent
-	if primer == None {
-		primer = next - 1
+	priming := s.Turns[next].Parent
+	if priming == None {
+		priming = next - 1
 	}
-	if limit > 0 && s.Trace.Input(&s.Turns[primer])+1 > limit {
+	if limit > 0 && s.Trace.Input(&s.Turns[priming])+1 > limit {
 		return None
 	}
-	return primer
+	return priming
 }
