@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client/probe"
 	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // probeTimeout is ample for requests as small as the probe's.
@@ -76,10 +77,10 @@ func probeServer(cmd *cobra.Command, server run.Server) ([]probe.Finding, error)
 }
 
 func concludeProbe(stdout io.Writer, findings []probe.Finding, asJSON bool) (err error) {
-	var text strings.Builder
+	table := units.Table{Columns: []units.Column{{Width: 7, Text: true}, {Gap: 2, Width: 21, Text: true}}}
 	var failed []string
 	for _, finding := range findings {
-		fmt.Fprintf(&text, "%-7s  %-21s  %s\n", finding.Result, finding.Check, finding.Detail)
+		table.Add(string(finding.Result), finding.Check, finding.Detail)
 		if finding.Result == probe.Fail {
 			failed = append(failed, finding.Check)
 		}
@@ -87,7 +88,7 @@ func concludeProbe(stdout io.Writer, findings []probe.Finding, asJSON bool) (err
 	if asJSON {
 		err = printJSON(stdout, findings)
 	} else {
-		_, err = io.WriteString(stdout, text.String())
+		_, err = io.WriteString(stdout, table.String())
 	}
 	if err == nil && len(failed) > 0 {
 		return missedf("failed: %s", strings.Join(failed, ", "))

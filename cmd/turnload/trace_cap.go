@@ -58,14 +58,15 @@ OUT appears whole or not at all, and may be TRACE.`,
 }
 
 func printCapResult(w io.Writer, before, after trace.Size) {
-	line := func(name, before, after string) { fmt.Fprintf(w, "%-14s %16s %16s\n", name, before, after) }
-	counts := func(name string, before, after int64) { line(name, units.Count(before), units.Count(after)) }
-	line("", "before", "after")
-	line("sessions", countOrNone(before.Sessions), countOrNone(after.Sessions))
+	table := units.Table{Columns: []units.Column{{Width: 14, Text: true}, {Gap: 1, Width: 16}}}
+	counts := func(name string, before, after int64) { table.Add(name, units.Count(before), units.Count(after)) }
+	table.Add("", "before", "after")
+	table.Add("sessions", countOrNone(before.Sessions), countOrNone(after.Sessions))
 	if before.Subagents > 0 {
 		counts("subagents", int64(before.Subagents), int64(after.Subagents))
 	}
 	counts("requests", int64(before.Requests), int64(after.Requests))
 	counts("input tokens", before.InputTokens, after.InputTokens)
 	counts("output tokens", before.OutputTokens, after.OutputTokens)
+	fmt.Fprint(w, &table)
 }

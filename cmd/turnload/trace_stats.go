@@ -50,7 +50,9 @@ longest sessions carry, and how many turns common context limits would lose.`,
 }
 
 func printTraceSummary(w io.Writer, s trace.Stats) {
-	line := func(name, value string) { fmt.Fprintf(w, "%-18s %s\n", name, value) }
+	table := units.Table{Columns: []units.Column{{Width: 18, Text: true}, {Gap: 1, Text: true}}}
+	defer fmt.Fprint(w, &table)
+	line := table.Add
 	line("format", s.Format)
 	line("block size", countOrNone(s.BlockSize))
 	line("sessions", countOrNone(s.Sessions))
@@ -69,8 +71,12 @@ func printTraceSummary(w io.Writer, s trace.Stats) {
 	line("working set", units.Count(*s.WorkingSetTokens)+" tokens")
 }
 
+func figuresTable(head ...string) *units.Table {
+	return &units.Table{Columns: []units.Column{{Width: 18, Text: true}, {Gap: 1, Width: 10}}, Rows: [][]string{head}}
+}
+
 func printTraceDistributions(w io.Writer, s trace.Stats) {
-	const layout = "%-18s %10s %10s %10s %10s %10s %10s\n"
+	table := figuresTable("", "count", "mean", "p50", "p90", "p99", "max")
 	cell := func(value *float64) string {
 		if *value >= 100 {
 			return humanize.Commaf(math.Round(*value))
@@ -79,10 +85,9 @@ func printTraceDistributions(w io.Writer, s trace.Stats) {
 	}
 	line := func(name string, d metrics.Stats) {
 		if d.Count > 0 {
-			fmt.Fprintf(w, layout, name, countOrNone(&d.Count), cell(d.Mean), cell(d.P50), cell(d.P90), cell(d.P99), cell(d.Max))
+			table.Add(name, countOrNone(&d.Count), cell(d.Mean), cell(d.P50), cell(d.P90), cell(d.P99), cell(d.Max))
 		}
 	}
-	fmt.Fprintf(w, "\n"+layout, "", "count", "mean", "p50", "p90", "p99", "max")
 	line("turns a session", s.Turns)
 	line("input tokens", s.Input)
 	line("new tokens", s.NewTokens)
@@ -90,21 +95,23 @@ func printTraceDistributions(w io.Writer, s trace.Stats) {
 	line("think time, s", s.ThinkSeconds)
 	line("start to start, s", s.GapSeconds)
 	line("session life, s", s.LifeSeconds)
+	fmt.Fprint(w, "\n", table)
 }
 
 func printTraceTails(w io.Writer, s trace.Stats) {
-	if len(s.LongestSessions) > 0 {
-		fmt.Fprintf(w, "\n%-18s %10s %10s %10s\n", "longest sessions", "count", "requests", "input")
-	}
+	longest := figuresTable("longest sessions", "count", "requests", "input")
 	for _, top := range s.LongestSessions {
-		fmt.Fprintf(w, "%-18s %10s %9.1f%% %9.1f%%\n",
-			fmt.Sprintf("top %d%%", top.Percent), countOrNone(&top.Sessions), 100*top.RequestShare, 100*top.InputShare)
+		longest.Add(fmt.Sprintf("top %d%%", top.Percent), units.Count(top.Sessions), units.Percent(top.RequestShare), units.Percent(top.InputShare))
 	}
-	fmt.Fprintf(w, "\n%-18s %10s %10s\n", "context limit", "turns lost", "share")
+	if len(s.LongestSessions) > 0 {
+		fmt.Fprint(w, "\n", longest)
+	}
+	limits := figuresTable("context limit", "turns lost", "share")
 	for _, loss := range s.ContextLimits {
-		fmt.Fprintf(w, "%-18s %10s %9.1f%%\n", countOrNone(&loss.Limit), countOrNone(&loss.Turns), 100*loss.Share)
+		limits.Add(units.Count(loss.Limit), units.Count(loss.Turns), units.Percent(loss.Share))
 		if loss.Turns == 0 {
 			break
 		}
 	}
+	fmt.Fprint(w, "\n", limits)
 }

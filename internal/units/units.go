@@ -1,4 +1,4 @@
-// Package units spells figures for people, the same way in every table and sentence.
+// Package units writes figures and tables for people, the same way everywhere.
 package units
 
 import (
@@ -12,7 +12,7 @@ import (
 // Unknown stands for a figure that is null.
 const Unknown = "-"
 
-// Seconds spells a time with three digits, in milliseconds below a second.
+// Seconds formats a time with three digits, in milliseconds below a second.
 func Seconds(s float64) string {
 	if math.Abs(s) < 0.9995 {
 		return Number(1000*s) + " ms"
@@ -20,7 +20,7 @@ func Seconds(s float64) string {
 	return Number(s) + " s"
 }
 
-// Number spells a figure with three digits, or as a whole number if it has more.
+// Number formats a figure with three digits, or as a whole number if it has more.
 func Number(x float64) string {
 	switch size := math.Abs(x); {
 	case size >= 1e15:
@@ -33,7 +33,7 @@ func Number(x float64) string {
 	return strconv.FormatFloat(x, 'f', 2, 64)
 }
 
-// Percent spells a ratio. What is not quite all or nothing does not round to it.
+// Percent formats a ratio. What is not quite all or nothing does not round to it.
 func Percent(ratio float64) string {
 	switch {
 	case ratio > 0 && ratio < 0.0005:
@@ -44,10 +44,10 @@ func Percent(ratio float64) string {
 	return fmt.Sprintf("%.1f%%", 100*ratio)
 }
 
-// Count spells a whole number.
+// Count formats a whole number.
 func Count[T int | int32 | int64](n T) string { return humanize.Comma(int64(n)) }
 
-// Counted spells a count and its noun, which takes an s in the plural.
+// Counted formats a count and its noun, which takes an s in the plural.
 func Counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -55,10 +55,10 @@ func Counted(n int, noun string) string {
 	return Count(n) + " " + noun
 }
 
-// Maybe spells a figure that may be null.
-func Maybe(spell func(float64) string, x *float64) string {
+// Maybe formats a figure that may be null.
+func Maybe(format func(float64) string, x *float64) string {
 	if x == nil {
 		return Unknown
 	}
-	return spell(*x)
+	return format(*x)
 }

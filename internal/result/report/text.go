@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/turnload/turnload/internal/units"
 )
 
 const (
@@ -101,22 +103,13 @@ func (t *table) add(cells ...string) {
 func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
 
 func (s *screen) table(t *table) {
-	rows := append([][]string{t.Head}, t.Rows...)
-	widths := make([]int, len(t.Head))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+	lines := units.Table{Rows: append([][]string{t.Head}, t.Rows...)}
+	for i := range t.Head {
+		column := units.Column{Gap: 3}
+		if t.IsText(i) {
+			column = units.Column{Gap: 2, Text: true}
 		}
+		lines.Columns = append(lines.Columns, column)
 	}
-	for _, row := range rows {
-		line := ""
-		for i, cell := range row {
-			if padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); t.IsText(i) {
-				line += "  " + cell + padding
-			} else {
-				line += "   " + padding + cell
-			}
-		}
-		s.text.WriteString(strings.TrimRight(line, " ") + "\n")
-	}
+	s.text.WriteString(lines.String())
 }
