@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -119,7 +119,7 @@ func follow(ctx context.Context, target Target, emit func(Row)) {
 
 func sample(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) Row {
 	series, err := fetch(ctx, pool, limit, isKept)
-	row := Row{Unix: folder.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
+	row := Row{Unix: units.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
 	switch {
 	case err != nil:
 		row.Error = err.Error()

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -123,11 +122,11 @@ func TestAServerThatIsSlowForAllGetsNoCause(t *testing.T) {
 func TestCausesFromSamplesAndScrapes(t *testing.T) {
 	var turns []turn
 	var samples []metrics.Sample
-	var scrapes []scrape.Row
+	var scrapes []folder.ScrapeRow
 	for i := range 100 {
 		turns = append(turns, turn{Session: i, At: float64(i), TTFT: 0.05})
 		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), SchedulingDelayS: 0.009})
-		scrapes = append(scrapes, scrape.Row{Unix: testrun.Start + float64(i) + 0.3, Waiting: new(0.0), KVUsage: new(0.5)})
+		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Waiting: new(0.0), KVUsage: new(0.5)})
 	}
 	want := make(map[string]analysis.Cause)
 	slow := func(i int, cause analysis.Cause) { turns[i].TTFT, want[turns[i].ID()] = 0.6, cause }

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/turnload/turnload/internal/result/enginelog"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -103,7 +103,7 @@ func (a *analyzer) unwrap(rid string) *Request {
 	return nil
 }
 
-func validateStep(step *enginelog.Step) error {
+func validateStep(step *folder.Step) error {
 	if step.Unix <= 0 || step.Unix > 1e12 {
 		return errors.New("t_unix is missing or out of range")
 	}
@@ -149,7 +149,7 @@ func (a *analyzer) joinSteps(path string, engine int32) {
 }
 
 // add takes in one step, and appends the requests that prefill in it to own.
-func (s *stepReader) add(step *enginelog.Step, own []*Request) []*Request {
+func (s *stepReader) add(step *folder.Step, own []*Request) []*Request {
 	s.now = s.Since(step.Unix)
 	if s.prefilling = slices.ContainsFunc(step.Requests, isPrefill); s.prefilling {
 		s.prefills++
@@ -187,8 +187,8 @@ func (s *stepReader) add(step *enginelog.Step, own []*Request) []*Request {
 	return own
 }
 
-func isPrefill(part enginelog.Scheduled) bool { return part.Phase == enginelog.PhasePrefill }
-func isDecode(part enginelog.Scheduled) bool  { return !isPrefill(part) }
+func isPrefill(part folder.Scheduled) bool { return part.Phase == folder.PhasePrefill }
+func isDecode(part folder.Scheduled) bool  { return !isPrefill(part) }
 
 func (s *stepReader) admit(r *Request) {
 	t, at := &r.engine, float32(s.now-r.Dispatch)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/result/enginelog"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 )
@@ -49,7 +48,7 @@ func (g *Gauges) sort() {
 	slices.SortStableFunc(g.Readings, func(a, b Reading) int { return cmp.Compare(a.At, b.At) })
 }
 
-func validateSnapshot(s *enginelog.Snapshot) error {
+func validateSnapshot(s *folder.Snapshot) error {
 	if s.Unix <= 0 || s.Unix > 1e12 || s.TotalBlocks <= 0 || min(s.FreeBlocks, s.CachedBlocks) < 0 || max(s.FreeBlocks, s.CachedBlocks) > s.TotalBlocks {
 		return errors.New("t_unix or a count of blocks is missing or out of range")
 	}
@@ -100,7 +99,7 @@ func (c *counter) add(value, at, from, to float64) {
 	c.last, c.at, c.started = value, at, true
 }
 
-func validateScrape(row *scrape.Row) error {
+func validateScrape(row *folder.ScrapeRow) error {
 	if row.Error != "" {
 		return fmt.Errorf("%s: %s", row.URL, row.Error)
 	}

@@ -132,20 +132,7 @@ func (a *analyzer) index() map[string]*Request {
 
 func isSizing(requestID string) bool { return strings.Contains(requestID, openai.SizingSuffix+":") }
 
-// A breakdownRow is the part of a route.Row that the analysis needs. Decoding
-// no more keeps a large log quick, and another proxy's log readable.
-type breakdownRow struct {
-	RequestID           string      `json:"request_id"`
-	ChosenIndex         json.Number `json:"chosen_idx"`
-	ChosenURL           string      `json:"chosen_url"`
-	PrefillURL          string      `json:"prefill_url"`
-	DecodeIndex         json.Number `json:"decode_idx"`
-	DecodeURL           string      `json:"decode_url"`
-	PrefillCachedTokens json.Number `json:"prefill_cached_tokens"`
-	PrefillDoneUnix     json.Number `json:"t_prefill_done_unix"`
-}
-
-func (row *breakdownRow) validate() error {
+func validatePlacement(row *folder.Placement) error {
 	if row.RequestID == "" {
 		return errors.New("no request_id")
 	}
@@ -163,7 +150,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 		return nil
 	}
 	log, byID := &Log{}, a.index()
-	for row := range rows(path, log, (*breakdownRow).validate) {
+	for row := range rows(path, log, validatePlacement) {
 		if r := byID[row.RequestID]; r != nil {
 			a.joinRow(r, row)
 		} else if !isSizing(row.RequestID) {
@@ -178,7 +165,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	return nil
 }
 
-func (a *analyzer) joinRow(r *Request, row *breakdownRow) {
+func (a *analyzer) joinRow(r *Request, row *folder.Placement) {
 	r.inBreakdown = true
 	index := whole(row.ChosenIndex)
 	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
@@ -196,7 +183,7 @@ func (a *analyzer) joinRow(r *Request, row *breakdownRow) {
 		r.decodeWorker = a.worker(row.DecodeURL)
 		a.engineWorker[whole(row.DecodeIndex)] = r.decodeWorker
 	}
-	if done, err := row.PrefillDoneUnix.Float64(); err == nil {
+	if done, err := row.PrefillDoneAt.Float64(); err == nil {
 		r.engine.prefillDone = float32(a.Since(done) - r.Dispatch)
 	}
 	if cached := whole(row.PrefillCachedTokens); cached != None {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/enginelog"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -55,7 +54,7 @@ func (p *plant) send(t turn, worker int) {
 	p.workers[worker] = append(p.workers[worker], &planted{turn: t, request: request})
 }
 
-func (p *plant) play(sent []*planted) (steps []enginelog.Step, snapshots []enginelog.Snapshot) {
+func (p *plant) play(sent []*planted) (steps []folder.Step, snapshots []folder.Snapshot) {
 	e, of := engine.New(p.config, nil), make(map[*engine.Request]*planted)
 	slices.SortStableFunc(sent, func(a, b *planted) int { return int(a.request.Arrival - b.request.Arrival) })
 	for _, s := range sent {
@@ -68,13 +67,13 @@ func (p *plant) play(sent []*planted) (steps []enginelog.Step, snapshots []engin
 			now = e.Next(now)
 			continue
 		}
-		row := enginelog.Step{Unix: testrun.Start + now.Seconds()}
+		row := folder.Step{Unix: testrun.Start + now.Seconds()}
 		for _, w := range step.Work {
-			phase := map[bool]string{true: enginelog.PhasePrefill, false: enginelog.PhaseDecode}[w.Prefill]
-			row.Requests = append(row.Requests, enginelog.Scheduled{ID: w.Request.ID, Phase: phase, Resumed: w.Resumed})
+			phase := map[bool]string{true: folder.PhasePrefill, false: folder.PhaseDecode}[w.Prefill]
+			row.Requests = append(row.Requests, folder.Scheduled{ID: w.Request.ID, Phase: phase, Resumed: w.Resumed})
 		}
 		if steps = append(steps, row); len(steps)%10 == 0 {
-			snapshots = append(snapshots, enginelog.Snapshot{Unix: row.Unix, TotalBlocks: p.config.Blocks, FreeBlocks: e.Status().FreeBlocks})
+			snapshots = append(snapshots, folder.Snapshot{Unix: row.Unix, TotalBlocks: p.config.Blocks, FreeBlocks: e.Status().FreeBlocks})
 		}
 		now += step.Duration
 		for _, r := range e.Complete() {

@@ -1,4 +1,5 @@
-// Package folder lays out a run folder, and reads and writes its files.
+// Package folder lays out a run folder: it names the files, defines the rows of
+// every log, and reads and writes them.
 package folder
 
 import (

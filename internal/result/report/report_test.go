@@ -11,10 +11,8 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
-	"github.com/turnload/turnload/internal/result/enginelog"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -27,8 +25,8 @@ const hostile = "</script><img src=x id=planted onerror=alert(1)>\"'\x1b[2J\u202
 func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 	var turns []testrun.Turn
 	var samples []metrics.Sample
-	var scrapes []scrape.Row
-	var snapshots []enginelog.Snapshot
+	var scrapes []folder.ScrapeRow
+	var snapshots []folder.Snapshot
 	for i := range 120 {
 		at, history := float64(i)/2, 500*(i/10)
 		turns = append(turns, testrun.Turn{
@@ -36,9 +34,9 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 			TPOT: 0.01 + float64(i%5)/1000, Input: history + 500, Expected: history, Cached: history / 2,
 		})
 		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 10, InFlight: i % 3})
-		scrapes = append(scrapes, scrape.Row{Unix: testrun.Start + at, URL: hostile, Waiting: new(0.0)})
+		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Waiting: new(0.0)})
 		// Nothing ever runs on this engine.
-		snapshots = append(snapshots, enginelog.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100})
+		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100})
 	}
 	records := testrun.Records(turns...)
 	for i := range records {
