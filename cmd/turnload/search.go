@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run/search"
 	"github.com/turnload/turnload/srr"
@@ -72,13 +73,13 @@ func checkSearch(f *srrFlags, options srr.SearchOptions) error {
 	return errors.Join(errs...)
 }
 
-func concludeSearch(cmd *cobra.Command, result *search.Result, err error, asJSON bool) error {
+func concludeSearch(cmd *cobra.Command, result *capacity.Search, err error, asJSON bool) error {
 	if asJSON {
 		err = errors.Join(err, printJSON(cmd.OutOrStdout(), result))
 	} else {
-		err = errors.Join(err, report.PrintSearch(cmd.OutOrStdout(), result.View))
+		err = errors.Join(err, report.PrintSearch(cmd.OutOrStdout(), result))
 	}
-	if passed := result.View.Passed(); passed != nil {
+	if passed := result.Passed(); passed != nil {
 		report.PrintWarnings(cmd.ErrOrStderr(), passed.Summary)
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))

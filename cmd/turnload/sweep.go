@@ -45,7 +45,8 @@ takes up a sweep that was stopped, and tries the failed runs again.
 			if err != nil {
 				return usage(err)
 			}
-			if fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe()); check {
+			fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe())
+			if check {
 				return nil
 			}
 			table, err := runs.Run(cmd.Context(), cmd.ErrOrStderr())

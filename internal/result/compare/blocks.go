@@ -43,13 +43,13 @@ func cutBlocks(a, b *Run) *blocks {
 		source  string
 		turn    int32
 	}
-	type placed struct {
+	type timed struct {
 		*analysis.Request
 		side *blockedRun
 		at   float64 // a share of the steady window
 	}
 	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}}
-	var all []placed
+	var all []timed
 	// Branches of a conversation may share a turn's number; they pair in order.
 	waiting := make(map[key][]float64)
 	for _, side := range []*blockedRun{&cut.a, &cut.b} {
@@ -67,10 +67,10 @@ func cutBlocks(a, b *Run) *blocks {
 				at, waiting[k] = twins[0], twins[1:]
 				cut.pairs++
 			}
-			all = append(all, placed{r, side, at})
+			all = append(all, timed{r, side, at})
 		}
 	}
-	slices.SortStableFunc(all, func(x, y placed) int { return cmp.Compare(x.at, y.at) })
+	slices.SortStableFunc(all, func(x, y timed) int { return cmp.Compare(x.at, y.at) })
 	block := 0
 	for i, p := range all {
 		if i > 0 && p.at > all[i-1].at {
@@ -194,7 +194,7 @@ func percentile(value func(*analysis.Request) float64, p float64) func(*blockedR
 			slices.Sort(sorted[i])
 		}
 		all := slices.Concat(sorted[:]...)
-		// With next to nothing beyond it, a percentile is a maximum, which no bootstrap can judge.
+		// With next to nothing beyond it, a percentile is a maximum, which no bootstrap can bound.
 		if float64(len(all))*(1-p) < 1.99 {
 			return nil
 		}

@@ -90,14 +90,14 @@ func compare(a, b []*Run) (*Comparison, error) {
 		}
 		// A run without the figure, such as one in which nothing succeeded, is no run to leave out.
 		if len(as) == len(a) && len(bs) == len(b) {
-			d.judge(&f, margin(&f, f.scaleAll(as), f.scaleAll(bs)))
+			d.setInterval(&f, margin(&f, f.scaleAll(as), f.scaleAll(bs)))
 		}
 		c.Metrics[f.Key] = d
 	}
 	return c, nil
 }
 
-func (d *Difference) judge(f *Figure, margin float64) {
+func (d *Difference) setInterval(f *Figure, margin float64) {
 	low, high := *d.Difference-margin, *d.Difference+margin
 	if f.isTime {
 		low, high = *d.B*math.Exp(-margin)-*d.A, *d.B*math.Exp(margin)-*d.A
@@ -108,7 +108,8 @@ func (d *Difference) judge(f *Figure, margin float64) {
 	d.Low, d.High = &low, &high
 	// Figures that differ only by the rounding of floats are equal.
 	if tiny := 1e-9 * math.Abs(*d.A); low > tiny || high < -tiny {
-		if d.Verdict = Worse; f.better*low > 0 {
+		d.Verdict = Worse
+		if f.better*low > 0 {
 			d.Verdict = Better
 		}
 	}
@@ -119,7 +120,7 @@ func (c *Comparison) Regressions(limit float64) []string {
 	var found []string
 	for _, f := range Figures() {
 		if d := c.Metrics[f.Key]; d.Verdict == Worse && math.Abs(*d.Difference) > limit*math.Abs(*d.A) {
-			found = append(found, fmt.Sprintf("%s went from %s to %s", f.Key, f.Spell(*d.A), f.Spell(*d.B)))
+			found = append(found, fmt.Sprintf("%s went from %s to %s", f.Key, f.Format(*d.A), f.Format(*d.B)))
 		}
 	}
 	return found
@@ -148,7 +149,7 @@ func workload(r *Run) [][2]string {
 	}
 }
 
-// orNone spells a limit, which 0 turns off.
+// orNone formats a limit, which 0 turns off.
 func orNone[T ~int | ~int64](limit T) string {
 	if limit == 0 {
 		return "none"
@@ -204,11 +205,12 @@ func (c *Comparison) Explain() string {
 func Two(a, b []string) (*Table, error) {
 	sides := make([]Side, 2)
 	for i, cell := range []Cell{{Name: "A", Dirs: a}, {Name: "B", Dirs: b}} {
-		var err error
-		if sides[i], err = load(cell); err != nil {
+		side, err := load(cell)
+		if err != nil {
 			return nil, err
 		}
-		for _, run := range sides[i].Runs {
+		sides[i] = side
+		for _, run := range side.Runs {
 			if run.Summary.Attempted.Steady == 0 {
 				return nil, fmt.Errorf("%s has no request in its steady window", run.Dir)
 			}
@@ -217,9 +219,10 @@ func Two(a, b []string) (*Table, error) {
 	if len(a) == 0 || len(b) == 0 {
 		return nil, errors.New("each side needs a run")
 	}
-	var err error
-	if sides[1].Versus, err = compare(sides[0].Runs, sides[1].Runs); err != nil {
+	versus, err := compare(sides[0].Runs, sides[1].Runs)
+	if err != nil {
 		return nil, err
 	}
+	sides[1].Versus = versus
 	return newTable(sides), nil
 }

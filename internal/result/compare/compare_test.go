@@ -146,3 +146,21 @@ func TestCells(t *testing.T) {
 		t.Errorf("broken: %+v", broken)
 	}
 }
+
+// A hard request must weigh on both sides of the same resample, even where one
+// side sent it later. Then equal TTFTs leave only the allowance for drift.
+func TestAPairStaysInOneBlock(t *testing.T) {
+	early, late := steadyTurns(1), steadyTurns(1)
+	for i := range early {
+		ttft := float64(1 + i)
+		early[i].TTFT, late[i].TTFT, late[i].At = ttft, ttft, math.Mod(late[i].At+30, 100)
+	}
+	table, err := Two([]string{testrun.New(t, 100, testrun.Records(early...)).Dir}, []string{testrun.New(t, 100, testrun.Records(late...)).Dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := table.Cells[1].Versus.Metrics["ttft_stats_s.p50"]
+	if margin := math.Log(1 + *d.High / *d.A); math.Abs(margin-0.02772) > 1e-4 {
+		t.Errorf("the margin is %.4f of the TTFT, want 0.0277", margin)
+	}
+}

@@ -13,7 +13,7 @@ import (
 type Figure struct {
 	// Key is its name in the summary or in the analysis.
 	Key, Label string
-	Spell      func(float64) string
+	Format     func(float64) string
 	// Brief marks the figures of a table with many cells.
 	Brief bool
 
@@ -62,9 +62,9 @@ func Figures() []Figure {
 		return units.Number(x)
 	}
 	figures := []Figure{
-		{Key: "success_count", Label: "Successes", Spell: count, Brief: true,
+		{Key: "success_count", Label: "Successes", Format: count, Brief: true,
 			of: func(r *Run) *float64 { return new(float64(r.steady().SuccessCount)) }},
-		{Key: "error_count", Label: "Errors", Spell: count, Brief: true, better: -1,
+		{Key: "error_count", Label: "Errors", Format: count, Brief: true, better: -1,
 			of:       func(r *Run) *float64 { return new(float64(r.steady().ErrorCount)) },
 			resample: total(func(r *analysis.Request) float64 { return one(r.Failed) })},
 	}
@@ -72,23 +72,23 @@ func Figures() []Figure {
 	figures = append(figures, percentiles("tpot", "TPOT", analysis.TPOT, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
 	figures = append(figures, percentiles("latency", "Latency", analysis.Latency, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
 	return append(figures,
-		Figure{Key: "requests_per_s", Label: "Requests/s", Spell: units.Number, better: 1, isRate: true,
+		Figure{Key: "requests_per_s", Label: "Requests/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().RequestsPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) })},
-		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Spell: units.Number, better: 1, isRate: true,
+		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().OutputTokensPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) * float64(r.Output) })},
-		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Spell: units.Percent, Brief: true, better: 1,
+		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Format: units.Percent, Brief: true, better: 1,
 			of: func(r *Run) *float64 { return r.Analysis.HitRatio }, resample: hitRatio},
-		Figure{Key: "expected_cache_hit_ratio", Label: "Expected hits", Spell: units.Percent, Brief: true,
+		Figure{Key: "expected_cache_hit_ratio", Label: "Expected hits", Format: units.Percent, Brief: true,
 			of: func(r *Run) *float64 { return r.steady().ExpectedCacheHitRatio }},
-		Figure{Key: "hotspot_index", Label: "Hotspot index", Spell: units.Number, Brief: true,
+		Figure{Key: "hotspot_index", Label: "Hotspot index", Format: units.Number, Brief: true,
 			of: func(r *Run) *float64 { return r.Analysis.HotspotIndex }},
-		Figure{Key: "interference_index", Label: "Interference index", Spell: units.Number, Brief: true,
+		Figure{Key: "interference_index", Label: "Interference index", Format: units.Number, Brief: true,
 			of: func(r *Run) *float64 { return r.Analysis.InterferenceIndex }},
-		Figure{Key: "slo_attainment", Label: "SLO attainment", Spell: units.Percent, Brief: true, better: 1, needsSLO: true,
+		Figure{Key: "slo_attainment", Label: "SLO attainment", Format: units.Percent, Brief: true, better: 1, needsSLO: true,
 			of: func(r *Run) *float64 { return r.steady().SLOAttainment }, resample: attainment},
-		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Spell: units.Number, better: 1, isRate: true, needsSLO: true,
+		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Format: units.Number, better: 1, isRate: true, needsSLO: true,
 			of:       func(r *Run) *float64 { return r.steady().GoodputTokensPerS },
 			resample: perSecond(func(r *analysis.Request) float64 { return one(r.MetSLO) * float64(r.Output) })},
 	)
@@ -97,7 +97,7 @@ func Figures() []Figure {
 func percentiles(key, label string, value func(*analysis.Request) float64, stats func(*Run) *metrics.Stats) []Figure {
 	figure := func(p int, brief bool, of func(*Run) *float64) Figure {
 		return Figure{
-			Key: fmt.Sprintf("%s_stats_s.p%d", key, p), Label: fmt.Sprintf("%s p%d", label, p), Spell: units.Seconds, Brief: brief,
+			Key: fmt.Sprintf("%s_stats_s.p%d", key, p), Label: fmt.Sprintf("%s p%d", label, p), Format: units.Seconds, Brief: brief,
 			of: of, better: -1, isTime: true, resample: percentile(value, float64(p)/100),
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -94,9 +95,9 @@ func TestRealBrowser(t *testing.T) {
 	t.Run("search", func(t *testing.T) {
 		var page bytes.Buffer
 		path := filepath.Join(t.TempDir(), "page.html")
-		err := SearchPage(&page, Search{Workload: hostile, SLO: metrics.SLO{TTFTS: 0.3}, Target: 0.9, PassRate: new(2.0), FailRate: new(4.0), Trials: []Trial{
-			{Rate: 4, Verdict: Fail, Reason: hostile, Folder: "javascript:alert(1)", Summary: write(t, slow).Summary},
-			{Rate: 2, Verdict: Pass, Folder: "trial #2", Summary: summary},
+		err := SearchPage(&page, &capacity.Search{Workload: hostile, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 0.3}, Attainment: 0.9}, PassRate: new(2.0), FailRate: new(4.0), Trials: []capacity.Trial{
+			{Rate: 4, Verdict: capacity.Fail, Reason: hostile, Folder: "javascript:alert(1)", Summary: write(t, slow).Summary},
+			{Rate: 2, Verdict: capacity.Pass, Folder: "trial #2", Summary: summary},
 			{Rate: 3, Verdict: "none"},
 		}})
 		if err := errors.Join(err, os.WriteFile(path, page.Bytes(), 0o666)); err != nil {

@@ -57,7 +57,8 @@ func cellWarnings(t *compare.Table) (warnings []folder.Warning) {
 		for _, run := range side.Runs {
 			for _, w := range run.Summary.Warnings {
 				if !said[w.Code] {
-					said[w.Code], warnings = true, append(warnings, folder.Warning{Code: w.Code, Message: run.Dir + ": " + w.Message})
+					said[w.Code] = true
+					warnings = append(warnings, folder.Warning{Code: w.Code, Message: run.Dir + ": " + w.Message})
 				}
 			}
 		}
@@ -88,7 +89,7 @@ func differenceTable(a, b compare.Side) *table {
 		if d.Low != nil {
 			interval = change(&f, d, d.Low) + " to " + change(&f, d, d.High)
 		}
-		t.add(f.Label, units.Maybe(f.Spell, d.A), units.Maybe(f.Spell, d.B), change(&f, d, d.Difference), interval, string(d.Verdict))
+		t.add(f.Label, units.Maybe(f.Format, d.A), units.Maybe(f.Format, d.B), change(&f, d, d.Difference), interval, string(d.Verdict))
 		t.mark(5, tone(d.Verdict), "")
 	}
 	return t
@@ -96,12 +97,12 @@ func differenceTable(a, b compare.Side) *table {
 
 func isZero(x *float64) bool { return x != nil && *x == 0 }
 
-// change spells a difference: of ratios in points, and else as a share of A where there is one.
+// change formats a difference: of ratios in points, and else as a share of A where there is one.
 func change(f *compare.Figure, d compare.Difference, by *float64) string {
 	switch {
 	case by == nil:
 		return units.Unknown
-	case strings.HasSuffix(f.Spell(1), "%"):
+	case strings.HasSuffix(f.Format(1), "%"):
 		return fmt.Sprintf("%+.1f pt", 100**by)
 	case *d.A == 0:
 		return fmt.Sprintf("%+.3g", *by)
@@ -185,9 +186,9 @@ func spread(f *compare.Figure, side compare.Side) string {
 	case s.Runs == 0:
 		return units.Unknown
 	case s.Min == s.Max:
-		return f.Spell(s.Mean)
+		return f.Format(s.Mean)
 	default:
-		return f.Spell(s.Mean) + " ±" + f.Spell((s.Max-s.Min)/2)
+		return f.Format(s.Mean) + " ±" + f.Format((s.Max-s.Min)/2)
 	}
 }
 

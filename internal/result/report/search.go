@@ -9,76 +9,51 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
-// A Search is the outcome of a search for the highest rate.
-type Search struct {
-	// Workload names the trace.
-	Workload string
-	SLO      metrics.SLO
-	// Target is the share of requests that must meet the SLO.
-	Target float64
-	// The highest rate that passed and the lowest that failed, where found.
-	PassRate, FailRate *float64
-	Trials             []Trial
-}
-
-// The verdicts of a Trial that a page colours. Any other word is shown as it is.
-const (
-	Pass = "pass"
-	Fail = "fail"
-)
-
-// A Trial is one run of a search.
-type Trial struct {
-	Rate float64
-	// CarriedRate is the session rate that brings the trial's turns in the long run.
-	CarriedRate     *float64
-	Verdict, Reason string
-	// Folder is the trial's run folder, relative to the page.
-	Folder string
-	// Summary is nil if the trial could not be made.
-	Summary *summary.Summary
-}
+// A searchView shows a search.
+type searchView struct{ *capacity.Search }
 
 // SearchPage writes the page of a search.
-func SearchPage(w io.Writer, s Search) error {
+func SearchPage(w io.Writer, search *capacity.Search) error {
+	s := searchView{search}
 	p := &page{
 		Title:    "Capacity for " + workloadName(s.Workload),
-		Subtitle: fmt.Sprintf("%s · %.4g%% of requests must have %s", units.Counted(len(s.Trials), "trial"), 100*s.Target, cmp.Or(describeSLO(s.SLO), "succeeded")),
+		Subtitle: fmt.Sprintf("%s · %.4g%% of requests must have %s", units.Counted(len(s.Trials), "trial"), 100*s.Targets.Attainment, cmp.Or(describeSLO(s.Targets.SLO), "succeeded")),
 	}
-	p.Verdict, p.Tone = s.verdict()
-	if s.simulated() {
+	p.Verdict, p.Tone = s.conclusion()
+	if s.Simulated {
 		p.Labels = []string{"simulated"}
 	}
 	if passed := s.Passed(); passed != nil {
-		p.Tiles, p.Warnings = passed.tiles(), passed.Summary.Warnings
+		p.Tiles, p.Warnings = trialTiles(passed), passed.Summary.Warnings
 	}
 	// A limit that grows with the input is no level line.
-	ttftLimit := s.SLO.TTFTS
-	if s.SLO.PrefillRate > 0 {
+	ttftLimit := s.Targets.SLO.TTFTS
+	if s.Targets.SLO.PrefillRate > 0 {
 		ttftLimit = 0
 	}
 	p.Sections = []section{
 		{"Against the rate", []panel{
-			s.plot("SLO attainment", axis{Label: "requests (%)", Max: 100}, 100*s.Target,
+			s.plot("SLO attainment", axis{Label: "requests (%)", Max: 100}, 100*s.Targets.Attainment,
 				s.line("attainment", 0, 100, func(w *metrics.Summary) *float64 { return w.SLOAttainment })),
 			s.plot("Throughput", axis{Label: "output tokens/s"}, 0,
 				s.line("all", 0, 1, func(w *metrics.Summary) *float64 { return w.OutputTokensPerS }),
 				s.line("goodput", 2, 1, func(w *metrics.Summary) *float64 { return w.GoodputTokensPerS })),
 			s.latencyPanel("TTFT", ttftLimit, func(w *metrics.Summary) *metrics.Stats { return &w.TTFT }),
-			s.latencyPanel("TPOT", s.SLO.TPOTS, func(w *metrics.Summary) *metrics.Stats { return &w.TPOT }),
+			s.latencyPanel("TPOT", s.Targets.SLO.TPOTS, func(w *metrics.Summary) *metrics.Stats { return &w.TPOT }),
 		}},
 		{"Trials, in the order of running", []panel{{Wide: true, Table: s.table()}}},
 	}
 	return p.write(w)
 }
 
-func (s *Search) verdict() (text, tone string) {
+func (s searchView) conclusion() (text, tone string) {
 	switch {
 	case s.PassRate != nil && s.FailRate != nil:
 		return fmt.Sprintf("The server holds %.4g sessions/s, and does not hold %.4g.", *s.PassRate, *s.FailRate) + s.caveat(), good
@@ -91,7 +66,7 @@ func (s *Search) verdict() (text, tone string) {
 }
 
 // caveat keeps a trial that was lighter than its rate from overstating the capacity.
-func (s *Search) caveat() string {
+func (s searchView) caveat() string {
 	passed := s.Passed()
 	if passed == nil || passed.CarriedRate == nil || *passed.CarriedRate >= 0.95*passed.Rate {
 		return ""
@@ -100,7 +75,7 @@ func (s *Search) caveat() string {
 		" plan on that, or search again with a longer --warmup and --duration.", *passed.CarriedRate)
 }
 
-func (t *Trial) tiles() []tile {
+func trialTiles(t *capacity.Trial) []tile {
 	w := &t.Summary.Windows.Steady
 	return []tile{
 		{"Sessions/s", fmt.Sprintf("%.4g", t.Rate), "the highest that passed"},
@@ -112,9 +87,9 @@ func (t *Trial) tiles() []tile {
 	}
 }
 
-func (s *Search) line(name string, colour int, scale float64, figure func(*metrics.Summary) *float64) series {
+func (s searchView) line(name string, colour int, scale float64, figure func(*metrics.Summary) *float64) series {
 	line := series{Name: name, Colour: colour, Style: marked}
-	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), func(a, b Trial) int { return cmp.Compare(a.Rate, b.Rate) }) {
+	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), func(a, b capacity.Trial) int { return cmp.Compare(a.Rate, b.Rate) }) {
 		if trial.Summary != nil {
 			// A logarithmic axis has no 0.
 			if value := figure(&trial.Summary.Windows.Steady); value != nil {
@@ -125,7 +100,7 @@ func (s *Search) line(name string, colour int, scale float64, figure func(*metri
 	return line
 }
 
-func (s *Search) latencyPanel(name string, limit float64, stats func(*metrics.Summary) *metrics.Stats) panel {
+func (s searchView) latencyPanel(name string, limit float64, stats func(*metrics.Summary) *metrics.Stats) panel {
 	return s.plot(name, axis{Label: name + " (ms)", Log: true}, 1000*limit,
 		s.line("p50", 0, 1000, func(w *metrics.Summary) *float64 { return stats(w).P50 }),
 		s.line("p90", 1, 1000, func(w *metrics.Summary) *float64 { return stats(w).P90 }),
@@ -133,7 +108,7 @@ func (s *Search) latencyPanel(name string, limit float64, stats func(*metrics.Su
 }
 
 // plot draws lines against the rate, with the bracket and a target unless that is 0.
-func (s *Search) plot(title string, y axis, target float64, lines ...series) panel {
+func (s searchView) plot(title string, y axis, target float64, lines ...series) panel {
 	if rates := lines[0].X; target > 0 && len(rates) > 0 {
 		lines = append(lines, series{Name: "target", Style: dashed, Colour: red, X: floats{0, rates[len(rates)-1]}, Y: floats{target, target}})
 	}
@@ -144,7 +119,7 @@ func (s *Search) plot(title string, y axis, target float64, lines ...series) pan
 	return plot(title, "No trial has this figure.", c)
 }
 
-func (s *Search) table() *table {
+func (s searchView) table() *table {
 	t := &table{
 		Head:  []string{"Trial", "sessions/s", "verdict", "attainment", "TTFT p90", "TPOT p90", "output tokens/s", "live sessions", "reason"},
 		Words: map[int]bool{2: true, 8: true},
@@ -152,9 +127,9 @@ func (s *Search) table() *table {
 	for _, trial := range s.Trials {
 		summary := cmp.Or(trial.Summary, &summary.Summary{})
 		w := &summary.Windows.Steady
-		t.add(filepath.Base(trial.Folder), fmt.Sprintf("%.4g", trial.Rate), trial.Verdict, percent(w.SLOAttainment),
+		t.add(filepath.Base(trial.Folder), fmt.Sprintf("%.4g", trial.Rate), string(trial.Verdict), percent(w.SLOAttainment),
 			seconds(w.TTFT.P90), seconds(w.TPOT.P90), number(w.OutputTokensPerS), number(summary.MeanLiveSessions), trial.Reason)
-		t.mark(2, map[string]string{Pass: good, Fail: bad}[trial.Verdict], "")
+		t.mark(2, map[capacity.Verdict]string{capacity.Pass: good, capacity.Fail: bad}[trial.Verdict], "")
 		if trial.Summary != nil {
 			t.mark(0, "", reportLink(trial.Folder))
 		}

@@ -4,14 +4,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/summary"
 )
 
 func TestASearchOwnsUpToALightTrial(t *testing.T) {
 	for carried, want := range map[float64]bool{1.7: true, 1.95: false, 2.4: false} {
-		search := Search{PassRate: new(2.0), FailRate: new(2.2), Trials: []Trial{
-			{Rate: 2.2, CarriedRate: new(1.0), Verdict: Fail, Summary: &summary.Summary{}},
-			{Rate: 2, CarriedRate: &carried, Verdict: Pass, Summary: &summary.Summary{}},
+		search := &capacity.Search{PassRate: new(2.0), FailRate: new(2.2), Trials: []capacity.Trial{
+			{Rate: 2.2, Load: capacity.Load{CarriedRate: new(1.0)}, Verdict: capacity.Fail, Summary: &summary.Summary{}},
+			{Rate: 2, Load: capacity.Load{CarriedRate: &carried}, Verdict: capacity.Pass, Summary: &summary.Summary{}},
 		}}
 		var terminal, page strings.Builder
 		if PrintSearch(&terminal, search) != nil || SearchPage(&page, search) != nil {

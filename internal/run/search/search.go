@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -28,56 +29,18 @@ const (
 	PageFile   = "search.html"
 )
 
-// A Result is search.json. A rate that was not found is nil.
-type Result struct {
-	PassRate *float64 `json:"pass_rate"`
-	FailRate *float64 `json:"fail_rate"`
-	// Load is what PassRate stands for.
-	Load
-	Simulated bool `json:"simulated"`
-	// Complete is false if the search was interrupted or a trial could not be made.
-	Complete bool    `json:"complete"`
-	Folder   string  `json:"folder"`
-	Trials   []Trial `json:"trials"`
-
-	// View is the same for people.
-	View report.Search `json:"-"`
-}
-
-// A Load describes a trial's steady window.
-type Load struct {
-	// CarriedRate is the session rate that brings as many turns in the long run.
-	CarriedRate       *float64 `json:"carried_rate"`
-	LiveSessions      *float64 `json:"live_sessions"`
-	RequestsPerS      *float64 `json:"requests_per_s"`
-	InputTokensPerS   *float64 `json:"input_tokens_per_s"`
-	OutputTokensPerS  *float64 `json:"output_tokens_per_s"`
-	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
-	SLOAttainment     *float64 `json:"slo_attainment"`
-	Pace              *float64 `json:"pace"`
-}
-
-// A Trial is one run of the search. Its Folder is within the search's.
-type Trial struct {
-	Rate    float64 `json:"rate"`
-	Verdict string  `json:"verdict"`
-	Reason  string  `json:"reason"`
-	Folder  string  `json:"folder"`
-	Load
-}
-
 type search struct {
 	base   run.Spec
 	gate   run.IdleGate
 	stderr io.Writer
-	result Result
+	result capacity.Search
 }
 
 // Search runs trials of base at the rates that options lead to, each in a folder
 // within base.Out. If it fails after a trial, it returns the bracket so far too.
-func Search(ctx context.Context, base run.Spec, options srr.SearchOptions, stderr io.Writer) (*Result, error) {
+func Search(ctx context.Context, base run.Spec, options srr.SearchOptions, stderr io.Writer) (*capacity.Search, error) {
 	s := &search{base: base, stderr: stderr}
-	s.result.View = report.Search{Workload: workload.Reveal(base.Trace).Name, SLO: base.Targets.SLO, Target: base.Targets.Attainment}
+	s.result = capacity.Search{Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
 	if err := s.claim(); err != nil {
 		return nil, err
 	}
@@ -93,18 +56,18 @@ func Search(ctx context.Context, base run.Spec, options srr.SearchOptions, stder
 		r.FailRate = &bracket.Fail
 	}
 	for _, trial := range r.Trials {
-		if trial.Rate == bracket.Pass && trial.Verdict == report.Pass {
+		if trial.Rate == bracket.Pass && trial.Verdict == capacity.Pass {
 			r.PassRate, r.Load = &bracket.Pass, trial.Load
 		}
 	}
-	r.View.PassRate, r.View.FailRate = r.PassRate, r.FailRate
 	return r, errors.Join(err,
 		folder.WriteJSON(filepath.Join(r.Folder, resultFile), r),
-		files.Create(context.WithoutCancel(ctx), filepath.Join(r.Folder, PageFile), func(w io.Writer) error { return report.SearchPage(w, r.View) }))
+		files.Create(context.WithoutCancel(ctx), filepath.Join(r.Folder, PageFile), func(w io.Writer) error { return report.SearchPage(w, r) }))
 }
 
 func (s *search) claim() (err error) {
-	if s.result.Folder = s.base.Out; s.base.Out == "" {
+	s.result.Folder = s.base.Out
+	if s.base.Out == "" {
 		s.result.Folder, err = folder.Fresh("search")
 		return err
 	}
@@ -124,16 +87,16 @@ func (s *search) try(ctx context.Context, rate float64) (passed bool, err error)
 		if err != nil {
 			return false, err
 		}
-		if trial.Verdict != noVerdict {
-			return trial.Verdict == report.Pass, nil
+		if trial.Verdict != capacity.None {
+			return trial.Verdict == capacity.Pass, nil
 		}
 	}
 	return false, srr.ErrNoVerdict
 }
 
-func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
+func (s *search) runTrial(ctx context.Context, rate float64) (capacity.Trial, error) {
 	number := len(s.result.Trials) + 1
-	trial := Trial{Rate: rate, Folder: trialFolder(number)}
+	trial := capacity.Trial{Rate: rate, Folder: trialFolder(number)}
 	spec := s.base
 	spec.Rate, spec.WarmStart, spec.Out = rate, true, filepath.Join(s.result.Folder, trial.Folder)
 	spec.CommandLine = append(slices.Clone(spec.CommandLine), "--warm-start", "--rate="+strconv.FormatFloat(rate, 'g', -1, 64))
@@ -152,11 +115,13 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 	}
 	figures := result.Summary
 	steady := &figures.Windows.Steady
-	trial.Load = Load{
-		carriedRate(steady, turnsPerSession(&spec)), figures.MeanLiveSessions, steady.RequestsPerS, steady.InputTokensPerS, steady.OutputTokensPerS,
-		steady.GoodputTokensPerS, steady.SLOAttainment, figures.Pace,
+	trial.Summary = figures
+	trial.Load = capacity.Load{
+		CarriedRate: carriedRate(steady, turnsPerSession(&spec)), LiveSessions: figures.MeanLiveSessions, Pace: figures.Pace,
+		RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
+		GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
 	}
-	trial.Verdict, trial.Reason = judge(figures, spec.Targets.Attainment, err)
+	trial.Verdict, trial.Reason = verdictOf(figures, spec.Targets.Attainment, err)
 	if figures.Warned(summary.OffPace) {
 		trial.Reason += "; off_pace: it carried " + units.Percent(*figures.Pace) + " of the planned requests"
 	}
@@ -165,9 +130,6 @@ func (s *search) runTrial(ctx context.Context, rate float64) (Trial, error) {
 	r := &s.result
 	r.Simulated = r.Simulated || figures.Simulated
 	r.Trials = append(r.Trials, trial)
-	r.View.Trials = append(r.View.Trials, report.Trial{
-		Rate: rate, CarriedRate: trial.CarriedRate, Verdict: trial.Verdict, Reason: trial.Reason, Folder: trial.Folder, Summary: figures,
-	})
 	if errors.Is(err, errLost) {
 		err = nil
 	}

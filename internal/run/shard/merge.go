@@ -29,7 +29,8 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 	// Shards that scraped at all scraped the same workers, whose counters must count once.
 	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Settings.Scrape) > 0 && run.Settings.Simulator == nil })
 	var scrapers []*folder.Run
-	if merged.Settings.Scrape = nil; scraper >= 0 {
+	merged.Settings.Scrape = nil
+	if scraper >= 0 {
 		scrapers, merged.Settings.Scrape = s.runs[scraper:scraper+1], s.runs[scraper].Settings.Scrape
 	}
 	err = errors.Join(

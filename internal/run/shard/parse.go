@@ -92,10 +92,10 @@ func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
 func ParseStart(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	// date --rfc-3339 writes a space for the T, and its %z has no colon.
-	spelled := strings.ToUpper(strings.Replace(text, " ", "T", 1))
-	start, err := time.Parse(time.RFC3339, spelled)
+	normal := strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	start, err := time.Parse(time.RFC3339, normal)
 	if err != nil {
-		start, err = time.Parse("2006-01-02T15:04:05Z0700", spelled)
+		start, err = time.Parse("2006-01-02T15:04:05Z0700", normal)
 	}
 	if seconds, numberErr := strconv.ParseFloat(text, 64); numberErr == nil && !math.IsNaN(seconds) {
 		start, err = time.UnixMicro(int64(math.Round(min(max(seconds, 0), 1e11)*1e6))), nil

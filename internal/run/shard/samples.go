@@ -2,7 +2,6 @@ package shard
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"maps"
 	"slices"
@@ -27,8 +26,8 @@ func (t timeline) at(second int) *metrics.Sample {
 }
 
 // mergeSamples writes one row for each second in which any shard took one. The
-// counts are sums, and the CPU is the busiest shard's. The beats are those of the
-// shard that was late most often, since one starved machine distorts the figures.
+// counts are sums, and the CPU is the busiest shard's. The scheduling
+// delays are those of the shard that was late most often, since one starved machine distorts the figures.
 func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 	all := make(timeline)
 	var worst timeline
@@ -53,10 +52,11 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 			row.LiveSessions += before.LiveSessions
 			row.InFlight += before.InFlight
 			row.Beats, row.LateBeatsS = beats.Beats, beats.LateBeatsS
-			if before = row; row.Unix == 0 {
+			before = row
+			if row.Unix == 0 {
 				continue
 			}
-			if err := json.NewEncoder(w).Encode(row); err != nil {
+			if err := files.NewJSONLinesWriter[metrics.Sample](w).Write(row); err != nil {
 				return err
 			}
 		}

@@ -84,7 +84,8 @@ func parsePlan(text []byte) (*Plan, error) {
 	for _, e := range top {
 		switch e.key {
 		case "repeats":
-			if plan.Repeats, err = strconv.Atoi(e.value.Value); err != nil || plan.Repeats < 1 || plan.Repeats > maxRepeats {
+			plan.Repeats, err = strconv.Atoi(e.value.Value)
+			if err != nil || plan.Repeats < 1 || plan.Repeats > maxRepeats {
 				err = fmt.Errorf("line %d: repeats must be a whole number from 1 to %d", e.line, maxRepeats)
 			}
 		case "defaults":
@@ -137,7 +138,7 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 	return nil
 }
 
-// An entry is a key of a mapping, spelled as a flag is, and its value.
+// An entry is a key of a mapping, written as a flag is, and its value.
 type entry struct {
 	key   string
 	value *yaml.Node
@@ -145,7 +146,8 @@ type entry struct {
 }
 
 func entries(node *yaml.Node, what string) (list []entry, err error) {
-	if node = resolved(node); node.Kind != yaml.MappingNode && node.ShortTag() != "!!null" {
+	node = resolved(node)
+	if node.Kind != yaml.MappingNode && node.ShortTag() != "!!null" {
 		return nil, fmt.Errorf("line %d: %s must be lines of \"key: value\"", node.Line, what)
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
@@ -175,7 +177,8 @@ func (e entry) scalars() (values []string, err error) {
 		nodes = e.value.Content
 	}
 	for _, node := range nodes {
-		if node = resolved(node); node.Kind != yaml.ScalarNode {
+		node = resolved(node)
+		if node.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: %s takes a value or a list of values; put JSON or a header in quotes", e.line, e.key)
 		} else if node.ShortTag() != "!!null" {
 			values = append(values, node.Value)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/metrics"
@@ -109,9 +110,9 @@ func Write[T any](t testing.TB, path string, rows iter.Seq[T]) {
 		t.Fatal(err)
 	}
 	buffered := bufio.NewWriter(file)
-	encoder := json.NewEncoder(buffered)
+	encoder := files.NewJSONLinesWriter[T](buffered)
 	for row := range rows {
-		err = errors.Join(err, encoder.Encode(row))
+		err = errors.Join(err, encoder.Write(row))
 	}
 	if err := errors.Join(err, buffered.Flush(), file.Close()); err != nil {
 		t.Fatal(err)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/stats"
@@ -16,37 +16,34 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// noVerdict is the verdict of a trial that says nothing of the server.
-const noVerdict = "none"
-
 // errLost stops a trial that can no longer pass.
 var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
 
-// judge returns the verdict on a trial that ended with err, and its reason.
+// verdictOf returns the verdict on a trial that ended with err, and its reason.
 // Whatever the targets are, a share of the requests must succeed: latencies
 // cover successes alone, so a server that sheds its load has good ones.
-func judge(s *summary.Summary, share float64, err error) (word, reason string) {
+func verdictOf(s *summary.Summary, share float64, err error) (verdict capacity.Verdict, reason string) {
 	switch {
 	case err != nil && !errors.Is(err, errLost):
-		return noVerdict, "it did not run to its end"
+		return capacity.None, "it did not run to its end"
 	case s.Warned(summary.ClientLimited):
-		return noVerdict, "client_limited: the client was the limit, not the server"
+		return capacity.None, "client_limited: the client was the limit, not the server"
 	case s.Warned(summary.SimLimited):
-		return noVerdict, "sim_limited: this machine was the limit, not the model"
+		return capacity.None, "sim_limited: this machine was the limit, not the model"
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
-		return noVerdict, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+		return capacity.None, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
 	case err != nil:
-		return report.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
+		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
 	case len(s.Missed) > 0:
-		return report.Fail, strings.Join(s.Missed, "; ") + losses(s)
+		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s)
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
-		return report.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
+		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
 	case s.Warned(summary.NotSteady):
-		return report.Fail, "not_steady: live sessions kept growing"
+		return capacity.Fail, "not_steady: live sessions kept growing"
 	case s.Windows.Steady.SLOAttainment == nil:
-		return report.Pass, "steady, and every requirement holds"
+		return capacity.Pass, "steady, and every requirement holds"
 	}
-	return report.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
+	return capacity.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
 }
 
 // losses returns a clause for each kind of miss that a lower rate may not cure.
@@ -90,7 +87,8 @@ func (w *lossWatch) check(r *metrics.Record) error {
 	if !w.targets.HasSLO() || r.Window != metrics.Steady || r.Status == metrics.StatusSkipped || r.Status == metrics.StatusCancelled {
 		return nil
 	}
-	if w.attempts++; !w.targets.SLO.Met(r) {
+	w.attempts++
+	if !w.targets.SLO.Met(r) {
 		w.misses++
 	}
 	const fewest = 20 // so that the trial's own figures show why it failed

@@ -4,19 +4,20 @@ import (
 	"context"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/metrics"
 )
 
-func TestJudge(t *testing.T) {
+func TestVerdicts(t *testing.T) {
 	for name, c := range map[string]struct {
 		warning string
 		missed  []string
 		empty   bool
 		lost    int
 		err     error
-		want    string
+		want    capacity.Verdict
 	}{
 		"all is well":              {warning: summary.FewSamples, want: "pass"},
 		"one request in ten fails": {lost: 1, want: "pass"},
@@ -34,7 +35,7 @@ func TestJudge(t *testing.T) {
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}
-		if got, reason := judge(s, 0.9, c.err); got != c.want {
+		if got, reason := verdictOf(s, 0.9, c.err); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
 		}
 	}
