@@ -12,9 +12,9 @@ type Sample struct {
 	InFlight        int `json:"in_flight"`
 	// CPU is the cores that the process used since the last sample.
 	CPU float64 `json:"client_cpu"`
-	// To learn how promptly it runs, the client wakes on a fixed beat.
+	// To learn how promptly it runs, the client sends itself a pulse every 10 ms.
 	// SchedulingDelayS is the worst lateness since the last sample, Beats the
-	// number of beats, and LateBeatsS the lateness of those over 10 ms late.
+	// number of pulses, and LateBeatsS the lateness of those over 10 ms late.
 	SchedulingDelayS float64   `json:"scheduling_delay_s"`
 	Beats            int       `json:"beats"`
 	LateBeatsS       []float64 `json:"late_beats_s,omitempty"`

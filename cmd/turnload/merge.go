@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/run/shard"
 )
@@ -41,11 +41,11 @@ given are checked on the whole, and a miss exits with 3.`,
 			if merged.Settings.Simulator != nil && len(merged.Merged) > 1 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Each shard had a simulator of its own, so no server bore the whole load. To share one, start turnload sim and give its --endpoint.")
 			}
-			result, err := report.Write(merged, analysis.Inputs{})
-			if result == nil {
+			written, err := result.Write(merged, analysis.Inputs{})
+			if written == nil {
 				return err
 			}
-			return conclude(cmd, &run.Result{Run: merged, Result: result}, err, asJSON)
+			return conclude(cmd, &run.Result{Run: merged, Result: written}, err, asJSON)
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the merged run")

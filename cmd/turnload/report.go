@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -70,12 +71,13 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return usage(err)
 	}
-	result, err := report.Write(run, f.inputs)
-	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || result == nil {
+	written, err := result.Write(run, f.inputs)
+	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || written == nil {
 		return usage(err)
 	}
-	report.PrintWarnings(cmd.ErrOrStderr(), result.Summary)
-	if err = errors.Join(err, f.print(cmd, result)); err == nil {
+	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary)
+	err = errors.Join(err, f.print(cmd, written))
+	if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", run.Path(folder.ReportFile))
 	}
 	return err

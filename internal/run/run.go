@@ -11,6 +11,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -60,7 +61,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	lateness, childErr := connection.Close()
 	run.Ending.SimLatenessP99S = lateness
 	saveErr := run.Save()
-	explained, reportErr := report.Write(run, analysis.Inputs{})
+	explained, reportErr := result.Write(run, analysis.Inputs{})
 	place.compressLogs()
 	err = errors.Join(loadErr, childErr, cmp.Or(saveErr, reportErr))
 	if explained == nil {

@@ -43,12 +43,14 @@ type Target struct {
 func ParseTarget(text string) (Target, error) {
 	var target Target
 	if role, rest, ok := strings.Cut(text, "="); ok && !strings.ContainsAny(role, ":/?@") {
-		if target.Role, text = strings.ToLower(strings.TrimSpace(role)), rest; target.Role != Prefill && target.Role != Decode {
+		target.Role, text = strings.ToLower(strings.TrimSpace(role)), rest
+		if target.Role != Prefill && target.Role != Decode {
 			return Target{}, fmt.Errorf("the role %q is not prefill or decode", role)
 		}
 	}
 	var err error
-	if target.Endpoint, err = transport.ParseURL(text); err != nil {
+	target.Endpoint, err = transport.ParseURL(text)
+	if err != nil {
 		return Target{}, err
 	}
 	if path := target.Endpoint.Path; path == "" || path == "/v1" {

@@ -62,7 +62,8 @@ func parse(page []byte, keep func(name []byte) bool) (Series, error) {
 	notPrometheus := errors.New("the answer is not Prometheus text; TensorRT-LLM serves that at /prometheus/metrics")
 	var samples bytes.Buffer
 	for line := range bytes.Lines(page) {
-		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 || line[0] == '#' {
 			continue
 		}
 		if line[0] == '[' || line[0] == '<' {

@@ -129,7 +129,8 @@ func (a *analyzer) chooseCacheSource() {
 		a.CacheSource = new(FromBreakdown)
 		var cached, input int64
 		for _, r := range a.Requests {
-			if r.Cached = r.prefillCached; r.Steady && r.OK && r.inBreakdown {
+			r.Cached = r.prefillCached
+			if r.Steady && r.OK && r.inBreakdown {
 				cached, input = cached+int64(r.Cached), input+int64(r.Input)
 			}
 		}
@@ -140,7 +141,8 @@ func (a *analyzer) chooseCacheSource() {
 		for _, r := range a.Requests {
 			r.Cached = 0
 		}
-		if a.HitRatio = a.scrapedHitRatio(); a.HitRatio != nil {
+		a.HitRatio = a.scrapedHitRatio()
+		if a.HitRatio != nil {
 			a.CacheSource = new(FromMetrics)
 		}
 	}

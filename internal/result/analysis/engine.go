@@ -48,7 +48,8 @@ func (a *analyzer) measureInterference() {
 		}
 	}
 	i := &Interference{Describe(overlapped, TPOT), Describe(clean, TPOT)}
-	if a.Interference = i; i.Overlapped.Count > 0 && i.Clean.Count > 0 {
+	a.Interference = i
+	if i.Overlapped.Count > 0 && i.Clean.Count > 0 {
 		a.InterferenceIndex = stats.Ratio(*i.Overlapped.P90, *i.Clean.P90)
 	}
 }
@@ -151,7 +152,8 @@ func (a *analyzer) joinSteps(path string, engine int32) {
 // add takes in one step, and appends the requests that prefill in it to own.
 func (s *stepReader) add(step *folder.Step, own []*Request) []*Request {
 	s.now = s.Since(step.Unix)
-	if s.prefilling = slices.ContainsFunc(step.Requests, isPrefill); s.prefilling {
+	s.prefilling = slices.ContainsFunc(step.Requests, isPrefill)
+	if s.prefilling {
 		s.prefills++
 	}
 	joined := true

@@ -3,6 +3,7 @@ package analysis
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,10 +45,11 @@ type Log struct {
 func (l *Log) count(err error) bool {
 	if err == nil {
 		l.Rows++
-	} else if l.Unreadable++; l.FirstError == "" {
-		l.FirstError = err.Error()
+		return true
 	}
-	return err == nil
+	l.Unreadable++
+	l.FirstError = cmp.Or(l.FirstError, err.Error())
+	return false
 }
 
 func (l *Log) countUncovered(requests []*Request, covered func(*Request) bool) {

@@ -51,7 +51,8 @@ func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
 			if t.nodes[node].end >= shared {
 				break
 			}
-			if end += t.block; end > t.common {
+			end += t.block
+			if end > t.common {
 				node = t.child(node, xxhash.Sum64(bytes.Trim(id, " ]")), int32(min(end, maxTokens)))
 			}
 		}
@@ -81,22 +82,22 @@ func (t *prefixTree) total() {
 	}
 }
 
-// A holding says that a worker, or with None any worker, has computed a node.
-type holding struct{ node, pass, worker int32 }
+// A heldPrefix says that a worker, or with None any worker, has computed a node.
+type heldPrefix struct{ node, pass, worker int32 }
 
-// holding accounts for each pass through the deck being a fresh copy of the
-// trace, but for the blocks that most prompts begin with.
-func (t *prefixTree) holding(node, pass, worker int32) holding {
+// heldPrefix accounts for each pass through the trace being a fresh copy of it,
+// but for the blocks that most prompts begin with.
+func (t *prefixTree) heldPrefix(node, pass, worker int32) heldPrefix {
 	if 2*t.nodes[node].requests > t.nodes[0].requests {
 		pass = 0
 	}
-	return holding{node, pass, worker}
+	return heldPrefix{node, pass, worker}
 }
 
 // hold notes in held that a worker has computed a node and its ancestors.
-func (t *prefixTree) hold(held map[holding]struct{}, node, pass, worker int32) {
+func (t *prefixTree) hold(held map[heldPrefix]struct{}, node, pass, worker int32) {
 	for ; node > 0; node = t.nodes[node].parent {
-		key := t.holding(node, pass, worker)
+		key := t.heldPrefix(node, pass, worker)
 		if _, ok := held[key]; ok {
 			return
 		}
@@ -105,9 +106,9 @@ func (t *prefixTree) hold(held map[holding]struct{}, node, pass, worker int32) {
 }
 
 // longest returns how many tokens of a node's prefix a worker has computed.
-func (t *prefixTree) longest(held map[holding]struct{}, node, pass, worker int32) int32 {
+func (t *prefixTree) longest(held map[heldPrefix]struct{}, node, pass, worker int32) int32 {
 	for ; node > 0; node = t.nodes[node].parent {
-		if _, ok := held[t.holding(node, pass, worker)]; ok {
+		if _, ok := held[t.heldPrefix(node, pass, worker)]; ok {
 			break
 		}
 	}

@@ -105,7 +105,8 @@ func Read(dir *folder.Run) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if run.Samples, _, err = dir.Samples(); err != nil {
+	run.Samples, _, err = dir.Samples()
+	if err != nil {
 		return nil, err
 	}
 	for _, r := range run.Requests {

@@ -98,18 +98,19 @@ func (h *history) advance(r *Request) (here, anywhere int32) {
 	for i := range h.copies {
 		c := &h.copies[i]
 		c.length = min(c.length, r.Expected)
-		if anywhere = max(anywhere, c.length); c.worker == r.Worker {
+		anywhere = max(anywhere, c.length)
+		if c.worker == r.Worker {
 			here = c.length
 		}
 	}
 	return here, anywhere
 }
 
-// A ledger replays the run to learn what each worker had computed at each dispatch.
-type ledger struct {
+// A cacheReplay replays the run to learn what each worker had computed at each dispatch.
+type cacheReplay struct {
 	*analyzer
 	histories []history
-	held      map[holding]struct{}
+	held      map[heldPrefix]struct{}
 	served    map[int32]bool
 	// prefilled holds the requests that got a first token, in that order, and
 	// loses each one as it is entered.
@@ -121,43 +122,44 @@ func (a *analyzer) splitReuse() {
 		return
 	}
 	all := slices.Concat(a.primed, a.Requests)
-	l := &ledger{analyzer: a, histories: make([]history, len(a.Sessions)), held: make(map[holding]struct{}), served: make(map[int32]bool)}
-	l.prefilled = slices.DeleteFunc(slices.Clone(all), func(r *Request) bool { return math.IsNaN(r.TTFT) })
-	slices.SortFunc(l.prefilled, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
+	c := &cacheReplay{analyzer: a, histories: make([]history, len(a.Sessions)), held: make(map[heldPrefix]struct{}), served: make(map[int32]bool)}
+	c.prefilled = slices.DeleteFunc(slices.Clone(all), func(r *Request) bool { return math.IsNaN(r.TTFT) })
+	slices.SortFunc(c.prefilled, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
 	a.prefixes.total()
 
 	a.Reuse = newReuse()
 	for _, r := range all {
-		l.enterUntil(r.Dispatch)
-		h := &l.histories[r.Session]
+		c.enterUntil(r.Dispatch)
+		h := &c.histories[r.Session]
 		here, anywhere := h.advance(r)
 		if r.Steady && a.HitKnown(r) {
-			tokens := l.classify(r, here, anywhere)
-			if a.Reuse.add(tokens); h.started {
+			tokens := c.classify(r, here, anywhere)
+			a.Reuse.add(tokens)
+			if h.started {
 				a.Reuse.addIdle(r.Dispatch-h.finished, r.Expected, tokens.Lost())
 			}
 		}
-		l.remember(h, r)
+		c.remember(h, r)
 	}
 }
 
-func (l *ledger) pass(r *Request) int32 {
-	return int32(l.Sessions[r.Session].Arrival / max(1, l.Trace.Sessions))
+func (c *cacheReplay) pass(r *Request) int32 {
+	return int32(c.Sessions[r.Session].Arrival / max(1, c.Trace.Sessions))
 }
 
-func (l *ledger) enterUntil(now float64) {
-	for ; len(l.prefilled) > 0 && l.prefilled[0].FirstToken() < now; l.prefilled = l.prefilled[1:] {
-		r := l.prefilled[0]
-		l.served[r.Worker] = true
+func (c *cacheReplay) enterUntil(now float64) {
+	for ; len(c.prefilled) > 0 && c.prefilled[0].FirstToken() < now; c.prefilled = c.prefilled[1:] {
+		r := c.prefilled[0]
+		c.served[r.Worker] = true
 		// With one worker or none known, there is nothing to trace.
-		if len(l.WorkerNames) > 1 && r.Worker != None {
-			l.prefixes.hold(l.held, r.sharedNode, l.pass(r), r.Worker)
-			l.prefixes.hold(l.held, r.sharedNode, l.pass(r), None)
+		if len(c.WorkerNames) > 1 && r.Worker != None {
+			c.prefixes.hold(c.held, r.sharedNode, c.pass(r), r.Worker)
+			c.prefixes.hold(c.held, r.sharedNode, c.pass(r), None)
 		}
 	}
 }
 
-func (l *ledger) remember(h *history, r *Request) {
+func (c *cacheReplay) remember(h *history, r *Request) {
 	h.started, h.finished = true, r.Finish
 	if r.Worker == None || !r.OK && math.IsNaN(r.TTFT) {
 		return
@@ -174,23 +176,23 @@ func (l *ledger) remember(h *history, r *Request) {
 
 // classify splits a prompt, given how much of its session's context its worker
 // and any worker had computed.
-func (l *ledger) classify(r *Request, here, anywhere int32) Tokens {
+func (c *cacheReplay) classify(r *Request, here, anywhere int32) Tokens {
 	shared := min(r.Cached, r.shared)
 	t := Tokens{CachedShared: int64(shared), CachedOwn: int64(r.Cached - shared), New: int64(r.Input - max(r.Expected, r.Cached))}
 	lost := max(0, r.Expected-r.Cached)
 	switch {
-	case l.isRounding(r.Cached, r.Expected):
+	case c.isRounding(r.Cached, r.Expected):
 		t.LostRounding = int64(lost)
 	case r.Worker == None:
 		t.LostUnattributed = int64(lost)
-	case len(l.WorkerNames) == 1 && !l.served[None]:
+	case len(c.WorkerNames) == 1 && !c.served[None]:
 		t.LostEvicted = int64(lost)
-	case !l.served[r.Worker]:
+	case !c.served[r.Worker]:
 		t.LostMoved = int64(lost)
 	default:
-		here = max(here, min(r.shared, l.prefixes.longest(l.held, r.sharedNode, l.pass(r), r.Worker)))
-		anywhere = max(anywhere, here, min(r.shared, l.prefixes.longest(l.held, r.sharedNode, l.pass(r), None)))
-		here, anywhere = l.snap(here, r), l.snap(anywhere, r)
+		here = max(here, min(r.shared, c.prefixes.longest(c.held, r.sharedNode, c.pass(r), r.Worker)))
+		anywhere = max(anywhere, here, min(r.shared, c.prefixes.longest(c.held, r.sharedNode, c.pass(r), None)))
+		here, anywhere = c.snap(here, r), c.snap(anywhere, r)
 		t.LostEvicted, t.LostMoved, t.LostUnattributed = int64(here-r.Cached), int64(anywhere-here), int64(r.Expected-anywhere)
 	}
 	return t
@@ -204,12 +206,12 @@ func (a *analyzer) isRounding(cached, had int32) bool {
 }
 
 // snap moves a length into the lost part of a prompt, and onto an end of that
-// part if only rounding lies between: a turn that moved shows no crumbs of eviction.
-func (l *ledger) snap(length int32, r *Request) int32 {
+// part if only rounding lies between, so that block rounding is not reported as eviction.
+func (c *cacheReplay) snap(length int32, r *Request) int32 {
 	switch {
-	case l.isRounding(r.Cached, length):
+	case c.isRounding(r.Cached, length):
 		return r.Cached
-	case l.isRounding(length, r.Expected):
+	case c.isRounding(length, r.Expected):
 		return r.Expected
 	}
 	return length

@@ -91,10 +91,11 @@ func (a *analyzer) explainSlow() {
 	for _, cause := range Causes() {
 		a.SlowRequests.Causes[cause] = 0
 	}
-	judge := a.newJudge()
+	diagnosis := a.newDiagnosis()
 	for i, r := range slow {
-		r.Cause = judge.cause(r)
-		if a.SlowRequests.Causes[r.Cause]++; i < maxListed {
+		r.Cause = diagnosis.cause(r)
+		a.SlowRequests.Causes[r.Cause]++
+		if i < maxListed {
 			a.SlowRequests.Requests = append(a.SlowRequests.Requests, a.listing(r))
 		}
 	}

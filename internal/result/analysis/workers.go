@@ -67,7 +67,8 @@ func (a *analyzer) describeWorkers() {
 			p90s = append(p90s, *worker.TTFT.P90)
 		}
 	}
-	if slices.Sort(p90s); len(p90s) > 0 {
+	slices.Sort(p90s)
+	if len(p90s) > 0 {
 		a.HotspotIndex = stats.Ratio(slices.Max(p90s), stats.Quantile(p90s, 0.5))
 	}
 }
@@ -79,7 +80,8 @@ func (a *analyzer) describeWorker(name string, requests []*Request) Worker {
 		if !r.Steady {
 			continue
 		}
-		if w.RequestCount++; r.Failed {
+		w.RequestCount++
+		if r.Failed {
 			w.ErrorCount++
 		}
 		if r.OK {

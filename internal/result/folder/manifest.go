@@ -3,6 +3,7 @@ package folder
 import (
 	"time"
 
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"
 )
@@ -148,7 +149,7 @@ type Warning struct {
 
 // Start sets the bounds for a run whose clock starts at the given time.
 func (m *Manifest) Start(at time.Time) {
-	after := func(seconds float64) *float64 { return new(Unix(at.Add(Duration(seconds)))) }
+	after := func(seconds float64) *float64 { return new(units.Unix(at.Add(Duration(seconds)))) }
 	m.Bounds = Bounds{RunStartUnix: after(0), WarmupEndUnix: after(m.WarmupS)}
 	if m.SteadyS > 0 {
 		m.SteadyEndUnix, m.DrainEndUnix = after(m.WarmupS+m.SteadyS), after(m.WarmupS+m.SteadyS+m.DrainS)

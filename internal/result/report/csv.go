@@ -55,7 +55,8 @@ func WriteCSV(w io.Writer, r *Result) error {
 }
 
 func cell(value reflect.Value) string {
-	switch value = reflect.Indirect(value); value.Kind() {
+	value = reflect.Indirect(value)
+	switch value.Kind() {
 	case reflect.Invalid:
 		return ""
 	case reflect.Float64:

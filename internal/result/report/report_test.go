@@ -57,8 +57,16 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 
 func write(t testing.TB, run *folder.Run) *Result {
 	t.Helper()
-	result, err := Write(run, analysis.Inputs{})
+	loaded, err := analysis.Read(run)
 	if err != nil {
+		t.Fatal(err)
+	}
+	explained, err := loaded.Analyze(analysis.Inputs{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result := NewResult(loaded, explained)
+	if err := WritePage(run.Path(folder.ReportFile), result); err != nil {
 		t.Fatal(err)
 	}
 	return result
@@ -78,24 +86,6 @@ func TestHostileTextStaysText(t *testing.T) {
 	page, err := os.ReadFile(run.Path(folder.ReportFile))
 	if err != nil || bytes.Contains(page, []byte("<img")) || !bytes.Contains(page, []byte("&lt;img")) || bytes.Contains(page, []byte("ZgotmplZ")) {
 		t.Errorf("the page has markup from the run, lacks its text, or has a value that the template refused (%v)", err)
-	}
-}
-
-func TestSummarySurvivesAFailedWrite(t *testing.T) {
-	run := hostileRun(t, 1)
-	if err := os.MkdirAll(run.Path(folder.AnalysisFile+"/in the way"), 0o777); err != nil {
-		t.Fatal(err)
-	}
-	result, err := Write(run, analysis.Inputs{})
-	if _, missing := os.Stat(run.Path(folder.SummaryFile)); err == nil || missing != nil || result.Summary.Completed.Steady != 119 {
-		t.Fatalf("error %v; the summary: %v", err, missing)
-	}
-	if result, err = Write(run, analysis.Inputs{Breakdown: run.Path("absent")}); err == nil {
-		t.Fatal("a missing breakdown is no error")
-	}
-	var out bytes.Buffer
-	if err := Print(&out, result); err != nil || !strings.Contains(out.String(), "TTFT") {
-		t.Errorf("without an analysis: %v\n%s", err, &out)
 	}
 }
 

@@ -127,7 +127,8 @@ func (r *Result) sampleSessions() [][]*analysis.Request {
 	var steady []int32
 	for _, request := range r.run.Requests {
 		if request.Steady {
-			if counts[request.Session]++; counts[request.Session] == 1 {
+			counts[request.Session]++
+			if counts[request.Session] == 1 {
 				steady = append(steady, request.Session)
 			}
 		}

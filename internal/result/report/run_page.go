@@ -257,7 +257,8 @@ func shellLine(words []string) string {
 	safe := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !safe.MatchString(word) {
+		quoted[i] = word
+		if !safe.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

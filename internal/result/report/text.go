@@ -103,13 +103,13 @@ func (t *table) add(cells ...string) {
 func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
 
 func (s *screen) table(t *table) {
-	lines := units.Table{Rows: append([][]string{t.Head}, t.Rows...)}
+	lined := units.Table{Rows: append([][]string{t.Head}, t.Rows...)}
 	for i := range t.Head {
 		column := units.Column{Gap: 3}
 		if t.IsText(i) {
 			column = units.Column{Gap: 2, Text: true}
 		}
-		lines.Columns = append(lines.Columns, column)
+		lined.Columns = append(lined.Columns, column)
 	}
-	s.text.WriteString(lines.String())
+	s.text.WriteString(lined.String())
 }

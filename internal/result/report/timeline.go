@@ -26,9 +26,9 @@ type timeline struct {
 	unit  float64
 	axis  axis
 	bands []band
-	// slots are the requests by dispatch, in spans of width seconds.
-	slots [][]*analysis.Request
-	width float64
+	// buckets are the requests by dispatch, in spans of width seconds.
+	buckets [][]*analysis.Request
+	width   float64
 }
 
 func newTimeline(run *analysis.Run) *timeline {
@@ -38,16 +38,16 @@ func newTimeline(run *analysis.Run) *timeline {
 		t.unit, t.axis.Label = 60, "time (min)"
 	}
 	t.bands = []band{{"warmup", 0, run.Since(s.WarmupEndUnix) / t.unit}, {"drain", run.Since(s.SteadyEndUnix) / t.unit, t.end / t.unit}}
-	t.slots = make([][]*analysis.Request, min(max(len(run.Requests)/requestsPerPoint, 10), maxPoints/2))
-	t.width = t.end / float64(len(t.slots))
+	t.buckets = make([][]*analysis.Request, min(max(len(run.Requests)/requestsPerPoint, 10), maxPoints/2))
+	t.width = t.end / float64(len(t.buckets))
 	for _, r := range run.Requests {
-		slot := slotOf(r.Dispatch, t.width, len(t.slots))
-		t.slots[slot] = append(t.slots[slot], r)
+		bucket := bucketOf(r.Dispatch, t.width, len(t.buckets))
+		t.buckets[bucket] = append(t.buckets[bucket], r)
 	}
 	return t
 }
 
-func slotOf(at, width float64, count int) int { return int(min(max(at/width, 0), float64(count-1))) }
+func bucketOf(at, width float64, count int) int { return int(min(max(at/width, 0), float64(count-1))) }
 
 func (t *timeline) plot(title, missing string, y axis, lines ...series) panel {
 	x := t.axis
@@ -55,10 +55,10 @@ func (t *timeline) plot(title, missing string, y axis, lines ...series) panel {
 	return plot(title, missing, chart{X: x, Y: y, Series: lines, Bands: t.bands})
 }
 
-// line plots a figure of each slot's requests.
+// line plots a figure of each bucket's requests.
 func (t *timeline) line(name string, colour int, figure func([]*analysis.Request) float64) series {
 	s := series{Name: name, Colour: colour}
-	for i, requests := range t.slots {
+	for i, requests := range t.buckets {
 		s.add((float64(i)+0.5)*t.width/t.unit, figure(requests))
 	}
 	return s
@@ -70,13 +70,13 @@ func (t *timeline) gauge(name string, colour, count int, reading func(i int) (at
 	var times, values, readings [maxPoints]float64
 	for i := range count {
 		if at, value := reading(i); !math.IsNaN(value) && at >= 0 && at <= t.end+1 {
-			slot := slotOf(at, width, maxPoints)
-			times[slot], values[slot], readings[slot] = times[slot]+at, values[slot]+value, readings[slot]+1
+			bucket := bucketOf(at, width, maxPoints)
+			times[bucket], values[bucket], readings[bucket] = times[bucket]+at, values[bucket]+value, readings[bucket]+1
 		}
 	}
-	for slot, n := range readings {
+	for bucket, n := range readings {
 		if n > 0 {
-			s.add(times[slot]/n/t.unit, values[slot]/n)
+			s.add(times[bucket]/n/t.unit, values[bucket]/n)
 		}
 	}
 	return s
@@ -91,7 +91,8 @@ func milliseconds(figure func(*analysis.Request) float64, p float64) func([]*ana
 				values = append(values, figure(r))
 			}
 		}
-		if slices.Sort(values); len(values) == 0 {
+		slices.Sort(values)
+		if len(values) == 0 {
 			return math.NaN()
 		}
 		return 1000 * stats.Quantile(values, p)
@@ -173,7 +174,8 @@ func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysi
 			slices.SortStableFunc(lines, func(a, b series) int { return cmp.Compare(b.Y.sum(), a.Y.sum()) })
 			lines, note = lines[:maxLines], fmt.Sprintf("The highest %d of %d workers.", maxLines, len(lines))
 		}
-		if p = t.plot(title, missing, y, lines...).noted(note); p.Chart != nil {
+		p = t.plot(title, missing, y, lines...).noted(note)
+		if p.Chart != nil {
 			break
 		}
 	}

@@ -29,7 +29,7 @@ type evidence struct {
 
 func (e *evidence) add(r *metrics.Record) {
 	e.lastUnix = max(e.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
-	// A session that joined a warm start does not begin at request 0.
+	// A warm-start session does not begin at request 0.
 	if r.ParentSessionID == nil && strings.HasSuffix(r.RequestID, ":0") {
 		e.firstTurns++
 	}
@@ -56,7 +56,8 @@ func (e *evidence) add(r *metrics.Record) {
 }
 
 func (e *evidence) addUnreadable(err error) {
-	if e.unreadable++; e.firstBadLine == nil {
+	e.unreadable++
+	if e.firstBadLine == nil {
 		e.firstBadLine = err
 	}
 }
@@ -83,26 +84,26 @@ func (e *evidence) sessionsArrived() int {
 	return arrived
 }
 
-// SteadyBeats returns the lateness of the steady window's late beats, and the
+// SteadyBeats returns the lateness of the steady window's late pulses, and the
 // number of all. A sample covers the time since the one before, so the first of
 // the drain holds the window's end, and any stall that lasted beyond it.
-func SteadyBeats(samples []metrics.Sample) (late []float64, beats int) {
+func SteadyBeats(samples []metrics.Sample) (late []float64, pulses int) {
 	for _, sample := range samples {
 		if sample.Window != metrics.Warmup {
-			late, beats = append(late, sample.LateBeatsS...), beats+sample.Beats
+			late, pulses = append(late, sample.LateBeatsS...), pulses+sample.Beats
 		}
 		if sample.Window == metrics.Drain {
 			break
 		}
 	}
-	return late, beats
+	return late, pulses
 }
 
-// schedulingDelayP99 is over the beats of the steady window. A beat that was
+// schedulingDelayP99 is over the pulses of the steady window. A pulse that was
 // not late enough to be listed counts as on time.
 func (e *evidence) schedulingDelayP99() float64 {
-	late, beats := SteadyBeats(e.samples)
-	rank := 0.99*float64(beats-1) - float64(beats-len(late))
+	late, pulses := SteadyBeats(e.samples)
+	rank := 0.99*float64(pulses-1) - float64(pulses-len(late))
 	if len(late) == 0 || rank < 0 {
 		return 0
 	}

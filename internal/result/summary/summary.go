@@ -1,4 +1,4 @@
-// Package summary judges a run from its folder: it summarizes the windows, warns
+// Package summary summarizes the windows of a run folder, warns
 // of figures that may mislead, and checks the user's targets.
 package summary
 
@@ -60,12 +60,13 @@ type Summary struct {
 // Successes counts the successes of all windows.
 func (s *Summary) Successes() int { return s.Completed.Warmup + s.Completed.Steady + s.Completed.Drain }
 
-// Summarize reads a run folder once and judges it. It writes nothing. A non-nil
+// Summarize reads a run folder once and sums it up. It writes nothing. A non-nil
 // visit sees every readable record, so that other folds need no second pass.
 func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 	e := evidence{run: run, tally: metrics.Tally{SLO: run.Targets.SLO}}
 	var err error
-	if e.samples, _, err = run.Samples(); err != nil {
+	e.samples, _, err = run.Samples()
+	if err != nil {
 		return nil, err
 	}
 	for record, err := range run.Records(folder.RecordsFile) {

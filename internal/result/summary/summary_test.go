@@ -78,7 +78,7 @@ func TestWarnings(t *testing.T) {
 	lag := func(seconds float64) func(*draft) {
 		return func(d *draft) { d.all(func(r *metrics.Record) { r.DispatchUnix = new(r.DueUnix + seconds) }) }
 	}
-	lateBeats := func(count int) func(*draft) {
+	latePulses := func(count int) func(*draft) {
 		return func(d *draft) { d.samples[5].LateBeatsS = slices.Repeat([]float64{0.05}, count) }
 	}
 	cached := func(tokens *int) func(*draft) {
@@ -92,8 +92,8 @@ func TestWarnings(t *testing.T) {
 		"lag under a tenth of TTFT":   {change: lag(0.019)},
 		"lag over it":                 {lag(0.021), ClientLimited, "21.0 ms late"},
 		"lag from the cap":            {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, ClientLimited, "--max-request-rate"},
-		"one hiccup":                  {change: lateBeats(9)},
-		"over 1% of beats late":       {lateBeats(12), ClientLimited, "50.0 ms late"},
+		"one hiccup":                  {change: latePulses(9)},
+		"over 1% of pulses late":      {latePulses(12), ClientLimited, "50.0 ms late"},
 		"a stall across the end":      {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, ClientLimited, "500 ms late"},
 		"a stall later in the drain":  {change: func(d *draft) { d.samples[13].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }},
 		"a late simulator":            {func(d *draft) { d.Ending.SimLatenessP99S = new(0.03) }, SimLimited, "30.0 ms"},

@@ -1,4 +1,4 @@
-package report
+package result
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
 )
 
 // FuzzRunFolder damages one file of a small run at a time. A folder that opens
@@ -53,7 +54,7 @@ func FuzzRunFolder(f *testing.F) {
 			t.Fatal(err)
 		}
 		cells := compare.Cells([]compare.Cell{{Dirs: []string{dir}}, {Dirs: []string{dir}}})
-		if err := errors.Join(Print(io.Discard, result), WriteCSV(io.Discard, result), PrintCells(io.Discard, cells), json.NewEncoder(io.Discard).Encode(cells)); err != nil {
+		if err := errors.Join(report.Print(io.Discard, result), report.WriteCSV(io.Discard, result), report.PrintCells(io.Discard, cells), json.NewEncoder(io.Discard).Encode(cells)); err != nil {
 			t.Fatal(err)
 		}
 	})
