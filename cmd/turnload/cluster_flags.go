@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -17,8 +19,7 @@ import (
 const builtInWorkers = 4
 
 // clusterFlags describe what a command starts if it has no --endpoint: the
-// simulator, or the proxy before the user's own workers. They are the flags of
-// 'turnload sim' and 'turnload proxy', passed on.
+// simulator, or the proxy before the user's own workers.
 type clusterFlags struct {
 	sim                      simFlags
 	workers, prefill, decode []string
@@ -46,62 +47,75 @@ func (f *clusterFlags) register(set *pflag.FlagSet) {
 	set.StringArrayVar(&f.decode, "decode", nil, "the same for a decode worker's `URL`")
 }
 
-// describe fills in the child process that a server needs, if any.
-func (f *clusterFlags) describe(s *run.Server) error {
-	var given, names []string
+// describe fills in the cluster that a server needs started, if any.
+func (f *clusterFlags) describe(s *run.Server, trust tlsFlags) (err error) {
+	var given []*pflag.Flag
 	f.sim.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
-			given, names = append(given, "--"+flag.Name+"="+flag.Value.String()), append(names, flag.Name)
+			given = append(given, flag)
 		}
 	})
-	realWorkers := len(f.workers)+len(f.prefill)+len(f.decode) > 0
+	urls := slices.Concat(f.workers, f.prefill, f.decode)
 	switch {
-	case len(s.Endpoints) > 0 && realWorkers:
+	case len(s.Endpoints) > 0 && len(urls) > 0:
 		return errors.New("--endpoint sends to a server as it is; --worker, --prefill and --decode put a proxy before it. Give one or the other")
-	case len(s.Endpoints) > 0 && len(names) > 0:
-		return fmt.Errorf("--%s sets up the built-in simulator or proxy, which --endpoint replaces", names[0])
+	case len(s.Endpoints) > 0 && len(given) > 0:
+		return fmt.Errorf("--%s sets up the built-in simulator or proxy, which --endpoint replaces", given[0].Name)
 	case len(s.Endpoints) > 0:
 		return nil
-	case realWorkers:
-		s.Proxy, s.PrefillWorkers = given, len(f.prefill)
-		return f.describeProxy(s, names)
+	case len(urls) > 0:
+		s.Cluster = &cluster.Config{
+			Workers: len(f.workers), PrefillWorkers: len(f.prefill), DecodeWorkers: len(f.decode),
+			Real: &cluster.Real{URLs: urls, CACert: trust.caCert, Insecure: trust.insecure},
+		}
+		err = f.describeProxy(s, given)
+	default:
+		s.Cluster = new(cluster.Config)
+		*s.Cluster, err = f.sim.config()
+		s.SimulatorFlags = f.spell(given, s.Cluster)
 	}
-	config, err := f.sim.config()
-	if !config.Split() && !slices.Contains(names, "workers") {
-		given = append(given, fmt.Sprint("--workers=", builtInWorkers))
+	if !s.Cluster.Split() {
+		s.Cluster.Routing.Policy = cmp.Or(s.Cluster.Routing.Policy, string(route.Unified))
 	}
-	if !config.Split() && config.Policy == "" {
-		given = append(given, "--policy="+string(route.Unified))
-	}
-	s.Simulator, s.PrefillWorkers = given, config.PrefillWorkers
-	s.Workers = config.WorkerCount()
 	return err
 }
 
-func (f *clusterFlags) describeProxy(s *run.Server, given []string) error {
+// spell returns the flags that give 'turnload sim' the cluster that a run simulates.
+func (f *clusterFlags) spell(given []*pflag.Flag, c *cluster.Config) (words []string) {
+	for _, flag := range given {
+		words = append(words, "--"+flag.Name+"="+flag.Value.String())
+	}
+	if !c.Split() && !f.sim.set.Changed("workers") {
+		words = append(words, fmt.Sprint("--workers=", builtInWorkers))
+	}
+	if !c.HasProxy() {
+		words = append(words, "--policy="+string(route.Unified))
+	}
+	return words
+}
+
+func (f *clusterFlags) describeProxy(s *run.Server, given []*pflag.Flag) (err error) {
 	allowed := []string{"policy"}
 	if len(f.workers) == 0 {
 		allowed = []string{"connector", "prefill-routing", "bootstrap-port"}
 	}
-	for _, name := range given {
-		if !slices.Contains(allowed, name) {
-			return fmt.Errorf("--%s does not apply to the workers given", name)
+	for _, flag := range given {
+		if !slices.Contains(allowed, flag.Name) {
+			return fmt.Errorf("--%s does not apply to the workers given", flag.Name)
 		}
 	}
 	if (len(f.prefill) > 0) != (len(f.decode) > 0) || (len(f.workers) > 0) == (len(f.prefill) > 0) {
 		return errors.New("give either --worker, or both --prefill and --decode")
 	}
 	for i, urls := range [][]string{f.workers, f.prefill, f.decode} {
-		name := []string{"--worker", "--prefill", "--decode"}[i]
 		for _, url := range urls {
 			endpoint, err := transport.ParseEndpoint(url)
 			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
+				return fmt.Errorf("%s: %w", []string{"--worker", "--prefill", "--decode"}[i], err)
 			}
 			s.Redact = append(s.Redact, client.URLSecrets(endpoint)...) // the proxy relays what a worker echoes
-			s.Proxy, s.ProxyWorkers = append(s.Proxy, name+"="+url), append(s.ProxyWorkers, url)
 		}
 	}
-	_, err := f.sim.config() // it checks the names of the policy and the connector
+	s.Cluster.Routing, err = f.sim.routing()
 	return err
 }

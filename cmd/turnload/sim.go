@@ -38,8 +38,7 @@ prefill before decode. It runs until it is interrupted.`,
 			if err != nil {
 				return err
 			}
-			config.Listen, config.LogDir = listen, logDir
-			return runSim(cmd, config, supervised)
+			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir}, supervised)
 		},
 	}
 	set := cmd.Flags()
@@ -74,15 +73,15 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error
 func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
 	workers := fmt.Sprint(c.Workers)
 	if c.Split() {
-		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Connector)
+		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Routing.Connector)
 	}
 	notes.Printf("Simulated workers: %s. Each has a KV pool of %s tokens and a context limit of %s.",
-		workers, units.Count(c.Engine.PoolTokens()), units.Count(c.MaxModelLen))
+		workers, units.Count(c.Simulator.Engine.PoolTokens()), units.Count(c.Simulator.MaxModelLen))
 	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
 		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
 	}
-	if c.Engine.Fault != "" {
-		notes.Printf("The fault %s is switched on.", c.Engine.Fault)
+	if c.Simulator.Engine.Fault != "" {
+		notes.Printf("The fault %s is switched on.", c.Simulator.Engine.Fault)
 	}
 	if c.HasProxy() {
 		notes.Println("The first URL is the proxy's.")

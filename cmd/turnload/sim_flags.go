@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/cluster/route"
-	"github.com/turnload/turnload/internal/cluster/sim"
 )
 
 // The defaults model an 8B model on one H100; docs/simulator.md derives them.
@@ -25,24 +25,27 @@ const (
 
 // simFlags describe a simulated cluster and its engines.
 type simFlags struct {
-	set                                          *pflag.FlagSet
-	cluster                                      sim.Config
-	policy, connector, routing, fault, onFailure string
+	set              *pflag.FlagSet
+	cluster          cluster.Config
+	simulator        cluster.Simulator
+	fault, onFailure string
 }
 
 func (f *simFlags) register(set *pflag.FlagSet) {
 	f.set = set
-	c, e, cost := &f.cluster, &f.cluster.Engine, &f.cluster.Engine.Cost
+	c, r, s, e, cost := &f.cluster, &f.cluster.Routing, &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
+	rules := route.Defaults(route.Unified)
+	r.Alpha, r.OverloadFactor = rules.Alpha, rules.OverloadFactor
 	set.IntVar(&c.Workers, "workers", 1, "number of simulated engines")
-	set.StringVar(&f.policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
+	set.StringVar(&r.Policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
 	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
 	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
-	set.StringVar(&f.connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
-	set.StringVar(&f.routing, "prefill-routing", string(proxy.InTurn), "choice of the prefill worker: rr or session")
-	set.IntVar(&c.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
+	set.StringVar(&r.Connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
+	set.StringVar(&r.PrefillRouting, "prefill-routing", string(proxy.InTurn), "choice of the prefill worker: rr or session")
+	set.IntVar(&r.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
 
-	set.StringVar(&c.Model, "served-model-name", "turnload-sim", "model id in answers")
-	set.IntVar(&c.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
+	set.StringVar(&s.Model, "served-model-name", "turnload-sim", "model id in answers")
+	set.IntVar(&s.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
 	set.IntVar(&e.MaxBatchedTokens, "max-num-batched-tokens", 8192, "token budget of a step")
 	set.IntVar(&e.MaxSeqs, "max-num-seqs", 256, "most requests that run at once")
 	set.IntVar(&e.Blocks, "num-gpu-blocks-override", 0, "blocks in each KV pool (default: room for 425,984 tokens)")
@@ -61,35 +64,54 @@ func (f *simFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&e.Hybrid, "hybrid", false, "give the model a recurrent (Mamba) cache group as well")
 	set.IntVar(&e.ContextParallel, "decode-context-parallel-size", 1, "make attention blocks this many times --block-size")
 	set.BoolVar(&e.Speculative, "speculative", false, "take --block-size tokens off each hit, as speculative decoding does")
-	set.IntVar(&c.StoreBlocks, "kv-store-blocks", 0, "blocks in an external KV store that the workers share (default: no store)")
+	set.IntVar(&s.StoreBlocks, "kv-store-blocks", 0, "blocks in an external KV store that the workers share (default: no store)")
 	set.StringVar(&f.onFailure, "kv-load-failure-policy", "fail", "when the store lacks an object: fail or recompute")
 	set.StringVar(&f.fault, "fault", "", "switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit")
 }
 
 // config validates the flags and returns the cluster that they describe.
-func (f *simFlags) config() (sim.Config, error) {
+func (f *simFlags) config() (cluster.Config, error) {
 	c := f.cluster
-	if err := errors.Join(f.checkRanges(), f.readChoices(&c)); err != nil {
+	c.Simulator = new(f.simulator)
+	var routingErr error
+	c.Routing, routingErr = f.routing()
+	if err := errors.Join(f.checkRanges(), routingErr, f.readChoices(&c.Simulator.Engine)); err != nil {
 		return c, usage(err)
 	}
 	f.setUpFault(&c)
-	return c, usage(errors.Join(f.shapeCluster(&c), f.sizePool(&c)))
+	return c, usage(errors.Join(f.shapeCluster(&c), f.sizePool(c.Simulator)))
+}
+
+// routing validates the proxy's settings, and returns them in their usual spelling.
+func (f *simFlags) routing() (cluster.Routing, error) {
+	r := f.cluster.Routing
+	var policy route.Policy
+	var err error
+	if r.Policy != "" {
+		policy, err = route.ParsePolicy(r.Policy)
+	}
+	r.Policy = string(policy)
+	err = errors.Join(err,
+		inRange(f.set, "bootstrap-port", r.BootstrapPort, 1, math.MaxUint16),
+		simChoice("connector", r.Connector, &r.Connector, string(proxy.NIXL), string(proxy.Mooncake)),
+		simChoice("prefill-routing", r.PrefillRouting, &r.PrefillRouting, string(proxy.InTurn), string(proxy.BySession)),
+	)
+	return r, err
 }
 
 func (f *simFlags) checkRanges() error {
-	c, e, cost := f.cluster, f.cluster.Engine, f.cluster.Engine.Cost
+	c, s, e, cost := f.cluster, f.simulator, f.simulator.Engine, f.simulator.Engine.Cost
 	return errors.Join(
 		inRange(f.set, "workers", c.Workers, 1, mostWorkers),
 		inRange(f.set, "prefill-workers", c.PrefillWorkers, 1, mostWorkers),
 		inRange(f.set, "decode-workers", c.DecodeWorkers, 1, mostWorkers),
-		inRange(f.set, "bootstrap-port", c.BootstrapPort, 1, math.MaxUint16),
-		inRange(f.set, "max-model-len", c.MaxModelLen, 2, longestContext),
+		inRange(f.set, "max-model-len", s.MaxModelLen, 2, longestContext),
 		inRange(f.set, "max-num-batched-tokens", e.MaxBatchedTokens, 1, longestContext),
 		inRange(f.set, "max-num-seqs", e.MaxSeqs, 1, 1<<20),
 		inRange(f.set, "num-gpu-blocks-override", e.Blocks, 2, mostBlocks),
 		inRange(f.set, "block-size", e.HashUnit, 1, 1<<14),
 		inRange(f.set, "decode-context-parallel-size", e.ContextParallel, 1, 64),
-		inRange(f.set, "kv-store-blocks", c.StoreBlocks, 0, mostBlocks),
+		inRange(f.set, "kv-store-blocks", s.StoreBlocks, 0, mostBlocks),
 		inRange(f.set, "kv-bytes-per-token", cost.KVBytesPerToken, 1, 1<<30),
 		inRange(f.set, "time-scale", cost.Scale, 0.0001, 1000),
 		inRange(f.set, "transfer-rate", cost.TransferGBps, 0.001, 100_000),
@@ -101,31 +123,28 @@ func (f *simFlags) checkRanges() error {
 	)
 }
 
-func (f *simFlags) readChoices(c *sim.Config) (err error) {
-	if f.policy != "" {
-		c.Policy, err = route.ParsePolicy(f.policy)
-	}
+func (f *simFlags) readChoices(e *engine.Config) error {
 	var onFailure string
-	err = errors.Join(err,
-		simChoice("connector", f.connector, &c.Connector, proxy.NIXL, proxy.Mooncake),
-		simChoice("prefill-routing", f.routing, &c.PrefillRouting, proxy.InTurn, proxy.BySession),
-		simChoice("fault", f.fault, &c.Engine.Fault, engine.JointHit, engine.UnalignedHit),
+	err := errors.Join(
+		simChoice("fault", f.fault, &e.Fault, engine.JointHit, engine.UnalignedHit),
 		simChoice("kv-load-failure-policy", f.onFailure, &onFailure, "fail", "recompute"),
 	)
-	c.Engine.RecomputeFailedLoads = onFailure == "recompute"
+	e.RecomputeFailedLoads = onFailure == "recompute"
 	return err
 }
 
 func simChoice[T ~string](name, given string, choice *T, a, b T) error {
-	if *choice = T(strings.ToLower(given)); given != "" && *choice != a && *choice != b {
+	*choice = T(strings.ToLower(given))
+	if given != "" && *choice != a && *choice != b {
 		return fmt.Errorf("--%s must be %s or %s, not %q", name, a, b, given)
 	}
 	return nil
 }
 
 // setUpFault changes the defaults to a set-up in which the fault shows.
-func (f *simFlags) setUpFault(c *sim.Config) {
-	switch e := &c.Engine; e.Fault {
+func (f *simFlags) setUpFault(c *cluster.Config) {
+	e := &c.Simulator.Engine
+	switch e.Fault {
 	case engine.JointHit:
 		simDefault(f, "hybrid", &e.Hybrid, true)
 		simDefault(f, "prefill-workers", &c.PrefillWorkers, 1)
@@ -134,7 +153,7 @@ func (f *simFlags) setUpFault(c *sim.Config) {
 		simDefault(f, "hybrid", &e.Hybrid, true)
 		simDefault(f, "decode-context-parallel-size", &e.ContextParallel, 2)
 		simDefault(f, "speculative", &e.Speculative, true)
-		simDefault(f, "kv-store-blocks", &c.StoreBlocks, 100_000)
+		simDefault(f, "kv-store-blocks", &c.Simulator.StoreBlocks, 100_000)
 		simDefault(f, "enable-prefix-caching", &e.PrefixCaching, false) // so that every hit comes from the store
 	}
 }
@@ -145,13 +164,13 @@ func simDefault[T int | bool](f *simFlags, name string, setting *T, value T) {
 	}
 }
 
-func (f *simFlags) shapeCluster(c *sim.Config) error {
+func (f *simFlags) shapeCluster(c *cluster.Config) error {
 	switch {
 	case (c.PrefillWorkers > 0) != (c.DecodeWorkers > 0):
 		return errors.New("a split cluster needs both --prefill-workers and --decode-workers")
 	case !c.Split() && (f.set.Changed("connector") || f.set.Changed("prefill-routing")):
 		return errors.New("--connector and --prefill-routing need a split cluster: give --prefill-workers and --decode-workers")
-	case c.Split() && (f.set.Changed("workers") || c.Policy != ""):
+	case c.Split() && (f.set.Changed("workers") || c.Routing.Policy != ""):
 		return errors.New("--workers and --policy are not for a split cluster, which takes --prefill-workers, --decode-workers and --prefill-routing")
 	case c.Split():
 		c.Workers = 0
@@ -160,7 +179,7 @@ func (f *simFlags) shapeCluster(c *sim.Config) error {
 }
 
 // sizePool refuses, as vLLM does, a context limit that the pool cannot hold.
-func (f *simFlags) sizePool(c *sim.Config) error {
+func (f *simFlags) sizePool(c *cluster.Simulator) error {
 	e := &c.Engine
 	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, defaultPoolTokens/e.HashUnit))
 	pool := e.PoolTokens()

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster/sim"
+	"github.com/turnload/turnload/internal/cluster"
 )
 
-func simConfigOf(t *testing.T, args string) sim.Config {
+func simConfigOf(t *testing.T, args string) cluster.Config {
 	t.Helper()
 	var flags simFlags
 	set := pflag.NewFlagSet("sim", pflag.ContinueOnError)
@@ -31,10 +31,10 @@ func TestSimFaultAddsOnlyTheFaultToItsDocumentedSetUp(t *testing.T) {
 		"unaligned-hit": "--hybrid --speculative --decode-context-parallel-size 2 --kv-store-blocks 100000 --enable-prefix-caching=false",
 	} {
 		got, want := simConfigOf(t, "--fault "+fault), simConfigOf(t, setUp)
-		if string(got.Engine.Fault) != fault {
-			t.Errorf("--fault %s gives the fault %q", fault, got.Engine.Fault)
+		if string(got.Simulator.Engine.Fault) != fault {
+			t.Errorf("--fault %s gives the fault %q", fault, got.Simulator.Engine.Fault)
 		}
-		if got.Engine.Fault = ""; !reflect.DeepEqual(got, want) {
+		if got.Simulator.Engine.Fault = ""; !reflect.DeepEqual(got, want) {
 			t.Errorf("--fault %s gives\n%+v, want\n%+v", fault, got, want)
 		}
 	}

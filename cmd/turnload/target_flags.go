@@ -58,11 +58,8 @@ func (f *targetFlags) server() (run.Server, error) {
 		inRange(f.set, "max-context", s.MaxContext, 2, 1<<30),
 		inRange(f.set, "wait", s.Wait, 0, longestTime),
 		inRange(f.set, "timeout", s.Timeout, 1e6, longestTime),
-		f.cluster.describe(&s),
+		f.cluster.describe(&s, f.tls),
 		tlsErr,
-	}
-	if len(s.Proxy) > 0 {
-		s.Proxy = append(s.Proxy, f.tls.args()...)
 	}
 	if !s.BuiltIn() {
 		s.APIKey = cmp.Or(s.APIKey, os.Getenv("OPENAI_API_KEY"))

@@ -20,11 +20,6 @@ func (f *tlsFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.insecure, "insecure", false, "do not verify the server's certificate")
 }
 
-// args returns the flags for a child process.
-func (f *tlsFlags) args() []string {
-	return []string{"--ca-cert=" + f.caCert, fmt.Sprint("--insecure=", f.insecure)}
-}
-
 func (f *tlsFlags) config() (*tls.Config, error) {
 	config := &tls.Config{InsecureSkipVerify: f.insecure}
 	if f.caCert == "" {

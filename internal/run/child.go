@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/turnload/turnload/internal/cluster"
 )
 
 // childStopTime is how long a child gets to close its logs.
@@ -22,21 +24,35 @@ const childStopTime = 10 * time.Second
 type child struct {
 	name   string
 	cmd    *exec.Cmd
-	stdin  io.Closer
+	stdin  io.WriteCloser
 	stdout *bufio.Scanner
 	urls   []string
 }
 
-// startChild runs this program with args, and waits for so many URLs.
-func startChild(ctx context.Context, args []string, urls int, stderr io.Writer) (*child, error) {
+// ChildCommand is the hidden command that reads a ChildSpec and serves it.
+const ChildCommand = "serve-cluster"
+
+// A ChildSpec is what a child reads from its standard input, as JSON. Arguments
+// would show the workers' credentials in the process list.
+type ChildSpec struct {
+	Cluster cluster.Config `json:"cluster"`
+	LogDir  string         `json:"log_dir"` // empty for no logs
+}
+
+// startChild starts a cluster, and waits for its URLs: the proxy's, then those of simulated workers.
+func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	c := &child{name: "turnload " + args[0], cmd: exec.Command(self, append(args, "--supervised", "--listen=127.0.0.1:0")...)}
+	c, urls := &child{name: "turnload proxy", cmd: exec.Command(self, ChildCommand)}, 1
+	if spec.Cluster.Simulator != nil {
+		c.name, urls = "turnload sim", 1+spec.Cluster.WorkerCount()
+	}
 	// In a group of its own, Ctrl-C does not reach it before the records are written.
 	c.cmd.SysProcAttr, c.cmd.Stderr = &syscall.SysProcAttr{Setpgid: true}, stderr
-	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+	c.stdin, err = c.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	stdout, err := c.cmd.StdoutPipe()
@@ -47,11 +63,14 @@ func startChild(ctx context.Context, args []string, urls int, stderr io.Writer) 
 		return nil, fmt.Errorf("starting %s: %w", c.name, err)
 	}
 	defer context.AfterFunc(ctx, func() { c.stdin.Close() })()
-	for c.stdout = bufio.NewScanner(stdout); len(c.urls) < urls; c.urls = append(c.urls, c.stdout.Text()) {
+	_ = json.NewEncoder(c.stdin).Encode(spec) // a child that could not be told prints no URL
+	c.stdout = bufio.NewScanner(stdout)
+	for range urls {
 		if !c.stdout.Scan() {
 			_, err := c.stop()
 			return nil, fmt.Errorf("%s did not start: %w", c.name, cmp.Or(context.Cause(ctx), err, io.ErrUnexpectedEOF))
 		}
+		c.urls = append(c.urls, c.stdout.Text())
 	}
 	return c, nil
 }

@@ -35,8 +35,8 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	if s.BuiltIn() {
 		return nil
 	}
-	if len(s.Endpoints) == 0 {
-		s.Endpoints = s.ProxyWorkers
+	if s.Cluster != nil {
+		s.Endpoints = s.Cluster.Real.URLs
 	}
 	found, err := client.Discover(ctx, s.Config, s.Wait)
 	if err != nil {

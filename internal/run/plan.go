@@ -98,7 +98,7 @@ func (p *plan) describeServer() []string {
 		where = "the built-in simulator (" + strings.Join(s.Simulator, " ") + "): every figure is simulated"
 	case p.run.Simulated:
 		where += ", turnload's simulator: every figure is simulated"
-	case len(p.spec.Server.Proxy) > 0:
+	case p.spec.Server.Cluster != nil:
 		where += ", a proxy started for this run"
 	}
 	dialect, limit := s.Server, "no known context limit"

@@ -141,7 +141,7 @@ func (p *progress) show(sample metrics.Sample) {
 	}
 	hits := units.Unknown
 	// A decode worker counts the tokens that were transferred to it as cached.
-	if recent.cacheReported && recent.input > 0 && p.plan.spec.Server.PrefillWorkers == 0 {
+	if recent.cacheReported && recent.input > 0 && !p.plan.spec.Server.Split() {
 		hits = units.Percent(float64(recent.cached) / float64(recent.input))
 	}
 	p.status(fmt.Sprintf("%-6s %s | %d live | %s req/s | TTFT %s | hit %s | %s",

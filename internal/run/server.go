@@ -3,13 +3,13 @@ package run
 import (
 	"context"
 	"io"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 // A Server says what to send load to: the Config's endpoints or, if it has none,
@@ -20,17 +20,28 @@ type Server struct {
 	Wait   time.Duration
 	Scrape []scrape.Target
 
-	// Proxy holds the flags of a proxy to start before the user's ProxyWorkers.
-	Proxy, ProxyWorkers []string
-	// Otherwise Simulator holds the flags of the simulator, which has so many Workers.
-	Simulator []string
-	Workers   int
-	// PrefillWorkers is how many of the child's workers do prefill alone.
-	PrefillWorkers int
+	// Cluster is what to start, or nil if the Config has endpoints.
+	Cluster *cluster.Config
+	// SimulatorFlags spell a simulated Cluster for people, as flags of 'turnload sim'.
+	SimulatorFlags []string
 }
 
 // BuiltIn reports whether the server is the built-in simulator.
-func (s *Server) BuiltIn() bool { return len(s.Endpoints) == 0 && len(s.Proxy) == 0 }
+func (s *Server) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulator != nil }
+
+// Split reports whether the run starts a cluster of prefill and decode workers.
+func (s *Server) Split() bool { return s.Cluster != nil && s.Cluster.Split() }
+
+// publicCluster returns the Cluster without the credentials in its URLs.
+func (s *Server) publicCluster() *cluster.Config {
+	if s.Cluster == nil {
+		return nil
+	}
+	return s.Cluster.MapURLs(func(url string) string {
+		endpoint, _ := transport.ParseEndpoint(url) // a faulty one has stopped the command
+		return endpoint.String()
+	})
+}
 
 // A Connection is a Server that is up.
 type Connection struct {
@@ -46,8 +57,9 @@ type Connection struct {
 func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*Connection, error) {
 	c := &Connection{Scrape: slices.Clone(s.Scrape)}
 	var err error
-	if len(s.Endpoints) == 0 {
-		if c.child, err = s.start(ctx, logDir, stderr); err != nil {
+	if s.Cluster != nil {
+		c.child, err = startChild(ctx, ChildSpec{*s.Cluster, logDir}, stderr)
+		if err != nil {
 			return nil, err
 		}
 		s.Endpoints = c.child.urls[:1]
@@ -56,29 +68,19 @@ func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*
 			c.Scrape = append(c.Scrape, target)
 		}
 	}
-	if c.Discovery, err = client.Discover(ctx, s.Config, s.Wait); err != nil {
+	c.Discovery, err = client.Discover(ctx, s.Config, s.Wait)
+	if err != nil {
 		_, _ = c.Close() // the first error is the cause
 		return nil, err
 	}
 	return c, nil
 }
 
-func (s *Server) start(ctx context.Context, logDir string, stderr io.Writer) (*child, error) {
-	args, urls, log := append([]string{"sim"}, s.Simulator...), 1+s.Workers, "--log-dir="+logDir
-	if !s.BuiltIn() {
-		args, urls, log = append([]string{"proxy"}, s.Proxy...), 1, "--log="+filepath.Join(logDir, folder.BreakdownFile)
-	}
-	if logDir != "" {
-		args = append(args, log)
-	}
-	return startChild(ctx, args, urls, stderr)
-}
-
 func (s *Server) role(worker int) string {
 	switch {
-	case s.PrefillWorkers == 0:
+	case !s.Split():
 		return ""
-	case worker < s.PrefillWorkers:
+	case worker < s.Cluster.PrefillWorkers:
 		return scrape.Prefill + "="
 	}
 	return scrape.Decode + "="

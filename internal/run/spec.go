@@ -176,7 +176,7 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 		},
 		Settings: folder.Settings{
 			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
-			Endpoints: c.Endpoints, Simulator: s.Server.Simulator,
+			Endpoints: c.Endpoints, Simulator: s.Server.SimulatorFlags, Cluster: s.Server.publicCluster(),
 			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),
 			MaxContext: config.MaxContext, VocabSize: config.VocabSize,
 			HeaderNames: config.HeaderNames(), ExtraBody: secrets.Hide(config.ExtraBody),

@@ -18,19 +18,19 @@ const (
 
 // Config describes one engine. Its counts must be positive.
 type Config struct {
-	MaxBatchedTokens int // the budget of a step
-	MaxSeqs          int // the most requests that run at once
-	Blocks           int // the size of the KV pool
-	HashUnit         int // tokens between two prefix hashes
-	ContextParallel  int // hash units in a block
-	PrefixCaching    bool
-	Hybrid           bool // the model has a recurrent group as well
-	Speculative      bool
+	MaxBatchedTokens int  `json:"max_num_batched_tokens"`       // the budget of a step
+	MaxSeqs          int  `json:"max_num_seqs"`                 // the most requests that run at once
+	Blocks           int  `json:"num_gpu_blocks"`               // the size of the KV pool
+	HashUnit         int  `json:"block_size"`                   // tokens between two prefix hashes
+	ContextParallel  int  `json:"decode_context_parallel_size"` // hash units in a block
+	PrefixCaching    bool `json:"enable_prefix_caching"`
+	Hybrid           bool `json:"hybrid"` // the model has a recurrent group as well
+	Speculative      bool `json:"speculative"`
 	// RecomputeFailedLoads prefills what the store could not deliver, where
 	// otherwise the request fails.
-	RecomputeFailedLoads bool
-	Fault                Fault
-	Cost                 Cost
+	RecomputeFailedLoads bool  `json:"recompute_failed_loads"`
+	Fault                Fault `json:"fault,omitempty"`
+	Cost                 Cost  `json:"cost"`
 }
 
 // BlockTokens returns the length of a block.
@@ -58,16 +58,16 @@ func (c Config) model() hit.Model {
 
 // Cost is the model of how long steps and transfers take.
 type Cost struct {
-	Step      time.Duration // for every step: reading the weights
-	Token     time.Duration // for each scheduled token: the dense layers
-	Context   time.Duration // for each 1,000 tokens of a scheduled request's context: reading its KV
-	Attention time.Duration // for each scheduled token and 1,000 tokens before it
+	Step      time.Duration `json:"step_time_ns"`      // for every step: reading the weights
+	Token     time.Duration `json:"token_time_ns"`     // for each scheduled token: the dense layers
+	Context   time.Duration `json:"context_time_ns"`   // for each 1,000 tokens of a scheduled request's context: reading its KV
+	Attention time.Duration `json:"attention_time_ns"` // for each scheduled token and 1,000 tokens before it
 
-	KVBytesPerToken int
-	TransferLatency time.Duration
-	TransferGBps    float64
+	KVBytesPerToken int           `json:"kv_bytes_per_token"`
+	TransferLatency time.Duration `json:"transfer_latency_ns"`
+	TransferGBps    float64       `json:"transfer_rate_gbps"`
 
-	Scale float64 // multiplies every time
+	Scale float64 `json:"time_scale"` // multiplies every time
 }
 
 func (c Cost) step(work []Work) time.Duration {

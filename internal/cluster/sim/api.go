@@ -63,7 +63,7 @@ type modelEntry struct {
 }
 
 func (a *api) models() modelList {
-	return modelList{"list", []modelEntry{{a.config.Model, "model", a.worker.origin.Unix(), "vllm", a.config.MaxModelLen, true}}}
+	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.worker.origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
 }
 
 func (a *api) generate(call *serve.Call, chat bool) {
@@ -101,13 +101,13 @@ func (a *api) accept(call *serve.Call, chat bool) (*job, error) {
 	if chat {
 		responseID, engineID = "chatcmpl-"+id, "chatcmpl-"+id
 	}
-	j := &job{request: a.config.Engine.NewRequest(engineID, prompt, maxTokens)}
-	j.reply = newReply(responseID, a.config.Model, body, prompt, j.request)
+	j := &job{request: a.config.Simulator.Engine.NewRequest(engineID, prompt, maxTokens)}
+	j.reply = newReply(responseID, a.config.Simulator.Model, body, prompt, j.request)
 	return j, a.readTransfer(j, body.KVTransfer)
 }
 
 func (a *api) replyLength(body *openai.IncomingRequest, prompt int) (int, error) {
-	limit := a.config.MaxModelLen
+	limit := a.config.Simulator.MaxModelLen
 	maxTokens := max(1, min(max(defaultMaxTokens, body.MinTokens), limit-prompt))
 	if body.MaxTokens != nil {
 		maxTokens = *body.MaxTokens

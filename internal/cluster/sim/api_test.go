@@ -100,7 +100,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 
 func TestLeavingAbortsARequestEvenWhileQueued(t *testing.T) {
 	config := testConfig()
-	config.Engine.MaxSeqs, config.Engine.Cost.Step = 1, time.Hour
+	config.Simulator.Engine.MaxSeqs, config.Simulator.Engine.Cost.Step = 1, time.Hour
 	urls, _ := start(t, config)
 	await := func(name string, want float64) {
 		t.Helper()
@@ -131,8 +131,8 @@ func TestLeavingAbortsARequestEvenWhileQueued(t *testing.T) {
 func TestUnalignedHitFailsWarmRequests(t *testing.T) {
 	for fault, failures := range map[engine.Fault]float64{"": 0, engine.UnalignedHit: 2} {
 		config := testConfig()
-		config.Workers, config.StoreBlocks = 2, 100
-		e := &config.Engine
+		config.Workers, config.Simulator.StoreBlocks = 2, 100
+		e := &config.Simulator.Engine
 		e.Hybrid, e.Speculative, e.ContextParallel, e.Fault = true, true, 2, fault
 		urls, _ := start(t, config)
 		body{Prompt: ids(70), MaxTokens: 1}.ask(t, urls[0], nil)

@@ -14,10 +14,22 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
+
+// A Config is a cluster that has a Simulator, and where to serve it.
+type Config struct {
+	cluster.Config
+	// Listen is the first server's address. The others take the ports that
+	// follow, or free ones if its port is 0.
+	Listen string
+	LogDir string
+	// Warn hears of failures that do not stop the cluster. It may be called concurrently.
+	Warn func(error)
+}
 
 // A Cluster is workers whose ports are open, and perhaps the proxy before them.
 type Cluster struct {
@@ -50,13 +62,13 @@ func (c *Cluster) open() error {
 		return err
 	}
 	var store *engine.Store
-	if c.config.StoreBlocks > 0 {
-		store = engine.NewStore(c.config.StoreBlocks)
+	if c.config.Simulator.StoreBlocks > 0 {
+		store = engine.NewStore(c.config.Simulator.StoreBlocks)
 	}
 	listeners := c.listeners[c.proxies():]
 	for i := range c.config.WorkerCount() {
 		a := &api{
-			config: &c.config, worker: newWorker(engine.New(c.config.Engine, store)), exchange: c.exchange,
+			config: &c.config, worker: newWorker(engine.New(c.config.Simulator.Engine, store)), exchange: c.exchange,
 			engineID: fmt.Sprintf("sim-%d", listeners[i].Port()), listener: listeners[i],
 		}
 		if i < c.bootstraps() {
@@ -75,7 +87,7 @@ func (c *Cluster) proxies() int {
 }
 
 func (c *Cluster) bootstraps() int {
-	if c.config.Connector == proxy.Mooncake {
+	if c.config.Routing.Connector == string(proxy.Mooncake) {
 		return c.config.PrefillWorkers
 	}
 	return 0
@@ -95,7 +107,7 @@ func (c *Cluster) listen() error {
 		if anyPort {
 			port = 0
 		} else if i >= servers {
-			port = c.config.BootstrapPort + i - servers
+			port = c.config.Routing.BootstrapPort + i - servers
 		}
 		listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
 		if err != nil {

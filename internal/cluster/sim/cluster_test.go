@@ -42,7 +42,7 @@ func readLog[T any](t *testing.T, dir, name string) (rows []T) {
 
 func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 	config := testConfig()
-	config.Workers, config.Policy, config.LogDir = 2, route.RoundRobin, filepath.Join(t.TempDir(), "logs")
+	config.Workers, config.Routing.Policy, config.LogDir = 2, string(route.RoundRobin), filepath.Join(t.TempDir(), "logs")
 	urls, stop := start(t, config)
 	for _, id := range []string{"first", "second"} {
 		body{Prompt: ids(600), MaxTokens: 2, Stream: true}.ask(t, urls[0], http.Header{"X-Request-Id": {id}})
@@ -95,8 +95,8 @@ func TestSplitClusterTransfersOnlyWhatIsMissing(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(test), func(t *testing.T) {
 			config := testConfig()
-			config.Workers, config.PrefillWorkers, config.DecodeWorkers, config.Connector = 0, 1, 1, test.connector
-			config.Engine.Hybrid, config.Engine.Fault = test.hybrid, test.fault
+			config.Workers, config.PrefillWorkers, config.DecodeWorkers, config.Routing.Connector = 0, 1, 1, string(test.connector)
+			config.Simulator.Engine.Hybrid, config.Simulator.Engine.Fault = test.hybrid, test.fault
 			urls, _ := start(t, config)
 			for _, stream := range []bool{true, false} {
 				got := body{Prompt: ids(100), MaxTokens: 5, Stream: stream}.ask(t, urls[0], nil)

@@ -14,18 +14,20 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
 func testConfig() Config {
-	return Config{
-		Workers: 1, Model: "turnload-sim", MaxModelLen: 4096, Listen: "127.0.0.1:0",
+	simulator := &cluster.Simulator{
+		Model: "turnload-sim", MaxModelLen: 4096,
 		Engine: engine.Config{
 			MaxBatchedTokens: 512, MaxSeqs: 8, Blocks: 256, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
 			Cost: engine.Cost{Step: 100 * time.Microsecond, KVBytesPerToken: 1000, TransferGBps: 40, Scale: 1},
 		},
 	}
+	return Config{Config: cluster.Config{Workers: 1, Simulator: simulator}, Listen: "127.0.0.1:0"}
 }
 
 // start serves a cluster until stop is called or the test ends.

@@ -46,8 +46,8 @@ func (s *stats) countToken(r *engine.Request, previous, clock time.Duration) {
 func (a *api) metrics() []byte {
 	a.worker.mu.Lock()
 	defer a.worker.mu.Unlock()
-	status, stats, config := a.worker.engine.Status(), &a.worker.stats, a.config.Engine
-	model := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(a.config.Model)
+	status, stats, config := a.worker.engine.Status(), &a.worker.stats, a.config.Simulator.Engine
+	model := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(a.config.Simulator.Model)
 	p := &page{labels: `engine="0",model_name="` + model + `"`}
 
 	p.gauge("vllm:num_requests_running", "Requests in the running batch.", float64(len(status.Running)))
@@ -77,7 +77,7 @@ func (a *api) metrics() []byte {
 		p.histogram("vllm:nixl_bytes_transferred", "Bytes received from prefill workers.",
 			&histogram{total: status.Imports, sum: float64(status.ImportedBytes)})
 	}
-	if a.config.StoreBlocks > 0 {
+	if a.config.Simulator.StoreBlocks > 0 {
 		p.storeLoads("vllm:mooncake_store_operation_total", "Loads from the store.", status.Loads, status.FailedLoads)
 		p.storeLoads("vllm:mooncake_store_operation_failed_keys_total", "Objects that the store did not find.", 0, status.FailedKeys)
 	}

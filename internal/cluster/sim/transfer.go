@@ -69,7 +69,7 @@ func (a *api) exportParams(j *job) []byte {
 	if j.request.Role != engine.Export || j.handoff.transferID != "" {
 		return []byte("null")
 	}
-	blockIDs := make([]int, a.config.Engine.BlocksFor(j.request.Prompt))
+	blockIDs := make([]int, a.config.Simulator.Engine.BlocksFor(j.request.Prompt))
 	for i := range blockIDs {
 		blockIDs[i] = i + 1 // only their number is true to life
 	}

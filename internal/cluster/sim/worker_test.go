@@ -16,7 +16,7 @@ import (
 
 func TestStepsKeepAbsoluteDeadlines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := testConfig().Engine
+		config := testConfig().Simulator.Engine
 		config.Cost.Step = 10 * time.Millisecond
 		w := newWorker(engine.New(config, nil))
 		go w.run(t.Context())
@@ -43,7 +43,7 @@ func TestStepsKeepAbsoluteDeadlines(t *testing.T) {
 
 func TestPreemptionReachesTheStepLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := testConfig().Engine
+		config := testConfig().Simulator.Engine
 		config.Blocks = 4
 		w, rows := newWorker(engine.New(config, nil)), make(chan enginelog.Step, 10)
 		w.log = &workerLog{steps: &logFile[enginelog.Step]{rows: rows}}
@@ -128,7 +128,7 @@ func TestLogTroubleIsReportedAndNeverBlocks(t *testing.T) {
 }
 
 func TestATokenEventAllocatesNothing(t *testing.T) {
-	request := testConfig().Engine.NewRequest("a", ids(10), 1000)
+	request := testConfig().Simulator.Engine.NewRequest("a", ids(10), 1000)
 	r := newReply("a", "m", &openai.IncomingRequest{Stream: true, ReturnTokenIDs: true}, ids(10), request)
 	if allocs := testing.AllocsPerRun(100, func() { _ = r.writeTokens(io.Discard, r.sent+1) }); allocs != 0 {
 		t.Errorf("%v allocations an event", allocs)

@@ -3,6 +3,7 @@ package folder
 import (
 	"time"
 
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"
@@ -87,12 +88,14 @@ type Settings struct {
 
 	Endpoints []string `json:"endpoints"`
 	// Simulator holds the flags of the built-in simulator, if the run started it.
-	Simulator  []string `json:"simulator"`
-	API        string   `json:"api"`
-	Server     string   `json:"server"`
-	Model      string   `json:"model"`
-	MaxContext int      `json:"max_context"`
-	VocabSize  int      `json:"vocab_size"`
+	Simulator []string `json:"simulator"`
+	// Cluster is the simulator or the proxy that the run started, if any.
+	Cluster    *cluster.Config `json:"cluster,omitempty"`
+	API        string          `json:"api"`
+	Server     string          `json:"server"`
+	Model      string          `json:"model"`
+	MaxContext int             `json:"max_context"`
+	VocabSize  int             `json:"vocab_size"`
 	// HeaderNames lists the extra headers; their values are secret.
 	HeaderNames   []string `json:"header_names"`
 	ExtraBody     string   `json:"extra_body"`

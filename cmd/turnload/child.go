@@ -1,0 +1,58 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/cluster/sim"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/run"
+)
+
+// anyLocalPort is where the servers of a run listen.
+const anyLocalPort = "127.0.0.1:0"
+
+// newChildCommand returns the command by which a run starts its own cluster.
+func newChildCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    run.ChildCommand,
+		Short:  "Serve the cluster that standard input describes, until that input closes",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var spec run.ChildSpec
+			if err := json.NewDecoder(cmd.InOrStdin()).Decode(&spec); err != nil {
+				return fmt.Errorf("reading the cluster's description: %w", err)
+			}
+			switch {
+			case spec.Cluster.Simulator != nil:
+				return runSim(cmd, sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir}, supervision{on: true})
+			case spec.Cluster.Real != nil:
+				return runChildProxy(cmd, spec)
+			}
+			return usagef("the cluster's description names no workers")
+		},
+	}
+}
+
+func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {
+	workers := spec.Cluster.Real
+	config, err := proxy.NewConfig(spec.Cluster, workers.URLs)
+	if err != nil {
+		return err
+	}
+	trust := tlsFlags{caCert: workers.CACert, insecure: workers.Insecure}
+	config.TLS, err = trust.config()
+	if err != nil {
+		return err
+	}
+	flags := proxyFlags{listen: anyLocalPort, supervision: supervision{on: true}}
+	if spec.LogDir != "" {
+		flags.log = filepath.Join(spec.LogDir, folder.BreakdownFile)
+	}
+	return runProxy(cmd, &flags, config)
+}

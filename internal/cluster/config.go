@@ -1,0 +1,79 @@
+// Package cluster describes the servers that turnload can start: simulated
+// workers, or the proxy before the user's own. The packages below it are
+// those servers and their parts.
+package cluster
+
+import (
+	"slices"
+
+	"github.com/turnload/turnload/internal/cluster/engine"
+)
+
+// A Config describes a cluster: either Workers, or PrefillWorkers and
+// DecodeWorkers. It is kept in run.json, so its keys are part of that format.
+type Config struct {
+	Workers        int `json:"workers"`
+	PrefillWorkers int `json:"prefill_workers"`
+	DecodeWorkers  int `json:"decode_workers"`
+
+	Routing Routing `json:"routing"`
+
+	// Exactly one of these is set.
+	Simulator *Simulator `json:"simulator,omitempty"`
+	Real      *Real      `json:"real,omitempty"`
+}
+
+// Routing holds the proxy's settings.
+type Routing struct {
+	// Policy chooses among Workers. Without one, they have no proxy.
+	Policy         string  `json:"policy,omitempty"`
+	Alpha          float64 `json:"alpha"`
+	OverloadFactor float64 `json:"overload_factor"`
+	LMetricPlusOne bool    `json:"lmetric_plus_one"`
+	// BlockSize is the tokens in a block of the shadow cache, or 0 for the proxy's default.
+	BlockSize int `json:"block_size,omitempty"`
+
+	// For a split cluster.
+	Connector      string `json:"connector,omitempty"`
+	PrefillRouting string `json:"prefill_routing,omitempty"`
+	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
+	BootstrapPort int `json:"bootstrap_port,omitempty"`
+}
+
+// A Simulator describes each worker of a simulated cluster.
+type Simulator struct {
+	Model       string        `json:"served_model_name"`
+	MaxModelLen int           `json:"max_model_len"` // no more than an engine's pool holds
+	Engine      engine.Config `json:"engine"`
+	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
+}
+
+// Real names the user's own workers.
+type Real struct {
+	// URLs lists prefill before decode. They may hold credentials; see Config.MapURLs.
+	URLs     []string `json:"urls"`
+	CACert   string   `json:"ca_cert,omitempty"`
+	Insecure bool     `json:"insecure,omitempty"`
+}
+
+// Split reports whether prefill and decode run on separate workers.
+func (c *Config) Split() bool { return c.PrefillWorkers > 0 }
+
+// WorkerCount returns the number of workers, each of which has a URL.
+func (c *Config) WorkerCount() int { return c.Workers + c.PrefillWorkers + c.DecodeWorkers }
+
+// HasProxy reports whether the proxy stands before the workers.
+func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Split() }
+
+// MapURLs returns a copy of c in which each real worker's URL has passed
+// through rewrite, so that it can be written down without its credentials.
+func (c Config) MapURLs(rewrite func(url string) string) *Config {
+	if c.Real != nil {
+		c.Real = new(*c.Real)
+		c.Real.URLs = slices.Clone(c.Real.URLs)
+		for i, url := range c.Real.URLs {
+			c.Real.URLs[i] = rewrite(url)
+		}
+	}
+	return &c
+}
