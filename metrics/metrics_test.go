@@ -116,3 +116,19 @@ func ExampleSummarize() {
 	fmt.Printf("TTFT p50 %.2f s, hit ratio %v, attainment %v\n", *s.TTFT.P50, *s.PrefixCacheHitRatio, *s.SLOAttainment)
 	// Output: TTFT p50 0.15 s, hit ratio 0.4, attainment 0.5
 }
+
+func TestLengthErrorIsRelativeToThePlanAndDoesNotCancel(t *testing.T) {
+	records := steady(t,
+		`"status":"ok","input_length":100,"effective_input_length":150`,
+		`"status":"ok","input_length":100,"effective_input_length":75`,
+		`"status":"ok","input_length":100`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"input_length_error":0.375,`)
+}
+
+func TestOnlyASuccessMeetsAnSLO(t *testing.T) {
+	for _, r := range steady(t, `"status":"error","ttft_s":0.1`, `"status":"cancelled","ttft_s":0.1`) {
+		if (metrics.SLO{TTFTS: 1}).Met(&r) {
+			t.Errorf("a request with the status %s met it", r.Status)
+		}
+	}
+}

@@ -158,3 +158,25 @@ func TestEmptyRun(t *testing.T) {
 		t.Errorf("got %+v", a)
 	}
 }
+
+func TestALongTurnOverlapsEveryLaterOne(t *testing.T) {
+	a := analyzeTurns(t, turn{Turn: 0, TTFT: 10}, turn{Turn: 1, At: 1}, turn{Turn: 2, At: 2})
+	if a.Sequentiality.Violations != 2 {
+		t.Errorf("got %+v", a.Sequentiality)
+	}
+}
+
+func TestTheSlowestShareIsRoundedUp(t *testing.T) {
+	if slow := analyzeTurns(t, turn{TTFT: 1}, turn{Session: 1, TTFT: 2}).SlowRequests; slow.Count != 1 {
+		t.Errorf("%d of 2 requests are slow", slow.Count)
+	}
+}
+
+func TestWaitingForTheRateCapIsNotClientLag(t *testing.T) {
+	records := testrun.Records(turn{TTFT: 0.1}, turn{Session: 1, At: 5, TTFT: 0.1}, turn{Session: 2, At: 9, TTFT: 1})
+	records[2].DueUnix -= 5
+	capped := func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 }
+	if slow := analyze(t, testrun.New(t, 20, records, capped), analysis.Inputs{}).SlowRequests; slow.Causes[analysis.Unknown] != 1 {
+		t.Errorf("causes: %v", slow.Causes)
+	}
+}

@@ -142,3 +142,21 @@ func TestEveryTokenIsInOneClass(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleTimeCountsFromThePreviousFinish(t *testing.T) {
+	bands := analyzeTurns(t, turn{Turn: 0, TTFT: 20}, turn{Turn: 1, At: 20.5, Input: 2000, Expected: 1000}).Reuse.ByIdleTime
+	if bands[0].Requests != 1 {
+		t.Errorf("got %+v", bands)
+	}
+}
+
+func TestAFailedTurnLeavesNothingInTheCache(t *testing.T) {
+	records := testrun.Records(
+		turn{Session: 1, Worker: "b"}, turn{Turn: 0, Worker: "a"},
+		turn{Turn: 1, Worker: "b", At: 1, Input: 1500, Expected: 1011},
+		turn{Turn: 2, Worker: "b", At: 2, Input: 2000, Expected: 1011})
+	testrun.Fail(&records[2], "boom")
+	if got := analyze(t, testrun.New(t, 10, records), analysis.Inputs{}).Reuse; got.LostMoved != 1011 {
+		t.Errorf("got %+v", got.Tokens)
+	}
+}

@@ -168,3 +168,74 @@ func TestRequirements(t *testing.T) {
 		}
 	}
 }
+
+func TestAShardExplainsOnlyItsShareOfTheGrowth(t *testing.T) {
+	quarter := folder.Shard{Count: 4}
+	for name, c := range map[string]struct {
+		shard  *folder.Shard
+		merged []folder.Shard
+		warns  bool
+	}{
+		"the whole run": {},
+		"one shard":     {shard: &quarter, warns: true},
+		"half merged":   {merged: []folder.Shard{quarter, quarter}, warns: true},
+		"all merged":    {merged: []folder.Shard{quarter, quarter, quarter, quarter}},
+	} {
+		d := healthy()
+		d.Shard, d.Merged = c.shard, c.merged
+		d.ExpectedLiveAtStart, d.ExpectedLiveAtEnd, d.samples[12].LiveSessions = 50, 150, 150
+		if got := d.summarize(t).Warned(NotSteady); got != c.warns {
+			t.Errorf("%s: warned %t, want %t", name, got, c.warns)
+		}
+	}
+}
+
+func TestPaceCountsEveryTurnThatCameDue(t *testing.T) {
+	d := healthy()
+	d.add(metrics.StatusError, metrics.KindHTTP)
+	d.add(metrics.StatusCancelled, "")
+	d.add(metrics.StatusSkipped, "")
+	d.records = append(d.records, metrics.Record{Window: metrics.Warmup, Status: metrics.StatusOK})
+	d.Ending.PlannedTurns = 206
+	if pace := *d.summarize(t).Pace; pace != 0.5 {
+		t.Errorf("the pace is %g, want 0.5", pace)
+	}
+	d.Ending.Interrupted = true
+	if pace := d.summarize(t).Pace; pace != nil {
+		t.Errorf("an interrupted run has a pace of %g", *pace)
+	}
+}
+
+func TestLiveSessionsAreThoseOfTheSteadyWindow(t *testing.T) {
+	d := healthy()
+	d.samples[0].LiveSessions, d.samples[14].LiveSessions, d.samples[5].LiveSessions = 0, 0, 60
+	if live := *d.summarize(t).MeanLiveSessions; live != 51 {
+		t.Errorf("%g live sessions, want 51", live)
+	}
+}
+
+func TestAmplificationNeedsAWholeReplay(t *testing.T) {
+	d := healthy()
+	d.Command, d.Trace.SpanS = folder.CommandReplay, 7
+	if got := d.summarize(t).Windows.Steady.Amplification; got != nil {
+		t.Errorf("a replay that its duration cut has an amplification of %g", *got)
+	}
+	d.SteadyS = 0
+	d.Start(time.Unix(start, 0))
+	if got := *d.summarize(t).Windows.Steady.Amplification; got != 2 {
+		t.Errorf("the amplification is %g, want 14 s over 7 s", got)
+	}
+}
+
+func TestAttainmentMayEqualItsTarget(t *testing.T) {
+	d := healthy()
+	d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.99}
+	d.records[0].TTFTS = new(2.0)
+	if missed := d.summarize(t).Missed; len(missed) > 0 {
+		t.Errorf("99 of 100: %v", missed)
+	}
+	d.records[1].TTFTS = new(2.0)
+	if missed := d.summarize(t).Missed; len(missed) != 1 {
+		t.Errorf("98 of 100: %v", missed)
+	}
+}
