@@ -87,6 +87,7 @@ func TestAFileThatCannotGrowStopsTheRun(t *testing.T) {
 }
 
 func TestRealFullDiskLosesNoRecord(t *testing.T) {
+	testenv.Real(t)
 	disk := t.TempDir()
 	if exec.Command("mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk).Run() != nil {
 		testenv.Missing(t, "the right to mount a tmpfs")
@@ -163,6 +164,7 @@ func TestAServerThatIsDownIsNamed(t *testing.T) {
 }
 
 func TestRealWorkerAndProxyAreKilledAndRestarted(t *testing.T) {
+	testenv.Real(t)
 	worker, proxy := "127.0.0.1:"+testenv.FreePort(t), "127.0.0.1:"+testenv.FreePort(t)
 	serve := func(args string) *exec.Cmd {
 		cmd := exec.Command("turnload", strings.Fields(args)...)

@@ -61,6 +61,7 @@ func checkMerged(t *testing.T, dir string) {
 }
 
 func TestRealInstallIsStaticAndStandsAlone(t *testing.T) {
+	testenv.Real(t)
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has static binaries")
 	}

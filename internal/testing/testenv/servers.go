@@ -76,7 +76,8 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 
 // Answers reports whether a GET of url gives status 200.
 func Answers(url string) bool {
-	resp, err := http.Get(url)
+	client := http.Client{Timeout: 30 * time.Second}
+	resp, err := client.Get(url)
 	if err != nil {
 		return false
 	}

@@ -3,10 +3,12 @@
 //
 // A test that lacks one of them is skipped by name. With CI=true it fails
 // instead, so that CI cannot pass by testing less. Tests that start a real
-// server, browser or scheduler are named TestReal..., and CI runs them apart.
+// server, browser or scheduler are named TestReal...: -short skips them, and
+// CI runs them apart.
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +30,14 @@ func Long(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("takes many seconds")
+	}
+}
+
+// Real skips, under -short, a test of a real program. Such tests are named TestReal...
+func Real(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("runs a real program")
 	}
 }
 
@@ -53,9 +63,10 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
-// Program returns the path of a program on PATH.
+// Program returns the path of a program on PATH. Under -short it skips the test.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	Real(t)
 	path, err := exec.LookPath(name)
 	if err != nil {
 		Missing(t, name+" on PATH")
@@ -67,12 +78,20 @@ func Program(t testing.TB, name string) string {
 func Build(t testing.TB, command string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), filepath.Base(command))
+	if err := BuildAs(path, command); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// BuildAs compiles a command of this module into the file at path.
+func BuildAs(path, command string) error {
 	build := exec.Command("go", "build", "-o", path, "./"+command)
 	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0") // static, as it is installed
 	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building %s: %v\n%s", command, err, output)
+		return fmt.Errorf("building %s: %w\n%s", command, err, output)
 	}
-	return path
+	return nil
 }
 
 // Must returns the value of a step that sets a test up, and panics if that failed.

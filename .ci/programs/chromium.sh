@@ -1,0 +1,1 @@
+debian_install chromium fonts-dejavu-core fonts-liberation

@@ -1,0 +1,2 @@
+# What gives tests a network of their own.
+debian_install util-linux iproute2

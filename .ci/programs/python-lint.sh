@@ -1,0 +1,3 @@
+conda_install python=3.12.15
+pip_install
+link ruff mypy

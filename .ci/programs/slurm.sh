@@ -1,0 +1,1 @@
+debian_install slurmctld slurmd slurm-client munge

@@ -1,0 +1,74 @@
+package realtest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/metrics"
+)
+
+// Shell returns a command that runs a script in bash, with variables given as NAME=VALUE.
+func Shell(script string, variables ...string) *exec.Cmd {
+	cmd := exec.Command("bash", "-euc", script)
+	cmd.Env = append(os.Environ(), variables...)
+	return cmd
+}
+
+// Exits runs a command to its end, checks its status, and returns all that it printed.
+func Exits(t testing.TB, status int, cmd *exec.Cmd) string {
+	t.Helper()
+	Isolated(t)
+	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != status {
+		t.Fatalf("%v: %v, want status %d\n%s", cmd.Args, err, status, output)
+	}
+	return string(output)
+}
+
+// Turnload runs turnload with arguments as a shell reads them. It must succeed.
+func Turnload(t testing.TB, args string) string {
+	t.Helper()
+	return Exits(t, 0, Shell("exec turnload "+args))
+}
+
+// A Run is a load command that has ended.
+type Run struct {
+	Dir string
+	// Output is all that the command printed.
+	Output  string
+	Summary summary.Summary
+	Records []metrics.Record
+}
+
+// Load runs a load command such as "srr --rate 2 --endpoint URL", and reads its run folder.
+func Load(t testing.TB, args string) Run {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "run")
+	return ReadRun(t, dir, Turnload(t, args+" --out "+dir))
+}
+
+// ReadRun reads the folder of a command that printed output, which is shown if the test fails.
+func ReadRun(t testing.TB, dir, output string) Run {
+	t.Helper()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("turnload said:\n%s", output)
+		}
+	})
+	run := Run{Dir: dir, Output: output, Summary: testrun.Summary(t, dir)}
+	file := testenv.Must(os.Open(filepath.Join(dir, folder.RecordsFile)))
+	defer file.Close()
+	for record, err := range metrics.Read(file) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		run.Records = append(run.Records, record)
+	}
+	return run
+}
