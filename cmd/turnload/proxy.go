@@ -51,7 +51,8 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 	listener, err := serve.Listen(flags.listen)
 	if errors.Is(err, serve.ErrAddress) {
 		return usagef("--listen: %w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer listener.Close()
@@ -77,7 +78,7 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 
 func describeProxy(config proxy.Config) string {
 	if len(config.Workers) > 0 {
-		return fmt.Sprintf("Routing by %s. Workers: %d.", config.Rules.Policy, len(config.Workers))
+		return fmt.Sprintf("Routing by %s. Workers: %d.", config.Policy, len(config.Workers))
 	}
 	return fmt.Sprintf("Routing prefills by %s, with the %s connector. Workers: %d prefill, %d decode.",
 		config.PrefillRouting, config.Connector, len(config.Prefill), len(config.Decode))

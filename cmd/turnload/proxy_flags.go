@@ -3,13 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/cluster/route"
@@ -43,21 +43,19 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 			return nil
 		})
 	}
-	s.Rules = route.Defaults(route.Unified)
+	*s = proxy.DefaultConfig()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:9300", "listen on `HOST:PORT`; port 0 picks a free one")
 	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
 	list("worker", &s.Workers, "a worker's `URL`")
-	flags.StringVar(&f.policy, "policy", string(s.Rules.Policy), route.PolicyNames)
-	flags.Float64Var(&s.Rules.Alpha, "alpha", s.Rules.Alpha, "linear: what a cached token is worth, in tokens of load")
-	flags.Float64Var(&s.Rules.OverloadFactor, "overload-factor", s.Rules.OverloadFactor, "unified: move a session when its worker has more than this multiple of the mean requests")
-	flags.BoolVar(&s.Rules.CountNewRequest, "lmetric-plus-one", false, "lmetric, unified: multiply by requests + 1")
+	flags.StringVar(&f.policy, "policy", string(s.Policy), route.PolicyNames)
+	registerPolicySettings(flags, &s.Config)
 	list("prefill", &s.Prefill, "a prefill worker's `URL`")
 	list("decode", &s.Decode, "a decode worker's `URL`")
 	flags.StringVar(&f.connector, "connector", string(proxy.NIXL), "the workers' KV connector: nixl or mooncake")
-	flags.StringVar(&f.prefillRouting, "prefill-routing", string(proxy.InTurn), "choose the prefill worker in turn (rr) or by session")
-	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", []int{proxy.DefaultBootstrapPort}, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
-	flags.IntVar(&s.BlockSize, "block-size", proxy.DefaultBlockSize, "tokens in a block of the shadow cache")
-	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", proxy.DefaultShadowBlocks, "blocks that a worker is taken to keep cached")
+	flags.StringVar(&f.prefillRouting, "prefill-routing", string(s.PrefillRouting), "choose the prefill worker in turn (rr) or by session")
+	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", s.BootstrapPorts, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
+	flags.IntVar(&s.BlockSize, "block-size", s.BlockSize, "tokens in a block of the shadow cache")
+	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached")
 	flags.StringVar(&f.maxBody, "max-body", humanize.IBytes(serve.DefaultMaxBody), "refuse a request body above `SIZE`")
 	flags.DurationVar(&s.Grace, "grace", 10*time.Minute, "how long open requests get to finish after SIGTERM or Ctrl-C")
 	f.tls.register(flags)
@@ -67,18 +65,27 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	}
 }
 
+// registerPolicySettings adds the flags that go with --policy. Their defaults are c's values.
+func registerPolicySettings(flags *pflag.FlagSet, c *route.Config) {
+	flags.Float64Var(&c.Alpha, "alpha", c.Alpha, "linear: what a cached token is worth, in tokens of load")
+	flags.Float64Var(&c.OverloadFactor, "overload-factor", c.OverloadFactor, "unified: move a session when its worker has more than this multiple of the mean requests")
+	flags.BoolVar(&c.CountNewRequest, "lmetric-plus-one", c.CountNewRequest, "lmetric, unified: multiply by requests + 1")
+}
+
 func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, error) {
 	if err := f.readURLs(args); err != nil {
 		return proxy.Config{}, err
 	}
 	c := f.settings
 	c.Connector = proxy.Connector(strings.ToLower(f.connector))
-	c.PrefillRouting = proxy.PrefillRouting(strings.ToLower(f.prefillRouting))
+	c.PrefillRouting = route.PrefillRouting(strings.ToLower(f.prefillRouting))
 	var err error
-	if c.Rules.Policy, err = route.ParsePolicy(f.policy); err != nil {
+	c.Policy, err = route.ParsePolicy(f.policy)
+	if err != nil {
 		return c, err
 	}
-	if c.TLS, err = f.tls.config(); err != nil {
+	c.TLS, err = f.tls.config()
+	if err != nil {
 		return c, err
 	}
 	maxBody, err := humanize.ParseBytes(f.maxBody)
@@ -86,14 +93,6 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 	switch {
 	case err != nil || maxBody == 0 || maxBody > 1<<30:
 		return c, errors.New("--max-body must be a size up to 1GiB, such as 64MiB")
-	case !(c.Rules.Alpha >= 0 && c.Rules.Alpha <= 1e9):
-		return c, errors.New("--alpha must be from 0 to 1e9")
-	case !(c.Rules.OverloadFactor > 0) || math.IsInf(c.Rules.OverloadFactor, 0):
-		return c, errors.New("--overload-factor must be a number above 0")
-	case c.BlockSize < 1 || c.BlockSize > 1<<24:
-		return c, errors.New("--block-size must be from 1 to 16777216")
-	case c.ShadowBlocks < 1:
-		return c, errors.New("--shadow-blocks must be at least 1")
 	case c.Grace < 0:
 		return c, errors.New("--grace must not be negative")
 	case len(c.Prefill) > 0 && cmd.Flags().Changed("policy"):

@@ -34,14 +34,14 @@ type simFlags struct {
 func (f *simFlags) register(set *pflag.FlagSet) {
 	f.set = set
 	c, r, s, e, cost := &f.cluster, &f.cluster.Routing, &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
-	rules := route.Defaults(route.Unified)
+	rules := route.DefaultConfig()
 	r.Alpha, r.OverloadFactor = rules.Alpha, rules.OverloadFactor
 	set.IntVar(&c.Workers, "workers", 1, "number of simulated engines")
 	set.StringVar(&r.Policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
 	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
 	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
 	set.StringVar(&r.Connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
-	set.StringVar(&r.PrefillRouting, "prefill-routing", string(proxy.InTurn), "choice of the prefill worker: rr or session")
+	set.StringVar(&r.PrefillRouting, "prefill-routing", string(route.InTurn), "choice of the prefill worker: rr or session")
 	set.IntVar(&r.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
 
 	set.StringVar(&s.Model, "served-model-name", "turnload-sim", "model id in answers")
@@ -94,7 +94,7 @@ func (f *simFlags) routing() (cluster.Routing, error) {
 	err = errors.Join(err,
 		inRange(f.set, "bootstrap-port", r.BootstrapPort, 1, math.MaxUint16),
 		simChoice("connector", r.Connector, &r.Connector, string(proxy.NIXL), string(proxy.Mooncake)),
-		simChoice("prefill-routing", r.PrefillRouting, &r.PrefillRouting, string(proxy.InTurn), string(proxy.BySession)),
+		simChoice("prefill-routing", r.PrefillRouting, &r.PrefillRouting, string(route.InTurn), string(route.BySession)),
 	)
 	return r, err
 }

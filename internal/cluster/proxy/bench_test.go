@@ -24,7 +24,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
-	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 type benchMessage struct {
@@ -53,22 +52,26 @@ func BenchmarkDecision(b *testing.B) {
 
 func benchmarkDecision(b *testing.B, request benchRequest) {
 	body, _ := json.Marshal(request)
+	config := route.DefaultConfig()
 	parse := func() route.Prompt {
 		parsed, err := openai.ParseRequest(body, request.Messages != nil)
 		if err != nil {
 			b.Fatal(err)
 		}
-		return route.NewPrompt(parsed, DefaultBlockSize)
+		return newPrompt(parsed, config.BlockSize)
 	}
-	c := newCluster(Config{Workers: make([]transport.Endpoint, 64), Rules: route.Defaults(route.Unified)}.withDefaults())
-	for i, w := range c.workers {
-		w.shadow.Add(parse().Blocks[:3*i])
+	config.Policy = route.LMetric // which spreads the first prompts, and reads every shadow as unified does
+	router := route.NewRouter(config, make([]string, 64), nil)
+	for i := range 64 {
+		if _, err := router.Decide(route.Request{Prompt: route.Prompt{Length: 100_000, Blocks: parse().Blocks[:3*i]}}, time.Now()); err != nil {
+			b.Fatal(err)
+		}
 	}
 
 	var deciding, unmarshalling time.Duration
 	for b.Loop() {
 		start := time.Now()
-		if _, err := c.decide("session", parse()); err != nil {
+		if _, err := router.Decide(route.Request{Session: "session", Prompt: parse()}, start); err != nil {
 			b.Fatal(err)
 		}
 		decided := time.Now()

@@ -1,14 +1,13 @@
 package proxy
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"sync"
 
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // keptRows bounds what /breakdown and /worker_state return, and the rows that may wait for a slow log.
@@ -16,87 +15,67 @@ const keptRows = 10_000
 
 // A snapshot is the workers' state as one decision found it.
 type snapshot struct {
-	RequestID   string            `json:"request_id"`
-	SessionID   *string           `json:"session_id"`
-	DecidedAt   float64           `json:"t_decision_unix"`
-	ChosenIndex int               `json:"chosen_idx"`
-	Workers     []route.Candidate `json:"workers"`
+	RequestID   string             `json:"request_id"`
+	SessionID   *string            `json:"session_id"`
+	DecidedAt   float64            `json:"t_decision_unix"`
+	ChosenIndex int                `json:"chosen_idx"`
+	Workers     []folder.Candidate `json:"workers"`
 }
 
 // A breakdown keeps the latest decisions and rows, and logs all rows off the requests' path.
 type breakdown struct {
-	unlogged chan *route.Row
-	logged   chan error
+	log *files.Log[*folder.BreakdownRow] // may be nil
 
 	mu        sync.Mutex
-	rows      ring[*route.Row]
+	rows      ring[*folder.BreakdownRow]
 	snapshots ring[snapshot]
-	decisions map[route.Decision]int
-	outcomes  map[route.Outcome]int
+	decisions map[folder.Decision]int
+	outcomes  map[folder.Outcome]int
 }
 
 func newBreakdown(log io.Writer, notify func(string)) *breakdown {
 	b := &breakdown{
-		unlogged:  make(chan *route.Row, keptRows),
-		logged:    make(chan error, 1),
-		decisions: make(map[route.Decision]int),
-		outcomes:  map[route.Outcome]int{route.Finished: 0, route.Failed: 0, route.Cut: 0, route.Abandoned: 0},
+		decisions: make(map[folder.Decision]int),
+		outcomes:  map[folder.Outcome]int{folder.Finished: 0, folder.Failed: 0, folder.Cut: 0, folder.Abandoned: 0},
 	}
-	go func() {
-		err := writeRows(log, b.unlogged)
-		if err != nil {
-			err = fmt.Errorf("the breakdown log is incomplete: %w", err)
-			notify(err.Error())
-		}
-		for range b.unlogged { // requests must not wait for a log that has failed
-		}
-		b.logged <- err
-	}()
+	if log != nil {
+		onFailure := func(err error) { notify(incomplete(err).Error()) }
+		b.log = files.NewLog[*folder.BreakdownRow](log, files.LogOptions{Backlog: keptRows, OnFailure: onFailure})
+	}
 	return b
 }
 
-// writeRows writes until rows is closed or a write fails, and flushes whenever no row is waiting.
-func writeRows(log io.Writer, rows <-chan *route.Row) error {
-	if log == nil {
+func incomplete(err error) error { return fmt.Errorf("the breakdown log is incomplete: %w", err) }
+
+// close waits for the log. No request may end after it.
+func (b *breakdown) close() error {
+	if b.log == nil {
 		return nil
 	}
-	buffered := bufio.NewWriterSize(log, 64<<10)
-	encoder := json.NewEncoder(buffered)
-	encoder.SetEscapeHTML(false)
-	for row := range rows {
-		err := encoder.Encode(row)
-		if err == nil && len(rows) == 0 {
-			err = buffered.Flush()
-		}
-		if err != nil {
-			return err
-		}
+	if err := b.log.Close(); err != nil {
+		return incomplete(err)
 	}
 	return nil
 }
 
-// close waits for the log. No request may end after it.
-func (b *breakdown) close() error {
-	close(b.unlogged)
-	return <-b.logged
-}
-
-func (b *breakdown) decided(row *route.Row) {
+func (b *breakdown) decided(row *folder.BreakdownRow) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.snapshots.add(snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.Candidates})
 	b.decisions[row.Decision]++
 }
 
-func (b *breakdown) ended(row route.Row) {
+func (b *breakdown) ended(row folder.BreakdownRow) {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.rows.add(&row)
 	b.outcomes[row.Outcome]++
-	b.mu.Unlock()
-	b.unlogged <- &row
+	if b.log != nil {
+		b.log.Add(&row)
+	}
 }
 
-func (b *breakdown) latestRows() []*route.Row {
+func (b *breakdown) latestRows() []*folder.BreakdownRow {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.rows.oldestFirst()
@@ -108,7 +87,7 @@ func (b *breakdown) latestSnapshots() []snapshot {
 	return b.snapshots.oldestFirst()
 }
 
-func (b *breakdown) counts() (map[route.Decision]int, map[route.Outcome]int) {
+func (b *breakdown) counts() (map[folder.Decision]int, map[folder.Outcome]int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return maps.Clone(b.decisions), maps.Clone(b.outcomes)

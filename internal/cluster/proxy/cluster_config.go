@@ -11,13 +11,15 @@ import (
 // NewConfig returns the proxy of a cluster whose workers are at urls, prefill before decode.
 func NewConfig(c clusterconfig.Config, urls []string) (Config, error) {
 	r := c.Routing
-	config := Config{
-		Rules:          route.Rules{Policy: route.Policy(r.Policy), Alpha: r.Alpha, OverloadFactor: r.OverloadFactor, CountNewRequest: r.LMetricPlusOne},
-		Connector:      Connector(r.Connector),
-		PrefillRouting: PrefillRouting(r.PrefillRouting),
-		BootstrapPorts: []int{cmp.Or(r.BootstrapPort, DefaultBootstrapPort)},
-		BlockSize:      cmp.Or(r.BlockSize, DefaultBlockSize),
-	}
+	config := DefaultConfig()
+	config.Policy = cmp.Or(route.Policy(r.Policy), config.Policy)
+	config.Alpha = r.Alpha
+	config.OverloadFactor = cmp.Or(r.OverloadFactor, config.OverloadFactor)
+	config.CountNewRequest = r.LMetricPlusOne
+	config.BlockSize = cmp.Or(r.BlockSize, config.BlockSize)
+	config.Connector = cmp.Or(Connector(r.Connector), config.Connector)
+	config.PrefillRouting = cmp.Or(route.PrefillRouting(r.PrefillRouting), config.PrefillRouting)
+	config.BootstrapPorts = []int{cmp.Or(r.BootstrapPort, DefaultBootstrapPort)}
 	if c.Simulator != nil {
 		config.ShadowBlocks = max(1, c.Simulator.Engine.PoolTokens()/config.BlockSize)
 	}

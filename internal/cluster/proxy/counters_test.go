@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
@@ -73,7 +74,7 @@ func TestEveryCounterReturnsToZero(t *testing.T) {
 				clients.Wait()
 				testenv.Eventually(t, "every counter to be 0", func() bool {
 					for _, w := range p.workers() {
-						if w.Load != (route.Load{}) {
+						if w.Load != (folder.Load{}) {
 							return false
 						}
 					}

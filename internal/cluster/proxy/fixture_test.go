@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -107,7 +108,10 @@ func endpoints(workers ...*testWorker) (list []transport.Endpoint) {
 }
 
 func over(policy route.Policy, workers ...*testWorker) Config {
-	return Config{Workers: endpoints(workers...), Rules: route.Defaults(policy)}
+	config := DefaultConfig()
+	config.Workers = endpoints(workers...)
+	config.Policy = policy
+	return config
 }
 
 type testProxy struct {
@@ -197,14 +201,16 @@ func getJSON[T any](p *testProxy, path string) (value T) {
 	return value
 }
 
-func (p *testProxy) rows() []route.Row { return getJSON[[]route.Row](p, "/breakdown") }
+func (p *testProxy) rows() []folder.BreakdownRow {
+	return getJSON[[]folder.BreakdownRow](p, "/breakdown")
+}
 
-func (p *testProxy) workers() []route.Worker {
-	return getJSON[struct{ Workers []route.Worker }](p, "/worker_state/latest").Workers
+func (p *testProxy) workers() []folder.WorkerState {
+	return getJSON[struct{ Workers []folder.WorkerState }](p, "/worker_state/latest").Workers
 }
 
 // awaitRow waits for the proxy's only row.
-func (p *testProxy) awaitRow() route.Row {
+func (p *testProxy) awaitRow() folder.BreakdownRow {
 	testenv.Eventually(p.t, "one row", func() bool { return len(p.rows()) == 1 })
 	return p.rows()[0]
 }

@@ -1,16 +1,13 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -26,42 +23,17 @@ const (
 	maxCheckBody  = 1 << 20
 )
 
-var errNoWorker = errors.New("no worker can be reached")
-
-// down needs the cluster's lock.
-func (w *worker) down() bool { return w.account.Down }
-
-// allDown returns an error if there are workers and none is up. It needs the cluster's lock.
-func allDown(workers []*worker) error {
-	if len(workers) == 0 || slices.ContainsFunc(workers, func(w *worker) bool { return !w.down() }) {
-		return nil
-	}
-	return fmt.Errorf("%w; worker %d (%s): %w", errNoWorker, workers[0].index, workers[0].url, workers[0].fault)
-}
-
-// outage returns why no request can be served, if so. It needs the cluster's lock.
-func (c *cluster) outage() error { return cmp.Or(allDown(c.front), allDown(c.decode)) }
-
 // ready returns why no request can be served, if so, having first asked the
 // workers again: one may have come back since the last check.
 func (c *cluster) ready(ctx context.Context) error {
-	outage := func() error {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return c.outage()
-	}
-	if outage() == nil {
+	if c.router.Outage() == nil {
 		return nil
 	}
 	c.checkAll(ctx, c.isDown)
-	return outage()
+	return c.router.Outage()
 }
 
-func (c *cluster) isDown(w *worker) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return w.down()
-}
+func (c *cluster) isDown(w *worker) bool { return c.router.Down(w.index) }
 
 // send is Pool.Do, and marks the worker as down if it could not be reached.
 func (c *cluster) send(ctx context.Context, w *worker, request transport.Request) (*transport.Response, error) {
@@ -73,7 +45,7 @@ func (c *cluster) send(ctx context.Context, w *worker, request transport.Request
 	if unreachable(ctx, err) {
 		c.setFault(w, err)
 	}
-	return nil, fmt.Errorf("worker %d (%s): %w", w.index, w.url, err)
+	return nil, fmt.Errorf("%s: %w", w, err)
 }
 
 // unreachable reports whether err means that the worker, through no fault of
@@ -85,19 +57,11 @@ func unreachable(ctx context.Context, err error) bool {
 
 // setFault takes a worker out of the rotation or, given nil, back in.
 func (c *cluster) setFault(w *worker, fault error) {
-	c.mu.Lock()
-	wasDown := w.down()
-	w.fault, w.account.Down = fault, fault != nil
-	if fault != nil {
-		// It will come back with an empty cache.
-		w.shadow, w.account.CachedBlocks = route.NewShadow(c.config.ShadowBlocks), 0
-	}
-	c.mu.Unlock()
-
-	if fault != nil && !wasDown {
-		c.config.Notify(fmt.Sprintf("passing over worker %d (%s): %v", w.index, w.url, fault))
-	} else if fault == nil && wasDown {
-		c.config.Notify(fmt.Sprintf("worker %d (%s) answers again", w.index, w.url))
+	switch changed := c.router.SetFault(w.index, fault); {
+	case changed && fault != nil:
+		c.notify(fmt.Sprintf("passing over %s: %v", w, fault))
+	case changed:
+		c.notify(fmt.Sprintf("%s answers again", w))
 	}
 }
 

@@ -19,10 +19,10 @@ import (
 
 const headerRank = "X-data-parallel-rank"
 
-// A rank is one engine of a data-parallel prefill worker.
-type rank struct {
-	number   int
-	engineID string
+// An engine is one data-parallel rank of a prefill worker.
+type engine struct {
+	rank int
+	id   string
 }
 
 type mooncakeTransfer struct {
@@ -55,13 +55,12 @@ func (c *cluster) readRanks(ctx context.Context, w *worker) error {
 	if err != nil {
 		return fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
 	}
-	var ranks []rank
-	for _, number := range slices.Sorted(maps.Keys(engines)) {
-		ranks = append(ranks, rank{number, engines[number].ID})
+	var listed []engine
+	for _, rank := range slices.Sorted(maps.Keys(engines)) {
+		listed = append(listed, engine{rank, engines[rank].ID})
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w.ranks = ranks
+	w.engines.Store(&listed)
+	c.router.SetRanks(w.index, len(listed))
 	return nil
 }
 
@@ -78,6 +77,10 @@ func (l leg) failed() bool {
 // sendMooncake runs both legs at once. The first to fail answers the client and
 // cancels the other, which would wait for it in vain.
 func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Response, error) {
+	engines := *r.front().engines.Load()
+	chosen := engines[r.booking.Rank%len(engines)]
+	r.booking.Row.PrefillRank = &chosen.rank
+
 	var prefill, decode leg
 	var firstFailure atomic.Pointer[leg]
 	prefillCtx, cancelPrefill := context.WithCancel(r.call.Context())
@@ -89,11 +92,11 @@ func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Respons
 	}
 
 	var decoding sync.WaitGroup
-	prefillRequest := r.mooncakePrefill(body)
+	prefillRequest := r.mooncakePrefill(body, chosen)
 	// Starting here keeps a decode worker from being pointed at a prefill worker that is down.
 	prefillRequest.Sent = sync.OnceFunc(func() {
 		decoding.Go(func() {
-			decode.answer, decode.err = r.sendDecode(decodeCtx, r.mooncakeDecode(body))
+			decode.answer, decode.err = r.sendDecode(decodeCtx, r.mooncakeDecode(body, chosen))
 			settle(&decode, cancelPrefill)
 		})
 	})
@@ -113,18 +116,18 @@ func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Respons
 
 func (r *request) transferID() string { return "xfer-" + r.id }
 
-func (r *request) mooncakePrefill(body *openai.IncomingRequest) transport.Request {
+func (r *request) mooncakePrefill(body *openai.IncomingRequest, chosen engine) transport.Request {
 	request := r.withBody(prefillBody(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json()))
-	request.Headers = append(slices.Clip(request.Headers), transport.Header{Name: headerRank, Value: strconv.Itoa(r.rank.number)})
+	request.Headers = append(slices.Clip(request.Headers), transport.Header{Name: headerRank, Value: strconv.Itoa(chosen.rank)})
 	return request
 }
 
-func (r *request) mooncakeDecode(body *openai.IncomingRequest) []byte {
+func (r *request) mooncakeDecode(body *openai.IncomingRequest, chosen engine) []byte {
 	transfer := mooncakeTransfer{
 		RemotePrefill: true,
 		TransferID:    r.transferID(),
-		Bootstrap:     r.front.bootstrap.Endpoint().String(),
-		EngineID:      r.rank.engineID,
+		Bootstrap:     r.front().bootstrap.Endpoint().String(),
+		EngineID:      chosen.id,
 	}
 	return body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer.json()})
 }

@@ -13,14 +13,14 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 type proxy struct {
-	config    Config
-	cluster   *cluster
+	config Config
+	*cluster
 	breakdown *breakdown
 	decoder   openai.Decoder
 	// noTransfer keeps a warning about every request from being given more than once.
@@ -35,12 +35,14 @@ func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
 		listener.Close()
 		return err
 	}
-	config = config.withDefaults()
+	if config.Notify == nil {
+		config.Notify = func(string) {}
+	}
 	p := &proxy{config: config, cluster: newCluster(config), breakdown: newBreakdown(config.Log, config.Notify)}
-	stopWatching := p.cluster.watch(ctx)
+	stopWatching := p.watch(ctx)
 	err := serve.Server{Handler: p.handle, MaxBody: config.MaxBody, Grace: config.Grace}.Serve(ctx, listener)
 	stopWatching()
-	p.cluster.close()
+	p.close()
 	return errors.Join(err, p.breakdown.close())
 }
 
@@ -71,16 +73,16 @@ func (p *proxy) handle(call *serve.Call) {
 
 func (p *proxy) serveWorkers(call *serve.Call) {
 	var state struct {
-		Workers []route.Worker `json:"workers"`
+		Workers []folder.WorkerState `json:"workers"`
 	}
-	for _, account := range p.cluster.accounts() {
-		state.Workers = append(state.Workers, account.Worker)
+	for _, account := range p.router.Accounts() {
+		state.Workers = append(state.Workers, account.WorkerState)
 	}
 	serve.SendJSON(call, state)
 }
 
 func (p *proxy) serveHealth(call *serve.Call) {
-	if err := p.cluster.ready(call.Context()); err != nil {
+	if err := p.ready(call.Context()); err != nil {
 		call.Fail(http.StatusServiceUnavailable, err.Error())
 		return
 	}

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
@@ -36,11 +37,11 @@ func copyHeader(call *serve.Call, answer *transport.Response) (contentType strin
 
 // relay passes an answer on as it arrives, and ends the request with it.
 func (r *request) relay(answer *transport.Response, streamAsked bool) {
-	contentType, outcome := copyHeader(r.call, answer), route.Finished
-	r.row.Status = new(answer.Status())
+	contentType, outcome := copyHeader(r.call, answer), folder.Finished
+	r.booking.Row.Status = new(answer.Status())
 	var finder *tokenFinder
 	if answer.Status() >= http.StatusMultipleChoices {
-		outcome = route.Failed
+		outcome = folder.Failed
 	} else if streamAsked {
 		finder = newTokenFinder(&r.decoder, len(r.call.Request.Body()))
 		// Some routers label their streams as JSON.
@@ -56,12 +57,12 @@ func (r *request) relay(answer *transport.Response, streamAsked bool) {
 			r.end(outcome)
 			return nil
 		case writeErr != nil:
-			r.end(route.Abandoned)
+			r.end(folder.Abandoned)
 			return writeErr
 		case r.call.Context().Err() != nil:
-			r.end(route.Abandoned)
+			r.end(folder.Abandoned)
 		default:
-			r.end(route.Cut)
+			r.end(folder.Cut)
 		}
 		return readErr
 	})
@@ -77,11 +78,11 @@ func (r *request) copy(client io.Writer, answer io.Reader, finder *tokenFinder) 
 		n, readErr = answer.Read(buffer)
 		piece := buffer[:n]
 		if finder != nil && finder.find(piece) {
-			finder, r.row.FirstTokenAt = nil, new(unixNow())
-			r.cluster.prefilled(&r.front)
+			finder = nil
+			r.router.Prefilled(r.booking, time.Now())
 		}
 		if streamed && endsInDone(piece) {
-			r.end(route.Finished)
+			r.end(folder.Finished)
 		}
 		_, writeErr = client.Write(piece)
 
@@ -113,7 +114,7 @@ func newTokenFinder(decoder *openai.Decoder, requestBytes int) *tokenFinder {
 }
 
 // find reports whether the next piece completes an event with a token. What it
-// cannot read holds none; judging the stream is left to the client.
+// cannot read holds none; the client finds any fault in it.
 func (f *tokenFinder) find(piece []byte) bool {
 	f.scratch = append(f.scratch[:0], piece...)
 	for rest := f.scratch; len(rest) > 0; {

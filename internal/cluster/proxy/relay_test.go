@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
@@ -39,11 +40,11 @@ func TestLoadFollowsTheStream(t *testing.T) {
 	p := start(t, over(route.Unified, newWorker(t, script)))
 	response := p.open(completion(0, 1000))
 	equal(t, "content type", response.Header.Get("Content-Type"), "text/event-stream")
-	prefilling := route.Load{NumRequests: 1, OngoingTokens: 1000, PendingPrefillTokens: 1000}
-	decoding := route.Load{NumRequests: 1, OngoingTokens: 1000}
+	prefilling := folder.Load{NumRequests: 1, OngoingTokens: 1000, PendingPrefillTokens: 1000}
+	decoding := folder.Load{NumRequests: 1, OngoingTokens: 1000}
 	for _, step := range []struct {
 		piece string
-		load  route.Load
+		load  folder.Load
 	}{
 		{": ping\n\n", prefilling},
 		{roleEvent, prefilling},
@@ -51,7 +52,7 @@ func TestLoadFollowsTheStream(t *testing.T) {
 		{tokenEvent[20:], decoding},
 		{`data: {"choices":[{"text":"[DONE]`, decoding},
 		{`"}]}` + "\n\n", decoding},
-		{doneEvent, route.Load{}}, // although the worker has not ended its body
+		{doneEvent, folder.Load{}}, // although the worker has not ended its body
 	} {
 		steps <- step.piece
 		expect(t, response.Body, step.piece)
@@ -59,7 +60,7 @@ func TestLoadFollowsTheStream(t *testing.T) {
 	}
 	response.Body.Close()
 	row := p.awaitRow()
-	equal(t, "outcome", row.Outcome, route.Finished)
+	equal(t, "outcome", row.Outcome, folder.Finished)
 	if row.FirstTokenAt == nil || *row.FirstTokenAt < row.DecidedAt || row.DoneAt < *row.FirstTokenAt {
 		t.Errorf("times are out of order: %+v", row)
 	}
@@ -113,7 +114,7 @@ func TestHeaders(t *testing.T) {
 }
 
 func TestWholeAnswersKeepStatusTypeAndBody(t *testing.T) {
-	for status, outcome := range map[int]route.Outcome{200: route.Finished, 400: route.Failed, 529: route.Failed} {
+	for status, outcome := range map[int]folder.Outcome{200: folder.Finished, 400: folder.Failed, 529: folder.Failed} {
 		p := start(t, over(route.Unified, newWorker(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
@@ -138,7 +139,7 @@ func TestCutStreamReachesTheClientCut(t *testing.T) {
 	if string(body) != tokenEvent || !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("read %q, %v; want the event and an unexpected end", body, err)
 	}
-	equal(t, "outcome", p.awaitRow().Outcome, route.Cut)
+	equal(t, "outcome", p.awaitRow().Outcome, folder.Cut)
 }
 
 func TestWorkerThatClosesBeforeItsHeaderIsA502AndNotRepeated(t *testing.T) {
@@ -171,8 +172,8 @@ func TestClientThatLeavesCancelsItsRequest(t *testing.T) {
 				response.Body.Close()
 			}
 			<-cancelled
-			equal(t, "outcome", p.awaitRow().Outcome, route.Abandoned)
-			equal(t, "worker", p.workers()[0], route.Worker{URL: p.workers()[0].URL})
+			equal(t, "outcome", p.awaitRow().Outcome, folder.Abandoned)
+			equal(t, "worker", p.workers()[0], folder.WorkerState{URL: p.workers()[0].URL})
 		})
 	}
 }

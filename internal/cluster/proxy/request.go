@@ -1,13 +1,16 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -22,9 +25,12 @@ type request struct {
 	// onward is the request for a worker, but for its body.
 	onward transport.Request
 
-	decision
-	ended bool
+	booking *route.Booking // nil until it is routed
+	ended   bool
 }
+
+// front returns the worker that reads the prompt.
+func (r *request) front() *worker { return r.workers[r.booking.Row.ChosenIndex] }
 
 func (p *proxy) serveCompletion(call *serve.Call) {
 	r := &request{proxy: p, call: call, session: call.Header(openai.HeaderSessionID)}
@@ -39,9 +45,9 @@ func (p *proxy) serveCompletion(call *serve.Call) {
 		return
 	}
 	answer, err := r.dispatch(body)
-	if r.front.worker != nil {
-		call.Response.Header.Set(openai.HeaderRoutedInstance, r.row.ChosenURL)
-		call.Response.Header.Set(openai.HeaderPolicyDecision, string(r.row.Decision))
+	if r.booking != nil {
+		call.Response.Header.Set(openai.HeaderRoutedInstance, r.booking.Row.ChosenURL)
+		call.Response.Header.Set(openai.HeaderPolicyDecision, string(r.booking.Row.Decision))
 	}
 	if err != nil {
 		r.fail(err)
@@ -64,14 +70,14 @@ func onward(call *serve.Call) transport.Request {
 // dispatch routes the request and returns the answer that the client is to get.
 // It routes again for as long as the chosen worker cannot be reached.
 func (r *request) dispatch(body *openai.IncomingRequest) (answer *transport.Response, err error) {
-	prompt := route.NewPrompt(body, r.config.BlockSize)
-	for range len(r.cluster.workers) + 1 {
-		if err := r.place(prompt); err != nil {
+	routed := route.Request{ID: r.id, Session: r.session, Prompt: newPrompt(body, r.config.BlockSize)}
+	for range len(r.workers) + 1 {
+		if err := r.decide(routed); err != nil {
 			return nil, err
 		}
 		switch {
-		case r.row.Split == nil:
-			answer, err = r.cluster.send(r.call.Context(), r.front.worker, r.withBody(r.call.Request.Body()))
+		case r.booking.Row.Split == nil:
+			answer, err = r.send(r.call.Context(), r.front(), r.withBody(r.call.Request.Body()))
 		case r.config.Connector == Mooncake:
 			answer, err = r.sendMooncake(body)
 		default:
@@ -80,24 +86,32 @@ func (r *request) dispatch(body *openai.IncomingRequest) (answer *transport.Resp
 		if !unreachable(r.call.Context(), err) {
 			break
 		}
-		r.release()
+		r.router.Release(r.booking, folder.Failed, time.Now())
 	}
 	return answer, err
 }
 
-func (r *request) place(prompt route.Prompt) error {
-	if err := r.cluster.ready(r.call.Context()); err != nil {
+func newPrompt(body *openai.IncomingRequest, blockSize int) route.Prompt {
+	if len(body.IDs) > 0 {
+		return route.TokenPrompt(body.Model, body.IDs, blockSize)
+	}
+	parts := [][]byte{body.Text}
+	for _, message := range body.Messages {
+		parts = append(parts, []byte(message.Role+"\n"), message.Content, []byte("\n"))
+	}
+	return route.TextPrompt(body.Model, bytes.Join(parts, nil), blockSize)
+}
+
+func (r *request) decide(routed route.Request) error {
+	if err := r.ready(r.call.Context()); err != nil {
 		return err
 	}
-	d, err := r.cluster.decide(r.session, prompt)
+	booking, err := r.router.Decide(routed, time.Now())
 	if err != nil {
 		return err
 	}
-	r.decision, r.row.RequestID = d, r.id
-	if r.session != "" {
-		r.row.SessionID = new(r.session)
-	}
-	r.breakdown.decided(&r.row)
+	r.booking = booking
+	r.breakdown.decided(&booking.Row)
 	return nil
 }
 
@@ -107,43 +121,41 @@ func (r *request) withBody(body []byte) transport.Request {
 	return request
 }
 
-func (r *request) release() {
-	r.cluster.release(&r.front)
-	r.cluster.release(&r.decode)
-}
-
 // fail ends a request to which no worker gave an answer.
 func (r *request) fail(err error) {
 	r.call.Fail(http.StatusBadGateway, err.Error())
-	if r.call.Context().Err() != nil {
-		r.end(route.Abandoned)
+	if r.booking == nil {
 		return
 	}
-	r.row.Status = new(http.StatusBadGateway)
-	r.end(route.Failed)
+	if r.call.Context().Err() != nil {
+		r.end(folder.Abandoned)
+		return
+	}
+	r.booking.Row.Status = new(http.StatusBadGateway)
+	r.end(folder.Failed)
 }
 
-// end gives back the request's load and, if it was routed, records it. Only the first call counts.
-func (r *request) end(outcome route.Outcome) {
-	if r.ended || r.front.worker == nil {
+// end gives back the request's load and records it. Only the first call counts.
+func (r *request) end(outcome folder.Outcome) {
+	if r.ended {
 		return
 	}
 	r.ended = true
-	r.release()
-	r.row.Outcome, r.row.DoneAt = outcome, unixNow()
-	r.breakdown.ended(r.row)
+	r.router.Release(r.booking, outcome, time.Now())
+	r.breakdown.ended(r.booking.Row)
 }
 
 // serveModels relays the list of the first worker that can be reached.
 func (p *proxy) serveModels(call *serve.Call) {
 	ctx := call.Context()
-	err := p.cluster.ready(ctx)
-	for _, w := range p.cluster.workers {
-		if p.cluster.isDown(w) {
+	err := p.ready(ctx)
+	for _, w := range p.workers {
+		if p.isDown(w) {
 			continue
 		}
 		var answer *transport.Response
-		if answer, err = p.cluster.send(ctx, w, onward(call)); err == nil {
+		answer, err = p.send(ctx, w, onward(call))
+		if err == nil {
 			call.Stream(copyHeader(call, answer), func(w io.Writer) error {
 				defer answer.Close()
 				_, err := io.Copy(w, answer)
@@ -152,5 +164,5 @@ func (p *proxy) serveModels(call *serve.Call) {
 			return
 		}
 	}
-	call.Fail(http.StatusBadGateway, cmp.Or(err, errNoWorker).Error())
+	call.Fail(http.StatusBadGateway, cmp.Or(err, route.ErrNoWorker).Error())
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
@@ -30,12 +31,12 @@ func TestLoggedRowShowsTheStateBeforeItsBooking(t *testing.T) {
 
 	p.open(completion(0, 1100), openai.HeaderSessionID, "s")
 	second := p.open(completion(0, 1600), openai.HeaderSessionID, "s", openai.HeaderRequestID, "second")
-	equal(t, "load", p.workers()[0].Load, route.Load{NumRequests: 2, OngoingTokens: 2700, PendingPrefillTokens: 1100 + 576})
+	equal(t, "load", p.workers()[0].Load, folder.Load{NumRequests: 2, OngoingTokens: 2700, PendingPrefillTokens: 1100 + 576})
 	second.Body.Close()
 	defer close(steps)
 
 	line, err := bufio.NewReader(logged).ReadBytes('\n') // with the proxy still running
-	var row route.Row
+	var row folder.BreakdownRow
 	if err := errors.Join(err, json.Unmarshal(line, &row)); err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +102,7 @@ func TestRefusingWorkerIsPassedOverAndTakenBack(t *testing.T) {
 	for _, session := range []string{"s", "new", "newer"} {
 		equal(t, "worker of "+session, p.routed(session, completion(0, 600)), steady.url())
 	}
-	equal(t, "state", p.workers()[0], route.Worker{URL: flaky.url(), Down: true})
+	equal(t, "state", p.workers()[0], folder.WorkerState{URL: flaky.url(), Down: true})
 	equal(t, "rows", len(p.rows()), 4)
 	contains(t, <-notices, "passing over worker 0")
 	status, _ := p.get(openai.RouteModels)
@@ -162,7 +163,7 @@ func TestFailedLogStopsNothingAndBuffersStayBounded(t *testing.T) {
 	b := newBreakdown(fullDisk{}, func(message string) { notice = message })
 	const total = 2*keptRows + 7
 	for i := range total {
-		row := route.Row{InputLength: i, ChosenIndex: i}
+		row := folder.BreakdownRow{InputLength: i, ChosenIndex: i}
 		b.decided(&row)
 		b.ended(row)
 	}

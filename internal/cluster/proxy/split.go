@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/sse"
@@ -24,8 +25,8 @@ func (r *request) sendNIXL(body *openai.IncomingRequest) (*transport.Response, e
 	}
 	if transfer == nil {
 		r.noTransfer.Do(func() {
-			r.config.Notify(fmt.Sprintf("worker %d (%s) answered without %s, so decode workers compute such prompts again; "+
-				"check its --kv-transfer-config, and the proxy's --connector", r.front.index, r.front.url, openai.TransferField))
+			r.notify(fmt.Sprintf("%s answered without %s, so decode workers compute such prompts again; "+
+				"check its --kv-transfer-config, and the proxy's --connector", r.front(), openai.TransferField))
 		})
 	}
 	return r.sendDecode(ctx, body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer}))
@@ -52,7 +53,7 @@ func prefillBody(body *openai.IncomingRequest, transfer []byte) []byte {
 // sendPrefill runs the prefill leg, and returns the kv_transfer_params of its
 // answer, if any. An answer with an error status is returned unread, for the client.
 func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (transfer []byte, refusal *transport.Response, err error) {
-	answer, err := r.cluster.send(ctx, r.front.worker, leg)
+	answer, err := r.send(ctx, r.front(), leg)
 	if err != nil || answer.Status() != http.StatusOK {
 		return nil, answer, err
 	}
@@ -69,13 +70,12 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 		err = errors.New(event.Error)
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("the prefill failed on worker %d (%s): %w", r.front.index, r.front.url, err)
+		return nil, nil, fmt.Errorf("the prefill failed on %s: %w", r.front(), err)
 	}
 
-	r.cluster.release(&r.front)
-	r.row.PrefillDoneAt = new(unixNow())
+	r.router.PrefillDone(r.booking, time.Now())
 	if event.Usage.Cached != openai.Unreported {
-		r.row.PrefillCachedTokens = new(event.Usage.Cached)
+		r.booking.Row.PrefillCachedTokens = new(event.Usage.Cached)
 	}
 	return transfer, nil, nil
 }
@@ -83,8 +83,8 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 // sendDecode runs the decode leg on the first worker that can be reached.
 func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Response, error) {
 	for tries := 1; ; tries++ {
-		answer, err := r.cluster.send(ctx, r.decode.worker, r.withBody(body))
-		if !unreachable(ctx, err) || tries == len(r.cluster.decode) || r.cluster.replaceDecode(&r.decision) != nil {
+		answer, err := r.send(ctx, r.workers[r.booking.Row.DecodeIndex], r.withBody(body))
+		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.booking) != nil {
 			return answer, err
 		}
 	}

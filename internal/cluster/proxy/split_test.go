@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
@@ -37,10 +38,11 @@ func bootstrap(t testing.TB, engines string) int {
 
 // split returns the Config of a split cluster whose prefill workers have one rank.
 func split(t testing.TB, connector Connector, prefill []*testWorker, decode ...*testWorker) Config {
-	return Config{
-		Prefill: endpoints(prefill...), Decode: endpoints(decode...), Connector: connector,
-		BootstrapPorts: []int{bootstrap(t, `{"0":{"engine_id":"e0"}}`)},
-	}
+	config := DefaultConfig()
+	config.Prefill, config.Decode = endpoints(prefill...), endpoints(decode...)
+	config.Connector = connector
+	config.BootstrapPorts = []int{bootstrap(t, `{"0":{"engine_id":"e0"}}`)}
+	return config
 }
 
 func sameJSON(t *testing.T, got, want string) {
@@ -56,8 +58,8 @@ func TestNIXL(t *testing.T) {
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, script)
 	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
 	response := p.open(clientBody, openai.HeaderRequestID, "id")
-	equal(t, "prefill load while decoding", p.workers()[0].Load, route.Load{})
-	equal(t, "decode load", p.workers()[1].Load, route.Load{NumRequests: 1, OngoingTokens: 3})
+	equal(t, "prefill load while decoding", p.workers()[0].Load, folder.Load{})
+	equal(t, "decode load", p.workers()[1].Load, folder.Load{NumRequests: 1, OngoingTokens: 3})
 	steps <- tokenEvent + doneEvent
 	close(steps)
 	equal(t, "stream", readAll(t, response), tokenEvent+doneEvent)
@@ -163,13 +165,13 @@ func TestFailedLegFailsTheRequest(t *testing.T) {
 		response, body := p.post(clientBody)
 		equal(t, "status", response.StatusCode, c.status)
 		contains(t, body, c.want)
-		equal(t, "outcome", p.awaitRow().Outcome, route.Failed)
+		equal(t, "outcome", p.awaitRow().Outcome, folder.Failed)
 	}
 }
 
 func TestPrefillRouting(t *testing.T) {
 	// The MD5 of "a" is 1 modulo 3, and that of "d" is 0.
-	for routing, want := range map[PrefillRouting]string{InTurn: "03 14 23 04 13 24 ", BySession: "13 14 03 04 13 04 "} {
+	for routing, want := range map[route.PrefillRouting]string{route.InTurn: "03 14 23 04 13 24 ", route.BySession: "13 14 03 04 13 04 "} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
 		config := split(t, NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
 		config.PrefillRouting = routing
@@ -188,7 +190,7 @@ func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
 		decode := []*testWorker{newWorker(t, answerAtOnce), newWorker(t, answerAtOnce)}
 		config := split(t, connector, prefill, decode...)
-		config.PrefillRouting = BySession
+		config.PrefillRouting = route.BySession
 		p := start(t, config)
 		p.get("/health") // the ranks have been read
 		prefill[0].stop()

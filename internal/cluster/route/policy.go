@@ -1,13 +1,11 @@
-// Package route chooses the worker for a request.
-//
-// A policy is a pure function from the workers' state to a choice and its
-// reasons, so that every decision can be logged, tested and worked out again.
 package route
 
 import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/turnload/turnload/internal/result/folder"
 )
 
 // A Policy names a way to choose.
@@ -35,38 +33,19 @@ func ParsePolicy(name string) (Policy, error) {
 	return "", fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames)
 }
 
-// A Decision names the rule that settled a choice. A policy that chose by its
-// own score gives its own name.
-type Decision string
-
-// The decisions that are not a policy's name.
+// The decisions. A policy that chose by its own score gives its own name instead.
 const (
-	Affinity Decision = "affinity" // the session stayed on its worker
+	Affinity folder.Decision = "affinity" // the session stayed on its worker
 	// Unified fell back on lmetric because the session had no worker, had too
 	// little cached there, or found it overloaded.
-	FallbackNew      Decision = "fallback_new"
-	FallbackLowCache Decision = "fallback_low_cache"
-	FallbackOverload Decision = "fallback_overload"
-	SessionHash      Decision = "session_hash"
+	FallbackNew      folder.Decision = "fallback_new"
+	FallbackLowCache folder.Decision = "fallback_low_cache"
+	FallbackOverload folder.Decision = "fallback_overload"
+	SessionHash      folder.Decision = "session_hash"
 )
 
 // NoWorker stands for a worker's index where there is none.
 const NoWorker = -1
-
-// Rules are a policy and its settings.
-type Rules struct {
-	Policy Policy
-	// Alpha is what a cached token is worth to Linear, in tokens of load.
-	Alpha float64
-	// OverloadFactor is the multiple of the mean load past which Unified moves a session.
-	OverloadFactor float64
-	// CountNewRequest makes lmetric multiply by num_requests + 1, so that the
-	// cache also counts on an idle worker.
-	CountNewRequest bool
-}
-
-// Defaults returns a policy with its usual settings.
-func Defaults(policy Policy) Rules { return Rules{Policy: policy, Alpha: 1, OverloadFactor: 2} }
 
 // A Query is what a policy knows beside the workers' state.
 type Query struct {
@@ -80,7 +59,7 @@ type Query struct {
 // A Choice is a worker and the reasons for it.
 type Choice struct {
 	Worker   int
-	Decision Decision
+	Decision folder.Decision
 	// Score is the worker's score under the policy, nil if the policy has none.
 	Score *float64
 	// FallbackScore is Unified's best lmetric score, whether or not it fell back.
@@ -90,58 +69,58 @@ type Choice struct {
 	Turn     int
 }
 
-// Scored returns c with its scores for a prompt of the given length.
-func (r Rules) Scored(c Candidate, inputLength int) Candidate {
-	requests := c.NumRequests
-	if r.CountNewRequest {
+// scored returns a worker with its scores for a prompt of the given length.
+func (c Config) scored(w folder.Candidate, inputLength int) folder.Candidate {
+	requests := w.NumRequests
+	if c.CountNewRequest {
 		requests++
 	}
-	c.LinearScore = float64(c.OngoingTokens) - r.Alpha*float64(c.CacheHit)
-	c.LMetricScore = float64(c.PendingPrefillTokens+inputLength-c.CacheHit) * float64(requests)
-	return c
+	w.LinearScore = float64(w.OngoingTokens) - c.Alpha*float64(w.CacheHit)
+	w.LMetricScore = float64(w.PendingPrefillTokens+inputLength-w.CacheHit) * float64(requests)
+	return w
 }
 
-// Choose picks one of the scored workers. It passes over those that are down;
+// choose picks one of the scored workers. It passes over those that are down;
 // at least one must not be.
-func (r Rules) Choose(q Query, workers []Candidate) Choice {
+func (c Config) choose(q Query, workers []folder.Candidate) Choice {
 	var choice Choice
 	if q.Affinity != NoWorker && workers[q.Affinity].Down {
 		q.Affinity = NoWorker
 	}
-	switch r.Policy {
+	switch c.Policy {
 	case RoundRobin:
-		choice = lowest(q, workers, RoundRobin, func(a, b *Candidate) int { return 0 })
+		choice = lowest(q, workers, RoundRobin, func(a, b *folder.Candidate) int { return 0 })
 		choice.TieBreak = false
 	case LoadOnly:
 		choice = loadOnly(q, workers)
 	case Sticky:
 		choice = sticky(q, workers)
 	case Linear:
-		choice = lowest(q, workers, Linear, func(a, b *Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })
+		choice = lowest(q, workers, Linear, func(a, b *folder.Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })
 		choice.Score = new(workers[choice.Worker].LinearScore)
 	case LMetric:
 		choice = lmetric(q, workers)
 	case Unified:
-		choice = unified(q, workers, r.OverloadFactor)
+		choice = unified(q, workers, c.OverloadFactor)
 	}
 	return choice
 }
 
-func loadOnly(q Query, workers []Candidate) Choice {
-	choice := lowest(q, workers, LoadOnly, func(a, b *Candidate) int { return cmp.Compare(a.NumRequests, b.NumRequests) })
+func loadOnly(q Query, workers []folder.Candidate) Choice {
+	choice := lowest(q, workers, LoadOnly, func(a, b *folder.Candidate) int { return cmp.Compare(a.NumRequests, b.NumRequests) })
 	choice.Score = new(float64(workers[choice.Worker].NumRequests))
 	return choice
 }
 
-func sticky(q Query, workers []Candidate) Choice {
+func sticky(q Query, workers []folder.Candidate) Choice {
 	if q.Affinity == NoWorker {
 		return loadOnly(q, workers)
 	}
 	return Choice{Worker: q.Affinity, Decision: Affinity, Score: new(float64(workers[q.Affinity].NumRequests)), Turn: q.Turn}
 }
 
-func lmetric(q Query, workers []Candidate) Choice {
-	choice := lowest(q, workers, LMetric, func(a, b *Candidate) int {
+func lmetric(q Query, workers []folder.Candidate) Choice {
+	choice := lowest(q, workers, LMetric, func(a, b *folder.Candidate) int {
 		return cmp.Or(
 			cmp.Compare(a.LMetricScore, b.LMetricScore),
 			cmp.Compare(b.CacheHit, a.CacheHit), // fewer new tokens
@@ -151,7 +130,7 @@ func lmetric(q Query, workers []Candidate) Choice {
 	return choice
 }
 
-func unified(q Query, workers []Candidate, overloadFactor float64) Choice {
+func unified(q Query, workers []folder.Candidate, overloadFactor float64) Choice {
 	choice := lmetric(q, workers)
 	choice.FallbackScore = choice.Score
 	switch {
@@ -159,7 +138,7 @@ func unified(q Query, workers []Candidate, overloadFactor float64) Choice {
 		choice.Decision = FallbackNew
 	case 2*workers[q.Affinity].CacheHit <= q.InputLength:
 		choice.Decision = FallbackLowCache
-	case float64(workers[q.Affinity].NumRequests) > overloadFactor*max(MeanRequests(workers), 1):
+	case float64(workers[q.Affinity].NumRequests) > overloadFactor*max(meanRequests(workers), 1):
 		choice.Decision = FallbackOverload
 	default:
 		score := workers[q.Affinity].LMetricScore
@@ -169,9 +148,9 @@ func unified(q Query, workers []Candidate, overloadFactor float64) Choice {
 }
 
 // lowest returns the worker that compares lowest. Of equals it takes the first
-// from the rotation's place on, and moves the rotation past it.
-func lowest(q Query, workers []Candidate, by Policy, compare func(a, b *Candidate) int) Choice {
-	choice := Choice{Worker: NoWorker, Decision: Decision(by), Turn: q.Turn}
+// from Query.Turn on, and moves the rotation past it.
+func lowest(q Query, workers []folder.Candidate, by Policy, compare func(a, b *folder.Candidate) int) Choice {
+	choice := Choice{Worker: NoWorker, Decision: folder.Decision(by), Turn: q.Turn}
 	for step := range workers {
 		i := (q.Turn + step) % len(workers)
 		if workers[i].Down {
@@ -193,8 +172,8 @@ func lowest(q Query, workers []Candidate, by Policy, compare func(a, b *Candidat
 	return choice
 }
 
-// MeanRequests returns the mean num_requests of the workers that are up.
-func MeanRequests(workers []Candidate) float64 {
+// meanRequests returns the mean num_requests of the workers that are up.
+func meanRequests(workers []folder.Candidate) float64 {
 	var requests, up float64
 	for i := range workers {
 		if !workers[i].Down {

@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/enginelog"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -50,7 +51,7 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 	var steps []enginelog.Step
 	testenv.Eventually(t, "the logs", func() bool {
 		steps = readLog[enginelog.Step](t, config.LogDir, "engine_1.jsonl.zst")
-		return len(steps) == 3 && len(readLog[route.Row](t, config.LogDir, "breakdown.jsonl")) == 2 &&
+		return len(steps) == 3 && len(readLog[folder.BreakdownRow](t, config.LogDir, "breakdown.jsonl")) == 2 &&
 			slices.ContainsFunc(readLog[enginelog.Snapshot](t, config.LogDir, "kv_1.jsonl"), func(s enginelog.Snapshot) bool {
 				return s.TotalBlocks == 256 && s.FreeBlocks == 256 && s.CachedBlocks == 37 && s.Running != nil
 			})
@@ -66,7 +67,7 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 			t.Errorf("step is %+v, want %+v", steps[i], want)
 		}
 	}
-	row := readLog[route.Row](t, config.LogDir, "breakdown.jsonl")[1]
+	row := readLog[folder.BreakdownRow](t, config.LogDir, "breakdown.jsonl")[1]
 	if row.RequestID != "second" || row.ChosenIndex != 1 || row.ChosenURL != urls[2] || steps[0].Unix < row.DecidedAt-1 {
 		t.Errorf("the breakdown has %+v, want the second request on worker 1", row)
 	}

@@ -1,0 +1,42 @@
+package route
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// bytesPerToken is the size of a token id, and the usual length of a token of English or code.
+const bytesPerToken = 4
+
+// A Prompt is what routing knows of a request.
+type Prompt struct {
+	// Length is in tokens; for text it is an estimate.
+	Length int
+	// Blocks name the whole blocks, each by a hash of all the prompt up to its end.
+	Blocks []uint64
+}
+
+// TokenPrompt cuts token ids into blocks of blockSize.
+func TokenPrompt(model string, ids []uint32, blockSize int) Prompt {
+	content := make([]byte, 0, bytesPerToken*len(ids))
+	for _, id := range ids {
+		content = binary.LittleEndian.AppendUint32(content, id)
+	}
+	return TextPrompt(model, content, blockSize)
+}
+
+// TextPrompt cuts text into blocks of about blockSize tokens. Prompts for
+// different models, such as two LoRA adapters, share no block.
+func TextPrompt(model string, text []byte, blockSize int) Prompt {
+	prompt := Prompt{Length: (len(text) + bytesPerToken - 1) / bytesPerToken}
+	digest := xxhash.NewWithSeed(xxhash.Sum64String(model))
+	for block := range slices.Chunk(text, bytesPerToken*blockSize) {
+		if len(block) == bytesPerToken*blockSize {
+			_, _ = digest.Write(block) // it cannot fail
+			prompt.Blocks = append(prompt.Blocks, digest.Sum64())
+		}
+	}
+	return prompt
+}
