@@ -6,26 +6,21 @@
 package replay
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
-	"errors"
 	"iter"
-	"math"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/client/pulse"
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 
 // A Target says where requests go and what they carry. Only Endpoints is
 // required. Its key, header values and URL passwords reach no record or error.
 type Target struct {
-	// Endpoints are base URLs. Arrivals are dealt to them in turn, and stay.
+	// Endpoints are base URLs. Arrivals go to them in turn, and stay.
 	Endpoints []string
 	// API is "completions" (the default), which sends token ids, or "chat".
 	API string
@@ -69,9 +64,6 @@ const (
 	DispatchTimestamp Dispatch = "timestamp"
 )
 
-// maxConcurrency bounds Player.Concurrency.
-const maxConcurrency = 1_000_000
-
 // A Player plays arrivals. Its callbacks, emit included, are called one at a
 // time and off the path that is timed. An error from one stops the run.
 type Player struct {
@@ -83,7 +75,7 @@ type Player struct {
 	// Dispatch is DispatchThink if empty.
 	Dispatch Dispatch
 	// Concurrency, unless 0, ignores the arrivals' times: a session is due
-	// when one of so many places is free.
+	// when one of so many slots is free.
 	Concurrency int
 	// MaxRequestRate, unless 0, caps the requests a second. Time spent
 	// waiting for it shows as dispatch lag.
@@ -95,7 +87,7 @@ type Player struct {
 	// StartAt, if set, is the time from which the schedule counts.
 	StartAt time.Time
 
-	// OnPrime gets the record of each request that primes a joining session
+	// OnPrime gets the record of each request that primes a warm-start session
 	// before the clock starts.
 	OnPrime func(metrics.Record) error
 	// OnStart gets the time from which the schedule counts, once priming is done.
@@ -111,51 +103,28 @@ type Player struct {
 // cancelled and Run returns the cause. It gives up when 20 requests have failed
 // and none has got a token.
 func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(metrics.Record) error) error {
-	if err := p.validate(); err != nil {
-		return err
+	player := session.Player{
+		Windows: p.Windows, Salt: p.Salt, Dispatch: session.Dispatch(p.Dispatch), StartAt: p.StartAt,
+		Concurrency: p.Concurrency, MaxRequestRate: p.MaxRequestRate, NoFeedReplies: p.NoFeedReplies, NoHashIDs: p.NoHashIDs,
+		OnRecord: emit, OnPrime: p.OnPrime, OnStart: p.OnStart, OnSample: p.OnSample,
 	}
-	queue := newQueue(arrivals)
-	defer queue.stop()
-	// Token ids cost the server time, so they are asked for only if a turn will use them.
-	tokenIDs := !p.NoFeedReplies && queue.ok && continues(workload.Reveal(queue.head.Session).Trace)
-	c, err := client.New(client.Config(p.Target), tokenIDs)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	transport.GrowDescriptorTable()
-
-	p.Salt = cmp.Or(p.Salt, rand.Text())
-	r := newRun(p, c.Endpoints(), c.Do, emit)
-	if p.OnSample != nil {
-		if r.pulse, err = pulse.Start(); err != nil {
-			return err
+	return player.RunHTTP(ctx, p.Target.config(), func(yield func(session.Arrival) bool) {
+		for arrival := range arrivals {
+			revealed := session.Arrival{N: arrival.N, At: arrival.At}
+			if arrival.Session != nil {
+				revealed.Session = workload.Reveal(arrival.Session)
+			}
+			if !yield(revealed) {
+				return
+			}
 		}
-		defer r.pulse.Stop()
-	}
-	return r.play(ctx, queue)
+	})
 }
 
-func (p *Player) validate() error {
-	w := p.Windows
-	switch {
-	case min(w.Warmup, w.Steady, w.Drain) < 0 || max(w.Warmup, w.Steady, w.Drain) > workload.MaxTime:
-		return errors.New("a window's length is out of range")
-	case p.Dispatch != "" && p.Dispatch != DispatchThink && p.Dispatch != DispatchTimestamp:
-		return errors.New("dispatch must be think or timestamp")
-	case p.Concurrency < 0 || p.Concurrency > maxConcurrency:
-		return errors.New("concurrency must be from 0 to 1,000,000")
-	case !(p.MaxRequestRate >= 0) || math.IsInf(p.MaxRequestRate, 1):
-		return errors.New("the cap on the request rate must be finite and not negative")
+func (t *Target) config() client.Config {
+	return client.Config{
+		Endpoints: t.Endpoints, API: t.API, Server: t.Server, Model: t.Model, MaxContext: t.MaxContext, VocabSize: t.VocabSize,
+		APIKey: t.APIKey, Headers: t.Headers, Redact: t.Redact, ExtraBody: t.ExtraBody, Timeout: t.Timeout, TLS: t.TLS,
+		SessionHeader: t.SessionHeader, EchoHeader: t.EchoHeader, WorkerHeader: t.WorkerHeader,
 	}
-	return nil
-}
-
-func continues(t *workload.Trace) bool {
-	for turn := range t.AllTurns() {
-		if turn.Continues {
-			return true
-		}
-	}
-	return false
 }

@@ -16,8 +16,8 @@ import (
 )
 
 // Arrivals yields sessions without end, rate a second on average, from time 0 on.
-// They are dealt from a shuffled deck of the trace, or in recorded order if the
-// trace has no sessions. The seed fixes the times and the deck, and the deck is
+// Each pass through the trace is shuffled, unless the trace has no sessions but
+// only rows. The seed fixes the times and the order, and the order is
 // the same at any rate. A rate that is not positive and finite yields nothing.
 func Arrivals(t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
 	return arrivalsFrom(0, t, rate, seed)
@@ -36,15 +36,15 @@ func arrivalsFrom(start time.Duration, t *trace.Trace, rate float64, seed int64)
 			return
 		}
 		gaps, shuffles := rand.New(rand.NewPCG(uint64(seed), 1)), rand.New(rand.NewPCG(uint64(seed), 2))
-		deck := slices.Collect(t.Sessions())
+		order := slices.Collect(t.Sessions())
 		at := start.Seconds()
 		for n := 0; ; n++ {
-			if n%len(deck) == 0 && !workload.Reveal(t).Sessionless {
-				shuffles.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			if n%len(order) == 0 && !workload.Reveal(t).Sessionless {
+				shuffles.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 			}
 			// Past any window, yet short of overflow.
 			at = min(at+gaps.ExpFloat64()/rate, 4*workload.MaxTime.Seconds())
-			if !yield(replay.Arrival{N: n, At: time.Duration(at*1e6) * time.Microsecond, Session: deck[n%len(deck)]}) {
+			if !yield(replay.Arrival{N: n, At: time.Duration(at*1e6) * time.Microsecond, Session: order[n%len(order)]}) {
 				return
 			}
 		}

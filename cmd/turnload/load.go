@@ -37,7 +37,8 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 	} else if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", result.Path(folder.ReportFile))
 	}
-	if err = cmp.Or(errors.Join(err, printErr), result.Unsuccessful()); err == nil && len(summary.Missed) > 0 {
+	err = cmp.Or(errors.Join(err, printErr), result.Unsuccessful())
+	if err == nil && len(summary.Missed) > 0 {
 		return missedf("target missed: %s", strings.Join(summary.Missed, "; "))
 	}
 	return err

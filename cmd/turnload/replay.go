@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/replay"
 )
 
 func newReplayCommand() *cobra.Command {
@@ -29,14 +29,14 @@ file, a folder or -. Without --duration the run lasts until every session is don
   turnload replay sessions/ --concurrency 16 --max-think 10s --duration 10m --endpoint http://127.0.0.1:8000`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			mode := replay.Dispatch(strings.ToLower(dispatch))
+			mode := session.Dispatch(strings.ToLower(dispatch))
 			var dispatchErr error
-			if mode != replay.DispatchThink && mode != replay.DispatchTimestamp {
+			if mode != session.DispatchThink && mode != session.DispatchTimestamp {
 				dispatchErr = fmt.Errorf("--dispatch must be think or timestamp, not %q", dispatch)
 			}
 			spec, err := flags.spec([]string{folder.CommandReplay, args[0]}, dispatchErr,
 				inRange(flags.set, "speed", x.Speed, 1e-6, 1e12),
-				inRange(flags.set, "concurrency", concurrency, 1, 1_000_000),
+				inRange(flags.set, "concurrency", concurrency, 1, session.MaxConcurrency),
 				inRange(flags.set, "sessions", x.Sessions, 1, math.MaxInt32))
 			if err != nil {
 				return err
@@ -53,7 +53,7 @@ file, a folder or -. Without --duration the run lasts until every session is don
 		},
 	}
 	underHeading(cmd.Flags(), "Load", func(set *pflag.FlagSet) {
-		set.StringVar(&dispatch, "dispatch", string(replay.DispatchThink), "think waits the recorded time after each turn; timestamp holds turns to their recorded times")
+		set.StringVar(&dispatch, "dispatch", string(session.DispatchThink), "think waits the recorded time after each turn; timestamp holds turns to their recorded times")
 		set.Float64Var(&x.Speed, "speed", 1, "divide all recorded times by this")
 		set.IntVar(&concurrency, "concurrency", 0, "keep `N` sessions going, whatever their recorded starts")
 		set.IntVar(&x.Sessions, "sessions", 0, "play only the first `N` sessions")

@@ -79,5 +79,5 @@ func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
 }
 
 // builtInSeed fixes the built-in workload. It does not follow --seed, so that
-// runs with different seeds draw from one deck and can be compared.
+// runs with different seeds draw from one trace and can be compared.
 const builtInSeed = 42

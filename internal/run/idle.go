@@ -93,7 +93,8 @@ func (g *IdleGate) busy(ctx context.Context, c *client.Client, chat bool, target
 			}
 			slowest = max(slowest, result.Finish.Sub(result.Dispatch))
 		}
-		if g.usual[url] = cmp.Or(g.usual[url], slowest); slowest > 2*g.usual[url]+50*time.Millisecond {
+		g.usual[url] = cmp.Or(g.usual[url], slowest)
+		if slowest > 2*g.usual[url]+50*time.Millisecond {
 			return fmt.Sprintf("%s took %v for one token, and %v before", url, slowest.Round(time.Millisecond), g.usual[url].Round(time.Millisecond))
 		}
 	}

@@ -11,12 +11,11 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/replay"
 )
 
 // startSlack is how long after --start-at a run may start without a warning.
@@ -60,8 +59,7 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 // play sends the load, and leaves its Ending in the manifest.
 func (l *load) play(ctx context.Context) error {
 	player := l.spec.share()
-	player.Target = replay.Target(l.connection.Config)
-	player.OnPrime, player.OnSample = l.onPrime, l.onSample
+	player.OnRecord, player.OnPrime, player.OnSample = l.onRecord, l.onPrime, l.onSample
 
 	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
 	var scraper sync.WaitGroup
@@ -71,7 +69,7 @@ func (l *load) play(ctx context.Context) error {
 		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, func(row scrape.Row) { _ = save(row) }) })
 		return l.onStart(start)
 	}
-	err := player.Run(ctx, l.arrivals, l.onRecord)
+	err := player.RunHTTP(ctx, l.connection.Config, l.arrivals)
 	l.progress.finish()
 	stopScraping()
 	scraper.Wait()
@@ -84,7 +82,7 @@ func (l *load) play(ctx context.Context) error {
 	// The closing sample is on the records' clock, which the wall clock may have left.
 	l.run.Ending = &folder.Ending{Unix: l.lastSample, Interrupted: stoppedEarly, PlannedTurns: l.plannedTurns}
 	if l.lastSample == 0 {
-		l.run.Ending.Unix = folder.Unix(time.Now())
+		l.run.Ending.Unix = units.Unix(time.Now())
 	}
 	if err != nil {
 		l.run.Ending.Cause = strings.ReplaceAll(err.Error(), "\n", "; ")
@@ -93,11 +91,11 @@ func (l *load) play(ctx context.Context) error {
 }
 
 // arrivals yields those of the spec, and counts their planned turns.
-func (l *load) arrivals(yield func(replay.Arrival) bool) {
+func (l *load) arrivals(yield func(session.Arrival) bool) {
 	w := l.spec.Player.Windows
 	for arrival := range l.spec.arrivals() {
 		if l.spec.Rate > 0 {
-			l.plannedTurns += workload.Reveal(arrival.Session).TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
+			l.plannedTurns += arrival.Session.TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
 		}
 		if !yield(arrival) {
 			return

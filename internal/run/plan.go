@@ -29,7 +29,7 @@ func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
 		if arrival.At >= 0 {
 			break
 		}
-		for s := range workload.Reveal(arrival.Session).WithSubagents() {
+		for s := range arrival.Session.WithSubagents() {
 			if index := s.PrimingTurn(arrival.At, spec.length(), c.Config.MaxContext); index != workload.None {
 				p.primers++
 				p.primerTokens += s.Trace.Input(&s.Turns[index])
@@ -138,8 +138,8 @@ func (p *plan) describeShard() string {
 
 // replayTime estimates how long one pass through the trace takes.
 func (p *plan) replayTime() time.Duration {
-	if places := p.spec.Player.Concurrency; places > 0 {
-		return max(folder.Duration(min(p.totals.Life/float64(places), 1e9)), p.spec.workload().LongestLife())
+	if slots := p.spec.Player.Concurrency; slots > 0 {
+		return max(folder.Duration(min(p.totals.Life/float64(slots), 1e9)), p.spec.workload().LongestLife())
 	}
 	return p.totals.End
 }

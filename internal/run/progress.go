@@ -98,7 +98,7 @@ func (p *progress) primed() {
 }
 
 func (p *progress) start(at time.Time) {
-	p.startUnix = folder.Unix(at)
+	p.startUnix = units.Unix(at)
 	p.seconds[0].unix = p.startUnix
 	if wait := time.Until(at); wait > time.Second {
 		p.status("waiting "+wait.Round(time.Second).String()+" for --start-at", true)
@@ -108,7 +108,8 @@ func (p *progress) start(at time.Time) {
 func (p *progress) add(r *metrics.Record) {
 	p.records++
 	if r.Status == metrics.StatusError {
-		if p.errors++; p.errors == 1 {
+		p.errors++
+		if p.errors == 1 {
 			p.say("First error: " + *r.Error)
 		}
 	}

@@ -6,23 +6,23 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/replay"
 )
 
 func TestPlainProgressComesNowAndThenAndShowsTheRecentPast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		windows := metrics.Windows{Warmup: 3 * time.Second, Steady: time.Minute}
 		var out strings.Builder
-		p := newProgress(&out, &plan{spec: &Spec{Player: replay.Player{Windows: windows}}})
+		p := newProgress(&out, &plan{spec: &Spec{Player: session.Player{Windows: windows}}})
 		start := time.Now()
 		p.start(start)
 		p.add(&metrics.Record{Status: metrics.StatusError, Error: new("boom")})
 		for second := 1; second <= 14; second++ {
 			time.Sleep(time.Second)
 			p.add(&metrics.Record{Status: metrics.StatusOK, TTFTS: new(float64(second)), InputLength: 100, CachedTokens: new(second)})
-			p.show(metrics.Sample{Unix: folder.Unix(time.Now()), Window: windows.At(time.Since(start)), LiveSessions: 7})
+			p.show(metrics.Sample{Unix: units.Unix(time.Now()), Window: windows.At(time.Since(start)), LiveSessions: 7})
 		}
 		p.finish()
 		const want = `First error: boom

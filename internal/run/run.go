@@ -40,20 +40,20 @@ func (r *Result) Unsuccessful() error {
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {
 	spec.Player.Salt = cmp.Or(spec.Player.Salt, strings.ToLower(rand.Text()[:12]))
-	place, err := claim(&spec)
+	out, err := claim(&spec)
 	if err != nil {
 		return nil, err
 	}
-	connection, err := spec.Server.Connect(ctx, place.dir, stderr)
+	connection, err := spec.Server.Connect(ctx, out.dir, stderr)
 	if err != nil {
-		place.abandon()
+		out.abandon()
 		return nil, err
 	}
-	run := &folder.Run{Dir: place.dir, Manifest: spec.manifest(connection)}
-	l, err := prepareLoad(&spec, connection, run, place.records, stderr)
+	run := &folder.Run{Dir: out.dir, Manifest: spec.manifest(connection)}
+	l, err := prepareLoad(&spec, connection, run, out.records, stderr)
 	if err != nil {
 		_, _ = connection.Close() // the refusal is the news
-		place.abandon()
+		out.abandon()
 		return nil, err
 	}
 
@@ -62,7 +62,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	run.Ending.SimLatenessP99S = lateness
 	saveErr := run.Save()
 	explained, reportErr := result.Write(run, analysis.Inputs{})
-	place.compressLogs()
+	out.compressLogs()
 	err = errors.Join(loadErr, childErr, cmp.Or(saveErr, reportErr))
 	if explained == nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
@@ -22,7 +23,7 @@ var ErrRefused = errors.New("the run is refused")
 const (
 	// maxOverlong is the share of its turns that a trace may lose to the context limit unasked.
 	maxOverlong = 0.05
-	// maxPastArrivals bounds the history that a warm start has to deal.
+	// maxPastArrivals bounds the history that a warm start has to draw.
 	maxPastArrivals = 50e6
 	// maxLiveSessions bounds what one process is asked to hold. Each takes some kilobytes.
 	maxLiveSessions = 1e6
@@ -47,8 +48,8 @@ type Spec struct {
 	SkipOverlong bool
 
 	Server Server
-	// Player lacks its Target and its callbacks, and may lack a Salt.
-	Player  replay.Player
+	// Player lacks its callbacks, and may lack a Salt.
+	Player  session.Player
 	Targets folder.Targets
 	// Watch, if set, sees each record, and stops the run by returning an error.
 	Watch func(*metrics.Record) error
@@ -72,7 +73,7 @@ func (s *Spec) length() time.Duration {
 }
 
 // share returns the Player with this shard's part of the limits, which are the whole run's.
-func (s *Spec) share() replay.Player {
+func (s *Spec) share() session.Player {
 	player := s.Player
 	if part := s.Shard; part != nil {
 		player.Concurrency = (player.Concurrency + part.Count - 1 - part.Index) / part.Count
@@ -81,10 +82,10 @@ func (s *Spec) share() replay.Player {
 	return player
 }
 
-// cycles reports whether the trace is dealt again to keep the places of --concurrency taken.
+// cycles reports whether the trace is played again to keep the slots of --concurrency taken.
 func (s *Spec) cycles() bool { return s.Player.Concurrency > 0 && s.length() > 0 }
 
-func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
+func (s *Spec) arrivals() iter.Seq[session.Arrival] {
 	var all iter.Seq[replay.Arrival]
 	switch {
 	case s.WarmStart:
@@ -97,9 +98,15 @@ func (s *Spec) arrivals() iter.Seq[replay.Arrival] {
 		all = replay.Recorded(s.Trace)
 	}
 	if s.Shard != nil {
-		return replay.Shard(all, s.Shard.Index, s.Shard.Count)
+		all = replay.Shard(all, s.Shard.Index, s.Shard.Count)
 	}
-	return all
+	return func(yield func(session.Arrival) bool) {
+		for arrival := range all {
+			if !yield(session.Arrival{N: arrival.N, At: arrival.At, Session: workload.Reveal(arrival.Session)}) {
+				return
+			}
+		}
+	}
 }
 
 // Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
@@ -116,8 +123,8 @@ func (s *Spec) Check(contextLimit int) error {
 	if start := s.Player.StartAt; !start.IsZero() && windows.Steady > 0 && time.Since(start) > windows.Warmup+windows.Steady {
 		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, time.Since(start).Round(time.Second))
 	}
-	if places := s.Player.Concurrency; s.Shard != nil && places > 0 && places < s.Shard.Count {
-		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, places, s.Shard.Count)
+	if slots := s.Player.Concurrency; s.Shard != nil && slots > 0 && slots < s.Shard.Count {
+		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, slots, s.Shard.Count)
 	}
 	return s.checkFit(contextLimit)
 }

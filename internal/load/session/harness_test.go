@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"cmp"
@@ -12,6 +12,10 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/clock"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/metrics"
@@ -19,11 +23,45 @@ import (
 	"github.com/turnload/turnload/trace"
 )
 
-type server func(context.Context, *client.Request) *client.Result
+type server func(context.Context, *backend.Request) *client.Result
+
+func (s server) Do(ctx context.Context, req *backend.Request) *client.Result { return s(ctx, req) }
+
+func (s server) Open(context.Context, backend.Options) (backend.Info, error) {
+	return backend.Info{Endpoints: []string{"http://server"}}, nil
+}
+
+// A described server says more of itself.
+type described struct {
+	server
+	info backend.Info
+}
+
+func (d described) Open(context.Context, backend.Options) (backend.Info, error) { return d.info, nil }
+
+func limited(s server, maxContext int) described {
+	return described{s, backend.Info{Endpoints: []string{"http://server"}, MaxContext: maxContext}}
+}
+
+// run plays on the real clock, which is virtual within a synctest bubble.
+func run(ctx context.Context, p session.Player, b backend.Backend, arrivals iter.Seq[replay.Arrival], emit func(metrics.Record) error) error {
+	p.OnRecord = emit
+	return p.Run(ctx, clock.Real{}, b, reveal(arrivals))
+}
+
+func reveal(arrivals iter.Seq[replay.Arrival]) iter.Seq[session.Arrival] {
+	return func(yield func(session.Arrival) bool) {
+		for a := range arrivals {
+			if !yield(session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}) {
+				return
+			}
+		}
+	}
+}
 
 // takes is a server that needs so long for every request, a third of it to the first token.
 func takes(service time.Duration) server {
-	return func(ctx context.Context, req *client.Request) *client.Result {
+	return func(ctx context.Context, req *backend.Request) *client.Result {
 		r := &client.Result{Status: metrics.StatusCancelled, Dispatch: time.Now(), Usage: openai.NoUsage()}
 		defer func() { r.Finish = time.Now() }()
 		req.OnDispatch(r.Dispatch)
@@ -42,7 +80,7 @@ func takes(service time.Duration) server {
 	}
 }
 
-func fails(_ context.Context, req *client.Request) *client.Result {
+func fails(_ context.Context, req *backend.Request) *client.Result {
 	req.OnDispatch(time.Now())
 	return &client.Result{Status: metrics.StatusError, Kind: metrics.KindHTTP, Message: "no such model", Dispatch: time.Now(), Finish: time.Now(), Usage: openai.NoUsage()}
 }
@@ -67,7 +105,7 @@ type outcome struct {
 	err              error
 }
 
-func play(t *testing.T, p replay.Player, send server, arrivals iter.Seq[replay.Arrival]) (o outcome) {
+func play(t *testing.T, p session.Player, send backend.Backend, arrivals iter.Seq[replay.Arrival]) (o outcome) {
 	synctest.Test(t, func(t *testing.T) {
 		var start time.Time
 		p.OnStart = func(at time.Time) error { start, o.start = at, float64(at.UnixMicro())/1e6; return nil }
@@ -75,7 +113,7 @@ func play(t *testing.T, p replay.Player, send server, arrivals iter.Seq[replay.A
 		if p.Windows.Steady < time.Minute {
 			p.OnSample = func(s metrics.Sample) error { o.samples = append(o.samples, s); return nil }
 		}
-		o.err = p.RunWith(t.Context(), send, arrivals, func(r metrics.Record) error { o.records = append(o.records, r); return nil })
+		o.err = run(t.Context(), p, send, arrivals, func(r metrics.Record) error { o.records = append(o.records, r); return nil })
 		o.length = time.Since(start)
 	})
 	slices.SortStableFunc(o.records, func(a, b metrics.Record) int {

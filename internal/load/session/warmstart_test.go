@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
@@ -19,13 +21,13 @@ import (
 
 func TestSessionsJoinAtTheTurnTheyHaveReached(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 10), turn(3, 2, 20), turn(4, 3, 100))
-	session := slices.Collect(loaded.Sessions())[0]
+	source := slices.Collect(loaded.Sessions())[0]
 	var arrivals []replay.Arrival
 	// Long done; due after the run; two that join; and one that arrives within the run.
 	for n, at := range []time.Duration{-200, -50, -17, -9, 2} {
-		arrivals = append(arrivals, replay.Arrival{N: n, At: at * time.Second, Session: session})
+		arrivals = append(arrivals, replay.Arrival{N: n, At: at * time.Second, Session: source})
 	}
-	o := play(t, replay.Player{Windows: metrics.Windows{Steady: 5 * time.Second}}, takes(300*ms), slices.Values(arrivals))
+	o := play(t, session.Player{Windows: metrics.Windows{Steady: 5 * time.Second}}, takes(300*ms), slices.Values(arrivals))
 
 	expect(t, "schedule", o.schedule(), "2@1 1@2 3@3")
 	expect(t, "expected hits", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens) }), "100 0 200")
@@ -41,7 +43,7 @@ func TestSessionsJoinAtTheTurnTheyHaveReached(t *testing.T) {
 
 func TestPrimingGoesOldestFirst(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
-	p := replay.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}
+	p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}
 	o := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, 2, 1))
 	next := make(map[string]float64)
 	for _, r := range slices.Backward(o.records) {
@@ -61,9 +63,9 @@ func TestPrimingGoesOldestFirst(t *testing.T) {
 }
 
 func TestASubagentUnderWayJoinsAndIsAwaited(t *testing.T) {
-	session := slices.Collect(load(t, trace.Transform{}, weka("completed")).Sessions())[0]
-	o := play(t, replay.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}, takes(6*time.Second),
-		slices.Values([]replay.Arrival{{At: -3 * time.Second, Session: session}}))
+	source := slices.Collect(load(t, trace.Transform{}, weka("completed")).Sessions())[0]
+	o := play(t, session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}, takes(6*time.Second),
+		slices.Values([]replay.Arrival{{At: -3 * time.Second, Session: source}}))
 	expect(t, "schedule", o.schedule(), "3@1 4@8")
 	expect(t, "primed", len(o.priming), 2)
 }
@@ -80,7 +82,7 @@ func TestTheTimelineCountsTheTurnsOfAServerAsFastAsTheRecordedOne(t *testing.T) 
 	}
 	turns := func(service time.Duration) int {
 		var m mix
-		m.add(play(t, replay.Player{Windows: w}, takes(service), srr.WarmArrivals(loaded, 20, 1)), w.Steady)
+		m.add(play(t, session.Player{Windows: w}, takes(service), srr.WarmArrivals(loaded, 20, 1)), w.Steady)
 		return int(m.requests)
 	}
 	if same, slower := turns(time.Second), turns(3*time.Second); same != planned || float64(slower) > 0.9*float64(planned) {
@@ -107,13 +109,13 @@ func (m *mix) figures() [3]float64 {
 func TestAWarmStartCarriesTheLongRunLoadOfRealSessions(t *testing.T) {
 	loaded := open(t, trace.Transform{}, testenv.Shared(t, "traces/weka"))
 	const rate = 0.004
-	send := func(ctx context.Context, req *client.Request) *client.Result {
+	var send server = func(ctx context.Context, req *backend.Request) *client.Result {
 		return takes(workload.NominalService(req.MaxTokens))(ctx, req)
 	}
 	var longRun, warm, cold mix
 	settled := metrics.Windows{Warmup: workload.Reveal(loaded).LongestLife(), Steady: 24 * time.Hour}
-	longRun.add(play(t, replay.Player{Windows: settled, NoHashIDs: true}, send, srr.Arrivals(loaded, rate, 0)), settled.Steady)
-	first := replay.Player{Windows: metrics.Windows{Steady: 5 * time.Minute}, NoHashIDs: true}
+	longRun.add(play(t, session.Player{Windows: settled, NoHashIDs: true}, send, srr.Arrivals(loaded, rate, 0)), settled.Steady)
+	first := session.Player{Windows: metrics.Windows{Steady: 5 * time.Minute}, NoHashIDs: true}
 	for seed := range int64(150) {
 		warm.add(play(t, first, send, srr.WarmArrivals(loaded, rate, seed)), first.Windows.Steady)
 		cold.add(play(t, first, send, srr.Arrivals(loaded, rate, seed)), first.Windows.Steady)

@@ -15,8 +15,8 @@ import (
 // largeLog is the size in bytes above which a child's log is compressed.
 const largeLog = 1 << 20
 
-// A place is a folder claimed for a run that may yet be refused.
-type place struct {
+// A claimedFolder is the folder of a run that may yet be refused.
+type claimedFolder struct {
 	dir     string
 	records *os.File
 	isNew   bool
@@ -24,49 +24,49 @@ type place struct {
 	childLogs []string
 }
 
-func claim(spec *Spec) (*place, error) {
-	p := &place{dir: spec.Out}
+func claim(spec *Spec) (*claimedFolder, error) {
+	f := &claimedFolder{dir: spec.Out}
 	if spec.Server.BuiltIn() {
-		p.childLogs = []string{"engine_*.jsonl*", "kv_*.jsonl*"}
+		f.childLogs = []string{"engine_*.jsonl*", "kv_*.jsonl*"}
 	}
 	if len(spec.Server.Endpoints) == 0 {
-		p.childLogs = append(p.childLogs, folder.BreakdownFile+"*")
+		f.childLogs = append(f.childLogs, folder.BreakdownFile+"*")
 	}
-	_, err := os.Stat(p.dir)
-	p.isNew, err = err != nil, nil
-	if p.dir == "" {
+	_, err := os.Stat(f.dir)
+	f.isNew, err = err != nil, nil
+	if f.dir == "" {
 		label := spec.command()
 		if spec.Shard != nil {
 			label += fmt.Sprintf("-shard%d", spec.Shard.Index)
 		}
-		p.dir, err = folder.Fresh(label)
-	} else if len(p.find(p.childLogs)) > 0 {
-		err = fmt.Errorf("%s %w", p.dir, folder.ErrTaken)
+		f.dir, err = folder.Fresh(label)
+	} else if len(f.find(f.childLogs)) > 0 {
+		err = fmt.Errorf("%s %w", f.dir, folder.ErrTaken)
 	}
 	if err == nil {
-		p.records, err = folder.Claim(p.dir)
+		f.records, err = folder.Claim(f.dir)
 	}
-	return p, err
+	return f, err
 }
 
 // abandon removes what a run that sent nothing has left, so that the folder can be used again.
-func (p *place) abandon() {
-	p.records.Close()
+func (f *claimedFolder) abandon() {
+	f.records.Close()
 	own := []string{folder.RecordsFile, folder.SamplesFile, folder.PrimingFile, folder.ScrapesFile, folder.ManifestFile}
-	for _, name := range p.find(append(own, p.childLogs...)) {
-		_ = os.Remove(filepath.Join(p.dir, name)) // what stays is in no one's way but the next run's, which says so
+	for _, name := range f.find(append(own, f.childLogs...)) {
+		_ = os.Remove(filepath.Join(f.dir, name)) // what stays is in no one's way but the next run's, which says so
 	}
-	if p.isNew {
-		_ = os.Remove(p.dir)
+	if f.isNew {
+		_ = os.Remove(f.dir)
 	}
 }
 
 // compressLogs replaces the large logs of a child that has stopped by zstd files.
 // They are plain while the run lasts, so that they can be followed. One that
 // cannot be compressed, as on a full disk, stays as it is and reads as well.
-func (p *place) compressLogs() {
-	for _, name := range p.find(p.childLogs) {
-		path := filepath.Join(p.dir, name)
+func (f *claimedFolder) compressLogs() {
+	for _, name := range f.find(f.childLogs) {
+		path := filepath.Join(f.dir, name)
 		if info, err := os.Stat(path); err == nil && info.Size() > largeLog && filepath.Ext(name) == ".jsonl" {
 			_ = compress(path)
 		}
@@ -89,8 +89,8 @@ func compress(path string) error {
 }
 
 // find returns the names in the folder that match any of some patterns.
-func (p *place) find(patterns []string) (names []string) {
-	entries, _ := os.ReadDir(p.dir) // a folder that cannot be read fails the claim
+func (f *claimedFolder) find(patterns []string) (names []string) {
+	entries, _ := os.ReadDir(f.dir) // a folder that cannot be read fails the claim
 	for _, entry := range entries {
 		if slices.ContainsFunc(patterns, func(pattern string) bool {
 			matched, _ := filepath.Match(pattern, entry.Name())

@@ -1,11 +1,11 @@
-package replay
+package session
 
 import (
 	"context"
 	"strconv"
-	"sync"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/workload"
 )
@@ -22,19 +22,19 @@ type session struct {
 	// echo is the last value that the router gave the echo header.
 	echo string
 
-	// finish is when the session's own last turn ended, once finished is closed.
+	// finish is when the session's own last turn ended, once finished is notified.
 	finish   time.Duration
-	finished chan struct{}
+	finished clock.Signal
 }
 
-func (r *run) newFamily(arrival Arrival) *session {
-	return r.newSession(arrival, workload.Reveal(arrival.Session), nil, r.tag+"-"+strconv.Itoa(arrival.N))
+func (r *run) newSessionTree(arrival Arrival) *session {
+	return r.newSession(arrival, arrival.Session, nil, r.tag+"-"+strconv.Itoa(arrival.N))
 }
 
 func (r *run) newSession(arrival Arrival, source *workload.Session, parent *session, id string) *session {
 	s := &session{
 		Session: source, run: r, arrival: arrival, id: id, parent: parent,
-		prompts: r.prompts.NewWriter(arrival.N, source), finished: make(chan struct{}),
+		prompts: r.prompts.NewWriter(arrival.N, source), finished: r.clock.NewSignal(),
 	}
 	for i, child := range source.Children {
 		s.children = append(s.children, r.newSession(arrival, child, s, id+"-s"+strconv.Itoa(i+1)))
@@ -45,9 +45,8 @@ func (r *run) newSession(arrival Arrival, source *workload.Session, parent *sess
 // play is the session loop. It returns when the session and all its subagents
 // are done, or ctx has ended.
 func (s *session) play(ctx context.Context, start time.Duration) {
-	var subagents sync.WaitGroup
+	subagents := clock.NewGroup(s.run.clock)
 	defer subagents.Wait()
-	defer close(s.finished)
 
 	dispatch, finish, waiting := start, start, s.children
 	launch := func(after int) {
@@ -69,9 +68,9 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 			launch(i)
 			continue
 		}
-		due := s.due(turn, dispatch, finish)
+		due := s.due(ctx, turn, dispatch, finish)
 		if due >= s.run.drainEnd {
-			<-ctx.Done()
+			due = never // it must not race with the end of the run
 		}
 		if !s.run.clock.sleepUntil(ctx, due) {
 			return
@@ -86,24 +85,27 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 		}
 	}
 	s.finish = finish
+	s.finished.Notify()
 }
 
 // due waits for the subagents that a turn awaits, and returns when it is due
 // given the dispatch and finish of the turn before it.
-func (s *session) due(turn *workload.Turn, dispatch, finish time.Duration) time.Duration {
+func (s *session) due(ctx context.Context, turn *workload.Turn, dispatch, finish time.Duration) time.Duration {
 	due, remainder := turn.DueAfter(dispatch, finish), turn.Remainder
 	if s.run.Dispatch == DispatchTimestamp {
 		due, remainder = max(finish, s.recorded(turn.Start)), 0
 	}
 	for _, index := range turn.Awaits {
 		child := s.children[index]
-		<-child.finished
+		if !child.finished.Wait(ctx) {
+			return never
+		}
 		due = max(due, child.finish+remainder)
 	}
 	return max(0, due)
 }
 
-// recorded returns where a recorded time of the session's family falls in the run.
+// recorded returns where a recorded time of the session tree falls in the run.
 func (s *session) recorded(at time.Duration) time.Duration {
-	return s.arrival.At + at - workload.Reveal(s.arrival.Session).Start
+	return s.arrival.At + at - s.arrival.Session.Start
 }

@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"encoding/json"

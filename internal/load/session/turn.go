@@ -1,18 +1,17 @@
-package replay
+package session
 
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/wire/openai"
-	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -36,9 +35,9 @@ type attempt struct {
 func (s *session) playTurn(ctx context.Context, index int, due time.Duration, dispatched func(time.Duration)) (finish time.Duration, ok bool) {
 	r, turn := s.run, &s.Turns[index]
 	a := &attempt{session: s, index: index, due: due, maxTokens: s.Trace.Output(turn)}
-	if limit := r.Target.MaxContext; limit > 0 && s.Trace.Input(turn)+a.maxTokens > limit {
+	if limit := r.server.MaxContext; limit > 0 && s.Trace.Input(turn)+a.maxTokens > limit {
 		dispatched(due)
-		a.post(r.emit)
+		a.post(r.OnRecord)
 		return due, true
 	}
 	if !a.send(ctx, dispatched) {
@@ -46,28 +45,29 @@ func (s *session) playTurn(ctx context.Context, index int, due time.Duration, di
 	}
 	s.prompts.Finish(index, a.prompt, a.reply())
 	finish = r.clock.at(a.result.Finish)
-	a.post(r.emit)
+	a.post(r.OnRecord)
 	return finish, true
 }
 
 // send makes the request, unless ctx ends first.
 func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool {
 	s, r := a.session, a.session.run
-	if r.limiter != nil && !r.clock.sleepUntil(ctx, r.clock.now()+r.limiter.Reserve().Delay()) {
-		return false
+	if r.limiter != nil {
+		now := r.clock.Now()
+		allowed := now.Add(r.limiter.ReserveN(now, 1).DelayFrom(now))
+		if !r.clock.SleepUntil(ctx, allowed) {
+			return false
+		}
 	}
 	a.prompt = s.prompts.Prompt(a.index)
 	served := func() {
 		a.prompt.MarkServed()
 		r.gotToken.Store(true)
 	}
-	a.result = r.send(ctx, &client.Request{
-		Endpoint:     s.endpoint(),
-		Headers:      a.headers(),
-		Prompt:       func(w io.Writer) error { return r.renderer.Render(w, a.prompt) },
-		PromptTokens: a.prompt.Len(),
-		MaxTokens:    a.maxTokens,
-		KeepReply:    !r.NoFeedReplies && s.Turns[a.index].LastContinuation != workload.None,
+	turn := &s.Turns[a.index]
+	a.result = r.backend.Do(ctx, &backend.Request{
+		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo,
+		Prompt: a.prompt, MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
 			r.inFlight.Add(1)
 			a.expected = a.prompt.Expected()
@@ -90,7 +90,7 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 	return true
 }
 
-func (s *session) endpoint() int { return s.arrival.N % len(s.run.endpoints) }
+func (s *session) endpoint() int { return s.arrival.N % len(s.run.server.Endpoints) }
 
 // requestID has four fields whatever the trace's own id holds.
 func (a *attempt) requestID() string {
@@ -98,22 +98,6 @@ func (a *attempt) requestID() string {
 	turn := &a.session.Turns[a.index]
 	chatID := url.QueryEscape(turn.ChatID[:min(len(turn.ChatID), maxChatID)])
 	return a.session.id + ":" + strconv.Itoa(turn.ID) + ":" + chatID + ":" + strconv.Itoa(a.index)
-}
-
-func (a *attempt) headers() []transport.Header {
-	s, target := a.session, &a.session.run.Target
-	headers := []transport.Header{
-		{Name: openai.HeaderSessionID, Value: s.id},
-		{Name: openai.HeaderSessionTurn, Value: strconv.Itoa(s.Turns[a.index].ID)},
-		{Name: openai.HeaderRequestID, Value: a.requestID()},
-	}
-	if target.SessionHeader != "" {
-		headers = append(headers, transport.Header{Name: target.SessionHeader, Value: s.id})
-	}
-	if s.echo != "" {
-		headers = append(headers, transport.Header{Name: target.EchoHeader, Value: s.echo})
-	}
-	return headers
 }
 
 // reply takes from the result what later prompts hold of it; nil if the turn failed.
@@ -124,7 +108,7 @@ func (a *attempt) reply() *prompt.Reply {
 	switch {
 	case result.Status != metrics.StatusOK:
 		return nil
-	case a.session.run.chat():
+	case a.session.run.server.Chat != nil:
 		return &prompt.Reply{Text: string(text), Tokens: a.tokens(), Altered: result.Aside, PromptTokens: result.Usage.Prompt}
 	case len(ids) != a.tokens():
 		// With an id lost, the rest would sit where the server never had them.
@@ -141,7 +125,7 @@ func (a *attempt) tokens() int {
 	return a.maxTokens
 }
 
-// post has the attempt's record built and handed over, off the session's goroutine.
+// post has the attempt's record built and handed over, off the session's task.
 func (a *attempt) post(to func(metrics.Record) error) {
 	a.session.run.outbox.post(func() error { return to(a.record()) })
 }

@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"context"
@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"
 	"github.com/turnload/turnload/trace"
 )
@@ -22,7 +23,7 @@ func queueOfOne(serviceRate float64) server {
 	var mu sync.Mutex
 	var freeAt time.Time
 	draws := rand.New(rand.NewPCG(1, 1))
-	return func(ctx context.Context, req *client.Request) *client.Result {
+	return func(ctx context.Context, req *backend.Request) *client.Result {
 		mu.Lock()
 		wait := max(0, time.Until(freeAt)) + time.Duration(draws.ExpFloat64()/serviceRate*float64(time.Second))
 		freeAt = time.Now().Add(wait)
@@ -38,7 +39,7 @@ func TestLongSearchFindsTheCapacityThatQueueingTheoryGives(t *testing.T) {
 	const serviceRate, limit, target = 10.0, 0.5, 0.9
 	capacity := serviceRate + math.Log(1-target)/limit
 	loaded := load(t, trace.Transform{}, mooncake(0))
-	p := replay.Player{Windows: metrics.Windows{Warmup: time.Minute, Steady: 2 * time.Hour, Drain: time.Minute}, NoHashIDs: true}
+	p := session.Player{Windows: metrics.Windows{Warmup: time.Minute, Steady: 2 * time.Hour, Drain: time.Minute}, NoHashIDs: true}
 	found, err := srr.Search(t.Context(), srr.SearchOptions{MinRate: 1, MaxRate: 100, Tolerance: 0.02}, func(_ context.Context, rate float64) (bool, error) {
 		o := play(t, p, queueOfOne(serviceRate), srr.WarmArrivals(loaded, rate, 42))
 		return *metrics.Summarize(slices.Values(o.records), metrics.Steady, p.Windows.Steady, metrics.SLO{LatencyS: limit}).SLOAttainment >= target, o.err

@@ -1,4 +1,4 @@
-package replay
+package backend
 
 import (
 	"cmp"
@@ -13,36 +13,24 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-func (r *run) preparePrompts(ctx context.Context) (err error) {
-	options := prompt.Options{Salt: r.Salt, FeedReplies: !r.NoFeedReplies}
-	if r.chat() {
-		options.Chat, err = r.calibrate(ctx)
-		r.renderer = options.Chat
-	} else {
-		r.renderer = prompt.NewTokens(cmp.Or(r.Target.VocabSize, prompt.DefaultVocabSize))
-	}
-	r.prompts = prompt.NewRun(options)
-	return err
-}
-
 // calibrate sends three small chat requests, whose usage tells what the server
 // counts for a word and for its template. A server that reports no usage is
 // taken to count a token a word.
-func (r *run) calibrate(ctx context.Context) (*prompt.Chat, error) {
+func (h *HTTP) calibrate(ctx context.Context, options Options) (*prompt.Chat, error) {
 	few, many := 32, 800
-	if limit := r.Target.MaxContext; limit > 0 {
+	if limit := h.Config.MaxContext; limit > 0 {
 		many = min(many, max(8, limit/8))
 		few = min(few, many/2)
 	}
 	var counts [3]float64
-	session := r.tag + openai.SizingSuffix
+	session := options.SessionTag + openai.SizingSuffix
 	for i, words := range [][]int{{few}, {many}, {few - 2, 1, 1}} {
-		result := r.send(ctx, &client.Request{
+		result := h.client.Do(ctx, &client.Request{
 			Headers: []transport.Header{
 				{Name: openai.HeaderSessionID, Value: session},
 				{Name: openai.HeaderRequestID, Value: fmt.Sprintf("%s:%d:0:%d", session, i+1, i)},
 			},
-			Prompt:    func(w io.Writer) error { return prompt.Sample(w, r.Salt, words...) },
+			Prompt:    func(w io.Writer) error { return prompt.Sample(w, options.Salt, words...) },
 			MaxTokens: 1,
 		})
 		// The count of the prompt holds even if the reply was amiss.

@@ -1,10 +1,10 @@
-package replay
+package session
 
 import (
 	"context"
-	"sync"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -15,12 +15,12 @@ func (r *run) startSampling(ctx context.Context) (stop func()) {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	var sampler sync.WaitGroup
+	sampler := clock.NewGroup(r.clock)
 	sampler.Go(func() {
 		if r.clock.sleepUntil(ctx, 0) && r.pulse != nil {
 			r.pulse.Read() // priming and waiting are no part of the run
 		}
-		for due := time.Duration(0); r.clock.sleepUntil(ctx, due); due = r.clock.now().Truncate(time.Second) + time.Second {
+		for due := time.Duration(0); r.clock.sleepUntil(ctx, due); due = r.clock.elapsed().Truncate(time.Second) + time.Second {
 			r.sample()
 		}
 	})
@@ -32,7 +32,7 @@ func (r *run) startSampling(ctx context.Context) (stop func()) {
 }
 
 func (r *run) sample() {
-	now := r.clock.now()
+	now := r.clock.elapsed()
 	sample := metrics.Sample{
 		Unix:            r.clock.unix(now),
 		Window:          r.Windows.At(now),

@@ -1,11 +1,19 @@
-package replay
+package session
 
 import (
 	"errors"
 	"iter"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
 )
+
+// An Arrival is a replay.Arrival whose session can be read.
+type Arrival struct {
+	N       int
+	At      time.Duration
+	Session *workload.Session
+}
 
 // A queue shows the next arrival before it is taken.
 type queue struct {
@@ -30,19 +38,32 @@ func newQueue(arrivals iter.Seq[Arrival]) *queue {
 // ids and tokens, and so fake cache hits; the queue ends at the second.
 func (q *queue) pop() Arrival {
 	taken := q.head
-	if q.head, q.ok = q.next(); !q.ok {
-		return taken
-	}
+	q.head, q.ok = q.next()
 	switch {
+	case !q.ok:
+		return taken
 	case q.head.Session == nil:
 		q.err = errors.New("an arrival has no session")
 	case q.head.N <= taken.N:
 		q.err = errors.New("the numbers of arrivals must rise, from 0 on")
-	case q.trace != nil && q.trace != workload.Reveal(q.head.Session).Trace:
+	case q.trace != nil && q.trace != q.head.Session.Trace:
 		q.err = errors.New("the arrivals of a run must come from one trace")
 	default:
-		q.trace = workload.Reveal(q.head.Session).Trace
+		q.trace = q.head.Session.Trace
 	}
 	q.ok = q.err == nil
 	return taken
+}
+
+// anyTurnContinues reports whether some prompt of the arrivals has room for an earlier reply.
+func (q *queue) anyTurnContinues() bool {
+	if !q.ok {
+		return false
+	}
+	for turn := range q.trace.AllTurns() {
+		if turn.Continues {
+			return true
+		}
+	}
+	return false
 }

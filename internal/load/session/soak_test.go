@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
@@ -61,8 +62,8 @@ func TestLongRunsHoldAFlatFootprint(t *testing.T) {
 	}
 	s := &soak{requests: 1_000_000}
 	synctest.Test(t, func(t *testing.T) {
-		p := replay.Player{Windows: metrics.Windows{Steady: 6 * time.Hour}, NoHashIDs: true}
-		if err := p.RunWith(t.Context(), takes(500*ms), srr.Arrivals(workload, 9, 1), s.count); err != nil {
+		p := session.Player{Windows: metrics.Windows{Steady: 6 * time.Hour}, NoHashIDs: true}
+		if err := run(t.Context(), p, takes(500*ms), srr.Arrivals(workload, 9, 1), s.count); err != nil {
 			t.Fatal(err)
 		}
 	})

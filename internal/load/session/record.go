@@ -1,4 +1,4 @@
-package replay
+package session
 
 import (
 	"cmp"
@@ -23,7 +23,7 @@ func (a *attempt) record() metrics.Record {
 		RequestType:           nonZero(turn.Type),
 		TraceTimestampS:       turn.Start.Round(time.Microsecond).Seconds(),
 		Window:                r.Windows.At(a.due),
-		EndpointURL:           r.endpoints[s.endpoint()],
+		EndpointURL:           r.server.Endpoints[s.endpoint()],
 		DueUnix:               r.clock.unix(a.due),
 		InputLength:           s.Trace.Input(turn),
 		OutputLength:          s.Trace.UncappedOutput(turn),
@@ -44,7 +44,7 @@ func (a *attempt) record() metrics.Record {
 	if a.result == nil {
 		record.Status, record.ErrorKind = metrics.StatusSkipped, new(metrics.KindContextLimit)
 		record.Error = new(fmt.Sprintf("%d input and %d output tokens exceed the context limit of %d",
-			record.InputLength, a.maxTokens, r.Target.MaxContext))
+			record.InputLength, a.maxTokens, r.server.MaxContext))
 		return record
 	}
 	a.addOutcome(&record)
@@ -66,7 +66,7 @@ func (a *attempt) addOutcome(record *metrics.Record) {
 	record.CachedTokens = reported(result.Usage.Cached)
 
 	expected := a.expected
-	if a.session.run.chat() && result.Usage.Prompt > 0 {
+	if a.session.run.server.Chat != nil && result.Usage.Prompt > 0 {
 		// Chat prompts are only about as long as planned.
 		scaled := func(tokens int) int {
 			return int(math.Round(float64(tokens) * float64(result.Usage.Prompt) / float64(record.InputLength)))

@@ -1,4 +1,4 @@
-package replay_test
+package session_test
 
 import (
 	"context"
@@ -14,6 +14,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"
@@ -43,12 +46,13 @@ func weka(status string) string {
 func TestWhenTurnsLeave(t *testing.T) {
 	thinking := []string{turn(1, -1, 0), turn(2, 1, 1, think(0.2)), turn(3, 2, 11, think(8))}
 	gaps := []string{turn(1, -1, 0), turn(2, 1, 1), turn(3, 2, 1.1)}
-	byTimestamp := replay.Player{Dispatch: replay.DispatchTimestamp}
+	byTimestamp := session.Player{Dispatch: session.DispatchTimestamp}
 	for name, c := range map[string]struct {
 		rows    []string
 		x       trace.Transform
-		player  replay.Player
+		player  session.Player
 		service time.Duration
+		limit   int
 		want    string
 	}{
 		"rows out of order":          {rows: []string{mooncake(2000), mooncake(0), mooncake(1000)}, want: "2@0 3@1 1@2"},
@@ -63,8 +67,8 @@ func TestWhenTurnsLeave(t *testing.T) {
 		"a capped wait":              {rows: thinking, x: trace.Transform{MaxThink: time.Second}, want: "1@0 2@0.5 3@1.8"},
 		"a capped session":           {rows: thinking, x: trace.Transform{MaxTurns: 2}, want: "1@0 2@0.5"},
 		"branches in time order":     {rows: []string{turn(1, -1, 0), turn(3, 1, 2), turn(2, 1, 1.9)}, want: "1@0 2@1.9 3@2.2"},
-		"a skipped turn is no time":  {rows: thinking, player: replay.Player{Target: replay.Target{MaxContext: 150}}, want: "1@0 2@0.5 3@8.5"},
-		"two places":                 {rows: append(gaps, turn(4, -1, 50), turn(5, -1, 60)), player: replay.Player{Concurrency: 2}, want: "1@0 4@0 5@0.3 2@1 3@1.3"},
+		"a skipped turn is no time":  {rows: thinking, limit: 150, want: "1@0 2@0.5 3@8.5"},
+		"two slots":                  {rows: append(gaps, turn(4, -1, 50), turn(5, -1, 60)), player: session.Player{Concurrency: 2}, want: "1@0 4@0 5@0.3 2@1 3@1.3"},
 		"a subagent is awaited":      {rows: []string{weka("completed")}, want: "1@0 2@1.5 3@3.3 4@4.6"},
 		"however slow it is":         {rows: []string{weka("completed")}, service: 6 * time.Second, want: "1@0 2@1.5 3@9 4@16"},
 		"its waits scale":            {rows: []string{weka("completed")}, x: trace.Transform{ThinkScale: new(2.0)}, want: "1@0 2@3 3@6.3 4@8.6"},
@@ -76,7 +80,7 @@ func TestWhenTurnsLeave(t *testing.T) {
 				c.service = 300 * ms
 			}
 			c.player.Windows.Steady = 2 * time.Hour
-			o := play(t, c.player, takes(c.service), replay.Recorded(load(t, c.x, c.rows...)))
+			o := play(t, c.player, limited(takes(c.service), c.limit), replay.Recorded(load(t, c.x, c.rows...)))
 			expect(t, "schedule", o.schedule(), c.want)
 			expect(t, "error", o.err, nil)
 		})
@@ -88,7 +92,7 @@ func TestWindows(t *testing.T) {
 		turn(1, -1, 0), turn(2, 1, 1), turn(3, 2, 5.9), turn(4, 3, 6.5), turn(5, 4, 6.9), turn(6, 5, 60),
 		turn(7, -1, 0.999), turn(8, -1, 6),
 	}
-	p := replay.Player{Windows: metrics.Windows{Warmup: time.Second, Steady: 5 * time.Second, Drain: time.Second}}
+	p := session.Player{Windows: metrics.Windows{Warmup: time.Second, Steady: 5 * time.Second, Drain: time.Second}}
 	o := play(t, p, takes(300*ms), replay.Recorded(load(t, trace.Transform{}, rows...)))
 	expect(t, "records", o.each(func(r metrics.Record) string { return fmt.Sprintf("%s:%s:%s", r.ChatID, r.Window, r.Status) }),
 		"1:warmup:ok 7:warmup:ok 2:steady:ok 3:steady:ok 4:drain:ok 5:drain:cancelled")
@@ -102,9 +106,9 @@ func TestWindows(t *testing.T) {
 	expect(t, "length", play(t, p, takes(300*ms), replay.Recorded(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, -1, 9)))).length, 6*time.Second)
 }
 
-func TestConcurrencyDealsTheTraceAgainWithFreshIDsAndTokens(t *testing.T) {
-	p := replay.Player{Concurrency: 1, Salt: "s", Windows: metrics.Windows{Steady: 4 * time.Second, Drain: time.Second}, Target: replay.Target{Endpoints: []string{"a", "b"}}}
-	o := play(t, p, takes(900*ms), replay.Cycled(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 0, think(0)))))
+func TestConcurrencyPlaysTheTraceAgainWithFreshIDsAndTokens(t *testing.T) {
+	p := session.Player{Concurrency: 1, Salt: "s", Windows: metrics.Windows{Steady: 4 * time.Second, Drain: time.Second}}
+	o := play(t, p, described{takes(900 * ms), backend.Info{Endpoints: []string{"a", "b"}}}, replay.Cycled(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 0, think(0)))))
 	expect(t, "schedule", o.schedule(), "1@0 2@0.9 1@1.8 2@2.7 1@3.6 2@4.5")
 	expect(t, "requests", o.each(func(r metrics.Record) string {
 		_, id, _ := strings.Cut(r.RequestID, "-")
@@ -113,7 +117,7 @@ func TestConcurrencyDealsTheTraceAgainWithFreshIDsAndTokens(t *testing.T) {
 }
 
 func TestAPrefixIsExpectedOnlyOnceItsPromptHasHadAToken(t *testing.T) {
-	o := play(t, replay.Player{}, takes(300*ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(99), mooncake(101))))
+	o := play(t, session.Player{}, takes(300*ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(99), mooncake(101))))
 	expect(t, "expected", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens, "/", r.SharedPrefixTokens) }), "0/512 0/512 512/512")
 }
 
@@ -121,12 +125,12 @@ func TestTheContextLimitIsExact(t *testing.T) {
 	row := func(output int) string {
 		return fmt.Sprintf(`{"chat_id":%d,"parent_chat_id":-1,"timestamp":0,"input_length":4000,"output_length":%[1]d}`, output)
 	}
-	o := play(t, replay.Player{Target: replay.Target{MaxContext: 4096}}, takes(ms), replay.Recorded(load(t, trace.Transform{}, row(96), row(97))))
+	o := play(t, session.Player{}, limited(takes(ms), 4096), replay.Recorded(load(t, trace.Transform{}, row(96), row(97))))
 	expect(t, "records", o.each(func(r metrics.Record) string { return fmt.Sprint(r.Status, r.DispatchUnix == nil) }), "okfalse skippedtrue")
 }
 
 func TestTheRateCapShowsAsDispatchLag(t *testing.T) {
-	o := play(t, replay.Player{MaxRequestRate: 2}, takes(ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(100), mooncake(200))))
+	o := play(t, session.Player{MaxRequestRate: 2}, takes(ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(100), mooncake(200))))
 	expect(t, "lag", o.each(func(r metrics.Record) string { return fmt.Sprintf("%.3f", *r.DispatchUnix-r.DueUnix) }), "0.000 0.400 0.800")
 }
 
@@ -136,14 +140,14 @@ func TestTimesOfARecord(t *testing.T) {
 		last           time.Duration
 		want           string
 	}{{2, 2, 200 * ms, "0.1"}, {1, 1, 100 * ms, "null"}, {25, 100, 1060 * ms, "0.009696969"}} {
-		send := func(_ context.Context, req *client.Request) *client.Result {
+		var send server = func(_ context.Context, req *backend.Request) *client.Result {
 			now := time.Now()
 			req.OnDispatch(now)
 			r := &client.Result{Status: metrics.StatusOK, Dispatch: now, FirstToken: now.Add(100 * ms), LastToken: now.Add(c.last), Finish: now.Add(1700 * ms), Events: c.events}
 			r.Usage.Completion = c.tokens
 			return r
 		}
-		r := play(t, replay.Player{}, send, replay.Recorded(load(t, trace.Transform{}, mooncake(0)))).records[0]
+		r := play(t, session.Player{}, send, replay.Recorded(load(t, trace.Transform{}, mooncake(0)))).records[0]
 		tpot := "null"
 		if r.TPOTS != nil {
 			tpot = fmt.Sprint(*r.TPOTS)
@@ -154,13 +158,13 @@ func TestTimesOfARecord(t *testing.T) {
 
 func TestAFailedTurnDoesNotEndItsSession(t *testing.T) {
 	calls := 0
-	secondFails := func(ctx context.Context, req *client.Request) *client.Result {
+	var secondFails server = func(ctx context.Context, req *backend.Request) *client.Result {
 		if calls++; calls == 2 {
 			return fails(ctx, req)
 		}
 		return takes(ms)(ctx, req)
 	}
-	o := play(t, replay.Player{}, secondFails, replay.Recorded(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 1), turn(3, 2, 2))))
+	o := play(t, session.Player{}, secondFails, replay.Recorded(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 1), turn(3, 2, 2))))
 	expect(t, "records", o.each(func(r metrics.Record) string {
 		return fmt.Sprintf("%s/%v/%d", r.Status, r.ReplyFed, *r.ExpectedCachedTokens)
 	}),
@@ -168,7 +172,7 @@ func TestAFailedTurnDoesNotEndItsSession(t *testing.T) {
 }
 
 func TestARunWithoutTokensGivesUp(t *testing.T) {
-	o := play(t, replay.Player{}, fails, srr.Arrivals(load(t, trace.Transform{}, mooncake(0)), 1, 1))
+	o := play(t, session.Player{}, server(fails), srr.Arrivals(load(t, trace.Transform{}, mooncake(0)), 1, 1))
 	if len(o.records) != 20 || o.err == nil || !strings.Contains(o.err.Error(), "no such model") {
 		t.Errorf("%d records, and the error %v", len(o.records), o.err)
 	}
@@ -182,7 +186,7 @@ func TestWhateverStopsARunEveryRequestGetsItsRecord(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer time.AfterFunc(1100*ms, func() { cancel(cause) }).Stop()
 			var statuses []metrics.Status
-			err := replay.Player{}.RunWith(ctx, takes(time.Second), arrivals, func(r metrics.Record) error {
+			err := run(ctx, session.Player{}, takes(time.Second), arrivals, func(r metrics.Record) error {
 				if statuses = append(statuses, r.Status); byEmit {
 					return cause
 				}
@@ -201,14 +205,14 @@ func TestARunStopsAtOnceWhateverItIsDoing(t *testing.T) {
 		upTo := func(most int, name string) time.Duration {
 			return time.Duration(rapid.IntRange(0, most).Draw(draws, name)) * 500 * ms
 		}
-		p := replay.Player{
+		p := session.Player{
 			Windows:        metrics.Windows{Steady: 10 * time.Second, Drain: upTo(2, "drain")},
-			Dispatch:       rapid.SampledFrom([]replay.Dispatch{replay.DispatchThink, replay.DispatchTimestamp}).Draw(draws, "dispatch"),
+			Dispatch:       rapid.SampledFrom([]session.Dispatch{session.DispatchThink, session.DispatchTimestamp}).Draw(draws, "dispatch"),
 			Concurrency:    rapid.IntRange(0, 2).Draw(draws, "concurrency"),
 			MaxRequestRate: float64(rapid.IntRange(0, 3).Draw(draws, "cap")),
 			OnSample:       func(metrics.Sample) error { return nil },
 		}
-		server, wait, patience := takes(upTo(8, "service")+ms), upTo(10, "wait"), upTo(60, "patience")
+		serve, wait, patience := takes(upTo(8, "service")+ms), upTo(10, "wait"), upTo(60, "patience")
 		var sent, recorded atomic.Int64
 		var late time.Duration
 		synctest.Test(t, func(t *testing.T) {
@@ -224,10 +228,10 @@ func TestARunStopsAtOnceWhateverItIsDoing(t *testing.T) {
 				deadline = slices.MaxFunc([]time.Time{time.Now(), slices.MinFunc(ends, time.Time.Compare)}, time.Time.Compare)
 				return nil
 			}
-			_ = p.RunWith(ctx, func(ctx context.Context, req *client.Request) *client.Result {
+			_ = run(ctx, p, server(func(ctx context.Context, req *backend.Request) *client.Result {
 				sent.Add(1)
-				return server(ctx, req)
-			}, srr.WarmArrivals(loaded, 2, 1), p.OnPrime) // whether it reaches its end depends on the draws
+				return serve(ctx, req)
+			}), srr.WarmArrivals(loaded, 2, 1), p.OnPrime) // whether it reaches its end depends on the draws
 			late = time.Since(deadline)
 		})
 		if late >= time.Microsecond || sent.Load() != recorded.Load() {
@@ -240,7 +244,7 @@ func TestStartAt(t *testing.T) {
 	arrivals := replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(3000)))
 	bubbleStart := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	for offset, want := range map[time.Duration]string{time.Minute: "1@0 2@3", -2 * time.Second: "1@2 2@3"} {
-		o := play(t, replay.Player{StartAt: bubbleStart.Add(offset)}, takes(ms), arrivals)
+		o := play(t, session.Player{StartAt: bubbleStart.Add(offset)}, takes(ms), arrivals)
 		expect(t, "start", o.start, float64(bubbleStart.Add(offset).Unix()))
 		expect(t, "schedule", o.schedule(), want)
 	}
@@ -252,9 +256,12 @@ func TestArrivalsThatWouldFakeCacheHitsAreRefused(t *testing.T) {
 	}
 	a, foreign := first(), first()
 	foreign.N = 1
+	url := new(testenv.Perfect).Start(t).URL
 	for want, second := range map[string]replay.Arrival{"must rise": a, "one trace": foreign, "no session": {N: 1}} {
-		if o := play(t, replay.Player{}, takes(ms), slices.Values([]replay.Arrival{a, second})); o.err == nil || !strings.Contains(o.err.Error(), want) {
-			t.Errorf("got %v, want %q", o.err, want)
+		p := replay.Player{Target: replay.Target{Endpoints: []string{url}}}
+		err := p.Run(t.Context(), slices.Values([]replay.Arrival{a, second}), func(metrics.Record) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
@@ -272,9 +279,9 @@ func TestTurnsNeverOverlapAndIDsNeverRepeat(t *testing.T) {
 		if err != nil {
 			draws.Fatal(err)
 		}
-		p := replay.Player{
+		p := session.Player{
 			Windows:     metrics.Windows{Warmup: time.Second, Steady: 20 * time.Second, Drain: time.Second},
-			Dispatch:    rapid.SampledFrom([]replay.Dispatch{replay.DispatchThink, replay.DispatchTimestamp}).Draw(draws, "dispatch"),
+			Dispatch:    rapid.SampledFrom([]session.Dispatch{session.DispatchThink, session.DispatchTimestamp}).Draw(draws, "dispatch"),
 			Concurrency: rapid.IntRange(0, 2).Draw(draws, "concurrency"), NoHashIDs: true,
 		}
 		o := play(t, p, takes(time.Duration(rapid.IntRange(1, 4000).Draw(draws, "service"))*ms), srr.Arrivals(workload, 1, 7))
