@@ -64,9 +64,9 @@ func (l *load) play(ctx context.Context) error {
 	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
 	var scraper sync.WaitGroup
 	player.OnStart = func(start time.Time) error {
-		save := appendTo[scrape.Row](l.recorder, folder.ScrapesFile)
 		// If the disk is full, the next record says so; a scrape never harms the run.
-		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, func(row scrape.Row) { _ = save(row) }) })
+		save := func(row scrape.Row) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
+		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, save) })
 		return l.onStart(start)
 	}
 	err := player.RunHTTP(ctx, l.connection.Config, l.arrivals)
@@ -108,7 +108,7 @@ func (l *load) onPrime(record metrics.Record) error {
 		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
 	}
 	l.progress.primed()
-	return appendTo[metrics.Record](l.recorder, folder.PrimingFile)(record)
+	return appendRow(l.recorder, folder.PrimingFile, record)
 }
 
 func (l *load) onStart(start time.Time) error {
@@ -131,7 +131,7 @@ func (l *load) warn(code, format string, args ...any) {
 }
 
 func (l *load) onRecord(record metrics.Record) error {
-	err := appendTo[metrics.Record](l.recorder, folder.RecordsFile)(record)
+	err := appendRow(l.recorder, folder.RecordsFile, record)
 	l.progress.add(&record)
 	if err == nil && l.spec.Watch != nil {
 		err = l.spec.Watch(&record)
@@ -142,5 +142,5 @@ func (l *load) onRecord(record metrics.Record) error {
 func (l *load) onSample(sample metrics.Sample) error {
 	l.lastSample = sample.Unix
 	l.progress.show(sample)
-	return appendTo[metrics.Sample](l.recorder, folder.SamplesFile)(sample)
+	return appendRow(l.recorder, folder.SamplesFile, sample)
 }

@@ -40,11 +40,11 @@ func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
 }
 
 func (p *plan) print(w io.Writer) {
-	var text strings.Builder
+	table := units.Table{Columns: []units.Column{{Width: 8, Text: true}, {Gap: 1, Text: true}}}
 	line := func(name string, parts ...string) {
 		for _, part := range parts {
 			if part != "" {
-				fmt.Fprintf(&text, "%-8s %s\n", name, part)
+				table.Add(name, part)
 				name = ""
 			}
 		}
@@ -56,7 +56,7 @@ func (p *plan) print(w io.Writer) {
 	line("Expect", p.describeRates(), p.describeColdStart())
 	line("Priming", p.describePriming())
 	line("Folder", p.run.Dir)
-	fmt.Fprintln(w, text.String())
+	fmt.Fprintln(w, table.String())
 }
 
 func (p *plan) describeTrace() string {

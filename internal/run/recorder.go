@@ -1,14 +1,13 @@
 package run
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"syscall"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 )
 
@@ -27,7 +26,6 @@ type recorder struct {
 	mu      sync.Mutex
 	files   map[string]*logFile
 	reserve *os.File
-	line    bytes.Buffer
 	lost    int // records that could not be written
 }
 
@@ -68,42 +66,30 @@ func reserveSpace(dir string) *os.File {
 	return file
 }
 
-// appendTo returns a function that appends its rows to one file of the folder.
-func appendTo[T any](r *recorder, name string) func(T) error {
-	return func(row T) error {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.line.Reset()
-		encoder := json.NewEncoder(&r.line)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(row); err != nil {
-			return err
-		}
-		return r.appendLine(name)
-	}
-}
-
-func (r *recorder) appendLine(name string) error {
-	file := r.files[name]
-	err := file.append(r.line.Bytes())
+// appendRow appends a row to one file of the folder.
+func appendRow[T any](r *recorder, name string, row T) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rows := files.NewJSONLinesWriter[T](r.files[name])
+	err := rows.Write(row)
 	if err == nil {
 		return nil
 	}
 	r.release()
-	if file.append(r.line.Bytes()) != nil && name == folder.RecordsFile {
+	if rows.Write(row) != nil && name == folder.RecordsFile {
 		r.lost++
 	}
 	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)
 }
 
-// append leaves no torn line behind if it fails.
-func (f *logFile) append(line []byte) error {
-	if _, err := f.Write(line); err != nil {
+// Write leaves no torn line behind if it fails.
+func (f *logFile) Write(line []byte) (int, error) {
+	if _, err := f.File.Write(line); err != nil {
 		_ = f.Truncate(f.size) // if this fails too, readers pass over the torn line
-		return err
+		return 0, err
 	}
 	f.size += int64(len(line))
-	return nil
+	return len(line), nil
 }
 
 func (r *recorder) release() {

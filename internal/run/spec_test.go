@@ -3,9 +3,13 @@ package run
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/metrics"
+	"github.com/turnload/turnload/trace"
 )
 
 func TestShardsDivideTheLimits(t *testing.T) {
@@ -16,5 +20,51 @@ func TestShardsDivideTheLimits(t *testing.T) {
 	}
 	if fmt.Sprint(got) != "[6 2 5 2 5 2]" {
 		t.Errorf("concurrency and rate by shard: %v", got)
+	}
+}
+
+// twoTurns is a trace of one session that lives 100 s: it sends 100 tokens at 0 s and 300 at 99 s.
+func twoTurns(t *testing.T) *trace.Trace {
+	loaded, err := trace.Open(testenv.Lines(t,
+		`{"chat_id":1,"parent_chat_id":-1,"timestamp":0,"input_length":100,"output_length":45}`,
+		`{"chat_id":2,"parent_chat_id":1,"timestamp":99,"input_length":300,"output_length":45}`), trace.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return loaded
+}
+
+func TestExpectedLiveSessionsFollowLittlesLaw(t *testing.T) {
+	for warmStart, want := range map[bool]string{false: "30 150 0.5", true: "300 300 1"} {
+		spec := Spec{Trace: twoTurns(t), Rate: 3, WarmStart: warmStart}
+		spec.Player.Windows = metrics.Windows{Warmup: 10 * time.Second, Steady: 40 * time.Second}
+		m := spec.manifest(new(Connection))
+		if got := fmt.Sprint(m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd, *m.OfferedLoadFraction); got != want {
+			t.Errorf("warm start %v: live at the start, at the end, and offered load are %s, want %s", warmStart, got, want)
+		}
+	}
+}
+
+func TestThePlanExpectsThisShardsShareOfTheLoad(t *testing.T) {
+	spec := Spec{Trace: twoTurns(t), Rate: 4, Shard: &folder.Shard{Count: 2}}
+	connection := new(Connection)
+	got := newPlan(&spec, connection, &folder.Run{Manifest: spec.manifest(connection)}).describeRates()
+	if want := "about 200 live sessions, 4.00 requests/s, 800 input and 180 output tokens/s"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestPlannedTurnsAreThoseOfTheSteadyWindow(t *testing.T) {
+	spec := Spec{Trace: twoTurns(t), Rate: 50, WarmStart: true}
+	spec.Player.Windows = metrics.Windows{Warmup: 20 * time.Second, Steady: 40 * time.Second}
+	l := load{spec: &spec}
+	for arrival := range l.arrivals {
+		if arrival.At >= time.Minute {
+			break
+		}
+	}
+	// 2 turns of 50 sessions a second for 40 s, within three standard deviations.
+	if l.plannedTurns < 3800 || l.plannedTurns > 4200 {
+		t.Errorf("%d turns were planned, want about 4,000", l.plannedTurns)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
@@ -292,5 +294,66 @@ func TestTurnsNeverOverlapAndIDsNeverRepeat(t *testing.T) {
 			}
 			finished[r.SessionID], seen[r.RequestID] = *r.FinishUnix, true
 		}
+	})
+}
+
+func TestARequestBelongsToTheWindowInWhichItLeft(t *testing.T) {
+	// All are due in the warmup, and the cap lets one go each second.
+	p := session.Player{MaxRequestRate: 1, Windows: metrics.Windows{Warmup: 500 * ms, Steady: time.Second, Drain: time.Second}}
+	o := play(t, p, takes(ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(100), mooncake(200))))
+	expect(t, "windows", o.each(func(r metrics.Record) string { return string(r.Window) }), "warmup steady drain")
+}
+
+func TestChatHitsAreExpectedInTheServersOwnCount(t *testing.T) {
+	var countsMore server = func(ctx context.Context, req *backend.Request) *client.Result {
+		r := takes(ms)(ctx, req)
+		r.Usage.Prompt = req.Prompt.Len() * 5 / 4
+		return r
+	}
+	arrivals := replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(1000)))
+	for chat, want := range map[*prompt.Chat]string{{PerWord: 1}: "0/640 640/640", nil: "0/512 512/512"} {
+		o := play(t, session.Player{}, described{countsMore, backend.Info{Endpoints: []string{"a"}, Chat: chat}}, arrivals)
+		expect(t, "expected and shared", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens, "/", r.SharedPrefixTokens) }), want)
+	}
+}
+
+func TestASessionIsDueWhenItsSlotBecameFree(t *testing.T) {
+	p := session.Player{Concurrency: 1, MaxRequestRate: 1}
+	o := play(t, p, takes(250*ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(9000))))
+	expect(t, "due", o.each(func(r metrics.Record) string { return fmt.Sprint(r.DueUnix - o.start) }), "0 0.25")
+}
+
+func TestAReplyThatLostAnIDIsNotFedBack(t *testing.T) {
+	var losesOne server = func(ctx context.Context, req *backend.Request) *client.Result {
+		r := takes(ms)(ctx, req)
+		r.IDs = make([]uint32, req.MaxTokens-1)
+		return r
+	}
+	second := play(t, session.Player{}, losesOne, replay.Recorded(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 1)))).records[1]
+	expect(t, "fed, missing and expected", fmt.Sprint(second.ReplyFed, second.ReplyMissing, *second.ExpectedCachedTokens), "false true 100")
+}
+
+func TestAFailedRequestWithoutACountHasNoTPOT(t *testing.T) {
+	var breaksOff server = func(ctx context.Context, req *backend.Request) *client.Result {
+		r := takes(300*ms)(ctx, req)
+		r.Status, r.IDCount, r.Events, r.MaxGap = metrics.StatusError, 0, 2, 200*ms
+		return r
+	}
+	r := play(t, session.Player{}, breaksOff, replay.Recorded(load(t, trace.Transform{}, turn(1, -1, 0)))).records[0]
+	expect(t, "TTFT, longest gap and TPOT", fmt.Sprint(*r.TTFTS, *r.MaxGapS, r.TPOTS), "0.1 0.2 <nil>")
+}
+
+func TestSlowCallbacksLoseNoRecordAndKeepTheOrder(t *testing.T) {
+	p := session.Player{Concurrency: 1, Windows: metrics.Windows{Steady: 20 * time.Second, Drain: ms}}
+	arrivals := replay.Cycled(load(t, trace.Transform{}, mooncake(0)))
+	synctest.Test(t, func(t *testing.T) {
+		next := 0
+		err := run(t.Context(), p, takes(ms), arrivals, func(r metrics.Record) error {
+			expect(t, "arrival", r.ArrivalIndex, next)
+			next++
+			runtime.Gosched()
+			return nil
+		})
+		expect(t, "records and error", fmt.Sprint(next, err), "20000 <nil>")
 	})
 }
