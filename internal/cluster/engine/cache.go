@@ -1,30 +1,10 @@
 package engine
 
-import (
-	"slices"
-
-	"github.com/turnload/turnload/internal/cluster/engine/hit"
-)
+import "slices"
 
 // imports reports whether r's KV comes from a prefill worker. It comes only
 // once: after a preemption the request is computed here.
 func (r *Request) imports() bool { return r.Role == Import && !r.preempted }
-
-// holds returns the view of r's prefixes that has gives.
-func (r *Request) holds(has func(key) bool) hit.Holds {
-	return func(group, end int) bool { return has(r.key(group, end)) }
-}
-
-// localHit returns how much of r the pool holds. The last token is always
-// computed, since the next one is sampled from it.
-func (e *Engine) localHit(r *Request) int {
-	holds, limit := r.holds(e.pool.has), r.length()-1
-	if r.imports() && e.config.Fault != JointHit {
-		length := e.model.Apart(limit, holds)
-		return length - length%e.config.BlockTokens()
-	}
-	return e.model.Align(e.model.Joint(limit, holds), holds)
-}
 
 // allocate gives a waiting request the blocks for all its tokens, cached ones
 // first, or reports false if the pool has no room for them.
@@ -97,7 +77,8 @@ func (e *Engine) keepStates(r *Request, limit int) {
 // its end and what remains can still be hit.
 func (e *Engine) releaseBlocks(r *Request) {
 	if e.config.Hybrid && r.inherited > 0 && r.inherited%r.unit == 0 {
-		if state := r.key(recurrentGroup, r.inherited); e.pool.has(state) {
+		state := r.key(recurrentGroup, r.inherited)
+		if e.pool.has(state) {
 			e.pool.keep(state)
 		}
 	}

@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"time"
-
-	"github.com/turnload/turnload/internal/cluster/engine/hit"
-)
+import "time"
 
 // A Fault is a defect, once found in vLLM, that can be switched back on.
 type Fault string
@@ -47,14 +43,6 @@ const (
 	attentionGroup = iota
 	recurrentGroup
 )
-
-func (c Config) model() hit.Model {
-	groups := []hit.Group{attentionGroup: {Block: c.BlockTokens()}}
-	if c.Hybrid {
-		groups = append(groups, hit.Group{Recurrent: true})
-	}
-	return hit.Model{Unit: c.HashUnit, Groups: groups, Speculative: c.Speculative}
-}
 
 // Cost is the model of how long steps and transfers take.
 type Cost struct {

@@ -11,8 +11,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/turnload/turnload/internal/cluster/engine/hit"
 )
 
 // Never is a time that does not come.
@@ -21,7 +19,6 @@ const Never = time.Duration(math.MaxInt64)
 // An Engine is not safe for concurrent use.
 type Engine struct {
 	config Config
-	model  hit.Model
 	pool   *pool
 	store  *Store
 
@@ -71,7 +68,7 @@ type Status struct {
 
 // New returns an idle engine. The store may be nil.
 func New(config Config, store *Store) *Engine {
-	return &Engine{config: config, model: config.model(), pool: newPool(config.Blocks), store: store}
+	return &Engine{config: config, pool: newPool(config.Blocks), store: store}
 }
 
 // Status returns the engine's present state.
@@ -124,7 +121,7 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 			budget -= e.plan(Work{Request: r}, budget)
 		}
 	}
-	// After a preemption, a newcomer would only take the room just made.
+	// After a preemption, a new request would only take the room just made.
 	for budget > 0 && len(e.running) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
 		r := e.nextReady(now)
 		if r == nil {

@@ -42,15 +42,6 @@ func (e *Engine) startLoad(r *Request, now time.Duration) bool {
 	return true
 }
 
-func (e *Engine) storeHit(r *Request) int {
-	holds := r.holds(e.store.has)
-	length := e.model.Joint(r.length()-1, holds)
-	if e.config.Fault == UnalignedHit {
-		holds = nil
-	}
-	return e.model.Align(length, holds)
-}
-
 // readStore reports whether the store has the objects of a hit. The lookup
 // has seen all but the last attention block, which it names by the hit's end.
 func (e *Engine) readStore(r *Request, length int) bool {

@@ -67,7 +67,8 @@ func (p *pool) inUse(k key) bool { return p.blocks[p.byKey[k]].users > 0 }
 
 func (p *pool) release(id blockID) {
 	b := &p.blocks[id]
-	if b.users--; b.users > 0 {
+	b.users--
+	if b.users > 0 {
 		return
 	}
 	p.used--

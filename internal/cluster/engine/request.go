@@ -9,7 +9,7 @@ const (
 )
 
 // A Prefix is the hash of a sequence of tokens. The next token is a function
-// of it, as at temperature 0, so whoever has a prompt's Prefix can spell the
+// of it, as at temperature 0, so whoever has a prompt's Prefix can write the
 // reply and the engine need only say how far it has got.
 type Prefix uint64
 
@@ -82,7 +82,8 @@ func (c Config) NewRequest(id string, prompt []uint32, maxTokens int) *Request {
 	prefix, left := Prefix(0), r.unit
 	for _, token := range prompt {
 		prefix = prefix.with(token)
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			r.hashes, left = append(r.hashes, prefix), r.unit
 		}
 	}

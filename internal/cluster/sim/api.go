@@ -39,7 +39,7 @@ func (a *api) handle(call *serve.Call) {
 		}
 	case "/metrics":
 		if call.Allow(http.MethodGet) {
-			call.Send(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8", a.metrics())
+			call.SendMetrics(a.metrics())
 		}
 	case "/health":
 		call.Allow(http.MethodGet)

@@ -122,12 +122,13 @@ func (c *Cluster) openLogs() error {
 	if c.config.LogDir == "" {
 		return nil
 	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(flushSize))
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	if err != nil {
 		return err
 	}
 	for i, a := range c.apis {
-		if a.worker.log, err = openWorkerLog(c.config.LogDir, i, encoder, c.config.Warn); err != nil {
+		a.worker.log, err = openWorkerLog(c.config.LogDir, i, encoder, c.config.Warn)
+		if err != nil {
 			return err
 		}
 	}
@@ -199,5 +200,5 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	for _, a := range c.apis {
 		lateness.merge(&a.worker.stats.lateness)
 	}
-	return Report{lateness.total, lateness.quantile(0.99)}, err
+	return Report{lateness.Count, lateness.quantile(0.99)}, err
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/result/enginelog"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
@@ -48,18 +47,18 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 	for _, id := range []string{"first", "second"} {
 		body{Prompt: ids(600), MaxTokens: 2, Stream: true}.ask(t, urls[0], http.Header{"X-Request-Id": {id}})
 	}
-	var steps []enginelog.Step
+	var steps []folder.Step
 	testenv.Eventually(t, "the logs", func() bool {
-		steps = readLog[enginelog.Step](t, config.LogDir, "engine_1.jsonl.zst")
+		steps = readLog[folder.Step](t, config.LogDir, "engine_1.jsonl.zst")
 		return len(steps) == 3 && len(readLog[folder.BreakdownRow](t, config.LogDir, "breakdown.jsonl")) == 2 &&
-			slices.ContainsFunc(readLog[enginelog.Snapshot](t, config.LogDir, "kv_1.jsonl"), func(s enginelog.Snapshot) bool {
+			slices.ContainsFunc(readLog[folder.Snapshot](t, config.LogDir, "kv_1.jsonl"), func(s folder.Snapshot) bool {
 				return s.TotalBlocks == 256 && s.FreeBlocks == 256 && s.CachedBlocks == 37 && s.Running != nil
 			})
 	})
-	for i, want := range []enginelog.Step{
-		{TotalTokens: 512, PrefillTokens: 512, New: 1, Requests: []enginelog.Scheduled{{Tokens: 512, Phase: "prefill", New: true}}},
-		{TotalTokens: 88, PrefillTokens: 88, RunningScheduled: 1, Requests: []enginelog.Scheduled{{Tokens: 88, Phase: "prefill"}}},
-		{TotalTokens: 1, DecodeTokens: 1, RunningScheduled: 1, Requests: []enginelog.Scheduled{{Tokens: 1, Phase: "decode"}}},
+	for i, want := range []folder.Step{
+		{TotalTokens: 512, PrefillTokens: 512, New: 1, Requests: []folder.Scheduled{{Tokens: 512, Phase: "prefill", New: true}}},
+		{TotalTokens: 88, PrefillTokens: 88, RunningScheduled: 1, Requests: []folder.Scheduled{{Tokens: 88, Phase: "prefill"}}},
+		{TotalTokens: 1, DecodeTokens: 1, RunningScheduled: 1, Requests: []folder.Scheduled{{Tokens: 1, Phase: "decode"}}},
 	} {
 		want.Unix, want.Monotonic, want.StepID, want.Worker = steps[i].Unix, steps[i].Monotonic, int64(i), "1"
 		want.RunningTotal, want.PreemptedIDs, want.Requests[0].ID = 1, []string{}, "cmpl-second-0"
@@ -75,7 +74,7 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 		t.Errorf("%d steps are reported, want 6", report.Steps)
 	}
 	config.Warn = func(err error) { t.Error(err) }
-	if _, err := Open(config); err == nil || len(readLog[enginelog.Step](t, config.LogDir, "engine_1.jsonl.zst")) != 3 {
+	if _, err := Open(config); err == nil || len(readLog[folder.Step](t, config.LogDir, "engine_1.jsonl.zst")) != 3 {
 		t.Errorf("opening the same folder again gave %v, or lost its logs", err)
 	}
 }

@@ -57,16 +57,13 @@ func (x *exchange) offer(h handoff, free func()) {
 func (x *exchange) claim(ctx context.Context, h handoff) (free func(), err error) {
 	m, first := x.join(h)
 	defer x.leave(h)
-	wait := prefillWait
-	if h.transferID == "" {
-		if wait = leaseTime; first {
-			return nil, errNoBlocks
-		}
+	if first && h.transferID == "" { // a nixl prefill has ended before its decode is sent
+		return nil, errNoBlocks
 	}
 	select {
 	case free = <-m.free:
 		return free, nil
-	case <-time.After(wait):
+	case <-time.After(prefillWait):
 		return nil, errNoBlocks
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -76,7 +73,8 @@ func (x *exchange) claim(ctx context.Context, h handoff) (free func(), err error
 func (x *exchange) join(h handoff) (m *meeting, first bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if m = x.meetings[h]; m == nil {
+	m = x.meetings[h]
+	if m == nil {
 		m = &meeting{free: make(chan func())}
 		x.meetings[h] = m
 	}
@@ -87,7 +85,8 @@ func (x *exchange) join(h handoff) (m *meeting, first bool) {
 func (x *exchange) leave(h handoff) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.meetings[h].present--; x.meetings[h].present == 0 {
+	x.meetings[h].present--
+	if x.meetings[h].present == 0 {
 		delete(x.meetings, h)
 	}
 }

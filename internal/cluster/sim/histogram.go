@@ -1,14 +1,15 @@
 package sim
 
-import "slices"
+import (
+	"slices"
 
-// A histogram counts values by the first of its rising bounds that they do not
-// exceed. The last count is for those above all bounds.
+	"github.com/turnload/turnload/internal/wire/serve"
+)
+
+// A histogram gathers values. Its Counts has one more entry than its Bounds, for those above all.
 type histogram struct {
-	bounds   []float64
-	counts   []int64
-	total    int64
-	sum, max float64
+	serve.Histogram
+	max float64
 }
 
 // newHistogram returns a histogram whose bounds grow by a factor, from first to at least last.
@@ -18,24 +19,24 @@ func newHistogram(first, last, factor float64) histogram {
 		bound *= factor
 		bounds = append(bounds, bound)
 	}
-	return histogram{bounds: bounds, counts: make([]int64, len(bounds)+1)}
+	return histogram{Histogram: serve.Histogram{Bounds: bounds, Counts: make([]int64, len(bounds)+1)}}
 }
 
 func (h *histogram) observe(value float64) {
-	i, _ := slices.BinarySearch(h.bounds, value)
-	h.counts[i]++
-	h.total++
-	h.sum += value
+	i, _ := slices.BinarySearch(h.Bounds, value)
+	h.Counts[i]++
+	h.Count++
+	h.Sum += value
 	h.max = max(h.max, value)
 }
 
 // merge adds the values of a histogram with the same bounds.
 func (h *histogram) merge(other *histogram) {
-	for i, count := range other.counts {
-		h.counts[i] += count
+	for i, count := range other.Counts {
+		h.Counts[i] += count
 	}
-	h.total += other.total
-	h.sum += other.sum
+	h.Count += other.Count
+	h.Sum += other.Sum
 	h.max = max(h.max, other.max)
 }
 
@@ -43,8 +44,9 @@ func (h *histogram) merge(other *histogram) {
 // is too high by at most the factor between two bounds.
 func (h *histogram) quantile(p float64) float64 {
 	var seen int64
-	for i, bound := range h.bounds {
-		if seen += h.counts[i]; float64(seen) >= p*float64(h.total) {
+	for i, bound := range h.Bounds {
+		seen += h.Counts[i]
+		if float64(seen) >= p*float64(h.Count) {
 			return min(bound, h.max)
 		}
 	}

@@ -18,7 +18,8 @@ type job struct {
 func (a *api) run(ctx context.Context, j *job, progress func(generated int) error) (err error) {
 	freeSource := func() {}
 	if j.request.Role == engine.Import {
-		if freeSource, err = a.exchange.claim(ctx, j.handoff); err != nil {
+		freeSource, err = a.exchange.claim(ctx, j.handoff)
+		if err != nil {
 			return err
 		}
 	}
@@ -26,7 +27,8 @@ func (a *api) run(ctx context.Context, j *job, progress func(generated int) erro
 	generated, err := t.await(ctx, 0)
 	freeSource()
 	for err == nil {
-		if err = progress(generated); err != nil || generated == j.request.MaxTokens {
+		err = progress(generated)
+		if err != nil || generated == j.request.MaxTokens {
 			break
 		}
 		generated, err = t.await(ctx, generated)

@@ -8,39 +8,65 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
-	"github.com/turnload/turnload/internal/result/enginelog"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/units"
 )
 
-const snapshotInterval = 250 * time.Millisecond
+const (
+	snapshotInterval = 250 * time.Millisecond
+	flushInterval    = 500 * time.Millisecond
+	// logBacklog is about half a minute of steps at the default speed.
+	logBacklog = 4096
+)
+
+// A logFile is a log and the file that it writes to.
+type logFile[T any] struct {
+	*files.Log[T]
+	close func()
+}
+
+// openLog creates a log. The encoder may be nil, for no compression.
+func openLog[T any](dir, name string, encoder *zstd.Encoder, warn func(error)) (logFile[T], error) {
+	file, err := createLog(dir, name)
+	if err != nil {
+		return logFile[T]{}, err
+	}
+	var once sync.Once
+	failed := func(err error) { once.Do(func() { warn(fmt.Errorf("%s is incomplete: %w", file.Name(), err)) }) }
+	log := files.NewLog[T](file, files.LogOptions{Backlog: logBacklog, Interval: flushInterval, Compressor: encoder, OnFailure: failed})
+	return logFile[T]{log, func() {
+		if err := errors.Join(log.Close(), file.Close()); err != nil {
+			failed(err)
+		}
+	}}, nil
+}
 
 // A workerLog is one worker's step log and KV snapshots.
 type workerLog struct {
-	worker    enginelog.WorkerID
+	worker    folder.WorkerID
 	nextStep  int64
-	steps     *logFile[enginelog.Step]
-	snapshots *logFile[enginelog.Snapshot]
+	steps     logFile[folder.Step]
+	snapshots logFile[folder.Snapshot]
 }
 
 func openWorkerLog(dir string, index int, encoder *zstd.Encoder, warn func(error)) (*workerLog, error) {
-	steps, err := createLog(dir, fmt.Sprintf("engine_%d.jsonl.zst", index))
+	steps, err := openLog[folder.Step](dir, fmt.Sprintf("engine_%d.jsonl.zst", index), encoder, warn)
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := createLog(dir, fmt.Sprintf("kv_%d.jsonl", index))
+	snapshots, err := openLog[folder.Snapshot](dir, fmt.Sprintf("kv_%d.jsonl", index), nil, warn)
 	if err != nil {
-		steps.Close()
+		steps.close()
 		return nil, err
 	}
-	return &workerLog{
-		worker:    enginelog.WorkerID(strconv.Itoa(index)),
-		steps:     newLogFile[enginelog.Step](steps.Name(), steps, encoder, warn),
-		snapshots: newLogFile[enginelog.Snapshot](snapshots.Name(), snapshots, nil, warn),
-	}, nil
+	return &workerLog{worker: folder.WorkerID(strconv.Itoa(index)), steps: steps, snapshots: snapshots}, nil
 }
 
 func createLog(dir, name string) (*os.File, error) {
@@ -59,23 +85,21 @@ func (l *workerLog) close() {
 	l.snapshots.close()
 }
 
-func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
-
 // step logs a step that starts at clock after origin.
 func (l *workerLog) step(origin time.Time, clock time.Duration, step *engine.Step, status engine.Status) {
-	row := enginelog.Step{
-		Unix: unixSeconds(origin.Add(clock)), Monotonic: float64(clock.Microseconds()) / 1e6, StepID: l.nextStep, Worker: l.worker,
+	row := folder.Step{
+		Unix: units.Unix(origin.Add(clock)), Monotonic: float64(clock.Microseconds()) / 1e6, StepID: l.nextStep, Worker: l.worker,
 		RunningTotal: len(status.Running), Waiting: status.Waiting, Preempted: len(step.Preempted),
-		PreemptedIDs: []string{}, Requests: make([]enginelog.Scheduled, len(step.Work)),
+		PreemptedIDs: []string{}, Requests: make([]folder.Scheduled, len(step.Work)),
 	}
 	l.nextStep++
 	for _, r := range step.Preempted {
 		row.PreemptedIDs = append(row.PreemptedIDs, r.ID)
 	}
 	for i, w := range step.Work {
-		phase, tokens := enginelog.PhaseDecode, &row.DecodeTokens
+		phase, tokens := folder.PhaseDecode, &row.DecodeTokens
 		if w.Prefill {
-			phase, tokens = enginelog.PhasePrefill, &row.PrefillTokens
+			phase, tokens = folder.PhasePrefill, &row.PrefillTokens
 		}
 		*tokens += w.Tokens
 		row.TotalTokens += w.Tokens
@@ -87,9 +111,9 @@ func (l *workerLog) step(origin time.Time, clock time.Duration, step *engine.Ste
 		default:
 			row.RunningScheduled++
 		}
-		row.Requests[i] = enginelog.Scheduled{ID: w.Request.ID, Tokens: w.Tokens, Phase: phase, New: w.New, Resumed: w.Resumed}
+		row.Requests[i] = folder.Scheduled{ID: w.Request.ID, Tokens: w.Tokens, Phase: phase, New: w.New, Resumed: w.Resumed}
 	}
-	l.steps.add(row)
+	l.steps.Add(row)
 }
 
 // takeSnapshots logs the pool, busy or idle, until ctx ends.
@@ -97,7 +121,7 @@ func (w *worker) takeSnapshots(ctx context.Context) {
 	ticker := time.NewTicker(snapshotInterval)
 	defer ticker.Stop()
 	for {
-		w.log.snapshots.add(w.snapshot())
+		w.log.snapshots.Add(w.snapshot())
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -106,17 +130,17 @@ func (w *worker) takeSnapshots(ctx context.Context) {
 	}
 }
 
-func (w *worker) snapshot() enginelog.Snapshot {
+func (w *worker) snapshot() folder.Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	status := w.engine.Status()
-	row := enginelog.Snapshot{
-		Unix: unixSeconds(w.origin.Add(w.now())), Worker: w.log.worker,
+	row := folder.Snapshot{
+		Unix: units.Unix(w.origin.Add(w.now())), Worker: w.log.worker,
 		TotalBlocks: status.Blocks, FreeBlocks: status.FreeBlocks, CachedBlocks: status.CachedBlocks,
-		Running: make([]enginelog.Holding, len(status.Running)),
+		Running: make([]folder.Holding, len(status.Running)),
 	}
 	for i, r := range status.Running {
-		row.Running[i] = enginelog.Holding{ID: r.ID, Blocks: r.Blocks()}
+		row.Running[i] = folder.Holding{ID: r.ID, Blocks: r.Blocks()}
 	}
 	return row
 }

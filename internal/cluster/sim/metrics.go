@@ -1,12 +1,11 @@
 package sim
 
 import (
-	"bytes"
-	"fmt"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 // stats are what a worker counts beside its engine's totals. Times are in
@@ -43,87 +42,53 @@ func (s *stats) countToken(r *engine.Request, previous, clock time.Duration) {
 }
 
 // metrics returns the worker's series under vLLM's names.
-func (a *api) metrics() []byte {
+func (a *api) metrics() *serve.Metrics {
 	a.worker.mu.Lock()
 	defer a.worker.mu.Unlock()
-	status, stats, config := a.worker.engine.Status(), &a.worker.stats, a.config.Simulator.Engine
-	model := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(a.config.Simulator.Model)
-	p := &page{labels: `engine="0",model_name="` + model + `"`}
+	status, stats, config := a.worker.engine.Status(), &a.worker.stats, a.config.Simulator
+	m, labels := new(serve.Metrics), serve.Labels{"engine": "0", "model_name": config.Model}
+	gauge := func(name, help string, value float64, more serve.Labels) { m.Gauge(name, help, value, labels, more) }
+	counter := func(name, help string, value int64, more serve.Labels) {
+		m.Counter(name, help, float64(value), labels, more)
+	}
 
-	p.gauge("vllm:num_requests_running", "Requests in the running batch.", float64(len(status.Running)))
-	p.gauge("vllm:num_requests_waiting", "Requests that wait for their turn or their KV.", float64(status.Waiting))
-	p.gauge("vllm:kv_cache_usage_perc", "Share of the KV pool that requests hold, from 0 to 1.", 1-float64(status.FreeBlocks)/float64(status.Blocks))
-	p.family("vllm:cache_config_info", "gauge", "The KV pool's settings.")
-	p.sample("", fmt.Sprintf(`,block_size="%d",num_gpu_blocks="%d"`, config.BlockTokens(), config.Blocks), 1)
-	p.counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache.", status.Queries)
-	p.counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache.", status.Hits)
-	p.counter("vllm:external_prefix_cache_queries_total", "Tokens asked of the store or a prefill worker.", status.ExternalQueries)
-	p.counter("vllm:external_prefix_cache_hits_total", "Tokens found there.", status.ExternalHits)
-	p.counter("vllm:num_preemptions_total", "Requests preempted for want of blocks.", status.Preemptions)
-	p.counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", stats.promptTokens)
-	p.counter("vllm:prompt_tokens_cached_total", "Prompt tokens that were not computed here.", stats.cachedTokens)
-	p.counter("vllm:generation_tokens_total", "Generated tokens.", stats.generatedTokens)
-	p.family("vllm:request_success_total", "counter", "Requests that have ended.")
-	p.sample("", `,finished_reason="length"`, float64(stats.finished))
-	p.sample("", `,finished_reason="abort"`, float64(stats.aborted))
-	p.sample("", `,finished_reason="error"`, float64(stats.failed))
-	p.histogram("vllm:request_queue_time_seconds", "From arrival to the first step.", &stats.queue)
-	p.histogram("vllm:time_to_first_token_seconds", "From arrival to the first token.", &stats.firstToken)
-	p.histogram("vllm:inter_token_latency_seconds", "From token to token.", &stats.interToken)
-	p.histogram("vllm:e2e_request_latency_seconds", "From arrival to the last token.", &stats.latency)
-	p.gauge("turnload_sim_step_lateness_p99_seconds", "How late the host has ended the simulated steps.", stats.lateness.quantile(0.99))
+	gauge("vllm:num_requests_running", "Requests in the running batch.", float64(len(status.Running)), nil)
+	gauge("vllm:num_requests_waiting", "Requests that wait for their turn or their KV.", float64(status.Waiting), nil)
+	gauge("vllm:kv_cache_usage_perc", "Share of the KV pool that requests hold, from 0 to 1.", 1-float64(status.FreeBlocks)/float64(status.Blocks), nil)
+	gauge("vllm:cache_config_info", "The KV pool's settings.", 1,
+		serve.Labels{"block_size": strconv.Itoa(config.Engine.BlockTokens()), "num_gpu_blocks": strconv.Itoa(config.Engine.Blocks)})
+	counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache.", status.Queries, nil)
+	counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache.", status.Hits, nil)
+	counter("vllm:external_prefix_cache_queries_total", "Tokens asked of the store or a prefill worker.", status.ExternalQueries, nil)
+	counter("vllm:external_prefix_cache_hits_total", "Tokens found there.", status.ExternalHits, nil)
+	counter("vllm:num_preemptions_total", "Requests preempted for want of blocks.", status.Preemptions, nil)
+	counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", stats.promptTokens, nil)
+	counter("vllm:prompt_tokens_cached_total", "Prompt tokens that were not computed here.", stats.cachedTokens, nil)
+	counter("vllm:generation_tokens_total", "Generated tokens.", stats.generatedTokens, nil)
+	ended := func(reason string, count int64) {
+		counter("vllm:request_success_total", "Requests that have ended.", count, serve.Labels{"finished_reason": reason})
+	}
+	ended("length", stats.finished)
+	ended("abort", stats.aborted)
+	ended("error", stats.failed)
+	m.Histogram("vllm:request_queue_time_seconds", "From arrival to the first step.", stats.queue.Histogram, labels)
+	m.Histogram("vllm:time_to_first_token_seconds", "From arrival to the first token.", stats.firstToken.Histogram, labels)
+	m.Histogram("vllm:inter_token_latency_seconds", "From token to token.", stats.interToken.Histogram, labels)
+	m.Histogram("vllm:e2e_request_latency_seconds", "From arrival to the last token.", stats.latency.Histogram, labels)
+	gauge("turnload_sim_step_lateness_p99_seconds", "How late the host has ended the simulated steps.", stats.lateness.quantile(0.99), nil)
 
 	if a.config.Split() || status.Imports > 0 {
-		p.histogram("vllm:nixl_bytes_transferred", "Bytes received from prefill workers.",
-			&histogram{total: status.Imports, sum: float64(status.ImportedBytes)})
+		m.Histogram("vllm:nixl_bytes_transferred", "Bytes received from prefill workers.",
+			serve.Histogram{Count: status.Imports, Sum: float64(status.ImportedBytes)}, labels)
 	}
-	if a.config.Simulator.StoreBlocks > 0 {
-		p.storeLoads("vllm:mooncake_store_operation_total", "Loads from the store.", status.Loads, status.FailedLoads)
-		p.storeLoads("vllm:mooncake_store_operation_failed_keys_total", "Objects that the store did not find.", 0, status.FailedKeys)
+	if config.StoreBlocks > 0 {
+		loads := func(result string, count, failedKeys int64) {
+			more := serve.Labels{"operation": "load_get", "status": result}
+			counter("vllm:mooncake_store_operation_total", "Loads from the store.", count, more)
+			counter("vllm:mooncake_store_operation_failed_keys_total", "Objects that the store did not find.", failedKeys, more)
+		}
+		loads("ok", status.Loads, 0)
+		loads("partial_failure", status.FailedLoads, status.FailedKeys)
 	}
-	return p.Bytes()
-}
-
-// A page is metrics in Prometheus's text format.
-type page struct {
-	bytes.Buffer
-	labels string // of every sample
-	name   string // of the present family
-}
-
-func (p *page) family(name, kind, help string) {
-	p.name = name
-	fmt.Fprintf(p, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
-}
-
-func (p *page) sample(suffix, moreLabels string, value float64) {
-	fmt.Fprintf(p, "%s%s{%s%s} %v\n", p.name, suffix, p.labels, moreLabels, value)
-}
-
-func (p *page) gauge(name, help string, value float64) {
-	p.family(name, "gauge", help)
-	p.sample("", "", value)
-}
-
-func (p *page) counter(name, help string, value int64) {
-	p.family(name, "counter", help)
-	p.sample("", "", float64(value))
-}
-
-func (p *page) storeLoads(name, help string, ok, failed int64) {
-	p.family(name, "counter", help)
-	p.sample("", `,operation="load_get",status="ok"`, float64(ok))
-	p.sample("", `,operation="load_get",status="partial_failure"`, float64(failed))
-}
-
-func (p *page) histogram(name, help string, h *histogram) {
-	p.family(name, "histogram", help)
-	var seen int64
-	for i, bound := range h.bounds {
-		seen += h.counts[i]
-		p.sample("_bucket", fmt.Sprintf(`,le="%v"`, bound), float64(seen))
-	}
-	p.sample("_bucket", `,le="+Inf"`, float64(h.total))
-	p.sample("_sum", "", h.sum)
-	p.sample("_count", "", float64(h.total))
+	return m
 }

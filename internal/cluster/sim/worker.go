@@ -120,7 +120,8 @@ func (w *worker) run(ctx context.Context) {
 				return
 			}
 		}
-		if clock = max(clock, until); busy {
+		clock = max(clock, until)
+		if busy {
 			w.complete(clock)
 		}
 	}

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
-	"github.com/turnload/turnload/internal/result/enginelog"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -45,16 +44,23 @@ func TestPreemptionReachesTheStepLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := testConfig().Simulator.Engine
 		config.Blocks = 4
-		w, rows := newWorker(engine.New(config, nil)), make(chan enginelog.Step, 10)
-		w.log = &workerLog{steps: &logFile[enginelog.Step]{rows: rows}}
+		w, dir := newWorker(engine.New(config, nil)), t.TempDir()
+		steps, err := openLog[folder.Step](dir, "steps", nil, func(err error) { t.Error(err) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.log = &workerLog{steps: steps}
 		w.add(config.NewRequest("old", ids(32), 2))
 		w.add(config.NewRequest("young", ids(40)[8:], 2))
 		go w.run(t.Context())
-		_, preempting, resuming := <-rows, <-rows, <-rows
+		time.Sleep(time.Second)
+		steps.close()
+		rows := readLog[folder.Step](t, dir, "steps")
+		preempting, resuming := rows[1], rows[2]
 		if preempting.Preempted != 1 || preempting.PreemptedIDs[0] != "young" || preempting.Waiting != 1 || preempting.RunningTotal != 1 {
 			t.Errorf("the second step is %+v, want the young request preempted", preempting)
 		}
-		if want := (enginelog.Scheduled{ID: "young", Tokens: 17, Phase: "prefill", Resumed: true}); resuming.Resumed != 1 || resuming.Requests[0] != want {
+		if want := (folder.Scheduled{ID: "young", Tokens: 17, Phase: "prefill", Resumed: true}); resuming.Resumed != 1 || resuming.Requests[0] != want {
 			t.Errorf("the third step is %+v, want %+v", resuming, want)
 		}
 	})
@@ -103,28 +109,6 @@ func TestLegsMeetInEitherOrder(t *testing.T) {
 			t.Errorf("%d meetings are left", len(x.meetings))
 		}
 	})
-}
-
-func TestLogTroubleIsReportedAndNeverBlocks(t *testing.T) {
-	for want, disk := range map[string]func(*io.PipeReader){
-		"log lacks 7 rows":                func(r *io.PipeReader) { _, _ = io.Copy(io.Discard, r) },
-		"log is incomplete: disk is full": func(r *io.PipeReader) { r.CloseWithError(errors.New("disk is full")) },
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			var warnings []error
-			r, w := io.Pipe()
-			log := newLogFile[int]("log", w, nil, func(err error) { warnings = append(warnings, err) })
-			log.add(0)
-			time.Sleep(time.Second) // the first flush hangs
-			for row := range logBacklog + 7 {
-				log.add(row)
-			}
-			go disk(r)
-			if log.close(); len(warnings) != 1 || !strings.HasPrefix(warnings[0].Error(), want) {
-				t.Errorf("warnings are %v, want %q", warnings, want)
-			}
-		})
-	}
 }
 
 func TestATokenEventAllocatesNothing(t *testing.T) {
