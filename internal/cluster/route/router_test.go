@@ -101,3 +101,19 @@ func TestWorkerThatWasDownHasAnEmptyShadow(t *testing.T) {
 		t.Errorf("the hit is %d", hit)
 	}
 }
+
+func TestOnlyTheSessionsOfAPrefillWorkerThatIsDownMove(t *testing.T) {
+	config := DefaultConfig()
+	config.PrefillRouting = BySession
+	r := NewRouter(config, []string{"a", "b", "c"}, []string{"d"})
+	var before [30]int
+	for session := range before {
+		before[session] = decide(t, r, fmt.Sprint(session), counted(1)).Row.ChosenIndex
+	}
+	r.SetFault(0, errors.New("gone"))
+	for session, was := range before {
+		if now := decide(t, r, fmt.Sprint(session), counted(1)).Row.ChosenIndex; now == 0 || (was != 0 && now != was) {
+			t.Errorf("session %d went from worker %d to %d", session, was, now)
+		}
+	}
+}
