@@ -44,7 +44,7 @@ func BenchmarkLoadLongPrompts(b *testing.B) {
 	for _, size := range []int{512, 64, 16} {
 		b.Run(fmt.Sprintf("block=%d", size), func(b *testing.B) {
 			benchmarkLoad(b, func(file io.Writer) {
-				ids, next := make([]uint64, blocking{size, true}.blocks(30_000)), uint64(0)
+				ids, next := make([]uint64, (30_000+size-1)/size), uint64(0)
 				for i := range 100_000 {
 					fresh := ids[29_000/size:]
 					if i%20 == 0 {

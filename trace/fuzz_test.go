@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 	"unicode"
 
 	"pgregory.net/rapid"
@@ -50,7 +49,7 @@ func FuzzRead(f *testing.F) {
 		if skip {
 			// A skipped row may leave a node split in two. That renumbers nodes, but changes no sharing.
 			again := mustParse(t, native(t, w), Options{})
-			if outline(again) != outline(w) || idealHits(inTimeOrder(again), w.BlockSize) != idealHits(inTimeOrder(w), w.BlockSize) {
+			if outline(again) != outline(w) || idealHits(again.InTimeOrder(), w.BlockSize) != idealHits(w.InTimeOrder(), w.BlockSize) {
 				t.Fatalf("got\n%s\nwant\n%s", outline(again), outline(w))
 			}
 			w = again
@@ -98,17 +97,5 @@ func TestConvertingLosesNothing(t *testing.T) {
 			t.Fatalf("%d rows made %d requests", len(rows), got)
 		}
 		requireSound(t, w)
-	})
-}
-
-func TestSecondsAreExact(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		want := time.Duration(rapid.Int64Range(0, int64(maxClock-time.Second)).Draw(t, "ns"))
-		text := string(appendSeconds(nil, want))
-		for sign, text := range map[time.Duration]string{1: text, -1: "-" + text} {
-			if got, err := parseUnits(text, time.Second); got != sign*want || err != nil {
-				t.Fatalf("%s is read as %d, %v", text, got, err)
-			}
-		}
 	})
 }

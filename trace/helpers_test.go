@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/load/formats"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -57,12 +58,7 @@ func mustOpen(t failer, path string, options Options) *Trace {
 
 // parse loads a trace from text, as if that were a file called "in".
 func parse(text string, options Options) (*workload.Trace, error) {
-	l := newLoader(options)
-	l.trace.Name = "in"
-	if err := l.read(context.Background(), "in", strings.NewReader(text)); err != nil {
-		return nil, err
-	}
-	return l.trace, l.finish()
+	return formats.Read(context.Background(), "in", strings.NewReader(text), formats.Options(options))
 }
 
 func mustParse(t failer, text string, options Options) *workload.Trace {
@@ -78,7 +74,7 @@ func mustParse(t failer, text string, options Options) *workload.Trace {
 // the values of hash ids.
 func model(w *workload.Trace) []string {
 	lines := []string{fmt.Sprint(w.BlockSize, w.Sessionless)}
-	seen := prefixSet{}
+	seen := workload.PrefixSet{}
 	for s := range w.AllSessions() {
 		lines = append(lines, fmt.Sprintf("session %q %v", s.ID,
 			[]any{s.Number, len(s.Children), s.Async, s.Start, s.Finish, s.After, s.Delay, s.End}))
@@ -86,7 +82,7 @@ func model(w *workload.Trace) []string {
 			node := turn.Prefix
 			turn.Prefix = nil
 			lines = append(lines, fmt.Sprintf("%+v", turn))
-			for known := seen.add(node); node != nil; node = node.Parent {
+			for known := seen.Add(node); node != nil; node = node.Parent {
 				lines = append(lines, fmt.Sprint("node ", node.Number, node.Blocks, node.SessionTrees, node.Shared, node.SystemPrompt))
 				if node == known {
 					break
@@ -100,7 +96,7 @@ func model(w *workload.Trace) []string {
 func native(t failer, w *workload.Trace) string {
 	t.Helper()
 	var text strings.Builder
-	if err := writeNative(&text, w); err != nil {
+	if err := formats.WriteNative(&text, w); err != nil {
 		t.Fatalf("%v", err)
 	}
 	return text.String()
@@ -121,10 +117,10 @@ func requireRoundTrip(t failer, w *workload.Trace) {
 	t.Helper()
 	again := mustParse(t, native(t, w), Options{})
 	requireSameModel(t, again, w)
-	before, after, seen := inTimeOrder(w), inTimeOrder(again), prefixSet{}
+	before, after, seen := w.InTimeOrder(), again.InTimeOrder(), workload.PrefixSet{}
 	for i, r := range before {
 		other := after[i].Prefix
-		for node, known := r.Prefix, seen.add(r.Prefix); node != known; node, other = node.Parent, other.Parent {
+		for node, known := r.Prefix, seen.Add(r.Prefix); node != known; node, other = node.Parent, other.Parent {
 			if !slices.Equal(node.IDs, other.IDs) {
 				t.Fatalf("request %s has the ids %v, want %v", r.ChatID, other.IDs, node.IDs)
 			}

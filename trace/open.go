@@ -2,13 +2,10 @@ package trace
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
+	"io"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/formats"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -35,7 +32,16 @@ func Open(path string, options Options) (*Trace, error) {
 
 // OpenContext is like Open, but gives up as soon as ctx ends.
 func OpenContext(ctx context.Context, path string, options Options) (*Trace, error) {
-	w, err := newLoader(options).load(ctx, path)
+	return public(formats.Open(ctx, path, formats.Options(options)))
+}
+
+// Read loads a trace from r, which may be compressed. Errors and reports call
+// it name. Read gives up as soon as ctx ends, even while a call to r is blocked.
+func Read(ctx context.Context, name string, r io.Reader, options Options) (*Trace, error) {
+	return public(formats.Read(ctx, name, r, formats.Options(options)))
+}
+
+func public(w *workload.Trace, err error) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -44,57 +50,3 @@ func OpenContext(ctx context.Context, path string, options Options) (*Trace, err
 
 // Notes returns what the reader passed over or had to assume, a sentence each.
 func (t *Trace) Notes() []string { return append([]string(nil), workload.Reveal(t).Notes...) }
-
-// load reads and builds a trace. A read from a pipe cannot be interrupted, so
-// the work goes on a goroutine that stops at its next row once ctx has ended.
-func (l *loader) load(ctx context.Context, path string) (*workload.Trace, error) {
-	if l.BlockSize < 0 || l.BlockSize > workload.MaxTokens || l.TimeUnit < 0 {
-		return nil, fmt.Errorf("the block size must be from 0 to %d, and the time unit not negative", workload.MaxTokens)
-	}
-	l.trace.Name = path
-	done := make(chan error, 1)
-	go func() { done <- l.readPath(ctx, path) }()
-	select {
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case err := <-done:
-		return l.trace, err
-	}
-}
-
-func (l *loader) readPath(ctx context.Context, path string) error {
-	files, err := l.listFiles(path)
-	if err != nil {
-		return err
-	}
-	for _, file := range files {
-		if err := l.readFile(ctx, file); err != nil {
-			return err
-		}
-	}
-	return l.finish()
-}
-
-var traceFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst)$`)
-
-// listFiles returns the files that a path stands for, in order of name.
-func (l *loader) listFiles(path string) ([]string, error) {
-	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // opening the file reports it
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
-	var files []string
-	for _, entry := range entries {
-		if !entry.IsDir() && traceFileName.MatchString(entry.Name()) {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-	}
-	if len(files) == 0 {
-		return nil, errors.New(path + ": the folder holds no .json, .jsonl, .csv, .gz or .zst file")
-	}
-	l.note(len(entries)-len(files), "folder entries passed over, not being named like traces")
-	return files, nil
-}

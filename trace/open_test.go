@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -14,10 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/rows"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -52,22 +51,6 @@ func TestJSONAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
-func TestRowsAreFramedHoweverTheyAreRead(t *testing.T) {
-	text := strings.Repeat("\n", headSize) + "{\"a\":\"\\\"}\",\"b\":[1,2,{}]}\n{\"torn\":[1,\n{\n \"c\":1\n}\nnoise\n{\"d\":\"x"
-	for name, reader := range map[string]io.Reader{"whole": strings.NewReader(text), "by bytes": iotest.OneByteReader(strings.NewReader(text))} {
-		var got []string
-		for rec, err := range records(new("in"), bufio.NewReaderSize(reader, headSize), maxRow) {
-			if err != nil {
-				t.Fatal(err)
-			}
-			got = append(got, fmt.Sprint(rec.at.line-headSize, rec.err == nil))
-		}
-		if want := "[1 true 2 false 3 true 6 false 7 false]"; fmt.Sprint(got) != want {
-			t.Errorf("%s: got the lines %v, want %v", name, got, want)
-		}
-	}
-}
-
 func TestCSVAsPeopleSaveIt(t *testing.T) {
 	clean := contentOf(t, sample("azure.csv"))
 	want := mustParse(t, clean, Options{})
@@ -93,7 +76,7 @@ func TestRefusals(t *testing.T) {
 	row, good := nativeRow, nativeRow(1, -1, 0, "")
 	replace := func(old, with string) string { return strings.Replace(row(2, -1, 0, ""), old, with, 1) }
 	var nested string
-	for i := range maxNesting + 1 {
+	for i := range rows.MaxNesting + 1 {
 		nested += row(i, -1, 0, fmt.Sprintf(`,"session_id":%d,"parent_session_id":%d`, i, i-1))
 	}
 	for _, test := range []struct {
@@ -162,28 +145,6 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%.200q with bad rows skipped: got the error %v", test.text, err)
 		} else if err == nil && (w.Totals().Requests != 1 || !strings.Contains(w.Notes[len(w.Notes)-1], "bad rows skipped: 1 ")) {
 			t.Errorf("%.200q with bad rows skipped: got %d requests and the notes %q", test.text, w.Totals().Requests, w.Notes)
-		}
-	}
-}
-
-// An endless yields one byte for ever.
-type endless byte
-
-func (e endless) Read(p []byte) (int, error) {
-	for i := range p {
-		p[i] = byte(e)
-	}
-	return len(p), nil
-}
-
-func TestRowThatNeverEndsIsRefused(t *testing.T) {
-	const limit = 4 * headSize
-	for _, start := range []string{"\n" + `{"hash_ids":[`, "TIMESTAMP,ContextTokens,GeneratedTokens\n"} {
-		l := newLoader(Options{SkipBadRows: true})
-		l.maxRow = limit
-		err := l.read(t.Context(), "in", io.MultiReader(strings.NewReader(start), endless('1')))
-		if want := "in: the row on line 2 is longer than the limit of 256 KiB"; err == nil || err.Error() != want {
-			t.Errorf("%q: got %v, want %s", start, err, want)
 		}
 	}
 }

@@ -90,7 +90,7 @@ type ContextLoss struct {
 // Stats describes the trace.
 func (t *Trace) Stats() Stats {
 	w := workload.Reveal(t)
-	requests := inTimeOrder(w)
+	requests := w.InTimeOrder()
 	s := Stats{
 		Format: w.Format, Digest: w.Digest, Size: sizeOf(w), Notes: append([]string{}, w.Notes...),
 		SpanSeconds: requests[len(requests)-1].Start.Seconds(),
@@ -112,23 +112,12 @@ func (t *Trace) Stats() Stats {
 func share[T int | int64](part, whole T) float64 { return float64(part) / float64(max(1, whole)) }
 
 // idealHits adds up the longest prefix of each prompt that an earlier one had.
-func idealHits(requests []request, blockSize int) (hits int64) {
-	seen := prefixSet{}
+func idealHits(requests []workload.Request, blockSize int) (hits int64) {
+	seen := workload.PrefixSet{}
 	for _, r := range requests {
-		hits += int64(min(r.Input, seen.add(r.Prefix).Len()*blockSize))
+		hits += int64(min(r.Input, seen.Add(r.Prefix).Len()*blockSize))
 	}
 	return hits
-}
-
-// A prefixSet holds prefixes, and with each all the shorter ones.
-type prefixSet map[*workload.Node]bool
-
-// add adds a prefix, and returns the longest part of it that the set had.
-func (set prefixSet) add(prefix *workload.Node) *workload.Node {
-	for ; prefix != nil && !set[prefix]; prefix = prefix.Parent {
-		set[prefix] = true
-	}
-	return prefix
 }
 
 func (s *Stats) describeSessions(w *workload.Trace) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/turnload/turnload/internal/load/rows"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -56,8 +57,8 @@ func Synthesize(options SynthOptions) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := synthesizer{loader: newLoader(Options{BlockSize: synthBlockSize}), profile: p}
-	s.earliest = 0
+	s := synthesizer{Builder: rows.NewBuilder("built-in"), profile: p}
+	s.Trace.BlockSize, s.Trace.Format = synthBlockSize, "synthetic"
 	arrivals := rand.New(rand.NewPCG(p.Seed, 0))
 	start := time.Duration(0)
 	for i := range p.Sessions {
@@ -68,15 +69,14 @@ func Synthesize(options SynthOptions) (*Trace, error) {
 		}
 		start += seconds(arrivals.ExpFloat64() / p.Rate)
 	}
-	if err := s.assemble(); err != nil {
+	if err := s.Build(); err != nil {
 		return nil, err
 	}
-	s.trace.Name, s.trace.Format = "built-in", "synthetic"
 	if p.Profile != agentProfile {
-		s.trace.Name += " " + p.Profile
+		s.Trace.Name += " " + p.Profile
 	}
-	s.trace.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", p.SynthOptions)))
-	return workload.Hide[Trace](s.trace), nil
+	s.Trace.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", p.SynthOptions)))
+	return workload.Hide[Trace](s.Trace), nil
 }
 
 // seconds returns a drawn time, to the millisecond.
@@ -84,21 +84,22 @@ func seconds(s float64) time.Duration {
 	return workload.Scale(time.Second, s).Round(time.Millisecond)
 }
 
-// A synthesizer draws sessions into a loader's rows.
+// A synthesizer draws sessions into rows.
 type synthesizer struct {
-	*loader
+	*rows.Builder
 	profile
 	random *rand.Rand
+	ids    []uint64
 }
 
 // A conversation is the state of one agent while its turns are drawn.
 type conversation struct {
 	id    string
-	agent *subagent
+	agent *rows.Subagent
 	// Every prompt opens with systemTokens tokens, whose ids count from systemID.
 	systemID     uint64
 	systemTokens int
-	last         *row
+	last         *rows.Row
 	turns        int
 }
 
@@ -119,10 +120,11 @@ func (s *synthesizer) session(number int, start time.Duration) error {
 		} else {
 			s.answer(&main, resume)
 		}
-		if resume = main.last.start + main.last.service; i == launchAfter {
+		resume = main.last.Start + main.last.Service
+		if i == launchAfter {
 			resume = s.launch(id, resume)
 		}
-		if len(s.rows) > maxSynthRequests || s.lastID > maxSynthBlocks || resume >= workload.MaxTime {
+		if len(s.Rows) > maxSynthRequests || s.NewIDs() > maxSynthBlocks || resume >= workload.MaxTime {
 			return errTooLarge
 		}
 	}
@@ -134,14 +136,14 @@ func (s *synthesizer) launch(parent string, start time.Duration) (finish time.Du
 	for i := range s.count(s.subagents) {
 		child := conversation{
 			id:       parent + "/agent" + strconv.Itoa(i+1),
-			agent:    &subagent{parentSession: parent},
+			agent:    &rows.Subagent{Parent: parent},
 			systemID: subagentSystemIDs, systemTokens: min(s.subagentSystem, s.MaxContext/2),
 		}
 		s.open(&child, start, s.count(s.subagentTask))
 		for range s.count(s.subagentTurns) - 1 {
-			s.answer(&child, child.last.start+child.last.service)
+			s.answer(&child, child.last.Start+child.last.Service)
 		}
-		finish = max(finish, child.last.start+child.last.service)
+		finish = max(finish, child.last.Start+child.last.Service)
 	}
 	return finish
 }
@@ -155,17 +157,16 @@ const (
 // open adds a turn whose prompt is the system prompt and a message, with no history.
 func (s *synthesizer) open(c *conversation, start time.Duration, message int) {
 	r := s.turn(c, start)
-	r.input = min(c.systemTokens+message, s.MaxContext-r.output)
+	r.Input = min(c.systemTokens+message, s.MaxContext-r.Output)
 	s.ids = s.ids[:0]
-	for block := range r.input / synthBlockSize {
+	for block := range r.Input / synthBlockSize {
 		if block < c.systemTokens/synthBlockSize {
 			s.ids = append(s.ids, c.systemID+uint64(block))
 		} else {
-			s.lastID++
-			s.ids = append(s.ids, messageIDs+s.lastID)
+			s.ids = append(s.ids, s.NewID(messageIDs))
 		}
 	}
-	r.prefix = s.tree.Insert(workload.Global, nil, s.ids)
+	r.Prefix = s.Tree.Insert(workload.Global, nil, s.ids)
 }
 
 // answer adds a turn that follows a pause from resume on.
@@ -176,25 +177,25 @@ func (s *synthesizer) answer(c *conversation, resume time.Duration) {
 	}
 	start := min(resume+seconds(pause.draw(s.random)), workload.MaxTime)
 	score := s.random.NormFloat64() + s.earlyBoost*math.Exp(-float64(c.turns)/10)
-	input := last.input + last.output + whole(s.newTokens.at(score))
+	input := last.Input + last.Output + whole(s.newTokens.at(score))
 	switch kind := s.random.Float64(); {
-	case input > s.MaxContext-s.longestReply(), s.compacts(last.input):
-		s.open(c, start, min(s.count(s.summary), max(1, (last.input-c.systemTokens)/3)))
+	case input > s.MaxContext-s.longestReply(), s.compacts(last.Input):
+		s.open(c, start, min(s.count(s.summary), max(1, (last.Input-c.systemTokens)/3)))
 	case kind < s.trimShare:
 		// The agent drops some of its recent history.
 		r := s.turn(c, start)
-		r.input = last.input - int(s.random.Float64()*float64(last.input-c.systemTokens)/10)
-		r.prefix = s.tree.Truncate(last.prefix, r.input/synthBlockSize)
+		r.Input = last.Input - int(s.random.Float64()*float64(last.Input-c.systemTokens)/10)
+		r.Prefix = s.Tree.Truncate(last.Prefix, r.Input/synthBlockSize)
 	default:
-		kept := last.prefix
+		kept := last.Prefix
 		if kind < s.trimShare+s.rewriteShare {
-			lost := s.random.Float64() * float64(last.input-c.systemTokens)
-			kept = s.tree.Truncate(kept, (last.input-int(lost))/synthBlockSize)
+			lost := s.random.Float64() * float64(last.Input-c.systemTokens)
+			kept = s.Tree.Truncate(kept, (last.Input-int(lost))/synthBlockSize)
 		}
 		r := s.turn(c, start)
-		r.input, r.prefix = input, s.extend(kept, input/synthBlockSize, messageIDs)
+		r.Input, r.Prefix = input, s.Extend(kept, input/synthBlockSize, messageIDs)
 	}
-	c.last.think = max(0, start-last.start-last.service)
+	c.last.Think = max(0, start-last.Start-last.Service)
 }
 
 func (s *synthesizer) compacts(input int) bool {
@@ -202,11 +203,11 @@ func (s *synthesizer) compacts(input int) bool {
 }
 
 // turn adds a row with a reply, and leaves its prompt to the caller.
-func (s *synthesizer) turn(c *conversation, start time.Duration) *row {
-	r := s.add(place{})
-	r.session, r.agent, r.start = c.id, c.agent, start
-	r.output = min(s.count(s.output), s.longestReply())
-	r.service = s.firstToken + time.Duration(r.output)*s.perToken
+func (s *synthesizer) turn(c *conversation, start time.Duration) *rows.Row {
+	r := s.Add(rows.Position{})
+	r.Session, r.Subagent, r.Start = c.id, c.agent, start
+	r.Output = min(s.count(s.output), s.longestReply())
+	r.Service = s.firstToken + time.Duration(r.Output)*s.perToken
 	c.last = r
 	c.turns++
 	return r

@@ -7,6 +7,7 @@ package trace
 
 import (
 	"iter"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
 )
@@ -14,7 +15,7 @@ import (
 // A Trace is a loaded workload. It never changes, so runs may share one.
 type Trace struct{ traceHandle }
 
-// A Session is one top-level conversation of a Trace, with its subagents.
+// A Session is one conversation of a Trace, with its subagents.
 type Session struct{ sessionHandle }
 
 type (
@@ -23,9 +24,11 @@ type (
 )
 
 // Sessions yields the top-level sessions in the order of their recorded starts.
-func (t *Trace) Sessions() iter.Seq[*Session] {
+func (t *Trace) Sessions() iter.Seq[*Session] { return publicSessions(workload.Reveal(t).Sessions) }
+
+func publicSessions(sessions []*workload.Session) iter.Seq[*Session] {
 	return func(yield func(*Session) bool) {
-		for _, session := range workload.Reveal(t).Sessions {
+		for _, session := range sessions {
 			if !yield(workload.Hide[Session](session)) {
 				return
 			}
@@ -35,3 +38,28 @@ func (t *Trace) Sessions() iter.Seq[*Session] {
 
 // ID returns the trace's name for the session.
 func (s *Session) ID() string { return workload.Reveal(s).ID }
+
+// Start returns when the session started, counted from the trace's first request.
+func (s *Session) Start() time.Duration { return workload.Reveal(s).Start }
+
+// Subagents yields the sessions that this one launches, in the order of their starts.
+func (s *Session) Subagents() iter.Seq[*Session] { return publicSessions(workload.Reveal(s).Children) }
+
+// A Turn is one request of a session. After a Transform, it is as it will play.
+type Turn struct {
+	// Start counts from the trace's first request.
+	Start time.Duration
+	// InputTokens is the length of the whole prompt, and OutputTokens of the reply.
+	InputTokens, OutputTokens int
+}
+
+// Turns returns the session's own turns in time order, without its subagents'.
+func (s *Session) Turns() []Turn {
+	session := workload.Reveal(s)
+	turns := make([]Turn, len(session.Turns))
+	for i := range turns {
+		turn := &session.Turns[i]
+		turns[i] = Turn{turn.Start, session.Trace.Input(turn), session.Trace.Output(turn)}
+	}
+	return turns
+}

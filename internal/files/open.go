@@ -31,10 +31,21 @@ func Open(path string) (io.ReadCloser, error) {
 			return nil, err
 		}
 	}
-	content, err := decompress(bufio.NewReaderSize(file, bufferSize))
+	text, err := newReader(file)
 	if err != nil {
 		file.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// NewReader is like Open for content that comes from r. Close leaves r open.
+func NewReader(r io.Reader) (io.ReadCloser, error) { return newReader(io.NopCloser(r)) }
+
+func newReader(file io.ReadCloser) (io.ReadCloser, error) {
+	content, err := decompress(bufio.NewReaderSize(file, bufferSize))
+	if err != nil {
+		return nil, err
 	}
 	return &reader{transform.NewReader(content, unicode.BOMOverride(transform.Nop)), content, file}, nil
 }

@@ -1,7 +1,9 @@
 package workload
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -55,6 +57,24 @@ func (t *Trace) AllTurns() iter.Seq[*Turn] {
 			}
 		}
 	}
+}
+
+// A Request is a turn with its session.
+type Request struct {
+	Session *Session
+	*Turn
+}
+
+// InTimeOrder returns all requests by recorded start, and ties by session.
+func (t *Trace) InTimeOrder() []Request {
+	var requests []Request
+	for session := range t.AllSessions() {
+		for i := range session.Turns {
+			requests = append(requests, Request{session, &session.Turns[i]})
+		}
+	}
+	slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(a.Start, b.Start) })
+	return requests
 }
 
 // Input returns the length of a turn's prompt as played.

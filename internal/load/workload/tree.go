@@ -65,6 +65,17 @@ func CommonBlocks(a, b *Node) int {
 	return a.Len()
 }
 
+// A PrefixSet holds prefixes, and with each all the shorter ones.
+type PrefixSet map[*Node]bool
+
+// Add adds a prefix, and returns the longest part of it that the set had.
+func (set PrefixSet) Add(prefix *Node) *Node {
+	for ; prefix != nil && !set[prefix]; prefix = prefix.Parent {
+		set[prefix] = true
+	}
+	return prefix
+}
+
 // A Tree turns lists of hash ids into nodes. Only whole prefixes match: the
 // same id after different blocks is a different block. The zero value is empty.
 // Nodes do not refer to their Tree, so drop it when loading is done.

@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bytes"
@@ -10,13 +10,14 @@ import (
 
 	"github.com/valyala/fastjson"
 
+	"github.com/turnload/turnload/internal/load/rows"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A record is one JSON object or CSV row. Its methods read fields and keep the
 // first fault, so that a format's reader need not check each one.
 type record struct {
-	at     place
+	at     rows.Position
 	object *fastjson.Object
 	// text is the JSON as written, and nil for a CSV row.
 	text []byte
@@ -80,7 +81,8 @@ func (rec *record) scalar(key string) []byte {
 		rec.fail(key, "want a single value, not an %v", value.Type())
 		return nil
 	}
-	if rec.scratch = value.MarshalTo(rec.scratch[:0]); bytes.EqualFold(rec.scratch, []byte("nan")) {
+	rec.scratch = value.MarshalTo(rec.scratch[:0])
+	if bytes.EqualFold(rec.scratch, []byte("nan")) {
 		return nil
 	}
 	return rec.scratch

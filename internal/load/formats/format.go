@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bytes"
@@ -25,20 +25,36 @@ type format struct {
 	marks   []string
 	timeKey string
 	unit    time.Duration
-	// decode adds a record's rows to the loader, and leaves any fault in the record.
-	decode func(*loader, *record)
+	// newDecoder returns the decoder for one trace.
+	newDecoder func() decoder
 }
+
+// A decoder feeds the row builder with the records of one trace.
+type decoder interface {
+	// decode adds a record's rows, and leaves any fault in the record.
+	decode(*input, *record)
+	// finish does what has to wait for the last record.
+	finish(*input) error
+}
+
+// A decodeFunc is a decoder that keeps nothing between records.
+type decodeFunc func(*input, *record)
+
+func (f decodeFunc) decode(in *input, rec *record) { f(in, rec) }
+func (decodeFunc) finish(*input) error             { return nil }
+
+func stateless(f decodeFunc) func() decoder { return func() decoder { return f } }
 
 // formatOf tells a record's format from its keys, or returns nil.
 func formatOf(rec *record) *format {
 	for _, f := range []format{
-		{formatNative, []string{"chat_id", "parent_chat_id", "time_to_parent_chat"}, "timestamp", time.Second, (*loader).decodeNative},
-		{formatMooncake, []string{"input_length", "output_length"}, "timestamp", time.Millisecond, (*loader).decodeMooncake},
-		{"weka", []string{"requests"}, "t", time.Second, (*loader).decodeWeka},
-		{"dynamo", []string{"event", "event_type"}, "request_received_ms", time.Millisecond, (*loader).decodeDynamo},
-		{"tracelab", []string{"input_tokens_total"}, "timing_events", time.Second, (*loader).decodeTraceLab},
-		{"azure", []string{"ContextTokens", "GeneratedTokens"}, "TIMESTAMP", time.Second, (*loader).decodeAzure},
-		{"burstgpt", []string{"Request tokens", "Response tokens"}, "Timestamp", time.Second, (*loader).decodeBurstGPT},
+		{formatNative, []string{"chat_id", "parent_chat_id", "time_to_parent_chat"}, "timestamp", time.Second, stateless(decodeNative)},
+		{formatMooncake, []string{"input_length", "output_length"}, "timestamp", time.Millisecond, newMooncake},
+		{"weka", []string{"requests"}, "t", time.Second, newWeka},
+		{"dynamo", []string{"event", "event_type"}, "request_received_ms", time.Millisecond, newDynamo},
+		{"tracelab", []string{"input_tokens_total"}, "timing_events", time.Second, stateless(decodeTraceLab)},
+		{"azure", []string{"ContextTokens", "GeneratedTokens"}, "TIMESTAMP", time.Second, stateless(decodeAzure)},
+		{"burstgpt", []string{"Request tokens", "Response tokens"}, "Timestamp", time.Second, stateless(decodeBurstGPT)},
 	} {
 		if slices.ContainsFunc(f.marks, func(key string) bool { return rec.lookup(key) != nil }) {
 			return &f

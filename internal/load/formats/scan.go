@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bufio"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/load/rows"
 )
 
 const (
@@ -59,12 +61,14 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	scanner.Split(frames.split)
 	// A read error tears the last row, and is the better explanation.
 	for scanner.Scan() && scanner.Err() == nil {
-		rec = record{at: place{name, frames.rowLine}, text: scanner.Bytes(), scratch: rec.scratch}
+		rec = record{at: rows.Position{File: name, Line: frames.rowLine}, text: scanner.Bytes(), scratch: rec.scratch}
 		quoted = append(quoted[:0], rec.text...)
 		quoteIDLists(quoted)
-		if value, err := parser.ParseBytes(quoted); err != nil {
+		value, err := parser.ParseBytes(quoted)
+		rec.object = value.GetObject()
+		if err != nil {
 			rec.err = syntaxError(rec.text, frames.depth > 0, err)
-		} else if rec.object = value.GetObject(); rec.object == nil {
+		} else if rec.object == nil {
 			rec.err = fmt.Errorf("a row must be a JSON object, not %.40q", rec.text)
 		}
 		if !emit(&rec) {
@@ -75,7 +79,7 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	case errors.Is(scanner.Err(), bufio.ErrTooLong):
 		return rowTooLong(frames.rowLine, limit)
 	case scanner.Err() == nil && frames.inArray:
-		emit(&record{at: place{name, frames.line}, err: errors.New("the JSON array is cut off")})
+		emit(&record{at: rows.Position{File: name, Line: frames.line}, err: errors.New("the JSON array is cut off")})
 	}
 	return scanner.Err()
 }
@@ -91,7 +95,7 @@ func syntaxError(text []byte, unclosed bool, cause error) error {
 }
 
 // A framer splits text into JSON objects, whether they come one a line, spread
-// over lines or in an array. It keeps its place between calls, so a long row is scanned once.
+// over lines or in an array. It keeps its position between calls, so a long row is scanned once.
 type framer struct {
 	line, rowLine int
 	inArray       bool
@@ -104,13 +108,15 @@ type framer struct {
 func (f *framer) split(data []byte, atEOF bool) (advance int, row []byte, err error) {
 	if f.scanned == 0 {
 		advance = f.skipGap(data)
-		if data = data[advance:]; len(data) == 0 {
+		data = data[advance:]
+		if len(data) == 0 {
 			return advance, nil, nil
 		}
 		f.rowLine, f.depth, f.inString = f.line, 0, false
 	}
 	var ended bool
-	if f.scanned, ended = f.scanRow(data, f.scanned); !ended && !atEOF {
+	f.scanned, ended = f.scanRow(data, f.scanned)
+	if !ended && !atEOF {
 		return advance, nil, nil
 	}
 	row, f.scanned = data[:min(f.scanned, len(data))], 0
@@ -160,7 +166,8 @@ func (f *framer) scanRow(data []byte, i int) (next int, ended bool) {
 			}
 			f.depth++
 		case c == '}' && f.depth > 0:
-			if f.depth--; f.depth == 0 {
+			f.depth--
+			if f.depth == 0 {
 				return i + 1, true
 			}
 		}

@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bytes"
@@ -9,59 +9,64 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fastjson"
 
+	"github.com/turnload/turnload/internal/load/rows"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
-// scope returns the space of hash ids with a name. Saving keeps the name, so
-// that files converted one by one can be read together without sharing ids.
-func (l *loader) scope(name string) workload.Scope {
-	scope, ok := l.scopes[name]
-	if !ok {
-		scope = l.tree.NewScope()
-		l.scopes[name], l.trace.IDFormat.Scopes[scope] = scope, name
+// stateBlockSize takes the block size from a record that gives it, unless the options do.
+func (in *input) stateBlockSize(rec *record, key string) {
+	if in.options.BlockSize != 0 || !rec.has(key) {
+		return
 	}
-	return scope
+	switch size := rec.count(key); {
+	case size == 0:
+		rec.fail(key, "must be at least 1")
+	case in.Trace.BlockSize == 0:
+		in.Trace.BlockSize = size
+	case size != in.Trace.BlockSize:
+		rec.fail(key, "%d, but earlier rows have %d", size, in.Trace.BlockSize)
+	}
 }
 
 // setPrefix gives a row the prefix that the hash ids under key spell out.
-func (l *loader) setPrefix(r *row, rec *record, key string, scope workload.Scope) {
-	if ids := l.hashIDs(rec, key); rec.err == nil {
-		r.prefix, r.blocks = l.tree.Insert(scope, nil, ids), len(ids)
+func (in *input) setPrefix(r *rows.Row, rec *record, key string, scope workload.Scope) {
+	if ids := in.hashIDs(rec, key); rec.err == nil {
+		r.Prefix, r.Blocks = in.Tree.Insert(scope, nil, ids), len(ids)
 	}
 }
 
 // hashIDs returns the ids under key, valid until the next call.
-func (l *loader) hashIDs(rec *record, key string) []uint64 {
-	l.ids = l.ids[:0]
+func (in *input) hashIDs(rec *record, key string) []uint64 {
+	in.ids = in.ids[:0]
 	list := rec.lookup(key)
 	switch {
 	case list == nil:
 	case list.Type() == fastjson.TypeString: // from quoteIDLists, or a CSV cell
-		l.parseIDs(rec, key, bytes.Trim(list.GetStringBytes(), "[] \t\r\n"))
+		in.parseIDs(rec, key, bytes.Trim(list.GetStringBytes(), "[] \t\r\n"))
 	case list.Type() == fastjson.TypeArray:
 		for _, item := range list.GetArray() {
-			l.ids = append(l.ids, l.itemID(rec, key, item))
+			in.ids = append(in.ids, in.itemID(rec, key, item))
 		}
 	case len(rec.scalar(key)) > 0:
 		rec.fail(key, "want a list, not %.40s", rec.scalar(key))
 	}
-	return l.ids
+	return in.ids
 }
 
-func (l *loader) itemID(rec *record, key string, item *fastjson.Value) uint64 {
+func (in *input) itemID(rec *record, key string, item *fastjson.Value) uint64 {
 	switch text := item.GetStringBytes(); {
 	case item.Type() != fastjson.TypeString:
-		return l.parseID(rec, key, item.MarshalTo(nil))
+		return in.parseID(rec, key, item.MarshalTo(nil))
 	case isInteger(string(text)): // quoted to get it past JavaScript's floats
-		return l.parseID(rec, key, text)
+		return in.parseID(rec, key, text)
 	default:
-		return l.namedID(appendString(nil, strings.ToValidUTF8(string(text), "\uFFFD")))
+		return in.namedID(appendString(nil, strings.ToValidUTF8(string(text), "\uFFFD")))
 	}
 }
 
 // parseIDs reads ids between commas. Plain digits, the bulk of every trace, take the short way.
-func (l *loader) parseIDs(rec *record, key string, list []byte) {
-	ids := l.ids
+func (in *input) parseIDs(rec *record, key string, list []byte) {
+	ids := in.ids
 	for i := 0; i < len(list) && rec.err == nil; i++ {
 		if list[i] == ' ' {
 			i++
@@ -73,14 +78,14 @@ func (l *loader) parseIDs(rec *record, key string, list []byte) {
 		const safeDigits = 19
 		if i == first || i-first > safeDigits || i < len(list) && list[i] != ',' {
 			text, _, _ := bytes.Cut(list[first:], []byte(","))
-			id, i = l.parseID(rec, key, bytes.TrimSpace(text)), first+len(text)
+			id, i = in.parseID(rec, key, bytes.TrimSpace(text)), first+len(text)
 		}
 		ids = append(ids, id)
 	}
-	l.ids = ids
+	in.ids = ids
 }
 
-func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
+func (in *input) parseID(rec *record, key string, text []byte) uint64 {
 	text = bytes.TrimSuffix(text, []byte(".0"))
 	if !bytes.HasPrefix(text, []byte("-")) {
 		if id, err := strconv.ParseUint(string(text), 10, 64); err == nil {
@@ -90,7 +95,7 @@ func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
 	id, err := strconv.ParseInt(string(text), 10, 64)
 	if err != nil {
 		if isInteger(string(text)) { // wider than 64 bits
-			return l.namedID(text)
+			return in.namedID(text)
 		}
 		switch number, err := strconv.ParseFloat(string(text), 64); {
 		case err != nil || number != math.Trunc(number):
@@ -101,26 +106,15 @@ func (l *loader) parseID(rec *record, key string, text []byte) uint64 {
 			id = int64(number)
 		}
 	}
-	l.trace.IDFormat.Signed = l.trace.IDFormat.Signed || id < 0
+	in.Trace.IDFormat.Signed = in.Trace.IDFormat.Signed || id < 0
 	return uint64(id)
 }
 
 // namedID returns the id for one that is not a 64-bit number, given its JSON text.
-func (l *loader) namedID(text []byte) uint64 {
-	id, names := xxhash.Sum64(text), l.trace.IDFormat.Names
+func (in *input) namedID(text []byte) uint64 {
+	id, names := xxhash.Sum64(text), in.Trace.IDFormat.Names
 	if _, ok := names[id]; !ok {
 		names[id] = string(text)
 	}
 	return id
-}
-
-// extend returns a prefix of so many blocks: prefix, and then ids that extend
-// has not used before, counting up from above base.
-func (l *loader) extend(prefix *workload.Node, blocks int, base uint64) *workload.Node {
-	l.ids = l.ids[:0]
-	for range blocks - prefix.Len() {
-		l.lastID++
-		l.ids = append(l.ids, base+l.lastID)
-	}
-	return l.tree.Insert(workload.Global, prefix, l.ids)
 }

@@ -1,4 +1,4 @@
-package trace
+package formats
 
 import (
 	"bufio"
@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/load/rows"
 )
 
 // A header is the line of a CSV file that names its columns.
@@ -81,7 +83,7 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 			return nil
 		case malformed:
 			line = h.line + syntax.StartLine
-			rec = record{at: place{name, line}, err: fmt.Errorf("invalid CSV: %w", syntax.Err)}
+			rec = record{at: rows.Position{File: name, Line: line}, err: fmt.Errorf("invalid CSV: %w", syntax.Err)}
 		case err != nil:
 			return err
 		case blank(cells):
@@ -90,7 +92,7 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 			arena.Reset()
 			line, _ = reader.FieldPos(0)
 			line += h.line
-			rec = record{at: place{name, line}, object: h.object(&arena, cells), decimalComma: h.separator == ';', scratch: rec.scratch}
+			rec = record{at: rows.Position{File: name, Line: line}, object: h.object(&arena, cells), decimalComma: h.separator == ';', scratch: rec.scratch}
 			if len(cells) > len(h.columns) && !blank(cells[len(h.columns):]) {
 				rec.err = fmt.Errorf("%d cells under a header of %d", len(cells), len(h.columns))
 			}

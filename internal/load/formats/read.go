@@ -1,0 +1,178 @@
+// Package formats reads traces in every format that turnload knows, and writes
+// the native one. A file is cut into records, the first record tells the
+// format, and that format's decoder feeds a rows.Builder.
+package formats
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/load/rows"
+	"github.com/turnload/turnload/internal/load/workload"
+)
+
+// Options are the fields of trace.Options, which explains them.
+type Options struct {
+	BlockSize   int
+	TimeUnit    time.Duration
+	SkipBadRows bool
+	Link        bool
+}
+
+// Open loads a trace from a file, a folder, or standard input if path is "-".
+func Open(ctx context.Context, path string, options Options) (*workload.Trace, error) {
+	in := newInput(path, options)
+	return in.load(ctx, func() error { return in.readPath(ctx, path) })
+}
+
+// Read loads a trace from r, and calls it name.
+func Read(ctx context.Context, name string, r io.Reader, options Options) (*workload.Trace, error) {
+	in := newInput(name, options)
+	return in.load(ctx, func() error {
+		text, err := files.NewReader(r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		defer text.Close()
+		return in.read(ctx, name, text)
+	})
+}
+
+// An input is a trace that is being read.
+type input struct {
+	*rows.Builder
+	options Options
+	digest  hash.Hash
+	maxRow  int
+	// The first record sets format, decoder and the unit of times.
+	format  *format
+	decoder decoder
+	unit    time.Duration
+	// spool, if set, keeps the text of native and Mooncake JSON rows.
+	spool *spool
+	ids   []uint64
+}
+
+func newInput(name string, options Options) *input {
+	b := rows.NewBuilder(name)
+	b.Trace.BlockSize, b.SkipBadRows, b.Link = options.BlockSize, options.SkipBadRows, options.Link
+	return &input{Builder: b, options: options, digest: sha256.New(), maxRow: maxRow}
+}
+
+// load calls read and builds the trace. A read from a pipe cannot be interrupted,
+// so the work goes on a goroutine that stops at its next row once ctx has ended.
+func (in *input) load(ctx context.Context, read func() error) (*workload.Trace, error) {
+	if o := in.options; o.BlockSize < 0 || o.BlockSize > workload.MaxTokens || o.TimeUnit < 0 {
+		return nil, fmt.Errorf("the block size must be from 0 to %d, and the time unit not negative", workload.MaxTokens)
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := read()
+		if err == nil {
+			err = in.finish()
+		}
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		return in.Trace, err
+	}
+}
+
+func (in *input) readPath(ctx context.Context, path string) error {
+	paths, err := in.listFiles(path)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err := in.readFile(ctx, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *input) readFile(ctx context.Context, path string) error {
+	file, err := files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if path == "-" {
+		path = "stdin"
+	}
+	return in.read(ctx, path, file)
+}
+
+func (in *input) read(ctx context.Context, name string, text io.Reader) error {
+	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, in.digest), headSize), in.maxRow) {
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if err := cmp.Or(context.Cause(ctx), in.decode(rec)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decode adds the rows of one record: all of them, or none if it is bad.
+func (in *input) decode(rec *record) error {
+	if rec.err == nil && in.format == nil {
+		in.chooseFormat(rec)
+	}
+	if rec.err == nil {
+		in.decoder.decode(in, rec)
+	}
+	if rec.err == nil && !in.Commit() {
+		rec.fail(in.format.timeKey, "more than 20 years from another row's; check --time-unit")
+	}
+	if rec.err != nil {
+		in.Rollback()
+		return in.Reject(rec.at, rec.err)
+	}
+	if in.spool != nil && rec.text != nil && (in.format.name == formatNative || in.format.name == formatMooncake) {
+		in.spool.add(rec.text)
+	}
+	return nil
+}
+
+func (in *input) chooseFormat(rec *record) {
+	in.format = formatOf(rec)
+	if in.format == nil {
+		rec.err = unknownKeys(rec)
+		return
+	}
+	in.decoder = in.format.newDecoder()
+	in.unit = cmp.Or(in.options.TimeUnit, in.format.unit)
+	in.Trace.Format = in.format.name
+}
+
+// finish turns the rows that were read into the trace.
+func (in *input) finish() error {
+	if in.format == nil {
+		return in.Build() // which says why there are no rows
+	}
+	if err := in.SettleBlockSize(); err != nil {
+		return err
+	}
+	if err := in.decoder.finish(in); err != nil {
+		return err
+	}
+	// These options make another workload of the same content.
+	if in.Link || in.unit != in.format.unit {
+		fmt.Fprint(in.digest, in.Link, in.unit)
+	}
+	in.Trace.Digest = hex.EncodeToString(in.digest.Sum(nil))
+	return in.Build()
+}
