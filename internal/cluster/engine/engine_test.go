@@ -141,6 +141,29 @@ func TestPreemptionTakesTheYoungestAndResumesFromTheCache(t *testing.T) {
 	}
 }
 
+func TestPreemptedRequestGoesBeforeThoseThatWait(t *testing.T) {
+	config := testConfig()
+	config.Blocks, config.MaxSeqs = 5, 2
+	d := newDriver(config, nil)
+	d.add("a", tokens(1, 32), 3)
+	d.add("b", tokens(2, 47), 3)
+	d.add("c", tokens(3, 5), 1)
+	d.wantSteps(t, "a32 b47", "-b a", "a", "b16 c5", "b")
+}
+
+func TestImportWaitsForWhatTheCacheLacksOnTheScaledClock(t *testing.T) {
+	config := testConfig()
+	config.Cost.Scale = 2
+	d := newDriver(config, nil)
+	d.serve(Whole, tokens(1, 33), 1)
+	d.add("a", tokens(1, 80), 1).Role = Import
+	d.Schedule(d.now)
+	// Three blocks of 16,000 bytes at 1 GB/s, doubled.
+	if wait, status := d.Next(d.now)-d.now, d.Status(); wait != 96*time.Microsecond || status.Waiting != 1 || status.ExternalQueries != 48 {
+		t.Errorf("the load takes %v with %+v, want 96µs, one request waiting and 48 tokens asked for", wait, status)
+	}
+}
+
 func TestHitsAreWholeBlocksShortOfThePrompt(t *testing.T) {
 	d := newDriver(testConfig(), nil)
 	d.serve(Whole, tokens(1, 64), 1)

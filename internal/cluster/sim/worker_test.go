@@ -40,6 +40,25 @@ func TestStepsKeepAbsoluteDeadlines(t *testing.T) {
 	})
 }
 
+func TestWorkerTimesEachPhaseOfARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := testConfig().Simulator.Engine
+		config.Cost.Step, config.MaxSeqs = time.Second, 1
+		w := newWorker(engine.New(config, nil))
+		w.add(config.NewRequest("cold", ids(600), 3)) // two steps of prefill, and two of decode
+		w.add(config.NewRequest("warm", ids(600), 1))
+		go w.run(t.Context())
+		time.Sleep(time.Minute)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		s := &w.stats
+		got := [...]float64{s.queue.Sum, s.firstToken.Sum, s.interToken.Sum, s.latency.Sum, float64(s.promptTokens), float64(s.cachedTokens)}
+		if want := [...]float64{0 + 4, 2 + 5, 2, 4 + 5, 1200, 592}; got != want {
+			t.Errorf("the sums of queue time, TTFT, token gaps, latency, prompt and cached tokens are %v, want %v", got, want)
+		}
+	})
+}
+
 func TestPreemptionReachesTheStepLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := testConfig().Simulator.Engine
