@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -14,8 +16,9 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":   exits,
-			"perfect": perfect,
+			"exits":    exits,
+			"perfect":  perfect,
+			"freeport": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv(args[0], testenv.FreePort(t)) },
 		},
 	})
 }

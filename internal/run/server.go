@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -24,6 +25,8 @@ type Server struct {
 	Cluster *cluster.Config
 	// SimulatorFlags spell a simulated Cluster for people, as flags of 'turnload sim'.
 	SimulatorFlags []string
+	// AfterLoad, if set, is called between the load and the report. Its error fails the run.
+	AfterLoad func() error
 }
 
 // BuiltIn reports whether the server is the built-in simulator.
@@ -49,13 +52,14 @@ type Connection struct {
 	// Scrape includes the built-in simulator's workers.
 	Scrape []scrape.Target
 
-	child *child
+	child     *child
+	afterLoad func() error
 }
 
 // Connect starts the server's child process, if it has one, and asks the
 // endpoints what they serve. The child keeps its logs in logDir, unless that is empty.
 func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*Connection, error) {
-	c := &Connection{Scrape: slices.Clone(s.Scrape)}
+	c := &Connection{Scrape: slices.Clone(s.Scrape), afterLoad: s.AfterLoad}
 	var err error
 	if s.Cluster != nil {
 		c.child, err = startChild(ctx, ChildSpec{*s.Cluster, logDir}, stderr)
@@ -89,8 +93,11 @@ func (s *Server) role(worker int) string {
 // Close stops the child process, if there is one. For the simulator it returns
 // the p99 of how late its steps ran.
 func (c *Connection) Close() (lateness *float64, err error) {
-	if c.child == nil {
-		return nil, nil
+	if c.child != nil {
+		lateness, err = c.child.stop()
 	}
-	return c.child.stop()
+	if c.afterLoad != nil {
+		err = errors.Join(err, c.afterLoad())
+	}
+	return lateness, err
 }
