@@ -109,6 +109,7 @@ func TestAReplyWithoutIDsIsReportedMissing(t *testing.T) {
 
 // Each takes a few seconds, and far longer under the race detector.
 func TestRealTracesReachTheirIdealHitRatio(t *testing.T) {
+	testenv.Real(t)
 	for _, c := range []struct {
 		path                string
 		requests, subagents int

@@ -134,6 +134,7 @@ func TestTheContextLimitIsExact(t *testing.T) {
 func TestTheRateCapShowsAsDispatchLag(t *testing.T) {
 	o := play(t, session.Player{MaxRequestRate: 2}, takes(ms), replay.Recorded(load(t, trace.Transform{}, mooncake(0), mooncake(100), mooncake(200))))
 	expect(t, "lag", o.each(func(r metrics.Record) string { return fmt.Sprintf("%.3f", *r.DispatchUnix-r.DueUnix) }), "0.000 0.400 0.800")
+	expect(t, "TTFT and latency", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.TTFTS, *r.LatencyS) }), "0.000333 0.001 0.000333 0.001 0.000333 0.001")
 }
 
 func TestTimesOfARecord(t *testing.T) {
@@ -356,4 +357,9 @@ func TestSlowCallbacksLoseNoRecordAndKeepTheOrder(t *testing.T) {
 		})
 		expect(t, "records and error", fmt.Sprint(next, err), "20000 <nil>")
 	})
+}
+
+func TestARecordKeepsTheOutputLengthThatACapCut(t *testing.T) {
+	r := play(t, session.Player{}, takes(ms), replay.Recorded(load(t, trace.Transform{MaxOutput: 3}, turn(1, -1, 0)))).records[0]
+	expect(t, "recorded and requested", fmt.Sprint(r.OutputLength, r.RequestedOutputTokens), "10 3")
 }

@@ -33,7 +33,7 @@ func TestSessionsJoinAtTheTurnTheyHaveReached(t *testing.T) {
 	expect(t, "expected hits", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens) }), "100 0 200")
 	var primed []string
 	for _, r := range o.priming {
-		primed = append(primed, fmt.Sprint(r.ArrivalIndex, r.TurnID, r.RequestedOutputTokens, *r.FinishUnix <= o.start))
+		primed = append(primed, fmt.Sprint(r.ArrivalIndex, r.TurnID, r.RequestedOutputTokens, *r.FinishUnix <= o.start && r.Window == metrics.Warmup))
 	}
 	slices.Sort(primed)
 	expect(t, "priming", fmt.Sprint(primed), "[2 2 1 true 3 1 1 true]")
