@@ -190,3 +190,20 @@ func TestOfferedLoadAndLiveSessions(t *testing.T) {
 		t.Errorf("%v live sessions, then %v; the longest lives %v", early, late, trace.LongestLife())
 	}
 }
+
+func TestTurnRoundedToBeforeItsSubagentsEndAwaitsIt(t *testing.T) {
+	parent := chain(at(0, s, Unknown), at(10*s, s, Unknown), at(20*s, s, Unknown))
+	parent.Children = []*Session{chain(at(2*s, 8900*time.Millisecond, Unknown))}
+	built(parent)
+	if len(parent.Turns[1].Awaits) != 1 {
+		t.Errorf("got %+v", parent.Turns)
+	}
+}
+
+func TestOverlongCountsLengthsAsPlayed(t *testing.T) {
+	trace := built(chain(at(0, s, Unknown)))
+	shrunk := trace.Edit(func(t *Trace) { t.Shrink = 5 })
+	if whole, small := trace.Overlong(3), shrunk.Overlong(3); whole != 1 || small != 0 {
+		t.Errorf("got %d and %d, want 1 and 0", whole, small)
+	}
+}
