@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
@@ -14,6 +14,8 @@ const (
 	bodyBudget = 16 << 20
 	// bytesPerToken is about what a token takes in a body: five digits and a comma.
 	bytesPerToken = 6
+	// fieldBytes is about what a body holds besides its prompt.
+	fieldBytes = 256
 )
 
 // bodyBuffers lends the buffers in which bodies are rendered before dispatch.
@@ -26,23 +28,23 @@ type bodyBuffers struct {
 // has spent the budget, it is only measured then, and rendered again as the
 // connection takes it: neither memory nor the number of requests has to give.
 type body struct {
-	head    []byte
-	prompt  func(io.Writer) error
+	writer  *wire.BodyWriter
+	content wire.Body
 	length  int
 	buffers *bodyBuffers
 	buffer  *bytes.Buffer
 	booked  int64
 }
 
-func (b *bodyBuffers) prepare(format *openai.BodyFormat, req *Request) *body {
-	result := &body{head: format.AppendHead(nil, req.MaxTokens), prompt: req.Prompt, buffers: b}
-	size := len(result.head) + bytesPerToken*req.PromptTokens + 1
+func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request) *body {
+	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens}, buffers: b}
+	size := fieldBytes + bytesPerToken*req.PromptTokens
 	dst := io.Discard
 	if b.lent.Add(int64(size)) > bodyBudget {
 		b.lent.Add(-int64(size))
 	} else {
-		var ok bool
-		if result.buffer, ok = b.pool.Get().(*bytes.Buffer); !ok {
+		result.buffer, _ = b.pool.Get().(*bytes.Buffer)
+		if result.buffer == nil {
 			result.buffer = new(bytes.Buffer)
 		}
 		result.buffer.Reset()
@@ -68,13 +70,7 @@ func (b *body) WriteTo(w io.Writer) (int64, error) {
 
 func (b *body) render(w io.Writer) (int64, error) {
 	counted := &countingWriter{w: w}
-	_, err := counted.Write(b.head)
-	if err == nil {
-		err = b.prompt(counted)
-	}
-	if err == nil {
-		_, err = io.WriteString(counted, "}")
-	}
+	err := b.writer.Write(counted, b.content)
 	return counted.n, err
 }
 

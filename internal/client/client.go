@@ -1,4 +1,4 @@
-// Package client sends one streamed request to an OpenAI-style server, times its
+// Package client sends one streamed request to an LLM server, times its
 // tokens, and says exactly how it ended.
 //
 // Nothing that leaves this package holds a secret of its Config, even if the
@@ -10,12 +10,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
@@ -24,19 +25,21 @@ import (
 // maxErrorBody bounds what is read of an answer that is no stream.
 const maxErrorBody = 1 << 20
 
-// A Request is one streamed completion.
+// A Request asks for one streamed reply.
 type Request struct {
 	// Endpoint is an index into the Config's endpoints.
 	Endpoint int
-	// Headers are sent after the Config's.
-	Headers []transport.Header
-	// Prompt writes the JSON value of the prompt or the messages. It may be
-	// called more than once, and must write the same each time.
-	Prompt func(io.Writer) error
+	// SessionID, RequestID and Turn go out as headers, if there is a SessionID.
+	SessionID, RequestID string
+	Turn                 int
+	// Echo is the session's last Result.Echo.
+	Echo string
+
+	Prompt wire.Prompt
 	// PromptTokens is the prompt's length, or an estimate of it.
 	PromptTokens int
 	MaxTokens    int
-	// KeepReply asks for the generated text (chat) or ids (completions) in the Result.
+	// KeepReply asks for the generated message, or the ids of a completion, in the Result.
 	KeepReply bool
 	// OnDispatch and OnFirstToken, if set, are called at those moments.
 	OnDispatch   func(time.Time)
@@ -60,14 +63,12 @@ type Result struct {
 	HTTPStatus   int
 	Reconnects   int
 	FinishReason string
-	Usage        openai.Usage
+	Usage        wire.Usage
 	// IDCount is how many generated ids the stream carried.
 	IDCount int
-	// IDs or Text hold the reply, if it was to be kept. Aside reports that Text
-	// includes reasoning or a tool call.
+	// IDs or Reply hold what was generated, if it was to be kept.
 	IDs   []uint32
-	Text  []byte
-	Aside bool
+	Reply wire.Message
 
 	// From the response's headers. Echo goes back to the server as it came, and nowhere else.
 	RequestID, Worker, Decision, Echo string
@@ -78,15 +79,16 @@ type Result struct {
 // A Client is safe for concurrent use.
 type Client struct {
 	config  Config
-	server  openai.Server
-	format  openai.BodyFormat
+	server  wire.Server
+	api     wire.API
+	writer  *wire.BodyWriter
 	secrets Secrets
 	pools   []*transport.Pool
-	headers [][]transport.Header // by endpoint
+	headers [][]wire.Header // by endpoint
 	timeout error
 
 	bodies  bodyBuffers
-	decoder openai.Decoder
+	decoder wire.Decoder
 }
 
 // New returns a client that, with tokenIDs, asks for the generated token ids.
@@ -98,23 +100,27 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 		return nil, errors.New("no endpoint")
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	config.WorkerHeader = cmp.Or(config.WorkerHeader, openai.HeaderRoutedInstance)
+	config.WorkerHeader = cmp.Or(config.WorkerHeader, wire.HeaderRoutedInstance)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
-	c.format, _ = config.bodyFormat(tokenIDs)
+	c.api, _ = apis.Named(config.API)
+	c.writer, _ = config.bodyWriter(tokenIDs)
 	endpoints, _ := config.endpoints()
 	extra, _ := config.headers()
 	for _, endpoint := range endpoints {
-		var headers []transport.Header
+		var headers []wire.Header
 		if key := strings.TrimSpace(config.APIKey); key != "" && endpoint.User == nil {
-			headers = append(headers, transport.Header{Name: "Authorization", Value: "Bearer " + key})
+			headers = c.api.AuthHeaders(key)
 		}
 		c.headers = append(c.headers, append(headers, extra...))
 		c.pools = append(c.pools, transport.NewPool(endpoint, config.TLS))
 	}
 	return c, nil
 }
+
+// API returns the API that the client speaks.
+func (c *Client) API() wire.API { return c.api }
 
 // Endpoints returns the endpoints' URLs, without secrets.
 func (c *Client) Endpoints() []string {
@@ -134,10 +140,10 @@ func (c *Client) Close() {
 
 // Do sends a request and reads its stream. The end of ctx cancels it.
 func (c *Client) Do(ctx context.Context, req *Request) *Result {
-	body := c.bodies.prepare(&c.format, req)
+	body := c.bodies.prepare(c.writer, req)
 	defer body.release()
-	s := &stream{client: c, request: req, result: Result{Usage: openai.NoUsage()}}
-	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: openai.DropPromptEcho}
+	s := &stream{client: c, request: req, result: Result{Usage: wire.NoUsage()}}
+	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptEcho}
 
 	s.result.Dispatch = time.Now()
 	if req.OnDispatch != nil {
@@ -146,8 +152,8 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.config.Timeout, c.timeout)
 	defer cancel()
 	resp, reconnects, err := c.pools[req.Endpoint].Do(ctx, &transport.Request{
-		Route:   c.format.Route,
-		Headers: slices.Concat(c.headers[req.Endpoint], req.Headers),
+		Route:   c.api.Route(),
+		Headers: c.headersFor(req),
 		Body:    body,
 		Close:   c.server.ClosesAfterStream(),
 		Sent:    body.release,
@@ -163,17 +169,36 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	if resp.Status()/100 != 2 {
 		s.failWithStatus(resp)
 	} else {
-		s.judge(ctx, resp, s.read(resp))
+		s.conclude(ctx, resp, s.read(resp))
+		s.result.Reply = s.reply.Message()
 	}
 	return &s.result
+}
+
+func (c *Client) headersFor(req *Request) []wire.Header {
+	headers := slices.Clip(c.headers[req.Endpoint])
+	if req.SessionID == "" {
+		return headers
+	}
+	headers = append(headers,
+		wire.Header{Name: wire.HeaderSessionID, Value: req.SessionID},
+		wire.Header{Name: wire.HeaderSessionTurn, Value: strconv.Itoa(req.Turn)},
+		wire.Header{Name: wire.HeaderRequestID, Value: req.RequestID})
+	if c.config.SessionHeader != "" {
+		headers = append(headers, wire.Header{Name: c.config.SessionHeader, Value: req.SessionID})
+	}
+	if req.Echo != "" {
+		headers = append(headers, wire.Header{Name: c.config.EchoHeader, Value: req.Echo})
+	}
+	return headers
 }
 
 func (c *Client) readHeader(resp *transport.Response, r *Result) {
 	value := func(name string) string { return c.secrets.Clean(string(resp.Header.Peek(name))) }
 	r.HTTPStatus = resp.Status()
-	r.RequestID = value(openai.HeaderRequestID)
+	r.RequestID = value(wire.HeaderRequestID)
 	r.Worker = value(c.config.WorkerHeader)
-	r.Decision = value(openai.HeaderPolicyDecision)
+	r.Decision = value(wire.HeaderPolicyDecision)
 	if c.config.EchoHeader != "" {
 		if echo := string(resp.Header.Peek(c.config.EchoHeader)); isHeaderValue(echo) {
 			r.Echo = echo

@@ -121,7 +121,7 @@ func TestEverySpellingOfAStreamReadsTheSame(t *testing.T) {
 				}
 				return false
 			}), 3)
-			if r.Status != metrics.StatusOK || r.Events != 3 || string(r.Text) != "toktoktok" || r.Usage.Cached != 4 || r.FinishReason != "length" {
+			if r.Status != metrics.StatusOK || r.Events != 3 || string(r.Reply.Text) != "toktoktok" || r.Usage.Cached != 4 || r.FinishReason != "length" {
 				t.Errorf("%s, %d bytes a write: %+v", name, size, r)
 			}
 		}
@@ -154,7 +154,7 @@ func TestTheFirstTokenIsNotTheHeader(t *testing.T) {
 func TestAnEchoOfFiveMegabytes(t *testing.T) {
 	ids := "[" + strings.Repeat("12345,", 900_000) + "1]"
 	c := connect(t, Config{}, says(streamOf(events(`{"choices":[{"text":"a","prompt_token_ids":`+ids+`,"token_ids":[9]}]}`, finish, done))))
-	if r := c.Do(t.Context(), asking(1, ids)); r.Status != metrics.StatusOK || len(r.IDs) != 1 {
+	if r := c.Do(t.Context(), asking(1, 900_000)); r.Status != metrics.StatusOK || len(r.IDs) != 1 {
 		t.Errorf("%s: %s", r.Status, r.Message)
 	}
 }
@@ -169,7 +169,7 @@ func TestSilenceIsATimeoutAndTheRunsEndACancel(t *testing.T) {
 			time.AfterFunc(10*time.Millisecond, cancel)
 			return hangsAfter(said)(conn, request, body)
 		})
-		if r := c.Do(ctx, asking(10, "[1]")); r.Status != metrics.StatusCancelled || r.Kind != "" {
+		if r := c.Do(ctx, asking(10, 1)); r.Status != metrics.StatusCancelled || r.Kind != "" {
 			t.Errorf("a cancel after %q: %s %s", said, r.Status, r.Message)
 		}
 	}
@@ -196,7 +196,7 @@ func TestClosedIdleConnectionsFailNoTurnAndRepeatNone(t *testing.T) {
 // The bodies add up to more than the budget, so some are rendered as they are sent.
 func TestNothingCapsTheOpenRequests(t *testing.T) {
 	const count = 1000
-	prompt := "[" + strings.Repeat("12345,", 5000) + "1]"
+	prompt := "[" + strings.Repeat("12345,", 5000) + "12345]"
 	var arrived, requests sync.WaitGroup
 	arrived.Add(count)
 	c := connect(t, Config{Timeout: time.Minute}, func(conn *net.TCPConn, _ *http.Request, body []byte) bool {
@@ -211,7 +211,7 @@ func TestNothingCapsTheOpenRequests(t *testing.T) {
 	prepared.Add(count)
 	for range count {
 		requests.Go(func() {
-			request := asking(1, prompt)
+			request := asking(1, 5001)
 			request.OnDispatch = func(time.Time) { prepared.Done(); prepared.Wait() }
 			if r := c.Do(t.Context(), request); r.Status != metrics.StatusOK {
 				t.Errorf("%s: %s", r.Kind, r.Message)
@@ -287,15 +287,15 @@ func TestBodiesByDialect(t *testing.T) {
 		config Config
 		want   string
 	}{
-		{Config{Model: `a"b`}, `/v1/completions {"ignore_eos":true,"model":"a\"b","return_token_ids":true,` + common + `,"min_tokens":3,"prompt":[1]}`},
-		{Config{Server: "SGLang"}, `/v1/completions {"ignore_eos":true,"return_token_ids":true,` + common + `,"min_tokens":3,"prompt":[1]}`},
-		{Config{Server: "sglang", API: "chat"}, `/v1/chat/completions {"ignore_eos":true,` + common + `,"min_tokens":3,"messages":[1]}`},
-		{Config{Server: "llamacpp"}, `/v1/completions {"ignore_eos":true,"logprobs":1,` + common + `,"min_tokens":3,"prompt":[1]}`},
-		{Config{Server: "trtllm"}, `/v1/completions {"detokenize":false,"ignore_eos":true,` + common + `,"min_tokens":3,"prompt":[1]}`},
-		{Config{Server: "openai"}, `/v1/completions {` + common + `,"prompt":[1]}`},
+		{Config{Model: `a"b`}, `/v1/completions {"ignore_eos":true,"model":"a\"b","return_token_ids":true,` + common + `,"min_tokens":3,"prompt":[12345]}`},
+		{Config{Server: "SGLang"}, `/v1/completions {"ignore_eos":true,"return_token_ids":true,` + common + `,"min_tokens":3,"prompt":[12345]}`},
+		{Config{Server: "sglang", API: "chat"}, `/v1/chat/completions {"ignore_eos":true,` + common + `,"min_tokens":3,"messages":[{"role":"user","content":"Hi"}]}`},
+		{Config{Server: "llamacpp"}, `/v1/completions {"ignore_eos":true,"logprobs":1,` + common + `,"min_tokens":3,"prompt":[12345]}`},
+		{Config{Server: "trtllm"}, `/v1/completions {"detokenize":false,"ignore_eos":true,` + common + `,"min_tokens":3,"prompt":[12345]}`},
+		{Config{Server: "openai"}, `/v1/completions {` + common + `,"prompt":[12345]}`},
 		{
 			Config{Server: "dynamo", ExtraBody: `{"nvext":{"priority":1},"min_tokens":null,"ignore_eos":false}`},
-			`/v1/completions {"ignore_eos":false,"nvext":{"extra_fields":["completion_token_ids"],"priority":1},` + common + `,"prompt":[1]}`,
+			`/v1/completions {"ignore_eos":false,"nvext":{"extra_fields":["completion_token_ids"],"priority":1},` + common + `,"prompt":[12345]}`,
 		},
 	} {
 		got := make(chan string, 1)

@@ -10,7 +10,8 @@ import (
 	"unicode"
 
 	"github.com/turnload/turnload/internal/load/prompt"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -23,8 +24,8 @@ const (
 // DefaultTimeout is the time limit of a request if none is set.
 const DefaultTimeout = 10 * time.Minute
 
-// A Config says where requests go and what they carry. It converts to and from
-// replay.Target, which documents the fields.
+// A Config says where requests go and what they carry. replay.Target
+// documents the fields.
 type Config struct {
 	Endpoints     []string
 	API           string
@@ -43,22 +44,18 @@ type Config struct {
 	TLS           *tls.Config
 }
 
-// Chat reports whether requests carry messages.
-func (c *Config) Chat() bool { return strings.EqualFold(c.API, APIChat) }
-
 // Validate reports all that is wrong, by the names of the command's flags, and
 // repeats no secret. It allows an empty list of endpoints.
 func (c *Config) Validate() error {
 	_, endpointsErr := c.endpoints()
 	_, headersErr := c.headers()
-	_, bodyErr := c.bodyFormat(false)
+	_, bodyErr := c.bodyWriter(false)
 	errs := []error{endpointsErr, headersErr, bodyErr}
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	check(c.API == "" || c.Chat() || strings.EqualFold(c.API, APICompletions), "--api: %q is not completions or chat", c.API)
 	check(c.MaxContext >= 0, "--max-context must not be negative")
 	check(c.Timeout >= 0, "--timeout must not be negative")
 	check(c.VocabSize == 0 || (c.VocabSize >= prompt.MinVocabSize && c.VocabSize <= prompt.MaxVocabSize),
@@ -73,16 +70,17 @@ func (c *Config) Validate() error {
 func (c *Config) endpoints() ([]transport.Endpoint, error) {
 	endpoints := make([]transport.Endpoint, len(c.Endpoints))
 	for i, text := range c.Endpoints {
-		var err error
-		if endpoints[i], err = transport.ParseEndpoint(text); err != nil {
-			return nil, fmt.Errorf("--endpoint: %w", err)
+		endpoint, err := transport.ParseEndpoint(text)
+		if err != nil {
+			return nil, flagError("--endpoint", err)
 		}
+		endpoints[i] = endpoint
 	}
 	return endpoints, nil
 }
 
-func (c *Config) headers() ([]transport.Header, error) {
-	headers := make([]transport.Header, len(c.Headers))
+func (c *Config) headers() ([]wire.Header, error) {
+	headers := make([]wire.Header, len(c.Headers))
 	for i, text := range c.Headers {
 		name, value, found := strings.Cut(text, ":")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
@@ -93,7 +91,7 @@ func (c *Config) headers() ([]transport.Header, error) {
 		case "content-length", "transfer-encoding", "accept-encoding":
 			return nil, fmt.Errorf("--header: %s would change how requests or streams are framed", name)
 		}
-		headers[i] = transport.Header{Name: name, Value: value}
+		headers[i] = wire.Header{Name: name, Value: value}
 	}
 	return headers, nil
 }
@@ -108,25 +106,28 @@ func (c *Config) HeaderNames() []string {
 	return names
 }
 
-func (c *Config) server() (openai.Server, error) {
+func (c *Config) server() (wire.Server, error) {
 	if c.Server == "" {
-		return openai.VLLM, nil
+		return wire.VLLM, nil
 	}
-	return openai.ParseServer(c.Server)
+	return wire.ParseServer(c.Server)
 }
 
-func (c *Config) bodyFormat(tokenIDs bool) (openai.BodyFormat, error) {
-	server, err := c.server()
-	if err != nil {
-		return openai.BodyFormat{}, fmt.Errorf("--server: %w", err)
+func (c *Config) bodyWriter(tokenIDs bool) (*wire.BodyWriter, error) {
+	api, apiErr := apis.Named(c.API)
+	server, serverErr := c.server()
+	if apiErr != nil || serverErr != nil {
+		return nil, errors.Join(flagError("--server", serverErr), flagError("--api", apiErr))
 	}
-	format, err := openai.NewBodyFormat(openai.BodyOptions{
-		Chat: c.Chat(), Server: server, Model: c.Model, TokenIDs: tokenIDs, Extra: c.ExtraBody,
-	})
-	if err != nil {
-		return format, fmt.Errorf("--extra-body: %w", err)
+	writer, err := wire.NewBodyWriter(api, wire.BodyOptions{Server: server, Model: c.Model, TokenIDs: tokenIDs, Extra: c.ExtraBody})
+	return writer, flagError("--extra-body", err)
+}
+
+func flagError(flag string, err error) error {
+	if err == nil {
+		return nil
 	}
-	return format, nil
+	return fmt.Errorf("%s: %w", flag, err)
 }
 
 func isHeaderName(name string) bool {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -107,7 +108,7 @@ func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, erro
 }
 
 func (c *Client) describeStatus(status int, body []byte) string {
-	return fmt.Sprintf("HTTP %d: %s", status, c.secrets.cleanMessage(openai.ErrorMessage(body)))
+	return fmt.Sprintf("HTTP %d: %s", status, c.secrets.cleanMessage(wire.ErrorMessage(body)))
 }
 
 // add takes from one endpoint's models what the user left open.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
@@ -19,18 +19,18 @@ import (
 const blankError = "an error event without a message"
 
 // Tokens returns the length of the reply by the server's usage, or else by the
-// ids that it sent; or openai.Unreported. An uncounted reply that stopped early
+// ids that it sent; or wire.Unreported. An uncounted reply that stopped early
 // is as long as its events, which is nearer the truth than the length asked for.
 func (r *Result) Tokens() int {
 	switch {
-	case r.Usage.Completion != openai.Unreported:
+	case r.Usage.Completion != wire.Unreported:
 		return r.Usage.Completion
 	case r.IDCount > 0:
 		return r.IDCount
 	case r.stoppedEarly:
 		return r.Events
 	}
-	return openai.Unreported
+	return wire.Unreported
 }
 
 func (s *stream) fail(kind metrics.ErrorKind, format string, args ...any) {
@@ -88,11 +88,11 @@ func connectAdvice(err error) string {
 func (s *stream) failWithStatus(resp *transport.Response) {
 	body, _ := io.ReadAll(io.LimitReader(resp, maxErrorBody)) // the status is the error; the body only explains it
 	s.result.Finish = resp.ReadAt()
-	s.failWithAdvice(metrics.KindHTTP, fmt.Sprintf("HTTP %d: ", resp.Status()), openai.ErrorMessage(body))
+	s.failWithAdvice(metrics.KindHTTP, fmt.Sprintf("HTTP %d: ", resp.Status()), wire.ErrorMessage(body))
 }
 
-// judge decides how a stream ended, given the error that cut its reading short.
-func (s *stream) judge(ctx context.Context, resp *transport.Response, readErr error) {
+// conclude decides how a stream ended, given the error that cut its reading short.
+func (s *stream) conclude(ctx context.Context, resp *transport.Response, readErr error) {
 	r, asked := &s.result, s.request.MaxTokens
 	r.Finish = resp.ReadAt()
 	finishReason := r.FinishReason
@@ -102,7 +102,7 @@ func (s *stream) judge(ctx context.Context, resp *transport.Response, readErr er
 	switch {
 	case s.serverError != "":
 		s.failWithAdvice(metrics.KindStreamError, "", s.serverError)
-	case tooLong || errors.Is(readErr, openai.ErrNotJSON) || errors.Is(readErr, transport.ErrNotHTTP):
+	case tooLong || errors.Is(readErr, wire.ErrNotJSON) || errors.Is(readErr, transport.ErrNotHTTP):
 		s.fail(metrics.KindProtocol, "%v", readErr)
 	case readErr != nil && s.failByContext(ctx):
 	case slices.Contains([]string{"abort", "error", "cancelled", "timeout"}, finishReason):
@@ -128,9 +128,9 @@ func (s *stream) provenComplete() bool {
 func (s *stream) lengthDiffers(finishReason string) bool {
 	asked, exact := s.request.MaxTokens, s.client.server.ForcesLength()
 	switch {
-	case s.result.Usage.Completion != openai.Unreported:
+	case s.result.Usage.Completion != wire.Unreported:
 		return s.result.Usage.Completion > asked || (exact && s.result.Usage.Completion < asked)
-	case exact && s.result.IDCount == 0 && !s.result.Aside && s.result.Events > asked:
+	case exact && s.result.IDCount == 0 && !s.parsed && s.result.Events > asked:
 		return true // only a parser of reasoning or tool calls makes two events of one token
 	case !exact || s.provenComplete():
 		return s.result.IDCount > asked
@@ -143,7 +143,7 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 }
 
 func (s *stream) describeCount() string {
-	if tokens := s.result.Tokens(); tokens != openai.Unreported {
+	if tokens := s.result.Tokens(); tokens != wire.Unreported {
 		return fmt.Sprint(tokens)
 	}
 	return fmt.Sprintf("%d events", s.result.Events)
@@ -153,7 +153,7 @@ func (s *stream) describePreamble(resp *transport.Response) string {
 	if len(s.preamble) == 0 {
 		return "the body is empty"
 	}
-	return fmt.Sprintf("it sent %s: %s", resp.Header.ContentType(), openai.ErrorMessage(s.preamble))
+	return fmt.Sprintf("it sent %s: %s", resp.Header.ContentType(), wire.ErrorMessage(s.preamble))
 }
 
 func describeCause(err error) string {

@@ -7,8 +7,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
@@ -92,13 +95,13 @@ func connect(t testing.TB, config Config, answer script) *Client {
 	return c
 }
 
-func asking(maxTokens int, prompt string) *Request {
-	return &Request{MaxTokens: maxTokens, PromptTokens: len(prompt) / bytesPerToken, KeepReply: true, Prompt: func(w io.Writer) error {
-		_, err := io.WriteString(w, prompt)
-		return err
-	}}
+// asking returns a request that suits every API, with a prompt of so many tokens.
+func asking(maxTokens, promptTokens int) *Request {
+	prompt := wire.IDPrompt(slices.Repeat([]uint32{12345}, promptTokens)...)
+	prompt.Conversation = &wire.Conversation{Messages: []wire.Message{{Role: wire.RoleUser, Text: []byte("Hi")}}}
+	return &Request{MaxTokens: maxTokens, PromptTokens: promptTokens, KeepReply: true, Prompt: prompt}
 }
 
 func ask(c *Client, maxTokens int) *Result {
-	return c.Do(context.Background(), asking(maxTokens, "[1]"))
+	return c.Do(context.Background(), asking(maxTokens, 1))
 }

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -18,10 +18,13 @@ type stream struct {
 	request  *Request
 	result   Result
 	splitter sse.Splitter
-	event    openai.Event
+	event    wire.Event
+	reply    wire.ReplyBuilder
 
-	sawEvent    bool
-	done        bool
+	sawEvent bool
+	done     bool
+	// parsed reports that the server has parsed reasoning or a tool call out of the reply.
+	parsed      bool
 	textBytes   int
 	serverError string
 	// preamble holds what came before the first event, which is the whole
@@ -56,9 +59,9 @@ func (s *stream) read(resp *transport.Response) error {
 
 func (s *stream) consume(piece []byte, at time.Time) error {
 	for rest := piece; len(rest) > 0; {
-		var data []byte
-		var err error
-		if data, rest, err = s.splitter.Next(rest); err == nil && len(data) > 0 {
+		data, after, err := s.splitter.Next(rest)
+		rest = after
+		if err == nil && len(data) > 0 {
 			err = s.take(data, at)
 		}
 		if err != nil {
@@ -76,10 +79,10 @@ func (s *stream) take(data []byte, at time.Time) error {
 	e, r := &s.event, &s.result
 	kind := s.splitter.Kind()
 	if kind == sse.Failure {
-		s.serverError = cmp.Or(openai.ErrorMessage(data), blankError)
+		s.serverError = cmp.Or(wire.ErrorMessage(data), blankError)
 		return errStop
 	}
-	if err := s.client.decoder.Decode(data, e); err != nil {
+	if err := s.client.decoder.Decode(s.client.api, data, e); err != nil {
 		if kind == sse.Other {
 			return nil // a ping may carry anything
 		}
@@ -93,7 +96,8 @@ func (s *stream) take(data []byte, at time.Time) error {
 	if e.Token {
 		s.takeTokens(at)
 	}
-	if s.done, s.serverError = e.Done, e.Error; s.done || s.serverError != "" {
+	s.done, s.serverError = e.Done, e.Error
+	if s.done || s.serverError != "" {
 		return errStop
 	}
 	return nil
@@ -101,7 +105,8 @@ func (s *stream) take(data []byte, at time.Time) error {
 
 func (s *stream) takeTokens(at time.Time) {
 	e, r, req := &s.event, &s.result, s.request
-	if r.Events++; r.Events == 1 {
+	r.Events++
+	if r.Events == 1 {
 		r.FirstToken = at
 		if req.OnFirstToken != nil {
 			req.OnFirstToken()
@@ -111,19 +116,16 @@ func (s *stream) takeTokens(at time.Time) {
 	}
 	r.LastToken = at
 	r.IDCount += len(e.IDs)
-	r.Aside = r.Aside || e.Aside
-	s.textBytes += len(e.Text)
+	s.parsed = s.parsed || len(e.Reasoning)+len(e.Calls) > 0
+	s.textBytes += e.Size()
 
 	// A server that runs far past the length asked for fails the request, and is not kept up with.
 	const maxTokenBytes = 256
 	switch {
 	case !req.KeepReply:
-	case s.client.config.Chat():
-		if r.Text == nil {
-			r.Text = make([]byte, 0, min(5*req.MaxTokens, 64<<10))
-		}
-		if len(r.Text) < maxTokenBytes*req.MaxTokens {
-			r.Text = append(r.Text, e.Text...)
+	case s.client.api.TakesMessages():
+		if s.textBytes <= maxTokenBytes*req.MaxTokens {
+			s.reply.Add(e)
 		}
 	case len(e.IDs) > 0 && r.IDCount <= req.MaxTokens:
 		if r.IDs == nil {

@@ -6,14 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/sse"
 )
 
 func idleStream(maxTokens int) *stream {
 	return &stream{
-		client: new(Client), request: asking(maxTokens, ""), result: Result{Usage: openai.NoUsage()},
-		splitter: sse.Splitter{Limit: 8 << 20, Shorten: openai.DropPromptEcho},
+		client: &Client{api: openai.Completions{}}, request: asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
+		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptEcho},
 	}
 }
 
@@ -50,7 +51,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 	piece := events(
 		`{"choices":[{"text":"a"}],"usage":{"prompt_tokens":9,"completion_tokens":1,"prompt_tokens_details":{"cached_tokens":8}}}`,
 		`{"choices":[{"text":"b","finish_reason":"length"}],"usage":{"prompt_tokens":9.0,"completion_tokens":2,"prompt_tokens_details":null}}`)
-	if err := s.consume([]byte(piece), ms(1)); err != nil || s.result.Usage != (openai.Usage{Prompt: 9, Completion: 2, Cached: 8}) {
+	if err := s.consume([]byte(piece), ms(1)); err != nil || s.result.Usage != (wire.Usage{Prompt: 9, Completion: 2, Cached: 8}) {
 		t.Errorf("usage %+v, error %v", s.result.Usage, err)
 	}
 }

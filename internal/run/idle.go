@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
@@ -57,7 +58,7 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	}
 	deadline, told := time.Now().Add(idleTimeout), false
 	for {
-		busy := g.busy(ctx, c, found.Config.Chat(), targets)
+		busy := g.busy(ctx, c, targets)
 		switch {
 		case ctx.Err() != nil || busy == "":
 			return context.Cause(ctx)
@@ -72,7 +73,7 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 }
 
 // busy returns the sign that the server is not idle, or "" if there is none.
-func (g *IdleGate) busy(ctx context.Context, c *client.Client, chat bool, targets []scrape.Target) string {
+func (g *IdleGate) busy(ctx context.Context, c *client.Client, targets []scrape.Target) string {
 	for _, target := range targets {
 		// A worker that does not say is left to the canaries.
 		if n := scrape.Requests(ctx, target); n > 0 {
@@ -85,7 +86,7 @@ func (g *IdleGate) busy(ctx context.Context, c *client.Client, chat bool, target
 	for endpoint, url := range c.Endpoints() {
 		var slowest time.Duration
 		for range canaries {
-			result := c.Do(ctx, canary(endpoint, chat))
+			result := c.Do(ctx, canary(endpoint))
 			if _, known := g.usual[url]; known && result.Status != metrics.StatusOK {
 				return url + " failed a request: " + result.Message
 			} else if result.Status != metrics.StatusOK {
@@ -101,13 +102,9 @@ func (g *IdleGate) busy(ctx context.Context, c *client.Client, chat bool, target
 	return ""
 }
 
-func canary(endpoint int, chat bool) *client.Request {
-	prompt := "[10,11,12,13]"
-	if chat {
-		prompt = `[{"role":"user","content":"Hi"}]`
-	}
-	return &client.Request{Endpoint: endpoint, MaxTokens: 1, Prompt: func(w io.Writer) error {
-		_, err := io.WriteString(w, prompt)
-		return err
-	}}
+// canary returns a tiny request that suits every API.
+func canary(endpoint int) *client.Request {
+	prompt := wire.IDPrompt(10, 11, 12, 13)
+	prompt.Conversation = &wire.Conversation{Messages: []wire.Message{{Role: wire.RoleUser, Text: []byte("Hi")}}}
+	return &client.Request{Endpoint: endpoint, MaxTokens: 1, Prompt: prompt}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // The lengths of a first turn, of which the second is for blocks of thousands of
@@ -22,7 +22,7 @@ const mostSlots = 8
 // turns are a new prompt and the turn that continues it.
 type turns struct {
 	first, next exchange
-	// hit is how many tokens of next were cached, or openai.Unreported, and source who says so.
+	// hit is how many tokens of next were cached, or wire.Unreported, and source who says so.
 	hit    int
 	source string
 	tries  int
@@ -55,10 +55,10 @@ func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
 		before := p.readCounters(ctx)
 		t.next = p.ask(ctx, p.followUp(t.first, newTokens), replyTokens)
 		t.hit, t.source = t.next.Usage.Cached, "usage"
-		if t.countsTransfers() || t.hit == openai.Unreported {
+		if t.countsTransfers() || t.hit == wire.Unreported {
 			t.hit, t.source = prefillHits(before, p.readCounters(ctx), t.next), "the workers' counters"
 		}
-		blind := t.countsTransfers() && t.hit == openai.Unreported
+		blind := t.countsTransfers() && t.hit == wire.Unreported
 		if t.reused() || blind || !t.next.answered() || (t.tries >= mostSlots && visited[t.next.Worker]) {
 			break
 		}
@@ -67,12 +67,12 @@ func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
 	return t
 }
 
-func (p *prober) checkReportsCached(t turns) verdict {
+func (p *prober) checkReportsCached(t turns) outcome {
 	switch {
 	case t.countsTransfers():
 		return Pass.because("Usage has cached_tokens, but gave %d for a new prompt of %d, as a decode worker does for transferred "+
 			"tokens. Hits must come from the proxy's breakdown or from --scrape prefill=URL.", t.first.Usage.Cached, t.first.length)
-	case slices.ContainsFunc(p.history, func(e exchange) bool { return e.Usage.Cached != openai.Unreported }):
+	case slices.ContainsFunc(p.history, func(e exchange) bool { return e.Usage.Cached != wire.Unreported }):
 		return Pass.because("Usage has cached_tokens.")
 	case !t.first.answered() || !t.next.answered():
 		return Unknown.because("No turn that should have been cached was answered.")
@@ -81,15 +81,15 @@ func (p *prober) checkReportsCached(t turns) verdict {
 		"Some servers also leave it out when prefix caching is off.", p.server.CacheReportAdvice())
 }
 
-func checkPrefixReuse(t turns, repeats []repeat) verdict {
+func checkPrefixReuse(t turns, repeats []repeat) outcome {
 	switch {
 	case !t.first.answered():
 		return Unknown.because("A prompt of %d tokens failed; if it is too long, give --max-context: %s", t.first.length, t.first.Message)
 	case !t.next.answered():
 		return Fail.because("The turn after a prompt of %d tokens failed: %s", t.first.length, t.next.Message)
-	case t.hit == openai.Unreported && t.countsTransfers():
+	case t.hit == wire.Unreported && t.countsTransfers():
 		return Unknown.because("Usage counts even new prompts as cached. Give --scrape prefill=URL for each prefill worker, while they are idle.")
-	case t.hit == openai.Unreported:
+	case t.hit == wire.Unreported:
 		return Unknown.because("The server did not say how much of a follow-up turn was cached.")
 	case !t.reused():
 		return Fail.because("The last of %d follow-up turns found %d tokens cached after a turn of %d, by %s. Turn on prefix caching, "+
@@ -162,7 +162,7 @@ func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	return repeats
 }
 
-func checkBoundaries(repeats []repeat) verdict {
+func checkBoundaries(repeats []repeat) outcome {
 	var tried []int
 	var failed []string
 	var message string
@@ -170,7 +170,8 @@ func checkBoundaries(repeats []repeat) verdict {
 		if !r.cold.answered() {
 			continue
 		}
-		if tried = append(tried, r.cold.length); !r.warm.answered() {
+		tried = append(tried, r.cold.length)
+		if !r.warm.answered() {
 			failed, message = append(failed, fmt.Sprint(r.warm.length)), r.warm.Message
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // The series of vLLM that the checks read.
@@ -75,12 +75,12 @@ func alone(queries float64, e exchange) bool {
 	return queries <= 1.5*float64(max(e.length, e.Usage.Prompt))
 }
 
-// prefillHits returns how much of e the workers that read prompts found cached, or openai.Unreported.
+// prefillHits returns how much of e the workers that read prompts found cached, or wire.Unreported.
 func prefillHits(before, after counters, e exchange) int {
 	queries, _ := after.since(before, cacheQueries, scrape.Decode)
 	hits, _ := after.since(before, cacheHits, scrape.Decode)
 	if queries <= 0 || !alone(queries, e) {
-		return openai.Unreported
+		return wire.Unreported
 	}
 	return int(hits)
 }
@@ -89,7 +89,7 @@ func prefillHits(before, after counters, e exchange) int {
 type visit struct{ hits, queries, bytes float64 }
 
 // checkDecodeReuse repeats a prompt until some decode worker has had it twice.
-func (p *prober) checkDecodeReuse(ctx context.Context, length int) verdict {
+func (p *prober) checkDecodeReuse(ctx context.Context, length int) outcome {
 	before := p.readCounters(ctx)
 	if before.err == nil && !before.hasDecodeWorker() {
 		return Unknown.because("Not tried: no --scrape decode=URL names a vLLM decode worker.")
@@ -116,7 +116,7 @@ func (p *prober) checkDecodeReuse(ctx context.Context, length int) verdict {
 				return Unknown.because("%s is serving other requests, which hide ours. Probe it while it is idle.", target.Endpoint)
 			}
 			if first, visited := firstVisits[i]; visited {
-				return judgeVisits(target, length, first, v)
+				return compareVisits(target, length, first, v)
 			}
 			firstVisits[i] = v
 		}
@@ -137,7 +137,7 @@ func (c counters) hasDecodeWorker() bool {
 	return false
 }
 
-func judgeVisits(target scrape.Target, length int, first, second visit) verdict {
+func compareVisits(target scrape.Target, length int, first, second visit) outcome {
 	seen := fmt.Sprintf("For a repeated prompt of %d tokens, %s of %s grew by %.0f", length, cacheHits, target.Endpoint, second.hits)
 	if first.bytes > 0 {
 		seen += fmt.Sprintf(", and %s by %s after %s the first time", transferredBytes,
@@ -150,7 +150,7 @@ func judgeVisits(target scrape.Target, length int, first, second visit) verdict 
 		"with a hybrid model, it drops its attention hit for want of a recurrent state (joint-hit): use a vLLM with PR 44243.", seen)
 }
 
-func checkStoreLoads(before, after counters) verdict {
+func checkStoreLoads(before, after counters) outcome {
 	if err := cmp.Or(before.err, after.err); err != nil {
 		return Unknown.because("Cannot scrape %v", err)
 	}

@@ -1,34 +1,27 @@
 package probe
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/wire/openai"
-	"github.com/turnload/turnload/internal/wire/transport"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
 // shortPrompt is the length of prompts that are not about the cache.
 const shortPrompt = 24
 
-// A prompt has ids for completions, and messages for chat.
+// A prompt has ids for completions, and messages for the other APIs.
 type prompt struct {
 	// length is exact for ids, and the aim for messages.
 	length   int
 	ids      []uint32
-	messages []message
-}
-
-type message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
+	messages []wire.Message
 }
 
 // An exchange is a request and how it went.
@@ -51,21 +44,21 @@ func (p *prober) fresh(length int) prompt {
 // followUp returns the next turn after e, with its real reply.
 func (p *prober) followUp(e exchange, newTokens int) prompt {
 	next := prompt{length: e.length + len(e.IDs), ids: slices.Concat(e.ids, e.IDs)}
-	if p.config.Chat() {
+	if p.api.TakesMessages() {
 		next.length += e.asked
-		next.messages = append(slices.Clip(e.messages), message{"assistant", string(e.Text)})
+		next.messages = append(slices.Clip(e.messages), e.Reply)
 	}
 	return p.extended(next, newTokens)
 }
 
 func (p *prober) extended(start prompt, tokens int) prompt {
 	start.length += tokens
-	if p.config.Chat() {
+	if p.api.TakesMessages() {
 		var words []byte
 		for range tokens {
 			words = append(words, ' ', byte('a'+rand.N(26))) // one token to any tokenizer
 		}
-		start.messages = append(start.messages, message{"user", string(words[1:])})
+		start.messages = append(start.messages, wire.Message{Role: wire.RoleUser, Text: words[1:]})
 		return start
 	}
 	special := min(1000, p.config.VocabSize/2) // vocabularies start with control tokens and raw bytes
@@ -80,7 +73,7 @@ func (p *prober) room() int {
 	if p.config.MaxContext == 0 {
 		return math.MaxInt32
 	}
-	if p.config.Chat() {
+	if p.api.TakesMessages() {
 		return p.config.MaxContext / 2 // the length of messages is only a guess
 	}
 	return p.config.MaxContext
@@ -91,29 +84,20 @@ func (p *prober) ask(ctx context.Context, text prompt, tokens int) exchange {
 	if turn > 0 && p.history[turn-1].Kind == metrics.KindTimeout {
 		return exchange{text, tokens, p.history[turn-1].Result} // dozens more would wait as long
 	}
-	headers := []transport.Header{
-		{Name: openai.HeaderSessionID, Value: p.session},
-		{Name: openai.HeaderRequestID, Value: fmt.Sprintf("%s:%d:%[2]d:%d", p.session, turn+1, turn)},
+	request := &client.Request{
+		SessionID: p.session, Turn: turn + 1, Echo: p.echo,
+		RequestID: wire.RequestID{Session: p.session, Turn: turn + 1, ChatID: strconv.Itoa(turn + 1), Index: turn}.String(),
+		Prompt:    text.input(), PromptTokens: text.length, MaxTokens: tokens, KeepReply: true,
 	}
-	if p.config.SessionHeader != "" {
-		headers = append(headers, transport.Header{Name: p.config.SessionHeader, Value: p.session})
-	}
-	for _, earlier := range slices.Backward(p.history) {
-		if earlier.Echo != "" {
-			headers = append(headers, transport.Header{Name: p.config.EchoHeader, Value: earlier.Echo})
-			break
-		}
-	}
-	e := exchange{text, tokens, p.client.Do(ctx, &client.Request{
-		Headers: headers, Prompt: text.write, PromptTokens: text.length, MaxTokens: tokens, KeepReply: true,
-	})}
+	e := exchange{text, tokens, p.client.Do(ctx, request)}
+	p.echo = cmp.Or(e.Echo, p.echo)
 	p.history = append(p.history, e)
 	return e
 }
 
-func (p prompt) write(w io.Writer) error {
+func (p prompt) input() wire.Prompt {
 	if p.messages != nil {
-		return json.NewEncoder(w).Encode(p.messages)
+		return wire.Prompt{Conversation: &wire.Conversation{Messages: p.messages}}
 	}
-	return json.NewEncoder(w).Encode(p.ids)
+	return wire.IDPrompt(p.ids...)
 }

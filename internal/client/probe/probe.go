@@ -13,11 +13,11 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
-// A Result is the verdict of one check.
+// A Result is the outcome of one check.
 type Result string
 
 // The results.
@@ -34,27 +34,29 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-type verdict struct {
+type outcome struct {
 	result Result
 	detail string
 }
 
-func (r Result) because(format string, args ...any) verdict {
-	return verdict{r, fmt.Sprintf(format, args...)}
+func (r Result) because(format string, args ...any) outcome {
+	return outcome{r, fmt.Sprintf(format, args...)}
 }
 
-// verdicts holds one verdict for each check.
-type verdicts struct {
-	streams, exactLength, tokenIDs, reportsCached, prefixReuse, boundaries, decodeReuse, storeLoads verdict
+// outcomes holds one outcome for each check.
+type outcomes struct {
+	streams, exactLength, tokenIDs, reportsCached, prefixReuse, boundaries, decodeReuse, storeLoads outcome
 }
 
 // A prober sends one request at a time, all in one session, so that a router keeps them together.
 type prober struct {
 	config  client.Config
-	server  openai.Server
+	server  wire.Server
+	api     wire.API
 	client  *client.Client
 	targets []scrape.Target
 	session string
+	echo    string
 
 	// history is every exchange so far, and overhead the tokens that a chat template adds.
 	history  []exchange
@@ -70,18 +72,18 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 		return nil, err
 	}
 	defer c.Close()
-	p := &prober{config: config, server: openai.Server(config.Server), client: c, targets: targets, session: "probe-" + rand.Text()}
+	p := &prober{config: config, server: wire.Server(config.Server), api: c.API(), client: c, targets: targets, session: "probe-" + rand.Text()}
 
-	var v verdicts
+	var v outcomes
 	switch first := p.ask(ctx, p.fresh(shortPrompt), 1); {
 	case first.answered():
-		if config.Chat() {
+		if p.api.TakesMessages() {
 			p.overhead = max(0, first.Usage.Prompt-shortPrompt)
 		}
 		v = p.checkAll(ctx)
 	case first.Kind == metrics.KindProtocol && first.HTTPStatus != 0, first.Kind == metrics.KindTruncated, first.Kind == metrics.KindStreamError:
 		v.streams = Fail.because("The answer is no whole stream of events: %s", first.Message)
-	case !config.Chat() && (first.HTTPStatus == http.StatusBadRequest || first.HTTPStatus == http.StatusUnprocessableEntity):
+	case !p.api.TakesMessages() && (first.HTTPStatus == http.StatusBadRequest || first.HTTPStatus == http.StatusUnprocessableEntity):
 		v.tokenIDs = Fail.because("If the server takes no prompt of token ids, use --api chat; if its vocabulary is small, --vocab-size. "+
 			"It refused the first request: %s", first.Message)
 	case ctx.Err() == nil:
@@ -93,7 +95,7 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 	return v.findings(len(targets) > 0), nil
 }
 
-func (p *prober) checkAll(ctx context.Context) (v verdicts) {
+func (p *prober) checkAll(ctx context.Context) (v outcomes) {
 	before := p.readCounters(ctx)
 	v.streams = p.checkStreams(ctx)
 	v.exactLength = p.checkLengths(ctx)
@@ -110,8 +112,8 @@ func (p *prober) checkAll(ctx context.Context) (v verdicts) {
 	return v
 }
 
-func (v verdicts) findings(scraped bool) (findings []Finding) {
-	add := func(check string, v verdict) {
+func (v outcomes) findings(scraped bool) (findings []Finding) {
+	add := func(check string, v outcome) {
 		if v.result == "" {
 			v = Unknown.because("Not tried, since the first request failed.")
 		}

@@ -59,7 +59,7 @@ func (s *server) lookUp(ids []uint32) (hit int) {
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	request, err := openai.ParseRequest(body, false)
+	request, err := openai.Completions{}.ParseRequest(body)
 	if err != nil {
 		http.NotFound(w, r)
 		return

@@ -3,21 +3,22 @@ package backend
 import (
 	"cmp"
 	"context"
-	"io"
-	"strconv"
+	"fmt"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/prompt"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
+	"github.com/turnload/turnload/metrics"
 )
 
 // HTTP is the Backend that sends requests to the servers of a Config.
 type HTTP struct {
 	Config client.Config
 
-	client   *client.Client
-	renderer prompt.Renderer
+	client *client.Client
+	// chat is nil if the API takes token ids.
+	chat *prompt.Chat
 }
 
 // Open implements Backend.
@@ -27,43 +28,44 @@ func (h *HTTP) Open(ctx context.Context, options Options) (info Info, err error)
 		return info, err
 	}
 	transport.GrowDescriptorTable()
-	info = Info{Endpoints: h.client.Endpoints(), MaxContext: h.Config.MaxContext}
-	if h.Config.Chat() {
-		info.Chat, err = h.calibrate(ctx, options)
-		h.renderer = info.Chat
-	} else {
-		h.renderer = prompt.NewTokens(cmp.Or(h.Config.VocabSize, prompt.DefaultVocabSize))
+	if h.client.API().TakesMessages() {
+		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
 	}
-	return info, err
+	return Info{Endpoints: h.client.Endpoints(), MaxContext: h.Config.MaxContext, Chat: h.chat}, err
+}
+
+// counter has the server count conversations, by asking it for one token.
+func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
+	sent := 0
+	return func(conversation *wire.Conversation) (int, error) {
+		id := wire.RequestID{Session: session, Turn: sent + 1, ChatID: "0", Index: sent}
+		sent++
+		result := h.client.Do(ctx, &client.Request{
+			SessionID: session, RequestID: id.String(), Turn: id.Turn,
+			Prompt: wire.Prompt{Conversation: conversation}, MaxTokens: 1,
+		})
+		// The count of the prompt holds even if the reply was amiss.
+		if result.Status != metrics.StatusOK && result.Usage.Prompt == wire.Unreported && result.Events == 0 {
+			return 0, fmt.Errorf("a request to size chat prompts failed: %s", cmp.Or(result.Message, "cancelled"))
+		}
+		return result.Usage.Prompt, nil
+	}
 }
 
 // Do implements Backend.
 func (h *HTTP) Do(ctx context.Context, req *Request) *client.Result {
 	return h.client.Do(ctx, &client.Request{
-		Endpoint:     req.Endpoint,
-		Headers:      h.headers(req),
-		Prompt:       func(w io.Writer) error { return h.renderer.Render(w, req.Prompt) },
-		PromptTokens: req.Prompt.Len(),
-		MaxTokens:    req.MaxTokens,
-		KeepReply:    req.KeepReply,
-		OnDispatch:   req.OnDispatch,
-		OnFirstToken: req.OnFirstToken,
+		Endpoint: req.Endpoint, SessionID: req.SessionID, RequestID: req.RequestID, Turn: req.Turn, Echo: req.Echo,
+		Prompt: h.input(req.Prompt), PromptTokens: req.Prompt.Len(), MaxTokens: req.MaxTokens, KeepReply: req.KeepReply,
+		OnDispatch: req.OnDispatch, OnFirstToken: req.OnFirstToken,
 	})
 }
 
-func (h *HTTP) headers(req *Request) []transport.Header {
-	headers := []transport.Header{
-		{Name: openai.HeaderSessionID, Value: req.SessionID},
-		{Name: openai.HeaderSessionTurn, Value: strconv.Itoa(req.Turn)},
-		{Name: openai.HeaderRequestID, Value: req.RequestID},
+func (h *HTTP) input(p *prompt.Prompt) wire.Prompt {
+	if h.chat != nil {
+		return wire.Prompt{Conversation: h.chat.Conversation(p)}
 	}
-	if h.Config.SessionHeader != "" {
-		headers = append(headers, transport.Header{Name: h.Config.SessionHeader, Value: req.SessionID})
-	}
-	if req.Echo != "" {
-		headers = append(headers, transport.Header{Name: h.Config.EchoHeader, Value: req.Echo})
-	}
-	return headers
+	return wire.Prompt{IDs: p.IDs(cmp.Or(h.Config.VocabSize, prompt.DefaultVocabSize))}
 }
 
 // Close closes the connections, whether or not Open succeeded.

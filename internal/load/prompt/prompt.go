@@ -10,6 +10,8 @@ package prompt
 import (
 	"math/bits"
 	"sync/atomic"
+
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // A source gives the tokens at some positions of every prompt that holds it.
@@ -27,15 +29,16 @@ type source struct {
 type Reply struct {
 	// IDs are its tokens, for completions.
 	IDs []uint32
-	// Text is its text, for chat, and Tokens its length.
-	Text   string
-	Tokens int
-	// Altered reports that Text will not be tokenized as it was generated,
-	// so that no cache can hold it.
-	Altered bool
+	// Message is what it said, for the other APIs, and Tokens its length.
+	Message wire.Message
+	Tokens  int
 	// PromptTokens is the server's count of the prompt that it answers, if known.
 	PromptTokens int
 }
+
+// parsed reports that the server has parsed reasoning or a tool call out of the
+// reply, which will then not be tokenized as it was generated.
+func (r *Reply) parsed() bool { return len(r.Message.Reasoning)+len(r.Message.Calls) > 0 }
 
 type reply struct {
 	Reply

@@ -12,6 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/openai"
 )
 
 const testBlock = 4
@@ -38,17 +40,18 @@ func build(sessions ...[]row) *workload.Trace {
 	return trace
 }
 
-type fataler interface{ Fatalf(string, ...any) }
+func idsOf(p *Prompt, vocabSize int) (ids []uint32) {
+	for piece := range p.IDs(vocabSize) {
+		ids = append(ids, piece...)
+	}
+	return ids
+}
 
-func decode[T any](t fataler, r Renderer, p *Prompt) (value T) {
-	var text bytes.Buffer
-	if err := r.Render(&text, p); err != nil {
-		t.Fatalf("%v", err)
+func messagesOf(chat Chat, p *Prompt) (messages []message) {
+	for _, m := range chat.Conversation(p).Messages {
+		messages = append(messages, message{string(m.Role), string(m.Content())})
 	}
-	if err := json.Unmarshal(text.Bytes(), &value); err != nil {
-		t.Fatalf("%v in %s", err, text.Bytes())
-	}
-	return value
+	return messages
 }
 
 func commonPrefix[T comparable](a, b []T) (n int) {
@@ -68,19 +71,18 @@ type sent struct {
 // A stage plays sessions one after the other. Its replies have ids that no prompt draws.
 type stage struct {
 	run    *Run
-	tokens *Tokens
 	nextID uint32
 }
 
 func newStage(options Options) *stage {
-	return &stage{NewRun(options), NewTokens(DefaultVocabSize), 1 << 30}
+	return &stage{NewRun(options), 1 << 30}
 }
 
-func (s *stage) play(t fataler, arrival int, session *workload.Session) (turns []sent) {
+func (s *stage) play(arrival int, session *workload.Session) (turns []sent) {
 	w := s.run.NewWriter(arrival, session)
 	for i := range session.Turns {
 		p := w.Prompt(i)
-		turn := sent{Prompt: p, tokens: decode[[]uint32](t, s.tokens, p), expected: p.Expected()}
+		turn := sent{Prompt: p, tokens: idsOf(p, DefaultVocabSize), expected: p.Expected()}
 		for range session.Trace.Output(&session.Turns[i]) {
 			s.nextID++
 			turn.reply = append(turn.reply, s.nextID)
@@ -120,7 +122,7 @@ func TestPromptsKeepTheirPromises(t *testing.T) {
 		var earlier []sent
 		var earlierRows []row
 		for n, session := range trace.Sessions {
-			turns := s.play(t, n, session)
+			turns := s.play(n, session)
 			for i, turn := range turns {
 				r := sessions[n][i]
 				if len(turn.tokens) != max(1, r.input/trace.Shrink) {
@@ -173,7 +175,7 @@ func TestFeeding(t *testing.T) {
 			if c.other != nil {
 				sessions = append(sessions, c.other)
 			}
-			got := newStage(Options{FeedReplies: !c.noFeed}).play(t, 0, build(sessions...).Sessions[0])[1]
+			got := newStage(Options{FeedReplies: !c.noFeed}).play(0, build(sessions...).Sessions[0])[1]
 			if got.ReplyFed != c.fed || got.expected != c.expected {
 				t.Errorf("fed %v with %d tokens expected, want %v and %d", got.ReplyFed, got.expected, c.fed, c.expected)
 			}
@@ -185,7 +187,7 @@ func TestRowsWithoutIDsContinueTheirSessionAlone(t *testing.T) {
 	rows := []row{{10, 2, nil}, {20, 2, nil}, {21, 2, nil}}
 	trace, s := build(rows, rows), newStage(Options{FeedReplies: true})
 	for n, session := range trace.Sessions {
-		turns := s.play(t, n, session)
+		turns := s.play(n, session)
 		if got := []int{turns[0].expected, turns[1].expected, turns[2].expected}; !slices.Equal(got, []int{0, 12, 0}) {
 			t.Errorf("session %d expects %v", n, got)
 		}
@@ -212,7 +214,7 @@ func TestEachPassIsFreshButForTheSystemPrompt(t *testing.T) {
 	var expected []int
 	var prompts [][]uint32
 	for n := range 8 {
-		turn := s.play(t, n, trace.Sessions[n%4])[0]
+		turn := s.play(n, trace.Sessions[n%4])[0]
 		expected, prompts = append(expected, turn.expected), append(prompts, turn.tokens)
 	}
 	if want := []int{0, 8, 4, 0, 4, 8, 4, 0}; !slices.Equal(expected, want) {
@@ -222,7 +224,7 @@ func TestEachPassIsFreshButForTheSystemPrompt(t *testing.T) {
 		t.Errorf("two draws of a session share %d tokens, want 4", shared)
 	}
 	for salt, want := range map[string]int{"a": 12, "b": 0} {
-		if got := commonPrefix(prompts[0], newStage(Options{Salt: salt}).play(t, 0, trace.Sessions[0])[0].tokens); got != want {
+		if got := commonPrefix(prompts[0], newStage(Options{Salt: salt}).play(0, trace.Sessions[0])[0].tokens); got != want {
 			t.Errorf("a run with salt %q shares %d tokens with one of salt a, want %d", salt, got, want)
 		}
 	}
@@ -231,7 +233,7 @@ func TestEachPassIsFreshButForTheSystemPrompt(t *testing.T) {
 func TestTokensStayInTheVocabulary(t *testing.T) {
 	p := NewRun(Options{}).NewWriter(0, build([]row{{200_000, 1, nil}}).Sessions[0]).Prompt(0)
 	for size, lowest := range map[int]uint32{DefaultVocabSize: 1000, 256: 128, MaxVocabSize: 1000} {
-		ids := decode[[]uint32](t, NewTokens(size), p)
+		ids := idsOf(p, size)
 		slack := uint32(size / 1000)
 		if low, high := slices.Min(ids), slices.Max(ids); low < lowest || low > lowest+slack || high >= uint32(size) || high < uint32(size)-1-slack {
 			t.Errorf("for a vocabulary of %d the ids run from %d to %d", size, low, high)
@@ -253,8 +255,8 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 		var reply *Reply
 		for i, r := range rows {
 			p := w.Prompt(i)
-			messages := decode[[]message](t, chat, p)
-			if len(messages) != 2*i+1 || commonPrefix(messages, history) != len(history) || (reply != nil && messages[2*i-1].Content != reply.Text) {
+			messages := messagesOf(chat, p)
+			if len(messages) != 2*i+1 || commonPrefix(messages, history) != len(history) || (reply != nil && messages[2*i-1].Content != string(reply.Message.Text)) {
 				t.Fatalf("%q does not continue %q", messages, history)
 			}
 			tokens := chat.PerRequest + float64(i)*(chat.PerExchange+5)
@@ -270,7 +272,7 @@ func TestChatHistoryIsATruePrefix(t *testing.T) {
 				t.Fatalf("turn %d has %v tokens, want %d", i, tokens, r.input)
 			}
 			if history, reply = messages, nil; rapid.Bool().Draw(t, "succeeds") {
-				reply = &Reply{Text: "a \"quoted\"\n<ré>ply", Tokens: 5}
+				reply = &Reply{Message: wire.Message{Role: wire.RoleAssistant, Text: []byte("a \"quoted\"\n<ré>ply")}, Tokens: 5}
 			}
 			w.Finish(i, p, reply)
 		}
@@ -282,7 +284,7 @@ func TestChatTurnsMakeRoomForShortOnes(t *testing.T) {
 	rows := []row{{1000, 5, nil}, {1005, 5, nil}, {1010, 5, nil}, {1015, 5, nil}, {1020, 5, nil}}
 	chat := Chat{PerWord: 1, PerExchange: 19}
 	first := NewRun(Options{Chat: &chat}).NewWriter(0, build(rows).Sessions[0]).Prompt(0)
-	if got := len(strings.Fields(decode[[]message](t, chat, first)[0].Content)); got != 960 {
+	if got := len(strings.Fields(messagesOf(chat, first)[0].Content)); got != 960 {
 		t.Errorf("the first turn has %d words, want 960: 40 short, so that the last is 40 over", got)
 	}
 }
@@ -292,14 +294,14 @@ func TestChatTurnsMakeRoomForShortOnes(t *testing.T) {
 func BenchmarkRender(b *testing.B) {
 	ids := make([]uint64, 100_000/testBlock)
 	w := NewRun(Options{}).NewWriter(0, build([]row{{100_000, 1, ids}}).Sessions[0])
-	tokens := NewTokens(DefaultVocabSize)
-	plain := decode[[]uint32](b, tokens, w.Prompt(0))
+	writer, _ := wire.NewBodyWriter(openai.Completions{}, wire.BodyOptions{})
+	plain := idsOf(w.Prompt(0), DefaultVocabSize)
 	var body bytes.Buffer
 	var ours, theirs time.Duration
 	for b.Loop() {
 		body.Reset()
 		start := time.Now()
-		err := tokens.Render(&body, w.Prompt(0))
+		err := writer.Write(&body, wire.Body{Prompt: wire.Prompt{IDs: w.Prompt(0).IDs(DefaultVocabSize)}})
 		middle := time.Now()
 		if err != nil || json.NewEncoder(io.Discard).Encode(plain) != nil {
 			b.Fatal(err)

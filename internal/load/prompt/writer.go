@@ -182,13 +182,13 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 	answer := &source{key: derive(w.key, kindStandIn, index), reply: new(reply)}
 	if options.FeedReplies && generated != nil {
 		answer.reply.Reply = *generated
-		h.fed = len(generated.IDs) > 0 || generated.Text != ""
+		h.fed = len(generated.IDs) > 0 || generated.Message.HasText() || generated.parsed()
 		h.missing = !h.fed && options.Chat == nil
 	}
 	switch {
 	case h.fed:
 		end := p.Len() + max(len(generated.IDs), generated.Tokens)
-		if !generated.Altered {
+		if !generated.parsed() {
 			answer.served.Store(int32(end))
 		}
 		h.spans = append(h.spans, span{answer, end})

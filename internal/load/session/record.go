@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -91,7 +91,7 @@ func (a *attempt) addTimes(record *metrics.Record) {
 		record.MaxGapS = seconds(result.MaxGap.Round(time.Microsecond))
 	}
 	// The plan says nothing of how many tokens a failed request got.
-	counted := result.Status == metrics.StatusOK || result.Tokens() != openai.Unreported
+	counted := result.Status == metrics.StatusOK || result.Tokens() != wire.Unreported
 	if counted && a.tokens() > 1 {
 		record.TPOTS = seconds((last - first) / time.Duration(a.tokens()-1))
 	}
@@ -109,7 +109,7 @@ func nonZero[T comparable](value T) *T {
 }
 
 func reported(count int) *int {
-	if count == openai.Unreported {
+	if count == wire.Unreported {
 		return nil
 	}
 	return &count

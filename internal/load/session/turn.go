@@ -3,15 +3,13 @@ package session
 import (
 	"context"
 	"fmt"
-	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -92,24 +90,21 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 
 func (s *session) endpoint() int { return s.arrival.N % len(s.run.server.Endpoints) }
 
-// requestID has four fields whatever the trace's own id holds.
 func (a *attempt) requestID() string {
-	const maxChatID = 128 // servers limit the size of headers
 	turn := &a.session.Turns[a.index]
-	chatID := url.QueryEscape(turn.ChatID[:min(len(turn.ChatID), maxChatID)])
-	return a.session.id + ":" + strconv.Itoa(turn.ID) + ":" + chatID + ":" + strconv.Itoa(a.index)
+	return wire.RequestID{Session: a.session.id, Turn: turn.ID, ChatID: turn.ChatID, Index: a.index}.String()
 }
 
 // reply takes from the result what later prompts hold of it; nil if the turn failed.
 func (a *attempt) reply() *prompt.Reply {
 	result := a.result
-	ids, text := result.IDs, result.Text
-	result.IDs, result.Text = nil, nil
+	ids, message := result.IDs, result.Reply
+	result.IDs, result.Reply = nil, wire.Message{}
 	switch {
 	case result.Status != metrics.StatusOK:
 		return nil
 	case a.session.run.server.Chat != nil:
-		return &prompt.Reply{Text: string(text), Tokens: a.tokens(), Altered: result.Aside, PromptTokens: result.Usage.Prompt}
+		return &prompt.Reply{Message: message, Tokens: a.tokens(), PromptTokens: result.Usage.Prompt}
 	case len(ids) != a.tokens():
 		// With an id lost, the rest would sit where the server never had them.
 		return new(prompt.Reply)
@@ -119,7 +114,7 @@ func (a *attempt) reply() *prompt.Reply {
 
 // tokens returns the length of a successful reply: by the server's count, else by the plan.
 func (a *attempt) tokens() int {
-	if counted := a.result.Tokens(); counted != openai.Unreported {
+	if counted := a.result.Tokens(); counted != wire.Unreported {
 		return counted
 	}
 	return a.maxTokens

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -160,7 +161,7 @@ func (s *stepReader) add(step *folder.Step, own []*Request) []*Request {
 	for _, part := range step.Requests {
 		r := s.unwrap(part.ID)
 		if r == nil {
-			joined = joined && isSizing(part.ID)
+			joined = joined && wire.IsSizing(part.ID)
 			continue
 		}
 		last, known := s.seen[r]

@@ -11,11 +11,10 @@ import (
 	"iter"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // Logs accounts for every row of the evidence beside the records. A kind of log
@@ -132,8 +131,6 @@ func (a *analyzer) index() map[string]*Request {
 	return a.byID
 }
 
-func isSizing(requestID string) bool { return strings.Contains(requestID, openai.SizingSuffix+":") }
-
 func validatePlacement(row *folder.Placement) error {
 	if row.RequestID == "" {
 		return errors.New("no request_id")
@@ -155,7 +152,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	for row := range rows(path, log, validatePlacement) {
 		if r := byID[row.RequestID]; r != nil {
 			a.joinRow(r, row)
-		} else if !isSizing(row.RequestID) {
+		} else if !wire.IsSizing(row.RequestID) {
 			log.Unjoined++
 		}
 	}

@@ -3,10 +3,10 @@ package summary
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -30,7 +30,7 @@ type evidence struct {
 func (e *evidence) add(r *metrics.Record) {
 	e.lastUnix = max(e.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
 	// A warm-start session does not begin at request 0.
-	if r.ParentSessionID == nil && strings.HasSuffix(r.RequestID, ":0") {
+	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil {
 		e.firstTurns++
 	}
 	if r.ReplyMissing {

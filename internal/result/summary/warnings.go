@@ -8,7 +8,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // The codes of the warnings.
@@ -187,7 +187,7 @@ func (e *evidence) cachedTokensMissing(s *Summary) string {
 	if s.Successes() == 0 || s.Windows.Steady.TotalCachedTokens != nil {
 		return ""
 	}
-	return "The server reported no cached tokens, so the hit ratio is unknown. " + openai.Server(e.run.Settings.Server).CacheReportAdvice()
+	return "The server reported no cached tokens, so the hit ratio is unknown. " + wire.Server(e.run.Settings.Server).CacheReportAdvice()
 }
 
 func (e *evidence) cachedAboveExpected(*Summary) string {

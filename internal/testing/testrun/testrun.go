@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -38,7 +39,9 @@ type Turn struct {
 }
 
 // ID returns the turn's request id.
-func (t Turn) ID() string { return fmt.Sprintf("s%d:%d:%d:%d", t.Session, t.Turn+1, t.Turn, t.Turn) }
+func (t Turn) ID() string {
+	return wire.RequestID{Session: fmt.Sprint("s", t.Session), Turn: t.Turn + 1, ChatID: fmt.Sprint(t.Turn), Index: t.Turn}.String()
+}
 
 // Record returns the turn as a run records it.
 func (t Turn) Record() metrics.Record {

@@ -1,51 +1,29 @@
 package openai
 
 import (
-	"strings"
-
-	"github.com/valyala/fastjson"
+	"encoding/json"
+	"net/http"
 )
 
-// ErrorMessage returns what a server said in the body of a failed request,
-// whether nested under "error", flat, or not JSON at all.
-func ErrorMessage(body []byte) string {
-	if root, err := fastjson.ParseBytes(body); err == nil {
-		for _, key := range []string{"error", "message", "detail"} {
-			if message := nestedError(root.Get(key)); message != "" {
-				return message
-			}
-		}
+// ErrorBody returns an error as vLLM words it, for a response or for an event.
+func ErrorBody(status int, message string) []byte {
+	var body struct {
+		Error struct {
+			Message string  `json:"message"`
+			Type    string  `json:"type"`
+			Param   *string `json:"param"`
+			Code    int     `json:"code"`
+		} `json:"error"`
 	}
-	return strings.TrimSpace(string(body))
-}
-
-// nestedError returns the message of an "error" value, or "" if the value
-// stands for no error.
-func nestedError(value *fastjson.Value) string {
-	if value == nil {
-		return ""
+	body.Error.Message, body.Error.Code = message, status
+	switch {
+	case status == http.StatusNotFound:
+		body.Error.Type = "NotFoundError"
+	case status < http.StatusInternalServerError:
+		body.Error.Type = "BadRequestError"
+	default:
+		body.Error.Type = "InternalServerError"
 	}
-	switch value.Type() {
-	case fastjson.TypeNull, fastjson.TypeFalse:
-		return ""
-	case fastjson.TypeString:
-		return string(value.GetStringBytes())
-	case fastjson.TypeObject:
-		if message := value.GetStringBytes("message"); len(message) > 0 {
-			return string(message)
-		}
-		if value.GetObject().Len() == 0 {
-			return ""
-		}
-	}
-	return value.String()
-}
-
-// flatError returns the message of an event that is itself an error object.
-func flatError(root *fastjson.Value) string {
-	if string(root.GetStringBytes("object")) == "error" || string(root.GetStringBytes("type")) == "error" ||
-		(root.Exists("message") && root.Exists("code")) {
-		return nestedError(root)
-	}
-	return ""
+	text, _ := json.Marshal(body) // strings and numbers always marshal
+	return text
 }

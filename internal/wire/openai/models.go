@@ -3,12 +3,14 @@ package openai
 import (
 	"encoding/json"
 	"errors"
+
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // A Model is what /v1/models says of one model. What it does not say is zero.
 type Model struct {
 	ID         string
-	Server     Server
+	Server     wire.Server
 	MaxContext int
 	VocabSize  int
 	// Simulated marks turnload's own simulator.
@@ -46,7 +48,7 @@ func ParseModels(body []byte) ([]Model, error) {
 	for i, m := range list.Data {
 		models[i] = Model{
 			ID:         m.ID,
-			Server:     serverOwning(m.OwnedBy),
+			Server:     wire.ServerOwning(m.OwnedBy),
 			MaxContext: whole(max(m.MaxModelLen, m.ContextWindow, m.Meta.Context)),
 			VocabSize:  whole(m.Meta.Vocab),
 			Simulated:  m.Simulated,

@@ -3,6 +3,7 @@ package openai
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,9 +11,11 @@ import (
 	"unicode"
 
 	"pgregory.net/rapid"
+
+	"github.com/turnload/turnload/internal/wire"
 )
 
-var goodRequests = map[string]IncomingRequest{
+var goodRequests = map[string]wire.Request{
 	`{"prompt":[0,12,4294967295]}`:                   {IDs: []uint32{0, 12, 4294967295}, Prompts: 1},
 	"\ufeff {\r\n\t\"prompt\" : [ 1 ,\n2 ] }\n":      {IDs: []uint32{1, 2}, Prompts: 1},
 	`{"prompt":[[1,2]]}`:                             {IDs: []uint32{1, 2}, Prompts: 1},
@@ -30,7 +33,9 @@ var goodRequests = map[string]IncomingRequest{
 	`{"messages":[{"role":"system","content":"a\n"},
 	  {"role":"user","content":[{"type":"text","text":"b"},{"type":"image_url"},{"type":"text","text":"c"}]},
 	  {"role":"assistant","content":null,"tool_calls":[{"id":"1"}]}]}`: {
-		Prompts: 1, Messages: []Message{{"system", []byte("a\n")}, {"user", []byte("bc")}, {"assistant", []byte(`{"id":"1"}`)}},
+		Prompts: 1, Conversation: &wire.Conversation{System: []byte("a\n"), Messages: []wire.Message{
+			{Role: wire.RoleUser, Text: []byte("bc")}, {Role: wire.RoleAssistant, Calls: []wire.ToolCall{{ID: "1"}}},
+		}},
 	},
 }
 
@@ -60,8 +65,19 @@ var badRequests = map[string]string{
 	`{"messages":[{"role":"u","content":1}]}`: "a string or a list of parts",
 }
 
-func parseEither(body string) (*IncomingRequest, error) {
-	return ParseRequest([]byte(body), strings.Contains(body, `"messages"`))
+func parseEither(body string) (*wire.Request, error) {
+	if strings.Contains(body, `"messages"`) {
+		return Chat{}.ParseRequest([]byte(body))
+	}
+	return Completions{}.ParseRequest([]byte(body))
+}
+
+func exported(r *wire.Request) string {
+	text, _ := json.Marshal(struct {
+		*wire.Request
+		Conversation string
+	}{r, fmt.Sprintf("%+v", r.Conversation)})
+	return string(text)
 }
 
 func TestParseRequest(t *testing.T) {
@@ -69,7 +85,7 @@ func TestParseRequest(t *testing.T) {
 		got, err := parseEither(body)
 		if err != nil {
 			t.Errorf("%s: %v", body, err)
-		} else if got.fields = nil; !reflect.DeepEqual(*got, want) {
+		} else if exported(got) != exported(&want) {
 			t.Errorf("%s:\ngot  %+v\nwant %+v", body, *got, want)
 		}
 	}
@@ -98,7 +114,7 @@ func TestParseRequestReadsWhatJSONMarshalWrites(t *testing.T) {
 		body, _ := json.MarshalIndent(map[string]any{
 			"prompt": ids, "model": model, awkward.Draw(t, "name"): rapid.SliceOf(awkward).Draw(t, "value"),
 		}, "", indent)
-		if got, err := ParseRequest(body, false); err != nil || !slices.Equal(got.IDs, ids) || got.Model != model {
+		if got, err := (Completions{}).ParseRequest(body); err != nil || !slices.Equal(got.IDs, ids) || got.Model != model {
 			t.Fatalf("%s gave %+v, %v", body, got, err)
 		}
 	})
@@ -120,16 +136,16 @@ func FuzzParseRequest(f *testing.F) {
 		}
 		var want, got map[string]json.RawMessage
 		if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "\ufeff")), &want); err != nil {
-			if !strings.ContainsFunc(body, unicode.IsControl) { // see parseStrictly
+			if !strings.ContainsFunc(body, unicode.IsControl) { // see wire.Field.Parse
 				t.Errorf("accepted, but %v", err)
 			}
 			return
 		}
 		var ids []uint32
-		if request.Messages == nil && json.Unmarshal(want["prompt"], &ids) == nil && !slices.Equal(ids, request.IDs) {
+		if request.Conversation == nil && json.Unmarshal(want["prompt"], &ids) == nil && !slices.Equal(ids, request.IDs) {
 			t.Errorf("ids %v, want %v", request.IDs, ids)
 		}
-		rewritten := request.Rewrite(Field{"stream", []byte("false")}, Field{Name: "model"})
+		rewritten := request.Rewrite(wire.Field{Name: "stream", Value: []byte("false")}, wire.Field{Name: "model"})
 		want["stream"] = []byte("false")
 		delete(want, "model")
 		if err := json.Unmarshal(rewritten, &got); err != nil || !reflect.DeepEqual(got, want) {
@@ -140,7 +156,7 @@ func FuzzParseRequest(f *testing.F) {
 
 func TestErrorBodyReadsBack(t *testing.T) {
 	const message = "a \"quoted\"\n\nreason"
-	if body := ErrorBody(400, message); ErrorMessage(body) != message || bytes.Contains(body, []byte("\n")) {
+	if body := ErrorBody(400, message); wire.ErrorMessage(body) != message || bytes.Contains(body, []byte("\n")) {
 		t.Errorf("got %s", body)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // idleLimit stays under the 5 s after which vLLM, SGLang and llama.cpp close
@@ -36,7 +38,7 @@ func (b Bytes) WriteTo(w io.Writer) (int64, error) {
 }
 
 // A Header is one field of a request's header.
-type Header struct{ Name, Value string }
+type Header = wire.Header
 
 // A Request is a POST of JSON if it has a body, and else a GET.
 type Request struct {

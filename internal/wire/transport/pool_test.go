@@ -122,7 +122,7 @@ func TestRequestOnTheWire(t *testing.T) {
 	pool := NewPool(Endpoint{Host: address, Path: "/a%2Fb", Query: "key=1", User: url.UserPassword("u", "p")}, nil)
 	request := post()
 	request.Close = true
-	request.Headers = []Header{{"X-A", "first"}, {"x-a", "second"}, {"X-B", "one\r\nX-C: two"}}
+	request.Headers = []Header{{Name: "X-A", Value: "first"}, {Name: "x-a", Value: "second"}, {Name: "X-B", Value: "one\r\nX-C: two"}}
 	if _, _, err := exchangeAll(t.Context(), pool, request); err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -28,7 +28,7 @@ func (e exchange) spread() bool {
 
 // checkStreams starts with a reply that fits in the smallest usual buffer, 4 KiB,
 // and asks for longer ones only from a server that is too fast to tell.
-func (p *prober) checkStreams(ctx context.Context) verdict {
+func (p *prober) checkStreams(ctx context.Context) outcome {
 	for _, tokens := range []int{8, 64, 512} {
 		tokens = max(2, min(tokens, p.room()-shortPrompt-1))
 		var spread, held []exchange
@@ -56,7 +56,7 @@ func (p *prober) checkStreams(ctx context.Context) verdict {
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
 
-func (p *prober) checkLengths(ctx context.Context) verdict {
+func (p *prober) checkLengths(ctx context.Context) outcome {
 	last := p.ask(ctx, p.fresh(shortPrompt), max(1, min(100, p.room()-shortPrompt-1)))
 	longest := 0
 	for _, e := range p.history {
@@ -64,7 +64,7 @@ func (p *prober) checkLengths(ctx context.Context) verdict {
 		switch {
 		case e.Kind == metrics.KindLengthMismatch:
 			return Fail.because("A request %s. %s", e.Message, advice)
-		case !e.answered() || e.Tokens() == openai.Unreported:
+		case !e.answered() || e.Tokens() == wire.Unreported:
 		case e.Tokens() != e.asked:
 			return Fail.because("A request asked for %d tokens and got %d. %s", e.asked, e.Tokens(), advice)
 		default:
@@ -80,14 +80,14 @@ func (p *prober) checkLengths(ctx context.Context) verdict {
 	return Pass.because("Replies of 1 to %d tokens all had the length asked for.", longest)
 }
 
-func (p *prober) checkTokenIDs() verdict {
-	if p.config.Chat() {
+func (p *prober) checkTokenIDs() outcome {
+	if p.api.TakesMessages() {
 		return Unknown.because("Not tried: --api chat sends no token ids.")
 	}
 	answered := slices.DeleteFunc(slices.Clone(p.history), func(e exchange) bool { return !e.answered() })
 	for _, e := range answered {
 		// A server may put one start token before the ids.
-		if counted := e.Usage.Prompt; counted != openai.Unreported && counted != e.length && counted != e.length+1 {
+		if counted := e.Usage.Prompt; counted != wire.Unreported && counted != e.length && counted != e.length+1 {
 			return Fail.because("A prompt of %d token ids was counted as %d tokens, so it was not taken as ids. Use --api chat.", e.length, counted)
 		}
 	}

@@ -1,4 +1,4 @@
-package openai
+package wire
 
 import (
 	"bytes"
@@ -43,12 +43,14 @@ func splitObject(body []byte) ([]Field, error) {
 		if name := value(); json.Unmarshal(name, &field.Name) != nil || name[0] != '"' || !take(':') {
 			return nil, expected("a quoted name and a colon")
 		}
-		if field.Value = value(); len(field.Value) == 0 {
+		field.Value = value()
+		if len(field.Value) == 0 {
 			return nil, expected("a value")
 		}
 		fields = append(fields, field)
 	}
-	if rest = bytes.TrimLeft(rest, jsonSpace); len(rest) > 0 {
+	rest = bytes.TrimLeft(rest, jsonSpace)
+	if len(rest) > 0 {
 		return nil, expected("the end")
 	}
 	return fields, nil
@@ -65,7 +67,8 @@ func valueEnd(text []byte) int {
 		case '[', '{':
 			depth++
 		case ']', '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		case ',', ':':

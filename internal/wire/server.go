@@ -1,4 +1,4 @@
-package openai
+package wire
 
 import (
 	"fmt"
@@ -28,8 +28,8 @@ func ParseServer(name string) (Server, error) {
 	return server, nil
 }
 
-// serverOwning tells the dialect from a model's owned_by, and returns "" if it cannot.
-func serverOwning(owner string) Server {
+// ServerOwning tells the dialect from a model's owned_by, and returns "" if it cannot.
+func ServerOwning(owner string) Server {
 	switch strings.ToLower(owner) {
 	case "vllm":
 		return VLLM
@@ -54,9 +54,9 @@ func (s Server) ForcesLength() bool { return s != OpenAI }
 // stream, although its response offers to keep it.
 func (s Server) ClosesAfterStream() bool { return s == LlamaCPP }
 
-// tokenIDField returns the body field that makes a completions stream carry the
+// TokenIDField returns the body field that makes a completions stream carry the
 // generated ids, if the server has one.
-func (s Server) tokenIDField() (name, value string) {
+func (s Server) TokenIDField() (name, value string) {
 	switch s {
 	case VLLM, SGLang:
 		return "return_token_ids", "true"
@@ -93,7 +93,7 @@ func (s Server) RefusalAdvice(message string) string {
 	// A name alone proves nothing, since a validation error may quote the whole request.
 	refuses := says("unknown", "unrecognized", "unsupported", "not supported", "not permitted", "not allowed",
 		"unexpected", "extra_forbidden", "extra inputs", "extra fields", "additional properties")
-	idField, _ := s.tokenIDField()
+	idField, _ := s.TokenIDField()
 	use := func(flags string) string {
 		return fmt.Sprintf("The server refuses a field of the %s dialect: use %s.", s, flags)
 	}

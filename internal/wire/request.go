@@ -1,27 +1,28 @@
-package openai
+package wire
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"slices"
+
+	"github.com/valyala/fastjson"
 )
 
 // TransferField is where vLLM's prefill and decode workers take, and give, the
 // parameters of a KV transfer.
 const TransferField = "kv_transfer_params"
 
-// An IncomingRequest is a completion or chat request as a server reads it.
+// A Request is a request of any API as a server reads it.
 // What only an engine can judge, such as a length or a model's name, is not checked.
-type IncomingRequest struct {
+type Request struct {
 	Model string
 
-	// A completion has IDs or Text, and a chat has Messages.
-	IDs      []uint32
-	Text     []byte
-	Messages []Message
+	// A completion has IDs or Text, and the other APIs have a Conversation.
+	IDs          []uint32
+	Text         []byte
+	Conversation *Conversation
 	// Prompts is above 1 for a batch, whose prompts are joined in IDs or Text.
 	Prompts int
 
@@ -29,7 +30,7 @@ type IncomingRequest struct {
 	IncludeUsage   bool
 	IgnoreEOS      bool
 	ReturnTokenIDs bool
-	// MaxTokens is max_completion_tokens, else max_tokens, else nil.
+	// MaxTokens is nil if the request sets no limit.
 	MaxTokens *int
 	MinTokens int
 	// KVTransfer is the object kv_transfer_params, or nil.
@@ -44,48 +45,43 @@ type Field struct {
 	Value []byte
 }
 
-// ParseRequest reads the body of a request to RouteChat, if chat is set, or to
-// RouteCompletions. Its errors are fit for a 400. Of the result, only Has and
-// Rewrite need body to stay as it is.
-func ParseRequest(body []byte, chat bool) (*IncomingRequest, error) {
+// ParseRequest does the work of an API's method of that name. It gives each
+// member of a body to read, which leaves to ReadOption those that are not its own.
+func ParseRequest(body []byte, promptField string, read func(*Request, Field) error) (*Request, error) {
 	fields, err := splitObject(body)
 	if err != nil {
 		return nil, fmt.Errorf("the body is not a JSON object: %w", err)
 	}
-	r := &IncomingRequest{fields: fields}
-	var maxCompletionTokens *int
+	r := &Request{Prompts: 1, fields: fields}
 	for _, field := range fields {
-		switch {
-		case field.Name == "prompt" && !chat:
-			err = r.readPrompt(field.Value)
-		case field.Name == "messages" && chat:
-			err = r.readMessages(field.Value)
-		case field.Name == "max_completion_tokens":
-			maxCompletionTokens, err = wholeNumber(field.Value)
-		default:
-			err = r.readOption(field)
-		}
-		if err != nil {
+		if err := read(r, field); err != nil {
 			return nil, fmt.Errorf("%.64q %w", field.Name, err)
 		}
 	}
-	if maxCompletionTokens != nil {
-		r.MaxTokens = maxCompletionTokens
+	if !r.Has(promptField) {
+		return nil, fmt.Errorf("%q is missing", promptField)
 	}
-	switch {
-	case r.Prompts > 0:
-		return r, nil
-	case chat:
-		return nil, errors.New(`"messages" is missing`)
-	}
-	return nil, errors.New(`"prompt" is missing`)
+	return r, nil
 }
 
-var errInvalidJSON = errors.New("is not valid JSON")
+// ErrInvalidJSON follows the name of a field in an error.
+var ErrInvalidJSON = errors.New("is not valid JSON")
 
-func (r *IncomingRequest) readOption(field Field) (err error) {
+// Parse refuses what fastjson's parser lets pass; the parser goes first, because
+// only it limits the depth. Some raw control characters in a string still pass,
+// and are left to the engine: json.Valid would double the cost of a request.
+func (f Field) Parse() (*fastjson.Value, error) {
+	value, err := fastjson.ParseBytes(f.Value)
+	if err != nil || fastjson.ValidateBytes(f.Value) != nil {
+		return nil, ErrInvalidJSON
+	}
+	return value, nil
+}
+
+// ReadOption reads a member that means the same in every API, and checks that any other is JSON.
+func (r *Request) ReadOption(field Field) (err error) {
 	if !json.Valid(field.Value) {
-		return errInvalidJSON
+		return ErrInvalidJSON
 	}
 	switch field.Name {
 	case "model":
@@ -102,11 +98,16 @@ func (r *IncomingRequest) readOption(field Field) (err error) {
 		}
 		err = decodeAs(field.Value, &options, `an object such as {"include_usage": true}`)
 		r.IncludeUsage = options.IncludeUsage
-	case "max_tokens":
-		r.MaxTokens, err = wholeNumber(field.Value)
+	case "max_tokens", "max_completion_tokens", "max_output_tokens":
+		var most *int
+		most, err = wholeNumber(field.Value)
+		if most != nil && (r.MaxTokens == nil || field.Name != "max_tokens") { // the newer names win
+			r.MaxTokens = most
+		}
 	case "min_tokens":
 		var least *int
-		if least, err = wholeNumber(field.Value); least != nil {
+		least, err = wholeNumber(field.Value)
+		if least != nil {
 			r.MinTokens = *least
 		}
 	case TransferField:
@@ -140,7 +141,7 @@ func wholeNumber(value []byte) (*int, error) {
 }
 
 // Has reports whether the body has a field, even a null one.
-func (r *IncomingRequest) Has(name string) bool { return hasField(r.fields, name) }
+func (r *Request) Has(name string) bool { return hasField(r.fields, name) }
 
 func hasField(fields []Field, name string) bool {
 	return slices.ContainsFunc(fields, func(f Field) bool { return f.Name == name })
@@ -148,7 +149,7 @@ func hasField(fields []Field, name string) bool {
 
 // Rewrite returns a copy of the body in which the given fields are set, or
 // removed if they have no value. All other values keep their bytes.
-func (r *IncomingRequest) Rewrite(changes ...Field) []byte {
+func (r *Request) Rewrite(changes ...Field) []byte {
 	kept := slices.DeleteFunc(slices.Clone(r.fields), func(f Field) bool { return hasField(changes, f.Name) })
 	body := []byte("{")
 	for _, field := range append(kept, changes...) {
@@ -177,27 +178,4 @@ func TransferParams(answer []byte) ([]byte, error) {
 		}
 	}
 	return nil, nil
-}
-
-// ErrorBody returns an error as vLLM words it, for a response or for an event.
-func ErrorBody(status int, message string) []byte {
-	var body struct {
-		Error struct {
-			Message string  `json:"message"`
-			Type    string  `json:"type"`
-			Param   *string `json:"param"`
-			Code    int     `json:"code"`
-		} `json:"error"`
-	}
-	body.Error.Message, body.Error.Code = message, status
-	switch {
-	case status == http.StatusNotFound:
-		body.Error.Type = "NotFoundError"
-	case status < http.StatusInternalServerError:
-		body.Error.Type = "BadRequestError"
-	default:
-		body.Error.Type = "InternalServerError"
-	}
-	text, _ := json.Marshal(body) // strings and numbers always marshal
-	return text
 }

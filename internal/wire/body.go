@@ -1,0 +1,115 @@
+package wire
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+// A BodyLayout is what an API puts around the prompt of a streamed request.
+type BodyLayout struct {
+	// Fields never change. Their values are JSON.
+	Fields map[string]json.RawMessage
+	// LengthFields are set to the length of the reply. The first is its upper limit.
+	LengthFields []string
+	// Reserved are the fields that the user cannot replace.
+	Reserved []string
+}
+
+// BodyOptions say what the requests of a run have in common.
+type BodyOptions struct {
+	Server Server
+	// Model is left out of the body if empty.
+	Model string
+	// TokenIDs asks for the generated ids, where the dialect has a way to.
+	TokenIDs bool
+	// Extra is a JSON object, or empty. Its fields replace ours, an object is
+	// merged into ours, and null leaves a field out.
+	Extra string
+}
+
+// A BodyWriter writes the bodies of streamed requests. It is safe for concurrent use.
+type BodyWriter struct {
+	api          API
+	opening      []byte // the brace and the fields that never change
+	lengthFields []string
+	buffers      sync.Pool
+}
+
+// NewBodyWriter returns the writer for some options. Only Extra can be at fault.
+func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
+	layout := api.BodyLayout(o.Server, o.TokenIDs)
+	layout.Fields["stream"] = []byte("true")
+	layout.Fields["temperature"] = []byte("0")
+	if o.Model != "" {
+		layout.Fields["model"] = AppendString(nil, o.Model)
+	}
+	if err := layout.apply(o.Extra); err != nil {
+		return nil, err
+	}
+	object, err := json.Marshal(layout.Fields)
+	if err != nil {
+		return nil, err
+	}
+	b := &BodyWriter{api: api, opening: object[:len(object)-1], lengthFields: layout.LengthFields}
+	b.buffers.New = func() any { return bufio.NewWriterSize(nil, jsonBufferSize) }
+	return b, nil
+}
+
+func (l *BodyLayout) apply(extraBody string) error {
+	var extra map[string]json.RawMessage
+	if extraBody != "" && (json.Unmarshal([]byte(extraBody), &extra) != nil || extra == nil) {
+		return errors.New(`not a JSON object, such as '{"top_k":1}'`)
+	}
+	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		if name == "stream" || slices.Contains(l.Reserved, name) {
+			return fmt.Errorf("%q is set by each turn, and cannot be replaced", name)
+		}
+		l.LengthFields = slices.DeleteFunc(l.LengthFields, func(field string) bool { return field == name })
+		if string(extra[name]) == "null" {
+			delete(l.Fields, name)
+		} else {
+			l.Fields[name] = merged(l.Fields[name], extra[name])
+		}
+	}
+	return nil
+}
+
+// merged returns theirs, with the fields that only ours has if both are objects.
+func merged(ours, theirs json.RawMessage) json.RawMessage {
+	var both map[string]json.RawMessage
+	if json.Unmarshal(ours, &both) != nil || json.Unmarshal(theirs, &both) != nil {
+		return theirs
+	}
+	object, _ := json.Marshal(both) // it holds only valid JSON
+	return object
+}
+
+// A Body is what differs between the requests of a run.
+type Body struct {
+	Prompt    Prompt
+	MaxTokens int
+}
+
+// Write writes a body in small pieces, so that no prompt needs a buffer of its size.
+func (b *BodyWriter) Write(dst io.Writer, body Body) error {
+	w := JSONWriter{b.buffers.Get().(*bufio.Writer)}
+	defer b.buffers.Put(w.buffer)
+	w.buffer.Reset(dst)
+	defer w.buffer.Reset(nil)
+
+	w.Bytes(b.opening)
+	for _, name := range b.lengthFields {
+		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens))
+	}
+	w.Raw(",")
+	b.api.WritePrompt(w, body.Prompt)
+	w.Raw("}")
+	return w.buffer.Flush()
+}

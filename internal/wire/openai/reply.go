@@ -1,0 +1,109 @@
+package openai
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/turnload/turnload/internal/wire"
+)
+
+const doneEvent = "data: [DONE]\n\n"
+
+// A choicesWriter writes the answers of completions and chat. Their JSON is
+// put together by hand, because a token must cost next to nothing.
+type choicesWriter struct {
+	engineID              string
+	withUsage, withIDs    bool
+	head                  string // every object's opening members
+	beforeText, afterText string
+	// firstChoice, if set, is sent before the first token. The echo then goes
+	// beside the choices, and otherwise into the choice.
+	firstChoice string
+	echo        []uint32
+}
+
+func newChoicesWriter(o wire.ReplyOptions, idPrefix, object string) *choicesWriter {
+	w := &choicesWriter{engineID: idPrefix + o.ID, withUsage: o.Request.IncludeUsage, withIDs: o.Request.ReturnTokenIDs}
+	w.head = fmt.Sprintf(`{"id":%s,"object":%q,"created":%d,"model":%s,`,
+		wire.AppendString(nil, w.engineID), object, o.Created, wire.AppendString(nil, o.Model))
+	if w.withIDs {
+		w.echo = o.PromptIDs
+	}
+	return w
+}
+
+func (w *choicesWriter) EngineID() string { return w.engineID }
+
+func (w *choicesWriter) AppendEvents(dst []byte, out *wire.Output) []byte {
+	if w.firstChoice != "" {
+		dst = w.appendEcho(w.openEvent(dst))
+		dst = append(append(dst, w.firstChoice...), "}\n\n"...)
+		w.firstChoice = ""
+	}
+	dst = append(w.appendChoice(w.openEvent(dst), out), "}\n\n"...)
+	if out.FinishReason == "" {
+		return dst
+	}
+	if w.withUsage {
+		dst = append(w.openEvent(dst), `"choices":[]`...)
+		dst = append(appendUsage(dst, out.Usage), "}\n\n"...)
+	}
+	return append(dst, doneEvent...)
+}
+
+func (w *choicesWriter) AppendError(dst []byte, status int, message string) []byte {
+	return fmt.Appendf(dst, "data: %s\n\n%s", ErrorBody(status, message), doneEvent)
+}
+
+func (w *choicesWriter) Whole(out *wire.Output) []byte {
+	body := []byte(w.head)
+	if w.firstChoice != "" {
+		body = w.appendEcho(body)
+	}
+	body = appendUsage(w.appendChoice(body, out), out.Usage)
+	return append(out.AppendTransfer(body), '}')
+}
+
+func (w *choicesWriter) openEvent(dst []byte) []byte {
+	return append(append(dst, "data: "...), w.head...)
+}
+
+func (w *choicesWriter) appendChoice(dst []byte, out *wire.Output) []byte {
+	dst = w.appendEcho(append(dst, `"choices":[{"index":0,`...))
+	dst = wire.AppendString(append(dst, w.beforeText...), out.Text)
+	dst = append(dst, w.afterText...)
+	if w.withIDs {
+		dst = appendIDs(dst, `"token_ids":[`, out.IDs)
+	}
+	dst = append(dst, `"logprobs":null,"finish_reason":`...)
+	if out.FinishReason == "" {
+		return append(dst, "null}]"...)
+	}
+	return append(wire.AppendString(dst, out.FinishReason), "}]"...)
+}
+
+// appendEcho appends the prompt's ids, once and only if they were asked for.
+func (w *choicesWriter) appendEcho(dst []byte) []byte {
+	if w.echo != nil {
+		dst = appendIDs(dst, `"prompt_token_ids":[`, w.echo)
+		w.echo = nil
+	}
+	return dst
+}
+
+// appendIDs appends a member and a comma.
+func appendIDs(dst []byte, opening string, ids []uint32) []byte {
+	dst = append(dst, opening...)
+	for i, id := range ids {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = strconv.AppendUint(dst, uint64(id), 10)
+	}
+	return append(dst, "],"...)
+}
+
+func appendUsage(dst []byte, u wire.Usage) []byte {
+	return fmt.Appendf(dst, `,"usage":{"prompt_tokens":%d,"total_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d}}`,
+		u.Prompt, u.Prompt+u.Completion, u.Completion, u.Cached)
+}

@@ -1,0 +1,112 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/valyala/fastjson"
+)
+
+// A ValueReader reads the value of one member of a body.
+type ValueReader func(*fastjson.Value) error
+
+// ParseConversation is ParseRequest for an API that takes messages. It asks
+// readerFor how a member goes into the Conversation; nil means that it does not.
+func ParseConversation(body []byte, promptField string, readerFor func(c *Conversation, name string) ValueReader) (*Request, error) {
+	c := new(Conversation)
+	return ParseRequest(body, promptField, func(r *Request, field Field) error {
+		r.Conversation = c
+		read := readerFor(c, field.Name)
+		if read == nil {
+			return r.ReadOption(field)
+		}
+		value, err := field.Parse()
+		if err != nil {
+			return err
+		}
+		return read(value)
+	})
+}
+
+// EachMessage returns the reader of a list of messages.
+func EachMessage(c *Conversation, read func(*Conversation, *fastjson.Value) error) ValueReader {
+	return func(list *fastjson.Value) error {
+		if len(list.GetArray()) == 0 {
+			return errors.New("must be a list of at least one message")
+		}
+		c.Messages = nil
+		for i, value := range list.GetArray() {
+			if err := read(c, value); err != nil {
+				return fmt.Errorf("has a fault in message %d: %w", i, err)
+			}
+		}
+		return nil
+	}
+}
+
+// ReadMessage reads the role and the text of a message.
+func ReadMessage(value *fastjson.Value) (Message, error) {
+	role := RoleNamed(value.GetStringBytes("role"))
+	if role == "" {
+		return Message{}, errors.New(`it needs a "role"`)
+	}
+	text, ok := ContentText(value.Get("content"))
+	if !ok {
+		return Message{}, errors.New(`its "content" must be a string or a list of parts`)
+	}
+	return Message{Role: role, Text: text}, nil
+}
+
+// ReadTool reads a tool whose schema has the given key. One that the server
+// provides has only a type, which serves as its name.
+func ReadTool(value *fastjson.Value, schemaKey string) Tool {
+	name := value.GetStringBytes("name")
+	if name == nil {
+		name = value.GetStringBytes("type")
+	}
+	return Tool{string(name), value.GetStringBytes("description"), JSONText(value.Get(schemaKey))}
+}
+
+// ContentText returns the text of a content that is a string or a list of
+// parts, and reports whether it is one of those or absent.
+func ContentText(content *fastjson.Value) (text []byte, ok bool) {
+	if content == nil || content.Type() == fastjson.TypeNull {
+		return nil, true
+	}
+	if content.Type() == fastjson.TypeString {
+		return slices.Clip(content.GetStringBytes()), true
+	}
+	for _, part := range content.GetArray() {
+		text = AppendPartText(text, part)
+	}
+	return text, content.Type() == fastjson.TypeArray
+}
+
+// AppendPartText appends the text of one part of a content. An image, a sound
+// or a file becomes a short hash: it tells prompts apart, but its bytes are no tokens.
+func AppendPartText(text []byte, part *fastjson.Value) []byte {
+	if part.Type() == fastjson.TypeString {
+		return append(text, part.GetStringBytes()...)
+	}
+	if own := part.GetStringBytes("text"); len(text) == 0 && len(own) > 0 {
+		return slices.Clip(own) // most contents have one part, which needs no copy
+	} else if len(own) > 0 {
+		return append(text, own...)
+	}
+	for _, key := range []string{"source", "image_url", "video_url", "audio_url", "input_audio", "file", "file_data", "file_id"} {
+		if media := part.Get(key); media != nil {
+			return fmt.Appendf(text, "<%016x>", xxhash.Sum64(media.MarshalTo(nil)))
+		}
+	}
+	return text
+}
+
+// JSONText returns a value as JSON without white space, or nil if it is absent.
+func JSONText(value *fastjson.Value) []byte {
+	if value == nil || value.Type() == fastjson.TypeNull {
+		return nil
+	}
+	return value.MarshalTo(nil)
+}
