@@ -21,6 +21,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
@@ -46,15 +47,15 @@ func BenchmarkDecision(b *testing.B) {
 	for range 100 {
 		chat.Messages = append(chat.Messages, benchMessage{"user", strings.Repeat("\tprint(\"a line of some source code\", 42)\n", 100)})
 	}
-	b.Run("ids", func(b *testing.B) { benchmarkDecision(b, ids) })
-	b.Run("chat", func(b *testing.B) { benchmarkDecision(b, chat) })
+	b.Run("ids", func(b *testing.B) { benchmarkDecision(b, openai.Completions{}, ids) })
+	b.Run("chat", func(b *testing.B) { benchmarkDecision(b, openai.Chat{}, chat) })
 }
 
-func benchmarkDecision(b *testing.B, request benchRequest) {
+func benchmarkDecision(b *testing.B, api wire.API, request benchRequest) {
 	body, _ := json.Marshal(request)
 	config := route.DefaultConfig()
 	parse := func() route.Prompt {
-		parsed, err := openai.ParseRequest(body, request.Messages != nil)
+		parsed, err := api.ParseRequest(body)
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // TestEveryCounterReturnsToZero plays mixes of requests whose headers tell the
@@ -34,7 +34,7 @@ func TestEveryCounterReturnsToZero(t *testing.T) {
 			case "close", "cut":
 				hangUp(w, r)
 			default:
-				leave, _ := leavers.Load(r.Header.Get(openai.HeaderRequestID))
+				leave, _ := leavers.Load(r.Header.Get(wire.HeaderRequestID))
 				leave.(context.CancelFunc)()
 				waitInVain(w, r)
 			}
@@ -58,7 +58,7 @@ func TestEveryCounterReturnsToZero(t *testing.T) {
 					id := fmt.Sprint(name, sent)
 					body := completion(0, rapid.IntRange(1, 1100).Draw(rt, "length"))
 					header := []string{
-						openai.HeaderRequestID, id, openai.HeaderSessionID, rapid.StringMatching("[ab]?").Draw(rt, "session"),
+						wire.HeaderRequestID, id, wire.HeaderSessionID, rapid.StringMatching("[ab]?").Draw(rt, "session"),
 						"X-Prefill", endings.Draw(rt, "prefill"), "X-Decode", endings.Draw(rt, "decode"),
 					}
 					ctx, leave := context.WithCancel(t.Context())

@@ -15,6 +15,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -177,11 +178,11 @@ func (p *testProxy) post(body string, header ...string) (*http.Response, string)
 // routed plays one turn of a session and returns the URL of its worker.
 func (p *testProxy) routed(session, body string) string {
 	p.t.Helper()
-	response, text := p.post(body, openai.HeaderSessionID, session)
+	response, text := p.post(body, wire.HeaderSessionID, session)
 	if response.StatusCode != http.StatusOK {
 		p.t.Fatalf("status %d: %s", response.StatusCode, text)
 	}
-	return response.Header.Get(openai.HeaderRoutedInstance)
+	return response.Header.Get(wire.HeaderRoutedInstance)
 }
 
 func (p *testProxy) get(path string) (status int, body string) {

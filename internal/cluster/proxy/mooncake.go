@@ -13,7 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -76,7 +76,7 @@ func (l leg) failed() bool {
 
 // sendMooncake runs both legs at once. The first to fail answers the client and
 // cancels the other, which would wait for it in vain.
-func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Response, error) {
+func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) {
 	engines := *r.front().engines.Load()
 	chosen := engines[r.booking.Rank%len(engines)]
 	r.booking.Row.PrefillRank = &chosen.rank
@@ -116,18 +116,18 @@ func (r *request) sendMooncake(body *openai.IncomingRequest) (*transport.Respons
 
 func (r *request) transferID() string { return "xfer-" + r.id }
 
-func (r *request) mooncakePrefill(body *openai.IncomingRequest, chosen engine) transport.Request {
+func (r *request) mooncakePrefill(body *wire.Request, chosen engine) transport.Request {
 	request := r.withBody(prefillBody(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json()))
 	request.Headers = append(slices.Clip(request.Headers), transport.Header{Name: headerRank, Value: strconv.Itoa(chosen.rank)})
 	return request
 }
 
-func (r *request) mooncakeDecode(body *openai.IncomingRequest, chosen engine) []byte {
+func (r *request) mooncakeDecode(body *wire.Request, chosen engine) []byte {
 	transfer := mooncakeTransfer{
 		RemotePrefill: true,
 		TransferID:    r.transferID(),
 		Bootstrap:     r.front().bootstrap.Endpoint().String(),
 		EngineID:      chosen.id,
 	}
-	return body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer.json()})
+	return body.Rewrite(wire.Field{Name: wire.TransferField, Value: transfer.json()})
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
@@ -22,7 +23,7 @@ type proxy struct {
 	config Config
 	*cluster
 	breakdown *breakdown
-	decoder   openai.Decoder
+	decoder   wire.Decoder
 	// noTransfer keeps a warning about every request from being given more than once.
 	noTransfer sync.Once
 }

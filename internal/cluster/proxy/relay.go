@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -27,7 +27,7 @@ func copyHeader(call *serve.Call, answer *transport.Response) (contentType strin
 	for name, value := range answer.Header.All() {
 		switch string(name) {
 		case "Connection", "Keep-Alive", "Transfer-Encoding", "Trailer", "Upgrade", "Content-Length", "Content-Type",
-			openai.HeaderRequestID, openai.HeaderRoutedInstance, openai.HeaderPolicyDecision:
+			wire.HeaderRequestID, wire.HeaderRoutedInstance, wire.HeaderPolicyDecision:
 		default:
 			call.Response.Header.AddBytesKV(name, value)
 		}
@@ -43,7 +43,7 @@ func (r *request) relay(answer *transport.Response, streamAsked bool) {
 	if answer.Status() >= http.StatusMultipleChoices {
 		outcome = folder.Failed
 	} else if streamAsked {
-		finder = newTokenFinder(&r.decoder, len(r.call.Request.Body()))
+		finder = newTokenFinder(r.api, &r.decoder, len(r.call.Request.Body()))
 		// Some routers label their streams as JSON.
 		if answer.Header.ContentLength() < 0 {
 			contentType = sse.ContentType
@@ -103,14 +103,15 @@ func endsInDone(piece []byte) bool {
 
 // A tokenFinder looks for a stream's first token, after which nothing is parsed.
 type tokenFinder struct {
-	decoder  *openai.Decoder
+	api      wire.API
+	decoder  *wire.Decoder
 	splitter sse.Splitter
 	scratch  []byte // decoding overwrites what it is given
-	event    openai.Event
+	event    wire.Event
 }
 
-func newTokenFinder(decoder *openai.Decoder, requestBytes int) *tokenFinder {
-	return &tokenFinder{decoder: decoder, splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: openai.DropPromptEcho}}
+func newTokenFinder(api wire.API, decoder *wire.Decoder, requestBytes int) *tokenFinder {
+	return &tokenFinder{api: api, decoder: decoder, splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: wire.DropPromptEcho}}
 }
 
 // find reports whether the next piece completes an event with a token. What it
@@ -120,7 +121,7 @@ func (f *tokenFinder) find(piece []byte) bool {
 	for rest := f.scratch; len(rest) > 0; {
 		var data []byte
 		data, rest, _ = f.splitter.Next(rest)
-		if f.decoder.Decode(data, &f.event) == nil && f.event.Token {
+		if f.decoder.Decode(f.api, data, &f.event) == nil && f.event.Token {
 			return true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -77,7 +78,7 @@ func TestHugeFirstEventIsRelayedUntouched(t *testing.T) {
 
 func TestHeaders(t *testing.T) {
 	w := newWorker(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(openai.HeaderRequestID, "the worker's own")
+		w.Header().Set(wire.HeaderRequestID, "the worker's own")
 		w.Header().Set("Retry-After", "3")
 		answerAtOnce(w, r)
 	})
@@ -102,8 +103,8 @@ func TestHeaders(t *testing.T) {
 
 	response, _ = p.post(body)
 	got = w.requests()[1]
-	if id := response.Header.Get(openai.HeaderRequestID); id == "" || id != got.header.Get(openai.HeaderRequestID) {
-		t.Errorf("made the id %q, and sent %q", id, got.header.Get(openai.HeaderRequestID))
+	if id := response.Header.Get(wire.HeaderRequestID); id == "" || id != got.header.Get(wire.HeaderRequestID) {
+		t.Errorf("made the id %q, and sent %q", id, got.header.Get(wire.HeaderRequestID))
 	}
 	equal(t, "the URL's credentials", got.header.Get("Authorization"), "Basic bWU6aHVudGVyMg==")
 	for _, path := range []string{"/breakdown", "/worker_state", "/worker_state/latest", "/metrics"} {
@@ -148,7 +149,7 @@ func TestWorkerThatClosesBeforeItsHeaderIsA502AndNotRepeated(t *testing.T) {
 	response, body := p.post(completion(0, 10))
 	equal(t, "status", response.StatusCode, http.StatusBadGateway)
 	contains(t, body, "closed the connection without an answer")
-	equal(t, "worker named", response.Header.Get(openai.HeaderRoutedInstance), first.url())
+	equal(t, "worker named", response.Header.Get(wire.HeaderRoutedInstance), first.url())
 	equal(t, "requests sent", len(first.requests())+len(second.requests()), 1)
 }
 
@@ -194,7 +195,7 @@ func TestBadRequestsSayWhyAndReachNoWorker(t *testing.T) {
 	} {
 		response, body := p.post(c.body)
 		equal(t, "status", response.StatusCode, c.status)
-		contains(t, openai.ErrorMessage([]byte(body)), c.want)
+		contains(t, wire.ErrorMessage([]byte(body)), c.want)
 	}
 	for path, want := range map[string]int{"/v1/embeddings": 404, openai.RouteChat: 405} {
 		status, _ := p.get(path)

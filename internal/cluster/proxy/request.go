@@ -11,7 +11,8 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -20,6 +21,7 @@ import (
 type request struct {
 	*proxy
 	call    *serve.Call
+	api     wire.API
 	id      string
 	session string
 	// onward is the request for a worker, but for its body.
@@ -33,21 +35,21 @@ type request struct {
 func (r *request) front() *worker { return r.workers[r.booking.Row.ChosenIndex] }
 
 func (p *proxy) serveCompletion(call *serve.Call) {
-	r := &request{proxy: p, call: call, session: call.Header(openai.HeaderSessionID)}
-	r.id = cmp.Or(call.Header(openai.HeaderRequestID), rand.Text())
+	r := &request{proxy: p, call: call, api: apis.ForRoute(call.Path()), session: call.Header(wire.HeaderSessionID)}
+	r.id = cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())
 	r.onward = onward(call)
-	r.onward.Headers = append(r.onward.Headers, transport.Header{Name: openai.HeaderRequestID, Value: r.id})
-	call.Response.Header.Set(openai.HeaderRequestID, r.id)
+	r.onward.Headers = append(r.onward.Headers, transport.Header{Name: wire.HeaderRequestID, Value: r.id})
+	call.Response.Header.Set(wire.HeaderRequestID, r.id)
 
-	body, err := openai.ParseRequest(call.Request.Body(), call.Path() == openai.RouteChat)
+	body, err := r.api.ParseRequest(call.Request.Body())
 	if err != nil {
 		call.Fail(http.StatusBadRequest, err.Error())
 		return
 	}
 	answer, err := r.dispatch(body)
 	if r.booking != nil {
-		call.Response.Header.Set(openai.HeaderRoutedInstance, r.booking.Row.ChosenURL)
-		call.Response.Header.Set(openai.HeaderPolicyDecision, string(r.booking.Row.Decision))
+		call.Response.Header.Set(wire.HeaderRoutedInstance, r.booking.Row.ChosenURL)
+		call.Response.Header.Set(wire.HeaderPolicyDecision, string(r.booking.Row.Decision))
 	}
 	if err != nil {
 		r.fail(err)
@@ -69,7 +71,7 @@ func onward(call *serve.Call) transport.Request {
 
 // dispatch routes the request and returns the answer that the client is to get.
 // It routes again for as long as the chosen worker cannot be reached.
-func (r *request) dispatch(body *openai.IncomingRequest) (answer *transport.Response, err error) {
+func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err error) {
 	routed := route.Request{ID: r.id, Session: r.session, Prompt: newPrompt(body, r.config.BlockSize)}
 	for range len(r.workers) + 1 {
 		if err := r.decide(routed); err != nil {
@@ -91,13 +93,22 @@ func (r *request) dispatch(body *openai.IncomingRequest) (answer *transport.Resp
 	return answer, err
 }
 
-func newPrompt(body *openai.IncomingRequest, blockSize int) route.Prompt {
+func newPrompt(body *wire.Request, blockSize int) route.Prompt {
 	if len(body.IDs) > 0 {
 		return route.TokenPrompt(body.Model, body.IDs, blockSize)
 	}
 	parts := [][]byte{body.Text}
-	for _, message := range body.Messages {
-		parts = append(parts, []byte(message.Role+"\n"), message.Content, []byte("\n"))
+	if c := body.Conversation; c != nil {
+		if len(c.System) > 0 {
+			parts = append(parts, []byte("system\n"), c.System, []byte("\n"))
+		}
+		for _, message := range c.Messages {
+			parts = append(parts, []byte(message.Role+"\n"), message.Text)
+			for _, call := range message.Calls {
+				parts = append(parts, []byte(call.Name), call.Arguments)
+			}
+			parts = append(parts, []byte("\n"))
+		}
 	}
 	return route.TextPrompt(body.Model, bytes.Join(parts, nil), blockSize)
 }

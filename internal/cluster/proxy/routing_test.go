@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -29,8 +30,8 @@ func TestLoggedRowShowsTheStateBeforeItsBooking(t *testing.T) {
 	p := start(t, config)
 	defer logged.Close()
 
-	p.open(completion(0, 1100), openai.HeaderSessionID, "s")
-	second := p.open(completion(0, 1600), openai.HeaderSessionID, "s", openai.HeaderRequestID, "second")
+	p.open(completion(0, 1100), wire.HeaderSessionID, "s")
+	second := p.open(completion(0, 1600), wire.HeaderSessionID, "s", wire.HeaderRequestID, "second")
 	equal(t, "load", p.workers()[0].Load, folder.Load{NumRequests: 2, OngoingTokens: 2700, PendingPrefillTokens: 1100 + 576})
 	second.Body.Close()
 	defer close(steps)

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -17,7 +17,7 @@ const nixlPrefill = `{"do_remote_decode":true,"do_remote_prefill":false,` +
 	`"remote_engine_id":null,"remote_block_ids":null,"remote_host":null,"remote_port":null}`
 
 // sendNIXL runs the prefill, and then gives the decode worker the parameters that it returned.
-func (r *request) sendNIXL(body *openai.IncomingRequest) (*transport.Response, error) {
+func (r *request) sendNIXL(body *wire.Request) (*transport.Response, error) {
 	ctx := r.call.Context()
 	transfer, refusal, err := r.sendPrefill(ctx, r.withBody(prefillBody(body, []byte(nixlPrefill))))
 	if refusal != nil || err != nil {
@@ -26,25 +26,25 @@ func (r *request) sendNIXL(body *openai.IncomingRequest) (*transport.Response, e
 	if transfer == nil {
 		r.noTransfer.Do(func() {
 			r.notify(fmt.Sprintf("%s answered without %s, so decode workers compute such prompts again; "+
-				"check its --kv-transfer-config, and the proxy's --connector", r.front(), openai.TransferField))
+				"check its --kv-transfer-config, and the proxy's --connector", r.front(), wire.TransferField))
 		})
 	}
-	return r.sendDecode(ctx, body.Rewrite(openai.Field{Name: openai.TransferField, Value: transfer}))
+	return r.sendDecode(ctx, body.Rewrite(wire.Field{Name: wire.TransferField, Value: transfer}))
 }
 
 // prefillBody asks for one token, unstreamed. It always sets max_tokens, without
 // which a chat would be answered in full.
-func prefillBody(body *openai.IncomingRequest, transfer []byte) []byte {
+func prefillBody(body *wire.Request, transfer []byte) []byte {
 	one := []byte("1")
-	changes := []openai.Field{
+	changes := []wire.Field{
 		{Name: "stream", Value: []byte("false")},
 		{Name: "stream_options"},
 		{Name: "max_tokens", Value: one},
-		{Name: openai.TransferField, Value: transfer},
+		{Name: wire.TransferField, Value: transfer},
 	}
 	for _, name := range []string{"max_completion_tokens", "min_tokens"} {
 		if body.Has(name) {
-			changes = append(changes, openai.Field{Name: name, Value: one})
+			changes = append(changes, wire.Field{Name: name, Value: one})
 		}
 	}
 	return body.Rewrite(changes...)
@@ -58,13 +58,13 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 		return nil, answer, err
 	}
 	defer answer.Close()
-	var event openai.Event
+	var event wire.Event
 	text, err := io.ReadAll(io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))))
 	if err == nil {
-		transfer, err = openai.TransferParams(text)
+		transfer, err = wire.TransferParams(text)
 	}
 	if err == nil {
-		err = r.decoder.Decode(text, &event)
+		err = r.decoder.Decode(r.api, text, &event)
 	}
 	if event.Error != "" {
 		err = errors.New(event.Error)
@@ -74,7 +74,7 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 	}
 
 	r.router.PrefillDone(r.booking, time.Now())
-	if event.Usage.Cached != openai.Unreported {
+	if event.Usage.Cached != wire.Unreported {
 		r.booking.Row.PrefillCachedTokens = new(event.Usage.Cached)
 	}
 	return transfer, nil, nil

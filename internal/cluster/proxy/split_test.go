@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
@@ -57,19 +57,19 @@ func TestNIXL(t *testing.T) {
 	script, steps := stepped()
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, script)
 	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
-	response := p.open(clientBody, openai.HeaderRequestID, "id")
+	response := p.open(clientBody, wire.HeaderRequestID, "id")
 	equal(t, "prefill load while decoding", p.workers()[0].Load, folder.Load{})
 	equal(t, "decode load", p.workers()[1].Load, folder.Load{NumRequests: 1, OngoingTokens: 3})
 	steps <- tokenEvent + doneEvent
 	close(steps)
 	equal(t, "stream", readAll(t, response), tokenEvent+doneEvent)
-	equal(t, "worker named", response.Header.Get(openai.HeaderRoutedInstance), prefill.url())
+	equal(t, "worker named", response.Header.Get(wire.HeaderRoutedInstance), prefill.url())
 
 	sameJSON(t, prefill.requests()[0].body, prefillLeg+`{"do_remote_decode":true,"do_remote_prefill":false,
 		"remote_engine_id":null,"remote_block_ids":null,"remote_host":null,"remote_port":null}}`)
 	equal(t, "decode body", decode.requests()[0].body, decodeLeg+transferred+"}")
 	for _, w := range []*testWorker{prefill, decode} {
-		equal(t, "request id", w.requests()[0].header.Get(openai.HeaderRequestID), "id")
+		equal(t, "request id", w.requests()[0].header.Get(wire.HeaderRequestID), "id")
 	}
 	_, rows := p.get("/breakdown")
 	contains(t, rows, fmt.Sprintf(`"prefill_idx":0,"prefill_url":%q,"decode_idx":1,"decode_url":%q,"prefill_cached_tokens":2`,
@@ -105,7 +105,7 @@ func TestMooncakeRunsBothLegsAtOnceOverEveryRank(t *testing.T) {
 	config.BootstrapPorts = []int{bootstrap(t, `{"1":{"engine_id":"e1","worker_addr":{}},"0":{"engine_id":"e0"}}`)}
 	p := start(t, config)
 	for i, rank := range []int{0, 1, 0} {
-		_, stream := p.post(clientBody, openai.HeaderRequestID, "id")
+		_, stream := p.post(clientBody, wire.HeaderRequestID, "id")
 		equal(t, "stream", stream, tokenEvent+doneEvent)
 		sameJSON(t, prefill.requests()[i].body, prefillLeg+`{"do_remote_decode":true,"do_remote_prefill":false,"transfer_id":"xfer-id"}}`)
 		sameJSON(t, decode.requests()[i].body, decodeLeg+fmt.Sprintf(`{"do_remote_decode":false,"do_remote_prefill":true,
