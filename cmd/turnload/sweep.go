@@ -28,7 +28,18 @@ takes up a sweep that was stopped, and tries the failed runs again.
   defaults: {rate: 8, duration: 1m, warm-start: true, workers: 8}
   cells:
     - {name: sticky, policy: sticky}
-    - {name: capped, policy: lmetric, max-turns: 8}`,
+    - {name: capped, policy: lmetric, max-turns: 8}
+
+A cell may also start its own servers for each run: serve has their shell commands,
+and env the variables that those read.
+
+  defaults:
+    serve: vllm serve MODEL --port 8000 --num-gpu-blocks-override "$BLOCKS"
+    endpoint: http://127.0.0.1:8000
+    rate: 0.5
+  cells:
+    - {name: small, env: {BLOCKS: 8000}}
+    - {name: large, env: {BLOCKS: 32000}}`,
 		Example: "  turnload sweep docs/plans/policies.yaml --out runs/policies",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -47,6 +58,7 @@ takes up a sweep that was stopped, and tries the failed runs again.
 			}
 			fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe())
 			if check {
+				fmt.Fprint(cmd.ErrOrStderr(), runs.Commands())
 				return nil
 			}
 			table, err := runs.Run(cmd.Context(), cmd.ErrOrStderr())
@@ -57,7 +69,7 @@ takes up a sweep that was stopped, and tries the failed runs again.
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the results (default: runs/sweep- and the plan's name)")
-	cmd.Flags().BoolVar(&check, "check", false, "check the plan and its traces, and run nothing")
+	cmd.Flags().BoolVar(&check, "check", false, "check the plan and its traces, show its commands, and run nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
 	return cmd
 }

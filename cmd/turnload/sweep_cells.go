@@ -31,7 +31,7 @@ func readCells(ctx context.Context, planPath string, cells []sweep.Cell) ([]swee
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s, cell %s: %w", planPath, cell.Name, err))
 		}
-		setups = append(setups, sweep.Setup{Name: cell.Name, Spec: spec})
+		setups = append(setups, sweep.Setup{Name: cell.Name, Spec: spec, Servers: cell.Servers})
 	}
 	return setups, errors.Join(errs...)
 }

@@ -32,6 +32,7 @@ type Plan struct {
 type Cell struct {
 	Name     string
 	Settings []Setting
+	Servers  Servers
 }
 
 // A Setting is a flag of srr, with one value or, if it is repeatable, any number.
@@ -59,6 +60,9 @@ func ReadPlan(path string) (*Plan, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for i := range plan.Cells {
+		plan.Cells[i].Servers.Dir = filepath.Dir(path)
 	}
 	return plan, nil
 }
@@ -116,16 +120,32 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 	}
 	inherited := slices.DeleteFunc(slices.Clone(defaults), func(d entry) bool { return has(own, d.key) })
 	var cell Cell
-	for _, e := range append(inherited, own...) {
+	// A cell's variables add to those of the defaults.
+	for _, e := range slices.Concat(defaults, own) {
+		if e.key == "env" {
+			if err := cell.Servers.addEnv(e); err != nil {
+				return err
+			}
+		}
+	}
+	for _, e := range slices.DeleteFunc(append(inherited, own...), func(e entry) bool { return e.key == "env" }) {
 		values, err := e.scalars()
 		switch {
 		case err != nil:
 			return err
 		case e.key == "name" && len(values) == 1:
 			cell.Name = values[0]
+		case e.key == "serve":
+			cell.Servers.Commands = values
+		case e.key == "ready":
+			cell.Servers.Ready = values
 		case len(values) > 0: // null takes a default away
 			cell.Settings = append(cell.Settings, Setting{e.key, values, e.line})
+			cell.Servers.Flags = append(cell.Servers.Flags, "TURNLOAD_"+strings.ToUpper(strings.ReplaceAll(e.key, "-", "_"))+"="+strings.Join(values, " "))
 		}
+	}
+	if err := cell.checkServers(); err != nil {
+		return fmt.Errorf("line %d: %w", node.Line, err)
 	}
 	// The name becomes a folder's.
 	if !regexp.MustCompile(`^[\pL\pN][\pL\pN ._+=@,()-]{0,63}$`).MatchString(cell.Name) || slices.Contains([]string{resultFile, PageFile}, cell.Name) {
@@ -135,6 +155,42 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 		return fmt.Errorf("line %d: two cells are named %q", node.Line, cell.Name)
 	}
 	p.Cells = append(p.Cells, cell)
+	return nil
+}
+
+func (c *Cell) checkServers() error {
+	for _, url := range c.Servers.Ready {
+		if _, err := transport.ParseURL(url); err != nil {
+			return fmt.Errorf("ready: %w", err)
+		}
+	}
+	addressed := slices.ContainsFunc(c.Settings, func(s Setting) bool { return slices.Contains([]string{"endpoint", "worker", "prefill"}, s.Flag) })
+	if len(c.Servers.Commands) > 0 && !addressed {
+		return errors.New("a cell with serve needs the address of its servers: endpoint, worker, or prefill and decode")
+	}
+	return nil
+}
+
+// addEnv takes the variables of an env key. A null value takes one away.
+func (s *Servers) addEnv(env entry) error {
+	if env.value.ShortTag() == "!!null" {
+		s.Env = nil
+		return nil
+	}
+	if env.value.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: env must be lines of \"NAME: value\"", env.line)
+	}
+	for pair := range slices.Chunk(env.value.Content, 2) {
+		name, value := pair[0].Value, resolved(pair[1])
+		if !regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name) || value.Kind != yaml.ScalarNode {
+			return fmt.Errorf("line %d: a variable has a name of letters, digits and _, and one value; put JSON in quotes", pair[0].Line)
+		}
+		s.Env = slices.DeleteFunc(s.Env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+		if value.ShortTag() != "!!null" {
+			s.Env = append(s.Env, name+"="+value.Value)
+		}
+	}
+	slices.Sort(s.Env)
 	return nil
 }
 

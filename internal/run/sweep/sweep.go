@@ -33,11 +33,13 @@ const (
 type Setup struct {
 	Name string
 	Spec run.Spec
+	Servers Servers
 }
 
 // A Sweep is the runs of a plan, in order.
 type Sweep struct {
 	dir   string
+	setups []Setup
 	cells []compare.Cell
 	steps []step
 }
@@ -55,7 +57,7 @@ type step struct {
 // the same arrivals. Every other repeat takes the cells in reverse, so that a
 // drift of the cluster does not pass for a difference between them.
 func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
-	s := &Sweep{dir: dir, cells: make([]compare.Cell, len(setups))}
+	s := &Sweep{dir: dir, setups: setups, cells: make([]compare.Cell, len(setups))}
 	var errs []error
 	for repeat := range repeats {
 		first := len(s.steps)
@@ -66,7 +68,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 			spec.Out = filepath.Join(dir, setup.Name, "run-"+strconv.Itoa(repeat+1))
 			spec.CommandLine = slices.DeleteFunc(slices.Clone(spec.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--seed=") })
 			spec.CommandLine = append(spec.CommandLine, fmt.Sprint("--seed=", spec.Seed))
-			done, err := isDone(&spec)
+			done, err := isDone(&spec, setup.Servers)
 			errs = append(errs, err)
 			s.steps = append(s.steps, step{i, fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec, done})
 		}
@@ -78,7 +80,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 }
 
 // isDone reports whether a run's folder holds that very run, played to its end with some success.
-func isDone(spec *run.Spec) (bool, error) {
+func isDone(spec *run.Spec, servers Servers) (bool, error) {
 	earlier, err := folder.Open(spec.Out)
 	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted {
 		return false, nil //nolint:nilerr // whatever is there is set aside, and the run is made again
@@ -90,7 +92,34 @@ func isDone(spec *run.Spec) (bool, error) {
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
 		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
 	}
+	var started Servers
+	if text, err := os.ReadFile(earlier.Path(serversFile)); err == nil {
+		_ = json.Unmarshal(text, &started) // what cannot be read differs
+	}
+	if now := servers.shown(&spec.Server); !slices.Equal(started.Commands, now.Commands) || (now.Commands != nil && !slices.Equal(started.Env, now.Env)) {
+		return false, fmt.Errorf("%s was run on servers with other commands or variables than the plan now has; remove it, or choose another --out", spec.Out)
+	}
 	return true, nil
+}
+
+// Commands lists the servers that each cell starts, without secrets.
+func (s *Sweep) Commands() string {
+	var text strings.Builder
+	for _, setup := range s.setups {
+		shown := setup.Servers.shown(&setup.Spec.Server)
+		if shown.Commands == nil {
+			continue
+		}
+		fmt.Fprintf(&text, "%s starts for each run:\n", setup.Name)
+		for _, command := range shown.Commands {
+			fmt.Fprintf(&text, "  %s\n", strings.ReplaceAll(strings.TrimSpace(command), "\n", "\n    "))
+		}
+		for _, variable := range shown.Env {
+			name, value, _ := strings.Cut(variable, "=")
+			fmt.Fprintf(&text, "  with %s=%q\n", name, value)
+		}
+	}
+	return text.String()
 }
 
 // Describe says what is left to do.
@@ -105,7 +134,11 @@ func (s *Sweep) Describe() string {
 	if left < len(s.steps) {
 		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
 	}
-	return text + fmt.Sprintf("; about %v to go.", length)
+	text += fmt.Sprintf("; about %v to go", length)
+	if s.Commands() != "" {
+		text += ", and the time that servers take to start"
+	}
+	return text + "."
 }
 
 // Run makes the runs that are not done, and writes the comparison of all. A run
@@ -121,7 +154,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 		var err error
 		if !step.done && ctx.Err() == nil {
 			fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", step.label, i+1, len(s.steps))
-			err = play(ctx, step.spec, &gate, stderr)
+			err = s.setups[step.cell].play(ctx, step.spec, &gate, stderr)
 			step.done = err == nil
 		}
 		switch cell := &s.cells[step.cell]; {
@@ -139,8 +172,24 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
 }
 
-func play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {
-	if err := errors.Join(gate.Wait(ctx, spec.Server, stderr), setAside(spec.Out)); err != nil {
+func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {
+	if err := setAside(spec.Out); err != nil {
+		return err
+	}
+	if len(s.Servers.Commands) > 0 {
+		var died context.CancelCauseFunc
+		ctx, died = context.WithCancelCause(ctx)
+		defer died(nil)
+		stop, err := s.Servers.start(ctx, died, &spec, s.Name, stderr)
+		if err != nil {
+			return err
+		}
+		defer stop() //nolint:errcheck // a run that got as far as its load has this error
+		// They end before the report, so that their step logs are whole. And
+		// they owe no likeness to the servers of the last run.
+		spec.Server.AfterLoad, gate = stop, new(run.IdleGate)
+	}
+	if err := gate.Wait(ctx, spec.Server, stderr); err != nil {
 		return err
 	}
 	result, err := run.Execute(ctx, spec, stderr)

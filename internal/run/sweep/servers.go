@@ -1,0 +1,188 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const (
+	// serversFile, in a run's folder, says how its servers were started.
+	serversFile = "servers.json"
+	// startTime is how long servers get to answer, unless the cell sets wait. Large models load slowly.
+	startTime  = 30 * time.Minute
+	askTimeout = 15 * time.Second
+	askPause   = 100 * time.Millisecond
+)
+
+// Servers are what a cell starts for each of its runs.
+type Servers struct {
+	// Commands are lines for sh, one a server. Values reach them only through
+	// the environment, where no shell takes them for syntax.
+	Commands []string `json:"commands"`
+	// Env holds the cell's own variables, as NAME=value.
+	Env []string `json:"env"`
+	// Ready holds URLs that must answer with 200 before the run, beside the cell's endpoints or workers.
+	Ready []string `json:"-"`
+	// Flags holds the cell's settings, as TURNLOAD_FLAG=value.
+	Flags []string `json:"-"`
+	// Dir is where the commands run.
+	Dir string `json:"-"`
+}
+
+// shown returns the commands and variables without secrets: those of the run,
+// and the values of variables that are named like one.
+func (s Servers) shown(server *run.Server) Servers {
+	config := server.Config
+	config.Redact = slices.Clone(config.Redact)
+	secretName := regexp.MustCompile(`(?i)(^|_)(APIKEY|KEY|TOKEN|SECRET|PASSWORD)$`)
+	for _, variable := range s.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		if secretName.MatchString(name) {
+			config.Redact = append(config.Redact, value)
+		}
+	}
+	secrets := config.Secrets()
+	var shown Servers
+	for _, command := range s.Commands {
+		shown.Commands = append(shown.Commands, secrets.Hide(command))
+	}
+	for _, variable := range s.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		shown.Env = append(shown.Env, name+"="+secrets.Hide(value))
+	}
+	return shown
+}
+
+// startedServers are the servers of one run.
+type startedServers struct {
+	Servers
+	spec      *run.Spec
+	processes []*process
+}
+
+// start returns once the servers answer. A server that ends calls died, which
+// must cancel ctx. On an error nothing is left running.
+func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *run.Spec, cell string, stderr io.Writer) (stop func() error, err error) {
+	started := &startedServers{Servers: s, spec: spec}
+	if started.ask(ctx) == nil {
+		return nil, errors.New("a server already answers at the cell's address, and would be measured in place of the cell's own; stop it first")
+	}
+	stopping := make(chan struct{})
+	stopAll := sync.OnceFunc(func() {
+		close(stopping)
+		var all sync.WaitGroup
+		for _, p := range started.processes {
+			all.Go(p.stop)
+		}
+		all.Wait()
+	})
+	err = started.launch(cell)
+	for i, p := range started.processes {
+		go func() {
+			select {
+			case <-stopping:
+			case <-p.ended:
+				select {
+				case <-stopping:
+				default:
+					died(fmt.Errorf("server %d ended (%w); see %s", i, p.status, started.logPath(i)))
+				}
+			}
+		}()
+	}
+	if err == nil {
+		fmt.Fprintf(stderr, "Waiting for the cell's servers, whose output is in %s\n", filepath.Join(spec.Out, "server_*.log"))
+		err = started.await(ctx)
+	}
+	if err != nil {
+		stopAll()
+		return nil, err
+	}
+	return sync.OnceValue(func() error {
+		defer stopAll()
+		// A command may outlive a server that it started in the background.
+		if err := started.ask(ctx); err != nil && ctx.Err() == nil {
+			return fmt.Errorf("a server stopped answering during the run: %w", err)
+		}
+		return nil
+	}), nil
+}
+
+func (s *startedServers) logPath(i int) string {
+	return filepath.Join(s.spec.Out, fmt.Sprintf("server_%d.log", i))
+}
+
+func (s *startedServers) launch(cell string) error {
+	dir, err := filepath.Abs(s.spec.Out)
+	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
+		return err
+	}
+	if err := folder.WriteJSON(filepath.Join(dir, serversFile), s.shown(&s.spec.Server)); err != nil {
+		return err
+	}
+	for i, command := range s.Commands {
+		env := slices.Concat(s.Flags, []string{
+			"TURNLOAD_CELL=" + cell, "TURNLOAD_RUN_DIR=" + dir, fmt.Sprint("TURNLOAD_SERVER_INDEX=", i),
+			"AGENTIC_STEP_LOG_PATH=" + filepath.Join(dir, fmt.Sprintf("engine_%d.jsonl", i)),
+		}, s.Env)
+		p, err := startProcess(command, s.Dir, env, s.logPath(i))
+		if err != nil {
+			return fmt.Errorf("starting server %d: %w", i, err)
+		}
+		s.processes = append(s.processes, p)
+	}
+	return nil
+}
+
+func (s *startedServers) await(ctx context.Context) error {
+	wait := cmp.Or(s.spec.Server.Wait, startTime)
+	for deadline := time.Now().Add(wait); ; time.Sleep(askPause) {
+		err := s.ask(ctx)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return context.Cause(ctx)
+		case time.Now().After(deadline):
+			return fmt.Errorf("the servers did not answer within %v, which wait sets: %w", wait, err)
+		}
+	}
+}
+
+// ask returns why the servers are not all answering, or nil if they are.
+func (s *startedServers) ask(ctx context.Context) error {
+	config := s.spec.Server.Config
+	if cluster := s.spec.Server.Cluster; cluster != nil {
+		config.Endpoints = cluster.Real.URLs
+	}
+	if _, err := client.Discover(ctx, config, 0); err != nil {
+		return err
+	}
+	for _, url := range s.Ready {
+		endpoint, _ := transport.ParseURL(url) // the plan's reader has checked it
+		pool := transport.NewPool(endpoint, config.TLS)
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		status, _, err := pool.Fetch(ctx, &transport.Request{Close: true}, 16<<20)
+		cancel()
+		pool.Close()
+		if err != nil {
+			return fmt.Errorf("%s: %w", endpoint, err)
+		} else if status != 200 {
+			return fmt.Errorf("%s: HTTP %d", endpoint, status)
+		}
+	}
+	return nil
+}
