@@ -17,8 +17,12 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// confidence is the level of every interval.
-const confidence = 0.95
+const (
+	// confidence is the level of every interval.
+	confidence = 0.95
+	// maxExcessLoss is how much more of its requests a side may lose and still be called quicker.
+	maxExcessLoss = 0.01
+)
 
 // A Verdict says how B stands to A.
 type Verdict string
@@ -90,17 +94,24 @@ func compare(a, b []*Run) (*Comparison, error) {
 		}
 		// A run without the figure, such as one in which nothing succeeded, is no run to leave out.
 		if len(as) == len(a) && len(bs) == len(b) {
-			d.setInterval(&f, margin(&f, f.scaleAll(as), f.scaleAll(bs)))
+			as, bs = f.scaleAll(as), f.scaleAll(bs)
+			d.setInterval(&f, *mean(bs)-*mean(as), margin(&f, as, bs))
+		}
+		if f.isTime && d.Verdict == flattered(a, b) {
+			d.Verdict = Inconclusive
 		}
 		c.Metrics[f.Key] = d
 	}
 	return c, nil
 }
 
-func (d *Difference) setInterval(f *Figure, margin float64) {
-	low, high := *d.Difference-margin, *d.Difference+margin
+// setInterval takes the centre and the margin on the figure's scale.
+func (d *Difference) setInterval(f *Figure, centre, margin float64) {
+	low, high := centre-margin, centre+margin
 	if f.isTime {
-		low, high = *d.B*math.Exp(-margin)-*d.A, *d.B*math.Exp(margin)-*d.A
+		// The margin belongs to the mean of the logarithms. One slow run can put
+		// the difference of the plain means outside, and the interval grows to hold it.
+		low, high = min(*d.A*math.Expm1(low), *d.Difference), max(*d.A*math.Expm1(high), *d.Difference)
 	}
 	if math.IsNaN(high) || math.IsInf(high, 0) {
 		return
@@ -126,49 +137,42 @@ func (c *Comparison) Regressions(limit float64) []string {
 	return found
 }
 
-// workload lists, as flags and values, what fixes the load that a run offers.
-// The seed is not among them: it only picks one draw of that load.
-func workload(r *Run) [][2]string {
-	x, s := r.Trace.Transform, r.Settings
-	thinkScale := 1.0
-	if x.ThinkScale != nil {
-		thinkScale = *x.ThinkScale
-	}
-	if x.Speed == 0 {
-		x.Speed = 1
-	}
-	return [][2]string{
-		{"command", r.Command}, {"trace digest", r.Trace.Digest}, {"turn cap", orNone(x.MaxTurns)},
-		{"--rate", fmt.Sprint(s.Rate)}, {"share of the shards", fmt.Sprint(r.Share())},
-		{"--concurrency", orNone(s.Concurrency)}, {"--dispatch", s.Dispatch}, {"--warm-start", fmt.Sprint(s.WarmStart)},
-		{"--warmup", length(r.WarmupS)}, {"--duration", length(r.SteadyS)},
-		{"--speed", fmt.Sprint(x.Speed)}, {"--think-scale", fmt.Sprint(thinkScale)}, {"--max-think", orNone(x.MaxThink)},
-		{"--shrink", fmt.Sprint(max(1, x.Shrink))}, {"--max-output", orNone(x.MaxOutput)}, {"--shared-prefix", fmt.Sprint(x.SharedPrefix)},
-		{"count of sessions", fmt.Sprint(r.Trace.Sessions)}, {"count of requests", fmt.Sprint(r.Trace.Requests)},
-		{"--no-feed-replies", fmt.Sprint(!s.FeedReplies)},
-	}
-}
-
-// orNone formats a limit, which 0 turns off.
-func orNone[T ~int | ~int64](limit T) string {
-	if limit == 0 {
-		return "none"
-	}
-	return fmt.Sprint(limit)
-}
-
-func length(seconds float64) string { return fmt.Sprintf("%gs", seconds) }
-
 func sameWorkload(runs []*Run) error {
-	first := workload(runs[0])
+	skipped := slices.ContainsFunc(runs, func(r *Run) bool {
+		return r.Summary.Skipped.Warmup+r.Summary.Skipped.Steady+r.Summary.Skipped.Drain > 0
+	})
+	first := runs[0].Traits()
 	for _, run := range runs[1:] {
-		for i, setting := range workload(run) {
-			if setting != first[i] {
-				return fmt.Errorf("different workloads: the %s is %q in %s and %q in %s", setting[0], first[i][1], runs[0].Dir, setting[1], run.Dir)
+		for i, trait := range run.Traits() {
+			if trait != first[i] && (trait.Scope == folder.OfWorkload || trait.Scope == folder.OfSkipping && skipped) {
+				return fmt.Errorf("different workloads: the %s is %q in %s and %q in %s", trait.Name, first[i].Value, runs[0].Dir, trait.Value, run.Dir)
 			}
 		}
 	}
 	return nil
+}
+
+// lostShare returns the share of the steady requests of some runs that are in no latency.
+func lostShare(runs []*Run) float64 {
+	lost, sent := 0, 0
+	for _, run := range runs {
+		lost += run.steady().RequestCount - run.steady().SuccessCount
+		sent += run.steady().RequestCount
+	}
+	return stats.Or(stats.Ratio(lost, sent), 0)
+}
+
+// flattered returns the verdict on times that lost requests could explain, or
+// "" if there is none. The slowest requests are the ones that time out or are
+// cut, and a server that sheds load is quick with the rest.
+func flattered(a, b []*Run) Verdict {
+	switch excess := lostShare(b) - lostShare(a); {
+	case excess > maxExcessLoss:
+		return Better
+	case excess < -maxExcessLoss:
+		return Worse
+	}
+	return ""
 }
 
 func notes(a, b []*Run) []string {
@@ -181,6 +185,10 @@ func notes(a, b []*Run) []string {
 	}
 	if differs(func(r *Run) string { return r.Settings.API }) {
 		notes = append(notes, "The runs used different APIs, so their prompts differ.")
+	}
+	if flattered(a, b) != "" {
+		notes = append(notes, fmt.Sprintf("The first side lost %s of its requests and the second %s. Latencies cover successes alone, so the side that lost more is not called quicker.",
+			units.Percent(lostShare(a)), units.Percent(lostShare(b))))
 	}
 	if a[0].Targets.SLO != b[0].Targets.SLO {
 		notes = append(notes, "The sides have different SLOs, so attainment and goodput are left out.")

@@ -37,17 +37,17 @@ func TestIntervalsByHand(t *testing.T) {
 	for name, c := range map[string]struct {
 		a, b    []string
 		method  Method
-		margin  float64
+		centre, margin  float64
 		verdict Verdict
 	}{
 		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
-		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2484, Inconclusive},
+		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2, 0.2484, Inconclusive},
 		// Each variance is 0.01, and there are 4 degrees of freedom: 2.776 × √(0.02/3).
-		"Welch": {runs(false, 1.1, 1.2, 1.3), runs(false, 0.1, 0.2, 0.3), Repeats, 0.2267, Better},
+		"Welch": {runs(false, 1.1, 1.2, 1.3), runs(false, 0.1, 0.2, 0.3), Repeats, -1, 0.2267, Better},
 		// 4.303 × 0.1 × √(1 + 1/3).
-		"one against three": {runs(false, 0.9), runs(false, 0.1, 0.2, 0.3), Repeats, 0.4969, Better},
+		"one against three": {runs(false, 0.9), runs(false, 0.1, 0.2, 0.3), Repeats, -0.7, 0.4969, Better},
 		// Only the allowance for drift: 1.96 × 0.01 × √2.
-		"one a side": {runs(false, 0), runs(false, 0.03), Blocks, 0.02772, Worse},
+		"one a side": {runs(false, 0), runs(false, 0.03), Blocks, 0.03, 0.02772, Worse},
 	} {
 		table, err := Two(c.a, c.b)
 		if err != nil {
@@ -55,8 +55,8 @@ func TestIntervalsByHand(t *testing.T) {
 		}
 		got := table.Cells[1].Versus
 		d := got.Metrics[p90]
-		up, down := math.Log((*d.A+*d.High) / *d.B), math.Log(*d.B/(*d.A+*d.Low))
-		if got.Method != c.method || d.Verdict != c.verdict || *d.Difference != *d.B-*d.A || math.Abs(up/c.margin-1) > 0.01 || math.Abs(up-down) > 1e-9 {
+		up, down := math.Log(1+*d.High / *d.A)-c.centre, c.centre-math.Log(1+*d.Low / *d.A)
+		if got.Method != c.method || d.Verdict != c.verdict || *d.Difference != *d.B-*d.A || math.Abs(up/c.margin-1) > 0.01 || math.Abs(up-down) > 1e-6 {
 			t.Errorf("%s: %s by %s, from −%g to +%g", name, d.Verdict, got.Method, down, up)
 		}
 		if verdict := got.Metrics["tpot_stats_s.p90"].Verdict; verdict != Inconclusive {
@@ -116,6 +116,8 @@ func TestRefusals(t *testing.T) {
 		"--rate":           {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
 		"--think-scale":    {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
 		"turn cap":         {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
+		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 })},
+		"trace's span": {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
 		"given twice":      {base, base + "/."},
 		"not a run folder": {t.TempDir()},
 		"no request":       {testrun.New(t, 100, nil).Dir},
@@ -162,5 +164,35 @@ func TestAPairStaysInOneBlock(t *testing.T) {
 	d := table.Cells[1].Versus.Metrics["ttft_stats_s.p50"]
 	if margin := math.Log(1 + *d.High / *d.A); math.Abs(margin-0.02772) > 1e-4 {
 		t.Errorf("the margin is %.4f of the TTFT, want 0.0277", margin)
+	}
+}
+
+func TestAContextLimitCountsOnceItCuts(t *testing.T) {
+	limit := func(m *folder.Manifest) { m.Settings.MaxContext = 4096 }
+	if _, err := Two([]string{steadyRun(t, 1)}, []string{steadyRun(t, 1, limit)}); err != nil {
+		t.Errorf("a limit that no turn reached: %v", err)
+	}
+	records := testrun.Records(steadyTurns(1)...)
+	records[7] = metrics.Record{RequestID: "long", Window: metrics.Steady, Status: metrics.StatusSkipped, DueUnix: testrun.Start + 3}
+	_, err := Two([]string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records, limit).Dir})
+	if err == nil || !strings.Contains(err.Error(), `context limit is "none"`) {
+		t.Errorf("a limit that kept a turn back: %v", err)
+	}
+}
+
+func TestSheddingLoadIsNotBeingQuicker(t *testing.T) {
+	records := testrun.Records(steadyTurns(0.5)...)
+	for i := 0; i < len(records); i += 10 {
+		testrun.Fail(&records[i], "busy")
+	}
+	whole, shedding := []string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records).Dir}
+	for _, sides := range [][2][]string{{whole, shedding}, {shedding, whole}} {
+		table, err := Two(sides[0], sides[1])
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c := table.Cells[1].Versus; c.Metrics[p90].Verdict != Inconclusive || !strings.Contains(strings.Join(c.Notes, " "), "10.0%") {
+			t.Errorf("%s, with the notes %q", c.Metrics[p90].Verdict, c.Notes)
+		}
 	}
 }

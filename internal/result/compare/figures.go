@@ -16,6 +16,8 @@ type Figure struct {
 	Format     func(float64) string
 	// Brief marks the figures of a table with many cells.
 	Brief bool
+	// HideZero leaves it out of that table where it is 0 in every run.
+	HideZero bool
 
 	of func(*Run) *float64
 	// better is 1 if more is better, −1 if less is, and 0 if it gets no verdict.
@@ -67,6 +69,10 @@ func Figures() []Figure {
 		{Key: "error_count", Label: "Errors", Format: count, Brief: true, better: -1,
 			of:       func(r *Run) *float64 { return new(float64(r.steady().ErrorCount)) },
 			resample: total(func(r *analysis.Request) float64 { return one(r.Failed) })},
+		{Key: "cancelled_count", Label: "Cancelled", Format: count, Brief: true, HideZero: true,
+			of: func(r *Run) *float64 { return new(float64(r.steady().CancelledCount)) }},
+		{Key: "skipped_count", Label: "Skipped", Format: count, Brief: true, HideZero: true,
+			of: func(r *Run) *float64 { return new(float64(r.steady().SkippedCount)) }},
 	}
 	figures = append(figures, percentiles("ttft", "TTFT", analysis.TTFT, func(r *Run) *metrics.Stats { return &r.steady().TTFT })...)
 	figures = append(figures, percentiles("tpot", "TPOT", analysis.TPOT, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)

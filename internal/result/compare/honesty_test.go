@@ -19,6 +19,7 @@ var trials = flag.Int("trials", 60, "comparisons for each case of TestIntervalsA
 type model struct {
 	slowdown float64 // the true effect
 	drift    float64 // from run to run
+	seeds    float64 // from seed to seed
 }
 
 // run draws 300 s of 150 sessions of 8 turns. The seed fixes the workload, and
@@ -35,6 +36,9 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 	}
 	run := &analysis.Run{Run: &folder.Run{Manifest: folder.Manifest{Command: folder.CommandSRR, Seed: seed}}, Summary: &summary.Summary{}}
 	speed := math.Log(1+m.slowdown) + m.drift*noise.NormFloat64()
+	if m.seeds > 0 {
+		speed += m.seeds * workload.NormFloat64()
+	}
 	for session := range sessions {
 		run.Sessions = append(run.Sessions, analysis.Session{Arrival: session})
 		at, size, luck := seconds*workload.Float64(), 0.5*workload.NormFloat64(), 0.2*noise.NormFloat64()
@@ -65,6 +69,7 @@ func TestIntervalsAreHonest(t *testing.T) {
 		{"one a side, two seeds", 1, 1, false, model{drift: 0.01}, 0.01, 0.085},
 		{"one a side, more drift than allowed for", 1, 1, true, model{drift: 0.1}, 0.085, 1},
 		{"three a side, paired", 3, 3, true, model{drift: 0.1}, 0.01, 0.085},
+		{"ten a side, paired, on seeds that vary widely", 10, 10, true, model{drift: 0.3, seeds: 1.5}, 0.005, 0.085},
 		{"three a side, unpaired", 3, 3, false, model{drift: 0.1}, 0.01, 0.085},
 		{"three against one", 3, 1, false, model{drift: 0.1}, 0.01, 0.085},
 		{"one a side, 50% slower", 1, 1, true, model{slowdown: 0.5, drift: 0.01}, 0.6, 1},
@@ -82,7 +87,7 @@ func TestIntervalsAreHonest(t *testing.T) {
 					return runs
 				}
 				seed := noise.Int64()
-				got, err := compare(side(model{drift: c.b.drift}, c.runsA, seed), side(c.b, c.runsB, seed+int64(10*one(!c.sameSeeds))))
+				got, err := compare(side(model{drift: c.b.drift, seeds: c.b.seeds}, c.runsA, seed), side(c.b, c.runsB, seed+int64(10*one(!c.sameSeeds))))
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -52,12 +52,12 @@ func TestGatherNamesTheOddShard(t *testing.T) {
 		"stopped alone":     {func(r *folder.Run) { r.Ending.Unix, r.Ending.Interrupted = origin+4, true }, []string{"0 stopped 6.00 s before"}},
 		"killed":            {func(r *folder.Run) { r.Ending = nil }, []string{"0 was killed"}},
 		"never started":     {func(r *folder.Run) { r.Bounds = folder.Bounds{} }, []string{"0 never started", "shard 0/3 is missing"}},
-		"seed and rate":     {func(r *folder.Run) { r.Seed, r.Settings.Rate = 7, 2 }, []string{"0 is foreign: it differs from 1 in --seed, --rate"}},
+		"seed and rate":     {func(r *folder.Run) { r.Seed, r.Settings.Rate = 7, 2 }, []string{"0 is foreign: it differs from 1 in --rate, --seed"}},
 		"start":             {func(r *folder.Run) { r.Start(time.Unix(origin+60, 0)) }, []string{"0 is foreign: it differs from 1 in its start"}},
 		"trace":             {func(r *folder.Run) { r.Trace.Digest = "other" }, []string{"0 is foreign: it differs from 1 in the trace"}},
-		"shrink":            {func(r *folder.Run) { r.Trace.Transform.Shrink = 4 }, []string{"0 is foreign: it differs from 1 in how the trace"}},
+		"shrink":            {func(r *folder.Run) { r.Trace.Transform.Shrink = 4 }, []string{"0 is foreign: it differs from 1 in --shrink"}},
 		"targets":           {func(r *folder.Run) { r.Targets.FailOn = []string{"not_steady"} }, []string{"0 is foreign: it differs from 1 in the targets"}},
-		"count":             {func(r *folder.Run) { r.Shard.Count = 4 }, []string{"0 is foreign: it differs from 1 in the number", "shard 0/3 is missing"}},
+		"count":             {func(r *folder.Run) { r.Shard.Count = 4 }, []string{"0 is foreign: it differs from 1 in the share of the shards", "shard 0/3 is missing"}},
 		"index":             {func(r *folder.Run) { r.Shard.Index = 2 }, []string{"shard 2/3 is doubled: 2 repeats 0", "shard 0/3 is missing"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -79,6 +79,10 @@ func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
 		tasks := number("SLURM_STEP_NUM_TASKS", 1)
 		s = folder.Shard{Index: job*tasks + number("SLURM_PROCID", 0), Count: jobs * tasks}
 	case getenv("SLURM_PROCID") != "":
+		// A batch script has a rank and the job's tasks too, but no step, and is one process.
+		if getenv("SLURM_JOB_ID") != "" && getenv("SLURM_STEP_ID") == "" && number("SLURM_NTASKS", 1) > 1 {
+			return s, errors.New("this Slurm job has several tasks, and without srun only the first shard would be played; start turnload with srun")
+		}
 		s = folder.Shard{Index: number("SLURM_PROCID", 0), Count: number("SLURM_STEP_NUM_TASKS", number("SLURM_NTASKS", 0))}
 	case getenv("JOB_COMPLETION_INDEX") != "":
 		s.Index = number("JOB_COMPLETION_INDEX", 0)

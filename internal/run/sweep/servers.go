@@ -79,7 +79,7 @@ type startedServers struct {
 // must cancel ctx. On an error nothing is left running.
 func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *run.Spec, cell string, stderr io.Writer) (stop func() error, err error) {
 	started := &startedServers{Servers: s, spec: spec}
-	if started.ask(ctx) == nil {
+	if started.ask(ctx, 0) == nil {
 		return nil, errors.New("a server already answers at the cell's address, and would be measured in place of the cell's own; stop it first")
 	}
 	stopping := make(chan struct{})
@@ -107,7 +107,7 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	}
 	if err == nil {
 		fmt.Fprintf(stderr, "Waiting for the cell's servers, whose output is in %s\n", filepath.Join(spec.Out, "server_*.log"))
-		err = started.await(ctx)
+		err = started.ask(ctx, cmp.Or(spec.Server.Wait, startTime))
 	}
 	if err != nil {
 		stopAll()
@@ -116,7 +116,7 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	return sync.OnceValue(func() error {
 		defer stopAll()
 		// A command may outlive a server that it started in the background.
-		if err := started.ask(ctx); err != nil && ctx.Err() == nil {
+		if err := started.ask(ctx, 0); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("a server stopped answering during the run: %w", err)
 		}
 		return nil
@@ -149,40 +149,37 @@ func (s *startedServers) launch(cell string) error {
 	return nil
 }
 
-func (s *startedServers) await(ctx context.Context) error {
-	wait := cmp.Or(s.spec.Server.Wait, startTime)
-	for deadline := time.Now().Add(wait); ; time.Sleep(askPause) {
-		err := s.ask(ctx)
-		switch {
-		case err == nil || ctx.Err() != nil:
-			return context.Cause(ctx)
-		case time.Now().After(deadline):
-			return fmt.Errorf("the servers did not answer within %v, which wait sets: %w", wait, err)
-		}
-	}
-}
-
-// ask returns why the servers are not all answering, or nil if they are.
-func (s *startedServers) ask(ctx context.Context) error {
+// ask returns why the servers do not all answer within wait, or nil if they do.
+func (s *startedServers) ask(ctx context.Context, wait time.Duration) error {
+	deadline := time.Now().Add(wait)
 	config := s.spec.Server.Config
 	if cluster := s.spec.Server.Cluster; cluster != nil {
 		config.Endpoints = cluster.Real.URLs
 	}
-	if _, err := client.Discover(ctx, config, 0); err != nil {
-		return err
-	}
+	_, err := client.Discover(ctx, config, wait)
 	for _, url := range s.Ready {
-		endpoint, _ := transport.ParseURL(url) // the plan's reader has checked it
-		pool := transport.NewPool(endpoint, config.TLS)
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
-		status, _, err := pool.Fetch(ctx, &transport.Request{Close: true}, 16<<20)
-		cancel()
-		pool.Close()
 		if err != nil {
-			return fmt.Errorf("%s: %w", endpoint, err)
-		} else if status != 200 {
-			return fmt.Errorf("%s: HTTP %d", endpoint, status)
+			break
 		}
+		for err = get(ctx, url, config.TLS); err != nil && ctx.Err() == nil && time.Now().Before(deadline); err = get(ctx, url, config.TLS) {
+			time.Sleep(askPause)
+		}
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func get(ctx context.Context, url string, trust *tls.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	endpoint, _ := transport.ParseURL(url) // the plan's reader has checked it
+	pool := transport.NewPool(endpoint, trust)
+	defer pool.Close()
+	status, _, err := pool.Fetch(ctx, &transport.Request{Close: true}, 16<<20)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", endpoint, err)
+	case status != http.StatusOK:
+		return fmt.Errorf("%s: HTTP %d", endpoint, status)
 	}
 	return nil
 }
