@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 

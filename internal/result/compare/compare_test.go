@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/metrics"
 )
 
 const p90 = "ttft_stats_s.p90"
@@ -35,10 +36,10 @@ func TestIntervalsByHand(t *testing.T) {
 		return dirs
 	}
 	for name, c := range map[string]struct {
-		a, b    []string
-		method  Method
-		centre, margin  float64
-		verdict Verdict
+		a, b           []string
+		method         Method
+		centre, margin float64
+		verdict        Verdict
 	}{
 		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
 		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2, 0.2484, Inconclusive},
@@ -55,7 +56,7 @@ func TestIntervalsByHand(t *testing.T) {
 		}
 		got := table.Cells[1].Versus
 		d := got.Metrics[p90]
-		up, down := math.Log(1+*d.High / *d.A)-c.centre, c.centre-math.Log(1+*d.Low / *d.A)
+		up, down := math.Log(1 + *d.High / *d.A)-c.centre, c.centre-math.Log(1 + *d.Low / *d.A)
 		if got.Method != c.method || d.Verdict != c.verdict || *d.Difference != *d.B-*d.A || math.Abs(up/c.margin-1) > 0.01 || math.Abs(up-down) > 1e-6 {
 			t.Errorf("%s: %s by %s, from −%g to +%g", name, d.Verdict, got.Method, down, up)
 		}
@@ -112,15 +113,15 @@ func TestASideThatOnlyFailsIsWorse(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	base := steadyRun(t, 1)
 	for want, b := range map[string][]string{
-		"trace digest":     {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
-		"--rate":           {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
-		"--think-scale":    {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
-		"turn cap":         {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
+		"trace digest":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
+		"--rate":             {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
+		"--think-scale":      {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
+		"turn cap":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
 		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 })},
-		"trace's span": {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
-		"given twice":      {base, base + "/."},
-		"not a run folder": {t.TempDir()},
-		"no request":       {testrun.New(t, 100, nil).Dir},
+		"trace's span":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
+		"given twice":        {base, base + "/."},
+		"not a run folder":   {t.TempDir()},
+		"no request":         {testrun.New(t, 100, nil).Dir},
 	} {
 		if _, err := Two([]string{base}, b); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -31,17 +32,17 @@ const (
 
 // A Setup is a cell, ready to run.
 type Setup struct {
-	Name string
-	Spec run.Spec
+	Name    string
+	Spec    run.Spec
 	Servers Servers
 }
 
 // A Sweep is the runs of a plan, in order.
 type Sweep struct {
-	dir   string
+	dir    string
 	setups []Setup
-	cells []compare.Cell
-	steps []step
+	cells  []compare.Cell
+	steps  []step
 }
 
 type step struct {
