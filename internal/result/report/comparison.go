@@ -158,7 +158,7 @@ func cellsTable(cells *compare.Table) *table {
 	}
 	t.add(runs...)
 	for _, f := range compare.Figures() {
-		has := func(side compare.Side) bool { 
+		has := func(side compare.Side) bool {
 			return side.Metrics[f.Key].Runs > 0 && (!f.HideZero || side.Metrics[f.Key].Max > 0)
 		}
 		if !f.Brief || !slices.ContainsFunc(cells.Cells, has) {
