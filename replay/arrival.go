@@ -18,12 +18,17 @@ type Arrival struct {
 	N int
 	// At counts from the start of the run. A session that arrived before that
 	// joins at the turn which its recorded times have brought it to.
-	At      time.Duration
+	At time.Duration
+	// Session is nil only in the one arrival that a nil or zero Trace yields,
+	// which Player.Run refuses.
 	Session *trace.Session
 }
 
 // Recorded yields each session of a trace once, at its recorded time.
 func Recorded(t *trace.Trace) iter.Seq[Arrival] {
+	if t == nil || workload.Reveal(t) == nil {
+		return slices.Values([]Arrival{{}})
+	}
 	return func(yield func(Arrival) bool) {
 		n := 0
 		for session := range t.Sessions() {
@@ -38,6 +43,9 @@ func Recorded(t *trace.Trace) iter.Seq[Arrival] {
 // Cycled yields the sessions of a trace in their recorded order, again and again
 // and all at time 0, for a Player with a Concurrency and a steady window.
 func Cycled(t *trace.Trace) iter.Seq[Arrival] {
+	if t == nil || workload.Reveal(t) == nil {
+		return Recorded(t)
+	}
 	sessions := slices.Collect(t.Sessions())
 	return func(yield func(Arrival) bool) {
 		for n := 0; yield(Arrival{N: n, Session: sessions[n%len(sessions)]}); n++ {

@@ -8,7 +8,9 @@ package replay
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -100,15 +102,27 @@ type Player struct {
 // returns when every session is done or the drain has ended.
 //
 // If ctx ends or the run gives up, the requests in flight are emitted as
-// cancelled and Run returns the cause. It gives up when 20 requests have failed
-// and none has got a token.
+// cancelled and Run returns the cause. It gives up when 20 requests have failed,
+// as have all that were in flight beside them, and none has got a token. After a
+// failed turn a session pauses for up to a second, so that a server which
+// refuses at once gets no more load than one that answers.
 func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(metrics.Record) error) error {
+	if arrivals == nil || emit == nil {
+		return errors.New("the arrivals and the emit function of Player.Run must not be nil")
+	}
+	config := p.Target.config()
+	if err := config.Validate(); err != nil {
+		return errors.New(nameFields(err.Error()))
+	}
+	if len(config.Endpoints) == 0 {
+		return errors.New("no endpoint in Target.Endpoints")
+	}
 	player := session.Player{
 		Windows: p.Windows, Salt: p.Salt, Dispatch: session.Dispatch(p.Dispatch), StartAt: p.StartAt,
 		Concurrency: p.Concurrency, MaxRequestRate: p.MaxRequestRate, NoFeedReplies: p.NoFeedReplies, NoHashIDs: p.NoHashIDs,
 		OnRecord: emit, OnPrime: p.OnPrime, OnStart: p.OnStart, OnSample: p.OnSample,
 	}
-	return player.RunHTTP(ctx, p.Target.config(), func(yield func(session.Arrival) bool) {
+	return player.RunHTTP(ctx, config, func(yield func(session.Arrival) bool) {
 		for arrival := range arrivals {
 			revealed := session.Arrival{N: arrival.N, At: arrival.At}
 			if arrival.Session != nil {
@@ -127,4 +141,14 @@ func (t *Target) config() client.Config {
 		APIKey: t.APIKey, Headers: t.Headers, Redact: t.Redact, ExtraBody: t.ExtraBody, Timeout: t.Timeout, TLS: t.TLS,
 		SessionHeader: t.SessionHeader, EchoHeader: t.EchoHeader, WorkerHeader: t.WorkerHeader,
 	}
+}
+
+// nameFields puts the fields of a Target in place of the command's flags.
+func nameFields(message string) string {
+	return strings.NewReplacer(
+		"--endpoint", "Target.Endpoints", "--api", "Target.API", "--server", "Target.Server", "--model", "Target.Model",
+		"--max-context", "Target.MaxContext", "--vocab-size", "Target.VocabSize", "--header", "Target.Headers",
+		"--extra-body", "Target.ExtraBody", "--session-header", "Target.SessionHeader", "--echo-header", "Target.EchoHeader",
+		"--worker-header", "Target.WorkerHeader", "--timeout", "Target.Timeout", "the API key", "Target.APIKey",
+	).Replace(message)
 }

@@ -20,17 +20,24 @@ import (
 // only rows. The seed fixes the times and the order, and the order is
 // the same at any rate. A rate that is not positive and finite yields nothing.
 func Arrivals(t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
-	return arrivalsFrom(0, t, rate, seed)
+	return poisson(false, t, rate, seed)
 }
 
 // WarmArrivals is Arrivals begun as long ago as the longest session lives, so
 // that a run is at its long-run load from the first second. Agent sessions can
 // last hours, and the first minutes of a cold start carry a fraction of that load.
 func WarmArrivals(t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
-	return arrivalsFrom(-workload.Reveal(t).LongestLife(), t, rate, seed)
+	return poisson(true, t, rate, seed)
 }
 
-func arrivalsFrom(start time.Duration, t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
+func poisson(warm bool, t *trace.Trace, rate float64, seed int64) iter.Seq[replay.Arrival] {
+	if t == nil || workload.Reveal(t) == nil {
+		return replay.Recorded(t) // for the player to refuse
+	}
+	var start time.Duration
+	if warm {
+		start = -workload.Reveal(t).LongestLife()
+	}
 	return func(yield func(replay.Arrival) bool) {
 		if !(rate > 0) || math.IsInf(rate, 1) {
 			return

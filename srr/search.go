@@ -31,6 +31,9 @@ func Search(ctx context.Context, options SearchOptions, try func(ctx context.Con
 	if !(options.MinRate > 0 && options.MaxRate >= options.MinRate && options.Tolerance > 0) || math.IsInf(options.MaxRate, 1) {
 		return found, errors.New("a search needs 0 < MinRate ≤ MaxRate, and a positive Tolerance")
 	}
+	if try == nil {
+		return found, errors.New("a search needs a function that tries a rate")
+	}
 	ceiling := math.Inf(1) // the lowest rate that did not pass
 	for rate := options.MinRate; ctx.Err() == nil; {
 		switch passed, err := try(ctx, rate); {

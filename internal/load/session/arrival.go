@@ -43,7 +43,7 @@ func (q *queue) pop() Arrival {
 	case !q.ok:
 		return taken
 	case q.head.Session == nil:
-		q.err = errors.New("an arrival has no session")
+		q.err = errors.New("an arrival has no session; a Trace must come from the trace package, and not be nil or zero")
 	case q.head.N <= taken.N:
 		q.err = errors.New("the numbers of arrivals must rise, from 0 on")
 	case q.trace != nil && q.trace != q.head.Session.Trace:

@@ -46,6 +46,9 @@ type Player struct {
 	NoFeedReplies  bool
 	NoHashIDs      bool
 	StartAt        time.Time
+	// MaxErrorRate, if set, stops the run with ErrErrorRate once more than this
+	// share of its recent requests have failed. Priming does not count.
+	MaxErrorRate *float64
 
 	// The callbacks must not wait on the clock. Only OnRecord is required.
 	OnRecord func(metrics.Record) error
@@ -87,13 +90,13 @@ func (p *Player) validate() error {
 	w := p.Windows
 	switch {
 	case min(w.Warmup, w.Steady, w.Drain) < 0 || max(w.Warmup, w.Steady, w.Drain) > workload.MaxTime:
-		return errors.New("a window's length is out of range")
+		return errors.New("a length in Player.Windows is out of range")
 	case p.Dispatch != "" && p.Dispatch != DispatchThink && p.Dispatch != DispatchTimestamp:
-		return errors.New("dispatch must be think or timestamp")
+		return errors.New("the Dispatch of a Player must be DispatchThink or DispatchTimestamp")
 	case p.Concurrency < 0 || p.Concurrency > MaxConcurrency:
-		return errors.New("concurrency must be from 0 to 1,000,000")
+		return errors.New("the Concurrency of a Player must be from 0 to 1,000,000")
 	case !(p.MaxRequestRate >= 0) || math.IsInf(p.MaxRequestRate, 1):
-		return errors.New("the cap on the request rate must be finite and not negative")
+		return errors.New("the MaxRequestRate of a Player must be finite and not negative")
 	}
 	return nil
 }

@@ -39,8 +39,9 @@ type run struct {
 	// sessions are the top-level ones, and background the tasks that last until stop.
 	sessions, background *clock.Group
 
-	arrived, live, inFlight, failures atomic.Int64
-	gotToken                          atomic.Bool
+	arrived, live atomic.Int64
+	tokens        tokenWatch
+	errorRate     *errorRateWatch // nil without a MaxErrorRate
 }
 
 func newRun(p Player, c clock.Clock, b backend.Backend) *run {
@@ -56,6 +57,9 @@ func newRun(p Player, c clock.Clock, b backend.Backend) *run {
 	if p.MaxRequestRate > 0 {
 		// The burst makes up for timers, which step by a millisecond.
 		r.limiter = rate.NewLimiter(rate.Limit(p.MaxRequestRate), int(min(1+p.MaxRequestRate/100, math.MaxInt32)))
+	}
+	if p.MaxErrorRate != nil {
+		r.errorRate = newErrorRateWatch(*p.MaxErrorRate)
 	}
 	if p.Concurrency > 0 {
 		r.slots = &slots{freed: c.NewSignal(), freeSince: make([]time.Duration, p.Concurrency)}
@@ -153,7 +157,20 @@ func (r *run) begin(ctx context.Context, s *session) {
 		}
 		r.live.Add(-1)
 		if r.slots != nil {
-			r.slots.free(r.clock.elapsed())
+			r.freeSlot(ctx, s)
+		}
+	})
+}
+
+// freeSlot frees the slot of a session that is done, after any pause that it owes.
+func (r *run) freeSlot(ctx context.Context, s *session) {
+	if now := r.clock.elapsed(); now >= s.pausedUntil {
+		r.slots.free(now)
+		return
+	}
+	r.background.Go(func() {
+		if r.clock.sleepUntil(ctx, s.pausedUntil) {
+			r.slots.free(s.pausedUntil)
 		}
 	})
 }

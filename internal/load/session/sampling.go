@@ -38,7 +38,7 @@ func (r *run) sample() {
 		Window:          r.Windows.At(now),
 		SessionsArrived: int(r.arrived.Load()),
 		LiveSessions:    int(r.live.Load()),
-		InFlight:        int(r.inFlight.Load()),
+		InFlight:        r.tokens.requestsInFlight(),
 	}
 	if r.pulse != nil {
 		reading := r.pulse.Read()

@@ -21,6 +21,8 @@ type session struct {
 	prompts  *prompt.Writer
 	// echo is the last value that the router gave the echo header.
 	echo string
+	// pausedUntil is when the session may send again after a failure.
+	pausedUntil time.Duration
 
 	// finish is when the session's own last turn ended, once finished is notified.
 	finish   time.Duration
@@ -102,7 +104,7 @@ func (s *session) due(ctx context.Context, turn *workload.Turn, dispatch, finish
 		}
 		due = max(due, child.finish+remainder)
 	}
-	return max(0, due)
+	return max(due, s.pausedUntil)
 }
 
 // recorded returns where a recorded time of the session tree falls in the run.

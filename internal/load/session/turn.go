@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -13,19 +12,20 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// giveUpAfter is how many requests may fail before any has got a token.
-const giveUpAfter = 20
-
 // An attempt is one turn on its way to a record.
 type attempt struct {
 	session   *session
 	index     int
 	due       time.Duration
 	maxTokens int
+	priming   bool
 	// These stay zero for a turn that is skipped.
 	prompt   *prompt.Prompt
 	expected int
 	result   *client.Result
+	// number and mark are the request's in the run's two watches.
+	number int
+	mark   failureMark
 }
 
 // playTurn plays the turn at an index and returns when it finished. It calls
@@ -60,32 +60,54 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 	a.prompt = s.prompts.Prompt(a.index)
 	served := func() {
 		a.prompt.MarkServed()
-		r.gotToken.Store(true)
+		r.tokens.gotToken.Store(true)
 	}
 	turn := &s.Turns[a.index]
 	a.result = r.backend.Do(ctx, &backend.Request{
 		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo,
 		Prompt: a.prompt, MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
-			r.inFlight.Add(1)
+			a.watchDispatch()
 			a.expected = a.prompt.Expected()
 			dispatched(r.clock.at(at))
 		},
 		OnFirstToken: served,
 	})
-	r.inFlight.Add(-1)
 	if a.result.Echo != "" {
 		s.echo = a.result.Echo
 	}
-	switch a.result.Status {
-	case metrics.StatusOK:
+	if a.result.Status == metrics.StatusOK {
 		served() // even if no token had any text
-	case metrics.StatusError:
-		if r.failures.Add(1) >= giveUpAfter && !r.gotToken.Load() {
-			r.stop(fmt.Errorf("%d requests failed and none got a token; the last: %s", giveUpAfter, a.result.Message))
-		}
 	}
+	a.watchResult()
 	return true
+}
+
+func (a *attempt) watchDispatch() {
+	r := a.session.run
+	a.number = r.tokens.dispatch()
+	if r.errorRate != nil && !a.priming {
+		a.mark = r.errorRate.dispatch()
+	}
+}
+
+// watchResult has a failed request pause its session, or stop the run.
+func (a *attempt) watchResult() {
+	r := a.session.run
+	hopeless, err := r.tokens.finish(a.number, a.result)
+	if a.result.Status != metrics.StatusError {
+		return
+	}
+	if err == nil && r.errorRate != nil && !a.priming {
+		err = r.errorRate.fail(a.mark, a.result.Message)
+	}
+	if err != nil {
+		r.stop(err)
+	}
+	// On the way to giving up, pauses would only delay the message.
+	if !hopeless {
+		a.session.pausedUntil = r.clock.at(a.result.Dispatch) + failurePause(a.maxTokens)
+	}
 }
 
 func (s *session) endpoint() int { return s.arrival.N % len(s.run.server.Endpoints) }

@@ -47,7 +47,7 @@ func (r *run) prime(ctx context.Context, underWay []*session) {
 		s := pending[0]
 		pending = append(pending, s.children...)
 		if index := s.PrimingTurn(s.arrival.At, r.drainEnd, r.server.MaxContext); index != workload.None {
-			primers = append(primers, &attempt{session: s, index: index, maxTokens: 1})
+			primers = append(primers, &attempt{session: s, index: index, maxTokens: 1, priming: true})
 		}
 	}
 	sent := func(a *attempt) time.Duration { return a.session.arrival.At + a.session.Turns[a.index].Due }
@@ -64,6 +64,8 @@ func (r *run) prime(ctx context.Context, underWay []*session) {
 					a.session.prompts.Finish(a.index, a.prompt, nil)
 					a.post(r.emitPriming)
 				}
+				r.clock.sleepUntil(ctx, a.session.pausedUntil)
+				a.session.pausedUntil = 0 // the clock is about to start anew
 			}
 		})
 	}
