@@ -37,7 +37,7 @@ type body struct {
 }
 
 func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request) *body {
-	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens}, buffers: b}
+	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens, RequestID: req.RequestID}, buffers: b}
 	size := fieldBytes + bytesPerToken*req.PromptTokens
 	dst := io.Discard
 	if b.lent.Add(int64(size)) > bodyBudget {

@@ -109,11 +109,11 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	endpoints, _ := config.endpoints()
 	extra, _ := config.headers()
 	for _, endpoint := range endpoints {
-		var headers []wire.Header
-		if key := strings.TrimSpace(config.APIKey); key != "" && endpoint.User == nil {
-			headers = c.api.AuthHeaders(key)
+		key := strings.TrimSpace(config.APIKey)
+		if endpoint.User != nil {
+			key = "" // the URL's credentials go in its place
 		}
-		c.headers = append(c.headers, append(headers, extra...))
+		c.headers = append(c.headers, append(c.api.AuthHeaders(key), extra...))
 		c.pools = append(c.pools, transport.NewPool(endpoint, config.TLS))
 	}
 	return c, nil

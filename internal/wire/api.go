@@ -17,7 +17,7 @@ type API interface {
 	// TakesMessages reports that a prompt is a Conversation, and not token ids.
 	TakesMessages() bool
 
-	// AuthHeaders returns the headers that carry an API key.
+	// AuthHeaders returns the headers that a request needs to be let in, with a key or with none.
 	AuthHeaders(key string) []Header
 	// BodyLayout returns what goes around the prompt for a BodyWriter.
 	BodyLayout(server Server, tokenIDs bool) BodyLayout

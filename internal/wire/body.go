@@ -18,6 +18,10 @@ type BodyLayout struct {
 	Fields map[string]json.RawMessage
 	// LengthFields are set to the length of the reply. The first is its upper limit.
 	LengthFields []string
+	// LengthSlack is how many tokens fewer than that limit the server generates.
+	LengthSlack int
+	// IDField, if the server has one, takes the request's id.
+	IDField string
 	// Reserved are the fields that the user cannot replace.
 	Reserved []string
 }
@@ -36,10 +40,10 @@ type BodyOptions struct {
 
 // A BodyWriter writes the bodies of streamed requests. It is safe for concurrent use.
 type BodyWriter struct {
-	api          API
-	opening      []byte // the brace and the fields that never change
-	lengthFields []string
-	buffers      sync.Pool
+	api     API
+	layout  BodyLayout
+	opening []byte // the brace and the fields that never change
+	buffers sync.Pool
 }
 
 // NewBodyWriter returns the writer for some options. Only Extra can be at fault.
@@ -57,7 +61,7 @@ func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &BodyWriter{api: api, opening: object[:len(object)-1], lengthFields: layout.LengthFields}
+	b := &BodyWriter{api: api, layout: layout, opening: object[:len(object)-1]}
 	b.buffers.New = func() any { return bufio.NewWriterSize(nil, jsonBufferSize) }
 	return b, nil
 }
@@ -68,6 +72,9 @@ func (l *BodyLayout) apply(extraBody string) error {
 		return errors.New(`not a JSON object, such as '{"top_k":1}'`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		if name == l.IDField {
+			l.IDField = ""
+		}
 		if name == "stream" || slices.Contains(l.Reserved, name) {
 			return fmt.Errorf("%q is set by each turn, and cannot be replaced", name)
 		}
@@ -91,10 +98,14 @@ func merged(ours, theirs json.RawMessage) json.RawMessage {
 	return object
 }
 
+// ForcesLength reports whether the bodies tell the server to generate exactly MaxTokens.
+func (b *BodyWriter) ForcesLength() bool { return string(b.layout.Fields["ignore_eos"]) == "true" }
+
 // A Body is what differs between the requests of a run.
 type Body struct {
 	Prompt    Prompt
 	MaxTokens int
+	RequestID string
 }
 
 // Write writes a body in small pieces, so that no prompt needs a buffer of its size.
@@ -105,8 +116,12 @@ func (b *BodyWriter) Write(dst io.Writer, body Body) error {
 	defer w.buffer.Reset(nil)
 
 	w.Bytes(b.opening)
-	for _, name := range b.lengthFields {
-		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens))
+	for _, name := range b.layout.LengthFields {
+		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens+b.layout.LengthSlack))
+	}
+	if b.layout.IDField != "" && body.RequestID != "" {
+		w.Raw(`,"`, b.layout.IDField, `":`)
+		w.String(body.RequestID)
 	}
 	w.Raw(",")
 	b.api.WritePrompt(w, body.Prompt)

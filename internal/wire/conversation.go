@@ -33,6 +33,17 @@ func (c *Conversation) Add(m Message) {
 	}
 }
 
+// SetSystem puts a system prompt before all else.
+func (c *Conversation) SetSystem(text []byte) {
+	if len(text) == 0 {
+		return
+	}
+	if len(c.System) > 0 {
+		c.Messages = slices.Insert(c.Messages, 0, Message{Role: RoleSystem, Text: c.System})
+	}
+	c.System = text
+}
+
 // A Tool is the definition of a function that the model may call.
 type Tool struct {
 	Name        string

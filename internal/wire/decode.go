@@ -29,7 +29,7 @@ func (d *Decoder) Decode(api API, data []byte, e *Event) error {
 		return nil
 	}
 	learnable := len(data) < 1<<10 && bytes.Count(data, []byte("[")) <= 2 // the choices and the ids: no echo
-	if err := d.parse(api, data, e); err != nil {
+	if err := d.Parse(api, data, e); err != nil {
 		return err
 	}
 	// Learning ever more rarely settles on the commonest shape, and costs next
@@ -45,7 +45,8 @@ func (e *Event) isPlain() bool {
 	return e.Token && !e.Done && len(e.Reasoning)+len(e.Calls) == 0 && e.Error == "" && e.FinishReason == "" && e.Usage == NoUsage()
 }
 
-func (d *Decoder) parse(api API, data []byte, e *Event) error {
+// Parse is a slower Decode, which reads all of a plain token event.
+func (d *Decoder) Parse(api API, data []byte, e *Event) error {
 	e.reset()
 	data = bytes.TrimSpace(data)
 	if len(data) == 0 || string(data) == "[DONE]" {

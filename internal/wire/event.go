@@ -26,6 +26,19 @@ type Event struct {
 
 	FinishReason string
 	Usage        Usage
+	// Running reports that Usage counts the tokens so far of a reply that goes on.
+	Running bool
+
+	// ID is the server's name for the reply, and Prefill and Decode are the
+	// workers that a router names in its events. Only Decoder.Parse always sets them.
+	ID              []byte
+	Prefill, Decode Worker
+}
+
+// A Worker is named by an ID that is empty if it is unknown, and a Rank that may be Unreported.
+type Worker struct {
+	ID   []byte
+	Rank int
 }
 
 // A CallPiece is what one event holds of a tool call.
@@ -55,7 +68,10 @@ func (e *Event) Size() int {
 }
 
 func (e *Event) reset() {
-	*e = Event{Text: e.Text[:0], Reasoning: e.Reasoning[:0], Calls: e.Calls[:0], IDs: e.IDs[:0], Usage: NoUsage()}
+	*e = Event{
+		Text: e.Text[:0], Reasoning: e.Reasoning[:0], Calls: e.Calls[:0], IDs: e.IDs[:0], Usage: NoUsage(),
+		ID: e.ID[:0], Prefill: Worker{e.Prefill.ID[:0], Unreported}, Decode: Worker{e.Decode.ID[:0], Unreported},
+	}
 }
 
 func (e *Event) hasOutput() bool { return len(e.Text)+len(e.Reasoning)+len(e.Calls)+len(e.IDs) > 0 }

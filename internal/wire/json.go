@@ -66,14 +66,24 @@ func (w JSONWriter) Content(m *Message) {
 	w.Raw(`"`)
 }
 
-// Tool writes the members of a tool's definition, with the given key for its schema.
-func (w JSONWriter) Tool(tool *Tool, schemaKey string) {
-	w.Raw(`"name":`)
-	w.String(tool.Name)
-	w.Raw(`,"description":`)
-	w.Text(tool.Description)
-	w.Raw(`,"`, schemaKey, `":`)
-	w.Bytes(tool.Schema)
+// Tools writes the member "tools" and a comma, if there are any. The APIs differ
+// in what opens and closes a definition, and in the key of its schema.
+func (w JSONWriter) Tools(tools []Tool, opening, schemaKey, closing string) {
+	if len(tools) == 0 {
+		return
+	}
+	w.Raw(`"tools":[`)
+	for i, tool := range tools {
+		w.Comma(i)
+		w.Raw(opening, `"name":`)
+		w.String(tool.Name)
+		w.Raw(`,"description":`)
+		w.Text(tool.Description)
+		w.Raw(`,"`, schemaKey, `":`)
+		w.Bytes(tool.Schema)
+		w.Raw(closing)
+	}
+	w.Raw("],")
 }
 
 // IDs writes a list of at least one token id.

@@ -34,7 +34,7 @@ const (
 )
 
 const changingValues = `[{,] ?"(?:(?:text|content|delta)": ?"([^"\\]+)"|token_ids": ?\[(\d+)\]|` +
-	`(?:id|item_id)": ?"([^"\\]*)"|(?:created|sequence_number)": ?(\d+))`
+	`(?:id|item_id)": ?"([^"\\]*)"|(?:created|sequence_number|\w+_worker_id|\w+_dp_rank)": ?(\d+))`
 
 // learn makes a plain event's pattern the decoder's, if that is sound: with all
 // its values changed, the pattern and the parser must read the same.
@@ -51,7 +51,7 @@ func (d *Decoder) learn(api API, data []byte) {
 	p.tail = bytes.Clone(data[end:])
 	changed = append(changed, p.tail...)
 	var matched, parsed Event
-	if p.match(changed, &matched) && d.parse(api, changed, &parsed) == nil && parsed.isPlain() &&
+	if p.match(changed, &matched) && d.Parse(api, changed, &parsed) == nil && parsed.isPlain() &&
 		bytes.Equal(matched.Text, parsed.Text) && slices.Equal(matched.IDs, parsed.IDs) {
 		d.pattern.Store(p)
 	}

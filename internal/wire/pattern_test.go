@@ -35,6 +35,7 @@ func TestAPatternChangesNoEvent(t *testing.T) {
 		for range 12 {
 			data := fmt.Appendf(nil, shape, texts.Draw(t, "a"), numbers.Draw(t, "b"), texts.Draw(t, "c"), numbers.Draw(t, "d"))
 			gotErr, wantErr := learning.Decode(openai.Chat{}, bytes.Clone(data), &got), parsing.Parse(openai.Chat{}, bytes.Clone(data), &want)
+			got.ID, want.ID = nil, nil
 			if fmt.Sprint(got, gotErr) != fmt.Sprint(want, wantErr) {
 				t.Fatalf("%s\n got %+v, %v\nwant %+v, %v", data, got, gotErr, want, wantErr)
 			}

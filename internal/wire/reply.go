@@ -14,14 +14,54 @@ type ReplyOptions struct {
 
 // An Output is a stretch of a reply: one step's tokens, or all of them.
 type Output struct {
-	Text []byte
-	IDs  []uint32
-	// FinishReason is set in the last Output: FinishLength or FinishStop.
+	// A streamed Output has just one of Reasoning, Text and Call, which come in
+	// that order. A reply has at most one call: each Output of it has its ID and
+	// Name, and the next piece of its Arguments. Completions have only Text.
+	Reasoning, Text []byte
+	Call            *ToolCall
+	IDs             []uint32
+	// FinishReason is set in the last Output: FinishLength, FinishStop or FinishToolCalls.
 	FinishReason string
 	// Usage is the count so far. Only the first and the last Output need it.
 	Usage Usage
 	// Transfer is the TransferField of an unstreamed answer, or nil.
 	Transfer []byte
+}
+
+// Kind returns what a streamed Output holds: PartReasoning, PartText or PartCall.
+func (out *Output) Kind() PartKind {
+	switch {
+	case out.Call != nil:
+		return PartCall
+	case len(out.Reasoning) > 0:
+		return PartReasoning
+	}
+	return PartText
+}
+
+// Piece returns the bytes that a streamed Output adds to the reply.
+func (out *Output) Piece() []byte {
+	switch out.Kind() {
+	case PartCall:
+		return out.Call.Arguments
+	case PartReasoning:
+		return out.Reasoning
+	}
+	return out.Text
+}
+
+// Parts splits an unstreamed Output into at least one Output of a single Kind.
+func (out *Output) Parts() (parts []*Output) {
+	if len(out.Reasoning) > 0 {
+		parts = append(parts, &Output{Reasoning: out.Reasoning})
+	}
+	if len(out.Text) > 0 || (parts == nil && out.Call == nil) {
+		parts = append(parts, &Output{Text: out.Text})
+	}
+	if out.Call != nil {
+		parts = append(parts, &Output{Call: out.Call})
+	}
+	return parts
 }
 
 // AppendTransfer appends a comma and the member TransferField.
@@ -45,4 +85,11 @@ type ReplyWriter interface {
 	AppendError(dst []byte, status int, message string) []byte
 	// Whole returns the unstreamed answer.
 	Whole(out *Output) []byte
+}
+
+// OpenTypedEvent appends the start of a named event whose data repeats the name as its type.
+func OpenTypedEvent(dst []byte, name string) []byte {
+	dst = append(append(dst, "event: "...), name...)
+	dst = append(append(dst, "\ndata: {\"type\":\""...), name...)
+	return append(dst, '"')
 }

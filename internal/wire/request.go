@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ const TransferField = "kv_transfer_params"
 // What only an engine can judge, such as a length or a model's name, is not checked.
 type Request struct {
 	Model string
+	// ID is the body's request_id, and UserID its metadata.user_id.
+	ID, UserID string
 
 	// A completion has IDs or Text, and the other APIs have a Conversation.
 	IDs          []uint32
@@ -33,6 +36,8 @@ type Request struct {
 	// MaxTokens is nil if the request sets no limit.
 	MaxTokens *int
 	MinTokens int
+	// ToolChoice is tool_choice, or the type of one that is an object.
+	ToolChoice string
 	// KVTransfer is the object kv_transfer_params, or nil.
 	KVTransfer json.RawMessage
 
@@ -86,6 +91,12 @@ func (r *Request) ReadOption(field Field) (err error) {
 	switch field.Name {
 	case "model":
 		return decodeAs(field.Value, &r.Model, "a string")
+	case "request_id":
+		_ = json.Unmarshal(field.Value, &r.ID) // one that is no string names nothing
+	case "tool_choice":
+		r.ToolChoice = cmp.Or(fastjson.GetString(field.Value), fastjson.GetString(field.Value, "type"))
+	case "metadata":
+		r.UserID = fastjson.GetString(field.Value, "user_id")
 	case "stream":
 		return decodeAs(field.Value, &r.Stream, "true or false")
 	case "ignore_eos":

@@ -10,8 +10,12 @@ import (
 const Unreported = -1
 
 // Usage is the server's own count of tokens. In every API, Prompt includes
-// Cached. Any of the three may be Unreported.
-type Usage struct{ Prompt, Completion, Cached int }
+// Cached. Either, and Completion, may be Unreported.
+type Usage struct {
+	Prompt, Completion, Cached int
+	// Reasoning is the part of Completion that the server calls reasoning, or 0.
+	Reasoning int
+}
 
 // NoUsage returns a Usage in which nothing is reported.
 func NoUsage() Usage { return Usage{Prompt: Unreported, Completion: Unreported, Cached: Unreported} }
@@ -24,13 +28,18 @@ func NewUsage(prompt, completion, cached int) Usage {
 			return NoUsage()
 		}
 		prompt = Unreported
+		if cached == 0 {
+			cached = Unreported
+		}
 	}
 	return Usage{Prompt: prompt, Completion: completion, Cached: cached}
 }
 
 // Update takes over the counts that a later report gives.
 func (u *Usage) Update(later Usage) {
-	if later.Prompt != Unreported {
+	// Some servers of Messages repeat the uncached part of the prompt, without the cached part.
+	partial := later.Cached == Unreported && u.Cached > 0 && later.Prompt+u.Cached == u.Prompt
+	if later.Prompt != Unreported && !partial {
 		u.Prompt = later.Prompt
 	}
 	if later.Completion != Unreported {
@@ -39,6 +48,7 @@ func (u *Usage) Update(later Usage) {
 	if later.Cached != Unreported {
 		u.Cached = later.Cached
 	}
+	u.Reasoning = max(u.Reasoning, later.Reasoning)
 }
 
 // Count reads a whole number that is not negative; anything else is Unreported.
@@ -51,4 +61,14 @@ func Count(value *fastjson.Value) int {
 		return Unreported
 	}
 	return int(n)
+}
+
+// FirstCount returns the first Count that is reported.
+func FirstCount(values ...*fastjson.Value) int {
+	for _, value := range values {
+		if n := Count(value); n != Unreported {
+			return n
+		}
+	}
+	return Unreported
 }

@@ -6,11 +6,14 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/anthropic"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
 // All returns the APIs, the default first.
-func All() []wire.API { return []wire.API{openai.Completions{}, openai.Chat{}} }
+func All() []wire.API {
+	return []wire.API{openai.Completions{}, openai.Chat{}, anthropic.Messages{}, openai.Responses{}}
+}
 
 // Named returns the API with a name, in any letter case, or the default for "".
 func Named(name string) (wire.API, error) {
@@ -19,7 +22,7 @@ func Named(name string) (wire.API, error) {
 			return api, nil
 		}
 	}
-	return nil, fmt.Errorf("%q is not completions or chat", name)
+	return nil, fmt.Errorf("%q is not completions, chat, messages or responses", name)
 }
 
 // ForRoute returns the API that is served at a path, or nil.

@@ -17,16 +17,7 @@ func (Chat) BodyLayout(server wire.Server, _ bool) wire.BodyLayout { return choi
 
 func (Chat) WritePrompt(w wire.JSONWriter, p wire.Prompt) {
 	c := p.Conversation
-	if len(c.Tools) > 0 {
-		w.Raw(`"tools":[`)
-		for i := range c.Tools {
-			w.Comma(i)
-			w.Raw(`{"type":"function","function":{`)
-			w.Tool(&c.Tools[i], "parameters")
-			w.Raw("}}")
-		}
-		w.Raw("],")
-	}
+	w.Tools(c.Tools, `{"type":"function","function":{`, "parameters", "}}")
 	w.Raw(`"messages":[`)
 	if len(c.System) > 0 {
 		writeChatMessage(w, &wire.Message{Role: wire.RoleSystem, Text: c.System})
@@ -124,12 +115,12 @@ func appendTools(tools []wire.Tool, list *fastjson.Value) []wire.Tool {
 }
 
 func (Chat) NewReplyWriter(o wire.ReplyOptions) wire.ReplyWriter {
-	object, beforeText := "chat.completion", `"message":{"role":"assistant","content":`
+	object, messageKey := "chat.completion", `"message":{"role":"assistant",`
 	if o.Request.Stream {
-		object, beforeText = "chat.completion.chunk", `"delta":{"content":`
+		object, messageKey = "chat.completion.chunk", `"delta":{`
 	}
 	w := newChoicesWriter(o, "chatcmpl-", object)
-	w.beforeText, w.afterText = beforeText, "},"
+	w.messageKey = messageKey
 	w.firstChoice = `"choices":[{"index":0,"delta":{"role":"assistant","content":""},"logprobs":null,"finish_reason":null}]`
 	return w
 }

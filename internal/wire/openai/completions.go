@@ -56,6 +56,5 @@ func (Completions) ParseRequest(body []byte) (*wire.Request, error) {
 func (Completions) NewReplyWriter(o wire.ReplyOptions) wire.ReplyWriter {
 	w := newChoicesWriter(o, "cmpl-", "text_completion")
 	w.engineID += "-0" // the number of the prompt
-	w.beforeText, w.afterText = `"text":`, ","
 	return w
 }

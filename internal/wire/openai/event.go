@@ -16,18 +16,42 @@ func decodeChoices(object *fastjson.Value, e *wire.Event) {
 				decodeChoice(choices[0], e)
 			}
 		case "usage":
-			e.Usage = wire.NewUsage(wire.Count(value.Get("prompt_tokens")), wire.Count(value.Get("completion_tokens")),
-				wire.Count(value.Get("prompt_tokens_details", "cached_tokens")))
+			e.Usage = decodeUsage(value)
+		case "id":
+			e.ID = append(e.ID, value.GetStringBytes()...)
 		case "timings":
 			cacheTimings = value.Get("cache_n")
 		case "nvext":
 			decodeIDs(value.GetArray("completion_token_ids"), e)
+			decodeWorker(value.Get("worker_id"), "prefill_worker_id", "prefill_dp_rank", &e.Prefill)
+			decodeWorker(value.Get("worker_id"), "decode_worker_id", "decode_dp_rank", &e.Decode)
 		}
 	})
 	if e.Usage.Cached == wire.Unreported {
 		e.Usage.Cached = wire.Count(cacheTimings) // older llama.cpp has it only there
 	}
+	e.Running = e.Usage.Completion > 0 && e.FinishReason == "" && object.Exists("choices", "0")
 	e.Error = wire.EventError(object)
+}
+
+// decodeUsage knows the names that DeepSeek, Moonshot, SGLang and gateways have for the details.
+func decodeUsage(value *fastjson.Value) wire.Usage {
+	if value.Type() != fastjson.TypeObject {
+		return wire.NoUsage()
+	}
+	cached := wire.FirstCount(value.Get("prompt_tokens_details", "cached_tokens"),
+		value.Get("prompt_cache_hit_tokens"), value.Get("cached_tokens"), value.Get("cache_read_input_tokens"))
+	usage := wire.NewUsage(wire.Count(value.Get("prompt_tokens")), wire.Count(value.Get("completion_tokens")), cached)
+	usage.Reasoning = max(0, wire.Count(value.Get("completion_tokens_details", "reasoning_tokens")), wire.Count(value.Get("reasoning_tokens")))
+	return usage
+}
+
+// decodeWorker keeps one of Dynamo's worker ids as it is spelled, since it may not fit an int64.
+func decodeWorker(workers *fastjson.Value, idKey, rankKey string, worker *wire.Worker) {
+	if id := workers.Get(idKey); id != nil && id.Type() == fastjson.TypeNumber {
+		worker.ID = id.MarshalTo(worker.ID[:0])
+		worker.Rank = wire.Count(workers.Get(rankKey))
+	}
 }
 
 func decodeChoice(choice *fastjson.Value, e *wire.Event) {

@@ -7,6 +7,7 @@ import "github.com/turnload/turnload/internal/wire"
 const (
 	RouteCompletions = "/v1/completions"
 	RouteChat        = "/v1/chat/completions"
+	RouteResponses   = "/v1/responses"
 	RouteModels      = "/v1/models"
 )
 
@@ -14,6 +15,9 @@ const (
 type common struct{}
 
 func (common) AuthHeaders(key string) []wire.Header {
+	if key == "" {
+		return nil
+	}
 	return []wire.Header{{Name: "Authorization", Value: "Bearer " + key}}
 }
 

@@ -12,10 +12,12 @@ const doneEvent = "data: [DONE]\n\n"
 // A choicesWriter writes the answers of completions and chat. Their JSON is
 // put together by hand, because a token must cost next to nothing.
 type choicesWriter struct {
-	engineID              string
-	withUsage, withIDs    bool
-	head                  string // every object's opening members
-	beforeText, afterText string
+	engineID           string
+	withUsage, withIDs bool
+	head               string // every object's opening members
+	// messageKey opens a chat's delta or message, and is empty for a completion.
+	messageKey string
+	callNamed  bool
 	// firstChoice, if set, is sent before the first token. The echo then goes
 	// beside the choices, and otherwise into the choice.
 	firstChoice string
@@ -70,8 +72,11 @@ func (w *choicesWriter) openEvent(dst []byte) []byte {
 
 func (w *choicesWriter) appendChoice(dst []byte, out *wire.Output) []byte {
 	dst = w.appendEcho(append(dst, `"choices":[{"index":0,`...))
-	dst = wire.AppendString(append(dst, w.beforeText...), out.Text)
-	dst = append(dst, w.afterText...)
+	if w.messageKey == "" {
+		dst = append(wire.AppendString(append(dst, `"text":`...), out.Text), ',')
+	} else {
+		dst = w.appendMessage(dst, out)
+	}
 	if w.withIDs {
 		dst = appendIDs(dst, `"token_ids":[`, out.IDs)
 	}
@@ -80,6 +85,27 @@ func (w *choicesWriter) appendChoice(dst []byte, out *wire.Output) []byte {
 		return append(dst, "null}]"...)
 	}
 	return append(wire.AppendString(dst, out.FinishReason), "}]"...)
+}
+
+func (w *choicesWriter) appendMessage(dst []byte, out *wire.Output) []byte {
+	dst = append(dst, w.messageKey...)
+	if len(out.Reasoning) > 0 {
+		dst = append(wire.AppendString(append(dst, `"reasoning":`...), out.Reasoning), ',')
+	}
+	if len(out.Text) > 0 || out.Kind() == wire.PartText {
+		dst = append(wire.AppendString(append(dst, `"content":`...), out.Text), ',')
+	}
+	if call := out.Call; call != nil {
+		if w.callNamed {
+			dst = append(dst, `"tool_calls":[{"index":0,"function":{`...)
+		} else {
+			dst = fmt.Appendf(dst, `"tool_calls":[{"index":0,"id":%s,"type":"function","function":{"name":%s,`,
+				wire.AppendString(nil, call.ID), wire.AppendString(nil, call.Name))
+			w.callNamed = true
+		}
+		dst = append(wire.AppendString(append(dst, `"arguments":`...), call.Arguments), "}}],"...)
+	}
+	return append(dst[:len(dst)-1], "},"...)
 }
 
 // appendEcho appends the prompt's ids, once and only if they were asked for.

@@ -1,0 +1,73 @@
+package anthropic
+
+import (
+	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/wire"
+)
+
+func (Messages) DecodeEvent(object *fastjson.Value, e *wire.Event) {
+	index := wire.Count(object.Get("index"))
+	switch string(object.GetStringBytes("type")) {
+	case "content_block_delta":
+		decodeBlock(object.Get("delta"), index, e)
+	case "content_block_start":
+		decodeBlock(object.Get("content_block"), index, e)
+	case "message_start":
+		e.ID = append(e.ID, object.GetStringBytes("message", "id")...)
+		e.Usage = decodeUsage(object.Get("message", "usage"))
+		e.Usage.Completion = wire.Unreported // a placeholder
+	case "message_delta":
+		e.FinishReason = finishReason(object.Get("delta"))
+		e.Usage = decodeUsage(object.Get("usage"))
+	case "message_stop":
+		e.Done = true
+	case "message": // an unstreamed answer
+		for i, block := range object.GetArray("content") {
+			decodeBlock(block, i, e)
+		}
+		e.ID = append(e.ID, object.GetStringBytes("id")...)
+		e.FinishReason = finishReason(object)
+		e.Usage = decodeUsage(object.Get("usage"))
+	default:
+		e.Error = wire.EventError(object)
+	}
+}
+
+// decodeBlock reads a block of content, or a delta to one.
+func decodeBlock(block *fastjson.Value, index int, e *wire.Event) {
+	e.Text = append(e.Text, block.GetStringBytes("text")...)
+	e.Reasoning = append(e.Reasoning, block.GetStringBytes("thinking")...)
+	if arguments := block.GetStringBytes("partial_json"); len(arguments) > 0 {
+		e.AddCall(index, nil, nil, arguments)
+	}
+	if string(block.GetStringBytes("type")) == "tool_use" {
+		var arguments []byte
+		if input := block.GetObject("input"); input != nil && input.Len() > 0 { // an empty one opens a stream of them
+			arguments = input.MarshalTo(nil)
+		}
+		e.AddCall(index, block.GetStringBytes("id"), block.GetStringBytes("name"), arguments)
+	}
+}
+
+// decodeUsage adds up the prompt, of which input_tokens is what was neither read from the cache nor written to it.
+func decodeUsage(usage *fastjson.Value) wire.Usage {
+	prompt, cached := wire.Count(usage.Get("input_tokens")), wire.Count(usage.Get("cache_read_input_tokens"))
+	if prompt != wire.Unreported {
+		prompt += max(0, cached) + max(0, wire.Count(usage.Get("cache_creation_input_tokens")))
+	}
+	return wire.NewUsage(prompt, wire.Count(usage.Get("output_tokens")), cached)
+}
+
+func finishReason(value *fastjson.Value) string {
+	switch reason := string(value.GetStringBytes("stop_reason")); reason {
+	case "max_tokens":
+		return wire.FinishLength
+	case "end_turn", "stop_sequence":
+		return wire.FinishStop
+	case "tool_use":
+		return wire.FinishToolCalls
+	default:
+		return reason
+	}
+}

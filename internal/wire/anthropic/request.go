@@ -1,0 +1,75 @@
+package anthropic
+
+import (
+	"bytes"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/wire"
+)
+
+// billingPrefix starts a system block that Claude Code changes in every request, and that vLLM strips.
+const billingPrefix = "x-anthropic-billing-header"
+
+func (Messages) ParseRequest(body []byte) (*wire.Request, error) {
+	return wire.ParseConversation(body, "messages", func(c *wire.Conversation, name string) wire.ValueReader {
+		switch name {
+		case "messages":
+			return wire.EachMessage(c, readMessage)
+		case "system":
+			return func(system *fastjson.Value) error {
+				c.SetSystem(systemText(system))
+				return nil
+			}
+		case "tools":
+			return func(tools *fastjson.Value) error {
+				c.Tools = nil
+				for _, tool := range tools.GetArray() {
+					c.Tools = append(c.Tools, wire.ReadTool(tool, "input_schema"))
+				}
+				return nil
+			}
+		}
+		return nil
+	})
+}
+
+func systemText(content *fastjson.Value) []byte {
+	text := content.GetStringBytes()
+	for _, block := range content.GetArray() {
+		if !bytes.HasPrefix(block.GetStringBytes("text"), []byte(billingPrefix)) {
+			text = wire.AppendPartText(text, block)
+		}
+	}
+	return text
+}
+
+// readMessage makes each tool result a message, before the text that comes with them.
+func readMessage(c *wire.Conversation, value *fastjson.Value) error {
+	m, err := wire.ReadMessage(value)
+	if err != nil {
+		return err
+	}
+	if m.Role == wire.RoleSystem {
+		m.Text = systemText(value.Get("content"))
+	}
+	results := 0
+	for _, block := range value.GetArray("content") {
+		switch string(block.GetStringBytes("type")) {
+		case "thinking":
+			m.Reasoning = append(m.Reasoning, block.GetStringBytes("thinking")...)
+		case "tool_use":
+			m.Calls = append(m.Calls, wire.ToolCall{
+				ID: string(block.GetStringBytes("id")), Name: string(block.GetStringBytes("name")), Arguments: wire.JSONText(block.Get("input")),
+			})
+		case "tool_result":
+			text, _ := wire.ContentText(block.Get("content")) // any other content is no text
+			c.Add(wire.Message{Role: wire.RoleTool, Text: text, CallID: string(block.GetStringBytes("tool_use_id"))})
+			results++
+		}
+	}
+	if m.HasText() || (results == 0 && m.Role != wire.RoleSystem) {
+		c.Add(m)
+	}
+	return nil
+}
