@@ -1,0 +1,6 @@
+# pi and Codex. To change a version, edit agents.json and make agents.lock anew with
+# npm install --package-lock-only --omit-lockfile-registry-resolved
+conda_install nodejs=22.22.3
+cp .ci/programs/agents.json "$prefix/package.json"
+cp .ci/programs/agents.lock "$prefix/package-lock.json"
+PATH=$prefix/bin:$PATH npm ci --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error
