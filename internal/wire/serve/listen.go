@@ -25,7 +25,10 @@ const (
 var ErrAddress = errors.New("write the address as host:port, with a port from 0 to 65535")
 
 // A Listener is an open TCP port.
-type Listener struct{ *net.TCPListener }
+type Listener struct {
+	*net.TCPListener
+	idle idleConns
+}
 
 // Listen opens "host:port". Without a host, as in ":8000" or "8000", it
 // listens on loopback; port 0 picks a free one.
@@ -50,7 +53,7 @@ func Listen(address string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{listener.(*net.TCPListener)}, nil
+	return &Listener{listener.(*net.TCPListener), idleConns{since: make(map[net.Conn]time.Time)}}, nil
 }
 
 // Port returns the port that was opened.
@@ -68,7 +71,8 @@ func (l *Listener) URL() string {
 // An acceptor hands out connections that are closed when abort ends.
 type acceptor struct {
 	*Listener
-	abort context.Context
+	abort      context.Context
+	onShortage func(error)
 }
 
 // Accept outlasts a shortage of descriptors, on which fasthttp would stop serving.
@@ -82,6 +86,10 @@ func (a acceptor) Accept() (net.Conn, error) {
 		if !transport.IsClientLimit(err) {
 			return nil, err
 		}
+		if a.onShortage != nil {
+			a.onShortage(err)
+		}
+		a.CloseIdle()
 		time.Sleep(acceptPause)
 	}
 }

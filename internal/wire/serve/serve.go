@@ -20,7 +20,7 @@ import (
 const DefaultMaxBody = 64 << 20
 
 const (
-	maxHeaderSize = 16 << 10
+	maxHeaderSize = 64 << 10
 	// A stream keeps its write buffer, and most events are far smaller.
 	writeBufferSize = 1 << 10
 )
@@ -34,6 +34,8 @@ type Server struct {
 	MaxBody int
 	// Grace is how long open requests get to finish once the server is told to stop.
 	Grace time.Duration
+	// OnShortage, if set, is called whenever a connection has to wait for a free descriptor.
+	OnShortage func(error)
 }
 
 // Serve answers on a listener until ctx ends. It then closes the listener, cuts
@@ -52,11 +54,13 @@ func (s Server) Serve(ctx context.Context, listener *Listener) error {
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
+		IdleTimeout:                  idleTimeout,
+		ConnState:                    listener.idle.track,
 		CloseOnShutdown:              true,
 		Logger:                       log.New(io.Discard, "", 0), // it would report every client that leaves
 	}
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
-	err := server.Serve(acceptor{listener, abort})
+	err := server.Serve(acceptor{listener, abort, s.OnShortage})
 	defer time.AfterFunc(s.Grace, cut).Stop()
 	_ = server.Shutdown() // its one error is that the listener is closed already
 	return err

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -44,6 +45,11 @@ type Header = wire.Header
 type Request struct {
 	// Route follows the endpoint's path, as in "/v1/models".
 	Route string
+	// Method, if set, replaces POST or GET. Query, if set, goes before the endpoint's own.
+	Method, Query string
+	// Verbatim is for a request that is passed on: all Headers go out, and none
+	// but Host, Content-Length and the endpoint's credentials is added.
+	Verbatim bool
 	// Headers go out in order; of two with one name the later wins.
 	Headers []Header
 	Body    Body
@@ -65,7 +71,8 @@ type Pool struct {
 	writers  sync.Pool
 
 	mu     sync.Mutex
-	idle   []*conn // oldest first
+	idle   []*conn     // oldest first
+	expiry *time.Timer // set while a connection may be idle
 	closed bool
 }
 
@@ -133,6 +140,7 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
 	// A server may refuse a request in mid-upload; its answer says more than
 	// the failed write does.
+	resp.bodiless = req.Method == fasthttp.MethodHead
 	writeErr := p.write(c, req)
 	if req.Sent != nil {
 		req.Sent()
@@ -150,18 +158,22 @@ func (p *Pool) write(c *conn, req *Request) error {
 	message := fasthttp.AcquireRequest()
 	defer fasthttp.ReleaseRequest(message)
 	header := &message.Header
-	header.SetRequestURI(p.endpoint.requestURI(req.Route))
-	header.SetHost(p.endpoint.Host)
-	header.SetUserAgent("turnload")
+	endpoint := p.endpoint
+	if req.Query != "" {
+		endpoint.Query = strings.TrimSuffix(req.Query+"&"+endpoint.Query, "&")
+	}
+	header.SetRequestURI(endpoint.requestURI(req.Route))
+	header.SetHost(endpoint.Host)
 	if req.Body != nil {
 		header.SetMethod(fasthttp.MethodPost)
-		header.SetContentType("application/json")
 	}
-	if p.auth != "" {
-		header.Set(fasthttp.HeaderAuthorization, p.auth)
+	if req.Method != "" {
+		header.SetMethod(req.Method)
 	}
-	for _, field := range req.Headers {
-		header.Set(field.Name, field.Value)
+	if req.Verbatim {
+		p.addVerbatim(header, req)
+	} else {
+		p.setHeaders(header, req)
 	}
 	if req.Close {
 		header.SetConnectionClose()
@@ -183,6 +195,29 @@ func (p *Pool) write(c *conn, req *Request) error {
 		}
 	}
 	return w.Flush()
+}
+
+func (p *Pool) setHeaders(header *fasthttp.RequestHeader, req *Request) {
+	header.SetUserAgent("turnload")
+	if req.Body != nil {
+		header.SetContentType("application/json")
+	}
+	if p.auth != "" {
+		header.Set(fasthttp.HeaderAuthorization, p.auth)
+	}
+	for _, field := range req.Headers {
+		header.Set(field.Name, field.Value)
+	}
+}
+
+func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
+	header.SetNoDefaultContentType(true)
+	for _, field := range req.Headers {
+		header.Add(field.Name, field.Value)
+	}
+	if p.auth != "" && len(header.Peek(fasthttp.HeaderAuthorization)) == 0 {
+		header.Set(fasthttp.HeaderAuthorization, p.auth)
+	}
 }
 
 // takeIdle returns the most recently used connection that is still open.
@@ -211,6 +246,21 @@ func (p *Pool) putIdle(c *conn) {
 	}
 	c.idleSince = time.Now()
 	p.idle = append(p.idle, c)
+	if p.expiry == nil {
+		p.expiry = time.AfterFunc(idleLimit, p.expireUnused)
+	}
+}
+
+// expireUnused frees the descriptors of a pool that nobody sends through any more.
+func (p *Pool) expireUnused() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.expire()
+	if len(p.idle) == 0 {
+		p.expiry = nil
+	} else {
+		p.expiry.Reset(idleLimit / 4)
+	}
 }
 
 func (p *Pool) expire() {

@@ -39,6 +39,7 @@ type Response struct {
 	body     io.Reader
 	sized    io.LimitedReader
 	chunked  bool
+	bodiless bool // it answers a HEAD
 	reusable bool
 	err      error
 }
@@ -70,7 +71,7 @@ func (r *Response) readHeader() error {
 	r.reusable = !r.Header.ConnectionClose()
 
 	switch length := r.Header.ContentLength(); {
-	case r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified:
+	case r.bodiless || r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified:
 		r.body, r.reusable = &r.sized, false
 	case length >= 0:
 		r.sized = io.LimitedReader{R: reader, N: int64(length)}
