@@ -50,7 +50,7 @@ func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {
 	if err != nil {
 		return err
 	}
-	flags := proxyFlags{listen: anyLocalPort, supervision: supervision{on: true}}
+	flags := proxyFlags{serving: servingFlags{listen: anyLocalPort}, supervision: supervision{on: true}}
 	if spec.LogDir != "" {
 		flags.log = filepath.Join(spec.LogDir, folder.BreakdownFile)
 	}

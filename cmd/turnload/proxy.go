@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 func newProxyCommand() *cobra.Command {
@@ -17,9 +16,10 @@ func newProxyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "proxy (--worker URL... | --prefill URL... --decode URL...)",
 		Short: "Route requests over workers by a cache-aware policy",
-		Long: `Serve /v1/completions and /v1/chat/completions in front of several workers, or of
-a vLLM cluster split into prefill and decode workers, and record why each request
-went where it did. The proxy's URL is the first line of standard output.
+		Long: `Serve the completions, chat, Messages and Responses APIs in front of several
+workers, or of a vLLM cluster split into prefill and decode workers, and record why
+each request went where it did. Each data-parallel rank of a vLLM or SGLang server
+is a worker of its own. The proxy's URL is the first line of standard output.
 
 Policies:
   round_robin  in turn
@@ -30,8 +30,9 @@ Policies:
   unified      the session's worker while it has most of the prompt cached and
                is not overloaded; else lmetric
 
-A session is named by the header X-Session-Id. The proxy also serves /v1/models,
-/health, /metrics, /breakdown, /worker_state and /worker_state/latest.`,
+A session is named by the header X-Session-Id, or by an agent's own. The proxy
+serves /health, /metrics, /breakdown, /worker_state and /worker_state/latest
+itself, and passes every other route through.`,
 		Example: `  turnload proxy --worker gpu1:8000 --worker gpu2:8000 --policy unified --log breakdown.jsonl
   turnload proxy --prefill gpu1:8000 gpu2:8000 --decode gpu3:8000 --connector nixl --prefill-routing session`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,10 +49,7 @@ A session is named by the header X-Session-Id. The proxy also serves /v1/models,
 
 func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err error) {
 	ctx := flags.supervision.context(cmd)
-	listener, err := serve.Listen(flags.listen)
-	if errors.Is(err, serve.ErrAddress) {
-		return usagef("--listen: %w", err)
-	}
+	listener, err := flags.serving.open()
 	if err != nil {
 		return err
 	}
@@ -70,9 +68,7 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
 	notices := flags.supervision.notices(cmd)
 	fmt.Fprintln(notices, describeProxy(config))
-	defer context.AfterFunc(ctx, func() {
-		fmt.Fprintf(notices, "Stopping: open requests get %s to finish. A second signal cuts them.\n", config.Grace)
-	})()
+	defer context.AfterFunc(ctx, func() { sayStopping(notices, config.Grace) })()
 	return proxy.Serve(ctx, listener, config)
 }
 

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -18,11 +16,11 @@ import (
 )
 
 type proxyFlags struct {
-	listen, log, maxBody              string
+	log                               string
 	policy, connector, prefillRouting string
 	settings                          proxy.Config // the flags that need no parsing
 	lists                             []urlList
-	tls                               tlsFlags
+	serving                           servingFlags
 	supervision                       supervision
 }
 
@@ -44,7 +42,6 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 		})
 	}
 	*s = proxy.DefaultConfig()
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:9300", "listen on `HOST:PORT`; port 0 picks a free one")
 	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
 	list("worker", &s.Workers, "a worker's `URL`")
 	flags.StringVar(&f.policy, "policy", string(s.Policy), route.PolicyNames)
@@ -56,9 +53,8 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", s.BootstrapPorts, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
 	flags.IntVar(&s.BlockSize, "block-size", s.BlockSize, "tokens in a block of the shadow cache")
 	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached")
-	flags.StringVar(&f.maxBody, "max-body", humanize.IBytes(serve.DefaultMaxBody), "refuse a request body above `SIZE`")
-	flags.DurationVar(&s.Grace, "grace", 10*time.Minute, "how long open requests get to finish after SIGTERM or Ctrl-C")
-	f.tls.register(flags)
+	flags.IntVar(&s.Ranks, "data-parallel-size", 0, "the ranks of every worker; 1 leaves the choice of rank to the worker (default: ask each)")
+	f.serving.register(cmd, "127.0.0.1:9300", serve.DefaultMaxBody)
 	f.supervision.register(cmd)
 	for _, split := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
 		cmd.MarkFlagsMutuallyExclusive("worker", split)
@@ -84,18 +80,12 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 	if err != nil {
 		return c, err
 	}
-	c.TLS, err = f.tls.config()
+	c.Grace = f.serving.grace
+	c.TLS, c.MaxBody, err = f.serving.parse()
 	if err != nil {
 		return c, err
 	}
-	maxBody, err := humanize.ParseBytes(f.maxBody)
-	c.MaxBody = int(maxBody)
-	switch {
-	case err != nil || maxBody == 0 || maxBody > 1<<30:
-		return c, errors.New("--max-body must be a size up to 1GiB, such as 64MiB")
-	case c.Grace < 0:
-		return c, errors.New("--grace must not be negative")
-	case len(c.Prefill) > 0 && cmd.Flags().Changed("policy"):
+	if len(c.Prefill) > 0 && cmd.Flags().Changed("policy") {
 		return c, errors.New("--policy chooses among --worker URLs; a split cluster is routed by --prefill-routing")
 	}
 	return c, c.Validate()

@@ -19,6 +19,7 @@ type snapshot struct {
 	SessionID   *string            `json:"session_id"`
 	DecidedAt   float64            `json:"t_decision_unix"`
 	ChosenIndex int                `json:"chosen_idx"`
+	ChosenRank  *int               `json:"chosen_dp_rank,omitempty"`
 	Workers     []folder.Candidate `json:"workers"`
 }
 
@@ -61,7 +62,7 @@ func (b *breakdown) close() error {
 func (b *breakdown) decided(row *folder.BreakdownRow) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.snapshots.add(snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.Candidates})
+	b.snapshots.add(snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.ChosenRank, row.Candidates})
 	b.decisions[row.Decision]++
 }
 

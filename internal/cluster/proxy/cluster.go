@@ -1,22 +1,32 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// A worker is the proxy's connections to one server.
+// A worker is the proxy's connections to one server, and what it knows of that server's state.
 type worker struct {
-	index int
-	pool  *transport.Pool
+	index     int
+	pool      *transport.Pool
+	bootstrap *transport.Pool // nil unless this is a Mooncake prefill worker
 
-	// Only a Mooncake prefill worker has these.
-	bootstrap *transport.Pool
-	engines   atomic.Pointer[[]engine]
+	ranks      atomic.Pointer[rankList] // nil until they are known
+	doubtRanks atomic.Bool
+	// key is a client's Authorization, which SGLang may want before it tells its ranks.
+	key atomic.Pointer[string]
+
+	answers   atomic.Int64 // response headers so far
+	failures  atomic.Int64 // in a row
+	restUntil atomic.Pointer[time.Time]
+	suspected chan struct{}
 }
 
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.pool.Endpoint()) }
@@ -25,14 +35,16 @@ func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index,
 type cluster struct {
 	workers []*worker
 	router  *route.Router
-	notify  func(message string)
+	*sender
+	ranks    int
+	hangTime time.Duration
 }
 
-func newCluster(config Config) *cluster {
-	c := &cluster{notify: config.Notify}
+func newCluster(config Config, listener *serve.Listener) *cluster {
+	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, hangTime: config.hangTime}
 	var urls []string
 	for i, endpoint := range slices.Concat(config.Workers, config.Prefill, config.Decode) {
-		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS)}
+		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}
 		if config.Connector == Mooncake && i < len(config.Prefill) {
 			w.bootstrap = bootstrapPool(endpoint, config.BootstrapPorts[i%len(config.BootstrapPorts)])
 		}
@@ -42,6 +54,18 @@ func newCluster(config Config) *cluster {
 	front := len(urls) - len(config.Decode)
 	c.router = route.NewRouter(config.Config, urls[:front], urls[front:])
 	return c
+}
+
+// send sends a request to a worker, and marks the worker as down if it could not be reached.
+func (c *cluster) send(ctx context.Context, w *worker, request transport.Request) (*transport.Response, error) {
+	answer, err := c.do(ctx, w.pool, request)
+	if err == nil {
+		return answer, nil
+	}
+	if unreachable(ctx, err) {
+		c.setFault(w, err)
+	}
+	return nil, fmt.Errorf("%s: %w", w, err)
 }
 
 func (c *cluster) close() {

@@ -3,9 +3,11 @@ package proxy
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -54,6 +56,7 @@ func TestCommandAndSignals(t *testing.T) {
 // TestRealLlamaCachesMoreUnderAffinity replays one trace through each policy,
 // onto the same two servers. Each run has a salt of its own, and so starts cold.
 func TestRealLlamaCachesMoreUnderAffinity(t *testing.T) {
+	testenv.Real(t)
 	turnload := testenv.Build(t, "cmd/turnload")
 	// With more slots, a prompt is out of reach until another displaces it from its own.
 	workers := testenv.Llama(t, "-np", "1") + "," + testenv.Llama(t, "-np", "1")
@@ -89,4 +92,32 @@ func TestRealLlamaCachesMoreUnderAffinity(t *testing.T) {
 	if min(cached[route.Sticky], cached[route.Unified]) <= cached[route.RoundRobin] {
 		t.Errorf("sticky and unified do not beat round_robin: %v", cached)
 	}
+}
+
+func TestLongProxyOutlastsAShortageOfDescriptors(t *testing.T) {
+	testenv.Long(t)
+	turnload := testenv.Build(t, "cmd/turnload")
+	worker := newWorker(t, answerAtOnce)
+	notices, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	equal(t, "error", err, nil)
+	defer notices.Close()
+	cmd := exec.Command("sh", "-c", `ulimit -n 40 && exec "$0" proxy --listen 0 --worker "$1" 2>"$2"`, turnload, worker.url(), notices.Name())
+	p := &testProxy{t: t, url: testenv.Serve(t, cmd, 1)[0]}
+
+	// A burst of clients that keep their connections afterwards.
+	for range 60 {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(p.url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprint(conn, "POST /v1/completions HTTP/1.1\r\nHost: a\r\nContent-Length: 14\r\n\r\n"+`{"prompt":"a"}`)
+	}
+	testenv.Eventually(t, "an answer", func() bool {
+		response, err := p.try(t.Context(), completion(0, 10))
+		return err == nil && readAll(t, response) == tokenEvent+doneEvent
+	})
+	said, _ := os.ReadFile(notices.Name())
+	contains(t, string(said), "raise ulimit -n")
+	equal(t, "the worker was blamed", strings.Contains(string(said), "passing over"), false)
 }

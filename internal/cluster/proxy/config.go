@@ -33,6 +33,10 @@ type Config struct {
 	// BootstrapPorts are Mooncake's: one for each prefill worker, or one for all.
 	BootstrapPorts []int
 
+	// Ranks is how many data-parallel ranks every worker has, or 0 to ask each.
+	// With 1, the choice among a worker's ranks is left to it.
+	Ranks int
+
 	// MaxBody and Grace are those of serve.Server.
 	MaxBody int
 	Grace   time.Duration
@@ -43,11 +47,17 @@ type Config struct {
 	Log io.Writer
 	// Notify, if set, is told when a worker goes or returns, and of other trouble.
 	Notify func(message string)
+
+	// Tests shorten these.
+	hangTime, transferTime time.Duration
 }
 
 // DefaultConfig returns the settings that hold unless a flag says otherwise, without workers.
 func DefaultConfig() Config {
-	return Config{Config: route.DefaultConfig(), Connector: NIXL, BootstrapPorts: []int{DefaultBootstrapPort}}
+	return Config{
+		Config: route.DefaultConfig(), Connector: NIXL, BootstrapPorts: []int{DefaultBootstrapPort},
+		hangTime: defaultHangTime, transferTime: defaultTransferTime,
+	}
 }
 
 // Validate reports a Config that describes no cluster, in the words of the command's flags.
@@ -59,6 +69,8 @@ func (c Config) Validate() error {
 	switch {
 	case split == (len(c.Workers) > 0):
 		return errors.New("give either --worker URL, or --prefill URL and --decode URL")
+	case c.Ranks < 0 || c.Ranks > maxRanks:
+		return fmt.Errorf("--data-parallel-size must be from 1 to %d, or 0 to ask each worker", maxRanks)
 	case !split:
 		return nil
 	case len(c.Prefill) == 0 || len(c.Decode) == 0:

@@ -30,7 +30,7 @@ func TestEveryCounterReturnsToZero(t *testing.T) {
 			case "finish":
 				finish(w, r)
 			case "refuse":
-				refuse(w, r)
+				refuseAsTooLong(w, r)
 			case "close", "cut":
 				hangUp(w, r)
 			default:

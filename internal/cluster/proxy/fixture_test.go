@@ -44,6 +44,7 @@ func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 type received struct {
 	header http.Header
 	body   string
+	line   string // the method and the target
 }
 
 // A testWorker is a scripted server that remembers its completions and can be restarted.
@@ -52,26 +53,52 @@ type testWorker struct {
 	script script
 	server *httptest.Server
 
-	mu  sync.Mutex
-	got []received
+	mu    sync.Mutex
+	got   []received
+	pages map[string]script
 }
 
 func newWorker(t testing.TB, s script) *testWorker {
-	w := &testWorker{t: t, script: s}
+	w := &testWorker{t: t, script: s, pages: make(map[string]script)}
 	w.server = httptest.NewServer(w)
 	t.Cleanup(w.stop)
 	return w
 }
 
 func (w *testWorker) ServeHTTP(response http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == "/health" {
+	if page, own := w.page(r.URL.Path); own {
+		page(response, r)
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
 	w.mu.Lock()
-	w.got = append(w.got, received{r.Header, string(body)})
+	w.got = append(w.got, received{r.Header, string(body), r.Method + " " + r.RequestURI})
 	w.mu.Unlock()
 	w.script(response, r)
+}
+
+// page returns the script of a route that the proxy asks for on its own account.
+func (w *testWorker) page(path string) (script, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if page, set := w.pages[path]; set {
+		return page, true
+	}
+	return func(http.ResponseWriter, *http.Request) {}, path == "/health" || path == "/metrics" || strings.HasSuffix(path, "server_info")
+}
+
+func (w *testWorker) serve(path string, page script) *testWorker {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pages[path] = page
+	return w
+}
+
+func answerWith(status int, body string) script {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		fmt.Fprint(w, body)
+	}
 }
 
 func (w *testWorker) requests() []received {
@@ -149,7 +176,20 @@ func completion(first, length int) string {
 
 // try posts a completion. The header is given as names and values in turn.
 func (p *testProxy) try(ctx context.Context, body string, header ...string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url+openai.RouteCompletions, strings.NewReader(body))
+	return p.send(ctx, http.MethodPost, openai.RouteCompletions, body, header...)
+}
+
+func (p *testProxy) ask(method, target, body string, header ...string) (*http.Response, string) {
+	p.t.Helper()
+	response, err := p.send(p.t.Context(), method, target, body, header...)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return response, readAll(p.t, response)
+}
+
+func (p *testProxy) send(ctx context.Context, method, target, body string, header ...string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, p.url+target, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,9 @@ func (p *proxy) serveMetrics(call *serve.Call) {
 	addCounts(&page, "decisions_total", "Routing decisions.", "decision", decisions)
 	for _, a := range p.router.Accounts() {
 		labels := serve.Labels{"idx": strconv.Itoa(a.Index), "url": a.URL}
+		if a.Rank != nil {
+			labels["dp_rank"] = strconv.Itoa(*a.Rank)
+		}
 		gauge := func(name, help string, value int) { page.Gauge(metricPrefix+name, help, float64(value), labels) }
 		counter := func(name, help string, value int) { page.Counter(metricPrefix+name, help, float64(value), labels) }
 		up := 1

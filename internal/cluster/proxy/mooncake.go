@@ -12,18 +12,20 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-const headerRank = "X-data-parallel-rank"
-
-// An engine is one data-parallel rank of a prefill worker.
-type engine struct {
-	rank int
-	id   string
-}
+const (
+	// defaultTransferTime is how long vLLM's decode worker waits for a prefill.
+	defaultTransferTime = 8 * time.Minute
+	// pullTime is what a decode worker gets, after the prefill, to take the request in and ask for its blocks.
+	pullTime = time.Second
+	// exitTime is how long a proxy that has cut its clients waits for their prefills. A run gives its own proxy 10 s.
+	exitTime = 8 * time.Second
+)
 
 type mooncakeTransfer struct {
 	RemoteDecode  bool   `json:"do_remote_decode"`
@@ -43,25 +45,23 @@ func bootstrapPool(worker transport.Endpoint, port int) *transport.Pool {
 	return transport.NewPool(transport.Endpoint{Host: net.JoinHostPort(worker.Hostname(), strconv.Itoa(port))}, nil)
 }
 
-// readRanks asks a prefill worker's bootstrap server for its engines.
-func (c *cluster) readRanks(ctx context.Context, w *worker) error {
+// mooncakeRanks asks a prefill worker's bootstrap server for its engines.
+func (w *worker) mooncakeRanks(ctx context.Context) ([]rank, error) {
 	var engines map[int]struct {
 		ID string `json:"engine_id"`
 	}
-	status, body, err := fetch(ctx, w.bootstrap, "/query")
+	status, body, err := fetch(ctx, w.bootstrap, transport.Request{Route: "/query"}, checkTimeout)
 	if err == nil && (status != http.StatusOK || json.Unmarshal(body, &engines) != nil || len(engines) == 0) {
 		err = errors.New("it lists no engines")
 	}
 	if err != nil {
-		return fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
+		return nil, fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
 	}
-	var listed []engine
-	for _, rank := range slices.Sorted(maps.Keys(engines)) {
-		listed = append(listed, engine{rank, engines[rank].ID})
+	var ranks []rank
+	for _, number := range slices.Sorted(maps.Keys(engines)) {
+		ranks = append(ranks, rank{number: number, pick: number, engineID: engines[number].ID})
 	}
-	w.engines.Store(&listed)
-	c.router.SetRanks(w.index, len(listed))
-	return nil
+	return ranks, nil
 }
 
 // A leg is how the prefill or the decode half of a request was answered.
@@ -74,17 +74,35 @@ func (l leg) failed() bool {
 	return l.err != nil || (l.answer != nil && l.answer.Status() != http.StatusOK)
 }
 
+// transferContext returns a context that ends with the client's, but not before the transfer has had its time.
+//
+// vLLM's prefill worker tells nobody of a request that it aborts, so the decode
+// worker would hold that request's blocks until its own timeout. A prefill that runs to its end frees both.
+func (r *request) transferContext() (ctx context.Context, prefillOver func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.call.Context()))
+	pulled := make(chan struct{})
+	context.AfterFunc(r.call.Context(), func() {
+		defer cancel()
+		select {
+		case <-pulled:
+		case <-r.exiting:
+		case <-time.After(r.config.transferTime):
+		}
+	})
+	return ctx, func() { time.AfterFunc(pullTime, func() { close(pulled) }) }
+}
+
 // sendMooncake runs both legs at once. The first to fail answers the client and
 // cancels the other, which would wait for it in vain.
 func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) {
-	engines := *r.front().engines.Load()
-	chosen := engines[r.booking.Rank%len(engines)]
-	r.booking.Row.PrefillRank = &chosen.rank
+	chosen, _ := r.front().rank(r.booking.Row.ChosenRank) // a worker that is up has its engines known
+	r.booking.Row.PrefillRank = &chosen.number
 
 	var prefill, decode leg
 	var firstFailure atomic.Pointer[leg]
-	prefillCtx, cancelPrefill := context.WithCancel(r.call.Context())
-	decodeCtx, cancelDecode := context.WithCancel(r.call.Context())
+	ctx, prefillOver := r.transferContext()
+	prefillCtx, cancelPrefill := context.WithCancel(ctx)
+	decodeCtx, cancelDecode := context.WithCancel(ctx)
 	settle := func(l *leg, cancelOther func()) {
 		if l.failed() && firstFailure.CompareAndSwap(nil, l) {
 			cancelOther()
@@ -92,7 +110,7 @@ func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) 
 	}
 
 	var decoding sync.WaitGroup
-	prefillRequest := r.mooncakePrefill(body, chosen)
+	prefillRequest := r.prefillLeg(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json())
 	// Starting here keeps a decode worker from being pointed at a prefill worker that is down.
 	prefillRequest.Sent = sync.OnceFunc(func() {
 		decoding.Go(func() {
@@ -101,6 +119,7 @@ func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) 
 		})
 	})
 	_, prefill.answer, prefill.err = r.sendPrefill(prefillCtx, prefillRequest)
+	prefillOver()
 	settle(&prefill, cancelDecode)
 	decoding.Wait()
 
@@ -116,18 +135,12 @@ func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) 
 
 func (r *request) transferID() string { return "xfer-" + r.id }
 
-func (r *request) mooncakePrefill(body *wire.Request, chosen engine) transport.Request {
-	request := r.withBody(prefillBody(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json()))
-	request.Headers = append(slices.Clip(request.Headers), transport.Header{Name: headerRank, Value: strconv.Itoa(chosen.rank)})
-	return request
-}
-
-func (r *request) mooncakeDecode(body *wire.Request, chosen engine) []byte {
+func (r *request) mooncakeDecode(body *wire.Request, chosen rank) []byte {
 	transfer := mooncakeTransfer{
 		RemotePrefill: true,
 		TransferID:    r.transferID(),
 		Bootstrap:     r.front().bootstrap.Endpoint().String(),
-		EngineID:      chosen.id,
+		EngineID:      chosen.engineID,
 	}
 	return body.Rewrite(wire.Field{Name: wire.TransferField, Value: transfer.json()})
 }

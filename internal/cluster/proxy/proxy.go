@@ -1,5 +1,5 @@
-// Package proxy routes OpenAI-style requests over a cluster's workers, and
-// records why each went where it did.
+// Package proxy routes requests over a cluster's workers, and records why each
+// went where it did.
 //
 // It is meant to be measured through, so it hides nothing: an answer's bytes,
 // status or sudden end reach the client as they came, and a request goes to a
@@ -7,25 +7,42 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
+// StateRoute is where a proxy serves its State.
+const StateRoute = "/worker_state/latest"
+
+// State is the proxy's books as of now.
+type State struct {
+	Workers []folder.WorkerState `json:"workers"`
+	// BlockSize is the tokens in a block of the shadow cache, if the policy looks at that.
+	BlockSize int `json:"block_size,omitempty"`
+}
+
 type proxy struct {
-	config Config
 	*cluster
+	config    Config
 	breakdown *breakdown
 	decoder   wire.Decoder
 	// noTransfer keeps a warning about every request from being given more than once.
 	noTransfer sync.Once
+	// exiting is closed when a stopping proxy can wait no longer for abandoned prefills.
+	exiting chan struct{}
+	// passed counts the bodies that were passed through, which go to the workers in turn.
+	passed atomic.Uint32
 }
 
 // Serve runs a proxy on a listener until ctx ends and the open requests have
@@ -39,42 +56,85 @@ func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
 	if config.Notify == nil {
 		config.Notify = func(string) {}
 	}
-	p := &proxy{config: config, cluster: newCluster(config), breakdown: newBreakdown(config.Log, config.Notify)}
+	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{})}
+	p.breakdown = newBreakdown(config.Log, config.Notify)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
+
 	stopWatching := p.watch(ctx)
-	err := serve.Server{Handler: p.handle, MaxBody: config.MaxBody, Grace: config.Grace}.Serve(ctx, listener)
+	server := serve.Server{Handler: p.handle, MaxBody: config.MaxBody, Grace: config.Grace, OnShortage: p.reportShortage}
+	err := server.Serve(ctx, listener)
 	stopWatching()
 	p.close()
 	return errors.Join(err, p.breakdown.close())
 }
 
 func (p *proxy) handle(call *serve.Call) {
-	method, handler := http.MethodGet, p.serveHealth
+	var handler func(*serve.Call)
 	switch call.Path() {
-	case openai.RouteCompletions, openai.RouteChat:
-		method, handler = http.MethodPost, p.serveCompletion
-	case openai.RouteModels:
-		handler = p.serveModels
 	case "/breakdown":
 		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestRows()) }
 	case "/worker_state":
 		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestSnapshots()) }
-	case "/worker_state/latest":
-		handler = p.serveWorkers
+	case StateRoute:
+		handler = p.serveState
 	case "/metrics":
 		handler = p.serveMetrics
 	case "/health":
+		handler = p.serveHealth
 	default:
-		call.Fail(http.StatusNotFound, fmt.Sprintf("the proxy does not serve %.200q", call.Path()))
+		p.forward(call)
 		return
 	}
-	if call.Allow(method) {
+	if call.Allow(http.MethodGet) {
 		handler(call)
 	}
 }
 
-func (p *proxy) serveWorkers(call *serve.Call) {
-	var state struct {
-		Workers []folder.WorkerState `json:"workers"`
+func (p *proxy) forward(call *serve.Call) {
+	if refuse(call) {
+		return
+	}
+	p.offerKey(call.Header("Authorization"))
+	switch api := apiAt(call.Path()); {
+	case api == nil || call.Request.Header.IsOptions(): // a browser's preflight
+		p.passThrough(call)
+	case call.Allow(http.MethodPost):
+		p.serveGeneration(call, api)
+	}
+}
+
+// passThrough relays a request that generates nothing to the first worker that
+// can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
+func (p *proxy) passThrough(call *serve.Call) {
+	ctx, request := call.Context(), onward(call)
+	first := 0
+	if request.Body != nil {
+		first = int(p.passed.Add(1) % uint32(len(p.workers)))
+	}
+	err := p.ready(ctx)
+	for step := range p.workers {
+		w := p.workers[(first+step)%len(p.workers)]
+		if p.router.Down(w.index) {
+			continue
+		}
+		var answer *transport.Response
+		answer, err = p.send(ctx, w, request)
+		if err == nil {
+			passAnswer(call, answer)
+			return
+		}
+		w.suspect()
+		if request.Body != nil && !unreachable(ctx, err) {
+			break // it may have taken effect
+		}
+	}
+	fail(call, cmp.Or(err, route.ErrNoWorker))
+}
+
+func (p *proxy) serveState(call *serve.Call) {
+	var state State
+	if len(p.config.Workers) > 0 && p.config.Policy.ReadsCache() {
+		state.BlockSize = p.config.BlockSize
 	}
 	for _, account := range p.router.Accounts() {
 		state.Workers = append(state.Workers, account.WorkerState)

@@ -2,107 +2,89 @@ package proxy
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"net/http"
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-const (
-	// Every stream keeps a small buffer, and takes a large one only while that is too small.
-	smallBuffer = 1 << 10
-	largeBuffer = 32 << 10
-)
-
-// copyHeader gives the client an answer's status and header, but for the fields
-// that concern one connection or that the proxy has set, and returns its content type.
-func copyHeader(call *serve.Call, answer *transport.Response) (contentType string) {
-	call.Response.SetStatusCode(answer.Status())
-	for name, value := range answer.Header.All() {
-		switch string(name) {
-		case "Connection", "Keep-Alive", "Transfer-Encoding", "Trailer", "Upgrade", "Content-Length", "Content-Type",
-			wire.HeaderRequestID, wire.HeaderRoutedInstance, wire.HeaderPolicyDecision:
-		default:
-			call.Response.Header.AddBytesKV(name, value)
-		}
-	}
-	return string(answer.Header.ContentType())
-}
-
 // relay passes an answer on as it arrives, and ends the request with it.
-func (r *request) relay(answer *transport.Response, streamAsked bool) {
-	contentType, outcome := copyHeader(r.call, answer), folder.Finished
+func (r *request) relay(answer *transport.Response, streamAsked bool, requestBytes int) {
+	contentType := copyHeader(r.call, answer, wire.HeaderRequestID, wire.HeaderRoutedInstance, wire.HeaderRoutedRank, wire.HeaderPolicyDecision)
 	r.booking.Row.Status = new(answer.Status())
+	streamed := streamAsked && answer.Status() < http.StatusMultipleChoices
 	var finder *tokenFinder
-	if answer.Status() >= http.StatusMultipleChoices {
-		outcome = folder.Failed
-	} else if streamAsked {
-		finder = newTokenFinder(r.api, &r.decoder, len(r.call.Request.Body()))
+	if streamed {
+		finder = newTokenFinder(r.api, &r.decoder, requestBytes)
+		finder.compressed = len(answer.Header.ContentEncoding()) > 0
 		// Some routers label their streams as JSON.
 		if answer.Header.ContentLength() < 0 {
 			contentType = sse.ContentType
 		}
 	}
 	r.call.Stream(contentType, func(client io.Writer) error {
-		defer answer.Close()
-		readErr, writeErr := r.copy(client, answer, finder)
-		switch {
-		case errors.Is(readErr, io.EOF) && writeErr == nil:
-			r.end(outcome)
-			return nil
-		case writeErr != nil:
-			r.end(folder.Abandoned)
-			return writeErr
-		case r.call.Context().Err() != nil:
-			r.end(folder.Abandoned)
-		default:
-			r.end(folder.Cut)
-		}
-		return readErr
+		// The books change before the client sees the cause, or its next turn
+		// would find its last one still counted as load.
+		outcome, err := copyBody(r.call, answer, func(piece []byte) error {
+			if finder != nil && finder.find(piece) {
+				finder = nil
+				r.router.Prefilled(r.booking, time.Now())
+			}
+			if streamed && closesStream(piece) {
+				r.endRelayed(folder.Finished, finder == nil)
+			}
+			_, err := client.Write(piece)
+			return err
+		})
+		r.endRelayed(outcome, finder == nil)
+		return err
 	})
 }
 
-// copy runs until a read or a write fails. The books change before the client
-// sees the cause, or its next turn would find its last one still counted as load.
-func (r *request) copy(client io.Writer, answer io.Reader, finder *tokenFinder) (readErr, writeErr error) {
-	streamed := finder != nil
-	small := make([]byte, smallBuffer)
-	for buffer := small; readErr == nil && writeErr == nil; {
-		var n int
-		n, readErr = answer.Read(buffer)
-		piece := buffer[:n]
-		if finder != nil && finder.find(piece) {
-			finder = nil
-			r.router.Prefilled(r.booking, time.Now())
-		}
-		if streamed && endsInDone(piece) {
-			r.end(folder.Finished)
-		}
-		_, writeErr = client.Write(piece)
-
-		if n < smallBuffer {
-			buffer = small
-		} else if len(buffer) == smallBuffer {
-			buffer = make([]byte, largeBuffer)
-		}
+// endRelayed ends a request whose answer has begun, and learns of the worker's health from how it went.
+func (r *request) endRelayed(outcome folder.Outcome, gotOutput bool) {
+	switch {
+	case r.ended:
+	case outcome == folder.Cut:
+		r.noteFailure(r.last())
+	case !gotOutput:
+		r.last().suspect() // an engine that has died may still answer 200, and then an error event
+	case outcome == folder.Finished:
+		r.last().failures.Store(0)
 	}
-	return readErr, writeErr
+	r.end(outcome)
 }
 
-// endsInDone reports whether a piece of a stream ends with its closing event.
-func endsInDone(piece []byte) bool {
-	line := bytes.TrimRight(piece, "\r\n")
-	return len(line) < len(piece) && bytes.HasSuffix(line, []byte("[DONE]"))
+// closesStream reports whether a piece of a stream holds the closing event of any
+// API. No text of a reply can look like one, since JSON has no raw line break.
+func closesStream(piece []byte) bool {
+	for line := range bytes.Lines(piece) {
+		content := bytes.TrimRight(line, "\r\n")
+		if len(content) == len(line) {
+			break
+		}
+		if bytes.HasSuffix(content, []byte("[DONE]")) {
+			return true
+		}
+		if name, named := bytes.CutPrefix(content, []byte("event:")); named {
+			switch string(bytes.TrimSpace(name)) {
+			case "message_stop", "response.completed", "response.incomplete", "response.failed":
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // A tokenFinder looks for a stream's first token, after which nothing is parsed.
 type tokenFinder struct {
+	// compressed makes the first bytes count as the token.
+	compressed bool
+
 	api      wire.API
 	decoder  *wire.Decoder
 	splitter sse.Splitter
@@ -117,6 +99,9 @@ func newTokenFinder(api wire.API, decoder *wire.Decoder, requestBytes int) *toke
 // find reports whether the next piece completes an event with a token. What it
 // cannot read holds none; the client finds any fault in it.
 func (f *tokenFinder) find(piece []byte) bool {
+	if f.compressed {
+		return len(piece) > 0
+	}
 	f.scratch = append(f.scratch[:0], piece...)
 	for rest := f.scratch; len(rest) > 0; {
 		var data []byte

@@ -87,11 +87,11 @@ func TestHeaders(t *testing.T) {
 	p := start(t, config)
 
 	body := "{ \"prompt\": \"hi\",\n\"stream\": true, \"seed\": 18446744073709551615 }"
-	response, _ := p.post(body, "x-request-id", "s:1:2:0", "X-Tenant", "a", "Authorization", "Bearer k", "Cookie", "c")
+	response, _ := p.post(body, "x-request-id", "s:1:2:0", "X-Tenant", "a", "Authorization", "Bearer k", "Api-Key", "c", "Connection", "Hop", "Hop", "1")
 	got := w.requests()[0]
 	equal(t, "body", got.body, body)
 	for name, want := range map[string]string{
-		"X-Request-Id": "[s:1:2:0]", "X-Tenant": "[a]", "Authorization": "[Bearer k]", "Cookie": "[]", "Accept-Encoding": "[]",
+		"X-Request-Id": "[s:1:2:0]", "X-Tenant": "[a]", "Authorization": "[Bearer k]", "Api-Key": "[c]", "Hop": "[]",
 	} {
 		equal(t, "the worker's "+name, fmt.Sprint(got.header.Values(name)), want)
 	}
@@ -197,10 +197,12 @@ func TestBadRequestsSayWhyAndReachNoWorker(t *testing.T) {
 		equal(t, "status", response.StatusCode, c.status)
 		contains(t, wire.ErrorMessage([]byte(body)), c.want)
 	}
-	for path, want := range map[string]int{"/v1/embeddings": 404, openai.RouteChat: 405} {
+	for path, want := range map[string]int{openai.RouteChat: 405, "/v1/%2e%2e/admin": 400} {
 		status, _ := p.get(path)
 		equal(t, "status of GET "+path, status, want)
 	}
+	response, _ := p.ask("GET", "/v1/responses", "", "Connection", "Upgrade", "Upgrade", "websocket")
+	equal(t, "status of a websocket", response.StatusCode, http.StatusUpgradeRequired)
 	equal(t, "requests sent", len(w.requests()), 0)
 }
 

@@ -1,30 +1,28 @@
 package proxy
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
-	"io"
+	"fmt"
 	"net/http"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// A request is a completion or chat on its way through the proxy.
+// A request is a request to generate, on its way through the proxy.
 type request struct {
 	*proxy
-	call    *serve.Call
-	api     wire.API
-	id      string
-	session string
-	// onward is the request for a worker, but for its body.
+	call *serve.Call
+	api  wire.API
+	id   string
+	// onward is the request for a worker, with the client's own body.
 	onward transport.Request
 
 	booking *route.Booking // nil until it is routed
@@ -34,52 +32,61 @@ type request struct {
 // front returns the worker that reads the prompt.
 func (r *request) front() *worker { return r.workers[r.booking.Row.ChosenIndex] }
 
-func (p *proxy) serveCompletion(call *serve.Call) {
-	r := &request{proxy: p, call: call, api: apis.ForRoute(call.Path()), session: call.Header(wire.HeaderSessionID)}
-	r.id = cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())
-	r.onward = onward(call)
-	r.onward.Headers = append(r.onward.Headers, transport.Header{Name: wire.HeaderRequestID, Value: r.id})
+// last returns the worker that writes the reply.
+func (r *request) last() *worker {
+	if split := r.booking.Row.Split; split != nil {
+		return r.workers[split.DecodeIndex]
+	}
+	return r.front()
+}
+
+func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
+	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
+	r.onward = withHeader(onward(call), wire.HeaderRequestID, r.id)
+	r.onward = withHeader(r.onward, "Content-Type", "application/json") // curl -d calls it a form
 	call.Response.Header.Set(wire.HeaderRequestID, r.id)
 
-	body, err := r.api.ParseRequest(call.Request.Body())
+	text, err := call.Request.BodyUncompressedWithLimit(cmp.Or(p.config.MaxBody, serve.DefaultMaxBody))
 	if err != nil {
-		call.Fail(http.StatusBadRequest, err.Error())
+		failWith(call, http.StatusBadRequest, fmt.Sprintf("the body cannot be unpacked as its Content-Encoding says: %v", err))
+		return
+	}
+	body, err := api.ParseRequest(text)
+	if err != nil {
+		failWith(call, http.StatusBadRequest, err.Error())
 		return
 	}
 	answer, err := r.dispatch(body)
 	if r.booking != nil {
-		call.Response.Header.Set(wire.HeaderRoutedInstance, r.booking.Row.ChosenURL)
-		call.Response.Header.Set(wire.HeaderPolicyDecision, string(r.booking.Row.Decision))
+		row := &r.booking.Row
+		call.Response.Header.Set(wire.HeaderRoutedInstance, row.ChosenURL)
+		call.Response.Header.Set(wire.HeaderPolicyDecision, string(row.Decision))
+		if row.ChosenRank != nil {
+			call.Response.Header.Set(wire.HeaderRoutedRank, strconv.Itoa(*row.ChosenRank))
+		}
 	}
 	if err != nil {
 		r.fail(err)
 		return
 	}
-	r.relay(answer, body.Stream)
-}
-
-// onward returns a request like the client's, with the headers that are meant for a worker.
-func onward(call *serve.Call) transport.Request {
-	request := transport.Request{Route: call.Path()}
-	for key, value := range call.Request.Header.All() {
-		if name := string(key); strings.HasPrefix(name, "X-") || name == "Authorization" {
-			request.Headers = append(request.Headers, transport.Header{Name: name, Value: string(value)})
-		}
-	}
-	return request
+	r.relay(answer, body.Stream, len(text))
 }
 
 // dispatch routes the request and returns the answer that the client is to get.
 // It routes again for as long as the chosen worker cannot be reached.
 func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err error) {
-	routed := route.Request{ID: r.id, Session: r.session, Prompt: newPrompt(body, r.config.BlockSize)}
+	session := sessionOf(r.call.Header).OrUser(body.UserID)
+	routed := route.Request{ID: r.id, Session: session.ID, Prompt: newPrompt(body, r.config.BlockSize)}
+	if pin, err := strconv.Atoi(r.call.Header(headerRank)); err == nil {
+		routed.Pin = &pin
+	}
 	for range len(r.workers) + 1 {
 		if err := r.decide(routed); err != nil {
 			return nil, err
 		}
 		switch {
 		case r.booking.Row.Split == nil:
-			answer, err = r.send(r.call.Context(), r.front(), r.withBody(r.call.Request.Body()))
+			answer, err = r.generate(r.call.Context(), r.front(), r.booking.Row.ChosenRank, r.onward)
 		case r.config.Connector == Mooncake:
 			answer, err = r.sendMooncake(body)
 		default:
@@ -91,26 +98,6 @@ func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err 
 		r.router.Release(r.booking, folder.Failed, time.Now())
 	}
 	return answer, err
-}
-
-func newPrompt(body *wire.Request, blockSize int) route.Prompt {
-	if len(body.IDs) > 0 {
-		return route.TokenPrompt(body.Model, body.IDs, blockSize)
-	}
-	parts := [][]byte{body.Text}
-	if c := body.Conversation; c != nil {
-		if len(c.System) > 0 {
-			parts = append(parts, []byte("system\n"), c.System, []byte("\n"))
-		}
-		for _, message := range c.Messages {
-			parts = append(parts, []byte(message.Role+"\n"), message.Text)
-			for _, call := range message.Calls {
-				parts = append(parts, []byte(call.Name), call.Arguments)
-			}
-			parts = append(parts, []byte("\n"))
-		}
-	}
-	return route.TextPrompt(body.Model, bytes.Join(parts, nil), blockSize)
 }
 
 func (r *request) decide(routed route.Request) error {
@@ -126,24 +113,41 @@ func (r *request) decide(routed route.Request) error {
 	return nil
 }
 
+// generate sends a request to one rank of a worker, and learns of the worker's health from the result.
+func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, request transport.Request) (*transport.Response, error) {
+	if rank, chosen := w.rank(rankNumber); chosen {
+		request = withHeader(request, headerRank, strconv.Itoa(rank.pick))
+	}
+	answer, err := r.send(ctx, w, request)
+	switch {
+	case err == nil:
+		r.noteAnswer(w, answer.Status())
+	case ctx.Err() != nil:
+		w.suspect() // the client may have given up on a worker that hangs
+	case !unreachable(ctx, err) && !transport.IsClientLimit(err):
+		r.noteFailure(w)
+	}
+	return answer, err
+}
+
+// withBody returns the request with a body of the proxy's making.
 func (r *request) withBody(body []byte) transport.Request {
-	request := r.onward
+	request := withHeader(r.onward, "Content-Encoding", "")
 	request.Body = transport.Bytes(body)
 	return request
 }
 
 // fail ends a request to which no worker gave an answer.
 func (r *request) fail(err error) {
-	r.call.Fail(http.StatusBadGateway, err.Error())
-	if r.booking == nil {
-		return
-	}
-	if r.call.Context().Err() != nil {
+	status := fail(r.call, err)
+	switch {
+	case r.booking == nil:
+	case r.call.Context().Err() != nil:
 		r.end(folder.Abandoned)
-		return
+	default:
+		r.booking.Row.Status = &status
+		r.end(folder.Failed)
 	}
-	r.booking.Row.Status = new(http.StatusBadGateway)
-	r.end(folder.Failed)
 }
 
 // end gives back the request's load and records it. Only the first call counts.
@@ -154,26 +158,4 @@ func (r *request) end(outcome folder.Outcome) {
 	r.ended = true
 	r.router.Release(r.booking, outcome, time.Now())
 	r.breakdown.ended(r.booking.Row)
-}
-
-// serveModels relays the list of the first worker that can be reached.
-func (p *proxy) serveModels(call *serve.Call) {
-	ctx := call.Context()
-	err := p.ready(ctx)
-	for _, w := range p.workers {
-		if p.isDown(w) {
-			continue
-		}
-		var answer *transport.Response
-		answer, err = p.send(ctx, w, onward(call))
-		if err == nil {
-			call.Stream(copyHeader(call, answer), func(w io.Writer) error {
-				defer answer.Close()
-				_, err := io.Copy(w, answer)
-				return err
-			})
-			return
-		}
-	}
-	call.Fail(http.StatusBadGateway, cmp.Or(err, route.ErrNoWorker).Error())
 }

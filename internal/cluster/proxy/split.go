@@ -19,7 +19,7 @@ const nixlPrefill = `{"do_remote_decode":true,"do_remote_prefill":false,` +
 // sendNIXL runs the prefill, and then gives the decode worker the parameters that it returned.
 func (r *request) sendNIXL(body *wire.Request) (*transport.Response, error) {
 	ctx := r.call.Context()
-	transfer, refusal, err := r.sendPrefill(ctx, r.withBody(prefillBody(body, []byte(nixlPrefill))))
+	transfer, refusal, err := r.sendPrefill(ctx, r.prefillLeg(body, []byte(nixlPrefill)))
 	if refusal != nil || err != nil {
 		return refusal, err
 	}
@@ -32,14 +32,17 @@ func (r *request) sendNIXL(body *wire.Request) (*transport.Response, error) {
 	return r.sendDecode(ctx, body.Rewrite(wire.Field{Name: wire.TransferField, Value: transfer}))
 }
 
-// prefillBody asks for one token, unstreamed. It always sets max_tokens, without
-// which a chat would be answered in full.
-func prefillBody(body *wire.Request, transfer []byte) []byte {
-	one := []byte("1")
+// prefillLeg asks for one token, unstreamed and uncompressed. It always sets a
+// limit, without which a conversation would be answered in full.
+func (r *request) prefillLeg(body *wire.Request, transfer []byte) transport.Request {
+	one, limit := []byte("1"), "max_tokens"
+	if r.api.Name() == "responses" {
+		limit = "max_output_tokens"
+	}
 	changes := []wire.Field{
 		{Name: "stream", Value: []byte("false")},
 		{Name: "stream_options"},
-		{Name: "max_tokens", Value: one},
+		{Name: limit, Value: one},
 		{Name: wire.TransferField, Value: transfer},
 	}
 	for _, name := range []string{"max_completion_tokens", "min_tokens"} {
@@ -47,13 +50,13 @@ func prefillBody(body *wire.Request, transfer []byte) []byte {
 			changes = append(changes, wire.Field{Name: name, Value: one})
 		}
 	}
-	return body.Rewrite(changes...)
+	return withHeader(r.withBody(body.Rewrite(changes...)), "Accept-Encoding", "")
 }
 
 // sendPrefill runs the prefill leg, and returns the kv_transfer_params of its
 // answer, if any. An answer with an error status is returned unread, for the client.
 func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (transfer []byte, refusal *transport.Response, err error) {
-	answer, err := r.send(ctx, r.front(), leg)
+	answer, err := r.generate(ctx, r.front(), r.booking.Row.ChosenRank, leg)
 	if err != nil || answer.Status() != http.StatusOK {
 		return nil, answer, err
 	}
@@ -73,6 +76,7 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 		return nil, nil, fmt.Errorf("the prefill failed on %s: %w", r.front(), err)
 	}
 
+	r.front().failures.Store(0)
 	r.router.PrefillDone(r.booking, time.Now())
 	if event.Usage.Cached != wire.Unreported {
 		r.booking.Row.PrefillCachedTokens = new(event.Usage.Cached)
@@ -82,8 +86,9 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 
 // sendDecode runs the decode leg on the first worker that can be reached.
 func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Response, error) {
+	leg := withHeader(r.withBody(body), headerRank, "") // a client's is for the prefill
 	for tries := 1; ; tries++ {
-		answer, err := r.send(ctx, r.workers[r.booking.Row.DecodeIndex], r.withBody(body))
+		answer, err := r.generate(ctx, r.last(), r.booking.Row.DecodeRank, leg)
 		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.booking) != nil {
 			return answer, err
 		}

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"reflect"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -28,7 +30,9 @@ func answerPrefill(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, `{"choices":[{"text":"a"}],"usage":{"prompt_tokens_details":{"cached_tokens":2}},"kv_transfer_params":%s}`, transferred)
 }
 
-func refuse(w http.ResponseWriter, _ *http.Request) { http.Error(w, "too long", http.StatusBadRequest) }
+func refuseAsTooLong(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "too long", http.StatusBadRequest)
+}
 
 func waitInVain(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
@@ -40,7 +44,7 @@ func bootstrap(t testing.TB, engines string) int {
 func split(t testing.TB, connector Connector, prefill []*testWorker, decode ...*testWorker) Config {
 	config := DefaultConfig()
 	config.Prefill, config.Decode = endpoints(prefill...), endpoints(decode...)
-	config.Connector = connector
+	config.Connector, config.transferTime = connector, time.Millisecond
 	config.BootstrapPorts = []int{bootstrap(t, `{"0":{"engine_id":"e0"}}`)}
 	return config
 }
@@ -152,14 +156,14 @@ func TestFailedLegFailsTheRequest(t *testing.T) {
 		status          int
 		want            string
 	}{
-		{NIXL, refuse, answerAtOnce, 400, "too long"},
+		{NIXL, refuseAsTooLong, answerAtOnce, 400, "too long"},
 		{NIXL, hangUp, answerAtOnce, 502, "without an answer"},
 		{NIXL, signIn, answerAtOnce, 502, "the prefill failed"},
-		{NIXL, answerPrefill, refuse, 400, "too long"},
-		{Mooncake, refuse, waitInVain, 400, "too long"},
-		{Mooncake, refuse, answerAtOnce, 400, "too long"},
+		{NIXL, answerPrefill, refuseAsTooLong, 400, "too long"},
+		{Mooncake, refuseAsTooLong, waitInVain, 400, "too long"},
+		{Mooncake, refuseAsTooLong, answerAtOnce, 400, "too long"},
 		{Mooncake, hangUp, waitInVain, 502, "without an answer"},
-		{Mooncake, waitInVain, refuse, 400, "too long"},
+		{Mooncake, waitInVain, refuseAsTooLong, 400, "too long"},
 	} {
 		p := start(t, split(t, c.connector, []*testWorker{newWorker(t, c.prefill)}, newWorker(t, c.decode)))
 		response, body := p.post(clientBody)
@@ -200,4 +204,46 @@ func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
 		}
 		equal(t, "legs sent", [2]int{len(prefill[1].requests()), len(decode[0].requests())}, [2]int{6, 6})
 	}
+}
+
+func TestPrefillLegHasEachAPIsOwnLimit(t *testing.T) {
+	prefill, decode := newWorker(t, answerPrefill), newWorker(t, answerAtOnce)
+	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
+	p.ask("POST", "/v1/responses", `{"input":"hi","max_output_tokens":9}`, "Accept-Encoding", "gzip")
+	p.ask("POST", "/v1/messages", `{"messages":[{"role":"user","content":"hi"}],"max_tokens":9}`)
+	contains(t, prefill.requests()[0].body, `{"input":"hi","stream":false,"max_output_tokens":1,"kv_transfer_params"`)
+	contains(t, prefill.requests()[1].body, `}],"stream":false,"max_tokens":1,"kv_transfer_params"`)
+	contains(t, decode.requests()[0].body, `"max_output_tokens":9,"kv_transfer_params":`+transferred)
+	equal(t, "encodings that the prefill may use", prefill.requests()[0].header.Get("Accept-Encoding"), "")
+}
+
+func TestMooncakePrefillOutlivesItsClient(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	prefillCut, decodeCut := make(chan bool), make(chan struct{})
+	prefill := newWorker(t, func(w http.ResponseWriter, r *http.Request) {
+		<-ctx.Done()
+		select {
+		case <-r.Context().Done():
+		case <-decodeCut:
+		case <-time.After(100 * time.Millisecond):
+			prefillCut <- false
+			answerPrefill(w, r)
+			return
+		}
+		prefillCut <- true
+	})
+	decode := newWorker(t, func(w http.ResponseWriter, r *http.Request) {
+		leave()
+		waitInVain(w, r)
+		close(decodeCut)
+	})
+	config := split(t, Mooncake, []*testWorker{prefill}, decode)
+	config.transferTime = time.Hour
+	p := start(t, config)
+	if response, err := p.try(ctx, clientBody); err == nil {
+		response.Body.Close()
+	}
+	equal(t, "a leg was cut before the prefill's end", <-prefillCut, false)
+	<-decodeCut
+	equal(t, "outcome", p.awaitRow().Outcome, folder.Abandoned)
 }

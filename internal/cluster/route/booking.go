@@ -11,8 +11,6 @@ import (
 // still has there. Its Row belongs to the caller.
 type Booking struct {
 	Row folder.BreakdownRow
-	// Rank is the chosen worker's data-parallel rank.
-	Rank int
 
 	front, decode share // decode only in a split cluster
 }

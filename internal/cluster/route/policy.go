@@ -21,6 +21,9 @@ const (
 	Unified    Policy = "unified"
 )
 
+// ReadsCache reports whether the policy's choice depends on the shadow cache.
+func (p Policy) ReadsCache() bool { return p == Linear || p == LMetric || p == Unified }
+
 // PolicyNames lists the policies for a help text or a message.
 const PolicyNames = "round_robin, load_only, sticky, linear, lmetric or unified"
 
@@ -44,7 +47,7 @@ const (
 	SessionHash      folder.Decision = "session_hash"
 )
 
-// NoWorker stands for a worker's index where there is none.
+// NoWorker stands for a worker's position among the candidates where there is none.
 const NoWorker = -1
 
 // A Query is what a policy knows beside the workers' state.

@@ -7,8 +7,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// bytesPerToken is the size of a token id, and the usual length of a token of English or code.
-const bytesPerToken = 4
+// BytesPerToken is the size of a token id, and the usual length of a token of English or code.
+const BytesPerToken = 4
 
 // A Prompt is what routing knows of a request.
 type Prompt struct {
@@ -20,7 +20,7 @@ type Prompt struct {
 
 // TokenPrompt cuts token ids into blocks of blockSize.
 func TokenPrompt(model string, ids []uint32, blockSize int) Prompt {
-	content := make([]byte, 0, bytesPerToken*len(ids))
+	content := make([]byte, 0, BytesPerToken*len(ids))
 	for _, id := range ids {
 		content = binary.LittleEndian.AppendUint32(content, id)
 	}
@@ -30,10 +30,10 @@ func TokenPrompt(model string, ids []uint32, blockSize int) Prompt {
 // TextPrompt cuts text into blocks of about blockSize tokens. Prompts for
 // different models, such as two LoRA adapters, share no block.
 func TextPrompt(model string, text []byte, blockSize int) Prompt {
-	prompt := Prompt{Length: (len(text) + bytesPerToken - 1) / bytesPerToken}
+	prompt := Prompt{Length: (len(text) + BytesPerToken - 1) / BytesPerToken}
 	digest := xxhash.NewWithSeed(xxhash.Sum64String(model))
-	for block := range slices.Chunk(text, bytesPerToken*blockSize) {
-		if len(block) == bytesPerToken*blockSize {
+	for block := range slices.Chunk(text, BytesPerToken*blockSize) {
+		if len(block) == BytesPerToken*blockSize {
 			_, _ = digest.Write(block) // it cannot fail
 			prompt.Blocks = append(prompt.Blocks, digest.Sum64())
 		}

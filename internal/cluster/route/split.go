@@ -8,38 +8,21 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 )
 
-// A target is one data-parallel rank of a prefill worker.
-type target struct {
-	*worker
-	rank int
-}
-
-func (w *worker) down() bool { return w.Down }
-
-func (r *Router) choosePrefill(b *Booking, session string) {
-	var targets []target
-	for _, w := range r.front {
-		for rank := range w.ranks {
-			targets = append(targets, target{w, rank})
-		}
-	}
-	var chosen target
-	row := &b.Row
-	if r.config.PrefillRouting == BySession && session != "" {
-		chosen, row.Decision = bySession(targets, session), SessionHash
-	} else {
-		chosen, row.Decision = inTurn(targets, &r.turn), folder.Decision(RoundRobin)
-	}
-	b.Rank = chosen.rank
-	row.Policy, row.ChosenIndex = string(r.config.PrefillRouting), chosen.Index
+func (r *Router) choosePrefill(row *folder.BreakdownRow, session string) *worker {
+	row.Policy = string(r.config.PrefillRouting)
 	row.MeanRequests = meanRequests(row.Candidates[:len(r.front)])
-	row.Split = &folder.Split{PrefillIndex: chosen.Index, PrefillURL: chosen.URL}
+	if r.config.PrefillRouting == BySession && session != "" {
+		row.Decision = SessionHash
+		return bySession(r.front, session)
+	}
+	row.Decision = folder.Decision(RoundRobin)
+	return inTurn(r.front, &r.turn)
 }
 
 func (r *Router) bookDecode(b *Booking) {
 	w := inTurn(r.decode, &r.decodeTurn)
 	b.decode = w.book(b.Row.InputLength, 0)
-	b.Row.DecodeIndex, b.Row.DecodeURL = w.Index, w.URL
+	b.Row.DecodeIndex, b.Row.DecodeURL, b.Row.DecodeRank = w.Index, w.URL, w.Rank
 }
 
 // ReplaceDecode moves a request whose decode worker could not be reached to the next one.
@@ -47,31 +30,31 @@ func (r *Router) ReplaceDecode(b *Booking) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b.decode.release()
-	if err := allDown(r.decode); err != nil {
+	if err := r.allDown(r.decode); err != nil {
 		return err
 	}
 	r.bookDecode(b)
 	return nil
 }
 
-// inTurn returns the next of the choices that is up, of which there must be one.
-func inTurn[T interface{ down() bool }](choices []T, turn *int) T {
+// inTurn returns the next of the workers that is up, of which there must be one.
+func inTurn(workers []*worker, turn *int) *worker {
 	for {
-		i := *turn % len(choices)
+		i := *turn % len(workers)
 		*turn = i + 1
-		if !choices[i].down() {
-			return choices[i]
+		if !workers[i].Down {
+			return workers[i]
 		}
 	}
 }
 
 // bySession moves only the sessions of a worker that is down, and spreads them over all the others.
-func bySession(targets []target, session string) target {
-	chosen := targets[hashSession(session, len(targets))]
+func bySession(workers []*worker, session string) *worker {
+	chosen := workers[hashSession(session, len(workers))]
 	if !chosen.Down {
 		return chosen
 	}
-	up := slices.DeleteFunc(slices.Clone(targets), target.down)
+	up := slices.DeleteFunc(slices.Clone(workers), func(w *worker) bool { return w.Down })
 	return up[hashSession(session, len(up))]
 }
 

@@ -13,14 +13,14 @@ type Load struct {
 
 // A WorkerState is the state of one worker, as the proxy believes it to be.
 type WorkerState struct {
-	// Index counts from 0; in a split cluster, prefill workers come first.
+	// Index counts servers from 0, prefill before decode. The ranks of a server share it.
 	Index int    `json:"idx"`
 	URL   string `json:"url"`
 	// Rank is the data-parallel rank, if the server at URL has several.
 	Rank *int `json:"dp_rank,omitempty"`
 	Load
 	CachedBlocks int `json:"cached_blocks"`
-	// Down reports that the worker refuses connections and is passed over.
+	// Down reports that the worker is passed over.
 	Down bool `json:"down,omitempty"`
 }
 
@@ -66,6 +66,7 @@ type BreakdownRow struct {
 	CacheHit      int      `json:"cache_hit"`
 	CacheRatio    float64  `json:"cache_ratio"`
 	AffinityIndex *int     `json:"affinity_idx"`
+	AffinityRank  *int     `json:"affinity_dp_rank,omitempty"`
 	MeanRequests  float64  `json:"avg_num_requests"`
 	FallbackScore *float64 `json:"fallback_score"`
 	TieBreakUsed  bool     `json:"tie_break_used"`
@@ -86,7 +87,7 @@ type BreakdownRow struct {
 type Split struct {
 	PrefillIndex int    `json:"prefill_idx"`
 	PrefillURL   string `json:"prefill_url"`
-	// PrefillRank is the data-parallel rank, under the mooncake connector.
+	// PrefillRank is the data-parallel rank, if the server has several or the connector is mooncake.
 	PrefillRank *int   `json:"prefill_dp_rank,omitempty"`
 	DecodeIndex int    `json:"decode_idx"`
 	DecodeURL   string `json:"decode_url"`

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+// A Tap is the proxy before a single server, with an observer in place of a
+// policy. It has no routes of its own, parses nothing and adds no header.
+type Tap struct {
+	Upstream transport.Endpoint
+	// TLS, MaxBody, Grace and Notify are as in Config, but Notify must be set.
+	TLS     *tls.Config
+	MaxBody int
+	Grace   time.Duration
+	Notify  func(message string)
+	// Observe is called for each request to generate, before it is sent on. It must not block.
+	Observe func(Observed) Watcher
+}
+
+// Observed is a request as the client sent it.
+type Observed struct {
+	API     wire.API
+	Session Session
+	// Body may be kept but not changed. Encoding is its Content-Encoding.
+	Body     []byte
+	Encoding string
+}
+
+// A Watcher follows one answer on the request's goroutine, and must not block.
+type Watcher interface {
+	// Header is not called if the client leaves before there is one.
+	Header(status int, encoding string)
+	// Piece gets bytes that the client has been sent, and may overwrite them.
+	Piece([]byte)
+	// End is called once, and last.
+	End(folder.Outcome)
+}
+
+// Serve passes requests on until ctx ends and the open ones have finished or been cut.
+func (t Tap) Serve(ctx context.Context, listener *serve.Listener) error {
+	pool, sender := transport.NewPool(t.Upstream, t.TLS), newSender(listener, t.Notify)
+	defer pool.Close()
+	handle := func(call *serve.Call) { t.handle(call, pool, sender) }
+	return serve.Server{Handler: handle, MaxBody: t.MaxBody, Grace: t.Grace, OnShortage: sender.reportShortage}.Serve(ctx, listener)
+}
+
+func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
+	if refuse(call) {
+		return
+	}
+	request := onward(call)
+	var watcher Watcher
+	if api := apiAt(call.Path()); api != nil && call.Request.Header.IsPost() {
+		body := call.Request.SwapBody(nil) // which the server would otherwise use again
+		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding")})
+	}
+	answer, err := sender.do(call.Context(), pool, request)
+	switch {
+	case err != nil:
+		status := fail(call, fmt.Errorf("%s: %w", t.Upstream, err))
+		if watcher != nil {
+			endUnanswered(call, watcher, status)
+		}
+	case watcher != nil:
+		watchAnswer(call, answer, watcher)
+	default:
+		passAnswer(call, answer)
+	}
+}
+
+func endUnanswered(call *serve.Call, watcher Watcher, status int) {
+	if call.Context().Err() != nil {
+		watcher.End(folder.Abandoned)
+		return
+	}
+	watcher.Header(status, "")
+	watcher.End(folder.Failed)
+}
+
+func watchAnswer(call *serve.Call, answer *transport.Response, watcher Watcher) {
+	watcher.Header(answer.Status(), string(answer.Header.ContentEncoding()))
+	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
+		outcome, err := copyBody(call, answer, func(piece []byte) error {
+			_, err := client.Write(piece)
+			watcher.Piece(piece)
+			return err
+		})
+		watcher.End(outcome)
+		return err
+	})
+}
