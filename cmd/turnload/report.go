@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result"
+	"github.com/turnload/turnload/internal/result/aiperf"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -20,6 +21,7 @@ type reportFlags struct {
 	inputs analysis.Inputs
 	json   bool
 	csv    string
+	aiperf string
 }
 
 func newReportCommand() *cobra.Command {
@@ -55,6 +57,7 @@ and slow requests; those in the folder are found without a flag.`,
 	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
 	flags.StringVar(&f.csv, "csv", "", "export the records for a spreadsheet, to `FILE` or standard output")
 	flags.Lookup("csv").NoOptDefVal = "-"
+	flags.StringVar(&f.aiperf, "aiperf", "", "export the records to `DIR` as AIPerf's "+aiperf.File)
 	return cmd
 }
 
@@ -66,6 +69,8 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 		return usagef("--json and --csv both write to standard output; give --csv a file")
 	case f.csv != "" && (isFolder(f.csv) || filepath.Ext(f.csv) == ".jsonl" || filepath.Ext(f.csv) == ".json"):
 		return usagef("--csv %s: name a file such as requests.csv", f.csv)
+	case f.aiperf != "" && aiperf.HoldsOwnRun(f.aiperf):
+		return usagef("--aiperf %s: that folder holds a run of AIPerf, whose records would be lost; name another", f.aiperf)
 	}
 	run, err := folder.Open(dir)
 	if err != nil {
@@ -76,7 +81,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 		return usage(err)
 	}
 	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary)
-	err = errors.Join(err, f.print(cmd, written))
+	err = errors.Join(err, f.print(cmd, written), f.exportAIPerf(cmd, run))
 	if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", run.Path(folder.ReportFile))
 	}
@@ -97,6 +102,16 @@ func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
 		return printJSON(cmd.OutOrStdout(), result.Summary)
 	}
 	return report.Print(cmd.OutOrStdout(), result)
+}
+
+func (f *reportFlags) exportAIPerf(cmd *cobra.Command, run *folder.Run) error {
+	if f.aiperf == "" {
+		return nil
+	}
+	if err := os.MkdirAll(f.aiperf, 0o777); err != nil {
+		return fmt.Errorf("--aiperf: %w", err)
+	}
+	return files.Create(cmd.Context(), filepath.Join(f.aiperf, aiperf.File), func(w io.Writer) error { return aiperf.Write(w, run) })
 }
 
 func isFolder(path string) bool {

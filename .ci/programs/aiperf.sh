@@ -1,0 +1,2 @@
+conda_install python=3.12.15
+pip_install
