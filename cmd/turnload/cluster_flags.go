@@ -33,7 +33,7 @@ func (f *clusterFlags) register(set *pflag.FlagSet) {
 	own.Lookup("workers").DefValue = fmt.Sprint(builtInWorkers)
 	own.Lookup("policy").Usage = "routing policy (default unified): " + route.PolicyNames
 	shown := []string{
-		"workers", "policy", "prefill-workers", "decode-workers", "connector", "prefill-routing",
+		"workers", "data-parallel-size", "policy", "alpha", "overload-factor", "lmetric-plus-one", "prefill-workers", "decode-workers", "connector", "prefill-routing",
 		"max-model-len", "max-num-seqs", "max-num-batched-tokens", "num-gpu-blocks-override", "time-scale",
 	}
 	own.VisitAll(func(flag *pflag.Flag) {
@@ -100,7 +100,7 @@ func (f *clusterFlags) describeProxy(s *run.Server, given []*pflag.Flag) (err er
 		allowed = []string{"connector", "prefill-routing", "bootstrap-port"}
 	}
 	for _, flag := range given {
-		if !slices.Contains(allowed, flag.Name) {
+		if !slices.Contains(allowed, flag.Name) && !slices.Contains(proxySettings, flag.Name) {
 			return fmt.Errorf("--%s does not apply to the workers given", flag.Name)
 		}
 	}
@@ -116,6 +116,6 @@ func (f *clusterFlags) describeProxy(s *run.Server, given []*pflag.Flag) (err er
 			s.Redact = append(s.Redact, client.URLSecrets(endpoint)...) // the proxy relays what a worker echoes
 		}
 	}
-	s.Cluster.Routing, err = f.sim.routing()
+	s.Cluster.Routing, err = f.sim.routing.config()
 	return err
 }

@@ -48,6 +48,7 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 	var windowsErr, serverErr, targetsErr error
 	spec.Player.Windows, windowsErr = f.window.windows()
 	spec.Server, serverErr = f.target.server()
+	shrinkShadowBlock(spec.Server.Cluster, f.workload.transform.Shrink)
 	spec.Targets, targetsErr = f.slo.targets()
 	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
 		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec))

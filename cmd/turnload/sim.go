@@ -35,6 +35,9 @@ prefill before decode. It runs until it is interrupted.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := flags.config()
+			if err == nil && !config.HasProxy() {
+				err = usage(flags.routing.checkUnused())
+			}
 			if err != nil {
 				return err
 			}
@@ -75,8 +78,12 @@ func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
 	if c.Split() {
 		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Routing.Connector)
 	}
-	notes.Printf("Simulated workers: %s. Each has a KV pool of %s tokens and a context limit of %s.",
-		workers, units.Count(c.Simulator.Engine.PoolTokens()), units.Count(c.Simulator.MaxModelLen))
+	each := "Each"
+	if c.Simulator.Ranks > 1 {
+		each = fmt.Sprintf("Each of a worker's %d ranks", c.Simulator.Ranks)
+	}
+	notes.Printf("Simulated workers: %s. %s has a KV pool of %s tokens and a context limit of %s.",
+		workers, each, units.Count(c.Simulator.Engine.PoolTokens()), units.Count(c.Simulator.MaxModelLen))
 	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
 		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
 	}

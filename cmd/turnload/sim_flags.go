@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -11,8 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // The defaults model an 8B model on one H100; docs/simulator.md derives them.
@@ -21,6 +19,7 @@ const (
 	longestContext    = 1 << 24
 	mostBlocks        = 1 << 30
 	mostWorkers       = 256
+	mostEngines       = 1024
 )
 
 // simFlags describe a simulated cluster and its engines.
@@ -28,21 +27,18 @@ type simFlags struct {
 	set              *pflag.FlagSet
 	cluster          cluster.Config
 	simulator        cluster.Simulator
+	routing          routingFlags
 	fault, onFailure string
 }
 
 func (f *simFlags) register(set *pflag.FlagSet) {
 	f.set = set
-	c, r, s, e, cost := &f.cluster, &f.cluster.Routing, &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
-	rules := route.DefaultConfig()
-	r.Alpha, r.OverloadFactor = rules.Alpha, rules.OverloadFactor
-	set.IntVar(&c.Workers, "workers", 1, "number of simulated engines")
-	set.StringVar(&r.Policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
+	c, s, e, cost := &f.cluster, &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
+	set.IntVar(&c.Workers, "workers", 1, "number of simulated workers")
 	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
 	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
-	set.StringVar(&r.Connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
-	set.StringVar(&r.PrefillRouting, "prefill-routing", string(route.InTurn), "choice of the prefill worker: rr or session")
-	set.IntVar(&r.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
+	set.IntVar(&s.Ranks, "data-parallel-size", 1, "ranks behind each worker's URL, each an engine with its own cache")
+	f.routing.register(set)
 
 	set.StringVar(&s.Model, "served-model-name", "turnload-sim", "model id in answers")
 	set.IntVar(&s.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
@@ -74,29 +70,12 @@ func (f *simFlags) config() (cluster.Config, error) {
 	c := f.cluster
 	c.Simulator = new(f.simulator)
 	var routingErr error
-	c.Routing, routingErr = f.routing()
+	c.Routing, routingErr = f.routing.config()
 	if err := errors.Join(f.checkRanges(), routingErr, f.readChoices(&c.Simulator.Engine)); err != nil {
 		return c, usage(err)
 	}
 	f.setUpFault(&c)
 	return c, usage(errors.Join(f.shapeCluster(&c), f.sizePool(c.Simulator)))
-}
-
-// routing validates the proxy's settings, and returns them in their usual spelling.
-func (f *simFlags) routing() (cluster.Routing, error) {
-	r := f.cluster.Routing
-	var policy route.Policy
-	var err error
-	if r.Policy != "" {
-		policy, err = route.ParsePolicy(r.Policy)
-	}
-	r.Policy = string(policy)
-	err = errors.Join(err,
-		inRange(f.set, "bootstrap-port", r.BootstrapPort, 1, math.MaxUint16),
-		simChoice("connector", r.Connector, &r.Connector, string(proxy.NIXL), string(proxy.Mooncake)),
-		simChoice("prefill-routing", r.PrefillRouting, &r.PrefillRouting, string(route.InTurn), string(route.BySession)),
-	)
-	return r, err
 }
 
 func (f *simFlags) checkRanges() error {
@@ -105,6 +84,7 @@ func (f *simFlags) checkRanges() error {
 		inRange(f.set, "workers", c.Workers, 1, mostWorkers),
 		inRange(f.set, "prefill-workers", c.PrefillWorkers, 1, mostWorkers),
 		inRange(f.set, "decode-workers", c.DecodeWorkers, 1, mostWorkers),
+		inRange(f.set, "data-parallel-size", s.Ranks, 1, mostWorkers),
 		inRange(f.set, "max-model-len", s.MaxModelLen, 2, longestContext),
 		inRange(f.set, "max-num-batched-tokens", e.MaxBatchedTokens, 1, longestContext),
 		inRange(f.set, "max-num-seqs", e.MaxSeqs, 1, 1<<20),
@@ -174,6 +154,9 @@ func (f *simFlags) shapeCluster(c *cluster.Config) error {
 		return errors.New("--workers and --policy are not for a split cluster, which takes --prefill-workers, --decode-workers and --prefill-routing")
 	case c.Split():
 		c.Workers = 0
+	}
+	if engines := c.WorkerCount() * c.Simulator.Ranks; engines > mostEngines {
+		return fmt.Errorf("the workers and their ranks make %s engines, and the simulator holds %s", units.Count(engines), units.Count(mostEngines))
 	}
 	return nil
 }

@@ -4,7 +4,9 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
 )
@@ -32,6 +34,9 @@ type Routing struct {
 	LMetricPlusOne bool    `json:"lmetric_plus_one"`
 	// BlockSize is the tokens in a block of the shadow cache, or 0 for the proxy's default.
 	BlockSize int `json:"block_size,omitempty"`
+	// ShadowBlocks is how many a worker is taken to cache. With 0 that is what a
+	// simulated worker holds, or the proxy's default.
+	ShadowBlocks int `json:"shadow_blocks,omitempty"`
 
 	// For a split cluster.
 	Connector      string `json:"connector,omitempty"`
@@ -43,9 +48,18 @@ type Routing struct {
 // A Simulator describes each worker of a simulated cluster.
 type Simulator struct {
 	Model       string        `json:"served_model_name"`
-	MaxModelLen int           `json:"max_model_len"` // no more than an engine's pool holds
+	MaxModelLen int           `json:"max_model_len"`      // no more than an engine's pool holds
+	Ranks       int           `json:"data_parallel_size"` // engines behind each worker's URL
 	Engine      engine.Config `json:"engine"`
 	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
+}
+
+// EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.
+func (s *Simulator) EngineName(i int) string {
+	if s.Ranks == 1 {
+		return strconv.Itoa(i)
+	}
+	return fmt.Sprintf("%d_rank%d", i/s.Ranks, i%s.Ranks)
 }
 
 // Real names the user's own workers.

@@ -66,6 +66,9 @@ type Status struct {
 	Blocks, FreeBlocks, CachedBlocks int
 }
 
+// Usage returns the share of the pool that requests hold.
+func (s Status) Usage() float64 { return 1 - float64(s.FreeBlocks)/float64(s.Blocks) }
+
 // New returns an idle engine. The store may be nil.
 func New(config Config, store *Store) *Engine {
 	return &Engine{config: config, pool: newPool(config.Blocks), store: store}

@@ -23,6 +23,7 @@ func NewConfig(c clusterconfig.Config, urls []string) (Config, error) {
 	if c.Simulator != nil {
 		config.ShadowBlocks = max(1, c.Simulator.Engine.PoolTokens()/config.BlockSize)
 	}
+	config.ShadowBlocks = cmp.Or(r.ShadowBlocks, config.ShadowBlocks)
 	for i, url := range urls {
 		endpoint, err := transport.ParseEndpoint(url)
 		switch {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -16,12 +17,12 @@ import (
 // defaultMaxTokens is the length of a reply for which none was asked.
 const defaultMaxTokens = 16
 
-// An api is vLLM's HTTP interface to one worker.
+// An api is vLLM's HTTP interface to the ranks behind one URL.
 type api struct {
 	config   *Config
-	worker   *worker
+	ranks    []*worker
+	turn     atomic.Int64 // of the ranks, among equals
 	exchange *exchange
-	engineID string
 	listener *serve.Listener
 	// bootstrap is a mooncake prefill worker's second port, else nil.
 	bootstrap *serve.Listener
@@ -63,7 +64,7 @@ type modelEntry struct {
 }
 
 func (a *api) models() modelList {
-	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.worker.origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
+	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
 }
 
 func (a *api) generate(call *serve.Call, chat bool) {
@@ -95,13 +96,17 @@ func (a *api) accept(call *serve.Call, chat bool) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+	rank, err := a.pickRank(call)
+	if err != nil {
+		return nil, err
+	}
 	id := cmp.Or(call.Header(openai.HeaderRequestID), rand.Text())
 	call.Response.Header.Set(openai.HeaderRequestID, id)
 	responseID, engineID := "cmpl-"+id, "cmpl-"+id+"-0"
 	if chat {
 		responseID, engineID = "chatcmpl-"+id, "chatcmpl-"+id
 	}
-	j := &job{request: a.config.Simulator.Engine.NewRequest(engineID, prompt, maxTokens)}
+	j := &job{worker: rank, request: a.config.Simulator.Engine.NewRequest(engineID, prompt, maxTokens)}
 	j.reply = newReply(responseID, a.config.Simulator.Model, body, prompt, j.request)
 	return j, a.readTransfer(j, body.KVTransfer)
 }

@@ -35,6 +35,7 @@ type Config struct {
 type Cluster struct {
 	config    Config
 	apis      []*api
+	workers   []*worker // the ranks of all apis
 	exchange  *exchange
 	breakdown *os.File          // the proxy's log, or nil
 	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports
@@ -67,14 +68,18 @@ func (c *Cluster) open() error {
 	}
 	listeners := c.listeners[c.proxies():]
 	for i := range c.config.WorkerCount() {
-		a := &api{
-			config: &c.config, worker: newWorker(engine.New(c.config.Simulator.Engine, store)), exchange: c.exchange,
-			engineID: fmt.Sprintf("sim-%d", listeners[i].Port()), listener: listeners[i],
-		}
+		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}
 		if i < c.bootstraps() {
 			a.bootstrap = listeners[c.config.WorkerCount()+i]
 		}
-		c.apis, c.exchange.engines[a.engineID] = append(c.apis, a), true
+		for rank := range c.config.Simulator.Ranks {
+			w := newWorker(engine.New(c.config.Simulator.Engine, store))
+			w.engineID = fmt.Sprintf("sim-%d_dp%d", a.listener.Port(), rank)
+			c.exchange.engines[w.engineID] = true
+			a.ranks = append(a.ranks, w)
+		}
+		c.apis = append(c.apis, a)
+		c.workers = append(c.workers, a.ranks...)
 	}
 	return c.openLogs()
 }
@@ -126,8 +131,8 @@ func (c *Cluster) openLogs() error {
 	if err != nil {
 		return err
 	}
-	for i, a := range c.apis {
-		a.worker.log, err = openWorkerLog(c.config.LogDir, i, encoder, c.config.Warn)
+	for i, w := range c.workers {
+		w.log, err = openWorkerLog(c.config.LogDir, c.config.Simulator.EngineName(i), encoder, c.config.Warn)
 		if err != nil {
 			return err
 		}
@@ -148,9 +153,9 @@ func (c *Cluster) close() {
 	for _, listener := range c.listeners {
 		listener.Close()
 	}
-	for _, a := range c.apis {
-		if a.worker.log != nil {
-			a.worker.log.close()
+	for _, w := range c.workers {
+		if w.log != nil {
+			w.log.close()
 		}
 	}
 }
@@ -187,18 +192,20 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	})
 	for _, a := range c.apis {
 		group.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
-		group.Go(func() error { a.worker.run(ctx); return nil })
 		if a.bootstrap != nil {
 			group.Go(func() error { return serve.Server{Handler: a.handleBootstrap}.Serve(ctx, a.bootstrap) })
 		}
-		if a.worker.log != nil {
-			group.Go(func() error { a.worker.takeSnapshots(ctx); return nil })
+	}
+	for _, w := range c.workers {
+		group.Go(func() error { w.run(ctx); return nil })
+		if w.log != nil {
+			group.Go(func() error { w.takeSnapshots(ctx); return nil })
 		}
 	}
 	err := group.Wait()
 	lateness := newLateness()
-	for _, a := range c.apis {
-		lateness.merge(&a.worker.stats.lateness)
+	for _, w := range c.workers {
+		lateness.merge(&w.stats.lateness)
 	}
 	return Report{lateness.Count, lateness.quantile(0.99)}, err
 }

@@ -98,10 +98,12 @@ func TestSplitClusterTransfersOnlyWhatIsMissing(t *testing.T) {
 			config.Workers, config.PrefillWorkers, config.DecodeWorkers, config.Routing.Connector = 0, 1, 1, string(test.connector)
 			config.Simulator.Engine.Hybrid, config.Simulator.Engine.Fault = test.hybrid, test.fault
 			urls, _ := start(t, config)
-			for _, stream := range []bool{true, false} {
+			// A nixl decode worker reports the prefill's hit, and a mooncake one all that it was sent.
+			cached := map[proxy.Connector][2]int{proxy.NIXL: {0, 96}, proxy.Mooncake: {99, 99}}[test.connector]
+			for i, stream := range []bool{true, false} {
 				got := body{Prompt: ids(100), MaxTokens: 5, Stream: stream}.ask(t, urls[0], nil)
-				if got.status != http.StatusOK || got.usage.Completion != 5 || got.usage.Cached != 99 {
-					t.Fatalf("got %+v, want 5 tokens, and the transferred ones counted as cached", got)
+				if got.status != http.StatusOK || got.usage.Completion != 5 || got.usage.Cached != cached[i] {
+					t.Fatalf("got %+v, want 5 tokens and %d cached", got, cached[i])
 				}
 			}
 			prefill, decode := urls[1], urls[2]
@@ -113,5 +115,52 @@ func TestSplitClusterTransfersOnlyWhatIsMissing(t *testing.T) {
 				t.Errorf("prefill tokens, hits and usage, and decode hits and blocks are %v, want %v", got, want)
 			}
 		})
+	}
+}
+
+func TestEachRankHasItsOwnCacheSeriesAndLogs(t *testing.T) {
+	config := testConfig()
+	config.Simulator.Ranks, config.LogDir = 2, t.TempDir()
+	urls, stop := start(t, config)
+	cached := func(rank string) int {
+		return body{Prompt: ids(100), MaxTokens: 1}.ask(t, urls[0], http.Header{headerRank: {rank}}).usage.Cached
+	}
+	// Without a number, idle ranks take turns from the first.
+	if got, want := [...]int{cached("1"), cached("1"), cached("any"), cached("")}, [...]int{0, 96, 0, 96}; got != want {
+		t.Errorf("the cached tokens are %v, want %v", got, want)
+	}
+	refused := body{Prompt: ids(100)}.ask(t, urls[0], http.Header{headerRank: {"2"}})
+	if refused.status != http.StatusBadRequest || !strings.Contains(refused.raw, "out of range [0, 2)") {
+		t.Errorf("a rank that does not exist gives %+v", refused)
+	}
+	page := get(t, urls[0]+"/metrics")
+	for _, want := range []string{
+		`vllm:prefix_cache_hits_total{engine="0",model_name="turnload-sim"} 0`,
+		`vllm:prefix_cache_hits_total{engine="1",model_name="turnload-sim"} 192`,
+		`vllm:request_prefill_time_seconds_count{engine="1",model_name="turnload-sim"} 3`,
+		`kv_cache_size_tokens="4096",num_gpu_blocks="512"} 1`,
+	} {
+		if !strings.Contains(page, want+"\n") {
+			t.Errorf("/metrics lacks %s", want)
+		}
+	}
+	stop()
+	steps := readLog[folder.Step](t, config.LogDir, "engine_0_rank1.jsonl.zst")
+	if len(steps) != 3 || steps[0].Worker != "0_rank1" || len(readLog[folder.Snapshot](t, config.LogDir, "kv_0_rank0.jsonl")) == 0 {
+		t.Errorf("rank 1 logged %+v, want three steps of 0_rank1, and snapshots of rank 0", steps)
+	}
+}
+
+func TestSplitClusterWithRanks(t *testing.T) {
+	for _, connector := range []proxy.Connector{proxy.NIXL, proxy.Mooncake} {
+		config := testConfig()
+		config.Workers, config.PrefillWorkers, config.DecodeWorkers = 0, 1, 1
+		config.Routing.Connector, config.Simulator.Ranks = string(connector), 2
+		urls, _ := start(t, config)
+		for range 4 {
+			if got := (body{Prompt: ids(100), MaxTokens: 2}).ask(t, urls[0], nil); got.usage.Completion != 2 {
+				t.Errorf("%s: got %+v", connector, got)
+			}
+		}
 	}
 }

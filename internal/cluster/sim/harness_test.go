@@ -21,7 +21,7 @@ import (
 
 func testConfig() Config {
 	simulator := &cluster.Simulator{
-		Model: "turnload-sim", MaxModelLen: 4096,
+		Model: "turnload-sim", MaxModelLen: 4096, Ranks: 1,
 		Engine: engine.Config{
 			MaxBatchedTokens: 512, MaxSeqs: 8, Blocks: 256, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
 			Cost: engine.Cost{Step: 100 * time.Microsecond, KVBytesPerToken: 1000, TransferGBps: 40, Scale: 1},

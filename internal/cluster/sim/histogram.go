@@ -12,14 +12,17 @@ type histogram struct {
 	max float64
 }
 
-// newHistogram returns a histogram whose bounds grow by a factor, from first to at least last.
-func newHistogram(first, last, factor float64) histogram {
-	bounds := []float64{first}
-	for bound := first; bound < last; {
-		bound *= factor
+func newHistogram(bounds ...float64) histogram {
+	return histogram{Histogram: serve.Histogram{Bounds: bounds, Counts: make([]int64, len(bounds)+1)}}
+}
+
+// newLateness returns a histogram of seconds whose bounds are 2% apart.
+func newLateness() histogram {
+	var bounds []float64
+	for bound := 1e-5; bound < 1000; bound *= 1.02 {
 		bounds = append(bounds, bound)
 	}
-	return histogram{Histogram: serve.Histogram{Bounds: bounds, Counts: make([]int64, len(bounds)+1)}}
+	return newHistogram(bounds...)
 }
 
 func (h *histogram) observe(value float64) {

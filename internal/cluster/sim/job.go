@@ -8,6 +8,7 @@ import (
 
 // A job is a request that has been accepted.
 type job struct {
+	worker  *worker
 	request *engine.Request
 	reply   *reply
 	handoff handoff // unless the request's role is Whole
@@ -23,7 +24,7 @@ func (a *api) run(ctx context.Context, j *job, progress func(generated int) erro
 			return err
 		}
 	}
-	t := a.worker.add(j.request)
+	t := j.worker.add(j.request)
 	generated, err := t.await(ctx, 0)
 	freeSource()
 	for err == nil {
@@ -34,9 +35,9 @@ func (a *api) run(ctx context.Context, j *job, progress func(generated int) erro
 		generated, err = t.await(ctx, generated)
 	}
 	if err == nil && j.request.Role == engine.Export {
-		a.exchange.offer(j.handoff, func() { a.worker.remove(t) })
+		a.exchange.offer(j.handoff, func() { j.worker.remove(t) })
 	} else {
-		a.worker.remove(t)
+		j.worker.remove(t)
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
@@ -56,17 +55,17 @@ type workerLog struct {
 	snapshots logFile[folder.Snapshot]
 }
 
-func openWorkerLog(dir string, index int, encoder *zstd.Encoder, warn func(error)) (*workerLog, error) {
-	steps, err := openLog[folder.Step](dir, fmt.Sprintf("engine_%d.jsonl.zst", index), encoder, warn)
+func openWorkerLog(dir, name string, encoder *zstd.Encoder, warn func(error)) (*workerLog, error) {
+	steps, err := openLog[folder.Step](dir, "engine_"+name+".jsonl.zst", encoder, warn)
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := openLog[folder.Snapshot](dir, fmt.Sprintf("kv_%d.jsonl", index), nil, warn)
+	snapshots, err := openLog[folder.Snapshot](dir, "kv_"+name+".jsonl", nil, warn)
 	if err != nil {
 		steps.close()
 		return nil, err
 	}
-	return &workerLog{worker: folder.WorkerID(strconv.Itoa(index)), steps: steps, snapshots: snapshots}, nil
+	return &workerLog{worker: folder.WorkerID(name), steps: steps, snapshots: snapshots}, nil
 }
 
 func createLog(dir, name string) (*os.File, error) {

@@ -23,6 +23,7 @@ type reply struct {
 	chat, streamed     bool
 	withUsage, withIDs bool
 	request            *engine.Request
+	cached             *int // the hit to report
 
 	head   string   // every object's opening members
 	prompt []uint32 // until it has been echoed
@@ -34,7 +35,7 @@ type reply struct {
 func newReply(id, model string, body *openai.IncomingRequest, prompt []uint32, request *engine.Request) *reply {
 	r := &reply{
 		chat: len(body.Messages) > 0, streamed: body.Stream, withUsage: body.IncludeUsage, withIDs: body.ReturnTokenIDs,
-		request: request, prefix: request.Prefix(),
+		request: request, cached: &request.Cached, prefix: request.Prefix(),
 	}
 	object := "text_completion"
 	if r.chat && r.streamed {
@@ -141,5 +142,5 @@ func appendIDs(b []byte, opening string, ids []uint32) []byte {
 
 func (r *reply) appendUsage(b []byte) []byte {
 	return fmt.Appendf(b, `,"usage":{"prompt_tokens":%d,"total_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d}}`,
-		r.request.Prompt, r.request.Prompt+r.sent, r.sent, r.request.Cached)
+		r.request.Prompt, r.request.Prompt+r.sent, r.sent, *r.cached)
 }

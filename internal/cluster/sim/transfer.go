@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ type transferParams struct {
 	BlockIDs  []int  `json:"remote_block_ids"`
 	Host      string `json:"remote_host"`
 	Port      int    `json:"remote_port"`
+	// Cached is the prefill worker's hit, which the decode worker reports as its own.
+	Cached *int `json:"remote_prefill_cached_tokens,omitempty"`
 
 	// For mooncake.
 	TransferID string `json:"transfer_id,omitempty"`
@@ -45,12 +48,13 @@ func (a *api) readTransfer(j *job, text json.RawMessage) error {
 	case params.RemoteDecode && params.RemotePrefill:
 		return errors.New("kv_transfer_params has both do_remote_decode and do_remote_prefill")
 	case params.RemoteDecode:
-		j.request.Role, j.handoff.engineID = engine.Export, a.engineID
+		j.request.Role, j.handoff.engineID = engine.Export, j.worker.engineID
 		if nixl {
 			j.handoff.requestID = rand.Text()
 		}
 	case params.RemotePrefill:
 		j.request.Role = engine.Import
+		j.reply.cached = cmp.Or(params.Cached, j.reply.cached)
 		if !a.exchange.engines[params.EngineID] {
 			return fmt.Errorf("kv_transfer_params: remote_engine_id %.100q is no worker of this simulator", params.EngineID)
 		}
@@ -75,8 +79,8 @@ func (a *api) exportParams(j *job) []byte {
 	}
 	address := a.listener.Addr().(*net.TCPAddr)
 	return marshal(transferParams{
-		RemotePrefill: true, EngineID: a.engineID, RequestID: j.handoff.requestID,
-		BlockIDs: blockIDs, Host: address.IP.String(), Port: address.Port,
+		RemotePrefill: true, EngineID: j.worker.engineID, RequestID: j.handoff.requestID,
+		BlockIDs: blockIDs, Host: address.IP.String(), Port: address.Port, Cached: &j.request.Cached,
 	})
 }
 
@@ -85,9 +89,13 @@ func (a *api) handleBootstrap(call *serve.Call) {
 	type rank struct {
 		EngineID string `json:"engine_id"`
 	}
+	ranks := make(map[int]rank)
+	for i, w := range a.ranks {
+		ranks[i] = rank{w.engineID}
+	}
 	if call.Path() != "/query" {
 		call.Fail(http.StatusNotFound, "the bootstrap port serves only /query")
 	} else if call.Allow(http.MethodGet) {
-		serve.SendJSON(call, map[string]rank{"0": {a.engineID}})
+		serve.SendJSON(call, ranks)
 	}
 }

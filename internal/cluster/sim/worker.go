@@ -14,8 +14,9 @@ import (
 // step starts when the one before should have ended, so a late wake-up delays
 // some tokens but never lowers the throughput.
 type worker struct {
-	origin time.Time
-	log    *workerLog // nil without a log folder
+	engineID string // how the other leg of a split request names it
+	origin   time.Time
+	log      *workerLog // nil without a log folder
 	// changed carries the time at which a request came or went.
 	changed chan time.Duration
 
@@ -32,7 +33,7 @@ type ticket struct {
 	generated atomic.Int64
 	failed    atomic.Bool
 	wake      chan struct{}
-	lastToken time.Duration // the worker's own
+	times     tokenTimes // the worker's own
 }
 
 var errLoadFailed = errors.New("the KV cache could not be loaded from the store: OBJECT_NOT_FOUND")
@@ -152,8 +153,7 @@ func (w *worker) complete(clock time.Duration) {
 	w.stats.lateness.observe((w.now() - clock).Seconds())
 	for _, r := range w.engine.Complete() {
 		t := w.tickets[r]
-		w.stats.countToken(r, t.lastToken, clock)
-		t.lastToken = clock
+		w.stats.countToken(r, &t.times, clock)
 		t.generated.Store(int64(r.Generated))
 		offer(t.wake, struct{}{})
 	}

@@ -52,9 +52,9 @@ func TestWorkerTimesEachPhaseOfARequest(t *testing.T) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		s := &w.stats
-		got := [...]float64{s.queue.Sum, s.firstToken.Sum, s.interToken.Sum, s.latency.Sum, float64(s.promptTokens), float64(s.cachedTokens)}
-		if want := [...]float64{0 + 4, 2 + 5, 2, 4 + 5, 1200, 592}; got != want {
-			t.Errorf("the sums of queue time, TTFT, token gaps, latency, prompt and cached tokens are %v, want %v", got, want)
+		got := [...]float64{s.queue.Sum, s.prefill.Sum, s.firstToken.Sum, s.interToken.Sum, s.latency.Sum, float64(s.promptTokens), float64(s.cachedTokens)}
+		if want := [...]float64{0 + 4, 2 + 1, 2 + 5, 2, 4 + 5, 1200, 592}; got != want {
+			t.Errorf("the sums of queue time, prefill time, TTFT, token gaps, latency, prompt and cached tokens are %v, want %v", got, want)
 		}
 	})
 }

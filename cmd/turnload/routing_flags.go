@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/cluster/route"
+)
+
+// proxySettings names the flags that any proxy takes, whatever its workers.
+var proxySettings = []string{"alpha", "overload-factor", "lmetric-plus-one", "shadow-block-size", "shadow-blocks"}
+
+// routingFlags set up the proxy that 'turnload sim' or a run starts.
+type routingFlags struct {
+	set      *pflag.FlagSet
+	given    cluster.Routing
+	settings route.Config
+}
+
+func (f *routingFlags) register(set *pflag.FlagSet) {
+	f.set, f.settings = set, route.DefaultConfig()
+	r := &f.given
+	set.StringVar(&r.Policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
+	registerPolicySettings(set, &f.settings)
+	set.IntVar(&r.BlockSize, "shadow-block-size", 0, "tokens in a block of the proxy's shadow cache (default 512; a run divides that by --shrink)")
+	set.IntVar(&r.ShadowBlocks, "shadow-blocks", 0, "blocks that the proxy takes a worker to keep cached (default: what a simulated worker holds)")
+	set.StringVar(&r.Connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
+	set.StringVar(&r.PrefillRouting, "prefill-routing", string(route.InTurn), "choice of the prefill worker: rr or session")
+	set.IntVar(&r.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")
+}
+
+// config validates the flags, and returns the settings in their usual spelling.
+func (f *routingFlags) config() (cluster.Routing, error) {
+	r := f.given
+	r.Alpha, r.OverloadFactor, r.LMetricPlusOne = f.settings.Alpha, f.settings.OverloadFactor, f.settings.CountNewRequest
+	var policy route.Policy
+	var err error
+	if r.Policy != "" {
+		policy, err = route.ParsePolicy(r.Policy)
+	}
+	r.Policy = string(policy)
+	err = errors.Join(err, f.settings.Validate(),
+		inRange(f.set, "shadow-block-size", r.BlockSize, 1, longestContext),
+		inRange(f.set, "shadow-blocks", r.ShadowBlocks, 1, mostBlocks),
+		inRange(f.set, "bootstrap-port", r.BootstrapPort, 1, math.MaxUint16),
+		simChoice("connector", r.Connector, &r.Connector, string(proxy.NIXL), string(proxy.Mooncake)),
+		simChoice("prefill-routing", r.PrefillRouting, &r.PrefillRouting, string(route.InTurn), string(route.BySession)),
+	)
+	return r, err
+}
+
+// checkUnused refuses the proxy's settings for a cluster that has no proxy.
+func (f *routingFlags) checkUnused() error {
+	for _, name := range proxySettings {
+		if f.set.Changed(name) {
+			return fmt.Errorf("--%s sets up the proxy, which --policy starts", name)
+		}
+	}
+	return nil
+}
+
+// shrinkShadowBlock keeps the proxy's blocks in proportion to prompts that are
+// divided by shrink. Short prompts in long blocks would look mostly uncached.
+func shrinkShadowBlock(c *cluster.Config, shrink int) {
+	if c != nil && c.Routing.BlockSize == 0 {
+		c.Routing.BlockSize = max(1, route.DefaultConfig().BlockSize/max(1, shrink))
+	}
+}
