@@ -9,7 +9,10 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
@@ -29,11 +32,14 @@ type api struct {
 }
 
 func (a *api) handle(call *serve.Call) {
-	switch path := call.Path(); path {
-	case openai.RouteCompletions, openai.RouteChat:
+	path := call.Path()
+	if format := apis.ForRoute(path); format != nil {
 		if call.Allow(http.MethodPost) {
-			a.generate(call, path == openai.RouteChat)
+			a.generate(call, format)
 		}
+		return
+	}
+	switch path {
 	case openai.RouteModels:
 		if call.Allow(http.MethodGet) {
 			serve.SendJSON(call, a.models())
@@ -67,10 +73,13 @@ func (a *api) models() modelList {
 	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
 }
 
-func (a *api) generate(call *serve.Call, chat bool) {
-	job, err := a.accept(call, chat)
+func (a *api) generate(call *serve.Call, format wire.API) {
+	fail := func(status int, err error) {
+		call.Send(status, "application/json", format.ErrorBody(status, err.Error()))
+	}
+	job, err := a.accept(call, format)
 	if err != nil {
-		call.Fail(http.StatusBadRequest, err.Error())
+		fail(http.StatusBadRequest, err)
 		return
 	}
 	ctx := call.Context()
@@ -79,15 +88,15 @@ func (a *api) generate(call *serve.Call, chat bool) {
 		return
 	}
 	if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
-		call.Fail(http.StatusInternalServerError, err.Error())
+		fail(http.StatusInternalServerError, err)
 		return
 	}
 	call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
 }
 
 // accept reads a request, and refuses what vLLM would.
-func (a *api) accept(call *serve.Call, chat bool) (*job, error) {
-	body, err := openai.ParseRequest(call.Request.Body(), chat)
+func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
+	body, err := format.ParseRequest(call.Request.Body())
 	if err != nil {
 		return nil, err
 	}
@@ -100,18 +109,16 @@ func (a *api) accept(call *serve.Call, chat bool) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := cmp.Or(call.Header(openai.HeaderRequestID), rand.Text())
-	call.Response.Header.Set(openai.HeaderRequestID, id)
-	responseID, engineID := "cmpl-"+id, "cmpl-"+id+"-0"
-	if chat {
-		responseID, engineID = "chatcmpl-"+id, "chatcmpl-"+id
-	}
-	j := &job{worker: rank, request: a.config.Simulator.Engine.NewRequest(engineID, prompt, maxTokens)}
-	j.reply = newReply(responseID, a.config.Simulator.Model, body, prompt, j.request)
+	id := cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())
+	call.Response.Header.Set(wire.HeaderRequestID, id)
+	writer := format.NewReplyWriter(wire.ReplyOptions{Request: body, ID: id, Model: a.config.Simulator.Model, Created: time.Now().Unix(), PromptIDs: prompt})
+	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, maxTokens)
+	j := &job{worker: rank, request: request}
+	j.reply = &reply{writer: writer, streamed: body.Stream, request: request, cached: &request.Cached, prefix: request.Prefix()}
 	return j, a.readTransfer(j, body.KVTransfer)
 }
 
-func (a *api) replyLength(body *openai.IncomingRequest, prompt int) (int, error) {
+func (a *api) replyLength(body *wire.Request, prompt int) (int, error) {
 	limit := a.config.Simulator.MaxModelLen
 	maxTokens := max(1, min(max(defaultMaxTokens, body.MinTokens), limit-prompt))
 	if body.MaxTokens != nil {
@@ -141,6 +148,6 @@ func (a *api) stream(ctx context.Context, j *job, w io.Writer) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "data: %s\n\n%s", openai.ErrorBody(http.StatusInternalServerError, err.Error()), doneEvent)
+	_, err = w.Write(j.reply.writer.AppendError(nil, http.StatusInternalServerError, err.Error()))
 	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -19,17 +20,17 @@ func TestFedBackReplyHitsTheCache(t *testing.T) {
 	for _, stream := range []bool{false, true} {
 		urls, _ := start(t, testConfig())
 		first := body{Prompt: ids(100), MaxTokens: 300, Stream: stream, ReturnIDs: true}.ask(t, urls[0], nil)
-		if first.usage != (openai.Usage{Prompt: 100, Completion: 300}) || len(first.ids) != 300 || first.finish != "length" {
+		if first.usage != (wire.Usage{Prompt: 100, Completion: 300}) || len(first.ids) != 300 || first.finish != "length" {
 			t.Fatalf("stream %v: got %+v", stream, first)
 		}
 		if slices.Min(first.ids) < 1000 || slices.Max(first.ids) >= 32000 || !slices.Equal(appendWords(nil, []byte(first.text)), first.ids) {
 			t.Errorf("stream %v: the ids %v are out of range, or not those of %q", stream, first.ids, first.text)
 		}
-		if strings.Count(first.raw, `"prompt_token_ids":[2000,2001,`) != 1 || strings.HasSuffix(first.raw, doneEvent) != stream {
+		if strings.Count(first.raw, `"prompt_token_ids":[2000,2001,`) != 1 || strings.HasSuffix(first.raw, "data: [DONE]\n\n") != stream {
 			t.Errorf("stream %v: want one echo, and [DONE] at a stream's end:\n%s", stream, first.raw)
 		}
 		second := body{Prompt: slices.Concat(ids(100), first.ids, ids(50)), Stream: stream}.ask(t, urls[0], nil)
-		if second.usage != (openai.Usage{Prompt: 450, Completion: 16, Cached: 384}) || strings.Contains(second.raw, "token_ids") {
+		if second.usage != (wire.Usage{Prompt: 450, Completion: 16, Cached: 384}) || strings.Contains(second.raw, "token_ids") {
 			t.Errorf("stream %v: got %+v, want 384 of 450 cached and no ids", stream, second)
 		}
 		if hits, queries := metric(t, urls[0], "prefix_cache_hits_total"), metric(t, urls[0], "prefix_cache_queries_total"); hits != 384 || queries != 550 {
@@ -47,18 +48,18 @@ func TestFedBackChatReplyHitsTheCache(t *testing.T) {
 			t.Errorf("stream %v: got %+v", stream, first)
 		}
 		chat.Messages = append(chat.Messages, message{"assistant", strings.TrimSpace(first.text)}, message{"user", "go on"})
-		if second := chat.ask(t, urls[0], nil); second.usage != (openai.Usage{Prompt: 73, Completion: 40, Cached: 64}) {
+		if second := chat.ask(t, urls[0], nil); second.usage != (wire.Usage{Prompt: 73, Completion: 40, Cached: 64}) {
 			t.Errorf("stream %v: usage is %+v, want 64 of 73 cached", stream, second.usage)
 		}
 	}
 }
 
-func TestSpelledTokensReadBack(t *testing.T) {
+func TestGeneratedWordsReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		tokens := rapid.SliceOf(rapid.Uint32Range(engine.FirstToken, engine.EndToken-1)).Draw(t, "tokens")
 		var text []byte
 		for _, token := range tokens {
-			text = spell(text, token)
+			text = appendWord(text, token)
 		}
 		if got := appendWords(nil, text); !slices.Equal(got, tokens) {
 			t.Fatalf("%q reads as %v", text, got)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -100,18 +101,18 @@ type answer struct {
 	status       int
 	raw, text    string
 	ids          []uint32
-	usage        openai.Usage
+	usage        wire.Usage
 	finish, fail string
 }
 
 func (b body) ask(t *testing.T, url string, header http.Header) answer {
 	t.Helper()
 	response, err := b.send(t.Context(), url, header)
-	a := answer{raw: read(t, response, err), status: response.StatusCode, usage: openai.NoUsage()}
+	a := answer{raw: read(t, response, err), status: response.StatusCode, usage: wire.NoUsage()}
 	for data := range strings.SplitSeq(a.raw, "\n\n") {
-		var event openai.Event
+		var event wire.Event
 		data = strings.TrimPrefix(data, "data: ")
-		if err := new(openai.Decoder).Decode([]byte(data), &event); err != nil || (data != "" && !event.Done && !json.Valid([]byte(data))) {
+		if err := new(wire.Decoder).Decode(openai.Chat{}, []byte(data), &event); err != nil || (data != "" && !event.Done && !json.Valid([]byte(data))) {
 			t.Fatalf("%v: not JSON: %s", err, data)
 		}
 		a.text, a.ids = a.text+string(event.Text), append(a.ids, event.IDs...)

@@ -7,7 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // The chat template's own tokens, which no word has.
@@ -19,16 +19,23 @@ const (
 // promptTokens returns a request's prompt: one token a word, and three more a
 // message. A chat ends by opening the assistant's message, so that a reply
 // which is sent back continues the very tokens that the engine has seen.
-func promptTokens(r *openai.IncomingRequest) []uint32 {
-	tokens := appendWords(r.IDs, r.Text)
-	for _, message := range r.Messages {
-		tokens = append(tokens, messageStart, wordToken([]byte(message.Role)))
-		tokens = append(appendWords(tokens, message.Content), messageEnd)
+func promptTokens(r *wire.Request) []uint32 {
+	c := r.Conversation
+	if c == nil {
+		return appendWords(r.IDs, r.Text)
 	}
-	if len(r.Messages) > 0 {
-		tokens = append(tokens, messageStart, wordToken([]byte("assistant")))
+	var tokens []uint32
+	if len(c.System) > 0 {
+		tokens = append(appendWords(openMessage(tokens, wire.RoleSystem), c.System), messageEnd)
 	}
-	return tokens
+	for _, message := range c.Messages {
+		tokens = append(appendWords(openMessage(tokens, message.Role), message.Text), messageEnd)
+	}
+	return openMessage(tokens, wire.RoleAssistant)
+}
+
+func openMessage(tokens []uint32, role wire.Role) []uint32 {
+	return append(tokens, messageStart, wordToken([]byte(role)))
 }
 
 func appendWords(tokens []uint32, text []byte) []uint32 {
@@ -38,8 +45,8 @@ func appendWords(tokens []uint32, text []byte) []uint32 {
 	return tokens
 }
 
-// spell appends a generated token as a word that wordToken reads back.
-func spell(text []byte, token uint32) []byte {
+// appendWord appends a generated token as a word that wordToken reads back.
+func appendWord(text []byte, token uint32) []byte {
 	return strconv.AppendUint(append(text, " t"...), uint64(token), 10)
 }
 

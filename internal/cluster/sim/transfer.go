@@ -71,17 +71,18 @@ func (a *api) readTransfer(j *job, text json.RawMessage) error {
 // a nixl prefill has any: they tell the decode worker where the KV lies.
 func (a *api) exportParams(j *job) []byte {
 	if j.request.Role != engine.Export || j.handoff.transferID != "" {
-		return []byte("null")
+		return nil
 	}
 	blockIDs := make([]int, a.config.Simulator.Engine.BlocksFor(j.request.Prompt))
 	for i := range blockIDs {
 		blockIDs[i] = i + 1 // only their number is true to life
 	}
 	address := a.listener.Addr().(*net.TCPAddr)
-	return marshal(transferParams{
+	params, _ := json.Marshal(transferParams{ // the type always marshals
 		RemotePrefill: true, EngineID: j.worker.engineID, RequestID: j.handoff.requestID,
 		BlockIDs: blockIDs, Host: address.IP.String(), Port: address.Port, Cached: &j.request.Cached,
 	})
+	return params
 }
 
 // handleBootstrap is a mooncake prefill worker's directory of its ranks.

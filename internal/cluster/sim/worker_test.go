@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
@@ -132,7 +133,8 @@ func TestLegsMeetInEitherOrder(t *testing.T) {
 
 func TestATokenEventAllocatesNothing(t *testing.T) {
 	request := testConfig().Simulator.Engine.NewRequest("a", ids(10), 1000)
-	r := newReply("a", "m", &openai.IncomingRequest{Stream: true, ReturnTokenIDs: true}, ids(10), request)
+	writer := openai.Completions{}.NewReplyWriter(wire.ReplyOptions{Request: &wire.Request{Stream: true, ReturnTokenIDs: true}, PromptIDs: ids(10)})
+	r := &reply{writer: writer, request: request, cached: &request.Cached}
 	if allocs := testing.AllocsPerRun(100, func() { _ = r.writeTokens(io.Discard, r.sent+1) }); allocs != 0 {
 		t.Errorf("%v allocations an event", allocs)
 	}
