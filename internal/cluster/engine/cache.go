@@ -1,33 +1,21 @@
 package engine
 
-import "slices"
-
 // imports reports whether r's KV comes from a prefill worker. It comes only
 // once: after a preemption the request is computed here.
 func (r *Request) imports() bool { return r.Role == Import && !r.preempted }
 
-// allocate gives a waiting request the blocks for all its tokens, cached ones
-// first, or reports false if the pool has no room for them.
-func (e *Engine) allocate(r *Request) bool {
-	size, cached := e.config.BlockTokens(), e.localHit(r)
-	total := e.config.BlocksFor(r.length())
-	needed := total - cached/size
-	for end := size; end <= cached && needed <= e.pool.free(); end += size {
-		if !e.pool.inUse(r.key(attentionGroup, end)) {
-			needed++
-		}
-	}
-	if needed > e.pool.free() {
+// admit gives a waiting request the cached blocks of its prompt. As vLLM does,
+// it reports false unless the pool has room for the rest too, which the request
+// takes chunk by chunk.
+func (e *Engine) admit(r *Request) bool {
+	cached := e.localHit(r)
+	last, _ := e.pool.match(r.content, e.pool.root, cached)
+	missing := e.config.BlocksFor(r.length() - cached)
+	if missing+e.pool.idleWithin(last, cached)+e.reserved() > e.pool.free() {
 		return false
 	}
-	r.blocks = slices.Grow(r.blocks, total)
-	for end := size; end <= cached; end += size {
-		r.blocks = append(r.blocks, e.pool.share(r.key(attentionGroup, end)))
-	}
-	r.computed, r.published = cached, len(r.blocks)
-	for len(r.blocks) < total {
-		r.blocks = append(r.blocks, e.pool.take())
-	}
+	r.lastRun = e.pool.acquire(e.pool.root, last, cached)
+	r.blocks, r.computed, r.published = cached/e.config.BlockTokens(), cached, cached
 	if !r.preempted && e.config.PrefixCaching {
 		e.totals.Queries += int64(r.Prompt)
 		e.totals.Hits += int64(cached)
@@ -35,19 +23,50 @@ func (e *Engine) allocate(r *Request) bool {
 	return true
 }
 
-// publishBlocks offers the caches the blocks that length tokens fill, whether
-// of the prompt or of the reply.
-func (e *Engine) publishBlocks(r *Request, length int) {
-	for size := e.config.BlockTokens(); (r.published+1)*size <= length; r.published++ {
-		k := r.key(attentionGroup, (r.published+1)*size)
-		if e.config.PrefixCaching {
-			r.blocks[r.published] = e.pool.publish(r.blocks[r.published], k)
-		}
-		if e.store != nil {
-			e.store.put(k)
-		}
+// reserved returns the blocks that requests will take when their loads have
+// ended. They cannot be preempted, so without that room they could block each other.
+func (e *Engine) reserved() (blocks int) {
+	for _, r := range e.loading {
+		blocks += e.lacks(r, r.length())
+	}
+	return blocks
+}
+
+// lacks returns how many more blocks r needs for so many tokens.
+func (e *Engine) lacks(r *Request, length int) int {
+	if length <= r.blocks*e.config.BlockTokens() {
+		return 0
+	}
+	return e.config.BlocksFor(length) - r.blocks
+}
+
+// grow gives r the blocks for so many tokens, which must be free.
+func (e *Engine) grow(r *Request, length int) {
+	blocks := e.lacks(r, length)
+	e.pool.take(blocks)
+	r.blocks += blocks
+}
+
+// publish offers the caches the blocks that length tokens fill, whether of the
+// prompt or of the reply.
+func (e *Engine) publish(r *Request, length int) {
+	size := e.config.BlockTokens()
+	if length < r.published+size {
+		return
+	}
+	inPrompt := r.published+size <= r.Prompt
+	r.published = length - length%size
+	if e.config.PrefixCaching {
+		r.lastRun = e.pool.publish(r.content, r.lastRun, r.published)
+	}
+	e.store.keepPrefix(r.content, r.published)
+	if inPrompt {
+		e.offload(r)
 	}
 }
+
+// offload copies r's blocks to host memory. As in vLLM, a reply's are left out.
+func (e *Engine) offload(r *Request) { e.host.keepPrefix(r.content, min(r.published, r.Prompt)) }
 
 // keepStates caches the recurrent state where a prefill or a reply ended. As
 // in vLLM, that is moved back to where a lookup of up to limit tokens can
@@ -64,29 +83,31 @@ func (e *Engine) keepStates(r *Request, limit int) {
 		if end <= r.inherited {
 			continue // this engine never saw the state there
 		}
+		state := r.stateKey(end)
 		if e.config.PrefixCaching {
-			e.pool.keep(r.key(recurrentGroup, end))
+			e.pool.keepState(state)
 		}
-		if e.store != nil {
-			e.store.put(r.key(recurrentGroup, end))
+		e.store.keepState(state)
+		if end <= r.Prompt {
+			e.host.keepState(state)
 		}
 	}
 }
 
-// releaseBlocks frees the last block first, so that a prefix is evicted from
-// its end and what remains can still be hit.
+// releaseBlocks frees r's blocks, and makes its prefix the most recently used in every cache.
 func (e *Engine) releaseBlocks(r *Request) {
-	if e.config.Hybrid && r.inherited > 0 && r.inherited%r.unit == 0 {
-		state := r.key(recurrentGroup, r.inherited)
-		if e.pool.has(state) {
-			e.pool.keep(state)
+	if r.lastRun == nil {
+		return
+	}
+	if e.config.Hybrid && r.inherited > 0 && r.inherited%e.config.HashUnit == 0 {
+		state := r.stateKey(r.inherited)
+		if e.pool.hasState(state) {
+			e.pool.keepState(state)
 		}
 	}
-	for i, id := range slices.Backward(r.blocks) {
-		e.pool.release(id)
-		if e.store != nil && i < r.published {
-			e.store.put(r.key(attentionGroup, (i+1)*e.config.BlockTokens()))
-		}
-	}
-	r.blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0
+	e.pool.giveBack(r.blocks - r.lastRun.end/e.config.BlockTokens())
+	e.pool.release(r.lastRun)
+	e.store.keepPrefix(r.content, r.published)
+	e.offload(r)
+	r.lastRun, r.blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
 }

@@ -3,7 +3,7 @@
 // cache, preemption, and KV that is loaded from elsewhere.
 //
 // It is a state machine with no clock and no goroutine. Its driver calls
-// Schedule, lets the step's Duration pass, and calls Complete. Times are
+// Schedule, waits for the step's End, and calls Complete. Times are
 // offsets from an origin of the driver's choice.
 package engine
 
@@ -18,16 +18,18 @@ const Never = time.Duration(math.MaxInt64)
 
 // An Engine is not safe for concurrent use.
 type Engine struct {
-	config Config
-	pool   *pool
-	store  *Store
+	config      Config
+	pool        *pool
+	host, store *Store
 
-	waiting []*Request // in order of arrival, after those that were preempted
+	waiting []*Request // in the order in which they were queued, after those that were preempted
 	loading []*Request // in the order in which their loads end
 	running []*Request // in order of admission
-	linkEnd time.Duration
+	// These say when the links will have carried the loads under way.
+	networkEnd, hostLinkEnd time.Duration
 
 	step     Step
+	planned  time.Duration // when the step was decided
 	advanced []*Request
 	totals   Totals
 }
@@ -35,9 +37,23 @@ type Engine struct {
 // A Step is what one call of Schedule decided. It is valid until the next.
 type Step struct {
 	Work      []Work // empty if there is nothing to compute
-	Duration  time.Duration
+	Batch     Batch
+	Start     time.Duration
+	Duration  time.Duration   // without any steps that Stretch joined
+	Ends      []time.Duration // its end, and those of the joined steps
 	Preempted []*Request
 	Failed    []*Request // could not be loaded from the store, and are gone
+}
+
+// End returns when to call Complete.
+func (s *Step) End() time.Duration { return s.Ends[len(s.Ends)-1] }
+
+// lastStart returns when the last of the joined steps starts.
+func (s *Step) lastStart() time.Duration {
+	if len(s.Ends) > 1 {
+		return s.Ends[len(s.Ends)-2]
+	}
+	return s.Start
 }
 
 // Work is one request's part in a Step.
@@ -51,7 +67,7 @@ type Work struct {
 // Totals count what an engine has done since it started.
 type Totals struct {
 	Queries, Hits                 int64 // tokens looked up in the prefix cache, and found
-	ExternalQueries, ExternalHits int64 // the same for the store and for imports
+	ExternalQueries, ExternalHits int64 // the same for host memory, the store and imports
 	Preemptions                   int64
 	Imports, ImportedBytes        int64
 	Loads                         int64 // from the store
@@ -71,7 +87,7 @@ func (s Status) Usage() float64 { return 1 - float64(s.FreeBlocks)/float64(s.Blo
 
 // New returns an idle engine. The store may be nil.
 func New(config Config, store *Store) *Engine {
-	return &Engine{config: config, pool: newPool(config.Blocks), store: store}
+	return &Engine{config: config, pool: newPool(config.Blocks, config.BlockTokens()), host: config.NewStore(config.HostBlocks()), store: store}
 }
 
 // Status returns the engine's present state.
@@ -79,10 +95,11 @@ func (e *Engine) Status() Status {
 	return Status{e.totals, e.running, len(e.waiting) + len(e.loading), e.pool.size, e.pool.free(), e.pool.idle}
 }
 
-// Add queues a request. No step that starts before its Arrival includes it.
+// Add queues a request. No step that starts before it is Queued includes it.
 func (e *Engine) Add(r *Request) {
-	r.state = waiting
-	e.waiting = append(e.waiting, r)
+	r.state, r.Queued = waiting, r.Arrival+e.config.Cost.frontEnd(r.Prompt)
+	e.waiting = insertLast(e.waiting, r, func(other *Request) bool { return other.preempted || other.Queued <= r.Queued })
+	e.Interrupt(r.Queued)
 }
 
 // Remove ends a request in whatever state, also during a step, and frees its blocks.
@@ -102,13 +119,16 @@ func (e *Engine) Remove(r *Request) {
 
 // Next returns when to call Schedule again after it found no work at now,
 // unless a request is added or removed before then.
-func (e *Engine) Next(now time.Duration) time.Duration {
+func (e *Engine) Next(now time.Duration) time.Duration { return max(now, e.nextChange()) }
+
+// nextChange returns when a request becomes ready that was not when the step was decided.
+func (e *Engine) nextChange() time.Duration {
 	next := Never
 	if len(e.loading) > 0 {
 		next = e.loading[0].loadEnd
 	}
-	if len(e.waiting) > 0 && e.waiting[0].Arrival > now {
-		next = min(next, e.waiting[0].Arrival)
+	if len(e.waiting) > 0 && e.waiting[0].Queued > e.planned {
+		next = min(next, e.waiting[0].Queued)
 	}
 	return next
 }
@@ -117,12 +137,14 @@ func (e *Engine) Next(now time.Duration) time.Duration {
 // and what they leave of the budget goes to those that wait.
 func (e *Engine) Schedule(now time.Duration) *Step {
 	s := &e.step
-	*s = Step{Work: s.Work[:0]}
+	e.planned = now
+	if e.config.Async && len(s.Work) > 0 && len(e.running) > 0 {
+		e.planned = s.lastStart()
+	}
+	*s = Step{Work: s.Work[:0], Start: now, Ends: s.Ends[:0]}
 	budget := e.config.MaxBatchedTokens
 	for i := 0; i < len(e.running) && budget > 0; i++ {
-		if r := e.running[i]; e.makeRoom(r) {
-			budget -= e.plan(Work{Request: r}, budget)
-		}
+		budget -= e.plan(Work{Request: e.running[i]}, budget)
 	}
 	// After a preemption, a new request would only take the room just made.
 	for budget > 0 && len(e.running) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
@@ -138,32 +160,34 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 		budget -= e.plan(Work{Request: r, New: !r.preempted, Resumed: r.preempted}, budget)
 	}
 	if len(s.Work) > 0 {
-		s.Duration = e.config.Cost.step(s.Work)
+		s.Duration = e.config.Cost.StepTime(s.Batch)
+		s.Ends = append(s.Ends, now+s.Duration)
 	}
 	return s
 }
 
 // plan adds as much of a request to the step as the budget allows, and
-// returns how many tokens that is.
+// returns how many tokens that is. It is none if the request was preempted.
 func (e *Engine) plan(w Work, budget int) int {
 	r := w.Request
 	left := r.length() - r.computed
 	w.Tokens = min(left, budget)
+	if !e.makeRoom(r, r.computed+w.Tokens) {
+		return 0
+	}
 	// One token left is a decode step, unless it ends a prompt computed here.
 	w.Prefill = left > 1 || (r.Generated == 0 && r.Role != Import)
 	e.step.Work = append(e.step.Work, w)
+	e.step.Batch.Add(r.computed, w.Tokens, w.Prefill)
 	// As in vLLM, a later request in this very step can hit these blocks.
-	e.publishBlocks(r, r.computed+w.Tokens)
+	e.publish(r, r.computed+w.Tokens)
 	return w.Tokens
 }
 
-// makeRoom gives r the block for its next token, preempting the youngest
+// makeRoom gives r the blocks for so many tokens, preempting the youngest
 // requests if need be. It reports false if r itself was the youngest.
-func (e *Engine) makeRoom(r *Request) bool {
-	if len(r.blocks)*e.config.BlockTokens() >= r.length() {
-		return true
-	}
-	for e.pool.free() == 0 {
+func (e *Engine) makeRoom(r *Request, length int) bool {
+	for e.lacks(r, length) > e.pool.free() {
 		victim := e.running[len(e.running)-1]
 		e.Remove(victim)
 		victim.state, victim.preempted = waiting, true
@@ -174,7 +198,7 @@ func (e *Engine) makeRoom(r *Request) bool {
 			return false
 		}
 	}
-	r.blocks = append(r.blocks, e.pool.take())
+	e.grow(r, length)
 	return true
 }
 
@@ -183,12 +207,12 @@ func (e *Engine) nextReady(now time.Duration) *Request {
 	for {
 		var r *Request
 		switch {
-		case len(e.loading) > 0 && e.loading[0].loadEnd <= now:
+		case len(e.loading) > 0 && e.loading[0].loadEnd <= e.planned:
 			r = pop(&e.loading)
 			if e.finishLoad(r) {
 				return r
 			}
-		case len(e.waiting) > 0 && e.waiting[0].Arrival <= now && e.allocate(e.waiting[0]):
+		case len(e.waiting) > 0 && e.waiting[0].Queued <= e.planned && e.admit(e.waiting[0]):
 			r = pop(&e.waiting)
 			if !e.startLoad(r, now) {
 				return r
@@ -205,9 +229,18 @@ func pop(queue *[]*Request) *Request {
 	return r
 }
 
-// Complete ends the scheduled step. It returns the requests that got a token,
-// in a slice that is valid until the next call.
+// Complete ends the scheduled step. It returns the requests that got a token
+// from it, and from each joined step, in a slice that is valid until the next call.
 func (e *Engine) Complete() []*Request {
+	joined := len(e.step.Ends) - 1
+	for _, w := range e.step.Work {
+		if r := w.Request; joined > 0 && r.state == running {
+			r.computed += joined
+			r.Generated += joined
+			e.grow(r, r.computed+1)
+			e.publish(r, r.computed+1)
+		}
+	}
 	e.advanced = e.advanced[:0]
 	for _, w := range e.step.Work {
 		r := w.Request
@@ -221,7 +254,7 @@ func (e *Engine) Complete() []*Request {
 		if w.Prefill {
 			e.keepStates(r, r.computed-1)
 		}
-		r.generate()
+		r.Generated++
 		e.advanced = append(e.advanced, r)
 		if r.Finished() {
 			e.finish(r)

@@ -35,8 +35,12 @@ type driver struct {
 func newDriver(config Config, store *Store) *driver { return &driver{Engine: New(config, store)} }
 
 func (d *driver) add(id string, prompt []uint32, maxTokens int) *Request {
+	return d.addAt(d.now, id, prompt, maxTokens)
+}
+
+func (d *driver) addAt(arrival time.Duration, id string, prompt []uint32, maxTokens int) *Request {
 	r := d.config.NewRequest(id, prompt, maxTokens)
-	r.Arrival = d.now
+	r.Arrival = arrival
 	d.Add(r)
 	return r
 }
@@ -110,9 +114,8 @@ func TestMaxSeqsLimitsTheBatch(t *testing.T) {
 func TestNoStepIncludesALaterArrival(t *testing.T) {
 	d := newDriver(testConfig(), nil)
 	d.add("a", tokens(1, 5), 3)
-	d.add("b", tokens(2, 5), 1).Arrival = 1500 * time.Microsecond
-	late := d.add("c", tokens(3, 5), 1)
-	late.Arrival = time.Second
+	d.addAt(1500*time.Microsecond, "b", tokens(2, 5), 1)
+	late := d.addAt(time.Second, "c", tokens(3, 5), 1)
 	d.wantSteps(t, "a5", "a", "a b5", "c5")
 	if late.Started != time.Second {
 		t.Errorf("an idle engine started at %v, want at the arrival", late.Started)
@@ -280,7 +283,7 @@ func TestHybridHitNeedsAState(t *testing.T) {
 }
 
 func TestStoreServesAnotherEngine(t *testing.T) {
-	store := NewStore(3)
+	store := new(testConfig()).NewStore(3)
 	newDriver(testConfig(), store).serve(Whole, tokens(1, 40), 1)
 	newDriver(testConfig(), store).serve(Whole, tokens(2, 40), 1) // evicts the first prompt's tail
 	d := newDriver(testConfig(), store)
@@ -288,6 +291,66 @@ func TestStoreServesAnotherEngine(t *testing.T) {
 	d.wantSteps(t, "a24")
 	if d.totals.Hits != 0 || d.totals.ExternalHits != 16 {
 		t.Errorf("totals are %+v, want only 16 external hits", d.totals)
+	}
+}
+
+func TestHostMemoryGivesBackAnEvictedPromptButNoReply(t *testing.T) {
+	config := testConfig()
+	config.Blocks, config.HostBytes, config.Cost.HostGBps = 8, 20*16*1000, 0.5
+	d := newDriver(config, nil)
+	prompt := tokens(1, 64)
+	prefix := d.serve(Whole, prompt, 40).Prefix()
+	for range 40 {
+		prompt = append(prompt, prefix.Generate())
+	}
+	d.serve(Whole, tokens(2, 112), 1) // leaves the first prompt one block in the pool
+	r := d.serve(Whole, prompt, 1)
+	// Three blocks of 16,000 bytes at 0.5 GB/s.
+	if wait := r.Started - r.Arrival; r.Cached != 64 || r.Loaded != 48 || !r.FromHost || wait != 96*time.Microsecond {
+		t.Errorf("got %+v, want 64 cached, 48 of them from the host after 96µs", r)
+	}
+}
+
+func TestHostMemoryEvictsToo(t *testing.T) {
+	config := testConfig()
+	config.Blocks, config.HostBytes, config.Cost.HostGBps = 5, 6*16*1000, 1
+	d := newDriver(config, nil)
+	d.serve(Whole, tokens(1, 70), 1)
+	d.serve(Whole, tokens(2, 70), 1)
+	if got := d.serve(Whole, tokens(1, 70), 1).Cached; got != 32 {
+		t.Errorf("%d tokens are cached, want the two blocks that the second prompt left of six", got)
+	}
+}
+
+func TestFrontEndDelaysALongPromptButNoStep(t *testing.T) {
+	config := testConfig()
+	config.Cost.Request, config.Cost.Prompt = time.Millisecond, 20*time.Millisecond
+	d := newDriver(config, nil)
+	long := d.add("a", tokens(1, 100), 1)
+	d.add("b", tokens(2, 10), 3)
+	d.wantSteps(t, "b10", "b", "b a99", "a1")
+	if long.Queued != 3*time.Millisecond {
+		t.Errorf("the long prompt was queued at %v, want 3ms", long.Queued)
+	}
+}
+
+func TestAsyncSchedulingMakesARequestMissAStep(t *testing.T) {
+	config := testConfig()
+	config.Async = true
+	d := newDriver(config, nil)
+	d.add("a", tokens(1, 5), 5)
+	d.addAt(1500*time.Microsecond, "b", tokens(2, 5), 1)
+	d.wantSteps(t, "a5", "a", "a", "a b5", "a")
+}
+
+func TestDecodesCostMoreBesideAPrefill(t *testing.T) {
+	cost := Cost{Context: time.Millisecond, MixedContext: 3 * time.Millisecond, Scale: 1}
+	var batch Batch
+	batch.Add(1999, 1, false)
+	alone := cost.StepTime(batch)
+	batch.Add(0, 1000, true)
+	if mixed := cost.StepTime(batch); alone != 2*time.Millisecond || mixed != (3+6)*time.Millisecond {
+		t.Errorf("the steps take %v and %v, want 2ms and 9ms", alone, mixed)
 	}
 }
 
@@ -307,7 +370,7 @@ func TestUnalignedStoreHit(t *testing.T) {
 		config := testConfig()
 		config.Hybrid, config.Speculative, config.ContextParallel, config.PrefixCaching = true, true, 2, false
 		config.Fault, config.RecomputeFailedLoads = test.fault, test.recompute
-		d := newDriver(config, NewStore(100))
+		d := newDriver(config, config.NewStore(100))
 		d.serve(Whole, tokens(1, test.length), 1)
 		r := d.serve(Whole, tokens(1, test.length), 1)
 		if r.Cached != test.cached || len(d.failed) != test.failed || r.Finished() != (test.failed == 0) || d.totals.FailedKeys != test.failedKeys {

@@ -1,110 +1,195 @@
 package engine
 
-// A key names the content of a block: a prefix and a cache group.
-type key uint64
+import "sort"
 
-// A blockID indexes pool.blocks. Block 0 only anchors the list of idle blocks.
-type blockID int32
-
-type block struct {
-	key        key
-	keyed      bool
-	users      int32
-	prev, next blockID
+// A run is consecutive cached blocks that have the same users and were last
+// used together. Runs form a prefix tree, so that the work of a lookup grows
+// with the branches on its way and not with its tokens.
+type run struct {
+	parent     *run // nil for the root and for a recurrent state
+	children   int
+	start, end int     // in tokens
+	key        uint64  // the hash of the prefix that the first block ends
+	content    Content // covers at least start to end
+	users      int
+	prev, next *run // among the idle runs
 }
 
 // A pool is a fixed number of blocks. One that nobody uses stays cached until
-// its room is needed, least recently used first. Memory follows the blocks
-// that have been used, so a pool may be made too large ever to evict.
+// its room is needed, least recently used first. Memory follows the runs that
+// exist, so a pool may be made too large ever to evict.
+//
+// Whoever uses a run also uses those before it, and gives them back after it.
+// So a prefix is evicted from its end, and what remains can still be hit.
 type pool struct {
-	size   int
-	used   int // blocks with users
-	idle   int // cached blocks without
-	blocks []block
-	blank  []blockID
-	byKey  map[key]blockID
+	size        int
+	blockTokens int
+	used        int // blocks with users, cached or not
+	idle        int // cached blocks without
+	// root is the empty prefix. It also anchors the ring of idle runs, oldest first.
+	root *run
+	runs map[uint64]*run
 }
 
-func newPool(size int) *pool {
-	return &pool{size: size, blocks: make([]block, 1), byKey: make(map[key]blockID)}
+func newPool(size, blockTokens int) *pool {
+	root := new(run)
+	root.prev, root.next = root, root
+	return &pool{size: size, blockTokens: blockTokens, root: root, runs: make(map[uint64]*run)}
 }
 
 func (p *pool) free() int { return p.size - p.used }
 
-func (p *pool) has(k key) bool { return p.byKey[k] != 0 }
+func (p *pool) blocks(r *run) int { return (r.end - r.start) / p.blockTokens }
 
-// take returns an empty block with one user. The pool must have a free one.
-func (p *pool) take() blockID {
-	var id blockID
+// take hands out so many empty blocks, which must be free.
+func (p *pool) take(blocks int) {
+	p.used += blocks
+	for p.used+p.idle > p.size {
+		oldest := p.root.next
+		excess := p.used + p.idle - p.size
+		if excess < p.blocks(oldest) {
+			oldest.end -= excess * p.blockTokens
+			p.idle -= excess
+			return
+		}
+		p.unlink(oldest)
+		delete(p.runs, oldest.key)
+		if oldest.parent != nil {
+			oldest.parent.children--
+		}
+	}
+}
+
+// giveBack returns blocks that were taken and never published.
+func (p *pool) giveBack(blocks int) { p.used -= blocks }
+
+// match follows c from the end of a run that it is known to match. It returns
+// the length of the longest cached prefix up to limit, and the run in which that ends.
+func (p *pool) match(c Content, from *run, limit int) (last *run, length int) {
+	size := p.blockTokens
+	limit -= limit % size
+	for last = from; last.end < limit && last.children > 0; {
+		next := p.runs[c.hash(last.end+size)]
+		if next == nil {
+			break
+		}
+		last = next
+		differs := func(end int) bool { return c.hash(end) != next.content.hash(end) }
+		if end := min(next.end, limit); differs(end) {
+			equal := sort.Search((end-next.start)/size, func(i int) bool { return differs(next.start + (i+1)*size) })
+			return next, next.start + equal*size
+		}
+	}
+	return last, min(last.end, limit)
+}
+
+// idleWithin returns how many free blocks it would cost to use a prefix that match found.
+func (p *pool) idleWithin(last *run, length int) (blocks int) {
+	for r := last; r != p.root && r.users == 0; r = r.parent {
+		blocks += (min(r.end, length) - r.start) / p.blockTokens
+	}
+	return blocks
+}
+
+// acquire adds a user to a prefix that match found, but for the part up to
+// from, which it has already. It returns the run that ends the prefix.
+func (p *pool) acquire(from, last *run, length int) *run {
+	if length < last.end {
+		last = p.split(last, length)
+	}
+	for r := last; r != from; r = r.parent {
+		if r.users == 0 {
+			p.unlink(r)
+			p.used += p.blocks(r)
+		}
+		r.users++
+	}
+	return last
+}
+
+// split makes a run of tail's blocks up to a position, and returns it. The rest
+// stays tail, since users and children point to that.
+func (p *pool) split(tail *run, at int) *run {
+	head := &run{parent: tail.parent, children: 1, start: tail.start, end: at, key: tail.key, users: tail.users}
+	head.content, tail.content = tail.content.cut(at)
+	tail.parent, tail.start, tail.key = head, at, tail.content.hash(at+p.blockTokens)
+	p.runs[head.key], p.runs[tail.key] = head, tail
+	if tail.users == 0 {
+		link(head, tail)
+	}
+	return head
+}
+
+// release takes a user off the prefix that last ends.
+func (p *pool) release(last *run) {
+	for r := last; r != p.root; r = r.parent {
+		r.users--
+		if r.users == 0 {
+			p.retire(r)
+		}
+	}
+}
+
+// publish caches blocks that a user of last has taken and filled with c, up to
+// length, and returns the run that ends there. Where another was there first,
+// the user gets that one's blocks in exchange.
+func (p *pool) publish(c Content, last *run, length int) *run {
+	found, cached := p.match(c, last, length)
+	p.giveBack((cached - last.end) / p.blockTokens)
+	last = p.acquire(last, found, cached)
+	if cached == length {
+		return last
+	}
+	if last.users != 1 || last.children > 0 {
+		last.children++
+		last = &run{parent: last, start: cached, key: c.hash(cached + p.blockTokens), users: 1}
+		p.runs[last.key] = last
+	}
+	last.content, last.end = last.content.extend(cached, c, length), length
+	return last
+}
+
+// keepPrefix makes c's blocks up to length the most recently used, as far as there is room for them.
+func (p *pool) keepPrefix(c Content, length int) {
+	last, cached := p.match(c, p.root, length)
+	last = p.acquire(p.root, last, cached)
+	blocks := min((length-cached)/p.blockTokens, p.free())
+	p.take(blocks)
+	p.release(p.publish(c, last, cached+blocks*p.blockTokens))
+}
+
+func (p *pool) hasState(key uint64) bool { return p.runs[key] != nil }
+
+// keepState makes a recurrent state the most recently used entry, if there is room for it. It takes one block.
+func (p *pool) keepState(key uint64) {
+	state := p.runs[key]
 	switch {
-	case len(p.blank) > 0:
-		id, p.blank = p.blank[len(p.blank)-1], p.blank[:len(p.blank)-1]
-	case len(p.blocks) <= p.size:
-		id, p.blocks = blockID(len(p.blocks)), append(p.blocks, block{})
-	default:
-		id = p.blocks[0].next
-		p.unlink(id)
-		delete(p.byKey, p.blocks[id].key)
-	}
-	p.blocks[id] = block{users: 1}
-	p.used++
-	return id
-}
-
-// share adds a user to the block cached under k, which must exist.
-func (p *pool) share(k key) blockID {
-	id := p.byKey[k]
-	if p.blocks[id].users == 0 {
-		p.unlink(id)
-		p.used++
-	}
-	p.blocks[id].users++
-	return id
-}
-
-// inUse reports whether sharing the block cached under k would cost no free block.
-func (p *pool) inUse(k key) bool { return p.blocks[p.byKey[k]].users > 0 }
-
-func (p *pool) release(id blockID) {
-	b := &p.blocks[id]
-	b.users--
-	if b.users > 0 {
-		return
-	}
-	p.used--
-	if !b.keyed {
-		p.blank = append(p.blank, id)
-		return
-	}
-	b.prev, b.next = p.blocks[0].prev, 0
-	p.blocks[b.prev].next, p.blocks[0].prev = id, id
-	p.idle++
-}
-
-// publish caches a full block under k and returns it. If another request was
-// there first, it returns that one's block in exchange.
-func (p *pool) publish(id blockID, k key) blockID {
-	if p.has(k) {
-		p.release(id)
-		return p.share(k)
-	}
-	p.blocks[id].key, p.blocks[id].keyed = k, true
-	p.byKey[k] = id
-	return id
-}
-
-// keep makes k the most recently used entry, if there is room for it.
-func (p *pool) keep(k key) {
-	switch {
-	case p.has(k):
-		p.release(p.share(k))
+	case state != nil:
+		p.unlink(state)
 	case p.free() > 0:
-		p.release(p.publish(p.take(), k))
+		state = &run{end: p.blockTokens, key: key}
+		p.runs[key] = state
+	default:
+		return
 	}
+	p.take(1)
+	p.retire(state)
 }
 
-func (p *pool) unlink(id blockID) {
-	b := p.blocks[id]
-	p.blocks[b.prev].next, p.blocks[b.next].prev = b.next, b.prev
-	p.idle--
+// retire makes a run that has lost its last user the youngest idle one.
+func (p *pool) retire(r *run) {
+	link(r, p.root.prev)
+	p.used -= p.blocks(r)
+	p.idle += p.blocks(r)
+}
+
+func link(r, after *run) {
+	r.prev, r.next = after, after.next
+	r.prev.next, r.next.prev = r, r
+}
+
+func (p *pool) unlink(r *run) {
+	r.prev.next, r.next.prev = r.next, r.prev
+	r.prev, r.next = nil, nil
+	p.idle -= p.blocks(r)
 }

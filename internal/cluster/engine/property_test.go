@@ -2,7 +2,9 @@ package engine
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -18,6 +20,9 @@ func drawConfig(t *rapid.T) Config {
 	config.Hybrid = rapid.Bool().Draw(t, "hybrid")
 	config.Speculative = rapid.Bool().Draw(t, "speculative")
 	config.RecomputeFailedLoads = rapid.Bool().Draw(t, "recompute")
+	config.Async = rapid.Bool().Draw(t, "async")
+	config.HostBytes = int64(rapid.SampledFrom([]int{0, 20}).Draw(t, "host") * config.BlockTokens() * 1000)
+	config.Cost.HostGBps = 1
 	config.Fault = rapid.SampledFrom([]Fault{"", JointHit, UnalignedHit}).Draw(t, "fault")
 	return config
 }
@@ -27,7 +32,7 @@ func drawConfig(t *rapid.T) Config {
 func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config := drawConfig(t)
-		d := newDriver(config, rapid.SampledFrom([]*Store{nil, NewStore(20)}).Draw(t, "store"))
+		d := newDriver(config, rapid.SampledFrom([]*Store{nil, config.NewStore(20)}).Draw(t, "store"))
 		var live []*Request
 		remove := func(t *rapid.T) {
 			if len(live) > 0 {
@@ -89,18 +94,126 @@ func checkStep(t *rapid.T, e *Engine) {
 
 // checkPool compares the pool's books with what the requests hold.
 func checkPool(t *rapid.T, p *pool, requests []*Request) {
-	users := make(map[blockID]int32)
+	users, children := make(map[*run]int), make(map[*run]int)
+	var used, idle int
 	for _, r := range requests {
-		for _, id := range r.blocks {
-			users[id]++
+		if r.lastRun != nil {
+			used += r.blocks - r.lastRun.end/p.blockTokens
+			for held := r.lastRun; held != p.root; held = held.parent {
+				users[held]++
+			}
 		}
 	}
-	for id, b := range p.blocks {
-		if b.users != users[blockID(id)] || (b.keyed && p.byKey[b.key] != blockID(id)) {
-			t.Fatalf("block %d is %+v, and has %d users", id, b, users[blockID(id)])
+	for _, r := range p.runs {
+		children[r.parent]++
+	}
+	for key, r := range p.runs {
+		if r.key != key || r.users != users[r] || r.children != children[r] || r.end <= r.start || (r.parent != nil && r.parent.end != r.start) {
+			t.Fatalf("the run %+v has %d users and %d children", r, users[r], children[r])
+		}
+		if r.users > 0 {
+			used += p.blocks(r)
 		}
 	}
-	if made := len(p.blocks) - 1; p.used != len(users) || made > p.size || p.used+p.idle+len(p.blank) != made || len(p.byKey) > made {
-		t.Fatalf("the pool is %+v with %d blocks held", p, len(users))
+	for r := p.root.next; r != p.root; r = r.next {
+		idle += p.blocks(r)
 	}
+	if p.used != used || p.idle != idle || used+idle > p.size {
+		t.Fatalf("the pool is %+v with %d blocks held and %d idle", p, used, idle)
+	}
+}
+
+// drawContent returns up to 40 tokens, each one of two letters, in spans that are cut at random.
+func drawContent(t *rapid.T) (c Content, letters string) {
+	for range rapid.IntRange(1, 5).Draw(t, "spans") {
+		letter := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "letter")
+		letters += strings.Repeat(letter, rapid.IntRange(1, 8).Draw(t, "length"))
+		c = c.Append(uint64(letter[0]), len(letters))
+	}
+	return c, letters
+}
+
+func TestRunsHoldWhatAListOfSingleBlocksWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size, block := rapid.IntRange(1, 30).Draw(t, "size"), rapid.IntRange(1, 3).Draw(t, "block")
+		p := newPool(size, block)
+		var cached []string // each block's prefix, the most recently used first
+		for range 30 {
+			content, letters := drawContent(t)
+			var blocks []string
+			want := 0
+			for end := block; end <= len(letters); end += block {
+				blocks = append(blocks, letters[:end])
+				if slices.Contains(cached, letters[:end]) {
+					want = end
+				}
+			}
+			if _, got := p.match(content, p.root, len(letters)); got != want {
+				t.Fatalf("%s hits %d, want %d of %v", letters, got, want, cached)
+			}
+			p.keepPrefix(content, len(letters))
+			cached = append(blocks, slices.DeleteFunc(cached, func(b string) bool { return slices.Contains(blocks, b) })...)
+			cached = cached[:min(len(cached), size)]
+			checkPool(t, p, nil)
+		}
+	})
+}
+
+func TestStretchedStepsGiveTheSameResult(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		config := drawConfig(t)
+		config.Blocks, config.HashUnit, config.Fault = rapid.IntRange(120, 400).Draw(t, "pool"), 1, ""
+		config.Blocks /= config.ContextParallel
+		config.Cost.Context, config.Cost.Attention, config.Cost.Prompt = 7*time.Millisecond, time.Millisecond, 90*time.Millisecond
+		var sent []Request
+		var arrival time.Duration
+		for i := range rapid.IntRange(1, 20).Draw(t, "requests") {
+			prompt, _ := drawContent(t)
+			r := NewSpanRequest("", prompt, uint64(1000+i), rapid.IntRange(1, 70).Draw(t, "reply"))
+			arrival += time.Duration(rapid.IntRange(0, 30_000).Draw(t, "gap")) * time.Microsecond
+			r.Arrival, r.Role = arrival, rapid.SampledFrom([]Role{Whole, Whole, Import}).Draw(t, "role")
+			sent = append(sent, *r)
+		}
+		want, wantTotals := play(config, slices.Clone(sent), false)
+		got, gotTotals := play(config, slices.Clone(sent), true)
+		if !slices.Equal(got, want) || gotTotals != wantTotals {
+			t.Fatalf("stretched:\n%v %+v\nstep by step:\n%v %+v", got, gotTotals, want, wantTotals)
+		}
+	})
+}
+
+type outcome struct {
+	started, finished time.Duration
+	cached            int
+}
+
+// play adds each request only when it arrives, and returns their outcomes in the order of their ends.
+func play(config Config, sent []Request, stretch bool) (outcomes []outcome, totals Totals) {
+	e := New(config, nil)
+	for now := time.Duration(0); now != Never; {
+		for ; len(sent) > 0 && sent[0].Arrival <= now; sent = sent[1:] {
+			e.Add(&sent[0])
+		}
+		step := e.Schedule(now)
+		if len(step.Work) == 0 {
+			now = e.Next(now)
+			if len(sent) > 0 {
+				now = min(now, sent[0].Arrival)
+			}
+			continue
+		}
+		if stretch {
+			e.Stretch()
+		}
+		for ; len(sent) > 0 && sent[0].Arrival < step.End(); sent = sent[1:] {
+			e.Add(&sent[0])
+		}
+		now = step.End()
+		for _, r := range e.Complete() {
+			if r.Finished() {
+				outcomes = append(outcomes, outcome{r.Started, now, r.Cached})
+			}
+		}
+	}
+	return outcomes, e.totals
 }

@@ -57,18 +57,21 @@ type Request struct {
 	Prompt    int
 	MaxTokens int
 
-	Generated int
-	Cached    int           // prompt tokens that were not computed here, however they came
+	Queued    time.Duration // when it reaches the queue
 	Started   time.Duration // when it was first scheduled
+	Generated int
+	Cached    int  // prompt tokens that were not computed here, however they came
+	Loaded    int  // of those, how many came from outside the pool
+	FromHost  bool // whether they came from host memory
 
 	state     state
+	content   Content // of the prompt and the whole reply
 	prefix    Prefix
-	unit      int
-	hashes    []Prefix // one for each whole hash unit
-	blocks    []blockID
-	computed  int // tokens whose KV is in the pool
-	inherited int // of those, how many came from a cache or another engine
-	published int // blocks that the caches have been offered
+	lastRun   *run // ends the cached prefix that it uses; nil until it is admitted
+	blocks    int  // that it holds, cached or not
+	computed  int  // tokens whose KV is in the pool
+	inherited int  // of those, how many came from a cache or another engine
+	published int  // tokens whose blocks the caches have been offered
 	preempted bool
 	loadEnd   time.Duration
 	loadFails bool
@@ -76,41 +79,43 @@ type Request struct {
 
 // NewRequest hashes a prompt, which is not empty. The prompt and maxTokens
 // together must fit the pool.
-func (c Config) NewRequest(id string, prompt []uint32, maxTokens int) *Request {
-	r := &Request{ID: id, Prompt: len(prompt), MaxTokens: maxTokens, unit: c.HashUnit}
-	r.hashes = make([]Prefix, 0, len(prompt)/r.unit+16)
-	prefix, left := Prefix(0), r.unit
-	for _, token := range prompt {
-		prefix = prefix.with(token)
-		left--
-		if left == 0 {
-			r.hashes, left = append(r.hashes, prefix), r.unit
+func (c *Config) NewRequest(id string, prompt []uint32, maxTokens int) *Request {
+	r := &Request{ID: id, Prompt: len(prompt), MaxTokens: maxTokens}
+	length := len(prompt) + maxTokens
+	r.content = make(Content, 0, length/c.HashUnit)
+	prefix, unitEnd := Prefix(0), c.HashUnit
+	for i := range length {
+		if i < len(prompt) {
+			prefix = prefix.with(prompt[i])
+			r.prefix = prefix
+		} else {
+			prefix.Generate()
+		}
+		if i+1 == unitEnd {
+			r.content = r.content.Append(uint64(prefix), unitEnd)
+			unitEnd += c.HashUnit
 		}
 	}
-	r.prefix = prefix
 	return r
 }
 
-// Prefix returns the hash of the prompt and the reply so far.
+// NewSpanRequest is NewRequest for a prompt whose tokens are never made. The
+// request takes the content over, and its reply is one span with the given name.
+func NewSpanRequest(id string, prompt Content, replyName uint64, maxTokens int) *Request {
+	length := prompt.Len()
+	return &Request{ID: id, Prompt: length, MaxTokens: maxTokens, content: prompt.Append(replyName, length+maxTokens)}
+}
+
+// Prefix returns the hash of a prompt that was given as tokens.
 func (r *Request) Prefix() Prefix { return r.prefix }
 
 // Blocks returns the number of blocks that r holds.
-func (r *Request) Blocks() int { return len(r.blocks) }
+func (r *Request) Blocks() int { return r.blocks }
 
 // Finished reports whether the reply is whole.
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }
 
 func (r *Request) length() int { return r.Prompt + r.Generated }
 
-func (r *Request) generate() {
-	r.prefix.Generate()
-	r.Generated++
-	if r.length()%r.unit == 0 {
-		r.hashes = append(r.hashes, r.prefix)
-	}
-}
-
-// key names a group's object that ends at length end, a multiple of the hash unit.
-func (r *Request) key(group, end int) key {
-	return key(r.hashes[end/r.unit-1].with(uint32(group)))
-}
+// stateKey names the recurrent state after so many tokens, a multiple of the hash unit.
+func (r *Request) stateKey(length int) uint64 { return mix(r.content.hash(length)) }

@@ -62,10 +62,7 @@ func (c *Cluster) open() error {
 	if err := c.listen(); err != nil {
 		return err
 	}
-	var store *engine.Store
-	if c.config.Simulator.StoreBlocks > 0 {
-		store = engine.NewStore(c.config.Simulator.StoreBlocks)
-	}
+	store := c.config.Simulator.Engine.NewStore(c.config.Simulator.StoreBlocks)
 	listeners := c.listeners[c.proxies():]
 	for i := range c.config.WorkerCount() {
 		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}

@@ -48,7 +48,7 @@ func (s *stats) countToken(r *engine.Request, times *tokenTimes, clock time.Dura
 	times.last = clock
 	if r.Finished() {
 		s.finished++
-		s.queue.observe((r.Started - r.Arrival).Seconds())
+		s.queue.observe((r.Started - r.Queued).Seconds())
 		s.prefill.observe((times.first - r.Started).Seconds())
 		s.decode.observe((clock - times.first).Seconds())
 		s.latency.observe((clock - r.Arrival).Seconds())

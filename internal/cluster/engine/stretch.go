@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"slices"
+	"time"
+)
+
+// mostStretched bounds the steps that are worked out ahead, perhaps in vain.
+const mostStretched = 1024
+
+// Stretch joins to the step that was just scheduled those after it in which
+// nothing changes: the same requests decode, none ends before the last of them,
+// the pool has room, and no other can start. Complete then ends them all at once,
+// with the result that they would have had one by one. Add and Interrupt may
+// bring the step's End forward again.
+func (e *Engine) Stretch() {
+	s := &e.step
+	if s.Batch.Mixed || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed) > 0 {
+		return
+	}
+	count := mostStretched
+	for _, w := range s.Work {
+		count = min(count, w.Request.MaxTokens-w.Request.Generated)
+	}
+	for count > 1 && !e.hasRoomFor(count) {
+		count /= 2
+	}
+	batch, change := s.Batch, e.nextChange()
+	for end := s.End(); len(s.Ends) < count && end < change; s.Ends = append(s.Ends, end) {
+		batch.Context += batch.Tokens
+		batch.Attention += batch.Tokens
+		end += e.config.Cost.StepTime(batch)
+	}
+}
+
+// hasRoomFor reports whether every running request can compute so many more tokens.
+func (e *Engine) hasRoomFor(tokens int) bool {
+	free := e.pool.free()
+	if free >= len(e.running)*e.config.BlocksFor(tokens) {
+		return true
+	}
+	for _, r := range e.running {
+		free -= e.lacks(r, r.computed+tokens)
+	}
+	return free >= 0
+}
+
+// Interrupt drops the stretched steps that start at or after now. The driver
+// calls it before it removes a request, which may let another start.
+func (e *Engine) Interrupt(now time.Duration) {
+	s := &e.step
+	running, _ := slices.BinarySearch(s.Ends, now)
+	s.Ends = s.Ends[:min(running+1, len(s.Ends))]
+}
