@@ -27,6 +27,7 @@ type simFlags struct {
 	set              *pflag.FlagSet
 	cluster          cluster.Config
 	simulator        cluster.Simulator
+	offloadingGiB    float64
 	routing          routingFlags
 	fault, onFailure string
 }
@@ -47,15 +48,21 @@ func (f *simFlags) register(set *pflag.FlagSet) {
 	set.IntVar(&e.Blocks, "num-gpu-blocks-override", 0, "blocks in each KV pool (default: room for 425,984 tokens)")
 	set.IntVar(&e.HashUnit, "block-size", 16, "tokens in a KV block")
 	set.BoolVar(&e.PrefixCaching, "enable-prefix-caching", true, "keep finished requests' blocks in the pool")
+	set.BoolVar(&e.Async, "async-scheduling", false, "plan each step while the one before it runs, so that a new request waits a step longer")
+	set.Float64Var(&f.offloadingGiB, "kv-offloading-size", 0, "`GiB` of host memory in which each engine keeps prompts' KV (default: none)")
 
 	set.Float64Var(&cost.Scale, "time-scale", 1, "multiply every simulated time; 0.1 runs ten times as fast")
 	set.DurationVar(&cost.Step, "step-time", 6*time.Millisecond, "cost of every step")
 	set.DurationVar(&cost.Token, "token-time", 27*time.Microsecond, "cost of each token in a step")
 	set.DurationVar(&cost.Context, "context-time", 49*time.Microsecond, "cost of each 1,000 tokens of context in a step")
 	set.DurationVar(&cost.Attention, "attention-time", 880*time.Nanosecond, "cost of each token for each 1,000 tokens before it")
-	set.IntVar(&cost.KVBytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV, for transfers")
+	set.DurationVar(&cost.MixedContext, "mixed-context-time", 0, "further cost of each 1,000 tokens of decodes' context, in a step that also prefills")
+	set.DurationVar(&cost.Request, "request-time", 0, "delay of every request before the queue")
+	set.DurationVar(&cost.Prompt, "prompt-time", 0, "further delay for each 1,000 prompt tokens, cached or not")
+	set.IntVar(&cost.KVBytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV, for transfers and host memory")
 	set.DurationVar(&cost.TransferLatency, "transfer-latency", time.Millisecond, "cost of every KV transfer")
 	set.Float64Var(&cost.TransferGBps, "transfer-rate", 40, "speed of KV transfers, in GB/s")
+	set.Float64Var(&cost.HostGBps, "kv-offloading-rate", 50, "speed of loads from host memory, in GB/s")
 
 	set.BoolVar(&e.Hybrid, "hybrid", false, "give the model a recurrent (Mamba) cache group as well")
 	set.IntVar(&e.ContextParallel, "decode-context-parallel-size", 1, "make attention blocks this many times --block-size")
@@ -99,6 +106,11 @@ func (f *simFlags) checkRanges() error {
 		inRange(f.set, "token-time", cost.Token, 0, time.Minute),
 		inRange(f.set, "context-time", cost.Context, 0, time.Minute),
 		inRange(f.set, "attention-time", cost.Attention, 0, time.Minute),
+		inRange(f.set, "mixed-context-time", cost.MixedContext, 0, time.Minute),
+		inRange(f.set, "request-time", cost.Request, 0, time.Minute),
+		inRange(f.set, "prompt-time", cost.Prompt, 0, time.Minute),
+		inRange(f.set, "kv-offloading-size", f.offloadingGiB, 0, 1<<20),
+		inRange(f.set, "kv-offloading-rate", cost.HostGBps, 0.001, 100_000),
 		inRange(f.set, "transfer-latency", cost.TransferLatency, 0, time.Minute),
 	)
 }
@@ -165,6 +177,10 @@ func (f *simFlags) shapeCluster(c *cluster.Config) error {
 func (f *simFlags) sizePool(c *cluster.Simulator) error {
 	e := &c.Engine
 	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, defaultPoolTokens/e.HashUnit))
+	e.HostBytes = int64(f.offloadingGiB * (1 << 30))
+	if e.HostBytes > 0 && e.HostBlocks() == 0 {
+		return fmt.Errorf("--kv-offloading-size %v GiB holds no block of %d tokens at --kv-bytes-per-token %d", f.offloadingGiB, e.BlockTokens(), e.Cost.KVBytesPerToken)
+	}
 	pool := e.PoolTokens()
 	simDefault(f, "max-model-len", &c.MaxModelLen, min(pool, longestContext))
 	if c.MaxModelLen > pool {

@@ -20,6 +20,9 @@ func (e *Engine) Stretch() {
 	}
 	count := mostStretched
 	for _, w := range s.Work {
+		if w.Request.Generated == 0 {
+			return // its first token is a change
+		}
 		count = min(count, w.Request.MaxTokens-w.Request.Generated)
 	}
 	for count > 1 && !e.hasRoomFor(count) {

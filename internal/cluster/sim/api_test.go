@@ -129,6 +129,20 @@ func TestLeavingAbortsARequestEvenWhileQueued(t *testing.T) {
 	await("kv_cache_usage_perc", 0)
 }
 
+func TestHitsInHostMemoryAreCountedApart(t *testing.T) {
+	config := testConfig()
+	e := &config.Simulator.Engine
+	e.Blocks, e.HostBytes, e.Cost.HostGBps = 8, 1<<20, 1
+	urls, _ := start(t, config)
+	for _, prompt := range [][]uint32{ids(100), ids(200)[100:], ids(100)} { // the second leaves the first one block
+		body{Prompt: prompt, MaxTokens: 1}.ask(t, urls[0], nil)
+	}
+	page := get(t, urls[0]+"/metrics")
+	if !strings.Contains(page, `source="device"} 16`) || !strings.Contains(page, `source="host"} 80`) {
+		t.Errorf("want 16 tokens hit on the device and 80 on the host:\n%s", page)
+	}
+}
+
 func TestUnalignedHitFailsWarmRequests(t *testing.T) {
 	for fault, failures := range map[engine.Fault]float64{"": 0, engine.UnalignedHit: 2} {
 		config := testConfig()

@@ -13,6 +13,7 @@ import (
 // seconds on the engine's clock.
 type stats struct {
 	promptTokens, cachedTokens, generatedTokens int64
+	hostTokens, remoteTokens                    int64 // the parts of cachedTokens from outside the pool
 	finished, aborted, failed                   int64
 	firstToken, interToken                      histogram
 	queue, prefill, decode, latency             histogram // of requests that have finished
@@ -41,6 +42,11 @@ func (s *stats) countToken(r *engine.Request, times *tokenTimes, clock time.Dura
 		times.first = clock
 		s.promptTokens += int64(r.Prompt)
 		s.cachedTokens += int64(r.Cached)
+		if r.FromHost {
+			s.hostTokens += int64(r.Loaded)
+		} else {
+			s.remoteTokens += int64(r.Loaded)
+		}
 		s.firstToken.observe((clock - r.Arrival).Seconds())
 	} else {
 		s.interToken.observe((clock - times.last).Seconds())
@@ -86,11 +92,17 @@ func (w *worker) addMetrics(m *serve.Metrics, c *cluster.Config, rank int) {
 	})
 	counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache.", status.Queries, nil)
 	counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache.", status.Hits, nil)
-	counter("vllm:external_prefix_cache_queries_total", "Tokens asked of the store or a prefill worker.", status.ExternalQueries, nil)
+	counter("vllm:external_prefix_cache_queries_total", "Tokens asked of host memory, the store or a prefill worker.", status.ExternalQueries, nil)
 	counter("vllm:external_prefix_cache_hits_total", "Tokens found there.", status.ExternalHits, nil)
 	counter("vllm:num_preemptions_total", "Requests preempted for want of blocks.", status.Preemptions, nil)
 	counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", stats.promptTokens, nil)
 	counter("vllm:prompt_tokens_cached_total", "Prompt tokens that were not computed here.", stats.cachedTokens, nil)
+	cachedIn := func(source string, tokens int64) {
+		counter("vllm:prompt_tokens_cached_by_source_total", "Cached prompt tokens, by where they lay.", tokens, serve.Labels{"source": source})
+	}
+	cachedIn("device", stats.cachedTokens-stats.hostTokens-stats.remoteTokens)
+	cachedIn("host", stats.hostTokens)
+	cachedIn("external_unspecified", stats.remoteTokens)
 	counter("vllm:generation_tokens_total", "Generated tokens.", stats.generatedTokens, nil)
 	ended := func(reason string, count int64) {
 		counter("vllm:request_success_total", "Requests that have ended.", count, serve.Labels{"finished_reason": reason})
