@@ -35,7 +35,7 @@ func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (C
 	w := original.Trace
 	result := CapResult{Before: sizeOf(w), Notes: append([]string{}, w.Notes...)}
 	if w.Sessionless {
-		result.Notes = append(result.Notes, "the trace has no sessions, so every row is kept; 'trace convert --link' recovers them")
+		result.Notes = append(result.Notes, "the trace has no sessions, so every row is kept; Options.Link recovers them")
 	}
 	capSessions(w, maxTurns)
 	result.After = sizeOf(w)

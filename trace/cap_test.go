@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func TestCapKeepsRowsUnchangedAndInOrder(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 
-	if got, result := mustCap(t, sample("mooncake.jsonl"), 1, Options{}); got != contentOf(t, sample("mooncake.jsonl")) || len(result.Notes) != 1 {
+	if got, result := mustCap(t, sample("mooncake.jsonl"), 1, Options{}); got != contentOf(t, sample("mooncake.jsonl")) || !strings.Contains(fmt.Sprint(result.Notes), "has no sessions") {
 		t.Errorf("a trace without sessions came out as\n%swith the notes %q", got, result.Notes)
 	}
 }

@@ -61,7 +61,7 @@ func TestSamples(t *testing.T) {
 			"1: 1 35+7 @750ms",
 			"4: 4 50+3 @4.5s",
 		}},
-		{"mooncake.jsonl", "mooncake", 512, 512 + 1024 + 700 + 1536, "", []string{
+		{"mooncake.jsonl", "mooncake", 512, 512 + 1024 + 700 + 1536, "times taken as milliseconds", []string{
 			"1: 1 1300+40 @0s", "2: 2 700+25 @0s", "3: 3 1700+60 @3s", "4: 4 700+10 @3s", "5: 5 2100+30 @6s",
 		}},
 		// Replies of 200 and 100 tokens take a nominal 4.1 and 2.1 s.
@@ -80,6 +80,20 @@ func TestSamples(t *testing.T) {
 		}},
 		{"azure.csv", "azure", 0, 0, "", []string{"1: 1 300+40 @0s", "2: 2 1200+100 @1.4999999s", "3: 3 80+5 @3.7499999s"}},
 		{"burstgpt.csv", "burstgpt", 0, 0, "empty prompt or reply", []string{"one: 1 500+50 @0s, 3 600+30 @10s*", "2: 2 0+0 @1.5s"}},
+		{"vidur.csv", "vidur", 0, 0, "", []string{"1: 1 2000+12 @0s", "2: 2 150+40 @750ms"}},
+		{"ragpulse.jsonl", "ragpulse", 0, 0, "hash_ids are not played", []string{"x: 1 2500+70 @0s, 3 2900+60 @24h0m0s*", "y: 2 2400+50 @1m0s"}},
+		// Replies of 5 tokens take a nominal 0.2 s.
+		{"dynamo-agentic.jsonl", "dynamo-agentic", 512, 1024, "milliseconds", []string{
+			"lead: 1 1024+5 @0s, 4 1536+5 @3.4s* awaits[0]",
+			"lead-helper: 2 512+5 @700ms",
+			"lead-logger: 3 512+5 @900ms",
+		}},
+		// The second agent's requests cut the first one's think_time short.
+		{"weka-absolute.jsonl", "weka", 64, 64 + 64 + 64, "on their session's clock", []string{
+			"late: 1 64+5 @0s, 6 128+5 @2m12s* awaits[0 1]",
+			"late/slow: 2 64+5 @1m40s, 3 128+5 @2m9s*",
+			"late/quick: 4 64+5 @1m41s, 5 128+5 @2m7s*",
+		}},
 		{"tracelab.jsonl", "tracelab", 0, 0, "", []string{"one: 1 900+50 @0s, 2 1000+20 @6.5s*"}},
 	} {
 		t.Run(test.file, func(t *testing.T) {
@@ -215,8 +229,8 @@ func TestBlockSize(t *testing.T) {
 		want    int
 		note    string
 	}{
-		"rounded up":                 {mooncakeRow(100, 7), Options{}, 16, ""},
-		"rounded down":               {mooncakeRow(100, 6) + mooncakeRow(200, 12), Options{}, 16, ""},
+		"rounded up":                 {mooncakeRow(100, 7), Options{}, 16, "taken to be 16"},
+		"rounded down":               {mooncakeRow(100, 6) + mooncakeRow(200, 12), Options{}, 16, "taken to be 16"},
 		"up before down":             {mooncakeRow(600, 1), Options{}, 1024, "fits too"},
 		"the nearest to 512":         {mooncakeRow(10, 1), Options{}, 512, "fits too"},
 		"not a power of two":         {mooncakeRow(1000, 10), Options{BlockSize: 100}, 100, ""},

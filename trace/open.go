@@ -15,13 +15,17 @@ type Options struct {
 	// file states, or else the power of two that fits the hash counts.
 	BlockSize int
 	// TimeUnit is the unit of timestamps and of the waits and durations that
-	// go with them. At 0 it is the format's own.
+	// go with them. At 0 it is the format's own, or that in which they are Unix times.
 	TimeUnit time.Duration
 	// SkipBadRows passes over rows that cannot be read, and counts them in Notes.
 	SkipBadRows bool
 	// Link recovers conversations from the shared prefixes of a trace that
 	// has hash ids but no sessions.
 	Link bool
+	// Map reads any CSV or JSON Lines file as native rows. It is a list such as
+	// "timestamp=ts,input_length=usage.in,output_length=256", which gives native
+	// keys a column, a dotted path or a number.
+	Map string
 }
 
 // Open loads a trace from a file, from the files of a folder, or from standard
@@ -49,4 +53,4 @@ func public(w *workload.Trace, err error) (*Trace, error) {
 }
 
 // Notes returns what the reader passed over or had to assume, a sentence each.
-func (t *Trace) Notes() []string { return append([]string(nil), workload.Reveal(t).Notes...) }
+func (t *Trace) Notes() []string { return append([]string(nil), t.model().Notes...) }

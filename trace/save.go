@@ -7,7 +7,6 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/formats"
-	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // Save writes the trace in the native format, in time order, so that the file
@@ -16,7 +15,10 @@ import (
 //
 // The result of a Transform cannot be saved.
 func (t *Trace) Save(ctx context.Context, path string) error {
-	w := workload.Reveal(t)
+	w := t.model()
+	if len(w.Sessions) == 0 {
+		return errEmpty
+	}
 	if w.Edited {
 		return errors.New("a transformed trace cannot be saved")
 	}

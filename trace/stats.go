@@ -20,7 +20,7 @@ type Size struct {
 }
 
 // Size counts the trace.
-func (t *Trace) Size() Size { return sizeOf(workload.Reveal(t)) }
+func (t *Trace) Size() Size { return sizeOf(t.model()) }
 
 func sizeOf(w *workload.Trace) Size {
 	totals := w.Totals()
@@ -89,8 +89,11 @@ type ContextLoss struct {
 
 // Stats describes the trace.
 func (t *Trace) Stats() Stats {
-	w := workload.Reveal(t)
+	w := t.model()
 	requests := w.InTimeOrder()
+	if len(requests) == 0 {
+		return Stats{}
+	}
 	s := Stats{
 		Format: w.Format, Digest: w.Digest, Size: sizeOf(w), Notes: append([]string{}, w.Notes...),
 		SpanSeconds: requests[len(requests)-1].Start.Seconds(),

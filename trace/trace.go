@@ -6,6 +6,7 @@
 package trace
 
 import (
+	"errors"
 	"iter"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 )
 
 // A Trace is a loaded workload. It never changes, so runs may share one.
+// The zero Trace is empty: it can be described, but not saved or played.
 type Trace struct{ traceHandle }
 
 // A Session is one conversation of a Trace, with its subagents.
@@ -23,8 +25,25 @@ type (
 	sessionHandle = workload.Handle[workload.Session]
 )
 
+// model returns what the trace holds, which for a nil or zero Trace is nothing.
+func (t *Trace) model() *workload.Trace {
+	if t == nil || workload.Reveal(t) == nil {
+		return &workload.Trace{Shrink: 1}
+	}
+	return workload.Reveal(t)
+}
+
+func (s *Session) model() *workload.Session {
+	if s == nil || workload.Reveal(s) == nil {
+		return new(workload.Session)
+	}
+	return workload.Reveal(s)
+}
+
+var errEmpty = errors.New("the Trace is empty; get one from Open, Read or Synthesize")
+
 // Sessions yields the top-level sessions in the order of their recorded starts.
-func (t *Trace) Sessions() iter.Seq[*Session] { return publicSessions(workload.Reveal(t).Sessions) }
+func (t *Trace) Sessions() iter.Seq[*Session] { return publicSessions(t.model().Sessions) }
 
 func publicSessions(sessions []*workload.Session) iter.Seq[*Session] {
 	return func(yield func(*Session) bool) {
@@ -37,13 +56,13 @@ func publicSessions(sessions []*workload.Session) iter.Seq[*Session] {
 }
 
 // ID returns the trace's name for the session.
-func (s *Session) ID() string { return workload.Reveal(s).ID }
+func (s *Session) ID() string { return s.model().ID }
 
 // Start returns when the session started, counted from the trace's first request.
-func (s *Session) Start() time.Duration { return workload.Reveal(s).Start }
+func (s *Session) Start() time.Duration { return s.model().Start }
 
 // Subagents yields the sessions that this one launches, in the order of their starts.
-func (s *Session) Subagents() iter.Seq[*Session] { return publicSessions(workload.Reveal(s).Children) }
+func (s *Session) Subagents() iter.Seq[*Session] { return publicSessions(s.model().Children) }
 
 // A Turn is one request of a session. After a Transform, it is as it will play.
 type Turn struct {
@@ -55,7 +74,7 @@ type Turn struct {
 
 // Turns returns the session's own turns in time order, without its subagents'.
 func (s *Session) Turns() []Turn {
-	session := workload.Reveal(s)
+	session := s.model()
 	turns := make([]Turn, len(session.Turns))
 	for i := range turns {
 		turn := &session.Turns[i]

@@ -33,15 +33,18 @@ type Transform struct {
 
 // Apply returns the transformed copy of a trace.
 func (x Transform) Apply(t *Trace) (*Trace, error) {
+	if len(t.model().Sessions) == 0 {
+		return nil, errEmpty
+	}
 	thinkScale := 1.0
 	if x.ThinkScale != nil {
 		thinkScale = *x.ThinkScale
 	}
 	if lowest := min(x.Speed, thinkScale); !(lowest >= 0) || math.IsInf(max(x.Speed, thinkScale), 1) {
-		return nil, errors.New("speed and think scale must be finite and not negative")
+		return nil, errors.New("a Transform's Speed and ThinkScale must be finite and not negative")
 	}
 	if min(x.Sessions, x.MaxTurns, x.Shrink, x.MaxOutput, x.SharedPrefix) < 0 || x.MaxThink < 0 {
-		return nil, errors.New("a transform's counts and limits must not be negative")
+		return nil, errors.New("a Transform's Sessions, MaxTurns, MaxThink, Shrink, MaxOutput and SharedPrefix must not be negative")
 	}
 	wait := func(recorded time.Duration) time.Duration {
 		scaled := workload.Scale(recorded, thinkScale)

@@ -16,7 +16,8 @@ func newTraceCommand() *cobra.Command {
 		Short: "Describe, cap, convert and synthesize traces",
 		Long: `A trace gives each request's lengths, time and prefix structure. turnload reads
 its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
-Azure and BurstGPT, plain or as gzip or zstd, from a file, a folder or "-".`,
+Azure, BurstGPT, Vidur and RAGPulse, plain or as gzip or zstd, from a file, a
+folder or "-". --map reads any other CSV or JSON Lines file.`,
 		Example: `  turnload trace stats trace.jsonl
   turnload trace cap trace.jsonl -o capped.jsonl.zst`,
 		// Without these, cobra takes a mistyped subcommand for a request for help.

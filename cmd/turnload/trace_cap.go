@@ -40,8 +40,9 @@ OUT appears whole or not at all, and may be TRACE.`,
 			if errors.Is(err, files.ErrWrite) {
 				return err
 			} else if err != nil {
-				return usage(err)
+				return usage(flagError{err})
 			}
+			nameFlags(result.Notes)
 			printTraceNotes(cmd, result.Notes)
 			if asJSON {
 				return printJSON(out.results(cmd), result)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -16,6 +17,7 @@ type readFlags struct {
 	blockSize   int
 	timeUnit    string
 	skipBadRows bool
+	mapping     []string
 	// link is a flag of 'trace convert' alone.
 	link bool
 }
@@ -24,6 +26,7 @@ func (f *readFlags) register(flags *pflag.FlagSet) {
 	f.flags = flags
 	flags.IntVar(&f.blockSize, "block-size", 0, "`tokens` that one hash id covers (default: as the trace states, or as its hash counts imply)")
 	flags.StringVar(&f.timeUnit, "time-unit", "", "`unit` of the trace's times: s, ms, us or ns (default: the format's own)")
+	flags.StringArrayVar(&f.mapping, "map", nil, "read any CSV or JSON Lines file as native rows: `KEY=COLUMN,...`, such as timestamp=ts,input_length=usage.in")
 	flags.BoolVar(&f.skipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and count them")
 }
 
@@ -36,7 +39,7 @@ func (f *readFlags) options() (trace.Options, error) {
 	if !ok {
 		return trace.Options{}, usagef("--time-unit must be s, ms, us or ns, not %q", f.timeUnit)
 	}
-	return trace.Options{BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link}, nil
+	return trace.Options{BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link, Map: strings.Join(f.mapping, ",")}, nil
 }
 
 // open loads a trace as the flags say, and gives up when ctx ends.
@@ -46,5 +49,29 @@ func (f *readFlags) open(ctx context.Context, path string) (*trace.Trace, error)
 		return nil, err
 	}
 	t, err := trace.OpenContext(ctx, path, options)
-	return t, usage(err)
+	if err != nil {
+		return nil, usage(flagError{err})
+	}
+	nameFlags(workload.Reveal(t).Notes)
+	return t, nil
 }
+
+// withFlagNames puts flags in place of the fields that the trace package names.
+func withFlagNames(text string) string {
+	return strings.NewReplacer(
+		"Options.BlockSize", "--block-size", "Options.TimeUnit", "--time-unit",
+		"Options.Map", "--map", "Options.Link", "'trace convert --link'",
+	).Replace(text)
+}
+
+func nameFlags(notes []string) {
+	for i, note := range notes {
+		notes[i] = withFlagNames(note)
+	}
+}
+
+// A flagError is an error of the trace package, worded for the command line.
+type flagError struct{ error }
+
+func (e flagError) Error() string { return withFlagNames(e.error.Error()) }
+func (e flagError) Unwrap() error { return e.error }

@@ -21,7 +21,7 @@ func parseUnits(text string, unit time.Duration) (time.Duration, error) {
 		return 0, fmt.Errorf("want a number, not %.40q", text)
 	}
 	if math.Abs(number*float64(unit)) >= float64(maxClock) {
-		return 0, fmt.Errorf("%.40s times %v is out of range; check --time-unit", text, unit)
+		return 0, fmt.Errorf("%.40s times %v is out of range; check Options.TimeUnit", text, unit)
 	}
 	digits, _, _ := strings.Cut(text, ".")
 	whole, err := strconv.ParseInt(digits, 10, 64)

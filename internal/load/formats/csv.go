@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/valyala/fastjson"
 
@@ -25,24 +27,43 @@ type header struct {
 }
 
 // findHeader looks for the first line that names the columns of a known format.
-func findHeader(head []byte) (header, bool) {
+// Without one, it returns the line that is most like a header, if any is.
+func findHeader(head []byte, known func(*record) bool) (likeliest header, ok bool) {
 	h := header{bareCR: !bytes.Contains(head, []byte("\n"))}
 	if h.bareCR {
 		head = bytes.ReplaceAll(head, []byte("\r"), []byte("\n"))
 	}
-	var arena fastjson.Arena
 	for line := range bytes.Lines(head) {
 		h.line++
 		h.end += len(line)
 		for _, h.separator = range ",;\t|" {
 			h.columns, _ = h.reader(bytes.NewReader(line)).Read()
-			arena.Reset()
-			if len(h.columns) > 1 && line[0] != '{' && formatOf(&record{object: h.object(&arena, h.columns)}) != nil {
+			if len(h.columns) < 2 || line[0] == '{' {
+				continue
+			}
+			if known(h.record()) {
 				return h, true
+			}
+			const titleLines = 10
+			if h.line <= titleLines && h.names() > max(1, likeliest.names()) {
+				likeliest = h
 			}
 		}
 	}
-	return h, false
+	return likeliest, false
+}
+
+// record returns a record that has the header's keys.
+func (h header) record() *record { return &record{object: h.object(new(fastjson.Arena), h.columns)} }
+
+// names counts the columns that start with a letter.
+func (h header) names() (count int) {
+	for _, column := range h.columns {
+		if first, _ := utf8.DecodeRuneInString(column); unicode.IsLetter(first) {
+			count++
+		}
+	}
+	return count
 }
 
 func (h header) reader(text io.Reader) *csv.Reader {
@@ -71,14 +92,17 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 	if h.bareCR {
 		limited.R = crReader{text}
 	}
-	reader := h.reader(limited)
+	counter := &cellCounter{Reader: limited, separator: byte(h.separator)}
+	reader := h.reader(counter)
 	for line := h.line; ; {
-		limited.N = int64(limit) + 1
+		limited.N, counter.count = int64(limit)+1, 0
 		cells, err := reader.Read()
 		syntax, malformed := errors.AsType[*csv.ParseError](err)
 		switch {
 		case limited.N == 0:
 			return rowTooLong(line+1, limit)
+		case counter.count > maxValues:
+			return fmt.Errorf("the row on line %d %w", line+1, errTooManyValues)
 		case errors.Is(err, io.EOF):
 			return nil
 		case malformed:
@@ -101,6 +125,22 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 			return nil
 		}
 	}
+}
+
+// A cellCounter fails after maxValues separators, before their cells fill the memory.
+type cellCounter struct {
+	io.Reader
+	separator byte
+	count     int
+}
+
+func (c *cellCounter) Read(p []byte) (int, error) {
+	if c.count > maxValues {
+		return 0, errTooManyValues
+	}
+	n, err := c.Reader.Read(p)
+	c.count += bytes.Count(p[:n], []byte{c.separator})
+	return n, err
 }
 
 // A crReader turns carriage returns into line feeds.

@@ -1,12 +1,19 @@
 package formats
 
 import (
+	"cmp"
+
 	"github.com/turnload/turnload/internal/load/rows"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
 // A dynamo decodes Dynamo's request traces.
 type dynamo struct{ otherEvents int }
+
+func isDynamo(rec *record) bool {
+	event := record{object: cmp.Or(rec.lookup("event").GetObject(), rec.object)}
+	return event.lookup("event_type") != nil && event.firstKey("schema", "request", "tool", "agent_context") != ""
+}
 
 func newDynamo() decoder { return new(dynamo) }
 
@@ -37,6 +44,7 @@ func (d *dynamo) event(in *input, rec *record) {
 		r.ChatID = rec.id("request_id")
 		r.Start, r.Service = rec.instant("request_received_ms", in.unit), rec.duration("total_time_ms", in.unit)
 		r.Output = rec.count("output_tokens")
+		in.sawModel(rec, "model")
 		hashed := false
 		rec.within("replay", func() {
 			hashed = rec.has("input_length")

@@ -1,28 +1,19 @@
 package formats
 
-import (
-	"bytes"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/valyala/fastjson"
-)
+import "time"
 
 // The formats that more than their own reader must know by name.
 const (
 	formatNative   = "native"
 	formatMooncake = "mooncake"
-	formatAIPerf   = "aiperf"
+	formatMapped   = "mapped"
 )
 
 // A format is one way to write requests down, as JSON objects or CSV rows.
 type format struct {
 	name string
-	// marks are keys that no later format has. Any one of them tells the format.
-	marks   []string
+	// fits tells the format from a trace's first record, if no earlier format does.
+	fits    func(*record) bool
 	timeKey string
 	unit    time.Duration
 	// newDecoder returns the decoder for one trace.
@@ -48,43 +39,23 @@ func stateless(f decodeFunc) func() decoder { return func() decoder { return f }
 // formatOf tells a record's format from its keys, or returns nil.
 func formatOf(rec *record) *format {
 	for _, f := range []format{
-		{formatNative, []string{"chat_id", "parent_chat_id", "time_to_parent_chat"}, "timestamp", time.Second, stateless(decodeNative)},
-		{formatMooncake, []string{"input_length", "output_length"}, "timestamp", time.Millisecond, newMooncake},
-		{"weka", []string{"requests"}, "t", time.Second, newWeka},
-		{"dynamo", []string{"event", "event_type"}, "request_received_ms", time.Millisecond, newDynamo},
-		{"tracelab", []string{"input_tokens_total"}, "timing_events", time.Second, stateless(decodeTraceLab)},
-		{"azure", []string{"ContextTokens", "GeneratedTokens"}, "TIMESTAMP", time.Second, stateless(decodeAzure)},
-		{"burstgpt", []string{"Request tokens", "Response tokens"}, "Timestamp", time.Second, stateless(decodeBurstGPT)},
+		{formatNative, anyKey("chat_id", "parent_chat_id", "time_to_parent_chat"), "timestamp", time.Second, newNative},
+		{"ragpulse", isRAGPulse, "timestamp", time.Second, newRAGPulse},
+		{formatMooncake, isMooncake, "timestamp", time.Millisecond, newMooncake},
+		{"weka", isWeka, "t", time.Second, newWeka},
+		{"dynamo", isDynamo, "request_received_ms", time.Millisecond, newDynamo},
+		{"tracelab", anyKey("input_tokens_total"), "timing_events", time.Second, stateless(decodeTraceLab)},
+		{"azure", anyKey("ContextTokens", "GeneratedTokens"), "TIMESTAMP", time.Second, stateless(decodeAzure)},
+		{"burstgpt", anyKey("Request tokens", "Response tokens"), "Timestamp", time.Second, stateless(decodeBurstGPT)},
+		{"vidur", anyKey("num_prefill_tokens"), "arrived_at", time.Second, stateless(decodeVidur)},
 	} {
-		if slices.ContainsFunc(f.marks, func(key string) bool { return rec.lookup(key) != nil }) {
+		if f.fits(rec) {
 			return &f
 		}
 	}
 	return nil
 }
 
-const knownFormats = "turnload reads native, Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab, Azure and BurstGPT traces"
-
-func unknownKeys(rec *record) error {
-	var keys []string
-	rec.object.Visit(func(key []byte, _ *fastjson.Value) { keys = append(keys, string(key)) })
-	return fmt.Errorf("unknown format, with the keys %.120q; %s", strings.Join(keys, ", "), knownFormats)
-}
-
-// unknownContent names what a file that starts with head is instead of a trace.
-func unknownContent(head []byte) error {
-	for _, kind := range []struct{ magic, problem string }{
-		{"version https://git-lfs", "a Git LFS pointer, not the trace itself; fetch that with 'git lfs pull'"},
-		{"PAR1", "a Parquet file; export it as JSON Lines or CSV"},
-		{"PK\x03\x04", "a zip archive or a workbook; unpack it, or save it as CSV"},
-		{"\xfd7zXZ", "an xz archive; unpack it, or use gzip or zstd"},
-		{"BZh", "a bzip2 archive; unpack it, or use gzip or zstd"},
-		{"<", "a web page or XML, not a trace; download the raw file"},
-	} {
-		if bytes.HasPrefix(head, []byte(kind.magic)) {
-			return errors.New("this is " + kind.problem)
-		}
-	}
-	line, _, _ := bytes.Cut(head, []byte("\n"))
-	return fmt.Errorf("unknown format, starting with %.60q; %s", line, knownFormats)
+func anyKey(keys ...string) func(*record) bool {
+	return func(rec *record) bool { return rec.firstKey(keys...) != "" }
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -25,6 +26,7 @@ type Options struct {
 	TimeUnit    time.Duration
 	SkipBadRows bool
 	Link        bool
+	Map         string
 }
 
 // Open loads a trace from a file, a folder, or standard input if path is "-".
@@ -56,6 +58,13 @@ type input struct {
 	format  *format
 	decoder decoder
 	unit    time.Duration
+	// started is set once a record has been accepted.
+	started bool
+	// mapped is the format that Options.Map asks for.
+	mapped *format
+	// What the notes are made of.
+	clock        clock
+	keys, models nameSet
 	// spool, if set, keeps the text of native and Mooncake JSON rows.
 	spool *spool
 	ids   []uint64
@@ -70,8 +79,8 @@ func newInput(name string, options Options) *input {
 // load calls read and builds the trace. A read from a pipe cannot be interrupted,
 // so the work goes on a goroutine that stops at its next row once ctx has ended.
 func (in *input) load(ctx context.Context, read func() error) (*workload.Trace, error) {
-	if o := in.options; o.BlockSize < 0 || o.BlockSize > workload.MaxTokens || o.TimeUnit < 0 {
-		return nil, fmt.Errorf("the block size must be from 0 to %d, and the time unit not negative", workload.MaxTokens)
+	if err := in.checkOptions(); err != nil {
+		return nil, err
 	}
 	done := make(chan error, 1)
 	go func() {
@@ -87,6 +96,22 @@ func (in *input) load(ctx context.Context, read func() error) (*workload.Trace, 
 	case err := <-done:
 		return in.Trace, err
 	}
+}
+
+func (in *input) checkOptions() error {
+	switch o := in.options; {
+	case o.BlockSize < 0 || o.BlockSize > workload.MaxTokens:
+		return fmt.Errorf("want an Options.BlockSize from 0 to %d, not %d", workload.MaxTokens, o.BlockSize)
+	case o.TimeUnit < 0:
+		return errors.New("want an Options.TimeUnit that is not negative")
+	case o.Map != "":
+		d, err := parseMap(o.Map)
+		if err != nil {
+			return err
+		}
+		in.mapped = d.format()
+	}
+	return nil
 }
 
 func (in *input) readPath(ctx context.Context, path string) error {
@@ -115,7 +140,7 @@ func (in *input) readFile(ctx context.Context, path string) error {
 }
 
 func (in *input) read(ctx context.Context, name string, text io.Reader) error {
-	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, in.digest), headSize), in.maxRow) {
+	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, in.digest), headSize), in.maxRow, in.knows) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -134,21 +159,41 @@ func (in *input) decode(rec *record) error {
 	if rec.err == nil {
 		in.decoder.decode(in, rec)
 	}
+	if errors.Is(rec.err, errMissing) && !in.started {
+		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
+	}
 	if rec.err == nil && !in.Commit() {
-		rec.fail(in.format.timeKey, "more than 20 years from another row's; check --time-unit")
+		rec.fail(in.format.timeKey, "more than 20 years from another row's; check Options.TimeUnit")
 	}
 	if rec.err != nil {
 		in.Rollback()
 		return in.Reject(rec.at, rec.err)
 	}
+	in.started = true
 	if in.spool != nil && rec.text != nil && (in.format.name == formatNative || in.format.name == formatMooncake) {
 		in.spool.add(rec.text)
 	}
 	return nil
 }
 
+// suggestMap is suggestMap for a record that nearly fits the trace's format.
+func (in *input) suggestMap(rec *record) string {
+	if in.unit == time.Millisecond && in.options.TimeUnit == 0 {
+		return suggestMap(rec) + " and Options.TimeUnit ms"
+	}
+	return suggestMap(rec)
+}
+
+// knows reports whether a record is in a format that can be read.
+func (in *input) knows(rec *record) bool {
+	if in.mapped != nil {
+		return in.mapped.fits(rec)
+	}
+	return formatOf(rec) != nil
+}
+
 func (in *input) chooseFormat(rec *record) {
-	in.format = formatOf(rec)
+	in.format = cmp.Or(in.mapped, formatOf(rec))
 	if in.format == nil {
 		rec.err = unknownKeys(rec)
 		return
@@ -156,6 +201,8 @@ func (in *input) chooseFormat(rec *record) {
 	in.decoder = in.format.newDecoder()
 	in.unit = cmp.Or(in.options.TimeUnit, in.format.unit)
 	in.Trace.Format = in.format.name
+	// These two say exactly how their sessions play, and 'trace cap' copies their rows.
+	in.SplitOverlaps = in.format.name != formatNative && in.format.name != formatMooncake
 }
 
 // finish turns the rows that were read into the trace.
@@ -163,16 +210,20 @@ func (in *input) finish() error {
 	if in.format == nil {
 		return in.Build() // which says why there are no rows
 	}
-	if err := in.SettleBlockSize(); err != nil {
-		return err
+	for _, step := range []func() error{in.SettleBlockSize, in.checkTimeUnit, func() error { return in.decoder.finish(in) }} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	if err := in.decoder.finish(in); err != nil {
-		return err
+	in.noteModels()
+	if in.Trace.Untimed {
+		in.Notef("the rows have no timestamps, so they play only at a rate or a concurrency that the run sets")
 	}
 	// These options make another workload of the same content.
 	if in.Link || in.unit != in.format.unit {
 		fmt.Fprint(in.digest, in.Link, in.unit)
 	}
+	in.digest.Write([]byte(in.options.Map))
 	in.Trace.Digest = hex.EncodeToString(in.digest.Sum(nil))
 	return in.Build()
 }

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -50,6 +51,16 @@ func (rec *record) lookup(key string) *fastjson.Value {
 	return found
 }
 
+// firstKey returns the first of some keys that the record has, or "".
+func (rec *record) firstKey(keys ...string) string {
+	for _, key := range keys {
+		if rec.lookup(key) != nil {
+			return key
+		}
+	}
+	return ""
+}
+
 func sameKey(written []byte, key string) bool {
 	joins := func(c byte) bool { return c == '_' || c == ' ' || c == '-' }
 	for i, j := 0, 0; ; {
@@ -90,10 +101,12 @@ func (rec *record) scalar(key string) []byte {
 
 func (rec *record) has(key string) bool { return len(rec.scalar(key)) > 0 }
 
+var errMissing = errors.New("missing, or without a value")
+
 func (rec *record) required(key string) []byte {
 	text := rec.scalar(key)
-	if len(text) == 0 {
-		rec.fail(key, "missing, or without a value")
+	if len(text) == 0 && rec.err == nil {
+		rec.err = fmt.Errorf("%s: %w", key, errMissing)
 	}
 	return text
 }

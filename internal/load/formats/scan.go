@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/valyala/fastjson"
@@ -18,7 +19,12 @@ const (
 	// headSize is how much of a file is searched for a CSV header or a JSON row.
 	headSize = 64 << 10
 	maxRow   = 512 << 20
+	// maxValues bounds a row's values, each of which costs the parser some 400
+	// bytes. A JSON list of numbers counts as one.
+	maxValues = 2_000_000
 )
+
+var errTooManyValues = errors.New("holds more than the limit of 2,000,000 values")
 
 func rowTooLong(line, limit int) error {
 	return fmt.Errorf("the row on line %d is longer than the limit of %s", line, humanize.IBytes(uint64(limit)))
@@ -26,8 +32,8 @@ func rowTooLong(line, limit int) error {
 
 // records yields the JSON objects or CSV rows of a file, each valid until the
 // next. A record carries its own fault; an error, such as a row of over limit
-// bytes, ends the file.
-func records(name *string, text *bufio.Reader, limit int) iter.Seq2[*record, error] {
+// bytes, ends the file. A CSV header is a line whose keys are known.
+func records(name *string, text *bufio.Reader, limit int, known func(*record) bool) iter.Seq2[*record, error] {
 	return func(yield func(*record, error) bool) {
 		emit := func(rec *record) bool { return yield(rec, nil) }
 		head, err := text.Peek(headSize)
@@ -35,10 +41,12 @@ func records(name *string, text *bufio.Reader, limit int) iter.Seq2[*record, err
 			start := bytes.TrimSpace(head)
 			if len(start) == 0 || start[0] == '{' || start[0] == '[' {
 				err = scanJSON(name, text, limit, emit)
-			} else if header, ok := findHeader(head); ok {
+			} else if header, ok := findHeader(head, known); ok {
 				err = scanCSV(name, text, header, limit, emit)
 			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
 				err = scanJSON(name, text, limit, emit)
+			} else if header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<' {
+				err = unknownKeys(header.record())
 			} else {
 				err = unknownContent(start)
 			}
@@ -63,14 +71,7 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	for scanner.Scan() && scanner.Err() == nil {
 		rec = record{at: rows.Position{File: name, Line: frames.rowLine}, text: scanner.Bytes(), scratch: rec.scratch}
 		quoted = append(quoted[:0], rec.text...)
-		quoteIDLists(quoted)
-		value, err := parser.ParseBytes(quoted)
-		rec.object = value.GetObject()
-		if err != nil {
-			rec.err = syntaxError(rec.text, frames.depth > 0, err)
-		} else if rec.object == nil {
-			rec.err = fmt.Errorf("a row must be a JSON object, not %.40q", rec.text)
-		}
+		rec.object, rec.err = parseRow(&parser, quoted, rec.text, frames.depth > 0)
 		if !emit(&rec) {
 			return nil
 		}
@@ -82,6 +83,23 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 		emit(&record{at: rows.Position{File: name, Line: frames.line}, err: errors.New("the JSON array is cut off")})
 	}
 	return scanner.Err()
+}
+
+// parseRow parses a row's text. It may change scratch, which is a copy of it.
+func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fastjson.Object, error) {
+	quoteIDLists(scratch)
+	const longRow = 256 << 10
+	if len(scratch) > longRow && quoteNumberLists(scratch) > maxValues {
+		return nil, fmt.Errorf("the row %w", errTooManyValues)
+	}
+	value, err := parser.ParseBytes(scratch)
+	switch {
+	case err != nil:
+		return nil, syntaxError(text, unclosed, err)
+	case value.Type() != fastjson.TypeObject:
+		return nil, fmt.Errorf("a row must be a JSON object, not %.40q", text)
+	}
+	return value.GetObject(), nil
 }
 
 func syntaxError(text []byte, unclosed bool, cause error) error {
@@ -211,4 +229,30 @@ func quoteIDLists(text []byte) {
 			}
 		}
 	}
+}
+
+// quoteNumberLists does the same for every list of numbers, whatever its key,
+// and returns about how many values are left.
+func quoteNumberLists(text []byte) (values int) {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+		case ',', '{':
+			values++
+		case '[':
+			values++
+			rest := bytes.TrimLeft(text[i+1:], "0123456789+-.eE, \t\r\n")
+			end := len(text) - len(rest)
+			if len(rest) > 0 && rest[0] == ']' && bytes.ContainsAny(text[i:end], "0123456789") {
+				text[i], text[end] = '"', '"'
+				i = end
+			}
+		}
+	}
+	return values
 }

@@ -55,6 +55,9 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 	} else {
 		line = appendString(key("session_id"), r.Session.ID)
 	}
+	if w.Untimed {
+		line = append(key("untimed"), "true"...)
+	}
 	seconds("time_to_parent_chat", r.Think)
 	seconds("service_time", r.Service)
 	if parent != nil {

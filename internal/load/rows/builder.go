@@ -72,6 +72,9 @@ type Builder struct {
 	SkipBadRows bool
 	// Link makes Build recover conversations from shared prefixes.
 	Link bool
+	// SplitOverlaps makes a request that starts while its session's last one
+	// runs a subagent that nobody waits for, so that both are in flight.
+	SplitOverlaps bool
 
 	// committed rows lie between earliest and latest.
 	committed        int
@@ -119,6 +122,9 @@ func (b *Builder) Commit() bool {
 	b.committed, b.earliest, b.latest = len(b.Rows), earliest, latest
 	return true
 }
+
+// Span returns the first and the last time of the committed rows.
+func (b *Builder) Span() (earliest, latest time.Duration) { return b.earliest, b.latest }
 
 // Rollback drops the rows added since the last Commit.
 func (b *Builder) Rollback() { b.Rows = b.Rows[:b.committed] }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
 )
@@ -60,9 +61,15 @@ func (b *Builder) assemble() error {
 		return err
 	}
 	b.earliest = slices.MinFunc(b.Rows, byStart).Start
+	if b.earliest > 20*365*24*time.Hour { // no trace counts so far from its own start
+		b.Trace.Origin = time.Unix(0, int64(b.earliest)).UTC()
+	}
 	orphans := 0
 	for _, g := range groups {
-		b.fill(g, named)
+		slices.SortStableFunc(g.rows, byStart)
+		if g.session.ID == "" {
+			g.session.ID = unusedName(g.rows[0].chatID(), named)
+		}
 		if agent := g.agent(); agent != nil {
 			g.parent = named[agent.Parent]
 			if g.parent == nil {
@@ -73,7 +80,8 @@ func (b *Builder) assemble() error {
 		}
 	}
 	b.NoteCount(orphans, "subagents whose parent is missing, which play as sessions of their own")
-	for _, g := range groups {
+	for _, g := range append(groups, b.handleOverlaps(groups, named)...) {
+		b.fill(g)
 		if err := b.attach(g); err != nil {
 			return err
 		}
@@ -128,23 +136,19 @@ func (b *Builder) groupRows() (groups []*group, named map[string]*group, err err
 	return groups, named, nil
 }
 
-// fill gives a group's session its turns, and a name if it has none.
-func (b *Builder) fill(g *group, named map[string]*group) {
-	slices.SortStableFunc(g.rows, byStart)
+// fill gives a group's session its turns.
+func (b *Builder) fill(g *group) {
 	turns := make([]workload.Turn, len(g.rows))
 	for i, r := range g.rows {
 		r.index = i
 		turn := &turns[i]
 		*turn = workload.Turn{
-			ID: r.Turn, ChatID: r.ChatID, Type: r.Type,
+			ID: r.Turn, ChatID: r.chatID(), Type: r.Type,
 			Input: r.Input, Output: r.Output, Prefix: r.Prefix, Parent: i - 1,
 			Start: r.Start - b.earliest, Service: r.Service, Think: r.Think,
 		}
 		if r.Turn == workload.None {
 			turn.ID = i + 1
-		}
-		if r.ChatID == "" {
-			turn.ChatID = strconv.Itoa(r.Number)
 		}
 		if r.parent != nil && r.parent.group == g {
 			turn.Parent = r.parent.index
@@ -152,12 +156,21 @@ func (b *Builder) fill(g *group, named map[string]*group) {
 	}
 	turns[0].Think = workload.Unknown
 	g.session.Turns = turns
-	if g.session.ID == "" {
-		g.session.ID = turns[0].ChatID
-		for named[g.session.ID] != nil {
-			g.session.ID += "#"
-		}
+}
+
+// chatID returns the row's id, for which its number stands in.
+func (r *Row) chatID() string {
+	if r.ChatID == "" {
+		return strconv.Itoa(r.Number)
 	}
+	return r.ChatID
+}
+
+func unusedName(name string, named map[string]*group) string {
+	for named[name] != nil {
+		name += "#"
+	}
+	return name
 }
 
 func byStart(a, b *Row) int { return cmp.Compare(a.Start, b.Start) }

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// clockSlack is how far recorded times may contradict each other: some traces
+// ClockSlack is how far recorded times may contradict each other: some traces
 // round them to whole seconds.
-const clockSlack = 1100 * time.Millisecond
+const ClockSlack = 1100 * time.Millisecond
 
 // Build derives everything that follows from what a reader filled in. Call it
 // once, after the last Tree.Insert. The trace must have a session.
@@ -83,7 +83,7 @@ func (s *Session) deriveWaits() {
 			child.Delay = child.Start - s.Turns[child.After].Start
 		}
 		// A turn that started while the subagent ran was not waiting for it.
-		resumes := max(child.After+1, s.firstTurnFrom(child.Finish-clockSlack))
+		resumes := max(child.After+1, s.firstTurnFrom(child.Finish-ClockSlack))
 		if !child.Async && resumes < len(s.Turns) {
 			s.Turns[resumes].Awaits = append(s.Turns[resumes].Awaits, index)
 		}
@@ -138,7 +138,7 @@ func (t *Trace) markSharing() {
 			for i := range session.Turns {
 				for node := session.Turns[i].Prefix; node != nil && node.lastSession != session; node = node.Parent {
 					node.Shared = node.lastSession != nil
-					if !node.Shared {
+					if node.Number == 0 {
 						number++
 						node.Number = number
 					}

@@ -19,6 +19,10 @@ type Trace struct {
 	IDFormat  IDFormat
 	// Sessionless marks a trace in which each row stands alone.
 	Sessionless bool
+	// Untimed marks a trace whose rows have no times, and so all start at 0.
+	Untimed bool
+	// Origin is the date of the first request, if the times are dates or Unix times.
+	Origin time.Time
 	// Sessions are the top-level ones. Build puts them in order of start.
 	Sessions []*Session
 	// Notes tell the user what the reader passed over or had to assume.
@@ -101,6 +105,16 @@ func (t *Trace) Position(prefix *Node) int { return prefix.Len() * t.BlockSize /
 func (t *Trace) SharedTokens(turn *Turn) int {
 	node := turn.Prefix
 	for node != nil && node.SessionTrees < 2 {
+		node = node.Parent
+	}
+	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))
+}
+
+// SystemPromptTokens returns how much of a turn's prompt, as played, is the
+// system prompt, and so the same in every pass.
+func (t *Trace) SystemPromptTokens(turn *Turn) int {
+	node := turn.Prefix
+	for node != nil && !node.SystemPrompt {
 		node = node.Parent
 	}
 	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))

@@ -9,16 +9,36 @@ import (
 const MaxTime = 20 * 365 * 24 * time.Hour
 
 // Edit returns a copy of the trace that change has altered, with its timeline
-// drawn again. The copy has its own sessions and turns, and shares the tree.
+// drawn again. The copy has its own sessions and turns, and shares the tree
+// unless it has lost turns, and with them some of its sharing.
 func (t *Trace) Edit(change func(*Trace)) *Trace {
 	edited := *t
 	edited.Edited = true
 	edited.Sessions = cloneSessions(t.Sessions, &edited)
 	change(&edited)
+	if edited.Totals().Requests < t.Totals().Requests {
+		edited.cloneNodes()
+		edited.markSharing()
+	}
 	for _, session := range edited.Sessions {
 		session.schedule(0)
 	}
 	return &edited
+}
+
+// cloneNodes gives the turns nodes of their own, numbered as before but not marked.
+func (t *Trace) cloneNodes() {
+	clones := map[*Node]*Node{}
+	for turn := range t.AllTurns() {
+		link := &turn.Prefix
+		for *link != nil && clones[*link] == nil {
+			node := *link
+			clone := &Node{Parent: node.Parent, IDs: node.IDs, Blocks: node.Blocks, Scope: node.Scope, Number: node.Number}
+			clones[node], *link = clone, clone
+			link = &clone.Parent
+		}
+		*link = clones[*link]
+	}
 }
 
 func cloneSessions(sessions []*Session, owner *Trace) []*Session {

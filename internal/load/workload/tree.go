@@ -29,7 +29,8 @@ type Node struct {
 	SessionTrees int
 	// Shared reports use by more than one session, subagents included.
 	Shared bool
-	// SystemPrompt marks a system prompt, which stays the same across passes.
+	// SystemPrompt marks a prefix of more than half of the session trees, and of
+	// at least two. It alone stays the same across passes.
 	SystemPrompt bool
 
 	lastSession, lastTree *Session
