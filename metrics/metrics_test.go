@@ -132,3 +132,36 @@ func TestOnlyASuccessMeetsAnSLO(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingCachedCountIsUnknownOnceAZeroWasSent(t *testing.T) {
+	records := steady(t,
+		`"status":"ok","input_length":1000`,
+		`"status":"ok","input_length":1000,"cached_tokens":900`,
+		`"status":"ok","input_length":200,"cached_tokens":0`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"prefix_cache_hit_ratio":0.75,`, `"unknown_cached_count":1,`)
+}
+
+func TestMoreCachedThanPromptTokensGiveNoRatio(t *testing.T) {
+	records := steady(t, `"status":"ok","effective_input_length":200,"cached_tokens":1000`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"prefix_cache_hit_ratio":null`)
+}
+
+func TestAnUnknownFigureMeetsOnlyWhatTheLatencyProves(t *testing.T) {
+	r := steady(t, `"status":"ok","ttft_s":0.5,"latency_s":0.5,"actual_output_tokens":101`, `"status":"ok","actual_output_tokens":101`)
+	for slo, want := range map[metrics.SLO][2]bool{
+		{TPOTS: 0.001}: {false, false},
+		{TPOTS: 0.005}: {true, false},
+		{TTFTS: 1}:     {true, false},
+		{LatencyS: 1}:  {true, false},
+	} {
+		if got := [2]bool{slo.Met(&r[0]), slo.Met(&r[1])}; got != want {
+			t.Errorf("%+v is met: %v, want %v", slo, got, want)
+		}
+	}
+}
+
+func TestHTTPErrorsAreCountedByStatus(t *testing.T) {
+	const refused = `"status":"error","error_kind":"http","http_status":`
+	records := steady(t, refused+"429", refused+"503", refused+"429", `"status":"error","error_kind":"truncated","http_status":200`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"http_errors":{"429":2,"503":1}`)
+}

@@ -68,6 +68,15 @@ type Record struct {
 	EndpointURL    string  `json:"endpoint_url"`
 	RoutedInstance *string `json:"routed_instance"`
 	PolicyDecision *string `json:"policy_decision"`
+	// RoutedRank is the data-parallel rank at RoutedInstance, if the answer
+	// names one. If it names both workers of a split cluster, RoutedInstance is
+	// the prefill worker and DecodeInstance the other.
+	RoutedRank     *int    `json:"routed_dp_rank,omitempty"`
+	DecodeInstance *string `json:"decode_instance,omitempty"`
+	DecodeRank     *int    `json:"decode_dp_rank,omitempty"`
+	// ResponseID is the id in the answer's events, unless that holds RequestID.
+	// Behind a router that renames requests, it is the engine's name for this one.
+	ResponseID string `json:"response_id,omitempty"`
 
 	// DueUnix is when the schedule wanted the request, and DispatchUnix when
 	// it went to get a connection. A skipped turn has only DueUnix.
@@ -102,6 +111,8 @@ type Record struct {
 	// shares with other top-level sessions.
 	ExpectedCachedTokens *int `json:"expected_cached_tokens"`
 	SharedPrefixTokens   int  `json:"shared_prefix_tokens"`
+	// SystemPromptTokens is the part of that which is the same in every pass through the trace.
+	SystemPromptTokens int `json:"system_prompt_tokens,omitempty"`
 
 	// TraceHashIDs is a JSON array of the ids as the trace spelled them: signed,
 	// unsigned or strings. It is null if there are none, and empty if left out.

@@ -1,6 +1,10 @@
 package metrics
 
-import "github.com/turnload/turnload/internal/stats"
+import (
+	"math"
+
+	"github.com/turnload/turnload/internal/stats"
+)
 
 // An SLO is the latency that a request may take, in seconds. A field of 0 sets no limit.
 type SLO struct {
@@ -11,15 +15,19 @@ type SLO struct {
 	LatencyS    float64 `json:"latency_s"`
 }
 
-// Met reports whether a request succeeded within every limit.
+// Met reports whether a request is shown to have succeeded within every limit.
+// Where its TTFT or TPOT is unknown, the most that its latency allows stands in.
 func (s SLO) Met(r *Record) bool {
 	firstToken := s.TTFTS
 	if s.PrefillRate > 0 {
 		firstToken += float64(r.InputTokens()) / s.PrefillRate
 	}
-	latency := stats.Or(r.LatencyS, 0)
+	latency := stats.Or(r.LatencyS, math.Inf(1))
+	longestTPOT := 0.0 // a single token has none
+	if gaps := r.OutputTokens() - 1; gaps > 0 {
+		longestTPOT = latency / float64(gaps)
+	}
 	within := func(value, limit float64) bool { return limit == 0 || value <= limit }
-	// A reply whose tokens all lack text has no TTFT; its latency bounds that.
 	return r.Status == StatusOK && within(stats.Or(r.TTFTS, latency), firstToken) &&
-		within(stats.Or(r.TPOTS, 0), s.TPOTS) && within(latency, s.LatencyS)
+		within(stats.Or(r.TPOTS, longestTPOT), s.TPOTS) && within(latency, s.LatencyS)
 }

@@ -20,6 +20,8 @@ type Summary struct {
 	CancelledCount int               `json:"cancelled_count"`
 	SkippedCount   int               `json:"skipped_count"`
 	Errors         map[ErrorKind]int `json:"errors"`
+	// HTTPErrors counts the errors of KindHTTP by their status.
+	HTTPErrors map[int]int `json:"http_errors"`
 
 	TTFT    Stats `json:"ttft_stats_s"`
 	TPOT    Stats `json:"tpot_stats_s"`
@@ -30,10 +32,14 @@ type Summary struct {
 	TotalInputTokens  int64 `json:"total_input_tokens"`
 	TotalOutputTokens int64 `json:"total_output_tokens"`
 	// The cached total and its ratio are nil if no request of the run
-	// reported cached tokens. If any did, one that did not counts as 0.
+	// reported cached tokens. Many servers leave out a count of 0, so a request
+	// without one counts as 0, unless the server has sent a 0 for another. Then
+	// it is among UnknownCachedCount, and in neither figure. The ratio is also
+	// nil if the server called more tokens cached than a prompt had.
 	TotalCachedTokens     *int64   `json:"total_cached_tokens"`
 	PrefixCacheHitRatio   *float64 `json:"prefix_cache_hit_ratio"`
 	ExpectedCacheHitRatio *float64 `json:"expected_cache_hit_ratio"`
+	UnknownCachedCount    int      `json:"unknown_cached_count"`
 	// InputLengthError is the mean relative distance of the server's count of
 	// a prompt from the plan.
 	InputLengthError *float64 `json:"input_length_error"`
@@ -66,8 +72,8 @@ func Summarize(records iter.Seq[Record], window Window, length time.Duration, sl
 type Tally struct {
 	SLO SLO
 
-	windows       map[Window]*windowTally
-	cacheReported bool
+	windows                     map[Window]*windowTally
+	cacheReported, zeroReported bool
 }
 
 type windowTally struct {
@@ -76,6 +82,10 @@ type windowTally struct {
 	cached, expected, goodTokens int64
 	good, lengthsReported        int
 	lengthError                  float64
+	// The successes without a count of cached tokens, and their prompts.
+	uncounted         int
+	uncountedInput    int64
+	cachedAbovePrompt bool
 }
 
 func (t *Tally) window(name Window) *windowTally {
@@ -83,7 +93,7 @@ func (t *Tally) window(name Window) *windowTally {
 		t.windows = make(map[Window]*windowTally)
 	}
 	if t.windows[name] == nil {
-		t.windows[name] = &windowTally{counts: Summary{Errors: make(map[ErrorKind]int)}}
+		t.windows[name] = &windowTally{counts: Summary{Errors: make(map[ErrorKind]int), HTTPErrors: make(map[int]int)}}
 	}
 	return t.windows[name]
 }
@@ -103,12 +113,16 @@ func (t *Tally) Add(r *Record) {
 	switch r.Status {
 	case StatusOK:
 		t.cacheReported = t.cacheReported || r.CachedTokens != nil
+		t.zeroReported = t.zeroReported || stats.Or(r.CachedTokens, -1) == 0
 		w.addSuccess(r, t.SLO)
 	case StatusCancelled:
 		w.counts.CancelledCount++
 	default:
 		w.counts.ErrorCount++
 		w.counts.Errors[stats.Or(r.ErrorKind, "unknown")]++
+		if stats.Or(r.ErrorKind, "") == KindHTTP && r.HTTPStatus != nil {
+			w.counts.HTTPErrors[*r.HTTPStatus]++
+		}
 	}
 }
 
@@ -119,7 +133,13 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 	w.latency = appendKnown(w.latency, r.LatencyS)
 	w.counts.TotalInputTokens += int64(r.InputTokens())
 	w.counts.TotalOutputTokens += int64(r.OutputTokens())
-	w.cached += int64(stats.Or(r.CachedTokens, 0))
+	if r.CachedTokens == nil {
+		w.uncounted++
+		w.uncountedInput += int64(r.InputTokens())
+	} else {
+		w.cached += int64(*r.CachedTokens)
+		w.cachedAbovePrompt = w.cachedAbovePrompt || *r.CachedTokens > stats.Or(r.EffectiveInputLength, math.MaxInt)
+	}
 	w.expected += int64(stats.Or(r.ExpectedCachedTokens, 0))
 	if r.EffectiveInputLength != nil && r.InputLength > 0 {
 		w.lengthsReported++
@@ -135,12 +155,20 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	w := t.window(window)
 	s := w.counts
-	s.Errors = maps.Clone(s.Errors)
+	s.Errors, s.HTTPErrors = maps.Clone(s.Errors), maps.Clone(s.HTTPErrors)
 	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = Describe(w.ttft), Describe(w.tpot), Describe(w.latency), Describe(w.lag)
 
 	input := float64(s.TotalInputTokens)
+	counted := input
+	if t.zeroReported {
+		s.UnknownCachedCount = w.uncounted
+		counted -= float64(w.uncountedInput)
+	}
 	if t.cacheReported {
-		s.TotalCachedTokens, s.PrefixCacheHitRatio = new(w.cached), stats.Ratio(w.cached, input)
+		s.TotalCachedTokens = new(w.cached)
+	}
+	if t.cacheReported && !w.cachedAbovePrompt {
+		s.PrefixCacheHitRatio = stats.Ratio(w.cached, counted)
 	}
 	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, input)
 	s.InputLengthError = stats.Ratio(w.lengthError, float64(w.lengthsReported))

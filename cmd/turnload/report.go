@@ -53,7 +53,7 @@ and slow requests; those in the folder are found without a flag.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.inputs.Breakdown, "breakdown", "", "the proxy's log `FILE`: JSON Lines or one array")
 	flags.StringVar(&f.inputs.EngineLogs, "engine-logs", "", "`DIR` with engine_<i>.jsonl step logs and kv_<i>.jsonl snapshots")
-	flags.IntVar(&f.inputs.EngineBlock, "engine-block", analysis.DefaultEngineBlock, "the engine rounds a hit down to a multiple of `N` tokens")
+	flags.IntVar(&f.inputs.EngineBlock, "engine-block", 0, "the engine rounds a hit down to a multiple of `N` tokens (default: from the scrapes and the hits, else 16)")
 	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
 	flags.StringVar(&f.csv, "csv", "", "export the records for a spreadsheet, to `FILE` or standard output")
 	flags.Lookup("csv").NoOptDefVal = "-"
@@ -63,7 +63,7 @@ and slow requests; those in the folder are found without a flag.`,
 
 func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 	switch {
-	case f.inputs.EngineBlock < 1:
+	case f.inputs.EngineBlock < 1 && cmd.Flags().Changed("engine-block"):
 		return usagef("--engine-block must be at least 1")
 	case f.json && f.csv == "-":
 		return usagef("--json and --csv both write to standard output; give --csv a file")

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 )
 
 // sloFlags are the targets that a run must meet to exit with 0.
@@ -24,7 +24,7 @@ func (f *sloFlags) register(set *pflag.FlagSet) {
 	set.DurationVar(&f.tpot, "slo-tpot", 0, "a request's mean time between tokens must be within this")
 	set.DurationVar(&f.latency, "slo-latency", 0, "a request must finish within this time")
 	set.Float64Var(&f.wanted.Attainment, "slo-target", 0.9, "`share` of the steady window's requests that must meet the SLO")
-	set.StringArrayVar(&f.wanted.Require, "require", nil, "`condition` on the steady summary, such as 'ttft_stats_s.p90<2'; repeatable")
+	set.StringArrayVar(&f.wanted.Require, "require", nil, "`condition` on the steady summary or the analysis, such as 'ttft_stats_s.p90<2'; repeatable")
 	set.StringSliceVar(&f.wanted.FailOn, "fail-on", nil, "`code` of a warning that must not appear; repeatable")
 }
 
@@ -42,6 +42,6 @@ func (f *sloFlags) targets() (folder.Targets, error) {
 		inRange(f.set, "slo-latency", f.latency, time.Microsecond, longestTime),
 		inRange(f.set, "slo-prefill-rate", t.SLO.PrefillRate, 0.001, 1e12),
 		inRange(f.set, "slo-target", t.Attainment, 0, 1),
-		summary.CheckTargets(t),
+		analysis.CheckTargets(t),
 	)
 }

@@ -16,11 +16,12 @@ import (
 
 // targetFlags say where requests go and what they carry.
 type targetFlags struct {
-	set     *pflag.FlagSet
-	target  run.Server
-	scrape  []string
-	tls     tlsFlags
-	cluster clusterFlags
+	set        *pflag.FlagSet
+	target     run.Server
+	scrape     []string
+	scrapeAuth bool
+	tls        tlsFlags
+	cluster    clusterFlags
 }
 
 func (f *targetFlags) register(set *pflag.FlagSet) {
@@ -43,6 +44,7 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 		set.StringVar(&t.WorkerHeader, "worker-header", "", "read the worker's name from this `header` (default X-Routed-Instance)")
 		f.tls.register(set)
 		set.StringArrayVar(&f.scrape, "scrape", nil, "sample a worker's Prometheus metrics at `[prefill=|decode=]URL`; repeatable")
+		set.BoolVar(&f.scrapeAuth, "scrape-auth", false, "send the key and --header to every --scrape, not only to those at a server's own host and port")
 	})
 	underHeading(set, "Without --endpoint", f.cluster.register)
 }
@@ -70,6 +72,10 @@ func (f *targetFlags) server() (run.Server, error) {
 			errs = append(errs, fmt.Errorf("--scrape: %w", err))
 		}
 		target.TLS = s.TLS
+		// A URL with credentials of its own keeps them.
+		if target.Endpoint.User == nil && (f.scrapeAuth || target.IsAt(s.Addresses())) {
+			target.Headers = s.ScrapeHeaders()
+		}
 		s.Scrape = append(s.Scrape, target)
 	}
 	return s, usage(errors.Join(append(errs, s.Validate())...))

@@ -21,8 +21,9 @@ func Write(dir *folder.Run, in analysis.Inputs) (*report.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	summaryErr := folder.WriteJSON(dir.Path(folder.SummaryFile), run.Summary)
+	// The analysis amends the summary, which is written even if that fails.
 	explained, err := run.Analyze(in)
+	summaryErr := folder.WriteJSON(dir.Path(folder.SummaryFile), run.Summary)
 	result := report.NewResult(run, explained)
 	if err != nil || summaryErr != nil {
 		return result, errors.Join(summaryErr, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -34,6 +35,41 @@ func (s *Server) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulator
 
 // Split reports whether the run starts a cluster of prefill and decode workers.
 func (s *Server) Split() bool { return s.Cluster != nil && s.Cluster.Split() }
+
+// Addresses returns the user's own servers, to which requests take the key and the headers.
+func (s *Server) Addresses() []transport.Endpoint {
+	urls := s.Endpoints
+	if s.Cluster != nil && s.Cluster.Real != nil {
+		urls = s.Cluster.Real.URLs
+	}
+	var addresses []transport.Endpoint
+	for _, url := range urls {
+		if address, err := transport.ParseURL(url); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// ScrapeHeaders returns the key and the extra headers, for a /metrics that asks for them.
+func (s *Server) ScrapeHeaders() []transport.Header {
+	var headers []transport.Header
+	key := s.APIKey
+	for _, text := range s.Headers {
+		name, value, _ := strings.Cut(text, ":") // Validate refuses any other form
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if strings.EqualFold(name, "Authorization") {
+			key = ""
+		}
+		if value != "" {
+			headers = append(headers, transport.Header{Name: name, Value: value})
+		}
+	}
+	if key != "" {
+		headers = append(headers, transport.Header{Name: "Authorization", Value: "Bearer " + strings.TrimSpace(key)})
+	}
+	return headers
+}
 
 // publicCluster returns the Cluster without the credentials in its URLs.
 func (s *Server) publicCluster() *cluster.Config {
@@ -73,6 +109,9 @@ func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*
 		}
 	}
 	c.Discovery, err = client.Discover(ctx, s.Config, s.Wait)
+	if err == nil {
+		err = scrape.Check(ctx, s.Scrape)
+	}
 	if err != nil {
 		_, _ = c.Close() // the first error is the cause
 		return nil, err

@@ -6,20 +6,14 @@ package scrape
 
 import (
 	"context"
-	"crypto/tls"
-	"fmt"
-	"strings"
+	"errors"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/transport"
-)
-
-// The roles of a worker in a split cluster. One that does both has none.
-const (
-	Prefill = "prefill"
-	Decode  = "decode"
 )
 
 const (
@@ -29,60 +23,6 @@ const (
 	// The end of a run waits for the closing scrape.
 	closingTimeout = time.Second
 )
-
-// A Target is one Prometheus endpoint.
-type Target struct {
-	Role     string
-	Endpoint transport.Endpoint
-	// TLS, if set, replaces the defaults for https.
-	TLS *tls.Config
-}
-
-// ParseTarget reads "[prefill=|decode=]URL". A server's root or its /v1 stands
-// for its /metrics.
-func ParseTarget(text string) (Target, error) {
-	var target Target
-	if role, rest, ok := strings.Cut(text, "="); ok && !strings.ContainsAny(role, ":/?@") {
-		target.Role, text = strings.ToLower(strings.TrimSpace(role)), rest
-		if target.Role != Prefill && target.Role != Decode {
-			return Target{}, fmt.Errorf("the role %q is not prefill or decode", role)
-		}
-	}
-	var err error
-	target.Endpoint, err = transport.ParseURL(text)
-	if err != nil {
-		return Target{}, err
-	}
-	if path := target.Endpoint.Path; path == "" || path == "/v1" {
-		target.Endpoint.Path = "/metrics"
-	}
-	return target, nil
-}
-
-// String returns the target as ParseTarget reads it, without its secrets.
-func (t Target) String() string {
-	if t.Role == "" {
-		return t.Endpoint.String()
-	}
-	return t.Role + "=" + t.Endpoint.String()
-}
-
-// A Row is one scrape of one target. What the server does not export is nil.
-type Row struct {
-	Unix  float64 `json:"t_unix"`
-	URL   string  `json:"url"`
-	Role  string  `json:"role,omitempty"`
-	Error string  `json:"error,omitempty"`
-
-	// Counters. Hits and Queries are in tokens.
-	Hits        *float64 `json:"cache_hits,omitempty"`
-	Queries     *float64 `json:"cache_queries,omitempty"`
-	Preemptions *float64 `json:"preemptions,omitempty"`
-	// Gauges. KVUsage is from 0 to 1.
-	KVUsage *float64 `json:"kv_usage,omitempty"`
-	Running *float64 `json:"running,omitempty"`
-	Waiting *float64 `json:"waiting,omitempty"`
-}
 
 // Run scrapes each target at once, then every second, and a last time when ctx
 // ends. It returns within a second of that, and never calls emit concurrently.
@@ -108,7 +48,7 @@ func follow(ctx context.Context, target Target, emit func(Row)) {
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		// A scrape that the end of the run cut short is no failure.
-		if row := sample(ctx, pool, target, timeout); ctx.Err() == nil {
+		if row := read(ctx, pool, target, timeout); ctx.Err() == nil {
 			emit(row)
 		}
 		select {
@@ -116,19 +56,34 @@ func follow(ctx context.Context, target Target, emit func(Row)) {
 		case <-ctx.Done():
 		}
 	}
-	emit(sample(context.WithoutCancel(ctx), pool, target, closingTimeout))
+	emit(read(context.WithoutCancel(ctx), pool, target, closingTimeout))
 }
 
-func sample(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) Row {
-	series, err := fetch(ctx, pool, limit, isKept)
+// Once scrapes a target once, on a connection of its own.
+func Once(ctx context.Context, target Target) Row {
+	pool := transport.NewPool(target.Endpoint, target.TLS)
+	defer pool.Close()
+	return read(ctx, pool, target, timeout)
+}
+
+// Requests returns how many requests a worker has running or waiting, and 0 if it does not say.
+func Requests(ctx context.Context, target Target) float64 {
+	row := Once(ctx, target)
+	return stats.Or(row.Running, 0) + stats.Or(row.Waiting, 0)
+}
+
+func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) Row {
+	series, err := fetch(ctx, pool, target, limit, isKept)
 	row := Row{Unix: units.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
-	switch {
-	case err != nil:
-		row.Error = err.Error()
-	case len(series) == 0:
-		row.Error = "the page has no series of a known engine; scrape the workers, not their router"
-	default:
-		row.fill(series)
+	if err != nil {
+		row.Error, row.Down = err.Error(), isDown(err)
+		return row
 	}
+	row.fill(series)
 	return row
+}
+
+// isDown tells a server that is gone from one that is slow or dislikes the scrape.
+func isDown(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, errServerFails)
 }

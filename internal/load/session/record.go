@@ -29,6 +29,7 @@ func (a *attempt) record() metrics.Record {
 		OutputLength:          s.Trace.UncappedOutput(turn),
 		RequestedOutputTokens: a.maxTokens,
 		SharedPrefixTokens:    s.Trace.SharedTokens(turn),
+		SystemPromptTokens:    s.Trace.SystemPromptTokens(turn),
 	}
 	record.ProxyRequestID = record.RequestID
 	if s.parent != nil {
@@ -72,6 +73,7 @@ func (a *attempt) addOutcome(record *metrics.Record) {
 			return int(math.Round(float64(tokens) * float64(result.Usage.Prompt) / float64(record.InputLength)))
 		}
 		expected, record.SharedPrefixTokens = scaled(expected), scaled(record.SharedPrefixTokens)
+		record.SystemPromptTokens = scaled(record.SystemPromptTokens)
 	}
 	record.ExpectedCachedTokens = &expected
 }

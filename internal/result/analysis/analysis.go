@@ -7,16 +7,14 @@
 package analysis
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
-
-// DefaultEngineBlock is vLLM's block size in tokens.
-const DefaultEngineBlock = 16
 
 // Inputs name the evidence from outside a run folder. With the zero value, the
 // analysis takes what the folder holds.
@@ -25,12 +23,13 @@ type Inputs struct {
 	Breakdown string
 	// EngineLogs is a folder of step logs and KV snapshots.
 	EngineLogs string
-	// EngineBlock is the multiple of tokens to which the engine rounds a hit down.
+	// EngineBlock is the multiple of tokens to which the engine rounds a hit
+	// down. With 0 it is found from the scrapes and the hits.
 	EngineBlock int
 }
 
 // Analysis is analysis.json. Its figures cover the steady window, but for
-// Sequentiality and Logs, which cover the whole run.
+// Sequentiality, Outages and Logs, which cover the whole run.
 type Analysis struct {
 	Simulated bool `json:"simulated"`
 	// Findings are what matters most, in sentences.
@@ -39,19 +38,31 @@ type Analysis struct {
 
 	CacheSource *CacheSource `json:"cache_source"`
 	HitRatio    *float64     `json:"prefix_cache_hit_ratio"`
+	HitsByTier  *Tiers       `json:"hits_by_tier"`
 	Reuse       *Reuse       `json:"reuse"`
 
-	// In a split cluster, Workers are the prefill workers.
+	// In a Split cluster, Workers are the prefill workers.
+	Split         bool     `json:"split"`
 	Workers       []Worker `json:"workers"`
 	DecodeWorkers []Worker `json:"decode_workers,omitempty"`
 	HotspotIndex  *float64 `json:"hotspot_index"`
+	Outages       []Outage `json:"outages"`
+
+	// Where FirstToken is nil, FirstTokenUnknown says why.
+	FirstToken        *FirstToken `json:"first_token"`
+	FirstTokenUnknown string      `json:"first_token_unknown,omitempty"`
 
 	InterferenceIndex *float64      `json:"interference_index"`
 	Interference      *Interference `json:"interference"`
 	SlowRequests      SlowRequests  `json:"slow_requests"`
 
-	EngineBlock int  `json:"engine_block"`
-	Logs        Logs `json:"logs"`
+	// EngineBlock is the multiple of tokens on which hits end. DropsLastBlock
+	// reports an engine that computes the last block of each hit again.
+	EngineBlock       int         `json:"engine_block"`
+	EngineBlockSource BlockSource `json:"engine_block_source"`
+	DropsLastBlock    bool        `json:"drops_last_block"`
+
+	Logs Logs `json:"logs"`
 }
 
 // A CacheSource names where the hits come from.
@@ -76,36 +87,47 @@ type analyzer struct {
 	*Run
 	Analysis
 	byID map[string]*Request
-	// split marks a prefill/decode cluster, and prefillHits one whose prefill legs reported hits.
-	split, prefillHits bool
-	// engineWorker maps the number of an engine's log to its worker.
-	engineWorker map[int32]int32
-	pools        map[int32]*Gauges // by engine
-	scraped      []*scraped
+	// prefillHits reports that the prefill legs of a split cluster told their hits.
+	prefillHits bool
+	// serverAt names the server behind each index of the breakdown.
+	serverAt map[int32]string
+	engines  []*engineLog
+	// targets are the scraped servers, and routers the scraped pages that speak for several.
+	targets, routers []*target
+	// passedOver holds, for each worker, when the proxy had it down.
+	passedOver map[string][]float64
+	warnings   []folder.Warning
+	// outside estimates, over time, what a first token lost outside the engines.
+	outside *outsideTimes
 }
 
-// Analyze joins the run with its logs and explains it. Call it once. It fails
-// only for a file that in names; damage within a log is counted in Logs.
+// Analyze joins the run with its logs, explains it, and amends its Summary by
+// what the logs have shown. Call it once. It fails only for a file that in
+// names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
-	a := &analyzer{Run: run, engineWorker: make(map[int32]int32), pools: make(map[int32]*Gauges)}
-	a.Analysis = Analysis{Simulated: run.Simulated, EngineBlock: cmp.Or(in.EngineBlock, DefaultEngineBlock)}
+	a := &analyzer{Run: run, serverAt: make(map[int32]string), passedOver: make(map[string][]float64)}
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err
 	}
+	a.readScrapes()
 	if err := a.joinEngineLogs(in.EngineLogs); err != nil {
 		return nil, err
 	}
-	a.readScrapes()
 	a.byID, run.aliases, run.sessionOf = nil, nil, nil
+	a.nameWorkers()
 
 	a.Sequentiality = run.sequentiality()
 	a.chooseCacheSource()
+	a.findEngineBlock(in.EngineBlock)
 	a.describeWorkers()
+	a.findOutages()
 	a.splitReuse()
+	a.splitFirstToken()
 	a.measureInterference()
 	a.explainSlow()
 	a.Findings = a.findings()
+	a.amendSummary()
 	return new(a.Analysis), nil
 }
 
@@ -123,35 +145,52 @@ func (run *Run) sequentiality() Sequentiality {
 
 // chooseCacheSource also sets each request's Cached by that source.
 func (a *analyzer) chooseCacheSource() {
-	usage := a.Summary.Windows.Steady.PrefixCacheHitRatio
+	usage, counted := a.Summary.Windows.Steady.PrefixCacheHitRatio, a.scrapedHitRatio()
+	a.HitsByTier = a.scrapedTiers()
 	switch {
 	case a.prefillHits:
 		a.CacheSource = new(FromBreakdown)
 		var cached, input int64
 		for _, r := range a.Requests {
-			r.Cached = r.prefillCached
-			if r.Steady && r.OK && r.inBreakdown {
+			r.Cached, r.counted = r.prefillCached, r.inBreakdown
+			if r.Steady && r.OK && r.counted {
 				cached, input = cached+int64(r.Cached), input+int64(r.Input)
 			}
 		}
 		a.HitRatio = stats.Ratio(cached, input)
-	case !a.split && usage != nil:
+	case usage != nil && (!a.Split || a.usageIsOfPrefill(*usage, counted)):
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
+		// By the rule of the summary, a missing count is either 0 or unknown.
+		if a.Summary.Windows.Steady.UnknownCachedCount == 0 {
+			for _, r := range a.Requests {
+				r.counted = true
+			}
+		}
 	default:
 		for _, r := range a.Requests {
 			r.Cached = 0
 		}
-		a.HitRatio = a.scrapedHitRatio()
-		if a.HitRatio != nil {
-			a.CacheSource = new(FromMetrics)
+		if counted != nil {
+			a.CacheSource, a.HitRatio = new(FromMetrics), counted
 		}
 	}
 }
 
+// usageIsOfPrefill reports whether the answers of a split cluster tell the
+// prefill workers' hits, as those of NIXL pairs and of routers that merge the
+// two answers do. Others tell the decode worker's own, or count transfers.
+func (a *analyzer) usageIsOfPrefill(usage float64, counted *float64) bool {
+	// The counters' window does not begin and end with the same requests.
+	const tolerance = 0.05
+	if counted != nil {
+		return math.Abs(usage-*counted) <= tolerance
+	}
+	return a.Logs.Breakdown == nil && !a.Summary.Warned(summary.CachedAboveExpected)
+}
+
 // HitKnown reports whether the cache source tells a request's Cached.
 func (a *Analysis) HitKnown(r *Request) bool {
-	source := stats.Or(a.CacheSource, "")
-	return r.OK && (source == FromUsage || source == FromBreakdown && r.inBreakdown)
+	return r.OK && r.counted && stats.Or(a.CacheSource, FromMetrics) != FromMetrics
 }
 
 // Describe returns the distribution of a figure over the steady successes among requests.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -126,7 +127,7 @@ func TestCausesFromSamplesAndScrapes(t *testing.T) {
 	for i := range 100 {
 		turns = append(turns, turn{Session: i, At: float64(i), TTFT: 0.05})
 		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), SchedulingDelayS: 0.009})
-		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Waiting: new(0.0), KVUsage: new(0.5)})
+		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Figures: scrape.Figures{Waiting: new(0.0), KVUsage: new(0.5)}})
 	}
 	want := make(map[string]analysis.Cause)
 	slow := func(i int, cause analysis.Cause) { turns[i].TTFT, want[turns[i].ID()] = 0.6, cause }

@@ -5,17 +5,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
 
-const (
-	// fullPool is the share of a KV pool from which it counts as full.
-	fullPool = 0.9
-	// clientJitter is the delay, in seconds, that any busy client has now and then.
-	clientJitter = 0.010
-)
+// clientJitter is the delay, in seconds, that any busy client has now and then.
+const clientJitter = 0.010
 
 // A diagnosis finds the cause of a slow request. It estimates how many seconds each
 // candidate cost, and names the largest if together they explain at least half
@@ -26,25 +21,21 @@ type diagnosis struct {
 	// prefills, to its first token, and baseTPOT for each later one.
 	baseTTFT, perToken, baseTPOT float64
 	traffic                      []traffic
-	scrapes                      []*scraped
+	prefillers                   []*scraped
 	// clientLate is the client's lateness, summed up to each of Samples.
 	clientLate []float64
 }
 
-// traffic is the requests of one worker, laid out for searching by time.
-type traffic struct {
-	// In the order of dispatch: when, and the latest first token up to there.
-	dispatched, cleared []float64
-	finished            []float64
-	// In the order of first tokens: when, and the tokens prefilled up to there.
-	firstTokens, prefilled []float64
-}
-
 func (a *analyzer) newDiagnosis() *diagnosis {
-	d := &diagnosis{analyzer: a, scrapes: a.scrapedByWorker()}
+	d := &diagnosis{analyzer: a}
 	d.calibrate()
-	for _, requests := range a.byWorker(prefiller) {
-		d.traffic = append(d.traffic, d.newTraffic(requests))
+	for worker, requests := range a.byWorker(prefiller) {
+		d.traffic = append(d.traffic, d.newTraffic(int32(worker), requests))
+	}
+	for _, t := range a.targets {
+		if !t.decodes() {
+			d.prefillers = append(d.prefillers, &t.scraped)
+		}
 	}
 	sum := 0.0
 	for _, sample := range a.Samples {
@@ -98,42 +89,6 @@ func percentile(values []float64, p float64) float64 {
 	return stats.Quantile(values, p)
 }
 
-func (d *diagnosis) newTraffic(requests []*Request) traffic {
-	var l traffic
-	latest := math.Inf(-1)
-	for _, r := range requests {
-		if !math.IsNaN(r.TTFT) {
-			latest = max(latest, r.FirstToken())
-		}
-		l.dispatched, l.cleared, l.finished = append(l.dispatched, r.Dispatch), append(l.cleared, latest), append(l.finished, r.Finish)
-	}
-	slices.Sort(l.finished)
-	requests = slices.DeleteFunc(requests, func(r *Request) bool { return math.IsNaN(r.TTFT) })
-	slices.SortFunc(requests, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
-	sum := 0.0
-	for _, r := range requests {
-		sum += d.computed(r)
-		l.firstTokens, l.prefilled = append(l.firstTokens, r.FirstToken()), append(l.prefilled, sum)
-	}
-	return l
-}
-
-// before counts the sorted times below at.
-func before(times []float64, at float64) int {
-	count, _ := slices.BinarySearch(times, at)
-	return count
-}
-
-// sumOf returns the sum of the first count values, given their running sums.
-func sumOf(sums []float64, count int) float64 {
-	if count == 0 {
-		return 0
-	}
-	return sums[count-1]
-}
-
-func (l *traffic) inFlight(at float64) int { return before(l.dispatched, at) - before(l.finished, at) }
-
 // A cost is a cause and the seconds that it cost.
 type cost struct {
 	cause   Cause
@@ -142,12 +97,19 @@ type cost struct {
 
 func (d *diagnosis) cause(r *Request) Cause {
 	switch {
-	case !r.OK:
+	case r.Failed:
 		return Error
+	case !r.OK:
+		return Cancelled
 	case r.engine.preempted:
 		return FullPool
 	}
-	excess, costs := d.costs(r)
+	lateStart := d.startedLate(r)
+	// A slow gateway delays the quickest requests too, so it shows in no excess over them.
+	if outside := d.outsideEngine(r); lateStart && outside >= (r.TTFT+d.dispatchLag(r))/2 && d.clientLateness(r.Dispatch, r.FirstToken(), outside) < outside/2 {
+		return OutsideEngine
+	}
+	excess, costs := d.costs(r, lateStart)
 	explained := 0.0
 	for _, s := range costs {
 		explained += s.seconds
@@ -164,17 +126,20 @@ func (d *diagnosis) cause(r *Request) Cause {
 	return Unknown
 }
 
-// costs looks at the phase in which a request was slow: the one whose limit
+// startedLate tells the phase in which a request was slow: the one whose limit
 // it broke, or else the one in which it lost more time.
-func (d *diagnosis) costs(r *Request) (excess float64, costs []cost) {
-	waiting, decoding := orZero(r.TTFT-d.baseTTFT), decodeExcess(r, d.baseTPOT)
-	slo, record := d.Targets.SLO, &metrics.Record{Status: metrics.StatusOK, InputLength: int(r.Input), TTFTS: known(r.TTFT), TPOTS: known(r.TPOT)}
-	lateStart := !metrics.SLO{TTFTS: slo.TTFTS, PrefillRate: slo.PrefillRate}.Met(record)
-	slowTokens := !metrics.SLO{TPOTS: slo.TPOTS}.Met(record)
-	if lateStart == slowTokens {
-		// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
-		lateStart = waiting+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Summary.Windows.Steady.TPOT.P50, 0))
+func (d *diagnosis) startedLate(r *Request) bool {
+	lateStart, slowTokens := d.brokenLimits(r)
+	if lateStart != slowTokens {
+		return lateStart
 	}
+	// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
+	return orZero(r.TTFT-d.baseTTFT)+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Summary.Windows.Steady.TPOT.P50, 0))
+}
+
+// costs returns by how much a phase took longer than it need have, and what may explain that.
+func (d *diagnosis) costs(r *Request, lateStart bool) (excess float64, costs []cost) {
+	waiting, decoding := orZero(r.TTFT-d.baseTTFT), decodeExcess(r, d.baseTPOT)
 	if lateStart {
 		return waiting + d.dispatchLag(r), d.firstTokenCosts(r, waiting)
 	}
@@ -223,58 +188,12 @@ func (d *diagnosis) clientLateness(from, to, unexplained float64) float64 {
 	return max(0, min(late, unexplained))
 }
 
-// wait returns how long a request waited for its worker, and whether for want of KV blocks.
-func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
-	if r.Worker != None {
-		// Those dispatched earlier are prefilled first.
-		l := &d.traffic[r.Worker]
-		if ahead := before(l.dispatched, r.Dispatch); ahead > 0 {
-			seconds = max(0, min(l.cleared[ahead-1], r.FirstToken())-r.Dispatch)
-		}
-	}
-	if t := r.engine; t.index != None {
-		seconds = max(seconds, float64(t.scheduled))
-		pool, middle := d.pools[t.index], r.Dispatch+float64(t.scheduled)/2
-		if handover := float64(t.admitted - t.prefillDone); t.lastIndex != t.index && t.prefillDone > 0 && handover > 0 {
-			if handover > seconds {
-				pool, middle = d.pools[t.lastIndex], r.Dispatch+float64(t.admitted)-handover/2
-			}
-			seconds += handover
-		}
-		if reading, ok := pool.near(middle); ok {
-			return seconds, reading.Held >= fullPool || float64(reading.FreeBlocks)*float64(d.EngineBlock) < d.computed(r)
-		}
-	}
-	queued, full := d.scrapedQueue(r)
-	if queued && r.engine.index == None {
-		seconds = max(seconds, r.TTFT-d.baseTTFT-d.perToken*d.computed(r))
-	}
-	return seconds, full
-}
-
-// scrapedQueue reports whether a request's worker had a queue, and a full pool,
-// while it waited. If its worker is not known, all must have had one.
-func (d *diagnosis) scrapedQueue(r *Request) (queued, full bool) {
-	targets := d.scraped
-	if r.Worker != None && d.scrapes[r.Worker] != nil {
-		targets = d.scrapes[r.Worker : r.Worker+1]
-	}
-	queued, full = len(targets) > 0, len(targets) > 0
-	for _, target := range targets {
-		if reading, ok := target.near(r.Dispatch + r.TTFT/2); target.role != scrape.Decode {
-			queued = queued && ok && reading.Waiting > 0 && reading.At >= r.Dispatch && reading.At <= r.FirstToken()
-			full = full && ok && reading.Held >= fullPool
-		}
-	}
-	return queued, full
-}
-
 // stall returns how long other requests' prefills held up a reply.
 func (d *diagnosis) stall(r *Request) float64 {
 	if r.engine.decoded {
 		return float64(r.engine.stalled)
 	}
-	if r.Worker == None || d.split {
+	if r.Worker == None || d.Split {
 		return 0
 	}
 	l := &d.traffic[r.Worker]

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
 )
 
 // A finding is a sentence or two, or "" if there is nothing to say. Its weight
@@ -17,48 +19,145 @@ type finding struct {
 	text   string
 }
 
+// The weights of findings that must be said, in the order of harm.
+const (
+	weightSlow = 1 + iota
+	weightMissed
+	weightOverlap
+	weightFailures
+	weightOutage
+)
+
 func (a *analyzer) findings() []string {
-	if a.Summary.Attempted.Steady == 0 {
-		return []string{"No request was sent in the steady window, so there is nothing to explain."}
+	found := []finding{a.outageFinding()}
+	if a.Summary.Attempted.Steady > 0 {
+		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(),
+			a.outsideFinding(), a.reuseFinding(), a.hotspotFinding(), a.interferenceFinding())
+	} else {
+		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
 	}
-	found := []finding{a.overlapFinding(), a.slowFinding(), a.reuseFinding(), a.hotspotFinding(), a.interferenceFinding()}
 	found = slices.DeleteFunc(found, func(f finding) bool { return f.text == "" })
 	slices.SortStableFunc(found, func(x, y finding) int { return cmp.Compare(y.weight, x.weight) })
-	texts := []string{}
-	for _, f := range found[:min(3, len(found))] {
-		texts = append(texts, f.text)
+	// Beside those that must be said, there is room for the two weightiest.
+	texts, room := []string{}, 2
+	for _, f := range found {
+		if f.weight < weightSlow {
+			room--
+		}
+		if room >= 0 {
+			texts = append(texts, f.text)
+		}
 	}
 	return texts
+}
+
+func describeOutage(o *Outage) string {
+	subject := "Every request failed"
+	if o.Worker != nil {
+		subject = "Worker " + *o.Worker + " was down"
+	}
+	return fmt.Sprintf("%s for %s from %s into the run", subject, summary.Length(o.LengthS), summary.Length(max(0, o.FromS)))
+}
+
+func (a *analyzer) outageFinding() finding {
+	if len(a.Outages) == 0 {
+		return finding{}
+	}
+	o := &a.Outages[0]
+	text := describeOutage(o)
+	if o.Worker != nil && o.FailedRequests > 0 {
+		text += ", and failed " + units.Counted(o.FailedRequests, "request")
+	}
+	switch {
+	case !o.Ended:
+		text += ". It did not come back."
+	case o.RecoveryS != nil:
+		text += ". TTFTs were as before " + summary.Length(*o.RecoveryS) + " after that."
+	default:
+		text += ". It came back, but the run does not show that TTFTs recovered."
+	}
+	if others := len(a.Outages) - 1; others > 0 {
+		text += " analysis.json lists " + units.Counted(others, "more outage") + "."
+	}
+	return finding{weightOutage, text}
+}
+
+// failingWorker returns the worker that fails far more often than the others, or nil.
+func (a *analyzer) failingWorker() *Worker {
+	var worst *Worker
+	for _, workers := range [][]Worker{a.Workers, a.DecodeWorkers} {
+		for i, w := range workers {
+			otherErrors, others := a.Summary.Errored.Steady-w.ErrorCount, a.Summary.Attempted.Steady-w.RequestCount
+			standsOut := len(workers) > 1 && w.ErrorCount >= 3 && others > 0 && w.ErrorCount*others >= 3*otherErrors*w.RequestCount
+			if standsOut && (worst == nil || w.ErrorCount*worst.RequestCount > worst.ErrorCount*w.RequestCount) {
+				worst = &workers[i]
+			}
+		}
+	}
+	return worst
+}
+
+func (a *analyzer) failuresFinding() finding {
+	steady := &a.Summary.Windows.Steady
+	if steady.ErrorCount == 0 {
+		return finding{}
+	}
+	text := fmt.Sprintf("%s of %s failed: %s.", units.Count(steady.ErrorCount), units.Counted(steady.RequestCount, "request"), summary.DescribeErrors(steady))
+	if w := a.failingWorker(); w != nil {
+		text = fmt.Sprintf("Worker %s failed %s of its %s. In all, %s", ShortName(w.Name), units.Count(w.ErrorCount), units.Counted(w.RequestCount, "request"), text)
+	}
+	if 2*steady.Errors[metrics.KindClientLimit] > steady.ErrorCount {
+		text += " That is the client's doing, not the server's."
+	}
+	return finding{weightFailures, text}
+}
+
+// outsideFinding speaks up where most of a TTFT that is long enough to matter passed before the engine.
+func (a *analyzer) outsideFinding() finding {
+	const matters = 0.1 // seconds
+	f := a.FirstToken
+	if f == nil || f.BeforeEngineS < max(matters, f.TTFTS/2) {
+		return finding{}
+	}
+	advice := "look at the gateway, the network and tokenizing"
+	if a.Summary.Warned(summary.ClientLimited) {
+		advice = "that includes the client's own lateness"
+	}
+	return finding{0.99, fmt.Sprintf("Of the mean TTFT of %s, %s passed outside the engines: %s.", units.Seconds(f.TTFTS), units.Seconds(f.BeforeEngineS), advice)}
 }
 
 func (a *analyzer) overlapFinding() finding {
 	if a.Sequentiality.Violations == 0 {
 		return finding{}
 	}
-	return finding{3, fmt.Sprintf("%s left before the session's previous turn had finished, so this was not closed-loop load.",
+	return finding{weightOverlap, fmt.Sprintf("%s left before the session's previous turn had finished, so this was not closed-loop load.",
 		units.Counted(a.Sequentiality.Violations, "turn"))}
 }
 
 func (a *analyzer) slowFinding() finding {
 	slow := &a.SlowRequests
+	if a.Summary.Completed.Steady == 0 {
+		return finding{} // the verdict says so
+	}
 	if slow.Count == 0 {
-		if slow.Basis == BasisSLO {
-			return finding{1, "Every request of the steady window met the SLO."}
-		}
-		return finding{2, "No request of the steady window succeeded."}
+		return finding{weightSlow, "Every request of the steady window met the SLO."}
 	}
 	ranked := slow.Ranked()
 	var parts []string
 	for _, cause := range ranked[:min(2, len(ranked))] {
 		parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*float64(slow.Causes[cause])/float64(slow.Count), cause.Phrase()))
 	}
-	f := finding{1, fmt.Sprintf("Of the slowest 5%% (%s), ", units.Counted(slow.Count, "request"))}
+	f := finding{weightSlow, fmt.Sprintf("Of the slowest 5%% (%s), ", units.Counted(slow.Count, "request"))}
 	if slow.Basis == BasisSLO {
-		f = finding{2, fmt.Sprintf("Of the %s that missed the SLO, ", units.Counted(slow.Count, "request"))}
+		f = finding{weightMissed, fmt.Sprintf("Of the %s that missed the SLO, ", units.Counted(slow.Count, "request"))}
 	}
 	f.text += strings.Join(parts, " and ") + "."
-	if ranked[0] == Unknown && a.Logs.Steps == nil && a.Logs.Scrapes == nil {
+	switch {
+	case a.Logs.Steps != nil || a.Logs.Scrapes != nil:
+	case ranked[0] == Unknown:
 		f.text += " --scrape or --engine-logs would show queues and full pools."
+	case ranked[0] == Queue:
+		f.text += " Without --scrape or --engine-logs, a full pool or a slow gateway looks the same."
 	}
 	return f
 }
@@ -90,23 +189,46 @@ func (a *analyzer) reuseFinding() finding {
 		return finding{0.1, text + ": next to no reuse was lost."}
 	}
 	share := lost / (lost + needed)
-	return finding{0.2 + share, fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, a.whereLost())}
+	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, a.whereLost())}
 }
 
+// whereLost advises only where one cause is at least twice as large as any other.
 func (a *analyzer) whereLost() string {
-	switch u := a.Reuse; max(u.LostMoved, u.LostEvicted, u.LostUnattributed) {
-	case u.LostMoved:
-		if a.split {
-			return "mostly because the prefix was on another prefill worker or, for a reply, on a decode worker"
-		}
-		return "mostly because turns went to a worker that did not have their prefix: look at the routing"
-	case u.LostEvicted:
-		return "mostly because the worker had evicted the prefix: look at the size of the KV cache"
+	type loss struct {
+		tokens       int64
+		what, advice string
 	}
-	if a.Workers == nil {
+	u := a.Reuse
+	moved := loss{u.LostMoved - u.LostReplies, "turns went to a worker that did not have their prefix", ": look at the routing"}
+	if len(a.Outages) > 0 {
+		moved.advice = ", as some must when a worker is down"
+	} else if a.ranksOfOneServer() {
+		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", ": look at the routing among the server's data-parallel ranks"}
+	}
+	losses := []loss{
+		moved,
+		{u.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"},
+		{u.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any split cluster that does not send it back"},
+		{u.LostUnattributed, "of something that the records do not show", ""},
+	}
+	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
+	first, second := losses[0], losses[1]
+	switch {
+	case first.tokens == u.LostUnattributed && slices.ContainsFunc(a.targets, func(t *target) bool { return len(t.ranks) > 1 }):
+		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
+	case first.tokens == u.LostUnattributed && a.Workers == nil:
 		return "and without the worker's name (--worker-header or --breakdown) routing cannot be told from eviction"
+	case first.tokens >= 2*second.tokens:
+		return "mostly because " + first.what + first.advice
 	}
-	return "mostly of prefixes whose worker the records do not show"
+	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(u.Lost()) }
+	return fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
+}
+
+// ranksOfOneServer reports whether the workers are all ranks behind one URL.
+func (a *analyzer) ranksOfOneServer() bool {
+	ranked := slices.DeleteFunc(slices.Clone(a.workers), func(id workerID) bool { return id.rank == None })
+	return len(ranked) > 1 && !slices.ContainsFunc(a.workers, func(id workerID) bool { return id.server != ranked[0].server })
 }
 
 func (a *analyzer) hotspotFinding() finding {
@@ -114,6 +236,9 @@ func (a *analyzer) hotspotFinding() finding {
 		return finding{}
 	}
 	index := *a.HotspotIndex
+	if index < 1.5 && (a.failingWorker() != nil || len(a.Outages) > 0) {
+		return finding{}
+	}
 	if index < 1.5 {
 		return finding{0.05, fmt.Sprintf("No worker stands out: the worst TTFT p90 of the %d is %s times their median.", len(a.Workers), units.Number(index))}
 	}

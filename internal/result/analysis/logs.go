@@ -9,12 +9,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"os"
 	"slices"
 
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/wire"
 )
 
 // Logs accounts for every row of the evidence beside the records. A kind of log
@@ -38,6 +37,66 @@ type Log struct {
 	Unjoined int `json:"unjoined"`
 	// Uncovered successes of the steady window have no row in a log that should list them.
 	Uncovered int `json:"uncovered_requests"`
+	// OutsideRun rows are from before or after the run, and not among Rows.
+	OutsideRun int `json:"outside_run"`
+	// Dropped rows were lost by the log's writer during the run.
+	Dropped int `json:"dropped_rows"`
+}
+
+func (l *Log) add(part *Log) {
+	l.Rows += part.Rows
+	l.Unreadable += part.Unreadable
+	l.FirstError = cmp.Or(l.FirstError, part.FirstError)
+	l.Unjoined += part.Unjoined
+	l.OutsideRun += part.OutsideRun
+	l.Dropped += part.Dropped
+}
+
+// A span is a stretch of time, in seconds.
+type span struct{ from, to float64 }
+
+// span returns the Unix time of the run, priming included.
+func (run *Run) span() span {
+	s := span{run.Summary.RunStartUnix, run.Summary.RunEndUnix}
+	if len(run.primed) > 0 {
+		s.from += min(0, run.primed[0].Dispatch)
+	}
+	return s
+}
+
+func (s span) holds(unix float64) bool { return s.from <= unix && unix <= s.to }
+
+// padded allows for the clock of another machine.
+func (s span) padded() span {
+	const skew = 2 // seconds
+	return span{s.from - skew, s.to + skew}
+}
+
+// admits reports whether a row that has been counted is a real one from within
+// a span, and otherwise counts it as what it is.
+func (l *Log) admits(within span, unix, doneUnix float64, dropped int) bool {
+	switch {
+	case max(unix, doneUnix) < within.from || unix > within.to:
+		l.OutsideRun++
+	case dropped > 0:
+		l.Dropped += int(tokens(dropped))
+	default:
+		return true
+	}
+	l.Rows--
+	return false
+}
+
+// readOwn reads the rows of the run from a log that may hold other runs too.
+// If the rows that name its requests all lie outside its time, the log's clock
+// is wrong, and every row is read.
+func (run *Run) readOwn(read func(log *Log, within span) (ownOutside bool)) *Log {
+	log := &Log{}
+	if read(log, run.span().padded()) && log.Rows == 0 {
+		log = &Log{}
+		read(log, span{math.Inf(-1), math.Inf(1)})
+	}
+	return log
 }
 
 // count notes the outcome of reading a row, and reports whether there is one.
@@ -129,74 +188,6 @@ func (a *analyzer) index() map[string]*Request {
 		}
 	}
 	return a.byID
-}
-
-func validatePlacement(row *folder.Placement) error {
-	if row.RequestID == "" {
-		return errors.New("no request_id")
-	}
-	return nil
-}
-
-func (a *analyzer) joinBreakdown(given string) error {
-	path := given
-	for _, extension := range []string{"", ".zst", ".gz"} {
-		if own := a.Path(folder.BreakdownFile + extension); path == "" && exists(own) {
-			path = own
-		}
-	}
-	if path == "" {
-		return nil
-	}
-	log, byID := &Log{}, a.index()
-	for row := range rows(path, log, validatePlacement) {
-		if r := byID[row.RequestID]; r != nil {
-			a.joinRow(r, row)
-		} else if !wire.IsSizing(row.RequestID) {
-			log.Unjoined++
-		}
-	}
-	if given != "" && log.Rows == 0 && log.Unreadable > 0 {
-		return &InputError{"--breakdown", log.FirstError}
-	}
-	log.countUncovered(a.Requests, func(r *Request) bool { return r.inBreakdown })
-	a.Logs.Breakdown = log
-	return nil
-}
-
-func (a *analyzer) joinRow(r *Request, row *folder.Placement) {
-	r.inBreakdown = true
-	index := whole(row.ChosenIndex)
-	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
-		row.ChosenURL = fmt.Sprintf("worker %d", index)
-	}
-	if row.ChosenURL != "" {
-		r.Worker = a.worker(row.ChosenURL)
-	}
-	a.engineWorker[index] = r.Worker
-	if row.PrefillURL == "" {
-		return
-	}
-	a.split = true
-	if row.DecodeURL != "" {
-		r.decodeWorker = a.worker(row.DecodeURL)
-		a.engineWorker[whole(row.DecodeIndex)] = r.decodeWorker
-	}
-	if done, err := row.PrefillDoneAt.Float64(); err == nil {
-		r.engine.prefillDone = float32(a.Since(done) - r.Dispatch)
-	}
-	if cached := whole(row.PrefillCachedTokens); cached != None {
-		a.prefillHits, r.prefillCached = true, min(r.Input, cached)
-	}
-}
-
-// whole reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
-func whole(number json.Number) int32 {
-	value, err := number.Float64()
-	if err != nil || value < 0 {
-		return None
-	}
-	return int32(min(value, maxTokens))
 }
 
 // An InputError reports that what a field of Inputs names cannot be used at all.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -88,7 +89,7 @@ func TestCacheSource(t *testing.T) {
 	t.Run("the prefill workers' counters", func(t *testing.T) {
 		run, _ := splitRun(t)
 		row := func(role string, at, hits, queries float64) folder.ScrapeRow {
-			return folder.ScrapeRow{Unix: testrun.Start + at, URL: role, Role: role, Hits: &hits, Queries: &queries}
+			return folder.ScrapeRow{Unix: testrun.Start + at, URL: role, Role: role, Figures: scrape.Figures{Hits: &hits, Queries: &queries}}
 		}
 		testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values([]folder.ScrapeRow{
 			row("prefill", -2, 0, 0), row("prefill", -1, 500, 500),

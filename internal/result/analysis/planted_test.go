@@ -26,6 +26,7 @@ type planted struct {
 	turn
 	request     *engine.Request
 	first, last time.Duration
+	admitted    bool
 }
 
 func newPlant() *plant {
@@ -67,10 +68,19 @@ func (p *plant) play(sent []*planted) (steps []folder.Step, snapshots []folder.S
 			now = e.Next(now)
 			continue
 		}
-		row := folder.Step{Unix: testrun.Start + now.Seconds()}
+		row := folder.Step{Unix: testrun.Start + now.Seconds(), DoneUnix: testrun.Start + (now + step.Duration).Seconds()}
+		for _, s := range sent {
+			if s.request.Arrival <= now && !s.admitted {
+				row.Waiting++
+			}
+		}
 		for _, w := range step.Work {
 			phase := map[bool]string{true: folder.PhasePrefill, false: folder.PhaseDecode}[w.Prefill]
-			row.Requests = append(row.Requests, folder.Scheduled{ID: w.Request.ID, Phase: phase, Resumed: w.Resumed})
+			row.Requests = append(row.Requests, folder.Scheduled{ID: w.Request.ID, Phase: phase, New: w.New, Resumed: w.Resumed})
+			if w.New {
+				of[w.Request].admitted = true
+				row.Waiting--
+			}
 		}
 		if steps = append(steps, row); len(steps)%10 == 0 {
 			snapshots = append(snapshots, folder.Snapshot{Unix: row.Unix, TotalBlocks: p.config.Blocks, FreeBlocks: e.Status().FreeBlocks})

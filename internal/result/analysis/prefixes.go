@@ -22,8 +22,8 @@ type prefixTree struct {
 type prefixNode struct {
 	parent int32
 	end    int32 // tokens from the root
-	// requests counts those that end here, and after total those that pass too.
-	requests int
+	// systemPrompt marks a node that is the same in every pass through the trace.
+	systemPrompt bool
 }
 
 type prefixEdge struct {
@@ -40,7 +40,7 @@ func newPrefixTree(trace folder.Trace) *prefixTree {
 }
 
 // add enters the first shared tokens of a prompt, and returns their node.
-func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
+func (t *prefixTree) add(hashIDs []byte, shared, systemPrompt int32) int32 {
 	node := int32(0)
 	if common := min(shared, int32(min(t.common, maxTokens))); common > 0 {
 		node = t.child(node, uint64(common), common)
@@ -58,10 +58,15 @@ func (t *prefixTree) add(hashIDs []byte, shared int32) int32 {
 		}
 	}
 	// Without ids, shared parts of one length are taken to be the same.
+	if t.nodes[node].end < min(systemPrompt, shared) {
+		node = t.child(node, uint64(systemPrompt), systemPrompt)
+	}
 	if t.nodes[node].end < shared {
 		node = t.child(node, uint64(shared), shared)
 	}
-	t.nodes[node].requests++
+	for n := node; n > 0 && !t.nodes[n].systemPrompt; n = t.nodes[n].parent {
+		t.nodes[n].systemPrompt = t.nodes[n].end <= systemPrompt+int32(min(t.block, maxTokens)/2)
+	}
 	return node
 }
 
@@ -75,42 +80,31 @@ func (t *prefixTree) child(parent int32, id uint64, end int32) int32 {
 	return node
 }
 
-// total adds each node's requests to its ancestors'.
-func (t *prefixTree) total() {
-	for node := len(t.nodes) - 1; node > 0; node-- {
-		t.nodes[t.nodes[node].parent].requests += t.nodes[node].requests
-	}
-}
-
 // A heldPrefix says that a worker, or with None any worker, has computed a node.
 type heldPrefix struct{ node, pass, worker int32 }
 
-// heldPrefix accounts for each pass through the trace being a fresh copy of it,
-// but for the blocks that most prompts begin with.
-func (t *prefixTree) heldPrefix(node, pass, worker int32) heldPrefix {
-	if 2*t.nodes[node].requests > t.nodes[0].requests {
+// held accounts for each pass being a fresh copy of the trace, but for its system prompt.
+func (t *prefixTree) held(node, pass, worker int32) heldPrefix {
+	if t.nodes[node].systemPrompt {
 		pass = 0
 	}
 	return heldPrefix{node, pass, worker}
 }
 
-// hold notes in held that a worker has computed a node and its ancestors.
-func (t *prefixTree) hold(held map[heldPrefix]struct{}, node, pass, worker int32) {
+// hold notes in uses that a worker has computed a node and its ancestors.
+func (t *prefixTree) hold(uses map[heldPrefix]use, node, pass int32, by use) {
 	for ; node > 0; node = t.nodes[node].parent {
-		key := t.heldPrefix(node, pass, worker)
-		if _, ok := held[key]; ok {
-			return
-		}
-		held[key] = struct{}{}
+		uses[t.held(node, pass, by.worker)] = by
+		uses[t.held(node, pass, None)] = by
 	}
 }
 
-// longest returns how many tokens of a node's prefix a worker has computed.
-func (t *prefixTree) longest(held map[heldPrefix]struct{}, node, pass, worker int32) int32 {
+// longest returns how many tokens of a node's prefix a worker has computed, and its last use of them all.
+func (t *prefixTree) longest(uses map[heldPrefix]use, node, pass, worker int32) (int32, use) {
 	for ; node > 0; node = t.nodes[node].parent {
-		if _, ok := held[t.heldPrefix(node, pass, worker)]; ok {
-			break
+		if last, ok := uses[t.held(node, pass, worker)]; ok {
+			return t.nodes[node].end, last
 		}
 	}
-	return t.nodes[node].end
+	return 0, use{worker: None}
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -33,12 +32,15 @@ type Request struct {
 	Steady, OK, MetSLO bool
 	Failed             bool // with an error, as opposed to cancelled
 	Cause              Cause
+	// counted reports that Cached is known, and serverFailed an error that a server in order does not give.
+	counted, serverFailed bool
 
 	Dispatch, Finish    float64
 	TTFT, TPOT, Latency float64
 
-	lag           float32
+	lag, delay    float32
 	shared        int32
+	systemPrompt  int32
 	sharedNode    int32 // in Run.prefixes
 	decodeWorker  int32
 	prefillCached int32
@@ -81,7 +83,8 @@ type Run struct {
 
 	primed    []*Request
 	sessionOf map[string]int32
-	workerOf  map[string]int32
+	workers   []workerID
+	workerOf  map[workerID]int32
 	prefixes  *prefixTree
 	// aliases are the ids that a server answered with in place of the one sent.
 	aliases map[string]*Request
@@ -91,7 +94,7 @@ type Run struct {
 func Read(dir *folder.Run) (*Run, error) {
 	run := &Run{
 		Run: dir, prefixes: newPrefixTree(dir.Trace),
-		sessionOf: make(map[string]int32), workerOf: make(map[string]int32), aliases: make(map[string]*Request),
+		sessionOf: make(map[string]int32), workerOf: make(map[workerID]int32), aliases: make(map[string]*Request),
 	}
 	var err error
 	run.Summary, err = summary.Summarize(dir, func(record *metrics.Record) {
@@ -150,24 +153,35 @@ func (run *Run) request(record *metrics.Record) *Request {
 		ID: record.RequestID, Session: run.session(record), Turn: int32(record.TurnID),
 		Worker: None, decodeWorker: None,
 		Input: input, Output: tokens(record.OutputTokens()),
-		Expected: min(input, tokens(stats.Or(record.ExpectedCachedTokens, 0))),
-		Cached:   min(input, tokens(stats.Or(record.CachedTokens, 0))),
-		shared:   min(input, tokens(record.SharedPrefixTokens)),
-		Steady:   record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
+		Expected:     min(input, tokens(stats.Or(record.ExpectedCachedTokens, 0))),
+		Cached:       min(input, tokens(stats.Or(record.CachedTokens, 0))),
+		shared:       min(input, tokens(record.SharedPrefixTokens)),
+		systemPrompt: min(input, tokens(record.SystemPromptTokens)),
+		counted:      record.CachedTokens != nil, serverFailed: isServerFailure(record),
+		Steady: record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
 		OK: record.Status == metrics.StatusOK, Failed: record.Status == metrics.StatusError,
 		Dispatch: *record.DispatchUnix, Finish: stats.Or(record.FinishUnix, *record.DispatchUnix),
 		TTFT: stats.Or(record.TTFTS, math.NaN()), TPOT: stats.Or(record.TPOTS, math.NaN()), Latency: stats.Or(record.LatencyS, math.NaN()),
 		lag:    float32(*record.DispatchUnix - record.DueUnix),
 		engine: engineTrace{index: None},
 	}
-	r.sharedNode = run.prefixes.add(record.TraceHashIDs, r.shared)
+	r.sharedNode = run.prefixes.add(record.TraceHashIDs, r.shared, r.systemPrompt)
 	if alias := record.ProxyRequestID; alias != "" && alias != r.ID {
 		run.aliases[alias] = r
 	}
-	if name := stats.Or(record.RoutedInstance, ""); name != "" {
-		r.Worker = run.worker(name)
-	} else if len(run.Settings.Endpoints) > 1 {
-		r.Worker = run.worker(record.EndpointURL)
+	if record.ResponseID != "" {
+		run.aliases[trimRoute(record.ResponseID)] = r
+	}
+	server := stats.Or(record.RoutedInstance, "")
+	if server == "" && len(run.Settings.Endpoints) > 1 {
+		server = record.EndpointURL
+	}
+	if server != "" {
+		r.Worker = run.worker(server, rank(record.RoutedRank))
+	}
+	// Dynamo names a decode worker also where one worker does both.
+	if decoder := stats.Or(record.DecodeInstance, server); decoder != server {
+		r.decodeWorker = run.worker(decoder, rank(record.DecodeRank))
 	}
 	return r
 }
@@ -178,17 +192,6 @@ func (run *Run) session(record *metrics.Record) int32 {
 		index = int32(len(run.Sessions))
 		run.sessionOf[record.SessionID] = index
 		run.Sessions = append(run.Sessions, Session{record.SessionID, record.SourceSessionID, record.ArrivalIndex})
-	}
-	return index
-}
-
-func (run *Run) worker(name string) int32 {
-	name = strings.TrimRight(name, "/")
-	index, ok := run.workerOf[name]
-	if !ok {
-		index = int32(len(run.WorkerNames))
-		run.workerOf[name] = index
-		run.WorkerNames = append(run.WorkerNames, name)
 	}
 	return index
 }

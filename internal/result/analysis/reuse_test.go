@@ -134,6 +134,7 @@ func TestEveryTokenIsInOneClass(t *testing.T) {
 				Worker: rapid.SampledFrom([]string{"", "a", "b"}).Draw(rt, "worker"), HashIDs: fmt.Sprintf("[%d,%d]", count("id")%2, count("id")%2),
 				Input: 1 + count("input"), Cached: count("cached"), Expected: count("expected"), Shared: count("shared"),
 			}
+			next.Cached = min(next.Cached, next.Input)
 			turns, total = append(turns, next), total+int64(next.Input)
 		}
 		u := analyzeTurns(t, turns...).Reuse

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
 )
 
 // A Cause says why a request was slow. The zero value marks one that was not.
@@ -14,7 +15,9 @@ type Cause uint8
 // The causes.
 const (
 	Error Cause = iota + 1
+	Cancelled
 	ClientLag
+	OutsideEngine
 	LostCache
 	LargeInput
 	Queue
@@ -25,13 +28,13 @@ const (
 
 // Causes returns every cause.
 func Causes() []Cause {
-	return []Cause{Error, ClientLag, LostCache, LargeInput, Queue, FullPool, PrefillInterference, Unknown}
+	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, Unknown}
 }
 
 // String returns the cause as analysis.json spells it.
 func (c Cause) String() string {
 	return [...]string{
-		"", "error", "client_lag", "lost_cache", "large_new_input", "hot_worker_queue",
+		"", "error", "cancelled", "client_lag", "outside_engine", "lost_cache", "large_new_input", "hot_worker_queue",
 		"preemption_or_full_pool", "prefill_interference", "unknown",
 	}[c]
 }
@@ -39,8 +42,9 @@ func (c Cause) String() string {
 // Phrase returns what requests with this cause did, to follow "they".
 func (c Cause) Phrase() string {
 	return [...]string{
-		"", "failed or were cut", "were held up by the client", "prefilled tokens that the cache had lost",
-		"had a large new input", "queued on a busy worker", "were preempted or found the KV pool full",
+		"", "failed", "were cut by the end of the run", "were held up by the client",
+		"lost the time before they reached an engine", "prefilled tokens that the cache had lost",
+		"had a large new input", "queued on their worker", "were preempted or found the KV pool full",
 		"were stalled by other requests' prefills", "have no cause that the data shows",
 	}[c]
 }
@@ -68,9 +72,13 @@ type SlowRequests struct {
 
 // A SlowRequest is one request and why it was slow.
 type SlowRequest struct {
-	RequestID   string   `json:"request_id"`
-	Cause       Cause    `json:"cause"`
-	Worker      *string  `json:"worker"`
+	RequestID string  `json:"request_id"`
+	Cause     Cause   `json:"cause"`
+	Worker    *string `json:"worker"`
+	SessionID string  `json:"session_id"`
+	// AtS is its dispatch, from the start of the run. DelayS is what ranks it.
+	AtS         float64  `json:"at_s"`
+	DelayS      float64  `json:"delay_s"`
 	TTFTS       *float64 `json:"ttft_s"`
 	TPOTS       *float64 `json:"tpot_s"`
 	InputTokens int32    `json:"input_tokens"`
@@ -85,12 +93,18 @@ func (s *SlowRequests) Ranked() []Cause {
 	return ranked
 }
 
+// noCauses has a count of 0 for every cause.
+func noCauses() map[Cause]int {
+	counts := make(map[Cause]int)
+	for _, cause := range Causes() {
+		counts[cause] = 0
+	}
+	return counts
+}
+
 func (a *analyzer) explainSlow() {
 	slow, basis := a.pickSlow()
-	a.SlowRequests = SlowRequests{Basis: basis, Count: len(slow), Causes: make(map[Cause]int), Requests: []SlowRequest{}}
-	for _, cause := range Causes() {
-		a.SlowRequests.Causes[cause] = 0
-	}
+	a.SlowRequests = SlowRequests{Basis: basis, Count: len(slow), Causes: noCauses(), Requests: []SlowRequest{}}
 	diagnosis := a.newDiagnosis()
 	for i, r := range slow {
 		r.Cause = diagnosis.cause(r)
@@ -101,9 +115,7 @@ func (a *analyzer) explainSlow() {
 	}
 }
 
-// pickSlow returns the slow requests, the slowest first. They are ranked by
-// the time from due to done, less their reply at the median TPOT, so that a long
-// reply alone is not slow.
+// pickSlow returns the slow requests, the slowest first.
 func (a *analyzer) pickSlow() (slow []*Request, basis string) {
 	steady := &a.Summary.Windows.Steady
 	hasSLO := steady.SLOAttainment != nil
@@ -112,13 +124,37 @@ func (a *analyzer) pickSlow() (slow []*Request, basis string) {
 			slow = append(slow, r)
 		}
 	}
-	usual := stats.Or(steady.TPOT.P50, 0)
-	delay := func(r *Request) float64 { return a.dispatchLag(r) + orZero(r.TTFT) + decodeExcess(r, usual) }
-	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(delay(y), delay(x)) })
+	for _, r := range slow {
+		r.delay = float32(a.delay(r))
+	}
+	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(y.delay, x.delay) })
 	if hasSLO {
 		return slow, BasisSLO
 	}
 	return slow[:(len(slow)+19)/20], BasisSlowest
+}
+
+// delay ranks slow requests. Without an SLO it is the time from due to done,
+// less the reply at the median TPOT, so that a long reply alone is not slow.
+// With one, it is the time lost in the phase that the cause is about.
+func (a *analyzer) delay(r *Request) float64 {
+	start := a.dispatchLag(r) + orZero(r.TTFT)
+	reply := decodeExcess(r, stats.Or(a.Summary.Windows.Steady.TPOT.P50, 0))
+	switch lateStart, slowTokens := a.brokenLimits(r); {
+	case lateStart == slowTokens:
+		return start + reply
+	case lateStart:
+		return start
+	}
+	return decodeExcess(r, a.Targets.SLO.TPOTS)
+}
+
+// brokenLimits reports whether a request broke the SLO's limit on TTFT, and that on TPOT.
+func (run *Run) brokenLimits(r *Request) (lateStart, slowTokens bool) {
+	slo := run.Targets.SLO
+	record := metrics.Record{Status: metrics.StatusOK, InputLength: int(r.Input), TTFTS: &r.TTFT}
+	lateStart = !math.IsNaN(r.TTFT) && !metrics.SLO{TTFTS: slo.TTFTS, PrefillRate: slo.PrefillRate}.Met(&record)
+	return lateStart, slo.TPOTS > 0 && r.TPOT > slo.TPOTS
 }
 
 // decodeExcess returns how much longer a reply took than it would at a TPOT.
@@ -128,6 +164,7 @@ func decodeExcess(r *Request, tpot float64) float64 {
 
 func (a *analyzer) listing(r *Request) SlowRequest {
 	listed := SlowRequest{RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
+	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
 	if r.Worker != None {
 		listed.Worker = new(a.WorkerNames[r.Worker])
 	}

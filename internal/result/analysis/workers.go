@@ -11,7 +11,9 @@ import (
 // A Worker is one worker's share of the steady window. Tokens and latencies
 // cover its successes.
 type Worker struct {
-	Name              string   `json:"worker"`
+	Name string `json:"worker"`
+	// Rank is the data-parallel rank, which Name holds too.
+	Rank              *int     `json:"dp_rank,omitempty"`
 	RequestCount      int      `json:"request_count"`
 	SuccessCount      int      `json:"success_count"`
 	ErrorCount        int      `json:"error_count"`
@@ -39,20 +41,19 @@ func (run *Run) byWorker(of func(*Request) int32) [][]*Request {
 func prefiller(r *Request) int32 { return r.Worker }
 
 func (a *analyzer) describeWorkers() {
-	scrapes := a.scrapedByWorker()
 	for i, requests := range a.byWorker(prefiller) {
 		if len(requests) == 0 {
 			continue
 		}
-		worker := a.describeWorker(a.WorkerNames[i], requests)
-		if s := scrapes[i]; s != nil && worker.HitRatio == nil {
+		worker := a.describeWorker(int32(i), requests)
+		if s := a.scrapeOf(int32(i)); s != nil && worker.HitRatio == nil {
 			worker.HitRatio = stats.Ratio(s.hits.growth, s.queries.growth)
 		}
 		a.Workers = append(a.Workers, worker)
 	}
 	for i, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
 		if len(requests) > 0 {
-			worker := a.describeWorker(a.WorkerNames[i], requests)
+			worker := a.describeWorker(int32(i), requests)
 			worker.HitRatio, worker.ExpectedHitRatio = nil, nil
 			a.DecodeWorkers = append(a.DecodeWorkers, worker)
 		}
@@ -73,8 +74,11 @@ func (a *analyzer) describeWorkers() {
 	}
 }
 
-func (a *analyzer) describeWorker(name string, requests []*Request) Worker {
-	w := Worker{Name: name, TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
+	w := Worker{Name: a.WorkerNames[worker], TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+	if rank := a.workers[worker].rank; rank != None {
+		w.Rank = new(int(rank))
+	}
 	var cached, cacheable, expected int64
 	for _, r := range requests {
 		if !r.Steady {

@@ -1,6 +1,9 @@
 package folder
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 // Load is what a worker has in flight.
 type Load struct {
@@ -105,9 +108,31 @@ type Placement struct {
 	RequestID           string      `json:"request_id"`
 	ChosenIndex         json.Number `json:"chosen_idx"`
 	ChosenURL           string      `json:"chosen_url"`
+	ChosenRank          json.Number `json:"chosen_dp_rank"`
+	DecidedAt           json.Number `json:"t_decision_unix"`
 	PrefillURL          string      `json:"prefill_url"`
+	DecodeRank          json.Number `json:"decode_dp_rank"`
 	DecodeIndex         json.Number `json:"decode_idx"`
 	DecodeURL           string      `json:"decode_url"`
 	PrefillCachedTokens json.Number `json:"prefill_cached_tokens"`
 	PrefillDoneAt       json.Number `json:"t_prefill_done_unix"`
+	Down                DownWorkers `json:"candidates"`
+}
+
+// DownWorkers are those candidates of a BreakdownRow that the proxy passed over.
+type DownWorkers []WorkerState
+
+// UnmarshalJSON decodes the candidates only if one may be down, as they are most of a row.
+func (d *DownWorkers) UnmarshalJSON(data []byte) error {
+	if !bytes.Contains(data, []byte(`"down"`)) {
+		return nil
+	}
+	var candidates []WorkerState
+	_ = json.Unmarshal(data, &candidates) // another proxy's candidates may be anything
+	for _, candidate := range candidates {
+		if candidate.Down {
+			*d = append(*d, candidate)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,8 @@
 package folder
 
 import (
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster"
@@ -135,7 +137,9 @@ type Shard struct {
 type Ending struct {
 	Unix        float64 `json:"t_unix"`
 	Interrupted bool    `json:"interrupted"`
-	// Cause says why the run stopped early, if it did.
+	// Stop says in a word why the run stopped early, if it did, and Cause in a
+	// sentence. The first release wrote no Stop.
+	Stop  Stop   `json:"stop,omitempty"`
 	Cause string `json:"cause,omitempty"`
 	// PlannedTurns is, for srr, how many turns of the run's arrivals the trace's
 	// own timing puts in the steady window.
@@ -143,6 +147,16 @@ type Ending struct {
 	// SimLatenessP99S is how late the built-in simulator's steps ran.
 	SimLatenessP99S *float64 `json:"sim_lateness_p99_s,omitempty"`
 }
+
+// A Stop is a reason for which a run ends early.
+type Stop string
+
+// The reasons.
+const (
+	StopInterrupted Stop = "interrupted" // by a signal
+	StopGaveUp      Stop = "gave_up"     // too many requests failed, or missed their targets
+	StopFailed      Stop = "failed"      // anything else, such as a full disk or the death of its simulator
+)
 
 // A Warning names a figure that may mislead, and says what to do.
 type Warning struct {
@@ -157,6 +171,21 @@ func (m *Manifest) Start(at time.Time) {
 	if m.SteadyS > 0 {
 		m.SteadyEndUnix, m.DrainEndUnix = after(m.WarmupS+m.SteadyS), after(m.WarmupS+m.SteadyS+m.DrainS)
 	}
+}
+
+// TimeScale returns the factor on the times of the run's own simulator, or 0 if it had none.
+func (m *Manifest) TimeScale() float64 {
+	if c := m.Settings.Cluster; c != nil && c.Simulator != nil {
+		return c.Simulator.Engine.Cost.Scale
+	}
+	// The first release kept only the simulator's flags.
+	for _, flag := range m.Settings.Simulator {
+		if text, ok := strings.CutPrefix(flag, "--time-scale="); ok {
+			scale, _ := strconv.ParseFloat(text, 64) // the flag was parsed before it was kept
+			return scale
+		}
+	}
+	return 0
 }
 
 // Share returns the part of the whole schedule that the run played.

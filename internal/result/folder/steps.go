@@ -8,9 +8,15 @@ const (
 	PhaseDecode  = "decode"
 )
 
-// A Step is one row of engine_<i>.jsonl, stamped when the step was scheduled.
+// A Step is one row of engine_<i>.jsonl, stamped when the step began.
 type Step struct {
-	Unix      float64  `json:"t_unix"`
+	Unix float64 `json:"t_unix"`
+	// DoneUnix is when the step ended, if the log says.
+	DoneUnix float64 `json:"t_done_unix,omitempty"`
+	// A row with DroppedRows is no step. It stands for so many that were lost
+	// from Unix to DoneUnix, to a full or slow disk.
+	DroppedRows int `json:"dropped_rows,omitempty"`
+
 	Monotonic float64  `json:"t_monotonic"`
 	StepID    int64    `json:"step_id"`
 	Worker    WorkerID `json:"worker_id"`
@@ -43,7 +49,11 @@ type Scheduled struct {
 
 // A Snapshot is one row of kv_<i>.jsonl: the KV pool at one moment.
 type Snapshot struct {
-	Unix        float64  `json:"t_unix"`
+	Unix float64 `json:"t_unix"`
+	// DroppedRows and DoneUnix stand for lost rows, as in a Step.
+	DroppedRows int     `json:"dropped_rows,omitempty"`
+	DoneUnix    float64 `json:"t_done_unix,omitempty"`
+
 	Worker      WorkerID `json:"worker_id"`
 	TotalBlocks int      `json:"total_blocks"`
 	// FreeBlocks are held by no request. They include CachedBlocks, which

@@ -68,7 +68,7 @@ func cellWarnings(t *compare.Table) (warnings []folder.Warning) {
 
 func sideLabels(side compare.Side) (words []string) {
 	for _, run := range side.Runs {
-		words = append(words, labels(run.Summary)...)
+		words = append(words, run.Summary.Labels()...)
 	}
 	slices.Sort(words)
 	return slices.Compact(words)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -34,7 +35,7 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 			TPOT: 0.01 + float64(i%5)/1000, Input: history + 500, Expected: history, Cached: history / 2,
 		})
 		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 10, InFlight: i % 3})
-		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Waiting: new(0.0)})
+		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Figures: scrape.Figures{Waiting: new(0.0)}})
 		// Nothing ever runs on this engine.
 		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100})
 	}

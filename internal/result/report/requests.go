@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -105,7 +106,7 @@ func (r *Result) lanesPanel() panel {
 	span := max(min(slices.Max(lives), 1.5*stats.Quantile(lives, 0.85)), 1e-3)
 	view := &lanes{}
 	for i := range 5 {
-		view.Ticks = append(view.Ticks, length(span*float64(i)/4))
+		view.Ticks = append(view.Ticks, summary.Length(span*float64(i)/4))
 	}
 	for _, turns := range sessions {
 		row := lane{Name: clip(plain(r.run.Sessions[turns[0].Session].ID), 24)}

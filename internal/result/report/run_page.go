@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -22,17 +23,17 @@ const (
 
 func (r *Result) page() *page {
 	p := &page{
-		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: labels(r.Summary),
+		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(),
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
-	p.Verdict, p.Tone = r.verdict()
+	p.Verdict, p.Tone = showVerdict(r.Summary)
 	time := newTimeline(r.run)
 	p.Sections = []section{
 		{"Over time", []panel{
 			time.latencyPanel("TTFT", analysis.TTFT), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT), time.ratePanel(),
 		}},
 		{"Latency in the steady window", []panel{
-			r.distributionPanel("TTFT", analysis.TTFT), r.distributionPanel("TPOT", analysis.TPOT), r.scatterPanel(), r.causesPanel(),
+			r.distributionPanel("TTFT", analysis.TTFT), r.distributionPanel("TPOT", analysis.TPOT), r.firstTokenPanel(), r.causesPanel(), r.scatterPanel(),
 		}},
 		{"Prefix cache", []panel{time.hitsPanel(r.Analysis), r.reusePanel(), r.idlePanel(), time.cachedPanel()}},
 		{"Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())},
@@ -57,26 +58,38 @@ func (r *Result) subtitle() string {
 	}
 	parts := []string{
 		time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC"), server, settings.Model,
-		"steady window of " + length(r.Summary.Windows.Steady.WallClockS),
+		"steady window of " + summary.Length(r.Summary.Windows.Steady.WallClockS),
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
 }
 
-func (r *Result) verdict() (text, tone string) {
-	s, targets := r.Summary, r.run.Targets
-	text = fmt.Sprintf("%s of %s succeeded.", units.Count(s.Completed.Steady), units.Counted(s.Attempted.Steady, "steady request"))
-	switch {
-	case len(s.Missed) > 0:
-		return "Targets missed: " + strings.Join(s.Missed, "; ") + ".", bad
-	case s.Completed.Steady == 0:
-		return noSuccess, bad
-	case s.Windows.Steady.SLOAttainment != nil || len(targets.Require)+len(targets.FailOn) > 0:
-		text = "All targets met. " + text
+// showVerdict returns the line and the tone of a run's verdict.
+func showVerdict(s *summary.Summary) (text, tone string) {
+	switch v := s.Verdict; {
+	case v.Bad():
+		return v.Text, bad
+	case len(s.Warnings) > 0 && s.Completed.Steady > 0:
+		return v.Text + " Read the warnings before trusting the figures.", ""
+	case v.State == summary.Passed:
+		return v.Text, good
 	}
-	if len(s.Warnings) > 0 {
-		return text + " Read the warnings before trusting the figures.", ""
+	return s.Verdict.Text, ""
+}
+
+func (r *Result) firstTokenPanel() panel {
+	p, f := panel{Title: "Where the first token's time went", Missing: r.Analysis.FirstTokenUnknown}, r.Analysis.FirstToken
+	if f == nil {
+		return p
 	}
-	return text, good
+	names, seconds := firstTokenParts(f)
+	for i, name := range names {
+		p.Bars = append(p.Bars, bar{Label: strings.ToUpper(name[:1]) + name[1:], Value: units.Seconds(seconds[i]), Percent: 100 * seconds[i] / max(f.TTFTS, 1e-9)})
+	}
+	p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the step logs. Before the engine are gateways, the network and tokenizing."
+	if f.Source == analysis.ByHistograms {
+		p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the workers' histograms. Before the engine are gateways and the network; elsewhere are tokenizing and the wait for the step under way."
+	}
+	return p
 }
 
 func (r *Result) tiles() []tile {

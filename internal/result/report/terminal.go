@@ -3,10 +3,8 @@ package report
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -18,7 +16,7 @@ import (
 // Print writes the summary of a run for a terminal. The findings come last.
 func Print(stdout io.Writer, r *Result) error {
 	var s screen
-	s.paragraph("", strings.Join(append([]string{workloadTitle(&r.run.Manifest)}, bracketed(labels(r.Summary))...), " "))
+	s.paragraph("", strings.Join(append([]string{workloadTitle(&r.run.Manifest)}, bracketed(r.Summary.Labels())...), " "))
 	s.blank()
 	s.table(windowsTable(r.Summary))
 	s.blank()
@@ -29,6 +27,10 @@ func Print(stdout io.Writer, r *Result) error {
 	}
 	for _, sentence := range r.Summary.Missed {
 		s.paragraph("  MISSED      ", sentence)
+	}
+	// The lines above have spelled out a miss.
+	if v := r.Summary.Verdict; v.State != summary.Missed && (v.State != summary.NoVerdict || r.Summary.Stop != "") {
+		s.paragraph("  Verdict     ", v.Text)
 	}
 	if r.Analysis != nil {
 		s.blank()
@@ -72,17 +74,6 @@ func workloadTitle(m *folder.Manifest) string {
 	return plain(title)
 }
 
-// labels returns what a reader must know before any figure.
-func labels(s *summary.Summary) (words []string) {
-	if s.Simulated {
-		words = append(words, "simulated")
-	}
-	if s.Interrupted {
-		words = append(words, "interrupted")
-	}
-	return words
-}
-
 func bracketed(words []string) []string {
 	for i := range words {
 		words[i] = "[" + words[i] + "]"
@@ -90,18 +81,11 @@ func bracketed(words []string) []string {
 	return words
 }
 
-func length(seconds float64) string {
-	if seconds < 60 {
-		return units.Seconds(seconds)
-	}
-	return folder.Duration(min(seconds, 1e9)).Round(time.Second).String()
-}
-
 func windowsTable(s *summary.Summary) *table {
 	t := &table{Head: []string{"Window", "length", "attempted", "completed", "errored", "cancelled", "skipped"}}
 	add := func(name metrics.Window, w *metrics.Summary) {
 		if name == metrics.Steady || w.WallClockS > 0 || w.RequestCount+w.SkippedCount > 0 {
-			t.add(string(name), length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
+			t.add(string(name), summary.Length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
 				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount))
 		}
 	}
@@ -137,12 +121,15 @@ func (r *Result) facts() []fact {
 			number(steady.RequestsPerS), number(steady.InputTokensPerS), number(steady.OutputTokensPerS))},
 		{"Sessions", r.sessionsFact()},
 		{"Cache", r.cacheFact()},
+		{"Tiers", r.tiersFact()},
+		{"Blocks", r.blockFact()},
+		{"First token", r.firstTokenFact()},
 		{"Workers", r.workersFact()},
 		{"SLO", r.sloFact()},
-		{"Errors", errorsFact(steady)},
+		{"Errors", summary.DescribeErrors(steady)},
 	}
 	if steady.Amplification != nil {
-		facts = append(facts, fact{"Wall clock", fmt.Sprintf("%s times the trace's span of %s", number(steady.Amplification), length(*steady.TraceSpanS))})
+		facts = append(facts, fact{"Wall clock", fmt.Sprintf("%s times the trace's span of %s", number(steady.Amplification), summary.Length(*steady.TraceSpanS))})
 	}
 	if miss := steady.InputLengthError; miss != nil && (*miss > 0 || r.run.Settings.API == "chat") {
 		facts = append(facts, fact{"Prompts", percent(miss) + " mean length error, by the server's count"})
@@ -233,18 +220,71 @@ func describeSLO(slo metrics.SLO) string {
 	return strings.Join(limits, ", ")
 }
 
-func errorsFact(w *metrics.Summary) string {
-	var parts []string
-	for _, kind := range slices.Sorted(maps.Keys(w.Errors)) {
-		parts = append(parts, units.Count(w.Errors[kind])+" "+string(kind))
+// firstTokenParts returns the known parts of the mean TTFT, in the order in which they pass.
+func firstTokenParts(f *analysis.FirstToken) (names []string, seconds []float64) {
+	other := "elsewhere in the server"
+	if f.QueueS == nil && f.PrefillS == nil {
+		other = "in the server"
 	}
+	for _, part := range []struct {
+		name    string
+		seconds *float64
+	}{{"before the engine", &f.BeforeEngineS}, {"in its queue", f.QueueS}, {"in prefill", f.PrefillS}, {"in the handover", f.HandoverS}, {other, f.OtherS}} {
+		if part.seconds != nil {
+			names, seconds = append(names, part.name), append(seconds, *part.seconds)
+		}
+	}
+	return names, seconds
+}
+
+func (r *Result) firstTokenFact() string {
+	if r.Analysis == nil || r.Analysis.FirstToken == nil {
+		return ""
+	}
+	parts, seconds := firstTokenParts(r.Analysis.FirstToken)
+	for i := range parts {
+		parts[i] = units.Seconds(seconds[i]) + " " + parts[i]
+	}
+	return "on average " + strings.Join(parts, ", ")
+}
+
+func (r *Result) tiersFact() string {
+	if r.Analysis == nil || r.Analysis.HitsByTier == nil {
+		return ""
+	}
+	t := r.Analysis.HitsByTier
+	parts := []string{units.Percent(t.GPU) + " of prompt tokens from the GPU"}
+	add := func(share float64, tier string) {
+		if share > 0 {
+			parts = append(parts, units.Percent(share)+" from "+tier)
+		}
+	}
+	add(t.Host, "host memory")
+	add(t.Storage, "storage")
+	add(t.Peer, "other workers")
+	add(t.External, "a connector")
 	return strings.Join(parts, ", ")
+}
+
+// blockFact speaks up for a block other than the usual.
+func (r *Result) blockFact() string {
+	a := r.Analysis
+	if a == nil || a.Reuse == nil || a.EngineBlock <= analysis.DefaultEngineBlock && !a.DropsLastBlock {
+		return ""
+	}
+	text := "hits end on multiples of " + units.Counted(a.EngineBlock, "token") + map[analysis.BlockSource]string{
+		analysis.BlockByHits: ", by their own lengths (--engine-block overrides that)", analysis.BlockByMetrics: ", by /metrics",
+	}[a.EngineBlockSource]
+	if a.DropsLastBlock {
+		text += ", and one block early, as under EAGLE or MTP speculation"
+	}
+	return text
 }
 
 // logFacts reports the rows that are in no figure.
 func logFacts(logs *analysis.Logs) (facts []fact) {
 	add := func(name string, log *analysis.Log, unreadable string) {
-		if log == nil || log.Unreadable+log.Unjoined+log.Uncovered == 0 {
+		if log == nil || log.Unreadable+log.Unjoined+log.Uncovered+log.Dropped == 0 {
 			return
 		}
 		text := units.Counted(log.Rows, "row") + " read"
@@ -253,6 +293,12 @@ func logFacts(logs *analysis.Logs) (facts []fact) {
 		}
 		if log.Uncovered > 0 {
 			text += ", none for " + units.Counted(log.Uncovered, "steady request")
+		}
+		if log.Uncovered > 0 && log.OutsideRun > 0 {
+			text += " (" + units.Count(log.OutsideRun) + " are from another time: is it this run's log, and is its clock right?)"
+		}
+		if log.Dropped > 0 {
+			text += ", " + units.Count(log.Dropped) + " more dropped by the writer"
 		}
 		if log.Unreadable > 0 {
 			text += fmt.Sprintf(", %s %s; the first: %s", units.Count(log.Unreadable), unreadable, log.FirstError)

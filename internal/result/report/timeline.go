@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/stats"
@@ -164,7 +165,7 @@ func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysi
 		var lines []series
 		for _, g := range t.run.Gauges {
 			if g.Scraped == scraped {
-				lines = append(lines, t.gauge(analysis.ShortName(g.Name), len(lines), len(g.Readings), func(i int) (float64, float64) {
+				lines = append(lines, t.gauge(strings.TrimSpace(g.Role+" "+analysis.ShortName(g.Name)), len(lines), len(g.Readings), func(i int) (float64, float64) {
 					return g.Readings[i].At, float64(value(g.Readings[i]))
 				}))
 			}

@@ -15,7 +15,10 @@ type evidence struct {
 	run     *folder.Run
 	samples []metrics.Sample
 	tally   metrics.Tally
-	cache   cacheEvidence
+	// cache covers the steady successes, and countedCache those with a count of cached tokens.
+	cache, countedCache cacheEvidence
+	cachedAbovePrompt   bool
+	explained           Explained
 
 	lastUnix       float64
 	firstTurns     int
@@ -44,6 +47,10 @@ func (e *evidence) add(r *metrics.Record) {
 		if r.Window == metrics.Steady {
 			e.cache.add(r)
 		}
+		if r.Window == metrics.Steady && r.CachedTokens != nil {
+			e.countedCache.add(r)
+			e.cachedAbovePrompt = e.cachedAbovePrompt || *r.CachedTokens > r.InputTokens()
+		}
 	case metrics.StatusError:
 		if stats.Or(r.ErrorKind, "") == metrics.KindClientLimit {
 			e.clientLimits++
@@ -53,6 +60,18 @@ func (e *evidence) add(r *metrics.Record) {
 		}
 	}
 	e.tally.Add(r)
+}
+
+// primingErrors counts the priming requests that failed.
+func (e *evidence) primingErrors() int {
+	count := 0
+	// The analysis accounts for the lines that cannot be read.
+	for record := range e.run.Records(folder.PrimingFile) {
+		if record.Status == metrics.StatusError {
+			count++
+		}
+	}
+	return count
 }
 
 func (e *evidence) addUnreadable(err error) {
@@ -116,35 +135,4 @@ func (e *evidence) liveNear(unix float64) int {
 	return slices.MinFunc(e.samples, func(a, b metrics.Sample) int {
 		return int(1000 * (math.Abs(a.Unix-unix) - math.Abs(b.Unix-unix)))
 	}).LiveSessions
-}
-
-// cacheEvidence compares what the server says it had cached with what it can
-// have had. That is more than the expected figure: a prefix that sessions share
-// may be cached by a request still in prefill, or by another shard.
-type cacheEvidence struct {
-	input, cached, possible int64
-	// newPrompts have a sizeable part that no other request holds.
-	newPrompts, newPromptsHit int
-}
-
-func (c *cacheEvidence) add(r *metrics.Record) {
-	input, cached := r.InputTokens(), stats.Or(r.CachedTokens, 0)
-	possible := max(stats.Or(r.ExpectedCachedTokens, 0), r.SharedPrefixTokens)
-	c.input += int64(input)
-	c.cached += int64(cached)
-	c.possible += int64(possible)
-	// Engines round a hit down to a block, most often of 16 tokens.
-	const block = 16
-	if fresh := input - possible; fresh > 2*block {
-		c.newPrompts++
-		if input-cached <= max(block, fresh/10) {
-			c.newPromptsHit++
-		}
-	}
-}
-
-func (c *cacheEvidence) aboveExpected() bool { return 20*(c.cached-c.possible) > c.input }
-
-func (c *cacheEvidence) newPromptsCached() bool {
-	return c.newPrompts > 0 && 10*c.newPromptsHit >= 9*c.newPrompts
 }

@@ -39,8 +39,14 @@ type Summary struct {
 	Cancelled ByWindow[int] `json:"cancelled"`
 	Skipped   ByWindow[int] `json:"skipped"`
 
-	Interrupted         bool     `json:"interrupted"`
-	Simulated           bool     `json:"simulated"`
+	PrimingErrors int `json:"priming_errors"`
+
+	// Interrupted reports that the run did not reach its end, and Stop why.
+	Interrupted bool        `json:"interrupted"`
+	Stop        folder.Stop `json:"stop,omitempty"`
+	Simulated   bool        `json:"simulated"`
+	// TimeScale is the factor on a simulator's times, unless it is 1.
+	TimeScale           *float64 `json:"time_scale"`
 	OfferedLoadFraction *float64 `json:"offered_load_fraction"`
 	// Pace is, for an srr run that reached its end, the steady window's turns
 	// over those that the trace's own timing puts there.
@@ -51,10 +57,14 @@ type Summary struct {
 	Warnings []folder.Warning `json:"warnings"`
 	// Missed says, in sentences, which of the user's targets were not met.
 	Missed  []string                  `json:"targets_missed"`
+	Verdict Verdict                   `json:"verdict"`
 	Windows ByWindow[metrics.Summary] `json:"windows"`
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
+
+	// evidence is kept from Summarize until Amend.
+	evidence *evidence
 }
 
 // Successes counts the successes of all windows.
@@ -82,13 +92,13 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 		}
 	}
 	s := e.summary()
-	if e.cache.newPromptsCached() {
+	e.tally = metrics.Tally{} // it holds numbers of every record
+	if e.usageEvidence(s).newPromptsCached() {
 		for _, window := range []*metrics.Summary{&s.Windows.Warmup, &s.Windows.Steady, &s.Windows.Drain} {
 			window.PrefixCacheHitRatio = nil
 		}
 	}
-	s.Warnings = e.warnings(s)
-	s.Missed = missed(run.Targets, s)
+	s.conclude()
 	return s, nil
 }
 
@@ -102,6 +112,12 @@ func (e *evidence) summary() *Summary {
 		Simulated:           run.Simulated,
 		OfferedLoadFraction: run.OfferedLoadFraction,
 		FirstError:          e.firstError,
+		PrimingErrors:       e.primingErrors(),
+		TimeScale:           timeScale(run.TimeScale()),
+		evidence:            e,
+	}
+	if run.Ending != nil {
+		s.Stop = run.Ending.Stop
 	}
 	if run.Command == folder.CommandSRR {
 		s.ArrivalRate = new(run.Settings.Rate)
@@ -143,7 +159,8 @@ func (e *evidence) summary() *Summary {
 
 	var live []float64
 	for _, sample := range e.samples {
-		if sample.Window == metrics.Steady {
+		// The closing sample is of no second of the run: every session has ended.
+		if sample.Window == metrics.Steady && (run.Ending == nil || sample.Unix < run.Ending.Unix) {
 			live = append(live, float64(sample.LiveSessions))
 		}
 	}

@@ -154,16 +154,17 @@ func TestRatesDivideByTheTimeThatRan(t *testing.T) {
 func TestRequirements(t *testing.T) {
 	for condition, want := range map[string]string{
 		"ttft_stats_s.p90<0.3": "", " success_count >= 100 ": "", "errors.http=0": "", "requests_per_s!=9": "", "error_count<=0": "",
+		"http_errors.429==0": "", "mean_live_sessions<50": "it is 50",
 		"ttft_stats_s.p90<0.2": "it is 0.2", "success_count>100": "it is 100", "tpot_stats_s.p50<1": "is null", "slo_attainment>0": "is null",
 	} {
 		d := healthy()
 		d.Targets.Require = []string{condition}
-		if missed := strings.Join(d.summarize(t).Missed, ""); CheckTargets(d.Targets) != nil || !strings.HasSuffix(missed, want) || (missed == "") != (want == "") {
+		if missed := strings.Join(d.summarize(t).Missed, ""); CheckTargets(d.Targets, nil) != nil || !strings.HasSuffix(missed, want) || (missed == "") != (want == "") {
 			t.Errorf("%s: %q, want %q", condition, missed, want)
 		}
 	}
-	for _, condition := range []string{"ttft_stats_s<1", "errors<1", "errors.htp<1", "p90<1", "success_count", "success_count<2s", "success_count<NaN"} {
-		if CheckTargets(folder.Targets{Require: []string{condition}}) == nil {
+	for _, condition := range []string{"ttft_stats_s<1", "errors<1", "http_errors<1", "http_errors.42<1", "interrupted<1", "errors.htp<1", "p90<1", "success_count", "success_count<2s", "success_count<NaN"} {
+		if CheckTargets(folder.Targets{Require: []string{condition}}, nil) == nil {
 			t.Errorf("%s was accepted", condition)
 		}
 	}
@@ -237,5 +238,14 @@ func TestAttainmentMayEqualItsTarget(t *testing.T) {
 	d.records[1].TTFTS = new(2.0)
 	if missed := d.summarize(t).Missed; len(missed) != 1 {
 		t.Errorf("98 of 100: %v", missed)
+	}
+}
+
+func TestTheClosingSampleIsNotInTheLiveSessions(t *testing.T) {
+	d := healthy()
+	d.samples, d.Ending.Unix = d.samples[:5], start+4
+	d.samples[4].LiveSessions = 0
+	if live := *d.summarize(t).MeanLiveSessions; live != 50 {
+		t.Errorf("%g live sessions, want 50", live)
 	}
 }

@@ -17,11 +17,16 @@ import (
 )
 
 // CheckTargets reports a condition that does not parse or an unknown warning,
-// so that a typo is found before the run and not after it.
-func CheckTargets(targets folder.Targets) error {
+// so that a typo is found before the run and not after it. analysisKeys is a JSON
+// object with every key that Explained.Figures may have.
+func CheckTargets(targets folder.Targets, analysisKeys json.RawMessage) error {
 	var errs []error
 	for _, text := range targets.Require {
-		if _, err := parseCondition(text); err != nil {
+		c, err := parseCondition(text)
+		if err == nil {
+			_, err = figure(&Summary{}, Explained{Figures: analysisKeys}, c.key)
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("--require %q: %w", text, err))
 		}
 	}
@@ -34,7 +39,7 @@ func CheckTargets(targets folder.Targets) error {
 }
 
 // missed returns a sentence for each target that the run did not meet.
-func missed(targets folder.Targets, s *Summary) []string {
+func missed(targets folder.Targets, s *Summary, explained Explained) []string {
 	sentences := []string{}
 	steady := &s.Windows.Steady
 	if targets.HasSLO() {
@@ -42,14 +47,14 @@ func missed(targets folder.Targets, s *Summary) []string {
 			sentences = append(sentences, "no request was attempted in the steady window, so the SLO is not shown to hold")
 		} else if *steady.SLOAttainment < targets.Attainment {
 			// Rounded as everywhere, but never up to the target.
-			sentences = append(sentences, fmt.Sprintf("%.1f%% of requests met the SLO, and the target is %.4g%%",
-				min(100**steady.SLOAttainment, 100*targets.Attainment-0.1), 100*targets.Attainment))
+			sentences = append(sentences, fmt.Sprintf("%.1f%% of requests met the SLO%s, and the target is %.4g%%",
+				min(100**steady.SLOAttainment, 100*targets.Attainment-0.1), s.scaledClock(), 100*targets.Attainment))
 		}
 	}
 	for _, text := range targets.Require {
 		c, err := parseCondition(text)
 		if err == nil {
-			err = c.check(steady)
+			err = c.check(s, explained)
 		}
 		if err != nil {
 			sentences = append(sentences, fmt.Sprintf("%s is required, but %v", text, err))
@@ -63,7 +68,7 @@ func missed(targets folder.Targets, s *Summary) []string {
 	return sentences
 }
 
-// A condition compares one key of a summary with a number.
+// A condition compares one figure with a number.
 type condition struct {
 	key, operator string
 	limit         float64
@@ -78,16 +83,13 @@ func parseCondition(text string) (condition, error) {
 	if err != nil || math.IsNaN(limit) {
 		return condition{}, fmt.Errorf("%q is not a number; times are in seconds and ratios from 0 to 1", parts[3])
 	}
-	_, err = figure(&metrics.Summary{}, parts[1])
-	return condition{parts[1], parts[2], limit}, err
+	return condition{parts[1], parts[2], limit}, nil
 }
 
-func (c condition) check(s *metrics.Summary) error {
-	value, err := figure(s, c.key)
-	if err != nil {
-		return err
-	}
-	if value == nil {
+func (c condition) check(s *Summary, explained Explained) error {
+	// The key has been checked, so it can only be missing with the analysis.
+	value, err := figure(s, explained, c.key)
+	if err != nil || value == nil {
 		return errors.New("the figure is null")
 	}
 	less, equal := *value < c.limit, *value == c.limit
@@ -112,26 +114,52 @@ func (c condition) check(s *metrics.Summary) error {
 	return nil
 }
 
-// figure looks up a dotted key in a summary's JSON, and returns nil for null.
-func figure(s *metrics.Summary, key string) (*float64, error) {
-	if kind, ok := strings.CutPrefix(key, "errors."); ok && slices.Contains([]metrics.ErrorKind{
-		metrics.KindConnect, metrics.KindHTTP, metrics.KindStreamError, metrics.KindTruncated, metrics.KindProtocol,
-		metrics.KindTimeout, metrics.KindLengthMismatch, metrics.KindContextLimit, metrics.KindClientLimit,
-	}, metrics.ErrorKind(kind)) {
-		return new(float64(s.Errors[metrics.ErrorKind(kind)])), nil
+// figure looks up a dotted key in the steady window's summary, then in the rest
+// of the summary and in the analysis. It returns nil for null.
+func figure(s *Summary, explained Explained, key string) (*float64, error) {
+	steady := &s.Windows.Steady
+	if count, ok := errorCount(steady, key); ok {
+		return new(float64(count)), nil
 	}
-	data, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
+	objects := []json.RawMessage{encode(steady), encode(s), explained.Figures}
+	if key == "prefix_cache_hit_ratio" && explained.Figures != nil {
+		objects = objects[2:] // it has the best source
 	}
-	switch value := fastjson.MustParseBytes(data).Get(strings.Split(key, ".")...); {
-	case value == nil:
-		return nil, fmt.Errorf("a window's summary has no key %q", key)
-	case value.Type() == fastjson.TypeObject || key == "errors":
-		return nil, fmt.Errorf("%q holds several figures; name one, as in ttft_stats_s.p90 or errors.timeout", key)
-	case value.Type() == fastjson.TypeNull:
-		return nil, nil
-	default:
-		return new(value.GetFloat64()), nil
+	for _, object := range objects {
+		parsed, _ := fastjson.ParseBytes(object) // nil has no keys
+		switch value := parsed.Get(strings.Split(key, ".")...); {
+		case value == nil:
+		case value.Type() == fastjson.TypeObject || key == "errors" || key == "http_errors":
+			return nil, fmt.Errorf("%q holds several figures; name one, as in ttft_stats_s.p90 or errors.timeout", key)
+		case value.Type() == fastjson.TypeNull:
+			return nil, nil
+		case value.Type() == fastjson.TypeNumber:
+			return new(value.GetFloat64()), nil
+		default:
+			return nil, fmt.Errorf("%q is not a number", key)
+		}
 	}
+	return nil, fmt.Errorf("a window's summary has no key %q, and neither has the analysis", key)
+}
+
+// errorCount reads a key such as errors.timeout or http_errors.429. A summary leaves out those that are 0.
+func errorCount(s *metrics.Summary, key string) (count int, ok bool) {
+	switch object, name, _ := strings.Cut(key, "."); object {
+	case "errors":
+		kind := metrics.ErrorKind(name)
+		return s.Errors[kind], slices.Contains([]metrics.ErrorKind{
+			metrics.KindConnect, metrics.KindHTTP, metrics.KindStreamError, metrics.KindTruncated, metrics.KindProtocol,
+			metrics.KindTimeout, metrics.KindLengthMismatch, metrics.KindContextLimit, metrics.KindClientLimit,
+		}, kind)
+	case "http_errors":
+		status, err := strconv.Atoi(name)
+		return s.HTTPErrors[status], err == nil && status >= 100 && status < 600
+	}
+	return 0, false
+}
+
+// encode returns nil for figures that are not finite, which then meet no target.
+func encode[T any](figures *T) json.RawMessage {
+	data, _ := json.Marshal(figures)
+	return data
 }

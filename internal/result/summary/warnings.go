@@ -8,7 +8,6 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/wire"
 )
 
 // The codes of the warnings.
@@ -31,6 +30,9 @@ const (
 	ShardsIncomplete    = "shards_incomplete"
 	RecordsUnreadable   = "records_unreadable"
 	StoppedEarly        = "stopped_early"
+	WorkerDown          = "worker_down"
+	ScrapeRelayed       = "scrape_relayed"
+	ScrapeFailed        = "scrape_failed"
 )
 
 // LeastOfferedLoad is the offered_load_fraction below which a warmup is too short.
@@ -42,6 +44,7 @@ func codes() []string {
 		ClientLimited, SimLimited, WarmupTooShort, NotSteady, OffPace, SteadyRequestsCut, CachedTokensMissing,
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
 		PrimingFailed, StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
+		WorkerDown, ScrapeRelayed, ScrapeFailed,
 	}
 }
 
@@ -54,16 +57,16 @@ func has(warnings []folder.Warning, code string) bool {
 
 // warnings applies each rule, the gravest first. A rule returns its message, or "".
 func (e *evidence) warnings(s *Summary) []folder.Warning {
-	warnings := []folder.Warning{}
+	var warnings []folder.Warning
 	for _, rule := range []struct {
 		code  string
 		check func(*Summary) string
 	}{
 		{StoppedEarly, e.stoppedEarly},
 		{RecordsUnreadable, e.recordsUnreadable},
+		{RequestsFailed, e.requestsFailed},
 		{ClientLimited, e.clientLimited},
 		{SimLimited, e.simLimited},
-		{RequestsFailed, e.requestsFailed},
 		{NotSteady, e.notSteady},
 		{OffPace, e.offPace},
 		{WarmupTooShort, warmupTooShort},
@@ -79,7 +82,7 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 			warnings = append(warnings, folder.Warning{Code: rule.code, Message: message})
 		}
 	}
-	return append(warnings, e.run.Warnings...)
+	return warnings
 }
 
 func (e *evidence) stoppedEarly(*Summary) string {
@@ -104,12 +107,18 @@ func distorts(lateness float64, s *Summary) bool {
 	return lateness > max(0.010, stats.Or(s.Windows.Steady.TTFT.P50, 0)/10)
 }
 
+// mostFailed reports a run whose failures leave no room for other advice.
+func mostFailed(s *Summary) bool { return 2*s.Errored.Steady > s.Attempted.Steady }
+
 func (e *evidence) clientLimited(s *Summary) string {
 	const remedy = "Give the client more CPU, or spread the load with --shard."
 	lag, delay := stats.Or(s.Windows.Steady.DispatchLag.P99, 0), e.schedulingDelayP99()
 	switch {
 	case e.clientLimits > 0:
 		return fmt.Sprintf("The client ran out of file descriptors or ports, which failed %s through no fault of the server. Raise ulimit -n, or spread the load with --shard.", requests(e.clientLimits))
+	// Requests that fail at once come back at once, and no client keeps up with that.
+	case mostFailed(s):
+		return ""
 	case distorts(lag, s) && e.run.Settings.MaxRequestRate > 0 && lag > 2*delay:
 		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", units.Seconds(lag))
 	case distorts(delay, s):
@@ -153,6 +162,10 @@ func (e *evidence) notSteady(s *Summary) string {
 // run that is short beside its sessions. In the long run the number of live
 // sessions makes up for that; until then the request rate is not the session rate's.
 func (e *evidence) offPace(s *Summary) string {
+	// A turn that fails takes another time than the trace gives it.
+	if 10*s.Errored.Steady > s.Attempted.Steady {
+		return ""
+	}
 	if s.Pace == nil || e.notSteady(s) != "" || e.clientLimited(s) != "" || has(e.run.Warnings, StartedLate) {
 		return ""
 	}
@@ -169,7 +182,7 @@ func (e *evidence) offPace(s *Summary) string {
 }
 
 func warmupTooShort(s *Summary) string {
-	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad {
+	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad || s.Completed.Steady == 0 {
 		return ""
 	}
 	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",
@@ -181,25 +194,6 @@ func steadyRequestsCut(s *Summary) string {
 		return ""
 	}
 	return fmt.Sprintf("The end of the drain cut %s of the steady window, so the latency tail is understated. Use a longer --drain.", requests(s.Cancelled.Steady))
-}
-
-func (e *evidence) cachedTokensMissing(s *Summary) string {
-	if s.Successes() == 0 || s.Windows.Steady.TotalCachedTokens != nil {
-		return ""
-	}
-	return "The server reported no cached tokens, so the hit ratio is unknown. " + wire.Server(e.run.Settings.Server).CacheReportAdvice()
-}
-
-func (e *evidence) cachedAboveExpected(*Summary) string {
-	const causes = "Either the cache was warm from a run with the same --salt, or a decode worker counts transferred tokens as cached. The analysis takes hits from the prefill workers where it has the proxy's breakdown or their --scrape."
-	switch c := e.cache; {
-	case c.newPromptsCached():
-		return "Even new prompts came back as cached, so the server's count says nothing of reuse and the hit ratio is left out. " + causes
-	case c.aboveExpected():
-		return fmt.Sprintf("The server reported %.0f%% of prompt tokens as cached, but this run can explain only %.0f%%. %s",
-			100*float64(c.cached)/float64(c.input), 100*float64(c.possible)/float64(c.input), causes)
-	}
-	return ""
 }
 
 func (e *evidence) turnsSkipped(s *Summary) string {
@@ -230,10 +224,14 @@ func (e *evidence) lengthsDiffer(s *Summary) string {
 }
 
 func fewSamples(s *Summary) string {
-	if s.Completed.Steady >= 100 {
+	if s.Completed.Steady >= 100 || s.Completed.Steady == 0 && (s.Interrupted || mostFailed(s)) {
 		return ""
 	}
-	return fmt.Sprintf("The steady window has only %d of the 100 successes that percentiles need to be trusted. Run longer, or with more sessions.", s.Completed.Steady)
+	message := fmt.Sprintf("The steady window has only %d of the 100 successes that percentiles need to be trusted.", s.Completed.Steady)
+	if s.Interrupted || mostFailed(s) {
+		return message
+	}
+	return message + " Run longer, or with more sessions."
 }
 
 func requests(n int) string { return units.Counted(n, "request") }

@@ -1,0 +1,94 @@
+package analysis
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/wire"
+)
+
+func validatePlacement(row *folder.Placement) error {
+	if row.RequestID == "" {
+		return errors.New("no request_id")
+	}
+	return nil
+}
+
+func (a *analyzer) joinBreakdown(given string) error {
+	path := given
+	for _, extension := range []string{"", ".zst", ".gz"} {
+		if own := a.Path(folder.BreakdownFile + extension); path == "" && exists(own) {
+			path = own
+		}
+	}
+	if path == "" {
+		return nil
+	}
+	log := a.readOwn(func(log *Log, within span) bool { return a.readBreakdown(path, log, within) })
+	if given != "" && log.Rows+log.OutsideRun == 0 && log.Unreadable > 0 {
+		return &InputError{"--breakdown", log.FirstError}
+	}
+	log.countUncovered(a.Requests, func(r *Request) bool { return r.inBreakdown })
+	a.Logs.Breakdown = log
+	return nil
+}
+
+func (a *analyzer) readBreakdown(path string, log *Log, within span) (ownOutside bool) {
+	byID, run := a.index(), a.span()
+	for row := range rows(path, log, validatePlacement) {
+		r := byID[row.RequestID]
+		decided, err := row.DecidedAt.Float64()
+		if err != nil || decided <= 0 {
+			decided = run.from // a row that does not say is taken to be of the run
+		}
+		switch {
+		case !log.admits(within, decided, 0, 0):
+			ownOutside = ownOutside || r != nil
+		case r != nil:
+			a.joinRow(r, row)
+		case run.holds(decided) && !wire.IsSizing(row.RequestID):
+			log.Unjoined++
+		}
+	}
+	return ownOutside
+}
+
+func (a *analyzer) joinRow(r *Request, row *folder.Placement) {
+	r.inBreakdown = true
+	index := whole(row.ChosenIndex)
+	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
+		row.ChosenURL = fmt.Sprintf("worker %d", index)
+	}
+	if row.ChosenURL != "" {
+		r.Worker = a.worker(row.ChosenURL, whole(row.ChosenRank))
+		a.serverAt[index] = row.ChosenURL
+	}
+	for _, down := range row.Down {
+		a.passedOver[down.URL] = append(a.passedOver[down.URL], r.Dispatch)
+	}
+	if row.PrefillURL == "" {
+		return
+	}
+	a.Split = true
+	if row.DecodeURL != "" {
+		r.decodeWorker = a.worker(row.DecodeURL, whole(row.DecodeRank))
+		a.serverAt[whole(row.DecodeIndex)] = row.DecodeURL
+	}
+	if done, err := row.PrefillDoneAt.Float64(); err == nil {
+		r.engine.prefillDone = float32(a.Since(done) - r.Dispatch)
+	}
+	if cached := whole(row.PrefillCachedTokens); cached != None {
+		a.prefillHits, r.prefillCached = true, min(r.Input, cached)
+	}
+}
+
+// whole reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
+func whole(number json.Number) int32 {
+	value, err := number.Float64()
+	if err != nil || value < 0 {
+		return None
+	}
+	return int32(min(value, maxTokens))
+}

@@ -1,0 +1,235 @@
+package analysis
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A history is where a session's context has been computed.
+type history struct {
+	started  bool
+	finished float64
+	// reply is where the previous turn's reply lies in the context.
+	replyFrom, replyTo int32
+	// copies holds, for each worker, how much of the present context it computed.
+	copies []contextCopy
+}
+
+type contextCopy struct {
+	use
+	length int32
+	// booked is the tokens that its use put into the cache.
+	booked int32
+}
+
+// A cacheReplay goes through the run to learn what each worker had computed
+// at each dispatch, and what it still had if its cache holds so many tokens.
+type cacheReplay struct {
+	*analyzer
+	capacity float64
+
+	histories []history
+	shared    map[heldPrefix]use
+	recency   *recency
+	served    map[int32]bool
+	// hiddenRanks is by worker.
+	hiddenRanks []bool
+
+	reuse    *Reuse
+	revisits []revisit
+}
+
+func (a *analyzer) splitReuse() {
+	if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.Steady && a.HitKnown(r) }) {
+		return
+	}
+	// The first replay learns from the run how long its caches keep a context.
+	c := a.replayCaches(math.Inf(1))
+	capacity := fitCapacity(c.revisits, a.statedCapacity())
+	if c.reuse.LostMoved > c.reuse.LostReplies && !math.IsInf(capacity, 1) {
+		c = a.replayCaches(capacity)
+	}
+	a.Reuse = c.reuse
+}
+
+func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
+	c := &cacheReplay{
+		analyzer: a, capacity: capacity, reuse: newReuse(),
+		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]use), served: make(map[int32]bool),
+	}
+	for worker := range a.workers {
+		c.hiddenRanks = append(c.hiddenRanks, a.hasHiddenRanks(int32(worker)))
+	}
+	all := slices.Concat(a.primed, a.Requests)
+	var uses []use
+	uses, c.recency = positions(all, len(a.workers))
+	var prefilled []int // indexes of all, in the order of their first tokens
+	for i, r := range all {
+		if !math.IsNaN(r.TTFT) {
+			prefilled = append(prefilled, i)
+		}
+	}
+	slices.SortFunc(prefilled, func(i, j int) int { return cmp.Compare(all[i].FirstToken(), all[j].FirstToken()) })
+
+	for i, r := range all {
+		for ; len(prefilled) > 0 && all[prefilled[0]].FirstToken() < r.Dispatch; prefilled = prefilled[1:] {
+			c.enterShared(all[prefilled[0]], uses[prefilled[0]])
+		}
+		h := &c.histories[r.Session]
+		// No copy can hold more of this prompt than was expected.
+		for j := range h.copies {
+			h.copies[j].length = min(h.copies[j].length, r.Expected)
+		}
+		if a.HitKnown(r) {
+			c.account(r, h)
+		}
+		c.remember(r, h, uses[i])
+	}
+	return c
+}
+
+func (c *cacheReplay) pass(r *Request) int32 {
+	return int32(c.Sessions[r.Session].Arrival / max(1, c.Trace.Sessions))
+}
+
+// enterShared notes a prompt that other sessions can now hit.
+func (c *cacheReplay) enterShared(r *Request, u use) {
+	c.served[r.Worker] = true
+	// With one worker or none known, there is nothing to trace.
+	if len(c.workers) > 1 && r.Worker != None {
+		c.prefixes.hold(c.shared, r.sharedNode, c.pass(r), u)
+	}
+}
+
+func (c *cacheReplay) remember(r *Request, h *history, u use) {
+	h.started, h.finished = true, r.Finish
+	if !r.OK && math.IsNaN(r.TTFT) {
+		return
+	}
+	h.replyFrom, h.replyTo = r.Input, r.Input+r.Output
+	if r.Worker == None {
+		return
+	}
+	fresh := contextCopy{use: u, length: r.Input}
+	// In a split cluster the reply exists only on the decode worker.
+	if r.OK && !c.Split {
+		fresh.length += r.Output
+	}
+	fresh.booked = fresh.length - min(r.Cached, r.shared)
+	c.recency.add(u, fresh.booked)
+
+	i := slices.IndexFunc(h.copies, func(old contextCopy) bool { return old.worker == r.Worker })
+	if i < 0 {
+		h.copies = append(h.copies, fresh)
+		return
+	}
+	// What the prompt no longer has, as after a compaction, stays until it is evicted.
+	old := h.copies[i]
+	c.recency.add(old.use, -min(old.booked, max(0, old.length-min(r.Cached, r.shared))))
+	h.copies[i] = fresh
+}
+
+// computed is how much of a prompt has been computed by its worker and by any,
+// and how much some other worker is likely to have still.
+type computed struct{ here, anywhere, stillElsewhere int32 }
+
+func (c *cacheReplay) computedOf(r *Request, h *history) computed {
+	var had computed
+	// The head of a context is what others share and keep fresh.
+	head := min(r.Cached, r.shared)
+	add := func(length int32, last use) {
+		had.anywhere = max(had.anywhere, length)
+		if last.worker == r.Worker {
+			had.here = max(had.here, length)
+		} else if length > head {
+			kept := surviving(float64(length-head), c.recency.newer(last), c.capacity)
+			had.stillElsewhere = max(had.stillElsewhere, head+int32(kept))
+		}
+	}
+	for _, context := range h.copies {
+		add(context.length, context.use)
+	}
+	for _, worker := range []int32{r.Worker, None} {
+		length, last := c.prefixes.longest(c.shared, r.sharedNode, c.pass(r), worker)
+		add(min(length, r.shared), last)
+	}
+	return had
+}
+
+func (c *cacheReplay) account(r *Request, h *history) {
+	head := min(r.Cached, r.shared)
+	for _, context := range h.copies {
+		if context.worker == r.Worker && !c.hiddenRanks[r.Worker] && !c.isRounding(head, context.length) {
+			found := min(r.Cached, context.length)
+			if c.isRounding(found, context.length) {
+				found = context.length
+			}
+			c.revisits = append(c.revisits, revisit{float32(context.length - head), float32(c.recency.newer(context.use)), float32(found - head)})
+		}
+	}
+	if !r.Steady {
+		return
+	}
+	t := c.classify(r, h)
+	t.CachedShared, t.CachedOwn = int64(head), int64(r.Cached-head)
+	t.New = int64(r.Input - max(r.Expected, r.Cached))
+	c.reuse.add(t)
+	if h.started {
+		c.reuse.addIdle(r.Dispatch-h.finished, r.Expected, t.Lost())
+	}
+}
+
+// classify splits what a prompt lost.
+func (c *cacheReplay) classify(r *Request, h *history) Tokens {
+	if c.isRounding(r.Cached, r.Expected) {
+		return Tokens{LostRounding: int64(max(0, r.Expected-r.Cached))}
+	}
+	// end is that of what a prefill worker can have had.
+	end := r.Expected
+	if c.Split && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
+		end = c.snap(h.replyFrom, r.Cached, r.Expected)
+	}
+	t := Tokens{LostMoved: int64(r.Expected - end)}
+	c.reuse.LostReplies += t.LostMoved
+
+	lost := int64(end - r.Cached)
+	switch {
+	case r.Worker == None:
+		t.LostUnattributed = lost
+	case len(c.workers) == 1 && !c.served[None] && !c.hiddenRanks[r.Worker]:
+		t.LostEvicted = lost
+	default:
+		had := c.computedOf(r, h)
+		if len(c.workers) == 1 && c.hiddenRanks[r.Worker] {
+			had = computed{}
+		}
+		// A worker that has yet to prefill anything has evicted nothing.
+		if !c.served[r.Worker] && had.anywhere == 0 && len(c.workers) > 1 {
+			had = computed{0, end, end}
+		}
+		here := c.snap(had.here, r.Cached, end)
+		kept := c.snap(max(here, had.stillElsewhere), r.Cached, end)
+		anywhere := c.snap(max(kept, had.anywhere), r.Cached, end)
+		t.LostMoved += int64(kept - here)
+		t.LostEvicted, t.LostUnattributed = int64(anywhere-kept), int64(end-anywhere)
+		if c.hiddenRanks[r.Worker] {
+			t.LostUnattributed += int64(here - r.Cached) // another rank may have had them
+		} else {
+			t.LostEvicted += int64(here - r.Cached)
+		}
+	}
+	return t
+}
+
+// snap moves a length into the lost part of a prompt, and onto an end of that
+// part if only rounding lies between, so that block rounding is not reported as eviction.
+func (c *cacheReplay) snap(length, cached, end int32) int32 {
+	switch {
+	case c.isRounding(cached, length):
+		return cached
+	case c.isRounding(length, end):
+		return end
+	}
+	return length
+}

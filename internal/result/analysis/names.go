@@ -1,0 +1,147 @@
+package analysis
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/client/scrape"
+)
+
+// A workerID is the owner of a cache: a server, or one of its data-parallel
+// ranks. A rank of None is a server that has only one, or an unknown one of its several.
+type workerID struct {
+	server string
+	rank   int32
+}
+
+func (id workerID) String() string {
+	if id.rank == None {
+		return id.server
+	}
+	return fmt.Sprintf("%s rank %d", id.server, id.rank)
+}
+
+// ShortName returns a worker's name without the scheme of its URL.
+func ShortName(name string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(name, "http://"), "https://")
+}
+
+func rank(reported *int) int32 {
+	if reported == nil || *reported < 0 {
+		return None
+	}
+	return tokens(*reported)
+}
+
+func (run *Run) worker(server string, rank int32) int32 {
+	id := workerID{strings.TrimRight(server, "/"), rank}
+	index, ok := run.workerOf[id]
+	if !ok {
+		index = int32(len(run.workers))
+		run.workerOf[id] = index
+		run.workers = append(run.workers, id)
+		run.WorkerNames = append(run.WorkerNames, id.String())
+	}
+	return index
+}
+
+// nameWorkers completes what the records and the breakdown say of each
+// request's worker from the scrapes and the step logs, and names the gauges.
+func (a *analyzer) nameWorkers() {
+	all := slices.Concat(a.primed, a.Requests)
+	sole, handedOver := a.soleServer(), 0
+	for _, r := range all {
+		if r.Worker == None && sole != "" {
+			r.Worker = a.worker(sole, None)
+		}
+		if t := r.engine; t.index != None {
+			r.Worker = a.nameByEngine(r.Worker, t.index)
+			if t.lastIndex != t.index {
+				r.decodeWorker = a.nameByEngine(r.decodeWorker, t.lastIndex)
+			}
+		}
+		if r.decodeWorker != None {
+			handedOver++
+		}
+	}
+	// A few requests are on two engines because a router tried them again.
+	a.Split = a.Split || 2*handedOver > len(all) || slices.ContainsFunc(a.targets, (*target).decodes)
+	if !a.Split {
+		for _, r := range all {
+			r.decodeWorker = None
+		}
+	}
+	a.listGauges()
+}
+
+// nameByEngine gives a worker the rank of the engine that ran its request, and
+// that engine's name if it has none.
+func (a *analyzer) nameByEngine(worker, index int32) int32 {
+	engine := a.engines[index]
+	id := workerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}
+	switch {
+	case worker != None && (engine.rank == None || a.workers[worker].rank != None):
+		id = a.workers[worker]
+	case worker != None:
+		id.server = a.workers[worker].server
+	case engine.worker != None:
+		id = a.workers[engine.worker]
+	}
+	engine.worker = a.worker(id.server, id.rank)
+	return engine.worker
+}
+
+// soleServer returns the only scraped server that reads prompts, if its
+// counters show that it read just about as much as the run sent.
+func (a *analyzer) soleServer() string {
+	readers := slices.DeleteFunc(slices.Clone(a.targets), (*target).decodes)
+	if len(readers) != 1 {
+		return ""
+	}
+	sent := 0.0
+	for _, r := range a.Requests {
+		if !math.IsNaN(r.TTFT) {
+			sent += float64(r.Input)
+		}
+	}
+	if math.Abs(readers[0].queries.total-sent) > sent/10 || sent == 0 {
+		return ""
+	}
+	return readers[0].Name
+}
+
+func (a *analyzer) listGauges() {
+	decoders := make(map[int32]bool)
+	for _, r := range a.Requests {
+		decoders[r.decodeWorker] = true
+	}
+	for _, engine := range a.engines {
+		if engine.pool == nil {
+			continue
+		}
+		engine.pool.Name = workerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}.String()
+		if engine.worker != None {
+			engine.pool.Name = a.WorkerNames[engine.worker]
+		}
+		if a.Split && engine.worker != None {
+			engine.pool.Role = scrape.Prefill
+			if decoders[engine.worker] {
+				engine.pool.Role = scrape.Decode
+			}
+		}
+		a.Gauges = append(a.Gauges, engine.pool)
+	}
+	for _, t := range slices.Concat(a.targets, a.routers) {
+		if len(t.ranks) == 0 {
+			a.Gauges = append(a.Gauges, &t.Gauges)
+		}
+		for _, rank := range t.ranks {
+			rank.Role = t.Role
+			a.Gauges = append(a.Gauges, &rank.Gauges)
+		}
+	}
+	slices.SortStableFunc(a.Gauges, func(x, y *Gauges) int { return strings.Compare(x.Name, y.Name) })
+}

@@ -1,0 +1,279 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
+)
+
+// scraped is what the scrapes of one server, or of one of its ranks, add up to.
+type scraped struct {
+	Gauges
+	hits, queries                 counter
+	host, storage, peer, external counter
+	ttft, queue, prefill          histogram
+	block, poolTokens             float64
+}
+
+// A target is one scraped URL.
+type target struct {
+	scraped
+	ranks  map[int32]*scraped
+	router bool
+	relay  scrape.RelayDetector
+	// health is, for each scrape that tells, whether the server was there.
+	health            []healthCheck
+	rows, failed      int
+	firstError        string
+	simulated         bool
+	timeScale         float64
+	firstTokenReports []firstTokenReport
+}
+
+// A firstTokenReport is the first tokens that a server made between two scrapes.
+type firstTokenReport struct{ at, sum, count float64 }
+
+// A counter sums the growth of a Prometheus counter: in total, and within the steady window.
+type counter struct {
+	last, at      float64
+	total, growth float64
+	started       bool
+}
+
+// add takes a reading, and returns the growth since the one before. Growth
+// across an edge of the window counts by its share of the time.
+func (c *counter) add(value, at float64, steady span) (grown float64) {
+	if value < c.last {
+		c.last = 0 // the worker restarted
+	}
+	if c.started {
+		grown = value - c.last
+	}
+	c.total += grown
+	if inside := min(at, steady.to) - max(c.at, steady.from); inside > 0 {
+		c.growth += grown * inside / (at - c.at)
+	}
+	c.last, c.at, c.started = value, at, true
+	return grown
+}
+
+// A histogram follows the sum and the count of a Prometheus histogram.
+type histogram struct{ sum, count counter }
+
+// add takes a reading. SGLang exports no histogram until it has had a value.
+func (h *histogram) add(timing *scrape.Timing, at float64, steady span) firstTokenReport {
+	value := stats.Or(timing, scrape.Timing{})
+	return firstTokenReport{(h.count.at + at) / 2, h.sum.add(value.Sum, at, steady), h.count.add(value.Count, at, steady)}
+}
+
+func (s *scraped) add(f *scrape.Figures, at float64, steady span) firstTokenReport {
+	// Nor does it export a counter before its first count.
+	s.hits.add(stats.Or(f.Hits, 0), at, steady)
+	s.queries.add(stats.Or(f.Queries, 0), at, steady)
+	s.host.add(stats.Or(f.HostHits, 0), at, steady)
+	s.storage.add(stats.Or(f.StorageHits, 0), at, steady)
+	s.peer.add(stats.Or(f.PeerHits, 0), at, steady)
+	s.external.add(stats.Or(f.ExternalHits, 0), at, steady)
+	s.queue.add(f.Queue, at, steady)
+	s.prefill.add(f.Prefill, at, steady)
+	s.block, s.poolTokens = stats.Or(f.BlockSize, s.block), stats.Or(f.PoolTokens, s.poolTokens)
+	nan := math.NaN()
+	s.Readings = append(s.Readings, Reading{at, float32(stats.Or(f.KVUsage, nan)), float32(nan), float32(stats.Or(f.Waiting, nan))})
+	return s.ttft.add(f.TTFT, at, steady)
+}
+
+func (t *target) add(row *folder.ScrapeRow, at float64, steady span) {
+	t.rows++
+	t.relay.Add(row)
+	t.Role = cmp.Or(t.Role, row.Role)
+	if row.Error == "" || row.Down {
+		t.health = append(t.health, healthCheck{at, !row.Down})
+	}
+	if row.Error != "" {
+		t.failed, t.firstError = t.failed+1, cmp.Or(t.firstError, row.Error)
+		return
+	}
+	t.router, t.simulated, t.timeScale = row.Router, row.Simulated, row.TimeScale
+	if report := t.scraped.add(&row.Figures, at, steady); report.count > 0 {
+		t.firstTokenReports = append(t.firstTokenReports, report)
+	}
+	for _, rank := range row.Ranks {
+		id := workerID{t.Name, tokens(rank.Rank)}
+		if t.ranks[id.rank] == nil {
+			t.ranks[id.rank] = &scraped{Gauges: Gauges{Name: id.String(), Scraped: true}}
+		}
+		t.ranks[id.rank].add(&rank.Figures, at, steady)
+	}
+}
+
+// decodes reports whether the server is a decode worker of a split cluster.
+func (t *target) decodes() bool { return t.Role == scrape.Decode }
+
+func validateScrape(row *folder.ScrapeRow) error {
+	valid := row.Unix >= 0 && row.Unix <= 1e12 && inRange(&row.Figures)
+	for _, rank := range row.Ranks {
+		valid = valid && inRange(&rank.Figures)
+	}
+	if !valid {
+		return errors.New("a value is out of range")
+	}
+	return nil
+}
+
+func inRange(f *scrape.Figures) bool {
+	values := []*float64{f.Hits, f.Queries, f.HostHits, f.StorageHits, f.PeerHits, f.ExternalHits, f.KVUsage, f.Waiting, f.BlockSize, f.PoolTokens}
+	for _, timing := range []*scrape.Timing{f.TTFT, f.Queue, f.Prefill} {
+		if timing != nil {
+			values = append(values, &timing.Sum, &timing.Count)
+		}
+	}
+	return !slices.ContainsFunc(values, func(value *float64) bool { return value != nil && (*value < 0 || *value > 1e30) })
+}
+
+func (a *analyzer) readScrapes() {
+	path := a.Path(folder.ScrapesFile)
+	if !exists(path) {
+		return
+	}
+	log, byURL := &Log{}, make(map[string]*target)
+	for row := range rows(path, log, validateScrape) {
+		if row.Error != "" {
+			log.Rows--
+			log.count(fmt.Errorf("%s: %s", row.URL, row.Error))
+		}
+		if byURL[row.URL] == nil {
+			name := strings.TrimSuffix(strings.TrimSuffix(row.URL, "/metrics"), "/prometheus")
+			byURL[row.URL] = &target{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
+		}
+		byURL[row.URL].add(row, a.Since(row.Unix), a.steady())
+	}
+	a.Logs.Scrapes = log
+	for _, url := range slices.Sorted(maps.Keys(byURL)) {
+		a.addTarget(byURL[url])
+	}
+	// Workers without a role prefill if others decode.
+	if slices.ContainsFunc(a.targets, (*target).decodes) {
+		for _, t := range a.targets {
+			t.Role = cmp.Or(t.Role, scrape.Prefill)
+		}
+	}
+}
+
+func (a *analyzer) addTarget(t *target) {
+	t.sort()
+	for _, rank := range t.ranks {
+		rank.sort()
+	}
+	// A worker that computes next to nothing, and gets the rest from its peers, only decodes.
+	if t.Role == "" && t.peer.total > 0 && t.hits.total > 0.99*t.queries.total {
+		t.Role = scrape.Decode
+	}
+	switch {
+	case t.relay.Relayed():
+		a.warn(summary.ScrapeRelayed, "%s %s. Its scrapes are in no figure.", t.Name, scrape.RelayAdvice)
+	case t.failed == t.rows:
+		a.warn(summary.ScrapeFailed, "No scrape of %s succeeded: %s", t.Name, t.firstError)
+	case t.router:
+		a.routers = append(a.routers, t)
+	default:
+		a.targets = append(a.targets, t)
+	}
+	a.Analysis.Simulated = a.Analysis.Simulated || t.simulated
+}
+
+// steady returns the steady window, from the start of the run.
+func (run *Run) steady() span {
+	return span{run.Since(run.Summary.WarmupEndUnix), run.Since(run.Summary.SteadyEndUnix)}
+}
+
+// promptReaders returns the targets that count each prompt once: the workers
+// that prefill, or else their routers.
+func (a *analyzer) promptReaders() []*target {
+	readers := slices.DeleteFunc(slices.Clone(a.targets), (*target).decodes)
+	if slices.ContainsFunc(readers, func(t *target) bool { return t.queries.total > 0 }) || a.routers == nil {
+		return readers
+	}
+	return a.routers
+}
+
+// scrapedShare returns a counter's share of the prompt tokens of the steady window.
+func (a *analyzer) scrapedShare(of func(*target) counter) *float64 {
+	var part, queries float64
+	for _, t := range a.promptReaders() {
+		part, queries = part+of(t).growth, queries+t.queries.growth
+	}
+	if part > queries {
+		return nil
+	}
+	return stats.Ratio(part, queries)
+}
+
+func (a *analyzer) scrapedHitRatio() *float64 {
+	return a.scrapedShare(func(t *target) counter { return t.hits })
+}
+
+// Tiers says where hits came from, as shares of the prompt tokens, by the workers' counters.
+type Tiers struct {
+	// GPU is the engine's own pool, Peer another worker, and External a connector that names no tier.
+	GPU      float64 `json:"gpu"`
+	Host     float64 `json:"host"`
+	Storage  float64 `json:"storage"`
+	Peer     float64 `json:"peer"`
+	External float64 `json:"external"`
+}
+
+// scrapedTiers is nil unless a hit came from outside the pool.
+func (a *analyzer) scrapedTiers() *Tiers {
+	share := func(of func(*target) counter) float64 { return stats.Or(a.scrapedShare(of), 0) }
+	tiers := &Tiers{
+		Host:     share(func(t *target) counter { return t.host }),
+		Storage:  share(func(t *target) counter { return t.storage }),
+		Peer:     share(func(t *target) counter { return t.peer }),
+		External: share(func(t *target) counter { return t.external }),
+	}
+	outside := tiers.Host + tiers.Storage + tiers.Peer + tiers.External
+	if outside == 0 {
+		return nil
+	}
+	tiers.GPU = max(0, stats.Or(a.scrapedHitRatio(), 0)-outside)
+	return tiers
+}
+
+// targetOf returns the scraped server of a worker, or nil. A router may name a
+// worker without its scheme.
+func (a *analyzer) targetOf(worker int32) *target {
+	if worker == None {
+		return nil
+	}
+	server := ShortName(a.workers[worker].server)
+	for _, t := range a.targets {
+		if ShortName(t.Name) == server {
+			return t
+		}
+	}
+	return nil
+}
+
+// scrapeOf returns the scrapes of a worker, or of its whole server if its rank is not known.
+func (a *analyzer) scrapeOf(worker int32) *scraped {
+	t := a.targetOf(worker)
+	if t == nil {
+		return nil
+	}
+	return cmp.Or(t.ranks[a.workers[worker].rank], &t.scraped)
+}
+
+// hasHiddenRanks reports whether a worker is a server with several caches, of which nothing tells the one.
+func (a *analyzer) hasHiddenRanks(worker int32) bool {
+	t := a.targetOf(worker)
+	return t != nil && len(t.ranks) > 1 && a.workers[worker].rank == None
+}

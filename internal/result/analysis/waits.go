@@ -1,0 +1,161 @@
+package analysis
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// traffic is the requests of one worker, laid out for searching by time.
+type traffic struct {
+	// In the order of dispatch: the requests, when, and up to there the latest
+	// first token and the latest start of a prefill, as far as that is known.
+	requests                     []*Request
+	dispatched, cleared, started []float64
+	finished                     []float64
+	// In the order of first tokens: when, and the tokens prefilled up to there.
+	firstTokens, prefilled []float64
+	scraped                *scraped
+}
+
+func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
+	l := traffic{requests: requests, scraped: d.scrapeOf(worker)}
+	cleared, started := math.Inf(-1), math.Inf(-1)
+	for _, r := range requests {
+		if !math.IsNaN(r.TTFT) {
+			cleared = max(cleared, r.FirstToken())
+		}
+		if r.engine.index != None {
+			started = max(started, r.Dispatch+float64(r.engine.scheduled))
+		} else {
+			started = max(started, cleared)
+		}
+		l.dispatched, l.finished = append(l.dispatched, r.Dispatch), append(l.finished, r.Finish)
+		l.cleared, l.started = append(l.cleared, cleared), append(l.started, started)
+	}
+	slices.Sort(l.finished)
+	answered := slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return math.IsNaN(r.TTFT) })
+	slices.SortFunc(answered, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
+	sum := 0.0
+	for _, r := range answered {
+		sum += d.computed(r)
+		l.firstTokens, l.prefilled = append(l.firstTokens, r.FirstToken()), append(l.prefilled, sum)
+	}
+	return l
+}
+
+// before counts the sorted times below at.
+func before(times []float64, at float64) int {
+	count, _ := slices.BinarySearch(times, at)
+	return count
+}
+
+// sumOf returns the sum of the first count values, given their running sums.
+func sumOf(sums []float64, count int) float64 {
+	if count == 0 {
+		return 0
+	}
+	return sums[count-1]
+}
+
+func (l *traffic) inFlight(at float64) int { return before(l.dispatched, at) - before(l.finished, at) }
+
+// firstInLine returns the request that the worker had to admit next at some
+// time while r waited. An engine admits none past one that does not fit.
+func (d *diagnosis) firstInLine(r *Request, at float64) *Request {
+	if r.Worker == None {
+		return r
+	}
+	l := &d.traffic[r.Worker]
+	if i := before(l.started, at); i < len(l.requests) && l.dispatched[i] < r.Dispatch {
+		return l.requests[i]
+	}
+	return r
+}
+
+// wait returns how long a request waited for its worker, and whether for want of KV blocks.
+func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
+	if math.IsNaN(r.TTFT) {
+		return 0, false
+	}
+	if r.Worker != None {
+		// Those dispatched earlier are prefilled first.
+		l := &d.traffic[r.Worker]
+		if ahead := before(l.dispatched, r.Dispatch); ahead > 0 {
+			seconds = max(0, min(l.cleared[ahead-1], r.FirstToken())-r.Dispatch)
+		}
+	}
+	t := r.engine
+	if t.index == None {
+		if d.scrapedQueue(r) {
+			seconds = max(seconds, r.TTFT-d.baseTTFT-d.perToken*d.computed(r))
+		}
+		return max(0, seconds-d.outsideEngine(r)), d.scrapedPoolsFull(r, span{r.Dispatch, r.Dispatch + seconds})
+	}
+
+	seconds = max(seconds, float64(t.scheduled)) - d.outsideEngine(r)
+	engine, waiting := d.engines[t.index], span{r.Dispatch, r.Dispatch + float64(t.scheduled)}
+	first := func(at float64) *Request { return d.firstInLine(r, at) }
+	if handover := float64(t.admitted - t.prefillDone); t.lastIndex != t.index && t.prefillDone > 0 && handover > 0 {
+		if handover > seconds {
+			engine, waiting = d.engines[t.lastIndex], span{r.Dispatch + float64(t.prefillDone), r.Dispatch + float64(t.admitted)}
+			first = func(float64) *Request { return r }
+		}
+		seconds += handover
+	}
+	if engine.pool == nil {
+		return seconds, d.scrapedPoolsFull(r, waiting)
+	}
+	return seconds, isFull(engine.pool, float64(engine.blocks)*float64(d.EngineBlock), waiting, first)
+}
+
+// isFull reports whether, for most of a wait, a pool of so many tokens was
+// nearly full or had no room for the request that was first in line.
+func isFull(pool *Gauges, tokens float64, waiting span, first func(at float64) *Request) bool {
+	const looks, nearlyFull = 5, 0.9
+	full := 0
+	for i := range looks {
+		at := waiting.from + (float64(i)+0.5)/looks*(waiting.to-waiting.from)
+		reading, ok := pool.near(at)
+		// A cached prefix needs its blocks back too, unless others are holding it.
+		next := first(at)
+		needed := float64(next.Input - min(next.shared, next.Expected))
+		if ok && (reading.Held >= nearlyFull || tokens > 0 && float64(1-reading.Held)*tokens < needed) {
+			full++
+		}
+	}
+	return 2*full > looks
+}
+
+// suspects returns the scraped workers on which a request may have waited.
+func (d *diagnosis) suspects(r *Request) []*scraped {
+	if r.Worker != None && d.traffic[r.Worker].scraped != nil {
+		return []*scraped{d.traffic[r.Worker].scraped}
+	}
+	return d.prefillers
+}
+
+// scrapedPoolsFull reports whether the pool was full wherever a request waited.
+func (d *diagnosis) scrapedPoolsFull(r *Request, waiting span) bool {
+	suspects := d.suspects(r)
+	return len(suspects) > 0 && !slices.ContainsFunc(suspects, func(s *scraped) bool {
+		return !isFull(&s.Gauges, s.poolTokens, waiting, func(at float64) *Request { return d.firstInLine(r, at) })
+	})
+}
+
+// scrapedQueue reports whether there was a queue wherever a request waited.
+func (d *diagnosis) scrapedQueue(r *Request) bool {
+	waiting := func(s *scraped) float32 {
+		reading, ok := s.near(r.Dispatch + r.TTFT/2)
+		if !ok || reading.At < r.Dispatch || reading.At > r.FirstToken() {
+			return 0
+		}
+		return reading.Waiting
+	}
+	// A router counts a request as waiting until its first token, so also this one.
+	if slices.ContainsFunc(d.routers, func(t *target) bool { return waiting(&t.scraped) > 1 }) && len(d.targets) == 0 {
+		return true
+	}
+	suspects := d.suspects(r)
+	return len(suspects) > 0 && !slices.ContainsFunc(suspects, func(s *scraped) bool { return !(waiting(s) > 0) })
+}
