@@ -1,0 +1,43 @@
+package summary_test
+
+import (
+	"testing"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestLatenessCountsOnlyNearATarget(t *testing.T) {
+	var turns []testrun.Turn
+	for i := range 200 {
+		turns = append(turns, testrun.Turn{Session: i, At: float64(i) / 2, TTFT: 0.3})
+	}
+	// Every request has a TTFT of 300 ms and ten gaps of 10 ms, and 42 ms of that may be lateness.
+	for name, c := range map[string]struct {
+		targets folder.Targets
+		want    bool
+	}{
+		"far within the SLO":        {folder.Targets{SLO: metrics.SLO{TTFTS: 5, TPOTS: 0.05}}, false},
+		"just within its TTFT":      {folder.Targets{SLO: metrics.SLO{TTFTS: 0.31}}, false},
+		"just within its TPOT":      {folder.Targets{SLO: metrics.SLO{TPOTS: 0.012}}, true},
+		"just beyond it":            {folder.Targets{SLO: metrics.SLO{TTFTS: 0.28}}, true},
+		"far beyond it":             {folder.Targets{SLO: metrics.SLO{TTFTS: 0.2}}, false},
+		"just beyond a condition":   {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28"}}, true},
+		"and beyond one on a count": {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28", "success_count>999"}}, false},
+		"the user distrusts it":     {folder.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{summary.SimLimited}}, true},
+	} {
+		run := testrun.New(t, 100, testrun.Records(turns...), func(m *folder.Manifest) {
+			m.Targets, m.Ending.SimLatenessP99S = c.targets, new(0.042)
+			m.Targets.Attainment = 0.9
+		})
+		s, err := summary.Summarize(run, nil)
+		if err != nil || !s.Warned(summary.SimLimited) {
+			t.Fatalf("%s: %v, with the warnings %v", name, err, s.Warnings)
+		}
+		if got, err := s.LatenessCouldDecide(run); got != c.want || err != nil {
+			t.Errorf("%s: %v, %v", name, got, err)
+		}
+	}
+}
