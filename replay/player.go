@@ -124,7 +124,7 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 	}
 	return player.RunHTTP(ctx, config, func(yield func(session.Arrival) bool) {
 		for arrival := range arrivals {
-			revealed := session.Arrival{N: arrival.N, At: arrival.At}
+			revealed := session.Arrival{N: arrival.N, At: arrival.At, UnderWay: arrival.At < 0 && p.Concurrency == 0}
 			if arrival.Session != nil {
 				revealed.Session = workload.Reveal(arrival.Session)
 			}

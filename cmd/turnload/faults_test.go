@@ -35,7 +35,7 @@ func stalling(t *testing.T) (*testenv.Perfect, string) {
 }
 
 func TestASignalKeepsEveryRecord(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		server, endpoint := stalling(t)
 		p := command(t, "", smallLoad+"--duration 1m"+endpoint).start()
 		p.waitFor(40, succeeded)
@@ -96,7 +96,13 @@ func TestRealFullDiskLosesNoRecord(t *testing.T) {
 	server, endpoint := stalling(t)
 	p := commandIn(t, filepath.Join(disk, "run"), "", smallLoad+"--duration 1m"+endpoint).start()
 	p.waitFor(20, succeeded)
-	if os.WriteFile(filepath.Join(disk, "filler"), make([]byte, 2<<20), 0o666) == nil {
+	filler, err := os.Create(filepath.Join(disk, "filler"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer filler.Close()
+	// One system call: os.File would write again after a short write, and take what the run has set free by then.
+	if n, _ := syscall.Write(int(filler.Fd()), make([]byte, 2<<20)); n == 2<<20 {
 		t.Fatal("the disk did not fill")
 	}
 	p.exits(exitFailed, "the client cannot write its run folder", "no space left on device")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run"
@@ -38,6 +39,9 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", result.Path(folder.ReportFile))
 	}
 	err = cmp.Or(errors.Join(err, printErr), result.Unsuccessful())
+	if errors.Is(err, session.ErrErrorRate) {
+		return missedf("stopped by --max-error-rate: %w", err)
+	}
 	if err == nil && len(summary.Missed) > 0 {
 		return missedf("target missed: %s", strings.Join(summary.Missed, "; "))
 	}

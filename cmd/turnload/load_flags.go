@@ -23,6 +23,7 @@ type loadFlags struct {
 	slo      sloFlags
 	shard    shardFlags
 
+	maxErrorRate      percent
 	out               string
 	asJSON, noHashIDs bool
 }
@@ -33,6 +34,10 @@ func (f *loadFlags) register(set *pflag.FlagSet) {
 	underHeading(set, "Workload", f.workload.register)
 	f.target.register(set)
 	underHeading(set, "Targets (a miss exits with 3)", f.slo.register)
+	underHeading(set, "Targets (a miss exits with 3)", func(set *pflag.FlagSet) {
+		set.Var(&f.maxErrorRate, "max-error-rate", "stop once more than this share of the recent requests have failed")
+		set.Lookup("max-error-rate").DefValue = "" // without it there is no limit
+	})
 	underHeading(set, "Output", func(set *pflag.FlagSet) {
 		set.StringVar(&f.out, "out", "", "`folder` for the results (default: a new one under runs/)")
 		set.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
@@ -52,6 +57,12 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 	spec.Targets, targetsErr = f.slo.targets()
 	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
 		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec))
+	if f.set.Changed("max-error-rate") {
+		spec.Player.MaxErrorRate = new(float64(f.maxErrorRate))
+	}
+	if f.maxErrorRate >= 1 {
+		errs = append(errs, errors.New("--max-error-rate must be below 100%"))
+	}
 	if spec.Out != "" {
 		errs = append(errs, folder.CheckFree(spec.Out))
 	}

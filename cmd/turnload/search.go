@@ -49,6 +49,7 @@ bracket: the highest rate that passed, and the lowest that failed.`,
 	})
 	flags.register(cmd.Flags())
 	cmd.Flags().Lookup("rate").Hidden = true
+	cmd.Flags().Lookup("stage").Hidden = true
 	cmd.Flags().Lookup("warm-start").Hidden = true
 	showHeadings(cmd)
 	return cmd
@@ -68,7 +69,7 @@ func checkSearch(f *srrFlags, options srr.SearchOptions) error {
 	check(targets.HasSLO() || len(targets.Require) > 0, "a search needs a target: --slo-ttft, --slo-tpot, --slo-latency or --require")
 	check(!(options.MinRate > options.MaxRate), "--min-rate is above --max-rate")
 	check(options.Tolerance >= 0.001, "--tolerance must be at least 0.1%")
-	check(!f.set.Changed("rate"), "a search chooses its rates; bound them with --min-rate and --max-rate, not --rate")
+	check(!f.set.Changed("rate") && !f.set.Changed("stage"), "a search chooses its rates; bound them with --min-rate and --max-rate, not --rate or --stage")
 	check(f.warmStart || !f.set.Changed("warm-start"), "the trials of a search are always warm-started")
 	return errors.Join(errs...)
 }

@@ -49,6 +49,7 @@ simulator, and the figures are labelled simulated.`,
 type srrFlags struct {
 	loadFlags
 	rate      float64
+	stages    []string
 	trace     string
 	warmStart bool
 }
@@ -57,6 +58,7 @@ func (f *srrFlags) register(set *pflag.FlagSet) {
 	underHeading(set, "Load", func(set *pflag.FlagSet) {
 		set.Float64Var(&f.rate, "rate", 0, "`sessions` that start in a second")
 		f.window.register(set, 5*time.Minute)
+		set.StringArrayVar(&f.stages, "stage", nil, "a part of the steady window, as `RATE:DURATION`, in place of --rate and --duration; repeatable")
 		set.StringVar(&f.trace, "trace", "", "`path` of a trace: a file, a folder or - (default: the built-in workload)")
 		set.BoolVar(&f.warmStart, "warm-start", false, "begin with the sessions that would already be under way, and prime their contexts")
 	})
@@ -64,22 +66,39 @@ func (f *srrFlags) register(set *pflag.FlagSet) {
 }
 
 func (f *srrFlags) checkRate() error {
+	if len(f.stages) > 0 {
+		return nil // load checks them
+	}
 	if !f.set.Changed("rate") {
 		return errors.New("--rate is required: the sessions that start in a second")
 	}
 	return inRange(f.set, "rate", f.rate, lowestRate, highestRate)
 }
 
+// applyStages has any --stage stand in for --rate and --duration.
+func (f *srrFlags) applyStages() (stages []folder.Stage, err error) {
+	if len(f.stages) == 0 {
+		return nil, nil
+	}
+	if f.set.Changed("rate") || f.set.Changed("duration") {
+		return nil, errors.New("--stage gives the rates and the duration; leave out --rate and --duration")
+	}
+	stages, f.rate, f.window.lengths.Steady, err = parseStages(f.stages)
+	return stages, err
+}
+
 // load validates the flags, and only then has open read the trace.
 func (f *srrFlags) load(ctx context.Context, open func(context.Context, string) (*trace.Trace, error), own ...error) (run.Spec, error) {
-	spec, err := f.spec([]string{folder.CommandSRR}, append(own, notEmpty(f.set, "trace"))...)
+	stages, stagesErr := f.applyStages()
+	spec, err := f.spec([]string{folder.CommandSRR}, append(own, stagesErr, notEmpty(f.set, "trace"))...)
 	if err != nil {
 		return spec, err
 	}
-	spec.Rate, spec.WarmStart = f.rate, f.warmStart
+	spec.Rate, spec.Stages, spec.WarmStart = f.rate, stages, f.warmStart
 	t, err := open(ctx, f.trace)
 	if err != nil {
 		return spec, err
 	}
-	return spec, f.workload.apply(&spec, t)
+	err = f.workload.apply(&spec, t)
+	return spec, err
 }

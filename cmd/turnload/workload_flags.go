@@ -3,12 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -16,6 +20,9 @@ import (
 type workloadFlags struct {
 	set                  *pflag.FlagSet
 	read                 readFlags
+	span                 spanFlags
+	shape                shapeFlags
+	copies               int // a flag of replay alone
 	transform            trace.Transform
 	thinkScale           float64
 	seed                 int64
@@ -38,6 +45,8 @@ func (f *workloadFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.noFeed, "no-feed-replies", false, "build prompts from the hash ids alone, without the server's real replies")
 	set.BoolVar(&f.skipOverlong, "skip-overlong", false, "run even if over 5% of the turns exceed the context limit")
 	set.Float64Var(&f.maxRequestRate, "max-request-rate", 0, "safety cap on requests a second (default: no cap)")
+	f.span.register(set)
+	f.shape.register(set)
 	f.read.register(set)
 }
 
@@ -46,6 +55,8 @@ func (f *workloadFlags) check() error {
 	_, readErr := f.read.options()
 	return errors.Join(
 		readErr,
+		f.shape.check(),
+		inRange(f.set, "copies", f.copies, 1, maxCopiedTurns),
 		notEmpty(f.set, "salt"),
 		inRange(f.set, "think-scale", f.thinkScale, 0, 1e6),
 		inRange(f.set, "max-think", x.MaxThink, 0, longestTime),
@@ -74,8 +85,37 @@ func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
 	}
 	spec.Seed, spec.SkipOverlong = f.seed, f.skipOverlong
 	spec.Player.Salt, spec.Player.NoFeedReplies, spec.Player.MaxRequestRate = f.salt, f.noFeed, f.maxRequestRate
-	spec.Trace, err = spec.Transform.Apply(t)
+	if f.shape.given() {
+		t, err = f.shape.trace()
+		if err != nil {
+			return err
+		}
+	}
+	part, err := f.span.apply(spec, workload.Reveal(t))
+	if err != nil {
+		return usage(err)
+	}
+	spec.Trace, err = spec.Transform.Apply(workload.Hide[trace.Trace](part))
+	if err == nil && f.copies > 1 {
+		err = f.applyCopies(spec)
+	}
 	return usage(err)
+}
+
+// maxCopiedTurns bounds what --copies makes. A turn takes some hundred bytes.
+const maxCopiedTurns = 10_000_000
+
+func (f *workloadFlags) applyCopies(spec *run.Spec) error {
+	one := workload.Reveal(spec.Trace)
+	if turns := one.Totals().Requests; turns > maxCopiedTurns/f.copies {
+		return fmt.Errorf("--copies %d of %s would be over %s; play a part, with --from and --to",
+			f.copies, units.Counted(turns, "request"), units.Count(maxCopiedTurns))
+	}
+	all := one.Copies(f.copies)
+	all.Notes = append(slices.Clone(all.Notes),
+		fmt.Sprintf("%d copies, spread over %v, which share only the system prompt", f.copies, one.CopyShift().Round(time.Millisecond)))
+	spec.Trace, spec.Copies = workload.Hide[trace.Trace](all), f.copies
+	return nil
 }
 
 // builtInSeed fixes the built-in workload. It does not follow --seed, so that

@@ -22,11 +22,13 @@ const childStopTime = 10 * time.Second
 // not share the client's scheduler. It stops when its standard input closes,
 // which the kernel sees to even if this process is killed.
 type child struct {
-	name   string
-	cmd    *exec.Cmd
-	stdin  io.WriteCloser
-	stdout *bufio.Scanner
-	urls   []string
+	name  string
+	cmd   *exec.Cmd
+	stdin io.WriteCloser
+	urls  []string
+	// alive ends when the child has closed its output, whose last line is then in report.
+	alive  context.Context
+	report []byte
 }
 
 // ChildCommand is the hidden command that reads a ChildSpec and serves it.
@@ -64,13 +66,21 @@ func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, 
 	}
 	defer context.AfterFunc(ctx, func() { c.stdin.Close() })()
 	_ = json.NewEncoder(c.stdin).Encode(spec) // a child that could not be told prints no URL
-	c.stdout = bufio.NewScanner(stdout)
-	for range urls {
-		if !c.stdout.Scan() {
-			_, err := c.stop()
-			return nil, fmt.Errorf("%s did not start: %w", c.name, cmp.Or(context.Cause(ctx), err, io.ErrUnexpectedEOF))
+	lines := bufio.NewScanner(stdout)
+	for len(c.urls) < urls && lines.Scan() {
+		c.urls = append(c.urls, lines.Text())
+	}
+	var ended context.CancelFunc
+	c.alive, ended = context.WithCancel(context.Background())
+	go func() {
+		defer ended()
+		for lines.Scan() {
+			c.report = []byte(lines.Text())
 		}
-		c.urls = append(c.urls, c.stdout.Text())
+	}()
+	if len(c.urls) < urls {
+		_, err := c.stop()
+		return nil, fmt.Errorf("%s did not start: %w", c.name, cmp.Or(context.Cause(ctx), err, io.ErrUnexpectedEOF))
 	}
 	return c, nil
 }
@@ -82,9 +92,8 @@ func (c *child) stop() (lateness *float64, err error) {
 	var report struct {
 		LatenessP99S *float64 `json:"lateness_p99_s"`
 	}
-	for c.stdout.Scan() {
-		_ = json.Unmarshal(c.stdout.Bytes(), &report) // only the last line is a report
-	}
+	<-c.alive.Done()
+	_ = json.Unmarshal(c.report, &report) // a child that died, or a proxy, has none
 	if err := c.cmd.Wait(); err != nil {
 		return report.LatenessP99S, fmt.Errorf("%s: %w", c.name, err)
 	}

@@ -40,22 +40,37 @@ func claim(spec *Spec) (*claimedFolder, error) {
 			label += fmt.Sprintf("-shard%d", spec.Shard.Index)
 		}
 		f.dir, err = folder.Fresh(label)
-	} else if len(f.find(f.childLogs)) > 0 {
-		err = fmt.Errorf("%s %w", f.dir, folder.ErrTaken)
 	}
-	if err == nil {
-		f.records, err = folder.Claim(f.dir)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
+	// A child that was killed with its run, before any load, has left empty logs.
+	logs := f.find(f.childLogs)
+	wasClaimed := len(f.find([]string{folder.RecordsFile})) > 0
+	for _, name := range logs {
+		if info, err := os.Lstat(filepath.Join(f.dir, name)); err != nil || info.Size() > 0 || !wasClaimed {
+			return nil, fmt.Errorf("%s %w: it has a %s", f.dir, folder.ErrTaken, name)
+		}
+	}
+	f.records, err = folder.Claim(f.dir)
+	if err != nil {
+		return nil, err
+	}
+	f.remove(logs)
+	return f, nil
+}
+
+func (f *claimedFolder) remove(names []string) {
+	for _, name := range names {
+		_ = os.Remove(filepath.Join(f.dir, name)) // what stays is in no one's way but the next run's, which says so
+	}
 }
 
 // abandon removes what a run that sent nothing has left, so that the folder can be used again.
 func (f *claimedFolder) abandon() {
-	f.records.Close()
+	defer f.records.Close()
 	own := []string{folder.RecordsFile, folder.SamplesFile, folder.PrimingFile, folder.ScrapesFile, folder.ManifestFile}
-	for _, name := range f.find(append(own, f.childLogs...)) {
-		_ = os.Remove(filepath.Join(f.dir, name)) // what stays is in no one's way but the next run's, which says so
-	}
+	f.remove(f.find(append(own, f.childLogs...)))
 	if f.isNew {
 		_ = os.Remove(f.dir)
 	}

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
@@ -20,19 +24,28 @@ const (
 	idlePause   = 500 * time.Millisecond
 	// canaries is how many tiny requests in a row must be answered promptly.
 	canaries = 3
+	// gaugePatience is how long a count of requests may stand still before it is
+	// taken to be stuck. A KV pool gets poolPatience times that.
+	gaugePatience = 10 * time.Second
+	poolPatience  = 6
 )
 
 // An IdleGate keeps one run's backlog out of the next: a server may go on with
 // requests whose client has left. The zero value is ready.
 type IdleGate struct {
 	// usual is, by URL, the latency of a tiny request before the first run.
-	usual map[string]time.Duration
+	usual    map[string]time.Duration
+	gauges   map[string]*gaugeWatch
+	patience time.Duration // in place of gaugePatience
+	// Warnings say what the last Wait had to leave as it was. They belong in the next run's Spec.
+	Warnings []folder.Warning
 }
 
-// Wait returns when the server's workers report no request, as far as they
-// export that, and a one-token request is about as quick as it was before the
-// first run. The built-in simulator starts anew for every run.
+// Wait returns when the server's workers report no request and no used KV cache,
+// as far as they export that and it moves, and a one-token request is about as quick
+// as it was before the first run. The built-in simulator starts anew for every run.
 func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
+	g.Warnings = nil
 	if s.BuiltIn() {
 		return nil
 	}
@@ -53,16 +66,28 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	for _, url := range s.Endpoints {
 		if endpoint, err := transport.ParseEndpoint(url); err == nil && len(s.Scrape) == 0 {
 			endpoint.Path += "/metrics"
-			targets = append(targets, scrape.Target{Endpoint: endpoint, TLS: s.TLS})
+			targets = append(targets, scrape.Target{Endpoint: endpoint, TLS: s.TLS, Headers: s.ScrapeHeaders()})
 		}
+	}
+	if g.usual == nil {
+		g.usual, g.gauges = make(map[string]time.Duration), make(map[string]*gaugeWatch)
 	}
 	deadline, told := time.Now().Add(idleTimeout), false
 	for {
-		busy := g.busy(ctx, c, targets)
+		late := time.Now().After(deadline)
+		busy := g.readGauges(ctx, targets)
+		if busy == "" || late {
+			busy = g.sendCanaries(ctx, c)
+		}
 		switch {
-		case ctx.Err() != nil || busy == "":
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case time.Now().After(deadline):
+		case busy == "":
+			for _, warning := range g.Warnings {
+				fmt.Fprintln(stderr, warning.Message)
+			}
+			return nil
+		case late:
 			return fmt.Errorf("the server did not go idle within %v: %s", idleTimeout, busy)
 		case !told:
 			fmt.Fprintf(stderr, "Waiting for the server to go idle: %s\n", busy)
@@ -72,31 +97,54 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	}
 }
 
-// busy returns the sign that the server is not idle, or "" if there is none.
-func (g *IdleGate) busy(ctx context.Context, c *client.Client, targets []scrape.Target) string {
+// readGauges sets the Warnings, and returns a sign that is worth waiting for, or "".
+func (g *IdleGate) readGauges(ctx context.Context, targets []scrape.Target) (busy string) {
+	var signs []string
 	for _, target := range targets {
+		url := target.Endpoint.String()
+		if g.gauges[url] == nil {
+			g.gauges[url] = new(gaugeWatch)
+		}
 		// A worker that does not say is left to the canaries.
-		if n := scrape.Requests(ctx, target); n > 0 {
-			return fmt.Sprintf("%s has %g requests", target.Endpoint, n)
+		row := scrape.Once(ctx, target)
+		now := reading{requests: stats.Or(row.Running, 0) + stats.Or(row.Waiting, 0), kvUsage: stats.Or(row.KVUsage, 0)}
+		amiss, wait := g.gauges[url].observe(now, time.Now(), cmp.Or(g.patience, gaugePatience))
+		if amiss != "" {
+			signs = append(signs, url+" "+amiss)
+		}
+		if wait {
+			busy = cmp.Or(busy, url+" "+amiss)
 		}
 	}
-	if g.usual == nil {
-		g.usual = make(map[string]time.Duration)
+	g.Warnings = nil
+	if len(signs) > 0 {
+		g.Warnings = []folder.Warning{{Code: summary.ServerNotIdle, Message: "The run starts although " + strings.Join(signs, ", and ") +
+			", since small requests are quick. That may be a stuck gauge, other users, or what cancelled requests left; a restart of the server tells."}}
 	}
+	return busy
+}
+
+// sendCanaries returns the sign that small requests are not quick, or "".
+func (g *IdleGate) sendCanaries(ctx context.Context, c *client.Client) string {
 	for endpoint, url := range c.Endpoints() {
+		usual, known := g.usual[url]
+		if !known {
+			c.Do(ctx, canary(endpoint)) // a server's first request may compile kernels, and would pass for usual
+		}
 		var slowest time.Duration
 		for range canaries {
 			result := c.Do(ctx, canary(endpoint))
-			if _, known := g.usual[url]; known && result.Status != metrics.StatusOK {
+			if known && result.Status != metrics.StatusOK {
 				return url + " failed a request: " + result.Message
 			} else if result.Status != metrics.StatusOK {
 				return "" // it never worked, and the run will say why
 			}
 			slowest = max(slowest, result.Finish.Sub(result.Dispatch))
 		}
-		g.usual[url] = cmp.Or(g.usual[url], slowest)
-		if slowest > 2*g.usual[url]+50*time.Millisecond {
-			return fmt.Sprintf("%s took %v for one token, and %v before", url, slowest.Round(time.Millisecond), g.usual[url].Round(time.Millisecond))
+		if !known {
+			g.usual[url] = slowest
+		} else if slowest > 2*usual+50*time.Millisecond {
+			return fmt.Sprintf("%s took %v for one token, and %v before", url, slowest.Round(time.Millisecond), usual.Round(time.Millisecond))
 		}
 	}
 	return ""

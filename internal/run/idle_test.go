@@ -41,3 +41,56 @@ func TestTheGateWaitsOutABacklog(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGateGoesOnPastGaugesThatStandStill(t *testing.T) {
+	var page atomic.Value
+	worker := new(testenv.Perfect)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metrics" {
+			fmt.Fprintln(w, page.Load())
+			return
+		}
+		worker.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	// A slow first canary keeps this machine's own hiccups from counting.
+	gate := IdleGate{patience: time.Millisecond, usual: map[string]time.Duration{server.URL: time.Minute}, gauges: map[string]*gaugeWatch{}}
+	for _, c := range [][2]string{
+		{"vllm:num_requests_running 0", ""},
+		{"vllm:num_requests_running 2", "has 2 requests"},
+		{"vllm:kv_cache_usage_perc 0.25", "holds 25.0% of its KV pool"},
+	} {
+		page.Store(c[0])
+		var said strings.Builder
+		err := gate.Wait(t.Context(), Server{Config: client.Config{Endpoints: []string{server.URL}}}, &said)
+		if warned := fmt.Sprint(gate.Warnings); err != nil || (c[1] == "") != (len(gate.Warnings) == 0) || !strings.Contains(warned, c[1]) || !strings.Contains(said.String(), c[1]) {
+			t.Errorf("with %s it said %q, warned %s and returned %v", c[0], &said, warned, err)
+		}
+	}
+}
+
+func TestGaugesAreWaitedForWhileTheyMove(t *testing.T) {
+	var w gaugeWatch
+	for i, step := range []struct {
+		second int64
+		reading
+		wait bool
+	}{
+		{0, reading{}, false},
+		{100, reading{2, 0.5}, true},
+		{115, reading{2, 0.6}, true}, // the requests still generate
+		{120, reading{0, 0.25}, true},
+		{170, reading{0, 0.25}, true},
+		{180, reading{0, 0.25}, false},
+		{300, reading{0, 0.25}, false}, // it was in vain before
+		{400, reading{0, 0}, false},
+		{500, reading{0, 0.25}, true},
+		{600, reading{1, 0}, true},
+		{610, reading{1, 0}, false},
+		{700, reading{1, 0}, false},
+	} {
+		if _, wait := w.observe(step.reading, time.Unix(step.second, 0), gaugePatience); wait != step.wait {
+			t.Errorf("step %d: wait is %v", i, wait)
+		}
+	}
+}

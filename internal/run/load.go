@@ -1,12 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -42,22 +42,34 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 	}
 	p := newPlan(spec, c, run)
 	p.print(stderr)
+	if message := p.describeEmptySlots(); message != "" {
+		run.Warnings = append(run.Warnings, folder.Warning{Code: summary.ConcurrencyNotReached, Message: message})
+	}
 	if err := run.Save(); err != nil {
 		return nil, err
 	}
 	files := []string{folder.SamplesFile}
-	if spec.WarmStart {
+	if spec.primes() {
 		files = append(files, folder.PrimingFile)
 	}
 	if len(c.Scrape) > 0 {
 		files = append(files, folder.ScrapesFile)
 	}
 	recorder, err := newRecorder(run, records, files...)
-	return &load{spec: spec, connection: c, run: run, recorder: recorder, progress: newProgress(stderr, p)}, err
+	if err != nil {
+		return nil, err
+	}
+	return &load{spec: spec, connection: c, run: run, recorder: recorder, progress: newProgress(stderr, p)}, nil
 }
 
 // play sends the load, and leaves its Ending in the manifest.
 func (l *load) play(ctx context.Context) error {
+	if child := l.connection.child; child != nil {
+		var stop context.CancelCauseFunc
+		ctx, stop = context.WithCancelCause(ctx)
+		defer stop(nil)
+		context.AfterFunc(child.alive, func() { stop(fmt.Errorf("%s ended during the run", child.name)) })
+	}
 	player := l.spec.share()
 	player.OnRecord, player.OnPrime, player.OnSample = l.onRecord, l.onPrime, l.onSample
 
@@ -74,20 +86,15 @@ func (l *load) play(ctx context.Context) error {
 	stopScraping()
 	scraper.Wait()
 
-	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("interrupted (%w); requests in flight were cancelled, and their records kept", err)
 	}
-	stoppedEarly := err != nil
-	err = errors.Join(err, l.recorder.close())
 	// The closing sample is on the records' clock, which the wall clock may have left.
-	l.run.Ending = &folder.Ending{Unix: l.lastSample, Interrupted: stoppedEarly, PlannedTurns: l.plannedTurns}
-	if l.lastSample == 0 {
-		l.run.Ending.Unix = units.Unix(time.Now())
-	}
-	if err != nil {
-		l.run.Ending.Cause = strings.ReplaceAll(err.Error(), "\n", "; ")
-	}
-	return err
+	l.run.Ending = &folder.Ending{Unix: cmp.Or(l.lastSample, units.Unix(time.Now())), Interrupted: err != nil, PlannedTurns: l.plannedTurns}
+	closeErr := l.recorder.close()
+	noteError(l.run.Ending, err)
+	noteError(l.run.Ending, closeErr)
+	return errors.Join(err, closeErr)
 }
 
 // arrivals yields those of the spec, and counts their planned turns.
@@ -107,7 +114,7 @@ func (l *load) onPrime(record metrics.Record) error {
 	if record.Status == metrics.StatusError {
 		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
 	}
-	l.progress.primed()
+	l.progress.addPriming(&record)
 	return appendRow(l.recorder, folder.PrimingFile, record)
 }
 
@@ -133,10 +140,13 @@ func (l *load) warn(code, format string, args ...any) {
 func (l *load) onRecord(record metrics.Record) error {
 	err := appendRow(l.recorder, folder.RecordsFile, record)
 	l.progress.add(&record)
-	if err == nil && l.spec.Watch != nil {
-		err = l.spec.Watch(&record)
+	if err != nil || l.spec.Watch == nil {
+		return err
 	}
-	return err
+	if err := l.spec.Watch(&record); err != nil {
+		return watchError{err}
+	}
+	return nil
 }
 
 func (l *load) onSample(sample metrics.Sample) error {

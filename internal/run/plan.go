@@ -19,22 +19,14 @@ type plan struct {
 	connection *Connection
 	run        *folder.Run
 	totals     workload.Totals
-	// primers and primerTokens count the priming of a warm start.
-	primers, primerTokens int
+	priming    priming
+	schedule   schedule // of a replay that makes one pass
 }
 
 func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
-	p := &plan{spec: spec, connection: c, run: run, totals: spec.workload().Totals()}
-	for arrival := range spec.arrivals() {
-		if arrival.At >= 0 {
-			break
-		}
-		for s := range arrival.Session.WithSubagents() {
-			if index := s.PrimingTurn(arrival.At, spec.length(), c.Config.MaxContext); index != workload.None {
-				p.primers++
-				p.primerTokens += s.Trace.Input(&s.Turns[index])
-			}
-		}
+	p := &plan{spec: spec, connection: c, run: run, totals: spec.workload().Totals(), priming: spec.priming(c.Config.MaxContext)}
+	if spec.Rate == 0 && !spec.cycles() {
+		p.schedule = spec.schedule()
 	}
 	return p
 }
@@ -51,10 +43,11 @@ func (p *plan) print(w io.Writer) {
 	}
 	line("Trace", append([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Trace.Notes()...)...)
 	line("Server", p.describeServer()...)
-	line("Load", p.describeLoad(), p.describeShard())
+	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
 	line("Time", p.describeTime())
 	line("Expect", p.describeRates(), p.describeColdStart())
-	line("Priming", p.describePriming())
+	line("Priming", p.describePriming()...)
+	line("Assumed", p.describeGuesses()...)
 	line("Folder", p.run.Dir)
 	fmt.Fprintln(w, table.String())
 }
@@ -114,6 +107,11 @@ func (p *plan) describeServer() []string {
 func (p *plan) describeLoad() string {
 	var load string
 	switch spec := p.spec; {
+	case len(spec.Stages) > 0:
+		for _, stage := range spec.Stages {
+			load += fmt.Sprintf("%.4g sessions/s for %v, ", stage.Rate, folder.Duration(stage.DurationS))
+		}
+		load += fmt.Sprintf("as Poisson arrivals, seed %d", spec.Seed)
 	case spec.Rate > 0:
 		load = fmt.Sprintf("%.4g sessions/s as Poisson arrivals, seed %d", spec.Rate, spec.Seed)
 	case spec.Player.Concurrency > 0:
@@ -136,19 +134,20 @@ func (p *plan) describeShard() string {
 	return text
 }
 
-// replayTime estimates how long one pass through the trace takes.
-func (p *plan) replayTime() time.Duration {
-	if slots := p.spec.Player.Concurrency; slots > 0 {
-		return max(folder.Duration(min(p.totals.Life/float64(slots), 1e9)), p.spec.workload().LongestLife())
+// describeEmptySlots names a concurrency that the trace is too small for.
+func (p *plan) describeEmptySlots() string {
+	if p.spec.cycles() || p.spec.Player.Concurrency <= p.totals.Sessions {
+		return ""
 	}
-	return p.totals.End
+	return fmt.Sprintf("The trace has %s, so the figures are not those of --concurrency %d. With --duration it is played again to fill the slots.",
+		units.Counted(p.totals.Sessions, "session"), p.spec.Player.Concurrency)
 }
 
 func (p *plan) describeTime() string {
 	w := p.spec.Player.Windows
 	text := fmt.Sprintf("%v warmup + %v steady + up to %v drain = %v", w.Warmup, w.Steady, w.Drain, p.spec.length())
 	if w.Steady == 0 {
-		text = "until every session is done: about " + rounded(p.replayTime()) + " on a server as fast as the recorded one"
+		text = "until every session is done: about " + rounded(p.spec.loadTime()) + " on a server as fast as the recorded one"
 	}
 	if start := p.spec.Player.StartAt; !start.IsZero() {
 		text += ", from " + start.Format(time.RFC3339)
@@ -162,7 +161,7 @@ func (p *plan) describeRates() string {
 	if p.spec.cycles() {
 		passes = float64(p.spec.share().Concurrency) / max(p.totals.Life, 1e-3)
 	} else if p.spec.Rate == 0 {
-		passes = p.run.Share() / max(p.replayTime().Seconds(), 1e-3)
+		passes = p.run.Share() / max(p.spec.passTime().Seconds(), 1e-3)
 	}
 	return fmt.Sprintf("about %s live sessions, %s requests/s, %s input and %s output tokens/s",
 		units.Number(passes*p.totals.Life), units.Number(passes*float64(p.totals.Requests)),
@@ -176,11 +175,18 @@ func (p *plan) describeColdStart() string {
 	return ""
 }
 
-func (p *plan) describePriming() string {
-	if !p.spec.WarmStart {
-		return ""
+func (p *plan) describePriming() []string {
+	if !p.spec.primes() {
+		return nil
 	}
-	return fmt.Sprintf("%s under way, %s prompt tokens, before the clock starts", units.Counted(p.primers, "session"), units.Count(p.primerTokens))
+	speed := "at the simulator's speed"
+	if !p.spec.Server.BuiltIn() {
+		speed = "if it has " + units.Counted(p.spec.Server.prefillWorkers(), "worker") + " of " + units.Count(assumedPrefillRate) + " tokens/s"
+	}
+	return []string{
+		fmt.Sprintf("%s under way, %s prompt tokens, before the clock starts", units.Counted(p.priming.sessions, "session"), units.Count(p.priming.tokens)),
+		fmt.Sprintf("about %s %s; the whole run about %s", rounded(p.priming.time), speed, rounded(p.priming.time+p.spec.loadTime())),
+	}
 }
 
 func rounded(d time.Duration) string {

@@ -1,180 +1,165 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
-	"golang.org/x/term"
-
+	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
 const (
-	// plainInterval is the time between lines where there is no terminal.
-	plainInterval = 10 * time.Second
-	// recentSeconds is how far back the figures on display reach.
-	recentSeconds = 10
+	// recentSamples is how far back the figures on display reach.
+	recentSamples = 10
+	// stallTime is how long requests may be in flight with none ending, before the user is told.
+	stallTime = time.Minute
 )
 
-// progress shows how a run is going: one line redrawn on a terminal, plain
-// lines elsewhere. It writes from a goroutine of its own and drops what a
-// stalled reader cannot take, so that it never holds up a record.
+// progress shows how a run is going.
 type progress struct {
-	plan     *plan
-	terminal *os.File // nil if there is none
-	lines    chan string
-	written  chan struct{}
+	*display
+	plan *plan
+	// stall fires if the server seems to hang, which no figure would show until --timeout.
+	stall *time.Timer
 
-	primers     int
+	createdAt time.Time
+	primed    priming
+
 	startUnix   float64
-	shownAt     time.Time
 	shownWindow metrics.Window
 	records     int
 	errors      int
-	// seconds holds the successes since each of the last samples.
-	seconds []second
+	// recent holds the requests that ended since each of the last samples.
+	recent []tally
 }
 
-type second struct {
-	unix          float64
-	successes     int
-	ttfts         []float64
+type tally struct {
+	sinceUnix                   float64
+	successes, attempts, metSLO int
+	ttfts                       []float64
+	// input and cached cover the requests whose cached tokens are known.
 	input, cached int
-	cacheReported bool
 }
 
 func newProgress(w io.Writer, plan *plan) *progress {
-	p := &progress{plan: plan, lines: make(chan string, 64), written: make(chan struct{}), seconds: make([]second, 1)}
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		p.terminal = file
-	}
-	go func() {
-		defer close(p.written)
-		for line := range p.lines {
-			fmt.Fprint(w, line)
-		}
-	}()
+	p := &progress{display: newDisplay(w), plan: plan, createdAt: time.Now(), recent: make([]tally, 1)}
+	p.stall = time.AfterFunc(stallTime, func() {
+		p.say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
+			stallTime, cmp.Or(plan.spec.Server.Timeout, client.DefaultTimeout)))
+	})
 	return p
 }
 
-const eraseLine = "\r\x1b[K"
-
-func (p *progress) write(text string) {
-	select {
-	case p.lines <- text:
-	default:
+func (p *progress) addPriming(r *metrics.Record) {
+	p.stall.Reset(stallTime)
+	planned := p.plan.priming
+	p.primed.sessions++
+	p.primed.tokens += r.InputLength
+	line := fmt.Sprintf("priming %d/%d sessions", p.primed.sessions, planned.sessions)
+	if p.primed.sessions < planned.sessions {
+		left := time.Since(p.createdAt).Seconds() * float64(planned.tokens-p.primed.tokens) / float64(p.primed.tokens)
+		line += ", ~" + wholeSeconds(folder.Duration(left)) + " left"
 	}
-}
-
-// say writes a line that stays.
-func (p *progress) say(line string) {
-	if p.terminal != nil {
-		line = eraseLine + line
-	}
-	p.write(line + "\n")
-}
-
-// status shows a line that the next replaces. Without a terminal it is written
-// only now and then, or if it is news.
-func (p *progress) status(line string, news bool) {
-	if p.terminal != nil {
-		if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 1 {
-			line = line[:min(len(line), width-1)]
-		}
-		p.write(eraseLine + line)
-	} else if news || time.Since(p.shownAt) >= plainInterval-time.Second/2 {
-		p.shownAt = time.Now()
-		p.say(line)
-	}
-}
-
-func (p *progress) primed() {
-	p.primers++
-	p.status(fmt.Sprintf("priming %d/%d sessions", p.primers, p.plan.primers), p.primers == p.plan.primers)
+	p.status(p.primed.sessions == planned.sessions, line)
 }
 
 func (p *progress) start(at time.Time) {
 	p.startUnix = units.Unix(at)
-	p.seconds[0].unix = p.startUnix
-	if wait := time.Until(at); wait > time.Second {
-		p.status("waiting "+wait.Round(time.Second).String()+" for --start-at", true)
+	p.recent[0].sinceUnix = p.startUnix
+	wait := max(0, time.Until(at))
+	p.stall.Reset(wait + stallTime)
+	if wait > time.Second {
+		p.status(true, "waiting "+wholeSeconds(wait)+" for --start-at")
 	}
 }
 
 func (p *progress) add(r *metrics.Record) {
 	p.records++
-	if r.Status == metrics.StatusError {
+	now := &p.recent[len(p.recent)-1]
+	switch r.Status {
+	case metrics.StatusError:
+		now.attempts++
 		p.errors++
 		if p.errors == 1 {
 			p.say("First error: " + *r.Error)
 		}
-	}
-	if r.Status != metrics.StatusOK {
-		return
-	}
-	now := &p.seconds[len(p.seconds)-1]
-	now.successes++
-	now.input += r.InputTokens()
-	if r.TTFTS != nil {
-		now.ttfts = append(now.ttfts, *r.TTFTS)
-	}
-	if r.CachedTokens != nil {
-		now.cached, now.cacheReported = now.cached+*r.CachedTokens, true
+	case metrics.StatusOK:
+		now.attempts++
+		now.successes++
+		if p.plan.spec.Targets.SLO.Met(r) {
+			now.metSLO++
+		}
+		if r.TTFTS != nil {
+			now.ttfts = append(now.ttfts, *r.TTFTS)
+		}
+		if r.CachedTokens != nil {
+			now.input += r.InputTokens()
+			now.cached += *r.CachedTokens
+		}
 	}
 }
 
 func (p *progress) show(sample metrics.Sample) {
-	var recent second
-	for _, s := range p.seconds {
-		recent.successes += s.successes
-		recent.ttfts = append(recent.ttfts, s.ttfts...)
-		recent.input, recent.cached = recent.input+s.input, recent.cached+s.cached
-		recent.cacheReported = recent.cacheReported || s.cacheReported
+	if sample.InFlight == 0 || p.recent[len(p.recent)-1].attempts > 0 {
+		p.stall.Reset(stallTime)
 	}
-	span := sample.Unix - p.seconds[0].unix
-	p.seconds = append(p.seconds[max(0, len(p.seconds)+1-recentSeconds):], second{unix: sample.Unix})
+	var sum tally
+	for _, t := range p.recent {
+		sum.successes, sum.attempts, sum.metSLO = sum.successes+t.successes, sum.attempts+t.attempts, sum.metSLO+t.metSLO
+		sum.input, sum.cached = sum.input+t.input, sum.cached+t.cached
+		sum.ttfts = append(sum.ttfts, t.ttfts...)
+	}
+	span := sample.Unix - p.recent[0].sinceUnix
+	p.recent = append(p.recent[max(0, len(p.recent)+1-recentSamples):], tally{sinceUnix: sample.Unix})
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	hits := units.Unknown
-	// A decode worker counts the tokens that were transferred to it as cached.
-	if recent.cacheReported && recent.input > 0 && !p.plan.spec.Server.Split() {
-		hits = units.Percent(float64(recent.cached) / float64(recent.input))
+	if p.plan.spec.Server.Split() {
+		sum.input = 0 // a decode worker counts the tokens that were transferred to it as cached
 	}
-	p.status(fmt.Sprintf("%-6s %s | %d live | %s req/s | TTFT %s | hit %s | %s",
-		sample.Window, p.remaining(sample), sample.LiveSessions, units.Number(float64(recent.successes)/span),
-		units.Maybe(units.Seconds, metrics.Describe(recent.ttfts).P50), hits, units.Counted(p.errors, "error")),
-		sample.Window != p.shownWindow)
+	ttft := metrics.Describe(sum.ttfts)
+	parts := []string{
+		fmt.Sprintf("%-6s %s", sample.Window, p.remaining(sample)),
+		fmt.Sprint(sample.LiveSessions, " live"),
+		units.Number(float64(sum.successes)/span) + " req/s",
+		"TTFT " + units.Maybe(units.Seconds, ttft.P50) + ", p90 " + units.Maybe(units.Seconds, ttft.P90),
+		"hit " + units.Maybe(units.Percent, stats.Ratio(sum.cached, sum.input)),
+	}
+	if p.plan.spec.Targets.HasSLO() {
+		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(sum.metSLO, sum.attempts)))
+	}
+	p.status(sample.Window != p.shownWindow, append(parts, units.Counted(p.errors, "error"))...)
 	p.shownWindow = sample.Window
 }
 
 func (p *progress) remaining(sample metrics.Sample) string {
-	elapsed := folder.Duration(sample.Unix - p.startUnix)
-	if length := p.plan.spec.length(); length > 0 {
-		return max(0, length-elapsed).Round(time.Second).String() + " left"
+	spec, elapsed := p.plan.spec, folder.Duration(sample.Unix-p.startUnix)
+	left := max(0, spec.length()-elapsed)
+	if spec.Rate > 0 || spec.cycles() {
+		return wholeSeconds(left) + " left"
 	}
-	total := int(float64(p.plan.totals.Requests) * p.plan.run.Share())
-	if p.records == 0 || p.records >= total {
+	total := len(p.plan.schedule)
+	if p.records >= total || (p.records == 0 && spec.Player.Concurrency > 0) {
 		return fmt.Sprintf("%d done", p.records)
 	}
-	left := elapsed.Seconds() * float64(total-p.records) / float64(p.records)
-	return fmt.Sprintf("%d/%d, ~%v left", p.records, total, folder.Duration(min(left, 1e9)).Round(time.Second))
+	estimate := p.plan.schedule.left(p.records, elapsed)
+	if spec.Player.Concurrency > 0 {
+		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.records)/float64(p.records), 1e9))
+	}
+	if spec.length() > 0 && left < estimate {
+		return wholeSeconds(left) + " left"
+	}
+	return fmt.Sprintf("%d/%d, ~%s left", p.records, total, wholeSeconds(estimate))
 }
 
-// finish clears the display, and waits a moment for it to be written.
 func (p *progress) finish() {
-	if p.terminal != nil {
-		p.write(eraseLine)
-	} else {
-		p.write("\n")
-	}
-	close(p.lines)
-	select {
-	case <-p.written:
-	case <-time.After(time.Second):
-	}
+	p.stall.Stop()
+	p.close()
 }
+
+func wholeSeconds(d time.Duration) string { return d.Round(time.Second).String() }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -15,7 +16,7 @@ func TestPlainProgressComesNowAndThenAndShowsTheRecentPast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		windows := metrics.Windows{Warmup: 3 * time.Second, Steady: time.Minute}
 		var out strings.Builder
-		p := newProgress(&out, &plan{spec: &Spec{Player: session.Player{Windows: windows}}})
+		p := newProgress(&out, &plan{spec: &Spec{Rate: 1, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 5}}, Player: session.Player{Windows: windows}}})
 		start := time.Now()
 		p.start(start)
 		p.add(&metrics.Record{Status: metrics.StatusError, Error: new("boom")})
@@ -26,13 +27,32 @@ func TestPlainProgressComesNowAndThenAndShowsTheRecentPast(t *testing.T) {
 		}
 		p.finish()
 		const want = `First error: boom
-warmup 1m2s left | 7 live | 1.00 req/s | TTFT 1.00 s | hit 1.0% | 1 error
-steady 1m0s left | 7 live | 1.00 req/s | TTFT 2.00 s | hit 2.0% | 1 error
-steady 50s left | 7 live | 1.00 req/s | TTFT 8.50 s | hit 8.5% | 1 error
+warmup 1m2s left | 7 live | 1.00 req/s | TTFT 1.00 s, p90 1.00 s | hit 1.0% | SLO 50.0% | 1 error
+steady 1m0s left | 7 live | 1.00 req/s | TTFT 2.00 s, p90 2.80 s | hit 2.0% | SLO 75.0% | 1 error
+steady 50s left | 7 live | 1.00 req/s | TTFT 8.50 s, p90 12.1 s | hit 8.5% | SLO 20.0% | 1 error
 
 `
 		if out.String() != want {
 			t.Errorf("got\n%s", &out)
 		}
 	})
+}
+
+func TestAServerThatHangsIsNamedOnce(t *testing.T) {
+	for inFlight, want := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var out strings.Builder
+			p := newProgress(&out, &plan{spec: &Spec{Rate: 1}})
+			p.start(time.Now().Add(time.Hour))
+			time.Sleep(time.Hour)
+			for range 200 {
+				time.Sleep(time.Second)
+				p.show(metrics.Sample{Unix: units.Unix(time.Now()), InFlight: inFlight})
+			}
+			p.finish()
+			if got := strings.Count(out.String(), "No request has ended for 1m0s"); got != want {
+				t.Errorf("with %d in flight:\n%s", inFlight, &out)
+			}
+		})
+	}
 }

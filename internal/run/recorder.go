@@ -17,15 +17,16 @@ const maxReserve = 16 << 20
 // A recorder appends rows to the files of a run folder. Each row is one write,
 // so a kill loses nothing that was handed over.
 //
-// It holds some disk space in a file without a name. When the disk fills, that
-// space is let go, so that the requests in flight still get their records and
-// the run its summary.
+// It holds some disk space in a file without a name. When the disk fills, half
+// of it is let go, so that the requests in flight still get their records. The
+// rest is kept for the summary: whoever filled the disk may take what is free.
 type recorder struct {
 	run *folder.Run
 
 	mu      sync.Mutex
 	files   map[string]*logFile
 	reserve *os.File
+	halved  bool
 	lost    int // records that could not be written
 }
 
@@ -75,7 +76,7 @@ func appendRow[T any](r *recorder, name string, row T) error {
 	if err == nil {
 		return nil
 	}
-	r.release()
+	r.releaseHalf()
 	if rows.Write(row) != nil && name == folder.RecordsFile {
 		r.lost++
 	}
@@ -92,17 +93,17 @@ func (f *logFile) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (r *recorder) release() {
-	if r.reserve != nil {
-		r.reserve.Close()
-		r.reserve = nil
+func (r *recorder) releaseHalf() {
+	if info, err := r.reserve.Stat(); err == nil && !r.halved {
+		r.halved = true
+		_ = r.reserve.Truncate(info.Size() / 2) // if it fails, the records that are lost are counted
 	}
 }
 
 func (r *recorder) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.release()
+	r.reserve.Close() // it may be nil
 	var errs []error
 	for _, file := range r.files {
 		errs = append(errs, file.Close())

@@ -39,6 +39,7 @@ func (r *Result) Unsuccessful() error {
 // Execute makes a run, and writes its plan and progress to stderr. A run that
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {
+	spec.saltGiven = spec.Player.Salt != ""
 	spec.Player.Salt = cmp.Or(spec.Player.Salt, strings.ToLower(rand.Text()[:12]))
 	out, err := claim(&spec)
 	if err != nil {
@@ -60,6 +61,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	loadErr := l.play(ctx)
 	lateness, childErr := connection.Close()
 	run.Ending.SimLatenessP99S = lateness
+	noteError(run.Ending, childErr)
 	saveErr := run.Save()
 	explained, reportErr := result.Write(run, analysis.Inputs{})
 	out.compressLogs()

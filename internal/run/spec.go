@@ -3,7 +3,7 @@ package run
 import (
 	"errors"
 	"fmt"
-	"iter"
+	"slices"
 	"sort"
 	"time"
 
@@ -12,8 +12,6 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/replay"
-	"github.com/turnload/turnload/srr"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -37,11 +35,15 @@ type Spec struct {
 	// Out is the run's folder; if empty, a new one is made.
 	Out string
 
-	// Trace has had Transform applied.
+	// Trace has been cut to From and To (unless 0), transformed, and made into so many Copies.
+	From, To  time.Duration
+	Copies    int
 	Trace     *trace.Trace
 	Transform trace.Transform
-	// Rate is the sessions a second of an srr run, or 0 for a replay.
+	// Rate is the sessions a second of an srr run, or 0 for a replay. If Stages
+	// fill the steady window, it is their mean.
 	Rate         float64
+	Stages       []folder.Stage
 	Seed         int64
 	WarmStart    bool
 	Shard        *folder.Shard
@@ -53,6 +55,10 @@ type Spec struct {
 	Targets folder.Targets
 	// Watch, if set, sees each record, and stops the run by returning an error.
 	Watch func(*metrics.Record) error
+	// Warnings are those known before the run, as an IdleGate's.
+	Warnings []folder.Warning
+
+	saltGiven bool
 }
 
 func (s *Spec) workload() *workload.Trace { return workload.Reveal(s.Trace) }
@@ -82,41 +88,23 @@ func (s *Spec) share() session.Player {
 	return player
 }
 
+// primes reports whether some sessions are under way when the run starts.
+func (s *Spec) primes() bool { return s.WarmStart || s.workload().Sessions[0].HasPast() }
+
 // cycles reports whether the trace is played again to keep the slots of --concurrency taken.
 func (s *Spec) cycles() bool { return s.Player.Concurrency > 0 && s.length() > 0 }
 
-func (s *Spec) arrivals() iter.Seq[session.Arrival] {
-	var all iter.Seq[replay.Arrival]
-	switch {
-	case s.WarmStart:
-		all = srr.WarmArrivals(s.Trace, s.Rate, s.Seed)
-	case s.Rate > 0:
-		all = srr.Arrivals(s.Trace, s.Rate, s.Seed)
-	case s.cycles():
-		all = replay.Cycled(s.Trace)
-	default:
-		all = replay.Recorded(s.Trace)
-	}
-	if s.Shard != nil {
-		all = replay.Shard(all, s.Shard.Index, s.Shard.Count)
-	}
-	return func(yield func(session.Arrival) bool) {
-		for arrival := range all {
-			if !yield(session.Arrival{N: arrival.N, At: arrival.At, Session: workload.Reveal(arrival.Session)}) {
-				return
-			}
-		}
-	}
-}
-
 // Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
 func (s *Spec) Check(contextLimit int) error {
-	w, windows := s.workload(), s.Player.Windows
-	if s.WarmStart && s.Rate*w.LongestLife().Seconds() > maxPastArrivals {
-		return fmt.Errorf("%w: a warm start would deal over %s past arrivals, since a session lives %v; cap its waits with --max-think",
-			ErrRefused, units.Number(maxPastArrivals), w.LongestLife().Round(time.Second))
+	windows := s.Player.Windows
+	if s.workload().Untimed && s.Rate == 0 && s.Player.Concurrency == 0 {
+		return fmt.Errorf("%w: %s records no times, so all its sessions would start at once; give --concurrency, or use 'turnload srr --rate'",
+			ErrRefused, s.workload().Name)
 	}
-	if live := s.liveAtEnd(); live > maxLiveSessions {
+	if err := s.checkHistory(); err != nil {
+		return err
+	}
+	if live := s.mostLive(); live > maxLiveSessions {
 		return fmt.Errorf("%w: %s sessions would be live at once, and one process holds %s; lower --rate, or spread the load with --shard",
 			ErrRefused, units.Number(live), units.Number(maxLiveSessions))
 	}
@@ -129,19 +117,21 @@ func (s *Spec) Check(contextLimit int) error {
 	return s.checkFit(contextLimit)
 }
 
-// steadyAges returns how long arrivals have been coming at either end of the steady window.
-func (s *Spec) steadyAges() (from, to time.Duration) {
-	from = s.Player.Windows.Warmup
-	if s.WarmStart {
-		from += s.workload().LongestLife()
+func (s *Spec) checkHistory() error {
+	life := s.workload().LongestLife()
+	if s.WarmStart && s.rateChanges()[0].rate*life.Seconds() > maxPastArrivals {
+		return fmt.Errorf("%w: a warm start would draw over %s past arrivals, since a session lives %v; cap its waits with --max-think",
+			ErrRefused, units.Number(maxPastArrivals), life.Round(time.Second))
 	}
-	return from, from + s.Player.Windows.Steady
+	return nil
 }
 
-// liveAtEnd returns the sessions that this process can expect to hold when Poisson arrivals stop.
-func (s *Spec) liveAtEnd() float64 {
-	_, age := s.steadyAges()
-	live := s.Rate * s.workload().LiveSessions(age)
+// mostLive returns the sessions that this process can expect to hold at once under Poisson arrivals.
+func (s *Spec) mostLive() float64 {
+	live := s.expectedLive(s.Player.Windows.Warmup + s.Player.Windows.Steady)
+	for _, change := range s.rateChanges() {
+		live = max(live, s.expectedLive(change.at))
+	}
 	if s.Shard != nil {
 		live /= float64(s.Shard.Count)
 	}
@@ -175,20 +165,21 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 	totals, secrets := w.Totals(), config.Secrets()
 	m := folder.Manifest{
 		FormatVersion: folder.FormatVersion, Version: s.Version, Command: s.command(), CommandLine: s.CommandLine,
-		Seed: s.Seed, Salt: s.Player.Salt, Simulated: c.Simulated, Targets: s.Targets, Shard: s.Shard,
+		Seed: s.Seed, Salt: s.Player.Salt, Simulated: c.Simulated, Targets: s.Targets, Shard: s.Shard, Warnings: slices.Clone(s.Warnings),
 		WarmupS: windows.Warmup.Seconds(), SteadyS: windows.Steady.Seconds(), DrainS: windows.Drain.Seconds(),
 		Trace: folder.Trace{
 			Name: w.Name, Digest: w.Digest, Format: w.Format, BlockSize: w.BlockSize,
 			Sessions: totals.Sessions, Requests: totals.Requests, SpanS: totals.Span.Seconds(), Transform: s.Transform,
 		},
 		Settings: folder.Settings{
+			FromS: s.From.Seconds(), ToS: s.To.Seconds(), Copies: s.Copies, Stages: s.Stages,
 			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
 			Endpoints: c.Endpoints, Simulator: s.Server.SimulatorFlags, Cluster: s.Server.publicCluster(),
 			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),
 			MaxContext: config.MaxContext, VocabSize: config.VocabSize,
 			HeaderNames: config.HeaderNames(), ExtraBody: secrets.Hide(config.ExtraBody),
 			SessionHeader: config.SessionHeader, EchoHeader: config.EchoHeader, WorkerHeader: config.WorkerHeader,
-			TimeoutS: config.Timeout.Seconds(), MaxRequestRate: s.Player.MaxRequestRate,
+			TimeoutS: config.Timeout.Seconds(), MaxRequestRate: s.Player.MaxRequestRate, MaxErrorRate: s.Player.MaxErrorRate,
 			FeedReplies: !s.Player.NoFeedReplies, HashIDs: !s.Player.NoHashIDs, SkipOverlong: s.SkipOverlong,
 		},
 	}
@@ -196,9 +187,9 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 		m.Settings.Scrape = append(m.Settings.Scrape, target.String())
 	}
 	if s.Rate > 0 {
-		from, to := s.steadyAges()
-		m.OfferedLoadFraction = new(w.OfferedLoad(from, to))
-		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.Rate*w.LiveSessions(from), s.Rate*w.LiveSessions(to)
+		from, to, began := windows.Warmup, windows.Warmup+windows.Steady, s.rateChanges()[0].at
+		m.OfferedLoadFraction = new(w.OfferedLoad(from-began, to-began))
+		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.expectedLive(from), s.expectedLive(to)
 	}
 	return m
 }

@@ -13,6 +13,10 @@ type Arrival struct {
 	N       int
 	At      time.Duration
 	Session *workload.Session
+	// UnderWay marks a warm-start session: it joins the run at the turn that it
+	// has reached, and is primed first. Such arrivals come before all others,
+	// and must be no more than a Concurrency.
+	UnderWay bool
 }
 
 // A queue shows the next arrival before it is taken.

@@ -46,13 +46,13 @@ func limited(s server, maxContext int) described {
 // run plays on the real clock, which is virtual within a synctest bubble.
 func run(ctx context.Context, p session.Player, b backend.Backend, arrivals iter.Seq[replay.Arrival], emit func(metrics.Record) error) error {
 	p.OnRecord = emit
-	return p.Run(ctx, clock.Real{}, b, reveal(arrivals))
+	return p.Run(ctx, clock.Real{}, b, reveal(arrivals, p))
 }
 
-func reveal(arrivals iter.Seq[replay.Arrival]) iter.Seq[session.Arrival] {
+func reveal(arrivals iter.Seq[replay.Arrival], p session.Player) iter.Seq[session.Arrival] {
 	return func(yield func(session.Arrival) bool) {
 		for a := range arrivals {
-			if !yield(session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}) {
+			if !yield(session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session), UnderWay: a.At < 0 && p.Concurrency == 0}) {
 				return
 			}
 		}

@@ -12,17 +12,20 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// primingConcurrency, for each endpoint, keeps a router's workers busy and
+// PrimingConcurrency, for each endpoint, keeps a router's workers busy and
 // still fills their caches in about the order of age.
-const primingConcurrency = 8
+const PrimingConcurrency = 8
 
-// takeWarmStartSessions takes the arrivals from before the start, and returns those
+// takeWarmStartSessions takes the arrivals that are under way, and returns those
 // that will send during the run. The others that are still alive count as live.
 func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (underWay []*session) {
-	for r.Concurrency == 0 && arrivals.ok && arrivals.head.At < 0 && ctx.Err() == nil {
+	for arrivals.ok && arrivals.head.UnderWay && ctx.Err() == nil {
 		arrival := arrivals.pop()
 		if arrival.At+arrival.Session.End < 0 {
 			continue
+		}
+		if r.slots != nil {
+			r.slots.take(ctx)
 		}
 		next := never
 		for member := range arrival.Session.WithSubagents() {
@@ -55,7 +58,7 @@ func (r *run) prime(ctx context.Context, underWay []*session) {
 
 	var taken atomic.Int64
 	senders := clock.NewGroup(r.clock)
-	for range primingConcurrency * len(r.server.Endpoints) {
+	for range PrimingConcurrency * len(r.server.Endpoints) {
 		senders.Go(func() {
 			for i := taken.Add(1) - 1; i < int64(len(primers)) && ctx.Err() == nil; i = taken.Add(1) - 1 {
 				a := primers[i]

@@ -57,6 +57,9 @@ type Turn struct {
 	// the start of its top-level session: where it would fall on a server as
 	// fast as the recorded one.
 	Due, End time.Duration
+	// Past marks a turn from before the start of a trace that Between has cut.
+	// It is no part of the load, and is sent only to prime its session.
+	Past bool
 }
 
 // A Session is a conversation whose turns go one after the other. A reader
@@ -107,12 +110,12 @@ func (s *Session) walk(yield func(*Session) bool) bool {
 	return true
 }
 
-// AllTurns yields the turns of the session and of its subagents.
+// AllTurns yields the turns of the session and of its subagents, unless they are Past.
 func (s *Session) AllTurns() iter.Seq[*Turn] {
 	return func(yield func(*Turn) bool) {
 		for member := range s.WithSubagents() {
 			for i := range member.Turns {
-				if !yield(&member.Turns[i]) {
+				if !member.Turns[i].Past && !yield(&member.Turns[i]) {
 					return
 				}
 			}

@@ -29,15 +29,17 @@ func (t *Trace) Edit(change func(*Trace)) *Trace {
 // cloneNodes gives the turns nodes of their own, numbered as before but not marked.
 func (t *Trace) cloneNodes() {
 	clones := map[*Node]*Node{}
-	for turn := range t.AllTurns() {
-		link := &turn.Prefix
-		for *link != nil && clones[*link] == nil {
-			node := *link
-			clone := &Node{Parent: node.Parent, IDs: node.IDs, Blocks: node.Blocks, Scope: node.Scope, Number: node.Number}
-			clones[node], *link = clone, clone
-			link = &clone.Parent
+	for session := range t.AllSessions() {
+		for i := range session.Turns {
+			link := &session.Turns[i].Prefix
+			for *link != nil && clones[*link] == nil {
+				node := *link
+				clone := &Node{Parent: node.Parent, IDs: node.IDs, Blocks: node.Blocks, Scope: node.Scope, Number: node.Number}
+				clones[node], *link = clone, clone
+				link = &clone.Parent
+			}
+			*link = clones[*link]
 		}
-		*link = clones[*link]
 	}
 }
 

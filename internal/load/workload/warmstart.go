@@ -9,7 +9,7 @@ import (
 // run's start at 0, if the top-level session arrived at the given time. A
 // warm-start session skips the turns before it.
 func (s *Session) FirstTurnDue(arrival time.Duration) int {
-	return sort.Search(len(s.Turns), func(i int) bool { return arrival+s.Turns[i].Due >= 0 })
+	return sort.Search(len(s.Turns), func(i int) bool { return !s.Turns[i].Past && arrival+s.Turns[i].Due >= 0 })
 }
 
 // TurnsDue counts the turns of a top-level session and its subagents that the

@@ -87,6 +87,14 @@ type Settings struct {
 	WarmStart   bool    `json:"warm_start"`
 	Dispatch    string  `json:"dispatch"`
 	Concurrency int     `json:"concurrency"`
+	// Stages, if any, fill the steady window in order, and Rate is their mean.
+	Stages []Stage `json:"stages,omitempty"`
+	// FromS and ToS, unless 0, bound the part of the trace that was played, and count from its start.
+	FromS  float64 `json:"from_s,omitempty"`
+	ToS    float64 `json:"to_s,omitempty"`
+	Copies int     `json:"copies,omitempty"`
+	// Virtual reports that the simulator ran in virtual time, from 1 January 2000 on.
+	Virtual bool `json:"virtual,omitempty"`
 
 	Endpoints []string `json:"endpoints"`
 	// Simulator holds the flags of the built-in simulator, if the run started it.
@@ -106,11 +114,18 @@ type Settings struct {
 	WorkerHeader  string   `json:"worker_header"`
 	Scrape        []string `json:"scrape"`
 
-	TimeoutS       float64 `json:"timeout_s"`
-	MaxRequestRate float64 `json:"max_request_rate"`
-	FeedReplies    bool    `json:"feed_replies"`
-	HashIDs        bool    `json:"hash_ids"`
-	SkipOverlong   bool    `json:"skip_overlong"`
+	TimeoutS       float64  `json:"timeout_s"`
+	MaxRequestRate float64  `json:"max_request_rate"`
+	MaxErrorRate   *float64 `json:"max_error_rate,omitempty"`
+	FeedReplies    bool     `json:"feed_replies"`
+	HashIDs        bool     `json:"hash_ids"`
+	SkipOverlong   bool     `json:"skip_overlong"`
+}
+
+// A Stage is a part of the steady window with a session rate of its own.
+type Stage struct {
+	Rate      float64 `json:"rate"`
+	DurationS float64 `json:"duration_s"`
 }
 
 // Targets are what the user asked the run to meet.

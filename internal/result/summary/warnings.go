@@ -12,27 +12,29 @@ import (
 
 // The codes of the warnings.
 const (
-	ClientLimited       = "client_limited"
-	SimLimited          = "sim_limited"
-	WarmupTooShort      = "warmup_too_short"
-	NotSteady           = "not_steady"
-	OffPace             = "off_pace"
-	SteadyRequestsCut   = "steady_requests_cut"
-	CachedTokensMissing = "cached_tokens_missing"
-	CachedAboveExpected = "cached_above_expected"
-	TurnsSkipped        = "turns_skipped"
-	RepliesNotFed       = "replies_not_fed"
-	FewSamples          = "few_samples"
-	RequestsFailed      = "requests_failed"
-	LengthsDiffer       = "lengths_differ"
-	PrimingFailed       = "priming_failed"
-	StartedLate         = "started_late"
-	ShardsIncomplete    = "shards_incomplete"
-	RecordsUnreadable   = "records_unreadable"
-	StoppedEarly        = "stopped_early"
-	WorkerDown          = "worker_down"
-	ScrapeRelayed       = "scrape_relayed"
-	ScrapeFailed        = "scrape_failed"
+	ClientLimited         = "client_limited"
+	SimLimited            = "sim_limited"
+	WarmupTooShort        = "warmup_too_short"
+	NotSteady             = "not_steady"
+	OffPace               = "off_pace"
+	SteadyRequestsCut     = "steady_requests_cut"
+	CachedTokensMissing   = "cached_tokens_missing"
+	CachedAboveExpected   = "cached_above_expected"
+	TurnsSkipped          = "turns_skipped"
+	RepliesNotFed         = "replies_not_fed"
+	FewSamples            = "few_samples"
+	RequestsFailed        = "requests_failed"
+	LengthsDiffer         = "lengths_differ"
+	PrimingFailed         = "priming_failed"
+	ServerNotIdle         = "server_not_idle"
+	ConcurrencyNotReached = "concurrency_not_reached"
+	StartedLate           = "started_late"
+	ShardsIncomplete      = "shards_incomplete"
+	RecordsUnreadable     = "records_unreadable"
+	StoppedEarly          = "stopped_early"
+	WorkerDown            = "worker_down"
+	ScrapeRelayed         = "scrape_relayed"
+	ScrapeFailed          = "scrape_failed"
 )
 
 // LeastOfferedLoad is the offered_load_fraction below which a warmup is too short.
@@ -43,7 +45,8 @@ func codes() []string {
 	return []string{
 		ClientLimited, SimLimited, WarmupTooShort, NotSteady, OffPace, SteadyRequestsCut, CachedTokensMissing,
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
-		PrimingFailed, StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
+		PrimingFailed, ServerNotIdle, ConcurrencyNotReached,
+		StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
 		WorkerDown, ScrapeRelayed, ScrapeFailed,
 	}
 }

@@ -109,6 +109,7 @@ func (s *search) runTrial(ctx context.Context, rate float64) (capacity.Trial, er
 	if err := s.gate.Wait(ctx, spec.Server, s.stderr); err != nil {
 		return trial, err
 	}
+	spec.Warnings = s.gate.Warnings
 	result, err := run.Execute(ctx, spec, s.stderr)
 	if result == nil {
 		return trial, err

@@ -193,6 +193,7 @@ func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, std
 	if err := gate.Wait(ctx, spec.Server, stderr); err != nil {
 		return err
 	}
+	spec.Warnings = gate.Warnings
 	result, err := run.Execute(ctx, spec, stderr)
 	if err != nil {
 		return err

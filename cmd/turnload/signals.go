@@ -1,0 +1,25 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// untilSignal returns a context that ends on Ctrl-C, on SIGTERM, or when the
+// terminal goes away. After that, Ctrl-C or SIGTERM ends the process at once.
+func untilSignal() (context.Context, context.CancelFunc) {
+	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// A closed stdout must not kill a run that has records to write.
+	harmless := []os.Signal{syscall.SIGPIPE}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stoppers = append(stoppers, syscall.SIGHUP)
+		// A dropped ssh connection sends two: the shell's and the kernel's.
+		harmless = append(harmless, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), harmless...)
+	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/run"
+)
+
+// spanFlags choose a part of a trace by its recorded times.
+type spanFlags struct {
+	from, to moment
+	// cutsSessions is set for a replay at recorded times. Other runs draw whole sessions.
+	cutsSessions bool
+}
+
+func (f *spanFlags) register(set *pflag.FlagSet) {
+	set.Var(&f.from, "from", "play the trace from this `time`: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start")
+	set.Var(&f.to, "to", "and up to this `time`")
+}
+
+// apply returns the part of a trace that the flags name, and notes it in a spec.
+func (f *spanFlags) apply(spec *run.Spec, t *workload.Trace) (*workload.Trace, error) {
+	if f.from.text == "" && f.to.text == "" {
+		return t, nil
+	}
+	if t.Untimed {
+		return nil, errors.New("--from and --to need a trace that records times")
+	}
+	last := t.Totals().Span
+	from, fromErr := f.from.offset(t, 0)
+	to, toErr := f.to.offset(t, workload.MaxTime)
+	if fromErr != nil || toErr != nil {
+		return nil, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, last.Round(time.Second))
+	}
+	if f.from.text != "" && f.to.text != "" && from >= to {
+		return nil, errors.New("--from must come before --to")
+	}
+	from = max(0, from) // nothing is gained by waiting for the trace to begin
+	cut, kept := t.StartingBetween, "session starts"
+	if f.cutsSessions {
+		cut, kept = t.Between, "request is recorded"
+	}
+	part := cut(from, to)
+	span := describeSpan(t, from, min(to, max(from, last)))
+	if len(part.Sessions) == 0 {
+		return nil, fmt.Errorf("no %s between --from and --to; %s runs %s", kept, t.Name, describeSpan(t, 0, last))
+	}
+	note := "only the sessions that start " + span + ", whole"
+	if f.cutsSessions {
+		note = "only the requests " + span
+	}
+	part.Notes = append(slices.Clone(part.Notes), note)
+	spec.From = from
+	if f.to.text != "" {
+		spec.To = to
+	}
+	return part, nil
+}
+
+func describeSpan(t *workload.Trace, from, to time.Duration) string {
+	if t.Origin.IsZero() {
+		return fmt.Sprintf("from %v to %v", from.Round(time.Millisecond), to.Round(time.Millisecond))
+	}
+	return fmt.Sprintf("from %s to %s UTC", t.Origin.Add(from).UTC().Format(time.DateTime), t.Origin.Add(to).UTC().Format(time.DateTime))
+}
+
+// A moment is a flag's date, or its duration from the start of a trace.
+type moment struct {
+	text  string
+	date  time.Time
+	after time.Duration
+}
+
+func (m *moment) Set(text string) error {
+	*m = moment{text: text}
+	if after, err := time.ParseDuration(text); err == nil && after >= 0 {
+		m.after = after
+		return nil
+	}
+	iso := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{"2006-01-02", "2006-01-02T15:04", "2006-01-02T15:04:05"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+			if date, err := time.Parse(layout+zone, iso); err == nil {
+				m.date = date
+				return nil
+			}
+		}
+	}
+	return errors.New("write a date such as 2026-12-22T09:00 or 2026-12-22T09:00+01:00, or a duration such as 90m")
+}
+
+func (m *moment) String() string { return m.text }
+func (m *moment) Type() string   { return "time" }
+
+// offset returns the moment's distance from a trace's start.
+func (m *moment) offset(t *workload.Trace, ifUnset time.Duration) (time.Duration, error) {
+	switch {
+	case m.text == "":
+		return ifUnset, nil
+	case m.date.IsZero():
+		return m.after, nil
+	case t.Origin.IsZero():
+		return 0, errors.New("the trace has no dates")
+	}
+	return m.date.Sub(t.Origin), nil
+}

@@ -1,0 +1,85 @@
+package workload
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// CopyShift returns the time over which Copies spreads the copies of a request.
+// It is long enough that they do not come as a burst, and short against the
+// trace, so that its peaks stay peaks.
+func (t *Trace) CopyShift() time.Duration { return min(t.Totals().Span/20, time.Minute) }
+
+// Copies returns a trace of so many copies of this one, each a little later than
+// the last. They share only the system prompt. Session trees with a Past come first.
+func (t *Trace) Copies(count int) *Trace {
+	step := t.CopyShift() / time.Duration(count)
+	var c copier
+	for session := range t.AllSessions() {
+		c.sessions = max(c.sessions, session.Number+1)
+		for i := range session.Turns {
+			for node := session.Turns[i].Prefix; node != nil; node = node.Parent {
+				c.nodes = max(c.nodes, node.Number)
+			}
+		}
+	}
+	return t.Edit(func(edited *Trace) {
+		for c.number = 1; c.number < count; c.number++ {
+			c.clones = make(map[*Node]*Node)
+			for _, tree := range cloneSessions(t.Sessions, edited) {
+				c.makeOwn(tree, time.Duration(c.number)*step)
+				edited.Sessions = append(edited.Sessions, tree)
+			}
+		}
+		slices.SortStableFunc(edited.Sessions, func(a, b *Session) int {
+			switch {
+			case a.HasPast() == b.HasPast():
+				return byStart(a, b)
+			case a.HasPast():
+				return -1
+			}
+			return 1
+		})
+	})
+}
+
+// A copier makes one copy after another.
+type copier struct {
+	// Each copy's numbers, which fix its tokens, lie so far above the last one's.
+	sessions, nodes int
+	number          int
+	clones          map[*Node]*Node
+}
+
+func (c *copier) makeOwn(tree *Session, shift time.Duration) {
+	for s := range tree.WithSubagents() {
+		s.Number += c.number * c.sessions
+		s.Start += shift
+		s.Finish += shift
+		for i := range s.Turns {
+			s.Turns[i].Start += shift
+			s.Turns[i].Prefix = c.clone(s.Turns[i].Prefix)
+		}
+	}
+}
+
+// clone returns this copy's node for a prefix. It has hash ids of its own, since
+// the records show them, and tell by them which prompts share what.
+func (c *copier) clone(node *Node) *Node {
+	if node == nil || node.SystemPrompt {
+		return node
+	}
+	if c.clones[node] == nil {
+		own := *node
+		own.Parent, own.Number, own.IDs = c.clone(node.Parent), node.Number+c.number*c.nodes, slices.Clone(node.IDs)
+		mask := xxhash.Sum64String(strconv.Itoa(c.number)) >> 11 // JSON readers keep 53 bits
+		for i := range own.IDs {
+			own.IDs[i] ^= mask
+		}
+		c.clones[node] = &own
+	}
+	return c.clones[node]
+}

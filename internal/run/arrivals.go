@@ -1,0 +1,116 @@
+package run
+
+import (
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/replay"
+	"github.com/turnload/turnload/srr"
+)
+
+// arrivals yields this shard's part of the run's arrivals.
+func (s *Spec) arrivals() iter.Seq[session.Arrival] {
+	return func(yield func(session.Arrival) bool) {
+		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
+		for a := range s.allArrivals() {
+			arrival := session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}
+			switch {
+			case s.Rate > 0:
+				arrival.UnderWay = a.At < 0
+			case s.WarmStart && a.N < s.Player.Concurrency:
+				arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
+			default:
+				arrival.UnderWay = arrival.Session.HasPast()
+			}
+			if (s.Shard == nil || a.N%s.Shard.Count == s.Shard.Index) && !yield(arrival) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Spec) allArrivals() iter.Seq[replay.Arrival] {
+	switch {
+	case len(s.Stages) > 0:
+		return retime(srr.Arrivals(s.Trace, 1, s.Seed), s.rateChanges())
+	case s.Rate > 0 && s.WarmStart:
+		return srr.WarmArrivals(s.Trace, s.Rate, s.Seed)
+	case s.Rate > 0:
+		return srr.Arrivals(s.Trace, s.Rate, s.Seed)
+	case s.cycles():
+		return replay.Cycled(s.Trace)
+	}
+	return replay.Recorded(s.Trace)
+}
+
+// lastDue returns how far through a session tree can be and still have a turn to send.
+func lastDue(tree *workload.Session) (last time.Duration) {
+	for turn := range tree.AllTurns() {
+		last = max(last, turn.Due)
+	}
+	return last
+}
+
+// A rateChange gives the sessions a second from some time on.
+type rateChange struct {
+	at   time.Duration
+	rate float64
+}
+
+// rateChanges describes Poisson arrivals from their beginning. The warmup, and the
+// past of a warm start, have the rate of the first stage.
+func (s *Spec) rateChanges() []rateChange {
+	changes := []rateChange{{rate: s.Rate}}
+	if s.WarmStart {
+		changes[0].at = -s.workload().LongestLife()
+	}
+	at := s.Player.Windows.Warmup
+	for i, stage := range s.Stages {
+		if i == 0 {
+			changes[0].rate = stage.Rate
+		}
+		changes = append(changes, rateChange{at, stage.Rate})
+		at += folder.Duration(stage.DurationS)
+	}
+	return changes
+}
+
+// retime turns Poisson arrivals of one a second into those of a rate that
+// changes: each comes when as many are expected as seconds had passed.
+func retime(arrivals iter.Seq[replay.Arrival], changes []rateChange) iter.Seq[replay.Arrival] {
+	return func(yield func(replay.Arrival) bool) {
+		i, expected := 0, 0.0 // by the time of change i
+		for arrival := range arrivals {
+			for ; i+1 < len(changes); i++ {
+				next := expected + changes[i].rate*(changes[i+1].at-changes[i].at).Seconds()
+				if arrival.At.Seconds() < next {
+					break
+				}
+				expected = next
+			}
+			seconds := workload.MaxTime.Seconds()
+			if changes[i].rate > 0 {
+				seconds = min(seconds, (arrival.At.Seconds()-expected)/changes[i].rate)
+			}
+			arrival.At = changes[i].at + folder.Duration(seconds)
+			if !yield(arrival) {
+				return
+			}
+		}
+	}
+}
+
+// expectedLive returns the sessions, of all shards, that Poisson arrivals leave
+// alive at a time by the trace's own timing.
+func (s *Spec) expectedLive(at time.Duration) (live float64) {
+	previous := 0.0
+	for _, change := range s.rateChanges() {
+		live += (change.rate - previous) * s.workload().LiveSessions(max(0, at-change.at))
+		previous = change.rate
+	}
+	return live
+}
