@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/turnload/turnload/internal/load/workload"
@@ -59,6 +60,16 @@ func BenchmarkLoadLongPrompts(b *testing.B) {
 			})
 		})
 	}
+}
+
+// BenchmarkLoadClaudeCode loads 100 MB of transcripts: sessions of 200 turns, whose tool results are 8 kB.
+func BenchmarkLoadClaudeCode(b *testing.B) {
+	benchmarkLoad(b, func(file io.Writer) {
+		for i := range 12_000 {
+			turn := claudeTurn(strconv.Itoa(i/200), "", strconv.Itoa(i), 2*i, 20_000+i%200*2000, 18_000+i%200*2000)
+			_, _ = io.WriteString(file, strings.Replace(turn, "SECRET", strings.Repeat("a tool's result ", 500), 1)) // Flush reports it
+		}
+	})
 }
 
 func writeMooncakeRow(file io.Writer, ms, input int, ids []uint64) {

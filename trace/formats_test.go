@@ -94,6 +94,15 @@ func TestSamples(t *testing.T) {
 			"late/slow: 2 64+5 @1m40s, 3 128+5 @2m9s*",
 			"late/quick: 4 64+5 @1m41s, 5 128+5 @2m7s*",
 		}},
+		// This file is version 1 of the recording format. It must load like this for ever.
+		{"recording-v1.jsonl", "recording", 64, 128 + 192, "could not record: 2", []string{"s1: 1 192+8 @0s, 3 320+8 @3s*", "s2: 2 192+8 @1.5s"}},
+		// The second reply has no final count, and the third prompt follows a compaction.
+		{"claude-code.jsonl", "claude-code", 64, 1024 + 640, "a hit ratio of 0.621", []string{"s1: 1 1024+40 @0s, 2 1280+38 @3s*, 3 1408+20 @8s"}},
+		// The first count comes after its tool has run, and twice. The last prompt has lost its reasoning.
+		{"codex.jsonl", "codex", 64, 1024 + 1088, "a hit ratio of 0.532", []string{"s1: 1 1024+300 @0s, 2 1536+20 @5s*, 3 1408+10 @19s"}},
+		{"litellm.jsonl", "litellm", 64, 128 + 256, "that failed: 1", []string{"s1: 1 256+8 @0s, 3 320+8 @5s*", "s2: 2 256+8 @2s"}},
+		{"otel.jsonl", "otel", 64, 256, "around or within them: 1", []string{"s1: 1 256+8 @0s, 2 320+8 @5s*"}},
+		{"aiperf-messages.jsonl", "aiperf-messages", 64, 64, "prompt lengths estimated", []string{"s1: 1 66+5 @0s, 2 73+5 @1.7s*"}},
 		{"tracelab.jsonl", "tracelab", 0, 0, "", []string{"one: 1 900+50 @0s, 2 1000+20 @6.5s*"}},
 	} {
 		t.Run(test.file, func(t *testing.T) {

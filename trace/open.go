@@ -12,7 +12,8 @@ import (
 // Options say how to read a trace. The zero value suits every public one.
 type Options struct {
 	// BlockSize is the tokens that one hash id covers. At 0 it is what the
-	// file states, or else the power of two that fits the hash counts.
+	// file states, or else the power of two that fits the hash counts; for a
+	// recording or a log it is 64.
 	BlockSize int
 	// TimeUnit is the unit of timestamps and of the waits and durations that
 	// go with them. At 0 it is the format's own, or that in which they are Unix times.
@@ -26,10 +27,19 @@ type Options struct {
 	// "timestamp=ts,input_length=usage.in,output_length=256", which gives native
 	// keys a column, a dotted path or a number.
 	Map string
+
+	// SystemFirst and OldReasoning describe the chat template behind a recording,
+	// or a log that holds messages. With SystemFirst it puts the system prompt
+	// before the tools.
+	SystemFirst bool
+	// OldReasoning is "keep" or "drop": what the template does with reasoning
+	// before the last user message. If it is empty, the recorded usage tells.
+	OldReasoning string
 }
 
 // Open loads a trace from a file, from the files of a folder, or from standard
 // input if path is "-". Format and compression are told from the content.
+// Recordings and logs are found in subfolders too.
 func Open(path string, options Options) (*Trace, error) {
 	return OpenContext(context.Background(), path, options)
 }

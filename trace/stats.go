@@ -52,6 +52,8 @@ type Stats struct {
 	IdealHitTokens   *int64   `json:"ideal_hit_tokens"`
 	IdealHitRatio    *float64 `json:"ideal_hit_ratio"`
 	WorkingSetTokens *int64   `json:"working_set_tokens"`
+	// ProviderHitRatio is what the server behind a recording or a log reported.
+	ProviderHitRatio *float64 `json:"provider_hit_ratio"`
 
 	// Turns and LifeSeconds are over top-level sessions.
 	Turns       metrics.Stats `json:"turns_stats"`
@@ -102,6 +104,9 @@ func (t *Trace) Stats() Stats {
 		hits := idealHits(requests, w.BlockSize)
 		s.BlockSize, s.IdealHitTokens, s.WorkingSetTokens = new(w.BlockSize), &hits, new(s.InputTokens-hits)
 		s.IdealHitRatio = new(share(hits, s.InputTokens))
+	}
+	if w.ProviderHitRatio != nil {
+		s.ProviderHitRatio = new(*w.ProviderHitRatio)
 	}
 	s.describeSessions(w)
 	s.describeTurns(w)

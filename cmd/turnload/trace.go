@@ -17,8 +17,11 @@ func newTraceCommand() *cobra.Command {
 		Long: `A trace gives each request's lengths, time and prefix structure. turnload reads
 its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
 Azure, BurstGPT, Vidur and RAGPulse, plain or as gzip or zstd, from a file, a
-folder or "-". --map reads any other CSV or JSON Lines file.`,
+folder or "-". --map reads any other CSV or JSON Lines file. Recordings, the log
+folders of Claude Code and Codex, LiteLLM's logs and OpenTelemetry spans are
+traces too.`,
 		Example: `  turnload trace stats trace.jsonl
+  turnload trace stats ~/.claude/projects
   turnload trace cap trace.jsonl -o capped.jsonl.zst`,
 		// Without these, cobra takes a mistyped subcommand for a request for help.
 		Args: cobra.NoArgs,

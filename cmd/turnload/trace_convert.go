@@ -11,7 +11,8 @@ func newTraceConvertCommand() *cobra.Command {
 		Use:   "convert TRACE -o OUT",
 		Short: "Write a trace in the native format",
 		Long: `convert writes any trace as native JSON Lines that replay exactly as the original
-does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.`,
+does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.
+Of a recording or a log it keeps no text, id, hash or date, so OUT can be shared.`,
 		Example: `  turnload trace convert weka/ -o sessions.jsonl.zst
   turnload trace convert conversation_trace.jsonl --link -o conversations.jsonl`,
 		Args: cobra.ExactArgs(1),

@@ -13,11 +13,13 @@ import (
 
 // readFlags are the flags of every command that reads a trace.
 type readFlags struct {
-	flags       *pflag.FlagSet
-	blockSize   int
-	timeUnit    string
-	skipBadRows bool
-	mapping     []string
+	flags        *pflag.FlagSet
+	blockSize    int
+	timeUnit     string
+	skipBadRows  bool
+	mapping      []string
+	systemFirst  bool
+	oldReasoning string
 	// link is a flag of 'trace convert' alone.
 	link bool
 }
@@ -27,6 +29,8 @@ func (f *readFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&f.blockSize, "block-size", 0, "`tokens` that one hash id covers (default: as the trace states, or as its hash counts imply)")
 	flags.StringVar(&f.timeUnit, "time-unit", "", "`unit` of the trace's times: s, ms, us or ns (default: the format's own)")
 	flags.StringArrayVar(&f.mapping, "map", nil, "read any CSV or JSON Lines file as native rows: `KEY=COLUMN,...`, such as timestamp=ts,input_length=usage.in")
+	flags.BoolVar(&f.systemFirst, "system-first", false, "the chat template behind a recording or log puts the system prompt before the tools")
+	flags.StringVar(&f.oldReasoning, "old-reasoning", "", "`keep|drop`: what that template does with reasoning before the last user message (default: as usage shows)")
 	flags.BoolVar(&f.skipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and count them")
 }
 
@@ -39,7 +43,10 @@ func (f *readFlags) options() (trace.Options, error) {
 	if !ok {
 		return trace.Options{}, usagef("--time-unit must be s, ms, us or ns, not %q", f.timeUnit)
 	}
-	return trace.Options{BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link, Map: strings.Join(f.mapping, ",")}, nil
+	return trace.Options{
+		BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link, Map: strings.Join(f.mapping, ","),
+		SystemFirst: f.systemFirst, OldReasoning: strings.ToLower(f.oldReasoning),
+	}, nil
 }
 
 // open loads a trace as the flags say, and gives up when ctx ends.
@@ -60,6 +67,7 @@ func (f *readFlags) open(ctx context.Context, path string) (*trace.Trace, error)
 func withFlagNames(text string) string {
 	return strings.NewReplacer(
 		"Options.BlockSize", "--block-size", "Options.TimeUnit", "--time-unit",
+		"Options.SystemFirst", "--system-first", "Options.OldReasoning", "--old-reasoning",
 		"Options.Map", "--map", "Options.Link", "'trace convert --link'",
 	).Replace(text)
 }

@@ -68,6 +68,9 @@ func printTraceSummary(w io.Writer, s trace.Stats) {
 		return
 	}
 	line("ideal hit ratio", fmt.Sprintf("%.3f", *s.IdealHitRatio))
+	if s.ProviderHitRatio != nil {
+		line("provider hit ratio", fmt.Sprintf("%.3f", *s.ProviderHitRatio))
+	}
 	line("working set", units.Count(*s.WorkingSetTokens)+" tokens")
 }
 

@@ -1,32 +1,120 @@
 package formats
 
 import (
+	"bufio"
+	"context"
+	"crypto/sha256"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"github.com/turnload/turnload/internal/files"
 )
 
-var traceFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst)$`)
+var (
+	traceFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst)$`)
+	// A log that has been rotated ends in a number or a date.
+	logFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst|log)([.-][0-9-]+)?$`)
+)
 
-// listFiles returns the files that a path stands for, in order of name.
-func (in *input) listFiles(path string) ([]string, error) {
-	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // opening the file reports it
-	}
-	entries, err := os.ReadDir(path)
+// readFolder reads the files in a folder as one trace. Agents keep their logs in
+// subfolders and among other files, so for those it reads what is a log, at any depth.
+func (in *input) readFolder(ctx context.Context, folder string) error {
+	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var files []string
+	var paths []string
 	for _, entry := range entries {
 		if !entry.IsDir() && traceFileName.MatchString(entry.Name()) {
-			files = append(files, filepath.Join(path, entry.Name()))
+			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	if len(files) == 0 {
-		return nil, errors.New(path + ": the folder holds no .json, .jsonl, .csv, .gz or .zst file")
+	if in.mapped == nil && !holdsTraces(paths) {
+		if err := in.readLogs(ctx, folder); err != nil || in.logs != nil {
+			return err
+		}
 	}
-	in.NoteCount(len(entries)-len(files), "folder entries passed over, not being named like traces")
-	return files, nil
+	if len(paths) == 0 {
+		return errors.New(folder + ": the folder holds no .json, .jsonl, .csv, .gz or .zst file, and its subfolders no log")
+	}
+	in.NoteCount(len(entries)-len(paths), "folder entries passed over, not being named like traces")
+	for _, path := range paths {
+		if err := in.readFile(ctx, path, in.digest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holdsTraces reports whether the first file in a known format is not a log.
+func holdsTraces(paths []string) bool {
+	for _, path := range paths {
+		if f := sniff(path); f != nil {
+			return !f.isLog()
+		}
+	}
+	return false
+}
+
+// sniff returns the format of one of a file's first records, or nil.
+// Reading the file reports its errors.
+func sniff(path string) *format {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return nil
+	}
+	file, err := files.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	tried := 0
+	for rec, err := range records(&path, bufio.NewReaderSize(file, headSize), maxRow, func(rec *record) bool { return formatOf(rec) != nil }) {
+		tried++
+		if err != nil || tried > maxLeadingRecords {
+			break
+		}
+		if f := formatOf(rec); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+// maxLeadingRecords is how many records may precede the one that tells a log.
+const maxLeadingRecords = 20
+
+var errNotALog = errors.New("not a log")
+
+// readLogs reads the logs under a folder, each in its own format.
+func (in *input) readLogs(ctx context.Context, folder string) error {
+	others := 0
+	in.onlyLogs = true
+	defer func() { in.onlyLogs = false }()
+	// The separator makes the walk enter a folder that is a symbolic link.
+	err := filepath.WalkDir(folder+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			return nil
+		}
+		digest := sha256.New()
+		in.format, in.leading, in.clock = nil, 0, clock{}
+		if err == nil && logFileName.MatchString(entry.Name()) && entry.Type()&^fs.ModeSymlink == 0 {
+			err = in.readFile(ctx, path, digest)
+		}
+		switch {
+		case in.format != nil:
+			in.digest.Write(digest.Sum(nil))
+			return err
+		case errors.Is(err, fs.ErrPermission):
+			return err
+		}
+		others++
+		return context.Cause(ctx)
+	})
+	if in.logs != nil {
+		in.NoteCount(others, "files passed over, not being logs")
+	}
+	return err
 }

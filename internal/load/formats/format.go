@@ -1,6 +1,9 @@
 package formats
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // The formats that more than their own reader must know by name.
 const (
@@ -38,7 +41,12 @@ func stateless(f decodeFunc) func() decoder { return func() decoder { return f }
 
 // formatOf tells a record's format from its keys, or returns nil.
 func formatOf(rec *record) *format {
-	for _, f := range []format{
+	return cmp.Or(firstFitting(traceFormats(), rec), logFormatOf(rec))
+}
+
+// traceFormats are those whose decoders feed the row builder themselves.
+func traceFormats() []format {
+	return []format{
 		{formatNative, anyKey("chat_id", "parent_chat_id", "time_to_parent_chat"), "timestamp", time.Second, newNative},
 		{"ragpulse", isRAGPulse, "timestamp", time.Second, newRAGPulse},
 		{formatMooncake, isMooncake, "timestamp", time.Millisecond, newMooncake},
@@ -48,7 +56,11 @@ func formatOf(rec *record) *format {
 		{"azure", anyKey("ContextTokens", "GeneratedTokens"), "TIMESTAMP", time.Second, stateless(decodeAzure)},
 		{"burstgpt", anyKey("Request tokens", "Response tokens"), "Timestamp", time.Second, stateless(decodeBurstGPT)},
 		{"vidur", anyKey("num_prefill_tokens"), "arrived_at", time.Second, stateless(decodeVidur)},
-	} {
+	}
+}
+
+func firstFitting(formats []format, rec *record) *format {
+	for _, f := range formats {
 		if f.fits(rec) {
 			return &f
 		}

@@ -26,7 +26,7 @@ type mooncake struct {
 // isMooncake also takes the other names that Dynamo's mocker reads. Many a log
 // has an input_tokens, so that alone is not enough.
 func isMooncake(rec *record) bool {
-	return rec.firstKey("input_length", "output_length") != "" ||
+	return rec.firstKey("input_length", "output_length") != "" && !isAIPerfMessages(rec) ||
 		rec.lookup("input_tokens") != nil && rec.firstKey("hash_ids", "created_time") != ""
 }
 

@@ -32,7 +32,7 @@ func OpenOriginal(ctx context.Context, path string, options Options) (*Original,
 func (o *Original) WriteRemaining(file io.Writer) error {
 	in := o.in
 	// The spool lacks the rows of other formats, and those that came as CSV.
-	if o.Trace.Format != in.format.name || in.Link || in.spool.count < in.Rows[len(in.Rows)-1].Number {
+	if in.spool.count == 0 || o.Trace.Format != in.format.name || in.Link || in.spool.count < in.Rows[len(in.Rows)-1].Number {
 		return WriteNative(file, o.Trace)
 	}
 	turnsLeft := map[*workload.Session]int{}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"os"
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
@@ -22,11 +23,13 @@ import (
 
 // Options are the fields of trace.Options, which explains them.
 type Options struct {
-	BlockSize   int
-	TimeUnit    time.Duration
-	SkipBadRows bool
-	Link        bool
-	Map         string
+	BlockSize    int
+	TimeUnit     time.Duration
+	SkipBadRows  bool
+	Link         bool
+	Map          string
+	SystemFirst  bool
+	OldReasoning string
 }
 
 // Open loads a trace from a file, a folder, or standard input if path is "-".
@@ -44,7 +47,7 @@ func Read(ctx context.Context, name string, r io.Reader, options Options) (*work
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		defer text.Close()
-		return in.read(ctx, name, text)
+		return in.read(ctx, name, io.TeeReader(text, in.digest))
 	})
 }
 
@@ -62,6 +65,11 @@ type input struct {
 	started bool
 	// mapped is the format that Options.Map asks for.
 	mapped *format
+	// logs is nil unless the trace is one. While onlyLogs is set, other files are
+	// passed over, and leading counts the records of a file that have not told its format.
+	logs     *logs
+	onlyLogs bool
+	leading  int
 	// What the notes are made of.
 	clock        clock
 	keys, models nameSet
@@ -104,6 +112,8 @@ func (in *input) checkOptions() error {
 		return fmt.Errorf("want an Options.BlockSize from 0 to %d, not %d", workload.MaxTokens, o.BlockSize)
 	case o.TimeUnit < 0:
 		return errors.New("want an Options.TimeUnit that is not negative")
+	case o.OldReasoning != "" && o.OldReasoning != "keep" && o.OldReasoning != "drop":
+		return fmt.Errorf("want keep or drop for Options.OldReasoning, not %.40q", o.OldReasoning)
 	case o.Map != "":
 		d, err := parseMap(o.Map)
 		if err != nil {
@@ -115,19 +125,13 @@ func (in *input) checkOptions() error {
 }
 
 func (in *input) readPath(ctx context.Context, path string) error {
-	paths, err := in.listFiles(path)
-	if err != nil {
-		return err
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		return in.readFolder(ctx, path)
 	}
-	for _, path := range paths {
-		if err := in.readFile(ctx, path); err != nil {
-			return err
-		}
-	}
-	return nil
+	return in.readFile(ctx, path, in.digest)
 }
 
-func (in *input) readFile(ctx context.Context, path string) error {
+func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) error {
 	file, err := files.Open(path)
 	if err != nil {
 		return err
@@ -136,11 +140,15 @@ func (in *input) readFile(ctx context.Context, path string) error {
 	if path == "-" {
 		path = "stdin"
 	}
-	return in.read(ctx, path, file)
+	return in.read(ctx, path, io.TeeReader(file, digest))
 }
 
 func (in *input) read(ctx context.Context, name string, text io.Reader) error {
-	for rec, err := range records(&name, bufio.NewReaderSize(io.TeeReader(text, in.digest), headSize), in.maxRow, in.knows) {
+	for rec, err := range records(&name, bufio.NewReaderSize(text, headSize), in.maxRow, in.knows) {
+		if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
+			in.logs.torn++
+			return nil
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -153,6 +161,19 @@ func (in *input) read(ctx context.Context, name string, text io.Reader) error {
 
 // decode adds the rows of one record: all of them, or none if it is bad.
 func (in *input) decode(rec *record) error {
+	if in.onlyLogs && in.format == nil {
+		if f := formatOf(rec); f == nil || !f.isLog() {
+			in.leading++
+			if in.leading > maxLeadingRecords {
+				return errNotALog
+			}
+			return nil
+		}
+	}
+	if in.logs != nil && rec.object == nil && !errors.Is(rec.err, errTooManyValues) {
+		in.logs.torn++
+		return nil
+	}
 	if rec.err == nil && in.format == nil {
 		in.chooseFormat(rec)
 	}
@@ -198,7 +219,11 @@ func (in *input) chooseFormat(rec *record) {
 		rec.err = unknownKeys(rec)
 		return
 	}
-	in.decoder = in.format.newDecoder()
+	if in.format.isLog() {
+		in.decoder = in.logDecoder(in.format)
+	} else {
+		in.decoder = in.format.newDecoder()
+	}
 	in.unit = cmp.Or(in.options.TimeUnit, in.format.unit)
 	in.Trace.Format = in.format.name
 	// These two say exactly how their sessions play, and 'trace cap' copies their rows.
@@ -207,23 +232,38 @@ func (in *input) chooseFormat(rec *record) {
 
 // finish turns the rows that were read into the trace.
 func (in *input) finish() error {
-	if in.format == nil {
-		return in.Build() // which says why there are no rows
+	var err error
+	switch {
+	case in.logs != nil:
+		err = in.finishLogs()
+	case in.format != nil:
+		err = in.finishFormat()
 	}
-	for _, step := range []func() error{in.SettleBlockSize, in.checkTimeUnit, func() error { return in.decoder.finish(in) }} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	in.noteModels()
 	if in.Trace.Untimed {
 		in.Notef("the rows have no timestamps, so they play only at a rate or a concurrency that the run sets")
 	}
+	in.Trace.Digest = hex.EncodeToString(in.digest.Sum(nil))
+	return in.Build()
+}
+
+func (in *input) finishFormat() error {
+	if in.options.SystemFirst || in.options.OldReasoning != "" {
+		return fmt.Errorf("%s: Options.SystemFirst and Options.OldReasoning are for recordings and logs, and this is a %s trace", in.Trace.Name, in.format.name)
+	}
 	// These options make another workload of the same content.
 	if in.Link || in.unit != in.format.unit {
 		fmt.Fprint(in.digest, in.Link, in.unit)
 	}
-	in.digest.Write([]byte(in.options.Map))
-	in.Trace.Digest = hex.EncodeToString(in.digest.Sum(nil))
-	return in.Build()
+	fmt.Fprint(in.digest, in.options.Map)
+	if err := in.SettleBlockSize(); err != nil {
+		return err
+	}
+	if err := in.checkTimeUnit(); err != nil {
+		return err
+	}
+	return in.decoder.finish(in)
 }

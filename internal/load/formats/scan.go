@@ -20,8 +20,10 @@ const (
 	headSize = 64 << 10
 	maxRow   = 512 << 20
 	// maxValues bounds a row's values, each of which costs the parser some 400
-	// bytes. A JSON list of numbers counts as one.
+	// bytes. A long JSON list of numbers counts as one.
 	maxValues = 2_000_000
+	// A row up to longRow bytes has too few values to need counting.
+	longRow = 256 << 10
 )
 
 var errTooManyValues = errors.New("holds more than the limit of 2,000,000 values")
@@ -88,7 +90,6 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 // parseRow parses a row's text. It may change scratch, which is a copy of it.
 func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fastjson.Object, error) {
 	quoteIDLists(scratch)
-	const longRow = 256 << 10
 	if len(scratch) > longRow && quoteNumberLists(scratch) > maxValues {
 		return nil, fmt.Errorf("the row %w", errTooManyValues)
 	}
@@ -231,7 +232,7 @@ func quoteIDLists(text []byte) {
 	}
 }
 
-// quoteNumberLists does the same for every list of numbers, whatever its key,
+// quoteNumberLists does the same for every long list of numbers, whatever its key,
 // and returns about how many values are left.
 func quoteNumberLists(text []byte) (values int) {
 	for i := 0; i < len(text); i++ {
@@ -248,7 +249,7 @@ func quoteNumberLists(text []byte) (values int) {
 			values++
 			rest := bytes.TrimLeft(text[i+1:], "0123456789+-.eE, \t\r\n")
 			end := len(text) - len(rest)
-			if len(rest) > 0 && rest[0] == ']' && bytes.ContainsAny(text[i:end], "0123456789") {
+			if len(rest) > 0 && rest[0] == ']' && end-i > 1000 && bytes.ContainsAny(text[i:end], "0123456789") {
 				text[i], text[end] = '"', '"'
 				i = end
 			}

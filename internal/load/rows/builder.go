@@ -45,6 +45,9 @@ type Row struct {
 // Built returns the session that Build put the row in, and the index of its turn there.
 func (r *Row) Built() (*workload.Session, int) { return r.group.session, r.index }
 
+// Answers says which earlier row of its session this one answers, in place of ParentChat.
+func (r *Row) Answers(parent *Row) { r.parent = parent }
+
 // A Subagent holds what a row says of its session, if another launched it.
 type Subagent struct {
 	// Parent is the Session of the rows that launched it.

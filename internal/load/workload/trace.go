@@ -25,6 +25,8 @@ type Trace struct {
 	Origin time.Time
 	// Sessions are the top-level ones. Build puts them in order of start.
 	Sessions []*Session
+	// ProviderHitRatio is the share of the input that the recorded server took from its cache, if it said.
+	ProviderHitRatio *float64
 	// Notes tell the user what the reader passed over or had to assume.
 	Notes []string
 

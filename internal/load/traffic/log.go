@@ -1,0 +1,204 @@
+// Package traffic turns the requests of a recording or a log into trace rows.
+// Those have neither hash ids nor, often, sessions. Both are worked out here:
+// from the hashed chunks of the prompts where there are any, and else from usage.
+//
+// No name or hash of the source reaches the rows, so a converted trace can be shared.
+package traffic
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/turnload/turnload/internal/load/recording"
+	"github.com/turnload/turnload/internal/load/rows"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/wire"
+)
+
+// A Name stands for a session or a model. It is 0 for none.
+type Name uint64
+
+// NameOf returns the Name of some text.
+func NameOf(text []byte) Name {
+	if len(text) == 0 {
+		return 0
+	}
+	return Name(xxhash.Sum64(text))
+}
+
+// A Call is one request to a model.
+type Call struct {
+	// Row has the times and lengths. A length may be wire.Unreported.
+	*rows.Row
+	// Cached is what the server took from its cache, or wire.Unreported.
+	Cached int
+	// OutputBytes is the size of the reply's text, and 0 if that is not known.
+	OutputBytes int
+
+	Model, Session, ParentSession Name
+	// LooseSession marks a Session that may be new for each request, as a trace
+	// id is. Prompts that continue each other overrule it.
+	LooseSession bool
+	// PartialOutput marks an Output that was logged before the reply had ended.
+	PartialOutput bool
+	// NewContext marks the first request after a compaction.
+	NewContext bool
+	// Dropped marks a call that has turned out not to be one.
+	Dropped bool
+	// Previous is the request that this one follows, if that is in another session, as after a fork.
+	Previous *Call
+
+	hashes  *hashes // nil if only usage is known
+	session *session
+}
+
+// hashes are what a recording's row says of a prompt and its reply.
+type hashes struct {
+	prompt                            *part
+	replyCalls, replyLines, userLines []recording.Hash
+
+	continues, answered, hasSideCall bool
+}
+
+func (c *Call) end() time.Duration { return c.Start + max(0, c.Service) }
+
+// A Launch is what a parent's log says of a subagent.
+type Launch struct {
+	Parent Name
+	Async  bool
+}
+
+// A Log gathers the calls of one trace.
+type Log struct {
+	builder  *rows.Builder
+	calls    []*Call
+	parts    map[recording.Hash]*part
+	launches map[Name]Launch
+	encoder  *recording.Encoder
+}
+
+// NewLog returns a Log whose calls become rows of b.
+func NewLog(b *rows.Builder) *Log {
+	return &Log{builder: b, parts: map[recording.Hash]*part{}, launches: map[Name]Launch{}}
+}
+
+// Add adds a call of which nothing is known yet, for the caller to fill.
+func (l *Log) Add(at rows.Position) *Call {
+	c := &Call{Row: l.builder.Add(at), Cached: wire.Unreported}
+	c.Input, c.Output = wire.Unreported, wire.Unreported
+	l.calls = append(l.calls, c)
+	return c
+}
+
+// Launched says how a subagent was launched.
+func (l *Log) Launched(subagent Name, launch Launch) { l.launches[subagent] = launch }
+
+// SetHashes gives a call the prompt and reply of a recording's row. For a
+// request that failed, c is nil: later rows may still build on its parts.
+func (l *Log) SetHashes(c *Call, row *recording.Row) {
+	prompt := l.addParts(row)
+	if c != nil && prompt != nil {
+		c.OutputBytes = row.OutputBytes
+		c.hashes = &hashes{prompt: prompt, replyCalls: row.ReplyCalls, replyLines: row.ReplyLines, userLines: row.UserLines}
+	}
+}
+
+// SetText hashes a call's prompt and reply as the recorder would have.
+func (l *Log) SetText(c *Call, prompt *wire.Conversation, reply wire.Message) {
+	if l.encoder == nil {
+		l.encoder = recording.NewEncoder(recording.Key{}) // its hashes never leave the Log
+	}
+	row := l.encoder.Encode(recording.Exchange{Conversation: prompt, Reply: reply, Usage: wire.NoUsage()})
+	l.SetHashes(c, &row)
+}
+
+// Settings say how the server's chat template renders a prompt.
+type Settings struct {
+	SystemFirst bool
+	// KeepsReasoning is nil if usage is to tell.
+	KeepsReasoning *bool
+}
+
+// defaultBlockSize is about the length of a chunk.
+const defaultBlockSize = 64
+
+// Finish gives the rows their sessions, missing lengths and hash ids.
+func (l *Log) Finish(settings Settings) {
+	b := l.builder
+	l.calls = slices.DeleteFunc(l.calls, func(c *Call) bool {
+		rolledBack := c.Number > len(b.Rows) || b.Rows[c.Number-1] != c.Row
+		return c.Dropped || rolledBack
+	})
+	slices.SortStableFunc(l.calls, func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) })
+	b.Rows = b.Rows[:0]
+	for i, c := range l.calls {
+		c.Number, b.Rows = i+1, append(b.Rows, c.Row)
+	}
+	b.Trace.BlockSize = cmp.Or(b.Trace.BlockSize, defaultBlockSize)
+
+	var hashed, unhashed []*Call
+	for _, c := range l.calls {
+		if c.hashes != nil {
+			hashed = append(hashed, c)
+		} else {
+			unhashed = append(unhashed, c)
+		}
+	}
+	l.measureParts(hashed)
+	l.mendUsage()
+	l.findSessions()
+	l.prefixesFromChunks(hashed, settings)
+	l.prefixesFromUsage(unhashed)
+	l.compareWithProvider()
+	l.calls, l.parts, l.encoder = nil, nil, nil
+}
+
+// bytesPerToken is about what tokenizers make of English and code.
+const bytesPerToken = 4
+
+// mendUsage estimates reply lengths, and adds cached tokens to a count that leaves them out.
+func (l *Log) mendUsage() {
+	estimated, uncounted := 0, 0
+	for _, c := range l.calls {
+		if fromText := min(c.OutputBytes/bytesPerToken, workload.MaxTokens); c.Output == wire.Unreported || c.PartialOutput && fromText > c.Output {
+			c.Output = fromText
+			estimated++
+		}
+		if c.Input != wire.Unreported && c.Cached > c.Input {
+			c.Input = min(c.Input+c.Cached, workload.MaxTokens)
+			uncounted++
+		}
+	}
+	l.builder.NoteCount(estimated, "reply lengths estimated at 4 bytes a token, for lack of a final count")
+	l.builder.NoteCount(uncounted, "prompts to whose length the cached tokens were added, as those exceeded it")
+}
+
+// compareWithProvider sets the hit ratio that the server reported, and notes it beside the ideal one.
+func (l *Log) compareWithProvider() {
+	// Some servers leave a count of 0 out. One that has sent a 0 does not.
+	sendsZero := slices.ContainsFunc(l.calls, func(c *Call) bool { return c.Cached == 0 })
+	var input, cached, ideal float64
+	seen, reported := workload.PrefixSet{}, false
+	for _, c := range l.calls {
+		hit := seen.Add(c.Prefix).Len() * l.builder.Trace.BlockSize
+		if c.Cached != wire.Unreported || !sendsZero {
+			input, cached, ideal = input+float64(c.Input), cached+float64(min(max(0, c.Cached), c.Input)), ideal+float64(hit)
+		}
+		reported = reported || c.Cached != wire.Unreported
+	}
+	if !reported || input == 0 {
+		return
+	}
+	l.builder.Trace.ProviderHitRatio = new(cached / input)
+	l.builder.Notef("the provider reported a hit ratio of %.3f, where the ideal one is %.3f", cached/input, ideal/input)
+	if cached > ideal+0.05*input {
+		cause := "the ideal cache starts empty, and holds only whole blocks of prompts"
+		if len(l.parts) > 0 {
+			cause += "; or the chat template needs Options.SystemFirst or Options.OldReasoning"
+		}
+		l.builder.Notef("the provider's hit ratio is the higher: %s", cause)
+	}
+}
