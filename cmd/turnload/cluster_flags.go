@@ -34,7 +34,7 @@ func (f *clusterFlags) register(set *pflag.FlagSet) {
 	own.Lookup("policy").Usage = "routing policy (default unified): " + route.PolicyNames
 	shown := []string{
 		"workers", "data-parallel-size", "policy", "alpha", "overload-factor", "lmetric-plus-one", "prefill-workers", "decode-workers", "connector", "prefill-routing",
-		"max-model-len", "max-num-seqs", "max-num-batched-tokens", "num-gpu-blocks-override", "kv-offloading-size", "time-scale",
+		"engine-profile", "max-model-len", "max-num-seqs", "max-num-batched-tokens", "num-gpu-blocks-override", "kv-offloading-size", "time-scale",
 	}
 	own.VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "block-size" { // here that is the trace's

@@ -24,9 +24,12 @@ const (
 
 // simFlags describe a simulated cluster and its engines.
 type simFlags struct {
-	set              *pflag.FlagSet
-	cluster          cluster.Config
-	simulator        cluster.Simulator
+	set         *pflag.FlagSet
+	cluster     cluster.Config
+	simulator   cluster.Simulator
+	profilePath string
+	// capContext lowers a context limit that the pool cannot hold, where otherwise that is an error.
+	capContext       bool
 	offloadingGiB    float64
 	routing          routingFlags
 	fault, onFailure string
@@ -34,13 +37,19 @@ type simFlags struct {
 
 func (f *simFlags) register(set *pflag.FlagSet) {
 	f.set = set
-	c, s, e, cost := &f.cluster, &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
+	c := &f.cluster
 	set.IntVar(&c.Workers, "workers", 1, "number of simulated workers")
 	set.IntVar(&c.PrefillWorkers, "prefill-workers", 0, "number of prefill workers in a split cluster")
 	set.IntVar(&c.DecodeWorkers, "decode-workers", 0, "number of decode workers in a split cluster")
-	set.IntVar(&s.Ranks, "data-parallel-size", 1, "ranks behind each worker's URL, each an engine with its own cache")
 	f.routing.register(set)
+	set.StringVar(&f.profilePath, "engine-profile", "", "take each worker's settings from this `file`; other flags override it")
+	f.registerEngine(set)
+}
 
+// registerEngine adds the flags that describe one worker, which a profile can set too.
+func (f *simFlags) registerEngine(set *pflag.FlagSet) {
+	s, e, cost := &f.simulator, &f.simulator.Engine, &f.simulator.Engine.Cost
+	set.IntVar(&s.Ranks, "data-parallel-size", 1, "ranks behind each worker's URL, each an engine with its own cache")
 	set.StringVar(&s.Model, "served-model-name", "turnload-sim", "model id in answers")
 	set.IntVar(&s.MaxModelLen, "max-model-len", 0, "context limit in tokens (default: what the pool holds)")
 	set.IntVar(&e.MaxBatchedTokens, "max-num-batched-tokens", 8192, "token budget of a step")
@@ -74,11 +83,14 @@ func (f *simFlags) register(set *pflag.FlagSet) {
 
 // config validates the flags and returns the cluster that they describe.
 func (f *simFlags) config() (cluster.Config, error) {
+	if f.profilePath != "" {
+		return f.profiledConfig()
+	}
 	c := f.cluster
 	c.Simulator = new(f.simulator)
 	var routingErr error
 	c.Routing, routingErr = f.routing.config()
-	if err := errors.Join(f.checkRanges(), routingErr, f.readChoices(&c.Simulator.Engine)); err != nil {
+	if err := errors.Join(f.checkRanges(), notEmpty(f.set, "engine-profile"), routingErr, f.readChoices(&c.Simulator.Engine)); err != nil {
 		return c, usage(err)
 	}
 	f.setUpFault(&c)
@@ -183,6 +195,9 @@ func (f *simFlags) sizePool(c *cluster.Simulator) error {
 	}
 	pool := e.PoolTokens()
 	simDefault(f, "max-model-len", &c.MaxModelLen, min(pool, longestContext))
+	if f.capContext {
+		c.MaxModelLen = min(c.MaxModelLen, pool)
+	}
 	if c.MaxModelLen > pool {
 		return fmt.Errorf("--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
 			c.MaxModelLen, pool, e.BlocksFor(c.MaxModelLen))

@@ -72,7 +72,7 @@ func applySetting(set *pflag.FlagSet, planDir string, setting sweep.Setting) err
 		return fmt.Errorf("%s takes one value; give each value a cell of its own", setting.Flag)
 	}
 	for _, value := range setting.Values {
-		if isPath := setting.Flag == "trace" || setting.Flag == "ca-cert"; isPath && value != "" && !filepath.IsAbs(value) {
+		if isPath := slices.Contains([]string{"trace", "ca-cert", "engine-profile"}, setting.Flag); isPath && value != "" && !filepath.IsAbs(value) {
 			var err error
 			// Absolute, so that the sweep can be taken up from any folder.
 			if value, err = filepath.Abs(filepath.Join(planDir, value)); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/cluster/profile"
 )
 
 // A Config describes a cluster: either Workers, or PrefillWorkers and
@@ -52,6 +53,8 @@ type Simulator struct {
 	Ranks       int           `json:"data_parallel_size"` // engines behind each worker's URL
 	Engine      engine.Config `json:"engine"`
 	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
+	// Profile is set if the settings come from an engine profile.
+	Profile *profile.Fit `json:"profile,omitempty"`
 }
 
 // EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.

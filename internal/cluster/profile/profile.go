@@ -1,0 +1,123 @@
+// Package profile reads and writes engine profiles: simulator settings that
+// describe one real worker, with the evidence for them.
+package profile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/turnload/turnload/internal/files"
+)
+
+// Version is that of the profiles which this release writes.
+const Version = 1
+
+// maxSize is far above any profile, so that a wrong file is refused quickly.
+const maxSize = 64 << 10
+
+// A Profile is one file.
+type Profile struct {
+	Version int `yaml:"engine_profile"`
+	// Settings holds values of the simulator's flags, by the flags' names without dashes in front.
+	Settings map[string]string `yaml:"settings"`
+	Fit      `yaml:",inline"`
+}
+
+// A Fit says how far a profile's settings can be trusted. A run keeps it in run.json.
+type Fit struct {
+	// Source says where the settings came from, in a sentence.
+	Source   string `yaml:"source,omitempty" json:"source"`
+	Measured Range  `yaml:"measured,omitempty" json:"measured"`
+	Error    Errors `yaml:"error,omitempty" json:"error"`
+}
+
+// A Range is the heaviest load on one engine that a fit has seen. What is 0 is unknown.
+type Range struct {
+	MaxPrompt  int `yaml:"max_prompt,omitempty" json:"max_prompt"`   // in tokens
+	MaxRunning int `yaml:"max_running,omitempty" json:"max_running"` // requests in one step
+}
+
+// Errors are how far predictions were off on load that the fit did not see, as
+// shares of the measured figures. What is nil was not checked.
+type Errors struct {
+	TTFT *float64 `yaml:"ttft,omitempty" json:"ttft"`
+	TPOT *float64 `yaml:"tpot,omitempty" json:"tpot"`
+	// Method says which load and which statistic that was.
+	Method string `yaml:"method,omitempty" json:"method"`
+}
+
+// Read reads the profile at path. The caller checks the Settings, as it does flags.
+func Read(path string) (*Profile, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	p, err := parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return p, nil
+}
+
+func parse(text []byte) (*Profile, error) {
+	if len(text) > maxSize {
+		return nil, errors.New("it is over 64 KiB, which no engine profile is")
+	}
+	// The version is read first, since a later one may have keys that this one lacks.
+	var head struct {
+		Version int `yaml:"engine_profile"`
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, err
+	}
+	if document.Decode(&head) != nil || head.Version < 1 {
+		return nil, errors.New("not an engine profile: it lacks the line 'engine_profile: 1'")
+	}
+	if head.Version > Version {
+		return nil, fmt.Errorf("the profile has version %d, and this turnload reads up to %d", head.Version, Version)
+	}
+	p := new(Profile)
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	err := decoder.Decode(p)
+	if faults, ok := errors.AsType[*yaml.TypeError](err); ok {
+		unknownKey := regexp.MustCompile(`field (.*) not found in type [\w.]+`)
+		return nil, errors.New(unknownKey.ReplaceAllString(strings.Join(faults.Errors, "; "), "unknown key $1"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, p.validate()
+}
+
+func (p *Profile) validate() error {
+	for _, share := range []*float64{p.Error.TTFT, p.Error.TPOT} {
+		if share != nil && !(*share >= -1e6 && *share <= 1e6) {
+			return fmt.Errorf("an error must be a share such as 0.05, not %v", *share)
+		}
+	}
+	if p.Measured.MaxPrompt < 0 || p.Measured.MaxRunning < 0 {
+		return errors.New("a measured load must not be negative")
+	}
+	return nil
+}
+
+// Write writes p in the present Version.
+func (p Profile) Write(w io.Writer) error {
+	p.Version = Version
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(p), encoder.Close())
+}
