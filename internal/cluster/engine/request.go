@@ -112,6 +112,9 @@ func (r *Request) Prefix() Prefix { return r.prefix }
 // Blocks returns the number of blocks that r holds.
 func (r *Request) Blocks() int { return r.blocks }
 
+// Gone reports whether r holds nothing, and waits for nothing.
+func (r *Request) Gone() bool { return r.state == gone }
+
 // Finished reports whether the reply is whole.
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }
 

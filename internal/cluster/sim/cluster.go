@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
@@ -129,13 +130,14 @@ func (c *Cluster) openLogs() error {
 		return err
 	}
 	for i, w := range c.workers {
-		w.log, err = openWorkerLog(c.config.LogDir, c.config.Simulator.EngineName(i), encoder, c.config.Warn)
+		rows := Rows{Worker: folder.WorkerID(c.config.Simulator.EngineName(i)), Origin: w.origin}
+		w.log, err = openWorkerLog(c.config.LogDir, rows, encoder, c.config.Warn)
 		if err != nil {
 			return err
 		}
 	}
 	if c.config.HasProxy() {
-		c.breakdown, err = createLog(c.config.LogDir, "breakdown.jsonl")
+		c.breakdown, err = createLog(c.config.LogDir, folder.BreakdownFile)
 	}
 	return err
 }

@@ -36,7 +36,8 @@ type ticket struct {
 	times     tokenTimes // the worker's own
 }
 
-var errLoadFailed = errors.New("the KV cache could not be loaded from the store: OBJECT_NOT_FOUND")
+// ErrLoadFailed is what a request gets whose KV the store did not deliver.
+var ErrLoadFailed = errors.New("the KV cache could not be loaded from the store: OBJECT_NOT_FOUND")
 
 func newWorker(e *engine.Engine) *worker {
 	return &worker{
@@ -91,7 +92,7 @@ func (t *ticket) await(ctx context.Context, seen int) (int, error) {
 			return generated, nil
 		}
 		if t.failed.Load() {
-			return seen, errLoadFailed
+			return seen, ErrLoadFailed
 		}
 		select {
 		case <-t.wake:
@@ -139,7 +140,7 @@ func (w *worker) schedule(clock time.Duration) (until time.Duration, busy bool) 
 		offer(w.tickets[r].wake, struct{}{})
 	}
 	if w.log != nil && len(step.Work)+len(step.Preempted) > 0 {
-		w.log.step(w.origin, clock, step, w.engine.Status())
+		w.log.steps.Add(w.log.rows.Step(step, w.engine.Status()))
 	}
 	if len(step.Work) == 0 {
 		return w.engine.Next(clock), false
