@@ -53,6 +53,9 @@ func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, 
 	}
 	// In a group of its own, Ctrl-C does not reach it before the records are written.
 	c.cmd.SysProcAttr, c.cmd.Stderr = &syscall.SysProcAttr{Setpgid: true}, stderr
+	if t, ok := stderr.(Terminal); ok && t.File() != nil {
+		c.cmd.Stderr = t.File() // the child escapes its own words, and may outlast this process by a moment
+	}
 	c.stdin, err = c.cmd.StdinPipe()
 	if err != nil {
 		return nil, err
