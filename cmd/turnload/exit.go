@@ -29,6 +29,14 @@ func usage(err error) error {
 
 func usagef(format string, args ...any) error { return usage(fmt.Errorf(format, args...)) }
 
+// failed marks err, unless nil, as a failure even if a signal has come: that is how a server is meant to end.
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &exitError{exitFailed, err}
+}
+
 // missedf reports a target that was asked for and missed.
 func missedf(format string, args ...any) error {
 	return &exitError{exitMissed, fmt.Errorf(format, args...)}

@@ -43,11 +43,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if status == exitUsage {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
+	exit, marked := errors.AsType[*exitError](err)
+	if marked && (exit.status == exitFailed || ctx.Err() == nil) {
+		return exit.status
+	}
 	if ctx.Err() != nil {
 		return exitInterrupted
-	}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return exit.status
 	}
 	return status
 }

@@ -69,7 +69,7 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 	notices := flags.supervision.notices(cmd)
 	fmt.Fprintln(notices, describeProxy(config))
 	defer context.AfterFunc(ctx, func() { sayStopping(notices, config.Grace) })()
-	return proxy.Serve(ctx, listener, config)
+	return failed(proxy.Serve(ctx, listener, config))
 }
 
 func describeProxy(config proxy.Config) string {

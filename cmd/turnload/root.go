@@ -30,7 +30,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	root.AddCommand(newSimCommand(), newChildCommand())
 
 	// Proxy.
-	root.AddCommand(newProxyCommand())
+	root.AddCommand(newProxyCommand(), newRecordCommand())
 
 	// Probe.
 	root.AddCommand(newProbeCommand())

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -33,6 +34,16 @@ type Observed struct {
 	// Body may be kept but not changed. Encoding is its Content-Encoding.
 	Body     []byte
 	Encoding string
+
+	spare *sync.Pool
+}
+
+// Release may be called after the Watcher's End, once Body is needed no more. A later
+// request then finds a buffer of the right size, and is not delayed by growing one.
+func (o Observed) Release() {
+	if o.spare != nil {
+		o.spare.Put(&o.Body)
+	}
 }
 
 // A Watcher follows one answer on the request's goroutine, and must not block.
@@ -49,19 +60,24 @@ type Watcher interface {
 func (t Tap) Serve(ctx context.Context, listener *serve.Listener) error {
 	pool, sender := transport.NewPool(t.Upstream, t.TLS), newSender(listener, t.Notify)
 	defer pool.Close()
-	handle := func(call *serve.Call) { t.handle(call, pool, sender) }
+	var spare sync.Pool
+	handle := func(call *serve.Call) { t.handle(call, pool, sender, &spare) }
 	return serve.Server{Handler: handle, MaxBody: t.MaxBody, Grace: t.Grace, OnShortage: sender.reportShortage}.Serve(ctx, listener)
 }
 
-func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
+func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender, spare *sync.Pool) {
 	if refuse(call) {
 		return
 	}
 	request := onward(call)
 	var watcher Watcher
 	if api := apiAt(call.Path()); api != nil && call.Request.Header.IsPost() {
-		body := call.Request.SwapBody(nil) // which the server would otherwise use again
-		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding")})
+		var buffer []byte
+		if released, ok := spare.Get().(*[]byte); ok {
+			buffer = *released
+		}
+		body := call.Request.SwapBody(buffer) // the server uses its buffers again
+		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding"), spare})
 	}
 	answer, err := sender.do(call.Context(), pool, request)
 	switch {
