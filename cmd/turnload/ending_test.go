@@ -89,3 +89,16 @@ func TestAFolderIsFreeAgainWhenItsRunIsKilledWhileWaiting(t *testing.T) {
 		commandIn(t, waiting.dir, "", next).start().exits(0)
 	}
 }
+
+func TestASignalKeepsTheResultsOfAVirtualRun(t *testing.T) {
+	p := command(t, "", "srr --virtual --rate 1 --warmup 0s --duration 8000h").start()
+	p.waitFor(100, succeeded)
+	if err := p.Process.Signal(syscall.SIGINT); err != nil {
+		t.Fatal(err)
+	}
+	p.exits(exitInterrupted, "records kept")
+	p.endsFor(folder.StopInterrupted)
+	if s := p.summary(); s.Attempted.Steady != len(p.records()) || s.Windows.Steady.WallClockS < 10 || *s.Windows.Steady.RequestsPerS < 1 {
+		t.Errorf("%+v", s)
+	}
+}

@@ -22,6 +22,7 @@ type loadFlags struct {
 	target   targetFlags
 	slo      sloFlags
 	shard    shardFlags
+	virtual  virtualFlags
 
 	maxErrorRate      percent
 	out               string
@@ -33,6 +34,7 @@ func (f *loadFlags) register(set *pflag.FlagSet) {
 	f.set = set
 	underHeading(set, "Workload", f.workload.register)
 	f.target.register(set)
+	underHeading(set, "Without --endpoint", f.virtual.register)
 	underHeading(set, "Targets (a miss exits with 3)", f.slo.register)
 	underHeading(set, "Targets (a miss exits with 3)", func(set *pflag.FlagSet) {
 		set.Var(&f.maxErrorRate, "max-error-rate", "stop once more than this share of the recent requests have failed")
@@ -56,7 +58,7 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 	shrinkShadowBlock(spec.Server.Cluster, f.workload.transform.Shrink)
 	spec.Targets, targetsErr = f.slo.targets()
 	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
-		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec))
+		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec), f.virtual.apply(&spec))
 	if f.set.Changed("max-error-rate") {
 		spec.Player.MaxErrorRate = new(float64(f.maxErrorRate))
 	}

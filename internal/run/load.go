@@ -52,7 +52,7 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 	if spec.primes() {
 		files = append(files, folder.PrimingFile)
 	}
-	if len(c.Scrape) > 0 {
+	if len(c.Scrape) > 0 || spec.Virtual {
 		files = append(files, folder.ScrapesFile)
 	}
 	recorder, err := newRecorder(run, records, files...)
@@ -64,28 +64,14 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 
 // play sends the load, and leaves its Ending in the manifest.
 func (l *load) play(ctx context.Context) error {
-	if child := l.connection.child; child != nil {
-		var stop context.CancelCauseFunc
-		ctx, stop = context.WithCancelCause(ctx)
-		defer stop(nil)
-		context.AfterFunc(child.alive, func() { stop(fmt.Errorf("%s ended during the run", child.name)) })
-	}
 	player := l.spec.share()
-	player.OnRecord, player.OnPrime, player.OnSample = l.onRecord, l.onPrime, l.onSample
-
-	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
-	var scraper sync.WaitGroup
-	player.OnStart = func(start time.Time) error {
-		// If the disk is full, the next record says so; a scrape never harms the run.
-		save := func(row scrape.Row) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
-		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, save) })
-		return l.onStart(start)
+	player.OnRecord, player.OnPrime, player.OnStart, player.OnSample = l.onRecord, l.onPrime, l.onStart, l.onSample
+	send := l.playHTTP
+	if l.spec.Virtual {
+		send = l.playVirtual
 	}
-	err := player.RunHTTP(ctx, l.connection.Config, l.arrivals)
+	err := send(ctx, player)
 	l.progress.finish()
-	stopScraping()
-	scraper.Wait()
-
 	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("interrupted (%w); requests in flight were cancelled, and their records kept", err)
 	}
@@ -96,6 +82,27 @@ func (l *load) play(ctx context.Context) error {
 	noteError(l.run.Ending, closeErr)
 	return errors.Join(err, closeErr)
 }
+
+// playHTTP plays the load in real time, and scrapes the workers meanwhile.
+func (l *load) playHTTP(ctx context.Context, player session.Player) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if child := l.connection.child; child != nil {
+		context.AfterFunc(child.alive, func() { stop(fmt.Errorf("%s ended during the run", child.name)) })
+	}
+	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
+	var scraper sync.WaitGroup
+	defer scraper.Wait()
+	defer stopScraping()
+	player.OnStart = func(start time.Time) error {
+		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, l.onScrape) })
+		return l.onStart(start)
+	}
+	return player.RunHTTP(ctx, l.connection.Config, l.arrivals)
+}
+
+// onScrape never harms the run. If the disk is full, the next record says so.
+func (l *load) onScrape(row folder.ScrapeRow) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
 
 // arrivals yields those of the spec, and counts their planned turns.
 func (l *load) arrivals(yield func(session.Arrival) bool) {

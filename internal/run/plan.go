@@ -87,6 +87,8 @@ func (p *plan) describeServer() []string {
 	s := p.run.Settings
 	where := strings.Join(s.Endpoints, " ")
 	switch {
+	case p.spec.Virtual:
+		where = "the built-in simulator (" + strings.Join(s.Simulator, " ") + "), in virtual time: every figure is simulated"
 	case p.spec.Server.BuiltIn():
 		where = "the built-in simulator (" + strings.Join(s.Simulator, " ") + "): every figure is simulated"
 	case p.run.Simulated:

@@ -16,6 +16,8 @@ import (
 const (
 	// recentSamples is how far back the figures on display reach.
 	recentSamples = 10
+	// virtualInterval is the real time between two looks at a virtual run.
+	virtualInterval = 200 * time.Millisecond
 	// stallTime is how long requests may be in flight with none ending, before the user is told.
 	stallTime = time.Minute
 )
@@ -32,6 +34,7 @@ type progress struct {
 
 	startUnix   float64
 	shownWindow metrics.Window
+	lookedAt    time.Time
 	records     int
 	errors      int
 	// recent holds the requests that ended since each of the last samples.
@@ -105,6 +108,10 @@ func (p *progress) add(r *metrics.Record) {
 }
 
 func (p *progress) show(sample metrics.Sample) {
+	if p.plan.spec.Virtual && sample.Window == p.shownWindow && time.Since(p.lookedAt) < virtualInterval {
+		return
+	}
+	p.lookedAt = time.Now()
 	if sample.InFlight == 0 || p.recent[len(p.recent)-1].attempts > 0 {
 		p.stall.Reset(stallTime)
 	}
@@ -123,8 +130,12 @@ func (p *progress) show(sample metrics.Sample) {
 		sum.input = 0 // a decode worker counts the tokens that were transferred to it as cached
 	}
 	ttft := metrics.Describe(sum.ttfts)
+	when := p.remaining(sample)
+	if p.plan.spec.Virtual {
+		when = wholeSeconds(folder.Duration(sample.Unix-p.startUnix)) + " simulated, " + when
+	}
 	parts := []string{
-		fmt.Sprintf("%-6s %s", sample.Window, p.remaining(sample)),
+		fmt.Sprintf("%-6s %s", sample.Window, when),
 		fmt.Sprint(sample.LiveSessions, " live"),
 		units.Number(float64(sum.successes)/span) + " req/s",
 		"TTFT " + units.Maybe(units.Seconds, ttft.P50) + ", p90 " + units.Maybe(units.Seconds, ttft.P90),

@@ -45,7 +45,9 @@ func newRecorder(run *folder.Run, records *os.File, others ...string) (*recorder
 		}
 		r.files[name] = &logFile{File: file}
 	}
-	r.reserve = reserveSpace(run.Dir)
+	if !run.Settings.Virtual { // which is quicker to repeat
+		r.reserve = reserveSpace(run.Dir)
+	}
 	return r, nil
 }
 

@@ -45,7 +45,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	connection, err := spec.Server.Connect(ctx, out.dir, stderr)
+	connection, err := spec.connect(ctx, out.dir, stderr)
 	if err != nil {
 		out.abandon()
 		return nil, err
@@ -70,4 +70,11 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 		return nil, err
 	}
 	return &Result{run, explained}, err
+}
+
+func (s *Spec) connect(ctx context.Context, logDir string, stderr io.Writer) (*Connection, error) {
+	if s.Virtual {
+		return s.virtualConnection(), nil
+	}
+	return s.Server.Connect(ctx, logDir, stderr)
 }

@@ -50,6 +50,8 @@ type Spec struct {
 	SkipOverlong bool
 
 	Server Server
+	// Virtual runs a Server that is BuiltIn in virtual time. It keeps step logs only with StepLogs.
+	Virtual, StepLogs bool
 	// Player lacks its callbacks, and may lack a Salt.
 	Player  session.Player
 	Targets folder.Targets
@@ -172,7 +174,7 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 			Sessions: totals.Sessions, Requests: totals.Requests, SpanS: totals.Span.Seconds(), Transform: s.Transform,
 		},
 		Settings: folder.Settings{
-			FromS: s.From.Seconds(), ToS: s.To.Seconds(), Copies: s.Copies, Stages: s.Stages,
+			FromS: s.From.Seconds(), ToS: s.To.Seconds(), Copies: s.Copies, Stages: s.Stages, Virtual: s.Virtual,
 			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
 			Endpoints: c.Endpoints, Simulator: s.Server.SimulatorFlags, Cluster: s.Server.publicCluster(),
 			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),

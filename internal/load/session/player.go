@@ -50,6 +50,9 @@ type Player struct {
 	// share of its recent requests have failed. Priming does not count.
 	MaxErrorRate *float64
 
+	// SampleInterval is a second if it is 0.
+	SampleInterval time.Duration
+
 	// The callbacks must not wait on the clock. Only OnRecord is required.
 	OnRecord func(metrics.Record) error
 	OnPrime  func(metrics.Record) error

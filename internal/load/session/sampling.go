@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,19 +9,20 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// startSampling takes a sample at every whole second of the run. The function
+// startSampling takes a sample at every whole SampleInterval of the run. The function
 // that it returns stops that, and takes the closing one.
 func (r *run) startSampling(ctx context.Context) (stop func()) {
 	if r.OnSample == nil {
 		return func() {}
 	}
+	interval := cmp.Or(r.SampleInterval, time.Second)
 	ctx, cancel := context.WithCancel(ctx)
 	sampler := clock.NewGroup(r.clock)
 	sampler.Go(func() {
 		if r.clock.sleepUntil(ctx, 0) && r.pulse != nil {
 			r.pulse.Read() // priming and waiting are no part of the run
 		}
-		for due := time.Duration(0); r.clock.sleepUntil(ctx, due); due = r.clock.elapsed().Truncate(time.Second) + time.Second {
+		for due := time.Duration(0); r.clock.sleepUntil(ctx, due); due = r.clock.elapsed().Truncate(interval) + interval {
 			r.sample()
 		}
 	})
