@@ -1,11 +1,13 @@
 """What the model says: whole words that depend on the prompt, or a tool call if it is asked for one."""
 
+import os
 import zlib
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 CALL_TRIGGER = "CALLTOOL"  # near the prompt's end
+END_POSITION = int(os.environ.get("REPLY_TOKENS", 0)) - 1  # an agent needs replies that end by themselves
 HERMES_CALL = (
     'Let me look.<tool_call>\n{"name": "read_file", "arguments": {"path": "main.go"}}\n</tool_call><|im_end|>'
 )
@@ -31,4 +33,6 @@ class Replies:
     def token(self, seed: int | None, position: int) -> int:
         if seed is None:
             return self._call[position % len(self._call)]
+        if position == END_POSITION:
+            return self._call[-1]
         return self._words[zlib.crc32(b"%d" % position, seed) % len(self._words)]
