@@ -2,6 +2,7 @@ package analysis_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -141,7 +142,7 @@ func TestPlantedCauses(t *testing.T) {
 		"a stalled client": {want: analysis.ClientLag, slo: ttft, edit: func(records []metrics.Record) {
 			delay(records, func(r *metrics.Record) { r.DueUnix-- })
 		}},
-		"a stall outside the engine": {want: analysis.Unknown, slo: ttft, edit: func(records []metrics.Record) {
+		"a stall after the engine": {want: analysis.Unknown, slo: ttft, edit: func(records []metrics.Record) {
 			delay(records, func(*metrics.Record) {})
 		}},
 		"long first prompts": {want: analysis.LargeInput, slo: ttft, plant: func(p *plant) {
@@ -174,6 +175,22 @@ func TestPlantedCauses(t *testing.T) {
 			p.config.Blocks = 300
 			for i := range 8 {
 				p.send(turn{Session: p.session(), At: 70 + float64(i)/5, Input: 3000, Output: 100}, 2)
+			}
+		}},
+		"small prompts behind one that does not fit": {want: analysis.FullPool, slo: ttft, needsLogs: true, plant: func(p *plant) {
+			// The first holds 60% of the pool.
+			p.config.Blocks = 1000
+			p.send(turn{Session: p.session(), At: 70, Input: 9300, Output: 400}, 2)
+			p.send(turn{Session: p.session(), At: 71, Input: 9300, Output: 5}, 2)
+			for i := range 12 {
+				p.send(turn{Session: p.session(), At: 71.1 + float64(i)/10, Input: 100, Output: 5}, 2)
+			}
+		}},
+		"a gateway that is slow for all": {want: analysis.OutsideEngine, slo: ttft, needsLogs: true, edit: func(records []metrics.Record) {
+			for i := range records {
+				records[i].DueUnix -= 2
+				*records[i].DispatchUnix -= 2
+				*records[i].TTFTS += 2
 			}
 		}},
 		"replies that outgrow the pool": {want: analysis.FullPool, slo: metrics.SLO{TPOTS: 0.012}, needsLogs: true, plant: func(p *plant) {
@@ -211,6 +228,38 @@ func TestPlantedCauses(t *testing.T) {
 					t.Errorf("want %v for at least 80%% of at least 5 misses, got %v", c.want, slow.Causes)
 				}
 			})
+		}
+	}
+}
+
+func TestStepLogsSplitTheFirstTokensTime(t *testing.T) {
+	const gateway, skew = 0.2, 600.0
+	for name, clockError := range map[string]float64{"on the client's clock": 0, "on a clock that is off": skew} {
+		p := newPlant()
+		p.config.MaxSeqs = 2
+		for i := range 20 {
+			p.send(turn{Session: p.session(), At: 20 + float64(i)/10, Input: 2000, Output: 100}, 1)
+		}
+		run := p.run(t, metrics.SLO{}, true, func(records []metrics.Record) {
+			for i := range records {
+				*records[i].DispatchUnix -= gateway + clockError
+				*records[i].FinishUnix -= clockError
+				*records[i].TTFTS += gateway
+			}
+		})
+		run.Start(time.Unix(testrun.Start-int64(clockError)-1, 0))
+		run.Ending.Unix -= clockError
+		var queue, prefill, count float64
+		for _, s := range slices.Concat(p.workers[:]...) {
+			queue += (s.request.Started - s.request.Arrival).Seconds()
+			prefill += (s.first - s.request.Started).Seconds()
+			count++
+		}
+		got := analyze(t, run, analysis.Inputs{}).FirstToken
+		near := func(got, want float64) bool { return math.Abs(got-want) < 0.01 }
+		// A clock that is off cannot be told from a gateway, but the queue is the same.
+		if !near(*got.QueueS, queue/count) || clockError == 0 && (!near(got.BeforeEngineS, gateway) || !near(*got.PrefillS, prefill/count)) {
+			t.Errorf("%s: %g, %g and %g s; want %g, %g and %g", name, got.BeforeEngineS, *got.QueueS, *got.PrefillS, gateway, queue/count, prefill/count)
 		}
 	}
 }

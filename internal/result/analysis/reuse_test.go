@@ -65,6 +65,12 @@ func TestReuse(t *testing.T) {
 				{Session: pass + 1, Worker: "a", Shared: 200, HashIDs: "[1,2]"},
 				{Session: pass + 2, Worker: "b", Shared: 200, Expected: 200, HashIDs: "[1,2]"}},
 			tokens{LostMoved: 200, New: 800}},
+		"the system prompt is the same in every pass": {
+			[]turn{
+				{Session: 1, Worker: "b", Shared: 200, SystemPrompt: 200, HashIDs: "[1,2]"},
+				{Session: pass + 1, Worker: "a", Shared: 200, SystemPrompt: 200, HashIDs: "[1,2]"},
+				{Session: pass + 2, Worker: "b", Shared: 200, SystemPrompt: 200, Expected: 200, HashIDs: "[1,2]"}},
+			tokens{LostEvicted: 200, New: 800}},
 		"a prefix from nowhere": {
 			[]turn{{Worker: "a", Expected: 400}},
 			tokens{LostUnattributed: 400, New: 600}},

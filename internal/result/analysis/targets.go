@@ -19,9 +19,9 @@ func CheckTargets(targets folder.Targets) error {
 	return summary.CheckTargets(targets, everyKey.figures())
 }
 
-// figures returns the analysis as JSON, without its long lists.
+// figures returns the analysis as JSON, with its lists emptied.
 func (a Analysis) figures() json.RawMessage {
-	a.Workers, a.DecodeWorkers, a.SlowRequests.Requests = nil, nil, nil
+	a.Findings, a.Outages, a.Workers, a.SlowRequests.Requests = []string{}, []Outage{}, []Worker{}, []SlowRequest{}
 	data, _ := json.Marshal(a) // a figure that is not finite leaves nil, which meets no target
 	return data
 }

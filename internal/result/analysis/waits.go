@@ -89,6 +89,8 @@ func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
 	if t.index == None {
 		if d.scrapedQueue(r) {
 			seconds = max(seconds, r.TTFT-d.baseTTFT-d.perToken*d.computed(r))
+		} else if d.scrapedNoQueue(r, seconds) {
+			seconds = 0
 		}
 		return max(0, seconds-d.outsideEngine(r)), d.scrapedPoolsFull(r, span{r.Dispatch, r.Dispatch + seconds})
 	}
@@ -158,4 +160,15 @@ func (d *diagnosis) scrapedQueue(r *Request) bool {
 	}
 	suspects := d.suspects(r)
 	return len(suspects) > 0 && !slices.ContainsFunc(suspects, func(s *scraped) bool { return !(waiting(s) > 0) })
+}
+
+// scrapedNoQueue reports whether a request's worker had nothing waiting in the
+// middle of a long wait, which must then have been somewhere else.
+func (d *diagnosis) scrapedNoQueue(r *Request, wait float64) bool {
+	const long = 1 // second, so that a scrape falls within it
+	if wait < long || r.Worker == None || d.traffic[r.Worker].scraped == nil {
+		return false
+	}
+	reading, ok := d.traffic[r.Worker].scraped.near(r.Dispatch + wait/2)
+	return ok && reading.Waiting == 0 && span{r.Dispatch, r.Dispatch + wait}.holds(reading.At)
 }

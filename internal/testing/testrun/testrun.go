@@ -35,6 +35,7 @@ type Turn struct {
 	TPOT                     float64
 	Input, Output            int
 	Cached, Expected, Shared int
+	SystemPrompt             int
 	HashIDs                  string
 }
 
@@ -55,7 +56,7 @@ func (t Turn) Record() metrics.Record {
 		TTFTS: &t.TTFT, LatencyS: &latency, TPOTS: &tpot,
 		InputLength: input, OutputLength: output, RequestedOutputTokens: output,
 		EffectiveInputLength: &input, ActualOutputTokens: &output, CachedTokens: &t.Cached,
-		ExpectedCachedTokens: &t.Expected, SharedPrefixTokens: t.Shared, TraceHashIDs: json.RawMessage(t.HashIDs),
+		ExpectedCachedTokens: &t.Expected, SharedPrefixTokens: t.Shared, SystemPromptTokens: t.SystemPrompt, TraceHashIDs: json.RawMessage(t.HashIDs),
 	}
 	if t.Worker != "" {
 		r.RoutedInstance = &t.Worker
