@@ -73,6 +73,11 @@ func (f *simFlags) registerEngine(set *pflag.FlagSet) {
 	set.Float64Var(&cost.TransferGBps, "transfer-rate", 40, "speed of KV transfers, in GB/s")
 	set.Float64Var(&cost.HostGBps, "kv-offloading-rate", 50, "speed of loads from host memory, in GB/s")
 
+	set.IntVar(&s.Replies.StopAfter, "stop-after", 0, "end a reply after `N` tokens unless ignore_eos or min_tokens forces it on (default: never)")
+	set.IntVar(&s.Replies.ToolCallTokens, "tool-call-tokens", 0, "end each reply to a request with tools in a call of `N` tokens")
+	set.Float64Var(&s.Replies.ReasoningShare, "reasoning-share", 0, "share of a reply to messages that is reasoning, from 0 to 1")
+	set.BoolVar(&s.Replies.KeepReasoning, "keep-reasoning", false, "let the chat template keep reasoning before the last user message")
+
 	set.BoolVar(&e.Hybrid, "hybrid", false, "give the model a recurrent (Mamba) cache group as well")
 	set.IntVar(&e.ContextParallel, "decode-context-parallel-size", 1, "make attention blocks this many times --block-size")
 	set.BoolVar(&e.Speculative, "speculative", false, "take --block-size tokens off each hit, as speculative decoding does")
@@ -110,6 +115,9 @@ func (f *simFlags) checkRanges() error {
 		inRange(f.set, "num-gpu-blocks-override", e.Blocks, 2, mostBlocks),
 		inRange(f.set, "block-size", e.HashUnit, 1, 1<<14),
 		inRange(f.set, "decode-context-parallel-size", e.ContextParallel, 1, 64),
+		inRange(f.set, "stop-after", s.Replies.StopAfter, 0, longestContext),
+		inRange(f.set, "tool-call-tokens", s.Replies.ToolCallTokens, 0, longestContext),
+		inRange(f.set, "reasoning-share", s.Replies.ReasoningShare, 0, 1),
 		inRange(f.set, "kv-store-blocks", s.StoreBlocks, 0, mostBlocks),
 		inRange(f.set, "kv-bytes-per-token", cost.KVBytesPerToken, 1, 1<<30),
 		inRange(f.set, "time-scale", cost.Scale, 0.0001, 1000),

@@ -53,8 +53,21 @@ type Simulator struct {
 	Ranks       int           `json:"data_parallel_size"` // engines behind each worker's URL
 	Engine      engine.Config `json:"engine"`
 	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
+	Replies     Replies       `json:"replies"`
 	// Profile is set if the settings come from an engine profile.
 	Profile *profile.Fit `json:"profile,omitempty"`
+}
+
+// Replies describe what a simulated model says. With the zero value that is text, up to the request's limit.
+type Replies struct {
+	// StopAfter is the length at which a reply ends unless it is forced on, or 0 for none.
+	StopAfter int `json:"stop_after"`
+	// ToolCallTokens is the length of the call that ends each reply to a request with tools.
+	ToolCallTokens int `json:"tool_call_tokens"`
+	// ReasoningShare is the part of the rest that is reasoning.
+	ReasoningShare float64 `json:"reasoning_share"`
+	// KeepReasoning has the chat template keep reasoning before the last user message.
+	KeepReasoning bool `json:"keep_reasoning"`
 }
 
 // EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.

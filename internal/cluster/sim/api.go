@@ -11,14 +11,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/valyala/fastjson"
+
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/anthropic"
 	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
-// defaultMaxTokens is the length of a reply for which none was asked.
-const defaultMaxTokens = 16
+const routeCountTokens = anthropic.RouteMessages + "/count_tokens"
+
+// errNotStored is the answer of a vLLM that, as by default, stores no response.
+var errNotStored = errors.New("no response is stored under that id")
 
 // An api is vLLM's HTTP interface to the ranks behind one URL.
 type api struct {
@@ -43,6 +48,10 @@ func (a *api) handle(call *serve.Call) {
 	case openai.RouteModels:
 		if call.Allow(http.MethodGet) {
 			serve.SendJSON(call, a.models())
+		}
+	case routeCountTokens:
+		if call.Allow(http.MethodPost) {
+			a.countTokens(call)
 		}
 	case "/metrics":
 		if call.Allow(http.MethodGet) {
@@ -73,13 +82,17 @@ func (a *api) models() modelList {
 	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
 }
 
+func fail(call *serve.Call, format wire.API, status int, err error) {
+	call.Send(status, "application/json", format.ErrorBody(status, err.Error()))
+}
+
 func (a *api) generate(call *serve.Call, format wire.API) {
-	fail := func(status int, err error) {
-		call.Send(status, "application/json", format.ErrorBody(status, err.Error()))
-	}
 	job, err := a.accept(call, format)
-	if err != nil {
-		fail(http.StatusBadRequest, err)
+	if errors.Is(err, errNotStored) {
+		fail(call, format, http.StatusNotFound, err)
+		return
+	} else if err != nil {
+		fail(call, format, http.StatusBadRequest, err)
 		return
 	}
 	ctx := call.Context()
@@ -88,7 +101,7 @@ func (a *api) generate(call *serve.Call, format wire.API) {
 		return
 	}
 	if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
-		fail(http.StatusInternalServerError, err)
+		fail(call, format, http.StatusInternalServerError, err)
 		return
 	}
 	call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
@@ -96,12 +109,12 @@ func (a *api) generate(call *serve.Call, format wire.API) {
 
 // accept reads a request, and refuses what vLLM would.
 func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
-	body, err := format.ParseRequest(call.Request.Body())
+	body, err := parse(format, call.Request.Body())
 	if err != nil {
 		return nil, err
 	}
-	prompt := promptTokens(body)
-	maxTokens, err := a.replyLength(body, len(prompt))
+	prompt := promptTokens(body, a.config.Simulator.Replies.KeepReasoning)
+	shape, err := shapeReply(a.config.Simulator, body, len(prompt))
 	if err != nil {
 		return nil, err
 	}
@@ -112,34 +125,42 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	id := cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())
 	call.Response.Header.Set(wire.HeaderRequestID, id)
 	writer := format.NewReplyWriter(wire.ReplyOptions{Request: body, ID: id, Model: a.config.Simulator.Model, Created: time.Now().Unix(), PromptIDs: prompt})
-	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, maxTokens)
-	j := &job{worker: rank, request: request}
-	j.reply = &reply{writer: writer, streamed: body.Stream, request: request, cached: &request.Cached, prefix: request.Prefix()}
+	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.length)
+	j := &job{worker: rank, request: request, reply: newReply(shape, writer, body, request)}
 	return j, a.readTransfer(j, body.KVTransfer)
 }
 
-func (a *api) replyLength(body *wire.Request, prompt int) (int, error) {
-	limit := a.config.Simulator.MaxModelLen
-	maxTokens := max(1, min(max(defaultMaxTokens, body.MinTokens), limit-prompt))
-	if body.MaxTokens != nil {
-		maxTokens = *body.MaxTokens
+// countTokens answers Claude Code's question of how long a prompt is.
+func (a *api) countTokens(call *serve.Call) {
+	body, err := anthropic.Messages{}.ParseRequest(call.Request.Body())
+	if err != nil {
+		fail(call, anthropic.Messages{}, http.StatusBadRequest, err)
+		return
 	}
-	switch {
-	case body.Prompts > 1:
-		return 0, errors.New("the simulator takes one prompt a request")
-	case prompt == 0:
-		return 0, errors.New("the prompt has no tokens")
-	case maxTokens < 1:
-		return 0, fmt.Errorf("max_tokens must be at least 1, got %d", maxTokens)
-	case body.MinTokens < 0:
-		return 0, fmt.Errorf("min_tokens must be greater than or equal to 0, got %d", body.MinTokens)
-	case body.MinTokens > maxTokens:
-		return 0, fmt.Errorf("min_tokens must be less than or equal to max_tokens=%d, got %d", maxTokens, body.MinTokens)
-	case prompt+maxTokens > limit:
-		return 0, fmt.Errorf("this model's maximum context length is %d tokens, but the request needs %d: %d for the prompt and %d for the completion",
-			limit, prompt+maxTokens, prompt, maxTokens)
+	serve.SendJSON(call, struct {
+		InputTokens int `json:"input_tokens"`
+	}{len(promptTokens(body, a.config.Simulator.Replies.KeepReasoning))})
+}
+
+// parse reads a request as vLLM does on the route of that API.
+func parse(format wire.API, text []byte) (*wire.Request, error) {
+	body, err := format.ParseRequest(text)
+	if err != nil {
+		return nil, err
 	}
-	return maxTokens, nil
+	switch format.(type) {
+	case anthropic.Messages:
+		body.IgnoreEOS, body.MinTokens = false, 0
+		if body.MaxTokens == nil {
+			return nil, errors.New("max_tokens is required")
+		}
+	case openai.Responses:
+		const field = "previous_response_id"
+		if body.Has(field) && fastjson.GetString(text, field) != "" {
+			return nil, fmt.Errorf("%s %.100q: %w", field, fastjson.GetString(text, field), errNotStored)
+		}
+	}
+	return body, nil
 }
 
 // stream writes a job's events. As in vLLM, a failure is an event too.

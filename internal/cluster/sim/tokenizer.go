@@ -2,47 +2,43 @@ package sim
 
 import (
 	"bytes"
+	"fmt"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/turnload/turnload/internal/cluster/engine"
-	"github.com/turnload/turnload/internal/wire"
 )
-
-// The chat template's own tokens, which no word has.
-const (
-	messageStart = 1
-	messageEnd   = 2
-)
-
-// promptTokens returns a request's prompt: one token a word, and three more a
-// message. A chat ends by opening the assistant's message, so that a reply
-// which is sent back continues the very tokens that the engine has seen.
-func promptTokens(r *wire.Request) []uint32 {
-	c := r.Conversation
-	if c == nil {
-		return appendWords(r.IDs, r.Text)
-	}
-	var tokens []uint32
-	if len(c.System) > 0 {
-		tokens = append(appendWords(openMessage(tokens, wire.RoleSystem), c.System), messageEnd)
-	}
-	for _, message := range c.Messages {
-		tokens = append(appendWords(openMessage(tokens, message.Role), message.Text), messageEnd)
-	}
-	return openMessage(tokens, wire.RoleAssistant)
-}
-
-func openMessage(tokens []uint32, role wire.Role) []uint32 {
-	return append(tokens, messageStart, wordToken([]byte(role)))
-}
 
 func appendWords(tokens []uint32, text []byte) []uint32 {
 	for word := range bytes.FieldsSeq(text) {
 		tokens = append(tokens, wordToken(word))
 	}
 	return tokens
+}
+
+// appendJSONWords counts no punctuation, so that JSON which a client has written anew keeps its tokens.
+func appendJSONWords(tokens []uint32, text []byte) []uint32 {
+	for word := range bytes.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`{}[]":,`, r) }) {
+		tokens = append(tokens, wordToken(word))
+	}
+	return tokens
+}
+
+// appendArgument appends a generated token to the arguments of a tool call.
+// The first is their one key, and the others are the words of its value.
+func appendArgument(text []byte, token uint32, first, last bool) []byte {
+	if first {
+		text = fmt.Appendf(text, `{"t%d":"`, token)
+	} else {
+		text = appendWord(text, token)
+	}
+	if last {
+		text = append(text, `"}`...)
+	}
+	return text
 }
 
 // appendWord appends a generated token as a word that wordToken reads back.
