@@ -1,0 +1,71 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/turnload/turnload/internal/testing/testrun"
+)
+
+// turnloadIn runs a command in a folder, and returns what it and its children used.
+func turnloadIn(b *testing.B, dir, args string) *os.ProcessState {
+	cmd := exec.Command("turnload", strings.Fields(args)...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		b.Fatalf("%s: %v\n%s", args, err, output)
+	}
+	return cmd.ProcessState
+}
+
+// microsARequest returns the CPU time of a whole load command, its simulator and its report included.
+func microsARequest(b *testing.B, dir, args string) (micros float64, used *os.ProcessState) {
+	out := filepath.Join(b.TempDir(), "run")
+	used = turnloadIn(b, dir, args+" --out "+out)
+	s := testrun.Summary(b, out)
+	return float64((used.UserTime() + used.SystemTime()).Microseconds()) / float64(s.Successes()), used
+}
+
+// The virtual run is longer, so that it too is mostly requests and not start-up.
+func BenchmarkVirtualAgainstHTTP(b *testing.B) {
+	const load = "srr --workers 8 --rate 4 --warm-start --warmup 0s --drain 0s "
+	for b.Loop() {
+		http, _ := microsARequest(b, b.TempDir(), load+"--duration 30s")
+		virtual, _ := microsARequest(b, b.TempDir(), load+"--duration 30m --virtual")
+		b.ReportMetric(http, "http-µs/request")
+		b.ReportMetric(virtual, "virtual-µs/request")
+		b.ReportMetric(http/virtual, "times-less-CPU")
+	}
+}
+
+func BenchmarkVirtualByContext(b *testing.B) {
+	dir := b.TempDir()
+	for b.Loop() {
+		var micros []float64
+		for _, tokens := range []string{"20000", "200000"} {
+			turnloadIn(b, dir, "trace synth --sessions 100 --new-tokens 100 --first-message "+tokens+" -o "+tokens+".jsonl")
+			cost, _ := microsARequest(b, dir, "srr --virtual --workers 8 --rate 0.1 --duration 10h --skip-overlong --trace "+tokens+".jsonl")
+			b.ReportMetric(cost, tokens+"-µs/request")
+			micros = append(micros, cost)
+		}
+		b.ReportMetric(micros[1]/micros[0], "ratio")
+	}
+}
+
+func BenchmarkVirtualDay(b *testing.B) {
+	if runtime.GOOS != "linux" {
+		b.Skip("it reads the peak of memory in Linux's unit")
+	}
+	dir := b.TempDir()
+	turnloadIn(b, dir, "trace synth --profile claude-code -o day.jsonl")
+	for b.Loop() {
+		micros, used := microsARequest(b, dir, "srr --virtual --workers 64 --rate 0.1 --duration 24h --warm-start --trace day.jsonl")
+		b.ReportMetric(micros, "µs/request")
+		b.ReportMetric((used.UserTime() + used.SystemTime()).Seconds(), "CPU-s")
+		b.ReportMetric(float64(used.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB")
+	}
+}
