@@ -47,8 +47,8 @@ func BenchmarkVirtualByContext(b *testing.B) {
 	for b.Loop() {
 		var micros []float64
 		for _, tokens := range []string{"20000", "200000"} {
-			turnloadIn(b, dir, "trace synth --sessions 100 --new-tokens 100 --first-message "+tokens+" -o "+tokens+".jsonl")
-			cost, _ := microsARequest(b, dir, "srr --virtual --workers 8 --rate 0.1 --duration 10h --skip-overlong --trace "+tokens+".jsonl")
+			turnloadIn(b, dir, "trace synth --sessions 100 --max-context 400000 --new-tokens 100 --first-message "+tokens+" -o "+tokens+".jsonl")
+			cost, _ := microsARequest(b, dir, "srr --virtual --workers 8 --rate 0.1 --duration 10h --trace "+tokens+".jsonl")
 			b.ReportMetric(cost, tokens+"-µs/request")
 			micros = append(micros, cost)
 		}

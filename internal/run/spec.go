@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
@@ -140,13 +141,22 @@ func (s *Spec) mostLive() float64 {
 	return live
 }
 
+// limitIsDefault reports whether the context limit is merely what the built-in
+// simulator has when nobody has chosen a size. A first try is not refused for that.
+func (s *Spec) limitIsDefault() bool {
+	return s.Server.BuiltIn() && s.Server.MaxContext == 0 && !slices.ContainsFunc(s.Server.SimulatorFlags, func(flag string) bool {
+		name, _, _ := strings.Cut(flag, "=")
+		return name == "--max-model-len" || name == "--num-gpu-blocks-override" || name == "--engine-profile"
+	})
+}
+
 func (s *Spec) checkFit(contextLimit int) error {
 	if contextLimit == 0 {
 		return nil
 	}
 	w := s.workload()
 	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
-	if float64(overlong) <= maxOverlong*float64(total) || (s.SkipOverlong && overlong < total) {
+	if float64(overlong) <= maxOverlong*float64(total) || ((s.SkipOverlong || s.limitIsDefault()) && overlong < total) {
 		return nil
 	}
 	orSkip := ", and --skip-overlong leaves them out"
