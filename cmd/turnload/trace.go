@@ -13,7 +13,7 @@ import (
 func newTraceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace",
-		Short: "Describe, cap, convert and synthesize traces",
+		Short: "Describe, cap, convert and synthesize traces, and size a cache for one",
 		Long: `A trace gives each request's lengths, time and prefix structure. turnload reads
 its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
 Azure, BurstGPT, Vidur and RAGPulse, plain or as gzip or zstd, from a file, a
@@ -27,7 +27,7 @@ traces too.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newTraceStatsCommand(), newTraceCapCommand(), newTraceConvertCommand(), newTraceSynthCommand())
+	cmd.AddCommand(newTraceStatsCommand(), newTraceCacheCommand(), newTraceCapCommand(), newTraceConvertCommand(), newTraceSynthCommand())
 	return cmd
 }
 

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/load/reuse"
+	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/trace"
+)
+
+// cacheFlags are those of 'trace cache'.
+type cacheFlags struct {
+	read          readFlags
+	sizes         []string
+	ttls          []time.Duration
+	rate          float64
+	seed          int64
+	maxThink      time.Duration
+	bytesPerToken int
+	asJSON        bool
+}
+
+func newTraceCacheCommand() *cobra.Command {
+	var f cacheFlags
+	cmd := &cobra.Command{
+		Use:   "cache TRACE",
+		Short: "Show the hit ratio by cache size and by time to live",
+		Long: `cache shows how much of a trace's input one LRU prefix cache would serve, by its
+size and by its time to live, and the size at which more stops paying. A cluster
+reaches these figures only if it routes perfectly. Without --rate the sessions come
+as recorded; with it, as in srr, and more of them at once need more cache.`,
+		Example: `  turnload trace cache traffic.jsonl
+  turnload trace cache ~/.claude/projects --rate 0.05 --size 1000000,200GiB --ttl 5m,1h`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			sizes, err := f.check(cmd.Flags())
+			if err != nil {
+				return usage(err)
+			}
+			t, err := f.read.open(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			printTraceNotes(cmd, t.Notes())
+			curve, err := f.measure(t)
+			if err != nil {
+				return usage(err)
+			}
+			result := f.result(curve, sizes)
+			result.Notes = append(result.Notes, t.Notes()...)
+			if f.asJSON {
+				return printJSON(cmd.OutOrStdout(), result)
+			}
+			result.print(cmd.OutOrStdout())
+			return nil
+		},
+	}
+	set := cmd.Flags()
+	ttls := []time.Duration{10 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 6 * time.Hour}
+	set.StringSliceVar(&f.sizes, "size", nil, "cache `sizes` in tokens, or in bytes with a unit such as GiB (default: a range that suits the trace)")
+	set.DurationSliceVar(&f.ttls, "ttl", ttls, "`times` for which a block lives after its last use")
+	set.Float64Var(&f.rate, "rate", 0, "let so many sessions arrive a second (default: as recorded)")
+	set.Int64Var(&f.seed, "seed", 42, "fixes the arrivals of --rate")
+	set.DurationVar(&f.maxThink, "max-think", 0, "cap every wait between turns (default: no cap)")
+	set.IntVar(&f.bytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV in your model")
+	set.BoolVar(&f.asJSON, "json", false, "print JSON instead of tables")
+	f.read.register(set)
+	return cmd
+}
+
+// check returns the sizes in tokens.
+func (f *cacheFlags) check(set *pflag.FlagSet) (sizes []int64, err error) {
+	err = errors.Join(inRange(set, "rate", f.rate, 1e-6, 1e6), inRange(set, "kv-bytes-per-token", f.bytesPerToken, 1, 1<<30),
+		inRange(set, "max-think", f.maxThink, time.Millisecond, longestTime))
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(f.ttls, func(ttl time.Duration) bool { return ttl < 0 }) {
+		return nil, errors.New("--ttl must not be negative")
+	}
+	for _, text := range f.sizes {
+		// Without the B, a suffix such as M multiplies tokens.
+		size, err := humanize.ParseBytes(text)
+		if strings.HasSuffix(strings.ToUpper(strings.TrimSpace(text)), "B") {
+			size /= uint64(f.bytesPerToken)
+		}
+		if err != nil || size == 0 || size > math.MaxInt64/uint64(f.bytesPerToken) {
+			return nil, fmt.Errorf("--size takes at least one token, written like 1000000 or 10M, or in bytes like 200GiB; not %q", text)
+		}
+		sizes = append(sizes, int64(size))
+	}
+	return sizes, nil
+}
+
+func (f *cacheFlags) measure(t *trace.Trace) (*reuse.Curve, error) {
+	t, err := trace.Transform{MaxThink: f.maxThink}.Apply(t)
+	if err != nil {
+		return nil, err
+	}
+	switch w := workload.Reveal(t); {
+	case w.BlockSize == 0:
+		return nil, errors.New("the trace has no hash ids, so what its prompts share is unknown")
+	case f.rate == 0 && w.Untimed:
+		return nil, errors.New("the trace has no timestamps; give --rate")
+	case f.rate == 0:
+		return reuse.Measure(w, reuse.AsRecorded(w)), nil
+	}
+	requests, err := reuse.AtRate(t, f.rate, f.seed)
+	if err != nil {
+		return nil, fmt.Errorf("%w; lower --rate, or shorten the sessions with --max-think", err)
+	}
+	return reuse.Measure(workload.Reveal(t), requests), nil
+}
+
+type cacheResult struct {
+	IdealHitRatio float64 `json:"ideal_hit_ratio"`
+	// Enough is the smallest cache within a point of the ideal.
+	Enough        cacheSize   `json:"enough"`
+	BySize        []cacheSize `json:"by_size"`
+	ByTTL         []cacheTTL  `json:"by_ttl"`
+	BytesPerToken int         `json:"kv_bytes_per_token"`
+	Notes         []string    `json:"notes"`
+}
+
+type cacheSize struct {
+	Tokens   int64   `json:"tokens"`
+	Bytes    int64   `json:"bytes"`
+	HitRatio float64 `json:"hit_ratio"`
+}
+
+type cacheTTL struct {
+	Seconds  float64 `json:"ttl_s"`
+	HitRatio float64 `json:"hit_ratio"`
+}
+
+func (f *cacheFlags) result(curve *reuse.Curve, sizes []int64) cacheResult {
+	at := func(tokens int64) cacheSize {
+		return cacheSize{tokens, tokens * int64(f.bytesPerToken), curve.BySize(tokens)}
+	}
+	r := cacheResult{IdealHitRatio: curve.Ideal(), Enough: at(curve.SizeWithin(0.01)), BytesPerToken: f.bytesPerToken, Notes: []string{}}
+	if len(sizes) == 0 {
+		sizes = roundSizes(r.Enough.Tokens)
+	}
+	for _, tokens := range sizes {
+		r.BySize = append(r.BySize, at(tokens))
+	}
+	for _, ttl := range f.ttls {
+		r.ByTTL = append(r.ByTTL, cacheTTL{ttl.Seconds(), curve.ByTTL(ttl)})
+	}
+	return r
+}
+
+// roundSizes returns up to nine sizes of the form 1, 2 or 5 and zeros, the last two above enough.
+func roundSizes(enough int64) (sizes []int64) {
+	for power := int64(100); ; power *= 10 {
+		for _, size := range []int64{power, 2 * power, 5 * power} {
+			sizes = append(sizes, size)
+			if len(sizes) >= 2 && sizes[len(sizes)-2] > enough {
+				return sizes[max(0, len(sizes)-9):]
+			}
+		}
+	}
+}
+
+func (r cacheResult) print(w io.Writer) {
+	const chartWidth = 40
+	bar := func(ratio float64) string {
+		return strings.Repeat("#", int(math.Round(chartWidth*ratio/max(r.IdealHitRatio, 1e-9))))
+	}
+	figure, chart := units.Column{Gap: 2, Width: 9}, units.Column{Gap: 2, Text: true}
+	bySize := units.Table{Columns: []units.Column{{Width: 14}, figure, figure, chart}}
+	bySize.Add("cache, tokens", "bytes", "hit ratio")
+	for _, s := range r.BySize {
+		bySize.Add(units.Count(s.Tokens), humanize.IBytes(uint64(s.Bytes)), units.Percent(s.HitRatio), bar(s.HitRatio))
+	}
+	bySize.Add("unlimited", "", units.Percent(r.IdealHitRatio), bar(r.IdealHitRatio))
+	byTTL := units.Table{Columns: []units.Column{{Width: 25}, figure, chart}}
+	byTTL.Add("time to live", "hit ratio")
+	for _, ttl := range r.ByTTL {
+		byTTL.Add(time.Duration(ttl.Seconds*float64(time.Second)).String(), units.Percent(ttl.HitRatio), bar(ttl.HitRatio))
+	}
+	fmt.Fprintf(w, "%v\n%v\nMore cache stops paying at %s tokens: that is within a point of an unlimited one.\n", &bySize, &byTTL, units.Count(r.Enough.Tokens))
+	fmt.Fprintf(w, "It is %s at %s a token; --kv-bytes-per-token gives your model's.\n", humanize.IBytes(uint64(r.Enough.Bytes)), humanize.IBytes(uint64(r.BytesPerToken)))
+}
