@@ -99,6 +99,9 @@ func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
 	if err == nil && f.copies > 1 {
 		err = f.applyCopies(spec)
 	}
+	if err == nil {
+		f.growPool(spec)
+	}
 	return usage(err)
 }
 

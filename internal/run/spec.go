@@ -20,8 +20,8 @@ import (
 var ErrRefused = errors.New("the run is refused")
 
 const (
-	// maxOverlong is the share of its turns that a trace may lose to the context limit unasked.
-	maxOverlong = 0.05
+	// MaxOverlong is the share of its turns that a trace may lose to the context limit unasked.
+	MaxOverlong = 0.05
 	// maxPastArrivals bounds the history that a warm start has to draw.
 	maxPastArrivals = 50e6
 	// maxLiveSessions bounds what one process is asked to hold. Each takes some kilobytes.
@@ -156,7 +156,7 @@ func (s *Spec) checkFit(contextLimit int) error {
 	}
 	w := s.workload()
 	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
-	if float64(overlong) <= maxOverlong*float64(total) || ((s.SkipOverlong || s.limitIsDefault()) && overlong < total) {
+	if float64(overlong) <= MaxOverlong*float64(total) || ((s.SkipOverlong || s.limitIsDefault()) && overlong < total) {
 		return nil
 	}
 	orSkip := ", and --skip-overlong leaves them out"
