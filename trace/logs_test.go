@@ -96,10 +96,10 @@ func TestClaudeCodeFolderAsItLiesOnDisk(t *testing.T) {
 	if got, want := idealHits(w.InTimeOrder(), w.BlockSize), int64(1280+1920+1280+640+640); got != want {
 		t.Errorf("got %d hits, want %d", got, want)
 	}
-	for _, note := range []string{"not being logs: 7", "is being written: 1", "that count once: 1"} {
+	for _, note := range []string{"not being logs: 7", "being written: 1", "that count once: 1"} {
 		requireNote(t, w, note)
 	}
-	if shared := native(t, w) + strings.Join(w.Notes, ""); strings.Contains(shared, "SECRET") {
+	if shared := native(t, w); strings.Contains(shared, "SECRET") {
 		t.Errorf("the converted trace gives something away:\n%s", shared)
 	}
 

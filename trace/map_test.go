@@ -51,6 +51,7 @@ func TestMapRefusals(t *testing.T) {
 	} {
 		requireRefusal(t, text, Options{Map: mapping}, want)
 	}
+	requireRefusal(t, "timestamp,in,output_length\n46095.4166,1,1\n46096.25,1,1\n", Options{Map: "input_length=in"}, "a spreadsheet's day numbers")
 }
 
 func TestUnknownFileSuggestsAMapThatReadsIt(t *testing.T) {

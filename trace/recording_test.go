@@ -298,7 +298,7 @@ func TestRecordingSurvivesTrouble(t *testing.T) {
 			before.chat(0, 2)
 			tp.chat(2, 3)
 			return before.text() + `{"recording":1,"key_id":"00` + "\n" + tp.text()
-		}, whole, "cut off, as while a log is being written: 1", 256 + 768},
+		}, whole, "still being written: 1 (the first: in:3)", 256 + 768},
 		"files out of order": {func(tp *tape) string {
 			tp.chat(0, 3)
 			slices.Reverse(tp.rows)

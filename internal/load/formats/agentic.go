@@ -3,7 +3,6 @@ package formats
 import (
 	"errors"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/rows"
@@ -35,7 +34,7 @@ func (d *dependencies) decode(in *input, rec *record, r *rows.Row, timed bool) b
 	}
 	w := wait{timed: timed}
 	for _, item := range rec.lookup("wait_for").GetArray() {
-		w.ids = append(w.ids, strings.Trim(item.String(), `"`))
+		w.ids = append(w.ids, string(textOf(item)))
 	}
 	if len(w.ids) > 0 {
 		w.then = max(0, delay(in, rec)) + max(0, rec.duration("tool_wait_ms", time.Millisecond))

@@ -60,6 +60,9 @@ func (in *input) timestamp(rec *record, key string) time.Duration {
 	return rec.instant(key, in.unit)
 }
 
+// A spreadsheet counts the days from 2017 to 2040 with these numbers.
+const firstDayNumber, lastDayNumber = 42_736, 51_136
+
 // checkTimeUnit holds a unit that the user did not give to the data, and notes what was assumed.
 func (in *input) checkTimeUnit() error {
 	if in.options.TimeUnit != 0 || len(in.Rows) == 0 {
@@ -81,7 +84,10 @@ func (in *input) checkTimeUnit() error {
 				in.Trace.Name, units.Count(len(in.Rows)), span, inSeconds)
 		}
 		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with Options.TimeUnit s they span %v", span.Round(time.Millisecond), inSeconds)
-	case in.format.name == formatMapped:
+	case in.format.name != formatMapped && in.format.name != "azure":
+	case earliest > firstDayNumber*in.unit && latest < lastDayNumber*in.unit && span%in.unit != 0 && span < 400*in.unit:
+		return fmt.Errorf("%s: the times look like a spreadsheet's day numbers; save them as dates, or give Options.TimeUnit if they are not", in.Trace.Name)
+	default:
 		in.Notef("times taken as %s, so they span %v; Options.TimeUnit changes that", name, span.Round(time.Millisecond))
 	}
 	return nil

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/turnload/turnload/internal/load/traffic"
 	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/apis"
 )
@@ -47,9 +49,12 @@ type logs struct {
 	// decoders holds one for each format in names.
 	names    []string
 	decoders []decoder
-	// torn counts the rows that were being written.
-	torn int
+	// torn counts the rows that are no JSON, as while they are being written.
+	torn      int
+	firstTorn string
 }
+
+func (l *logs) passOver(where string) { l.torn, l.firstTorn = l.torn+1, cmp.Or(l.firstTorn, where) }
 
 // logDecoder returns the one decoder of a log format.
 func (in *input) logDecoder(f *format) decoder {
@@ -70,7 +75,9 @@ func (in *input) finishLogs() error {
 		}
 	}
 	in.Trace.Format = strings.Join(slices.Sorted(slices.Values(in.logs.names)), "+")
-	in.NoteCount(in.logs.torn, "rows passed over that are cut off, as while a log is being written")
+	if in.logs.torn > 0 {
+		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.torn), in.logs.firstTorn)
+	}
 	settings := traffic.Settings{SystemFirst: in.options.SystemFirst}
 	if in.options.OldReasoning != "" {
 		settings.KeepsReasoning = new(in.options.OldReasoning == "keep")

@@ -115,7 +115,7 @@ func (d *otel) plain(typed *fastjson.Value) (plain *fastjson.Value) {
 			plain.SetArrayItem(i, d.plain(item))
 		}
 	default:
-		typed.GetObject().Visit(func(_ []byte, value *fastjson.Value) { plain = value })
+		plain = cmp.Or(typed.Get("stringValue"), typed.Get("intValue"), typed.Get("doubleValue"), typed.Get("boolValue"))
 	}
 	return plain
 }

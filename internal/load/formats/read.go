@@ -146,7 +146,7 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) er
 func (in *input) read(ctx context.Context, name string, text io.Reader) error {
 	for rec, err := range records(&name, bufio.NewReaderSize(text, headSize), in.maxRow, in.knows) {
 		if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
-			in.logs.torn++
+			in.logs.passOver(name)
 			return nil
 		}
 		if err != nil {
@@ -171,7 +171,7 @@ func (in *input) decode(rec *record) error {
 		}
 	}
 	if in.logs != nil && rec.object == nil && !errors.Is(rec.err, errTooManyValues) {
-		in.logs.torn++
+		in.logs.passOver(rec.at.String())
 		return nil
 	}
 	if rec.err == nil && in.format == nil {

@@ -101,12 +101,16 @@ func (rec *record) scalar(key string) []byte {
 
 func (rec *record) has(key string) bool { return len(rec.scalar(key)) > 0 }
 
-var errMissing = errors.New("missing, or without a value")
+var errMissing = errors.New("missing")
 
 func (rec *record) required(key string) []byte {
 	text := rec.scalar(key)
-	if len(text) == 0 && rec.err == nil {
+	switch {
+	case len(text) > 0 || rec.err != nil:
+	case rec.lookup(key) == nil:
 		rec.err = fmt.Errorf("%s: %w", key, errMissing)
+	default:
+		rec.fail(key, "missing its value")
 	}
 	return text
 }
