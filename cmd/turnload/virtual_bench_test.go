@@ -27,6 +27,9 @@ func microsARequest(b *testing.B, dir, args string) (micros float64, used *os.Pr
 	out := filepath.Join(b.TempDir(), "run")
 	used = turnloadIn(b, dir, args+" --out "+out)
 	s := testrun.Summary(b, out)
+	if s.Errored.Steady*100 > s.Attempted.Steady {
+		b.Fatalf("%s overloads its cluster: %d of %d requests failed", args, s.Errored.Steady, s.Attempted.Steady)
+	}
 	return float64((used.UserTime() + used.SystemTime()).Microseconds()) / float64(s.Successes()), used
 }
 
@@ -48,7 +51,7 @@ func BenchmarkVirtualByContext(b *testing.B) {
 		var micros []float64
 		for _, tokens := range []string{"20000", "200000"} {
 			turnloadIn(b, dir, "trace synth --sessions 100 --max-context 400000 --new-tokens 100 --first-message "+tokens+" -o "+tokens+".jsonl")
-			cost, _ := microsARequest(b, dir, "srr --virtual --workers 8 --rate 0.1 --duration 10h --trace "+tokens+".jsonl")
+			cost, _ := microsARequest(b, dir, "srr --virtual --workers 8 --rate 0.01 --duration 200h --trace "+tokens+".jsonl")
 			b.ReportMetric(cost, tokens+"-µs/request")
 			micros = append(micros, cost)
 		}

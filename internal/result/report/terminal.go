@@ -22,6 +22,10 @@ func Print(stdout io.Writer, r *Result) error {
 	s.blank()
 	s.table(latencyTable(&r.Summary.Windows.Steady))
 	s.blank()
+	if len(r.Summary.Stages) > 0 {
+		s.table(stagesTable(r.Summary.Stages))
+		s.blank()
+	}
 	for _, f := range r.facts() {
 		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)
 	}
@@ -65,6 +69,9 @@ func workloadTitle(m *folder.Manifest) string {
 	title := "Replay of " + name
 	if m.Command == folder.CommandSRR {
 		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
+		if len(m.Settings.Stages) > 1 {
+			title += fmt.Sprintf(", the mean of %d stages", len(m.Settings.Stages))
+		}
 	} else if m.Settings.Concurrency > 0 {
 		title += fmt.Sprintf(", %s at a time", units.Counted(m.Settings.Concurrency, "session"))
 	}

@@ -59,6 +59,8 @@ type Summary struct {
 	Missed  []string                  `json:"targets_missed"`
 	Verdict Verdict                   `json:"verdict"`
 	Windows ByWindow[metrics.Summary] `json:"windows"`
+	// Stages divide the steady window of a run that had --stage.
+	Stages []Stage `json:"stages,omitempty"`
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
@@ -79,6 +81,7 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
+	stages := newStageTally(run)
 	for record, err := range run.Records(folder.RecordsFile) {
 		if _, badLine := errors.AsType[*files.LineError](err); badLine {
 			e.addUnreadable(err)
@@ -87,15 +90,20 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 			return nil, err
 		}
 		e.add(&record)
+		stages.add(&record)
 		if visit != nil {
 			visit(&record)
 		}
 	}
 	s := e.summary()
+	s.Stages = stages.stages(s.RunEndUnix)
 	e.tally = metrics.Tally{} // it holds numbers of every record
 	if e.usageEvidence(s).newPromptsCached() {
 		for _, window := range []*metrics.Summary{&s.Windows.Warmup, &s.Windows.Steady, &s.Windows.Drain} {
 			window.PrefixCacheHitRatio = nil
+		}
+		for i := range s.Stages {
+			s.Stages[i].PrefixCacheHitRatio = nil
 		}
 	}
 	s.conclude()
