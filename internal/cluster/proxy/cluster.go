@@ -18,7 +18,7 @@ type worker struct {
 	pool      *transport.Pool
 	bootstrap *transport.Pool // nil unless this is a Mooncake prefill worker
 
-	ranks      atomic.Pointer[rankList] // nil until they are known
+	ranks      atomic.Pointer[rankList] // nil until it has been asked
 	doubtRanks atomic.Bool
 	// key is a client's Authorization, which SGLang may want before it tells its ranks.
 	key atomic.Pointer[string]

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -42,7 +41,8 @@ func apiAt(path string) wire.API {
 
 // refuse answers a request that cannot be passed on, and reports whether it did.
 func refuse(call *serve.Call) bool {
-	path, _ := url.PathUnescape(string(call.Request.URI().PathOriginal())) // a broken escape is the server's to refuse
+	path := strings.ToLower(string(call.Request.URI().PathOriginal()))
+	path = strings.ReplaceAll(strings.ReplaceAll(path, "%2e", "."), "%2f", "/")
 	switch {
 	case strings.EqualFold(call.Header("Upgrade"), "websocket"):
 		// On this status Codex falls back to plain requests at once.

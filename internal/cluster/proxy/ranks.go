@@ -39,6 +39,7 @@ type rank struct {
 type rankList struct {
 	ranks  []rank
 	readAt time.Time
+	failed bool // the ranks are those from before
 	// locked reports that the worker wants a key, and triedKey that it was shown one.
 	locked, triedKey bool
 }
@@ -48,7 +49,7 @@ func (w *worker) ranksDue() bool {
 	switch {
 	case list == nil || (list.locked && !list.triedKey && w.key.Load() != nil):
 		return true
-	case w.bootstrap != nil || (len(list.ranks) > 1 && w.doubtRanks.Load()):
+	case w.bootstrap != nil || list.failed || (len(list.ranks) > 1 && w.doubtRanks.Load()):
 		return time.Since(list.readAt) > doubtInterval
 	}
 	return time.Since(list.readAt) > ranksInterval
@@ -94,13 +95,14 @@ func (c *cluster) readRanks(ctx context.Context, w *worker) error {
 		list.ranks, err = w.engineRanks(ctx)
 	}
 	list.locked = errors.Is(err, errLocked)
+	list.failed = err != nil && !list.locked
 	if list.locked && list.triedKey && (before == nil || !before.locked || !before.triedKey) {
 		c.notify(fmt.Sprintf("%s does not tell its data-parallel ranks without another key; if it has several, give --data-parallel-size", w))
 	}
 	if err != nil && before != nil {
 		list.ranks = before.ranks
 	}
-	if err == nil || list.locked || before != nil {
+	if before != nil || !unreachable(ctx, err) { // one that has yet to start is asked at every tick
 		w.ranks.Store(&list)
 	}
 	if err != nil {

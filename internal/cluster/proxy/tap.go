@@ -27,6 +27,9 @@ type Tap struct {
 	Observe func(Observed) Watcher
 }
 
+// maxSpare keeps small requests from holding on to the buffers of rare huge ones.
+const maxSpare = 4 << 20
+
 // Observed is a request as the client sent it.
 type Observed struct {
 	API     wire.API
@@ -41,7 +44,7 @@ type Observed struct {
 // Release may be called after the Watcher's End, once Body is needed no more. A later
 // request then finds a buffer of the right size, and is not delayed by growing one.
 func (o Observed) Release() {
-	if o.spare != nil {
+	if o.spare != nil && cap(o.Body) <= maxSpare {
 		o.spare.Put(&o.Body)
 	}
 }

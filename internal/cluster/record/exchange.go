@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/binary"
 	"time"
 
@@ -52,6 +53,12 @@ func (x *exchange) Piece(piece []byte) {
 
 func (x *exchange) End(outcome folder.Outcome) {
 	x.outcome, x.end = outcome, time.Now()
+	// A body that will not be read, or the spare room in a huge buffer, must not fill the backlog.
+	if body := x.request.Body; len(body) > maxBody {
+		x.request.Body = nil
+	} else if cap(body) > maxBody {
+		x.request.Body = bytes.Clone(body)
+	}
 	x.recorder.enqueue(x)
 }
 
@@ -102,9 +109,6 @@ func (x *exchange) parseRequest() (*wire.Request, error) {
 		if err != nil {
 			return nil, err
 		}
-	}
-	if len(body) > maxBody {
-		return nil, errTooLarge
 	}
 	return x.request.API.ParseRequest(body)
 }

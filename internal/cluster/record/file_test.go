@@ -59,6 +59,16 @@ func TestSlowDiskCostsCountedRowsAndBoundedMemory(t *testing.T) {
 	fails(t, <-closed, "for 21 of its rows")
 }
 
+func TestHugeBodyIsNotBlamedOnTheDisk(t *testing.T) {
+	r := open(t, newPath(t))
+	huge := append(make([]byte, 0, 2*maxBacklogBytes), chat("hi")...) // its pages are never touched
+	for _, body := range [][]byte{huge, huge[:cap(huge)]} {
+		r.Observe(proxy.Observed{API: openai.Chat{}, Body: body}).End(folder.Finished)
+	}
+	equal(t, "error", r.Close(), nil)
+	equal(t, "counts", fmt.Sprint(r.Counts()), "{1 1 map[unreadable:1]}")
+}
+
 func TestDiskThatTakesNothingDoesNotKeepTheRecorderFromStopping(t *testing.T) {
 	r, pipe := stall(t)
 	r.closeTime = time.Millisecond

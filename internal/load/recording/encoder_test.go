@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -103,4 +105,24 @@ func TestNoHashIsTheSameUnderAnotherKey(t *testing.T) {
 	if hashes != 11 {
 		t.Errorf("found %d hashes in %s", hashes, theirs)
 	}
+}
+
+func TestLongMemoryStopsGrowing(t *testing.T) {
+	testenv.Long(t)
+	encoder, messages := NewEncoder(Key{1}), make([]wire.Message, 64)
+	heapAfter := func(rounds int, name string) uint64 {
+		for i := range rounds * maxWritten / len(messages) {
+			messages[0] = said(wire.RoleUser, fmt.Sprint(name, i))
+			encoder.Encode(exchange(messages...))
+		}
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return memory.HeapAlloc
+	}
+	full, later := heapAfter(2, "a"), heapAfter(4, "b")
+	if later > full*3/2 || later > 64<<20 {
+		t.Errorf("the heap went from %d to %d bytes", full, later)
+	}
+	runtime.KeepAlive(encoder)
 }
