@@ -21,7 +21,7 @@ type Config struct {
 	Hybrid           bool `json:"hybrid"` // the model has a recurrent group as well
 	Speculative      bool `json:"speculative"`
 	// Async plans each step while the one before it runs, so that a request which
-	// comes during a step also misses the next.
+	// comes during a step also misses the next, and one that ends frees its blocks a step late.
 	Async bool `json:"async_scheduling"`
 	// HostBytes is the size of the engine's copy of KV in host memory, or 0 for none.
 	HostBytes int64 `json:"kv_offloading_bytes"`

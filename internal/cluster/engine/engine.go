@@ -25,6 +25,9 @@ type Engine struct {
 	waiting []*Request // in the order in which they were queued, after those that were preempted
 	loading []*Request // in the order in which their loads end
 	running []*Request // in order of admission
+	// ending have finished under async scheduling. The next step was planned
+	// before that was known, so they keep their blocks and their places through it.
+	ending []*Request
 	// These say when the links will have carried the loads under way.
 	networkEnd, hostLinkEnd time.Duration
 
@@ -110,6 +113,8 @@ func (e *Engine) Remove(r *Request) {
 		e.waiting = slices.DeleteFunc(e.waiting, is)
 	case loading:
 		e.loading = slices.DeleteFunc(e.loading, is)
+	case ending:
+		return
 	case running:
 		e.running = slices.DeleteFunc(e.running, is)
 	}
@@ -141,13 +146,16 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 	if e.config.Async && len(s.Work) > 0 && len(e.running) > 0 {
 		e.planned = s.lastStart()
 	}
+	if len(e.running) == 0 {
+		e.releaseEnding()
+	}
 	*s = Step{Work: s.Work[:0], Start: now, Ends: s.Ends[:0]}
 	budget := e.config.MaxBatchedTokens
 	for i := 0; i < len(e.running) && budget > 0; i++ {
 		budget -= e.plan(Work{Request: e.running[i]}, budget)
 	}
 	// After a preemption, a new request would only take the room just made.
-	for budget > 0 && len(e.running) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
+	for budget > 0 && len(e.running)+len(e.ending) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
 		r := e.nextReady(now)
 		if r == nil {
 			break
@@ -188,6 +196,10 @@ func (e *Engine) plan(w Work, budget int) int {
 // requests if need be. It reports false if r itself was the youngest.
 func (e *Engine) makeRoom(r *Request, length int) bool {
 	for e.lacks(r, length) > e.pool.free() {
+		if len(e.running) == 1 && len(e.ending) > 0 {
+			e.releaseEnding() // no step would be left to end them
+			continue
+		}
 		victim := e.running[len(e.running)-1]
 		e.Remove(victim)
 		victim.state, victim.preempted = waiting, true
@@ -232,6 +244,7 @@ func pop(queue *[]*Request) *Request {
 // Complete ends the scheduled step. It returns the requests that got a token
 // from it, and from each joined step, in a slice that is valid until the next call.
 func (e *Engine) Complete() []*Request {
+	e.releaseEnding()
 	joined := len(e.step.Ends) - 1
 	for _, w := range e.step.Work {
 		if r := w.Request; joined > 0 && r.state == running {
@@ -266,8 +279,22 @@ func (e *Engine) Complete() []*Request {
 
 func (e *Engine) finish(r *Request) {
 	e.keepStates(r, r.computed)
-	r.state = held
-	if r.Role != Export {
-		e.Remove(r)
+	switch {
+	case r.Role == Export:
+		r.state = held
+	case e.config.Async:
+		r.state = ending
+		e.ending = append(e.ending, r)
+	default:
+		e.releaseBlocks(r)
+		r.state = gone
 	}
+}
+
+func (e *Engine) releaseEnding() {
+	for _, r := range e.ending {
+		e.releaseBlocks(r)
+		r.state = gone
+	}
+	e.ending = nil
 }

@@ -343,6 +343,18 @@ func TestAsyncSchedulingMakesARequestMissAStep(t *testing.T) {
 	d.wantSteps(t, "a5", "a", "a", "a b5", "a")
 }
 
+func TestAsyncSchedulingFreesBlocksAStepLate(t *testing.T) {
+	for async, want := range map[bool][]string{false: {"a5 b40", "a c40", "a"}, true: {"a5 b40", "a", "a c40"}} {
+		config := testConfig()
+		config.Async, config.Blocks = async, 4
+		d := newDriver(config, nil)
+		d.add("a", tokens(1, 5), 3)
+		d.add("b", tokens(2, 40), 1)
+		d.add("c", tokens(3, 40), 1)
+		d.wantSteps(t, want...)
+	}
+}
+
 func TestDecodesCostMoreBesideAPrefill(t *testing.T) {
 	cost := Cost{Context: time.Millisecond, MixedContext: 3 * time.Millisecond, Scale: 1}
 	var batch Batch

@@ -61,7 +61,9 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 				remove(t)
 				d.Complete()
 			},
-			"": func(t *rapid.T) { checkPool(t, d.pool, live) },
+			"": func(t *rapid.T) {
+				checkPool(t, d.pool, slices.Concat(d.ending, slices.DeleteFunc(slices.Clone(live), (*Request).Gone)))
+			},
 		})
 		for range live { // each round may stop at an export that holds the pool
 			d.drain()
@@ -76,6 +78,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 				t.Fatalf("a request is stuck: %+v", r)
 			}
 		}
+		d.drain()
 		checkPool(t, d.pool, nil)
 	})
 }

@@ -45,6 +45,7 @@ const (
 	waiting
 	loading
 	running
+	ending
 	held
 )
 
@@ -112,8 +113,8 @@ func (r *Request) Prefix() Prefix { return r.prefix }
 // Blocks returns the number of blocks that r holds.
 func (r *Request) Blocks() int { return r.blocks }
 
-// Gone reports whether r holds nothing, and waits for nothing.
-func (r *Request) Gone() bool { return r.state == gone }
+// Gone reports whether r has left the engine, so that removing it changes nothing.
+func (r *Request) Gone() bool { return r.state == gone || r.state == ending }
 
 // Finished reports whether the reply is whole.
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }

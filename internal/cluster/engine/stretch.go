@@ -15,7 +15,7 @@ const mostStretched = 1024
 // bring the step's End forward again.
 func (e *Engine) Stretch() {
 	s := &e.step
-	if s.Batch.Mixed || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed) > 0 {
+	if s.Batch.Mixed || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 {
 		return
 	}
 	count := mostStretched
