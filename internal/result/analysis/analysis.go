@@ -42,11 +42,12 @@ type Analysis struct {
 	Reuse       *Reuse       `json:"reuse"`
 
 	// In a Split cluster, Workers are the prefill workers.
-	Split         bool     `json:"split"`
-	Workers       []Worker `json:"workers"`
-	DecodeWorkers []Worker `json:"decode_workers,omitempty"`
-	HotspotIndex  *float64 `json:"hotspot_index"`
-	Outages       []Outage `json:"outages"`
+	Split           bool      `json:"split"`
+	Workers         []Worker  `json:"workers"`
+	DecodeWorkers   []Worker  `json:"decode_workers,omitempty"`
+	HotspotIndex    *float64  `json:"hotspot_index"`
+	HotspotInterval *Interval `json:"hotspot_interval"`
+	Outages         []Outage  `json:"outages"`
 
 	// Where FirstToken is nil, FirstTokenUnknown says why.
 	FirstToken        *FirstToken `json:"first_token"`

@@ -1,8 +1,10 @@
 package analysis_test
 
 import (
+	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -77,6 +79,8 @@ func TestWorkersAndHotspot(t *testing.T) {
 	if d.Name != "d" || d.RequestCount != 3 || d.SuccessCount != 2 || d.ErrorCount != 1 || d.TotalInputTokens != 2000 || d.TotalOutputTokens != 22 {
 		t.Errorf("worker d: %+v", d)
 	}
+	wantNear(t, "d's share of the requests", d.RequestShare, 0.5)
+	wantNear(t, "d's share of the prefill", d.PrefillShare, 1500.0/4500)
 	wantNear(t, "d's hit ratio", d.HitRatio, 0.25)
 	wantNear(t, "d's expected hit ratio", d.ExpectedHitRatio, 0.3)
 }
@@ -179,5 +183,52 @@ func TestWaitingForTheRateCapIsNotClientLag(t *testing.T) {
 	capped := func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 }
 	if slow := analyze(t, testrun.New(t, 20, records, capped), analysis.Inputs{}).SlowRequests; slow.Causes[analysis.Unknown] != 1 {
 		t.Errorf("causes: %v", slow.Causes)
+	}
+}
+
+func TestSlowRequestsSayWhatTheyMet(t *testing.T) {
+	turns := []turn{
+		{Session: 0, Worker: "a", At: 1, TTFT: 4, Input: 9000},
+		{Session: 1, Worker: "a", At: 2, TTFT: 3.05},
+		{Session: 2, Worker: "b", At: 2, TTFT: 2},
+		// This one lost the most time, but in decoding, on which there is no limit.
+		{Session: 3, Worker: "b", At: 20, TTFT: 1.1, TPOT: 1},
+	}
+	listed := analyze(t, testrun.New(t, 40, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1})), analysis.Inputs{}).SlowRequests.Requests
+	if listed[3].SessionID != "s3" || listed[3].AtS != 20 {
+		t.Errorf("the last is %+v", listed[3])
+	}
+	if *listed[0].Incident != 1 || *listed[1].Incident != 1 || listed[2].Incident != nil {
+		t.Errorf("got %+v", listed)
+	}
+	if state := listed[1].WorkerState; state.InFlight != 1 || state.PrefilledTokens != 9000 || state.Waiting != nil {
+		t.Errorf("the second met %+v", state)
+	}
+}
+
+func TestTheHotspotIntervalHoldsTheTruth(t *testing.T) {
+	const trials = 20
+	for _, truth := range []float64{1, 3} {
+		held, provenHot := 0, 0
+		for seed := range uint64(trials) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			turns := make([]turn, 400)
+			for i := range turns {
+				turns[i] = turn{Session: i, Worker: fmt.Sprint(i % 4), At: float64(i), TTFT: random.ExpFloat64()}
+				if i%4 == 0 {
+					turns[i].TTFT *= truth
+				}
+			}
+			interval := analyzeTurns(t, turns...).HotspotInterval
+			if interval.Low <= truth && truth <= interval.High {
+				held++
+			}
+			if interval.Low > 1 {
+				provenHot++
+			}
+		}
+		if held < 0.85*trials || truth > 1 && provenHot < trials {
+			t.Errorf("an index of %g was in %d of %d intervals, and %d were above 1", truth, held, trials, provenHot)
+		}
 	}
 }

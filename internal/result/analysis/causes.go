@@ -197,7 +197,7 @@ func (d *diagnosis) stall(r *Request) float64 {
 		return 0
 	}
 	l := &d.traffic[r.Worker]
-	const tick = 1e-6 // which sets the request's own first token apart
+	// A tick sets the request's own first token apart.
 	tokens := sumOf(l.prefilled, before(l.firstTokens, r.Finish+tick)) - sumOf(l.prefilled, before(l.firstTokens, r.FirstToken()+tick))
 	return max(0, tokens) * d.perToken
 }

@@ -245,8 +245,11 @@ func (a *analyzer) hotspotFinding() finding {
 	hot := slices.MaxFunc(a.Workers, func(x, y Worker) int { return cmp.Compare(stats.Or(x.TTFT.P90, 0), stats.Or(y.TTFT.P90, 0)) })
 	text := fmt.Sprintf("Worker %s is hot: its TTFT p90 of %s is %s times the median worker's, with %s of the requests.",
 		ShortName(hot.Name), units.Seconds(*hot.TTFT.P90), units.Number(index), units.Percent(float64(hot.RequestCount)/float64(a.Summary.Attempted.Steady)))
-	if hot.SuccessCount < 30 {
+	switch interval := a.HotspotInterval; {
+	case hot.SuccessCount < 30:
 		return finding{0.08, text + fmt.Sprintf(" With only %d of them, that may be chance.", hot.SuccessCount)}
+	case interval != nil && interval.Low <= 1:
+		return finding{0.08, fmt.Sprintf("Worker %s has %s times the median worker's TTFT p90, but in a run of this length that may be chance.", ShortName(hot.Name), units.Number(index))}
 	}
 	return finding{1 - 1/index, text}
 }

@@ -57,7 +57,7 @@ func (a *analyzer) usualArrival() float64 {
 
 // outsideEngine returns how much of a request's TTFT passed outside the engines, or 0 if nothing tells.
 func (a *analyzer) outsideEngine(r *Request) float64 {
-	seconds := a.outside.at(r.FirstToken())
+	seconds := a.outside.of(r)
 	if t := r.engine; t.index != None {
 		seconds = min(max(a.outside.usual, float64(t.queuedAfter)), float64(t.queuedBy))
 	}
@@ -165,6 +165,7 @@ type outsideTimes struct {
 	// client and engine are the TTFTs that each saw, in buckets of width seconds.
 	client, engine []mean
 	width          float64
+	quickest       float64 // of the client's TTFTs
 }
 
 func (o *outsideTimes) fill(a *analyzer) {
@@ -173,11 +174,14 @@ func (o *outsideTimes) fill(a *analyzer) {
 	o.width = max(2, length/maxBuckets)
 	o.client = make([]mean, int(max(length, 0)/o.width)+1)
 	o.engine = slices.Clone(o.client)
+	var ttfts []float64
 	for _, r := range a.Requests {
 		if !math.IsNaN(r.TTFT) {
 			o.client[o.bucket(r.FirstToken())].add(r.TTFT, 1)
+			ttfts = append(ttfts, r.TTFT)
 		}
 	}
+	o.quickest = percentile(ttfts, 0.05)
 	for _, t := range a.promptReaders() {
 		for _, report := range t.firstTokenReports {
 			o.engine[o.bucket(report.at)].add(report.sum, report.count)
@@ -197,12 +201,14 @@ func (o *outsideTimes) bucket(at float64) int {
 	return int(min(max(orZero(at/o.width), 0), float64(len(o.client)-1)))
 }
 
-// at returns by how much the client's mean TTFT exceeded the engines' around a time.
-func (o *outsideTimes) at(at float64) float64 {
+// of estimates a request's time outside from the mean TTFTs that the client and
+// the engines saw around its first token.
+func (o *outsideTimes) of(r *Request) float64 {
 	if o.client == nil {
 		return 0
 	}
 	var client, engine mean
+	at := r.FirstToken()
 	for i := max(0, o.bucket(at)-1); i < min(o.bucket(at)+2, len(o.client)); i++ {
 		client.add(o.client[i].sum, o.client[i].count)
 		engine.add(o.engine[i].sum, o.engine[i].count)
@@ -210,5 +216,12 @@ func (o *outsideTimes) at(at float64) float64 {
 	if client.count == 0 || engine.count == 0 {
 		return 0
 	}
-	return max(0, *client.value()-*engine.value())
+	seen, inside := *client.value(), *engine.value()
+	outside := max(0, seen-inside)
+	// If the engines' whole time is less than what requests lost against the
+	// quickest, the rest of that loss was outside, and so of this one's.
+	if lost := seen - o.quickest; lost > inside && r.TTFT > seen {
+		outside += (r.TTFT - seen) * (1 - inside/lost)
+	}
+	return outside
 }

@@ -29,6 +29,11 @@ func ShortName(name string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(name, "http://"), "https://")
 }
 
+// address returns what all names of a server have in common: a router may leave out the scheme, or add the API's path.
+func address(name string) string {
+	return strings.TrimSuffix(strings.TrimRight(ShortName(name), "/"), "/v1")
+}
+
 func rank(reported *int) int32 {
 	if reported == nil || *reported < 0 {
 		return None

@@ -50,7 +50,7 @@ func (a *analyzer) findOutages() {
 	for _, r := range a.Requests {
 		for _, worker := range []int32{r.Worker, r.decodeWorker} {
 			if worker != None {
-				server := ShortName(a.workers[worker].server)
+				server := address(a.workers[worker].server)
 				requests[server] = append(requests[server], r)
 			}
 		}
@@ -60,10 +60,10 @@ func (a *analyzer) findOutages() {
 		found[server] = outagesIn(requestChecks(own))
 	}
 	for _, t := range a.targets {
-		found[ShortName(t.Name)] = append(found[ShortName(t.Name)], outagesIn(t.health)...)
+		found[address(t.Name)] = append(found[address(t.Name)], outagesIn(t.health)...)
 	}
 	for url, times := range a.passedOver {
-		found[ShortName(url)] = append(found[ShortName(url)], outagesIn(a.proxyChecks(times))...)
+		found[address(url)] = append(found[address(url)], outagesIn(a.proxyChecks(times))...)
 	}
 
 	total := confirm(outagesIn(requestChecks(a.Requests)), a.Requests)

@@ -58,9 +58,11 @@ func (r *Request) Uncached() int32 { return r.Input - r.Cached }
 type Session struct {
 	ID, Source string
 	Arrival    int
+	// Parent is the id of the session that launched a subagent.
+	Parent string
 }
 
-// An ErrorGroup is the requests of any window that failed with one kind and HTTP status.
+// An ErrorGroup is the requests of any window, or of priming, that failed with one kind and HTTP status.
 type ErrorGroup struct {
 	Kind       metrics.ErrorKind
 	HTTPStatus int
@@ -133,6 +135,9 @@ func (run *Run) readPriming() *Log {
 			run.rebase(r)
 			run.primed = append(run.primed, r)
 		}
+		if record.Status == metrics.StatusError {
+			run.addError(&record)
+		}
 	}
 	slices.SortStableFunc(run.primed, byDispatch)
 	return log
@@ -191,7 +196,7 @@ func (run *Run) session(record *metrics.Record) int32 {
 	if !ok {
 		index = int32(len(run.Sessions))
 		run.sessionOf[record.SessionID] = index
-		run.Sessions = append(run.Sessions, Session{record.SessionID, record.SourceSessionID, record.ArrivalIndex})
+		run.Sessions = append(run.Sessions, Session{record.SessionID, record.SourceSessionID, record.ArrivalIndex, stats.Or(record.ParentSessionID, "")})
 	}
 	return index
 }

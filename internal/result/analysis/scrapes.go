@@ -13,6 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // scraped is what the scrapes of one server, or of one of its ranks, add up to.
@@ -36,6 +37,7 @@ type target struct {
 	firstError        string
 	simulated         bool
 	timeScale         float64
+	timesFirstTokens  bool
 	firstTokenReports []firstTokenReport
 }
 
@@ -103,6 +105,7 @@ func (t *target) add(row *folder.ScrapeRow, at float64, steady span) {
 		return
 	}
 	t.router, t.simulated, t.timeScale = row.Router, row.Simulated, row.TimeScale
+	t.timesFirstTokens = t.timesFirstTokens || row.TTFT != nil
 	if report := t.scraped.add(&row.Figures, at, steady); report.count > 0 {
 		t.firstTokenReports = append(t.firstTokenReports, report)
 	}
@@ -180,6 +183,9 @@ func (a *analyzer) addTarget(t *target) {
 	switch {
 	case t.relay.Relayed():
 		a.warn(summary.ScrapeRelayed, "%s %s. Its scrapes are in no figure.", t.Name, scrape.RelayAdvice)
+	case a.showsOnlyAPart(t):
+		a.warn(summary.ScrapeRelayed, "%s is the run's endpoint, but its page counts only %s of the run's first tokens. It must be a router that relays one worker's page; scrape each worker at its own address. Its scrapes are in no figure.",
+			t.Name, units.Count(int(t.ttft.count.total)))
 	case t.failed == t.rows:
 		a.warn(summary.ScrapeFailed, "No scrape of %s succeeded: %s", t.Name, t.firstError)
 	case t.router:
@@ -188,6 +194,20 @@ func (a *analyzer) addTarget(t *target) {
 		a.targets = append(a.targets, t)
 	}
 	a.Analysis.Simulated = a.Analysis.Simulated || t.simulated
+}
+
+// showsOnlyAPart reports a scraped endpoint whose page misses many of the requests that it answered.
+func (a *analyzer) showsOnlyAPart(t *target) bool {
+	if !t.timesFirstTokens || t.failed > 0 || len(a.Settings.Endpoints) != 1 || address(a.Settings.Endpoints[0]) != address(t.Name) {
+		return false
+	}
+	scraped, answered := span{t.Readings[0].At, t.Readings[len(t.Readings)-1].At}, 0.0
+	for _, r := range a.Requests {
+		if r.OK && scraped.holds(r.Dispatch) && scraped.holds(r.Finish) {
+			answered++
+		}
+	}
+	return t.ttft.count.total < 0.9*answered-2
 }
 
 // steady returns the steady window, from the start of the run.
@@ -248,15 +268,14 @@ func (a *analyzer) scrapedTiers() *Tiers {
 	return tiers
 }
 
-// targetOf returns the scraped server of a worker, or nil. A router may name a
-// worker without its scheme.
+// targetOf returns the scraped server of a worker, or nil.
 func (a *analyzer) targetOf(worker int32) *target {
 	if worker == None {
 		return nil
 	}
-	server := ShortName(a.workers[worker].server)
+	server := address(a.workers[worker].server)
 	for _, t := range a.targets {
-		if ShortName(t.Name) == server {
+		if address(t.Name) == server {
 			return t
 		}
 	}

@@ -178,6 +178,35 @@ func TestARelayedPageGivesNoFigure(t *testing.T) {
 	}
 }
 
+func TestAnEndpointThatShowsOneOfItsWorkersGivesNoFigure(t *testing.T) {
+	for perSecond, relayed := range map[float64]bool{2: true, 4: false, 9: false} {
+		run := testrun.New(t, 20, testrun.Records(steadily("", 0.1)...))
+		writeScrapes(t, run, everySecond("http://router", 20, func(second float64, row *folder.ScrapeRow) {
+			row.TTFT = &scrape.Timing{Sum: second, Count: perSecond * second}
+		})...)
+		if _, s := explain(t, run); s.Warned(summary.ScrapeRelayed) != relayed {
+			t.Errorf("with %g of 4 first tokens a second: %v", perSecond, s.Warnings)
+		}
+	}
+}
+
+func TestTheSlowestBehindAGatewayAreBlamedByTheEnginesOwnTime(t *testing.T) {
+	// Every tenth request takes 3 s. The others take 0.25 s, of which the engine sees 0.05.
+	for inside, want := range map[float64]analysis.Cause{0.05: analysis.OutsideEngine, 0.325: analysis.Queue} {
+		turns := steadily("http://w/v1", 0.25)
+		for i := 0; i < len(turns); i += 10 {
+			turns[i].TTFT = 3
+		}
+		run := testrun.New(t, 20, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))
+		writeScrapes(t, run, everySecond("http://w", 20, func(second float64, row *folder.ScrapeRow) {
+			row.TTFT, row.Waiting = &scrape.Timing{Sum: inside * 4 * second, Count: 4 * second}, new(1.0)
+		})...)
+		if causes := analyze(t, run, analysis.Inputs{}).SlowRequests.Causes; causes[want] < 7 {
+			t.Errorf("with a mean of %g s in the engine: %v", inside, causes)
+		}
+	}
+}
+
 func TestHistogramsShowTimeOutsideTheEngine(t *testing.T) {
 	scrapes := func(perSecond float64) []folder.ScrapeRow {
 		return everySecond("w", 23, func(second float64, row *folder.ScrapeRow) {

@@ -83,7 +83,13 @@ type SlowRequest struct {
 	TPOTS       *float64 `json:"tpot_s"`
 	InputTokens int32    `json:"input_tokens"`
 	// CachedTokens is nil if the cache source does not tell.
-	CachedTokens *int32 `json:"cached_tokens"`
+	CachedTokens *int32       `json:"cached_tokens"`
+	WorkerState  *WorkerState `json:"worker_state"`
+	// Incident numbers, from 1, the groups of listed requests that were slow on
+	// one worker at one time. It is nil for one that was alone.
+	Incident *int `json:"incident"`
+
+	Request *Request `json:"-"`
 }
 
 // Ranked returns the causes that occurred, the most frequent first.
@@ -110,7 +116,31 @@ func (a *analyzer) explainSlow() {
 		r.Cause = diagnosis.cause(r)
 		a.SlowRequests.Causes[r.Cause]++
 		if i < maxListed {
-			a.SlowRequests.Requests = append(a.SlowRequests.Requests, a.listing(r))
+			listed := a.listing(r)
+			listed.WorkerState = diagnosis.workerState(r)
+			a.SlowRequests.Requests = append(a.SlowRequests.Requests, listed)
+		}
+	}
+	numberIncidents(a.SlowRequests.Requests)
+}
+
+func numberIncidents(listed []SlowRequest) {
+	count := 0
+	for i := range listed {
+		first := listed[i].Request
+		if listed[i].Incident != nil || first.Worker == None {
+			continue
+		}
+		for j := i + 1; j < len(listed); j++ {
+			r := listed[j].Request
+			if listed[j].Incident != nil || r.Worker != first.Worker || r.Dispatch > first.Finish || r.Finish < first.Dispatch {
+				continue
+			}
+			if listed[i].Incident == nil {
+				count++
+				listed[i].Incident = new(count)
+			}
+			listed[j].Incident = listed[i].Incident
 		}
 	}
 }
@@ -163,7 +193,7 @@ func decodeExcess(r *Request, tpot float64) float64 {
 }
 
 func (a *analyzer) listing(r *Request) SlowRequest {
-	listed := SlowRequest{RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
+	listed := SlowRequest{Request: r, RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
 	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
 	if r.Worker != None {
 		listed.Worker = new(a.WorkerNames[r.Worker])

@@ -13,7 +13,7 @@ import (
 // analysis has, and whatever else summary.CheckTargets does.
 func CheckTargets(targets folder.Targets) error {
 	everyKey := Analysis{
-		Reuse: &Reuse{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
+		Reuse: &Reuse{}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
 		SlowRequests: SlowRequests{Causes: noCauses()},
 	}
 	return summary.CheckTargets(targets, everyKey.figures())

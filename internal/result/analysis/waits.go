@@ -4,7 +4,12 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/turnload/turnload/internal/stats"
 )
+
+// tick is the resolution of the records' times, in seconds.
+const tick = 1e-6
 
 // traffic is the requests of one worker, laid out for searching by time.
 type traffic struct {
@@ -122,6 +127,10 @@ func isFull(pool *Gauges, tokens float64, waiting span, first func(at float64) *
 		// A cached prefix needs its blocks back too, unless others are holding it.
 		next := first(at)
 		needed := float64(next.Input - min(next.shared, next.Expected))
+		// Scrapes are a second apart, in which another prompt may have taken the room.
+		if pool.Scraped {
+			needed *= 2
+		}
 		if ok && (reading.Held >= nearlyFull || tokens > 0 && float64(1-reading.Held)*tokens < needed) {
 			full++
 		}
@@ -171,4 +180,38 @@ func (d *diagnosis) scrapedNoQueue(r *Request, wait float64) bool {
 	}
 	reading, ok := d.traffic[r.Worker].scraped.near(r.Dispatch + wait/2)
 	return ok && reading.Waiting == 0 && span{r.Dispatch, r.Dispatch + wait}.holds(reading.At)
+}
+
+// WorkerState is a worker halfway to a request's first token, or to its end if it had none.
+type WorkerState struct {
+	// InFlight counts the run's other requests there.
+	InFlight int      `json:"in_flight"`
+	Waiting  *float64 `json:"waiting"`
+	// KVHeld is the share of the pool that running requests hold.
+	KVHeld *float64 `json:"kv_held"`
+	// PrefilledTokens is what it prefilled for others while the request was under way.
+	PrefilledTokens float64 `json:"prefilled_tokens"`
+}
+
+func (d *diagnosis) workerState(r *Request) *WorkerState {
+	if r.Worker == None {
+		return nil
+	}
+	l, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(known(r.TTFT), r.Finish-r.Dispatch)/2
+	state := &WorkerState{InFlight: max(0, l.inFlight(at)-1)}
+	state.PrefilledTokens = sumOf(l.prefilled, before(l.firstTokens, r.Finish+tick)) - sumOf(l.prefilled, before(l.firstTokens, r.Dispatch))
+	if !math.IsNaN(r.TTFT) {
+		state.PrefilledTokens = max(0, state.PrefilledTokens-d.computed(r))
+	}
+	if l.scraped != nil {
+		if reading, ok := l.scraped.near(at); ok {
+			state.Waiting, state.KVHeld = known(float64(reading.Waiting)), known(float64(reading.Held))
+		}
+	}
+	if r.engine.index != None {
+		if reading, ok := d.engines[r.engine.index].pool.near(at); ok {
+			state.KVHeld = known(float64(reading.Held))
+		}
+	}
+	return state
 }

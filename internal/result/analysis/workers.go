@@ -25,6 +25,13 @@ type Worker struct {
 	TTFT    metrics.Stats `json:"ttft_stats_s"`
 	TPOT    metrics.Stats `json:"tpot_stats_s"`
 	Latency metrics.Stats `json:"latency_stats_s"`
+
+	// Its shares of the requests, of the prompt tokens, and of those that were not cached.
+	RequestShare *float64 `json:"request_share"`
+	InputShare   *float64 `json:"input_token_share"`
+	PrefillShare *float64 `json:"prefill_token_share"`
+
+	prefilled int64
 }
 
 // byWorker groups the requests, in order, under the worker that of names.
@@ -54,23 +61,27 @@ func (a *analyzer) describeWorkers() {
 	for i, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
 		if len(requests) > 0 {
 			worker := a.describeWorker(int32(i), requests)
-			worker.HitRatio, worker.ExpectedHitRatio = nil, nil
+			worker.HitRatio, worker.ExpectedHitRatio, worker.prefilled = nil, nil, 0
 			a.DecodeWorkers = append(a.DecodeWorkers, worker)
 		}
 	}
 	byName := func(x, y Worker) int { return strings.Compare(x.Name, y.Name) }
 	slices.SortFunc(a.Workers, byName)
 	slices.SortFunc(a.DecodeWorkers, byName)
+	shareOut(a.Workers)
+	shareOut(a.DecodeWorkers)
+	a.measureHotspot()
+}
 
-	var p90s []float64
-	for _, worker := range a.Workers {
-		if worker.TTFT.P90 != nil {
-			p90s = append(p90s, *worker.TTFT.P90)
-		}
+func shareOut(workers []Worker) {
+	var requests int
+	var input, prefilled int64
+	for _, w := range workers {
+		requests, input, prefilled = requests+w.RequestCount, input+w.TotalInputTokens, prefilled+w.prefilled
 	}
-	slices.Sort(p90s)
-	if len(p90s) > 0 {
-		a.HotspotIndex = stats.Ratio(slices.Max(p90s), stats.Quantile(p90s, 0.5))
+	for i := range workers {
+		w := &workers[i]
+		w.RequestShare, w.InputShare, w.PrefillShare = stats.Ratio(w.RequestCount, requests), stats.Ratio(w.TotalInputTokens, input), stats.Ratio(w.prefilled, prefilled)
 	}
 }
 
@@ -98,6 +109,7 @@ func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
 			cached, cacheable = cached+int64(r.Cached), cacheable+int64(r.Input)
 		}
 	}
+	w.prefilled = cacheable - cached
 	w.HitRatio, w.ExpectedHitRatio = stats.Ratio(cached, cacheable), stats.Ratio(expected, w.TotalInputTokens)
 	return w
 }
