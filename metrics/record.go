@@ -39,6 +39,15 @@ const (
 	KindClientLimit    ErrorKind = "client_limit"    // the client ran out of descriptors or ports
 )
 
+// A UsageFault says how a server's counts contradicted each other.
+type UsageFault string
+
+// The faults of usage.
+const (
+	UsageExcludesCached    UsageFault = "prompt_excludes_cached" // so the record has their sum as the prompt
+	UsageCachedAbovePrompt UsageFault = "cached_above_prompt"    // so the record has no cached count
+)
+
 // A Record describes one request. Times ending in Unix are seconds to the
 // microsecond, all from one monotonic origin; those ending in S are seconds.
 type Record struct {
@@ -91,6 +100,16 @@ type Record struct {
 	LatencyS *float64 `json:"latency_s"`
 	TPOTS    *float64 `json:"tpot_s"`
 	MaxGapS  *float64 `json:"max_gap_s"`
+	// FirstAnswerS is the time to the first token that is not reasoning, if one came.
+	FirstAnswerS *float64 `json:"first_answer_s,omitempty"`
+	// ITLMicros holds the gaps between token events as pairs of a mean, in
+	// microseconds, and a count. The gaps of a pair are within 1/16 of each other.
+	ITLMicros [][2]int64 `json:"itl_us,omitempty"`
+	// EarlyTokens, besides the first, had been generated when the first arrived,
+	// so TPOTS leaves them out; it is nil if that leaves none. HiddenTokens are
+	// those of them that were reasoning which the server did not send.
+	EarlyTokens  int `json:"early_tokens,omitempty"`
+	HiddenTokens int `json:"hidden_tokens,omitempty"`
 
 	// The plan. ReplyFed reports that the previous real reply is in this
 	// prompt. ReplyMissing reports that it belonged there and had arrived,
@@ -102,9 +121,10 @@ type Record struct {
 	ReplyMissing          bool `json:"reply_missing,omitempty"`
 
 	// The server's usage.
-	EffectiveInputLength *int `json:"effective_input_length"`
-	ActualOutputTokens   *int `json:"actual_output_tokens"`
-	CachedTokens         *int `json:"cached_tokens"`
+	EffectiveInputLength *int       `json:"effective_input_length"`
+	ActualOutputTokens   *int       `json:"actual_output_tokens"`
+	CachedTokens         *int       `json:"cached_tokens"`
+	UsageFault           UsageFault `json:"usage_fault,omitempty"`
 
 	// ExpectedCachedTokens is what one cache that never evicts would have held
 	// at dispatch. SharedPrefixTokens is how much of the prompt the trace
@@ -113,6 +133,8 @@ type Record struct {
 	SharedPrefixTokens   int  `json:"shared_prefix_tokens"`
 	// SystemPromptTokens is the part of that which is the same in every pass through the trace.
 	SystemPromptTokens int `json:"system_prompt_tokens,omitempty"`
+	// ToolTokens is the part of that which defines tools.
+	ToolTokens int `json:"tool_tokens,omitempty"`
 
 	// TraceHashIDs is a JSON array of the ids as the trace spelled them: signed,
 	// unsigned or strings. It is null if there are none, and empty if left out.

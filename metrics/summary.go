@@ -43,6 +43,8 @@ type Summary struct {
 	// InputLengthError is the mean relative distance of the server's count of
 	// a prompt from the plan.
 	InputLengthError *float64 `json:"input_length_error"`
+	// PlannedOutputShare is the tokens of the replies over the tokens asked for.
+	PlannedOutputShare *float64 `json:"planned_output_share"`
 
 	RequestsPerS     *float64 `json:"requests_per_s"`
 	InputTokensPerS  *float64 `json:"input_tokens_per_s"`
@@ -80,6 +82,7 @@ type windowTally struct {
 	counts                       Summary
 	ttft, tpot, latency, lag     []float64
 	cached, expected, goodTokens int64
+	requested                    int64
 	good, lengthsReported        int
 	lengthError                  float64
 	// The successes without a count of cached tokens, and their prompts.
@@ -140,6 +143,7 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 		w.cached += int64(*r.CachedTokens)
 		w.cachedAbovePrompt = w.cachedAbovePrompt || *r.CachedTokens > stats.Or(r.EffectiveInputLength, math.MaxInt)
 	}
+	w.requested += int64(r.RequestedOutputTokens)
 	w.expected += int64(stats.Or(r.ExpectedCachedTokens, 0))
 	if r.EffectiveInputLength != nil && r.InputLength > 0 {
 		w.lengthsReported++
@@ -171,6 +175,7 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 		s.PrefixCacheHitRatio = stats.Ratio(w.cached, counted)
 	}
 	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, input)
+	s.PlannedOutputShare = stats.Ratio(s.TotalOutputTokens, float64(w.requested))
 	s.InputLengthError = stats.Ratio(w.lengthError, float64(w.lengthsReported))
 
 	s.WallClockS = length.Seconds()

@@ -24,7 +24,8 @@ import (
 type Target struct {
 	// Endpoints are base URLs. Arrivals go to them in turn, and stay.
 	Endpoints []string
-	// API is "completions" (the default), which sends token ids, or "chat".
+	// API is "completions", which sends token ids, or "chat", "messages" or "responses".
+	// The default is the API whose route ends the endpoints, and else "completions".
 	API string
 	// Server names the dialect: "vllm" (the default), "sglang", "llamacpp",
 	// "trtllm", "dynamo" or "openai".
@@ -35,7 +36,10 @@ type Target struct {
 	MaxContext int
 	// VocabSize, from 200 to 1,000,000, bounds the token ids of prompts. The default is 32,000.
 	VocabSize int
-	APIKey    string
+	// Tools is how many tools each request defines. With any, a turn's new input
+	// is the result of a tool call. It needs an API that sends messages.
+	Tools  int
+	APIKey string
 	// Headers are further ones, each as "Name: value".
 	Headers []string
 	// Redact holds further secrets to keep out of records and errors.
@@ -137,7 +141,7 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 
 func (t *Target) config() client.Config {
 	return client.Config{
-		Endpoints: t.Endpoints, API: t.API, Server: t.Server, Model: t.Model, MaxContext: t.MaxContext, VocabSize: t.VocabSize,
+		Endpoints: t.Endpoints, API: t.API, Server: t.Server, Model: t.Model, MaxContext: t.MaxContext, VocabSize: t.VocabSize, Tools: t.Tools,
 		APIKey: t.APIKey, Headers: t.Headers, Redact: t.Redact, ExtraBody: t.ExtraBody, Timeout: t.Timeout, TLS: t.TLS,
 		SessionHeader: t.SessionHeader, EchoHeader: t.EchoHeader, WorkerHeader: t.WorkerHeader,
 	}
@@ -149,6 +153,6 @@ func nameFields(message string) string {
 		"--endpoint", "Target.Endpoints", "--api", "Target.API", "--server", "Target.Server", "--model", "Target.Model",
 		"--max-context", "Target.MaxContext", "--vocab-size", "Target.VocabSize", "--header", "Target.Headers",
 		"--extra-body", "Target.ExtraBody", "--session-header", "Target.SessionHeader", "--echo-header", "Target.EchoHeader",
-		"--worker-header", "Target.WorkerHeader", "--timeout", "Target.Timeout", "the API key", "Target.APIKey",
+		"--worker-header", "Target.WorkerHeader", "--timeout", "Target.Timeout", "the API key", "Target.APIKey", "--tools", "Target.Tools",
 	).Replace(message)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -28,8 +27,9 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 	f.set = set
 	underHeading(set, "Server", func(set *pflag.FlagSet) {
 		t := &f.target
-		set.StringArrayVar(&t.Endpoints, "endpoint", nil, "`URL` of an OpenAI-style server or router; repeatable (default: the built-in simulator)")
-		set.StringVar(&t.API, "api", client.APICompletions, "completions sends token ids, chat sends messages")
+		set.StringArrayVar(&t.Endpoints, "endpoint", nil, "`URL` of an LLM server or router; repeatable (default: the built-in simulator)")
+		set.StringVar(&t.API, "api", "", "`name`: completions sends token ids; chat, messages and responses send text (default: by the endpoint's route, else completions)")
+		set.IntVar(&t.Tools, "tools", 0, "define `N` tools, and send each turn's new input as the result of a call")
 		set.StringVar(&t.Server, "server", "", "`dialect`: vllm, sglang, llamacpp, trtllm, dynamo or openai (default: from /v1/models, else vllm)")
 		set.StringVar(&t.Model, "model", "", "model `name` (default: from /v1/models)")
 		set.IntVar(&t.MaxContext, "max-context", 0, "context limit in `tokens` (default: from /v1/models)")
@@ -52,7 +52,7 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 // server validates the flags and returns what they describe.
 func (f *targetFlags) server() (run.Server, error) {
 	s := f.target
-	s.API = strings.ToLower(s.API)
+	s.API = s.APIName()
 	var tlsErr error
 	s.TLS, tlsErr = f.tls.config()
 	errs := []error{

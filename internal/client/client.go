@@ -16,14 +16,16 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 
-// maxErrorBody bounds what is read of an answer that is no stream.
-const maxErrorBody = 1 << 20
+// What is read of an answer that is no stream is bounded in bytes and time.
+const (
+	maxErrorBody  = 1 << 20
+	errorBodyTime = 2 * time.Second
+)
 
 // A Request asks for one streamed reply.
 type Request struct {
@@ -46,45 +48,18 @@ type Request struct {
 	OnFirstToken func()
 }
 
-// A Result says how a request went. A time that was not reached is zero.
-type Result struct {
-	Status metrics.Status
-	// Kind and Message describe a StatusError.
-	Kind    metrics.ErrorKind
-	Message string
-
-	Dispatch, FirstToken, LastToken, Finish time.Time
-	// Events counts the events that carried tokens, and MaxGap is the longest
-	// time between two of them.
-	Events int
-	MaxGap time.Duration
-
-	// HTTPStatus is 0 if no answer came.
-	HTTPStatus   int
-	Reconnects   int
-	FinishReason string
-	Usage        wire.Usage
-	// IDCount is how many generated ids the stream carried.
-	IDCount int
-	// IDs or Reply hold what was generated, if it was to be kept.
-	IDs   []uint32
-	Reply wire.Message
-
-	// From the response's headers. Echo goes back to the server as it came, and nowhere else.
-	RequestID, Worker, Decision, Echo string
-
-	stoppedEarly bool
-}
-
 // A Client is safe for concurrent use.
 type Client struct {
 	config  Config
 	server  wire.Server
 	api     wire.API
+	options wire.BodyOptions
 	writer  *wire.BodyWriter
 	secrets Secrets
 	pools   []*transport.Pool
 	headers [][]wire.Header // by endpoint
+	closes  bool            // each connection after one request
+	leftOut []string        // names of headers
 	timeout error
 
 	bodies  bodyBuffers
@@ -100,20 +75,24 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 		return nil, errors.New("no endpoint")
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	config.WorkerHeader = cmp.Or(config.WorkerHeader, wire.HeaderRoutedInstance)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
-	c.api, _ = apis.Named(config.API)
-	c.writer, _ = config.bodyWriter(tokenIDs)
+	c.api, _ = config.api()
+	c.options.TokenIDs = tokenIDs
+	c.writer, _ = config.bodyWriter(c.options)
 	endpoints, _ := config.endpoints()
 	extra, _ := config.headers()
+	c.closes = c.server.ClosesAfterStream() || slices.ContainsFunc(extra, func(h wire.Header) bool {
+		return strings.EqualFold(h.Name, "Connection") && strings.EqualFold(h.Value, "close")
+	})
 	for _, endpoint := range endpoints {
 		key := strings.TrimSpace(config.APIKey)
 		if endpoint.User != nil {
 			key = "" // the URL's credentials go in its place
 		}
-		c.headers = append(c.headers, append(c.api.AuthHeaders(key), extra...))
+		headers, leftOut := withoutEmpty(append(c.api.AuthHeaders(key), extra...))
+		c.headers, c.leftOut = append(c.headers, headers), leftOut
 		c.pools = append(c.pools, transport.NewPool(endpoint, config.TLS))
 	}
 	return c, nil
@@ -121,6 +100,9 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 
 // API returns the API that the client speaks.
 func (c *Client) API() wire.API { return c.api }
+
+// ForcesLength reports whether requests tell the server to generate exactly MaxTokens.
+func (c *Client) ForcesLength() bool { return c.writer.ForcesLength() }
 
 // Endpoints returns the endpoints' URLs, without secrets.
 func (c *Client) Endpoints() []string {
@@ -155,7 +137,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		Route:   c.api.Route(),
 		Headers: c.headersFor(req),
 		Body:    body,
-		Close:   c.server.ClosesAfterStream(),
+		Close:   c.closes,
 		Sent:    body.release,
 	})
 	s.result.Reconnects = reconnects
@@ -166,42 +148,65 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	defer resp.Close()
 
 	c.readHeader(resp, &s.result)
-	if resp.Status()/100 != 2 {
+	switch {
+	case resp.Status()/100 != 2:
+		defer time.AfterFunc(errorBodyTime, cancel).Stop()
 		s.failWithStatus(resp)
-	} else {
+	case encodingOf(resp) != "":
+		s.result.Finish = resp.ReadAt()
+		s.fail(metrics.KindProtocol, "the stream is compressed (Content-Encoding: %s), although the request asked for none; "+
+			"turn compression off in the gateway, since it holds tokens back", encodingOf(resp))
+		cancel()
+	default:
 		s.conclude(ctx, resp, s.read(resp))
+		s.settleUsage()
+		s.settleTiming()
 		s.result.Reply = s.reply.Message()
 	}
 	return &s.result
 }
 
+// DoFirst is Do for a request that is not measured, while no other is in flight.
+// If the server asks for max_completion_tokens, it sends the request again, and
+// all later ones, with that field.
+func (c *Client) DoFirst(ctx context.Context, req *Request) *Result {
+	result := c.Do(ctx, req)
+	if !result.refusedMaxTokens {
+		return result
+	}
+	c.options.NewerLengthField = true
+	c.writer, _ = c.config.bodyWriter(c.options) // New has validated it
+	return c.Do(ctx, req)
+}
+
 func (c *Client) headersFor(req *Request) []wire.Header {
-	headers := slices.Clip(c.headers[req.Endpoint])
-	if req.SessionID == "" {
-		return headers
+	// Without this a gateway may compress the stream, which holds tokens back.
+	headers := append([]wire.Header{{Name: "Accept-Encoding", Value: "identity"}}, c.headers[req.Endpoint]...)
+	add := func(name, value string) {
+		isLeftOut := func(leftOut string) bool { return strings.EqualFold(name, leftOut) }
+		if name != "" && value != "" && !slices.ContainsFunc(c.leftOut, isLeftOut) {
+			headers = append(headers, wire.Header{Name: name, Value: value})
+		}
 	}
-	headers = append(headers,
-		wire.Header{Name: wire.HeaderSessionID, Value: req.SessionID},
-		wire.Header{Name: wire.HeaderSessionTurn, Value: strconv.Itoa(req.Turn)},
-		wire.Header{Name: wire.HeaderRequestID, Value: req.RequestID})
-	if c.config.SessionHeader != "" {
-		headers = append(headers, wire.Header{Name: c.config.SessionHeader, Value: req.SessionID})
-	}
-	if req.Echo != "" {
-		headers = append(headers, wire.Header{Name: c.config.EchoHeader, Value: req.Echo})
+	if req.SessionID != "" {
+		add(wire.HeaderSessionID, req.SessionID)
+		add(wire.HeaderSessionTurn, strconv.Itoa(req.Turn))
+		add(wire.HeaderRequestID, req.RequestID)
+		add(c.config.SessionHeader, req.SessionID)
+		add(c.config.EchoHeader, req.Echo)
 	}
 	return headers
 }
 
-func (c *Client) readHeader(resp *transport.Response, r *Result) {
-	value := func(name string) string { return c.secrets.Clean(string(resp.Header.Peek(name))) }
-	r.HTTPStatus = resp.Status()
-	r.RequestID = value(wire.HeaderRequestID)
-	r.Worker = value(c.config.WorkerHeader)
-	r.Decision = value(wire.HeaderPolicyDecision)
-	if c.config.EchoHeader != "" {
-		if echo := string(resp.Header.Peek(c.config.EchoHeader)); isHeaderValue(echo) {
-			r.Echo = echo
+// withoutEmpty drops the headers that have no value, with all others of their names, as curl does.
+func withoutEmpty(headers []wire.Header) (kept []wire.Header, leftOut []string) {
+	for _, header := range headers {
+		if header.Value == "" {
+			leftOut = append(leftOut, header.Name)
+			kept = slices.DeleteFunc(kept, func(h wire.Header) bool { return strings.EqualFold(h.Name, header.Name) })
+		} else {
+			kept = append(kept, header)
 		}
 	}
+	return kept, leftOut
 }

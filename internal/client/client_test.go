@@ -69,6 +69,12 @@ func TestOutcomes(t *testing.T) {
 		"too many by the usage":   {says(streamOf(tokens(11), events(finish, usage(11), done))), "", metrics.KindLengthMismatch, "got 11"},
 		"too few by the ids":      {says(streamOf(events(`{"choices":[{"text":"a long text","token_ids":[1,2]}]}`, finish, done))), "", metrics.KindLengthMismatch, "got 2"},
 		"too few bytes":           {says(streamOf(tokens(3), events(finish, done))), "", metrics.KindLengthMismatch, "3 events"},
+		"too many by the ids":     {says(streamOf(events(`{"choices":[{"text":"a","token_ids":[1,2,3,4,5,6,7,8,9,10,11]}]}`, finish, done))), "", metrics.KindLengthMismatch, "got 11"},
+		"a broken named event":    {says(streamOf("event: delta\n", events(`{"a":`), tokens(10))), "", metrics.KindProtocol, "not a JSON object"},
+		"a compressed stream":     {hangsAfter("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n\x1f\x8b"), "", metrics.KindProtocol, "compressed (Content-Encoding: gzip)"},
+		"a compressed error":      {says("HTTP/1.1 500 X\r\nContent-Encoding: br\r\n\r\n\x1f"), "", metrics.KindHTTP, "HTTP 500: a message compressed with br"},
+		"an endless header":       {hangsAfter("HTTP/1.1 200 OK\r\n" + strings.Repeat("X-A: "+strings.Repeat("b", 999)+"\r\n", 600)), "", metrics.KindProtocol, "header is longer"},
+		"an unknown route":        {says(answer(404, "Not Found")), "", metrics.KindHTTP, "went to /v1/completions"},
 		"closed unanswered":       {says(""), "", metrics.KindConnect, "without an answer"},
 		"a nested error":          {says(answer(400, `{"error":{"message":"too long","code":400}}`)), "", metrics.KindHTTP, "HTTP 400: too long"},
 		"a flat error":            {says(answer(529, `{"object":"error","message":"busy","code":"x"}`)), "", metrics.KindHTTP, "HTTP 529: busy"},
@@ -114,7 +120,7 @@ func TestEverySpellingOfAStreamReadsTheSame(t *testing.T) {
 		"a BOM":        "\ufeff" + plain,
 	} {
 		for _, size := range []int{1, len(text)} {
-			r := ask(connect(t, Config{API: APIChat}, func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
+			r := ask(connect(t, Config{API: "chat"}, func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
 				fmt.Fprint(conn, streamHeader)
 				for i := 0; i < len(text); i += size {
 					fmt.Fprint(conn, chunk(text[i:i+size]))
@@ -295,7 +301,7 @@ func TestBodiesByDialect(t *testing.T) {
 		{Config{Server: "openai"}, `/v1/completions {` + common + `,"prompt":[12345]}`},
 		{
 			Config{Server: "dynamo", ExtraBody: `{"nvext":{"priority":1},"min_tokens":null,"ignore_eos":false}`},
-			`/v1/completions {"ignore_eos":false,"nvext":{"extra_fields":["completion_token_ids"],"priority":1},` + common + `,"prompt":[12345]}`,
+			`/v1/completions {"ignore_eos":false,"nvext":{"extra_fields":["worker_id","completion_token_ids"],"priority":1},` + common + `,"prompt":[12345]}`,
 		},
 	} {
 		got := make(chan string, 1)
@@ -341,6 +347,11 @@ func TestDiscover(t *testing.T) {
 		{Config{Endpoints: []string{lists(`{"id":"a","max_model_len":1},{"id":"b","max_model_len":2}`)}, Model: "b", Server: "openai"}, "openai b 2 32000"},
 		{Config{Endpoints: []string{lists(`{"id":"m","max_model_len":9}`), lists(`{"id":"m","max_model_len":8}`)}}, "vllm m 8 32000"},
 		{Config{Endpoints: []string{lists(`{"id":"m"}`), lists(`{"id":"n"}`)}}, "name one with --model"},
+		{Config{Endpoints: []string{lists(`{"id":"a","max_model_len":9},{"id":"lora","parent":"a","max_model_len":null}`)}, Model: "lora"}, "vllm lora 9 32000"},
+		{Config{Endpoints: []string{lists(`{"id":"m","owned_by":"library"}`)}}, "openai m 0 32000"},
+		{Config{Endpoints: []string{lists(`{"id":"m","owned_by":"openai","created":1677610602,"max_input_tokens":77}`)}}, "openai m 77 32000 1 note"},
+		{Config{Endpoints: []string{lists(`{"id":"m","owned_by":"openai","created":1677610602}`)}, Server: "vllm"}, "vllm m 0 32000"},
+		{Config{Endpoints: []string{lists(`{"id":"unknown"}`)}}, "vllm unknown 0 32000 1 note"},
 		{Config{Endpoints: []string{starting}}, "vllm  0 32000"},
 		{Config{Endpoints: []string{awaitingWorkers}}, "dynamo m 0 32000"},
 		{Config{Endpoints: []string{"https://" + plain.Listener.Addr().String()}}, "check http:// against https://"},
@@ -350,6 +361,9 @@ func TestDiscover(t *testing.T) {
 	} {
 		found, err := Discover(t.Context(), c.config, time.Minute)
 		got := fmt.Sprintf("%s %s %d %d", found.Config.Server, found.Config.Model, found.Config.MaxContext, found.Config.VocabSize)
+		if len(found.Notes) > 0 {
+			got += fmt.Sprint(" ", len(found.Notes), " note")
+		}
 		if err != nil {
 			got = err.Error()
 		}

@@ -15,12 +15,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// The APIs.
-const (
-	APICompletions = "completions"
-	APIChat        = "chat"
-)
-
 // DefaultTimeout is the time limit of a request if none is set.
 const DefaultTimeout = 10 * time.Minute
 
@@ -33,6 +27,7 @@ type Config struct {
 	Model         string
 	MaxContext    int
 	VocabSize     int
+	Tools         int
 	APIKey        string
 	Headers       []string
 	Redact        []string
@@ -49,13 +44,16 @@ type Config struct {
 func (c *Config) Validate() error {
 	_, endpointsErr := c.endpoints()
 	_, headersErr := c.headers()
-	_, bodyErr := c.bodyWriter(false)
+	_, bodyErr := c.bodyWriter(wire.BodyOptions{})
 	errs := []error{endpointsErr, headersErr, bodyErr}
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
+	api, err := c.api()
+	check(c.Tools == 0 || err != nil || api.TakesMessages(), "--tools needs --api chat, messages or responses")
+	check(c.Tools >= 0 && c.Tools <= prompt.MaxTools, "--tools must be from 0 to %d", prompt.MaxTools)
 	check(c.MaxContext >= 0, "--max-context must not be negative")
 	check(c.Timeout >= 0, "--timeout must not be negative")
 	check(c.VocabSize == 0 || (c.VocabSize >= prompt.MinVocabSize && c.VocabSize <= prompt.MaxVocabSize),
@@ -106,6 +104,34 @@ func (c *Config) HeaderNames() []string {
 	return names
 }
 
+// APIName returns the name of the API that is given, or implied by the endpoints, or the default.
+func (c *Config) APIName() string {
+	api, err := c.api()
+	if err != nil {
+		return c.API
+	}
+	return api.Name()
+}
+
+func (c *Config) api() (wire.API, error) {
+	endpoints, _ := c.endpoints() // a faulty one implies nothing
+	var implied wire.API
+	for _, endpoint := range endpoints {
+		api := apis.ForRoute(endpoint.Route)
+		if c.API != "" || api == nil {
+			continue
+		}
+		if implied != nil && api != implied {
+			return nil, fmt.Errorf("the endpoints' routes name both %s and %s; choose one", implied.Name(), api.Name())
+		}
+		implied = api
+	}
+	if implied != nil {
+		return implied, nil
+	}
+	return apis.Named(c.API)
+}
+
 func (c *Config) server() (wire.Server, error) {
 	if c.Server == "" {
 		return wire.VLLM, nil
@@ -113,13 +139,14 @@ func (c *Config) server() (wire.Server, error) {
 	return wire.ParseServer(c.Server)
 }
 
-func (c *Config) bodyWriter(tokenIDs bool) (*wire.BodyWriter, error) {
-	api, apiErr := apis.Named(c.API)
+func (c *Config) bodyWriter(options wire.BodyOptions) (*wire.BodyWriter, error) {
+	api, apiErr := c.api()
 	server, serverErr := c.server()
 	if apiErr != nil || serverErr != nil {
 		return nil, errors.Join(flagError("--server", serverErr), flagError("--api", apiErr))
 	}
-	writer, err := wire.NewBodyWriter(api, wire.BodyOptions{Server: server, Model: c.Model, TokenIDs: tokenIDs, Extra: c.ExtraBody})
+	options.Server, options.Model, options.Extra = server, c.Model, c.ExtraBody
+	writer, err := wire.NewBodyWriter(api, options)
 	return writer, flagError("--extra-body", err)
 }
 

@@ -25,7 +25,7 @@ var errNotUp = errors.New("is the server up? --wait polls for one that is starti
 
 // A Discovery is what the endpoints say of themselves.
 type Discovery struct {
-	// Config is the given one, with the server, model, context limit and
+	// Config is the given one, with the API, server, model, context limit and
 	// vocabulary filled in where it left them open.
 	Config Config
 	// Endpoints are the URLs, without secrets.
@@ -34,6 +34,8 @@ type Discovery struct {
 	Simulated bool
 	// Guessed reports that nothing named the dialect, so it is vLLM's.
 	Guessed bool
+	// Notes say what else was assumed, and which flag settles it.
+	Notes []string
 }
 
 // Discover asks every endpoint for its models. It polls for up to wait while
@@ -57,7 +59,7 @@ func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery
 	}
 	found.Guessed = found.Config.Server == ""
 	server, _ := found.Config.server() // New has validated it
-	found.Config.Server = string(server)
+	found.Config.Server, found.Config.API = string(server), c.api.Name()
 	found.Config.VocabSize = cmp.Or(found.Config.VocabSize, prompt.DefaultVocabSize)
 	return found, nil
 }
@@ -88,6 +90,8 @@ func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, erro
 	switch {
 	case transport.IsClientLimit(err):
 		return nil, fmt.Errorf("the client is out of file descriptors or ports: %w", err)
+	case errors.Is(err, transport.ErrHeaderTooLong):
+		return nil, err
 	case connectAdvice(err) != "":
 		return nil, errors.New(c.secrets.Clean(err.Error()) + connectAdvice(err)) // it may quote a certificate
 	case err != nil:
@@ -125,6 +129,13 @@ func (d *Discovery) add(models []openai.Model, given Config, secrets Secrets) er
 	}
 	model := models[max(0, index)]
 	d.Simulated = d.Simulated || model.Simulated
+	if config.Server == "" && model.LiteLLM {
+		d.Notes = append(d.Notes, "LiteLLM lists every model as OpenAI's, whose replies cannot be forced to their length; "+
+			"if vLLM or SGLang is behind it, give --server vllm --api chat")
+	}
+	if given.Model == "" && config.Model == "unknown" && len(d.Notes) == 0 {
+		d.Notes = append(d.Notes, `the router does not know its workers' model and lists "unknown"; give --model`)
+	}
 	config.Server = cmp.Or(config.Server, string(model.Server))
 	if given.MaxContext == 0 && model.MaxContext > 0 {
 		config.MaxContext = min(model.MaxContext, cmp.Or(config.MaxContext, model.MaxContext))

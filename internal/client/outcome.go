@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
@@ -18,31 +20,22 @@ import (
 
 const blankError = "an error event without a message"
 
-// Tokens returns the length of the reply by the server's usage, or else by the
-// ids that it sent; or wire.Unreported. An uncounted reply that stopped early
-// is as long as its events, which is nearer the truth than the length asked for.
-func (r *Result) Tokens() int {
-	switch {
-	case r.Usage.Completion != wire.Unreported:
-		return r.Usage.Completion
-	case r.IDCount > 0:
-		return r.IDCount
-	case r.stoppedEarly:
-		return r.Events
-	}
-	return wire.Unreported
-}
-
 func (s *stream) fail(kind metrics.ErrorKind, format string, args ...any) {
 	s.result.Status, s.result.Kind = metrics.StatusError, kind
 	s.result.Message = cmp.Or(s.client.secrets.cleanMessage(fmt.Sprintf(format, args...)), blankError)
 }
 
-// failWithAdvice is fail for the server's own words, which may name a field that it refuses.
-func (s *stream) failWithAdvice(kind metrics.ErrorKind, prefix, message string) {
+// failWithAdvice is fail for the server's own words, which may say what it refuses.
+func (s *stream) failWithAdvice(kind metrics.ErrorKind, prefix, message, otherwise string) {
 	s.fail(kind, "%s%s", prefix, message)
-	if advice := s.client.server.RefusalAdvice(message); advice != "" {
-		s.result.Message += " " + advice
+	s.result.refusedMaxTokens = wire.RefusesMaxTokens(message)
+	s.advise(cmp.Or(s.client.server.RefusalAdvice(message), otherwise))
+}
+
+// advise sets our advice, if there is any, apart from the server's words.
+func (s *stream) advise(advice string) {
+	if advice != "" {
+		s.result.Message += " [turnload: " + advice + "]"
 	}
 }
 
@@ -65,7 +58,7 @@ func (s *stream) failBeforeAnswer(ctx context.Context, err error) {
 	case s.failByContext(ctx):
 	case transport.IsClientLimit(err):
 		s.fail(metrics.KindClientLimit, "the client, not the server, is out of file descriptors or ports: %v", err)
-	case errors.Is(err, transport.ErrNotHTTP):
+	case errors.Is(err, transport.ErrNotHTTP) || errors.Is(err, transport.ErrHeaderTooLong):
 		s.fail(metrics.KindProtocol, "%v%s", err, connectAdvice(err))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		s.fail(metrics.KindTruncated, "the connection closed within the answer's header")
@@ -86,9 +79,28 @@ func connectAdvice(err error) string {
 }
 
 func (s *stream) failWithStatus(resp *transport.Response) {
-	body, _ := io.ReadAll(io.LimitReader(resp, maxErrorBody)) // the status is the error; the body only explains it
 	s.result.Finish = resp.ReadAt()
-	s.failWithAdvice(metrics.KindHTTP, fmt.Sprintf("HTTP %d: ", resp.Status()), wire.ErrorMessage(body))
+	body, err := io.ReadAll(io.LimitReader(resp, maxErrorBody))
+	if err == nil { // the status is the error; the body only explains it
+		s.result.Finish = resp.ReadAt()
+	}
+	message, advice := wire.ErrorMessage(body), ""
+	if encoding := encodingOf(resp); encoding != "" {
+		message = "a message compressed with " + encoding
+	}
+	switch resp.Status() {
+	case http.StatusNotFound:
+		path := s.client.pools[s.request.Endpoint].Endpoint().PathOf(s.client.api.Route())
+		advice = "The request went to " + path + ". Check --model and --api, or give the whole route as --endpoint."
+	case http.StatusRequestEntityTooLarge:
+		advice = "Raise the limit on a request's size in the gateway (nginx: client_max_body_size)."
+	}
+	s.failWithAdvice(metrics.KindHTTP, fmt.Sprintf("HTTP %d: ", resp.Status()), message, advice)
+}
+
+// encodingOf returns how an answer is compressed, or "".
+func encodingOf(resp *transport.Response) string {
+	return strings.TrimPrefix(strings.ToLower(string(resp.Header.ContentEncoding())), "identity")
 }
 
 // conclude decides how a stream ended, given the error that cut its reading short.
@@ -101,7 +113,7 @@ func (s *stream) conclude(ctx context.Context, resp *transport.Response, readErr
 
 	switch {
 	case s.serverError != "":
-		s.failWithAdvice(metrics.KindStreamError, "", s.serverError)
+		s.failWithAdvice(metrics.KindStreamError, "", s.serverError, "")
 	case tooLong || errors.Is(readErr, wire.ErrNotJSON) || errors.Is(readErr, transport.ErrNotHTTP):
 		s.fail(metrics.KindProtocol, "%v", readErr)
 	case readErr != nil && s.failByContext(ctx):
@@ -109,16 +121,33 @@ func (s *stream) conclude(ctx context.Context, resp *transport.Response, readErr
 		s.fail(metrics.KindStreamError, "the server ended the request with the finish reason %q", finishReason)
 	case !s.sawEvent && readErr == nil:
 		s.fail(metrics.KindProtocol, "HTTP %d, but no stream of events: %s", r.HTTPStatus, s.describePreamble(resp))
-	case finishReason == "" && (readErr != nil || !s.done || r.Events == 0 || !s.provenComplete()):
+	case finishReason == "" && (readErr != nil || !s.done || r.Events == 0 || !s.seemsWhole()):
 		s.fail(metrics.KindTruncated, "the stream ended without a finish reason, after %s of %d tokens%s", s.describeCount(), asked, describeCause(readErr))
 	case r.Events == 0 && r.Usage.Completion <= 0:
 		s.fail(metrics.KindProtocol, "the stream finished (%s) without a token", finishReason)
 	case s.lengthDiffers(finishReason):
 		s.fail(metrics.KindLengthMismatch, "asked for %d tokens and got %s, with the finish reason %q", asked, s.describeCount(), finishReason)
+		s.advise(s.lengthAdvice(finishReason))
 	default:
 		r.Status = metrics.StatusOK
-		r.stoppedEarly = finishReason != "length" && r.Events < asked
+		r.stoppedEarly = finishReason != wire.FinishLength && r.Events < asked
 	}
+}
+
+// seemsWhole decides on a stream that was closed properly, but without a finish
+// reason. vLLM sometimes leaves that out after a tool call.
+func (s *stream) seemsWhole() bool {
+	return s.provenComplete() || (s.called && !s.client.ForcesLength() && s.result.Usage.Completion > 0)
+}
+
+func (s *stream) lengthAdvice(finishReason string) string {
+	switch {
+	case max(s.result.Tokens(), s.result.Events) > s.request.MaxTokens:
+		return `If the server reads only max_completion_tokens, use --extra-body '{"max_tokens":null}'.`
+	case finishReason == wire.FinishLength:
+		return "The server has a lower limit: give --max-context, or --max-output."
+	}
+	return "The server, or a gateway, ignores ignore_eos. With --server openai, short replies are no errors."
 }
 
 func (s *stream) provenComplete() bool {
@@ -126,11 +155,11 @@ func (s *stream) provenComplete() bool {
 }
 
 func (s *stream) lengthDiffers(finishReason string) bool {
-	asked, exact := s.request.MaxTokens, s.client.server.ForcesLength()
+	asked, exact := s.request.MaxTokens, s.client.ForcesLength()
 	switch {
 	case s.result.Usage.Completion != wire.Unreported:
-		return s.result.Usage.Completion > asked || (exact && s.result.Usage.Completion < asked)
-	case exact && s.result.IDCount == 0 && !s.parsed && s.result.Events > asked:
+		return s.result.Usage.Completion > asked+s.client.writer.LengthSlack() || (exact && s.result.Usage.Completion < asked)
+	case exact && s.result.IDCount == 0 && !s.reasoned && !s.called && s.result.Events > asked:
 		return true // only a parser of reasoning or tool calls makes two events of one token
 	case !exact || s.provenComplete():
 		return s.result.IDCount > asked
@@ -139,7 +168,7 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 	}
 	// An event may hold many tokens, so with no count the finish reason has to
 	// be believed, unless there is not even a byte for each token.
-	return finishReason != "length" || s.textBytes < asked
+	return finishReason != wire.FinishLength || s.all.bytes < asked
 }
 
 func (s *stream) describeCount() string {

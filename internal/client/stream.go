@@ -21,12 +21,13 @@ type stream struct {
 	event    wire.Event
 	reply    wire.ReplyBuilder
 
-	sawEvent bool
-	done     bool
-	// parsed reports that the server has parsed reasoning or a tool call out of the reply.
-	parsed      bool
-	textBytes   int
-	serverError string
+	sawEvent, sawID, done bool
+	// These report that the reply has had reasoning, a tool call, and anything but reasoning.
+	reasoned, called, answered bool
+	// firstBurst is what came together with the first token.
+	all, firstBurst delivery
+	finishedAt      time.Time
+	serverError     string
 	// preamble holds what came before the first event, which is the whole
 	// answer if that is no stream at all.
 	preamble []byte
@@ -82,19 +83,25 @@ func (s *stream) take(data []byte, at time.Time) error {
 		s.serverError = cmp.Or(wire.ErrorMessage(data), blankError)
 		return errStop
 	}
-	if err := s.client.decoder.Decode(s.client.api, data, e); err != nil {
-		if kind == sse.Other {
+	decode := s.client.decoder.Decode
+	if r.Events == 0 {
+		decode = s.client.decoder.Parse // for the names
+	}
+	if err := decode(s.client.api, data, e); err != nil {
+		if kind == sse.Other && data[0] != '{' {
 			return nil // a ping may carry anything
 		}
 		return fmt.Errorf("%w: %s", err, data)
 	}
 	s.sawEvent, s.preamble = true, nil
+	s.readNames()
 	r.Usage.Update(e.Usage)
-	if e.FinishReason != "" {
-		r.FinishReason = e.FinishReason
-	}
-	if e.Token {
+	// A parser that holds text back may still count the tokens as they come.
+	if e.Token || (e.Running && r.FinishReason == "" && e.Usage.Completion > s.all.tokens()) {
 		s.takeTokens(at)
+	}
+	if e.FinishReason != "" {
+		r.FinishReason, s.finishedAt = e.FinishReason, at
 	}
 	s.done, s.serverError = e.Done, e.Error
 	if s.done || s.serverError != "" {
@@ -105,26 +112,18 @@ func (s *stream) take(data []byte, at time.Time) error {
 
 func (s *stream) takeTokens(at time.Time) {
 	e, r, req := &s.event, &s.result, s.request
-	r.Events++
-	if r.Events == 1 {
-		r.FirstToken = at
-		if req.OnFirstToken != nil {
-			req.OnFirstToken()
-		}
-	} else {
-		r.MaxGap = max(r.MaxGap, at.Sub(r.LastToken))
+	s.timeTokens(at)
+	if r.Events == 1 && req.OnFirstToken != nil {
+		req.OnFirstToken()
 	}
-	r.LastToken = at
-	r.IDCount += len(e.IDs)
-	s.parsed = s.parsed || len(e.Reasoning)+len(e.Calls) > 0
-	s.textBytes += e.Size()
+	s.called = s.called || len(e.Calls) > 0
 
 	// A server that runs far past the length asked for fails the request, and is not kept up with.
 	const maxTokenBytes = 256
 	switch {
 	case !req.KeepReply:
 	case s.client.api.TakesMessages():
-		if s.textBytes <= maxTokenBytes*req.MaxTokens {
+		if s.all.bytes <= maxTokenBytes*req.MaxTokens {
 			s.reply.Add(e)
 		}
 	case len(e.IDs) > 0 && r.IDCount <= req.MaxTokens:

@@ -7,13 +7,17 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/sse"
 )
 
+func idleClient() *Client {
+	c, _ := New(Config{Endpoints: []string{"unused:1"}}, true)
+	return c
+}
+
 func idleStream(maxTokens int) *stream {
 	return &stream{
-		client: &Client{api: openai.Completions{}}, request: asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
+		client: idleClient(), request: asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
 		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptEcho},
 	}
 }
@@ -70,7 +74,7 @@ func TestThePromptEchoIsPassedOver(t *testing.T) {
 					t.Fatalf("an echo of %d in pieces of %d: %v", length, size, err)
 				}
 			}
-			if r := s.result; !slices.Equal(r.IDs, []uint32{77}) || r.FirstToken != ms(reads) || s.textBytes != 20 {
+			if r := s.result; !slices.Equal(r.IDs, []uint32{77}) || r.FirstToken != ms(reads) || s.all.bytes != 20 {
 				t.Fatalf("an echo of %d in pieces of %d: %+v", length, size, r)
 			}
 		}

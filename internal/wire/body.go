@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ type BodyLayout struct {
 	Fields map[string]json.RawMessage
 	// LengthFields are set to the length of the reply. The first is its upper limit.
 	LengthFields []string
+	// NewerLengthField, if set, replaces the first of those for a server that refuses it.
+	NewerLengthField string
 	// LengthSlack is how many tokens fewer than that limit the server generates.
 	LengthSlack int
 	// IDField, if the server has one, takes the request's id.
@@ -33,8 +36,10 @@ type BodyOptions struct {
 	Model string
 	// TokenIDs asks for the generated ids, where the dialect has a way to.
 	TokenIDs bool
-	// Extra is a JSON object, or empty. Its fields replace ours, an object is
-	// merged into ours, and null leaves a field out.
+	// NewerLengthField chooses the BodyLayout's field of that name.
+	NewerLengthField bool
+	// Extra is a JSON object, or empty. Its fields replace ours, objects and
+	// lists are merged into ours, and null leaves a field out.
 	Extra string
 }
 
@@ -57,6 +62,9 @@ func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	if err := layout.apply(o.Extra); err != nil {
 		return nil, err
 	}
+	if o.NewerLengthField {
+		layout.LengthFields[0] = cmp.Or(layout.NewerLengthField, layout.LengthFields[0])
+	}
 	object, err := json.Marshal(layout.Fields)
 	if err != nil {
 		return nil, err
@@ -72,6 +80,13 @@ func (l *BodyLayout) apply(extraBody string) error {
 		return errors.New(`not a JSON object, such as '{"top_k":1}'`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		if name == l.LengthFields[0] && l.NewerLengthField != "" && string(extra[name]) == "null" {
+			l.LengthFields[0] = l.NewerLengthField
+			continue
+		}
+		if name == "n" && string(extra[name]) != "1" && string(extra[name]) != "null" {
+			return errors.New(`"n" asks for several replies, whose tokens would be timed as one`)
+		}
 		if name == l.IDField {
 			l.IDField = ""
 		}
@@ -88,18 +103,34 @@ func (l *BodyLayout) apply(extraBody string) error {
 	return nil
 }
 
-// merged returns theirs, with the fields that only ours has if both are objects.
+// merged returns theirs, with what only ours has if both are objects, or both lists of strings.
 func merged(ours, theirs json.RawMessage) json.RawMessage {
-	var both map[string]json.RawMessage
-	if json.Unmarshal(ours, &both) != nil || json.Unmarshal(theirs, &both) != nil {
+	var ourList, theirList []string
+	if json.Unmarshal(ours, &ourList) == nil && json.Unmarshal(theirs, &theirList) == nil && theirList != nil {
+		ourList = slices.DeleteFunc(ourList, func(element string) bool { return slices.Contains(theirList, element) })
+		list, _ := json.Marshal(append(ourList, theirList...)) // strings always marshal
+		return list
+	}
+	var ourFields, theirFields map[string]json.RawMessage
+	if json.Unmarshal(ours, &ourFields) != nil || json.Unmarshal(theirs, &theirFields) != nil || theirFields == nil {
 		return theirs
 	}
-	object, _ := json.Marshal(both) // it holds only valid JSON
+	for name, value := range theirFields {
+		if string(value) == "null" {
+			delete(ourFields, name)
+		} else {
+			ourFields[name] = merged(ourFields[name], value)
+		}
+	}
+	object, _ := json.Marshal(ourFields) // it holds only valid JSON
 	return object
 }
 
 // ForcesLength reports whether the bodies tell the server to generate exactly MaxTokens.
 func (b *BodyWriter) ForcesLength() bool { return string(b.layout.Fields["ignore_eos"]) == "true" }
+
+// LengthSlack is by how many tokens a server that does not need the slack exceeds MaxTokens.
+func (b *BodyWriter) LengthSlack() int { return b.layout.LengthSlack }
 
 // A Body is what differs between the requests of a run.
 type Body struct {

@@ -77,7 +77,7 @@ func (p *prober) checkReportsCached(t turns) outcome {
 	case !t.first.answered() || !t.next.answered():
 		return Unknown.because("No turn that should have been cached was answered.")
 	}
-	return Fail.because("No answer had cached_tokens, not even to a repeated prompt, so a run can give no hit ratio. %s "+
+	return Fail.because("No answer had cached_tokens, not even to a repeated prompt, so a run can give no hit ratio without --scrape. %s "+
 		"Some servers also leave it out when prefix caching is off.", p.server.CacheReportAdvice())
 }
 
@@ -149,7 +149,7 @@ func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	// By now a prompt that missed may have reached a shared cache or a store.
 	for i, r := range repeats {
 		if r.warm.answered() && !r.hit() {
-			repeats[i].warm = p.ask(ctx, r.cold.prompt, 2)
+			repeats[i].warm = p.ask(ctx, r.cold.input, 2)
 		}
 	}
 	block := blockSize(t, repeats)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -17,7 +17,6 @@ import (
 const (
 	cacheHits        = "vllm:prefix_cache_hits_total"
 	cacheQueries     = "vllm:prefix_cache_queries_total"
-	externalHits     = "vllm:external_prefix_cache_hits_total"
 	transferredBytes = "vllm:nixl_bytes_transferred_sum"
 	storeOperations  = "vllm:mooncake_store_operation_total"
 	storeFailedKeys  = "vllm:mooncake_store_operation_failed_keys_total"
@@ -54,16 +53,16 @@ func (p *prober) readCounters(ctx context.Context) counters {
 
 // growth returns by how much a counter has grown, and whether it exists. One
 // with labels appears only when it is first counted.
-func growth(before, after scrape.Series, name string) (float64, bool) {
-	then, _ := before.Sum(name)
-	now, found := after.Sum(name)
+func growth(before, after scrape.Series, name string, labels ...scrape.Label) (float64, bool) {
+	then, _ := before.Sum(name, labels...)
+	now, found := after.Sum(name, labels...)
 	return now - then, found
 }
 
-// since is growth over the targets, but for those that have one of the given roles.
-func (c counters) since(before counters, name string, except ...string) (total float64, found bool) {
+// since is growth over all targets.
+func (c counters) since(before counters, name string, labels ...scrape.Label) (total float64, found bool) {
 	for i := range min(len(before.series), len(c.series)) {
-		if n, ok := growth(before.series[i], c.series[i], name); ok && !slices.Contains(except, c.targets[i].Role) {
+		if n, ok := growth(before.series[i], c.series[i], name, labels...); ok {
 			total, found = total+n, true
 		}
 	}
@@ -77,8 +76,14 @@ func alone(queries float64, e exchange) bool {
 
 // prefillHits returns how much of e the workers that read prompts found cached, or wire.Unreported.
 func prefillHits(before, after counters, e exchange) int {
-	queries, _ := after.since(before, cacheQueries, scrape.Decode)
-	hits, _ := after.since(before, cacheHits, scrape.Decode)
+	var queries, hits float64
+	for i := range min(len(before.series), len(after.series)) {
+		if after.targets[i].Role != scrape.Decode {
+			then, now := before.series[i].Figures(), after.series[i].Figures()
+			queries += stats.Or(now.Queries, 0) - stats.Or(then.Queries, 0)
+			hits += stats.Or(now.Hits, 0) - stats.Or(then.Hits, 0)
+		}
+	}
 	if queries <= 0 || !alone(queries, e) {
 		return wire.Unreported
 	}
@@ -154,17 +159,20 @@ func checkStoreLoads(before, after counters) outcome {
 	if err := cmp.Or(before.err, after.err); err != nil {
 		return Unknown.because("Cannot scrape %v", err)
 	}
-	failed, countsFailures := after.since(before, storeFailedKeys)
+	// Writes fail for other reasons, such as a full store, and cost only later hits.
+	load := scrape.Label{Name: "operation", Value: "load_get"}
+	failed, _ := after.since(before, storeFailedKeys, load)
+	loads, _ := after.since(before, storeOperations, load)
+	_, countsFailures := after.since(before, storeFailedKeys)
 	_, countsOperations := after.since(before, storeOperations)
-	loaded, countsLoads := after.since(before, externalHits, scrape.Decode)
 	switch {
 	case failed > 0:
 		return Fail.because("%s grew by %.0f: the store was asked for objects that it does not have, so warm requests fail or are "+
 			"computed again. A hit may end where not every cache group has an object (unaligned-hit): use a vLLM with PR 50359.", storeFailedKeys, failed)
 	case !countsFailures && !countsOperations:
 		return Unknown.because("Not tried: no scraped worker has a Mooncake store.")
-	case countsLoads && loaded <= 0:
+	case loads <= 0:
 		return Unknown.because("No load failed, but none was made. To test the store, probe workers that run without prefix caching.")
 	}
-	return Pass.because("%s did not grow.", storeFailedKeys)
+	return Pass.because("%s did not grow in %.0f loads.", storeFailedKeys, loads)
 }

@@ -3,12 +3,14 @@ package probe
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
@@ -16,17 +18,17 @@ import (
 // shortPrompt is the length of prompts that are not about the cache.
 const shortPrompt = 24
 
-// A prompt has ids for completions, and messages for the other APIs.
-type prompt struct {
-	// length is exact for ids, and the aim for messages.
-	length   int
-	ids      []uint32
-	messages []wire.Message
+// An input is a prompt: ids for completions, and a conversation for the other APIs.
+type input struct {
+	// length is exact for ids, and the aim for a conversation.
+	length       int
+	ids          []uint32
+	conversation *wire.Conversation
 }
 
 // An exchange is a request and how it went.
 type exchange struct {
-	prompt
+	input
 	asked int
 	*client.Result
 }
@@ -37,35 +39,41 @@ func (e exchange) answered() bool {
 }
 
 // fresh returns a prompt that no cache holds.
-func (p *prober) fresh(length int) prompt {
-	return p.extended(prompt{length: p.overhead}, max(1, length-p.overhead))
+func (p *prober) fresh(length int) input {
+	if !p.api.TakesMessages() {
+		return input{length: length, ids: p.randomIDs(length)}
+	}
+	words := max(1, length-p.overhead)
+	tools := prompt.Tools(fmt.Sprint(p.session, rand.Uint64()), p.config.Tools)
+	return input{length: p.overhead + words, conversation: &wire.Conversation{Tools: tools, Messages: []wire.Message{randomWords(words)}}}
 }
 
 // followUp returns the next turn after e, with its real reply.
-func (p *prober) followUp(e exchange, newTokens int) prompt {
-	next := prompt{length: e.length + len(e.IDs), ids: slices.Concat(e.ids, e.IDs)}
-	if p.api.TakesMessages() {
-		next.length += e.asked
-		next.messages = append(slices.Clip(e.messages), e.Reply)
+func (p *prober) followUp(e exchange, newTokens int) input {
+	if !p.api.TakesMessages() {
+		ids := slices.Concat(e.ids, e.IDs, p.randomIDs(newTokens))
+		return input{length: len(ids), ids: ids}
 	}
-	return p.extended(next, newTokens)
+	next := &wire.Conversation{Tools: e.conversation.Tools, Messages: slices.Clone(e.conversation.Messages)}
+	prompt.Continue(next, e.Reply, randomWords(newTokens))
+	return input{length: e.length + e.asked + newTokens, conversation: next}
 }
 
-func (p *prober) extended(start prompt, tokens int) prompt {
-	start.length += tokens
-	if p.api.TakesMessages() {
-		var words []byte
-		for range tokens {
-			words = append(words, ' ', byte('a'+rand.N(26))) // one token to any tokenizer
-		}
-		start.messages = append(start.messages, wire.Message{Role: wire.RoleUser, Text: words[1:]})
-		return start
-	}
+func (p *prober) randomIDs(count int) []uint32 {
 	special := min(1000, p.config.VocabSize/2) // vocabularies start with control tokens and raw bytes
-	for range tokens {
-		start.ids = append(start.ids, uint32(special+rand.N(p.config.VocabSize-special)))
+	ids := make([]uint32, count)
+	for i := range ids {
+		ids[i] = uint32(special + rand.N(p.config.VocabSize-special))
 	}
-	return start
+	return ids
+}
+
+func randomWords(count int) wire.Message {
+	var words []byte
+	for range count {
+		words = append(words, ' ', byte('a'+rand.N(26))) // one token to any tokenizer
+	}
+	return wire.Message{Role: wire.RoleUser, Text: words[1:]}
 }
 
 // room returns the most tokens that a request and its reply may have.
@@ -79,7 +87,11 @@ func (p *prober) room() int {
 	return p.config.MaxContext
 }
 
-func (p *prober) ask(ctx context.Context, text prompt, tokens int) exchange {
+func (p *prober) ask(ctx context.Context, text input, tokens int) exchange {
+	return p.askThrough(ctx, p.client, text, tokens)
+}
+
+func (p *prober) askThrough(ctx context.Context, c *client.Client, text input, tokens int) exchange {
 	turn := len(p.history)
 	if turn > 0 && p.history[turn-1].Kind == metrics.KindTimeout {
 		return exchange{text, tokens, p.history[turn-1].Result} // dozens more would wait as long
@@ -87,17 +99,11 @@ func (p *prober) ask(ctx context.Context, text prompt, tokens int) exchange {
 	request := &client.Request{
 		SessionID: p.session, Turn: turn + 1, Echo: p.echo,
 		RequestID: wire.RequestID{Session: p.session, Turn: turn + 1, ChatID: strconv.Itoa(turn + 1), Index: turn}.String(),
-		Prompt:    text.input(), PromptTokens: text.length, MaxTokens: tokens, KeepReply: true,
+		Prompt:    wire.IDPrompt(text.ids...), PromptTokens: text.length, MaxTokens: tokens, KeepReply: true,
 	}
-	e := exchange{text, tokens, p.client.Do(ctx, request)}
+	request.Prompt.Conversation = text.conversation
+	e := exchange{text, tokens, c.DoFirst(ctx, request)}
 	p.echo = cmp.Or(e.Echo, p.echo)
 	p.history = append(p.history, e)
 	return e
-}
-
-func (p prompt) input() wire.Prompt {
-	if p.messages != nil {
-		return wire.Prompt{Conversation: &wire.Conversation{Messages: p.messages}}
-	}
-	return wire.IDPrompt(p.ids...)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -81,11 +82,11 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 			p.overhead = max(0, first.Usage.Prompt-shortPrompt)
 		}
 		v = p.checkAll(ctx)
-	case first.Kind == metrics.KindProtocol && first.HTTPStatus != 0, first.Kind == metrics.KindTruncated, first.Kind == metrics.KindStreamError:
-		v.streams = Fail.because("The answer is no whole stream of events: %s", first.Message)
-	case !p.api.TakesMessages() && (first.HTTPStatus == http.StatusBadRequest || first.HTTPStatus == http.StatusUnprocessableEntity):
+	case p.refusesIDs(ctx, first):
 		v.tokenIDs = Fail.because("If the server takes no prompt of token ids, use --api chat; if its vocabulary is small, --vocab-size. "+
 			"It refused the first request: %s", first.Message)
+	case first.Kind == metrics.KindProtocol && first.HTTPStatus != 0, first.Kind == metrics.KindTruncated, first.Kind == metrics.KindStreamError:
+		v.streams = Fail.because("The answer is no whole stream of events: %s", first.Message)
 	case ctx.Err() == nil:
 		return nil, fmt.Errorf("the first request failed: %s", first.Message)
 	}
@@ -95,9 +96,34 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 	return v.findings(len(targets) > 0), nil
 }
 
+// refusesIDs reports that a request failed for its token ids. Gateways give
+// that any status, so where neither status nor words tell, it tries chat.
+func (p *prober) refusesIDs(ctx context.Context, e exchange) bool {
+	switch {
+	case p.api.TakesMessages():
+		return false
+	case wire.RefusesIDs(e.Message) || wire.RefusesVocabulary(e.Message):
+		return true
+	case e.HTTPStatus < http.StatusInternalServerError:
+		return e.HTTPStatus == http.StatusBadRequest || e.HTTPStatus == http.StatusUnprocessableEntity
+	}
+	config := p.config
+	config.API = openai.Chat{}.Name()
+	chat, err := client.New(config, false)
+	if err != nil {
+		return false
+	}
+	defer chat.Close()
+	text := input{length: shortPrompt, conversation: &wire.Conversation{Messages: []wire.Message{randomWords(shortPrompt)}}}
+	return p.askThrough(ctx, chat, text, 1).answered()
+}
+
 func (p *prober) checkAll(ctx context.Context) (v outcomes) {
 	before := p.readCounters(ctx)
 	v.streams = p.checkStreams(ctx)
+	if hold := p.findHold(ctx); hold.result != "" {
+		v.streams = hold
+	}
 	v.exactLength = p.checkLengths(ctx)
 	v.tokenIDs = p.checkTokenIDs()
 	turns := p.playFollowUp(ctx)

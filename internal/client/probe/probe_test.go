@@ -33,9 +33,13 @@ type server struct {
 	omitsZero   bool
 	allCached   bool
 	failsWarmAt int
+	holdsReused bool // delays the answer on a connection that it has used before
 
-	mu   sync.Mutex
-	seen [][]uint32
+	mu          sync.Mutex
+	seen        [][]uint32
+	connections sync.Map
+	// queries and hits are on its page of metrics, by SGLang's names, with a store whose writes fail.
+	queries, hits int
 }
 
 func (s *server) lookUp(ids []uint32) (hit int) {
@@ -51,6 +55,7 @@ func (s *server) lookUp(ids []uint32) (hit int) {
 	if !s.noCache {
 		s.seen = append(s.seen, ids)
 	}
+	s.queries, s.hits = s.queries+len(ids), s.hits+hit
 	if s.allCached {
 		return len(ids)
 	}
@@ -58,11 +63,21 @@ func (s *server) lookUp(ids []uint32) (hit int) {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/page" {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		fmt.Fprintf(w, "sglang:prompt_tokens_total %d\nsglang:cached_tokens_total %d\n", s.queries, s.hits)
+		fmt.Fprintf(w, "%s{operation=\"load_get\"} %d\n%s{operation=\"save_put\"} %[2]d\n", storeOperations, len(s.seen), storeFailedKeys)
+		return
+	}
 	body, _ := io.ReadAll(r.Body)
 	request, err := openai.Completions{}.ParseRequest(body)
 	if err != nil {
 		http.NotFound(w, r)
 		return
+	}
+	if _, reused := s.connections.LoadOrStore(r.RemoteAddr, true); reused && s.holdsReused && len(request.IDs) == shortPrompt {
+		time.Sleep(150 * time.Millisecond)
 	}
 	hit := s.lookUp(request.IDs)
 	if hit > 0 && len(request.IDs) == s.failsWarmAt {
@@ -123,6 +138,13 @@ func expect(t *testing.T, findings []Finding, err error, results, evidence strin
 	}
 }
 
+func failOnIDs(w http.ResponseWriter, _ *http.Request, seen *testenv.Seen) bool {
+	if seen.Messages == nil {
+		http.Error(w, "oops", http.StatusInternalServerError)
+	}
+	return seen.Messages == nil
+}
+
 func TestScriptedServers(t *testing.T) {
 	for _, c := range []struct {
 		name              string
@@ -143,6 +165,10 @@ func TestScriptedServers(t *testing.T) {
 		{"decode worker", &server{allCached: true}, "ppppup", "--scrape prefill=URL"},
 		{"fails past an edge", &server{failsWarmAt: 257}, "pppppf", "Prompts of 257 tokens succeeded when new"},
 		{"does not stream", answering(200, `{"choices":[{"text":"a"}]}`), "fuuuuu", "no stream of events"},
+		{"holds on a reused connection", &server{holdsReused: true}, "fppppp", "delayed ACK"},
+		{"refuses ids with a 500", answering(500, "Unmapped prompt format"), "uufuuu", "use --api chat"},
+		{"fails on ids alone", &testenv.Perfect{Before: failOnIDs}, "uufuuu", "HTTP 500: oops"},
+		{"has a small vocabulary", answering(200, `data: {"error":"Token id 31000 is out of vocabulary"}`+"\n"), "uufuuu", "--vocab-size"},
 		{"refuses ids", answering(400, "prompt must be a string, "+apiKey), "uufuuu", "prompt must be a string"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -167,9 +193,16 @@ func TestFailedScrapeSettlesNothing(t *testing.T) {
 	expect(t, findings, err, "ppppppuu", "/metrics: HTTP 404")
 }
 
+func TestCountersStandInForUsageAndOnlyLoadsCanFail(t *testing.T) {
+	config := serving(t, &server{noCached: true})
+	target, _ := scrape.ParseTarget(config.Endpoints[0] + "/page")
+	findings, err := probe(t, config, target)
+	expect(t, findings, err, "pppfppup", "1200 tokens cached after a turn of 1210 and a reply of 8, by the workers' counters")
+}
+
 func TestRealLlama(t *testing.T) {
 	url := testenv.Llama(t)
-	for api, results := range map[string]string{client.APICompletions: "pppppp", client.APIChat: "ppuppp"} {
+	for api, results := range map[string]string{"completions": "pppppp", "chat": "ppuppp", "messages": "ppuppp", "responses": "ppuppp"} {
 		findings, err := probe(t, client.Config{Endpoints: []string{url}, API: api})
 		expect(t, findings, err, results, "block size of 1.")
 	}

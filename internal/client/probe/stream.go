@@ -5,13 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
 const (
-	// No engine generates a stream's tokens faster than this, and a buffer empties much faster.
-	fastestStep = 250 * time.Microsecond
 	// Under this, the whole of a reply cannot be told from its first token.
 	noticeableWait = 25 * time.Millisecond
 	// streamTries outvotes a reply that a busy machine has bunched or spread.
@@ -23,7 +22,7 @@ func (e exchange) span() time.Duration { return e.LastToken.Sub(e.FirstToken) }
 
 // spread reports whether the tokens came one after another, and not in a burst.
 func (e exchange) spread() bool {
-	return e.span() >= time.Duration(max(e.Events, 8))*fastestStep || e.span() >= max(e.wait(), noticeableWait)
+	return e.span() >= time.Duration(max(e.Events, 8))*client.FastestStep || e.span() >= max(e.wait(), noticeableWait)
 }
 
 // checkStreams starts with a reply that fits in the smallest usual buffer, 4 KiB,
@@ -54,6 +53,38 @@ func (p *prober) checkStreams(ctx context.Context) outcome {
 	return Unknown.because("The replies were over too soon to tell a stream from a buffer.")
 }
 
+// findHold looks for a server that keeps back the first tokens on a reused
+// connection, until the client's delayed ACK 40 ms later. It returns no result if it finds none.
+func (p *prober) findHold(ctx context.Context) outcome {
+	isSlow := func(e exchange) bool { return e.Events > 0 && e.wait() >= noticeableWait }
+	if p.server.ClosesAfterStream() || !slices.ContainsFunc(p.history[1:], isSlow) {
+		return outcome{}
+	}
+	unpooled, err := client.New(p.config, true)
+	if err != nil {
+		return outcome{}
+	}
+	unpooled.Close() // so that it keeps no connection
+	var onReused, onNew []time.Duration
+	for range streamTries {
+		reused, opened := p.ask(ctx, p.fresh(shortPrompt), 2), p.askThrough(ctx, unpooled, p.fresh(shortPrompt), 2)
+		if reused.Events == 0 || opened.Events == 0 {
+			return outcome{}
+		}
+		onReused, onNew = append(onReused, reused.wait()), append(onNew, opened.wait())
+	}
+	slices.Sort(onReused)
+	slices.Sort(onNew)
+	// All but one on each side must agree, since a busy machine delays any request.
+	const leastHold = 15 * time.Millisecond
+	if onReused[1]-onNew[streamTries-2] < leastHold {
+		return outcome{}
+	}
+	return Fail.because("The first token came after %v on a reused connection, and after %v on a new one. The server holds it for the "+
+		"client's delayed ACK, which is in every TTFT. Use a version that sets TCP_NODELAY, or --header 'Connection: close' to measure without the hold.",
+		rounded(onReused[streamTries/2]), rounded(onNew[streamTries/2]))
+}
+
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
 
 func (p *prober) checkLengths(ctx context.Context) outcome {
@@ -63,8 +94,11 @@ func (p *prober) checkLengths(ctx context.Context) outcome {
 		const advice = "The server must honour max_tokens and ignore_eos, or a run generates other load than its trace; check --server and any gateway."
 		switch {
 		case e.Kind == metrics.KindLengthMismatch:
-			return Fail.because("A request %s. %s", e.Message, advice)
+			return Fail.because("A request %s %s", e.Message, advice)
 		case !e.answered() || e.Tokens() == wire.Unreported:
+		case e.Tokens() < e.asked && !p.client.ForcesLength() && p.server != wire.OpenAI:
+			return Unknown.because("A request asked for %d tokens and got %d, since these %s requests cannot force a length. "+
+				"A run says what share of its planned output it got.", e.asked, e.Tokens(), p.api.Name())
 		case e.Tokens() != e.asked:
 			return Fail.because("A request asked for %d tokens and got %d. %s", e.asked, e.Tokens(), advice)
 		default:
@@ -82,7 +116,7 @@ func (p *prober) checkLengths(ctx context.Context) outcome {
 
 func (p *prober) checkTokenIDs() outcome {
 	if p.api.TakesMessages() {
-		return Unknown.because("Not tried: --api chat sends no token ids.")
+		return Unknown.because("Not tried: --api %s sends no token ids.", p.api.Name())
 	}
 	answered := slices.DeleteFunc(slices.Clone(p.history), func(e exchange) bool { return !e.answered() })
 	for _, e := range answered {

@@ -113,9 +113,13 @@ func (c *call) receive(times []time.Duration) {
 		}
 	}
 	for _, at := range times {
-		r.MaxGap, c.lastToken = max(r.MaxGap, at-c.lastToken), at
+		if r.Events > 0 {
+			r.MaxGap = max(r.MaxGap, at-c.lastToken)
+			r.Gaps.Add(at - c.lastToken)
+		}
+		c.lastToken = at
+		r.Events++
 	}
-	r.Events += len(times)
 }
 
 // end fills in the result, given the request's last leg, and closes the router's books.
@@ -123,7 +127,7 @@ func (c *call) end(last *leg) {
 	r, row := &c.result, &c.booking.Row
 	r.Finish, r.LastToken = c.clock.Now(), c.origin.Add(c.lastToken)
 	r.HTTPStatus, r.Worker, r.Decision = http.StatusOK, row.ChosenURL, string(row.Decision)
-	r.IDCount = r.Events
+	r.Rank, r.IDCount = row.ChosenRank, r.Events
 	outcome := folder.Abandoned
 	switch {
 	case last.request.Finished():

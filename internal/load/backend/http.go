@@ -29,7 +29,7 @@ func (h *HTTP) Open(ctx context.Context, options Options) (info Info, err error)
 	}
 	transport.GrowDescriptorTable()
 	if h.client.API().TakesMessages() {
-		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
+		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.Tools, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
 	}
 	return Info{Endpoints: h.client.Endpoints(), MaxContext: h.Config.MaxContext, Chat: h.chat}, err
 }
@@ -40,7 +40,7 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 	return func(conversation *wire.Conversation) (int, error) {
 		id := wire.RequestID{Session: session, Turn: sent + 1, ChatID: "0", Index: sent}
 		sent++
-		result := h.client.Do(ctx, &client.Request{
+		result := h.client.DoFirst(ctx, &client.Request{
 			SessionID: session, RequestID: id.String(), Turn: id.Turn,
 			Prompt: wire.Prompt{Conversation: conversation}, MaxTokens: 1,
 		})

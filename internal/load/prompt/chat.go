@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/wire"
@@ -16,56 +15,87 @@ const (
 )
 
 // Chat renders prompts as messages: the replies are the assistant's, and what
-// lies between them is the user's. Its fields say how the server counts tokens.
+// lies between them is the user's, or with tools their results. Its fields say
+// how the server counts tokens.
 type Chat struct {
 	// PerWord is the tokens of a word.
 	PerWord float64
-	// PerRequest is what the chat template adds to a lone user message, and
-	// PerExchange what it adds for each further reply and user message.
+	// PerRequest is what the chat template and the tools add to a lone user
+	// message, and PerExchange what is added for each further reply and input.
 	PerRequest, PerExchange float64
+	// Tools go with every request, and take ToolTokens.
+	Tools      []wire.Tool
+	ToolTokens int
+	Reasoning  ReasoningUse
 }
+
+// A ReasoningUse says what a server does with the reasoning of earlier replies.
+type ReasoningUse int
+
+// The uses.
+const (
+	ReasoningKept    ReasoningUse = iota
+	ReasoningDropped              // by the chat template
+	ReasoningRefused              // so it is not sent
+)
 
 // Conversation returns a prompt's messages. The words of a span depend only on
 // what comes before it, so prompts that share spans share text. A span gets
-// fewer words where the template's own tokens have put the count ahead.
+// fewer words where the template's own tokens have put the count ahead, and
+// more where it has dropped reasoning.
 func (c Chat) Conversation(p *Prompt) *wire.Conversation {
-	conversation := new(wire.Conversation)
-	var user filler
+	conversation := &wire.Conversation{Tools: c.Tools}
+	var lastReply wire.Message
+	var input filler
 	tokens, start := c.PerRequest, 0
 	lastKey := p.spans[0].source.key
-	endUser := func() {
-		if len(user) == 0 { // templates refuse an empty message
-			user = filler{{lastKey, 1}}
+	endInput := func() {
+		if len(input) == 0 { // templates refuse an empty message
+			input = filler{{lastKey, 1}}
 			tokens += c.PerWord
 		}
-		conversation.Add(user.message(wire.RoleUser))
-		user = nil
+		if len(conversation.Messages) == 0 {
+			conversation.Add(input.message(wire.RoleUser))
+		} else {
+			Continue(conversation, lastReply, input.message(wire.RoleUser))
+		}
+		input = nil
+	}
+	// fill brings the count up to a position, with the words named by key.
+	fill := func(key uint64, end int) {
+		if count := c.words(float64(end) - tokens); count > 0 {
+			input = append(input, wordRun{key, count})
+			tokens += float64(count) * c.PerWord
+		}
 	}
 	for _, s := range p.spans {
 		length, said := s.end-start, s.source.reply
 		start = s.end
 		if said == nil {
-			end := min(s.end, cmp.Or(s.source.wordsEnd, s.end))
-			if count := c.words(float64(end) - tokens); count > 0 {
-				user = append(user, wordRun{s.source.key, count})
-				tokens += float64(count) * c.PerWord
-			}
+			fill(s.source.key, min(s.end, cmp.Or(s.source.wordsEnd, s.end)))
 			continue
 		}
-		endUser()
+		endInput()
 		// The server's own count corrects the drift of re-tokenized replies.
 		if counted := float64(said.PromptTokens); math.Abs(counted-tokens) < tokens/4 {
 			tokens = counted
 		}
-		if said.standIn {
-			conversation.Add(filler{{s.source.key, max(1, c.words(float64(length)))}}.message(wire.RoleAssistant))
-		} else {
-			conversation.Add(said.leading(length))
-		}
 		tokens += float64(length) + c.PerExchange
 		lastKey = ^s.source.key
+		if said.standIn {
+			lastReply = filler{{s.source.key, max(1, c.words(float64(length)))}}.message(wire.RoleAssistant)
+			continue
+		}
+		lastReply = said.leading(length)
+		if c.Reasoning != ReasoningKept && len(lastReply.Reasoning) > 0 {
+			tokens -= min(float64(length), said.reasoningTokens())
+			fill(lastKey, s.end)
+		}
+		if c.Reasoning == ReasoningRefused {
+			lastReply.Reasoning = nil
+		}
 	}
-	endUser()
+	endInput()
 	return conversation
 }
 
@@ -87,17 +117,31 @@ func (c Chat) headroom(session *workload.Session, index int) int {
 	return int(min(most, maxHeadroom*float64(trace.Input(&turns[index]))))
 }
 
-// leading returns about the first so many tokens of a reply, as text.
+// size returns the bytes of all of a reply's message.
+func (r *reply) size() int {
+	size := len(r.Message.Reasoning) + len(r.Message.Text)
+	for _, call := range r.Message.Calls {
+		size += len(call.Name) + len(call.Arguments)
+	}
+	return size
+}
+
+// reasoningTokens takes the server's count, or else goes by the text.
+func (r *reply) reasoningTokens() float64 {
+	return cmp.Or(float64(r.ReasoningTokens), float64(r.Tokens*len(r.Message.Reasoning))/float64(r.size()))
+}
+
+// leading returns about the first so many tokens of a reply. A part of one has no calls.
 func (r *reply) leading(tokens int) wire.Message {
-	text := r.Message.Text
-	if r.parsed() {
-		text = slices.Concat(r.Message.Reasoning, text)
-		for _, call := range r.Message.Calls {
-			text = append(append(text, call.Name...), call.Arguments...)
-		}
+	m := r.Message
+	if tokens >= r.Tokens {
+		return m
 	}
-	if tokens < r.Tokens && len(text) > 0 {
-		text = bytes.ToValidUTF8(text[:max(1, len(text)*tokens/r.Tokens)], nil)
+	left := max(1, r.size()*tokens/r.Tokens)
+	take := func(text []byte) []byte {
+		text = text[:min(len(text), left)]
+		left -= len(text)
+		return bytes.ToValidUTF8(text, nil)
 	}
-	return wire.Message{Role: wire.RoleAssistant, Text: text}
+	return wire.Message{Reasoning: take(m.Reasoning), Text: take(m.Text)}
 }

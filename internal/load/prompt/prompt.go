@@ -32,12 +32,14 @@ type Reply struct {
 	// Message is what it said, for the other APIs, and Tokens its length.
 	Message wire.Message
 	Tokens  int
+	// ReasoningTokens is the part of those that the server calls reasoning, or 0.
+	ReasoningTokens int
 	// PromptTokens is the server's count of the prompt that it answers, if known.
 	PromptTokens int
 }
 
 // parsed reports that the server has parsed reasoning or a tool call out of the
-// reply, which will then not be tokenized as it was generated.
+// reply. Whether a cache can hold it then depends on the chat template.
 func (r *Reply) parsed() bool { return len(r.Message.Reasoning)+len(r.Message.Calls) > 0 }
 
 type reply struct {
@@ -57,6 +59,9 @@ type Prompt struct {
 	ReplyFed bool
 	// ReplyMissing reports that it would, had the server's reply been usable.
 	ReplyMissing bool
+
+	// ToolTokens is how many leading tokens define tools, and so are the same in all prompts.
+	ToolTokens int
 
 	spans []span
 }

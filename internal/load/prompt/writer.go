@@ -17,7 +17,10 @@ const (
 	kindOwn
 	kindTail
 	kindStandIn
+	kindTool
 )
+
+func saltKey(salt string) uint64 { return xxhash.Sum64String(salt) }
 
 // Options say how the prompts of a run are made.
 type Options struct {
@@ -43,7 +46,7 @@ type Run struct {
 
 // NewRun returns a Run for the sessions of one trace.
 func NewRun(options Options) *Run {
-	key := xxhash.Sum64String(options.Salt)
+	key := saltKey(options.Salt)
 	return &Run{
 		options:      options,
 		key:          key,
@@ -106,11 +109,13 @@ func (w *Writer) Prompt(index int) *Prompt {
 	length := trace.Input(turn)
 	before := w.takeHistory(index)
 	b := builder{history: before.spans, spans: make([]span, 0, len(before.spans)+2)}
+	toolTokens := 0
 	if chat := w.run.options.Chat; chat != nil {
+		toolTokens = min(length, chat.ToolTokens)
 		b.wordsEnd = length - chat.headroom(w.session, index)
 	}
 
-	b.follow(w.run.sharedPrefix, min(length, trace.SharedPrefix/trace.Shrink))
+	b.follow(w.run.sharedPrefix, max(toolTokens, min(length, trace.SharedPrefix/trace.Shrink)))
 	for _, node := range turn.Prefix.AppendPath(nil) {
 		switch end := min(length, trace.Position(node)); {
 		case end <= b.length:
@@ -128,6 +133,7 @@ func (w *Writer) Prompt(index int) *Prompt {
 	reached := b.agreed > before.promptLength && b.agreed == min(length, endOf(before.spans))
 	return &Prompt{
 		spans:        b.spans,
+		ToolTokens:   toolTokens,
 		ReplyFed:     before.fed && reached,
 		ReplyMissing: before.missing && b.agreed >= before.promptLength && length > before.promptLength,
 	}
@@ -182,13 +188,16 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 	answer := &source{key: derive(w.key, kindStandIn, index), reply: new(reply)}
 	if options.FeedReplies && generated != nil {
 		answer.reply.Reply = *generated
+		if len(generated.Message.Reasoning) == 0 { // any reasoning was hidden, and cannot go back
+			answer.reply.Tokens = max(min(1, generated.Tokens), generated.Tokens-generated.ReasoningTokens)
+		}
 		h.fed = len(generated.IDs) > 0 || generated.Message.HasText() || generated.parsed()
 		h.missing = !h.fed && options.Chat == nil
 	}
 	switch {
 	case h.fed:
-		end := p.Len() + max(len(generated.IDs), generated.Tokens)
-		if !generated.parsed() {
+		end := p.Len() + max(len(generated.IDs), answer.reply.Tokens)
+		if !generated.parsed() && answer.reply.Tokens == generated.Tokens {
 			answer.served.Store(int32(end))
 		}
 		h.spans = append(h.spans, span{answer, end})

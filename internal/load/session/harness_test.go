@@ -17,7 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/internal/wire/openai"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/trace"
@@ -62,7 +62,7 @@ func reveal(arrivals iter.Seq[replay.Arrival], p session.Player) iter.Seq[sessio
 // takes is a server that needs so long for every request, a third of it to the first token.
 func takes(service time.Duration) server {
 	return func(ctx context.Context, req *backend.Request) *client.Result {
-		r := &client.Result{Status: metrics.StatusCancelled, Dispatch: time.Now(), Usage: openai.NoUsage()}
+		r := &client.Result{Status: metrics.StatusCancelled, Dispatch: time.Now(), Usage: wire.NoUsage()}
 		defer func() { r.Finish = time.Now() }()
 		req.OnDispatch(r.Dispatch)
 		if !sleep(ctx, service/3) {
@@ -82,7 +82,7 @@ func takes(service time.Duration) server {
 
 func fails(_ context.Context, req *backend.Request) *client.Result {
 	req.OnDispatch(time.Now())
-	return &client.Result{Status: metrics.StatusError, Kind: metrics.KindHTTP, Message: "no such model", Dispatch: time.Now(), Finish: time.Now(), Usage: openai.NoUsage()}
+	return &client.Result{Status: metrics.StatusError, Kind: metrics.KindHTTP, Message: "no such model", Dispatch: time.Now(), Finish: time.Now(), Usage: wire.NoUsage()}
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

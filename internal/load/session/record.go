@@ -1,12 +1,10 @@
 package session
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
 
-	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -55,16 +53,11 @@ func (a *attempt) record() metrics.Record {
 
 func (a *attempt) addOutcome(record *metrics.Record) {
 	result := a.result
-	record.Status = result.Status
-	record.ErrorKind, record.Error = nonZero(result.Kind), nonZero(result.Message)
-	record.HTTPStatus, record.FinishReason = nonZero(result.HTTPStatus), nonZero(result.FinishReason)
-	record.Reconnects = result.Reconnects
-	record.ProxyRequestID = cmp.Or(result.RequestID, record.RequestID)
-	record.RoutedInstance, record.PolicyDecision = nonZero(result.Worker), nonZero(result.Decision)
+	result.Describe(record)
 	record.ReplyFed, record.ReplyMissing = a.prompt.ReplyFed, a.prompt.ReplyMissing
-	record.EffectiveInputLength = reported(result.Usage.Prompt)
-	record.ActualOutputTokens = reported(result.Tokens())
-	record.CachedTokens = reported(result.Usage.Cached)
+	record.ToolTokens = a.prompt.ToolTokens
+	record.SystemPromptTokens = max(record.SystemPromptTokens, record.ToolTokens)
+	record.SharedPrefixTokens = max(record.SharedPrefixTokens, record.ToolTokens)
 
 	expected := a.expected
 	if a.session.run.server.Chat != nil && result.Usage.Prompt > 0 {
@@ -92,10 +85,13 @@ func (a *attempt) addTimes(record *metrics.Record) {
 	if result.Events > 1 {
 		record.MaxGapS = seconds(result.MaxGap.Round(time.Microsecond))
 	}
-	// The plan says nothing of how many tokens a failed request got.
-	counted := result.Status == metrics.StatusOK || result.Tokens() != wire.Unreported
-	if counted && a.tokens() > 1 {
-		record.TPOTS = seconds((last - first) / time.Duration(a.tokens()-1))
+	if !result.FirstAnswer.IsZero() {
+		record.FirstAnswerS = seconds(clock.at(result.FirstAnswer) - dispatch)
+	} else if !result.OnlyReasoning {
+		record.FirstAnswerS = seconds(first - dispatch)
+	}
+	if tokens := result.TimedTokens(a.maxTokens); tokens > 0 {
+		record.TPOTS = seconds((last - first) / time.Duration(tokens))
 	}
 }
 
@@ -108,11 +104,4 @@ func nonZero[T comparable](value T) *T {
 		return nil
 	}
 	return &value
-}
-
-func reported(count int) *int {
-	if count == wire.Unreported {
-		return nil
-	}
-	return &count
 }

@@ -126,7 +126,7 @@ func (a *attempt) reply() *prompt.Reply {
 	case result.Status != metrics.StatusOK:
 		return nil
 	case a.session.run.server.Chat != nil:
-		return &prompt.Reply{Message: message, Tokens: a.tokens(), PromptTokens: result.Usage.Prompt}
+		return &prompt.Reply{Message: message, Tokens: a.tokens(), ReasoningTokens: result.Usage.Reasoning, PromptTokens: result.Usage.Prompt}
 	case len(ids) != a.tokens():
 		// With an id lost, the rest would sit where the server never had them.
 		return new(prompt.Reply)

@@ -106,6 +106,7 @@ type Settings struct {
 	Model      string          `json:"model"`
 	MaxContext int             `json:"max_context"`
 	VocabSize  int             `json:"vocab_size"`
+	Tools      int             `json:"tools,omitempty"`
 	// HeaderNames lists the extra headers; their values are secret.
 	HeaderNames   []string `json:"header_names"`
 	ExtraBody     string   `json:"extra_body"`

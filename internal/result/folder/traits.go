@@ -56,6 +56,7 @@ func (m *Manifest) Traits() (traits []Trait) {
 	add("--max-output", limit(x.MaxOutput))
 	add("--shared-prefix", fmt.Sprint(x.SharedPrefix))
 	add("--max-request-rate", limit(s.MaxRequestRate))
+	add("--tools", limit(s.Tools))
 	add("--no-feed-replies", fmt.Sprint(!s.FeedReplies))
 	// These differ where one file was read in two ways.
 	add("count of sessions", fmt.Sprint(m.Trace.Sessions))

@@ -18,12 +18,12 @@ type evidence struct {
 	// cache covers the steady successes, and countedCache those with a count of cached tokens.
 	cache, countedCache cacheEvidence
 	cachedAbovePrompt   bool
+	answers             answerEvidence
 	explained           Explained
 
 	lastUnix       float64
 	firstTurns     int
 	repliesMissing int
-	otherLengths   int // successes whose reply was not as long as asked
 	clientLimits   int
 	firstError     string
 	unreadable     int
@@ -41,9 +41,7 @@ func (e *evidence) add(r *metrics.Record) {
 	}
 	switch r.Status {
 	case metrics.StatusOK:
-		if r.OutputTokens() != r.RequestedOutputTokens {
-			e.otherLengths++
-		}
+		e.answers.add(r)
 		if r.Window == metrics.Steady {
 			e.cache.add(r)
 		}

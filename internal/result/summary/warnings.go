@@ -48,6 +48,7 @@ func codes() []string {
 		PrimingFailed, ServerNotIdle, ConcurrencyNotReached,
 		StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
 		WorkerDown, ScrapeRelayed, ScrapeFailed,
+		StreamBuffered, StreamBunched, ReasoningHidden, UsageCorrected, ToolsIgnored, WorkerUnnamed,
 	}
 }
 
@@ -79,6 +80,12 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 		{TurnsSkipped, e.turnsSkipped},
 		{RepliesNotFed, e.repliesNotFed},
 		{LengthsDiffer, e.lengthsDiffer},
+		{StreamBuffered, e.streamBuffered},
+		{StreamBunched, e.streamBunched},
+		{ReasoningHidden, e.reasoningHidden},
+		{UsageCorrected, e.usageCorrected},
+		{ToolsIgnored, e.toolsIgnored},
+		{WorkerUnnamed, e.workerUnnamed},
 		{FewSamples, fewSamples},
 	} {
 		if message := rule.check(s); message != "" {
@@ -214,16 +221,6 @@ func (e *evidence) repliesNotFed(*Summary) string {
 	}
 	return fmt.Sprintf("The server gave no usable token ids, so %s went out with a stand-in for the previous reply, which the server had to prefill. Check --server, use --api chat, or accept it with --no-feed-replies.",
 		requests(e.repliesMissing))
-}
-
-func (e *evidence) lengthsDiffer(s *Summary) string {
-	if miss := stats.Or(s.Windows.Steady.InputLengthError, 0); miss > 0.05 {
-		return fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average. Short chat turns cannot hold the template's own tokens: use less --shrink, or --api completions.", 100*miss)
-	}
-	if e.otherLengths > 0 {
-		return fmt.Sprintf("This server cannot be told to ignore its stop token, so %s got a shorter reply than the trace has. Compare tokens a second, not latencies.", requests(e.otherLengths))
-	}
-	return ""
 }
 
 func fewSamples(s *Summary) string {

@@ -26,13 +26,20 @@ func (Completions) BodyLayout(server wire.Server, tokenIDs bool) wire.BodyLayout
 // choicesLayout is what completions and chat share.
 func choicesLayout(server wire.Server) wire.BodyLayout {
 	layout := wire.BodyLayout{
-		Fields:       map[string]json.RawMessage{"stream_options": []byte(`{"include_usage":true}`)},
-		LengthFields: []string{"max_tokens"},
-		Reserved:     []string{"prompt", "messages", "max_tokens", "max_completion_tokens"},
+		Fields:           map[string]json.RawMessage{"stream_options": []byte(`{"include_usage":true}`)},
+		LengthFields:     []string{"max_tokens"},
+		NewerLengthField: "max_completion_tokens",
+		Reserved:         []string{"prompt", "messages", "max_tokens", "max_completion_tokens"},
 	}
 	if server.ForcesLength() {
 		layout.Fields["ignore_eos"] = []byte("true")
 		layout.LengthFields = append(layout.LengthFields, "min_tokens")
+	}
+	switch server {
+	case wire.SGLang: // it ignores X-Request-Id
+		layout.IDField = "rid"
+	case wire.Dynamo:
+		layout.Fields["nvext"] = []byte(`{"extra_fields":["worker_id"]}`)
 	}
 	return layout
 }

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 
@@ -15,7 +16,12 @@ type Model struct {
 	VocabSize  int
 	// Simulated marks turnload's own simulator.
 	Simulated bool
+	// LiteLLM reports that gateway, which lists every model as OpenAI's.
+	LiteLLM bool
 }
+
+// liteLLMCreated is the time of creation that LiteLLM gives every model.
+const liteLLMCreated = 1677610602
 
 // ErrNoModels reports a list that is there, but empty.
 var ErrNoModels = errors.New("the server lists no model")
@@ -24,12 +30,15 @@ var ErrNoModels = errors.New("the server lists no model")
 func ParseModels(body []byte) ([]Model, error) {
 	var list struct {
 		Data []struct {
-			ID            string  `json:"id"`
-			OwnedBy       string  `json:"owned_by"`
-			MaxModelLen   float64 `json:"max_model_len"`
-			ContextWindow float64 `json:"context_window"`
-			Simulated     bool    `json:"simulated"`
-			Meta          struct {
+			ID             string  `json:"id"`
+			OwnedBy        string  `json:"owned_by"`
+			MaxModelLen    float64 `json:"max_model_len"`
+			ContextWindow  float64 `json:"context_window"`
+			MaxInputTokens float64 `json:"max_input_tokens"`
+			Parent         string  `json:"parent"`
+			Created        float64 `json:"created"`
+			Simulated      bool    `json:"simulated"`
+			Meta           struct {
 				Context float64 `json:"n_ctx"`
 				Vocab   float64 `json:"n_vocab"`
 			} `json:"meta"`
@@ -49,9 +58,20 @@ func ParseModels(body []byte) ([]Model, error) {
 		models[i] = Model{
 			ID:         m.ID,
 			Server:     wire.ServerOwning(m.OwnedBy),
-			MaxContext: whole(max(m.MaxModelLen, m.ContextWindow, m.Meta.Context)),
+			MaxContext: whole(max(m.MaxModelLen, m.ContextWindow, m.MaxInputTokens, m.Meta.Context)),
 			VocabSize:  whole(m.Meta.Vocab),
 			Simulated:  m.Simulated,
+			LiteLLM:    m.OwnedBy == "openai" && m.Created == liteLLMCreated,
+		}
+	}
+	// A LoRA adapter has its parent's limit, which vLLM does not repeat.
+	limits := make(map[string]int)
+	for _, m := range models {
+		limits[m.ID] = m.MaxContext
+	}
+	for i, m := range list.Data {
+		if m.Parent != "" {
+			models[i].MaxContext = cmp.Or(models[i].MaxContext, limits[m.Parent])
 		}
 	}
 	return models, nil

@@ -29,6 +29,10 @@ type Endpoint struct {
 	Query string
 	// User holds the URL's credentials, which String omits.
 	User *url.Userinfo
+	// Route is the usual route of the API that the URL names, if it names one.
+	// Unversioned reports that the server has its routes without the "/v1".
+	Route       string
+	Unversioned bool
 }
 
 // ParseURL reads "host:port" or an http or https URL and keeps its whole path.
@@ -66,25 +70,43 @@ func ParseURL(text string) (Endpoint, error) {
 	}, nil
 }
 
-// ParseEndpoint is ParseURL for an OpenAI-style server: it drops a trailing
+// ParseEndpoint is ParseURL for an LLM server: it drops a trailing
 // "/v1" or whole route, so that Path is the prefix under which the API lives.
 func ParseEndpoint(text string) (Endpoint, error) {
 	e, err := ParseURL(text)
-	for _, route := range []string{"/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"} {
+	for _, route := range []string{"/chat/completions", "/completions", "/messages", "/responses"} {
 		if prefix, ok := strings.CutSuffix(e.Path, route); ok {
-			e.Path = prefix
-			break
+			e.Route, e.Unversioned = "/v1"+route, !strings.HasSuffix(prefix, "/v1")
+			e.Path = strings.TrimSuffix(prefix, "/v1")
+			return e, err
 		}
+	}
+	if prefix, ok := strings.CutSuffix(e.Path, "/v1/models"); ok {
+		e.Path = prefix
+	} else {
+		e.Path = strings.TrimSuffix(e.Path, "/v1")
 	}
 	return e, err
 }
 
 // String returns the URL without its secrets.
 func (e Endpoint) String() string {
+	scheme := "http://"
 	if e.TLS {
-		return "https://" + e.Host + e.Path
+		scheme = "https://"
 	}
-	return "http://" + e.Host + e.Path
+	if e.Unversioned {
+		return scheme + e.Host + e.PathOf(e.Route)
+	}
+	return scheme + e.Host + e.Path
+}
+
+// PathOf returns the path at which the server has a route such as "/v1/models".
+func (e Endpoint) PathOf(route string) string {
+	if e.Unversioned {
+		route = strings.TrimPrefix(route, "/v1")
+	}
+	return e.Path + route
 }
 
 // Hostname returns the host without port or brackets.
@@ -110,7 +132,7 @@ func (e Endpoint) address() string {
 }
 
 func (e Endpoint) requestURI(route string) string {
-	uri := e.Path + route
+	uri := e.PathOf(route)
 	if uri == "" {
 		uri = "/"
 	}

@@ -20,6 +20,9 @@ import (
 // an idle connection.
 const idleLimit = 4 * time.Second
 
+// slowUpload is how long a request is written before anything listens for an answer.
+const slowUpload = 100 * time.Millisecond
+
 // A Body is a request body of known length that can be written more than once.
 type Body interface {
 	Len() int
@@ -81,7 +84,8 @@ func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
 	p := &Pool{endpoint: endpoint, address: endpoint.address(), auth: endpoint.BasicAuth()}
 	p.writers.New = func() any { return bufio.NewWriterSize(nil, 32<<10) }
 	if endpoint.TLS {
-		if p.tls = config.Clone(); p.tls == nil {
+		p.tls = config.Clone()
+		if p.tls == nil {
 			p.tls = new(tls.Config)
 		}
 		p.tls.ServerName = cmp.Or(p.tls.ServerName, endpoint.Hostname())
@@ -138,14 +142,29 @@ func (p *Pool) Close() {
 func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
 	c.received, c.readErr = 0, nil
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
-	// A server may refuse a request in mid-upload; its answer says more than
-	// the failed write does.
 	resp.bodiless = req.Method == fasthttp.MethodHead
+	// A server may refuse a request in mid-upload, and may then neither read
+	// nor close. Its answer says more than the failed or blocked write does.
+	early := make(chan error, 1)
+	listen := time.AfterFunc(slowUpload, func() {
+		err := resp.readHeader()
+		if err != nil || resp.Status() >= fasthttp.StatusMultipleChoices {
+			_ = c.socket.SetWriteDeadline(time.Now()) // a closed socket has ended the write already
+			resp.reusable = false
+		}
+		early <- err
+	})
 	writeErr := p.write(c, req)
 	if req.Sent != nil {
 		req.Sent()
 	}
-	if err := resp.readHeader(); err != nil {
+	var err error
+	if listen.Stop() {
+		err = resp.readHeader()
+	} else {
+		err = <-early
+	}
+	if err != nil {
 		resp.detach()
 		c.close()
 		return nil, resp.explain(err)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxHeaderSize = 256 << 10
+	maxHeaderSize = 512 << 10
 	// A response that is closed before its end gets this long, and this many
 	// bytes, to end by itself and so leave its connection fit for reuse.
 	drainTime  = time.Second
@@ -24,6 +24,9 @@ var errNoAnswer = errors.New("the server closed the connection without an answer
 
 // ErrNotHTTP reports an answer that breaks the rules of HTTP/1.1.
 var ErrNotHTTP = errors.New("the answer is not valid HTTP/1.1")
+
+// ErrHeaderTooLong reports an answer whose header outgrew the limit.
+var ErrHeaderTooLong = errors.New("the answer's header is longer than the limit of 512 KiB")
 
 // A Response is a header and a body that is read as it arrives. A body that
 // was cut short ends in an error other than io.EOF, unless only the
@@ -55,7 +58,10 @@ func (r *Response) readHeader() error {
 	reader := r.conn.reader
 	for {
 		err := r.Header.Read(reader)
-		if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small && reader.Size() < maxHeaderSize {
+		if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small {
+			if reader.Size() >= maxHeaderSize {
+				return ErrHeaderTooLong
+			}
 			reader = bufio.NewReaderSize(reader, 4*reader.Size())
 			continue
 		}
@@ -105,6 +111,8 @@ func (r *Response) explain(err error) error {
 	switch cause := r.conn.readErr; {
 	case r.ctx.Err() != nil:
 		return context.Cause(r.ctx)
+	case errors.Is(err, ErrHeaderTooLong):
+		return err
 	case cause == nil:
 		// The codec's message quotes the answer in part, where no secret could be recognized.
 		return ErrNotHTTP

@@ -23,7 +23,7 @@ var answers = []struct {
 	{"HTTP/1.0", "HTTP/1.0 200 OK\r\n\r\nok", "ok", nil},
 	{"after interim answers", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + okAnswer, "ok", nil},
 	{"large header", "HTTP/1.1 200 OK\r\nX-A: " + strings.Repeat("a", 20_000) + "\r\nContent-Length: 2\r\n\r\nok", "ok", nil},
-	{"endless header", "HTTP/1.1 200 OK\r\nX-A: " + strings.Repeat("a", 4*maxHeaderSize), "", ErrNotHTTP},
+	{"endless header", "HTTP/1.1 200 OK\r\nX-A: " + strings.Repeat("a", 4*maxHeaderSize), "", ErrHeaderTooLong},
 	{"nothing", "", "", errNoAnswer},
 	{"another protocol", "SSH-2.0-server\r\n\r\n", "", ErrNotHTTP},
 	{"bad chunk size", chunkedHeader + "zz\r\n", "", ErrNotHTTP},

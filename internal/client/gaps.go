@@ -1,0 +1,49 @@
+package client
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"time"
+)
+
+// gapBits is how many leading bits of their microseconds the gaps of a bucket
+// share, which keeps them within 1/16 of each other.
+const gapBits = 5
+
+// Gaps counts the times between token events, in buckets. The zero value is empty.
+type Gaps struct {
+	buckets []gapBucket
+	last    int // the bucket of the last gap, which most often is that of the next
+}
+
+type gapBucket struct {
+	lowest int64 // microseconds
+	count  int64
+	sum    time.Duration
+}
+
+// Add counts a gap. Only a new bucket may allocate.
+func (g *Gaps) Add(gap time.Duration) {
+	micros := max(0, gap.Microseconds())
+	dropped := max(0, bits.Len64(uint64(micros))-gapBits)
+	lowest := micros >> dropped << dropped
+	if len(g.buckets) == 0 || g.buckets[g.last].lowest != lowest {
+		i, found := slices.BinarySearchFunc(g.buckets, lowest, func(b gapBucket, lowest int64) int { return cmp.Compare(b.lowest, lowest) })
+		if !found {
+			g.buckets = slices.Insert(g.buckets, i, gapBucket{lowest: lowest})
+		}
+		g.last = i
+	}
+	g.buckets[g.last].count++
+	g.buckets[g.last].sum += gap
+}
+
+// means returns each bucket's mean in microseconds and its count, shortest first.
+func (g *Gaps) means() (pairs [][2]int64) {
+	for _, b := range g.buckets {
+		mean := b.sum / time.Duration(b.count)
+		pairs = append(pairs, [2]int64{mean.Round(time.Microsecond).Microseconds(), b.count})
+	}
+	return pairs
+}

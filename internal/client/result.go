@@ -1,0 +1,107 @@
+package client
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A Result says how a request went. A time that was not reached is zero.
+type Result struct {
+	Status metrics.Status
+	// Kind and Message describe a StatusError.
+	Kind    metrics.ErrorKind
+	Message string
+
+	// FirstAnswer is the time of the first token that is not reasoning, if reasoning came before it.
+	Dispatch, FirstToken, FirstAnswer, LastToken, Finish time.Time
+	// Events counts the events that carried tokens. Gaps are the times between
+	// them, and MaxGap is the longest.
+	Events int
+	Gaps   Gaps
+	MaxGap time.Duration
+	// EarlyTokens came with the first token, or were generated before it and not
+	// sent. HiddenTokens are the latter, and OnlyReasoning reports that no answer followed.
+	EarlyTokens, HiddenTokens int
+	OnlyReasoning             bool
+
+	// HTTPStatus is 0 if no answer came.
+	HTTPStatus   int
+	Reconnects   int
+	FinishReason string
+	Usage        wire.Usage
+	UsageFault   metrics.UsageFault
+	// IDCount is how many generated ids the stream carried.
+	IDCount int
+	// IDs or Reply hold what was generated, if it was to be kept.
+	IDs   []uint32
+	Reply wire.Message
+
+	// From the response's headers. Echo goes back to the server as it came, and nowhere else.
+	RequestID, Worker, Decision, Echo string
+	// A split cluster's Worker is the prefill worker. A rank is nil unless the answer names it.
+	DecodeWorker     string
+	Rank, DecodeRank *int
+	// ResponseID is the id in the events, unless it holds the request's own.
+	ResponseID string
+
+	stoppedEarly, refusedMaxTokens bool
+}
+
+// Tokens returns the length of the reply by the server's usage, or else by the
+// ids that it sent; or wire.Unreported. An uncounted reply that stopped early
+// is as long as its events, which is nearer the truth than the length asked for.
+func (r *Result) Tokens() int {
+	switch {
+	case r.Usage.Completion != wire.Unreported:
+		return r.Usage.Completion
+	case r.IDCount > 0:
+		return r.IDCount
+	case r.stoppedEarly:
+		return r.Events
+	}
+	return wire.Unreported
+}
+
+// TimedTokens returns how many tokens were generated between FirstToken and
+// LastToken. A success that nobody counted is taken to be as long as asked.
+func (r *Result) TimedTokens(asked int) int {
+	tokens := r.Tokens()
+	if tokens == wire.Unreported && r.Status == metrics.StatusOK {
+		tokens = asked
+	}
+	return max(0, tokens-1-r.EarlyTokens)
+}
+
+// Describe fills in what a record holds of the server's answer, but for its times.
+func (r *Result) Describe(record *metrics.Record) {
+	record.Status = r.Status
+	record.ErrorKind, record.Error = nonZero(r.Kind), nonZero(r.Message)
+	record.HTTPStatus, record.FinishReason = nonZero(r.HTTPStatus), nonZero(r.FinishReason)
+	record.Reconnects = r.Reconnects
+	record.ProxyRequestID, record.ResponseID = cmp.Or(r.RequestID, record.RequestID), r.ResponseID
+	record.RoutedInstance, record.RoutedRank, record.PolicyDecision = nonZero(r.Worker), r.Rank, nonZero(r.Decision)
+	record.DecodeInstance, record.DecodeRank = nonZero(r.DecodeWorker), r.DecodeRank
+	record.EffectiveInputLength = reported(r.Usage.Prompt)
+	record.ActualOutputTokens = reported(r.Tokens())
+	record.CachedTokens, record.UsageFault = reported(r.Usage.Cached), r.UsageFault
+	record.EarlyTokens, record.HiddenTokens = r.EarlyTokens, r.HiddenTokens
+	record.ITLMicros = r.Gaps.means()
+}
+
+func nonZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func reported(count int) *int {
+	if count == wire.Unreported {
+		return nil
+	}
+	return &count
+}

@@ -1,0 +1,113 @@
+package client
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnload/turnload/metrics"
+)
+
+// A piece is what one read brings, so many milliseconds after dispatch.
+type piece struct {
+	at   float64
+	text string
+}
+
+// steps returns count pieces that come every 10 ms from a start. A # in data becomes the number of the piece.
+func steps(start float64, count int, data string) (pieces []piece) {
+	for i := range count {
+		pieces = append(pieces, piece{start + 10*float64(i), events(strings.ReplaceAll(data, "#", fmt.Sprint(i+1)))})
+	}
+	return pieces
+}
+
+func text(tokens int) string {
+	return `{"choices":[{"delta":{"content":"` + strings.Repeat(" tok", tokens) + `"}}]}`
+}
+
+// play returns the result of a reply of 80 tokens.
+func play(t *testing.T, pieces ...[]piece) *Result {
+	s := idleStream(80)
+	s.result.Dispatch, s.result.Status = ms(0), metrics.StatusOK
+	for _, p := range slices.Concat(pieces...) {
+		if err := s.consume([]byte(p.text), ms(0).Add(time.Duration(p.at*float64(time.Millisecond)))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.settleTiming()
+	return &s.result
+}
+
+// In every case the engine makes its first token at 100 ms and one more every 10 ms, up to 890 ms.
+func TestTPOTIsTheEnginesOrUnknown(t *testing.T) {
+	const counting = `{"choices":[{"delta":{%s}}],"usage":{"prompt_tokens":7,"completion_tokens":#}}`
+	one := func(at float64, text string) []piece { return []piece{{at, text}} }
+	end := one(890, events(finish, usage(80)))
+	var flushes, trickle, triples []piece
+	for at := 290.0; at <= 890; at += 200 {
+		flushes = append(flushes, piece{at, strings.Repeat(events(text(1)), 20)})
+	}
+	for i := range 80 {
+		trickle = append(trickle, piece{890 + float64(i/40)*3 + float64(i)/50, events(text(1))})
+	}
+	for at := 120.0; at <= 870; at += 30 {
+		triples = append(triples, piece{at, events(text(3))})
+	}
+	for name, c := range map[string]struct {
+		pieces [][]piece
+		want   string
+	}{
+		"a token an event":             {[][]piece{steps(100, 80, text(1)), end}, "100ms 10ms"},
+		"a late finish":                {[][]piece{steps(100, 80, text(1)), one(1500, events(finish, usage(80)))}, "100ms 10ms"},
+		"three tokens an event":        {[][]piece{triples, one(890, events(text(2))), end}, "120ms 10ms"},
+		"a buffer that holds all":      {[][]piece{one(890, strings.Repeat(events(text(1)), 80)), end}, "890ms unknown"},
+		"one that empties unevenly":    {[][]piece{trickle, one(896, events(finish, usage(80)))}, "890ms unknown"},
+		"one event, then the finish":   {[][]piece{one(890, events(text(80))), one(950, events(finish, usage(80)))}, "890ms unknown"},
+		"a buffer of 20 events":        {[][]piece{flushes, end}, "290ms 10ms"},
+		"20 tokens in the first event": {[][]piece{one(290, events(text(20))), steps(300, 60, text(1)), end}, "290ms 10ms"},
+		"the same, by its ids": {[][]piece{
+			one(290, events(`{"choices":[{"text":"a","token_ids":[`+strings.Repeat("1,", 19)+`1]}]}`)),
+			steps(300, 60, `{"choices":[{"text":"a long word","token_ids":[1]}]}`), end,
+		}, "290ms 10ms"},
+		"hidden reasoning": {[][]piece{
+			steps(700, 20, text(1)),
+			one(890, events(finish, `{"usage":{"prompt_tokens":7,"completion_tokens":80,"completion_tokens_details":{"reasoning_tokens":60}}}`)),
+		}, "700ms 10ms"},
+		"streamed reasoning": {[][]piece{
+			steps(100, 60, `{"choices":[{"delta":{"reasoning":" hmm"}}]}`), steps(700, 20, text(1)),
+			one(890, events(finish, `{"usage":{"prompt_tokens":7,"completion_tokens":80,"reasoning_tokens":60}}`)),
+		}, "100ms 10ms"},
+		"held text that is counted": {[][]piece{
+			steps(100, 60, fmt.Sprintf(counting, "")), steps(100, 80, fmt.Sprintf(counting, `"content":"a"`))[60:], end,
+		}, "100ms 10ms"},
+		"a tail without text": {[][]piece{steps(100, 20, text(1)), steps(300, 59, text(0)), end}, "100ms 10ms"},
+	} {
+		r, tpot := play(t, c.pieces...), "unknown"
+		if tokens := r.TimedTokens(80); tokens > 0 {
+			tpot = fmt.Sprint(r.LastToken.Sub(r.FirstToken) / time.Duration(tokens))
+		}
+		if got := fmt.Sprint(r.FirstToken.Sub(r.Dispatch), " ", tpot); got != c.want {
+			t.Errorf("%s: TTFT and TPOT are %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestTheAnswerStartsAfterTheReasoning(t *testing.T) {
+	reasoning := steps(100, 3, `{"choices":[{"delta":{"reasoning_content":"hm"}}]}`)
+	if r := play(t, reasoning); !r.OnlyReasoning {
+		t.Errorf("reasoning alone: %+v", r)
+	}
+	if r := play(t, reasoning, steps(400, 2, text(1))); r.OnlyReasoning || r.FirstAnswer != ms(400) || r.MaxGap != 280*time.Millisecond {
+		t.Errorf("reasoning and an answer: %+v", r)
+	}
+}
+
+func TestGapsKeepTheirCountAndSum(t *testing.T) {
+	r := play(t, steps(100, 3, text(1)), steps(130.1, 1, text(1)), steps(141.1, 1, text(1)), steps(641.1, 1, text(1)))
+	if got := fmt.Sprint(r.Gaps.means()); got != "[[10033 3] [11000 1] [500000 1]]" {
+		t.Errorf("got %s", got)
+	}
+}

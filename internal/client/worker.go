@@ -1,0 +1,61 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+func (c *Client) readHeader(resp *transport.Response, r *Result) {
+	value := func(name string) string { return c.secrets.Clean(string(resp.Header.Peek(name))) }
+	r.HTTPStatus = resp.Status()
+	r.RequestID = value(wire.HeaderRequestID)
+	r.Worker = value(cmp.Or(c.config.WorkerHeader, wire.HeaderRoutedInstance))
+	r.Decision = value(wire.HeaderPolicyDecision)
+	if rank, err := strconv.Atoi(value(wire.HeaderRoutedRank)); err == nil && rank >= 0 {
+		r.Rank = &rank
+	}
+	if c.config.EchoHeader != "" {
+		if echo := string(resp.Header.Peek(c.config.EchoHeader)); isHeaderValue(echo) {
+			r.Echo = echo
+		}
+	}
+}
+
+// readNames takes the names of the reply and of its workers from an event. A
+// header that names the worker, or was meant to, goes first.
+func (s *stream) readNames() {
+	e, r, clean := &s.event, &s.result, s.client.secrets.Clean
+	named := r.Worker != "" || s.client.config.WorkerHeader != ""
+	if len(e.ID) > 0 && !s.sawID {
+		s.sawID = true
+		id := string(e.ID)
+		if !strings.Contains(id, s.request.RequestID) {
+			r.ResponseID = clean(id)
+		}
+		if prefill, decode, found := splitAddresses(r.ResponseID); found && !named {
+			r.Worker, r.DecodeWorker = "http://"+prefill, "http://"+decode
+		}
+	}
+	if named || len(e.Decode.ID) == 0 {
+		return
+	}
+	r.Worker, r.Rank = clean(string(e.Decode.ID)), reported(e.Decode.Rank)
+	if len(e.Prefill.ID) > 0 && !bytes.Equal(e.Prefill.ID, e.Decode.ID) {
+		r.DecodeWorker, r.DecodeRank = r.Worker, r.Rank
+		r.Worker, r.Rank = clean(string(e.Prefill.ID)), reported(e.Prefill.Rank)
+	}
+}
+
+// splitAddresses reads the id that vllm-router gives a request in a split
+// cluster: ___prefill_addr_HOST:PORT___decode_addr_HOST:PORT_UUID.
+func splitAddresses(id string) (prefill, decode string, found bool) {
+	_, rest, _ := strings.Cut(id, "___prefill_addr_")
+	prefill, rest, _ = strings.Cut(rest, "___decode_addr_")
+	end := strings.LastIndexByte(rest, '_')
+	return prefill, rest[:max(0, end)], end > 0
+}

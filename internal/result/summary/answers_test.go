@@ -1,0 +1,51 @@
+package summary
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestWarningsAboutAnswers(t *testing.T) {
+	first := func(count int, change func(*metrics.Record)) func(*draft) {
+		return func(d *draft) {
+			for i := range count {
+				change(&d.records[i])
+			}
+		}
+	}
+	buffered := func(r *metrics.Record) { r.EarlyTokens = 4 }
+	for name, c := range map[string]struct {
+		change     func(*draft)
+		code, says string
+	}{
+		"a few bunch by chance": {change: first(25, buffered)},
+		"a buffer":              {first(26, buffered), StreamBuffered, "In 26 of 100 replies"},
+		"a late client":         {first(100, func(r *metrics.Record) { buffered(r); r.DispatchUnix = new(r.DueUnix + 1) }), ClientLimited, ""},
+		"a held start":          {first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.01) }), StreamBunched, "30.0 ms above"},
+		"a hold that is small":  {change: first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.005) })},
+		"hidden reasoning":      {first(50, func(r *metrics.Record) { r.EarlyTokens, r.HiddenTokens = 3, 3 }), ReasoningHidden, "50 requests"},
+		"a corrected prompt":    {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageExcludesCached }), UsageCorrected, "their sum"},
+		"an impossible count":   {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageCachedAbovePrompt }), UsageCorrected, "left out"},
+		"short replies":         {first(50, func(r *metrics.Record) { r.ActualOutputTokens = new(1) }), LengthsDiffer, "60.0% of its planned output"},
+		"a cut prompt":          {first(1, func(r *metrics.Record) { r.InputLength, r.EffectiveInputLength = 3000, new(1000) }), LengthsDiffer, "--max-context"},
+		"too many tools":        {first(100, func(r *metrics.Record) { r.ToolTokens, r.EffectiveInputLength = 1000, new(2000) }), LengthsDiffer, "fewer --tools"},
+		"ignored tools":         {func(d *draft) { d.Settings.Tools = 2 }, ToolsIgnored, "template"},
+		"a header never seen":   {func(d *draft) { d.Settings.WorkerHeader = "X-Pod" }, WorkerUnnamed, "X-Pod"},
+		"both at work": {change: func(d *draft) {
+			d.Settings.Tools, d.Settings.WorkerHeader = 2, "X-Pod"
+			d.records[0].ToolTokens, d.records[0].RoutedInstance = 200, new("a")
+		}},
+	} {
+		d := healthy()
+		c.change(d)
+		s := d.summarize(t)
+		if c.code == "" && len(s.Warnings) > 0 || c.code != "" && (len(s.Warnings) != 1 || s.Warnings[0].Code != c.code || !strings.Contains(s.Warnings[0].Message, c.says)) {
+			t.Errorf("%s: %v, want %q with %q", name, s.Warnings, c.code, c.says)
+		}
+		if share := *s.Windows.Steady.PlannedOutputShare; (share == 0.6) != (name == "short replies") {
+			t.Errorf("%s: %v of the planned output", name, share)
+		}
+	}
+}
