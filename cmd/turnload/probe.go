@@ -71,6 +71,9 @@ func probeServer(cmd *cobra.Command, server run.Server) ([]probe.Finding, error)
 		name += " (simulated)"
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Probing %s: the %s API, in the %s dialect.\n", name, server.API, connection.Config.Server)
+	for _, note := range connection.Notes {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Note: %s.\n", note)
+	}
 	findings, err := probe.Run(cmd.Context(), connection.Config, connection.Scrape)
 	_, closeErr := connection.Close()
 	return findings, errors.Join(err, closeErr)

@@ -107,7 +107,11 @@ func (p *plan) describeServer() []string {
 	if s.MaxContext > 0 {
 		limit = "context limit " + units.Count(s.MaxContext)
 	}
-	return []string{where, fmt.Sprintf("%s %s, model %s, %s", dialect, s.API, cmp.Or(s.Model, "left out"), limit)}
+	api := s.API
+	if s.Tools > 0 {
+		api += " with " + units.Counted(s.Tools, "tool")
+	}
+	return append([]string{where, fmt.Sprintf("%s %s, model %s, %s", dialect, api, cmp.Or(s.Model, "left out"), limit)}, p.connection.Notes...)
 }
 
 func (p *plan) describeLoad() string {

@@ -188,7 +188,7 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
 			Endpoints: c.Endpoints, Simulator: s.Server.SimulatorFlags, Cluster: s.Server.publicCluster(),
 			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),
-			MaxContext: config.MaxContext, VocabSize: config.VocabSize,
+			MaxContext: config.MaxContext, VocabSize: config.VocabSize, Tools: config.Tools,
 			HeaderNames: config.HeaderNames(), ExtraBody: secrets.Hide(config.ExtraBody),
 			SessionHeader: config.SessionHeader, EchoHeader: config.EchoHeader, WorkerHeader: config.WorkerHeader,
 			TimeoutS: config.Timeout.Seconds(), MaxRequestRate: s.Player.MaxRequestRate, MaxErrorRate: s.Player.MaxErrorRate,
