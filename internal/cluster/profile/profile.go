@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -76,17 +77,18 @@ func parse(text []byte) (*Profile, error) {
 	}
 	// The version is read first, since a later one may have keys that this one lacks.
 	var head struct {
-		Version int `yaml:"engine_profile"`
+		Version string `yaml:"engine_profile"`
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; look for a tab, a no-break space or text that is not YAML", err)
 	}
-	if document.Decode(&head) != nil || head.Version < 1 {
+	if document.Decode(&head) != nil || head.Version == "" {
 		return nil, errors.New("not an engine profile: it lacks the line 'engine_profile: 1'")
 	}
-	if head.Version > Version {
-		return nil, fmt.Errorf("the profile has version %d, and this turnload reads up to %d", head.Version, Version)
+	version, _ := strconv.Atoi(head.Version) // 0 unless it is a number
+	if version < 1 || version > Version {
+		return nil, fmt.Errorf("the profile has version %.20s, and this turnload reads 1 to %d", head.Version, Version)
 	}
 	p := new(Profile)
 	decoder := yaml.NewDecoder(bytes.NewReader(text))

@@ -29,11 +29,12 @@ func TestEveryVersionIsReadAndWrittenWhole(t *testing.T) {
 
 func TestWrongFilesAreRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                  "not an engine profile",
-		"a,b\n1,2\n":                        "not an engine profile",
-		"cells: [1]":                        "not an engine profile",
-		"engine_profile: 2\nnew: 1":         "has version 2",
-		"engine_profile: 1\nstep-time: 5ms": "line 2: unknown key step-time",
+		"":                                     "not an engine profile",
+		"engine_profile: 1\nsettings:\n\ta: 1": "line 3: found character that cannot start any token; look for a tab",
+		"a,b\n1,2\n":                           "not an engine profile",
+		"cells: [1]":                           "not an engine profile",
+		"engine_profile: 2\nnew: 1":            "has version 2",
+		"engine_profile: 1\nstep-time: 5ms":    "line 2: unknown key step-time",
 		"engine_profile: 1\nsettings: {a: 1, a: 2}":     "already defined",
 		"engine_profile: 1\nerror: {ttft: .nan}":        "must be a share",
 		"engine_profile: 1\nmeasured: {max_prompt: -1}": "must not be negative",
