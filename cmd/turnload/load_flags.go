@@ -75,7 +75,7 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 // repeatable returns the flags that were given and would repeat the run, without secrets.
 func (f *loadFlags) repeatable(secrets client.Secrets) (words []string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || slices.Contains([]string{"out", "json", "start-at", "min-rate", "max-rate", "tolerance"}, flag.Name) {
+		if !flag.Changed || slices.Contains([]string{"out", "json", "start-at", "min-rate", "max-rate", "tolerance", "vary", "budget", "max-concurrency", "max-workers"}, flag.Name) {
 			return
 		}
 		for _, value := range valuesOf(flag) {
