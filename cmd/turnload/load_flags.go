@@ -26,6 +26,8 @@ type loadFlags struct {
 
 	maxErrorRate      percent
 	out               string
+	metricsListen     string
+	gpus              int
 	asJSON, noHashIDs bool
 }
 
@@ -42,6 +44,8 @@ func (f *loadFlags) register(set *pflag.FlagSet) {
 	})
 	underHeading(set, "Output", func(set *pflag.FlagSet) {
 		set.StringVar(&f.out, "out", "", "`folder` for the results (default: a new one under runs/)")
+		set.IntVar(&f.gpus, "gpus", 0, "add figures for one GPU, of the `N` that the cluster has")
+		set.StringVar(&f.metricsListen, "metrics-listen", "", "serve the run's live figures to Prometheus on `HOST:PORT`")
 		set.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 		set.BoolVar(&f.noHashIDs, "no-hash-ids", false, "leave the trace's hash ids out of the records")
 	})
@@ -50,7 +54,7 @@ func (f *loadFlags) register(set *pflag.FlagSet) {
 // spec validates the flags, and reports all their faults together with the
 // command's own. What it returns lacks the trace.
 func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
-	spec := run.Spec{Version: version, Out: f.out}
+	spec := run.Spec{Version: version, Out: f.out, MetricsListen: f.metricsListen, GPUs: f.gpus}
 	spec.Player.NoHashIDs = f.noHashIDs
 	var windowsErr, serverErr, targetsErr error
 	spec.Player.Windows, windowsErr = f.window.windows()
@@ -58,12 +62,18 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 	shrinkShadowBlock(spec.Server.Cluster, f.workload.transform.Shrink)
 	spec.Targets, targetsErr = f.slo.targets()
 	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
-		notEmpty(f.set, "out", "shard", "start-at"), f.shard.apply(&spec), f.virtual.apply(&spec))
+		notEmpty(f.set, "out", "metrics-listen", "shard", "start-at"), f.shard.apply(&spec), f.virtual.apply(&spec))
 	if f.set.Changed("max-error-rate") {
 		spec.Player.MaxErrorRate = new(float64(f.maxErrorRate))
 	}
 	if f.maxErrorRate >= 1 {
 		errs = append(errs, errors.New("--max-error-rate must be below 100%"))
+	}
+	if f.set.Changed("gpus") && f.gpus < 1 {
+		errs = append(errs, errors.New("--gpus must be at least 1"))
+	}
+	if spec.Virtual && spec.MetricsListen != "" {
+		errs = append(errs, errors.New("--metrics-listen shows a run in real time, which one under --virtual is not"))
 	}
 	if spec.Out != "" {
 		errs = append(errs, folder.CheckFree(spec.Out))
@@ -75,7 +85,7 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 // repeatable returns the flags that were given and would repeat the run, without secrets.
 func (f *loadFlags) repeatable(secrets client.Secrets) (words []string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || slices.Contains([]string{"out", "json", "start-at", "min-rate", "max-rate", "tolerance", "vary", "budget", "max-concurrency", "max-workers"}, flag.Name) {
+		if !flag.Changed || slices.Contains([]string{"out", "json", "metrics-listen", "start-at", "min-rate", "max-rate", "tolerance", "vary", "budget", "max-concurrency", "max-workers"}, flag.Name) {
 			return
 		}
 		for _, value := range valuesOf(flag) {

@@ -28,6 +28,7 @@ type load struct {
 	run        *folder.Run
 	recorder   *recorder
 	progress   *progress
+	live       *live // nil without --metrics-listen
 
 	lastSample    float64
 	plannedTurns  int
@@ -36,9 +37,22 @@ type load struct {
 }
 
 // prepareLoad does all that may refuse a run, prints the plan, and writes run.json.
-func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (*load, error) {
+func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (_ *load, err error) {
 	if err := spec.Check(c.Config.MaxContext); err != nil {
 		return nil, err
+	}
+	var figures *live
+	if spec.MetricsListen != "" {
+		figures, err = listenLive(spec, run)
+		if err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				figures.listener.Close()
+			}
+		}()
+		fmt.Fprintln(stderr, "Live figures:", figures.url())
 	}
 	p := newPlan(spec, c, run)
 	p.print(stderr)
@@ -59,11 +73,14 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 	if err != nil {
 		return nil, err
 	}
-	return &load{spec: spec, connection: c, run: run, recorder: recorder, progress: newProgress(stderr, p)}, nil
+	return &load{spec: spec, connection: c, run: run, recorder: recorder, live: figures, progress: newProgress(stderr, p)}, nil
 }
 
 // play sends the load, and leaves its Ending in the manifest.
 func (l *load) play(ctx context.Context) error {
+	if l.live != nil {
+		defer l.live.serve()()
+	}
 	player := l.spec.share()
 	player.OnRecord, player.OnPrime, player.OnStart, player.OnSample = l.onRecord, l.onPrime, l.onStart, l.onSample
 	send := l.playHTTP
@@ -147,6 +164,9 @@ func (l *load) warn(code, format string, args ...any) {
 func (l *load) onRecord(record metrics.Record) error {
 	err := appendRow(l.recorder, folder.RecordsFile, record)
 	l.progress.add(&record)
+	if l.live != nil {
+		l.live.add(&record)
+	}
 	if err != nil || l.spec.Watch == nil {
 		return err
 	}
@@ -159,5 +179,8 @@ func (l *load) onRecord(record metrics.Record) error {
 func (l *load) onSample(sample metrics.Sample) error {
 	l.lastSample = sample.Unix
 	l.progress.show(sample)
+	if l.live != nil {
+		l.live.setSample(sample)
+	}
 	return appendRow(l.recorder, folder.SamplesFile, sample)
 }

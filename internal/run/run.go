@@ -15,6 +15,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/summary"
 )
 
 // A Result is a run that got as far as its load.
@@ -51,6 +52,10 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 		return nil, err
 	}
 	run := &folder.Run{Dir: out.dir, Manifest: spec.manifest(connection)}
+	if message := spec.coarseProxyBlocks(ctx); message != "" {
+		run.Warnings = append(run.Warnings, folder.Warning{Code: summary.ProxyBlocksCoarse, Message: message})
+		fmt.Fprintln(stderr, message)
+	}
 	l, err := prepareLoad(&spec, connection, run, out.records, stderr)
 	if err != nil {
 		_, _ = connection.Close() // the refusal is the news

@@ -58,6 +58,10 @@ type Spec struct {
 	Targets folder.Targets
 	// Watch, if set, sees each record, and stops the run by returning an error.
 	Watch func(*metrics.Record) error
+	// MetricsListen, if set, is where the run serves its live figures.
+	MetricsListen string
+	// GPUs is how many the user says the cluster has, or 0.
+	GPUs int
 	// Warnings are those known before the run, as an IdleGate's.
 	Warnings []folder.Warning
 
@@ -184,7 +188,7 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 			Sessions: totals.Sessions, Requests: totals.Requests, SpanS: totals.Span.Seconds(), Transform: s.Transform,
 		},
 		Settings: folder.Settings{
-			FromS: s.From.Seconds(), ToS: s.To.Seconds(), Copies: s.Copies, Stages: s.Stages, Virtual: s.Virtual,
+			FromS: s.From.Seconds(), ToS: s.To.Seconds(), Copies: s.Copies, Stages: s.Stages, Virtual: s.Virtual, GPUs: s.GPUs,
 			Rate: s.Rate, WarmStart: s.WarmStart, Dispatch: string(s.Player.Dispatch), Concurrency: s.Player.Concurrency,
 			Endpoints: c.Endpoints, Simulator: s.Server.SimulatorFlags, Cluster: s.Server.publicCluster(),
 			API: config.API, Server: config.Server, Model: secrets.Clean(config.Model),

@@ -96,6 +96,9 @@ type Settings struct {
 	// Virtual reports that the simulator ran in virtual time, from 1 January 2000 on.
 	Virtual bool `json:"virtual,omitempty"`
 
+	// GPUs is how many the user says the cluster has, or 0.
+	GPUs int `json:"gpus,omitempty"`
+
 	Endpoints []string `json:"endpoints"`
 	// Simulator holds the flags of the built-in simulator, if the run started it.
 	Simulator []string `json:"simulator"`

@@ -126,6 +126,7 @@ func (r *Result) facts() []fact {
 	facts := []fact{
 		{"Throughput", fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s",
 			number(steady.RequestsPerS), number(steady.InputTokensPerS), number(steady.OutputTokensPerS))},
+		{"Per GPU", r.perGPUFact()},
 		{"Sessions", r.sessionsFact()},
 		{"Cache", r.cacheFact()},
 		{"Tiers", r.tiersFact()},
@@ -146,6 +147,15 @@ func (r *Result) facts() []fact {
 		facts = append(facts, logFacts(&r.Analysis.Logs)...)
 	}
 	return facts
+}
+
+func (r *Result) perGPUFact() string {
+	each := r.Summary.PerGPU
+	if each == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s, %s live sessions, over %s", number(each.RequestsPerS),
+		number(each.InputTokensPerS), number(each.OutputTokensPerS), number(each.LiveSessions), units.Counted(each.GPUs, "GPU"))
 }
 
 func (r *Result) sessionsFact() string {

@@ -53,6 +53,7 @@ type Summary struct {
 	Pace *float64 `json:"pace"`
 	// MeanLiveSessions is over the steady window.
 	MeanLiveSessions *float64 `json:"mean_live_sessions"`
+	PerGPU           *PerGPU  `json:"per_gpu"`
 
 	Warnings []folder.Warning `json:"warnings"`
 	// Missed says, in sentences, which of the user's targets were not met.
@@ -106,6 +107,7 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 			s.Stages[i].PrefixCacheHitRatio = nil
 		}
 	}
+	s.PerGPU = perGPU(run, s)
 	s.conclude()
 	return s, nil
 }

@@ -28,6 +28,7 @@ const (
 	PrimingFailed         = "priming_failed"
 	ServerNotIdle         = "server_not_idle"
 	ConcurrencyNotReached = "concurrency_not_reached"
+	ProxyBlocksCoarse     = "proxy_blocks_coarse"
 	StartedLate           = "started_late"
 	ShardsIncomplete      = "shards_incomplete"
 	RecordsUnreadable     = "records_unreadable"
@@ -45,7 +46,7 @@ func codes() []string {
 	return []string{
 		ClientLimited, SimLimited, WarmupTooShort, NotSteady, OffPace, SteadyRequestsCut, CachedTokensMissing,
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
-		PrimingFailed, ServerNotIdle, ConcurrencyNotReached,
+		PrimingFailed, ServerNotIdle, ConcurrencyNotReached, ProxyBlocksCoarse,
 		StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
 		WorkerDown, ScrapeRelayed, ScrapeFailed,
 		StreamBuffered, StreamBunched, ReasoningHidden, UsageCorrected, ToolsIgnored, WorkerUnnamed,

@@ -1,0 +1,2 @@
+conda_install prometheus=2.34.0
+link prometheus

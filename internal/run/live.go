@@ -1,0 +1,170 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/metrics"
+)
+
+// live holds a run's figures so far, and serves them to Prometheus.
+type live struct {
+	run      serve.Labels
+	targets  folder.Targets
+	split    bool
+	listener *serve.Listener
+
+	mu                       sync.Mutex
+	sample                   metrics.Sample
+	requests                 map[metrics.Status]int
+	errors                   map[metrics.ErrorKind]int
+	metSLO                   int
+	input, output            int
+	ttft, tpot, latency, lag serve.Histogram
+	// As in a summary, a success without a cached count is a miss until the server has sent a zero.
+	cached, cacheQueries        int
+	cacheReported, zeroReported bool
+}
+
+// listenLive opens the port of --metrics-listen.
+func listenLive(spec *Spec, run *folder.Run) (*live, error) {
+	listener, err := serve.Listen(spec.MetricsListen)
+	if err != nil {
+		return nil, fmt.Errorf("%w: --metrics-listen: %w", ErrRefused, err)
+	}
+	return &live{
+		run:     serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
+		targets: spec.Targets, split: spec.Server.Split(), listener: listener,
+		requests: map[metrics.Status]int{metrics.StatusOK: 0, metrics.StatusError: 0, metrics.StatusCancelled: 0, metrics.StatusSkipped: 0},
+		errors:   make(map[metrics.ErrorKind]int),
+		ttft:     newSecondsHistogram(), tpot: newSecondsHistogram(), latency: newSecondsHistogram(), lag: newSecondsHistogram(),
+	}, nil
+}
+
+// newSecondsHistogram has round bounds from 1 ms to 700 s, at which targets are usually set.
+func newSecondsHistogram() serve.Histogram {
+	var bounds []float64
+	for decade := 1; decade <= 1e5; decade *= 10 {
+		for _, step := range []int{10, 15, 20, 30, 50, 70} {
+			bounds = append(bounds, float64(step*decade)/1e4)
+		}
+	}
+	return serve.Histogram{Bounds: bounds, Counts: make([]int64, len(bounds))}
+}
+
+func observe(h *serve.Histogram, seconds *float64) {
+	if seconds == nil {
+		return
+	}
+	if i, _ := slices.BinarySearch(h.Bounds, *seconds); i < len(h.Bounds) {
+		h.Counts[i]++
+	}
+	h.Count++
+	h.Sum += *seconds
+}
+
+func (l *live) url() string { return l.listener.URL() + "/metrics" }
+
+// serve answers until stop is called.
+func (l *live) serve() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var server sync.WaitGroup
+	server.Go(func() { _ = serve.Server{Handler: l.handle, MaxBody: 1}.Serve(ctx, l.listener) }) // no run fails for its watchers
+	return func() {
+		cancel()
+		server.Wait()
+	}
+}
+
+func (l *live) setSample(sample metrics.Sample) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sample = sample
+}
+
+func (l *live) add(r *metrics.Record) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests[r.Status]++
+	if r.DispatchUnix != nil {
+		observe(&l.lag, new(max(0, *r.DispatchUnix-r.DueUnix)))
+	}
+	if r.Status == metrics.StatusError {
+		l.errors[stats.Or(r.ErrorKind, "unknown")]++
+	}
+	if r.Status != metrics.StatusOK {
+		return
+	}
+	l.input += r.InputTokens()
+	l.output += r.OutputTokens()
+	observe(&l.ttft, r.TTFTS)
+	observe(&l.tpot, r.TPOTS)
+	observe(&l.latency, r.LatencyS)
+	if l.targets.SLO.Met(r) {
+		l.metSLO++
+	}
+	if r.CachedTokens != nil {
+		l.cached += *r.CachedTokens
+		l.cacheReported = true
+		l.zeroReported = l.zeroReported || *r.CachedTokens == 0
+	}
+	if r.CachedTokens != nil || !l.zeroReported {
+		l.cacheQueries += r.InputTokens()
+	}
+}
+
+func (l *live) handle(call *serve.Call) {
+	if call.Path() != "/metrics" {
+		call.Fail(http.StatusNotFound, "the figures are at /metrics")
+	} else if call.Allow(http.MethodGet) {
+		call.SendMetrics(l.page())
+	}
+}
+
+func (l *live) page() *serve.Metrics {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var page serve.Metrics
+	page.Gauge("turnload_run_info", "The run's folder, and whether its figures are simulated.", 1, l.run)
+	for _, window := range []metrics.Window{metrics.Warmup, metrics.Steady, metrics.Drain} {
+		current := 0.0
+		if window == l.sample.Window {
+			current = 1
+		}
+		page.Gauge("turnload_window", "1 for the window that the run is in.", current, serve.Labels{"window": string(window)})
+	}
+	page.Counter("turnload_sessions_arrived_total", "Sessions that have started.", float64(l.sample.SessionsArrived))
+	page.Gauge("turnload_live_sessions", "Sessions under way.", float64(l.sample.LiveSessions))
+	page.Gauge("turnload_requests_in_flight", "Requests that await their answer's end.", float64(l.sample.InFlight))
+	page.Gauge("turnload_client_cpu_cores", "Cores that the client used in the last second.", l.sample.CPU)
+
+	for _, status := range slices.Sorted(maps.Keys(l.requests)) {
+		page.Counter("turnload_requests_total", "Requests that have ended.", float64(l.requests[status]), serve.Labels{"status": string(status)})
+	}
+	for _, kind := range slices.Sorted(maps.Keys(l.errors)) {
+		page.Counter("turnload_errors_total", "Requests that have failed.", float64(l.errors[kind]), serve.Labels{"kind": string(kind)})
+	}
+	if l.targets.HasSLO() {
+		page.Counter("turnload_slo_met_total", "Successes that met the SLO.", float64(l.metSLO))
+	}
+	page.Counter("turnload_input_tokens_total", "Prompt tokens of successes.", float64(l.input))
+	page.Counter("turnload_output_tokens_total", "Output tokens of successes.", float64(l.output))
+	if l.cacheReported && !l.split { // a decode worker may count what was transferred to it as cached
+		page.Counter("turnload_cache_hits_total", "Prompt tokens that the server called cached.", float64(l.cached))
+		page.Counter("turnload_cache_queries_total", "Prompt tokens of the successes whose cached tokens are known.", float64(l.cacheQueries))
+	}
+	page.Histogram("turnload_ttft_seconds", "From dispatch to the first token.", l.ttft)
+	page.Histogram("turnload_tpot_seconds", "A request's mean time between tokens.", l.tpot)
+	page.Histogram("turnload_latency_seconds", "From dispatch to the answer's end.", l.latency)
+	page.Histogram("turnload_dispatch_lag_seconds", "From when a request was due to its dispatch.", l.lag)
+	return &page
+}
