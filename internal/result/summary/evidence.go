@@ -24,6 +24,7 @@ type evidence struct {
 	lastUnix       float64
 	firstTurns     int
 	repliesMissing int
+	longPrompts    share // beyond those of the engine profile
 	clientLimits   int
 	firstError     string
 	unreadable     int
@@ -57,6 +58,7 @@ func (e *evidence) add(r *metrics.Record) {
 			e.firstError = stats.Or(r.Error, "")
 		}
 	}
+	e.addPrompt(r)
 	e.tally.Add(r)
 }
 

@@ -14,6 +14,8 @@ import (
 const (
 	ClientLimited         = "client_limited"
 	SimLimited            = "sim_limited"
+	BeyondProfile         = "beyond_profile"
+	ProfileInexact        = "profile_inexact"
 	WarmupTooShort        = "warmup_too_short"
 	NotSteady             = "not_steady"
 	OffPace               = "off_pace"
@@ -48,6 +50,7 @@ func codes() []string {
 		CachedAboveExpected, TurnsSkipped, RepliesNotFed, FewSamples, RequestsFailed, LengthsDiffer,
 		PrimingFailed, ServerNotIdle, ConcurrencyNotReached, ProxyBlocksCoarse,
 		StartedLate, ShardsIncomplete, RecordsUnreadable, StoppedEarly,
+		BeyondProfile, ProfileInexact,
 		WorkerDown, ScrapeRelayed, ScrapeFailed,
 		StreamBuffered, StreamBunched, ReasoningHidden, UsageCorrected, ToolsIgnored, WorkerUnnamed,
 	}
@@ -72,6 +75,8 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 		{RequestsFailed, e.requestsFailed},
 		{ClientLimited, e.clientLimited},
 		{SimLimited, e.simLimited},
+		{BeyondProfile, e.beyondProfile},
+		{ProfileInexact, e.profileInexact},
 		{NotSteady, e.notSteady},
 		{OffPace, e.offPace},
 		{WarmupTooShort, warmupTooShort},
