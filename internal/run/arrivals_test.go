@@ -207,3 +207,34 @@ func TestStagesBringTheirOwnRates(t *testing.T) {
 		t.Errorf("%v and %v sessions are expected to be live", m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd)
 	}
 }
+
+func TestASpanKeepsTheRecordedTimesOfSubagents(t *testing.T) {
+	// Each request takes 1 s. They start at 0 and 6 s, and those of the subagent at 1.5 and 4 s.
+	request := func(at, think float64) string {
+		return fmt.Sprintf(`{"t":%v,"type":"n","in":10,"out":5,"hash_ids":[1],"api_time":1,"think_time":%v}`, at, think)
+	}
+	whole := open(t, fmt.Sprintf(
+		`{"id":"w","block_size":10,"hash_id_scope":"local","requests":[%s,{"type":"subagent","agent_id":"a","status":"completed","t":5,"duration_ms":3500,"requests":[%s,%s]},%s]}`,
+		request(0, 0), request(0, 0), request(2.5, 1.5), request(6, 5)))
+	for from, want := range map[time.Duration]string{1000: "[0.5 3 5]", 2000: "[2 4]", 4500: "[1.5]"} {
+		var due []float64
+		for _, r := range play(t, Spec{Trace: workload.Hide[trace.Trace](whole.Between(from*time.Millisecond, time.Hour))}, time.Second).records {
+			due = append(due, r.DueUnix)
+		}
+		if fmt.Sprint(due) != want {
+			t.Errorf("from %d ms on, requests are due at %v, want %s", from, due, want)
+		}
+	}
+}
+
+func TestAServerFindsOnlyTheSystemPromptOfOneCopyInAnother(t *testing.T) {
+	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 1, 1, 2, 3), row(3, -1, 2, 1, 4), row(4, -1, 3, 1, 5), row(5, -1, 4, 1, 6))
+	spec := Spec{Trace: workload.Hide[trace.Trace](one.Copies(3))}
+	cached := 0
+	player := session.Player{Concurrency: 1, Salt: "s", OnRecord: func(r metrics.Record) error { cached += *r.CachedTokens; return nil }}
+	server := (&testenv.Perfect{Block: 10}).Start(t)
+	// All but the first request find block 1, and one of each copy block 2.
+	if err := player.RunHTTP(t.Context(), client.Config{Endpoints: []string{server.URL}}, spec.arrivals()); err != nil || cached != 14*10+3*10 {
+		t.Errorf("%d tokens were cached: %v", cached, err)
+	}
+}
