@@ -26,6 +26,11 @@ type Summary struct {
 	TTFT    Stats `json:"ttft_stats_s"`
 	TPOT    Stats `json:"tpot_stats_s"`
 	Latency Stats `json:"latency_stats_s"`
+	// ITL covers every gap between two token events, as vLLM's benchmark does.
+	// Its percentiles are within 1/16 of the truth, and most often far nearer.
+	ITL Stats `json:"itl_stats_s"`
+	// FirstAnswer is the time to the first token that is not reasoning.
+	FirstAnswer Stats `json:"first_answer_stats_s"`
 	// DispatchLag covers all requests sent.
 	DispatchLag Stats `json:"dispatch_lag_stats_s"`
 
@@ -69,7 +74,7 @@ func Summarize(records iter.Seq[Record], window Window, length time.Duration, sl
 	return tally.Summary(window, length)
 }
 
-// A Tally summarizes a run one record at a time, keeping four numbers of each.
+// A Tally summarizes a run one record at a time, keeping five numbers of each.
 // The zero value is ready.
 type Tally struct {
 	SLO SLO
@@ -82,6 +87,8 @@ type windowTally struct {
 	counts                       Summary
 	ttft, tpot, latency, lag     []float64
 	cached, expected, goodTokens int64
+	firstAnswer                  []float64
+	gaps                         gapTally
 	requested                    int64
 	good, lengthsReported        int
 	lengthError                  float64
@@ -133,6 +140,8 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 	w.counts.SuccessCount++
 	w.ttft = appendKnown(w.ttft, r.TTFTS)
 	w.tpot = appendKnown(w.tpot, r.TPOTS)
+	w.firstAnswer = appendKnown(w.firstAnswer, r.FirstAnswerS)
+	w.gaps.add(r)
 	w.latency = appendKnown(w.latency, r.LatencyS)
 	w.counts.TotalInputTokens += int64(r.InputTokens())
 	w.counts.TotalOutputTokens += int64(r.OutputTokens())
@@ -161,6 +170,7 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	s := w.counts
 	s.Errors, s.HTTPErrors = maps.Clone(s.Errors), maps.Clone(s.HTTPErrors)
 	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = Describe(w.ttft), Describe(w.tpot), Describe(w.latency), Describe(w.lag)
+	s.ITL, s.FirstAnswer = w.gaps.describe(), Describe(w.firstAnswer)
 
 	input := float64(s.TotalInputTokens)
 	counted := input

@@ -2,10 +2,13 @@ package client
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/metrics"
 )
@@ -110,4 +113,27 @@ func TestGapsKeepTheirCountAndSum(t *testing.T) {
 	if got := fmt.Sprint(r.Gaps.means()); got != "[[10033 3] [11000 1] [500000 1]]" {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestITLFromRecordsIsNearTheExactFigures(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var exact []float64
+		var tally metrics.Tally
+		for _, gaps := range rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, 2_000_000), 1, 200), 1, 10).Draw(t, "micros") {
+			r := Result{Status: metrics.StatusOK}
+			for _, micros := range gaps {
+				r.Gaps.Add(time.Duration(micros) * time.Microsecond)
+				exact = append(exact, float64(micros)/1e6)
+			}
+			record := metrics.Record{Window: metrics.Steady, MaxGapS: new(float64(slices.Max(gaps)) / 1e6)}
+			r.Describe(&record)
+			tally.Add(&record)
+		}
+		got, want := tally.Summary(metrics.Steady, time.Second).ITL, metrics.Describe(exact)
+		near := func(got, want *float64, share float64) bool { return math.Abs(*got-*want) <= share**want+1e-6 }
+		if got.Count != want.Count || !near(got.Mean, want.Mean, 0) || !near(got.Max, want.Max, 0) ||
+			!near(got.P50, want.P50, 1.0/16) || !near(got.P99, want.P99, 1.0/16) {
+			t.Fatalf("mean %v, p50 %v, p99 %v; want %v, %v, %v", *got.Mean, *got.P50, *got.P99, *want.Mean, *want.P50, *want.P99)
+		}
+	})
 }

@@ -56,7 +56,7 @@ func MeasureChat(salt string, tools, maxContext int, count Counter) (*Chat, erro
 		chat.ToolTokens = added
 	}
 	// The reasoning is far longer than what any template adds for an exchange.
-	chat.PerExchange = withExchange - withTools
+	chat.PerExchange = max(0, withExchange-withTools)
 	switch reasoningTokens := chat.PerWord * float64(reasoning); {
 	case chat.Reasoning == ReasoningRefused:
 	case chat.PerExchange > 0.8*reasoningTokens:

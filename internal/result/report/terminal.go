@@ -9,6 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -108,7 +109,14 @@ func latencyTable(w *metrics.Summary) *table {
 		t.add(name, seconds(s.Mean), seconds(s.P50), seconds(s.P90), seconds(s.P99), seconds(s.Max))
 	}
 	add("TTFT", w.TTFT)
+	// Without reasoning the first answer token is the first token.
+	if w.FirstAnswer.Count > 0 && stats.Or(w.FirstAnswer.Mean, 0) != stats.Or(w.TTFT.Mean, 0) {
+		add("First answer", w.FirstAnswer)
+	}
 	add("TPOT", w.TPOT)
+	if w.ITL.Count > 0 {
+		add("ITL", w.ITL)
+	}
 	add("Latency", w.Latency)
 	add("Dispatch lag", w.DispatchLag)
 	return t
