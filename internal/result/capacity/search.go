@@ -2,6 +2,8 @@
 package capacity
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -18,21 +20,34 @@ const (
 	None Verdict = "none" // the trial says nothing of the server
 )
 
-// A Search is search.json. A rate that was not found is nil.
+// A Search is search.json. What was not found is nil.
 type Search struct {
-	PassRate *float64 `json:"pass_rate"`
-	FailRate *float64 `json:"fail_rate"`
-	// Load is what PassRate stands for.
+	Vary Vary `json:"vary"`
+	// Estimate is the value of that setting to plan on, and Low and High a 90% interval.
+	Estimate *float64 `json:"estimate"`
+	Low      *float64 `json:"low"`
+	High     *float64 `json:"high"`
+	// FailValue is the easiest value at which a trial failed, and PassValue the
+	// hardest short of that at which one passed. The rates repeat them under Rate.
+	PassValue *float64 `json:"pass_value"`
+	FailValue *float64 `json:"fail_value"`
+	PassRate  *float64 `json:"pass_rate"`
+	FailRate  *float64 `json:"fail_rate"`
+	// Load is what PassValue stands for.
 	Load
 	Simulated bool `json:"simulated"`
 	// Complete is false if the search was interrupted or a trial could not be made.
-	Complete bool    `json:"complete"`
-	Folder   string  `json:"folder"`
-	Trials   []Trial `json:"trials"`
+	Complete bool `json:"complete"`
+	// SpentS is the time of all trials, which a budget bounds.
+	SpentS float64 `json:"spent_s"`
+	Folder string  `json:"folder"`
+	Trials []Trial `json:"trials"`
 
 	// Workload names the trace.
 	Workload string         `json:"-"`
 	Targets  folder.Targets `json:"-"`
+	// Stopped says why the search is not Complete.
+	Stopped string `json:"-"`
 }
 
 // A Load describes a trial's steady window.
@@ -50,20 +65,78 @@ type Load struct {
 
 // A Trial is one run of a search. Its Folder is within the search's.
 type Trial struct {
+	// Value is that of the setting which the search varies. Rate is 0 under Concurrency.
+	Value   float64 `json:"value"`
 	Rate    float64 `json:"rate"`
+	Seed    int64   `json:"seed"`
 	Verdict Verdict `json:"verdict"`
 	Reason  string  `json:"reason"`
 	Folder  string  `json:"folder"`
 	Load
 
-	Summary *summary.Summary `json:"-"`
+	// Level is the logarithm of the load that its Value and its draw of sessions came to.
+	Level float64 `json:"-"`
+	// EndedEarly reports that it was stopped once it could not pass.
+	EndedEarly bool             `json:"-"`
+	Summary    *summary.Summary `json:"-"`
 }
 
-// Passed returns the trial at the passing rate, if there is one.
+// Passed returns the trial at PassValue, if there is one.
 func (s *Search) Passed() *Trial {
-	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return s.PassRate != nil && t.Rate == *s.PassRate && t.Verdict == Pass })
+	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return s.PassValue != nil && t.Value == *s.PassValue && t.Verdict == Pass })
 	if i < 0 {
 		return nil
 	}
 	return &s.Trials[i]
+}
+
+// Conclude fills in what follows from the trials. swing returns the relative
+// standard deviation of the load, from window to window, at a value.
+func (s *Search) Conclude(swing func(value float64) float64) {
+	s.bracket()
+	s.Estimate, s.Low, s.High = nil, nil, nil
+	passed := slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Verdict == Pass })
+	if !passed {
+		return
+	}
+	edge := s.Edge()
+	level := edge.Quantile(0.5)
+	if s.FailValue == nil {
+		level = math.Log(s.Vary.Load(*s.PassValue))
+	}
+	low, estimate, high := edge.LongRun(swing(s.Vary.Nearest(math.Exp(level))))
+	value := func(level float64) *float64 { return new(s.Vary.Within(math.Exp(level))) }
+	safe, bold := value(low), value(high)
+	switch {
+	case s.FailValue != nil:
+		s.Estimate = value(estimate)
+	// No trial has shown where the edge is, only where it is not.
+	case s.Vary == Workers && *s.PassValue == 1:
+		s.Estimate, bold = s.PassValue, s.PassValue
+	default:
+		safe, bold = value(min(low, level+1e-9)), nil
+	}
+	s.Low, s.High = safe, bold
+	if s.Vary == Workers {
+		s.Low, s.High = bold, safe
+	}
+}
+
+func (s *Search) bracket() {
+	s.PassValue, s.FailValue, s.Load = nil, nil, Load{}
+	byLoad := func(a, b Trial) int {
+		// At one value, "fail" sorts before "pass".
+		return cmp.Or(cmp.Compare(s.Vary.Load(a.Value), s.Vary.Load(b.Value)), cmp.Compare(a.Verdict, b.Verdict))
+	}
+	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), byLoad) {
+		if trial.Verdict == Fail {
+			s.FailValue = &trial.Value
+			break
+		} else if trial.Verdict == Pass {
+			s.PassValue, s.Load = &trial.Value, trial.Load
+		}
+	}
+	if s.Vary == Rate {
+		s.PassRate, s.FailRate = s.PassValue, s.FailValue
+	}
 }

@@ -109,6 +109,9 @@ func (s *Side) add(dir string) error {
 	if slices.ContainsFunc(s.Dirs, func(other string) bool { return sameFile(dir, other) }) {
 		return fmt.Errorf("%s is given twice, and a copy is no repeat", dir)
 	}
+	if ending := opened.Ending; ending != nil && ending.Stop == folder.StopFailed {
+		return fmt.Errorf("%s failed, so its figures are not those of its set-up: %s", dir, ending.Cause)
+	}
 	run := &Run{}
 	if run.Run, err = analysis.Read(opened); err != nil {
 		return err

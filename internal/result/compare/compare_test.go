@@ -119,6 +119,7 @@ func TestRefusals(t *testing.T) {
 		"turn cap":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
 		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 })},
 		"trace's span":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
+		"sim died":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Ending.Stop, m.Ending.Cause = folder.StopFailed, "sim died" })},
 		"given twice":        {base, base + "/."},
 		"not a run folder":   {t.TempDir()},
 		"no request":         {testrun.New(t, 100, nil).Dir},

@@ -5,24 +5,36 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 )
 
-func TestASearchOwnsUpToALightTrial(t *testing.T) {
-	for carried, want := range map[float64]bool{1.7: true, 1.95: false, 2.4: false} {
-		search := &capacity.Search{PassRate: new(2.0), FailRate: new(2.2), Trials: []capacity.Trial{
-			{Rate: 2.2, Load: capacity.Load{CarriedRate: new(1.0)}, Verdict: capacity.Fail, Summary: &summary.Summary{}},
-			{Rate: 2, Load: capacity.Load{CarriedRate: &carried}, Verdict: capacity.Pass, Summary: &summary.Summary{}},
-		}}
-		var terminal, page strings.Builder
-		if PrintSearch(&terminal, search) != nil || SearchPage(&page, search) != nil {
+func TestASearchGivesOneValueToPlanOn(t *testing.T) {
+	trial := func(value float64, verdict capacity.Verdict, output float64) capacity.Trial {
+		s := &summary.Summary{}
+		s.Windows.Steady.OutputTokensPerS = &output
+		return capacity.Trial{Value: value, Verdict: verdict, Folder: "trial", Summary: s}
+	}
+	search := capacity.Search{
+		Vary: capacity.Rate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
+		Targets: folder.Targets{Attainment: 0.9, Require: []string{"error_count==0"}},
+		Trials:  []capacity.Trial{trial(2.2, capacity.Fail, 4321), trial(2, capacity.Pass, 1), trial(3, capacity.None, 8765)},
+	}
+	show := func(want, unwanted string) (page string) {
+		var terminal, html strings.Builder
+		if PrintSearch(&terminal, &search) != nil || SearchPage(&html, &search) != nil {
 			t.Fatal("the search cannot be shown")
 		}
-		for _, text := range []string{strings.Join(strings.Fields(terminal.String()), " "), page.String()} {
-			if !strings.Contains(text, "holds 2 sessions/s, and does not hold 2.2.") ||
-				strings.Contains(text, "plan on that") != want || strings.Contains(text, "as 1.7 sessions/s") != want {
-				t.Errorf("a pass at 2 sessions/s that carried %v gives:\n%s", carried, terminal.String())
+		for _, text := range []string{strings.Join(strings.Fields(terminal.String()), " "), html.String()} {
+			if !strings.Contains(text, want) || strings.Contains(text, unwanted) || !strings.Contains(text, "error_count==0") {
+				t.Errorf("want %q and no %q in:\n%s", want, unwanted, &terminal)
 			}
 		}
+		return html.String()
 	}
+	if page := show("Plan on 1.7 sessions/s (90% interval: 1.5 to 1.9).", "holds 2"); !strings.Contains(page, "4321]") || strings.Contains(page, "8765") {
+		t.Error("the charts must have the failed trial, and not the one without a verdict")
+	}
+	search.Complete, search.Stopped = false, "The search was interrupted."
+	show("The search was interrupted. Its trials so far point to 1.7", "Plan on")
 }

@@ -1,5 +1,5 @@
-// Package search finds the highest session rate that a server holds, by a
-// series of warm-started runs.
+// Package search finds how much load a server holds, or how many workers a load
+// needs, by a series of warm-started runs.
 package search
 
 import (
@@ -7,19 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/srr"
 )
 
@@ -29,36 +28,69 @@ const (
 	PageFile   = "search.html"
 )
 
-type search struct {
-	base   run.Spec
-	gate   run.IdleGate
-	stderr io.Writer
-	result capacity.Search
+const (
+	// startingSessions is the live sessions of a first trial for each worker, of
+	// which there are taken to be at least fewestWorkers.
+	startingSessions, fewestWorkers = 4, 4
+	// virtualTrials is how many trials a virtual search makes if it has no budget.
+	virtualTrials = 24
+	// mostTrials ends a search whatever its budget. By then more would add little.
+	mostTrials = 200
+)
+
+// errSpent ends a search whose budget has no room for another trial.
+var errSpent = errors.New("the budget is spent")
+
+// Options say what a search varies, and how far.
+type Options struct {
+	Vary capacity.Vary
+	// Min and Max bound the values. Start is the first, or 0 to choose it by the trace.
+	Min, Max, Start float64
+	// Tolerance ends the search once its bracket, or else its interval, is so narrow.
+	Tolerance float64
+	// Budget, unless 0, bounds the time of all trials, and has what is left after the
+	// bracket spent near the edge.
+	Budget time.Duration
 }
 
-// Search runs trials of base at the rates that options lead to, each in a folder
-// within base.Out. If it fails after a trial, it returns the bracket so far too.
-func Search(ctx context.Context, base run.Spec, options srr.SearchOptions, stderr io.Writer) (*capacity.Search, error) {
-	s := &search{base: base, stderr: stderr}
-	s.result = capacity.Search{Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
+type search struct {
+	Options
+	base    run.Spec
+	longRun *run.LongRun
+	gate    run.IdleGate
+	stderr  io.Writer
+	spent   time.Duration
+	result  capacity.Search
+}
+
+// Search runs trials of base, each in a folder within base.Out. If it fails after
+// a trial, it returns the result so far too.
+func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
+	base.WarmStart = true
+	s := &search{Options: options, base: base, longRun: base.LongRun(), stderr: stderr}
+	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
 	if err := s.claim(); err != nil {
 		return nil, err
 	}
-	bracket, err := srr.Search(ctx, options, s.try)
+	err := s.bracket(ctx)
+	if err == nil && s.refines() {
+		err = s.refine(ctx)
+	}
 	if len(s.result.Trials) == 0 {
 		_ = os.Remove(s.result.Folder) // only if it is empty
 		return nil, err
 	}
+	if errors.Is(err, errSpent) {
+		err = nil
+	}
 
 	r := &s.result
-	r.Complete = err == nil
-	if bracket.Fail > 0 {
-		r.FailRate = &bracket.Fail
-	}
-	for _, trial := range r.Trials {
-		if trial.Rate == bracket.Pass && trial.Verdict == capacity.Pass {
-			r.PassRate, r.Load = &bracket.Pass, trial.Load
-		}
+	r.Conclude(s.swing)
+	r.Complete, r.SpentS = err == nil, s.spent.Seconds()
+	if ctx.Err() != nil {
+		r.Stopped = "The search was interrupted."
+	} else if err != nil {
+		r.Stopped = fmt.Sprintf("The search stopped early: %v.", err)
 	}
 	return r, errors.Join(err,
 		folder.WriteJSON(filepath.Join(r.Folder, resultFile), r),
@@ -71,68 +103,92 @@ func (s *search) claim() (err error) {
 		s.result.Folder, err = folder.Fresh("search")
 		return err
 	}
-	if _, err := os.Lstat(filepath.Join(s.base.Out, trialFolder(1))); err == nil {
+	if err := folder.CheckFree(filepath.Join(s.base.Out, trialFolder(1))); err != nil {
 		return fmt.Errorf("%s %w", s.base.Out, folder.ErrTaken)
 	}
 	return os.MkdirAll(s.base.Out, 0o777)
 }
 
-func trialFolder(number int) string { return fmt.Sprintf("trial-%02d", number) }
+func (s *search) refines() bool { return s.Budget > 0 || s.base.Virtual }
 
-// try gives a rate a second trial if the first says nothing of the server: one
-// hiccup of this machine should not end the search below the truth.
-func (s *search) try(ctx context.Context, rate float64) (passed bool, err error) {
-	for range 2 {
-		trial, err := s.runTrial(ctx, rate)
-		if err != nil {
-			return false, err
-		}
-		if trial.Verdict != capacity.None {
-			return trial.Verdict == capacity.Pass, nil
-		}
+func (s *search) swing(value float64) float64 { return s.longRun.Swing(new(s.spec(value))) }
+
+// start returns a first value that neither swamps a cluster nor wastes many trials.
+func (s *search) start() float64 {
+	workers := max(fewestWorkers, len(s.base.Server.Endpoints), len(s.base.Server.Scrape))
+	if cluster := s.base.Server.Cluster; cluster != nil {
+		workers = max(workers, cluster.WorkerCount())
 	}
-	return false, srr.ErrNoVerdict
+	live := float64(startingSessions * workers)
+	switch {
+	case s.Start > 0:
+		return s.Start
+	case s.Vary == capacity.Workers:
+		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
+	case s.Vary == capacity.Concurrency:
+		return live
+	}
+	return live / s.longRun.Life()
 }
 
-func (s *search) runTrial(ctx context.Context, rate float64) (capacity.Trial, error) {
-	number := len(s.result.Trials) + 1
-	trial := capacity.Trial{Rate: rate, Folder: trialFolder(number)}
-	spec := s.base
-	spec.Rate, spec.WarmStart, spec.Out = rate, true, filepath.Join(s.result.Folder, trial.Folder)
-	spec.CommandLine = append(slices.Clone(spec.CommandLine), "--warm-start", "--rate="+strconv.FormatFloat(rate, 'g', -1, 64))
-	if spec.Player.Salt != "" {
-		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the next
+// bracket doubles or halves the load until one trial has passed and one has
+// failed. Unless refine follows, it then bisects.
+func (s *search) bracket(ctx context.Context) error {
+	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	options := srr.SearchOptions{MinRate: min(a, b), MaxRate: max(a, b), StartRate: s.Vary.Load(s.start()), Tolerance: s.Tolerance}
+	if s.refines() {
+		options.Tolerance = 1.01
 	}
-	spec.Watch = newLossWatch(&spec).check
+	_, err := srr.Search(ctx, options, func(ctx context.Context, load float64) (bool, error) {
+		value := s.Vary.Nearest(load)
+		// A value gets a second trial if the first says nothing of the server: one
+		// hiccup of this machine should not end the search below the truth.
+		for {
+			trials := slices.DeleteFunc(slices.Clone(s.result.Trials), func(t capacity.Trial) bool { return t.Value != value })
+			if n := len(trials); n > 0 && trials[n-1].Verdict != capacity.None {
+				return trials[n-1].Verdict == capacity.Pass, nil
+			} else if n == 2 {
+				return false, srr.ErrNoVerdict
+			}
+			if err := s.runTrials(ctx, value); err != nil {
+				return false, err
+			}
+		}
+	})
+	return err
+}
 
-	fmt.Fprintf(s.stderr, "=== Trial %d: %.4g sessions/s\n", number, rate)
-	if err := s.gate.Wait(ctx, spec.Server, s.stderr); err != nil {
-		return trial, err
-	}
-	spec.Warnings = s.gate.Warnings
-	result, err := run.Execute(ctx, spec, s.stderr)
-	if result == nil {
-		return trial, err
-	}
-	figures := result.Summary
-	steady := &figures.Windows.Steady
-	trial.Summary = figures
-	trial.Load = capacity.Load{
-		CarriedRate: carriedRate(steady, turnsPerSession(&spec)), LiveSessions: figures.MeanLiveSessions, Pace: figures.Pace,
-		RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
-		GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
-	}
-	trial.Verdict, trial.Reason = verdictOf(figures, spec.Targets.Attainment, err)
-	if figures.Warned(summary.OffPace) {
-		trial.Reason += "; off_pace: it carried " + units.Percent(*figures.Pace) + " of the planned requests"
-	}
-	fmt.Fprintf(s.stderr, "Trial %d, %.4g sessions/s: %s (%s)\n\n", number, rate, trial.Verdict, trial.Reason)
-
+// refine puts further trials where the edge may be, on both sides of it so that
+// they show the slope too. A virtual search makes several at once; how many does
+// not depend on the machine, so that a seed gives one result.
+func (s *search) refine(ctx context.Context) error {
 	r := &s.result
-	r.Simulated = r.Simulated || figures.Simulated
-	r.Trials = append(r.Trials, trial)
-	if errors.Is(err, errLost) {
-		err = nil
+	for {
+		r.Conclude(s.swing)
+		left := mostTrials - len(r.Trials)
+		if s.Budget == 0 {
+			left = virtualTrials - len(r.Trials)
+		}
+		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+s.Tolerance) {
+			return nil
+		}
+		if s.Budget > 0 {
+			w := s.base.Player.Windows
+			left = min(left, int((s.Budget-s.spent)/(w.Warmup+w.Steady+w.Drain)))
+		}
+		values := []float64{0}
+		if s.base.Virtual {
+			values = make([]float64, min(max(left/3, 1), 8))
+		}
+		edge := r.Edge()
+		centre := edge.Quantile(0.5)
+		step := max(0.15, edge.Quantile(0.7)-centre)
+		for i := range values {
+			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
+			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
+		}
+		if err := s.runTrials(ctx, values...); err != nil {
+			return err
+		}
 	}
-	return trial, err
 }

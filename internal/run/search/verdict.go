@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -19,19 +20,25 @@ import (
 // errLost stops a trial that can no longer pass.
 var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
 
+// isLoss reports whether a trial was stopped for what the load did to the server.
+func isLoss(err error) bool { return errors.Is(err, errLost) || errors.Is(err, session.ErrErrorRate) }
+
 // verdictOf returns the verdict on a trial that ended with err, and its reason.
+// late reports that the lateness of this machine could have decided it.
 // Whatever the targets are, a share of the requests must succeed: latencies
 // cover successes alone, so a server that sheds its load has good ones.
-func verdictOf(s *summary.Summary, share float64, err error) (verdict capacity.Verdict, reason string) {
+func verdictOf(s *summary.Summary, share float64, late bool, err error) (verdict capacity.Verdict, reason string) {
 	switch {
-	case err != nil && !errors.Is(err, errLost):
+	case err != nil && !isLoss(err):
 		return capacity.None, "it did not run to its end"
-	case s.Warned(summary.ClientLimited):
+	case late && s.Warned(summary.ClientLimited):
 		return capacity.None, "client_limited: the client was the limit, not the server"
-	case s.Warned(summary.SimLimited):
+	case late:
 		return capacity.None, "sim_limited: this machine was the limit, not the model"
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
 		return capacity.None, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+	case errors.Is(err, session.ErrErrorRate):
+		return capacity.Fail, "ended early by --max-error-rate" + losses(s)
 	case err != nil:
 		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
 	case len(s.Missed) > 0:
@@ -77,9 +84,10 @@ type lossWatch struct {
 	attempts, misses float64
 }
 
-func newLossWatch(spec *run.Spec) *lossWatch {
+// newLossWatch takes the session rate that the run stands for.
+func newLossWatch(spec *run.Spec, rate float64) *lossWatch {
 	// Requests come in sessions, so their count varies as that of sessions does.
-	sessions := spec.Rate * spec.Player.Windows.Steady.Seconds()
+	sessions := rate * spec.Player.Windows.Steady.Seconds()
 	return &lossWatch{targets: spec.Targets, expected: turnsPerSession(spec) * (1.5*sessions + 4*math.Sqrt(sessions))}
 }
 

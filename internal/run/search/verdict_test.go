@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -12,30 +13,32 @@ import (
 
 func TestVerdicts(t *testing.T) {
 	for name, c := range map[string]struct {
-		warning string
-		missed  []string
-		empty   bool
-		lost    int
-		err     error
-		want    capacity.Verdict
+		warning     string
+		missed      []string
+		empty, late bool
+		lost        int
+		err         error
+		want        capacity.Verdict
 	}{
-		"all is well":              {warning: summary.FewSamples, want: "pass"},
-		"one request in ten fails": {lost: 1, want: "pass"},
-		"two in ten do":            {lost: 2, want: "fail"},
-		"a target is missed":       {missed: []string{"too slow"}, want: "fail"},
-		"sessions pile up":         {warning: summary.NotSteady, want: "fail"},
-		"it is plainly lost":       {err: errLost, want: "fail"},
-		"the client is the limit":  {warning: summary.ClientLimited, want: "none"},
-		"and so the trial is lost": {warning: summary.ClientLimited, missed: []string{"too slow"}, err: errLost, want: "none"},
-		"the simulator is late":    {warning: summary.SimLimited, want: "none"},
-		"it is interrupted":        {err: context.Canceled, want: "none"},
-		"nothing was sent":         {empty: true, missed: []string{"no request"}, want: "none"},
+		"all is well":                {warning: summary.FewSamples, want: "pass"},
+		"one request in ten fails":   {lost: 1, want: "pass"},
+		"two in ten do":              {lost: 2, want: "fail"},
+		"a target is missed":         {missed: []string{"too slow"}, want: "fail"},
+		"sessions pile up":           {warning: summary.NotSteady, want: "fail"},
+		"it is plainly lost":         {err: errLost, want: "fail"},
+		"the client is the limit":    {warning: summary.ClientLimited, late: true, want: "none"},
+		"and so the trial is lost":   {warning: summary.ClientLimited, late: true, missed: []string{"too slow"}, err: errLost, want: "none"},
+		"it lags, but by too little": {warning: summary.ClientLimited, want: "pass"},
+		"too many errors stop it":    {err: session.ErrErrorRate, want: "fail"},
+		"the simulator is late":      {warning: summary.SimLimited, late: true, want: "none"},
+		"it is interrupted":          {err: context.Canceled, want: "none"},
+		"nothing was sent":           {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
 		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed}
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}
-		if got, reason := verdictOf(s, 0.9, c.err); got != c.want {
+		if got, reason := verdictOf(s, 0.9, c.late, c.err); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,14 +19,20 @@ import (
 )
 
 // Merge writes the shards' records, samples and manifest as one run folder,
-// which is yet to be reported on. On an error it removes the files again.
+// which is yet to be reported on. The files appear together at the end, so that
+// the folder can be used again after an error or a kill.
 func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err error) {
 	records, err := folder.Claim(dir)
 	if err != nil {
 		return nil, err
 	}
-	records.Close()
-	merged = &folder.Run{Dir: dir, Manifest: s.manifest()}
+	defer records.Close()
+	staging := filepath.Join(dir, ".merging")
+	defer os.RemoveAll(staging)
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o777)); err != nil {
+		return nil, err
+	}
+	merged = &folder.Run{Dir: staging, Manifest: s.manifest()}
 	// Shards that scraped at all scraped the same workers, whose counters must count once.
 	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Settings.Scrape) > 0 && run.Settings.Simulator == nil })
 	var scrapers []*folder.Run
@@ -43,11 +50,15 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 		err = merged.Save()
 	}
 	if err != nil {
-		for _, name := range []string{folder.RecordsFile, folder.PrimingFile, folder.ScrapesFile, folder.SamplesFile} {
-			_ = os.Remove(merged.Path(name)) // some were never written
-		}
+		_ = os.Remove(records.Name()) // an empty one is in no one's way
 		return nil, err
 	}
+	for _, name := range []string{folder.SamplesFile, folder.PrimingFile, folder.ScrapesFile, folder.RecordsFile, folder.ManifestFile} {
+		if err := os.Rename(merged.Path(name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	merged.Dir = dir
 	return merged, nil
 }
 

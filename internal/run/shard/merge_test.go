@@ -131,3 +131,15 @@ func TestInterruptedMergeLeavesTheFolderFree(t *testing.T) {
 		t.Errorf("left %v", left)
 	}
 }
+
+func TestMergeTakesOverFromOneThatWasKilled(t *testing.T) {
+	parent := writeShards(t, func(_ int, run *folder.Run) { testenv.WriteFile(t, run.Path(folder.RecordsFile), "a\n") })
+	out := filepath.Join(parent, "merged")
+	testenv.Must(folder.Claim(out)).Close()
+	testenv.Must(folder.Claim(filepath.Join(out, ".merging"))).Close()
+	testenv.WriteFile(t, filepath.Join(out, ".merging", folder.ScrapesFile), "stale\n")
+	merged := mergeIn(t, parent)
+	if _, err := os.Stat(merged.Path(folder.ScrapesFile)); err == nil || string(testenv.Must(os.ReadFile(merged.Path(folder.RecordsFile)))) != "a\na\na\n" {
+		t.Errorf("the folder holds %v", testenv.Must(os.ReadDir(out)))
+	}
+}

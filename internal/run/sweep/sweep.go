@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,11 +10,15 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/compare"
@@ -50,6 +55,7 @@ type step struct {
 	label string
 	spec  run.Spec
 	done  bool
+	err   error
 }
 
 // Prepare lays out the runs within dir and finds those that are already done.
@@ -67,11 +73,10 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 			spec := setup.Spec
 			spec.Seed += int64(repeat)
 			spec.Out = filepath.Join(dir, setup.Name, "run-"+strconv.Itoa(repeat+1))
-			spec.CommandLine = slices.DeleteFunc(slices.Clone(spec.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--seed=") })
-			spec.CommandLine = append(spec.CommandLine, fmt.Sprint("--seed=", spec.Seed))
+			spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
 			done, err := isDone(&spec, setup.Servers)
 			errs = append(errs, err)
-			s.steps = append(s.steps, step{i, fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec, done})
+			s.steps = append(s.steps, step{cell: i, label: fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec: spec, done: done})
 		}
 		if repeat%2 == 1 {
 			slices.Reverse(s.steps[first:])
@@ -83,7 +88,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 // isDone reports whether a run's folder holds that very run, played to its end with some success.
 func isDone(spec *run.Spec, servers Servers) (bool, error) {
 	earlier, err := folder.Open(spec.Out)
-	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted {
+	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted || earlier.Ending.Stop != "" {
 		return false, nil //nolint:nilerr // whatever is there is set aside, and the run is made again
 	}
 	if summary, err := summary.Summarize(earlier, nil); err != nil || summary.Successes() == 0 {
@@ -125,17 +130,29 @@ func (s *Sweep) Commands() string {
 
 // Describe says what is left to do.
 func (s *Sweep) Describe() string {
-	left, length := 0, time.Duration(0)
+	var left int
+	var length, simulated time.Duration
 	for _, step := range s.steps {
-		if w := step.spec.Player.Windows; !step.done {
-			left, length = left+1, length+w.Warmup+w.Steady+w.Drain
+		if step.done {
+			continue
+		}
+		left++
+		if step.spec.Virtual {
+			simulated += step.spec.Estimate()
+		} else {
+			length += step.spec.Estimate()
 		}
 	}
 	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.cells), "cell"), units.Counted(len(s.steps), "run"))
 	if left < len(s.steps) {
 		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
 	}
-	text += fmt.Sprintf("; about %v to go", length)
+	if length > 0 || simulated == 0 {
+		text += fmt.Sprintf("; about %v to go", length.Round(time.Second))
+	}
+	if simulated > 0 {
+		text += fmt.Sprintf("; %v of simulated time to go", simulated.Round(time.Second))
+	}
 	if s.Commands() != "" {
 		text += ", and the time that servers take to start"
 	}
@@ -150,20 +167,33 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 		return nil, err
 	}
 	defer unlock()
-	var gate run.IdleGate
-	for i, step := range s.steps {
-		var err error
-		if !step.done && ctx.Err() == nil {
-			fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", step.label, i+1, len(s.steps))
-			err = s.setups[step.cell].play(ctx, step.spec, &gate, stderr)
-			step.done = err == nil
+	// Virtual runs cannot disturb each other, so they go side by side, and before all others.
+	var virtual errgroup.Group
+	virtual.SetLimit(runtime.GOMAXPROCS(0))
+	var terminal sync.Mutex
+	for i := range s.steps {
+		if s.steps[i].spec.Virtual {
+			virtual.Go(func() error {
+				var output bytes.Buffer
+				s.runStep(ctx, i, new(run.IdleGate), &output)
+				terminal.Lock()
+				defer terminal.Unlock()
+				_, err := output.WriteTo(stderr)
+				return err
+			})
 		}
-		switch cell := &s.cells[step.cell]; {
-		case step.done:
+	}
+	_ = virtual.Wait() // a closed terminal costs no result
+	var gate run.IdleGate
+	for i := range s.steps {
+		step := &s.steps[i]
+		if !step.spec.Virtual {
+			s.runStep(ctx, i, &gate, stderr)
+		}
+		if cell := &s.cells[step.cell]; step.done {
 			cell.Dirs = append(cell.Dirs, step.spec.Out)
-		case ctx.Err() == nil:
-			cell.Err = err
-			fmt.Fprintf(stderr, "%s failed: %v\n", step.label, err)
+		} else {
+			cell.Err = step.err
 		}
 	}
 	if ctx.Err() != nil {
@@ -171,6 +201,19 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 	}
 	table := compare.Cells(s.cells)
 	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
+}
+
+func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr io.Writer) {
+	step := &s.steps[i]
+	if step.done || ctx.Err() != nil {
+		return
+	}
+	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", step.label, i+1, len(s.steps))
+	step.err = s.setups[step.cell].play(ctx, step.spec, gate, stderr)
+	step.done = step.err == nil
+	if !step.done && ctx.Err() == nil {
+		fmt.Fprintf(stderr, "%s failed: %v\n", step.label, step.err)
+	}
 }
 
 func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/run/search"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/trace"
+)
+
+// A searchCase is a search whose answer long virtual runs can tell.
+type searchCase struct {
+	flags string
+	// The true capacity lies between these values, at each of which a run lasts so long.
+	values []float64
+	length string
+}
+
+// BenchmarkSearchMethod holds 40 searches against the truth. It takes some minutes; run it with -benchtime 1x.
+func BenchmarkSearchMethod(b *testing.B) {
+	const agents = " --workers 4 --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
+	profile := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
+	if err := testenv.Must(trace.Synthesize(trace.SynthOptions{Profile: "claude-code", Seed: 42})).Save(b.Context(), profile); err != nil {
+		b.Fatal(err)
+	}
+	for name, c := range map[string]func(*testing.B) searchCase{
+		"claude-code": func(*testing.B) searchCase { return searchCase{agents + profile, []float64{0.003, 0.0042}, "240h"} },
+		"weka": func(b *testing.B) searchCase {
+			return searchCase{agents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "120h"}
+		},
+		"concurrency": func(b *testing.B) searchCase {
+			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{36, 48}, "120h"}
+		},
+		"built-in": func(*testing.B) searchCase { return smallSearch() },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				truth, covered, medianError := checkSearch(b, c(b), 40)
+				b.ReportMetric(truth, "truth")
+				b.ReportMetric(100*covered, "%covered")
+				b.ReportMetric(100*medianError, "%error")
+				if covered < 0.8 || medianError > 0.15 {
+					b.Errorf("the truth is %.3g; %.0f%% of intervals hold it, and the median error is %.1f%%", truth, 100*covered, 100*medianError)
+				}
+			}
+		})
+	}
+}
+
+func smallSearch() searchCase {
+	return searchCase{"--workers 1 --slo-ttft 500ms --slo-tpot 30ms --warmup 10s --duration 30s --drain 10s --budget 8m", []float64{2.8, 3.2}, "30m"}
+}
+
+func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
+	testenv.Long(t)
+	if truth, covered, medianError := checkSearch(t, smallSearch(), 8); covered < 0.75 || medianError > 0.15 {
+		t.Errorf("the truth is %.3g; %.0f%% of intervals hold it, and the median error is %.1f%%", truth, 100*covered, 100*medianError)
+	}
+}
+
+func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError float64) {
+	var flags searchFlags
+	flags.tolerance = 0.1
+	flags.register(pflag.NewFlagSet("search", pflag.ContinueOnError))
+	if err := flags.set.Parse(strings.Fields("--virtual --salt s " + c.flags)); err != nil {
+		t.Fatal(err)
+	}
+	base := testenv.Must(flags.load(t.Context(), flags.workload.open, flags.check()))
+	options := testenv.Must(flags.options(&base))
+	dir := t.TempDir()
+
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	missed := make([]float64, len(c.values))
+	for i, value := range c.values {
+		group.Go(func() error {
+			spec := base
+			spec.Rate, spec.WarmStart, spec.Out = value, true, filepath.Join(dir, fmt.Sprint("long", i))
+			if options.Vary == capacity.Concurrency {
+				spec.Rate, spec.Player.Concurrency = 0, int(value)
+			}
+			spec.Player.Windows.Steady = testenv.Must(time.ParseDuration(c.length))
+			spec.Player.Windows.Warmup = spec.Player.Windows.Steady / 20
+			result, err := run.Execute(t.Context(), spec, io.Discard)
+			if err == nil {
+				missed[i] = 1 - *result.Summary.Windows.Steady.SLOAttainment
+			}
+			return err
+		})
+	}
+	found := make([]*capacity.Search, seeds)
+	for i := range found {
+		group.Go(func() (err error) {
+			spec := base
+			spec.Seed, spec.Out = int64(i+1), filepath.Join(dir, fmt.Sprint(i))
+			defer os.RemoveAll(spec.Out)
+			found[i], err = search.Search(t.Context(), spec, options, io.Discard)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+
+	if !(missed[0] < 0.1 && missed[1] > 0.1) {
+		t.Fatalf("at %v, long runs miss %v of their requests, so the capacity is not between", c.values, missed)
+	}
+	truth = c.values[0] * math.Pow(c.values[1]/c.values[0], math.Log(0.1/missed[0])/math.Log(missed[1]/missed[0]))
+	var errors, estimates []float64
+	for _, s := range found {
+		estimates = append(estimates, stats.Or(s.Estimate, 0))
+		errors = append(errors, math.Abs(stats.Or(s.Estimate, 0)/truth-1))
+		if s.Estimate != nil && *s.Low <= truth && truth <= *s.High {
+			covered++
+		}
+	}
+	slices.Sort(errors)
+	slices.Sort(estimates)
+	t.Logf("long runs missed %.3f; the estimates were %.3g", missed, estimates)
+	return truth, covered / float64(seeds), stats.Quantile(errors, 0.5)
+}

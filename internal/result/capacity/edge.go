@@ -1,0 +1,196 @@
+package capacity
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// An Edge is what all trials together say of the level at which a typical window
+// just meets its targets. A level is the logarithm of the load.
+//
+// The share of requests that miss the SLO is taken to grow as a power of the load,
+// until it nears 1, and each trial to be off by some noise in its level. Neither the
+// power nor the noise is known, so the Edge is a posterior over a grid of all three.
+type Edge struct {
+	points []point
+	// allowed is the share of requests that may miss.
+	allowed float64
+	pace    float64
+}
+
+type point struct{ level, power, noise, weight float64 }
+
+const (
+	levelSteps = 300
+	// z90 is the 95th percentile of the normal distribution.
+	z90 = 1.645
+)
+
+// A reading is a trial as the fit sees it: its misses, on the scale on which they
+// are a line, are at most, exactly or at least so far above those allowed.
+type reading struct {
+	level, excess float64
+	bound         int     // -1 for at most, 1 for at least
+	variance      float64 // of excess, from the counts alone
+}
+
+// linear turns a share of misses into what grows in a line with the level.
+func linear(missed float64) float64 { return math.Log(-math.Log1p(-missed)) }
+
+// Edge returns nil if no trial has a verdict.
+func (s *Search) Edge() *Edge {
+	trials := slices.DeleteFunc(slices.Clone(s.Trials), func(t Trial) bool { return t.Verdict == None })
+	if len(trials) == 0 {
+		return nil
+	}
+	e := &Edge{allowed: min(max(1-s.Targets.Attainment, 0.001), 0.5)}
+	readings := e.read(trials, s.Targets.HasSLO() && e.allowed == 1-s.Targets.Attainment)
+	byLevel := func(a, b reading) int { return cmp.Compare(a.level, b.level) }
+	from, to := slices.MinFunc(readings, byLevel).level-1, slices.MaxFunc(readings, byLevel).level+1
+	for _, power := range []float64{1, 1.4, 2, 2.8, 4, 5.6, 8, 12, 20, 40} {
+		for _, noise := range []float64{0.015, 0.03, 0.05, 0.08, 0.12, 0.18, 0.27, 0.4} {
+			// Trials are thought to be off by a tenth, give or take a factor of 2.7.
+			prior := math.Exp(-math.Pow(math.Log(noise/0.1), 2) / 2)
+			for step := range levelSteps {
+				p := point{from + (to-from)*float64(step)/levelSteps, power, noise, prior}
+				for _, r := range readings {
+					p.weight *= r.likelihood(p)
+				}
+				e.points = append(e.points, p)
+			}
+		}
+	}
+	e.pace = paceNear(trials, e.Quantile(0.5))
+	return e
+}
+
+func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
+	highestPass, lowestFail := math.Inf(-1), math.Inf(1)
+	for _, t := range trials {
+		if t.Verdict == Pass {
+			highestPass = max(highestPass, t.Level)
+		} else {
+			lowestFail = min(lowestFail, t.Level)
+		}
+	}
+	for _, t := range trials {
+		r := reading{level: t.Level, bound: 1}
+		if t.Verdict == Pass {
+			r.bound = -1
+		}
+		// Without an SLO, or where another target failed the trial, only the verdict counts.
+		if graded && t.SLOAttainment != nil && (t.Verdict == Pass) == (1-*t.SLOAttainment <= e.allowed) {
+			missed := 1 - *t.SLOAttainment
+			counted := min(max(missed, e.allowed/3), 0.7)
+			if t.EndedEarly {
+				counted = min(counted, 1.5*e.allowed)
+			}
+			r.excess = linear(counted) - linear(e.allowed)
+			// Misses come in bunches, which doubles their variance.
+			r.variance = 2 / max(1, counted*float64(t.Summary.Attempted.Steady))
+			// Far from the edge the line does not hold: some requests miss at any load.
+			if counted == missed && !t.EndedEarly && t.Level > highestPass-0.5 && t.Level < lowestFail+0.5 {
+				r.bound = 0
+			}
+		}
+		readings = append(readings, r)
+	}
+	return readings
+}
+
+// likelihood takes the noise to be logistic, so that one odd trial does not decide.
+func (r reading) likelihood(p point) float64 {
+	scale := math.Sqrt(p.noise*p.noise+r.variance/(p.power*p.power)) * math.Sqrt(3) / math.Pi
+	atMost := 1 / (1 + math.Exp((r.level-p.level-r.excess/p.power)/scale))
+	// The floor keeps a product of hundreds of trials from vanishing everywhere.
+	const floor = 1e-4
+	switch r.bound {
+	case -1:
+		return floor + atMost
+	case 1:
+		return floor + 1 - atMost
+	}
+	return floor + atMost*(1-atMost)/(scale*p.power)
+}
+
+// paceNear returns the mean logarithm of the pace of the trials around a level.
+func paceNear(trials []Trial, level float64) float64 {
+	sum, weights := 0.0, 1e-9
+	for _, t := range trials {
+		if t.Pace != nil && *t.Pace > 0 && t.Verdict == Pass {
+			weight := math.Exp(-math.Abs(t.Level-level) / 0.2)
+			sum += weight * math.Log(*t.Pace)
+			weights += weight
+		}
+	}
+	return sum / weights
+}
+
+// Quantile returns the level that the edge is below with the given probability.
+func (e *Edge) Quantile(probability float64) float64 {
+	return quantiles(e.points, probability)[0]
+}
+
+func quantiles(points []point, probabilities ...float64) (levels []float64) {
+	points = slices.SortedFunc(slices.Values(points), func(a, b point) int { return cmp.Compare(a.level, b.level) })
+	total := 0.0
+	for _, p := range points {
+		total += p.weight
+	}
+	below, i := points[0].weight, 0
+	for _, probability := range probabilities {
+		for below < probability*total && i+1 < len(points) {
+			i++
+			below += points[i].weight
+		}
+		levels = append(levels, points[i].level)
+	}
+	return levels
+}
+
+// LongRun returns the level that the server holds in the long run, within a 90%
+// interval, if the load swings by so much, relatively, from window to window.
+//
+// That is below the edge: busy windows miss more than quiet ones make up for, and
+// hold more of the requests. And a server that slows its sessions has more of them
+// live in the long run than a warm start gives it, which its pace corrects.
+func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
+	spread := math.Log1p(swing * swing)
+	points := slices.Clone(e.points)
+	var shift float64
+	for i, p := range points {
+		if i%levelSteps == 0 {
+			shift = e.pace + e.headroom(p, spread)
+		}
+		points[i].level += shift
+	}
+	levels := quantiles(points, 0.05, 0.5, 0.95)
+	// No short trial shows how long an overload lasts, so the shift is itself unsure.
+	unsure := z90 * math.Hypot(0.02, 0.4*math.Sqrt(spread))
+	return levels[1] - math.Hypot(levels[1]-levels[0], unsure), levels[1], levels[1] + math.Hypot(levels[2]-levels[1], unsure)
+}
+
+// headroom returns how far from the edge the mean load is when, over all windows,
+// just the allowed share of requests miss. Windows are log-normal, with the
+// variance spread, and count by their requests.
+func (e *Edge) headroom(p point, spread float64) float64 {
+	deviation := math.Sqrt(spread + p.noise*p.noise)
+	missed := func(offset float64) (share float64) {
+		const windows = 200
+		for i := range windows {
+			z := math.Sqrt2 * math.Erfinv(float64(2*i+1)/windows-1)
+			share -= math.Expm1(-math.Exp(linear(e.allowed)+p.power*(offset+spread/2+deviation*z))) / windows
+		}
+		return share
+	}
+	low, high := -5.0, 1.0
+	for range 20 {
+		if middle := (low + high) / 2; missed(middle) > e.allowed {
+			high = middle
+		} else {
+			low = middle
+		}
+	}
+	return low
+}

@@ -1,0 +1,73 @@
+package capacity
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/turnload/turnload/internal/units"
+)
+
+// Vary names the setting that a search varies.
+type Vary string
+
+// What a search can vary.
+const (
+	Rate        Vary = "rate"
+	Concurrency Vary = "concurrency"
+	Workers     Vary = "workers"
+)
+
+// Load returns a number that grows with the load on a worker, at a value of the setting.
+func (v Vary) Load(value float64) float64 {
+	if v == Workers {
+		return 1 / value
+	}
+	return value
+}
+
+// Nearest returns the value of the setting that is nearest to a Load.
+func (v Vary) Nearest(load float64) float64 {
+	if v == Rate {
+		return load
+	}
+	return max(1, math.Round(v.Load(load)))
+}
+
+// Within returns the value of the setting that has the most load, but no more than given.
+func (v Vary) Within(load float64) float64 {
+	switch v {
+	case Concurrency:
+		return math.Floor(load)
+	case Workers:
+		return math.Ceil(1 / load)
+	}
+	return load
+}
+
+// Number formats a value of the setting.
+func (v Vary) Number(value float64) string {
+	if v == Rate {
+		return fmt.Sprintf("%.3g", value)
+	}
+	return units.Count(int(value))
+}
+
+// Unit names what the setting counts.
+func (v Vary) Unit() string {
+	switch v {
+	case Concurrency:
+		return "concurrent sessions"
+	case Workers:
+		return "workers"
+	}
+	return "sessions/s"
+}
+
+// Describe formats a value with its unit.
+func (v Vary) Describe(value float64) string {
+	text := v.Number(value) + " " + v.Unit()
+	if v != Rate && value == 1 {
+		return text[:len(text)-1]
+	}
+	return text
+}

@@ -1,0 +1,101 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// PrintSearch writes the trials and the conclusion of a search for a terminal.
+func PrintSearch(stdout io.Writer, result *capacity.Search) error {
+	search := searchView{result}
+	var s screen
+	s.table(search.table())
+	s.blank()
+	s.paragraph("", "Targets: "+search.targets()+".")
+	text, _ := search.conclusion()
+	s.paragraph("", strings.Join(append(bracketed(search.labels()), text), " "))
+	for _, finding := range search.findings() {
+		s.paragraph("* ", finding)
+	}
+	return s.flush(stdout)
+}
+
+func (s searchView) labels() (labels []string) {
+	for _, trial := range s.Trials {
+		if trial.Summary != nil && !trial.Summary.Interrupted {
+			labels = trial.Summary.Labels()
+		}
+	}
+	if labels == nil && s.Simulated {
+		labels = []string{"simulated"}
+	}
+	if !s.Complete {
+		labels = append(labels, "incomplete")
+	}
+	return labels
+}
+
+func (s searchView) targets() string {
+	parts := []string{fmt.Sprintf("%.4g%% of requests must have %s", 100*s.Targets.Attainment, cmp.Or(describeSLO(s.Targets.SLO), "succeeded"))}
+	parts = append(parts, s.Targets.Require...)
+	for _, code := range s.Targets.FailOn {
+		parts = append(parts, "no warning "+code)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (s searchView) interval() string { return s.Vary.Number(*s.Low) + " to " + s.Vary.Number(*s.High) }
+
+// conclusion is the one place that gives a value to plan on.
+func (s searchView) conclusion() (text, tone string) {
+	load := ""
+	if s.Vary == capacity.Workers {
+		load = " for " + capacity.Rate.Describe(s.Trials[0].Rate)
+	}
+	tone = good
+	switch {
+	case s.Estimate != nil && !s.Complete:
+		text = fmt.Sprintf("Its trials so far point to %s%s (90%% interval: %s).", s.Vary.Describe(*s.Estimate), load, s.interval())
+	case s.Estimate != nil && *s.Estimate == 0:
+		text, tone = "A trial passed, but in the long run not even one session is likely to meet the targets.", bad
+	case s.Estimate != nil:
+		text = fmt.Sprintf("Plan on %s%s (90%% interval: %s).", s.Vary.Describe(*s.Estimate), load, s.interval())
+	case s.Low != nil:
+		text = fmt.Sprintf("No trial failed. The server holds at least %s, and maybe far more.", s.Vary.Describe(*s.Low))
+	case s.High != nil:
+		text = fmt.Sprintf("No trial failed. %s will do%s, and maybe far fewer.", s.Vary.Describe(*s.High), load)
+	case s.FailValue != nil:
+		text, tone = fmt.Sprintf("No trial passed, not even with %s.", s.Vary.Describe(*s.FailValue)), bad
+	default:
+		text, tone = "No trial gave a verdict.", bad
+	}
+	if !s.Complete {
+		return strings.TrimSpace(s.Stopped + " " + text), ""
+	}
+	return text, tone
+}
+
+func (s searchView) findings() (findings []string) {
+	if passed := s.Passed(); passed != nil {
+		findings = append(findings, fmt.Sprintf("The hardest passing trial short of any failure, %s, had %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
+			passed.Folder, number(passed.LiveSessions), number(passed.RequestsPerS), number(passed.InputTokensPerS), number(passed.OutputTokensPerS)))
+		if s.Estimate != nil && s.Vary.Load(*s.Estimate) < 0.95*s.Vary.Load(passed.Value) {
+			findings = append(findings, "The estimate allows less load than that trial had. It is for the long run, which has busier stretches than a trial does.")
+		}
+	}
+	void := 0
+	for _, trial := range s.Trials {
+		if trial.Verdict == capacity.None {
+			void++
+		}
+	}
+	if void > 0 {
+		findings = append(findings, "The estimate and the charts leave out "+units.Counted(void, "trial")+" without a verdict.")
+	}
+	return findings
+}
