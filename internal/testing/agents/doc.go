@@ -1,0 +1,3 @@
+// Package agents holds the tests of real coding agents, which work through turnload
+// record against a real vLLM, and of the replay of what they did.
+package agents
