@@ -34,6 +34,9 @@ func address(name string) string {
 	return strings.TrimSuffix(strings.TrimRight(ShortName(name), "/"), "/v1")
 }
 
+// compareNames puts gpu9 before gpu10.
+func compareNames(x, y string) int { return cmp.Or(len(x)-len(y), strings.Compare(x, y)) }
+
 func rank(reported *int) int32 {
 	if reported == nil || *reported < 0 {
 		return None
@@ -148,5 +151,5 @@ func (a *analyzer) listGauges() {
 			a.Gauges = append(a.Gauges, &rank.Gauges)
 		}
 	}
-	slices.SortStableFunc(a.Gauges, func(x, y *Gauges) int { return strings.Compare(x.Name, y.Name) })
+	slices.SortStableFunc(a.Gauges, func(x, y *Gauges) int { return compareNames(x.Name, y.Name) })
 }

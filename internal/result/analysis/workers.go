@@ -2,7 +2,6 @@ package analysis
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
@@ -65,7 +64,7 @@ func (a *analyzer) describeWorkers() {
 			a.DecodeWorkers = append(a.DecodeWorkers, worker)
 		}
 	}
-	byName := func(x, y Worker) int { return strings.Compare(x.Name, y.Name) }
+	byName := func(x, y Worker) int { return compareNames(x.Name, y.Name) }
 	slices.SortFunc(a.Workers, byName)
 	slices.SortFunc(a.DecodeWorkers, byName)
 	shareOut(a.Workers)

@@ -41,13 +41,23 @@ const inspection = `<script>setTimeout(() => {
 // chart or planted markup.
 func browse(t *testing.T, path string, wantCharts int) {
 	t.Helper()
+	count := strconv.Itoa(wantCharts)
+	if got, want := titleAfter(t, path, inspection), "charts "+count+" drawn "+count+" planted 0"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// titleAfter opens a page with a script added, and returns the title that the script leaves.
+func titleAfter(t *testing.T, path, script string, flags ...string) string {
+	t.Helper()
 	page, err := os.ReadFile(path)
 	inspected := filepath.Join(t.TempDir(), "page.html")
-	if err := errors.Join(err, os.WriteFile(inspected, append(page, inspection...), 0o666)); err != nil {
+	if err := errors.Join(err, os.WriteFile(inspected, append(page, script...), 0o666)); err != nil {
 		t.Fatal(err)
 	}
 	args := strings.Fields(`--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update
 		--disable-sync --enable-logging=stderr --window-size=1280,900 --virtual-time-budget=5000 --dump-dom`)
+	args = append(args, flags...)
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
@@ -63,26 +73,23 @@ func browse(t *testing.T, path string, wantCharts int) {
 	if messages := regexp.MustCompile(`.*:CONSOLE.*`).FindAllString(log.String(), -1); messages != nil {
 		t.Errorf("the console says:\n%s", strings.Join(messages, "\n"))
 	}
-	count := strconv.Itoa(wantCharts)
-	if got, want := string(regexp.MustCompile(`<title>.*</title>`).Find(dom)), "<title>charts "+count+" drawn "+count+" planted 0</title>"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+	return string(regexp.MustCompile(`<title>(.*)</title>`).FindSubmatch(dom)[1])
 }
 
 func TestRealBrowser(t *testing.T) {
 	testenv.Program(t, "chromium")
 	fast, slow := hostileRun(t, 1), hostileRun(t, 2)
 	summary := write(t, fast).Summary
-	t.Run("run", func(t *testing.T) { browse(t, fast.Path(folder.ReportFile), 11) })
+	t.Run("run", func(t *testing.T) { browse(t, fast.Path(folder.ReportFile), 12) })
 	t.Run("one request", func(t *testing.T) {
 		run := testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))
 		write(t, run)
-		browse(t, run.Path(folder.ReportFile), 7)
+		browse(t, run.Path(folder.ReportFile), 8)
 	})
 	t.Run("no request", func(t *testing.T) {
 		run := testrun.New(t, 10, nil)
 		write(t, run)
-		browse(t, run.Path(folder.ReportFile), 1)
+		browse(t, run.Path(folder.ReportFile), 0)
 	})
 	t.Run("comparison", func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "page.html")

@@ -5,8 +5,7 @@ import (
 	"embed"
 	"html/template"
 	"io"
-	"math"
-	"strconv"
+	"slices"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -22,20 +21,29 @@ type page struct {
 	// Verdict is one line, whose Tone is "good", "bad" or "".
 	Verdict, Tone string
 	Findings      []string
-	Warnings      []folder.Warning
-	Tiles         []tile
-	Sections      []section
+	// Facts say what was tested, against what, and to which targets.
+	Facts    []fact
+	Warnings []folder.Warning
+	Tiles    []tile
+	Sections []section
 }
 
 // A tile is a headline figure.
 type tile struct{ Name, Value, Detail string }
+
+// Timed reports whether the page has charts over the time of a run.
+func (p *page) Timed() bool {
+	return slices.ContainsFunc(p.Sections, func(s section) bool {
+		return slices.ContainsFunc(s.Panels, func(p panel) bool { return p.Chart != nil && p.Chart.Timed })
+	})
+}
 
 type section struct {
 	Title  string
 	Panels []panel
 }
 
-// A panel shows one of a chart, a table, bars, lanes and code. Without any, it
+// A panel shows one of a chart, a table, bars, slow requests and code. Without any, it
 // shows Missing, which says what would supply the data.
 type panel struct {
 	Title, Note, Missing string
@@ -44,7 +52,7 @@ type panel struct {
 	Chart *chart
 	Table *table
 	Bars  []bar
-	Lanes *lanes
+	Slow  []slowRequest
 	Code  string
 }
 
@@ -52,93 +60,6 @@ type panel struct {
 type bar struct {
 	Label, Value, Class string
 	Percent             float64
-}
-
-// A chart is drawn by uPlot. Each series has x values of its own, in rising order.
-type chart struct {
-	X      axis     `json:"x"`
-	Y      axis     `json:"y"`
-	Series []series `json:"series"`
-	Bands  []band   `json:"bands,omitempty"`
-}
-
-type axis struct {
-	Label string `json:"label"`
-	Log   bool   `json:"log,omitempty"`
-	// Max fixes the upper end, if it is not 0.
-	Max float64 `json:"max,omitempty"`
-}
-
-// The styles of a series beside the plain line.
-const (
-	dots   = "dots"
-	dashed = "dashed"
-	marked = "marked" // a line through dots
-)
-
-type series struct {
-	Name  string `json:"name"`
-	Style string `json:"style,omitempty"`
-	// Colour indexes the palette, or is one of the constants.
-	Colour int    `json:"colour"`
-	X      floats `json:"x"`
-	Y      floats `json:"y"`
-}
-
-// The colours that have a meaning.
-const (
-	grey = -1
-	red  = -2
-)
-
-func (s *series) add(x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
-
-// past returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
-func past(last, x float64) float64 { return max(x, last*(1+2e-7)) }
-
-// A band shades a range of x.
-type band struct {
-	Name string  `json:"name"`
-	From float64 `json:"from"`
-	To   float64 `json:"to"`
-}
-
-// floats are written with eight digits, and as null where they are not finite.
-type floats []float64
-
-func (f floats) MarshalJSON() ([]byte, error) {
-	text := []byte{'['}
-	for i, x := range f {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		if math.IsNaN(x) || math.IsInf(x, 0) {
-			text = append(text, "null"...)
-		} else {
-			text = strconv.AppendFloat(text, x, 'g', 8, 64)
-		}
-	}
-	return append(text, ']'), nil
-}
-
-// plot returns a panel with a chart, less its series without a point. If none
-// is left, the panel says what is missing.
-func plot(title, missing string, c chart) panel {
-	all := c.Series
-	c.Series = nil
-	for _, s := range all {
-		for _, y := range s.Y {
-			if !math.IsNaN(y) {
-				s.Name = clip(plain(s.Name), 60)
-				c.Series = append(c.Series, s)
-				break
-			}
-		}
-	}
-	if c.Series == nil {
-		return panel{Title: title, Missing: missing}
-	}
-	return panel{Title: title, Chart: &c}
 }
 
 func (p panel) noted(note string) panel {

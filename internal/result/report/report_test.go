@@ -37,7 +37,7 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 10, InFlight: i % 3})
 		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Figures: scrape.Figures{Waiting: new(0.0)}})
 		// Nothing ever runs on this engine.
-		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100})
+		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100, CachedBlocks: i / 2})
 	}
 	records := testrun.Records(turns...)
 	for i := range records {

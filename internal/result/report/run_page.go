@@ -2,10 +2,7 @@ package report
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -16,6 +13,9 @@ const (
 	good = "good"
 	bad  = "bad"
 
+	// maxWorkers bounds the workers that the page names.
+	maxWorkers = 512
+
 	noSuccess = "No request of the steady window succeeded."
 	noWorkers = "No request names its worker. Run with several --endpoint or with --worker-header, or report with --breakdown."
 	noHits    = "Nothing tells each request's cached tokens. Have the server report them or, in a split cluster, report with --breakdown."
@@ -23,44 +23,42 @@ const (
 
 func (r *Result) page() *page {
 	p := &page{
-		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(),
+		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(),
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
 	p.Verdict, p.Tone = showVerdict(r.Summary)
-	time := newTimeline(r.run)
-	p.Sections = []section{
-		{"Over time", []panel{
-			time.latencyPanel("TTFT", analysis.TTFT), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT), time.ratePanel(),
-		}},
-		{"Latency in the steady window", []panel{
-			r.distributionPanel("TTFT", analysis.TTFT), r.distributionPanel("TPOT", analysis.TPOT), r.firstTokenPanel(), r.causesPanel(), r.scatterPanel(),
-		}},
-		{"Prefix cache", []panel{time.hitsPanel(r.Analysis), r.reusePanel(), r.idlePanel(), time.cachedPanel()}},
-		{"Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())},
-		{"Sessions", []panel{r.lanesPanel()}},
-		{"Requests", []panel{
-			{Title: "By window", Table: windowsTable(r.Summary)}, {Title: "Latencies", Table: latencyTable(&r.Summary.Windows.Steady)},
-			r.errorsPanel(), r.slowestPanel(),
-		}},
-		{"Settings", r.settingsPanels()},
+	add := func(shown bool, title string, panels ...panel) {
+		if shown {
+			p.Sections = append(p.Sections, section{title, panels})
+		}
 	}
+	// The verdict says why there are none, and empty panels would give advice that does not apply.
+	sent, succeeded := len(r.run.Requests) > 0, r.Summary.Completed.Steady > 0
+	time, slo := newTimeline(r.run), r.run.Targets.SLO
+	time.annotate(r.Analysis)
+	if slo.PrefillRate > 0 {
+		slo.TTFTS = 0 // each request has a limit of its own
+	}
+	add(sent, "Over time",
+		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
+	add(succeeded, "Slow requests", r.causesPanel(), r.firstTokenPanel(), r.slowestPanel(time))
+	add(sent, "Sessions", r.sessionsPanel(time))
+	add(succeeded, "Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())...)
+	add(succeeded, "Prefix cache", time.hitsPanel(r.Analysis), r.reusePanel(), time.poolUsePanel(), r.idlePanel())
+	add(succeeded, "Latency",
+		r.distributionPanel("TTFT", analysis.TTFT, slo.TTFTS), r.distributionPanel("TPOT", analysis.TPOT, slo.TPOTS),
+		r.scatterPanel(), panel{Title: "In the steady window", Table: latencyTable(&r.Summary.Windows.Steady)})
+	add(true, "Requests", r.requestsPanels()...)
+	add(true, "Settings", r.settingsPanels()...)
 	return p
 }
 
-func (r *Result) subtitle() string {
-	settings := r.run.Settings
-	server := strings.Join(settings.Endpoints, ", ")
-	if len(settings.Endpoints) > 2 {
-		server = units.Counted(len(settings.Endpoints), "endpoint")
+func (r *Result) requestsPanels() []panel {
+	panels := []panel{{Title: "By window", Wide: true, Table: windowsTable(r.Summary)}}
+	if len(r.Summary.Stages) > 0 {
+		panels = append(panels, panel{Title: "By stage", Wide: true, Table: stagesTable(r.Summary.Stages)})
 	}
-	if settings.Simulator != nil {
-		server = "the built-in simulator"
-	}
-	parts := []string{
-		time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC"), server, settings.Model,
-		"steady window of " + summary.Length(r.Summary.Windows.Steady.WallClockS),
-	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+	return append(panels, r.errorsPanel())
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
@@ -94,6 +92,9 @@ func (r *Result) firstTokenPanel() panel {
 
 func (r *Result) tiles() []tile {
 	w := &r.Summary.Windows.Steady
+	if w.SuccessCount == 0 {
+		return nil
+	}
 	tiles := []tile{
 		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
 		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
@@ -118,7 +119,7 @@ func (r *Result) causesPanel() panel {
 	if slow.Count == 0 {
 		return p
 	}
-	for _, cause := range analysis.Causes() {
+	for _, cause := range slow.Ranked() {
 		count, class := slow.Causes[cause], ""
 		if cause == analysis.Unknown {
 			class = "neutral"
@@ -136,6 +137,8 @@ func (r *Result) causesPanel() panel {
 
 func causeName(cause analysis.Cause) string {
 	name := strings.ReplaceAll(cause.String(), "_", " ")
+	// A queue may be on every worker.
+	name = strings.TrimPrefix(name, "hot worker ")
 	return strings.ToUpper(name[:1]) + name[1:]
 }
 
@@ -150,12 +153,21 @@ func (r *Result) reusePanel() panel {
 	}
 	add("Cached: the session's history", "cached", u.CachedOwn)
 	add("Cached: shared with others", "cached", u.CachedShared)
-	add("Lost: on another worker", "lost", u.LostMoved)
+	add("Lost: on another worker", "lost", u.LostMoved-u.LostReplies)
+	if r.Analysis.Split {
+		add("Lost: reply on a decode worker", "lost", u.LostReplies)
+	}
 	add("Lost: evicted", "lost", u.LostEvicted)
 	add("Lost: cause not shown", "lost", u.LostUnattributed)
 	add("Lost: rounding to blocks", "neutral", u.LostRounding)
 	add("New", "neutral", u.New)
 	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(u.Total()))
+	if tiers := r.tiersFact(); tiers != "" {
+		p.Note += " By the workers' counters: " + tiers + "."
+	}
+	if blocks := r.blockFact(); blocks != "" {
+		p.Note += " Here " + blocks + "."
+	}
 	return p
 }
 
@@ -185,7 +197,7 @@ func (r *Result) workersPanels() []panel {
 	}
 	panels := []panel{{Wide: true, Table: workersTable("Worker", a.Workers)}}
 	if a.HotspotIndex != nil && len(a.Workers) > 1 {
-		panels[0].Note = fmt.Sprintf("Hotspot index %s: the highest TTFT p90 over the median of them.", number(a.HotspotIndex))
+		panels[0].Note = fmt.Sprintf("Hotspot index %s: the highest TTFT p90 over the median of them.", hotspot(a))
 	}
 	if len(a.DecodeWorkers) > 0 {
 		panels[0].Table.Head[0] = "Prefill worker"
@@ -194,21 +206,29 @@ func (r *Result) workersPanels() []panel {
 	return panels
 }
 
+// hotspot spells the hotspot index with its interval.
+func hotspot(a *analysis.Analysis) string {
+	if a.HotspotInterval == nil {
+		return number(a.HotspotIndex)
+	}
+	return fmt.Sprintf("%s (90%% interval %s to %s)", number(a.HotspotIndex), units.Number(a.HotspotInterval.Low), units.Number(a.HotspotInterval.High))
+}
+
 func workersTable(kind string, workers []analysis.Worker) *table {
-	const most = 512
-	t := &table{Head: []string{kind, "requests", "errors", "input tokens", "output tokens", "hit ratio", "expected", "TTFT p50", "TTFT p90", "TPOT p90", "latency p90"}}
-	for _, w := range workers[:min(most, len(workers))] {
-		t.add(clip(analysis.ShortName(w.Name), 60), units.Count(w.RequestCount), units.Count(w.ErrorCount), units.Count(w.TotalInputTokens), units.Count(w.TotalOutputTokens),
+	t := &table{Head: []string{kind, "requests", "share", "errors", "input tokens", "share of prefill", "output tokens", "hit ratio", "expected", "TTFT p50", "TTFT p90", "TPOT p90", "latency p90"}}
+	for _, w := range workers[:min(maxWorkers, len(workers))] {
+		t.add(workerName(w.Name), units.Count(w.RequestCount), percent(w.RequestShare), units.Count(w.ErrorCount),
+			units.Count(w.TotalInputTokens), percent(w.PrefillShare), units.Count(w.TotalOutputTokens),
 			percent(w.HitRatio), percent(w.ExpectedHitRatio), seconds(w.TTFT.P50), seconds(w.TTFT.P90), seconds(w.TPOT.P90), seconds(w.Latency.P90))
 	}
-	if len(workers) > most {
-		t.add(fmt.Sprintf("and %d more in analysis.json", len(workers)-most))
+	if len(workers) > maxWorkers {
+		t.add(fmt.Sprintf("and %d more in analysis.json", len(workers)-maxWorkers))
 	}
 	return t
 }
 
 func (r *Result) errorsPanel() panel {
-	p := panel{Title: "Errors, in all windows", Wide: true, Missing: "No request failed."}
+	p := panel{Title: "Errors, in priming and all windows", Wide: true, Missing: "No request failed."}
 	if len(r.run.Errors) > 0 {
 		p.Table = &table{Head: []string{"Kind", "HTTP status", "requests", "first message"}, Words: map[int]bool{3: true}}
 	}
@@ -220,60 +240,4 @@ func (r *Result) errorsPanel() panel {
 		p.Table.add(clip(string(group.Kind), 30), status, units.Count(group.Count), group.First)
 	}
 	return p
-}
-
-func (r *Result) slowestPanel() panel {
-	p, listed := panel{Title: "The slowest requests", Wide: true, Missing: "None was slow."}, r.Analysis.SlowRequests.Requests
-	if len(listed) > 0 {
-		p.Table = &table{Head: []string{"Request", "worker", "input tokens", "cached", "TTFT", "TPOT", "cause"}, Words: map[int]bool{1: true, 6: true}}
-	}
-	for _, slow := range listed[:min(10, len(listed))] {
-		worker, cached := units.Unknown, units.Unknown
-		if slow.Worker != nil {
-			worker = clip(analysis.ShortName(*slow.Worker), 40)
-		}
-		if slow.CachedTokens != nil {
-			cached = units.Count(*slow.CachedTokens)
-		}
-		p.Table.add(clip(slow.RequestID, 60), worker, units.Count(slow.InputTokens), cached, seconds(slow.TTFTS), seconds(slow.TPOTS), causeName(slow.Cause))
-	}
-	return p
-}
-
-func (r *Result) settingsPanels() []panel {
-	m := &r.run.Manifest
-	t := &table{Head: []string{"Setting", "value"}, Words: map[int]bool{1: true}}
-	facts := append([]fact{
-		{"Trace", fmt.Sprintf("%s: %s, %s", m.Trace.Name, units.Counted(m.Trace.Sessions, "session"), units.Counted(m.Trace.Requests, "request"))},
-		{"Digest", m.Trace.Digest},
-		{"Endpoints", strings.Join(m.Settings.Endpoints, ", ")},
-		{"Simulator", strings.Join(m.Settings.Simulator, " ")},
-		{"Server", strings.Join([]string{m.Settings.Server, m.Settings.API, m.Settings.Model}, " ")},
-		{"SLO", describeSLO(m.Targets.SLO)},
-		{"Seed and salt", fmt.Sprintf("%d, %s", m.Seed, m.Salt)},
-		{"Sequentiality", fmt.Sprintf("%s in %s", units.Counted(r.Analysis.Sequentiality.Violations, "overlapping turn"), units.Counted(r.Analysis.Sequentiality.Sessions, "session"))},
-		{"turnload", m.Version},
-	}, logFacts(&r.Analysis.Logs)...)
-	for _, f := range facts {
-		if strings.TrimSpace(f.Text) != "" {
-			t.add(f.Name, f.Text)
-		}
-	}
-	return []panel{
-		{Title: "To repeat this run", Wide: true, Code: shellLine(m.CommandLine), Missing: "run.json holds no command line."},
-		{Wide: true, Table: t},
-	}
-}
-
-// shellLine quotes words for a POSIX shell.
-func shellLine(words []string) string {
-	safe := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = word
-		if !safe.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -30,11 +30,13 @@ func Print(stdout io.Writer, r *Result) error {
 	for _, f := range r.facts() {
 		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)
 	}
-	for _, sentence := range r.Summary.Missed {
-		s.paragraph("  MISSED      ", sentence)
-	}
-	// The lines above have spelled out a miss.
-	if v := r.Summary.Verdict; v.State != summary.Missed && (v.State != summary.NoVerdict || r.Summary.Stop != "") {
+	switch v := r.Summary.Verdict; {
+	case v.State == summary.Missed:
+		for _, sentence := range r.Summary.Missed {
+			s.paragraph("  MISSED      ", sentence)
+		}
+	// A whole run without targets needs no line.
+	case v.State != summary.NoVerdict || r.Summary.Stop != "":
 		s.paragraph("  Verdict     ", v.Text)
 	}
 	if r.Analysis != nil {
@@ -212,12 +214,20 @@ func (r *Result) workersFact() string {
 		parts = append(parts, fmt.Sprintf("%d in use", len(a.Workers)))
 	}
 	if a.HotspotIndex != nil && len(a.Workers) > 1 {
-		parts = append(parts, "hotspot index "+number(a.HotspotIndex))
+		parts = append(parts, "hotspot index "+hotspot(a), requestShares(a.Workers))
 	}
 	if a.InterferenceIndex != nil {
 		parts = append(parts, "interference index "+number(a.InterferenceIndex))
 	}
 	return strings.Join(parts, ", ")
+}
+
+func requestShares(workers []analysis.Worker) string {
+	least, most := 1.0, 0.0
+	for _, w := range workers {
+		least, most = min(least, stats.Or(w.RequestShare, 0)), max(most, stats.Or(w.RequestShare, 0))
+	}
+	return fmt.Sprintf("each with %s to %s of the requests", units.Percent(least), units.Percent(most))
 }
 
 func (r *Result) sloFact() string {

@@ -1,22 +1,20 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/stats"
 )
 
 const (
-	// Whatever a run's length, a chart has at most so many points and lines.
-	maxPoints = 300
-	maxLines  = 16
-	// A percentile over time takes about so many requests a point.
-	requestsPerPoint = 50
+	// Whatever a run's length, a line has at most so many points before a zoom,
+	// and at its finest.
+	maxPoints, finestPoints = 150, 2400
+	// Before a zoom, a percentile over time takes about so many requests a point.
+	requestsPerPoint = 30
 )
 
 // A timeline draws figures against the time of one run.
@@ -27,60 +25,105 @@ type timeline struct {
 	unit  float64
 	axis  axis
 	bands []band
-	// buckets are the requests by dispatch, in spans of width seconds.
-	buckets [][]*analysis.Request
-	width   float64
+	// levels holds the requests by dispatch, in buckets of equal time. Each
+	// level has four times the buckets of the one before.
+	levels [][][]*analysis.Request
+	// colours keeps each worker's the same in every chart.
+	colours map[string]int
 }
 
 func newTimeline(run *analysis.Run) *timeline {
 	s := run.Summary
-	t := &timeline{run: run, end: max(run.Since(s.RunEndUnix), 1e-3), unit: 1, axis: axis{Label: "time (s)"}}
+	t := &timeline{run: run, end: max(run.Since(s.RunEndUnix), 1e-3), unit: 1, colours: make(map[string]int)}
+	t.axis.Label = "time (s)"
 	if t.end > 300 {
 		t.unit, t.axis.Label = 60, "time (min)"
 	}
-	t.bands = []band{{"warmup", 0, run.Since(s.WarmupEndUnix) / t.unit}, {"drain", run.Since(s.SteadyEndUnix) / t.unit, t.end / t.unit}}
-	t.buckets = make([][]*analysis.Request, min(max(len(run.Requests)/requestsPerPoint, 10), maxPoints/2))
-	t.width = t.end / float64(len(t.buckets))
-	for _, r := range run.Requests {
-		bucket := bucketOf(r.Dispatch, t.width, len(t.buckets))
-		t.buckets[bucket] = append(t.buckets[bucket], r)
+	t.axis.Max = t.end / t.unit
+	t.bands = []band{{"warmup", 0, run.Since(s.WarmupEndUnix) / t.unit}, {"drain", run.Since(s.SteadyEndUnix) / t.unit, t.axis.Max}}
+	for count := min(max(len(run.Requests)/requestsPerPoint, 18), maxPoints); count <= finestPoints; count *= 4 {
+		t.levels = append(t.levels, t.buckets(count))
 	}
 	return t
 }
 
-func bucketOf(at, width float64, count int) int { return int(min(max(at/width, 0), float64(count-1))) }
+// annotate shades the longest outages, and gives out colours in the order of the workers' table.
+func (t *timeline) annotate(a *analysis.Analysis) {
+	for _, o := range a.Outages[:min(5, len(a.Outages))] {
+		t.bands = append(t.bands, band{"outage", o.FromS / t.unit, (o.FromS + o.LengthS) / t.unit})
+	}
+	for _, worker := range slices.Concat(a.Workers, a.DecodeWorkers) {
+		t.colour(worker.Name)
+	}
+}
+
+func (t *timeline) buckets(count int) [][]*analysis.Request {
+	buckets, rest := make([][]*analysis.Request, count), t.run.Requests
+	for i := range buckets {
+		size := 0
+		for size < len(rest) && t.bucketOf(rest[size].Dispatch, count) <= i {
+			size++
+		}
+		buckets[i], rest = rest[:size], rest[size:]
+	}
+	return buckets
+}
+
+func (t *timeline) bucketOf(at float64, count int) int {
+	return int(min(max(at/t.end*float64(count), 0), float64(count-1)))
+}
+
+func (t *timeline) colour(worker string) int {
+	name := analysis.ShortName(worker)
+	if _, ok := t.colours[name]; !ok {
+		t.colours[name] = len(t.colours)
+	}
+	return t.colours[name]
+}
+
+// workerName returns a worker's name as every part of the page has it.
+func workerName(name string) string { return clip(plain(analysis.ShortName(name)), 60) }
+
+func (t *timeline) chart(y axis, lines ...series) chart {
+	return chart{X: t.axis, Y: y, Series: lines, Bands: t.bands, Timed: true}
+}
 
 func (t *timeline) plot(title, missing string, y axis, lines ...series) panel {
-	x := t.axis
-	x.Max = t.end / t.unit
-	return plot(title, missing, chart{X: x, Y: y, Series: lines, Bands: t.bands})
+	return plot(title, missing, t.chart(y, lines...))
+}
+
+// short rounds to four digits, which keeps the page small.
+func short(x float64) float64 {
+	if x == 0 {
+		return 0
+	}
+	scale := math.Pow(10, 3-math.Floor(math.Log10(math.Abs(x))))
+	return math.Round(x*scale) / scale
+}
+
+// leveled returns a series of the coarsest points, with the others for zooming.
+func leveled(name string, colour int, levels []points) series {
+	return series{Name: name, Colour: colour, X: levels[0].X, Y: levels[0].Y, Finer: levels[1:]}
 }
 
 // line plots a figure of each bucket's requests.
 func (t *timeline) line(name string, colour int, figure func([]*analysis.Request) float64) series {
-	s := series{Name: name, Colour: colour}
-	for i, requests := range t.buckets {
-		s.add((float64(i)+0.5)*t.width/t.unit, figure(requests))
-	}
-	return s
+	return t.lineByWidth(name, colour, func(requests []*analysis.Request, _ float64) float64 { return figure(requests) })
 }
 
-// gauge plots the mean of the readings in each span of time. They are in order.
-func (t *timeline) gauge(name string, colour, count int, reading func(i int) (at, value float64)) series {
-	s, width := series{Name: name, Colour: colour}, t.end/maxPoints
-	var times, values, readings [maxPoints]float64
-	for i := range count {
-		if at, value := reading(i); !math.IsNaN(value) && at >= 0 && at <= t.end+1 {
-			bucket := bucketOf(at, width, maxPoints)
-			times[bucket], values[bucket], readings[bucket] = times[bucket]+at, values[bucket]+value, readings[bucket]+1
+// lineByWidth also tells the figure how many seconds a bucket spans.
+func (t *timeline) lineByWidth(name string, colour int, figure func(requests []*analysis.Request, seconds float64) float64) series {
+	levels := make([]points, len(t.levels))
+	for level, buckets := range t.levels {
+		p, width := &levels[level], t.end/float64(len(buckets))
+		for i, requests := range buckets {
+			// A gap in the whole run is news; between single requests it is not.
+			if y := figure(requests, width); level == 0 || !math.IsNaN(y) {
+				p.X, p.Y = append(p.X, (float64(i)+0.5)*width/t.unit), append(p.Y, short(y))
+			}
 		}
 	}
-	for bucket, n := range readings {
-		if n > 0 {
-			s.add(times[bucket]/n/t.unit, values[bucket]/n)
-		}
-	}
-	return s
+	return leveled(name, colour, levels)
 }
 
 // milliseconds returns a percentile, in ms, of a figure of the successes of any window.
@@ -92,17 +135,17 @@ func milliseconds(figure func(*analysis.Request) float64, p float64) func([]*ana
 				values = append(values, figure(r))
 			}
 		}
-		slices.Sort(values)
 		if len(values) == 0 {
 			return math.NaN()
 		}
+		slices.Sort(values)
 		return 1000 * stats.Quantile(values, p)
 	}
 }
 
-func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) float64) panel {
-	return t.plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", axis{Label: name + " (ms)"},
-		t.line("p50", 0, milliseconds(figure, 0.5)), t.line("p90", 1, milliseconds(figure, 0.9)))
+func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
+	return t.plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", axis{Label: name + " (ms)", Limit: 1000 * limit},
+		t.line("worst", grey, milliseconds(figure, 1)), t.line("p90", 1, milliseconds(figure, 0.9)), t.line("p50", 0, milliseconds(figure, 0.5)))
 }
 
 func (t *timeline) loadPanel() panel {
@@ -114,23 +157,26 @@ func (t *timeline) loadPanel() panel {
 }
 
 func (t *timeline) ratePanel() panel {
-	rate := func(counts func(*analysis.Request) bool) func([]*analysis.Request) float64 {
-		return func(requests []*analysis.Request) (perSecond float64) {
+	rate := func(name string, colour int, counts func(*analysis.Request) bool) series {
+		s := t.lineByWidth(name, colour, func(requests []*analysis.Request, seconds float64) (perSecond float64) {
 			for _, r := range requests {
 				if counts(r) {
-					perSecond += 1 / t.width
+					perSecond += 1 / seconds
 				}
 			}
 			return perSecond
-		}
+		})
+		// Finer than a few requests a bucket, a rate is only noise.
+		s.Finer = slices.DeleteFunc(s.Finer, func(p points) bool { return 4*len(p.X) > len(t.run.Requests) })
+		return s
 	}
 	failed := func(r *analysis.Request) bool { return r.Failed }
-	lines := []series{t.line("sent", 0, rate(func(*analysis.Request) bool { return true }))}
+	lines := []series{rate("sent", 0, func(*analysis.Request) bool { return true })}
 	if slices.ContainsFunc(t.run.Requests, failed) {
-		lines = append(lines, t.line("failed", red, rate(failed)))
+		lines = append(lines, rate("failed", red, failed))
 	}
 	if t.run.Summary.Windows.Steady.SLOAttainment != nil {
-		lines = append(lines, t.line("met the SLO", 2, rate(func(r *analysis.Request) bool { return r.MetSLO })))
+		lines = append(lines, rate("met the SLO", 2, func(r *analysis.Request) bool { return r.MetSLO }))
 	}
 	return t.plot("Requests by time of dispatch", "", axis{Label: "requests/s"}, lines...)
 }
@@ -157,49 +203,10 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 	return p
 }
 
-// gaugesPanel plots a reading of each worker: from KV snapshots if they have
-// it, and else from scrapes. Of many workers, it keeps those with the highest mean.
-func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysis.Reading) float32) panel {
-	var p panel
-	for _, scraped := range []bool{false, true} {
-		var lines []series
-		for _, g := range t.run.Gauges {
-			if g.Scraped == scraped {
-				lines = append(lines, t.gauge(strings.TrimSpace(g.Role+" "+analysis.ShortName(g.Name)), len(lines), len(g.Readings), func(i int) (float64, float64) {
-					return g.Readings[i].At, float64(value(g.Readings[i]))
-				}))
-			}
-		}
-		note := ""
-		if len(lines) > maxLines {
-			slices.SortStableFunc(lines, func(a, b series) int { return cmp.Compare(b.Y.sum(), a.Y.sum()) })
-			lines, note = lines[:maxLines], fmt.Sprintf("The highest %d of %d workers.", maxLines, len(lines))
-		}
-		p = t.plot(title, missing, y, lines...).noted(note)
-		if p.Chart != nil {
-			break
-		}
+// moment spells a time of the run.
+func (t *timeline) moment(seconds float64) string {
+	if t.unit == 1 {
+		return fmt.Sprintf("%.2f s", seconds)
 	}
-	return p
-}
-
-func (f floats) sum() (total float64) {
-	for _, x := range f {
-		total += x
-	}
-	return total
-}
-
-func (t *timeline) poolPanel() panel {
-	return t.gaugesPanel("KV pool held by running requests", "Run with --scrape, or report with KV snapshots in --engine-logs.",
-		axis{Label: "blocks (%)", Max: 100}, func(r analysis.Reading) float32 { return 100 * r.Held })
-}
-
-func (t *timeline) cachedPanel() panel {
-	return t.gaugesPanel("KV pool held or keeping a prefix", "Report with KV snapshots in --engine-logs.",
-		axis{Label: "blocks (%)", Max: 100}, func(r analysis.Reading) float32 { return 100 * (r.Held + r.Cached) })
-}
-
-func (t *timeline) queuePanel() panel {
-	return t.gaugesPanel("Requests waiting", "Run with --scrape.", axis{Label: "requests"}, func(r analysis.Reading) float32 { return r.Waiting })
+	return fmt.Sprintf("%.2f min", seconds/t.unit)
 }

@@ -1,0 +1,119 @@
+// A chart with a lane for each session, on the time axis of the others.
+class SessionsChart extends Frame {
+  static maxLanes = 32;
+  static laneHeight = 14;
+
+  constructor(element, spec) {
+    super(element, spec);
+    const { lanes, workers, causes } = spec.sessions;
+    const parse = ([start, first, end, worker, cause, number, input, cached, output]) => ({ start, first, end, worker, cause, number, input, cached, output });
+    this.lanes = lanes.map((lane) => ({ ...lane, turns: lane.turns.map(parse) }));
+    this.colourings = [{ key: "worker", swatches: workers }, { key: "cause", swatches: causes }];
+    // With one worker, its colour says nothing.
+    if (workers.length <= 2) this.colourings.reverse();
+    this.legend.prepend(selector("Colour of the turns", this.colourings.map(({ key }) => "By " + key), (i) => this.colourBy(i)));
+    this.height = 70 + SessionsChart.laneHeight * Math.min(Math.max(lanes.length, 4), SessionsChart.maxLanes);
+    this.pick();
+    this.build({
+      y: { range: [0, 1] },
+      yAxis: { size: element.clientWidth > 600 ? 150 : 70, values: () => [], grid: { show: false }, ticks: { show: false } },
+      series: [{}, { show: false }],
+      draw: (u) => this.draw(u),
+    }, this.data());
+    this.colourBy(0);
+  }
+
+  data() {
+    return [[0, this.spec.x.max], [null, null]];
+  }
+
+  colourBy(index) {
+    this.colouring = this.colourings[index];
+    const { key, swatches } = this.colouring;
+    const used = new Set(this.lanes.flatMap((lane) => lane.turns.map((turn) => turn[key])));
+    const entries = swatches.filter((_, i) => used.has(i)).slice(0, 64);
+    this.entries.replaceChildren(...entries.map(({ name, colour }) => create("span", { className: "entry" }, swatch(colour), name)));
+    this.update();
+  }
+
+  focus({ tree }) {
+    this.tree = tree;
+  }
+
+  update() {
+    this.pick();
+    this.plot.setData(this.data());
+  }
+
+  // pick chooses among the lanes in view: the tree in focus, then those with a slow turn, then an even sample.
+  pick() {
+    const [from, to] = this.zoom.range ?? [0, Infinity];
+    const inView = this.lanes.filter(({ turns }) => turns[0].start <= to && turns.at(-1).end >= from);
+    const active = (lane, test) => lane.turns.some((turn) => turn.start <= to && turn.end >= from && test(turn));
+    const trees = [...Map.groupBy(inView, (lane) => lane.tree).values()];
+    const spread = (some, count) => some.filter((_, i) => i % Math.ceil(some.length / count) === 0);
+    const { maxLanes } = SessionsChart;
+    const order = new Set([
+      ...trees.filter(([lane]) => lane.tree === this.tree),
+      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, (turn) => turn.cause))), maxLanes / 2),
+      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, () => true))), maxLanes),
+      ...trees,
+    ]);
+    // One tree with many subagents must leave room for others.
+    const share = (tree) => tree.slice(0, Math.max(maxLanes / 4, maxLanes / trees.length, tree[0].tree === this.tree ? maxLanes : 0));
+    const chosen = new Set([...order].flatMap(share).slice(0, maxLanes));
+    this.shown = inView.filter((lane) => chosen.has(lane));
+    this.hidden = inView.length - this.shown.length;
+  }
+
+  rows() {
+    return Math.min(Math.max(this.lanes.length, 4), SessionsChart.maxLanes);
+  }
+
+  draw(u) {
+    if (!this.colouring) return;
+    const { ctx, bbox } = u;
+    const [pixel, pitch] = [uPlot.pxRatio, bbox.height / this.rows()];
+    const x = (at) => Math.min(Math.max(u.valToPos(at, "x", true), bbox.left), bbox.left + bbox.width);
+    const fill = (colour, from, to, top, height) => {
+      ctx.fillStyle = colour;
+      ctx.fillRect(from, top, to - from, height);
+    };
+    ctx.save();
+    Object.assign(ctx, { font: canvasFont(), textAlign: "right", textBaseline: "middle" });
+    this.shown.forEach((lane, row) => {
+      const top = bbox.top + row * pitch;
+      if (lane.tree === this.tree) fill("#2f78d630", 0, bbox.left + bbox.width, top, pitch);
+      ctx.fillStyle = labelColour;
+      // A session's id ends in what tells it from the others.
+      ctx.fillText((lane.subagent ? "↳ " + lane.name.split("-").at(-1) : lane.name).slice(-Math.floor((bbox.left / pixel - 6) / 7)), bbox.left - 6 * pixel, top + pitch / 2);
+      fill(labelColour, x(lane.turns[0].start), x(lane.turns.at(-1).end), top + pitch / 2, pixel);
+      for (const turn of lane.turns.filter(({ start, end }) => start <= u.scales.x.max && end >= u.scales.x.min)) {
+        const colour = colourOf(this.colouring.swatches[turn[this.colouring.key]].colour);
+        const least = x(turn.start) + (turn.start >= u.scales.x.min ? 2 * pixel : 0);
+        fill(pale(colour, 45), x(turn.start), x(turn.end), top + 2 * pixel, pitch - 3 * pixel);
+        fill(colour, x(turn.start), Math.max(x(turn.first ?? turn.end), least), top + 2 * pixel, pitch - 3 * pixel);
+      }
+    });
+    ctx.fillStyle = labelColour;
+    if (this.hidden) ctx.fillText(`${this.hidden} more`, bbox.left - 6 * pixel, bbox.top + bbox.height + 14 * pixel);
+    ctx.restore();
+  }
+
+  describe(u) {
+    if (!u.over.matches(":hover")) return "";
+    const lane = this.shown[Math.floor((u.cursor.top / u.over.clientHeight) * this.rows())];
+    const [from, to] = [-3, 3].map((slack) => u.posToVal(u.cursor.left + slack, "x"));
+    const turn = lane?.turns.find(({ start, end }) => start <= to && end >= from);
+    if (!turn) return "";
+    const { workers, causes } = this.spec.sessions;
+    const milliseconds = (span) => exact.format(span * (this.spec.x.label.includes("min") ? 60_000 : 1000)) + " ms";
+    return [
+      `${lane.name}, turn ${turn.number}`,
+      `${precise.format(turn.input)} tokens in${turn.cached == null ? "" : `, ${precise.format(turn.cached)} cached`}, ${precise.format(turn.output)} out`,
+      turn.first != null && `TTFT ${milliseconds(turn.first - turn.start)}`,
+      turn.worker && `on ${workers[turn.worker].name}`,
+      turn.cause && causes[turn.cause].name,
+    ].filter(Boolean).join("\n");
+  }
+}

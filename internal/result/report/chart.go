@@ -1,0 +1,115 @@
+package report
+
+import (
+	"math"
+	"strconv"
+)
+
+// A chart is drawn by uPlot. Each series has x values of its own, in rising order.
+type chart struct {
+	X      axis     `json:"x"`
+	Y      axis     `json:"y"`
+	Series []series `json:"series"`
+	Bands  []band   `json:"bands,omitempty"`
+	// Timed charts share their range of x, which is the run's time, and their cursor.
+	Timed bool `json:"timed,omitempty"`
+	// Choices take the place of Series, one at a time.
+	Choices []choice `json:"choices,omitempty"`
+	// Sessions take their place too.
+	Sessions *sessions `json:"sessions,omitempty"`
+}
+
+// A choice is the series of one worker.
+type choice struct {
+	Name   string   `json:"name"`
+	Series []series `json:"series"`
+}
+
+type axis struct {
+	Label string `json:"label"`
+	Log   bool   `json:"log,omitempty"`
+	// Max fixes the upper end, if it is not 0.
+	Max float64 `json:"max,omitempty"`
+	// Limit, if it is not 0, is the SLO's, and drawn as a line.
+	Limit float64 `json:"limit,omitempty"`
+}
+
+// The styles of a series beside the plain line.
+const (
+	dots    = "dots"
+	dashed  = "dashed"
+	marked  = "marked"  // a line through dots
+	stacked = "stacked" // an area on top of the series before it
+)
+
+type series struct {
+	Name  string `json:"name"`
+	Style string `json:"style,omitempty"`
+	// Colour indexes the palette, or is one of the constants.
+	Colour int    `json:"colour"`
+	X      floats `json:"x"`
+	Y      floats `json:"y"`
+	// Finer holds the points again for each fourfold zoom.
+	Finer []points `json:"finer,omitempty"`
+}
+
+type points struct {
+	X floats `json:"x"`
+	Y floats `json:"y"`
+}
+
+// The colours that have a meaning.
+const (
+	grey = -1
+	red  = -2
+)
+
+func (s *series) add(x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
+
+// past returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
+func past(last, x float64) float64 { return max(x, last*(1+2e-7)) }
+
+// A band shades a range of x.
+type band struct {
+	Name string  `json:"name"`
+	From float64 `json:"from"`
+	To   float64 `json:"to"`
+}
+
+// floats are written with eight digits, and as null where they are not finite.
+type floats []float64
+
+func (f floats) MarshalJSON() ([]byte, error) {
+	text := []byte{'['}
+	for i, x := range f {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if math.IsNaN(x) || math.IsInf(x, 0) {
+			text = append(text, "null"...)
+		} else {
+			text = strconv.AppendFloat(text, x, 'g', 8, 64)
+		}
+	}
+	return append(text, ']'), nil
+}
+
+// plot returns a panel with a chart, less its series without a point. If none
+// is left, the panel says what is missing.
+func plot(title, missing string, c chart) panel {
+	all := c.Series
+	c.Series = nil
+	for _, s := range all {
+		for _, y := range s.Y {
+			if !math.IsNaN(y) {
+				s.Name = clip(plain(s.Name), 60)
+				c.Series = append(c.Series, s)
+				break
+			}
+		}
+	}
+	if c.Series == nil {
+		return panel{Title: title, Missing: missing}
+	}
+	return panel{Title: title, Chart: &c}
+}

@@ -1,0 +1,124 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// sessions is a chart with a lane for each session.
+type sessions struct {
+	// A subagent's lane follows its parent's.
+	Lanes []sessionLane `json:"lanes"`
+	// A turn is coloured by one of each.
+	Workers []swatch `json:"workers"`
+	Causes  []swatch `json:"causes"`
+}
+
+type swatch struct {
+	Name   string `json:"name"`
+	Colour int    `json:"colour"`
+}
+
+type sessionLane struct {
+	Name string `json:"name"`
+	// Tree is the arrival that a session and its subagents share.
+	Tree     int  `json:"tree"`
+	Subagent bool `json:"subagent,omitempty"`
+	// Each turn is its dispatch, first token and finish, its indexes in Workers
+	// and Causes, its number, and its input, cached and output tokens.
+	Turns []floats `json:"turns"`
+}
+
+func (r *Result) sessionsPanel(t *timeline) panel {
+	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow", grey}}}
+	for _, name := range r.run.WorkerNames[:min(len(r.run.WorkerNames), maxWorkers)] {
+		view.Workers = append(view.Workers, swatch{workerName(name), t.colour(name)})
+	}
+	for i, cause := range analysis.Causes() {
+		view.Causes = append(view.Causes, swatch{causeName(cause), i - 1})
+	}
+	view.Causes[analysis.Error].Colour, view.Causes[analysis.Cancelled].Colour = red, len(view.Causes)
+
+	picked, trees := r.pickTurns()
+	laneOf := make(map[int32]int)
+	for _, request := range picked {
+		if _, ok := laneOf[request.Session]; !ok {
+			session := r.run.Sessions[request.Session]
+			laneOf[request.Session] = len(view.Lanes)
+			view.Lanes = append(view.Lanes, sessionLane{Name: clip(plain(session.ID), 40), Tree: session.Arrival, Subagent: session.Parent != ""})
+		}
+		lane := &view.Lanes[laneOf[request.Session]]
+		lane.Turns = append(lane.Turns, r.sessionTurn(request, t, len(view.Workers)))
+	}
+	slices.SortStableFunc(view.Lanes, func(a, b sessionLane) int { return cmp.Compare(a.Tree, b.Tree) })
+
+	c := t.chart(axis{})
+	c.Sessions = view
+	note := "A turn is solid until its first token and pale for its reply; the line between turns is think time, or a wait for subagents. Zoom in to see the sessions of a moment."
+	if len(picked) < len(r.run.Requests) {
+		note += fmt.Sprintf(" The page holds %s: those of the slowest requests, and a sample.", units.Counted(trees, "session tree"))
+	}
+	return panel{Title: "Sessions and their subagents", Wide: true, Chart: &c, Note: note}
+}
+
+func (r *Result) sessionTurn(request *analysis.Request, t *timeline, workers int) floats {
+	at := func(seconds float64) float64 { return math.Round(seconds*1e4) / 1e4 / t.unit }
+	worker, cause, cached := request.Worker+1, request.Cause, math.NaN()
+	if int(worker) >= workers {
+		worker = 0
+	}
+	if request.Failed {
+		cause = analysis.Error
+	}
+	if r.Analysis.HitKnown(request) {
+		cached = float64(request.Cached)
+	}
+	return floats{
+		at(request.Dispatch), at(request.FirstToken()), at(request.Finish), float64(worker), float64(cause),
+		float64(request.Turn), float64(request.Input), cached, float64(request.Output),
+	}
+}
+
+// pickTurns returns, in order, as many turns as the page has room for, and the
+// count of their trees. Those around the slowest requests come first, then whole trees.
+func (r *Result) pickTurns() (picked []*analysis.Request, trees int) {
+	const maxTurns, maxTrees, aroundSlow = 14_000, 1500, 40
+	byTree := make(map[int][]*analysis.Request)
+	var order []int
+	for _, request := range r.run.Requests {
+		tree := r.run.Sessions[request.Session].Arrival
+		if byTree[tree] == nil {
+			order = append(order, tree)
+		}
+		byTree[tree] = append(byTree[tree], request)
+	}
+	chosen, chosenTrees := make(map[*analysis.Request]bool), make(map[int]bool)
+	choose := func(tree int, turns []*analysis.Request) {
+		for _, turn := range turns[:min(len(turns), maxTurns-len(chosen))] {
+			chosen[turn], chosenTrees[tree] = true, true
+		}
+	}
+	for _, slow := range r.listedSlow() {
+		tree := r.run.Sessions[slow.Request.Session].Arrival
+		choose(tree, around(byTree[tree], slow.Request, aroundSlow))
+	}
+	room := len(order)
+	if len(r.run.Requests) > maxTurns {
+		room = max(1, (maxTurns-len(chosen))*len(order)/len(r.run.Requests))
+	}
+	for _, tree := range every(order, min(room, maxTrees)) {
+		choose(tree, slices.DeleteFunc(byTree[tree], func(turn *analysis.Request) bool { return chosen[turn] }))
+	}
+	return slices.DeleteFunc(slices.Clone(r.run.Requests), func(turn *analysis.Request) bool { return !chosen[turn] }), len(chosenTrees)
+}
+
+// around returns one of the turns, and up to count on each side of it.
+func around(turns []*analysis.Request, one *analysis.Request, count int) []*analysis.Request {
+	i := slices.Index(turns, one)
+	return turns[max(0, i-count):min(len(turns), i+count+1)]
+}

@@ -1,0 +1,110 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// joinKnown joins the parts that are not empty.
+func joinKnown(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// when returns text if a condition holds.
+func when(holds bool, text string) string {
+	if !holds {
+		return ""
+	}
+	return text
+}
+
+func (r *Result) subtitle() string {
+	if r.run.Settings.Virtual {
+		return "In virtual time"
+	}
+	return time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC")
+}
+
+// setUp returns what a reader must know of a run to make sense of its verdict.
+func (r *Result) setUp() []fact {
+	m, windows := &r.run.Manifest, &r.Summary.Windows
+	load := joinKnown(", ",
+		units.Counted(m.Trace.Sessions, "session")+" in the trace",
+		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
+		when(m.Settings.WarmStart, "warm start"),
+		when(windows.Warmup.WallClockS > 0, summary.Length(windows.Warmup.WallClockS)+" of warmup"),
+		when(windows.Steady.WallClockS > 0, summary.Length(windows.Steady.WallClockS)+" measured"))
+	targets := joinKnown("; ",
+		when(m.Targets.HasSLO(), fmt.Sprintf("%s, for %.4g%% of requests", describeSLO(m.Targets.SLO), 100*m.Targets.Attainment)),
+		strings.Join(m.Targets.Require, "; "),
+		when(len(m.Targets.FailOn) > 0, "no warning "+strings.Join(m.Targets.FailOn, " or ")))
+	var codes []string
+	for _, warning := range r.Summary.Warnings {
+		codes = append(codes, warning.Code)
+	}
+	return []fact{{"Load", load}, {"Server", r.describeServer()}, {"Targets", cmp.Or(targets, "none")}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+}
+
+func (r *Result) describeServer() string {
+	settings := &r.run.Settings
+	server := strings.Join(settings.Endpoints, ", ")
+	switch {
+	case settings.Simulator != nil:
+		server = "the built-in simulator"
+	case settings.Cluster != nil:
+		server = "turnload's proxy"
+	case len(settings.Endpoints) > 2:
+		server = units.Counted(len(settings.Endpoints), "endpoint")
+	}
+	var workers, routing string
+	if c := settings.Cluster; c != nil && c.Split() {
+		workers = fmt.Sprintf("%d prefill and %d decode workers", c.PrefillWorkers, c.DecodeWorkers)
+		routing = when(c.Routing.PrefillRouting != "", "prefill routing "+c.Routing.PrefillRouting)
+	} else if c != nil {
+		workers, routing = units.Counted(c.Workers, "worker"), when(c.Routing.Policy != "", "policy "+c.Routing.Policy)
+	}
+	return joinKnown(", ", server, workers, routing, when(settings.Simulator == nil, settings.Model), when(settings.API != "", settings.API+" API"))
+}
+
+func (r *Result) settingsPanels() []panel {
+	m := &r.run.Manifest
+	t := &table{Head: []string{"Setting", "value"}, Words: map[int]bool{1: true}}
+	facts := append([]fact{
+		{"Trace", fmt.Sprintf("%s: %s, %s", m.Trace.Name, units.Counted(m.Trace.Sessions, "session"), units.Counted(m.Trace.Requests, "request"))},
+		{"Digest", m.Trace.Digest},
+		{"Endpoints", strings.Join(m.Settings.Endpoints, ", ")},
+		{"Simulator", strings.Join(m.Settings.Simulator, " ")},
+		{"Server", joinKnown(" ", m.Settings.Server, m.Settings.API, m.Settings.Model)},
+		{"Seed and salt", fmt.Sprintf("%d, %s", m.Seed, m.Salt)},
+		{"Sequentiality", fmt.Sprintf("%s in %s", units.Counted(r.Analysis.Sequentiality.Violations, "overlapping turn"), units.Counted(r.Analysis.Sequentiality.Sessions, "session"))},
+		{"turnload", m.Version},
+	}, logFacts(&r.Analysis.Logs)...)
+	for _, f := range facts {
+		if f.Text != "" {
+			t.add(f.Name, f.Text)
+		}
+	}
+	return []panel{
+		{Title: "To repeat this run", Wide: true, Code: shellLine(m.CommandLine), Missing: "run.json holds no command line."},
+		{Wide: true, Table: t},
+	}
+}
+
+// shellLine quotes words for a POSIX shell.
+func shellLine(words []string) string {
+	safe := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !safe.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

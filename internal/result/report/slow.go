@@ -1,0 +1,187 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// A slowRequest is what opens from a row of the table of slow requests.
+type slowRequest struct {
+	Title, Summary string
+	// Session is its session's turns around it.
+	Session *table
+	// Worker says what its worker was doing, and Neighbours shows that, over Ticks.
+	Worker     string
+	Neighbours []neighbour
+	Ticks      []string
+	// The charts zoom to From and To, and show its Tree and WorkerName.
+	From, To   float64
+	Tree       int
+	WorkerName string
+}
+
+// A neighbour is a request on the same worker. Left and Width are percentages
+// of the time shown, and Waiting of itself.
+type neighbour struct {
+	Name, Detail, Class  string
+	Left, Width, Waiting float64
+}
+
+// listedSlow returns the slow requests that the page has room for.
+func (r *Result) listedSlow() []analysis.SlowRequest {
+	listed := r.Analysis.SlowRequests.Requests
+	return listed[:min(len(listed), 100)]
+}
+
+func (r *Result) slowestPanel(t *timeline) panel {
+	p, listed := panel{Title: "The slowest requests", Wide: true, Missing: "None was slow."}, r.listedSlow()
+	if len(listed) == 0 {
+		return p
+	}
+	p.Note = "Follow a request to its session and its worker at that moment. Those of one incident were slow on one worker at one time."
+	if count := r.Analysis.SlowRequests.Count; count > len(listed) {
+		p.Note += fmt.Sprintf(" These are %d of %s; report --csv has them all.", len(listed), units.Count(count))
+	}
+	p.Table = &table{
+		Head:  []string{"Sent at", "session", "turn", "worker", "incident", "input", "cached", "TTFT", "TPOT", "delay", "cause"},
+		Words: map[int]bool{1: true, 3: true, 10: true},
+	}
+	sessionTurns := make(map[int32][]*analysis.Request)
+	for _, slow := range listed {
+		sessionTurns[slow.Request.Session] = nil
+	}
+	for _, request := range r.run.Requests {
+		if turns, ok := sessionTurns[request.Session]; ok {
+			sessionTurns[request.Session] = append(turns, request)
+		}
+	}
+	for i, slow := range listed {
+		request, incident := slow.Request, units.Unknown
+		if slow.Incident != nil {
+			incident = fmt.Sprint(*slow.Incident)
+		}
+		p.Table.add(t.moment(slow.AtS), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.workerOf(request), incident,
+			units.Count(request.Input), r.cachedOf(request), seconds(slow.TTFTS), seconds(slow.TPOTS), units.Seconds(slow.DelayS), causeName(slow.Cause))
+		p.Table.mark(0, "", fmt.Sprint("#slow-", i))
+		p.Slow = append(p.Slow, r.investigate(&slow, sessionTurns[request.Session], t))
+	}
+	return p
+}
+
+func (r *Result) workerOf(request *analysis.Request) string {
+	if request.Worker == analysis.None {
+		return units.Unknown
+	}
+	return workerName(r.run.WorkerNames[request.Worker])
+}
+
+func (r *Result) cachedOf(request *analysis.Request) string {
+	if !r.Analysis.HitKnown(request) {
+		return units.Unknown
+	}
+	return units.Count(request.Cached)
+}
+
+// secondsOrUnknown spells a time that is NaN where it is unknown.
+func secondsOrUnknown(s float64) string {
+	if math.IsNaN(s) {
+		return units.Unknown
+	}
+	return units.Seconds(s)
+}
+
+func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
+	request := slow.Request
+	took := max(request.Finish-request.Dispatch, 1e-3)
+	margin := max(2*took, 1.5)
+	view := slowRequest{
+		Title:   fmt.Sprintf("%s, sent at %s", clip(slow.RequestID, 80), t.moment(slow.AtS)),
+		Summary: fmt.Sprintf("Cause: %s, for a delay of %s.", strings.ToLower(causeName(slow.Cause)), units.Seconds(slow.DelayS)),
+		Session: r.sessionTable(request, turns, t),
+		Worker:  "Nothing names its worker. These are the run's requests at that time.",
+		From:    (request.Dispatch - margin) / t.unit, To: (request.Finish + margin) / t.unit,
+		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.workerOf(request),
+	}
+	if state := slow.WorkerState; state != nil {
+		view.Worker = view.WorkerName + " had " + joinKnown(", ",
+			units.Counted(state.InFlight, "other request")+" in flight",
+			when(state.Waiting != nil, units.Maybe(func(n float64) string { return units.Count(int(n)) }, state.Waiting)+" waiting"),
+			when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held"),
+			"and prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others meanwhile.")
+	}
+	from, length := request.Dispatch-took/2, 1.75*took
+	for i := range 3 {
+		view.Ticks = append(view.Ticks, t.moment(from+length*float64(i)/2))
+	}
+	for _, other := range r.neighbours(request) {
+		view.Neighbours = append(view.Neighbours, r.neighbour(other, other == request, from, length))
+	}
+	return view
+}
+
+func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
+	view := &table{Head: []string{"Turn", "sent at", "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
+	for _, turn := range around(turns, slow, 4) {
+		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch), r.workerOf(turn), units.Count(turn.Input), units.Count(turn.Expected),
+			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
+		if turn == slow {
+			for column := range view.Head {
+				view.mark(column, bad, "")
+			}
+		}
+	}
+	return view
+}
+
+// neighbours returns a request and some that were on its worker with it: those
+// that prefilled most while it was there.
+func (r *Result) neighbours(slow *analysis.Request) []*analysis.Request {
+	const most = 10
+	var found []*analysis.Request
+	for _, other := range r.run.Requests {
+		if other.Dispatch > slow.Finish {
+			break
+		}
+		if other.Worker == slow.Worker && other.Finish >= slow.Dispatch {
+			found = append(found, other)
+		}
+	}
+	weight := func(other *analysis.Request) int {
+		switch {
+		case other == slow:
+			return math.MaxInt32
+		case other.FirstToken() >= slow.Dispatch:
+			return int(other.Uncached())
+		}
+		return 0
+	}
+	heaviest := slices.Clone(found)
+	slices.SortStableFunc(heaviest, func(a, b *analysis.Request) int { return weight(b) - weight(a) })
+	heaviest = heaviest[:min(most, len(heaviest))]
+	return slices.DeleteFunc(found, func(other *analysis.Request) bool { return !slices.Contains(heaviest, other) })
+}
+
+func (r *Result) neighbour(request *analysis.Request, isSubject bool, from, length float64) neighbour {
+	position := func(at float64) float64 { return 100 * min(max((at-from)/length, 0), 1) }
+	n := neighbour{Name: clip(plain(r.run.Sessions[request.Session].ID), 24), Left: position(request.Dispatch), Waiting: 100}
+	n.Width = position(request.Finish) - n.Left
+	if !math.IsNaN(request.TTFT) && n.Width > 0 {
+		n.Waiting = 100 * (position(request.FirstToken()) - n.Left) / n.Width
+	}
+	n.Detail = units.Count(request.Input) + " in"
+	if r.Analysis.HitKnown(request) {
+		n.Detail = units.Count(request.Uncached()) + " uncached"
+	}
+	switch {
+	case isSubject:
+		n.Class, n.Name = "subject", "this request"
+	case request.Cause != 0:
+		n.Class = "slow"
+	}
+	return n
+}
