@@ -72,7 +72,7 @@ func python(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	prefix := filepath.Dir(realtest.Installed(t, "vllm/bin"))
 	cmd := exec.Command(pythonFile("run"), args...)
-	cmd.Env = append(os.Environ(), "VLLM_PREFIX="+prefix)
+	cmd.Env = append(os.Environ(), "PREFIX="+prefix)
 	return cmd
 }
 
