@@ -1,0 +1,74 @@
+// Package fit finds the simulator settings that describe one real worker.
+//
+// Every source of measurements becomes a list of loads: the requests that one engine
+// got, and the latencies that were seen. A fit plays them on the simulator's own engine,
+// and moves the costs until the latencies agree. So what is fitted is what predicts.
+package fit
+
+import "time"
+
+// none is the index of no request.
+const none = -1
+
+// A Measurement is all that a source tells of a worker.
+type Measurement struct {
+	// Source says where it came from, and Check which load is held back, each in a phrase.
+	Source, Check string
+	Loads         []*Load
+	// These are 0 if the source does not tell.
+	BlockTokens, PoolTokens, MaxContext int
+	// Notes are what a user should know of the source's limits.
+	Notes []string
+	// meansOnly marks published figures, which say too little to tell one scheduler from another.
+	// Their highest concurrency is taken to have run at once.
+	meansOnly   bool
+	concurrency int
+}
+
+// A Load is what one engine got, starting idle and empty.
+type Load struct {
+	Requests     []Request
+	Observations []Observation
+}
+
+// A Request refers to earlier ones of its Load by their index, or none.
+type Request struct {
+	// It is sent at Arrival, or when the request After has finished if that is later.
+	Arrival time.Duration
+	After   int
+	// Its prompt starts with Shared tokens of the prompt and reply of Base.
+	Base, Shared   int
+	Prompt, Output int
+}
+
+// An Observation holds mean latencies, in seconds, of the requests from First to Last. What is 0 is unknown.
+type Observation struct {
+	First, Last int
+	TTFT, TPOT  float64
+	// LongestGap is the longest wait for a token after the first.
+	LongestGap float64
+	// HeldBack keeps it from the fit that is checked on it.
+	HeldBack bool
+}
+
+// add appends a request, and returns its index.
+func (l *Load) add(r Request) int {
+	l.Requests = append(l.Requests, r)
+	return len(l.Requests) - 1
+}
+
+// only returns the loads with just the observations that are held back, or just the others.
+func only(loads []*Load, heldBack bool) (kept []*Load) {
+	for _, load := range loads {
+		part := &Load{Requests: load.Requests}
+		for _, o := range load.Observations {
+			if o.HeldBack == heldBack {
+				part.Observations = append(part.Observations, o)
+			}
+		}
+		if len(part.Observations) > 0 {
+			kept = append(kept, part)
+		}
+	}
+	return kept
+}
