@@ -47,7 +47,9 @@ func (p pair) testProbe(t *testing.T) {
 }
 
 func (p pair) testCountsAndSteps(t *testing.T) {
-	bySource := func(e engine, source string) int { return e.counter(t, "prompt_tokens_by_source_total", "source="+source) }
+	bySource := func(e engine, source string) int {
+		return e.counter(t, "prompt_tokens_by_source_total", "source="+source)
+	}
 	prefillBefore, decodeBefore := p.prefill.counted(t), p.decode.counted(t)
 	transferredBefore := bySource(p.decode, "external_kv_transfer")
 	run := realtest.Load(t, replayWeka(t)+p.flags)
