@@ -61,6 +61,8 @@ func (s *Search) Edge() *Edge {
 			}
 		}
 	}
+	heaviest := slices.MaxFunc(e.points, func(a, b point) int { return cmp.Compare(a.weight, b.weight) }).weight
+	e.points = slices.DeleteFunc(e.points, func(p point) bool { return p.weight < 1e-4*heaviest })
 	e.pace = paceNear(trials, e.Quantile(0.5))
 	return e
 }
@@ -160,7 +162,7 @@ func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
 	points := slices.Clone(e.points)
 	var shift float64
 	for i, p := range points {
-		if i%levelSteps == 0 {
+		if i == 0 || p.power != e.points[i-1].power || p.noise != e.points[i-1].noise {
 			shift = e.pace + e.headroom(p, spread)
 		}
 		points[i].level += shift
@@ -176,16 +178,20 @@ func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
 // variance spread, and count by their requests.
 func (e *Edge) headroom(p point, spread float64) float64 {
 	deviation := math.Sqrt(spread + p.noise*p.noise)
+	var windows [200]float64
+	for i := range windows {
+		z := math.Sqrt2 * math.Erfinv(float64(2*i+1)/float64(len(windows))-1)
+		windows[i] = math.Exp(linear(e.allowed) + p.power*(spread/2+deviation*z))
+	}
 	missed := func(offset float64) (share float64) {
-		const windows = 200
-		for i := range windows {
-			z := math.Sqrt2 * math.Erfinv(float64(2*i+1)/windows-1)
-			share -= math.Expm1(-math.Exp(linear(e.allowed)+p.power*(offset+spread/2+deviation*z))) / windows
+		factor := math.Exp(p.power * offset)
+		for _, window := range windows {
+			share -= math.Expm1(-window*factor) / float64(len(windows))
 		}
 		return share
 	}
 	low, high := -5.0, 1.0
-	for range 20 {
+	for range 14 {
 		if middle := (low + high) / 2; missed(middle) > e.allowed {
 			high = middle
 		} else {

@@ -22,8 +22,12 @@ func cubic(value, luck float64) Trial {
 	return trial
 }
 
+func search(trials []Trial) *Search {
+	return &Search{Vary: Rate, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
+}
+
 func concluded(swing float64, trials ...Trial) *Search {
-	s := &Search{Vary: Rate, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
+	s := search(trials)
 	s.Conclude(func(float64) float64 { return swing })
 	return s
 }
@@ -36,7 +40,7 @@ func TestTheEdgeIsInItsIntervalNineTimesInTen(t *testing.T) {
 		for _, value := range []float64{0.4, 0.8, 1.6, 0.9, 1.2, 1, 0.85, 1.1} {
 			trials = append(trials, cubic(value, 0.15*luck.NormFloat64()))
 		}
-		if edge := concluded(0, trials...).Edge(); edge.Quantile(0.05) < 0 && 0 < edge.Quantile(0.95) {
+		if edge := search(trials).Edge(); edge.Quantile(0.05) < 0 && 0 < edge.Quantile(0.95) {
 			held++
 		}
 	}
