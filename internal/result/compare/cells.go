@@ -22,6 +22,9 @@ type Cell struct {
 type Table struct {
 	Simulated bool   `json:"simulated"`
 	Cells     []Side `json:"cells"`
+	// Settings are those in which the cells differ.
+	Settings []Setting `json:"settings"`
+	Best     *Best     `json:"best"`
 }
 
 // A Side is a cell with its figures.
@@ -29,6 +32,8 @@ type Side struct {
 	Name  string   `json:"name"`
 	Dirs  []string `json:"runs"`
 	Error string   `json:"error,omitempty"`
+	// RunsMissed counts the runs that missed a target.
+	RunsMissed int `json:"runs_missed"`
 	// Warnings are the codes of the warnings that any of its runs has.
 	Warnings []string `json:"warnings"`
 	// Metrics holds, by Figure.Key, each figure that any of its runs has.
@@ -78,12 +83,14 @@ func Cells(cells []Cell) *Table {
 		}
 		sides[i] = side
 	}
-	return newTable(sides)
+	table := newTable(sides)
+	table.Best = best(sides)
+	return table
 }
 
 func newTable(sides []Side) *Table {
 	simulated := func(s Side) bool { return slices.ContainsFunc(s.Runs, func(r *Run) bool { return r.Simulated }) }
-	return &Table{Simulated: slices.ContainsFunc(sides, simulated), Cells: sides}
+	return &Table{Simulated: slices.ContainsFunc(sides, simulated), Cells: sides, Settings: differing(sides)}
 }
 
 // load returns a side with the runs that could be read, also with an error.
@@ -123,6 +130,9 @@ func (s *Side) add(dir string) error {
 		run.Run = &analysis.Run{Run: opened, Summary: run.Summary}
 	}
 	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
+	if len(run.Summary.Missed) > 0 {
+		s.RunsMissed++
+	}
 	for _, warning := range run.Summary.Warnings {
 		if !slices.Contains(s.Warnings, warning.Code) {
 			s.Warnings = append(s.Warnings, warning.Code)

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -196,5 +197,25 @@ func TestSheddingLoadIsNotBeingQuicker(t *testing.T) {
 		if c := table.Cells[1].Versus; c.Metrics[p90].Verdict != Inconclusive || !strings.Contains(strings.Join(c.Notes, " "), "10.0%") {
 			t.Errorf("%s, with the notes %q", c.Metrics[p90].Verdict, c.Notes)
 		}
+	}
+}
+
+func TestTheBestCellAndWhatDiffers(t *testing.T) {
+	cell := func(name string, ttft float64) Cell {
+		c := Cell{Name: name}
+		for repeat := range int64(3) {
+			c.Dirs = append(c.Dirs, steadyRun(t, ttft+0.1*float64(repeat), func(m *folder.Manifest) {
+				m.CommandLine = append(m.CommandLine, "--rate=2", "--policy="+name, fmt.Sprint("--seed=", repeat))
+				m.Targets.Require = []string{"ttft_stats_s.p90<4"}
+			}))
+		}
+		return c
+	}
+	table := Cells([]Cell{cell("slow", 5), cell("near", 1.01), cell("quick", 1), cell("fair", 3), {Name: "broken", Err: errors.New("no proxy")}})
+	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near]}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
+		t.Errorf("the best is %s, and the first cell missed in %d runs", got, table.Cells[0].RunsMissed)
+	}
+	if got := fmt.Sprint(table.Settings); got != "[{--policy [slow near quick fair ]}]" {
+		t.Errorf("the cells differ in %s", got)
 	}
 }

@@ -3,12 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
-	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
@@ -21,13 +18,14 @@ func PrintComparison(stdout io.Writer, t *compare.Table) error {
 		s.paragraph(side.Name+": ", strings.Join(slices.Concat(side.Dirs, bracketed(sideLabels(side))), " "))
 	}
 	versus := t.Cells[1].Versus
+	s.paragraph("", "Settings that differ: "+describeSettings(t)+".")
 	s.blank()
 	s.table(differenceTable(t.Cells[0], t.Cells[1]))
 	s.blank()
 	s.paragraph("", strings.Join(append([]string{versus.Explain()}, versus.Notes...), " "))
 	s.blank()
 	text, _ := conclusion(t.Cells[0], t.Cells[1])
-	s.paragraph("", text)
+	s.paragraph("", joinKnown(" ", describeMisses(t), text))
 	return s.flush(stdout)
 }
 
@@ -41,6 +39,9 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 	s.table(cellsTable(t))
 	s.blank()
 	s.paragraph("", cellsKey)
+	s.blank()
+	text, _ := cellsConclusion(t)
+	s.paragraph("", text)
 	for _, sentence := range cellsFindings(t) {
 		s.paragraph("* ", sentence)
 	}
@@ -74,7 +75,11 @@ func sideLabels(side compare.Side) (words []string) {
 	return slices.Compact(words)
 }
 
-func tone(v compare.Verdict) string {
+// sideTone keeps green from a side that is better but still misses its targets.
+func sideTone(side compare.Side, v compare.Verdict) string {
+	if v == compare.Better && side.RunsMissed > 0 {
+		return ""
+	}
 	return map[compare.Verdict]string{compare.Better: good, compare.Worse: bad}[v]
 }
 
@@ -90,7 +95,7 @@ func differenceTable(a, b compare.Side) *table {
 			interval = change(&f, d, d.Low) + " to " + change(&f, d, d.High)
 		}
 		t.add(f.Label, units.Maybe(f.Format, d.A), units.Maybe(f.Format, d.B), change(&f, d, d.Difference), interval, string(d.Verdict))
-		t.mark(5, tone(d.Verdict), "")
+		t.mark(5, sideTone(b, d.Verdict), "")
 	}
 	return t
 }
@@ -128,7 +133,7 @@ func conclusion(a, b compare.Side) (text, colour string) {
 			}
 		}
 		if names != nil {
-			parts, colour = append(parts, fmt.Sprintf("%s on %s", verdict, strings.Join(names, ", "))), tone(verdict)
+			parts, colour = append(parts, fmt.Sprintf("%s on %s", verdict, strings.Join(names, ", "))), sideTone(b, verdict)
 		}
 	}
 	switch len(parts) {
@@ -146,141 +151,4 @@ func inSentence(label string) string {
 		return label
 	}
 	return strings.ToLower(label[:1]) + label[1:]
-}
-
-const cellsKey = "Means over the runs, ± half their range. (+) is better and (-) worse than the first cell, at 95% confidence."
-
-// cellsTable has a column for each cell, as there are fewer cells than figures.
-func cellsTable(cells *compare.Table) *table {
-	t, runs := &table{Head: []string{"Steady window"}}, []string{"Runs"}
-	for _, side := range cells.Cells {
-		t.Head, runs = append(t.Head, clip(plain(side.Name), 40)), append(runs, units.Count(len(side.Runs)))
-	}
-	t.add(runs...)
-	for _, f := range compare.Figures() {
-		has := func(side compare.Side) bool {
-			return side.Metrics[f.Key].Runs > 0 && (!f.HideZero || side.Metrics[f.Key].Max > 0)
-		}
-		if !f.Brief || !slices.ContainsFunc(cells.Cells, has) {
-			continue
-		}
-		row := []string{f.Label}
-		for _, side := range cells.Cells {
-			row = append(row, spread(&f, side)+map[compare.Verdict]string{compare.Better: " (+)", compare.Worse: " (-)"}[verdictOf(&f, side)])
-		}
-		t.add(row...)
-		for i, side := range cells.Cells {
-			t.mark(i+1, tone(verdictOf(&f, side)), "")
-		}
-	}
-	return t
-}
-
-func verdictOf(f *compare.Figure, side compare.Side) compare.Verdict {
-	if side.Versus == nil {
-		return compare.Inconclusive
-	}
-	return side.Versus.Metrics[f.Key].Verdict
-}
-
-func spread(f *compare.Figure, side compare.Side) string {
-	switch s := side.Metrics[f.Key]; {
-	case s.Runs == 0:
-		return units.Unknown
-	case s.Min == s.Max:
-		return f.Format(s.Mean)
-	default:
-		return f.Format(s.Mean) + " ±" + f.Format((s.Max-s.Min)/2)
-	}
-}
-
-func cellsFindings(t *compare.Table) (sentences []string) {
-	for _, side := range t.Cells {
-		if side.Error != "" {
-			sentences = append(sentences, fmt.Sprintf("%s failed: %s", side.Name, side.Error))
-		}
-		if side.Versus != nil {
-			text, _ := conclusion(t.Cells[0], side)
-			sentences = append(sentences, strings.Join(append([]string{text}, side.Versus.Notes...), " "))
-		} else if side.NotCompared != "" && len(side.Runs) > 0 {
-			sentences = append(sentences, fmt.Sprintf("%s gets no verdict: %s.", side.Name, side.NotCompared))
-		}
-	}
-	return sentences
-}
-
-// WriteComparison writes the page of compare.Two or compare.Cells to path,
-// whole or not at all.
-func WriteComparison(path string, t *compare.Table) error {
-	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up"), Warnings: cellWarnings(t)}
-	p.Verdict, p.Findings = "Each set-up against the first", cellsFindings(t)
-	first, last := section{"Side by side", []panel{{Wide: true, Table: cellsTable(t), Note: cellsKey}}}, section{Title: "Differences"}
-	for _, side := range t.Cells {
-		p.Labels = append(p.Labels, sideLabels(side)...)
-		if len(side.Runs) > 0 && p.Subtitle == "" {
-			p.Subtitle = workloadTitle(&side.Runs[0].Manifest)
-		}
-		if side.Versus != nil {
-			last.Panels = append(last.Panels, panel{
-				Title: side.Name + " against " + t.Cells[0].Name, Wide: true, Table: differenceTable(t.Cells[0], side), Note: side.Versus.Explain(),
-			})
-		}
-	}
-	slices.Sort(p.Labels)
-	p.Labels = slices.Compact(p.Labels)
-	if len(t.Cells) == 2 && len(last.Panels) == 1 && t.Cells[0].Error+t.Cells[1].Error == "" {
-		p.Verdict, p.Tone = conclusion(t.Cells[0], t.Cells[1])
-		p.Findings = t.Cells[1].Versus.Notes
-		for _, side := range t.Cells {
-			p.Subtitle += fmt.Sprintf(" · %s: %s", side.Name, clip(strings.Join(side.Dirs, ", "), 80))
-		}
-		first, last = last, first
-	}
-	p.Sections = []section{first, {"The first run of each, overlaid", overlays(t)}}
-	if last.Panels != nil {
-		p.Sections = append(p.Sections, last)
-	}
-	p.Sections = append(p.Sections, section{"Runs", []panel{{Wide: true, Table: runsTable(filepath.Dir(path), t)}}})
-	return p.save(path)
-}
-
-func overlays(t *compare.Table) []panel {
-	var ttfts, tpots, latencies, overTime []series
-	for i, side := range t.Cells {
-		if len(side.Runs) == 0 {
-			continue
-		}
-		run := side.Runs[0].Run
-		ttfts = append(ttfts, distribution(side.Name, i, run.Requests, analysis.TTFT))
-		tpots = append(tpots, distribution(side.Name, i, run.Requests, analysis.TPOT))
-		latencies = append(latencies, distribution(side.Name, i, run.Requests, analysis.Latency))
-		time := newTimeline(run)
-		time.unit = 1
-		overTime = append(overTime, time.line(side.Name, i, func(requests []*analysis.Request) float64 {
-			return math.Max(milliseconds(analysis.TTFT, 0.9)(requests), 1e-3) // a logarithmic axis has no 0
-		}))
-	}
-	return []panel{
-		plot("TTFT distribution", noSuccess, distributionChart("TTFT", ttfts...)),
-		plot("TPOT distribution", noSuccess, distributionChart("TPOT", tpots...)),
-		plot("Latency distribution", noSuccess, distributionChart("latency", latencies...)),
-		plot("TTFT p90 by time of dispatch", noSuccess, chart{X: axis{Label: "time (s)"}, Y: axis{Label: "TTFT (ms)", Log: true}, Series: overTime}),
-	}
-}
-
-func runsTable(pageDir string, cells *compare.Table) *table {
-	t := &table{Head: []string{"Set-up", "folder", "seed", "successes", "TTFT p90", "TPOT p90", "hit ratio", "workload"}, Words: map[int]bool{1: true, 7: true}}
-	for _, side := range cells.Cells {
-		for _, run := range side.Runs {
-			w := &run.Summary.Windows.Steady
-			t.add(side.Name, run.Dir, fmt.Sprint(run.Seed), units.Count(w.SuccessCount), seconds(w.TTFT.P90), seconds(w.TPOT.P90),
-				percent(run.Analysis.HitRatio), workloadTitle(&run.Manifest))
-			from, _ := filepath.Abs(pageDir) // without a working folder, Rel fails too and there is no link
-			to, _ := filepath.Abs(run.Dir)
-			if dir, err := filepath.Rel(from, to); err == nil {
-				t.mark(1, "", reportLink(dir))
-			}
-		}
-	}
-	return t
 }

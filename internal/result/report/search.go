@@ -22,7 +22,8 @@ func SearchPage(w io.Writer, search *capacity.Search) error {
 	s := searchView{search}
 	p := &page{
 		Title:    "Capacity for " + workloadName(s.Workload),
-		Subtitle: units.Counted(len(s.Trials), "trial") + " · " + s.targets(),
+		Subtitle: units.Counted(len(s.Trials), "trial"),
+		Facts:    []fact{{"Varied", s.Vary.Unit()}, {"Targets", s.targets()}},
 		Labels:   s.labels(), Findings: s.findings(),
 	}
 	p.Verdict, p.Tone = s.conclusion()

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -41,12 +40,7 @@ func (s searchView) labels() (labels []string) {
 }
 
 func (s searchView) targets() string {
-	parts := []string{fmt.Sprintf("%.4g%% of requests must have %s", 100*s.Targets.Attainment, cmp.Or(describeSLO(s.Targets.SLO), "succeeded"))}
-	parts = append(parts, s.Targets.Require...)
-	for _, code := range s.Targets.FailOn {
-		parts = append(parts, "no warning "+code)
-	}
-	return strings.Join(parts, "; ")
+	return joinKnown("; ", describeTargets(s.Targets), when(!s.Targets.HasSLO(), fmt.Sprintf("%.4g%% of requests succeed", 100*s.Targets.Attainment)))
 }
 
 func (s searchView) interval() string { return s.Vary.Number(*s.Low) + " to " + s.Vary.Number(*s.High) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -41,15 +42,18 @@ func (r *Result) setUp() []fact {
 		when(m.Settings.WarmStart, "warm start"),
 		when(windows.Warmup.WallClockS > 0, summary.Length(windows.Warmup.WallClockS)+" of warmup"),
 		when(windows.Steady.WallClockS > 0, summary.Length(windows.Steady.WallClockS)+" measured"))
-	targets := joinKnown("; ",
-		when(m.Targets.HasSLO(), fmt.Sprintf("%s, for %.4g%% of requests", describeSLO(m.Targets.SLO), 100*m.Targets.Attainment)),
-		strings.Join(m.Targets.Require, "; "),
-		when(len(m.Targets.FailOn) > 0, "no warning "+strings.Join(m.Targets.FailOn, " or ")))
 	var codes []string
 	for _, warning := range r.Summary.Warnings {
 		codes = append(codes, warning.Code)
 	}
-	return []fact{{"Load", load}, {"Server", r.describeServer()}, {"Targets", cmp.Or(targets, "none")}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+	return []fact{{"Load", load}, {"Server", r.describeServer()}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+}
+
+func describeTargets(t folder.Targets) string {
+	return cmp.Or(joinKnown("; ",
+		when(t.HasSLO(), fmt.Sprintf("%s, for %.4g%% of requests", describeSLO(t.SLO), 100*t.Attainment)),
+		strings.Join(t.Require, "; "),
+		when(len(t.FailOn) > 0, "no warning "+strings.Join(t.FailOn, " or "))), "none")
 }
 
 func (r *Result) describeServer() string {

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// serversFile, in a run's folder, says how its servers were started.
-	serversFile = "servers.json"
 	// startTime is how long servers get to answer, unless the cell sets wait. Large models load slowly.
 	startTime  = 30 * time.Minute
 	askTimeout = 15 * time.Second
@@ -33,22 +31,19 @@ const (
 
 // Servers are what a cell starts for each of its runs.
 type Servers struct {
-	// Commands are lines for sh, one a server. Values reach them only through
-	// the environment, where no shell takes them for syntax.
-	Commands []string `json:"commands"`
-	// Env holds the cell's own variables, as NAME=value.
-	Env []string `json:"env"`
+	// Values reach the commands only through the environment, where no shell takes them for syntax.
+	folder.Servers
 	// Ready holds URLs that must answer with 200 before the run, beside the cell's endpoints or workers.
-	Ready []string `json:"-"`
+	Ready []string
 	// Flags holds the cell's settings, as TURNLOAD_FLAG=value.
-	Flags []string `json:"-"`
+	Flags []string
 	// Dir is where the commands run.
-	Dir string `json:"-"`
+	Dir string
 }
 
 // shown returns the commands and variables without secrets: those of the run,
 // and the values of variables that are named like one.
-func (s Servers) shown(server *run.Server) Servers {
+func (s Servers) shown(server *run.Server) folder.Servers {
 	config := server.Config
 	config.Redact = slices.Clone(config.Redact)
 	secretName := regexp.MustCompile(`(?i)(^|_)(APIKEY|KEY|TOKEN|SECRET|PASSWORD)$`)
@@ -59,7 +54,7 @@ func (s Servers) shown(server *run.Server) Servers {
 		}
 	}
 	secrets := config.Secrets()
-	var shown Servers
+	var shown folder.Servers
 	for _, command := range s.Commands {
 		shown.Commands = append(shown.Commands, secrets.Hide(command))
 	}
@@ -134,7 +129,7 @@ func (s *startedServers) launch(cell string) error {
 	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
 		return err
 	}
-	if err := folder.WriteJSON(filepath.Join(dir, serversFile), s.shown(&s.spec.Server)); err != nil {
+	if err := folder.WriteJSON(filepath.Join(dir, folder.ServersFile), s.shown(&s.spec.Server)); err != nil {
 		return err
 	}
 	for i, command := range s.Commands {

@@ -3,7 +3,6 @@ package sweep
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -98,10 +97,11 @@ func isDone(spec *run.Spec, servers Servers) (bool, error) {
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
 		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
 	}
-	var started Servers
-	if text, err := os.ReadFile(earlier.Path(serversFile)); err == nil {
-		_ = json.Unmarshal(text, &started) // what cannot be read differs
+	// An engine profile may have changed under its name.
+	if cluster := earlier.Settings.Cluster; cluster != nil && spec.Server.BuiltIn() && !reflect.DeepEqual(cluster.Simulator, spec.Server.Cluster.Simulator) {
+		return false, fmt.Errorf("%s was run on another simulator than the plan now has; remove it, or choose another --out", spec.Out)
 	}
+	started := earlier.Servers()
 	if now := servers.shown(&spec.Server); !slices.Equal(started.Commands, now.Commands) || (now.Commands != nil && !slices.Equal(started.Env, now.Env)) {
 		return false, fmt.Errorf("%s was run on servers with other commands or variables than the plan now has; remove it, or choose another --out", spec.Out)
 	}

@@ -1,0 +1,55 @@
+package compare
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A Best names the best of the cells that played the first one's workload.
+type Best struct {
+	Cell string `json:"cell"`
+	// By is the key of the figure that ranks them, after the targets that they met.
+	By string `json:"by"`
+	// Tied are the other cells that met as much, and whose figure is within the noise of its own.
+	Tied []string `json:"tied"`
+}
+
+// best returns nil if fewer than two cells can be ranked.
+func best(sides []Side) *Best {
+	var ranked []Side
+	for i, side := range sides {
+		if (i == 0 || side.Versus != nil) && side.Error == "" && side.Metrics["success_count"].Min > 0 {
+			ranked = append(ranked, side)
+		}
+	}
+	if len(ranked) < 2 {
+		return nil
+	}
+	// Attainment counts failures too, but cannot tell cells apart in which nearly all requests meet the SLO.
+	key, sign := "ttft_stats_s.p90", 1.0
+	slo := ranked[0].Runs[0].Targets
+	sameSLO := !slices.ContainsFunc(ranked, func(s Side) bool { return s.Runs[0].Targets.SLO != slo.SLO })
+	if slo.HasSLO() && sameSLO && slices.ContainsFunc(ranked, func(s Side) bool { return s.Metrics["slo_attainment"].Mean < 0.99 }) {
+		key, sign = "slo_attainment", -1
+	}
+	ranked = slices.DeleteFunc(ranked, func(s Side) bool { return s.Metrics[key].Runs < len(s.Runs) })
+	if len(ranked) < 2 {
+		return nil
+	}
+	fewestLost := lostShare(slices.MinFunc(ranked, func(a, b Side) int { return cmp.Compare(lostShare(a.Runs), lostShare(b.Runs)) }).Runs)
+	tier := func(s Side) float64 {
+		sheds := sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss
+		return 2*one(s.RunsMissed > 0) + one(sheds)
+	}
+	slices.SortStableFunc(ranked, func(a, b Side) int {
+		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(sign*a.Metrics[key].Mean, sign*b.Metrics[key].Mean))
+	})
+	found := &Best{Cell: ranked[0].Name, By: key, Tied: []string{}}
+	for _, other := range ranked[1:] {
+		versus, err := compare(ranked[0].Runs, other.Runs)
+		if err == nil && tier(other) == tier(ranked[0]) && versus.Metrics[key].Verdict != Worse {
+			found.Tied = append(found.Tied, other.Name)
+		}
+	}
+	return found
+}

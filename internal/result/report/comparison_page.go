@@ -1,0 +1,133 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/compare"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// WriteComparison writes the page of compare.Two or compare.Cells to path,
+// whole or not at all.
+func WriteComparison(path string, t *compare.Table) error {
+	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up")}
+	p.Verdict, p.Tone = cellsConclusion(t)
+	p.Findings, p.Facts = cellsFindings(t), cellsFacts(t)
+	first, last := section{"Side by side", []panel{{Wide: true, Table: cellsTable(t), Note: cellsKey}}}, section{Title: "Differences"}
+	for _, side := range t.Cells {
+		p.Labels = append(p.Labels, sideLabels(side)...)
+		if len(side.Runs) > 0 && p.Subtitle == "" {
+			p.Subtitle = workloadTitle(&side.Runs[0].Manifest)
+		}
+		if side.Versus != nil {
+			last.Panels = append(last.Panels, panel{
+				Title: side.Name + " against " + t.Cells[0].Name, Wide: true, Table: differenceTable(t.Cells[0], side), Note: side.Versus.Explain(),
+			})
+		}
+	}
+	slices.Sort(p.Labels)
+	p.Labels = slices.Compact(p.Labels)
+	if len(t.Cells) == 2 && len(last.Panels) == 1 && t.Cells[0].Error+t.Cells[1].Error == "" {
+		p.Verdict, p.Tone = conclusion(t.Cells[0], t.Cells[1])
+		p.Findings = t.Cells[1].Versus.Notes
+		if missed := describeMisses(t); missed != "" {
+			p.Verdict = missed + " " + p.Verdict
+		}
+		for _, side := range t.Cells {
+			p.Subtitle += fmt.Sprintf(" · %s: %s", side.Name, clip(strings.Join(side.Dirs, ", "), 80))
+		}
+		first, last = last, first
+	}
+	p.Sections = []section{first}
+	if warnings := warningsTable(t); warnings.Rows != nil {
+		p.Sections = append(p.Sections, section{"Warnings", []panel{{Wide: true, Table: warnings}}})
+	}
+	p.Sections = append(p.Sections, section{"The first run of each, overlaid", overlays(t)})
+	if last.Panels != nil {
+		p.Sections = append(p.Sections, last)
+	}
+	p.Sections = append(p.Sections, section{"Runs", []panel{{Wide: true, Table: runsTable(filepath.Dir(path), t)}}})
+	return p.save(path)
+}
+
+func overlays(t *compare.Table) []panel {
+	var ttfts, tpots, latencies, overTime []series
+	for i, side := range t.Cells {
+		if len(side.Runs) == 0 {
+			continue
+		}
+		run := side.Runs[0].Run
+		ttfts = append(ttfts, distribution(side.Name, i, run.Requests, analysis.TTFT))
+		tpots = append(tpots, distribution(side.Name, i, run.Requests, analysis.TPOT))
+		latencies = append(latencies, distribution(side.Name, i, run.Requests, analysis.Latency))
+		time := newTimeline(run)
+		time.unit = 1
+		overTime = append(overTime, time.line(side.Name, i, func(requests []*analysis.Request) float64 {
+			return math.Max(milliseconds(analysis.TTFT, 0.9)(requests), 1e-3) // a logarithmic axis has no 0
+		}))
+	}
+	return []panel{
+		plot("TTFT distribution", noSuccess, distributionChart("TTFT", ttfts...)),
+		plot("TPOT distribution", noSuccess, distributionChart("TPOT", tpots...)),
+		plot("Latency distribution", noSuccess, distributionChart("latency", latencies...)),
+		plot("TTFT p90 by time of dispatch", noSuccess, chart{X: axis{Label: "time (s)"}, Y: axis{Label: "TTFT (ms)", Log: true}, Series: overTime}),
+	}
+}
+
+func runsTable(pageDir string, cells *compare.Table) *table {
+	t := &table{Head: []string{"Set-up", "folder", "seed", "successes", "TTFT p90", "TPOT p90", "hit ratio", "workload"}, Words: map[int]bool{1: true, 7: true}}
+	for _, side := range cells.Cells {
+		for _, run := range side.Runs {
+			w := &run.Summary.Windows.Steady
+			t.add(side.Name, run.Dir, fmt.Sprint(run.Seed), units.Count(w.SuccessCount), seconds(w.TTFT.P90), seconds(w.TPOT.P90),
+				percent(run.Analysis.HitRatio), workloadTitle(&run.Manifest))
+			from, _ := filepath.Abs(pageDir) // without a working folder, Rel fails too and there is no link
+			to, _ := filepath.Abs(run.Dir)
+			if dir, err := filepath.Rel(from, to); err == nil {
+				t.mark(1, "", reportLink(dir))
+			}
+		}
+	}
+	return t
+}
+
+func cellsFacts(t *compare.Table) []fact {
+	var targets, codes []string
+	for _, side := range t.Cells {
+		codes = append(codes, side.Warnings...)
+		if len(side.Runs) > 0 {
+			targets = append(targets, describeTargets(side.Runs[0].Targets))
+		}
+	}
+	slices.Sort(codes)
+	slices.Sort(targets)
+	return []fact{
+		{"What differs", describeSettings(t)},
+		{"Targets", strings.Join(slices.Compact(targets), " | ")},
+		{"Warnings", cmp.Or(strings.Join(slices.Compact(codes), ", "), "none")},
+	}
+}
+
+// warningsTable has one row for each code, in the words of the first run to have it.
+func warningsTable(cells *compare.Table) *table {
+	t := &table{Head: []string{"Warning", "set-ups", "in the first of them"}, Words: map[int]bool{1: true, 2: true}}
+	for _, warning := range cellWarnings(cells) {
+		if slices.ContainsFunc(t.Rows, func(row []string) bool { return row[0] == warning.Code }) {
+			continue
+		}
+		var names []string
+		for _, side := range cells.Cells {
+			if slices.Contains(side.Warnings, warning.Code) {
+				names = append(names, side.Name)
+			}
+		}
+		t.add(warning.Code, strings.Join(names, ", "), warning.Message)
+	}
+	return t
+}
