@@ -130,7 +130,7 @@ func TestCausesFromSamplesAndScrapes(t *testing.T) {
 	var scrapes []folder.ScrapeRow
 	for i := range 100 {
 		turns = append(turns, turn{Session: i, At: float64(i), TTFT: 0.05})
-		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), SchedulingDelayS: 0.009})
+		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), Window: metrics.Steady, SchedulingDelayS: 0.009})
 		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Figures: scrape.Figures{Waiting: new(0.0), KVUsage: new(0.5)}})
 	}
 	want := make(map[string]analysis.Cause)

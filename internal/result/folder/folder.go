@@ -129,6 +129,9 @@ func validateSample(s *metrics.Sample) error {
 	if s.Unix <= 0 || s.Unix > 1e12 || min(s.LiveSessions, s.SessionsArrived, s.InFlight) < 0 || s.Beats < len(s.LateBeatsS) || s.Beats > 1<<20 {
 		return errors.New("a value is out of range")
 	}
+	if s.Window != metrics.Warmup && s.Window != metrics.Steady && s.Window != metrics.Drain {
+		return fmt.Errorf("window %q is not warmup, steady or drain", s.Window)
+	}
 	return nil
 }
 

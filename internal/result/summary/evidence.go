@@ -21,14 +21,15 @@ type evidence struct {
 	answers             answerEvidence
 	explained           Explained
 
-	lastUnix       float64
-	firstTurns     int
-	repliesMissing int
-	longPrompts    share // beyond those of the engine profile
-	clientLimits   int
-	firstError     string
-	unreadable     int
-	firstBadLine   error
+	lastUnix          float64
+	firstTurns        int
+	repliesMissing    int
+	longPrompts       share // beyond those of the engine profile
+	clientLimits      int
+	firstError        string
+	unreadable        int
+	unreadableSamples int
+	firstBadLine      error
 }
 
 func (e *evidence) add(r *metrics.Record) {

@@ -78,7 +78,7 @@ func (s *Summary) Successes() int { return s.Completed.Warmup + s.Completed.Stea
 func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 	e := evidence{run: run, tally: metrics.Tally{SLO: run.Targets.SLO}}
 	var err error
-	e.samples, _, err = run.Samples()
+	e.samples, e.unreadableSamples, err = run.Samples()
 	if err != nil {
 		return nil, err
 	}

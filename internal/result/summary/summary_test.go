@@ -119,6 +119,7 @@ func TestWarnings(t *testing.T) {
 		"a reply without ids": {func(d *draft) { d.records[0].ReplyMissing = true }, RepliesNotFed, "1 request"},
 		"a short reply":       {func(d *draft) { d.records[0].ActualOutputTokens = new(2) }, LengthsDiffer, "shorter reply"},
 		"long prompts":        {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(1060) }) }, LengthsDiffer, "6.0%"},
+		"a damaged sample":    {func(d *draft) { d.samples[5].Window = "Steady" }, RecordsUnreadable, "samples.jsonl"},
 		"99 successes":        {func(d *draft) { d.records = d.records[1:] }, FewSamples, "only 99"},
 	} {
 		d := healthy()

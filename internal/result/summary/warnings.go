@@ -112,6 +112,9 @@ func (e *evidence) stoppedEarly(*Summary) string {
 }
 
 func (e *evidence) recordsUnreadable(*Summary) string {
+	if e.unreadable == 0 && e.unreadableSamples > 0 {
+		return fmt.Sprintf("Lines of %s that could not be read: %d. Live sessions and the client's lateness are of the rest.", folder.SamplesFile, e.unreadableSamples)
+	}
 	if e.unreadable == 0 {
 		return ""
 	}
