@@ -66,7 +66,7 @@ func BenchmarkVirtualDay(b *testing.B) {
 	dir := b.TempDir()
 	turnloadIn(b, dir, "trace synth --profile claude-code -o day.jsonl")
 	for b.Loop() {
-		micros, used := microsARequest(b, dir, "srr --virtual --workers 64 --rate 0.1 --duration 24h --warm-start --trace day.jsonl")
+		micros, used := microsARequest(b, dir, "srr --virtual --workers 64 --rate 0.1 --duration 24h --warm-start --skip-overlong --trace day.jsonl")
 		b.ReportMetric(micros, "µs/request")
 		b.ReportMetric((used.UserTime() + used.SystemTime()).Seconds(), "CPU-s")
 		b.ReportMetric(float64(used.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB")

@@ -77,11 +77,7 @@ func (p *plan) describeTrace() string {
 func (p *plan) describeOverlong() string {
 	if limit := p.connection.Config.MaxContext; limit > 0 {
 		if overlong := p.spec.workload().Overlong(limit); overlong > 0 {
-			text := units.Counted(overlong, "turn") + " over the context limit will be skipped"
-			if p.spec.limitIsDefault() {
-				text += "; a larger --num-gpu-blocks-override raises it"
-			}
-			return text
+			return units.Counted(overlong, "turn") + " over the context limit will be skipped"
 		}
 	}
 	return ""

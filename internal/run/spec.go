@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
@@ -145,22 +144,13 @@ func (s *Spec) mostLive() float64 {
 	return live
 }
 
-// limitIsDefault reports whether the context limit is merely what the built-in
-// simulator has when nobody has chosen a size. A first try is not refused for that.
-func (s *Spec) limitIsDefault() bool {
-	return s.Server.BuiltIn() && s.Server.MaxContext == 0 && !slices.ContainsFunc(s.Server.SimulatorFlags, func(flag string) bool {
-		name, _, _ := strings.Cut(flag, "=")
-		return name == "--max-model-len" || name == "--num-gpu-blocks-override" || name == "--engine-profile"
-	})
-}
-
 func (s *Spec) checkFit(contextLimit int) error {
 	if contextLimit == 0 {
 		return nil
 	}
 	w := s.workload()
 	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
-	if float64(overlong) <= MaxOverlong*float64(total) || ((s.SkipOverlong || s.limitIsDefault()) && overlong < total) {
+	if float64(overlong) <= MaxOverlong*float64(total) || (s.SkipOverlong && overlong < total) {
 		return nil
 	}
 	orSkip := ", and --skip-overlong leaves them out"
