@@ -66,7 +66,10 @@ func BenchmarkGPUTables(b *testing.B) {
 					where := strings.Fields(c.where + " tp_size=" + size)
 					light := testenv.Must(FromTable(path, append(where, "concurrency=8", "concurrency=16")))
 					result := testenv.Must(Fit(b.Context(), light, known()))
-					for _, load := range testenv.Must(FromTable(path, append(where, "concurrency=32", "concurrency=64", "concurrency=128"))).Loads {
+					heavy := testenv.Must(FromTable(path, append(where, "concurrency=32", "concurrency=64", "concurrency=128")))
+					rounds := len(light.Loads[0].Requests) / light.points[0].concurrency
+					b.Log(rounds, result.Settings, *result.Error.TPOT, *result.Error.TTFT)
+					for _, load := range loadsOf(heavy.points, rounds) {
 						measured := load.Observations[0]
 						predicted := play(result.engine, load).predict(measured)
 						ttft = append(ttft, 100*math.Abs(predicted.TTFT/measured.TTFT-1))

@@ -62,24 +62,27 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 		return nil, err
 	}
 	p := &problem{loads: only(m.Loads, false), ttftWeight: 1}
-	heldBack := only(m.Loads, true)
-	if len(p.loads) == 0 || len(heldBack) == 0 {
+	if len(p.loads) == 0 || len(only(m.Loads, true)) == 0 {
 		return nil, errors.New("there are too few measurements to fit some and check on the others")
 	}
-	p.terms = slices.DeleteFunc(allTerms(), func(t term) bool { return known.has(t.flag) || t.optional && m.meansOnly })
-	if m.meansOnly {
+	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
+	isTable := m.points != nil
+	p.terms = slices.DeleteFunc(allTerms(), func(t term) bool { return known.has(t.flag) || t.optional && isTable })
+	var best solution
+	if isTable {
 		p.ttftWeight = publishedTTFTWeight
+		best = p.fitTable(ctx, config, m, known)
+	} else {
+		best = p.improve(ctx, p.start(config), mostSteps)
+		for _, alternatives := range choices(m, known) {
+			best = p.choose(ctx, best, alternatives)
+		}
 	}
-
-	best := p.improve(ctx, p.start(config), 30)
-	for _, alternatives := range choices(m, known) {
-		best = p.choose(ctx, best, alternatives)
-	}
-	result.Error = check(best.config, heldBack)
+	result.Error = check(best.config, only(m.Loads, true))
 	result.Error.Method = m.Check
 
 	p.loads = m.Loads
-	best = p.improve(ctx, p.evaluate(best.config), 30)
+	best = p.improve(ctx, p.evaluate(best.config), mostSteps)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -130,7 +133,7 @@ type change func(*engine.Config)
 // choices lists the values to try for each setting of the scheduler that is not known.
 func choices(m *Measurement, known Known) (choices [][]change) {
 	add := func(flag string, changes ...change) {
-		if !known.has(flag) && !m.meansOnly {
+		if !known.has(flag) {
 			choices = append(choices, changes)
 		}
 	}
@@ -162,7 +165,7 @@ func (p *problem) choose(ctx context.Context, s solution, changes []change) solu
 	if best.misses == nil || best.loss == s.loss {
 		return s
 	}
-	if best = p.improve(ctx, best, 10); best.loss > 0.95*s.loss {
+	if best = p.improve(ctx, best, mostSteps); best.loss > 0.95*s.loss {
 		return s
 	}
 	return best

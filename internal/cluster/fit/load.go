@@ -19,9 +19,8 @@ type Measurement struct {
 	BlockTokens, PoolTokens, MaxContext int
 	// Notes are what a user should know of the source's limits.
 	Notes []string
-	// meansOnly marks published figures, which say too little to tell one scheduler from another.
-	// Their highest concurrency is taken to have run at once.
-	meansOnly   bool
+	// points are the rows of a table. Its highest concurrency is taken to have run at once.
+	points      []point
 	concurrency int
 }
 

@@ -38,6 +38,8 @@ const (
 	outlier = 0.05
 	// pull draws a cost that the data says nothing about to where it started. It is too weak to move any other.
 	pull = 0.003
+	// mostSteps is more than a search needs that gets anywhere.
+	mostSteps = 30
 )
 
 // A problem is the search for the costs of some terms that explain the observations of some loads.

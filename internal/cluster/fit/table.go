@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -8,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/units"
 )
 
 const (
-	// rounds is how many requests each slot of a published benchmark is taken to have sent.
-	rounds = 3
-	// A published TTFT depends on the rounds and on how the benchmark ramps up, which no table states.
+	// A published TTFT depends on how the benchmark ramps up and on the engine's flags, which no table states.
 	publishedTTFTWeight = 0.1
 
 	mostPoints      = 500
@@ -26,6 +26,7 @@ const (
 type point struct {
 	input, output, concurrency int
 	ttft, tpot                 float64 // in seconds
+	heldBack                   bool
 }
 
 // FromTable reads published mean latencies from a CSV file. It takes the rows in which
@@ -99,7 +100,7 @@ func (t *table) point(r row) (point, error) {
 		errs = append(errs, err)
 		return value / 1000
 	}
-	p := point{count("isl", longestLength), count("osl", longestLength), count("concurrency", mostConcurrency), seconds("ttft_ms"), seconds("tpot_ms")}
+	p := point{count("isl", longestLength), count("osl", longestLength), count("concurrency", mostConcurrency), seconds("ttft_ms"), seconds("tpot_ms"), false}
 	if p.output == 1 {
 		p.tpot = 0
 	}
@@ -118,7 +119,7 @@ func measurePoints(points []point) (*Measurement, error) {
 	if len(points) < fewestPoints {
 		return nil, fmt.Errorf("a fit needs at least %d rows, and there are %d", fewestPoints, len(points))
 	}
-	m := &Measurement{meansOnly: true}
+	m := &Measurement{points: points}
 	for _, p := range points {
 		m.concurrency = max(m.concurrency, p.concurrency)
 	}
@@ -128,14 +129,44 @@ func measurePoints(points []point) (*Measurement, error) {
 		m.Check = "the median error of every third row, by a fit of the other rows"
 		m.Notes = append(m.Notes, "All rows have one concurrency, so the error says nothing about others.")
 	}
-	for i, p := range points {
-		load := new(Load)
-		for j := range rounds * p.concurrency {
-			load.add(Request{After: max(none, j-p.concurrency), Base: none, Prompt: p.input, Output: p.output})
-		}
-		heldBack := varies && p.concurrency == m.concurrency || !varies && i%3 == 2
-		load.Observations = []Observation{{Last: len(load.Requests) - 1, TTFT: p.ttft, TPOT: p.tpot, HeldBack: heldBack}}
-		m.Loads = append(m.Loads, load)
+	for i := range points {
+		points[i].heldBack = varies && points[i].concurrency == m.concurrency || !varies && i%3 == 2
 	}
+	m.Loads = loadsOf(points, 1)
 	return m, nil
+}
+
+// loadsOf returns the points as benchmarks in which each slot sent so many requests, one after another.
+func loadsOf(points []point, rounds int) (loads []*Load) {
+	for _, p := range points {
+		load := new(Load)
+		for i := range rounds * p.concurrency {
+			load.add(Request{After: max(none, i-p.concurrency), Base: none, Prompt: p.input, Output: p.output})
+		}
+		load.Observations = []Observation{{Last: len(load.Requests) - 1, TTFT: p.ttft, TPOT: p.tpot, HeldBack: p.heldBack}}
+		loads = append(loads, load)
+	}
+	return loads
+}
+
+// fitTable finds, along with the costs, two things that a table does not state: the rounds of its
+// benchmark, by which it sets m.Loads, and the token budget. All slots start at once, so with
+// few rounds or a large budget more of the prefills fall into the TTFT, and less into the TPOT.
+func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measurement, known Known) solution {
+	budgets := []int{8192, 4096, 2048, 1024}
+	if known.has(budgetFlag) {
+		budgets = []int{config.MaxBatchedTokens}
+	}
+	best, bestProblem := solution{loss: math.Inf(1)}, *p
+	for _, rounds := range []int{1, 3, 10} {
+		loads := loadsOf(m.points, rounds)
+		p.loads = only(loads, false)
+		for _, config.MaxBatchedTokens = range budgets {
+			if s := p.improve(ctx, p.start(config), mostSteps); s.loss < best.loss {
+				best, bestProblem, m.Loads = s, *p, loads
+			}
+		}
+	}
+	*p = bestProblem
+	return best
 }
