@@ -68,7 +68,6 @@ func BenchmarkGPUTables(b *testing.B) {
 					result := testenv.Must(Fit(b.Context(), light, known()))
 					heavy := testenv.Must(FromTable(path, append(where, "concurrency=32", "concurrency=64", "concurrency=128")))
 					rounds := len(light.Loads[0].Requests) / light.points[0].concurrency
-					b.Log(rounds, result.Settings, *result.Error.TPOT, *result.Error.TTFT)
 					for _, load := range loadsOf(heavy.points, rounds) {
 						measured := load.Observations[0]
 						predicted := play(result.engine, load).predict(measured)
