@@ -1,11 +1,15 @@
 package realtest
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -71,4 +75,36 @@ func ReadRun(t testing.TB, dir, output string) Run {
 		run.Records = append(run.Records, record)
 	}
 	return run
+}
+
+// An Analysis is analysis.json, with the causes of slow requests by name.
+type Analysis struct {
+	analysis.Analysis
+	SlowRequests struct {
+		Count  int
+		Causes map[string]int
+	} `json:"slow_requests"`
+}
+
+// Analysis reads the run's analysis as it was last written.
+func (r Run) Analysis(t testing.TB) (read Analysis) {
+	t.Helper()
+	if err := json.Unmarshal(testenv.Must(os.ReadFile(filepath.Join(r.Dir, folder.AnalysisFile))), &read); err != nil {
+		t.Fatal(err)
+	}
+	return read
+}
+
+// Scrapes reads the rows of the run's --scrape.
+func (r Run) Scrapes(t testing.TB) (rows []scrape.Row) {
+	t.Helper()
+	file := testenv.Must(os.Open(filepath.Join(r.Dir, folder.ScrapesFile)))
+	defer file.Close()
+	for row, err := range files.ReadJSONLines(file, func(*scrape.Row) error { return nil }) {
+		if err != nil || row.Error != "" {
+			t.Fatalf("a scrape failed: %v %s", err, row.Error)
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }

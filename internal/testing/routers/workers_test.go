@@ -25,13 +25,18 @@ func (r recipe) startBeforeTwoWorkers(t *testing.T, program string, variables ..
 	return r.start(t, program, append(variables, "MODEL=tiny", "W1="+workers[0], "W2="+workers[1])...), workers
 }
 
-// checkStays checks the first run on some workers: no session moved, every worker
-// got some, and together they counted the tokens that the records hold.
-func checkStays(t *testing.T, run realtest.Run, workers []string) {
+func checkNoMoves(t *testing.T, run realtest.Run) {
 	t.Helper()
 	if moves := run.Moves(); moves > 0 {
 		t.Errorf("%d turns left their session's worker", moves)
 	}
+}
+
+// checkStays checks the first run on some workers: no session moved, every worker
+// got some, and together they counted the tokens that the records hold.
+func checkStays(t *testing.T, run realtest.Run, workers []string) {
+	t.Helper()
+	checkNoMoves(t, run)
 	recorded, counted := 0, 0
 	for _, record := range run.Records {
 		recorded += *record.CachedTokens
@@ -65,4 +70,20 @@ func checkNamed(t *testing.T, run realtest.Run, count int) {
 	if len(workers) != count {
 		t.Errorf("the records name %v, want %d workers", workers, count)
 	}
+}
+
+// checkSays checks that an output holds each text, wherever its lines were broken.
+func checkSays(t *testing.T, output string, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(strings.Join(strings.Fields(output), " "), text) {
+			t.Errorf("it did not say %q:\n%s", text, output)
+		}
+	}
+}
+
+// probe runs turnload probe, checks its exit status, and returns what it said.
+func probe(t *testing.T, status int, flags string) string {
+	t.Helper()
+	return realtest.Exits(t, status, realtest.Shell("turnload probe "+flags))
 }

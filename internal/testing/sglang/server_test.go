@@ -29,11 +29,6 @@ var oneRank = realtest.Shared(func(t testing.TB) engine {
 	return startEngine(t, "30000", "")
 })
 
-// With priorities, SGLang's gauges come both as totals and in parts.
-var twoRanks = realtest.Shared(func(t testing.TB) engine {
-	return startEngine(t, "31000", "--dp-size 2 --enable-priority-scheduling --default-priority-value 0")
-})
-
 const commonFlags = `--served-model-name tiny --load-format dummy --device cpu --host 127.0.0.1
 	--attention-backend torch_native --sampling-backend pytorch --grammar-backend none --disable-overlap-schedule
 	--context-length 8192 --max-total-tokens 200000 --enable-metrics --enable-cache-report --sleep-on-idle

@@ -2,6 +2,7 @@ package sglang_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 
 const sessions, turns = 8, 3
 
+var apis = []string{"completions", "chat", "messages", "responses"}
+
 // replay returns a command that plays the usual sessions, but for where.
 func replay(t *testing.T) string {
 	return "replay " + realtest.Sessions(t, sessions, turns) + " --concurrency 3 "
@@ -18,7 +21,7 @@ func replay(t *testing.T) string {
 
 func TestRealProbePasses(t *testing.T) {
 	engine := oneRank(t)
-	for _, api := range []string{"completions", "chat"} {
+	for _, api := range apis {
 		output := realtest.Turnload(t, "probe --api "+api+" --endpoint "+engine.url)
 		if !strings.Contains(output, "sglang dialect") || !strings.Contains(output, "pass     prefix_reuse") {
 			t.Errorf("on %s:\n%s", api, output)
@@ -50,17 +53,30 @@ func TestRealTraceHasSGLangsOwnCounts(t *testing.T) {
 	}
 }
 
-func TestRealSessionsKeepTheirCache(t *testing.T) {
+func TestRealEveryAPIKeepsItsCacheAndItsID(t *testing.T) {
 	engine := oneRank(t)
-	for _, api := range []string{"completions", "chat"} {
-		for _, way := range []string{"endpoint", "worker"} {
-			t.Run(api+" as "+way, func(t *testing.T) {
-				run, _ := engine.load(t, sessions*turns, replay(t)+"--api "+api+" --"+way+" "+engine.url)
+	for _, api := range slices.Concat(apis, []string{"chat --tools 2", "messages --tools 2", "responses --tools 2"}) {
+		for way, flag := range map[string]string{"directly": "--endpoint", "through the proxy": "--worker"} {
+			t.Run(api+" "+way, func(t *testing.T) {
+				run, logged := engine.load(t, sessions*turns, replay(t)+"--api "+api+" "+flag+" "+engine.url)
 				if missed := run.Moves(); missed > 0 {
 					t.Errorf("%d turns did not find the turn before in the cache", missed)
 				}
-				if lengthError := *run.Summary.Windows.Steady.InputLengthError; lengthError > 0.05 {
-					t.Errorf("the prompts are off their lengths by %.3f", lengthError)
+				steady := run.Summary.Windows.Steady
+				if *steady.InputLengthError > 0.05 {
+					t.Errorf("the prompts are off their lengths by %.3f", *steady.InputLengthError)
+				}
+				if hit, expected := *steady.PrefixCacheHitRatio, *steady.ExpectedCacheHitRatio; math.Abs(hit-expected) > 0.03 {
+					t.Errorf("the hit ratio is %.3f where %.3f is expected", hit, expected)
+				}
+				for _, record := range run.Records {
+					// SGLang's Messages has no place for an id.
+					if _, known := logged[record.RequestID]; !known && !strings.HasPrefix(api, "messages") {
+						t.Errorf("SGLang logged no request %s", record.RequestID)
+					}
+					if *record.FinishReason == "length" && record.OutputTokens() != record.OutputLength {
+						t.Errorf("%s reached its limit at %d tokens, want %d", record.RequestID, record.OutputTokens(), record.OutputLength)
+					}
 				}
 			})
 		}
