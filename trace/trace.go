@@ -15,11 +15,12 @@ import (
 
 // A Trace is a loaded workload. It never changes, so runs may share one.
 // The zero Trace is empty: it can be described, but not saved or played.
-type Trace struct{ traceHandle }
+type Trace struct{ traceHandle } //nolint:unused // read by workload.Reveal
 
 // A Session is one conversation of a Trace, with its subagents.
-type Session struct{ sessionHandle }
+type Session struct{ sessionHandle } //nolint:unused // read by workload.Reveal
 
+//nolint:unused // embedded above
 type (
 	traceHandle   = workload.Handle[workload.Trace]
 	sessionHandle = workload.Handle[workload.Session]

@@ -91,7 +91,7 @@ func (t *table) readRows(text string, headerLine int) error {
 			return fmt.Errorf("line %d: %w", headerLine+syntax.StartLine, syntax.Err)
 		}
 		if err != nil {
-			return nil // a string has no other error than its end
+			return nil //nolint:nilerr // a string has no other error than its end
 		}
 		line, _ := reader.FieldPos(0)
 		cells = trimmed(cells)

@@ -17,7 +17,7 @@ func (a *api) pickRank(call *serve.Call) (*worker, error) {
 	rank, err := strconv.Atoi(call.Header(headerRank))
 	switch {
 	case err != nil:
-		return a.leastLoaded(), nil
+		return a.leastLoaded(), nil //nolint:nilerr // as vLLM does
 	case rank < 0 || rank >= len(a.ranks):
 		return nil, fmt.Errorf("data_parallel_rank %d is out of range [0, %d)", rank, len(a.ranks))
 	}

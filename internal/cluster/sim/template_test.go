@@ -54,7 +54,7 @@ func TestReasoningAndCallsHitTheCacheUntilTheTemplateDropsThem(t *testing.T) {
 			// The tools and the system prompt are 3+6+2 tokens, the message 3+24, and the reply's opening 2.
 			reply, usage := converse(t, urls[0], api, c)
 			if usage.Prompt != 40 || len(bytes.Fields(reply.Reasoning)) != 45 || len(bytes.Fields(reply.Text)) != 45 || len(reply.Calls) != 1 || reply.Calls[0].Name != "read" {
-				t.Fatalf("%s: got %+v and %q, want 45 words of reasoning, 45 of text, and a call of read", api.Name(), usage, reply)
+				t.Fatalf("%s: got %+v and %+v, want 45 words of reasoning, 45 of text, and a call of read", api.Name(), usage, reply)
 			}
 			c.Messages = append(c.Messages, reply, wire.Message{Role: wire.RoleTool, CallID: reply.Calls[0].ID, Text: []byte("done")})
 			reply, usage = converse(t, urls[0], api, c)

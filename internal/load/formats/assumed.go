@@ -77,13 +77,13 @@ func (in *input) checkTimeUnit() error {
 		in.Notef("times taken as Unix %s: from %s on, for %v", name, time.Unix(0, int64(earliest)).UTC().Format(time.DateTime+" UTC"), span.Round(time.Millisecond))
 	case in.format.name == formatMooncake:
 		// guidellm and vllm bench write the same keys in seconds, usually with fractions.
-		inSeconds := workload.Scale(span, 1000).Round(time.Millisecond)
+		longer := workload.Scale(span, 1000).Round(time.Millisecond)
 		fractional := slices.ContainsFunc(in.Rows, func(r *rows.Row) bool { return r.Start%time.Millisecond != 0 })
 		if fractional && span < 10*time.Second && span < time.Duration(len(in.Rows))*10*time.Millisecond {
 			return fmt.Errorf("%s: the %s requests span %v if their times are milliseconds, as in Mooncake's traces, and %v if seconds; say which with Options.TimeUnit",
-				in.Trace.Name, units.Count(len(in.Rows)), span, inSeconds)
+				in.Trace.Name, units.Count(len(in.Rows)), span, longer)
 		}
-		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with Options.TimeUnit s they span %v", span.Round(time.Millisecond), inSeconds)
+		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with Options.TimeUnit s they span %v", span.Round(time.Millisecond), longer)
 	case in.format.name != formatMapped && in.format.name != "azure":
 	case earliest > firstDayNumber*in.unit && latest < lastDayNumber*in.unit && span%in.unit != 0 && span < 400*in.unit:
 		return fmt.Errorf("%s: the times look like a spreadsheet's day numbers; save them as dates, or give Options.TimeUnit if they are not", in.Trace.Name)

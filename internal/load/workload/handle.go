@@ -2,7 +2,7 @@ package workload
 
 // A Handle lets a public type carry an internal value without showing it. The
 // public type embeds the Handle under an unexported name.
-type Handle[T any] struct{ value *T }
+type Handle[T any] struct{ value *T } //nolint:unused // read through field
 
 func (h *Handle[T]) field() **T { return &h.value } //nolint:unused // Hide and Reveal call it through their constraints
 

@@ -193,7 +193,7 @@ func (a *analyzer) addTarget(t *target) {
 	default:
 		a.targets = append(a.targets, t)
 	}
-	a.Analysis.Simulated = a.Analysis.Simulated || t.simulated
+	a.Simulated = a.Simulated || t.simulated
 }
 
 // showsOnlyAPart reports a scraped endpoint whose page misses many of the requests that it answered.

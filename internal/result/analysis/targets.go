@@ -35,11 +35,11 @@ func (a *analyzer) amendSummary() {
 	if len(a.Outages) > 0 {
 		a.warn(summary.WorkerDown, "%s, so the figures are not those of the whole cluster in good health.", describeOutage(&a.Outages[0]))
 	}
-	a.Analysis.Simulated = a.Analysis.Simulated || a.Run.Simulated
-	a.Run.Simulated = a.Analysis.Simulated
+	a.Simulated = a.Simulated || a.Run.Simulated
+	a.Run.Simulated = a.Simulated
 	explained := summary.Explained{
 		HitRatio: a.HitRatio, ByPrefillLeg: a.prefillHits, Split: a.Split,
-		Simulated: a.Analysis.Simulated, Warnings: a.warnings, Figures: a.figures(),
+		Simulated: a.Simulated, Warnings: a.warnings, Figures: a.figures(),
 	}
 	for _, t := range a.targets {
 		explained.TimeScale = cmp.Or(explained.TimeScale, t.timeScale)
