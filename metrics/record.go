@@ -100,6 +100,14 @@ type Record struct {
 	LatencyS *float64 `json:"latency_s"`
 	TPOTS    *float64 `json:"tpot_s"`
 	MaxGapS  *float64 `json:"max_gap_s"`
+	// ConnectS and UploadS are the parts of TTFTS that went to making a connection,
+	// and to writing the request until the kernel had all of it. They are nil if no answer came.
+	ConnectS *float64 `json:"connect_s,omitempty"`
+	UploadS  *float64 `json:"upload_s,omitempty"`
+	// KernelTimed reports that tokens have the times at which the kernel received
+	// them. MergedReads held several token events, which then share the last one's time.
+	KernelTimed bool `json:"kernel_timed,omitempty"`
+	MergedReads int  `json:"merged_reads,omitempty"`
 	// FirstAnswerS is the time to the first token that is not reasoning, if one came.
 	FirstAnswerS *float64 `json:"first_answer_s,omitempty"`
 	// ITLMicros holds the gaps between token events as pairs of a mean, in

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
@@ -62,6 +63,7 @@ type Client struct {
 	leftOut []string        // names of headers
 	timeout error
 
+	poller  *transport.Poller
 	bodies  bodyBuffers
 	decoder wire.Decoder
 }
@@ -76,6 +78,7 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
+	c.poller = transport.NewPoller()
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
 	c.api, _ = config.api()
@@ -113,8 +116,23 @@ func (c *Client) Endpoints() []string {
 	return urls
 }
 
+// Connect opens connections for so many requests that are about to leave at
+// once, spread over the endpoints. It leaves most descriptors to others.
+func (c *Client) Connect(ctx context.Context, count int) {
+	if c.closes {
+		return
+	}
+	count = min(count, transport.DescriptorLimit()/4) / len(c.pools)
+	var pools sync.WaitGroup
+	for _, pool := range c.pools {
+		pools.Go(func() { pool.Connect(ctx, count) })
+	}
+	pools.Wait()
+}
+
 // Close closes the idle connections.
 func (c *Client) Close() {
+	c.poller.Close()
 	for _, pool := range c.pools {
 		pool.Close()
 	}
@@ -138,6 +156,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		Headers: c.headersFor(req),
 		Body:    body,
 		Close:   c.closes,
+		Spares:  !c.closes,
 		Sent:    body.release,
 	})
 	s.result.Reconnects = reconnects
@@ -146,6 +165,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		return &s.result
 	}
 	defer resp.Close()
+	s.result.Connected, s.result.Sent = resp.Connected, resp.Sent
 
 	c.readHeader(resp, &s.result)
 	switch {
@@ -159,6 +179,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		cancel()
 	default:
 		s.conclude(ctx, resp, s.read(resp))
+		s.result.KernelTimed = resp.KernelTimed()
 		s.settleUsage()
 		s.settleTiming()
 		s.result.Reply = s.reply.Message()

@@ -27,6 +27,13 @@ type Result struct {
 	EarlyTokens, HiddenTokens int
 	OnlyReasoning             bool
 
+	// Connected is when a new connection was ready, and Sent when the kernel had taken the request.
+	Connected, Sent time.Time
+	// KernelTimed reports that the tokens have the times at which the kernel
+	// received them. MergedReads held several token events, which then all have the time of the last.
+	KernelTimed bool
+	MergedReads int
+
 	// HTTPStatus is 0 if no answer came.
 	HTTPStatus   int
 	Reconnects   int
@@ -89,6 +96,12 @@ func (r *Result) Describe(record *metrics.Record) {
 	record.CachedTokens, record.UsageFault = reported(r.Usage.Cached), r.UsageFault
 	record.EarlyTokens, record.HiddenTokens = r.EarlyTokens, r.HiddenTokens
 	record.ITLMicros = r.Gaps.means()
+	record.KernelTimed, record.MergedReads = r.KernelTimed, r.MergedReads
+	if !r.Sent.IsZero() {
+		connected := cmp.Or(r.Connected, r.Dispatch)
+		seconds := func(d time.Duration) *float64 { return new(float64(d.Microseconds()) / 1e6) }
+		record.ConnectS, record.UploadS = seconds(connected.Sub(r.Dispatch)), seconds(r.Sent.Sub(connected))
+	}
 }
 
 func nonZero[T comparable](value T) *T {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
@@ -21,17 +20,17 @@ type stream struct {
 	event    wire.Event
 	reply    wire.ReplyBuilder
 
-	sawEvent, sawID, done bool
+	sawEvent, sawID, done, broken bool
 	// These report that the reply has had reasoning, a tool call, and anything but reasoning.
 	reasoned, called, answered bool
 	// firstBurst is what came together with the first token.
 	all, firstBurst delivery
+	mergedAt        time.Time // of the last read that was counted as merged
 	finishedAt      time.Time
 	serverError     string
 	// preamble holds what came before the first event, which is the whole
 	// answer if that is no stream at all.
 	preamble []byte
-	buffer   [1 << 10]byte
 }
 
 // errStop ends the reading of a stream that has said its last.
@@ -40,22 +39,17 @@ var errStop = errors.New("the stream is over")
 // read consumes the stream, and returns the error that cut it short, if any.
 // It allocates nothing for a token event.
 func (s *stream) read(resp *transport.Response) error {
-	for {
-		n, readErr := resp.Read(s.buffer[:])
-		err := s.consume(s.buffer[:n], resp.ReadAt())
-		if err == nil && readErr != nil {
-			// An event without its closing blank line counts if it is whole.
-			if last := s.splitter.Flush(); len(last) > 0 && errors.Is(s.take(last, resp.ReadAt()), errStop) {
-				return nil
-			}
-			err = readErr
-		}
-		if errors.Is(err, errStop) || errors.Is(err, io.EOF) {
+	err := resp.Stream(s.client.poller, s.consume)
+	if errors.Is(err, errStop) {
+		return nil
+	}
+	// An event without its closing blank line counts if it is whole.
+	if !s.broken {
+		if last := s.splitter.Flush(); len(last) > 0 && errors.Is(s.take(last, resp.ReadAt()), errStop) {
 			return nil
-		} else if err != nil {
-			return err
 		}
 	}
+	return err
 }
 
 func (s *stream) consume(piece []byte, at time.Time) error {
@@ -66,6 +60,7 @@ func (s *stream) consume(piece []byte, at time.Time) error {
 			err = s.take(data, at)
 		}
 		if err != nil {
+			s.broken = true
 			return err
 		}
 	}

@@ -25,6 +25,10 @@ func (s *stream) timeTokens(at time.Time) {
 		gap := at.Sub(r.LastToken)
 		r.MaxGap = max(r.MaxGap, gap)
 		r.Gaps.Add(gap)
+		if gap == 0 && !at.Equal(s.mergedAt) {
+			r.MergedReads++
+			s.mergedAt = at
+		}
 		// A sped-up simulator steps faster than an engine, but then answers sooner too.
 		inFirstBurst = inFirstBurst && gap <= min(FastestStep, r.FirstToken.Sub(r.Dispatch)/20)
 	}

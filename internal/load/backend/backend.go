@@ -27,6 +27,8 @@ type Options struct {
 	// ReplyIDs reports that some request will want the ids of its reply. They
 	// cost a server time.
 	ReplyIDs bool
+	// AtOnce is how many requests are known to leave together at the start.
+	AtOnce int
 }
 
 // Info describes an open Backend.

@@ -31,6 +31,9 @@ func (h *HTTP) Open(ctx context.Context, options Options) (info Info, err error)
 	if h.client.API().TakesMessages() {
 		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.Tools, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
 	}
+	if err == nil {
+		h.client.Connect(ctx, options.AtOnce)
+	}
 	return Info{Endpoints: h.client.Endpoints(), MaxContext: h.Config.MaxContext, Chat: h.chat}, err
 }
 

@@ -89,7 +89,7 @@ func (r *run) play(ctx context.Context, arrivals *queue) error {
 // prepare does what comes before the clock starts, and returns the warm-start sessions.
 func (r *run) prepare(ctx context.Context, arrivals *queue) (underWay []*session, err error) {
 	replyIDs := !r.NoFeedReplies && arrivals.anyTurnContinues()
-	r.server, err = r.backend.Open(ctx, backend.Options{Salt: r.Salt, SessionTag: r.tag, ReplyIDs: replyIDs})
+	r.server, err = r.backend.Open(ctx, backend.Options{Salt: r.Salt, SessionTag: r.tag, ReplyIDs: replyIDs, AtOnce: r.Concurrency})
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,8 @@ type answerEvidence struct {
 	withHidden, hiddenTokens          int
 	excludesCached, cachedAbovePrompt int
 
+	timing timingEvidence
+
 	shortReplies, output, plannedOutput int
 	// cutPrompts were counted as far shorter than planned, and longestPrompt is the highest count of any.
 	cutPrompts, longestPrompt int
@@ -43,6 +45,9 @@ func (a *answerEvidence) add(r *metrics.Record) {
 		}
 	}
 	a.count++
+	if r.Window == metrics.Steady {
+		a.timing.add(r)
+	}
 	count(&a.namedWorker, r.RoutedInstance != nil)
 	count(&a.withTools, r.ToolTokens > 0)
 	count(&a.belowTools, r.ToolTokens > 0 && r.ToolTokens >= r.InputLength)

@@ -1,6 +1,8 @@
 package summary
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +48,27 @@ func TestWarningsAboutAnswers(t *testing.T) {
 		}
 		if share := *s.Windows.Steady.PlannedOutputShare; (share == 0.6) != (name == "short replies") {
 			t.Errorf("%s: %v of the planned output", name, share)
+		}
+	}
+}
+
+func TestALateClientIsBlamedForWhatItDistorted(t *testing.T) {
+	for says, change := range map[string]func(*metrics.Record){
+		"":                                      func(*metrics.Record) {},
+		"which is in the latencies":             func(r *metrics.Record) { r.KernelTimed = false },
+		"20 of 100 requests were slow":          func(r *metrics.Record) { r.ConnectS, r.UploadS = new(0.015), new(0.015) },
+		"first token read together":             func(r *metrics.Record) { r.MergedReads, r.EarlyTokens = 1, 1 },
+		"(p99): 20 of 100 requests had several": func(r *metrics.Record) { r.MergedReads = 1 },
+		"(p99): requests left up to 50.0 ms":    func(r *metrics.Record) { r.DispatchUnix = new(r.DueUnix + 0.05) },
+	} {
+		d := healthy()
+		d.samples[5].LateBeatsS = slices.Repeat([]float64{0.05}, 50)
+		d.all(func(r *metrics.Record) { r.KernelTimed = true })
+		for i := range 20 {
+			change(&d.records[i])
+		}
+		if s := d.summarize(t); s.Warned(ClientLimited) != (says != "") || !strings.Contains(fmt.Sprint(s.Warnings), says) {
+			t.Errorf("%v, want %q", s.Warnings, says)
 		}
 	}
 }

@@ -132,6 +132,7 @@ func mostFailed(s *Summary) bool { return 2*s.Errored.Steady > s.Attempted.Stead
 func (e *evidence) clientLimited(s *Summary) string {
 	const remedy = "Give the client more CPU, or spread the load with --shard."
 	lag, delay := stats.Or(s.Windows.Steady.DispatchLag.P99, 0), e.schedulingDelayP99()
+	harm := e.delayHarm(delay, lag, s)
 	switch {
 	case e.clientLimits > 0:
 		return fmt.Sprintf("The client ran out of file descriptors or ports, which failed %s through no fault of the server. Raise ulimit -n, or spread the load with --shard.", requests(e.clientLimits))
@@ -140,8 +141,8 @@ func (e *evidence) clientLimited(s *Summary) string {
 		return ""
 	case distorts(lag, s) && e.run.Settings.MaxRequestRate > 0 && lag > 2*delay:
 		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", units.Seconds(lag))
-	case distorts(delay, s):
-		return fmt.Sprintf("The client ran up to %s late (p99), which is in the latencies. %s", units.Seconds(delay), remedy)
+	case distorts(delay, s) && harm != "":
+		return fmt.Sprintf("The client ran up to %s late (p99)%s %s", units.Seconds(delay), harm, remedy)
 	case distorts(lag, s) && !has(e.run.Warnings, StartedLate):
 		return fmt.Sprintf("Requests left up to %s late (p99), so the server did not get the planned load. %s", units.Seconds(lag), remedy)
 	}

@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 )
 
-// readBufferSize is paid for every open stream. It holds the headers of nearly
-// every response, and many token events.
+// readBufferSize is paid for every connection but those that a Poller has.
+// It holds the headers of nearly every response, and many token events.
 const readBufferSize = 2 << 10
 
 // A DialError reports that no connection was made, so the server saw nothing.
@@ -28,16 +29,26 @@ func IsClientLimit(err error) bool {
 		errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.ENOBUFS)
 }
 
-// A conn is a connection that notes when it last delivered bytes.
+// A socket is a TCP connection. Closing it never blocks, unlike closing TLS.
+type socket interface {
+	net.Conn
+	syscall.Conn
+}
+
+// A conn is a connection that notes when its bytes arrived.
 type conn struct {
-	net.Conn          // what HTTP runs on: socket, or TLS over it
-	socket   net.Conn // closing this never blocks, unlike closing TLS
+	net.Conn // what HTTP runs on: the socket, or TLS over it
 	reader   *bufio.Reader
 
-	readAt    time.Time
+	arrival   arrival
 	received  int   // bytes of the current response
 	readErr   error // fasthttp hides the cause of a failed read
 	idleSince time.Time
+
+	// mu guards against a close while a Poller takes or returns the socket.
+	mu     sync.Mutex
+	socket socket // nil while a Poller has it
+	closed bool
 }
 
 func dial(ctx context.Context, address string, config *tls.Config, timeout time.Duration) (*conn, error) {
@@ -47,15 +58,17 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 		defer cancel()
 	}
 	var dialer net.Dialer
-	socket, err := dialer.DialContext(ctx, "tcp", address)
+	tcp, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, &DialError{explainAddress(explainLookup(err))}
 	}
-	c := &conn{Conn: Quiet(socket.(*net.TCPConn)), socket: socket}
+	c := &conn{socket: tcp.(*net.TCPConn)}
+	askForStamps(c.socket)
+	c.Conn = stamped(c.socket, &c.arrival)
 	if config != nil {
 		secure := tls.Client(c.Conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {
-			socket.Close()
+			c.close()
 			return nil, &DialError{err}
 		}
 		c.Conn = secure
@@ -97,13 +110,19 @@ func explainAddress(err error) error {
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.readAt = time.Now()
 	c.received += n
 	c.readErr = err
 	return n, err
 }
 
-func (c *conn) close() { c.socket.Close() }
+func (c *conn) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	if c.socket != nil {
+		c.socket.Close()
+	}
+}
 
 // Peek looks at a TCP connection without consuming anything or blocking. It
 // reports whether bytes are waiting, and whether the peer has gone.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -58,6 +59,8 @@ type Request struct {
 	Body    Body
 	// Close asks for a connection that serves this request alone.
 	Close bool
+	// Spares asks a busy pool to keep some connections ready for the requests that follow.
+	Spares bool
 	// ConnectTimeout, if set, bounds the making of a new connection.
 	ConnectTimeout time.Duration
 	// Sent, if set, is called once the kernel has taken the request, and
@@ -72,11 +75,13 @@ type Pool struct {
 	auth     string
 	tls      *tls.Config
 	writers  sync.Pool
+	inFlight atomic.Int64
 
-	mu     sync.Mutex
-	idle   []*conn     // oldest first
-	expiry *time.Timer // set while a connection may be idle
-	closed bool
+	mu      sync.Mutex
+	idle    []*conn     // oldest first
+	expiry  *time.Timer // set while a connection may be idle
+	dialing int         // spares
+	closed  bool
 }
 
 // NewPool returns a pool for an endpoint. A nil config trusts the system's roots.
@@ -103,6 +108,12 @@ func (p *Pool) Endpoint() Endpoint { return p.endpoint }
 // A request is sent twice in one case only: a reused connection closed before
 // any byte of the answer. The count of reconnects is valid with an error too.
 func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects int, err error) {
+	p.inFlight.Add(1)
+	defer func() {
+		if err != nil {
+			p.inFlight.Add(-1)
+		}
+	}()
 	if c := p.takeIdle(); c != nil {
 		resp, err = p.exchange(ctx, c, req)
 		if err == nil || c.received > 0 || ctx.Err() != nil {
@@ -114,7 +125,11 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 	if err != nil {
 		return nil, reconnects, err
 	}
+	connected := time.Now()
 	resp, err = p.exchange(ctx, c, req)
+	if err == nil {
+		resp.Connected = connected
+	}
 	return resp, reconnects, err
 }
 
@@ -141,6 +156,7 @@ func (p *Pool) Close() {
 
 func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
 	c.received, c.readErr = 0, nil
+	c.arrival.reset(now())
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
 	resp.bodiless = req.Method == fasthttp.MethodHead
 	// A server may refuse a request in mid-upload, and may then neither read
@@ -155,8 +171,12 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 		early <- err
 	})
 	writeErr := p.write(c, req)
+	resp.Sent = time.Now()
 	if req.Sent != nil {
 		req.Sent()
+	}
+	if req.Spares {
+		p.addSpares()
 	}
 	var err error
 	if listen.Stop() {
@@ -170,6 +190,9 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 		return nil, resp.explain(err)
 	}
 	resp.reusable = resp.reusable && writeErr == nil && !req.Close
+	if resp.Sent.After(resp.ReadAt()) { // this process was kept waiting after the write, or the answer came during it
+		resp.Sent = resp.ReadAt()
+	}
 	return resp, nil
 }
 

@@ -3,7 +3,6 @@
 package transport
 
 import (
-	"errors"
 	"io"
 	"net"
 	"os"
@@ -17,7 +16,7 @@ import (
 // at thousands of events a second that costs more than the events do.
 //
 // The result allows one read and one write at a time.
-func Quiet(c *net.TCPConn) net.Conn {
+func Quiet(c socket) net.Conn {
 	raw, err := c.SyscallConn()
 	if err != nil {
 		return c
@@ -83,7 +82,7 @@ func (d *direction) transfer(c net.Conn, p []byte) (int, error) {
 	d.buffer = nil
 	switch {
 	case err != nil:
-		err = errors.Unwrap(err) // it names the operation "raw-read" or "raw-write"
+		return 0, waitError(c, d.name, err)
 	case d.errno != 0:
 		err = os.NewSyscallError(d.name, d.errno)
 	default:

@@ -33,18 +33,19 @@ var ErrHeaderTooLong = errors.New("the answer's header is longer than the limit 
 // connection's end delimits it.
 type Response struct {
 	Header fasthttp.ResponseHeader
+	// Connected is when a new connection was ready for the request, and zero for
+	// one that was open already. Sent is when the kernel had taken all of the request.
+	Connected, Sent time.Time
 
 	pool   *Pool
 	conn   *conn
 	ctx    context.Context
 	detach func() bool // keeps the end of ctx from closing conn
 
-	body     io.Reader
-	sized    io.LimitedReader
-	chunked  bool
-	bodiless bool // it answers a HEAD
-	reusable bool
-	err      error
+	framing          framing
+	bodiless         bool // it answers a HEAD
+	reusable, closed bool
+	err              error
 }
 
 // Status returns the HTTP status code.
@@ -52,7 +53,11 @@ func (r *Response) Status() int { return r.Header.StatusCode() }
 
 // ReadAt returns when the bytes of the last Read came off the connection, so
 // events that arrived together carry one time.
-func (r *Response) ReadAt() time.Time { return r.conn.readAt }
+func (r *Response) ReadAt() time.Time { return r.conn.arrival.at }
+
+// KernelTimed reports that ReadAt has been the time at which the kernel received
+// the bytes, which does not depend on how soon this process read them.
+func (r *Response) KernelTimed() bool { return r.conn.arrival.byKernel }
 
 func (r *Response) readHeader() error {
 	reader := r.conn.reader
@@ -76,34 +81,71 @@ func (r *Response) readHeader() error {
 	r.conn.reader = reader
 	r.reusable = !r.Header.ConnectionClose()
 
-	switch length := r.Header.ContentLength(); {
-	case r.bodiless || r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified:
-		r.body, r.reusable = &r.sized, false
-	case length >= 0:
-		r.sized = io.LimitedReader{R: reader, N: int64(length)}
-		r.body = &r.sized
-	case length == -1:
-		r.body, r.chunked = &chunkReader{from: reader}, true
-	default:
-		r.body, r.reusable = reader, false
+	length := r.Header.ContentLength()
+	if r.bodiless || r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified {
+		length, r.reusable = 0, false
 	}
+	r.framing = newFraming(length)
+	r.take(nil, nil)
 	return nil
 }
 
 // Read returns the body's bytes that have arrived, and waits only if there are none.
-func (r *Response) Read(p []byte) (int, error) {
-	if r.err != nil {
-		return 0, r.err
+func (r *Response) Read(p []byte) (n int, err error) {
+	for reader := r.conn.reader; r.err == nil && n < len(p) && (n == 0 || reader.Buffered() > 0); {
+		raw, err := reader.Read(p[n:])
+		n += len(r.take(p[n:n+raw], err))
 	}
-	n, err := r.body.Read(p)
-	if errors.Is(err, io.EOF) && r.sized.N > 0 {
-		err = io.ErrUnexpectedEOF
+	return n, r.err
+}
+
+// take returns the body's part of what a read of the connection gave, and notes the body's end.
+func (r *Response) take(raw []byte, readErr error) []byte {
+	n, err := r.framing.strip(raw)
+	switch {
+	case r.framing.ended(), r.framing.state == untilClose && errors.Is(readErr, io.EOF) && r.ctx.Err() == nil:
+		r.err = io.EOF
+	case err != nil:
+		r.err = err
+	case readErr != nil:
+		r.err = r.explain(readErr)
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = r.explain(err)
+	return raw[:n]
+}
+
+// A Consumer takes a piece of a body, and the time at which it arrived. It may
+// overwrite the piece, but not keep it. It may be run by a Poller, so it must not block.
+type Consumer func(piece []byte, at time.Time) error
+
+// Stream gives the rest of the body to consume as it arrives, and returns nil at
+// its end. An error from consume ends Stream, and leaves the rest to be read.
+// Where poller is nil or cannot take the connection, the calling goroutine reads it.
+func (r *Response) Stream(poller *Poller, consume Consumer) error {
+	for buffer := []byte(nil); r.err == nil; {
+		if r.conn.reader.Buffered() == 0 {
+			polled, err := poller.poll(r, consume)
+			if err != nil {
+				return err
+			}
+			if polled {
+				break
+			}
+			poller = nil
+		}
+		if buffer == nil {
+			buffer = make([]byte, readBufferSize/2)
+		}
+		n, readErr := r.conn.reader.Read(buffer)
+		if piece := r.take(buffer[:n], readErr); len(piece) > 0 {
+			if err := consume(piece, r.ReadAt()); err != nil {
+				return err
+			}
+		}
 	}
-	r.err = err
-	return n, err
+	if errors.Is(r.err, io.EOF) {
+		return nil
+	}
+	return r.err
 }
 
 // explain names the true cause of a failed read, which the codecs blur.
@@ -133,32 +175,44 @@ func (r *Response) explain(err error) error {
 // the rest of the body gets a moment to arrive so that the connection can be
 // reused. To cut a request off, end its context first.
 func (r *Response) Close() {
+	if r.closed {
+		return
+	}
+	r.closed = true
+	r.pool.inFlight.Add(-1)
 	switch alive := r.detach(); {
-	case !alive || !r.reusable || (r.err != nil && !errors.Is(r.err, io.EOF)):
+	case !alive || !r.reusable || r.framing.state == untilClose || (r.err != nil && !errors.Is(r.err, io.EOF)):
 		r.conn.close()
-	case errors.Is(r.err, io.EOF) && (!r.chunked || r.conn.reader.Buffered() >= len("\r\n")):
+	case r.framing.state >= complete:
 		r.recycle()
 	default:
-		go r.recycle()
+		go r.drain()
 	}
 }
 
-func (r *Response) recycle() {
+func (r *Response) drain() {
 	c := r.conn
 	err := c.SetReadDeadline(time.Now().Add(drainTime))
-	if err == nil && r.err == nil {
-		_, err = io.CopyN(io.Discard, r.body, drainBytes)
-		r.err, err = err, nil
+	var buffer [256]byte
+	for drained := 0; err == nil && r.framing.state < complete && drained < drainBytes; {
+		var n int
+		n, err = c.reader.Read(buffer[:])
+		drained += n
+		if err == nil {
+			_, err = r.framing.strip(buffer[:n])
+		}
 	}
-	ended := err == nil && errors.Is(r.err, io.EOF) && r.sized.N == 0
-	if ended && r.chunked {
-		// Anything but a blank line is a trailer, too rare to be worth parsing.
-		line, _ := c.reader.ReadSlice('\n')
-		ended = string(line) == "\r\n"
-	}
-	if ended && c.reader.Buffered() == 0 && c.SetReadDeadline(time.Time{}) == nil {
-		r.pool.putIdle(c)
-	} else {
+	if err != nil || c.SetReadDeadline(time.Time{}) != nil {
 		c.close()
+		return
+	}
+	r.recycle()
+}
+
+func (r *Response) recycle() {
+	if r.framing.state == complete && r.conn.reader.Buffered() == 0 {
+		r.pool.putIdle(r.conn)
+	} else {
+		r.conn.close()
 	}
 }

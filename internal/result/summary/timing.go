@@ -1,0 +1,63 @@
+package summary
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
+)
+
+// longStallS is a lateness that is reported even if it met no request.
+const longStallS = 0.25
+
+// timingEvidence counts the steady successes in which a late client would show.
+type timingEvidence struct {
+	count, kernelTimed                 int
+	slowToSend, lateFirstToken, merged int
+}
+
+func (t *timingEvidence) add(r *metrics.Record) {
+	t.count++
+	if r.KernelTimed {
+		t.kernelTimed++
+	}
+	if stats.Or(r.ConnectS, 0)+stats.Or(r.UploadS, 0) > max(0.010, stats.Or(r.TTFTS, 0)/10) {
+		t.slowToSend++
+	}
+	if r.MergedReads > 0 {
+		t.merged++
+	}
+	if r.MergedReads > 0 && r.EarlyTokens > r.HiddenTokens {
+		t.lateFirstToken++
+	}
+}
+
+// delayHarm ends the sentence that says how late the client ran with what that
+// distorted, or returns "" if the kernel's times have kept it out of the figures.
+func (e *evidence) delayHarm(delay, lag float64, s *Summary) string {
+	t := &e.answers.timing
+	if 10*t.kernelTimed <= 9*t.count {
+		return ", which is in the latencies."
+	}
+	var harms []string
+	add := func(requests int, harm string) {
+		if 100*requests > t.count { // enough to reach a p99
+			harms = append(harms, fmt.Sprintf("%d of %d requests %s", requests, t.count, harm))
+		}
+	}
+	add(t.slowToSend, "were slow to connect or upload, which is in their TTFT")
+	add(t.lateFirstToken, "had their first token read together with later ones, which is in their TTFT")
+	add(t.merged, "had several tokens in one read, which bends ITL but not TPOT")
+	if distorts(lag, s) && !has(e.run.Warnings, StartedLate) {
+		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))
+	}
+	switch {
+	case len(harms) > 0:
+		return ": " + strings.Join(harms, "; ") + "."
+	case delay > longStallS:
+		return ". No figure shows it yet, since tokens have the kernel's times and few requests were held up."
+	}
+	return ""
+}

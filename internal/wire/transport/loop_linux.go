@@ -1,0 +1,192 @@
+//go:build amd64 || arm64
+
+package transport
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+const (
+	// A busy loop looks at its streams once a tick. The kernel's times do not
+	// depend on that, but the end of a reply is noticed so much later.
+	tick = time.Millisecond
+	// A loop is busy while it has busyStreams, and makes busyReads in a busyWindow.
+	busyStreams, busyReads, busyWindow = 32, 20, 10 * time.Millisecond
+
+	loopBufferSize = 16 << 10
+	// readsAtOnce keeps one fast stream from holding up the others.
+	readsAtOnce = 64
+)
+
+// A loop reads the streams of one epoll instance.
+type loop struct {
+	epoll int
+	// gate is a second instance, which holds only the first. The runtime waits
+	// on it, and it is armed only while the loop has nothing to do.
+	gate *os.File
+	// stamps is a socket that keeps the kernel stamping between connections: that starts with a delay.
+	stamps int
+	// users counts the streams, and the Poller until that is closed.
+	users atomic.Int64
+
+	mu      sync.Mutex
+	watches map[int32]*watch // by descriptor
+
+	receiver
+	events [256]syscall.EpollEvent
+	buffer [loopBufferSize]byte
+}
+
+// A watch is a stream in a loop.
+type watch struct {
+	fd       int
+	response *Response
+	consume  Consumer
+	ended    chan struct{}
+
+	mu      sync.Mutex // held while the stream is read
+	removed bool
+	err     error // consume's
+}
+
+func startLoop() (*loop, error) {
+	epoll, epollErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
+	gate, gateErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
+	stamps, stampsErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	err := cmp.Or(epollErr, gateErr, stampsErr)
+	if err == nil {
+		err = cmp.Or(syscall.SetNonblock(gate, true), syscall.SetsockoptInt(stamps, syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1),
+			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, epoll, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
+	}
+	if err != nil {
+		_ = errors.Join(syscall.Close(epoll), syscall.Close(gate), syscall.Close(stamps)) // those that failed are -1
+		return nil, err
+	}
+	l := &loop{epoll: epoll, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps, watches: make(map[int32]*watch)}
+	if err := l.gate.SetReadDeadline(time.Time{}); err != nil { // the runtime cannot wait on it
+		_ = errors.Join(syscall.Close(epoll), l.gate.Close(), syscall.Close(stamps))
+		return nil, err
+	}
+	l.users.Store(1)
+	go l.run()
+	return l, nil
+}
+
+// release ends the loop when its last user has gone.
+func (l *loop) release() {
+	if l.users.Add(-1) == 0 {
+		l.gate.Close()
+	}
+}
+
+func (l *loop) add(w *watch) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_ADD, w.fd, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: int32(w.fd)})
+	if err == nil {
+		l.watches[int32(w.fd)] = w
+	}
+	return err
+}
+
+// remove is called with the watch locked.
+func (l *loop) remove(w *watch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_DEL, w.fd, nil) // it was added, and is open
+	delete(l.watches, int32(w.fd))
+	w.removed = true
+	close(w.ended)
+}
+
+func (l *loop) run() {
+	defer syscall.Close(l.stamps)
+	defer syscall.Close(l.epoll)
+	gate, _ := l.gate.SyscallConn() // it fails only for a nil file
+	// The runtime calls this, waits for the gate, and calls it again.
+	armed, arming := false, syscall.EpollEvent{Events: syscall.EPOLLIN | syscall.EPOLLONESHOT}
+	await := func(gate uintptr) (done bool) {
+		armed = !armed
+		if armed {
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_EPOLL_CTL, gate, syscall.EPOLL_CTL_MOD, uintptr(l.epoll), uintptr(unsafe.Pointer(&arming)), 0, 0)
+		} else {
+			l.ready(gate) // taking the event disarms the gate
+		}
+		return !armed
+	}
+	busy, reads, windowEnd := false, 0, time.Now()
+	for {
+		count, more := l.sweep()
+		reads += count
+		if now := time.Now(); now.After(windowEnd) {
+			busy = reads >= busyReads && l.users.Load() > busyStreams
+			reads, windowEnd = 0, now.Add(busyWindow)
+		}
+		switch {
+		case more:
+			runtime.Gosched()
+		case busy:
+			time.Sleep(tick)
+		case gate.Read(await) != nil:
+			return // it is closed
+		}
+	}
+}
+
+// ready returns the events of an epoll instance, without waiting.
+func (l *loop) ready(epoll uintptr) []syscall.EpollEvent {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&l.events)), uintptr(len(l.events)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return l.events[:n]
+}
+
+// sweep reads the streams that have bytes, and reports whether more are waiting or on their way.
+func (l *loop) sweep() (count int, more bool) {
+	events := l.ready(uintptr(l.epoll))
+	for _, event := range events {
+		l.mu.Lock()
+		w := l.watches[event.Fd]
+		l.mu.Unlock()
+		if w != nil && l.read(w) {
+			more = true
+		}
+	}
+	return len(events), more || len(events) == len(l.events)
+}
+
+// read gives a stream what has arrived for it, and reports whether that filled the buffer.
+func (l *loop) read(w *watch) (filled bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := 0; i < readsAtOnce && !w.removed; i++ {
+		n, stamp, errno := l.receive(uintptr(w.fd), l.buffer[:])
+		if errno == syscall.EAGAIN {
+			break
+		}
+		r, c := w.response, w.response.conn
+		c.arrival.note(stamp, now())
+		c.received += n
+		c.readErr = readError(c, n, errno)
+		if piece := r.take(l.buffer[:n], c.readErr); len(piece) > 0 {
+			w.err = w.consume(piece, c.arrival.at)
+		}
+		if w.err != nil || r.err != nil {
+			l.remove(w)
+		}
+		if n < len(l.buffer) {
+			break
+		}
+		filled = true
+	}
+	return filled
+}

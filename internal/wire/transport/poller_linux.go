@@ -1,0 +1,143 @@
+//go:build amd64 || arm64
+
+package transport
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// streamsPerLoop is how many streams a loop gets before another is started, if there are cores for one.
+const streamsPerLoop = 1024
+
+// A Poller reads many streams on a few goroutines. A goroutine for each stream
+// costs a wake-up and an empty read at every event, which is more than the
+// event's own cost. It is safe for concurrent use.
+type Poller struct {
+	mu      sync.Mutex
+	loops   []*loop
+	closed  bool
+	readers sync.Pool // of the connections that it has
+}
+
+// NewPoller returns a Poller, which holds no resources until it is used.
+func NewPoller() *Poller { return new(Poller) }
+
+// Close frees the Poller once its streams have ended. Later ones are read by their own goroutines.
+func (p *Poller) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.loops {
+		l.release()
+	}
+	p.loops, p.closed = nil, true
+}
+
+// acquire returns a loop that must be released, or nil.
+func (p *Poller) acquire() *loop {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var least *loop
+	if len(p.loops) > 0 {
+		least = slices.MinFunc(p.loops, func(a, b *loop) int { return int(a.users.Load() - b.users.Load()) })
+	}
+	if !p.closed && (least == nil || (least.users.Load() > streamsPerLoop && len(p.loops) < runtime.GOMAXPROCS(0)/2)) {
+		if l, err := startLoop(); err == nil { // else the process is out of descriptors
+			p.loops, least = append(p.loops, l), l
+		}
+	}
+	if least != nil {
+		least.users.Add(1)
+	}
+	return least
+}
+
+// poll does the work of Stream if it can take the connection, which must have
+// no bytes buffered. Its error is consume's; any other becomes the response's.
+func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
+	c := r.conn
+	if _, plain := c.Conn.(*stampedConn); p == nil || !plain {
+		return false, nil
+	}
+	l := p.acquire()
+	if l == nil {
+		return false, nil
+	}
+	defer l.release()
+	fd, ok := c.lend()
+	if !ok {
+		return false, nil
+	}
+	c.reader.Reset(nil)
+	p.readers.Put(c.reader)
+	c.reader = nil
+	defer func() {
+		c.reader, _ = p.readers.Get().(*bufio.Reader)
+		if c.reader == nil {
+			c.reader = bufio.NewReaderSize(nil, readBufferSize)
+		}
+		c.reader.Reset(c)
+		c.takeBack(fd)
+	}()
+
+	w := &watch{fd: fd, response: r, consume: consume, ended: make(chan struct{})}
+	if l.add(w) != nil {
+		return false, nil
+	}
+	select {
+	case <-w.ended:
+	case <-r.ctx.Done():
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !w.removed {
+			l.remove(w)
+			r.err = context.Cause(r.ctx)
+		}
+	}
+	return true, w.err
+}
+
+// lend returns a descriptor of the socket that the runtime does not know. While
+// the runtime has one, every segment wakes a thread, even if no goroutine waits.
+func (c *conn) lend() (fd int, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	raw, err := c.socket.SyscallConn()
+	var dupErr error
+	if err == nil {
+		err = raw.Control(func(own uintptr) { fd, dupErr = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	}
+	if err != nil || dupErr != nil {
+		return 0, false
+	}
+	c.socket.Close()
+	c.socket = nil
+	return fd, true
+}
+
+func (c *conn) takeBack(fd int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.socket = &fileSocket{os.NewFile(uintptr(fd), "socket"), c.LocalAddr(), c.RemoteAddr()}
+	c.Conn = stamped(c.socket, &c.arrival)
+	if c.closed {
+		c.socket.Close()
+	}
+}
+
+// A fileSocket is a socket that a Poller has given back. net.FileConn would
+// make a dozen system calls to find out what is known already.
+type fileSocket struct {
+	*os.File
+	local, remote net.Addr
+}
+
+func (s *fileSocket) LocalAddr() net.Addr  { return s.local }
+func (s *fileSocket) RemoteAddr() net.Addr { return s.remote }

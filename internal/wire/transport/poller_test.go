@@ -1,0 +1,256 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/turnload/turnload/internal/testing/testenv"
+)
+
+// bothWays runs a test with a Poller, and as on a system without one.
+func bothWays(t *testing.T, test func(*testing.T, *Poller)) {
+	poller := NewPoller()
+	defer poller.Close()
+	t.Run("poller", func(t *testing.T) { test(t, poller) })
+	t.Run("goroutine", func(t *testing.T) { test(t, nil) })
+}
+
+func streamAll(ctx context.Context, pool *Pool, poller *Poller) (string, error) {
+	response, _, err := pool.Do(ctx, post())
+	if err != nil {
+		return "", err
+	}
+	defer response.Close()
+	var body []byte
+	err = response.Stream(poller, func(piece []byte, _ time.Time) error {
+		body = append(body, piece...)
+		return nil
+	})
+	return string(body), err
+}
+
+// sendLate sends the header, and the body only when the client has had time to wait for it.
+func (p peer) sendLate(answer string) {
+	header, body, whole := strings.Cut(answer, "\r\n\r\n")
+	p.send(header)
+	if whole {
+		p.send("\r\n\r\n")
+		time.Sleep(2 * time.Millisecond)
+		p.send(body)
+	}
+}
+
+func TestAnswersStreamAsTheyRead(t *testing.T) {
+	bothWays(t, func(t *testing.T, poller *Poller) {
+		for _, c := range answers {
+			pool := scripted(t, func(p peer) {
+				p.receive()
+				p.sendLate(c.wire)
+			})
+			if body, err := streamAll(t.Context(), pool, poller); body != c.body || !errors.Is(err, c.err) {
+				t.Errorf("%s: got %q, %v; want %q, %v", c.name, body, err, c.body, c.err)
+			}
+		}
+	})
+}
+
+func TestFramingDoesNotDependOnThePieces(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var raw, want, got []byte
+		for _, chunk := range rapid.SliceOf(rapid.SliceOfN(rapid.SampledFrom([]byte("0a\r\n")), 1, 40)).Draw(t, "chunks") {
+			raw, want = fmt.Appendf(raw, "%x\r\n%s\r\n", len(chunk), chunk), append(want, chunk...)
+		}
+		f := newFraming(-1)
+		for piece := range slices.Chunk(append(raw, "0\r\n\r\n"...), rapid.IntRange(1, 60).Draw(t, "size")) {
+			n, err := f.strip(piece)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got = append(got, piece[:n]...)
+		}
+		if !bytes.Equal(got, want) || f.state != complete {
+			t.Fatalf("got %q in the state %d, want %q", got, f.state, want)
+		}
+	})
+}
+
+func TestAStreamedConnectionIsUsedAgain(t *testing.T) {
+	bothWays(t, func(t *testing.T, poller *Poller) {
+		large := strings.Repeat("x", 3<<20)
+		pool := scripted(t, func(p peer) {
+			for p.receive() != nil {
+				p.sendLate(fmt.Sprintf("%s%x\r\n%s%d\r\n0\r\n\r\n", chunkedHeader, len(large)+1, large, p.number))
+			}
+		})
+		for range 3 {
+			if body, err := streamAll(t.Context(), pool, poller); body != large+"1" || err != nil {
+				t.Fatalf("got %d bytes that end in %q, %v", len(body), body[max(0, len(body)-1):], err)
+			}
+			awaitIdle(t, pool)
+		}
+	})
+}
+
+func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
+	bothWays(t, func(t *testing.T, poller *Poller) {
+		next, left := make(chan string, 1), make(chan struct{})
+		pool := scripted(t, func(p peer) {
+			p.receive()
+			p.send(chunkedHeader)
+			for text := range next {
+				p.send("1\r\n" + text + "\r\n")
+			}
+			p.receive()
+			close(left)
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		response, _, err := pool.Do(ctx, post())
+		if err != nil {
+			t.Fatal(err)
+		}
+		next <- "a"
+		if err := response.Stream(poller, func(piece []byte, _ time.Time) error { return errors.New(string(piece)) }); fmt.Sprint(err) != "a" {
+			t.Errorf("the consumer's error came back as %v", err)
+		}
+		next <- "b"
+		buffer := make([]byte, 10)
+		if n, err := response.Read(buffer); string(buffer[:n]) != "b" || err != nil {
+			t.Errorf("read %q, %v", buffer[:n], err)
+		}
+		next <- "c"
+		close(next)
+		if err := response.Stream(poller, func([]byte, time.Time) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
+			t.Errorf("a cancelled stream ended in %v", err)
+		}
+		response.Close()
+		<-left
+	})
+}
+
+// So many streams make the loop busy, and the pool keep spares.
+func TestManyStreamsEachGetTheirOwnBytes(t *testing.T) {
+	bothWays(t, func(t *testing.T, poller *Poller) {
+		const count, chunks = 100, 20
+		var arrived, streams sync.WaitGroup
+		arrived.Add(count)
+		pool := scripted(t, func(p peer) {
+			p.receive()
+			p.send(chunkedHeader)
+			arrived.Done()
+			arrived.Wait()
+			for range chunks {
+				time.Sleep(2 * time.Millisecond)
+				p.send(fmt.Sprintf("3\r\n%03d\r\n", p.number))
+			}
+			p.send("0\r\n\r\n")
+		})
+		for range count {
+			streams.Go(func() {
+				if body, err := streamAll(t.Context(), pool, poller); err != nil || body != strings.Repeat(body[:3], chunks) {
+					t.Errorf("got %q, %v", body, err)
+				}
+			})
+		}
+		streams.Wait()
+	})
+}
+
+func TestABusyPoolHasConnectionsReady(t *testing.T) {
+	pool := scripted(t, func(p peer) {
+		p.receive()
+		p.send(chunkedHeader)
+		p.receive()
+	})
+	pool.Connect(t.Context(), leastBusy)
+	for i := range 3 * leastBusy {
+		awaitIdle(t, pool)
+		request := post()
+		request.Spares = true
+		response, _, err := pool.Do(t.Context(), request)
+		if err != nil || !response.Connected.IsZero() {
+			t.Fatalf("request %d had to connect, or failed: %v", i, err)
+		}
+		defer response.Close()
+	}
+}
+
+func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux gives the time")
+	}
+	bothWays(t, func(t *testing.T, poller *Poller) {
+		start, written := make(chan struct{}), make(chan time.Time)
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.(http.Flusher).Flush()
+			<-start
+			fmt.Fprint(w, "token")
+			w.(http.Flusher).Flush()
+			written <- time.Now()
+			<-start
+		}))
+		defer server.Close()
+		if poller == nil { // the way that TLS is read
+			server.StartTLS()
+		} else {
+			server.Start()
+		}
+		endpoint, _ := ParseURL(server.URL)
+		pool := NewPool(endpoint, &tls.Config{InsecureSkipVerify: true})
+		defer pool.Close()
+		// The kernel takes a moment to start stamping.
+		testenv.Eventually(t, "a stamped read", func() bool {
+			response, _, err := pool.Do(t.Context(), post())
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer response.Close()
+			before := time.Now()
+			start <- struct{}{}
+			<-written
+			time.Sleep(20 * time.Millisecond)
+			reading, arrived := time.Now(), time.Time{}
+			_ = response.Stream(poller, func(_ []byte, at time.Time) error { arrived = at; return io.EOF })
+			start <- struct{}{}
+			return response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(reading.Add(-10*time.Millisecond))
+		})
+	})
+}
+
+func TestAStepOfTheWallClockShowsInNoTime(t *testing.T) {
+	origin := time.Now()
+	at := func(ms int, step time.Duration) moment {
+		since := time.Duration(ms) * time.Millisecond
+		return moment{origin.Add(since), int64(24*time.Hour + since + step)}
+	}
+	for _, step := range []time.Duration{time.Hour, -time.Hour, 3 * time.Millisecond} {
+		var a arrival
+		var got []int64
+		a.reset(at(0, 0))
+		for _, read := range [][2]moment{
+			{at(10, 0), at(14, 0)},
+			{at(20, 0), at(24, step)}, // the step falls between arrival and read
+			{at(30, step), at(34, step)},
+		} {
+			a.note(read[0].wall, read[1])
+			got = append(got, a.at.Sub(origin).Milliseconds())
+		}
+		if !slices.Equal(got, []int64{10, 24, 30}) {
+			t.Errorf("with a step of %v the times are %v", step, got)
+		}
+	}
+}
