@@ -27,7 +27,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 	root.AddCommand(newTraceCommand())
 
 	// Simulator.
-	root.AddCommand(newSimCommand(), newChildCommand())
+	root.AddCommand(newSimCommand(), newFitCommand(), newChildCommand())
 
 	// Proxy.
 	root.AddCommand(newProxyCommand(), newRecordCommand())

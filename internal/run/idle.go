@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/transport"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -62,13 +60,7 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	}
 	defer c.Close()
 
-	targets := slices.Clone(s.Scrape)
-	for _, url := range s.Endpoints {
-		if endpoint, err := transport.ParseEndpoint(url); err == nil && len(s.Scrape) == 0 {
-			endpoint.Path += "/metrics"
-			targets = append(targets, scrape.Target{Endpoint: endpoint, TLS: s.TLS, Headers: s.ScrapeHeaders()})
-		}
-	}
+	targets := s.MetricsPages()
 	if g.usual == nil {
 		g.usual, g.gauges = make(map[string]time.Duration), make(map[string]*gaugeWatch)
 	}

@@ -71,6 +71,21 @@ func (s *Server) ScrapeHeaders() []transport.Header {
 	return headers
 }
 
+// MetricsPages returns the pages to scrape or, if none was named, each endpoint's own, which need not exist.
+func (s *Server) MetricsPages() []scrape.Target {
+	if len(s.Scrape) > 0 {
+		return s.Scrape
+	}
+	var pages []scrape.Target
+	for _, url := range s.Endpoints {
+		if endpoint, err := transport.ParseEndpoint(url); err == nil {
+			endpoint.Path += "/metrics"
+			pages = append(pages, scrape.Target{Endpoint: endpoint, TLS: s.TLS, Headers: s.ScrapeHeaders()})
+		}
+	}
+	return pages
+}
+
 // publicCluster returns the Cluster without the credentials in its URLs.
 func (s *Server) publicCluster() *cluster.Config {
 	if s.Cluster == nil {

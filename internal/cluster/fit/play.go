@@ -13,7 +13,8 @@ import (
 // An outcome is how one request fared on the simulated engine.
 type outcome struct {
 	arrival, firstToken, finish, longestGap time.Duration
-	cached                                  int
+	// luck is how much less than usual it waited for a decode step under way to end.
+	luck time.Duration
 }
 
 // A playback is a Load on the simulated engine.
@@ -22,31 +23,36 @@ type playback struct {
 	outcomes []outcome
 	// mostRunning is the most requests in one step.
 	mostRunning int
-	totals      engine.Totals
 }
 
 // play runs a load, each request of which must fit the pool.
 func play(config engine.Config, load *Load) *playback {
 	p := &playback{load: load, outcomes: make([]outcome, len(load.Requests))}
 	e, due := engine.New(config, nil), newArrivals(load)
+	var decodeStep time.Duration // the length of the step before, if it only decoded
 	for now := time.Duration(0); now != engine.Never; {
 		due.addUntil(now, e)
 		step := e.Schedule(now)
 		if len(step.Work) == 0 {
-			now = min(e.Next(now), due.next())
+			now, decodeStep = min(e.Next(now), due.next()), 0
 			continue
 		}
 		p.mostRunning = max(p.mostRunning, len(step.Work))
+		p.noteLuck(step, decodeStep)
+		decodeStep = step.Duration
+		if step.Batch.Mixed {
+			decodeStep = 0
+		}
 		e.Stretch()
 		for due.next() < step.End() { // an arrival may bring the end forward
 			due.addUntil(due.next(), e)
 		}
 		now = step.End()
 		for _, r := range e.Complete() {
-			index, _ := strconv.Atoi(r.ID) // newArrivals wrote it
+			index := indexOf(r)
 			o := &p.outcomes[index]
 			if r.Generated == 1 {
-				*o = outcome{arrival: r.Arrival, firstToken: now, cached: r.Cached}
+				o.arrival, o.firstToken = r.Arrival, now
 			} else {
 				o.longestGap = max(o.longestGap, step.Duration)
 			}
@@ -56,17 +62,36 @@ func play(config engine.Config, load *Load) *playback {
 			}
 		}
 	}
-	p.totals = e.Status().Totals
 	return p
 }
 
-// predict returns the simulated figures of the requests that o covers.
+// noteLuck notes it for the requests that a step starts. One that was sent
+// because another had finished came at a step's end, and not by chance.
+func (p *playback) noteLuck(step *engine.Step, decodeStep time.Duration) {
+	for _, w := range step.Work {
+		waited := step.Start - w.Request.Queued
+		if !w.New || waited >= 2*decodeStep {
+			continue
+		}
+		if i := indexOf(w.Request); w.Request.Arrival == p.load.Requests[i].Arrival {
+			p.outcomes[i].luck = decodeStep/2 - waited%decodeStep
+		}
+	}
+}
+
+func indexOf(r *engine.Request) int {
+	index, _ := strconv.Atoi(r.ID) // newArrivals wrote it
+	return index
+}
+
+// predict returns the simulated figures of the requests that o covers. The TTFT is without
+// luck, which the least change of a cost draws anew, and which would hide that change's effect.
 func (p *playback) predict(o Observation) Observation {
 	predicted := Observation{First: o.First, Last: o.Last}
 	share := 1 / float64(o.Last-o.First+1)
 	for i := o.First; i <= o.Last; i++ {
 		outcome, gaps := p.outcomes[i], max(1, p.load.Requests[i].Output-1)
-		predicted.TTFT += share * (outcome.firstToken - outcome.arrival).Seconds()
+		predicted.TTFT += share * (outcome.firstToken - outcome.arrival + outcome.luck).Seconds()
 		predicted.TPOT += share * (outcome.finish - outcome.firstToken).Seconds() / float64(gaps)
 		predicted.LongestGap += share * outcome.longestGap.Seconds()
 	}

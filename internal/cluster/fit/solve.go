@@ -157,7 +157,7 @@ func (p *problem) slopes(s solution) *mat.Dense {
 	var group sync.WaitGroup
 	for j, t := range p.terms {
 		group.Go(func() {
-			width := 0.05*p.value(s.config, t) + 0.05
+			width := p.width(s, t)
 			low, high := p.moved(s.config, t, -width), p.moved(s.config, t, width)
 			below, above := p.misses(low), p.misses(high)
 			for i := range below {
@@ -167,6 +167,16 @@ func (p *problem) slopes(s solution) *mat.Dense {
 	}
 	group.Wait()
 	return slopes
+}
+
+// width returns the change of a term that moves the figures by about 5% on average, within bounds.
+func (p *problem) width(s solution, t term) float64 {
+	const probe = 0.5
+	effect := 0.0
+	for i, m := range p.misses(p.moved(s.config, t, probe)) {
+		effect += m.weight * (m.value - s.misses[i].value) / 2 // a TTFT and a TPOT each have the whole weight
+	}
+	return min(max(0.05*probe/math.Abs(effect), 0.05), 2)
 }
 
 // direction returns the change of each term that removes most of the misses if they are

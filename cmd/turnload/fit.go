@@ -1,0 +1,211 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/turnload/turnload/internal/cluster/fit"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// fitFlags say what to fit, and what is known of it.
+type fitFlags struct {
+	set      *pflag.FlagSet
+	target   targetFlags
+	sim      simFlags
+	server   *pflag.FlagSet // those that only --endpoint needs
+	engine   *pflag.FlagSet // those that describe a worker
+	out      string
+	duration time.Duration
+	where    []string
+}
+
+func newFitCommand() *cobra.Command {
+	var f fitFlags
+	cmd := &cobra.Command{
+		Use:   "fit [RUN | TABLE.csv] -o PROFILE",
+		Short: "Fit the simulator to one real worker, for predictions with --engine-profile",
+		Long: `fit finds the simulator's settings for one worker, and checks them on load that it did not see.
+
+  --endpoint URL   sends a designed load to an idle worker; this is the most exact
+  RUN              uses the records of a run folder, which need not have ended
+  TABLE.csv        uses published means: isl, osl, concurrency, ttft_ms and tpot_ms
+
+Any flag of 'turnload sim' that describes a worker is a known fact, and goes into the profile unchanged.`,
+		Example: `  turnload fit --endpoint gpu1:8000 -o h100.yaml
+  turnload fit runs/first -o h100.yaml --max-num-batched-tokens 8192
+  turnload fit published.csv --where model=llama-8b,tp=2 --num-gpu-blocks-override 60000 -o h100.yaml
+  turnload srr --virtual --engine-profile h100.yaml --workers 64 --rate 0.5 --duration 8h`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: f.run,
+	}
+	f.register(cmd.Flags())
+	showHeadings(cmd)
+	return cmd
+}
+
+func (f *fitFlags) register(set *pflag.FlagSet) {
+	f.set = set
+	underHeading(set, "Files", func(set *pflag.FlagSet) {
+		set.StringVarP(&f.out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
+		set.StringSliceVar(&f.where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
+	})
+
+	all := pflag.NewFlagSet("target", pflag.ContinueOnError)
+	f.target.register(all)
+	f.server = pflag.NewFlagSet("server", pflag.ContinueOnError)
+	f.server.SortFlags = false
+	for _, name := range []string{"endpoint", "api", "server", "model", "max-context", "vocab-size", "wait", "timeout", "api-key", "header", "extra-body", "ca-cert", "insecure", "scrape", "scrape-auth"} {
+		f.server.AddFlag(all.Lookup(name))
+	}
+	f.server.Lookup("endpoint").Usage = "`URL` of one idle worker"
+	f.server.Lookup("scrape").Usage = "`URL` of its Prometheus metrics, if they are not at its own /metrics"
+	underHeading(f.server, "Server", func(set *pflag.FlagSet) {
+		set.DurationVar(&f.duration, "duration", 5*time.Minute, "about how long to send load")
+	})
+	set.AddFlagSet(f.server)
+
+	f.sim.register(pflag.NewFlagSet("sim", pflag.ContinueOnError))
+	names := pflag.NewFlagSet("names", pflag.ContinueOnError)
+	new(simFlags).registerEngine(names)
+	shown := []string{"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token"}
+	f.engine = pflag.NewFlagSet("engine", pflag.ContinueOnError)
+	names.VisitAll(func(name *pflag.Flag) {
+		flag := f.sim.set.Lookup(name.Name)
+		flag.Hidden = !slices.Contains(shown, flag.Name)
+		f.engine.AddFlag(flag)
+	})
+	underHeading(set, "Known facts", func(set *pflag.FlagSet) { set.AddFlagSet(f.engine) })
+}
+
+func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.check(args); err != nil {
+		return usage(err)
+	}
+	known, err := f.known()
+	if err != nil {
+		return err
+	}
+	var measured *fit.Measurement
+	switch {
+	case len(args) == 0:
+		measured, err = f.measure(cmd, known)
+	case isFolder(args[0]):
+		measured, err = fit.FromRun(args[0])
+		err = usage(err)
+	default:
+		measured, err = fit.FromTable(args[0], f.where)
+		err = usage(err)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Fitting %s.\n", measured.Source)
+	result, err := fit.Fit(cmd.Context(), measured, known)
+	if cmd.Context().Err() != nil {
+		return err
+	} else if err != nil {
+		return usage(err)
+	}
+
+	// What was measured is shown first, so that it outlives a file that cannot be written.
+	table := cmd.OutOrStdout()
+	if f.out == "-" {
+		table = cmd.ErrOrStderr()
+	}
+	_, err = io.WriteString(table, describeFit(result))
+	for _, note := range result.Notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
+	}
+	return errors.Join(err, files.Create(cmd.Context(), f.out, result.Write))
+}
+
+func (f *fitFlags) check(args []string) error {
+	switch {
+	case f.set.Changed("endpoint") == (len(args) > 0):
+		return errors.New("give one of --endpoint URL, a run folder and a CSV table")
+	case len(f.where) > 0 && (len(args) == 0 || isFolder(args[0])):
+		return errors.New("--where is for a table")
+	case f.out == "":
+		return errors.New("give -o FILE for the engine profile")
+	case isFolder(f.out) || !isFolder(filepath.Dir(f.out)):
+		return fmt.Errorf("-o %s must name a file in a folder that exists", f.out)
+	case len(args) > 0 && sameFile(args[0], f.out):
+		return fmt.Errorf("-o %s would replace the table", f.out)
+	}
+	if given := slices.Sorted(maps.Keys(changedFlags(f.server))); len(args) > 0 && len(given) > 0 {
+		return fmt.Errorf("--%s is for a fit with --endpoint", given[0])
+	}
+	return inRange(f.set, "duration", f.duration, time.Second, 24*time.Hour)
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// changedFlags returns the values of the flags that were given, by name.
+func changedFlags(set *pflag.FlagSet) map[string]string {
+	values := make(map[string]string)
+	set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			values[flag.Name] = flag.Value.String()
+		}
+	})
+	return values
+}
+
+func (f *fitFlags) known() (fit.Known, error) {
+	f.sim.capContext = true // the pool may be yet to be found
+	config, err := f.sim.config()
+	if err != nil {
+		return fit.Known{}, err
+	}
+	return fit.Known{Engine: config.Simulator.Engine, Flags: changedFlags(f.engine)}, nil
+}
+
+func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measurement, error) {
+	server, err := f.target.server()
+	if err != nil {
+		return nil, err
+	}
+	if len(server.Endpoints) > 1 || len(server.Scrape) > 1 {
+		return nil, usagef("fit takes one worker: one --endpoint, and at most one --scrape")
+	}
+	connection, err := server.Connect(cmd.Context(), "", cmd.ErrOrStderr())
+	if err != nil {
+		return nil, err
+	}
+	options := fit.WorkerOptions{
+		Discovery: connection.Discovery,
+		Metrics:   server.MetricsPages()[0],
+		Duration:  f.duration,
+		Progress:  func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) },
+	}
+	if f.set.Changed("num-gpu-blocks-override") {
+		options.PoolTokens = known.Engine.PoolTokens()
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], f.duration)
+	return fit.FromWorker(cmd.Context(), options)
+}
+
+func describeFit(result *fit.Result) string {
+	table := units.Table{Columns: []units.Column{{Gap: 2, Text: true}, {Gap: 2, Text: true}}}
+	for _, name := range slices.Sorted(maps.Keys(result.Settings)) {
+		table.Add("--"+name, result.Settings[name])
+	}
+	return fmt.Sprintf("%s\nMeasured  prompts of up to %s tokens, and up to %s at once\nError     TTFT %s, TPOT %s: %s\n",
+		table.String(), units.Count(result.Measured.MaxPrompt), units.Counted(result.Measured.MaxRunning, "request"),
+		units.Maybe(units.Percent, result.Error.TTFT), units.Maybe(units.Percent, result.Error.TPOT), result.Error.Method)
+}
