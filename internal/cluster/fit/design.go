@@ -87,7 +87,7 @@ func (s scale) agents(count int, length time.Duration) func(*trial) {
 			chance := rand.New(rand.NewPCG(uint64(count), uint64(agent)))
 			t.Go(func() {
 				last := system
-				for t.pause(seconds(chance.ExpFloat64()/2)) {
+				for t.pause(seconds(chance.ExpFloat64() / 2)) {
 					more := 1 + chance.IntN(room/8)
 					if last.text.length()+more > room {
 						last = system // it starts anew

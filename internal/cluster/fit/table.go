@@ -1,11 +1,13 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,10 +81,21 @@ func (t *table) points() (points []point, err error) {
 	return points, nil
 }
 
+var (
+	ambiguousPoint = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+	summaryLabel   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
+)
+
 func (t *table) point(r row) (point, error) {
+	if i := slices.IndexFunc(r.cells, summaryLabel.MatchString); i >= 0 {
+		return point{}, fmt.Errorf("%q marks a summary of other rows; delete it", r.cells[i])
+	}
 	var errs []error
 	count := func(column string, most int) int {
 		value, err := t.number(r, column)
+		if cell := t.cell(r, column); ambiguousPoint.MatchString(cell) {
+			err = fmt.Errorf("%s is %q, whose point may mark thousands or decimals; write it without", column, cell)
+		}
 		if err == nil && !(value >= 1 && value <= float64(most)) {
 			err = fmt.Errorf("%s must be from 1 to %s, not %v", column, units.Count(most), value)
 		}
@@ -104,7 +117,7 @@ func (t *table) point(r row) (point, error) {
 	if p.output == 1 {
 		p.tpot = 0
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := cmp.Or(errs...); err != nil {
 		return p, err
 	}
 	if p.ttft == 0 && p.tpot == 0 {
