@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/metrics"
@@ -44,6 +45,8 @@ type Stats struct {
 	Size
 	SubagentRequests int `json:"subagent_requests"`
 	MaxInputTokens   int `json:"max_input_tokens"`
+	// Start is the date of the first request, and nil if the trace has no dates.
+	Start *time.Time `json:"start"`
 	// SpanSeconds runs from the first request's start to the last one's.
 	SpanSeconds float64 `json:"span_s"`
 
@@ -98,7 +101,10 @@ func (t *Trace) Stats() Stats {
 	}
 	s := Stats{
 		Format: w.Format, Digest: w.Digest, Size: sizeOf(w), Notes: append([]string{}, w.Notes...),
-		SpanSeconds: requests[len(requests)-1].Start.Seconds(),
+		SpanSeconds: (requests[len(requests)-1].Start - requests[0].Start).Seconds(),
+	}
+	if !w.Origin.IsZero() {
+		s.Start = new(w.Origin.Add(requests[0].Start).UTC())
 	}
 	if w.BlockSize > 0 {
 		hits := idealHits(requests, w.BlockSize)

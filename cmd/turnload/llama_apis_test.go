@@ -30,9 +30,12 @@ func TestRealLlamaCppSpeaksEveryMessageAPI(t *testing.T) {
 		rows += fmt.Sprintf(`{"session_id":"s%d","timestamp":%d,"input_length":%d,"output_length":12}`+"\n", i/5, i, 1200+i%5*300)
 	}
 	testenv.WriteFile(t, trace, rows)
-	for _, flags := range []string{"messages", "responses", "chat --tools 2", "messages --tools 2", "responses --tools 2"} {
+	for _, flags := range []string{
+		"messages --endpoint", "responses --endpoint", "messages --worker", "responses --worker",
+		"chat --tools 2 --worker", "messages --tools 2 --endpoint", "responses --tools 2 --endpoint",
+	} {
 		t.Run(flags, func(t *testing.T) {
-			p := command(t, "", "replay "+trace+" --concurrency 1 --think-scale 0 --endpoint "+endpoint+" --api "+flags).start()
+			p := command(t, "", "replay "+trace+" --concurrency 1 --think-scale 0 --api "+flags+" "+endpoint).start()
 			p.exits(0)
 			s := p.summary()
 			steady := s.Windows.Steady

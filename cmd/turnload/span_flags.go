@@ -21,7 +21,7 @@ type spanFlags struct {
 }
 
 func (f *spanFlags) register(set *pflag.FlagSet) {
-	set.Var(&f.from, "from", "play the trace from this `time`: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start")
+	set.Var(&f.from, "from", "use the trace from this `time`: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start")
 	set.Var(&f.to, "to", "and up to this `time`")
 }
 

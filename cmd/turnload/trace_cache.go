@@ -21,7 +21,7 @@ import (
 
 // cacheFlags are those of 'trace cache'.
 type cacheFlags struct {
-	read          readFlags
+	read          partFlags
 	sizes         []string
 	ttls          []time.Duration
 	rate          float64

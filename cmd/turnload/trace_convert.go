@@ -4,7 +4,7 @@ import "github.com/spf13/cobra"
 
 func newTraceConvertCommand() *cobra.Command {
 	var (
-		read readFlags
+		read partFlags
 		out  traceOutput
 	)
 	cmd := &cobra.Command{
@@ -14,6 +14,7 @@ func newTraceConvertCommand() *cobra.Command {
 does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.
 Of a recording or a log it keeps no text, id, hash or date, so OUT can be shared.`,
 		Example: `  turnload trace convert weka/ -o sessions.jsonl.zst
+  turnload trace convert ~/.claude/projects --from 2026-12-21 --to 2026-12-26 -o week.jsonl
   turnload trace convert conversation_trace.jsonl --link -o conversations.jsonl`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -16,7 +16,7 @@ import (
 
 func newTraceStatsCommand() *cobra.Command {
 	var (
-		read   readFlags
+		read   partFlags
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -59,6 +59,9 @@ func printTraceSummary(w io.Writer, s trace.Stats) {
 	line("requests", units.Count(s.Requests))
 	if s.Subagents > 0 {
 		line("subagents", countOrNone(&s.Subagents)+", with "+countOrNone(&s.SubagentRequests)+" of the requests")
+	}
+	if s.Start != nil {
+		line("first request", s.Start.Format(time.DateTime)+" UTC")
 	}
 	line("span", time.Duration(s.SpanSeconds*float64(time.Second)).Round(time.Millisecond).String())
 	line("input tokens", units.Count(s.InputTokens))

@@ -3,16 +3,12 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"slices"
-	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -97,28 +93,13 @@ func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
 	}
 	spec.Trace, err = spec.Transform.Apply(workload.Hide[trace.Trace](part))
 	if err == nil && f.copies > 1 {
-		err = f.applyCopies(spec)
+		spec.Copies = f.copies
+		spec.Trace, err = copiesOf(spec.Trace, f.copies)
 	}
 	if err == nil {
 		f.growPool(spec)
 	}
 	return usage(err)
-}
-
-// maxCopiedTurns bounds what --copies makes. A turn takes some hundred bytes.
-const maxCopiedTurns = 10_000_000
-
-func (f *workloadFlags) applyCopies(spec *run.Spec) error {
-	one := workload.Reveal(spec.Trace)
-	if turns := one.Totals().Requests; turns > maxCopiedTurns/f.copies {
-		return fmt.Errorf("--copies %d of %s would be over %s; play a part, with --from and --to",
-			f.copies, units.Counted(turns, "request"), units.Count(maxCopiedTurns))
-	}
-	all := one.Copies(f.copies)
-	all.Notes = append(slices.Clone(all.Notes),
-		fmt.Sprintf("%d copies, spread over %v, which share only the system prompt", f.copies, one.CopyShift().Round(time.Millisecond)))
-	spec.Trace, spec.Copies = workload.Hide[trace.Trace](all), f.copies
-	return nil
 }
 
 // builtInSeed fixes the built-in workload. It does not follow --seed, so that

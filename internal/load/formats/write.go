@@ -37,11 +37,17 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 		}
 	}
 
+	// The copies of a session have its ids, which in a file must differ.
+	suffix := ""
+	if r.Session.Copy > 0 {
+		suffix = "~" + strconv.Itoa(r.Session.Copy)
+	}
+
 	parentChat := noParent
 	if r.Parent != workload.None {
-		parentChat = r.Session.Turns[r.Parent].ChatID
+		parentChat = r.Session.Turns[r.Parent].ChatID + suffix
 	}
-	line = appendID(append(line, `{"chat_id":`...), r.ChatID)
+	line = appendID(append(line, `{"chat_id":`...), r.ChatID+suffix)
 	line = appendID(key("parent_chat_id"), parentChat)
 	seconds("timestamp", r.Start)
 	number("input_length", r.Input)
@@ -53,7 +59,7 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 	if w.Sessionless {
 		line = append(key("standalone"), "true"...)
 	} else {
-		line = appendString(key("session_id"), r.Session.ID)
+		line = appendString(key("session_id"), r.Session.ID+suffix)
 	}
 	if w.Untimed {
 		line = append(key("untimed"), "true"...)
@@ -61,7 +67,7 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 	seconds("time_to_parent_chat", r.Think)
 	seconds("service_time", r.Service)
 	if parent != nil {
-		line = appendString(key("parent_session_id"), parent.ID)
+		line = appendString(key("parent_session_id"), parent.ID+suffix)
 		line = strconv.AppendBool(key("async"), r.Session.Async)
 		seconds("session_end", r.Session.Finish)
 	}

@@ -17,7 +17,7 @@ func (t *Trace) CopyShift() time.Duration { return min(t.Totals().Span/20, time.
 // the last. They share only the system prompt. Session trees with a Past come first.
 func (t *Trace) Copies(count int) *Trace {
 	step := t.CopyShift() / time.Duration(count)
-	var c copier
+	c := copier{digest: t.Digest}
 	for session := range t.AllSessions() {
 		c.sessions = max(c.sessions, session.Number+1)
 		for i := range session.Turns {
@@ -27,6 +27,10 @@ func (t *Trace) Copies(count int) *Trace {
 		}
 	}
 	return t.Edit(func(edited *Trace) {
+		edited.ProviderHitRatio = nil // the provider saw one copy
+		for session := range edited.AllSessions() {
+			session.Copy = 1
+		}
 		for c.number = 1; c.number < count; c.number++ {
 			c.clones = make(map[*Node]*Node)
 			for _, tree := range cloneSessions(t.Sessions, edited) {
@@ -52,10 +56,13 @@ type copier struct {
 	sessions, nodes int
 	number          int
 	clones          map[*Node]*Node
+	// digest keeps the ids of copies apart from those of a file that holds copies itself.
+	digest string
 }
 
 func (c *copier) makeOwn(tree *Session, shift time.Duration) {
 	for s := range tree.WithSubagents() {
+		s.Copy = c.number + 1
 		s.Number += c.number * c.sessions
 		s.Start += shift
 		s.Finish += shift
@@ -75,7 +82,7 @@ func (c *copier) clone(node *Node) *Node {
 	if c.clones[node] == nil {
 		own := *node
 		own.Parent, own.Number, own.IDs = c.clone(node.Parent), node.Number+c.number*c.nodes, slices.Clone(node.IDs)
-		mask := xxhash.Sum64String(strconv.Itoa(c.number)) >> 11 // JSON readers keep 53 bits
+		mask := xxhash.Sum64String(c.digest+strconv.Itoa(c.number)) >> 11 // JSON readers keep 53 bits
 		for i := range own.IDs {
 			own.IDs[i] ^= mask
 		}

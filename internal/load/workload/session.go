@@ -82,6 +82,8 @@ type Session struct {
 	Trace *Trace
 	// Number tells the sessions of a trace apart, subagents included.
 	Number int
+	// Copy tells apart, from 1, the sessions that Copies made of one. It is 0 in other traces.
+	Copy int
 	// Start is the first recorded start of the session or any subagent.
 	Start time.Duration
 	// A subagent starts Delay after the dispatch of its parent's turn with

@@ -30,6 +30,9 @@ func (t *Trace) StartingBetween(from, to time.Duration) *Trace {
 func (t *Trace) keep(origin time.Duration, wanted func(*Session) bool, end time.Duration) *Trace {
 	kept := *t
 	kept.Sessions = slices.DeleteFunc(slices.Clone(t.Sessions), func(s *Session) bool { return !wanted(s) })
+	if len(kept.Sessions) < len(t.Sessions) {
+		kept.ProviderHitRatio = nil // it is known only of the whole
+	}
 	// Only what is kept gets copied, which for an hour of a month is little.
 	edited := kept.Edit(func(edited *Trace) {
 		for _, session := range edited.Sessions {
