@@ -10,6 +10,8 @@ type Sample struct {
 	SessionsArrived int `json:"sessions_arrived"`
 	LiveSessions    int `json:"live_sessions"`
 	InFlight        int `json:"in_flight"`
+	// SteadySessionS adds up the time that sessions have been live in the steady window so far.
+	SteadySessionS float64 `json:"steady_session_s,omitempty"`
 	// CPU is the cores that the process used since the last sample.
 	CPU float64 `json:"client_cpu"`
 	// To learn how promptly it runs, the client sends itself a pulse every 10 ms.

@@ -39,9 +39,10 @@ type run struct {
 	// sessions are the top-level ones, and background the tasks that last until stop.
 	sessions, background *clock.Group
 
-	arrived, live atomic.Int64
-	tokens        tokenWatch
-	errorRate     *errorRateWatch // nil without a MaxErrorRate
+	arrived   atomic.Int64
+	live      liveSessions
+	tokens    tokenWatch
+	errorRate *errorRateWatch // nil without a MaxErrorRate
 }
 
 func newRun(p Player, c clock.Clock, b backend.Backend) *run {
@@ -149,13 +150,13 @@ func (r *run) admit(ctx context.Context, arrivals *queue) (cutOff bool) {
 
 // begin plays a top-level session in a task of its own, and then frees its slot.
 func (r *run) begin(ctx context.Context, s *session) {
-	r.live.Add(1)
+	r.live.change(+1, r.intoSteady(s.arrival.At))
 	r.sessions.Go(func() {
 		s.play(ctx, s.arrival.At)
 		if ctx.Err() != nil {
 			return // a session that the end of the run cuts off stays live in the closing sample
 		}
-		r.live.Add(-1)
+		r.live.change(-1, r.intoSteady(r.clock.elapsed()))
 		if r.slots != nil {
 			r.freeSlot(ctx, s)
 		}

@@ -36,7 +36,7 @@ func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (under
 		if next < r.drainEnd {
 			underWay = append(underWay, r.newSessionTree(arrival))
 		} else if next != never {
-			r.live.Add(1)
+			r.live.change(+1, 0)
 		}
 	}
 	return underWay

@@ -137,3 +137,22 @@ func (e *evidence) liveNear(unix float64) int {
 		return int(1000 * (math.Abs(a.Unix-unix) - math.Abs(b.Unix-unix)))
 	}).LiveSessions
 }
+
+// meanLiveSessions returns the steady window's mean. For a folder of the first
+// release, which has no sum of the sessions' lives, it is the mean of the samples.
+func (e *evidence) meanLiveSessions(s *Summary) *float64 {
+	if count := len(e.samples); count > 0 {
+		last := e.samples[count-1] // the run may have been killed after it
+		if lasted := min(last.Unix, s.SteadyEndUnix) - s.WarmupEndUnix; last.SteadySessionS > 0 && lasted > 0 {
+			return new(last.SteadySessionS / lasted)
+		}
+	}
+	var live []float64
+	for _, sample := range e.samples {
+		// The closing sample is of no second of the run: every session has ended.
+		if sample.Window == metrics.Steady && (e.run.Ending == nil || sample.Unix < e.run.Ending.Unix) {
+			live = append(live, float64(sample.LiveSessions))
+		}
+	}
+	return metrics.Describe(live).Mean
+}

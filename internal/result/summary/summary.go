@@ -167,13 +167,6 @@ func (e *evidence) summary() *Summary {
 		s.Pace = stats.Ratio(s.Attempted.Steady+s.Skipped.Steady, run.Ending.PlannedTurns)
 	}
 
-	var live []float64
-	for _, sample := range e.samples {
-		// The closing sample is of no second of the run: every session has ended.
-		if sample.Window == metrics.Steady && (run.Ending == nil || sample.Unix < run.Ending.Unix) {
-			live = append(live, float64(sample.LiveSessions))
-		}
-	}
-	s.MeanLiveSessions = metrics.Describe(live).Mean
+	s.MeanLiveSessions = e.meanLiveSessions(s)
 	return s
 }

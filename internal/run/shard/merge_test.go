@@ -78,7 +78,10 @@ func TestGatherNamesTheOddShard(t *testing.T) {
 
 func TestMergeSamples(t *testing.T) {
 	sample := func(at float64, arrived, live int, late ...float64) metrics.Sample {
-		return metrics.Sample{Unix: origin + at, Window: metrics.Steady, SessionsArrived: arrived, LiveSessions: live, InFlight: live, Beats: 100, LateBeatsS: late}
+		return metrics.Sample{
+			Unix: origin + at, Window: metrics.Steady, SessionsArrived: arrived, LiveSessions: live, InFlight: live,
+			SteadySessionS: float64(arrived), Beats: 100, LateBeatsS: late,
+		}
 	}
 	shards := [][]metrics.Sample{
 		{sample(0, 1, 1), sample(1, 2, 2, 0.9), sample(2, 3, 3), sample(3, 4, 4), sample(3.5, 4, 0)},

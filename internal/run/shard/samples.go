@@ -51,6 +51,7 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 			row.SessionsArrived += before.SessionsArrived
 			row.LiveSessions += before.LiveSessions
 			row.InFlight += before.InFlight
+			row.SteadySessionS += before.SteadySessionS
 			row.Beats, row.LateBeatsS = beats.Beats, beats.LateBeatsS
 			before = row
 			if row.Unix == 0 {
@@ -76,6 +77,7 @@ func newTimeline(run *folder.Run, samples []metrics.Sample) timeline {
 		change.SessionsArrived -= before.SessionsArrived
 		change.LiveSessions -= before.LiveSessions
 		change.InFlight -= before.InFlight
+		change.SteadySessionS -= before.SteadySessionS
 		fold(t.at(second), &change)
 		t[second].Beats += sample.Beats
 		t[second].LateBeatsS = append(t[second].LateBeatsS, sample.LateBeatsS...)
@@ -103,5 +105,6 @@ func fold(sum, change *metrics.Sample) {
 	sum.SessionsArrived += change.SessionsArrived
 	sum.LiveSessions += change.LiveSessions
 	sum.InFlight += change.InFlight
+	sum.SteadySessionS += change.SteadySessionS
 	sum.CPU, sum.SchedulingDelayS = max(sum.CPU, change.CPU), max(sum.SchedulingDelayS, change.SchedulingDelayS)
 }
