@@ -83,15 +83,40 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 
 	p.loads = m.Loads
 	best = p.improve(ctx, p.evaluate(best.config), mostSteps)
+	fitted, unsure := p.terms, p.barelySeen(best)
+	best = p.dropOptional(ctx, best, unsure)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	result.describe(best.config, m, p.terms)
-	if flags := p.barelySeen(best); len(flags) > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(flags, ", --")))
+	result.describe(best.config, m, fitted)
+	if len(unsure) > 0 {
+		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(unsure, ", --")))
 	}
 	maps.Copy(result.Settings, known.Flags)
 	return result, nil
+}
+
+// dropOptional holds at 0 the optional terms among those named, and fits the others again.
+// What such a term got is noise, which a prediction would multiply by a far longer context.
+func (p *problem) dropOptional(ctx context.Context, s solution, flags []string) solution {
+	config := s.config
+	var kept []term
+	for _, t := range p.terms {
+		if t.optional && slices.Contains(flags, t.flag) {
+			*t.in(&config.Cost) = 0
+		} else {
+			kept = append(kept, t)
+		}
+	}
+	if config == s.config {
+		return s
+	}
+	p.terms = kept
+	// Two terms that this load cannot tell apart may still be needed together.
+	if without := p.improve(ctx, p.evaluate(config), mostSteps); without.loss <= 1.1*s.loss {
+		return without
+	}
+	return s
 }
 
 // shapeEngine returns the engine with the sizes that are known or measured, and notes them as settings.
