@@ -207,6 +207,7 @@ var smallAsync = realtest.Shared(func(t testing.TB) engine {
 func TestRealStepsShowEveryPreemption(t *testing.T) {
 	for name, e := range map[string]engine{"async": smallAsync(t), "sync": plain(t).sync} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel() // each has its own engine, which mostly sleeps
 			before := e.counter(t, "num_preemptions_total")
 			// The eight prompts fit the pool, and their replies do not.
 			const input, output = smallPool*16/8 - 128, 320
