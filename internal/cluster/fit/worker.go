@@ -129,7 +129,9 @@ func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Durat
 	}
 	if m.PoolTokens == 0 && m.BlockTokens > 0 && !w.client.API().TakesMessages() {
 		w.progress("Filling the cache, since the worker does not state its size.")
-		_, err = w.try(ctx, func(t *trial) { m.PoolTokens = findPool(t, m.BlockTokens, min(room, 8192), max(duration/2, 30*time.Second)) })
+		_, err = w.try(ctx, func(t *trial) {
+			m.PoolTokens = findPool(t, m.BlockTokens, min(room, 8192), max(duration/2, 30*time.Second))
+		})
 	}
 
 	// A trial prefills for a fortieth of the time, and leaves half of the pool for replies.
