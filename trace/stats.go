@@ -49,6 +49,8 @@ type Stats struct {
 	Start *time.Time `json:"start"`
 	// SpanSeconds runs from the first request's start to the last one's.
 	SpanSeconds float64 `json:"span_s"`
+	// BusiestHour is nil if the trace is shorter, or does not say which sessions ran at one time.
+	BusiestHour *Peak `json:"busiest_hour"`
 
 	// IdealHitTokens is what a cache of prompts that never evicts would serve,
 	// and WorkingSetTokens the rest of the input: what that cache would hold.
@@ -76,6 +78,13 @@ type Stats struct {
 	Notes           []string      `json:"notes"`
 }
 
+// A Peak is the hour of a trace in which the most requests start.
+type Peak struct {
+	Requests int `json:"requests"`
+	// SessionRate is the sessions a second that bring as many requests in the long run.
+	SessionRate float64 `json:"session_rate"`
+}
+
 // A LoadShare is how much of the load the sessions with the most requests carry.
 type LoadShare struct {
 	// Percent of the sessions, rounded up, comes to Sessions.
@@ -101,7 +110,7 @@ func (t *Trace) Stats() Stats {
 	}
 	s := Stats{
 		Format: w.Format, Digest: w.Digest, Size: sizeOf(w), Notes: append([]string{}, w.Notes...),
-		SpanSeconds: (requests[len(requests)-1].Start - requests[0].Start).Seconds(),
+		SpanSeconds: (requests[len(requests)-1].Start - requests[0].Start).Seconds(), BusiestHour: busiestHour(w, requests),
 	}
 	if !w.Origin.IsZero() {
 		s.Start = new(w.Origin.Add(requests[0].Start).UTC())
@@ -124,6 +133,22 @@ func (t *Trace) Stats() Stats {
 }
 
 func share[T int | int64](part, whole T) float64 { return float64(part) / float64(max(1, whole)) }
+
+func busiestHour(w *workload.Trace, requests []workload.Request) *Peak {
+	// Weka's sessions each have a clock of their own, from 0.
+	staggered := slices.ContainsFunc(w.Sessions, func(s *workload.Session) bool { return s.Start > 0 })
+	if w.Untimed || requests[len(requests)-1].Start-requests[0].Start < time.Hour || len(w.Sessions) > 1 && !staggered {
+		return nil
+	}
+	most, first := 0, 0
+	for last, r := range requests {
+		for r.Start-requests[first].Start >= time.Hour {
+			first++
+		}
+		most = max(most, last-first+1)
+	}
+	return &Peak{most, share(most, len(requests)) * float64(len(w.Sessions)) / time.Hour.Seconds()}
+}
 
 // idealHits adds up the longest prefix of each prompt that an earlier one had.
 func idealHits(requests []workload.Request, blockSize int) (hits int64) {

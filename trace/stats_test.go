@@ -36,6 +36,24 @@ func TestStatsByHand(t *testing.T) {
 	}
 }
 
+func TestBusiestHour(t *testing.T) {
+	const head = "timestamp,session_id,input_length,output_length,chat_id\n"
+	for name, test := range map[string]struct {
+		rows string
+		want *Peak
+	}{
+		// Four of six requests, and so of two sessions, within an hour that begins at no full hour.
+		"a day":        {"0,a,9,1,1\n5000,a,9,1,2\n7000,b,9,1,3\n7500,a,9,1,4\n8500,b,9,1,5\n86400,b,9,1,6\n", &Peak{4, 4.0 / 3 / 3600}},
+		"ten seconds":  {"0,a,9,1,1\n4,b,9,1,2\n10,a,9,1,3\n", nil},
+		"all from 0 s": {"0,a,9,1,1\n0,b,9,1,2\n9000,a,9,1,3\n", nil},
+	} {
+		got := workload.Hide[Trace](mustParse(t, head+test.rows, Options{})).Stats().BusiestHour
+		if (got == nil) != (test.want == nil) || got != nil && *got != *test.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+	}
+}
+
 func TestContextLimitCountsTheReply(t *testing.T) {
 	w := mustParse(t, "TIMESTAMP,ContextTokens,GeneratedTokens\n0,8000,192\n1,8000,193\n", Options{})
 	s := workload.Hide[Trace](w).Stats()

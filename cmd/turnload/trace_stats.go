@@ -23,8 +23,9 @@ func newTraceStatsCommand() *cobra.Command {
 		Use:   "stats TRACE",
 		Short: "Describe a trace",
 		Long: `stats shows what turnload understood of a trace: its size and distributions, the
-hit ratio and working set of a cache that never evicts, how much of the load the
-longest sessions carry, and how many turns common context limits would lose.`,
+--rate of its busiest hour, the hit ratio and working set of a cache that never
+evicts, the longest sessions' share of the load, and the turns that common context
+limits would lose.`,
 		Example: `  turnload trace stats trace.jsonl
   turnload trace stats weka/ --json`,
 		Args: cobra.ExactArgs(1),
@@ -64,6 +65,9 @@ func printTraceSummary(w io.Writer, s trace.Stats) {
 		line("first request", s.Start.Format(time.DateTime)+" UTC")
 	}
 	line("span", time.Duration(s.SpanSeconds*float64(time.Second)).Round(time.Millisecond).String())
+	if peak := s.BusiestHour; peak != nil {
+		line("busiest hour", fmt.Sprintf("%s, as from --rate %.3g", units.Counted(peak.Requests, "request"), peak.SessionRate))
+	}
 	line("input tokens", units.Count(s.InputTokens))
 	line("output tokens", units.Count(s.OutputTokens))
 	if s.IdealHitRatio == nil {
