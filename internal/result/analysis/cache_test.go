@@ -108,11 +108,24 @@ func lruCluster(capacity int) (turns []turn, movable int64) {
 }
 
 func TestATokenIsLostToRoutingOnlyIfAnotherWorkerStillHadIt(t *testing.T) {
-	for capacity, advice := range map[int]string{8000: "size of the KV cache", 32_000: "", 1 << 20: "look at the routing"} {
+	for capacity, advice := range map[int]string{8000: "size of the KV cache", 32_000: "look at the routing first", 1 << 20: "look at the routing"} {
 		turns, movable := lruCluster(capacity)
 		a := analyzeTurns(t, turns...)
 		if miss := a.Reuse.LostMoved - movable; 20*max(miss, -miss) > a.Reuse.Lost() || !strings.Contains(strings.Join(a.Findings, " "), advice) {
 			t.Errorf("caches of %d tokens: another worker had %d, but got %+v and %q", capacity, movable, a.Reuse.Tokens, a.Findings)
+		}
+	}
+}
+
+func TestEvictionBesideIdleWorkersIsTheRoutingsFault(t *testing.T) {
+	for perSecond, advice := range map[float64]string{0: "1 of the 2 workers got no request: look at the routing", 1000: "size of the KV cache"} {
+		run := testrun.New(t, 100, testrun.Records(growing(func(int) int { return 0 })...))
+		reading := func(url string, perSecond float64) []folder.ScrapeRow {
+			return everySecond(url, 100, func(second float64, row *folder.ScrapeRow) { row.Queries = new(perSecond * second) })
+		}
+		writeScrapes(t, run, slices.Concat(reading("a", 1000), reading("b", perSecond))...)
+		if findings := analyze(t, run, analysis.Inputs{}).Findings; !strings.Contains(strings.Join(findings, " "), advice) {
+			t.Errorf("got %q, want %q", findings, advice)
 		}
 	}
 }

@@ -192,7 +192,8 @@ func (a *analyzer) reuseFinding() finding {
 	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, a.whereLost())}
 }
 
-// whereLost advises only where one cause is at least twice as large as any other.
+// whereLost advises only where one cause is at least twice as large as any other,
+// or where moves are a likely cause of the evictions beside them.
 func (a *analyzer) whereLost() string {
 	type loss struct {
 		tokens       int64
@@ -205,15 +206,24 @@ func (a *analyzer) whereLost() string {
 	} else if a.ranksOfOneServer() {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", ": look at the routing among the server's data-parallel ranks"}
 	}
+	evicted := loss{u.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
+	if idle, all := a.idleServers(); 4*idle >= all && 0 < idle && idle < all && len(a.Outages) == 0 {
+		evicted.advice = fmt.Sprintf(", while %d of the %d workers got no request: look at the routing", idle, all)
+	}
 	losses := []loss{
 		moved,
-		{u.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"},
+		evicted,
 		{u.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any split cluster that does not send it back"},
 		{u.LostUnattributed, "of something that the records do not show", ""},
 	}
 	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
 	first, second := losses[0], losses[1]
+	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(u.Lost()) }
+	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
+	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(u.LostReplies, u.LostUnattributed) && len(a.Outages) == 0
 	switch {
+	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
+		return both + moved.advice + " first, since a context that moves takes room in several caches"
 	case first.tokens == u.LostUnattributed && slices.ContainsFunc(a.targets, func(t *target) bool { return len(t.ranks) > 1 }):
 		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
 	case first.tokens == u.LostUnattributed && a.Workers == nil:
@@ -221,8 +231,18 @@ func (a *analyzer) whereLost() string {
 	case first.tokens >= 2*second.tokens:
 		return "mostly because " + first.what + first.advice
 	}
-	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(u.Lost()) }
-	return fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
+	return both
+}
+
+// idleServers counts the scraped servers that read no prompt in the steady window, and all that could have.
+func (a *analyzer) idleServers() (idle, all int) {
+	readers := a.promptReaders()
+	for _, t := range readers {
+		if t.queries.started && t.queries.growth == 0 {
+			idle++
+		}
+	}
+	return idle, len(readers)
 }
 
 // ranksOfOneServer reports whether the workers are all ranks behind one URL.
