@@ -166,6 +166,8 @@ type outsideTimes struct {
 	client, engine []mean
 	width          float64
 	quickest       float64 // of the client's TTFTs
+	// reported are the times of the scrapes that counted first tokens, in order.
+	reported []float64
 }
 
 func (o *outsideTimes) fill(a *analyzer) {
@@ -174,6 +176,12 @@ func (o *outsideTimes) fill(a *analyzer) {
 	o.width = max(2, length/maxBuckets)
 	o.client = make([]mean, int(max(length, 0)/o.width)+1)
 	o.engine = slices.Clone(o.client)
+	for _, t := range a.promptReaders() {
+		for _, report := range t.firstTokenReports {
+			o.reported = append(o.reported, report.at)
+		}
+	}
+	slices.Sort(o.reported)
 	var ttfts []float64
 	for _, r := range a.Requests {
 		if !math.IsNaN(r.TTFT) {
@@ -197,7 +205,12 @@ func (o *outsideTimes) fill(a *analyzer) {
 	}
 }
 
+// bucket goes by the next scrape, so that the client and the engines count a
+// first token in the same one, however far apart the scrapes are.
 func (o *outsideTimes) bucket(at float64) int {
+	if next, _ := slices.BinarySearch(o.reported, at); next < len(o.reported) {
+		at = o.reported[next]
+	}
 	return int(min(max(orZero(at/o.width), 0), float64(len(o.client)-1)))
 }
 

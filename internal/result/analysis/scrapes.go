@@ -41,7 +41,7 @@ type target struct {
 	firstTokenReports []firstTokenReport
 }
 
-// A firstTokenReport is the first tokens that a server made between two scrapes.
+// A firstTokenReport is the first tokens that a server made between the scrape at a time and the one before.
 type firstTokenReport struct{ at, sum, count float64 }
 
 // A counter sums the growth of a Prometheus counter: in total, and within the steady window.
@@ -74,7 +74,7 @@ type histogram struct{ sum, count counter }
 // add takes a reading. SGLang exports no histogram until it has had a value.
 func (h *histogram) add(timing *scrape.Timing, at float64, steady span) firstTokenReport {
 	value := stats.Or(timing, scrape.Timing{})
-	return firstTokenReport{(h.count.at + at) / 2, h.sum.add(value.Sum, at, steady), h.count.add(value.Count, at, steady)}
+	return firstTokenReport{at, h.sum.add(value.Sum, at, steady), h.count.add(value.Count, at, steady)}
 }
 
 func (s *scraped) add(f *scrape.Figures, at float64, steady span) firstTokenReport {

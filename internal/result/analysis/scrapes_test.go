@@ -207,6 +207,24 @@ func TestTheSlowestBehindAGatewayAreBlamedByTheEnginesOwnTime(t *testing.T) {
 	}
 }
 
+func TestScrapesFarApartShowNoTimeOutsideTheEngine(t *testing.T) {
+	turns := steadily("http://w/v1", 0.05)
+	turns[2].TTFT = 10
+	run := testrun.New(t, 30, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))
+	rows := everySecond("http://w", 30, func(second float64, row *folder.ScrapeRow) {
+		row.TTFT = new(scrape.Timing)
+		for _, turn := range turns {
+			if turn.At+turn.TTFT <= second {
+				row.TTFT.Sum, row.TTFT.Count = row.TTFT.Sum+turn.TTFT, row.TTFT.Count+1
+			}
+		}
+	})
+	writeScrapes(t, run, rows[0], rows[10], rows[30])
+	if slow := analyze(t, run, analysis.Inputs{}).SlowRequests; slow.Count != 1 || slow.Causes[analysis.OutsideEngine] != 0 {
+		t.Errorf("%d are slow: %v", slow.Count, slow.Causes)
+	}
+}
+
 func TestHistogramsShowTimeOutsideTheEngine(t *testing.T) {
 	scrapes := func(perSecond float64) []folder.ScrapeRow {
 		return everySecond("w", 23, func(second float64, row *folder.ScrapeRow) {
