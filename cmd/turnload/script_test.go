@@ -15,8 +15,13 @@ func TestMain(m *testing.M) {
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("ROOT", testenv.Root())
+			return nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":    exits,
+			"follow":   follow,
 			"perfect":  perfect,
 			"freeport": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv(args[0], testenv.FreePort(t)) },
 		},

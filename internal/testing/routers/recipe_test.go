@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,23 +30,12 @@ func readRecipe(t *testing.T, heading string) recipe {
 	page := string(testenv.Must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "servers.md"))))
 	_, section, _ := strings.Cut(page, "\n### "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
-	r := recipe{files: make(map[string]string)}
-	var commands []string
-	for _, block := range regexp.MustCompile("(?s)```(sh|yaml)\n(.*?)\n```").FindAllStringSubmatch(section, -1) {
-		language, text := block[1], block[2]
-		if language == "sh" {
-			commands = append(commands, text)
-			continue
-		}
-		firstLine, _, _ := strings.Cut(text, "\n")
-		r.files[strings.TrimPrefix(firstLine, "# ")] = text
-	}
+	commands, files := testenv.Examples(section)
 	last := len(commands) - 1
 	if last < 1 || !strings.HasPrefix(commands[last], "turnload $LOAD ") {
 		t.Fatalf("docs/servers.md has no recipe of servers and a load under %q", heading)
 	}
-	r.servers, r.load = commands[:last], commands[last]
-	return r
+	return recipe{files, commands[:last], commands[last]}
 }
 
 // A router is a recipe whose servers run.
