@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"reflect"
 	"runtime"
 	"slices"
@@ -104,6 +105,24 @@ func TestNoHashIsTheSameUnderAnotherKey(t *testing.T) {
 	}
 	if hashes != 11 {
 		t.Errorf("found %d hashes in %s", hashes, theirs)
+	}
+}
+
+// A recorder that is upgraded goes on in the same file, and its rows share a
+// prefix with older ones only if it hashes as before.
+func TestVersion1IsHashedAsEver(t *testing.T) {
+	const line = "A line that is long enough to be hashed by itself."
+	reply := wire.Message{
+		Role: wire.RoleAssistant, Reasoning: []byte("Hm."), Text: []byte("Looking."),
+		Calls: []wire.ToolCall{{ID: "call", Name: "read", Arguments: []byte(`{"task":"` + line + `"}`)}},
+	}
+	x := exchange(said(wire.RoleUser, "Why?"), reply, said(wire.RoleTool, strings.Repeat("x", 300)), said(wire.RoleUser, line))
+	x.Conversation.System = []byte("Be brief.")
+	x.Conversation.Tools = []wire.Tool{{Name: "read", Description: []byte("Reads."), Schema: []byte(`{"type":"object"}`)}}
+	x.Session, x.ParentSession, x.Model, x.Reply = "session", "parent", "model", reply
+	got := testenv.Must(json.Marshal(NewEncoder(Key{1}).Encode(x)))
+	if want := bytes.TrimSpace(testenv.Must(os.ReadFile("testdata/v1.jsonl"))); !bytes.Equal(got, want) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 
