@@ -140,6 +140,8 @@ func TestLiteLLMSpendLogs(t *testing.T) {
 	w = mustParse(t, header+row(0, 640, "a", body(""))+row(2, 700, "b", body(`,{"role":"assistant","content":"yes"},{"role":"user","content":"so"}`)), Options{})
 	requireOutline(t, w, "s1: 1 640+8 @0s, 2 700+8 @2s*")
 
+	requireRefusal(t, header+row(0, 640, "a", "TRUE,{},{}"), Options{}, "holds no requests; rows passed over that generated nothing")
+
 	if w = mustParse(t, header+row(0, 640, "a", "None,{},{}")+row(1, 700, "b", "None,{},{}"), Options{}); w.BlockSize != 0 || !w.Sessionless {
 		t.Errorf("rows that say nothing of sharing got hash ids or sessions: %q", w.Notes)
 	}

@@ -57,9 +57,9 @@ func liteLLMAPI(callType string) string {
 }
 
 func (d *liteLLM) row(in *input, rec *record) {
-	api := liteLLMAPI(rec.id("call_type"))
+	api := liteLLMAPI(strings.ToLower(rec.id("call_type")))
 	switch {
-	case rec.id("status") == "failure":
+	case strings.EqualFold(rec.id("status"), "failure"):
 		d.failed++
 		return
 	case api == "" || strings.EqualFold(rec.id("cache_hit"), "true"):

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
@@ -225,5 +226,6 @@ func (b *Builder) requireRows() error {
 	case b.skipped > 0:
 		return fmt.Errorf("no row could be read; the first: %w", b.firstSkipped)
 	}
-	return errors.New(b.Trace.Name + ": the trace holds no requests")
+	// The notes say which rows were passed over.
+	return errors.New(strings.Join(append([]string{b.Trace.Name + ": the trace holds no requests"}, b.Trace.Notes...), "; "))
 }
