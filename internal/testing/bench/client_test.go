@@ -18,7 +18,7 @@ func streams(count, rate int) load {
 
 func BenchmarkStreams(b *testing.B) {
 	turnload := testenv.Build(b, "cmd/turnload")
-	for _, l := range []load{streams(500, 50), streams(5000, 10)} {
+	for _, l := range []load{streams(500, 50), streams(5000, 10), streams(15_000, 2)} {
 		b.Run(fmt.Sprintf("%dx%d", l.Sessions, time.Second/l.Gap), func(b *testing.B) {
 			l := l.withServer(b)
 			// The two take turns, so that the machine's moods fall on both alike.

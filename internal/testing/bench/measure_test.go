@@ -70,8 +70,12 @@ func (l load) writeTrace(b *testing.B) string {
 
 // replay runs the whole command: loading, the load itself, and the report.
 func (l load) replay(b *testing.B, turnload string) (cost, *summary.Summary) {
+	return l.replayInto(b, turnload, filepath.Join(b.TempDir(), "run"))
+}
+
+func (l load) replayInto(b *testing.B, turnload, dir string) (cost, *summary.Summary) {
 	var stdout bytes.Buffer
-	cmd := exec.Command(turnload, "replay", l.writeTrace(b), "--endpoint", l.Address, "--json", "--out", filepath.Join(b.TempDir(), "run"))
+	cmd := exec.Command(turnload, "replay", l.writeTrace(b), "--endpoint", l.Address, "--json", "--out", dir)
 	cmd.Stdout = &stdout
 	used := measure(b, cmd)
 	var summary summary.Summary

@@ -26,13 +26,15 @@ type load struct {
 	// TTFT and Gap are the server's time to the first token, and between tokens.
 	TTFT, Gap time.Duration
 	// Echo makes the server repeat the prompt in its first event, as vLLM does.
-	Echo    bool
+	Echo bool
+	// Stamp makes the first event's id the time at which it is written, in Unix microseconds.
+	Stamp   bool
 	Address string
 }
 
 const roleVariable = "TURNLOAD_BENCH_ROLE"
 
-// TestMain lets this binary be the server and the floor, each in a process of its own.
+// TestMain lets this binary be the server, the floor or a busy neighbour, each in a process of its own.
 func TestMain(m *testing.M) {
 	role, settings, _ := strings.Cut(os.Getenv(roleVariable), " ")
 	if role == "" {
@@ -40,10 +42,14 @@ func TestMain(m *testing.M) {
 	}
 	var l load
 	check(json.Unmarshal([]byte(settings), &l))
-	if role == "server" {
+	switch role {
+	case "server":
 		l.serve()
-	} else {
+	case "floor":
 		l.readOnly()
+	default:
+		for parent := os.Getppid(); os.Getppid() == parent; { // busy until the benchmark has gone
+		}
 	}
 }
 
@@ -60,13 +66,16 @@ func (l load) peer(role string) *exec.Cmd {
 	return cmd
 }
 
-const lastChunk = "0\r\n\r\n"
+const (
+	lastChunk = "0\r\n\r\n"
+	eventID   = "cmpl-0123456789ab-1234:1:1234:0"
+)
 
 func chunk(text string) []byte { return fmt.Appendf(nil, "%x\r\n%s\r\n", len(text), text) }
 
 // event has the size and shape of vLLM's.
 func event(finish, echo string) string {
-	return `data: {"id":"cmpl-0123456789ab-1234:1:1234:0","object":"text_completion","created":1798211405,"model":"meta-llama/Llama-3.1-8B-Instruct",` +
+	return `data: {"id":"` + eventID + `","object":"text_completion","created":1798211405,"model":"meta-llama/Llama-3.1-8B-Instruct",` +
 		`"choices":[{"index":0,"text":" token","logprobs":null,"finish_reason":` + finish + `,"stop_reason":null,"prompt_token_ids":` + echo + `,"token_ids":[12345]}],"usage":null}` + "\n\n"
 }
 
@@ -107,6 +116,10 @@ func (l load) converse(conn net.Conn, writes [][]byte) {
 		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
 		for i, write := range writes {
 			time.Sleep(time.Until(first.Add(time.Duration(i) * l.Gap)))
+			if i == 0 && l.Stamp {
+				write = bytes.Clone(write)
+				copy(write[bytes.Index(write, []byte(eventID)):], fmt.Sprintf("%0*d", len(eventID), time.Now().UnixMicro()))
+			}
 			if _, err := conn.Write(write); err != nil {
 				return
 			}
