@@ -3,6 +3,8 @@ package client
 import (
 	"fmt"
 	"math"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -136,4 +138,26 @@ func TestITLFromRecordsIsNearTheExactFigures(t *testing.T) {
 			t.Fatalf("mean %v, p50 %v, p99 %v; want %v, %v, %v", *got.Mean, *got.P50, *got.P99, *want.Mean, *want.P50, *want.P99)
 		}
 	})
+}
+
+func TestReadsThatHoldSeveralTokensAreCounted(t *testing.T) {
+	merged := []piece{{200, tokens(3)}, {210, tokens(1) + events(`{"choices":[]}`)}, {230, tokens(2)}}
+	if r := play(t, steps(100, 5, token), merged); r.MergedReads != 2 || r.Events != 11 {
+		t.Errorf("%d merged reads among %d events, want 2 among 11", r.MergedReads, r.Events)
+	}
+}
+
+func TestConnectingAndUploadingArePartsOfTTFT(t *testing.T) {
+	c := connect(t, Config{}, func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
+		_, err := fmt.Fprint(conn, streamOf(tokens(1), events(finish, done)))
+		return err == nil
+	})
+	for _, reused := range []bool{false, true} {
+		r, record := c.Do(t.Context(), asking(1, 100_000)), metrics.Record{}
+		r.Describe(&record)
+		connect, upload, ttft := *record.ConnectS, *record.UploadS, r.FirstToken.Sub(r.Dispatch).Seconds()
+		if (connect == 0) != reused || upload <= 0 || connect+upload > ttft+1e-9 {
+			t.Errorf("reused %v: %v s to connect and %v s to upload, of %v s", reused, connect, upload, ttft)
+		}
+	}
 }

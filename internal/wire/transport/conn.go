@@ -2,10 +2,12 @@ package transport
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"syscall"
@@ -37,7 +39,8 @@ type socket interface {
 
 // A conn is a connection that notes when its bytes arrived.
 type conn struct {
-	net.Conn // what HTTP runs on: the socket, or TLS over it
+	net.Conn // what HTTP runs on: tcp, or TLS over it
+	tcp      *stampedConn
 	reader   *bufio.Reader
 
 	arrival   arrival
@@ -63,8 +66,8 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 		return nil, &DialError{explainAddress(explainLookup(err))}
 	}
 	c := &conn{socket: tcp.(*net.TCPConn)}
-	askForStamps(c.socket)
-	c.Conn = stamped(c.socket, &c.arrival)
+	c.tcp = stamped(c.socket, &c.arrival)
+	c.Conn = c.tcp
 	if config != nil {
 		secure := tls.Client(c.Conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {
@@ -113,6 +116,25 @@ func (c *conn) Read(p []byte) (int, error) {
 	c.received += n
 	c.readErr = err
 	return n, err
+}
+
+func (c *conn) isTLS() bool {
+	_, secure := c.Conn.(*tls.Conn)
+	return secure
+}
+
+// usable reports whether an idle connection is open and has nothing to say.
+// One that has served no request may hold the session tickets of TLS 1.3.
+func (c *conn) usable() bool {
+	pending, closed := Peek(c.socket)
+	return !closed && (!pending || (c.isTLS() && c.received == 0))
+}
+
+// growReader makes room for a longer header.
+func (c *conn) growReader() {
+	held, _ := c.reader.Peek(c.reader.Buffered()) // neither Peek has to read the connection
+	c.reader = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(held), c), 4*c.reader.Size())
+	_, _ = c.reader.Peek(len(held))
 }
 
 func (c *conn) close() {

@@ -1,4 +1,4 @@
-//go:build amd64 || arm64
+//go:build (amd64 || arm64) && !portable
 
 package transport
 
@@ -40,7 +40,6 @@ type loop struct {
 	mu      sync.Mutex
 	watches map[int32]*watch // by descriptor
 
-	receiver
 	events [256]syscall.EpollEvent
 	buffer [loopBufferSize]byte
 }
@@ -164,29 +163,32 @@ func (l *loop) sweep() (count int, more bool) {
 	return len(events), more || len(events) == len(l.events)
 }
 
-// read gives a stream what has arrived for it, and reports whether that filled the buffer.
-func (l *loop) read(w *watch) (filled bool) {
+// read gives a stream what has arrived for it, and reports whether more is likely on its way.
+func (l *loop) read(w *watch) (more bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i := 0; i < readsAtOnce && !w.removed; i++ {
-		n, stamp, errno := l.receive(uintptr(w.fd), l.buffer[:])
-		if errno == syscall.EAGAIN {
-			break
-		}
-		r, c := w.response, w.response.conn
-		c.arrival.note(stamp, now())
-		c.received += n
-		c.readErr = readError(c, n, errno)
-		if piece := r.take(l.buffer[:n], c.readErr); len(piece) > 0 {
-			w.err = w.consume(piece, c.arrival.at)
-		}
-		if w.err != nil || r.err != nil {
-			l.remove(w)
-		}
-		if n < len(l.buffer) {
-			break
-		}
-		filled = true
+	if w.removed {
+		return false
 	}
-	return filled
+	if w.read(l.buffer[:], readsAtOnce) {
+		l.remove(w)
+		return false
+	}
+	return w.response.conn.tcp.filled
+}
+
+// read consumes what so many reads of the socket bring, and all that TLS holds.
+// It reports whether the stream has ended.
+func (w *watch) read(buffer []byte, reads int) (ended bool) {
+	r, c := w.response, w.response.conn
+	c.tcp.readsLeft, c.tcp.filled = reads, false
+	for drained := false; !drained && !ended; {
+		n, err := c.Read(buffer)
+		if drained = errors.Is(err, errDrained); drained {
+			err, c.readErr = nil, nil
+		}
+		w.err = r.deliver(buffer[:n], err, w.consume)
+		ended = w.err != nil || r.err != nil
+	}
+	return ended
 }

@@ -1,4 +1,4 @@
-//go:build amd64 || arm64
+//go:build (amd64 || arm64) && !portable
 
 package transport
 
@@ -63,7 +63,7 @@ func (p *Poller) acquire() *loop {
 // no bytes buffered. Its error is consume's; any other becomes the response's.
 func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 	c := r.conn
-	if _, plain := c.Conn.(*stampedConn); p == nil || !plain {
+	if p == nil {
 		return false, nil
 	}
 	l := p.acquire()
@@ -88,6 +88,10 @@ func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 	}()
 
 	w := &watch{fd: fd, response: r, consume: consume, ended: make(chan struct{})}
+	// No event would announce the records that TLS has read ahead.
+	if c.isTLS() && w.read(make([]byte, readBufferSize), 0) {
+		return true, w.err
+	}
 	if l.add(w) != nil {
 		return false, nil
 	}
@@ -118,7 +122,7 @@ func (c *conn) lend() (fd int, ok bool) {
 		return 0, false
 	}
 	c.socket.Close()
-	c.socket = nil
+	c.socket, c.tcp.lent = nil, fd
 	return fd, true
 }
 
@@ -126,7 +130,7 @@ func (c *conn) takeBack(fd int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.socket = &fileSocket{os.NewFile(uintptr(fd), "socket"), c.LocalAddr(), c.RemoteAddr()}
-	c.Conn = stamped(c.socket, &c.arrival)
+	c.tcp.attach(c.socket)
 	if c.closed {
 		c.socket.Close()
 	}

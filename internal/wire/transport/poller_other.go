@@ -1,8 +1,12 @@
-//go:build !linux || !(amd64 || arm64)
+//go:build !linux || !(amd64 || arm64) || portable
+
+// The tag "portable" lets Linux test what other systems run.
 
 package transport
 
 import "net"
+
+const kernelStamps = false
 
 // A Poller takes no connection on this system, so each stream is read by its own goroutine.
 type Poller struct{}
@@ -15,17 +19,15 @@ func (*Poller) Close() {}
 
 func (*Poller) poll(*Response, Consumer) (polled bool, err error) { return false, nil }
 
-func askForStamps(socket) {}
-
-// stamped returns s with reads that note when they returned.
-func stamped(s socket, arrival *arrival) net.Conn { return stampedConn{s, arrival} }
-
+// A stampedConn notes when its reads returned.
 type stampedConn struct {
 	net.Conn
 	arrival *arrival
 }
 
-func (c stampedConn) Read(p []byte) (int, error) {
+func stamped(s socket, arrival *arrival) *stampedConn { return &stampedConn{s, arrival} }
+
+func (c *stampedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.arrival.note(0, now())
 	return n, err

@@ -6,10 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,12 +18,25 @@ import (
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
-// bothWays runs a test with a Poller, and as on a system without one.
-func bothWays(t *testing.T, test func(*testing.T, *Poller)) {
+// A way is how a stream is read: by a Poller or by its own goroutine, with TLS or without.
+type way struct {
+	poller *Poller
+	tls    *tls.Config
+}
+
+func everyWay(t *testing.T, test func(*testing.T, way)) {
 	poller := NewPoller()
 	defer poller.Close()
-	t.Run("poller", func(t *testing.T) { test(t, poller) })
-	t.Run("goroutine", func(t *testing.T) { test(t, nil) })
+	for name, w := range map[string]way{"poller": {poller, nil}, "goroutine": {}, "TLS poller": {poller, serverTLS()}, "TLS goroutine": {nil, serverTLS()}} {
+		t.Run(name, func(t *testing.T) { test(t, w) })
+	}
+}
+
+func serverTLS() *tls.Config {
+	server := httptest.NewTLSServer(nil) // for its certificate
+	defer server.Close()
+	// Asking for a certificate makes Go send its session tickets after the handshake, as OpenSSL does.
+	return &tls.Config{Certificates: server.TLS.Certificates, ClientAuth: tls.RequestClientCert}
 }
 
 func streamAll(ctx context.Context, pool *Pool, poller *Poller) (string, error) {
@@ -55,13 +65,13 @@ func (p peer) sendLate(answer string) {
 }
 
 func TestAnswersStreamAsTheyRead(t *testing.T) {
-	bothWays(t, func(t *testing.T, poller *Poller) {
+	everyWay(t, func(t *testing.T, w way) {
 		for _, c := range answers {
-			pool := scripted(t, func(p peer) {
+			pool := scriptedWith(t, w.tls, func(p peer) {
 				p.receive()
 				p.sendLate(c.wire)
 			})
-			if body, err := streamAll(t.Context(), pool, poller); body != c.body || !errors.Is(err, c.err) {
+			if body, err := streamAll(t.Context(), pool, w.poller); body != c.body || !errors.Is(err, c.err) {
 				t.Errorf("%s: got %q, %v; want %q, %v", c.name, body, err, c.body, c.err)
 			}
 		}
@@ -89,15 +99,15 @@ func TestFramingDoesNotDependOnThePieces(t *testing.T) {
 }
 
 func TestAStreamedConnectionIsUsedAgain(t *testing.T) {
-	bothWays(t, func(t *testing.T, poller *Poller) {
+	everyWay(t, func(t *testing.T, w way) {
 		large := strings.Repeat("x", 3<<20)
-		pool := scripted(t, func(p peer) {
+		pool := scriptedWith(t, w.tls, func(p peer) {
 			for p.receive() != nil {
 				p.sendLate(fmt.Sprintf("%s%x\r\n%s%d\r\n0\r\n\r\n", chunkedHeader, len(large)+1, large, p.number))
 			}
 		})
 		for range 3 {
-			if body, err := streamAll(t.Context(), pool, poller); body != large+"1" || err != nil {
+			if body, err := streamAll(t.Context(), pool, w.poller); body != large+"1" || err != nil {
 				t.Fatalf("got %d bytes that end in %q, %v", len(body), body[max(0, len(body)-1):], err)
 			}
 			awaitIdle(t, pool)
@@ -106,9 +116,9 @@ func TestAStreamedConnectionIsUsedAgain(t *testing.T) {
 }
 
 func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
-	bothWays(t, func(t *testing.T, poller *Poller) {
+	everyWay(t, func(t *testing.T, w way) {
 		next, left := make(chan string, 1), make(chan struct{})
-		pool := scripted(t, func(p peer) {
+		pool := scriptedWith(t, w.tls, func(p peer) {
 			p.receive()
 			p.send(chunkedHeader)
 			for text := range next {
@@ -124,7 +134,7 @@ func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
 			t.Fatal(err)
 		}
 		next <- "a"
-		if err := response.Stream(poller, func(piece []byte, _ time.Time) error { return errors.New(string(piece)) }); fmt.Sprint(err) != "a" {
+		if err := response.Stream(w.poller, func(piece []byte, _ time.Time) error { return errors.New(string(piece)) }); fmt.Sprint(err) != "a" {
 			t.Errorf("the consumer's error came back as %v", err)
 		}
 		next <- "b"
@@ -134,7 +144,7 @@ func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
 		}
 		next <- "c"
 		close(next)
-		if err := response.Stream(poller, func([]byte, time.Time) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
+		if err := response.Stream(w.poller, func([]byte, time.Time) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
 			t.Errorf("a cancelled stream ended in %v", err)
 		}
 		response.Close()
@@ -142,13 +152,13 @@ func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
 	})
 }
 
-// So many streams make the loop busy, and the pool keep spares.
+// So many streams make the loop busy.
 func TestManyStreamsEachGetTheirOwnBytes(t *testing.T) {
-	bothWays(t, func(t *testing.T, poller *Poller) {
+	everyWay(t, func(t *testing.T, w way) {
 		const count, chunks = 100, 20
 		var arrived, streams sync.WaitGroup
 		arrived.Add(count)
-		pool := scripted(t, func(p peer) {
+		pool := scriptedWith(t, w.tls, func(p peer) {
 			p.receive()
 			p.send(chunkedHeader)
 			arrived.Done()
@@ -161,7 +171,7 @@ func TestManyStreamsEachGetTheirOwnBytes(t *testing.T) {
 		})
 		for range count {
 			streams.Go(func() {
-				if body, err := streamAll(t.Context(), pool, poller); err != nil || body != strings.Repeat(body[:3], chunks) {
+				if body, err := streamAll(t.Context(), pool, w.poller); err != nil || body != strings.Repeat(body[:3], chunks) {
 					t.Errorf("got %q, %v", body, err)
 				}
 			})
@@ -171,47 +181,43 @@ func TestManyStreamsEachGetTheirOwnBytes(t *testing.T) {
 }
 
 func TestABusyPoolHasConnectionsReady(t *testing.T) {
-	pool := scripted(t, func(p peer) {
-		p.receive()
-		p.send(chunkedHeader)
-		p.receive()
-	})
-	pool.Connect(t.Context(), leastBusy)
-	for i := range 3 * leastBusy {
-		awaitIdle(t, pool)
-		request := post()
-		request.Spares = true
-		response, _, err := pool.Do(t.Context(), request)
-		if err != nil || !response.Connected.IsZero() {
-			t.Fatalf("request %d had to connect, or failed: %v", i, err)
+	everyWay(t, func(t *testing.T, w way) {
+		pool := scriptedWith(t, w.tls, func(p peer) {
+			p.receive()
+			p.send(chunkedHeader)
+			p.receive()
+		})
+		pool.Connect(t.Context(), leastBusy)
+		if w.tls != nil {
+			testenv.Eventually(t, "a session ticket", func() bool { pending, _ := Peek(awaitIdle(t, pool).socket); return pending })
 		}
-		defer response.Close()
-	}
+		for i := range 3 * leastBusy {
+			awaitIdle(t, pool)
+			request := post()
+			request.Spares = true
+			response, _, err := pool.Do(t.Context(), request)
+			if err != nil || !response.Connected.IsZero() {
+				t.Fatalf("request %d had to connect, or failed: %v", i, err)
+			}
+			defer response.Close()
+		}
+	})
 }
 
 func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
-	if runtime.GOOS != "linux" {
+	if !kernelStamps {
 		t.Skip("only Linux gives the time")
 	}
-	bothWays(t, func(t *testing.T, poller *Poller) {
+	everyWay(t, func(t *testing.T, w way) {
 		start, written := make(chan struct{}), make(chan time.Time)
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.(http.Flusher).Flush()
-			<-start
-			fmt.Fprint(w, "token")
-			w.(http.Flusher).Flush()
-			written <- time.Now()
-			<-start
-		}))
-		defer server.Close()
-		if poller == nil { // the way that TLS is read
-			server.StartTLS()
-		} else {
-			server.Start()
-		}
-		endpoint, _ := ParseURL(server.URL)
-		pool := NewPool(endpoint, &tls.Config{InsecureSkipVerify: true})
-		defer pool.Close()
+		pool := scriptedWith(t, w.tls, func(p peer) {
+			for p.receive() != nil {
+				p.send(chunkedHeader)
+				<-start
+				p.send("5\r\ntoken\r\n0\r\n\r\n")
+				written <- time.Now()
+			}
+		})
 		// The kernel takes a moment to start stamping.
 		testenv.Eventually(t, "a stamped read", func() bool {
 			response, _, err := pool.Do(t.Context(), post())
@@ -219,15 +225,37 @@ func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer response.Close()
-			before := time.Now()
+			before, arrived := time.Now(), time.Time{}
 			start <- struct{}{}
-			<-written
+			after := <-written
 			time.Sleep(20 * time.Millisecond)
-			reading, arrived := time.Now(), time.Time{}
-			_ = response.Stream(poller, func(_ []byte, at time.Time) error { arrived = at; return io.EOF })
-			start <- struct{}{}
-			return response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(reading.Add(-10*time.Millisecond))
+			err = response.Stream(w.poller, func(_ []byte, at time.Time) error { arrived = at; return nil })
+			return err == nil && response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(after.Add(10*time.Millisecond))
 		})
+	})
+}
+
+// TLS and the reader of a long header both take more from the socket than they were asked for.
+func TestWhatWasReadAheadIsNotLeftWaiting(t *testing.T) {
+	everyWay(t, func(t *testing.T, w way) {
+		sizes := make(chan int, 1)
+		body := strings.Repeat("x", 3000)
+		pool := scriptedWith(t, w.tls, func(p peer) {
+			for p.receive() != nil {
+				p.send("HTTP/1.1 200 OK\r\nContent-Length: 3002\r\nX-A: " + strings.Repeat("a", <-sizes) + "\r\n\r\n" + body)
+				p.send("o")
+				p.send("k")
+			}
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		for size := 1; size < 9000; size += 211 {
+			sizes <- size
+			if got, err := streamAll(ctx, pool, w.poller); got != body+"ok" || err != nil {
+				t.Fatalf("after a header of %d: got %d bytes, %v", size, len(got), err)
+			}
+			awaitIdle(t, pool).close() // the next starts with a small reader again
+		}
 	})
 }
 

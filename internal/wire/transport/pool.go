@@ -271,7 +271,7 @@ func (p *Pool) takeIdle() *conn {
 		last := len(p.idle) - 1
 		c := p.idle[last]
 		p.idle = slices.Delete(p.idle, last, last+1)
-		if pending, closed := Peek(c.socket); !pending && !closed {
+		if c.usable() {
 			return c
 		}
 		c.close()

@@ -33,6 +33,7 @@ const (
 type peer struct {
 	*net.TCPConn
 	reader *bufio.Reader
+	writer io.Writer
 	number int
 }
 
@@ -45,10 +46,13 @@ func (p peer) receive() *http.Request {
 	return request
 }
 
-func (p peer) send(text string) { fmt.Fprint(p, text) }
+func (p peer) send(text string) { fmt.Fprint(p.writer, text) }
 
 // scripted returns a pool whose server runs script on each connection, and then closes it.
-func scripted(t testing.TB, script func(peer)) *Pool {
+func scripted(t testing.TB, script func(peer)) *Pool { return scriptedWith(t, nil, script) }
+
+// scriptedWith is scripted for a server that, given a config, speaks TLS.
+func scriptedWith(t testing.TB, config *tls.Config, script func(peer)) *Pool {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -60,12 +64,16 @@ func scripted(t testing.TB, script func(peer)) *Pool {
 				return
 			}
 			go func() {
-				defer c.Close()
-				script(peer{c, bufio.NewReader(c), number})
+				var stream net.Conn = c
+				if config != nil {
+					stream = tls.Server(c, config)
+				}
+				defer stream.Close()
+				script(peer{c, bufio.NewReader(stream), stream, number})
 			}()
 		}
 	}()
-	pool := NewPool(Endpoint{Host: listener.Addr().String()}, nil)
+	pool := NewPool(Endpoint{Host: listener.Addr().String(), TLS: config != nil}, &tls.Config{InsecureSkipVerify: true})
 	t.Cleanup(func() {
 		pool.Close()
 		listener.Close()

@@ -1,4 +1,4 @@
-//go:build (amd64 || arm64) && !race
+//go:build (amd64 || arm64) && !race && !portable
 
 package transport
 
@@ -80,13 +80,11 @@ func (d *direction) transfer(c net.Conn, p []byte) (int, error) {
 	d.buffer = p
 	err := d.await(d.attempt)
 	d.buffer = nil
-	switch {
-	case err != nil:
-		return 0, waitError(c, d.name, err)
-	case d.errno != 0:
+	if err == nil && d.errno != 0 {
 		err = os.NewSyscallError(d.name, d.errno)
-	default:
-		return int(d.n), nil
 	}
-	return 0, &net.OpError{Op: d.name, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+	if err != nil {
+		return 0, opError(c, d.name, err)
+	}
+	return int(d.n), nil
 }

@@ -1,4 +1,4 @@
-//go:build race && linux && (amd64 || arm64)
+//go:build race && linux && (amd64 || arm64) && !portable
 
 package transport
 

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -60,14 +59,13 @@ func (r *Response) ReadAt() time.Time { return r.conn.arrival.at }
 func (r *Response) KernelTimed() bool { return r.conn.arrival.byKernel }
 
 func (r *Response) readHeader() error {
-	reader := r.conn.reader
 	for {
-		err := r.Header.Read(reader)
+		err := r.Header.Read(r.conn.reader)
 		if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small {
-			if reader.Size() >= maxHeaderSize {
+			if r.conn.reader.Size() >= maxHeaderSize {
 				return ErrHeaderTooLong
 			}
-			reader = bufio.NewReaderSize(reader, 4*reader.Size())
+			r.conn.growReader()
 			continue
 		}
 		if err != nil {
@@ -78,7 +76,6 @@ func (r *Response) readHeader() error {
 		}
 	}
 	r.Header.SetNoDefaultContentType(true)
-	r.conn.reader = reader
 	r.reusable = !r.Header.ConnectionClose()
 
 	length := r.Header.ContentLength()
@@ -121,7 +118,7 @@ type Consumer func(piece []byte, at time.Time) error
 // its end. An error from consume ends Stream, and leaves the rest to be read.
 // Where poller is nil or cannot take the connection, the calling goroutine reads it.
 func (r *Response) Stream(poller *Poller, consume Consumer) error {
-	for buffer := []byte(nil); r.err == nil; {
+	for r.err == nil {
 		if r.conn.reader.Buffered() == 0 {
 			polled, err := poller.poll(r, consume)
 			if err != nil {
@@ -132,20 +129,25 @@ func (r *Response) Stream(poller *Poller, consume Consumer) error {
 			}
 			poller = nil
 		}
-		if buffer == nil {
-			buffer = make([]byte, readBufferSize/2)
-		}
-		n, readErr := r.conn.reader.Read(buffer)
-		if piece := r.take(buffer[:n], readErr); len(piece) > 0 {
-			if err := consume(piece, r.ReadAt()); err != nil {
-				return err
-			}
+		reader := r.conn.reader
+		_, readErr := reader.Peek(1)
+		raw, _ := reader.Peek(reader.Buffered()) // what is buffered can be seen and dropped
+		_, _ = reader.Discard(len(raw))
+		if err := r.deliver(raw, readErr, consume); err != nil {
+			return err
 		}
 	}
 	if errors.Is(r.err, io.EOF) {
 		return nil
 	}
 	return r.err
+}
+
+func (r *Response) deliver(raw []byte, readErr error, consume Consumer) error {
+	if piece := r.take(raw, readErr); len(piece) > 0 {
+		return consume(piece, r.ReadAt())
+	}
+	return nil
 }
 
 // explain names the true cause of a failed read, which the codecs blur.

@@ -112,9 +112,9 @@ func TestEventsThatArriveTogetherCarryOneTime(t *testing.T) {
 		return response.ReadAt()
 	}
 	a, b := next(), next()
-	sent := time.Now()
+	sent := time.Now().Add(-clockStep)
 	server.send("1\r\nc\r\n")
-	if c := next(); !a.Equal(b) || c.Before(sent) {
+	if c := next(); !a.Equal(b) || !c.After(b) || c.Before(sent) {
 		t.Errorf("read at %v, %v and %v; the last was sent at %v", a, b, c, sent)
 	}
 }

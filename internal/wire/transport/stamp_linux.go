@@ -1,4 +1,4 @@
-//go:build amd64 || arm64
+//go:build (amd64 || arm64) && !portable
 
 package transport
 
@@ -11,13 +11,8 @@ import (
 	"unsafe"
 )
 
-// askForStamps has the kernel note when each segment arrives. Without that,
-// reads have the time at which they were made.
-func askForStamps(s socket) {
-	if raw, err := s.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
-	}
-}
+// kernelStamps tells the tests what to expect.
+const kernelStamps = true
 
 // A receiver holds the arguments of recvmsg, so that a read allocates nothing.
 type receiver struct {
@@ -49,33 +44,21 @@ func (r *receiver) receive(fd uintptr, p []byte) (n int, stamp int64, errno sysc
 	return int(read), stamp, 0
 }
 
-// readError returns the error that the net package gives for the outcome of a read.
-func readError(c net.Conn, n int, errno syscall.Errno) error {
-	switch {
-	case errno != 0:
-		return &net.OpError{Op: "read", Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("read", errno)}
-	case n == 0:
-		return io.EOF
-	}
-	return nil
-}
+// errDrained ends a read of a lent socket that has nothing more for now. As a
+// temporary error it leaves TLS fit to be read again.
+const errDrained = syscall.EAGAIN
 
-// stamped returns s with reads that note the kernel's time of arrival.
-func stamped(s socket, arrival *arrival) net.Conn {
-	c := &stampedConn{Conn: Quiet(s), arrival: arrival}
-	c.raw, _ = s.SyscallConn() // it fails only for a nil connection
-	c.attempt = func(fd uintptr) bool {
-		c.n, c.stamp, c.errno = c.receive(fd, c.buffer)
-		return c.errno != syscall.EAGAIN
-	}
-	return c
-}
-
+// A stampedConn notes the kernel's time of arrival at each read.
 type stampedConn struct {
 	net.Conn
 	arrival *arrival
 	raw     syscall.RawConn
 	attempt func(fd uintptr) (done bool)
+
+	// While a loop has the socket, as the descriptor lent, no call waits. Then
+	// readsLeft bounds the system calls, and filled reports one that filled its buffer.
+	lent, readsLeft int
+	filled          bool
 
 	receiver
 	buffer []byte
@@ -84,22 +67,75 @@ type stampedConn struct {
 	errno  syscall.Errno
 }
 
+func stamped(s socket, arrival *arrival) *stampedConn {
+	c := &stampedConn{arrival: arrival}
+	c.attempt = func(fd uintptr) bool {
+		c.n, c.stamp, c.errno = c.receive(fd, c.buffer)
+		return c.errno != syscall.EAGAIN
+	}
+	c.attach(s)
+	// Without this, reads have the time at which they were made.
+	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
+	return c
+}
+
+// attach has reads and writes go to a socket that the runtime waits for.
+func (c *stampedConn) attach(s socket) {
+	c.Conn, c.lent = Quiet(s), -1
+	c.raw, _ = s.SyscallConn() // it fails only for a nil connection
+}
+
 func (c *stampedConn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	c.buffer, c.stamp = p, 0
-	err := c.raw.Read(c.attempt)
+	var err error
+	if c.lent < 0 {
+		err = c.raw.Read(c.attempt)
+	} else if !c.readLent() {
+		c.buffer = nil
+		return 0, errDrained
+	}
 	c.buffer = nil
 	c.arrival.note(c.stamp, now())
-	if err != nil {
-		return 0, waitError(c, "read", err)
+	switch {
+	case err != nil:
+		return 0, opError(c, "read", err)
+	case c.errno != 0:
+		return 0, opError(c, "read", os.NewSyscallError("read", c.errno))
+	case c.n == 0:
+		return 0, io.EOF
 	}
-	return c.n, readError(c, c.n, c.errno)
+	return c.n, nil
 }
 
-// waitError returns the error that the net package gives for a wait that a deadline or a close has ended.
-func waitError(c net.Conn, operation string, err error) error {
+// readLent reports whether a read has been made. A short one has emptied the
+// socket, which spares the call that would find nothing.
+func (c *stampedConn) readLent() bool {
+	if c.readsLeft == 0 || !c.attempt(uintptr(c.lent)) {
+		return false
+	}
+	c.readsLeft--
+	if c.n < len(c.buffer) {
+		c.readsLeft = 0
+	} else {
+		c.filled = true
+	}
+	return true
+}
+
+// Write is called on a lent socket only by TLS, for the few bytes that answer a change of keys.
+func (c *stampedConn) Write(p []byte) (int, error) {
+	if c.lent < 0 {
+		return c.Conn.Write(p)
+	}
+	n, err := syscall.Write(c.lent, p)
+	return max(0, n), err
+}
+
+// opError returns the error that the net package gives for a failed read or write.
+func opError(c net.Conn, operation string, err error) error {
 	if raw, ok := errors.AsType[*net.OpError](err); ok {
 		err = raw.Err // it names the operation "raw-read" or "raw-write"
 	}
