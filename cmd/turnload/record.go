@@ -46,7 +46,7 @@ trace like any other, also while it grows, and a restart goes on with it.`,
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVar(&flags.upstream, "upstream", "", "the server's `URL`")
-	set.StringVarP(&flags.output, "output", "o", "", "add the rows to `FILE`")
+	set.StringVarP(&flags.output, "out", "o", "", "add the rows to `FILE`")
 	set.StringVar(&flags.keyFile, "key-file", "", "read the hashes' key from `FILE`, or make it there (default turnload/record.key in the user's configuration folder)")
 	flags.serving.register(cmd, "127.0.0.1:9400", 1<<30)
 	return cmd

@@ -19,7 +19,7 @@ const (
 	// virtualEpoch is the Unix time at which every virtual clock starts, 1 January
 	// 2000, so that two runs can have the same records.
 	virtualEpoch = 946_684_800
-	// A virtual run takes about so many samples and scrapes at most. One a second
+	// A virtual run takes about so many samples and scrapes. One a second
 	// would cost more than its requests do.
 	virtualSamples, virtualScrapes = 2000, 500
 )
@@ -39,7 +39,8 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	interval := func(count time.Duration) time.Duration {
 		return max(time.Second, (length / count).Truncate(time.Second))
 	}
-	player.SampleInterval = interval(virtualSamples)
+	// Further apart, no sample would show the sessions that are live when the warmup ends.
+	player.SampleInterval = min(interval(virtualSamples), time.Minute)
 
 	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
 	cluster, err := virtual.New(v, *l.spec.Server.Cluster, virtual.Options{
