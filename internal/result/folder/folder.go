@@ -3,6 +3,7 @@
 package folder
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ func Open(dir string) (*Run, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff")) // as an editor may save it
 	// The version comes first: a later format may not decode as this one.
 	var header struct {
 		FormatVersion int `json:"format_version"`
