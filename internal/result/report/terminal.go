@@ -227,6 +227,9 @@ func requestShares(workers []analysis.Worker) string {
 	for _, w := range workers {
 		least, most = min(least, stats.Or(w.RequestShare, 0)), max(most, stats.Or(w.RequestShare, 0))
 	}
+	if units.Percent(least) == units.Percent(most) {
+		return "each with " + units.Percent(most) + " of the requests"
+	}
 	return fmt.Sprintf("each with %s to %s of the requests", units.Percent(least), units.Percent(most))
 }
 
