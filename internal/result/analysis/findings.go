@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ const (
 func (a *analyzer) findings() []string {
 	found := []finding{a.outageFinding()}
 	if a.Summary.Attempted.Steady > 0 {
-		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(),
+		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(), a.stagesFinding(),
 			a.outsideFinding(), a.reuseFinding(), a.hotspotFinding(), a.interferenceFinding())
 	} else {
 		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
@@ -110,6 +111,37 @@ func (a *analyzer) failuresFinding() finding {
 		text += " That is the client's doing, not the server's."
 	}
 	return finding{weightFailures, text}
+}
+
+// stagesFinding names the worst stage, which the figures of the whole window dilute, and the last recovery.
+func (a *analyzer) stagesFinding() finding {
+	stages := slices.DeleteFunc(slices.Clone(a.Summary.Stages), func(s summary.Stage) bool { return s.RequestCount == 0 })
+	if len(stages) < 2 {
+		return finding{}
+	}
+	worst := slices.MaxFunc(stages, func(x, y summary.Stage) int {
+		return cmp.Or(cmp.Compare(stats.Or(y.SLOAttainment, 0), stats.Or(x.SLOAttainment, 0)),
+			cmp.Compare(stats.Or(x.TTFT.P90, math.Inf(1)), stats.Or(y.TTFT.P90, math.Inf(1))))
+	})
+	text := fmt.Sprintf("The worst stage, at %.4g sessions/s, had a TTFT p90 of %s", worst.Rate, units.Maybe(units.Seconds, worst.TTFT.P90))
+	if worst.SuccessCount == 0 {
+		text = fmt.Sprintf("The stage at %.4g sessions/s had no success", worst.Rate)
+	} else if worst.SLOAttainment != nil {
+		text += ", and " + units.Percent(*worst.SLOAttainment) + " of its requests met the SLO"
+	}
+	recovery := ""
+	for _, stage := range stages {
+		switch {
+		case !stage.AfterSurge:
+		case stage.RecoveryS == nil:
+			recovery = " The run does not show that TTFTs recovered from its last surge."
+		case *stage.RecoveryS == 0:
+			recovery = " TTFTs were as before when the last surge ended."
+		default:
+			recovery = " TTFTs were as before " + summary.Length(*stage.RecoveryS) + " after the last surge."
+		}
+	}
+	return finding{weightMissed, text + "." + recovery}
 }
 
 // outsideFinding speaks up where most of a TTFT that is long enough to matter passed before the engine.

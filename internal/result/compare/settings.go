@@ -3,6 +3,7 @@ package compare
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -22,6 +23,15 @@ func settingsOf(run *Run) map[string]string {
 		name, value, isSetting := strings.Cut(word, "=")
 		if isSetting && !slices.Contains([]string{"--seed", "--salt", "--model", "--server"}, name) {
 			settings[name] = strings.TrimSpace(settings[name] + " " + value)
+		}
+	}
+	// A default is the same setting as its value given.
+	if c := run.Settings.Cluster; c != nil && c.Split() {
+		settings["--prefill-routing"] = c.Routing.PrefillRouting
+	} else if c != nil {
+		settings["--policy"] = c.Routing.Policy
+		if c.Simulator != nil {
+			settings["--workers"] = strconv.Itoa(c.Workers)
 		}
 	}
 	return settings

@@ -11,12 +11,24 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-const cellsKey = "Means over the runs, ± half their range. (+) is better and (-) worse than the first cell, at 95% confidence."
+func cellsKey(t *compare.Table) string {
+	return "Means over the runs, ± half their range. (+) is better and (-) worse than the first cell, at 95% confidence." +
+		when(len(t.Cells[0].Runs) == 2, " Two runs a cell give wide intervals; three tell far more.")
+}
 
-// cellsTable has a column for each cell, as there are fewer cells than figures.
-func cellsTable(cells *compare.Table) *table {
+// cellsTables has a column for each cell, in tables that fit a sheet of paper.
+func cellsTables(t *compare.Table) (tables []*table) {
+	const mostColumns = 5
+	count := (len(t.Cells) + mostColumns - 1) / mostColumns
+	for cells := range slices.Chunk(t.Cells, (len(t.Cells)+count-1)/count) {
+		tables = append(tables, cellsTable(cells))
+	}
+	return tables
+}
+
+func cellsTable(cells []compare.Side) *table {
 	t, runs := &table{Head: []string{"Steady window"}}, []string{"Runs"}
-	for _, side := range cells.Cells {
+	for _, side := range cells {
 		t.Head, runs = append(t.Head, clip(plain(side.Name), 40)), append(runs, units.Count(len(side.Runs)))
 	}
 	t.add(runs...)
@@ -25,15 +37,15 @@ func cellsTable(cells *compare.Table) *table {
 		has := func(side compare.Side) bool {
 			return side.Metrics[f.Key].Runs > 0 && (!f.HideZero || side.Metrics[f.Key].Max > 0)
 		}
-		if !f.Brief || !slices.ContainsFunc(cells.Cells, has) {
+		if !f.Brief || !slices.ContainsFunc(cells, has) {
 			continue
 		}
 		row := []string{f.Label}
-		for _, side := range cells.Cells {
+		for _, side := range cells {
 			row = append(row, spread(&f, side)+map[compare.Verdict]string{compare.Better: " (+)", compare.Worse: " (-)"}[verdictOf(&f, side)])
 		}
 		t.add(row...)
-		for i, side := range cells.Cells {
+		for i, side := range cells {
 			t.mark(i+1, sideTone(side, verdictOf(&f, side)), "")
 		}
 	}
@@ -73,13 +85,14 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 	return sentences
 }
 
-func addTargetsRow(t *table, cells *compare.Table) {
+func addTargetsRow(t *table, cells []compare.Side) {
 	row, tones := []string{"Targets"}, []string{""}
-	for _, side := range cells.Cells {
+	notPassed := func(run *compare.Run) bool { return run.Summary.Verdict.State != summary.Passed }
+	for _, side := range cells {
 		switch {
 		case side.RunsMissed > 0:
 			row, tones = append(row, fmt.Sprintf("missed in %d of %d", side.RunsMissed, len(side.Runs))), append(tones, bad)
-		case len(side.Runs) > 0 && side.Runs[0].Summary.Verdict.State == summary.Passed:
+		case len(side.Runs) > 0 && !slices.ContainsFunc(side.Runs, notPassed):
 			row, tones = append(row, "met"), append(tones, good)
 		default:
 			row, tones = append(row, units.Unknown), append(tones, "")
@@ -124,19 +137,58 @@ func cellsConclusion(t *compare.Table) (text, tone string) {
 	if len(t.Best.Tied) > 0 {
 		text += ", but the noise does not tell it from " + strings.Join(t.Best.Tied, ", ")
 	}
-	return joinKnown(" ", describeMisses(t), text+"."), tone
+	if tone == bad {
+		return joinKnown(" ", describeMisses(t), text+"."), tone
+	}
+	return joinKnown(" ", text+".", describeMisses(t)), tone
 }
 
 func describeSettings(t *compare.Table) string {
 	var parts []string
 	for _, setting := range t.Settings {
 		var values []string
-		for i, value := range setting.Values {
+		for i, value := range briefly(setting.Values) {
 			if len(t.Cells[i].Runs) > 0 {
-				values = append(values, fmt.Sprintf("%s in %s", clip(cmp.Or(value, "not given"), 60), t.Cells[i].Name))
+				values = append(values, value+" in "+t.Cells[i].Name)
 			}
 		}
 		parts = append(parts, setting.Name+" is "+strings.Join(values, ", "))
 	}
 	return cmp.Or(strings.Join(parts, "; "), "none that turnload was given or could see")
+}
+
+// settingsTable has a row for each cell that has a run.
+func settingsTable(cells *compare.Table) *table {
+	t := &table{Head: []string{"Set-up"}, Words: make(map[int]bool)}
+	for _, setting := range cells.Settings {
+		t.Words[len(t.Head)], t.Head = true, append(t.Head, clip(plain(setting.Name), 40))
+	}
+	for i, side := range cells.Cells {
+		row := []string{side.Name}
+		for _, setting := range cells.Settings {
+			row = append(row, briefly(setting.Values)[i])
+		}
+		if len(side.Runs) > 0 {
+			t.add(row...)
+		}
+	}
+	return t
+}
+
+// briefly shortens long values, such as commands, from the word before the first in which they differ.
+func briefly(values []string) (brief []string) {
+	const length = 60
+	given := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" })
+	first, last := strings.Fields(slices.Min(given)), strings.Fields(slices.Max(given))
+	same := 0
+	for same < min(len(first), len(last)) && first[same] == last[same] {
+		same++
+	}
+	for _, value := range values {
+		if words := strings.Fields(value); len(value) > length && same > 1 && same <= len(words) && len(given) > 1 {
+			value = "... " + strings.Join(words[same-1:], " ")
+		}
+		brief = append(brief, clip(cmp.Or(value, "not given"), length))
+	}
+	return brief
 }

@@ -3,6 +3,8 @@ package report
 import (
 	"math"
 	"strconv"
+
+	"github.com/turnload/turnload/metrics"
 )
 
 // A chart is drawn by uPlot. Each series has x values of its own, in rising order.
@@ -22,6 +24,7 @@ type chart struct {
 // A choice is the series of one worker.
 type choice struct {
 	Name   string   `json:"name"`
+	Worker string   `json:"worker"`
 	Series []series `json:"series"`
 }
 
@@ -30,15 +33,22 @@ type axis struct {
 	Log   bool   `json:"log,omitempty"`
 	// Max fixes the upper end, if it is not 0.
 	Max float64 `json:"max,omitempty"`
-	// Limit, if it is not 0, is the SLO's, and drawn as a line.
+	// Limit, if it is not 0, is a target, and drawn as a line.
 	Limit float64 `json:"limit,omitempty"`
+}
+
+// levelLimits leaves out a limit that grows with the input, which is no line in a chart.
+func levelLimits(slo metrics.SLO) metrics.SLO {
+	if slo.PrefillRate > 0 {
+		slo.TTFTS = 0
+	}
+	return slo
 }
 
 // The styles of a series beside the plain line.
 const (
 	dots    = "dots"
 	dashed  = "dashed"
-	marked  = "marked"  // a line through dots
 	stacked = "stacked" // an area on top of the series before it
 )
 
@@ -69,11 +79,12 @@ func (s *series) add(x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
 // past returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
 func past(last, x float64) float64 { return max(x, last*(1+2e-7)) }
 
-// A band shades a range of x.
+// A band names a range of x, and shades it unless it is Outlined.
 type band struct {
-	Name string  `json:"name"`
-	From float64 `json:"from"`
-	To   float64 `json:"to"`
+	Name     string  `json:"name"`
+	From     float64 `json:"from"`
+	To       float64 `json:"to"`
+	Outlined bool    `json:"outlined,omitempty"`
 }
 
 // floats are written with eight digits, and as null where they are not finite.

@@ -36,9 +36,11 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 		s.paragraph("", "[simulated]")
 		s.blank()
 	}
-	s.table(cellsTable(t))
-	s.blank()
-	s.paragraph("", cellsKey)
+	for _, cells := range cellsTables(t) {
+		s.table(cells)
+		s.blank()
+	}
+	s.paragraph("", cellsKey(t))
 	s.blank()
 	text, _ := cellsConclusion(t)
 	s.paragraph("", text)

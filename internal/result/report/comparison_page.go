@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
 )
 
 // WriteComparison writes the page of compare.Two or compare.Cells to path,
@@ -19,7 +20,7 @@ func WriteComparison(path string, t *compare.Table) error {
 	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up")}
 	p.Verdict, p.Tone = cellsConclusion(t)
 	p.Findings, p.Facts = cellsFindings(t), cellsFacts(t)
-	first, last := section{"Side by side", []panel{{Wide: true, Table: cellsTable(t), Note: cellsKey}}}, section{Title: "Differences"}
+	first, last := sideBySide(t), section{Title: "Differences"}
 	for _, side := range t.Cells {
 		p.Labels = append(p.Labels, sideLabels(side)...)
 		if len(side.Runs) > 0 && p.Subtitle == "" {
@@ -56,7 +57,34 @@ func WriteComparison(path string, t *compare.Table) error {
 	return p.save(path)
 }
 
+func sideBySide(t *compare.Table) section {
+	s := section{Title: "Side by side"}
+	for _, cells := range cellsTables(t) {
+		s.Panels = append(s.Panels, panel{Wide: true, Table: cells})
+	}
+	s.Panels[len(s.Panels)-1].Note = cellsKey(t)
+	if len(t.Cells) > 2 && len(t.Settings) > 0 {
+		s.Panels = append(s.Panels, panel{Title: "What differs", Wide: true, Table: settingsTable(t)})
+	}
+	return s
+}
+
+// sharedSLO returns the limits that can be drawn as one line for all cells.
+func sharedSLO(t *compare.Table) metrics.SLO {
+	var all []metrics.SLO
+	for _, side := range t.Cells {
+		for _, run := range side.Runs {
+			all = append(all, levelLimits(run.Targets.SLO))
+		}
+	}
+	if all = slices.Compact(all); len(all) != 1 {
+		return metrics.SLO{}
+	}
+	return all[0]
+}
+
 func overlays(t *compare.Table) []panel {
+	slo := sharedSLO(t)
 	var ttfts, tpots, latencies, overTime []series
 	for i, side := range t.Cells {
 		if len(side.Runs) == 0 {
@@ -73,10 +101,10 @@ func overlays(t *compare.Table) []panel {
 		}))
 	}
 	return []panel{
-		plot("TTFT distribution", noSuccess, distributionChart("TTFT", ttfts...)),
-		plot("TPOT distribution", noSuccess, distributionChart("TPOT", tpots...)),
-		plot("Latency distribution", noSuccess, distributionChart("latency", latencies...)),
-		plot("TTFT p90 by time of dispatch", noSuccess, chart{X: axis{Label: "time (s)"}, Y: axis{Label: "TTFT (ms)", Log: true}, Series: overTime}),
+		plot("TTFT distribution", noSuccess, distributionChart("TTFT", slo.TTFTS, ttfts...)),
+		plot("TPOT distribution", noSuccess, distributionChart("TPOT", slo.TPOTS, tpots...)),
+		plot("Latency distribution", noSuccess, distributionChart("latency", slo.LatencyS, latencies...)),
+		plot("TTFT p90 by time of dispatch", noSuccess, chart{X: axis{Label: "time (s)"}, Y: axis{Label: "TTFT (ms)", Log: true, Limit: 1000 * slo.TTFTS}, Series: overTime}),
 	}
 }
 
@@ -107,8 +135,12 @@ func cellsFacts(t *compare.Table) []fact {
 	}
 	slices.Sort(codes)
 	slices.Sort(targets)
+	differs := describeSettings(t)
+	if len(t.Cells) > 2 && len(t.Settings) > 0 {
+		differs = strings.Join(settingsTable(t).Head[1:], ", ")
+	}
 	return []fact{
-		{"What differs", describeSettings(t)},
+		{"What differs", differs},
 		{"Targets", strings.Join(slices.Compact(targets), " | ")},
 		{"Warnings", cmp.Or(strings.Join(slices.Compact(codes), ", "), "none")},
 	}

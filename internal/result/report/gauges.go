@@ -110,10 +110,10 @@ func (t *timeline) poolUsePanel() panel {
 			layers = append(layers, layer("cached blocks", 2, func(r analysis.Reading) float32 { return 100 * (r.Held + r.Cached) }))
 		}
 		// Without points, a layer reaches the top of the chart.
-		c.Choices = append(c.Choices, choice{workerName(g.Name), append(layers, free)})
+		c.Choices = append(c.Choices, choice{joinKnown(" ", g.Role, workerName(g.Name)), workerName(g.Name), append(layers, free)})
 	}
 	if gauges[0].Scraped {
-		note = joinKnown(" ", note, "KV snapshots (--engine-logs) would tell cached blocks from free ones.")
+		note = joinKnown(" ", note, "KV snapshots ("+logsFlag(t.run)+") would tell cached blocks from free ones.")
 	}
 	p.Chart, p.Note = &c, note
 	return p

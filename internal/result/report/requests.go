@@ -25,13 +25,12 @@ func distribution(name string, colour int, requests []*analysis.Request, figure 
 	return s
 }
 
-func distributionChart(name string, lines ...series) chart {
-	return chart{X: axis{Label: name + " (ms)", Log: true}, Y: axis{Label: "requests within (%)", Max: 100}, Series: lines}
+func distributionChart(name string, limit float64, lines ...series) chart {
+	return chart{X: axis{Label: name + " (ms)", Log: true, Limit: 1000 * limit}, Y: axis{Label: "requests within (%)", Max: 100}, Series: lines}
 }
 
 func (r *Result) distributionPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
-	c := distributionChart(name, distribution("steady successes", 0, r.run.Requests, figure))
-	c.X.Limit = 1000 * limit
+	c := distributionChart(name, limit, distribution("steady successes", 0, r.run.Requests, figure))
 	return plot(name+" distribution", "No success of the steady window has a "+name+".", c)
 }
 

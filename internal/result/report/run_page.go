@@ -34,14 +34,16 @@ func (r *Result) page() *page {
 	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.run.Requests) > 0, r.Summary.Completed.Steady > 0
-	time, slo := newTimeline(r.run), r.run.Targets.SLO
+	time, slo := newTimeline(r.run), levelLimits(r.run.Targets.SLO)
 	time.annotate(r.Analysis)
-	if slo.PrefillRate > 0 {
-		slo.TTFTS = 0 // each request has a limit of its own
-	}
+	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages))
 	add(sent, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
-	add(succeeded, "Slow requests", r.causesPanel(), r.firstTokenPanel(), r.slowestPanel(time))
+	slow := []panel{r.causesPanel(), r.firstTokenPanel()}
+	if len(r.listedSlow()) > 0 {
+		slow = append(slow, r.slowestPanel(time))
+	}
+	add(succeeded, "Slow requests", slow...)
 	add(sent, "Sessions", r.sessionsPanel(time))
 	add(succeeded, "Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())...)
 	add(succeeded, "Prefix cache", time.hitsPanel(r.Analysis), r.reusePanel(), time.poolUsePanel(), r.idlePanel())
@@ -55,10 +57,19 @@ func (r *Result) page() *page {
 
 func (r *Result) requestsPanels() []panel {
 	panels := []panel{{Title: "By window", Wide: true, Table: windowsTable(r.Summary)}}
-	if len(r.Summary.Stages) > 0 {
-		panels = append(panels, panel{Title: "By stage", Wide: true, Table: stagesTable(r.Summary.Stages)})
+	if r.Summary.Completed.Steady > 0 {
+		panels = append(panels, panel{Title: "Throughput", Wide: true, Table: throughputTable(r.Summary), Note: "Input tokens include the cached ones."})
 	}
 	return append(panels, r.errorsPanel())
+}
+
+func throughputTable(s *summary.Summary) *table {
+	t, w := &table{Head: []string{"Steady window", "live sessions", "requests/s", "input tokens/s", "output tokens/s", "goodput tokens/s"}}, &s.Windows.Steady
+	t.add("In all", number(s.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS), number(w.GoodputTokensPerS))
+	if g := s.PerGPU; g != nil {
+		t.add(fmt.Sprintf("Per GPU, of %d", g.GPUs), number(g.LiveSessions), number(g.RequestsPerS), number(g.InputTokensPerS), number(g.OutputTokensPerS), number(g.GoodputTokensPerS))
+	}
+	return t
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
@@ -95,12 +106,16 @@ func (r *Result) tiles() []tile {
 	if w.SuccessCount == 0 {
 		return nil
 	}
+	output, live := number(w.RequestsPerS)+" requests/s", units.Count(r.Summary.SessionsArrived)+" arrived"
+	if each := r.Summary.PerGPU; each != nil {
+		output, live = number(each.OutputTokensPerS)+" per GPU", number(each.LiveSessions)+" per GPU"
+	}
 	tiles := []tile{
 		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
 		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
 		{"Cache hit ratio", percent(r.hitRatio()), r.run.ExpectedHits() + " expected"},
-		{"Output tokens/s", number(w.OutputTokensPerS), number(w.RequestsPerS) + " requests/s"},
-		{"Live sessions", number(r.Summary.MeanLiveSessions), units.Count(r.Summary.SessionsArrived) + " arrived"},
+		{"Output tokens/s", number(w.OutputTokensPerS), output},
+		{"Live sessions", number(r.Summary.MeanLiveSessions), live},
 	}
 	if w.SLOAttainment != nil {
 		return append(tiles, tile{"SLO attainment", percent(w.SLOAttainment), "goodput " + number(w.GoodputTokensPerS) + " tokens/s"})
@@ -130,9 +145,17 @@ func (r *Result) causesPanel() panel {
 		p.Note = fmt.Sprintf("Interference index %s: TPOT p90 was %s for the %s that overlapped another's prefill, and %s for the other %s.",
 			number(r.Analysis.InterferenceIndex), seconds(i.Overlapped.P90), units.Counted(i.Overlapped.Count, "request"), seconds(i.Clean.P90), units.Count(i.Clean.Count))
 	} else if i == nil {
-		p.Note = "With step logs (--engine-logs), preemption and interference would show too."
+		p.Note = "With step logs (" + logsFlag(r.run) + "), every preemption and stall would show."
 	}
 	return p
+}
+
+// logsFlag names the flag that would give a run its step logs and KV snapshots.
+func logsFlag(run *analysis.Run) string {
+	if run.Settings.Virtual {
+		return "--step-logs"
+	}
+	return "--engine-logs"
 }
 
 func causeName(cause analysis.Cause) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -23,44 +24,67 @@ func SearchPage(w io.Writer, search *capacity.Search) error {
 	p := &page{
 		Title:    "Capacity for " + workloadName(s.Workload),
 		Subtitle: units.Counted(len(s.Trials), "trial"),
-		Facts:    []fact{{"Varied", s.Vary.Unit()}, {"Targets", s.targets()}},
-		Labels:   s.labels(), Findings: s.findings(),
+		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(),
 	}
 	p.Verdict, p.Tone = s.conclusion()
 	if passed := s.Passed(); passed != nil {
-		p.Tiles, p.Warnings = s.tiles(passed), passed.Summary.Warnings
+		p.Tiles = s.tiles(passed)
+		for _, w := range passed.Summary.Warnings {
+			p.Warnings = append(p.Warnings, folder.Warning{Code: w.Code, Message: passed.Folder + ": " + w.Message})
+		}
 	}
-	// A limit that grows with the input is no level line.
-	ttftLimit, target := s.Targets.SLO.TTFTS, 100*s.Targets.Attainment
-	if s.Targets.SLO.PrefillRate > 0 {
-		ttftLimit = 0
+	slo, target := levelLimits(s.Targets.SLO), 100*s.Targets.Attainment
+	attainment := func(w *metrics.Summary) *float64 {
+		return cmp.Or(w.SLOAttainment, stats.Ratio(w.SuccessCount, w.RequestCount))
 	}
 	p.Sections = []section{
 		{"Each trial", []panel{
-			s.plot("SLO attainment", axis{Label: "requests (%)", Max: 100}, target,
-				s.points("attainment", 0, 100, func(w *metrics.Summary) *float64 { return w.SLOAttainment })),
+			s.plot(cmp.Or(when(s.Targets.HasSLO(), "SLO attainment"), "Requests that succeeded"), axis{Label: "requests (%)", Max: 100}, target,
+				s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)),
 			s.plot("Throughput", axis{Label: "output tokens/s"}, 0,
 				s.points("all", 0, 1, func(w *metrics.Summary) *float64 { return w.OutputTokensPerS }),
 				s.points("goodput", 2, 1, func(w *metrics.Summary) *float64 { return w.GoodputTokensPerS })),
-			s.latencyPanel("TTFT", ttftLimit, func(w *metrics.Summary) *metrics.Stats { return &w.TTFT }),
-			s.latencyPanel("TPOT", s.Targets.SLO.TPOTS, func(w *metrics.Summary) *metrics.Stats { return &w.TPOT }),
+			s.latencyPanel("TTFT", slo.TTFTS, func(w *metrics.Summary) *metrics.Stats { return &w.TTFT }),
+			s.latencyPanel("TPOT", slo.TPOTS, func(w *metrics.Summary) *metrics.Stats { return &w.TPOT }),
 		}},
 		{"Trials, in the order of running", []panel{{Wide: true, Table: s.table()}}},
 	}
 	return p.write(w)
 }
 
+// facts describes the set-up by the first trial's folder, if that can be read.
+func (s searchView) facts() []fact {
+	facts := []fact{{"Varied", s.Vary.Unit()}}
+	if run, err := folder.Open(filepath.Join(s.Folder, s.Trials[0].Folder)); err == nil {
+		if s.Vary == capacity.Workers && run.Settings.Cluster != nil {
+			run.Settings.Cluster.Workers = 0
+		}
+		facts = append(facts, fact{"A trial", describeLoad(&run.Manifest, run.WarmupS, run.SteadyS)}, fact{"Server", describeServer(&run.Settings)})
+	}
+	return append(facts, fact{"Targets", s.targets()})
+}
+
+// tiles names the trial's own value beside its figures, which are not those of the estimate.
 func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 	if s.Estimate != nil && s.Complete {
 		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + "; 90%: " + s.interval()})
 	}
-	w, trial := &t.Summary.Windows.Steady, "in "+t.Folder
-	return append(tiles,
-		tile{"Live sessions", number(t.LiveSessions), number(w.RequestsPerS) + " requests/s " + trial},
-		tile{"Output tokens/s", number(w.OutputTokensPerS), number(w.InputTokensPerS) + " input " + trial},
-		tile{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " " + trial},
-		tile{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " " + trial},
-	)
+	w, trial := &t.Summary.Windows.Steady, "in a trial of "+s.Vary.Describe(t.Value)
+	tiles = append(tiles,
+		tile{"Live sessions", number(t.LiveSessions), trial}, tile{"Output tokens/s", number(w.OutputTokensPerS), trial},
+		tile{"TTFT p90", seconds(w.TTFT.P90), trial}, tile{"TPOT p90", seconds(w.TPOT.P90), trial})
+	// --gpus does not follow the number of workers.
+	if each := t.Summary.PerGPU; each != nil && s.Vary != capacity.Workers {
+		tiles = append(tiles, tile{"Live sessions per GPU", number(each.LiveSessions), trial})
+	}
+	return tiles
+}
+
+// only returns the search with just the trials of one verdict.
+func (s searchView) only(verdict capacity.Verdict) searchView {
+	some := *s.Search
+	some.Trials = slices.DeleteFunc(slices.Clone(s.Trials), func(t capacity.Trial) bool { return t.Verdict != verdict })
+	return searchView{&some}
 }
 
 // points leaves out the trials without a verdict, whose figures are this machine's.
@@ -78,21 +102,19 @@ func (s searchView) points(name string, colour int, scale float64, figure func(*
 	return points
 }
 
-func (s searchView) latencyPanel(name string, limit float64, stats func(*metrics.Summary) *metrics.Stats) panel {
+func (s searchView) latencyPanel(name string, limit float64, of func(*metrics.Summary) *metrics.Stats) panel {
 	return s.plot(name, axis{Label: name + " (ms)", Log: true}, 1000*limit,
-		s.points("p50", 0, 1000, func(w *metrics.Summary) *float64 { return stats(w).P50 }),
-		s.points("p90", 1, 1000, func(w *metrics.Summary) *float64 { return stats(w).P90 }),
-		s.points("p99", 3, 1000, func(w *metrics.Summary) *float64 { return stats(w).P99 }))
+		s.points("p50", 0, 1000, func(w *metrics.Summary) *float64 { return of(w).P50 }),
+		s.points("p90", 1, 1000, func(w *metrics.Summary) *float64 { return of(w).P90 }),
+		s.points("p99", 3, 1000, func(w *metrics.Summary) *float64 { return of(w).P99 }))
 }
 
 // plot draws the trials against the varied setting, with the interval, and a target unless that is 0.
 func (s searchView) plot(title string, y axis, target float64, lines ...series) panel {
-	if values := lines[0].X; target > 0 && len(values) > 0 {
-		lines = append(lines, series{Name: "target", Style: dashed, Colour: red, X: floats{0, values[len(values)-1]}, Y: floats{target, target}})
-	}
+	y.Limit = target
 	c := chart{X: axis{Label: s.Vary.Unit()}, Y: y, Series: lines}
 	if s.Estimate != nil {
-		c.Bands = []band{{"90% interval", *s.Low, *s.High}}
+		c.Bands = []band{{Name: "90% interval", From: *s.Low, To: *s.High}}
 	}
 	return plot(title, "No trial has this figure.", c)
 }

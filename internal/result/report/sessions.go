@@ -37,7 +37,7 @@ type sessionLane struct {
 func (r *Result) sessionsPanel(t *timeline) panel {
 	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow", grey}}}
 	for _, name := range r.run.WorkerNames[:min(len(r.run.WorkerNames), maxWorkers)] {
-		view.Workers = append(view.Workers, swatch{workerName(name), t.colour(name)})
+		view.Workers = append(view.Workers, swatch{when(r.Analysis.Split, "prefill ") + workerName(name), t.colour(name)})
 	}
 	for i, cause := range analysis.Causes() {
 		view.Causes = append(view.Causes, swatch{causeName(cause), i - 1})

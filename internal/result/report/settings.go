@@ -36,17 +36,21 @@ func (r *Result) subtitle() string {
 // setUp returns what a reader must know of a run to make sense of its verdict.
 func (r *Result) setUp() []fact {
 	m, windows := &r.run.Manifest, &r.Summary.Windows
-	load := joinKnown(", ",
-		units.Counted(m.Trace.Sessions, "session")+" in the trace",
-		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
-		when(m.Settings.WarmStart, "warm start"),
-		when(windows.Warmup.WallClockS > 0, summary.Length(windows.Warmup.WallClockS)+" of warmup"),
-		when(windows.Steady.WallClockS > 0, summary.Length(windows.Steady.WallClockS)+" measured"))
+	load := describeLoad(m, windows.Warmup.WallClockS, windows.Steady.WallClockS)
 	var codes []string
 	for _, warning := range r.Summary.Warnings {
 		codes = append(codes, warning.Code)
 	}
-	return []fact{{"Load", load}, {"Server", r.describeServer()}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+	return []fact{{"Load", load}, {"Server", describeServer(&m.Settings)}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+}
+
+func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
+	return joinKnown(", ",
+		units.Counted(m.Trace.Sessions, "session")+" in the trace",
+		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
+		when(m.Settings.WarmStart, "warm start"),
+		when(warmupS > 0, summary.Length(warmupS)+" of warmup"),
+		when(steadyS > 0, summary.Length(steadyS)+" measured"))
 }
 
 func describeTargets(t folder.Targets) string {
@@ -56,12 +60,11 @@ func describeTargets(t folder.Targets) string {
 		when(len(t.FailOn) > 0, "no warning "+strings.Join(t.FailOn, " or "))), "none")
 }
 
-func (r *Result) describeServer() string {
-	settings := &r.run.Settings
+func describeServer(settings *folder.Settings) string {
 	server := strings.Join(settings.Endpoints, ", ")
 	switch {
 	case settings.Simulator != nil:
-		server = "the built-in simulator"
+		server = "the built-in simulator" + simulatorFlags(settings.Simulator)
 	case settings.Cluster != nil:
 		server = "turnload's proxy"
 	case len(settings.Endpoints) > 2:
@@ -72,9 +75,16 @@ func (r *Result) describeServer() string {
 		workers = fmt.Sprintf("%d prefill and %d decode workers", c.PrefillWorkers, c.DecodeWorkers)
 		routing = when(c.Routing.PrefillRouting != "", "prefill routing "+c.Routing.PrefillRouting)
 	} else if c != nil {
-		workers, routing = units.Counted(c.Workers, "worker"), when(c.Routing.Policy != "", "policy "+c.Routing.Policy)
+		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+c.Routing.Policy)
 	}
-	return joinKnown(", ", server, workers, routing, when(settings.Simulator == nil, settings.Model), when(settings.API != "", settings.API+" API"))
+	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
+		when(settings.Simulator == nil, settings.Model), when(settings.API != "", settings.API+" API"))
+}
+
+// simulatorFlags returns, in brackets, those that describeServer has no words for, such as an engine profile.
+func simulatorFlags(flags []string) string {
+	flags = slices.DeleteFunc(slices.Clone(flags), regexp.MustCompile(`^--(\w+-)?(workers|policy|routing)=`).MatchString)
+	return when(len(flags) > 0, " ("+clip(strings.Join(flags, " "), 160)+")")
 }
 
 func (r *Result) settingsPanels() []panel {

@@ -39,10 +39,7 @@ func (r *Result) listedSlow() []analysis.SlowRequest {
 }
 
 func (r *Result) slowestPanel(t *timeline) panel {
-	p, listed := panel{Title: "The slowest requests", Wide: true, Missing: "None was slow."}, r.listedSlow()
-	if len(listed) == 0 {
-		return p
-	}
+	p, listed := panel{Title: "The slowest requests", Wide: true}, r.listedSlow()
 	p.Note = "Follow a request to its session and its worker at that moment. Those of one incident were slow on one worker at one time."
 	if count := r.Analysis.SlowRequests.Count; count > len(listed) {
 		p.Note += fmt.Sprintf(" These are %d of %s; report --csv has them all.", len(listed), units.Count(count))

@@ -7,15 +7,22 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
+func stagesPanel(stages []summary.Stage) panel {
+	return panel{Wide: true, Table: stagesTable(stages), Note: "A request belongs to the stage in which it was sent. " +
+		"Recovery is the time from the end of a surge until TTFTs are as in the first stage."}
+}
+
 func stagesTable(stages []summary.Stage) *table {
 	t := &table{Head: []string{"Stage", "length", "completed", "errored", "TTFT p50", "TTFT p90", "TPOT p50", "SLO", "recovery"}}
 	for _, s := range stages {
 		recovery := ""
-		if s.AfterSurge {
+		switch {
+		case s.RecoveryS != nil && *s.RecoveryS == 0:
+			recovery = "at once"
+		case s.RecoveryS != nil:
+			recovery = summary.Length(*s.RecoveryS)
+		case s.AfterSurge:
 			recovery = "not seen"
-		}
-		if s.RecoveryS != nil {
-			recovery = units.Seconds(*s.RecoveryS)
 		}
 		t.add(fmt.Sprintf("%.4g sessions/s", s.Rate), summary.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
 			seconds(s.TTFT.P50), seconds(s.TTFT.P90), seconds(s.TPOT.P50), percent(s.SLOAttainment), recovery)

@@ -40,7 +40,12 @@ func newTimeline(run *analysis.Run) *timeline {
 		t.unit, t.axis.Label = 60, "time (min)"
 	}
 	t.axis.Max = t.end / t.unit
-	t.bands = []band{{"warmup", 0, run.Since(s.WarmupEndUnix) / t.unit}, {"drain", run.Since(s.SteadyEndUnix) / t.unit, t.axis.Max}}
+	from := run.Since(s.WarmupEndUnix) / t.unit
+	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix) / t.unit, To: t.axis.Max}}
+	for _, stage := range run.Settings.Stages {
+		to := from + stage.DurationS/t.unit
+		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("%.4g/s", stage.Rate), From: from, To: to, Outlined: true}), to
+	}
 	for count := min(max(len(run.Requests)/requestsPerPoint, 18), maxPoints); count <= finestPoints; count *= 4 {
 		t.levels = append(t.levels, t.buckets(count))
 	}
@@ -50,7 +55,7 @@ func newTimeline(run *analysis.Run) *timeline {
 // annotate shades the longest outages, and gives out colours in the order of the workers' table.
 func (t *timeline) annotate(a *analysis.Analysis) {
 	for _, o := range a.Outages[:min(5, len(a.Outages))] {
-		t.bands = append(t.bands, band{"outage", o.FromS / t.unit, (o.FromS + o.LengthS) / t.unit})
+		t.bands = append(t.bands, band{Name: "outage", From: o.FromS / t.unit, To: (o.FromS + o.LengthS) / t.unit})
 	}
 	for _, worker := range slices.Concat(a.Workers, a.DecodeWorkers) {
 		t.colour(worker.Name)

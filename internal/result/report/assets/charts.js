@@ -87,10 +87,9 @@ function seriesOptions(spec) {
     stroke: colour, width: 1.6,
     points: { ...dot, show: false, size: 4, filter: visiblePoints },
     ...{
-      dots: { paths: () => null, points: { ...dot, size: 4, width: 0, fill: pale(colour, 60) } },
+      dots: { paths: () => null, points: { ...dot, size: spec.x.length > 100 ? 4 : 7, width: 0, fill: pale(colour, 70) } },
       dashed: { dash: [6, 4], width: 1.3 },
-      marked: { points: { ...dot, size: 7 } },
-      stacked: { width: 0, fill: pale(colour, spec.x ? 75 : 30), points: { show: false } },
+      stacked: { width: 0, fill: pale(colour, spec.x.length ? 75 : 25), points: { show: false } },
     }[spec.style],
   };
 }
@@ -108,12 +107,18 @@ function drawBands(u, bands) {
   const clamp = (x) => Math.min(Math.max(u.valToPos(x, "x", true), bbox.left), bbox.left + bbox.width);
   ctx.save();
   Object.assign(ctx, { font: canvasFont(), textAlign: "center", textBaseline: "bottom" });
+  const named = [];
   for (const band of bands) {
     const [from, to] = [clamp(band.from), clamp(band.to)];
-    ctx.fillStyle = band.name === "outage" ? "#d23f3322" : "#8a94a326";
-    ctx.fillRect(from, bbox.top, to - from, bbox.height);
+    if (to <= from) continue;
+    ctx.fillStyle = band.outlined ? labelColour : band.name === "outage" ? "#d23f3322" : "#8a94a326";
+    if (!band.outlined || band.from >= u.scales.x.min) ctx.fillRect(from, bbox.top, band.outlined ? uPlot.pxRatio : to - from, bbox.height);
+    // A name is left out where it would run into an earlier one.
+    const [middle, half] = [(from + to) / 2, ctx.measureText(band.name).width / 2 + 2];
+    if (named.some((other) => Math.abs(other.middle - middle) < other.half + half)) continue;
+    named.push({ middle, half });
     ctx.fillStyle = labelColour;
-    if (to > from) ctx.fillText(band.name, (from + to) / 2, bbox.top - 2);
+    ctx.fillText(band.name, middle, bbox.top - 2);
   }
   ctx.restore();
 }
@@ -203,7 +208,7 @@ class LineChart extends Frame {
 
   // focus turns to a worker, if this chart has one at a time.
   focus({ worker }) {
-    const i = this.spec.choices?.findIndex((choice) => choice.name === worker) ?? -1;
+    const i = this.spec.choices?.findIndex((choice) => choice.worker === worker) ?? -1;
     if (i < 0) return;
     this.choice.selectedIndex = i;
     this.show(this.spec.choices[i].series);
@@ -224,7 +229,7 @@ class LineChart extends Frame {
     }, this.data());
     this.entries.replaceChildren(...lines.map((line, i) => this.entry(line, i + 1)));
     const limit = spec.x.limit ?? spec.y.limit;
-    if (limit) this.entries.append(create("span", { className: "entry" }, swatch(-2), `SLO of ${exact.format(limit)} ms`));
+    if (limit) this.entries.append(create("span", { className: "entry" }, swatch(-2), spec.y.limit && spec.y.max ? `target of ${exact.format(limit)}%` : `SLO of ${exact.format(limit)} ms`));
   }
 
   entry(line, index) {
@@ -243,9 +248,9 @@ class LineChart extends Frame {
     const [from, to] = this.zoom.range ?? [];
     const level = this.spec.timed && this.zoom.range ? Math.ceil(Math.log(this.spec.x.max / (to - from)) / Math.log(4) - 0.01) : 0;
     const pointsOf = (line) => [line, ...(line.finer ?? [])].slice(0, level + 1).at(-1);
-    const xs = pointsOf(this.lines[0]).x ?? [];
+    const xs = pointsOf(this.lines[0]).x;
     // A layer without points reaches the top.
-    const tableOf = (line) => (line.x ? [pointsOf(line).x ?? [], pointsOf(line).y ?? []] : [xs, xs.map(() => this.spec.y.max)]);
+    const tableOf = (line) => (line.x.length ? [pointsOf(line).x, pointsOf(line).y] : [xs, xs.map(() => this.spec.y.max)]);
     return uPlot.join(this.lines.map(tableOf));
   }
 

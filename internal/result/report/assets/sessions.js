@@ -31,7 +31,7 @@ class SessionsChart extends Frame {
     this.colouring = this.colourings[index];
     const { key, swatches } = this.colouring;
     const used = new Set(this.lanes.flatMap((lane) => lane.turns.map((turn) => turn[key])));
-    const entries = swatches.filter((_, i) => used.has(i)).slice(0, 64);
+    const entries = swatches.filter((_, i) => used.has(i)).sort((a, b) => a.colour - b.colour).slice(0, 64);
     this.entries.replaceChildren(...entries.map(({ name, colour }) => create("span", { className: "entry" }, swatch(colour), name)));
     this.update();
   }
@@ -51,12 +51,13 @@ class SessionsChart extends Frame {
     const inView = this.lanes.filter(({ turns }) => turns[0].start <= to && turns.at(-1).end >= from);
     const active = (lane, test) => lane.turns.some((turn) => turn.start <= to && turn.end >= from && test(turn));
     const trees = [...Map.groupBy(inView, (lane) => lane.tree).values()];
-    const spread = (some, count) => some.filter((_, i) => i % Math.ceil(some.length / count) === 0);
+    // In steps of the golden ratio, any number of the first are spread over the whole time.
+    const spread = (some) => some.map((tree, i) => [(i * 0.618034) % 1, tree]).sort(([a], [b]) => a - b).map(([, tree]) => tree);
     const { maxLanes } = SessionsChart;
     const order = new Set([
       ...trees.filter(([lane]) => lane.tree === this.tree),
-      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, (turn) => turn.cause))), maxLanes / 2),
-      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, () => true))), maxLanes),
+      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, (turn) => turn.cause)))).slice(0, maxLanes / 2),
+      ...spread(trees.filter((tree) => tree.some((lane) => active(lane, () => true)))),
       ...trees,
     ]);
     // One tree with many subagents must leave room for others.
