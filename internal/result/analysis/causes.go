@@ -20,8 +20,10 @@ type diagnosis struct {
 	// An unhindered request takes baseTTFT, plus perToken for each token that it
 	// prefills, to its first token, and baseTPOT for each later one.
 	baseTTFT, perToken, baseTPOT float64
-	traffic                      []traffic
-	prefillers                   []*scraped
+	// traffic is by the worker that prefilled, and decodeTraffic by that of a split cluster which decoded.
+	traffic, decodeTraffic []traffic
+	batchCosts             []batchCost
+	prefillers             []*scraped
 	// clientLate is the client's lateness, summed up to each of Samples.
 	clientLate []float64
 }
@@ -31,6 +33,12 @@ func (a *analyzer) newDiagnosis() *diagnosis {
 	d.calibrate()
 	for worker, requests := range a.byWorker(prefiller) {
 		d.traffic = append(d.traffic, d.newTraffic(int32(worker), requests))
+	}
+	for worker, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
+		d.decodeTraffic = append(d.decodeTraffic, d.newTraffic(int32(worker), requests))
+	}
+	for _, requests := range a.byWorker((*Request).Decoder) {
+		d.batchCosts = append(d.batchCosts, d.newBatchCost(requests))
 	}
 	for _, t := range a.targets {
 		if !t.decodes() {
@@ -120,8 +128,10 @@ func (d *diagnosis) cause(r *Request) Cause {
 		return Unknown
 	case explained >= excess/2:
 		return slices.MaxFunc(costs, func(x, y cost) int { return cmp.Compare(x.seconds, y.seconds) }).cause
-	case d.isCrowded(r):
+	case lateStart && d.isCrowded(r):
 		return Queue
+	case !d.Split && d.isCrowded(r):
+		return LargeBatch
 	}
 	return Unknown
 }
@@ -144,7 +154,9 @@ func (d *diagnosis) costs(r *Request, lateStart bool) (excess float64, costs []c
 		return waiting + d.dispatchLag(r), d.firstTokenCosts(r, waiting)
 	}
 	stall := d.stall(r)
-	return decoding, []cost{{PrefillInterference, stall}, {ClientLag, d.clientLateness(r.FirstToken(), r.Finish, decoding-stall)}}
+	batching := max(0, min(d.batching(r), decoding-stall))
+	late := d.clientLateness(r.FirstToken(), r.Finish, decoding-stall-batching)
+	return decoding, []cost{{PrefillInterference, stall}, {LargeBatch, batching}, {ClientLag, late}}
 }
 
 func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {

@@ -199,13 +199,27 @@ func TestPlantedCauses(t *testing.T) {
 				p.send(turn{Session: p.session(), At: 70, Input: 100, Output: 500}, 2)
 			}
 		}},
-		"a large batch, with tiny prefills in most steps": {want: analysis.Queue, slo: tpot, needsLogs: true, plant: func(p *plant) {
+		"a large batch, with tiny prefills in most steps": {want: analysis.LargeBatch, slo: tpot, needsLogs: true, plant: func(p *plant) {
 			p.config.Cost.Context = 2 * time.Millisecond
 			for i := range 200 {
 				p.send(turn{Session: p.session(), At: 72 + float64(i)/15, Input: 16, Output: 2}, 0)
 			}
 			for range 20 {
 				p.send(turn{Session: p.session(), At: 70, Input: 1000, Output: 300}, 0)
+			}
+		}},
+		"large batches on every worker": {want: analysis.LargeBatch, slo: tpot, plant: func(p *plant) {
+			p.config.Cost.Context = 2 * time.Millisecond
+			for i := range 30 {
+				p.send(turn{Session: p.session(), At: 70, Input: 1000, Output: 300}, i%3)
+			}
+		}},
+		"a pause that piles replies up": {want: analysis.Unknown, slo: tpot, edit: func(records []metrics.Record) {
+			for i := range records {
+				if r := &records[i]; *r.DispatchUnix > testrun.Start+20 && *r.DispatchUnix < testrun.Start+30 {
+					*r.FinishUnix = testrun.Start + 31
+					*r.TPOTS = (*r.FinishUnix - *r.FirstTokenUnix) / 19
+				}
 			}
 		}},
 		"prefills beside decodes": {want: analysis.PrefillInterference, slo: tpot, plant: func(p *plant) {

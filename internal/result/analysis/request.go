@@ -39,6 +39,7 @@ type Request struct {
 	TTFT, TPOT, Latency float64
 
 	lag, delay    float32
+	batch         float32 // the mean context, in tokens, that its worker decoded with it
 	shared        int32
 	systemPrompt  int32
 	sharedNode    int32 // in Run.prefixes
@@ -50,6 +51,14 @@ type Request struct {
 
 // FirstToken returns when the first token came.
 func (r *Request) FirstToken() float64 { return r.Dispatch + r.TTFT }
+
+// Decoder returns the worker that made the reply.
+func (r *Request) Decoder() int32 {
+	if r.decodeWorker != None {
+		return r.decodeWorker
+	}
+	return r.Worker
+}
 
 // Uncached returns the tokens that the server had to prefill.
 func (r *Request) Uncached() int32 { return r.Input - r.Cached }

@@ -23,19 +23,20 @@ const (
 	Queue
 	FullPool
 	PrefillInterference
+	LargeBatch
 	Unknown
 )
 
 // Causes returns every cause.
 func Causes() []Cause {
-	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, Unknown}
+	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, LargeBatch, Unknown}
 }
 
 // String returns the cause as analysis.json spells it.
 func (c Cause) String() string {
 	return [...]string{
 		"", "error", "cancelled", "client_lag", "outside_engine", "lost_cache", "large_new_input", "hot_worker_queue",
-		"preemption_or_full_pool", "prefill_interference", "unknown",
+		"preemption_or_full_pool", "prefill_interference", "large_decode_batch", "unknown",
 	}[c]
 }
 
@@ -45,7 +46,7 @@ func (c Cause) Phrase() string {
 		"", "failed", "were cut by the end of the run", "were held up by the client",
 		"lost the time before they reached an engine", "prefilled tokens that the cache had lost",
 		"had a large new input", "queued on their worker", "were preempted or found the KV pool full",
-		"were stalled by other requests' prefills", "have no cause that the data shows",
+		"were stalled by other requests' prefills", "decoded in a large batch", "have no cause that the data shows",
 	}[c]
 }
 
@@ -89,7 +90,13 @@ type SlowRequest struct {
 	// one worker at one time. It is nil for one that was alone.
 	Incident *int `json:"incident"`
 
+	// DecodeWorker is set if that worker of a split cluster is where it was slow.
+	// WorkerState and Incident are then about it.
+	DecodeWorker *string `json:"decode_worker,omitempty"`
+
 	Request *Request `json:"-"`
+	// Where indexes Run.WorkerNames with the worker on which it was slow.
+	Where int32 `json:"-"`
 }
 
 // Ranked returns the causes that occurred, the most frequent first.
@@ -117,7 +124,12 @@ func (a *analyzer) explainSlow() {
 		a.SlowRequests.Causes[r.Cause]++
 		if i < maxListed {
 			listed := a.listing(r)
-			listed.WorkerState = diagnosis.workerState(r)
+			if r.decodeWorker != None && r.OK && !diagnosis.startedLate(r) {
+				listed.Where, listed.DecodeWorker = r.decodeWorker, new(a.WorkerNames[r.decodeWorker])
+				listed.WorkerState = diagnosis.decoderState(r)
+			} else {
+				listed.WorkerState = diagnosis.workerState(r)
+			}
 			a.SlowRequests.Requests = append(a.SlowRequests.Requests, listed)
 		}
 	}
@@ -128,12 +140,12 @@ func numberIncidents(listed []SlowRequest) {
 	count := 0
 	for i := range listed {
 		first := listed[i].Request
-		if listed[i].Incident != nil || first.Worker == None {
+		if listed[i].Incident != nil || listed[i].Where == None {
 			continue
 		}
 		for j := i + 1; j < len(listed); j++ {
 			r := listed[j].Request
-			if listed[j].Incident != nil || r.Worker != first.Worker || r.Dispatch > first.Finish || r.Finish < first.Dispatch {
+			if listed[j].Incident != nil || listed[j].Where != listed[i].Where || r.Dispatch > first.Finish || r.Finish < first.Dispatch {
 				continue
 			}
 			if listed[i].Incident == nil {
@@ -193,7 +205,7 @@ func decodeExcess(r *Request, tpot float64) float64 {
 }
 
 func (a *analyzer) listing(r *Request) SlowRequest {
-	listed := SlowRequest{Request: r, RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
+	listed := SlowRequest{Request: r, Where: r.Worker, RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
 	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
 	if r.Worker != None {
 		listed.Worker = new(a.WorkerNames[r.Worker])

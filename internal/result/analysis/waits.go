@@ -198,18 +198,32 @@ func (d *diagnosis) workerState(r *Request) *WorkerState {
 		return nil
 	}
 	l, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(known(r.TTFT), r.Finish-r.Dispatch)/2
-	state := &WorkerState{InFlight: max(0, l.inFlight(at)-1)}
+	state := d.stateAt(at, l, r.engine.index)
 	state.PrefilledTokens = sumOf(l.prefilled, before(l.firstTokens, r.Finish+tick)) - sumOf(l.prefilled, before(l.firstTokens, r.Dispatch))
 	if !math.IsNaN(r.TTFT) {
 		state.PrefilledTokens = max(0, state.PrefilledTokens-d.computed(r))
 	}
+	return state
+}
+
+// decoderState describes a request's decode worker halfway through its reply.
+func (d *diagnosis) decoderState(r *Request) *WorkerState {
+	engine := r.engine.index
+	if engine != None {
+		engine = r.engine.lastIndex
+	}
+	return d.stateAt((r.FirstToken()+r.Finish)/2, &d.decodeTraffic[r.decodeWorker], engine)
+}
+
+func (d *diagnosis) stateAt(at float64, l *traffic, engine int32) *WorkerState {
+	state := &WorkerState{InFlight: max(0, l.inFlight(at)-1)}
 	if l.scraped != nil {
 		if reading, ok := l.scraped.near(at); ok {
 			state.Waiting, state.KVHeld = known(float64(reading.Waiting)), known(float64(reading.Held))
 		}
 	}
-	if r.engine.index != None {
-		if reading, ok := d.engines[r.engine.index].pool.near(at); ok {
+	if engine != None {
+		if reading, ok := d.engines[engine].pool.near(at); ok {
 			state.KVHeld = known(float64(reading.Held))
 		}
 	}

@@ -62,7 +62,7 @@ func (r *Result) slowestPanel(t *timeline) panel {
 		if slow.Incident != nil {
 			incident = fmt.Sprint(*slow.Incident)
 		}
-		p.Table.add(t.moment(slow.AtS), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.workerOf(request), incident,
+		p.Table.add(t.moment(slow.AtS), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.slowWorker(&slow), incident,
 			units.Count(request.Input), r.cachedOf(request), seconds(slow.TTFTS), seconds(slow.TPOTS), units.Seconds(slow.DelayS), causeName(slow.Cause))
 		p.Table.mark(0, "", fmt.Sprint("#slow-", i))
 		p.Slow = append(p.Slow, r.investigate(&slow, sessionTurns[request.Session], t))
@@ -70,11 +70,19 @@ func (r *Result) slowestPanel(t *timeline) panel {
 	return p
 }
 
-func (r *Result) workerOf(request *analysis.Request) string {
-	if request.Worker == analysis.None {
+func (r *Result) nameOf(worker int32) string {
+	if worker == analysis.None {
 		return units.Unknown
 	}
-	return workerName(r.run.WorkerNames[request.Worker])
+	return workerName(r.run.WorkerNames[worker])
+}
+
+// slowWorker names the worker on which a request was slow, with its role in a split cluster.
+func (r *Result) slowWorker(slow *analysis.SlowRequest) string {
+	if slow.DecodeWorker != nil {
+		return "decode " + r.nameOf(slow.Where)
+	}
+	return when(r.Analysis.Split && slow.Where != analysis.None, "prefill ") + r.nameOf(slow.Where)
 }
 
 func (r *Result) cachedOf(request *analysis.Request) string {
@@ -102,21 +110,21 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 		Session: r.sessionTable(request, turns, t),
 		Worker:  "Nothing names its worker. These are the run's requests at that time.",
 		From:    (request.Dispatch - margin) / t.unit, To: (request.Finish + margin) / t.unit,
-		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.workerOf(request),
+		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
 	}
 	if state := slow.WorkerState; state != nil {
-		view.Worker = view.WorkerName + " had " + joinKnown(", ",
+		view.Worker = r.slowWorker(slow) + " had " + joinKnown(", ",
 			units.Counted(state.InFlight, "other request")+" in flight",
 			when(state.Waiting != nil, units.Maybe(func(n float64) string { return units.Count(int(n)) }, state.Waiting)+" waiting"),
 			when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held"),
-			"and prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others meanwhile.")
+			when(slow.DecodeWorker == nil, "and prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others meanwhile")) + "."
 	}
 	from, length := request.Dispatch-took/2, 1.75*took
 	for i := range 3 {
 		view.Ticks = append(view.Ticks, t.moment(from+length*float64(i)/2))
 	}
-	for _, other := range r.neighbours(request) {
-		view.Neighbours = append(view.Neighbours, r.neighbour(other, other == request, from, length))
+	for _, other := range r.neighbours(request, slow.DecodeWorker != nil) {
+		view.Neighbours = append(view.Neighbours, r.neighbour(other, slow, from, length))
 	}
 	return view
 }
@@ -124,7 +132,7 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
 	view := &table{Head: []string{"Turn", "sent at", "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
-		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch), r.workerOf(turn), units.Count(turn.Input), units.Count(turn.Expected),
+		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
 			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
 		if turn == slow {
 			for column := range view.Head {
@@ -136,15 +144,19 @@ func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request,
 }
 
 // neighbours returns a request and some that were on its worker with it: those
-// that prefilled most while it was there.
-func (r *Result) neighbours(slow *analysis.Request) []*analysis.Request {
+// that prefilled most while it was there or, on a decode worker, the longest.
+func (r *Result) neighbours(slow *analysis.Request, onDecoder bool) []*analysis.Request {
 	const most = 10
 	var found []*analysis.Request
 	for _, other := range r.run.Requests {
 		if other.Dispatch > slow.Finish {
 			break
 		}
-		if other.Worker == slow.Worker && other.Finish >= slow.Dispatch {
+		together := other.Worker == slow.Worker
+		if onDecoder {
+			together = other.Decoder() == slow.Decoder()
+		}
+		if together && other.Finish >= slow.Dispatch {
 			found = append(found, other)
 		}
 	}
@@ -152,6 +164,8 @@ func (r *Result) neighbours(slow *analysis.Request) []*analysis.Request {
 		switch {
 		case other == slow:
 			return math.MaxInt32
+		case onDecoder:
+			return int(other.Input)
 		case other.FirstToken() >= slow.Dispatch:
 			return int(other.Uncached())
 		}
@@ -163,7 +177,7 @@ func (r *Result) neighbours(slow *analysis.Request) []*analysis.Request {
 	return slices.DeleteFunc(found, func(other *analysis.Request) bool { return !slices.Contains(heaviest, other) })
 }
 
-func (r *Result) neighbour(request *analysis.Request, isSubject bool, from, length float64) neighbour {
+func (r *Result) neighbour(request *analysis.Request, slow *analysis.SlowRequest, from, length float64) neighbour {
 	position := func(at float64) float64 { return 100 * min(max((at-from)/length, 0), 1) }
 	n := neighbour{Name: clip(plain(r.run.Sessions[request.Session].ID), 24), Left: position(request.Dispatch), Waiting: 100}
 	n.Width = position(request.Finish) - n.Left
@@ -171,11 +185,11 @@ func (r *Result) neighbour(request *analysis.Request, isSubject bool, from, leng
 		n.Waiting = 100 * (position(request.FirstToken()) - n.Left) / n.Width
 	}
 	n.Detail = units.Count(request.Input) + " in"
-	if r.Analysis.HitKnown(request) {
+	if r.Analysis.HitKnown(request) && slow.DecodeWorker == nil && slow.Cause != analysis.LargeBatch {
 		n.Detail = units.Count(request.Uncached()) + " uncached"
 	}
 	switch {
-	case isSubject:
+	case request == slow.Request:
 		n.Class, n.Name = "subject", "this request"
 	case request.Cause != 0:
 		n.Class = "slow"
