@@ -1,120 +1,121 @@
 package report
 
 import (
-	"bytes"
-	"context"
 	"errors"
+	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/browser"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
 
-// inspection is added to a page. It counts the charts with coloured pixels,
-// which only data have: axes, grids and bands are grey.
-const inspection = `<script>setTimeout(() => {
-  const drawn = [...document.querySelectorAll(".chart canvas")].filter((canvas) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    let coloured = 0;
-    for (let i = 0; i < data.length; i += 4) {
-      const rgb = data.subarray(i, i + 3);
-      coloured += data[i + 3] > 100 && Math.max(...rgb) - Math.min(...rgb) > 80;
-    }
-    return coloured > 4;
-  });
-  document.title = ["charts", document.querySelectorAll(".chart").length, "drawn", drawn.length,
-    "planted", document.querySelectorAll("img, #planted").length].join(" ");
-}, 100)</script>`
-
-// browse opens a page in Chromium, and fails on a console message, an empty
-// chart or planted markup.
-func browse(t *testing.T, path string, wantCharts int) {
-	t.Helper()
-	count := strconv.Itoa(wantCharts)
-	if got, want := titleAfter(t, path, inspection), "charts "+count+" drawn "+count+" planted 0"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+func runPage(t *testing.T, run *folder.Run) string {
+	write(t, run)
+	return run.Path(folder.ReportFile)
 }
 
-// titleAfter opens a page with a script added, and returns the title that the script leaves.
-func titleAfter(t *testing.T, path, script string, flags ...string) string {
-	t.Helper()
-	page, err := os.ReadFile(path)
-	inspected := filepath.Join(t.TempDir(), "page.html")
-	if err := errors.Join(err, os.WriteFile(inspected, append(page, script...), 0o666)); err != nil {
+func comparisonPage(t *testing.T, cells ...compare.Cell) string {
+	path := filepath.Join(t.TempDir(), "page.html")
+	if err := WriteComparison(path, compare.Cells(cells)); err != nil {
 		t.Fatal(err)
 	}
-	args := strings.Fields(`--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update
-		--disable-sync --enable-logging=stderr --window-size=1280,900 --virtual-time-budget=5000 --dump-dom`)
-	args = append(args, flags...)
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	var log bytes.Buffer
-	browser := exec.CommandContext(ctx, testenv.Program(t, "chromium"), append(args, "--user-data-dir="+t.TempDir(), "file://"+inspected)...)
-	browser.Stderr = &log
-	dom, err := browser.Output()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, &log)
-	}
-	if messages := regexp.MustCompile(`.*:CONSOLE.*`).FindAllString(log.String(), -1); messages != nil {
-		t.Errorf("the console says:\n%s", strings.Join(messages, "\n"))
-	}
-	return string(regexp.MustCompile(`<title>(.*)</title>`).FindSubmatch(dom)[1])
+	return path
 }
 
-func TestRealBrowser(t *testing.T) {
+func searchPage(t *testing.T, fast, slow *folder.Run) string {
+	search := &capacity.Search{
+		Vary: capacity.Rate, Workload: hostile, Targets: fast.Targets, Complete: true, Folder: filepath.Dir(slow.Dir),
+		PassValue: new(2.0), FailValue: new(4.0), Estimate: new(2.5), Low: new(2.1), High: new(3.0),
+		Trials: []capacity.Trial{
+			{Value: 4, Verdict: capacity.Fail, Reason: hostile, Folder: filepath.Base(slow.Dir), Summary: write(t, slow).Summary},
+			{Value: 2, Verdict: capacity.Pass, Folder: "trial #2", Summary: write(t, fast).Summary},
+			{Value: 5, Verdict: capacity.Fail, Folder: "javascript:alert(1)", Summary: write(t, slow).Summary},
+			{Value: 3, Verdict: capacity.None},
+		},
+	}
+	var page strings.Builder
+	if err := SearchPage(&page, search); err != nil {
+		t.Fatal(err)
+	}
+	for _, link := range []string{`href="./javascript:alert`, `href="trial%20%232/report.html"`} {
+		if !strings.Contains(page.String(), link) {
+			t.Errorf("no link %s", link)
+		}
+	}
+	return testenv.WriteFile(t, filepath.Join(t.TempDir(), "page.html"), page.String())
+}
+
+// manyCells differ in their policy, and all miss their SLO.
+func manyCells(t *testing.T) (cells []compare.Cell) {
+	for i := range 12 {
+		name := fmt.Sprint("a-long-policy-name-", i)
+		policy := func(m *folder.Manifest) {
+			m.Settings.Cluster = &cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: name}}
+		}
+		cell := compare.Cell{Name: name}
+		for repeat := range 3 {
+			records := testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}, testrun.Turn{Session: 1, At: 2, TTFT: 20 - float64(i) + float64(repeat)/100})
+			cell.Dirs = append(cell.Dirs, testrun.New(t, 30, records, testrun.SLO(metrics.SLO{TTFTS: 1}), policy).Dir)
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 	testenv.Program(t, "chromium")
 	fast, slow := hostileRun(t, 1), hostileRun(t, 2)
-	summary := write(t, fast).Summary
-	t.Run("run", func(t *testing.T) { browse(t, fast.Path(folder.ReportFile), 12) })
-	t.Run("one request", func(t *testing.T) {
-		run := testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))
-		write(t, run)
-		browse(t, run.Path(folder.ReportFile), 8)
-	})
-	t.Run("no request", func(t *testing.T) {
-		run := testrun.New(t, 10, nil)
-		write(t, run)
-		browse(t, run.Path(folder.ReportFile), 0)
-	})
-	t.Run("comparison", func(t *testing.T) {
-		path := filepath.Join(t.TempDir(), "page.html")
-		cells := []compare.Cell{{Name: hostile, Dirs: []string{fast.Dir}}, {Name: "slow", Dirs: []string{slow.Dir}}, {Name: "broken", Err: errors.New(hostile)}}
-		if err := WriteComparison(path, compare.Cells(cells)); err != nil {
-			t.Fatal(err)
+	pages := []struct {
+		name, path, script string
+		charts             int
+		says               string
+	}{
+		{"run", runPage(t, fast), string(testenv.Must(os.ReadFile("testdata/investigate.js"))), 12, "Targets missed"},
+		{"one request", runPage(t, testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))), "", 8, "No targets were set"},
+		{"search", searchPage(t, fast, slow), "", 4, "http://router"},
+		{"two sides", comparisonPage(t, compare.Cell{Name: "A", Dirs: []string{fast.Dir}}, compare.Cell{Name: "B", Dirs: []string{slow.Dir}}), "", 4, "B is worse on TTFT"},
+		{"a failed cell", comparisonPage(t,
+			compare.Cell{Name: hostile, Dirs: []string{fast.Dir}}, compare.Cell{Name: "slow", Dirs: []string{slow.Dir}}, compare.Cell{Name: "broken", Err: errors.New(hostile)},
+		), "", 4, "broken failed"},
+		{"twelve cells", comparisonPage(t, manyCells(t)...), `check("no green", !document.querySelector(".good"));`, 4, "Every set-up missed its targets. The nearest"},
+	}
+	var visits []browser.Visit
+	for _, p := range pages {
+		visits = append(visits,
+			browser.Visit{Name: p.name, Path: p.path, Medium: browser.Desktop, Script: p.script},
+			browser.Visit{Name: p.name, Path: p.path, Medium: browser.DarkPhone, Script: p.script},
+			browser.Visit{Name: p.name, Path: p.path, Medium: browser.Paper})
+	}
+	for i, seen := range browser.Open(t, visits...) {
+		if p := pages[i/3]; seen.Charts != p.charts || visits[i].Medium != browser.DarkPhone && !strings.Contains(seen.FirstScreen, p.says) {
+			t.Errorf("%s: want %d charts and %q, got %d and:\n%s", p.name, p.charts, p.says, seen.Charts, seen.FirstScreen)
 		}
-		browse(t, path, 4)
-	})
-	t.Run("search", func(t *testing.T) {
-		var page bytes.Buffer
-		path := filepath.Join(t.TempDir(), "page.html")
-		err := SearchPage(&page, &capacity.Search{Workload: hostile, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 0.3}, Attainment: 0.9}, PassRate: new(2.0), FailRate: new(4.0), Trials: []capacity.Trial{
-			{Rate: 4, Verdict: capacity.Fail, Reason: hostile, Folder: "javascript:alert(1)", Summary: write(t, slow).Summary},
-			{Rate: 2, Verdict: capacity.Pass, Folder: "trial #2", Summary: summary},
-			{Rate: 3, Verdict: "none"},
-		}})
-		if err := errors.Join(err, os.WriteFile(path, page.Bytes(), 0o666)); err != nil {
-			t.Fatal(err)
-		}
-		for _, link := range []string{`href="./javascript:alert`, `href="trial%20%232/report.html"`} {
-			if !strings.Contains(page.String(), link) {
-				t.Errorf("no link %s", link)
+	}
+}
+
+func TestRealBrowserShowsEachStateOnTheFirstScreen(t *testing.T) {
+	testenv.Program(t, "chromium")
+	states := runInEachState(t)
+	var visits []browser.Visit
+	for name, c := range states {
+		visits = append(visits, browser.Visit{Name: name, Path: runPage(t, c.run), Medium: browser.Desktop})
+	}
+	for i, seen := range browser.Open(t, visits...) {
+		c := states[visits[i].Name]
+		// The verdict, the targets, the server and the last of the links.
+		for _, want := range []string{c.says, "TTFT within", "http://router", "Settings"} {
+			if !strings.Contains(seen.FirstScreen, want) || seen.Tone != c.tone {
+				t.Errorf("%s: want %q in the tone %q, got %q and:\n%s", visits[i].Name, want, c.tone, seen.Tone, seen.FirstScreen)
 			}
 		}
-		browse(t, path, 4)
-	})
+	}
 }

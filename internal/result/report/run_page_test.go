@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"html"
 	"os"
 	"slices"
@@ -9,25 +8,9 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
-
-func TestRealBrowserInvestigation(t *testing.T) {
-	testenv.Program(t, "chromium")
-	run := hostileRun(t, 1)
-	write(t, run)
-	script, err := os.ReadFile("testdata/investigate.js")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for want, flags := range map[string][]string{"light": nil, "dark": {"--window-size=500,900", "--blink-settings=preferredColorScheme=0"}} {
-		if got := titleAfter(t, run.Path(folder.ReportFile), "<script>"+string(script)+"</script>", flags...); got != want {
-			t.Errorf("%s: %s", want, got)
-		}
-	}
-}
 
 // runInEachState returns a run for each thing that its page must say, and what it must not.
 func runInEachState(t *testing.T) map[string]stateCase {
@@ -48,24 +31,27 @@ func runInEachState(t *testing.T) map[string]stateCase {
 	priming := testrun.New(t, 300, nil, slo, stop(folder.StopGaveUp, 0))
 	testrun.Write(t, priming.Path(folder.PrimingFile), slices.Values(failures))
 	return map[string]stateCase{
-		"passed": {testrun.New(t, 5, records(func(int, *metrics.Record) {}), slo), "All targets met", `verdict bad`},
-		"missed": {testrun.New(t, 5, records(func(_ int, r *metrics.Record) { r.TTFTS = new(2.0) }), slo), "Targets missed", "verdict good"},
+		"passed": {testrun.New(t, 5, records(func(int, *metrics.Record) {}), slo), "All targets met", "Targets missed", good},
+		"missed": {testrun.New(t, 5, records(func(_ int, r *metrics.Record) { r.TTFTS = new(2.0) }), slo), "Targets missed", "All targets met", bad},
 		"interrupted": {testrun.New(t, 300, records(func(i int, r *metrics.Record) {
 			if i > 115 {
 				r.Status = metrics.StatusCancelled
 			}
-		}), slo, stop(folder.StopInterrupted, 4)), "interrupted 4.00 s into a steady window of 5m0s", "All targets met|Run longer|% failed"},
+		}), slo, stop(folder.StopInterrupted, 4)), "interrupted 4.00 s into a steady window of 5m0s", "All targets met|Run longer|% failed", ""},
 		"interrupted in the warmup": {testrun.New(t, 300, records(func(_ int, r *metrics.Record) { r.Window = metrics.Warmup }), slo, stop(folder.StopInterrupted, 5),
-			func(m *folder.Manifest) { m.WarmupEndUnix = new(testrun.Start + 60.0) }), "before its steady window", "succeeded|cached tokens|Run longer"},
-		"nothing succeeded": {testrun.New(t, 300, failures, slo, stop(folder.StopGaveUp, 4)), "No request succeeded, and 120 failed", "interrupted|Run longer"},
-		"priming failed":    {priming, "priming failed for 120 sessions", "No request failed|was attempted|interrupted"},
+			func(m *folder.Manifest) { m.WarmupEndUnix = new(testrun.Start + 60.0) }), "before its steady window", "succeeded|cached tokens|Run longer", ""},
+		"nothing succeeded": {testrun.New(t, 300, failures, slo, stop(folder.StopGaveUp, 4)), "No request succeeded, and 120 failed", "interrupted|Run longer", bad},
+		"priming failed":    {priming, "priming failed for 120 sessions", "No request failed|was attempted|interrupted", bad},
+		"gave up": {testrun.New(t, 300, slices.Concat(failures[:100], records(func(int, *metrics.Record) {})[100:]), slo, stop(folder.StopGaveUp, 4)),
+			"gave up 4.00 s into", "interrupted|All targets met|Run longer", bad},
+		"no verdict": {testrun.New(t, 300, records(func(int, *metrics.Record) {}), slo, stop(folder.StopFailed, 4)), "stopped early 4.00 s into", "interrupted|All targets met", ""},
 	}
 }
 
 type stateCase struct {
 	run *folder.Run
 	// never lists texts with a bar between them.
-	says, never string
+	says, never, tone string
 }
 
 func TestThePageAndTheTerminalSayTheSameOfEachState(t *testing.T) {
@@ -90,20 +76,6 @@ func TestThePageAndTheTerminalSayTheSameOfEachState(t *testing.T) {
 					t.Errorf("%s: the %s says %q", name, where, never)
 				}
 			}
-		}
-	}
-}
-
-func TestRealBrowserShowsEachStateOnTheFirstScreen(t *testing.T) {
-	testenv.Program(t, "chromium")
-	for name, c := range runInEachState(t) {
-		write(t, c.run)
-		script := fmt.Sprintf(`<script>{
-			const [verdict, facts, nav] = [".verdict", ".facts", "nav"].map((selector) => document.querySelector(selector));
-			document.title = verdict.innerText.includes(%q) && facts.innerText.includes("TTFT within") && nav.getBoundingClientRect().bottom < innerHeight;
-		}</script>`, c.says)
-		if titleAfter(t, c.run.Path(folder.ReportFile), script) != "true" {
-			t.Errorf("%s: the verdict, the targets or the links are not on the first screen", name)
 		}
 	}
 }

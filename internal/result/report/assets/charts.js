@@ -154,7 +154,8 @@ class Frame {
     const showReset = () => (reset.style.display = this.zoom.range ? "" : "none");
     showReset();
     this.zoom.listeners.push(showReset, () => this.update());
-    new ResizeObserver(() => this.resize(element.clientWidth)).observe(element);
+    let width = element.clientWidth;
+    new ResizeObserver(() => width === element.clientWidth || this.resize((width = element.clientWidth))).observe(element);
   }
 
   resize(width, height = this.height) {
