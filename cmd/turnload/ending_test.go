@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -40,6 +41,16 @@ func TestASecondHangupDoesNotCutTheSummaryOff(t *testing.T) {
 		_ = p.Process.Signal(syscall.SIGHUP) // it may have ended
 		return err == nil
 	})
+	p.exits(exitInterrupted)
+	p.endsFor(folder.StopInterrupted)
+}
+
+func TestASignalThatComesTwiceCountsOnce(t *testing.T) {
+	p := command(t, "", smallLoad+"--duration 1m --workers 1").start()
+	p.waitFor(1, succeeded)
+	for start := time.Now(); time.Since(start) < 20*time.Millisecond; {
+		_ = p.Process.Signal(syscall.SIGTERM) // it may have ended
+	}
 	p.exits(exitInterrupted)
 	p.endsFor(folder.StopInterrupted)
 }

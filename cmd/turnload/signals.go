@@ -5,10 +5,11 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // untilSignal returns a context that ends on Ctrl-C, on SIGTERM, or when the
-// terminal goes away. After that, Ctrl-C or SIGTERM ends the process at once.
+// terminal goes away. Half a second later, Ctrl-C or SIGTERM ends the process at once.
 func untilSignal() (context.Context, context.CancelFunc) {
 	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// A closed stdout must not kill a run that has records to write.
@@ -20,6 +21,7 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	}
 	signal.Notify(make(chan os.Signal, 1), harmless...)
 	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
-	context.AfterFunc(ctx, stop)
+	// timeout(1) sends its one signal twice: to the process, and to its group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(500*time.Millisecond, stop) })
 	return ctx, stop
 }
