@@ -20,6 +20,8 @@ type diagnosis struct {
 	// An unhindered request takes baseTTFT, plus perToken for each token that it
 	// prefills, to its first token, and baseTPOT for each later one.
 	baseTTFT, perToken, baseTPOT float64
+	// usualDepth is the depth of the prefills that show perToken.
+	usualDepth float64
 	// traffic is by the worker that prefilled, and decodeTraffic by that of a split cluster which decoded.
 	traffic, decodeTraffic []traffic
 	batchCosts             []batchCost
@@ -79,14 +81,18 @@ func (d *diagnosis) calibrate() {
 	// Only prompts well above the smallest show what a token costs.
 	small := percentile(sizes, 0.05)
 	large := max(2*small+64, percentile(sizes, 0.99)/2)
-	var slopes []float64
+	var slopes, depths []float64
 	for _, r := range d.Requests {
 		if size := d.computed(r); r.OK && size >= large && !math.IsNaN(r.TTFT) {
 			slopes = append(slopes, max(0, r.TTFT-d.baseTTFT)/(size-small))
+			depths = append(depths, d.depth(r))
 		}
 	}
-	d.perToken = percentile(slopes, 0.25)
+	d.perToken, d.usualDepth = percentile(slopes, 0.25), percentile(depths, 0.25)
 }
+
+// depth returns how many tokens come before the mean token that a request prefilled.
+func (d *diagnosis) depth(r *Request) float64 { return float64(r.Input) - d.computed(r)/2 }
 
 // percentile sorts values, and is 0 without any.
 func percentile(values []float64, p float64) float64 {
@@ -131,7 +137,7 @@ func (d *diagnosis) cause(r *Request) Cause {
 	case lateStart && d.isCrowded(r):
 		return Queue
 	case !d.Split && d.isCrowded(r):
-		return LargeBatch
+		return LargeContext
 	}
 	return Unknown
 }
@@ -156,7 +162,7 @@ func (d *diagnosis) costs(r *Request, lateStart bool) (excess float64, costs []c
 	stall := d.stall(r)
 	batching := max(0, min(d.batching(r), decoding-stall))
 	late := d.clientLateness(r.FirstToken(), r.Finish, decoding-stall-batching)
-	return decoding, []cost{{PrefillInterference, stall}, {LargeBatch, batching}, {ClientLag, late}}
+	return decoding, []cost{{PrefillInterference, stall}, {LargeContext, batching}, {ClientLag, late}}
 }
 
 func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {
@@ -170,8 +176,8 @@ func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {
 	if d.HitKnown(r) {
 		lost = float64(max(0, r.Expected-r.Cached))
 	}
-	// The time left after the wait bounds its own prefill.
-	perToken := min(d.perToken, (excess-waited)/max(1, d.computed(r)))
+	// Attention makes a token dearer by at most its depth, and the time left after the wait bounds its own prefill.
+	perToken := min(d.perToken*max(1, d.depth(r)/max(1, d.usualDepth)), (excess-waited)/max(1, d.computed(r)))
 	late := d.clientLateness(r.Dispatch, r.FirstToken(), excess-waited-d.computed(r)*perToken)
 	return []cost{
 		{ClientLag, d.dispatchLag(r) + late},

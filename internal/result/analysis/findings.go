@@ -70,6 +70,8 @@ func (a *analyzer) outageFinding() finding {
 		text += ", and failed " + units.Counted(o.FailedRequests, "request")
 	}
 	switch {
+	case !o.Ended && o.Worker == nil:
+		text += ". The server did not come back."
 	case !o.Ended:
 		text += ". It did not come back."
 	case o.RecoveryS != nil:
@@ -136,9 +138,9 @@ func (a *analyzer) stagesFinding() finding {
 		case stage.RecoveryS == nil:
 			recovery = " The run does not show that TTFTs recovered from its last surge."
 		case *stage.RecoveryS == 0:
-			recovery = " TTFTs were as before when the last surge ended."
+			recovery = " TTFTs were back to normal as soon as the last surge ended."
 		default:
-			recovery = " TTFTs were as before " + summary.Length(*stage.RecoveryS) + " after the last surge."
+			recovery = " TTFTs were back to normal " + summary.Length(*stage.RecoveryS) + " after the last surge."
 		}
 	}
 	return finding{weightMissed, text + "." + recovery}

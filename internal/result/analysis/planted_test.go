@@ -150,6 +150,15 @@ func TestPlantedCauses(t *testing.T) {
 				p.send(turn{Session: p.session(), At: 0.3 + 6*float64(i), Input: 16_000, Output: 5}, 0)
 			}
 		}},
+		"prompts so long that attention costs most": {want: analysis.LargeInput, slo: metrics.SLO{TTFTS: 5}, plant: func(p *plant) {
+			p.config.Cost.Attention = 8 * time.Microsecond
+			for i := range 600 {
+				p.send(turn{Session: p.session(), At: float64(i) / 7, Input: 1200, Output: 2}, 0)
+			}
+			for i := range 6 {
+				p.send(turn{Session: p.session(), At: 61 + 16*float64(i/2), Input: 45_000, Output: 2}, 1+i%2)
+			}
+		}},
 		"a session that moves": {want: analysis.LostCache, slo: ttft, plant: func(p *plant) {
 			// It grows on one worker, and then visits the others.
 			for first := range 3 {
@@ -199,7 +208,7 @@ func TestPlantedCauses(t *testing.T) {
 				p.send(turn{Session: p.session(), At: 70, Input: 100, Output: 500}, 2)
 			}
 		}},
-		"a large batch, with tiny prefills in most steps": {want: analysis.LargeBatch, slo: tpot, needsLogs: true, plant: func(p *plant) {
+		"a large batch, with tiny prefills in most steps": {want: analysis.LargeContext, slo: tpot, needsLogs: true, plant: func(p *plant) {
 			p.config.Cost.Context = 2 * time.Millisecond
 			for i := range 200 {
 				p.send(turn{Session: p.session(), At: 72 + float64(i)/15, Input: 16, Output: 2}, 0)
@@ -208,7 +217,7 @@ func TestPlantedCauses(t *testing.T) {
 				p.send(turn{Session: p.session(), At: 70, Input: 1000, Output: 300}, 0)
 			}
 		}},
-		"large batches on every worker": {want: analysis.LargeBatch, slo: tpot, plant: func(p *plant) {
+		"large batches on every worker": {want: analysis.LargeContext, slo: tpot, plant: func(p *plant) {
 			p.config.Cost.Context = 2 * time.Millisecond
 			for i := range 30 {
 				p.send(turn{Session: p.session(), At: 70, Input: 1000, Output: 300}, i%3)

@@ -23,20 +23,20 @@ const (
 	Queue
 	FullPool
 	PrefillInterference
-	LargeBatch
+	LargeContext
 	Unknown
 )
 
 // Causes returns every cause.
 func Causes() []Cause {
-	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, LargeBatch, Unknown}
+	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, LargeContext, Unknown}
 }
 
 // String returns the cause as analysis.json spells it.
 func (c Cause) String() string {
 	return [...]string{
 		"", "error", "cancelled", "client_lag", "outside_engine", "lost_cache", "large_new_input", "hot_worker_queue",
-		"preemption_or_full_pool", "prefill_interference", "large_decode_batch", "unknown",
+		"preemption_or_full_pool", "prefill_interference", "large_decode_context", "unknown",
 	}[c]
 }
 
@@ -46,7 +46,7 @@ func (c Cause) Phrase() string {
 		"", "failed", "were cut by the end of the run", "were held up by the client",
 		"lost the time before they reached an engine", "prefilled tokens that the cache had lost",
 		"had a large new input", "queued on their worker", "were preempted or found the KV pool full",
-		"were stalled by other requests' prefills", "decoded in a large batch", "have no cause that the data shows",
+		"were stalled by other requests' prefills", "decoded in batches with a large total context", "have no cause that the data shows",
 	}[c]
 }
 

@@ -57,7 +57,7 @@ func (s searchView) facts() []fact {
 	facts := []fact{{"Varied", s.Vary.Unit()}}
 	if run, err := folder.Open(filepath.Join(s.Folder, s.Trials[0].Folder)); err == nil {
 		if s.Vary == capacity.Workers && run.Settings.Cluster != nil {
-			run.Settings.Cluster.Workers = 0
+			run.Settings.Cluster.Workers, run.Settings.GPUs = 0, 0
 		}
 		facts = append(facts, fact{"A trial", describeLoad(&run.Manifest, run.WarmupS, run.SteadyS)}, fact{"Server", describeServer(&run.Settings)})
 	}
@@ -67,7 +67,7 @@ func (s searchView) facts() []fact {
 // tiles names the trial's own value beside its figures, which are not those of the estimate.
 func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 	if s.Estimate != nil && s.Complete {
-		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + "; 90%: " + s.interval()})
+		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + ", " + s.interval()})
 	}
 	w, trial := &t.Summary.Windows.Steady, "in a trial of "+s.Vary.Describe(t.Value)
 	tiles = append(tiles,

@@ -78,7 +78,7 @@ func describeServer(settings *folder.Settings) string {
 		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+c.Routing.Policy)
 	}
 	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
-		when(settings.Simulator == nil, settings.Model), when(settings.API != "", settings.API+" API"))
+		when(settings.Simulator == nil && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))
 }
 
 // simulatorFlags returns, in brackets, those that describeServer has no words for, such as an engine profile.

@@ -130,7 +130,7 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 }
 
 func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
-	view := &table{Head: []string{"Turn", "sent at", "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
+	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Split, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
 		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
 			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
@@ -185,7 +185,7 @@ func (r *Result) neighbour(request *analysis.Request, slow *analysis.SlowRequest
 		n.Waiting = 100 * (position(request.FirstToken()) - n.Left) / n.Width
 	}
 	n.Detail = units.Count(request.Input) + " in"
-	if r.Analysis.HitKnown(request) && slow.DecodeWorker == nil && slow.Cause != analysis.LargeBatch {
+	if r.Analysis.HitKnown(request) && slow.DecodeWorker == nil && slow.Cause != analysis.LargeContext {
 		n.Detail = units.Count(request.Uncached()) + " uncached"
 	}
 	switch {

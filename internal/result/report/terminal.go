@@ -21,8 +21,10 @@ func Print(stdout io.Writer, r *Result) error {
 	s.blank()
 	s.table(windowsTable(r.Summary))
 	s.blank()
-	s.table(latencyTable(&r.Summary.Windows.Steady))
-	s.blank()
+	if r.Summary.Attempted.Steady > 0 {
+		s.table(latencyTable(&r.Summary.Windows.Steady))
+		s.blank()
+	}
 	if len(r.Summary.Stages) > 0 {
 		s.table(stagesTable(r.Summary.Stages))
 		s.blank()
@@ -99,6 +101,9 @@ func windowsTable(s *summary.Summary) *table {
 				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount))
 		}
 	}
+	if s.PrimingErrors > 0 {
+		t.add("priming", units.Unknown, units.Unknown, units.Unknown, units.Count(s.PrimingErrors), units.Unknown, units.Unknown)
+	}
 	add(metrics.Warmup, &s.Windows.Warmup)
 	add(metrics.Steady, &s.Windows.Steady)
 	add(metrics.Drain, &s.Windows.Drain)
@@ -134,8 +139,8 @@ type fact struct{ Name, Text string }
 func (r *Result) facts() []fact {
 	steady := &r.Summary.Windows.Steady
 	facts := []fact{
-		{"Throughput", fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s",
-			number(steady.RequestsPerS), number(steady.InputTokensPerS), number(steady.OutputTokensPerS))},
+		{"Throughput", when(steady.RequestsPerS != nil, fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s",
+			number(steady.RequestsPerS), number(steady.InputTokensPerS), number(steady.OutputTokensPerS)))},
 		{"Per GPU", r.perGPUFact()},
 		{"Sessions", r.sessionsFact()},
 		{"Cache", r.cacheFact()},
@@ -161,7 +166,7 @@ func (r *Result) facts() []fact {
 
 func (r *Result) perGPUFact() string {
 	each := r.Summary.PerGPU
-	if each == nil {
+	if each == nil || each.RequestsPerS == nil {
 		return ""
 	}
 	return fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s, %s live sessions, over %s", number(each.RequestsPerS),

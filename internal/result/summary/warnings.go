@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
@@ -101,12 +102,16 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 	return warnings
 }
 
-func (e *evidence) stoppedEarly(*Summary) string {
+func (e *evidence) stoppedEarly(s *Summary) string {
+	rates := " Rates cover the time that it ran."
+	if s.Attempted.Steady == 0 {
+		rates = ""
+	}
 	switch ending := e.run.Ending; {
 	case ending == nil:
-		return "The run was killed or is still going, so requests in flight have no record and the tail is understated. Rates cover the time that it ran."
+		return "The run was killed or is still going, so requests in flight have no record and the tail is understated." + rates
 	case ending.Cause != "":
-		return fmt.Sprintf("The run stopped early: %s. Rates cover the time that it ran.", ending.Cause)
+		return "The run stopped early: " + strings.TrimSuffix(ending.Cause, ".") + "." + rates
 	}
 	return ""
 }
