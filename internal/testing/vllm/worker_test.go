@@ -2,8 +2,12 @@ package vllm
 
 import (
 	"math"
+	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/browser"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
@@ -111,4 +115,11 @@ func TestRealRoundRobinIsBlamedForWhatItLoses(t *testing.T) {
 	if reuse := analyze(t, run, "").Reuse; run.Moves() != 6 || reuse.LostMoved < 6*256 || reuse.LostEvicted > 0 {
 		t.Errorf("%d turns moved: %+v", run.Moves(), *reuse)
 	}
+	t.Run("in a browser", func(t *testing.T) {
+		page := filepath.Join(run.Dir, folder.ReportFile)
+		seen := browser.Open(t, browser.Visit{Path: page, Medium: browser.Desktop}, browser.Visit{Path: page, Medium: browser.Paper})[0]
+		if !strings.Contains(seen.FirstScreen, "policy round_robin") || !strings.Contains(seen.FirstScreen, "look at the routing") || seen.Charts < 8 {
+			t.Errorf("the page has %d charts, and begins:\n%s", seen.Charts, seen.FirstScreen)
+		}
+	})
 }
