@@ -140,7 +140,7 @@ func (a *analyzer) stagesFinding() finding {
 		case *stage.RecoveryS == 0:
 			recovery = " TTFTs were back to normal as soon as the last surge ended."
 		default:
-			recovery = " TTFTs were back to normal " + summary.Length(*stage.RecoveryS) + " after the last surge."
+			recovery = " TTFTs were back to normal " + units.Seconds(*stage.RecoveryS) + " after the last surge."
 		}
 	}
 	return finding{weightMissed, text + "." + recovery}

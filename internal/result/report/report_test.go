@@ -12,9 +12,11 @@ import (
 	"unicode"
 
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/cluster"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -149,4 +151,20 @@ func TestPrintCells(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}
 	}
+}
+
+func TestSettingsShowWhereTheyDiffer(t *testing.T) {
+	const serve = "vllm serve a-model-with-a-long-name --port 8000 --enable-prompt-tokens-details --max-num-seqs "
+	got := briefly([]string{serve + "128", "", serve + "256"})
+	if want := []string{"... --max-num-seqs 128", "not given", "... --max-num-seqs 256"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+
+	run := func(policy string, given ...string) []string {
+		return []string{testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 1}), func(m *folder.Manifest) {
+			m.CommandLine, m.Settings.Cluster = given, &cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: policy}}
+		}).Dir}
+	}
+	says(t, describeSettings(testenv.Must(compare.Two(run("unified"), run("sticky", "--policy=sticky")))), "--policy is unified in A, sticky in B")
+	says(t, describeSettings(testenv.Must(compare.Two(run("unified"), run("unified", "--policy=unified")))), "none")
 }

@@ -1,13 +1,18 @@
 package report
 
 import (
+	"fmt"
 	"html"
+	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -93,5 +98,93 @@ func TestALongRunKeepsTheSessionsOfItsSlowestRequests(t *testing.T) {
 	}
 	if !slices.Contains(ids, turns[1235].ID()) || trees > 1600 {
 		t.Errorf("%d trees, without the slowest or too many", trees)
+	}
+}
+
+func pageText(t *testing.T, path string) string {
+	page := regexp.MustCompile(`(?s)<(script|style).*?</(script|style)>|<.*?>`).ReplaceAllString(string(testenv.Must(os.ReadFile(path))), " ")
+	return strings.Join(strings.Fields(html.UnescapeString(page)), " ")
+}
+
+func says(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
+func TestThePageHasStagesTokenGapsAndFiguresPerGPU(t *testing.T) {
+	var records []metrics.Record
+	for i := range 300 {
+		// The second of three stages is slow, and so are 4 s of the third.
+		turn := testrun.Turn{Session: i, At: float64(i) / 10, TTFT: 0.1}
+		if i >= 100 && i <= 240 {
+			turn.TTFT = 2
+		}
+		record := turn.Record()
+		record.FirstAnswerS, record.ITLMicros = new(turn.TTFT+0.05), [][2]int64{{10_000, 10}}
+		records = append(records, record)
+	}
+	run := testrun.New(t, 30, records, testrun.SLO(metrics.SLO{TTFTS: 1}), func(m *folder.Manifest) {
+		m.Settings.GPUs, m.Settings.Stages = 4, []folder.Stage{{Rate: 1, DurationS: 10}, {Rate: 5, DurationS: 10}, {Rate: 1, DurationS: 10}}
+	})
+	says(t, pageText(t, runPage(t, run)),
+		"The worst stage, at 5 sessions/s, had a TTFT p90 of 2.00 s, and 0.0% of its requests met the SLO. TTFTs were back to normal 4.00 s after",
+		"1 sessions/s 10.0 s 100 0 100 ms 2.00 s 10.0 ms 59.0% 4.00 s",
+		"Output tokens/s 110 27.5 per GPU", "2.50 2,500 27.5 14.6", "First answer 1.04 s 150 ms", "ITL 10.0 ms")
+}
+
+func TestASlowReplyLeadsToItsDecodeWorker(t *testing.T) {
+	records := testrun.Records(
+		testrun.Turn{Session: 0, Worker: "p0", At: 1, TTFT: 0.1, TPOT: 0.5},
+		testrun.Turn{Session: 1, Worker: "p1", At: 2, TTFT: 0.1, TPOT: 0.4},
+		testrun.Turn{Session: 2, Worker: "p0", At: 8, TTFT: 3})
+	for i := range records {
+		records[i].DecodeInstance = new("d0")
+	}
+	says(t, pageText(t, runPage(t, testrun.New(t, 20, records, testrun.SLO(metrics.SLO{TTFTS: 1, TPOTS: 0.1})))),
+		"s0 1 decode d0 1 ", "s1 1 decode d0 1 ", "s2 1 prefill p0 - ", "decode d0 had 1 other request in flight.")
+}
+
+// The page stops growing at its bounds, so a run that exceeds all of them stands for any larger one.
+func TestLongThePageStaysUnderFiveMegabytes(t *testing.T) {
+	testenv.Long(t)
+	const requests, workers, readings, length = 30_000, maxLines + 1, 5000, 36_000.0
+	random := rand.New(rand.NewPCG(1, 1))
+	worker := func(i int) string {
+		return fmt.Sprintf("http://vllm-%d.vllm.inference.svc.cluster.local:8000", i%workers)
+	}
+	turns := make([]testrun.Turn, requests)
+	for i := range turns {
+		input := 100_000 + random.IntN(100_000)
+		turns[i] = testrun.Turn{
+			Session: i/2000*100 + i%100, Turn: i % 2000 / 100, Worker: worker(i), At: length * (float64(i) + random.Float64()) / requests,
+			TTFT: 10 * random.ExpFloat64(), TPOT: 0.1 + random.Float64()/10, Input: input, Output: 1500, Expected: input - 500, Cached: random.IntN(input - 500),
+		}
+	}
+	run := testrun.New(t, length, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 5}))
+	var samples []metrics.Sample
+	var scrapes []folder.ScrapeRow
+	snapshots := make([][]folder.Snapshot, workers)
+	for i := range readings * workers {
+		at := testrun.Start + length*float64(i)/(readings*workers)
+		scrapes = append(scrapes, folder.ScrapeRow{Unix: at, URL: worker(i), Figures: scrape.Figures{Waiting: new(float64(random.IntN(500)))}})
+		snapshots[i%workers] = append(snapshots[i%workers], folder.Snapshot{Unix: at, TotalBlocks: 9973, FreeBlocks: 5000 + random.IntN(4000), CachedBlocks: random.IntN(5000)})
+		if i%workers == 0 {
+			samples = append(samples, metrics.Sample{Unix: at, Window: metrics.Steady, LiveSessions: random.IntN(9999), InFlight: random.IntN(9999)})
+		}
+	}
+	testrun.Write(t, run.Path(folder.SamplesFile), slices.Values(samples))
+	testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values(scrapes))
+	for i, rows := range snapshots {
+		testrun.Write(t, run.Path(fmt.Sprintf("kv_%d.jsonl", i)), slices.Values(rows))
+	}
+	path := runPage(t, run)
+	says(t, pageText(t, path), "These are 100 of", "The page holds", "The busiest 16 of 17 workers")
+	size := testenv.Must(os.Stat(path)).Size()
+	if t.Logf("%d bytes", size); size > 5e6 {
+		t.Errorf("the page has %d bytes", size)
 	}
 }

@@ -20,7 +20,7 @@ func stagesTable(stages []summary.Stage) *table {
 		case s.RecoveryS != nil && *s.RecoveryS == 0:
 			recovery = "at once"
 		case s.RecoveryS != nil:
-			recovery = summary.Length(*s.RecoveryS)
+			recovery = units.Seconds(*s.RecoveryS)
 		case s.AfterSurge:
 			recovery = "not seen"
 		}
