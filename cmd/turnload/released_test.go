@@ -7,6 +7,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -32,6 +34,69 @@ func TestReleasedRunFoldersOpenWhole(t *testing.T) {
 		for _, name := range results {
 			holdsAllOf(t, name, readJSON(t, filepath.Join(dir, name)), readJSON(t, filepath.Join(released, name)))
 		}
+	}
+}
+
+func TestReleasedFlagsAreStillThere(t *testing.T) {
+	list, err := os.ReadFile("../../testdata/flags-v1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(list)) {
+		name, flags, _ := strings.Cut(line, ":")
+		command, rest, err := newRootCommand().Find(strings.Fields(name))
+		if err != nil || len(rest) > 0 {
+			t.Fatalf("%s is gone: %v", name, err)
+		}
+		for flag := range strings.FieldsSeq(flags) {
+			long, isLong := strings.CutPrefix(flag, "--")
+			if isLong && command.Flags().Lookup(long) == nil || !isLong && command.Flags().ShorthandLookup(flag[1:]) == nil {
+				t.Errorf("%s has lost %s", name, flag)
+			}
+		}
+	}
+}
+
+func TestAReleasedSweepIsTakenUpWithItsRuns(t *testing.T) {
+	const released = "../../testdata/sweeps/v1"
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(released)); err != nil {
+		t.Fatal(err)
+	}
+	var stderr strings.Builder
+	status := execute(t.Context(), []string{"sweep", "../../testdata/plans/v1.yaml", "--out", dir}, io.Discard, &stderr)
+	if status != 0 || !strings.Contains(stderr.String(), "2 runs, of which 2 are done and kept") {
+		t.Fatalf("sweep exits with %d:\n%s", status, &stderr)
+	}
+	hasKeysOf(t, "sweep.json", readJSON(t, filepath.Join(dir, "sweep.json")), readJSON(t, filepath.Join(released, "sweep.json")))
+}
+
+func TestASearchKeepsItsReleasedKeys(t *testing.T) {
+	dir := t.TempDir()
+	args := strings.Fields("search --virtual --isl 100 --osl 2 --slo-ttft 1s --duration 5s --min-rate 2 --max-rate 4 --out")
+	if status := execute(t.Context(), append(args, dir), io.Discard, t.Output()); status != 0 {
+		t.Fatalf("search exits with %d", status)
+	}
+	hasKeysOf(t, "search.json", readJSON(t, filepath.Join(dir, "search.json")), readJSON(t, "../../testdata/searches/v1/search.json"))
+}
+
+// hasKeysOf checks keys and types, but no values. Of a list it checks the entries that both have.
+func hasKeysOf(t *testing.T, key string, got, want any) {
+	if got != nil && want != nil && reflect.TypeOf(got) != reflect.TypeOf(want) {
+		t.Errorf("%s is %v, and was %v", key, got, want)
+	}
+	gotObject, _ := got.(map[string]any)
+	wantObject, _ := want.(map[string]any)
+	for name, value := range wantObject {
+		if _, ok := gotObject[name]; !ok {
+			t.Errorf("%s.%s is gone", key, name)
+		}
+		hasKeysOf(t, key+"."+name, gotObject[name], value)
+	}
+	gotList, _ := got.([]any)
+	wantList, _ := want.([]any)
+	for i := range min(len(gotList), len(wantList)) {
+		hasKeysOf(t, fmt.Sprint(key, ".", i), gotList[i], wantList[i])
 	}
 }
 
