@@ -78,7 +78,7 @@ func TestOutcomes(t *testing.T) {
 		"closed unanswered":       {says(""), "", metrics.KindConnect, "without an answer"},
 		"a nested error":          {says(answer(400, `{"error":{"message":"too long","code":400}}`)), "", metrics.KindHTTP, "HTTP 400: too long"},
 		"a flat error":            {says(answer(529, `{"object":"error","message":"busy","code":"x"}`)), "", metrics.KindHTTP, "HTTP 529: busy"},
-		"a redirect":              {says(answer(302, "moved")), "", metrics.KindHTTP, "HTTP 302: moved"},
+		"a redirect":              {says("HTTP/1.1 307 X\r\nLocation: https://b/v1?t=1\r\n\r\nmoved"), "", metrics.KindHTTP, "HTTP 307: a redirect to https://b/v1 moved ["},
 		"a reset": {func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
 			fmt.Fprint(conn, streamHeader+chunk(tokens(3)))
 			time.Sleep(100 * time.Millisecond) // a reset discards what is unsent

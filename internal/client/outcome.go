@@ -89,6 +89,11 @@ func (s *stream) failWithStatus(resp *transport.Response) {
 		message = "a message compressed with " + encoding
 	}
 	switch resp.Status() {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		// The query of a sign-in page may hold a token.
+		target, _, _ := strings.Cut(string(resp.Header.Peek("Location")), "?")
+		message = strings.TrimSpace("a redirect to " + cmp.Or(target, "nowhere") + " " + message)
+		advice = "A redirect would be timed as the server, so it is not followed: give the final address as --endpoint."
 	case http.StatusNotFound:
 		path := s.client.pools[s.request.Endpoint].Endpoint().PathOf(s.client.api.Route())
 		advice = "The request went to " + path + ". Check --model and --api, or give the whole route as --endpoint."

@@ -87,9 +87,13 @@ var (
 	}
 	blockNames = []string{"sglang:page_size", "dynamo_frontend_model_kv_cache_block_size"}
 	poolNames  = []string{"sglang:max_total_num_tokens"}
+	// In a split cluster of SGLang, requests wait in these before they reach its queue.
+	splitQueueNames = []string{
+		"sglang:num_prefill_bootstrap_queue_reqs", "sglang:num_decode_prealloc_queue_reqs", "sglang:num_decode_transfer_queue_reqs",
+	}
 
 	keptHistograms = slices.Concat(ttftNames, queueNames, prefillNames, []string{sglangStages})
-	keptNames      = slices.Concat(hitNames, queryNames, preemptionNames, kvUsageNames, runningNames, waitingNames, blockNames, poolNames,
+	keptNames      = slices.Concat(hitNames, queryNames, preemptionNames, kvUsageNames, runningNames, waitingNames, splitQueueNames, blockNames, poolNames,
 		[]string{vllmCached, vllmPrompt, vllmBySource, vllmExternalHits, vllmCacheConfig, processStart, simLateness, simTimeScale})
 )
 
@@ -113,6 +117,11 @@ func (s Series) Figures() Figures {
 		PoolTokens: cmp.Or(s.setting("kv_cache_size_tokens"), s.highest(poolNames...)),
 	}
 	f.readCache(s)
+	for _, name := range splitQueueNames {
+		if queued := s.total(name); queued != nil {
+			f.Waiting = new(stats.Or(f.Waiting, 0) + *queued)
+		}
+	}
 	// Dynamo's active requests include those that have no token yet.
 	if active, queued := s.total(dynamoActive), s.total(dynamoQueued); active != nil && queued != nil {
 		f.Running = new(max(0, *active-*queued))
@@ -150,7 +159,7 @@ func (s Series) total(name string, labels ...Label) *float64 {
 		engine
 		tensorRank, pipelineRank string
 	}
-	isGauge := slices.Contains(runningNames, name) || slices.Contains(waitingNames, name)
+	isGauge := slices.Contains(runningNames, name) || slices.Contains(waitingNames, name) || slices.Contains(splitQueueNames, name)
 	_, hasTotal := s.Sum(name, Label{"priority", ""})
 	byProcess := make(map[process]float64)
 	for _, sample := range s[name] {

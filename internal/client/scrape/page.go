@@ -62,9 +62,16 @@ func fetch(ctx context.Context, pool *transport.Pool, target Target, limit time.
 	accept := []transport.Header{{Name: "Accept", Value: "text/plain;version=0.0.4"}}
 	request := &transport.Request{Headers: slices.Concat(target.Headers, accept)}
 	status, page, err := pool.Fetch(ctx, request, maxPage+1)
+	// Python's exporter, mounted in an application, redirects to its path with a closing slash.
+	if status/100 == 3 {
+		request.Route = "/"
+		status, page, err = pool.Fetch(ctx, request, maxPage+1)
+	}
 	switch {
 	case err != nil:
 		return nil, err
+	case status/100 == 3:
+		return nil, fmt.Errorf("HTTP %d; give the address that it redirects to, which may start with https://", status)
 	case status == fasthttp.StatusNotFound || status == fasthttp.StatusNotImplemented:
 		return nil, fmt.Errorf("HTTP %d; SGLang needs --enable-metrics, and llama.cpp --metrics", status)
 	case (status == fasthttp.StatusUnauthorized || status == fasthttp.StatusForbidden) && len(target.Headers) == 0:

@@ -106,6 +106,18 @@ func TestRows(t *testing.T) {
 			sglang_num_running_reqs{priority="",tp_rank="0",pp_rank="1"} 3
 			sglang_prompt_tokens_total{priority=""} 10
 			sglang_prompt_tokens_total{priority="1"} 20`), `"cache_queries":30,"running":3`},
+		"an SGLang decode worker without room": {page(`sglang:num_queue_reqs{tp_rank="0"} 1
+			sglang:num_decode_prealloc_queue_reqs{tp_rank="0"} 40
+			sglang:num_decode_prealloc_queue_reqs{tp_rank="1"} 40
+			sglang:num_decode_transfer_queue_reqs{tp_rank="0"} 2`), `"waiting":43`},
+		"a redirect to a closing slash": {func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/metrics/" {
+				http.Redirect(w, r, "/metrics/", http.StatusTemporaryRedirect)
+				return
+			}
+			page(vllm)(w, r)
+		}, twoRanks},
+		"another redirect": {http.RedirectHandler("/sign-in?secret", http.StatusFound).ServeHTTP, `"error":"HTTP 302; give the address`},
 		"SGLang's ranks": {page(`sglang:num_queue_reqs{dp_rank="0",tp_rank="0"} 1
 			sglang:num_queue_reqs{dp_rank="1",tp_rank="1"} 2`), `"waiting":3,"ranks":[{"dp_rank":0,"waiting":1},{"dp_rank":1,"waiting":2}]`},
 		"the workers behind a gateway": {page(`sglang_num_queue_reqs{worker_addr="a",tp_rank="0"} 1

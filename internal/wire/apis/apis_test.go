@@ -179,6 +179,14 @@ func TestUsageIsTheSameHoweverItIsSpelled(t *testing.T) {
 	}
 }
 
+func TestReasoningIsNoLongerThanTheReply(t *testing.T) {
+	var event wire.Event
+	err := new(wire.Decoder).Parse(ForRoute("/v1/chat/completions"), []byte(`{"usage":{"completion_tokens":64,"reasoning_tokens":71}}`), &event)
+	if err != nil || event.Usage.Reasoning != 64 {
+		t.Errorf("got %+v, %v", event.Usage, err)
+	}
+}
+
 func TestWhatChangesInEveryRequestIsLeftOut(t *testing.T) {
 	const body = `{"messages":[{"role":"user","content":[{"type":"text","text":"hi","cache_control":{"ttl":"%[1]s"}}]},
 		{"role":"system","content":[{"type":"text","text":"x-anthropic-billing-header: %[1]s"}]}],

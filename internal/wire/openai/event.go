@@ -43,6 +43,9 @@ func decodeUsage(value *fastjson.Value) wire.Usage {
 		value.Get("prompt_cache_hit_tokens"), value.Get("cached_tokens"), value.Get("cache_read_input_tokens"))
 	usage := wire.NewUsage(wire.Count(value.Get("prompt_tokens")), wire.Count(value.Get("completion_tokens")), cached)
 	usage.Reasoning = max(0, wire.Count(value.Get("completion_tokens_details", "reasoning_tokens")), wire.Count(value.Get("reasoning_tokens")))
+	if usage.Completion != wire.Unreported {
+		usage.Reasoning = min(usage.Reasoning, usage.Completion) // SGLang also counts draft tokens past the limit
+	}
 	return usage
 }
 
