@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -110,7 +111,9 @@ func syntaxError(text []byte, unclosed bool, cause error) error {
 	case unclosed:
 		return errors.New("invalid JSON: the row is cut off, or lacks a closing quote or bracket")
 	}
-	return fmt.Errorf("invalid JSON: %.200s", cause.Error())
+	// The parser repeats these for each level of nesting.
+	levels := strings.NewReplacer("cannot parse JSON: ", "", "cannot parse object: ", "", "cannot parse object value: ", "", "cannot parse array: ", "", "cannot parse array value: ", "")
+	return fmt.Errorf("invalid JSON: %.200s", levels.Replace(cause.Error()))
 }
 
 // A framer splits text into JSON objects, whether they come one a line, spread

@@ -43,6 +43,9 @@ func Open(dir string) (*Run, error) {
 	path := run.Path(ManifestFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		if within, _ := fs.Glob(os.DirFS(dir), "*/"+ManifestFile); len(within) > 0 {
+			return nil, fmt.Errorf("%s is not a run folder, but holds some, such as %s", dir, filepath.Dir(run.Path(within[0])))
+		}
 		return nil, fmt.Errorf("%s is not a run folder: it has no %s", dir, ManifestFile)
 	} else if err != nil {
 		return nil, err
