@@ -22,6 +22,9 @@ type gapTally struct {
 type gapBucket struct{ count, micros float64 }
 
 func (t *gapTally) add(r *Record) {
+	if r.Buffered() {
+		return
+	}
 	for _, pair := range r.ITLMicros {
 		micros, count := pair[0], pair[1]
 		if micros < 0 || count <= 0 || count > math.MaxInt32 {

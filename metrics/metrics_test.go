@@ -165,3 +165,17 @@ func TestHTTPErrorsAreCountedByStatus(t *testing.T) {
 	records := steady(t, refused+"429", refused+"503", refused+"429", `"status":"error","error_kind":"truncated","http_status":200`)
 	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"http_errors":{"429":2,"503":1}`)
 }
+
+// SGLang leaves out a 0, and may count a retracted request's hit several times.
+func TestAnImpossibleCachedCountIsNoMiss(t *testing.T) {
+	records := steady(t,
+		`"status":"ok","input_length":1000,"usage_fault":"cached_above_prompt"`,
+		`"status":"ok","input_length":1000,"cached_tokens":900`,
+		`"status":"ok","input_length":200`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"prefix_cache_hit_ratio":0.75,`, `"unknown_cached_count":1,`)
+}
+
+func TestABufferedReplyHasNoITL(t *testing.T) {
+	records := steady(t, `"status":"ok","early_tokens":79,"itl_us":[[1,79]]`, `"status":"ok","tpot_s":0.01,"itl_us":[[10000,9]]`)
+	hasKeys(t, metrics.Summarize(slices.Values(records), metrics.Steady, 1, metrics.SLO{}), `"itl_stats_s":{"count":9,"mean":0.01,`)
+}

@@ -157,6 +157,16 @@ func (r *Record) OutputTokens() int {
 	return stats.Or(r.ActualOutputTokens, r.RequestedOutputTokens)
 }
 
+// CachedKnown reports whether a success tells its cached tokens. Many servers
+// leave out a count of 0, so a missing one is 0, unless the server has sent a 0
+// for another request, or sent an impossible count for this one.
+func (r *Record) CachedKnown(zeroSent bool) bool {
+	return r.CachedTokens != nil || !zeroSent && r.UsageFault != UsageCachedAbovePrompt
+}
+
+// Buffered reports a reply that came all at once, so that its tokens have no times.
+func (r *Record) Buffered() bool { return r.TPOTS == nil && r.EarlyTokens > 0 }
+
 // An ID is a trace's name for a request. In JSON it is a number if it reads as one.
 type ID string
 

@@ -26,8 +26,8 @@ type Summary struct {
 	TTFT    Stats `json:"ttft_stats_s"`
 	TPOT    Stats `json:"tpot_stats_s"`
 	Latency Stats `json:"latency_stats_s"`
-	// ITL covers every gap between two token events, as vLLM's benchmark does.
-	// Its percentiles are within 1/16 of the truth, and most often far nearer.
+	// ITL covers every gap between two token events, as vLLM's benchmark does,
+	// but for those of buffered replies. Its percentiles are within 1/16 of the truth.
 	ITL Stats `json:"itl_stats_s"`
 	// FirstAnswer is the time to the first token that is not reasoning.
 	FirstAnswer Stats `json:"first_answer_stats_s"`
@@ -37,10 +37,9 @@ type Summary struct {
 	TotalInputTokens  int64 `json:"total_input_tokens"`
 	TotalOutputTokens int64 `json:"total_output_tokens"`
 	// The cached total and its ratio are nil if no request of the run
-	// reported cached tokens. Many servers leave out a count of 0, so a request
-	// without one counts as 0, unless the server has sent a 0 for another. Then
-	// it is among UnknownCachedCount, and in neither figure. The ratio is also
-	// nil if the server called more tokens cached than a prompt had.
+	// reported cached tokens. A request whose count is not known, by
+	// Record.CachedKnown, is among UnknownCachedCount and in neither figure. The
+	// ratio is also nil if a record has more cached tokens than its prompt.
 	TotalCachedTokens     *int64   `json:"total_cached_tokens"`
 	PrefixCacheHitRatio   *float64 `json:"prefix_cache_hit_ratio"`
 	ExpectedCacheHitRatio *float64 `json:"expected_cache_hit_ratio"`
@@ -92,10 +91,19 @@ type windowTally struct {
 	requested                    int64
 	good, lengthsReported        int
 	lengthError                  float64
-	// The successes without a count of cached tokens, and their prompts.
-	uncounted         int
-	uncountedInput    int64
-	cachedAbovePrompt bool
+	// The successes whose cached tokens are unknown, if the server has sent a 0 and if not.
+	unknownWithZero, unknownWithoutZero prompts
+	cachedAbovePrompt                   bool
+}
+
+type prompts struct {
+	count  int
+	tokens int64
+}
+
+func (p *prompts) add(r *Record) {
+	p.count++
+	p.tokens += int64(r.InputTokens())
 }
 
 func (t *Tally) window(name Window) *windowTally {
@@ -145,9 +153,11 @@ func (w *windowTally) addSuccess(r *Record, slo SLO) {
 	w.latency = appendKnown(w.latency, r.LatencyS)
 	w.counts.TotalInputTokens += int64(r.InputTokens())
 	w.counts.TotalOutputTokens += int64(r.OutputTokens())
+	if !r.CachedKnown(false) {
+		w.unknownWithoutZero.add(r)
+	}
 	if r.CachedTokens == nil {
-		w.uncounted++
-		w.uncountedInput += int64(r.InputTokens())
+		w.unknownWithZero.add(r)
 	} else {
 		w.cached += int64(*r.CachedTokens)
 		w.cachedAbovePrompt = w.cachedAbovePrompt || *r.CachedTokens > stats.Or(r.EffectiveInputLength, math.MaxInt)
@@ -173,16 +183,16 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	s.ITL, s.FirstAnswer = w.gaps.describe(), Describe(w.firstAnswer)
 
 	input := float64(s.TotalInputTokens)
-	counted := input
+	unknown := w.unknownWithoutZero
 	if t.zeroReported {
-		s.UnknownCachedCount = w.uncounted
-		counted -= float64(w.uncountedInput)
+		unknown = w.unknownWithZero
 	}
+	s.UnknownCachedCount = unknown.count
 	if t.cacheReported {
 		s.TotalCachedTokens = new(w.cached)
 	}
 	if t.cacheReported && !w.cachedAbovePrompt {
-		s.PrefixCacheHitRatio = stats.Ratio(w.cached, counted)
+		s.PrefixCacheHitRatio = stats.Ratio(w.cached, input-float64(unknown.tokens))
 	}
 	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, input)
 	s.PlannedOutputShare = stats.Ratio(s.TotalOutputTokens, float64(w.requested))

@@ -23,14 +23,13 @@ type live struct {
 	split    bool
 	listener *serve.Listener
 
-	mu                       sync.Mutex
-	sample                   metrics.Sample
-	requests                 map[metrics.Status]int
-	errors                   map[metrics.ErrorKind]int
-	metSLO                   int
-	input, output            int
-	ttft, tpot, latency, lag serve.Histogram
-	// As in a summary, a success without a cached count is a miss until the server has sent a zero.
+	mu                          sync.Mutex
+	sample                      metrics.Sample
+	requests                    map[metrics.Status]int
+	errors                      map[metrics.ErrorKind]int
+	metSLO                      int
+	input, output               int
+	ttft, tpot, latency, lag    serve.Histogram
 	cached, cacheQueries        int
 	cacheReported, zeroReported bool
 }
@@ -117,7 +116,7 @@ func (l *live) add(r *metrics.Record) {
 		l.cacheReported = true
 		l.zeroReported = l.zeroReported || *r.CachedTokens == 0
 	}
-	if r.CachedTokens != nil || !l.zeroReported {
+	if r.CachedKnown(l.zeroReported) {
 		l.cacheQueries += r.InputTokens()
 	}
 }

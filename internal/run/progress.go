@@ -37,6 +37,8 @@ type progress struct {
 	lookedAt    time.Time
 	records     int
 	errors      int
+	// These report that the server has sent a count of cached tokens, and a count of 0.
+	cacheReported, zeroReported bool
 	// recent holds the requests that ended since each of the last samples.
 	recent []tally
 }
@@ -101,8 +103,11 @@ func (p *progress) add(r *metrics.Record) {
 			now.ttfts = append(now.ttfts, *r.TTFTS)
 		}
 		if r.CachedTokens != nil {
-			now.input += r.InputTokens()
 			now.cached += *r.CachedTokens
+			p.cacheReported, p.zeroReported = true, p.zeroReported || *r.CachedTokens == 0
+		}
+		if r.CachedKnown(p.zeroReported) {
+			now.input += r.InputTokens()
 		}
 	}
 }
@@ -126,8 +131,9 @@ func (p *progress) show(sample metrics.Sample) {
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	if p.plan.spec.Server.Split() {
-		sum.input = 0 // a decode worker counts the tokens that were transferred to it as cached
+	// A decode worker counts the tokens that were transferred to it as cached.
+	if !p.cacheReported || p.plan.spec.Server.Split() {
+		sum.input = 0
 	}
 	ttft := metrics.Describe(sum.ttfts)
 	when := p.remaining(sample)

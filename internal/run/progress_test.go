@@ -56,3 +56,19 @@ func TestAServerThatHangsIsNamedOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestProgressCountsAMissingCachedCountAsASummaryDoes(t *testing.T) {
+	for want, counts := range map[string][]*int{"hit 40.0%": {nil, new(80)}, "hit 30.0%": {new(0), nil, new(60)}, "hit - ": {nil}} {
+		var out strings.Builder
+		p, start := newProgress(&out, &plan{spec: &Spec{Rate: 1}}), time.Now()
+		p.start(start)
+		for _, cached := range counts {
+			p.add(&metrics.Record{Status: metrics.StatusOK, InputLength: 100, CachedTokens: cached})
+		}
+		p.show(metrics.Sample{Unix: units.Unix(start) + 1, Window: metrics.Steady})
+		p.finish()
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("got %q, want %q", &out, want)
+		}
+	}
+}

@@ -162,9 +162,9 @@ func (a *analyzer) chooseCacheSource() {
 	case usage != nil && (!a.Split || a.usageIsOfPrefill(*usage, counted)):
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
 		// By the rule of the summary, a missing count is either 0 or unknown.
-		if a.Summary.Windows.Steady.UnknownCachedCount == 0 {
+		if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.OK && r.counted && r.Cached == 0 }) {
 			for _, r := range a.Requests {
-				r.counted = true
+				r.counted = r.countedWithoutZero
 			}
 		}
 	default:

@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/metrics"
 )
 
 // growing returns the turns of sessions on one worker whose hits are as hit has them.
@@ -119,7 +120,7 @@ func TestATokenIsLostToRoutingOnlyIfAnotherWorkerStillHadIt(t *testing.T) {
 
 func TestEvictionBesideIdleWorkersIsTheRoutingsFault(t *testing.T) {
 	for perSecond, advice := range map[float64]string{0: "1 of the 2 workers got no request: look at the routing", 1000: "size of the KV cache"} {
-		run := testrun.New(t, 100, testrun.Records(growing(func(int) int { return 0 })...))
+		run := testrun.New(t, 100, testrun.Records(growing(func(expected int) int { return min(expected, 16) })...))
 		reading := func(url string, perSecond float64) []folder.ScrapeRow {
 			return everySecond(url, 100, func(second float64, row *folder.ScrapeRow) { row.Queries = new(perSecond * second) })
 		}
@@ -137,5 +138,28 @@ func TestADroppedCountIsNoLoss(t *testing.T) {
 	}
 	if a := analyze(t, testrun.New(t, 100, records), analysis.Inputs{}); a.Reuse.Lost() != 0 {
 		t.Errorf("got %+v", a.Reuse.Tokens)
+	}
+}
+
+func TestAnImpossibleCountIsNoLoss(t *testing.T) {
+	records := testrun.Records(growing(func(expected int) int { return expected / 16 * 16 })...)
+	for i := range records {
+		if *records[i].CachedTokens == 0 {
+			records[i].CachedTokens = nil
+		} else if i%2 == 1 {
+			records[i].CachedTokens, records[i].UsageFault = nil, metrics.UsageCachedAbovePrompt
+		}
+	}
+	if a := analyze(t, testrun.New(t, 100, records), analysis.Inputs{}); a.Reuse.Lost() != 0 {
+		t.Errorf("got %+v", a.Reuse.Tokens)
+	}
+}
+
+func TestACacheThatCannotHitIsNotCalledTooSmall(t *testing.T) {
+	for block, want := range map[int]string{528: "only whole blocks of 528 tokens", 1 << 20: "no request had a hit"} {
+		a := analyzeTurns(t, growing(func(expected int) int { return expected / block * block })...)
+		if findings := strings.Join(a.Findings, " "); a.Reuse.LostEvicted != 0 || !strings.Contains(findings, want) {
+			t.Errorf("blocks of %d: %+v, and %s", block, a.Reuse.Tokens, findings)
+		}
 	}
 }

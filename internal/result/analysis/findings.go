@@ -219,6 +219,10 @@ func (a *analyzer) reuseFinding() finding {
 	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*a.HitRatio), expected)
 	// What a loss costs is the prefill that it adds.
 	lost, needed := float64(a.Reuse.Lost()), float64(a.Reuse.New+a.Reuse.LostRounding)
+	if rounding := float64(a.Reuse.LostRounding) / (lost + needed); rounding > 0.1 && a.Reuse.LostRounding > a.Reuse.Lost() && a.EngineBlock > DefaultEngineBlock {
+		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
+			text, units.Count(a.EngineBlock), 100*rounding)}
+	}
 	if lost <= needed/20 {
 		return finding{0.1, text + ": next to no reuse was lost."}
 	}
@@ -258,6 +262,8 @@ func (a *analyzer) whereLost() string {
 	switch {
 	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
 		return both + moved.advice + " first, since a context that moves takes room in several caches"
+	case first.tokens == u.LostUnattributed && a.neverHit():
+		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe"
 	case first.tokens == u.LostUnattributed && slices.ContainsFunc(a.targets, func(t *target) bool { return len(t.ranks) > 1 }):
 		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
 	case first.tokens == u.LostUnattributed && a.Workers == nil:

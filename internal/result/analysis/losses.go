@@ -51,6 +51,26 @@ func (a *analyzer) splitReuse() {
 		c = a.replayCaches(capacity)
 	}
 	a.Reuse = c.reuse
+	if a.neverHit() {
+		a.Reuse.LostUnattributed += a.Reuse.LostEvicted
+		a.Reuse.LostEvicted = 0
+	}
+}
+
+// neverHit reports a run in which nothing shows that the server has a cache at
+// all, though many requests could have hit one.
+func (a *analyzer) neverHit() bool {
+	const many = 20
+	misses := 0
+	for _, r := range a.Requests {
+		if r.Cached > 0 {
+			return false
+		}
+		if a.HitKnown(r) && r.Expected > DefaultEngineBlock {
+			misses++
+		}
+	}
+	return misses >= many
 }
 
 func (a *analyzer) replayCaches(capacity float64) *cacheReplay {

@@ -34,6 +34,8 @@ type Request struct {
 	Cause              Cause
 	// counted reports that Cached is known, and serverFailed an error that a server in order does not give.
 	counted, serverFailed bool
+	// countedWithoutZero is counted for a server that leaves out a count of 0.
+	countedWithoutZero bool
 
 	Dispatch, Finish    float64
 	TTFT, TPOT, Latency float64
@@ -171,7 +173,7 @@ func (run *Run) request(record *metrics.Record) *Request {
 		Cached:       min(input, tokens(stats.Or(record.CachedTokens, 0))),
 		shared:       min(input, tokens(record.SharedPrefixTokens)),
 		systemPrompt: min(input, tokens(record.SystemPromptTokens)),
-		counted:      record.CachedTokens != nil, serverFailed: isServerFailure(record),
+		counted:      record.CachedTokens != nil, countedWithoutZero: record.CachedKnown(false), serverFailed: isServerFailure(record),
 		Steady: record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
 		OK: record.Status == metrics.StatusOK, Failed: record.Status == metrics.StatusError,
 		Dispatch: *record.DispatchUnix, Finish: stats.Or(record.FinishUnix, *record.DispatchUnix),

@@ -66,7 +66,7 @@ func (a *answerEvidence) add(r *metrics.Record) {
 		return
 	}
 	a.streams++
-	count(&a.buffered, r.TPOTS == nil && r.EarlyTokens > 0)
+	count(&a.buffered, r.Buffered())
 	early := r.EarlyTokens - r.HiddenTokens
 	if delay := float64(early) * stats.Or(r.TPOTS, 0); early >= 2 && delay > max(0.010, *r.TTFTS/10) {
 		a.bunched++
@@ -89,7 +89,7 @@ func (e *evidence) streamBuffered(s *Summary) string {
 	if e.run.Simulated {
 		advice = "Either a gateway buffers the stream, or the simulator's --time-scale is too small to time."
 	}
-	return fmt.Sprintf("In %d of %d replies all tokens came at once, so their TPOT is unknown and their TTFT is that of the last token. %s",
+	return fmt.Sprintf("In %d of %d replies all tokens came at once, so their TPOT and ITL are unknown and their TTFT is that of the last token. %s",
 		a.buffered, a.streams, advice)
 }
 

@@ -40,7 +40,7 @@ func (c *cacheEvidence) newPromptsCached() bool {
 
 // usageEvidence covers the steady successes whose cached tokens are known.
 func (e *evidence) usageEvidence(s *Summary) *cacheEvidence {
-	if s.Windows.Steady.UnknownCachedCount > 0 {
+	if s.Windows.Steady.UnknownCachedCount > e.impossibleCounts {
 		return &e.countedCache
 	}
 	return &e.cache
@@ -52,9 +52,9 @@ func (e *evidence) cachedTokensMissing(s *Summary) string {
 	switch {
 	case s.Completed.Steady == 0 || e.explained.ByPrefillLeg:
 		return ""
-	case steady.UnknownCachedCount > 0:
+	case steady.UnknownCachedCount > e.impossibleCounts:
 		return fmt.Sprintf("The count of cached tokens is missing from %d of %d answers, though others have an explicit 0, so usage tells the hit ratio of the rest only. A gateway may be dropping the count.",
-			steady.UnknownCachedCount, s.Completed.Steady)
+			steady.UnknownCachedCount-e.impossibleCounts, s.Completed.Steady)
 	case steady.TotalCachedTokens != nil:
 		return ""
 	case hits != nil:

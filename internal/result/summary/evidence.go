@@ -15,8 +15,9 @@ type evidence struct {
 	run     *folder.Run
 	samples []metrics.Sample
 	tally   metrics.Tally
-	// cache covers the steady successes, and countedCache those with a count of cached tokens.
+	// cache covers the steady successes but for impossibleCounts, and countedCache those with a count of cached tokens.
 	cache, countedCache cacheEvidence
+	impossibleCounts    int
 	cachedAbovePrompt   bool
 	answers             answerEvidence
 	explained           Explained
@@ -44,8 +45,10 @@ func (e *evidence) add(r *metrics.Record) {
 	switch r.Status {
 	case metrics.StatusOK:
 		e.answers.add(r)
-		if r.Window == metrics.Steady {
+		if r.Window == metrics.Steady && r.CachedKnown(false) {
 			e.cache.add(r)
+		} else if r.Window == metrics.Steady {
+			e.impossibleCounts++
 		}
 		if r.Window == metrics.Steady && r.CachedTokens != nil {
 			e.countedCache.add(r)

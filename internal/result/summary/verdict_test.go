@@ -102,3 +102,11 @@ func TestDroppedCountsAreWarnedOf(t *testing.T) {
 		t.Errorf("got %v", s.Warnings)
 	}
 }
+
+func TestAnImpossibleCountIsNotADroppedOne(t *testing.T) {
+	d := healthy()
+	d.records[1].CachedTokens, d.records[1].UsageFault = nil, metrics.UsageCachedAbovePrompt
+	if s := d.summarize(t); len(s.Warnings) != 1 || s.Warnings[0].Code != UsageCorrected {
+		t.Errorf("got %v", s.Warnings)
+	}
+}
