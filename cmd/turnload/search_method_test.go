@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/run"
@@ -23,10 +24,12 @@ import (
 	"github.com/turnload/turnload/trace"
 )
 
+const longRuns = 4
+
 // A searchCase is a search whose answer long virtual runs can tell.
 type searchCase struct {
 	flags string
-	// The true capacity lies between these values, at each of which a run lasts so long.
+	// The true capacity lies between these values, at each of which longRuns runs last so long.
 	values []float64
 	length string
 }
@@ -39,12 +42,12 @@ func BenchmarkSearchMethod(b *testing.B) {
 		b.Fatal(err)
 	}
 	for name, c := range map[string]func(*testing.B) searchCase{
-		"claude-code": func(*testing.B) searchCase { return searchCase{agents + profile, []float64{0.003, 0.0042}, "240h"} },
+		"claude-code": func(*testing.B) searchCase { return searchCase{agents + profile, []float64{0.0032, 0.0042}, "160h"} },
 		"weka": func(b *testing.B) searchCase {
-			return searchCase{agents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "120h"}
+			return searchCase{agents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "40h"}
 		},
 		"concurrency": func(b *testing.B) searchCase {
-			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{36, 48}, "120h"}
+			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{36, 48}, "30h"}
 		},
 		"built-in": func(*testing.B) searchCase { return smallSearch() },
 	} {
@@ -63,7 +66,7 @@ func BenchmarkSearchMethod(b *testing.B) {
 }
 
 func smallSearch() searchCase {
-	return searchCase{"--workers 1 --slo-ttft 500ms --slo-tpot 30ms --warmup 10s --duration 30s --drain 10s --budget 8m", []float64{2.8, 3.2}, "30m"}
+	return searchCase{"--workers 1 --slo-ttft 500ms --slo-tpot 30ms --warmup 10s --duration 30s --drain 10s --budget 8m", []float64{2.8, 3.2}, "8m"}
 }
 
 func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
@@ -86,19 +89,22 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	missed := make([]float64, len(c.values))
-	for i, value := range c.values {
+	missedInRun := make([]float64, len(c.values)*longRuns)
+	for i := range missedInRun {
+		value := c.values[i/longRuns]
 		group.Go(func() error {
 			spec := base
+			spec.Seed = int64(1000 + i%longRuns)
 			spec.Rate, spec.WarmStart, spec.Out = value, true, filepath.Join(dir, fmt.Sprint("long", i))
 			if options.Vary == capacity.Concurrency {
 				spec.Rate, spec.Player.Concurrency = 0, int(value)
 			}
 			spec.Player.Windows.Steady = testenv.Must(time.ParseDuration(c.length))
 			spec.Player.Windows.Warmup = spec.Player.Windows.Steady / 20
+			defer os.RemoveAll(spec.Out)
 			result, err := run.Execute(t.Context(), spec, io.Discard)
 			if err == nil {
-				missed[i] = 1 - *result.Summary.Windows.Steady.SLOAttainment
+				missedInRun[i] = 1 - *result.Summary.Windows.Steady.SLOAttainment
 			}
 			return err
 		})
@@ -117,6 +123,7 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 		t.Fatal(err)
 	}
 
+	missed := []float64{stat.Mean(missedInRun[:longRuns], nil), stat.Mean(missedInRun[longRuns:], nil)}
 	if !(missed[0] < 0.1 && missed[1] > 0.1) {
 		t.Fatalf("at %v, long runs miss %v of their requests, so the capacity is not between", c.values, missed)
 	}
@@ -131,6 +138,6 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 	}
 	slices.Sort(errors)
 	slices.Sort(estimates)
-	t.Logf("long runs missed %.3f; the estimates were %.3g", missed, estimates)
+	t.Logf("long runs missed %.3f; the estimates were %.3g", missedInRun, estimates)
 	return truth, covered / float64(seeds), stats.Quantile(errors, 0.5)
 }

@@ -15,8 +15,37 @@ import (
 // arrivals yields this shard's part of the run's arrivals.
 func (s *Spec) arrivals() iter.Seq[session.Arrival] {
 	return func(yield func(session.Arrival) bool) {
+		for arrival := range s.wholeArrivals() {
+			if s.plays(arrival) && !yield(arrival) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Spec) plays(a session.Arrival) bool {
+	return s.Shard == nil || a.N%s.Shard.Count == s.Shard.Index
+}
+
+// underWay returns the sessions that a warm start joins, in this shard and in the others.
+func (s *Spec) underWay() (own, others []session.Arrival) {
+	for arrival := range s.wholeArrivals() {
+		if !arrival.UnderWay {
+			break
+		} else if s.plays(arrival) {
+			own = append(own, arrival)
+		} else {
+			others = append(others, arrival)
+		}
+	}
+	return own, others
+}
+
+// wholeArrivals yields the arrivals of all shards.
+func (s *Spec) wholeArrivals() iter.Seq[session.Arrival] {
+	return func(yield func(session.Arrival) bool) {
 		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
-		for a := range s.allArrivals() {
+		for a := range s.drawArrivals() {
 			arrival := session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}
 			switch {
 			case s.Rate > 0:
@@ -26,14 +55,14 @@ func (s *Spec) arrivals() iter.Seq[session.Arrival] {
 			default:
 				arrival.UnderWay = arrival.Session.HasPast()
 			}
-			if (s.Shard == nil || a.N%s.Shard.Count == s.Shard.Index) && !yield(arrival) {
+			if !yield(arrival) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Spec) allArrivals() iter.Seq[replay.Arrival] {
+func (s *Spec) drawArrivals() iter.Seq[replay.Arrival] {
 	switch {
 	case len(s.Stages) > 0:
 		return retime(srr.Arrivals(s.Trace, 1, s.Seed), s.rateChanges())

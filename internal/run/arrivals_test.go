@@ -177,7 +177,7 @@ func TestAWarmStartFillsEachSlotPartOfTheWayThrough(t *testing.T) {
 			t.Fatalf("turn %d expects %d cached tokens", r.TurnID, *r.ExpectedCachedTokens)
 		}
 	}
-	if sent[1] != sent[3] || min(sent[2], sent[3]) < 70 || max(sent[2], sent[3]) > 130 || len(p.priming) != sent[2]+sent[3] {
+	if sent[1] != sent[3] || min(sent[2], sent[3]) < 70 || max(sent[2], sent[3]) > 130 || len(p.priming) != 400 {
 		t.Errorf("sent %v by turn, after priming %d", sent, len(p.priming))
 	}
 	for _, sample := range p.samples {

@@ -57,19 +57,12 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 	if end == 0 {
 		end = workload.MaxTime
 	}
+	past, otherShards := s.underWay()
 	seconds := 0.0
-	for arrival := range s.arrivals() {
-		if !arrival.UnderWay {
-			break
-		}
-		for member := range arrival.Session.WithSubagents() {
-			if index := member.PrimingTurn(arrival.At, end, contextLimit); index != workload.None {
-				tokens := member.Trace.Input(&member.Turns[index])
-				p.sessions++
-				p.tokens += tokens
-				seconds += s.Server.prefillSeconds(float64(tokens))
-			}
-		}
+	for _, primer := range session.Primers(past, otherShards, end, contextLimit) {
+		p.sessions++
+		p.tokens += primer.Tokens()
+		seconds += s.Server.prefillSeconds(float64(primer.Tokens()))
 	}
 	atOnce := min(s.Server.prefillWorkers(), session.PrimingConcurrency*max(1, len(s.Server.Endpoints)), max(1, p.sessions))
 	p.time = folder.Duration(min(seconds/float64(atOnce), 1e9))

@@ -83,6 +83,9 @@ func (l *load) play(ctx context.Context) error {
 	}
 	player := l.spec.share()
 	player.OnRecord, player.OnPrime, player.OnStart, player.OnSample = l.onRecord, l.onPrime, l.onStart, l.onSample
+	if l.spec.Shard != nil {
+		_, player.OtherShards = l.spec.underWay()
+	}
 	send := l.playHTTP
 	if l.spec.Virtual {
 		send = l.playVirtual

@@ -23,14 +23,17 @@ const (
 type demand [3]float64
 
 // add adds a session tree that arrives at the given time, by the trace's own timing.
-func (d *demand) add(tree *workload.Session, arrival, window time.Duration) {
+func (d *demand) add(tree *workload.Session, arrival time.Duration, l *LongRun) {
 	if arrival+tree.End < 0 {
 		return
 	}
 	for member := range tree.WithSubagents() {
 		context := 0
-		for i := member.FirstTurnDue(arrival); i < len(member.Turns) && arrival+member.Turns[i].Due < window; i++ {
+		for i := member.FirstTurnDue(arrival); i < len(member.Turns) && arrival+member.Turns[i].Due < l.window; i++ {
 			input := member.Trace.Input(&member.Turns[i])
+			if l.contextLimit > 0 && input+member.Trace.Output(&member.Turns[i]) > l.contextLimit {
+				continue
+			}
 			d[0]++
 			d[1] += float64(input)
 			context = max(context, input)
@@ -41,23 +44,25 @@ func (d *demand) add(tree *workload.Session, arrival, window time.Duration) {
 
 // A LongRun describes the demand of a run's first window over all its possible seeds.
 type LongRun struct {
-	window time.Duration
-	life   float64 // of a session, on average, in seconds
+	window       time.Duration
+	contextLimit int
+	life         float64 // of a session, on average, in seconds
 	// For one Poisson arrival a second, by Campbell's theorem.
 	mean, variance demand
 }
 
-// LongRun returns the same for any rate or concurrency of a run that is warm-started.
-func (s *Spec) LongRun() *LongRun {
+// LongRun returns the same for any rate or concurrency of a run that is
+// warm-started. It leaves out the turns beyond a context limit, unless that is 0.
+func (s *Spec) LongRun(contextLimit int) *LongRun {
 	w := s.workload()
-	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, life: w.LiveSessions(workload.MaxTime)}
+	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: w.LiveSessions(workload.MaxTime)}
 	offsets := rand.New(rand.NewPCG(1, 1))
 	for _, tree := range w.Sessions {
 		step := max(l.window/4, (tree.End+l.window)/windowsASession, 1)
 		weight := step.Seconds() / float64(len(w.Sessions))
 		for arrival := time.Duration(offsets.Int64N(int64(step))) - tree.End; arrival < l.window; arrival += step {
 			var d demand
-			d.add(tree, arrival, l.window)
+			d.add(tree, arrival, l)
 			for i, amount := range d {
 				l.mean[i] += weight * amount
 				l.variance[i] += weight * amount * amount
@@ -101,7 +106,7 @@ func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 	for range int(min(mostSeeds, 1+mostArrivals/arrivals)) {
 		candidate.Seed = int64(seeds.Int32())
 		distance, sum := 0.0, 0.0
-		for i, amount := range candidate.demand(l.window) {
+		for i, amount := range candidate.demand(l) {
 			// With the 1, an empty window is far from the mean and not infinitely so.
 			excess := math.Log((1 + amount) / (1 + l.rate(s)*l.mean[i]))
 			distance += excess * excess
@@ -114,7 +119,7 @@ func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 	return weight
 }
 
-func (s *Spec) demand(window time.Duration) (d demand) {
+func (s *Spec) demand(l *LongRun) (d demand) {
 	var free []time.Duration // when each slot is next free, in order
 	for arrival := range s.arrivals() {
 		if slots := s.Player.Concurrency; slots > 0 {
@@ -126,10 +131,10 @@ func (s *Spec) demand(window time.Duration) (d demand) {
 			i, _ := slices.BinarySearch(free, end)
 			free = slices.Insert(free, i, end)
 		}
-		if arrival.At >= window {
+		if arrival.At >= l.window {
 			break
 		}
-		d.add(arrival.Session, arrival.At, window)
+		d.add(arrival.Session, arrival.At, l)
 	}
 	return d
 }

@@ -50,6 +50,9 @@ type Player struct {
 	// share of its recent requests have failed. Priming does not count.
 	MaxErrorRate *float64
 
+	// OtherShards holds the arrivals under way that other processes play. They decide which of ours are primed.
+	OtherShards []Arrival
+
 	// SampleInterval is a second if it is 0.
 	SampleInterval time.Duration
 

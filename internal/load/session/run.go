@@ -96,7 +96,6 @@ func (r *run) prepare(ctx context.Context, arrivals *queue) (underWay []*session
 	}
 	r.prompts = prompt.NewRun(prompt.Options{Salt: r.Salt, FeedReplies: !r.NoFeedReplies, Chat: r.server.Chat})
 	underWay = r.takeWarmStartSessions(ctx, arrivals)
-	r.prime(ctx, underWay)
 	r.outbox.flush() // the records of priming are timed from the old origin
 	return underWay, ctx.Err()
 }

@@ -1,9 +1,7 @@
 package session
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,11 +14,15 @@ import (
 // still fills their caches in about the order of age.
 const PrimingConcurrency = 8
 
-// takeWarmStartSessions takes the arrivals that are under way, and returns those
-// that will send during the run. The others that are still alive count as live.
+// takeWarmStartSessions takes the arrivals that are under way, primes the server, and
+// returns those that will send during the run. The others that are still alive count as live.
 func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (underWay []*session) {
+	var past []Arrival
 	for arrivals.ok && arrivals.head.UnderWay && ctx.Err() == nil {
-		arrival := arrivals.pop()
+		past = append(past, arrivals.pop())
+	}
+	trees := make([]*session, len(past))
+	for i, arrival := range past {
 		if arrival.At+arrival.Session.End < 0 {
 			continue
 		}
@@ -34,28 +36,38 @@ func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (under
 			}
 		}
 		if next < r.drainEnd {
-			underWay = append(underWay, r.newSessionTree(arrival))
+			trees[i] = r.newSessionTree(arrival)
+			underWay = append(underWay, trees[i])
 		} else if next != never {
 			r.live.change(+1, 0)
 		}
 	}
+	var attempts []*attempt
+	for _, p := range Primers(past, r.OtherShards, r.drainEnd, r.server.MaxContext) {
+		if trees[p.arrival] == nil {
+			trees[p.arrival] = r.newSessionTree(past[p.arrival])
+		}
+		attempts = append(attempts, &attempt{session: trees[p.arrival].member(p.session), index: p.turn, maxTokens: 1, priming: true})
+	}
+	r.prime(ctx, attempts)
 	return underWay
 }
 
-// prime gives the server the contexts that it would hold had the sessions really
-// been running: their last turns, oldest first, for one token each.
-func (r *run) prime(ctx context.Context, underWay []*session) {
-	var primers []*attempt
-	for pending := slices.Clone(underWay); len(pending) > 0; pending = pending[1:] {
-		s := pending[0]
-		pending = append(pending, s.children...)
-		if index := s.PrimingTurn(s.arrival.At, r.drainEnd, r.server.MaxContext); index != workload.None {
-			primers = append(primers, &attempt{session: s, index: index, maxTokens: 1, priming: true})
+// member returns the session of a tree that plays source.
+func (s *session) member(source *workload.Session) *session {
+	if s.Session == source {
+		return s
+	}
+	for _, child := range s.children {
+		if found := child.member(source); found != nil {
+			return found
 		}
 	}
-	sent := func(a *attempt) time.Duration { return a.session.arrival.At + a.session.Turns[a.index].Due }
-	slices.SortStableFunc(primers, func(a, b *attempt) int { return cmp.Compare(sent(a), sent(b)) })
+	return nil
+}
 
+// prime gives the server the contexts that it would hold had the sessions really been running.
+func (r *run) prime(ctx context.Context, primers []*attempt) {
 	var taken atomic.Int64
 	senders := clock.NewGroup(r.clock)
 	for range PrimingConcurrency * len(r.server.Endpoints) {

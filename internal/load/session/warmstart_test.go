@@ -41,6 +41,27 @@ func TestSessionsJoinAtTheTurnTheyHaveReached(t *testing.T) {
 	expect(t, "arrived and live", fmt.Sprint(closing.SessionsArrived, closing.LiveSessions), "1 4")
 }
 
+func TestSessionsThatHaveSentSinceArePrimedToo(t *testing.T) {
+	source := slices.Collect(load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 100)).Sessions())[0]
+	primed := func(starts ...time.Duration) string {
+		var arrivals []replay.Arrival
+		for n, at := range starts {
+			arrivals = append(arrivals, replay.Arrival{N: n, At: at * time.Second, Session: source})
+		}
+		o := play(t, session.Player{Windows: metrics.Windows{Steady: 5 * time.Second}}, takes(300*ms), slices.Values(arrivals))
+		var indexes []int
+		for _, r := range o.priming {
+			indexes = append(indexes, r.ArrivalIndex)
+		}
+		slices.Sort(indexes)
+		return fmt.Sprint(indexes)
+	}
+	// Only the session of 98 s ago comes back. Those that began earlier last sent 200 s and 50 s ago.
+	expect(t, "one that finished since", primed(-300, -150, -98), "[1 2]")
+	expect(t, "the newest, up to twice its tokens", primed(-98, -40, -30, -20), "[0 2 3]")
+	expect(t, "none, if none comes back", primed(-150, -20), "[]")
+}
+
 func TestPrimingGoesOldestFirst(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
 	p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}
@@ -55,7 +76,7 @@ func TestPrimingGoesOldestFirst(t *testing.T) {
 	// All gaps are equal, so the older the last turn, the sooner the next.
 	for _, a := range o.priming {
 		for _, b := range o.priming {
-			if *a.DispatchUnix < *b.DispatchUnix && next[a.SessionID] > next[b.SessionID] {
+			if next[b.SessionID] > 0 && *a.DispatchUnix < *b.DispatchUnix && next[a.SessionID] > next[b.SessionID] {
 				t.Fatalf("%s was primed before the older %s", a.SessionID, b.SessionID)
 			}
 		}

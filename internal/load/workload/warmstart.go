@@ -34,16 +34,16 @@ func (s *Session) NextDue(arrival time.Duration) (due time.Duration, ok bool) {
 }
 
 // PrimingTurn returns the index of the turn that must be sent before the run for the
-// server to hold the session's context. It is None if the session has no past,
-// sends nothing before end, or has outgrown the context limit (0 for none).
-func (s *Session) PrimingTurn(arrival, end time.Duration, limit int) int {
+// server to hold the session's context. It is None if the session has no past, or
+// has outgrown the context limit (0 for none).
+func (s *Session) PrimingTurn(arrival time.Duration, limit int) int {
 	next := s.FirstTurnDue(arrival)
-	if next == 0 || next == len(s.Turns) || arrival+s.Turns[next].Due >= end {
+	if next == 0 {
 		return None
 	}
-	priming := s.Turns[next].Parent
-	if priming == None {
-		priming = next - 1
+	priming := next - 1
+	if next < len(s.Turns) && s.Turns[next].Parent != None {
+		priming = s.Turns[next].Parent
 	}
 	if limit > 0 && s.Trace.Input(&s.Turns[priming])+1 > limit {
 		return None

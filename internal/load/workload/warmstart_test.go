@@ -15,11 +15,3 @@ func TestTurnsDueLeavesOutThoseBeforeTheWindow(t *testing.T) {
 		t.Errorf("got %d turns, want 1", got)
 	}
 }
-
-func TestOnlyASessionThatSendsDuringTheRunIsPrimed(t *testing.T) {
-	// Arriving at -15 s puts the third turn at 5 s.
-	session := everyTenSeconds()
-	if long, short := session.PrimingTurn(-15*s, 6*s, 0), session.PrimingTurn(-15*s, 5*s, 0); long != 1 || short != None {
-		t.Errorf("got the turns %d and %d, want 1 and none", long, short)
-	}
-}

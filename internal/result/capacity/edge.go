@@ -104,7 +104,8 @@ func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
 // likelihood takes the noise to be logistic, so that one odd trial does not decide.
 func (r reading) likelihood(p point) float64 {
 	scale := math.Sqrt(p.noise*p.noise+r.variance/(p.power*p.power)) * math.Sqrt(3) / math.Pi
-	atMost := 1 / (1 + math.Exp((r.level-p.level-r.excess/p.power)/scale))
+	// The logarithm of a noisy count is too low by half its variance.
+	atMost := 1 / (1 + math.Exp((r.level-p.level-(r.excess+r.variance/2)/p.power)/scale))
 	// The floor keeps a product of hundreds of trials from vanishing everywhere.
 	const floor = 1e-4
 	switch r.bound {

@@ -79,11 +79,17 @@ type Trial struct {
 	// EndedEarly reports that it was stopped once it could not pass.
 	EndedEarly bool             `json:"-"`
 	Summary    *summary.Summary `json:"-"`
+	Findings   []string         `json:"-"`
 }
 
 // Passed returns the trial at PassValue, if there is one.
-func (s *Search) Passed() *Trial {
-	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return s.PassValue != nil && t.Value == *s.PassValue && t.Verdict == Pass })
+func (s *Search) Passed() *Trial { return s.trialAt(s.PassValue, Pass) }
+
+// Failed returns the trial at FailValue, if there is one.
+func (s *Search) Failed() *Trial { return s.trialAt(s.FailValue, Fail) }
+
+func (s *Search) trialAt(value *float64, verdict Verdict) *Trial {
+	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return value != nil && t.Value == *value && t.Verdict == verdict })
 	if i < 0 {
 		return nil
 	}

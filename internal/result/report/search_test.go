@@ -35,6 +35,12 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 	if page := show("Plan on 1.7 sessions/s (90% interval: 1.5 to 1.9).", "holds 2"); !strings.Contains(page, "4321]") || strings.Contains(page, "8765") {
 		t.Error("the charts must have the failed trial, and not the one without a verdict")
 	}
+	search.Trials[0].Pace, search.Estimate = new(1.2), new(2.4)
+	show("that trial carried 120.0% of the requests", "by luck")
+	search.Estimate = new(1.7)
 	search.Complete, search.Stopped = false, "The search was interrupted."
 	show("The search was interrupted. Its trials so far point to 1.7", "Plan on")
+	search.Estimate, search.Low, search.High, search.PassValue = nil, nil, nil, nil
+	search.Trials[0].Findings = []string{"Three workers got no request."}
+	show("In trial: Three workers got no request.", "Plan on")
 }

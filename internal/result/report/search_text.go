@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -81,6 +82,17 @@ func (s searchView) findings() (findings []string) {
 		if s.Estimate != nil && s.Vary.Load(*s.Estimate) < 0.95*s.Vary.Load(passed.Value) {
 			findings = append(findings, "The estimate allows less load than that trial had. It is for the long run, which has busier stretches than a trial does.")
 		}
+	}
+	if failed := s.Failed(); failed != nil && s.PassValue == nil {
+		for _, finding := range failed.Findings {
+			findings = append(findings, "In "+failed.Folder+": "+finding)
+		}
+	} else if failed != nil && s.Estimate != nil && s.Vary.Load(*s.Estimate) >= s.Vary.Load(failed.Value) {
+		why := "Trials differ by luck, and the estimate rests on all of them."
+		if stats.Or(failed.Pace, 1) > 1.1 {
+			why = "This server answers faster than the trace's did, so that trial carried " + units.Percent(*failed.Pace) + " of the requests that its rate brings in the long run."
+		}
+		findings = append(findings, "The estimate allows the load at which "+failed.Folder+" failed. "+why)
 	}
 	void := 0
 	for _, trial := range s.Trials {

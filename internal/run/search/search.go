@@ -67,7 +67,7 @@ type search struct {
 // a trial, it returns the result so far too.
 func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
 	base.WarmStart = true
-	s := &search{Options: options, base: base, longRun: base.LongRun(), stderr: stderr}
+	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
 	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
 	if err := s.claim(); err != nil {
 		return nil, err

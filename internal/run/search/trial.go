@@ -162,7 +162,10 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 	figures, w := result.Summary, a.spec.Player.Windows
 	steady := &figures.Windows.Steady
 	a.took += folder.Duration(figures.RunEndUnix-figures.RunStartUnix) - w.Warmup - w.Steady - w.Drain
-	a.Summary, a.EndedEarly = figures, isLoss(err)
+	a.Summary, a.Findings, a.EndedEarly = figures, result.Analysis.Findings, isLoss(err)
+	if limit := result.Settings.MaxContext; a.number == 1 && limit > 0 {
+		s.longRun = s.base.LongRun(limit) // only the server could tell
+	}
 	a.Load = capacity.Load{
 		CarriedRate: carriedRate(steady, turnsPerSession(&a.spec)), LiveSessions: figures.MeanLiveSessions, Pace: figures.Pace,
 		RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
