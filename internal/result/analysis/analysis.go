@@ -90,6 +90,8 @@ type analyzer struct {
 	byID map[string]*Request
 	// prefillHits reports that the prefill legs of a split cluster told their hits.
 	prefillHits bool
+	// noCacheShown reports that the server may have no prefix cache at all.
+	noCacheShown bool
 	// serverAt names the server behind each index of the breakdown.
 	serverAt map[int32]string
 	engines  []*engineLog

@@ -163,3 +163,13 @@ func TestACacheThatCannotHitIsNotCalledTooSmall(t *testing.T) {
 		}
 	}
 }
+
+func TestNoHitsAreEvictionInAPoolThatHoldsNoContext(t *testing.T) {
+	for pool, evicts := range map[float64]bool{500: true, 1e6: false} {
+		run := testrun.New(t, 100, testrun.Records(growing(func(int) int { return 0 })...))
+		writeScrapes(t, run, folder.ScrapeRow{Unix: testrun.Start, URL: "a", Figures: scrape.Figures{PoolTokens: &pool}})
+		if a := analyze(t, run, analysis.Inputs{}); (a.Reuse.LostEvicted > 0) != evicts {
+			t.Errorf("a pool of %v tokens: %+v", pool, a.Reuse.Tokens)
+		}
+	}
+}

@@ -262,7 +262,7 @@ func (a *analyzer) whereLost() string {
 	switch {
 	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
 		return both + moved.advice + " first, since a context that moves takes room in several caches"
-	case first.tokens == u.LostUnattributed && a.neverHit():
+	case first.tokens == u.LostUnattributed && a.noCacheShown:
 		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe"
 	case first.tokens == u.LostUnattributed && slices.ContainsFunc(a.targets, func(t *target) bool { return len(t.ranks) > 1 }):
 		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"

@@ -50,27 +50,32 @@ func (a *analyzer) splitReuse() {
 	if c.reuse.LostMoved > c.reuse.LostReplies && !math.IsInf(capacity, 1) {
 		c = a.replayCaches(capacity)
 	}
-	a.Reuse = c.reuse
-	if a.neverHit() {
+	a.Reuse, a.noCacheShown = c.reuse, c.showsNoCache()
+	if a.noCacheShown {
 		a.Reuse.LostUnattributed += a.Reuse.LostEvicted
 		a.Reuse.LostEvicted = 0
 	}
 }
 
-// neverHit reports a run in which nothing shows that the server has a cache at
-// all, though many requests could have hit one.
-func (a *analyzer) neverHit() bool {
+// showsNoCache reports that no request had a hit though many could have, and
+// that a pool known to be too small does not explain it.
+func (c *cacheReplay) showsNoCache() bool {
 	const many = 20
-	misses := 0
-	for _, r := range a.Requests {
+	misses, pushedOut, capacity := 0, 0, c.statedCapacity()
+	for _, r := range c.Requests {
 		if r.Cached > 0 {
 			return false
 		}
-		if a.HitKnown(r) && r.Expected > DefaultEngineBlock {
+		if c.HitKnown(r) && r.Expected > DefaultEngineBlock {
 			misses++
 		}
 	}
-	return misses >= many
+	for _, v := range c.revisits {
+		if float64(v.length+v.newer) > capacity {
+			pushedOut++
+		}
+	}
+	return misses >= many && 2*pushedOut <= len(c.revisits)
 }
 
 func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
