@@ -28,9 +28,9 @@ func (f *targetFlags) register(set *pflag.FlagSet) {
 	underHeading(set, "Server", func(set *pflag.FlagSet) {
 		t := &f.target
 		set.StringArrayVar(&t.Endpoints, "endpoint", nil, "`URL` of an LLM server or router; repeatable (default: the built-in simulator)")
-		set.StringVar(&t.API, "api", "", "`name`: completions sends token ids; chat, messages and responses send text (default: by the endpoint's route, else completions)")
+		set.StringVar(&t.API, "api", "", "the `API`: completions sends token ids; chat, messages and responses send text (default: by the endpoint's route, else completions)")
 		set.IntVar(&t.Tools, "tools", 0, "define `N` tools, and send each turn's new input as the result of a call")
-		set.StringVar(&t.Server, "server", "", "`dialect`: vllm, sglang, llamacpp, trtllm, dynamo or openai (default: from /v1/models, else vllm)")
+		set.StringVar(&t.Server, "server", "", "the server's `dialect`: vllm, sglang, llamacpp, trtllm, dynamo or openai (default: from /v1/models, else vllm)")
 		set.StringVar(&t.Model, "model", "", "model `name` (default: from /v1/models)")
 		set.IntVar(&t.MaxContext, "max-context", 0, "context limit in `tokens` (default: from /v1/models)")
 		set.IntVar(&t.VocabSize, "vocab-size", 0, "draw token ids below `N` (default 32000, or the server's if smaller)")

@@ -30,7 +30,7 @@ func (f *readFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.timeUnit, "time-unit", "", "`unit` of the trace's times: s, ms, us or ns (default: the format's own)")
 	flags.StringArrayVar(&f.mapping, "map", nil, "read any CSV or JSON Lines file as native rows: `KEY=COLUMN,...`, such as timestamp=ts,input_length=usage.in")
 	flags.BoolVar(&f.systemFirst, "system-first", false, "the chat template behind a recording or log puts the system prompt before the tools")
-	flags.StringVar(&f.oldReasoning, "old-reasoning", "", "`keep|drop`: what that template does with reasoning before the last user message (default: as usage shows)")
+	flags.StringVar(&f.oldReasoning, "old-reasoning", "", "whether that template is to `keep|drop` reasoning before the last user message (default: as usage shows)")
 	flags.BoolVar(&f.skipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and count them")
 }
 
