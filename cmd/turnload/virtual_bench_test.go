@@ -13,7 +13,7 @@ import (
 )
 
 // turnloadIn runs a command in a folder, and returns what it and its children used.
-func turnloadIn(b *testing.B, dir, args string) *os.ProcessState {
+func turnloadIn(b testing.TB, dir, args string) *os.ProcessState {
 	cmd := exec.Command("turnload", strings.Fields(args)...)
 	cmd.Dir = dir
 	if output, err := cmd.CombinedOutput(); err != nil {
