@@ -24,7 +24,7 @@ func (t *timeline) gauge(name string, colour, count int, reading func(i int) (at
 				continue
 			}
 			if bucket := t.bucketOf(at, buckets); bucket > last {
-				p.X, p.Y, last = append(p.X, math.Round(at*1000)/1000/t.unit), append(p.Y, short(value)), bucket
+				p.X, p.Y, last = append(p.X, min(math.Round(at*1000)/1000, t.end)/t.unit), append(p.Y, short(value)), bucket
 			} else {
 				p.Y[len(p.Y)-1] = max(p.Y[len(p.Y)-1], short(value))
 			}

@@ -37,8 +37,9 @@ func (r *Result) page() *page {
 	time, slo := newTimeline(r.run), levelLimits(r.run.Targets.SLO)
 	time.annotate(r.Analysis)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages))
-	add(sent, "Over time",
+	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
+	add(sent && r.Summary.Successes() == 0, "Over time", time.loadPanel(), time.ratePanel())
 	slow := []panel{r.causesPanel(), r.firstTokenPanel()}
 	if len(r.listedSlow()) > 0 {
 		slow = append(slow, r.slowestPanel(time))
