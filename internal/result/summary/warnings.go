@@ -80,7 +80,7 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 		{ProfileInexact, e.profileInexact},
 		{NotSteady, e.notSteady},
 		{OffPace, e.offPace},
-		{WarmupTooShort, warmupTooShort},
+		{WarmupTooShort, e.warmupTooShort},
 		{SteadyRequestsCut, steadyRequestsCut},
 		{CachedTokensMissing, e.cachedTokensMissing},
 		{CachedAboveExpected, e.cachedAboveExpected},
@@ -198,6 +198,9 @@ func (e *evidence) offPace(s *Summary) string {
 	if math.Abs(pace-1) <= max(1-LeastOfferedLoad, 3/math.Sqrt(float64(e.run.Ending.PlannedTurns))) {
 		return ""
 	}
+	if cold := stats.Or(s.OfferedLoadFraction, 1); pace > 1 && cold < LeastOfferedLoad && pace*cold <= 1 {
+		return "" // the cold start takes more load away than the pace adds
+	}
 	speed, figures := "slower", "flatter the server"
 	if pace > 1 {
 		speed, figures = "faster", "are too hard on the server"
@@ -206,8 +209,9 @@ func (e *evidence) offPace(s *Summary) string {
 		speed, 100*pace, pace*e.run.Settings.Rate, figures)
 }
 
-func warmupTooShort(s *Summary) string {
-	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad || s.Completed.Steady == 0 {
+func (e *evidence) warmupTooShort(s *Summary) string {
+	outweighed := stats.Or(s.Pace, 0) > 1 && e.offPace(s) != ""
+	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad || s.Completed.Steady == 0 || outweighed {
 		return ""
 	}
 	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",
