@@ -43,6 +43,7 @@ func TestOutcomes(t *testing.T) {
 		"short, where none is fixed": {script: says(streamOf(tokens(3), events(`{"choices":[{"finish_reason":"stop"}]}`, usage(3), done))), server: "openai"},
 		"a ping with a date":         {script: says(streamOf(tokens(5), "event: ping\ndata: 2025-01-01 10:00\n\n", tokens(5), events(finish, done)))},
 		"a named event of JSON":      {script: says(streamOf("event: chunk\n", tokens(10), events(finish, done)))},
+		"an event of no kind":        {script: says(streamOf(tokens(5), events(`{"object":null}`), tokens(5), events(finish, done)))},
 		"a usage of zeros":           {script: says(streamOf(tokens(10), events(finish, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, done)))},
 		"an echo of nested lists":    {script: says(streamOf(events(`{"prompt_token_ids":[[1],[2]]}`), tokens(10), events(finish, done)))},
 

@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -64,12 +63,6 @@ func Once(ctx context.Context, target Target) Row {
 	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	return read(ctx, pool, target, timeout)
-}
-
-// Requests returns how many requests a worker has running or waiting, and 0 if it does not say.
-func Requests(ctx context.Context, target Target) float64 {
-	row := Once(ctx, target)
-	return stats.Or(row.Running, 0) + stats.Or(row.Waiting, 0)
 }
 
 func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) Row {

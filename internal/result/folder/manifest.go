@@ -218,9 +218,6 @@ func (m *Manifest) Share() float64 {
 	return 1
 }
 
-// Unix returns a time as the folder's files hold it: seconds, to the microsecond.
-func Unix(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
-
 // Duration turns seconds into a Duration, to the microsecond.
 func Duration(seconds float64) time.Duration {
 	return time.Duration(seconds * float64(time.Second)).Round(time.Microsecond)
