@@ -64,12 +64,22 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"lower case":              strings.ToLower(clean),
 		"an index column":         "," + strings.ReplaceAll(strings.TrimSpace(clean), "\n", "\n7,"),
 		"ISO 8601 in other zones": strings.NewReplacer("2024-03-01 23:59:59.2500001", "2024-03-02T01:59:59.2500001+02:00", "03.0000000", "03Z").Replace(clean),
+		"in UTC":                  strings.NewReplacer("01,", "01 UTC,", "00000,", "00000 UTC,").Replace(clean),
+		"two files joined":        strings.Replace(clean, "\n2024-03-02", "\n\ufeff"+clean[:strings.Index(clean, "\n")]+"\n2024-03-02", 1),
 		"slashes":                 strings.ReplaceAll(clean, "-0", "/"),
 	} {
 		t.Run(name, func(t *testing.T) { requireSameModel(t, mustParse(t, text, Options{}), want) })
 	}
 	fromPandas := mustParse(t, "chat_id,parent_chat_id,timestamp,input_length,output_length,hash_ids\n1,,0,20,1,\"[1, 2]\"\n2,1.0,1,40,1,\"[1, 3, 4]\"\n", Options{})
 	requireOutline(t, fromPandas, "1: 1 20+1 @0s, 2 40+1 @1s*")
+}
+
+func TestAPlaceholderIsNoSession(t *testing.T) {
+	const rows = "t,in,out,chat,took\n0,5,1,a,1\n1,5,1,a,NaN\n2,5,1,-,-\n3,5,1,-,1\n4,5,1,NULL,1\n5,5,1,NULL,1\n"
+	w := mustParse(t, rows, Options{Map: "timestamp=t,input_length=in,output_length=out,session_id=chat,service_time=took"})
+	if len(w.Sessions) != 5 {
+		t.Errorf("got %d sessions, want 5", len(w.Sessions))
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -122,6 +132,8 @@ func TestRefusals(t *testing.T) {
 			"in:2: input_length: with its history", true},
 		{"x\nTIMESTAMP,ContextTokens,GeneratedTokens\n1,1,1\n\n01/02/2024 10:00:00,1,1\n", "in:5: TIMESTAMP: want a number, or a date with the year first", true},
 		{"TIMESTAMP;ContextTokens;GeneratedTokens\n1;1;1\n2;2.000;1\n", `in:3: ContextTokens: "2.000" may be 2 or 2000`, true},
+		{"TIMESTAMP,ContextTokens,GeneratedTokens\n1766390400,1,1\n1.76639E+09,1,1\n", "in:3: TIMESTAMP: 1.76639E+09 has lost digits", true},
+		{"timestamp;session_id;input_length;output_length\n0;7;1;1\n1;1,23457E+18;1;1\n", "in:3: session_id: 1,23457E+18 has lost digits", true},
 		{"TIMESTAMP,ContextTokens,GeneratedTokens\n1,1,1\n2,1,200,7\n", "in:3: 4 cells under a header of 3", true},
 		{"TIMESTAMP,ContextTokens,GeneratedTokens\n1,1\"0,1\n1,1,1\n", "in:2: invalid CSV", true},
 

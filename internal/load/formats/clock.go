@@ -38,8 +38,8 @@ func parseInstant(text string, unit time.Duration) (time.Duration, error) {
 		return parseUnits(text, unit)
 	}
 	// Only the year-first order is safe: 01/02/2024 could be either month.
-	spelled := strings.Replace(strings.ReplaceAll(text, "/", "-"), "T", " ", 1)
-	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC"} {
+	spelled := strings.Replace(strings.ReplaceAll(strings.TrimSuffix(text, " UTC"), "/", "-"), "T", " ", 1)
+	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {
 		if date, err := time.Parse("2006-1-2 15:04:05"+zone, spelled); err == nil {
 			if at := date.Sub(time.Unix(0, 0)); at.Abs() < maxClock {
 				return at, nil

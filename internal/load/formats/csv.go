@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -77,9 +78,24 @@ func (h header) reader(text io.Reader) *csv.Reader {
 func (h header) object(arena *fastjson.Arena, cells []string) *fastjson.Object {
 	object := arena.NewObject()
 	for i, cell := range cells[:min(len(cells), len(h.columns))] {
-		object.Set(h.columns[i], arena.NewString(strings.TrimSpace(cell)))
+		object.Set(h.columns[i], arena.NewString(cellValue(cell)))
 	}
 	return object.GetObject()
+}
+
+// cellValue is empty for what databases, pandas and access logs write in place
+// of a value. As a session's id, it would join all the rows that have none.
+func cellValue(cell string) string {
+	switch cell = strings.TrimSpace(cell); cell {
+	case "-", `\N`, "NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>":
+		return ""
+	}
+	return cell
+}
+
+// isRepeatedIn reports a line that is the header again, as in files that were joined.
+func (h header) isRepeatedIn(cells []string) bool {
+	return len(cells) == len(h.columns) && strings.TrimPrefix(cells[0], "\ufeff") == h.columns[0] && slices.Equal(cells[1:], h.columns[1:])
 }
 
 func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*record) bool) error {
@@ -110,7 +126,7 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 			rec = record{at: rows.Position{File: name, Line: line}, err: fmt.Errorf("invalid CSV: %w", syntax.Err)}
 		case err != nil:
 			return err
-		case blank(cells):
+		case blank(cells) || h.isRepeatedIn(cells):
 			continue
 		default:
 			arena.Reset()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -118,6 +119,7 @@ func (rec *record) required(key string) []byte {
 // id returns a field that names something, or "". The numbers 7 and 7.0 are one id.
 func (rec *record) id(key string) string {
 	text := rec.scalar(key)
+	rec.refuseRounded(key, text)
 	if whole, ok := bytes.CutSuffix(text, []byte(".0")); ok && isInteger(string(whole)) {
 		// In JSON a quoted id is meant as it stands.
 		if rec.text == nil || rec.lookup(key).Type() == fastjson.TypeNumber {
@@ -125,6 +127,16 @@ func (rec *record) id(key string) string {
 		}
 	}
 	return strings.ToValidUTF8(string(text), "\uFFFD")
+}
+
+// roundedNumber matches a long number as a spreadsheet saves it, with six digits left.
+var roundedNumber = regexp.MustCompile(`^\d[.,]\d{1,5}E\+(09|[1-9]\d)$`)
+
+// refuseRounded fails a time or an id that has lost the digits which tell it from others.
+func (rec *record) refuseRounded(key string, text []byte) {
+	if rec.text == nil && roundedNumber.Match(text) {
+		rec.fail(key, "%s has lost digits, as long numbers do in a spreadsheet; use the original file, or save the column as text", text)
+	}
 }
 
 // isInteger reports whether text is an integer as JSON writes it.
@@ -176,7 +188,9 @@ func (rec *record) flag(key string) bool {
 
 // instant returns a point in time, written as a number of units or as a date.
 func (rec *record) instant(key string, unit time.Duration) time.Duration {
-	at, err := parseInstant(rec.numeral(rec.required(key)), unit)
+	text := rec.required(key)
+	rec.refuseRounded(key, text)
+	at, err := parseInstant(rec.numeral(text), unit)
 	if err != nil {
 		rec.fail(key, "%v", err)
 	}

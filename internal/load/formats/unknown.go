@@ -23,7 +23,7 @@ func suggestMap(rec *record) string {
 		{"timestamp", `time_?stamp|arriv|creat|start|date|(^|[._])(ts|t|time)$`, ""},
 		{"input_length", `(input|prompt|prefill|context).*(len|tok)|tokens.*(in|prompt)|(^|\.)(in|isl|input)$`, "COLUMN"},
 		{"output_length", `(output|completion|decode|generat|response).*(len|tok)|tokens.*(out|compl)|(^|\.)(out|osl|output)$`, "COLUMN"},
-		{"session_id", `session|conversation|thread|(^|\.)chat(_?id)?$`, ""},
+		{"session_id", `(session|conversation|thread)[^.]*(\.id)?$|(^|\.)chat(_?id)?$`, ""},
 	} {
 		column := guess.otherwise
 		if i := slices.IndexFunc(paths, regexp.MustCompile(`(?i)`+guess.pattern).MatchString); i >= 0 && plainKey.MatchString(paths[i]) {
