@@ -56,8 +56,8 @@ func (p *prober) checkStreams(ctx context.Context) outcome {
 // findHold looks for a server that keeps back the first tokens on a reused
 // connection, until the client's delayed ACK 40 ms later. It returns no result if it finds none.
 func (p *prober) findHold(ctx context.Context) outcome {
-	isSlow := func(e exchange) bool { return e.Events > 0 && e.wait() >= noticeableWait }
-	if p.server.ClosesAfterStream() || !slices.ContainsFunc(p.history[1:], isSlow) {
+	const tries, leastHold = 15, 15 * time.Millisecond
+	if p.server.ClosesAfterStream() {
 		return outcome{}
 	}
 	unpooled, err := client.New(p.config, true)
@@ -66,23 +66,25 @@ func (p *prober) findHold(ctx context.Context) outcome {
 	}
 	unpooled.Close() // so that it keeps no connection
 	var onReused, onNew []time.Duration
-	for range streamTries {
+	for try := 1; try <= tries; try++ {
 		reused, opened := p.ask(ctx, p.fresh(shortPrompt), 2), p.askThrough(ctx, unpooled, p.fresh(shortPrompt), 2)
 		if reused.Events == 0 || opened.Events == 0 {
 			return outcome{}
 		}
 		onReused, onNew = append(onReused, reused.wait()), append(onNew, opened.wait())
+		slices.Sort(onReused)
+		slices.Sort(onNew)
+		if try >= streamTries && onReused[try/2]-onNew[0] < leastHold {
+			return outcome{}
+		}
 	}
-	slices.Sort(onReused)
-	slices.Sort(onNew)
-	// All but one on each side must agree, since a busy machine delays any request.
-	const leastHold = 15 * time.Millisecond
-	if onReused[1]-onNew[streamTries-2] < leastHold {
+	// A busy machine delays any request, and the kernel sends some ACKs at once, so not all tries agree.
+	if onReused[tries/5]-onNew[tries/2] < leastHold {
 		return outcome{}
 	}
 	return Fail.because("The first token came after %v on a reused connection, and after %v on a new one. The server holds it for the "+
 		"client's delayed ACK, which is in every TTFT. Use a version that sets TCP_NODELAY, or --header 'Connection: close' to measure without the hold.",
-		rounded(onReused[streamTries/2]), rounded(onNew[streamTries/2]))
+		rounded(onReused[tries/2]), rounded(onNew[tries/2]))
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
