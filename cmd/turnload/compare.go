@@ -72,8 +72,14 @@ func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
 	if err := f.print(cmd, table); err != nil {
 		return err
 	}
-	if worse := table.Cells[1].Versus.Regressions(float64(f.maxRegression)); worse != nil && cmd.Flags().Changed("max-regression") {
+	if !cmd.Flags().Changed("max-regression") {
+		return nil
+	}
+	if worse := table.Cells[1].Versus.Regressions(float64(f.maxRegression)); worse != nil {
 		return missedf("worse by more than %s: %s", &f.maxRegression, strings.Join(worse, "; "))
+	}
+	if unshown := table.Unshown(); unshown != nil {
+		return missedf("B is not shown to be within %s: %s", &f.maxRegression, strings.Join(unshown, "; "))
 	}
 	return nil
 }

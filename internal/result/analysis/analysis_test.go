@@ -232,3 +232,13 @@ func TestTheHotspotIntervalHoldsTheTruth(t *testing.T) {
 		}
 	}
 }
+
+func TestABufferedStreamIsNamedBesideTheSlowRequests(t *testing.T) {
+	records := testrun.Records(growing(func(expected int) int { return expected })...)
+	for i := range records {
+		records[i].TPOTS, records[i].EarlyTokens, records[i].ActualOutputTokens = nil, 9, new(10)
+	}
+	if a := analyze(t, testrun.New(t, 100, records), analysis.Inputs{}); !strings.Contains(a.Findings[0], "The stream is buffered") {
+		t.Errorf("got %q", a.Findings)
+	}
+}

@@ -187,6 +187,8 @@ func (a *analyzer) slowFinding() finding {
 	}
 	f.text += strings.Join(parts, " and ") + "."
 	switch {
+	case ranked[0] == Unknown && a.Summary.Warned(summary.StreamBuffered):
+		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: mend that first."
 	case a.Logs.Steps != nil || a.Logs.Scrapes != nil:
 	case ranked[0] == Unknown:
 		f.text += " --scrape or --engine-logs would show queues and full pools."

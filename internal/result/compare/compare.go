@@ -138,6 +138,24 @@ func (c *Comparison) Regressions(limit float64) []string {
 	return found
 }
 
+// Unshown describes what keeps B from showing that it is no worse: a run that
+// did not reach its end, or a time that only A has.
+func (t *Table) Unshown() []string {
+	var found []string
+	b := &t.Cells[1]
+	for _, run := range b.Runs {
+		if run.Summary.Interrupted {
+			found = append(found, run.Dir+" did not reach its end")
+		}
+	}
+	for _, f := range Figures() {
+		if d := b.Versus.Metrics[f.Key]; f.isTime && d.A != nil && d.B == nil {
+			found = append(found, f.Key+" is unknown in B")
+		}
+	}
+	return found
+}
+
 func sameWorkload(runs []*Run) error {
 	skipped := slices.ContainsFunc(runs, func(r *Run) bool {
 		return r.Summary.Skipped.Warmup+r.Summary.Skipped.Steady+r.Summary.Skipped.Drain > 0

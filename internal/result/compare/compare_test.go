@@ -96,6 +96,27 @@ func TestRegressions(t *testing.T) {
 	}
 }
 
+func TestABrokenRunPassesNoGate(t *testing.T) {
+	buffered := testrun.Records(steadyTurns(1)...)
+	for i := range buffered {
+		buffered[i].TPOTS = nil
+	}
+	killed := testrun.New(t, 100, testrun.Records(steadyTurns(1)...))
+	killed.Ending = nil
+	if err := killed.Save(); err != nil {
+		t.Fatal(err)
+	}
+	for want, b := range map[string]string{"": steadyRun(t, 1), "tpot_stats_s.p99 is unknown in B": testrun.New(t, 100, buffered).Dir, "did not reach its end": killed.Dir} {
+		table, err := Two([]string{steadyRun(t, 1)}, []string{b})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(table.Unshown(), "; "); !strings.HasSuffix(got, want) || (got == "") != (want == "") {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestASideThatOnlyFailsIsWorse(t *testing.T) {
 	records := testrun.Records(steadyTurns(1)...)
 	for i := range records {

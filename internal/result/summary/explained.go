@@ -36,6 +36,10 @@ func (s *Summary) Amend(explained Explained) {
 func (s *Summary) conclude() {
 	e := s.evidence
 	s.Warnings = slices.Concat(e.warnings(s), e.explained.Warnings, e.run.Warnings)
+	// An outage comes from the analysis, but explains much of what stands before it.
+	if i := slices.IndexFunc(s.Warnings, func(w folder.Warning) bool { return w.Code == WorkerDown }); i > 0 {
+		s.Warnings = slices.Concat(s.Warnings[i:i+1], s.Warnings[:i], s.Warnings[i+1:])
+	}
 	if s.Warnings == nil {
 		s.Warnings = []folder.Warning{}
 	}
