@@ -49,6 +49,9 @@ func FromRun(dir string) (*Measurement, error) {
 	if len(byWorker) == 1 && scraped.engines > 1 {
 		return nil, fmt.Errorf("%s does not say which of %d engines got each request; run behind turnload's proxy, or on one engine", dir, scraped.engines)
 	}
+	if mostlyBuffered(byWorker) {
+		return nil, fmt.Errorf("in %s most replies came all at once, which hides the engine's times; run it without the gateway that buffers them", dir)
+	}
 	primed, _ := recordsByWorker(run, folder.PrimingFile) // most runs have none
 
 	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b worker) int {
@@ -200,3 +203,16 @@ func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func mostlyBuffered(byWorker map[worker][]metrics.Record) bool {
+	buffered, all := 0, 0
+	for _, records := range byWorker {
+		all += len(records)
+		for i := range records {
+			if records[i].Buffered() {
+				buffered++
+			}
+		}
+	}
+	return 2*buffered > all
+}
