@@ -153,6 +153,16 @@ func TestPrintCells(t *testing.T) {
 	}
 }
 
+func TestCellsShowRequestsThatAreInNoLatency(t *testing.T) {
+	records := testrun.Records(testrun.Turn{At: 1, TTFT: 1}, testrun.Turn{Session: 1, At: 2}, testrun.Turn{Session: 2, At: 3})
+	records[1].Status, records[2].Status = metrics.StatusCancelled, metrics.StatusSkipped
+	var out bytes.Buffer
+	err := PrintCells(&out, compare.Cells([]compare.Cell{{Name: "cut", Dirs: []string{testrun.New(t, 10, records).Dir}}}))
+	if got := strings.Join(strings.Fields(out.String()), " "); err != nil || !strings.Contains(got, "Errors 0 Cancelled 1 Skipped 1") {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestSettingsShowWhereTheyDiffer(t *testing.T) {
 	const serve = "vllm serve a-model-with-a-long-name --port 8000 --enable-prompt-tokens-details --max-num-seqs "
 	got := briefly([]string{serve + "128", "", serve + "256"})
