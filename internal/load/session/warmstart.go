@@ -21,8 +21,17 @@ func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (under
 	for arrivals.ok && arrivals.head.UnderWay && ctx.Err() == nil {
 		past = append(past, arrivals.pop())
 	}
+	primers := Primers(past, r.OtherShards, r.drainEnd, r.server.MaxContext)
+	primed := make([]bool, len(past))
+	for _, p := range primers {
+		primed[p.arrival] = true
+	}
+	// Trees are made in the order of arrival, or a pass would forget what its sessions share.
 	trees := make([]*session, len(past))
 	for i, arrival := range past {
+		if primed[i] {
+			trees[i] = r.newSessionTree(arrival)
+		}
 		if arrival.At+arrival.Session.End < 0 {
 			continue
 		}
@@ -36,17 +45,16 @@ func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (under
 			}
 		}
 		if next < r.drainEnd {
-			trees[i] = r.newSessionTree(arrival)
+			if !primed[i] {
+				trees[i] = r.newSessionTree(arrival)
+			}
 			underWay = append(underWay, trees[i])
 		} else if next != never {
 			r.live.change(+1, 0)
 		}
 	}
 	var attempts []*attempt
-	for _, p := range Primers(past, r.OtherShards, r.drainEnd, r.server.MaxContext) {
-		if trees[p.arrival] == nil {
-			trees[p.arrival] = r.newSessionTree(past[p.arrival])
-		}
+	for _, p := range primers {
 		attempts = append(attempts, &attempt{session: trees[p.arrival].member(p.session), index: p.turn, maxTokens: 1, priming: true})
 	}
 	r.prime(ctx, attempts)

@@ -62,6 +62,22 @@ func TestSessionsThatHaveSentSinceArePrimedToo(t *testing.T) {
 	expect(t, "none, if none comes back", primed(-150, -20), "[]")
 }
 
+func TestPrimingAnEarlierPassLeavesWhatThisOneShares(t *testing.T) {
+	// The first two of five sessions share a block, which is then no system prompt.
+	row := func(chat, id int) string {
+		return fmt.Sprintf(`{"chat_id":%d,"timestamp":0,"input_length":100,"output_length":10,"block_size":100,"hash_ids":[%d]}`, chat, id)
+	}
+	sessions := slices.Collect(load(t, trace.Transform{}, row(1, 1), turn(6, 1, 100), row(2, 1), row(3, 3), `{"chat_id":7,"parent_chat_id":3,"timestamp":60,"input_length":150,"output_length":10}`,
+		row(4, 4), row(5, 5)).Sessions())
+	o := play(t, session.Player{Windows: metrics.Windows{Steady: 5 * time.Second}}, takes(300*ms), slices.Values([]replay.Arrival{
+		{N: 4, At: -99 * time.Second, Session: sessions[2]}, // of the first pass, and done
+		{N: 5, At: -98 * time.Second, Session: sessions[0]},
+		{N: 6, At: time.Second, Session: sessions[1]},
+	}))
+	expect(t, "primed", len(o.priming), 2)
+	expect(t, "expected hits", o.each(func(r metrics.Record) string { return fmt.Sprint(*r.ExpectedCachedTokens) }), "100 100")
+}
+
 func TestPrimingGoesOldestFirst(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
 	p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}
