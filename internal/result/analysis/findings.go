@@ -153,7 +153,7 @@ func (a *analyzer) outsideFinding() finding {
 	if f == nil || f.BeforeEngineS < max(matters, f.TTFTS/2) {
 		return finding{}
 	}
-	advice := "look at the gateway, the network and tokenizing"
+	advice := "look at the gateway, the network and the API server, which tokenizes"
 	if a.Summary.Warned(summary.ClientLimited) {
 		advice = "that includes the client's own lateness"
 	}

@@ -95,7 +95,7 @@ func (r *Result) firstTokenPanel() panel {
 	for i, name := range names {
 		p.Bars = append(p.Bars, bar{Label: strings.ToUpper(name[:1]) + name[1:], Value: units.Seconds(seconds[i]), Percent: 100 * seconds[i] / max(f.TTFTS, 1e-9)})
 	}
-	p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the step logs. Before the engine are gateways, the network and tokenizing."
+	p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the step logs. Before the engine are gateways, the network and the API server, which tokenizes."
 	if f.Source == analysis.ByHistograms {
 		p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the workers' histograms. Before the engine are gateways and the network; elsewhere are tokenizing and the wait for the step under way."
 	}

@@ -42,6 +42,7 @@ func (r *Result) sessionsPanel(t *timeline) panel {
 	for i, cause := range analysis.Causes() {
 		view.Causes = append(view.Causes, swatch{causeName(cause), i - 1})
 	}
+	view.Causes[analysis.OutsideEngine].Colour = 0 // its own is green, which reads as good
 	view.Causes[analysis.Error].Colour, view.Causes[analysis.Cancelled].Colour = red, len(view.Causes)
 
 	picked, trees := r.pickTurns()

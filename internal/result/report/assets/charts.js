@@ -72,10 +72,12 @@ function axisOptions(spec, size) {
   };
 }
 
+// A limit far above the data would flatten them.
+const isNear = (limit, highest) => limit <= 4 * highest;
+
 function wholeRange(spec, min, max) {
   if (min == null) return spec.log ? [1, 10] : [0, spec.max || 1];
-  // A limit far above the data would flatten them.
-  if (spec.limit <= 4 * max) max = Math.max(max, spec.limit * 1.05);
+  if (isNear(spec.limit, max)) max = Math.max(max, spec.limit * 1.05);
   if (spec.log) return [Math.min(min, spec.limit ?? min) / 1.3, max * 1.3];
   return [0, spec.max || max * 1.04 || 1];
 }
@@ -229,8 +231,12 @@ class LineChart extends Frame {
       draw: (u) => ["x", "y"].forEach((scale) => drawLimit(u, scale, spec[scale].limit)),
     }, this.data());
     this.entries.replaceChildren(...lines.map((line, i) => this.entry(line, i + 1)));
-    const limit = spec.x.limit ?? spec.y.limit;
-    if (limit) this.entries.append(create("span", { className: "entry" }, swatch(-2), spec.y.limit && spec.y.max ? `target of ${exact.format(limit)}%` : `SLO of ${exact.format(limit)} ms`));
+    const scale = spec.x.limit ? "x" : "y";
+    const { limit, max } = spec[scale];
+    if (!limit) return;
+    const name = max ? `target of ${exact.format(limit)}%` : `SLO of ${exact.format(limit)} ms`;
+    const highest = Math.max(...lines.flatMap((line) => line[scale]));
+    this.entries.append(create("span", { className: "entry" }, swatch(-2), max || isNear(limit, highest) ? name : name + ", off the chart"));
   }
 
   entry(line, index) {
