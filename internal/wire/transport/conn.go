@@ -14,8 +14,7 @@ import (
 	"time"
 )
 
-// readBufferSize is paid for every connection but those that a Poller has.
-// It holds the headers of nearly every response, and many token events.
+// readBufferSize holds the headers of nearly every response, and many token events.
 const readBufferSize = 2 << 10
 
 // A DialError reports that no connection was made, so the server saw nothing.
@@ -41,7 +40,7 @@ type socket interface {
 type conn struct {
 	net.Conn // what HTTP runs on: tcp, or TLS over it
 	tcp      *stampedConn
-	reader   *bufio.Reader
+	reader   *bufio.Reader // nil while it is idle or a Poller has it
 
 	arrival   arrival
 	received  int   // bytes of the current response
@@ -76,7 +75,6 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 		}
 		c.Conn = secure
 	}
-	c.reader = bufio.NewReaderSize(c, readBufferSize)
 	return c, nil
 }
 

@@ -3,7 +3,6 @@
 package transport
 
 import (
-	"bufio"
 	"context"
 	"net"
 	"os"
@@ -21,10 +20,9 @@ const streamsPerLoop = 1024
 // costs a wake-up and an empty read at every event, which is more than the
 // event's own cost. It is safe for concurrent use.
 type Poller struct {
-	mu      sync.Mutex
-	loops   []*loop
-	closed  bool
-	readers sync.Pool // of the connections that it has
+	mu     sync.Mutex
+	loops  []*loop
+	closed bool
 }
 
 // NewPoller returns a Poller, which holds no resources until it is used.
@@ -75,17 +73,9 @@ func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 	if !ok {
 		return false, nil
 	}
-	c.reader.Reset(nil)
-	p.readers.Put(c.reader)
-	c.reader = nil
-	defer func() {
-		c.reader, _ = p.readers.Get().(*bufio.Reader)
-		if c.reader == nil {
-			c.reader = bufio.NewReaderSize(nil, readBufferSize)
-		}
-		c.reader.Reset(c)
-		c.takeBack(fd)
-	}()
+	defer c.takeBack(fd)
+	r.pool.takeReader(c)
+	defer r.pool.giveReader(c)
 
 	w := &watch{fd: fd, response: r, consume: consume, ended: make(chan struct{})}
 	// No event would announce the records that TLS has read ahead.

@@ -254,7 +254,6 @@ func TestWhatWasReadAheadIsNotLeftWaiting(t *testing.T) {
 			if got, err := streamAll(ctx, pool, w.poller); got != body+"ok" || err != nil {
 				t.Fatalf("after a header of %d: got %d bytes, %v", size, len(got), err)
 			}
-			awaitIdle(t, pool).close() // the next starts with a small reader again
 		}
 	})
 }

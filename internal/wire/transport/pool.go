@@ -70,12 +70,12 @@ type Request struct {
 
 // A Pool holds the connections to one endpoint. It is safe for concurrent use.
 type Pool struct {
-	endpoint Endpoint
-	address  string
-	auth     string
-	tls      *tls.Config
-	writers  sync.Pool
-	inFlight atomic.Int64
+	endpoint         Endpoint
+	address          string
+	auth             string
+	tls              *tls.Config
+	readers, writers sync.Pool
+	inFlight         atomic.Int64
 
 	mu      sync.Mutex
 	idle    []*conn     // oldest first
@@ -88,6 +88,7 @@ type Pool struct {
 func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
 	p := &Pool{endpoint: endpoint, address: endpoint.address(), auth: endpoint.BasicAuth()}
 	p.writers.New = func() any { return bufio.NewWriterSize(nil, 32<<10) }
+	p.readers.New = func() any { return bufio.NewReaderSize(nil, readBufferSize) }
 	if endpoint.TLS {
 		p.tls = config.Clone()
 		if p.tls == nil {
@@ -155,6 +156,7 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
+	p.giveReader(c)
 	c.received, c.readErr = 0, nil
 	c.arrival.reset(now())
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
@@ -194,6 +196,19 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 		resp.Sent = resp.ReadAt()
 	}
 	return resp, nil
+}
+
+func (p *Pool) giveReader(c *conn) {
+	c.reader = p.readers.Get().(*bufio.Reader)
+	c.reader.Reset(c)
+}
+
+func (p *Pool) takeReader(c *conn) {
+	c.reader.Reset(nil)
+	if c.reader.Size() == readBufferSize {
+		p.readers.Put(c.reader)
+	}
+	c.reader = nil
 }
 
 func (p *Pool) write(c *conn, req *Request) error {

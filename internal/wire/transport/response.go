@@ -89,8 +89,8 @@ func (r *Response) readHeader() error {
 
 // Read returns the body's bytes that have arrived, and waits only if there are none.
 func (r *Response) Read(p []byte) (n int, err error) {
-	for reader := r.conn.reader; r.err == nil && n < len(p) && (n == 0 || reader.Buffered() > 0); {
-		raw, err := reader.Read(p[n:])
+	for r.err == nil && n < len(p) && (n == 0 || r.conn.reader.Buffered() > 0) {
+		raw, err := r.conn.reader.Read(p[n:])
 		n += len(r.take(p[n:n+raw], err))
 	}
 	return n, r.err
@@ -213,6 +213,7 @@ func (r *Response) drain() {
 
 func (r *Response) recycle() {
 	if r.framing.state == complete && r.conn.reader.Buffered() == 0 {
+		r.pool.takeReader(r.conn)
 		r.pool.putIdle(r.conn)
 	} else {
 		r.conn.close()
