@@ -72,8 +72,15 @@ func BenchmarkCeiling(b *testing.B) {
 			}
 		})
 	}
-	climb("streams-at-50-tokens-per-s", []int{1000, 1500, 2000, 2500, 3000, 4000, 6000}, func(n int) load { return streams(n, 50) })
-	climb("streams-at-10-tokens-per-s", []int{5000, 7500, 10_000, 12_500, 15_000}, func(n int) load { return streams(n, 10) })
+	oneTurnAt := func(rate int) func(int) load {
+		return func(count int) load {
+			l := streams(count, rate)
+			l.Turns = 1
+			return l
+		}
+	}
+	climb("streams-at-50-tokens-per-s", []int{1000, 1500, 2000, 2500, 3000, 4000, 6000}, oneTurnAt(50))
+	climb("streams-at-10-tokens-per-s", []int{5000, 7500, 10_000, 12_500, 15_000}, oneTurnAt(10))
 	climb("M-prompt-tokens-per-s", []int{25, 50, 100, 150, 200, 300, 400}, func(millions int) load {
 		return load{Sessions: 100 * millions, Turns: 1, Ramp: 10 * time.Second, Input: 100_000, Output: 2, TTFT: trueTTFT}
 	})
