@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -174,8 +175,9 @@ func (s Series) total(name string, labels ...Label) *float64 {
 	for p, value := range byProcess {
 		byEngine[p.engine] = max(byEngine[p.engine], value)
 	}
+	// In a map's order, the same page would round to another sum each time.
 	sum := 0.0
-	for _, value := range byEngine {
+	for _, value := range slices.Sorted(maps.Values(byEngine)) {
 		sum += value
 	}
 	return &sum

@@ -149,6 +149,20 @@ func TestFetchSumsByExactName(t *testing.T) {
 	}
 }
 
+func TestOnePageAlwaysGivesOneSum(t *testing.T) {
+	const name = "vllm:time_to_first_token_seconds"
+	series := Series{name + "_count": {{Value: 3}}}
+	for rank, seconds := range []float64{0.1, 0.2, 0.3} {
+		series[name+"_sum"] = append(series[name+"_sum"], Sample{map[string]string{"engine": fmt.Sprint(rank)}, seconds})
+	}
+	first := series.Figures().TTFT.Sum
+	for range 200 {
+		if again := series.Figures().TTFT.Sum; again != first {
+			t.Fatalf("the sum is %v, and then %v", first, again)
+		}
+	}
+}
+
 func TestAStuckTargetHoldsUpNoOther(t *testing.T) {
 	var scrapes atomic.Int32
 	healthy := serve(t, func(w http.ResponseWriter, r *http.Request) {

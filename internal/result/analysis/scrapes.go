@@ -54,11 +54,13 @@ type counter struct {
 // add takes a reading, and returns the growth since the one before. Growth
 // across an edge of the window counts by its share of the time.
 func (c *counter) add(value, at float64, steady span) (grown float64) {
-	if value < c.last {
+	// A sum of seconds falls by this much if its parts are added in another order.
+	const rounding = 1e-12
+	if value < c.last*(1-rounding) {
 		c.last = 0 // the worker restarted
 	}
 	if c.started {
-		grown = value - c.last
+		grown = max(0, value-c.last)
 	}
 	c.total += grown
 	if inside := min(at, steady.to) - max(c.at, steady.from); inside > 0 {

@@ -2,6 +2,7 @@ package analysis_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -249,6 +250,18 @@ func TestHistogramsShowTimeOutsideTheEngine(t *testing.T) {
 	if a := analyze(t, run, analysis.Inputs{}); a.FirstToken != nil || !strings.Contains(a.FirstTokenUnknown, "other clients") {
 		t.Errorf("with another client's requests: %+v, %q", a.FirstToken, a.FirstTokenUnknown)
 	}
+}
+
+func TestASumThatIsRoundedDownIsNoRestart(t *testing.T) {
+	run := testrun.New(t, 30, testrun.Records(steadily("w", 0.5)...))
+	writeScrapes(t, run, everySecond("w", 30, func(second float64, row *folder.ScrapeRow) {
+		count := 4 * min(second, 20)
+		row.TTFT = &scrape.Timing{Sum: 0.1 * count, Count: count}
+		if second == 25 {
+			row.TTFT.Sum = math.Nextafter(row.TTFT.Sum, 0)
+		}
+	})...)
+	wantNear(t, "before the engine", &analyze(t, run, analysis.Inputs{}).FirstToken.BeforeEngineS, 0.4)
 }
 
 func TestScrapesTellAQueueFromAPoolWithoutRoom(t *testing.T) {
