@@ -28,7 +28,8 @@ const (
 func (s *Spec) virtualConnection() *Connection {
 	simulator, config := s.Server.Cluster.Simulator, s.Server.Config
 	config.Server, config.Model = string(wire.VLLM), simulator.Model
-	config.MaxContext = cmp.Or(config.MaxContext, simulator.MaxModelLen)
+	// A prompt beyond the engine's own limit may never fit its pool, and would hold up all behind it.
+	config.MaxContext = min(cmp.Or(config.MaxContext, simulator.MaxModelLen), simulator.MaxModelLen)
 	config.VocabSize = cmp.Or(config.VocabSize, prompt.DefaultVocabSize)
 	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}}
 }
