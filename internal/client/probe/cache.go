@@ -16,6 +16,9 @@ const (
 	replyTokens, newTokens   = 8, 56
 )
 
+// leastRoom holds a follow-up turn after a first one of a few blocks.
+const leastRoom = 128
+
 // mostSlots is how many follow-ups may miss where nothing names the worker that got them.
 const mostSlots = 8
 
@@ -179,8 +182,6 @@ func checkBoundaries(repeats []repeat) outcome {
 	case len(failed) > 0:
 		return Fail.because("Prompts of %s tokens succeeded when new and failed when cached. A cache hit may end inside a block "+
 			"(unaligned-hit, vLLM PR 50359): update the server. It said: %s", strings.Join(failed, ", "), message)
-	case len(repeats) == 0:
-		return Unknown.because("The context is too short to hold a block.")
 	case len(tried) < len(repeats):
 		cold := repeats[slices.IndexFunc(repeats, func(r repeat) bool { return !r.cold.answered() })].cold
 		return Unknown.because("A new prompt of %d tokens failed; if it is too long, give --max-context: %s", cold.length, cold.Message)

@@ -75,6 +75,9 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 	defer c.Close()
 	p := &prober{config: config, server: wire.Server(config.Server), api: c.API(), client: c, targets: targets, session: "probe-" + rand.Text()}
 
+	if p.room() < leastRoom {
+		return nil, fmt.Errorf("a context of %d tokens is too short for the probe's prompts; check --max-context", config.MaxContext)
+	}
 	var v outcomes
 	switch first := p.ask(ctx, p.fresh(shortPrompt), 1); {
 	case first.answered():

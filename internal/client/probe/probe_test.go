@@ -186,6 +186,17 @@ func TestServerThatTakesNoRequestIsAnError(t *testing.T) {
 	}
 }
 
+func TestAShortContextIsProbedOrRefused(t *testing.T) {
+	config := serving(t, &server{})
+	config.MaxContext = leastRoom
+	findings, err := probe(t, config)
+	expect(t, findings, err, "pppppp", "after a turn of 55")
+	config.MaxContext = 60
+	if _, err := probe(t, config); err == nil || !strings.Contains(err.Error(), "60 tokens is too short") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestFailedScrapeSettlesNothing(t *testing.T) {
 	config := serving(t, &server{})
 	target, _ := scrape.ParseTarget("decode=" + config.Endpoints[0])
