@@ -154,6 +154,7 @@ func TestCountersStandInForUsage(t *testing.T) {
 func TestOnlyFiguresOfTheAnalysisCanBeRequired(t *testing.T) {
 	for condition, valid := range map[string]bool{
 		"hotspot_index<2": true, "reuse.lost_moved==0": true, "first_token.queue_s<1": true, "slow_requests.causes.unknown<5": true,
+		"logs.steps.dropped_rows==0": true, "per_gpu.output_tokens_per_s>100": true,
 		"hotspot<2": false, "reuse<1": false, "findings<1": false,
 	} {
 		if err := analysis.CheckTargets(folder.Targets{Require: []string{condition}}); (err == nil) != valid {

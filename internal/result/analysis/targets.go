@@ -15,6 +15,7 @@ func CheckTargets(targets folder.Targets) error {
 	everyKey := Analysis{
 		Reuse: &Reuse{}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
 		SlowRequests: SlowRequests{Causes: noCauses()},
+		Logs:         Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
 	}
 	return summary.CheckTargets(targets, everyKey.figures())
 }

@@ -24,7 +24,7 @@ func CheckTargets(targets folder.Targets, analysisKeys json.RawMessage) error {
 	for _, text := range targets.Require {
 		c, err := parseCondition(text)
 		if err == nil {
-			_, err = figure(&Summary{}, Explained{Figures: analysisKeys}, c.key)
+			_, err = figure(&Summary{PerGPU: &PerGPU{}}, Explained{Figures: analysisKeys}, c.key)
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("--require %q: %w", text, err))
