@@ -31,8 +31,9 @@ func (s *Summary) LatenessCouldDecide(run *folder.Run) (bool, error) {
 	}
 
 	timed := folder.Targets{SLO: run.Targets.SLO, Attainment: run.Targets.Attainment}
+	onTimes := regexp.MustCompile(`\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`)
 	for _, condition := range run.Targets.Require {
-		if regexp.MustCompile(`^\s*((ttft|tpot|latency)_stats_s\.|slo_attainment|goodput_)`).MatchString(condition) {
+		if onTimes.MatchString(condition) {
 			timed.Require = append(timed.Require, condition)
 		}
 	}
@@ -60,11 +61,12 @@ func (s *Summary) LatenessCouldDecide(run *folder.Run) (bool, error) {
 	}
 	other := *s
 	other.Windows.Steady = tally.Summary(metrics.Steady, folder.Duration(steady.WallClockS))
+	other.PerGPU = perGPU(run, &other)
 	return (len(missed(timed, &other, Explained{})) == 0) != (len(s.Missed) == 0), nil
 }
 
 // shifted returns a record as it may really have been. A late stamp only adds to
-// TTFT and latency, but on the first token it takes from TPOT.
+// a time or to the gap before it, but on the first token it takes from TPOT.
 func shifted(r metrics.Record, by float64) *metrics.Record {
 	shift := func(seconds *float64, by float64) *float64 {
 		if seconds == nil {
@@ -72,7 +74,12 @@ func shifted(r metrics.Record, by float64) *metrics.Record {
 		}
 		return new(max(0, *seconds+by))
 	}
-	r.TTFTS, r.LatencyS = shift(r.TTFTS, min(by, 0)), shift(r.LatencyS, min(by, 0))
+	sooner := min(by, 0)
+	r.TTFTS, r.FirstAnswerS, r.LatencyS = shift(r.TTFTS, sooner), shift(r.FirstAnswerS, sooner), shift(r.LatencyS, sooner)
+	r.MaxGapS, r.ITLMicros = shift(r.MaxGapS, sooner), slices.Clone(r.ITLMicros)
+	for i, gaps := range r.ITLMicros {
+		r.ITLMicros[i][0] = max(0, gaps[0]+int64(sooner*1e6))
+	}
 	r.TPOTS = shift(r.TPOTS, by/float64(max(1, r.OutputTokens()-1)))
 	return &r
 }

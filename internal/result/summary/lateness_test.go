@@ -14,7 +14,11 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 	for i := range 200 {
 		turns = append(turns, testrun.Turn{Session: i, At: float64(i) / 2, TTFT: 0.3})
 	}
-	// Every request has a TTFT of 300 ms and ten gaps of 10 ms, and 42 ms of that may be lateness.
+	records := testrun.Records(turns...)
+	for i := range records {
+		records[i].FirstAnswerS, records[i].ITLMicros = records[i].TTFTS, [][2]int64{{0, 9}, {100_000, 1}}
+	}
+	// Every request has a TTFT of 300 ms and ten gaps of 10 ms on average, and 42 ms of that may be lateness.
 	for name, c := range map[string]struct {
 		targets folder.Targets
 		want    bool
@@ -26,9 +30,12 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 		"far beyond it":             {folder.Targets{SLO: metrics.SLO{TTFTS: 0.2}}, false},
 		"just beyond a condition":   {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28"}}, true},
 		"and beyond one on a count": {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28", "success_count>999"}}, false},
+		"just beyond one on ITL":    {folder.Targets{Require: []string{"itl_stats_s.p99<0.09"}}, true},
+		"far beyond that":           {folder.Targets{Require: []string{"itl_stats_s.p99<0.05"}}, false},
+		"just beyond the answer's":  {folder.Targets{Require: []string{"first_answer_stats_s.p90<0.28"}}, true},
 		"the user distrusts it":     {folder.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{summary.SimLimited}}, true},
 	} {
-		run := testrun.New(t, 100, testrun.Records(turns...), func(m *folder.Manifest) {
+		run := testrun.New(t, 100, records, func(m *folder.Manifest) {
 			m.Targets, m.Ending.SimLatenessP99S = c.targets, new(0.042)
 			m.Targets.Attainment = 0.9
 		})
