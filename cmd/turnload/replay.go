@@ -20,22 +20,24 @@ import (
 func newReplayCommand() *cobra.Command {
 	var flags replayFlags
 	cmd := &cobra.Command{
-		Use:   "replay TRACE",
+		Use:   "replay [TRACE]",
 		Short: "Play a trace's sessions at their recorded times",
 		Long: `replay starts each session of a trace at its recorded time, or as soon as one of
 --concurrency slots is free, and plays its turns in strict sequence. TRACE is a
-file, a folder or -. Without --duration the run lasts until every session is done.`,
+file, a folder or -. With --concurrency it may be left out, for the built-in
+workload. Without --duration the run lasts until every session is done.`,
 		Example: `  turnload replay trace.jsonl --endpoint http://127.0.0.1:9300
   turnload replay gateway.jsonl --from 2026-12-22T09:00 --to 2026-12-22T10:00 --copies 3
   turnload replay sessions/ --concurrency 16 --warm-start --duration 10m --endpoint http://127.0.0.1:8000
   turnload replay --input-len 1024 --output-len 128 --concurrency 8 --sessions 200`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if !flags.workload.shape.given() {
-				return cobra.ExactArgs(1)(cmd, args)
-			} else if len(args) > 0 {
+			switch shaped := flags.workload.shape.given(); {
+			case shaped && len(args) > 0:
 				return errors.New("--input-len and --output-len stand in for a trace; give one or the other")
+			case len(args) == 0 && !shaped && !cmd.Flags().Changed("concurrency"):
+				return errors.New("name a trace, or give --concurrency to play the built-in workload")
 			}
-			return nil
+			return cobra.MaximumNArgs(1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			spec, err := flags.load(cmd.Context(), args)
@@ -104,6 +106,8 @@ func (f *replayFlags) load(ctx context.Context, args []string) (run.Spec, error)
 	var t *trace.Trace
 	if len(args) > 0 {
 		t, err = f.workload.read.open(ctx, args[0])
+	} else if !f.workload.shape.given() {
+		t, err = f.workload.open(ctx, "")
 	}
 	if err != nil {
 		return spec, err

@@ -87,6 +87,7 @@ func (s *search) prepare(number int, value float64) *attempt {
 	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
 	if spec.Player.Salt != "" {
 		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the next
+		spec.CommandLine = run.WithFlag(spec.CommandLine, "salt", spec.Player.Salt)
 	}
 	spec.Watch = newLossWatch(spec, cmp.Or(spec.Rate, value/s.longRun.Life())).check
 	a.took = spec.Estimate()
