@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/run/shard"
 )
@@ -45,6 +47,9 @@ given are checked on the whole, and a miss exits with 3.`,
 			if written == nil {
 				return err
 			}
+			if !force {
+				err = errors.Join(err, shardFailure(merged))
+			}
 			return conclude(cmd, &run.Result{Run: merged, Result: written}, err, asJSON)
 		},
 	}
@@ -53,4 +58,15 @@ given are checked on the whole, and a miss exits with 3.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the summary as JSON")
 	_ = cmd.MarkFlagRequired("out") // the flag exists
 	return cmd
+}
+
+// shardFailure returns what one process would have ended with, if a shard gave up or failed.
+func shardFailure(merged *folder.Run) error {
+	switch ending := merged.Ending; {
+	case !ending.Broken():
+		return nil
+	case ending.Stop == folder.StopGaveUp && strings.Contains(ending.Cause, session.ErrErrorRate.Error()):
+		return missedf("stopped by --max-error-rate: %s", ending.Cause)
+	}
+	return errors.New(merged.Ending.Cause)
 }

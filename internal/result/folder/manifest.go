@@ -167,6 +167,9 @@ type Ending struct {
 	SimLatenessP99S *float64 `json:"sim_lateness_p99_s,omitempty"`
 }
 
+// Broken reports whether the run gave up or failed. A nil Ending tells nothing.
+func (e *Ending) Broken() bool { return e != nil && (e.Stop == StopGaveUp || e.Stop == StopFailed) }
+
 // A Stop is a reason for which a run ends early.
 type Stop string
 

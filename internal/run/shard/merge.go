@@ -120,8 +120,8 @@ func (s *Set) ending() *folder.Ending {
 		if late := ending.SimLatenessP99S; late != nil && (last.SimLatenessP99S == nil || *late > *last.SimLatenessP99S) {
 			last.SimLatenessP99S = late
 		}
-		if last.Cause == "" && ending.Cause != "" {
-			last.Cause = fmt.Sprintf("shard %d: %s", run.Shard.Index, ending.Cause)
+		if ending.Cause != "" && (last.Cause == "" || ending.Broken() && !last.Broken()) {
+			last.Stop, last.Cause = ending.Stop, fmt.Sprintf("shard %d: %s", run.Shard.Index, ending.Cause)
 		}
 	}
 	return &last
