@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -140,19 +139,13 @@ func (f *fitFlags) check(args []string) error {
 		return errors.New("give -o FILE for the engine profile")
 	case isFolder(f.out) || !isFolder(filepath.Dir(f.out)):
 		return fmt.Errorf("-o %s must name a file in a folder that exists", f.out)
-	case len(args) > 0 && sameFile(args[0], f.out):
+	case len(args) > 0 && files.Same(args[0], f.out):
 		return fmt.Errorf("-o %s would replace the table", f.out)
 	}
 	if given := slices.Sorted(maps.Keys(changedFlags(f.server))); len(args) > 0 && len(given) > 0 {
 		return fmt.Errorf("--%s is for a fit with --endpoint", given[0])
 	}
 	return inRange(f.set, "duration", f.duration, time.Second, 24*time.Hour)
-}
-
-func sameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 // changedFlags returns the values of the flags that were given, by name.

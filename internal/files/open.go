@@ -97,3 +97,10 @@ func explain(err error) error {
 	}
 	return fmt.Errorf("the archive is damaged: %w", err)
 }
+
+// Same reports whether two paths name one file or folder that exists.
+func Same(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}

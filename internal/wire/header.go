@@ -11,4 +11,6 @@ const (
 	HeaderRoutedInstance = "X-Routed-Instance"
 	HeaderRoutedRank     = "X-Routed-Rank"
 	HeaderPolicyDecision = "X-Policy-Decision"
+	// HeaderRank picks a data-parallel rank, in both vLLM and SGLang.
+	HeaderRank = "X-Data-Parallel-Rank"
 )

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -114,19 +115,12 @@ func blockSize(t turns, repeats []repeat) (size int) {
 		return 0
 	}
 	for _, r := range repeats {
-		size = gcd(size, max(0, r.warm.Usage.Cached))
+		size = stats.GCD(size, max(0, r.warm.Usage.Cached))
 	}
 	if size == 0 {
 		return 0
 	}
-	return gcd(size, max(0, t.hit))
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
+	return stats.GCD(size, max(0, t.hit))
 }
 
 // A repeat is one new prompt, sent twice.

@@ -14,9 +14,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// headerRank picks a data-parallel rank, in both vLLM and SGLang.
-const headerRank = "X-Data-Parallel-Rank"
-
 // maxRanks is the most data-parallel ranks that a worker is believed to have.
 const maxRanks = 1024
 
@@ -29,7 +26,7 @@ const (
 
 // A rank is one engine of a data-parallel worker.
 type rank struct {
-	// number is what the engine's metrics call it, and pick what headerRank does. They differ
+	// number is what the engine's metrics call it, and pick what wire.HeaderRank does. They differ
 	// on a vLLM node that serves a part of a deployment, where the header counts from 0.
 	number, pick int
 	engineID     string // Mooncake's

@@ -23,7 +23,7 @@ func picks(p *testProxy, w *testWorker, sessions ...string) (ranks string) {
 	for _, session := range sessions {
 		response, _ := p.post(completion(0, 10), wire.HeaderSessionID, session)
 		got := w.requests()
-		ranks += response.Header.Get(wire.HeaderRoutedRank) + ":" + got[len(got)-1].header.Get(headerRank) + " "
+		ranks += response.Header.Get(wire.HeaderRoutedRank) + ":" + got[len(got)-1].header.Get(wire.HeaderRank) + " "
 	}
 	return ranks
 }
@@ -54,8 +54,8 @@ func TestRanksAreFoundAndPicked(t *testing.T) {
 func TestClientsOwnRankIsKeptAndBooked(t *testing.T) {
 	w := withEngines(newWorker(t, answerAtOnce), 0, 1)
 	p := start(t, over(route.Sticky, w))
-	p.post(completion(0, 10), headerRank, "1")
-	equal(t, "ranks sent", fmt.Sprint(w.requests()[0].header.Values(headerRank)), "[1]")
+	p.post(completion(0, 10), wire.HeaderRank, "1")
+	equal(t, "ranks sent", fmt.Sprint(w.requests()[0].header.Values(wire.HeaderRank)), "[1]")
 	_, page := p.get("/metrics")
 	contains(t, page, fmt.Sprintf(`worker_routed_total{dp_rank="1",idx="0",url=%q} 1`, w.url()))
 }

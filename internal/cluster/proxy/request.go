@@ -77,7 +77,7 @@ func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err error) {
 	session := sessionOf(r.call.Header).OrUser(body.UserID)
 	routed := route.Request{ID: r.id, Session: session.ID, Prompt: newPrompt(body, r.config.BlockSize)}
-	if pin, err := strconv.Atoi(r.call.Header(headerRank)); err == nil {
+	if pin, err := strconv.Atoi(r.call.Header(wire.HeaderRank)); err == nil {
 		routed.Pin = &pin
 	}
 	for range len(r.workers) + 1 {
@@ -116,7 +116,7 @@ func (r *request) decide(routed route.Request) error {
 // generate sends a request to one rank of a worker, and learns of the worker's health from the result.
 func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, request transport.Request) (*transport.Response, error) {
 	if rank, chosen := w.rank(rankNumber); chosen {
-		request = withHeader(request, headerRank, strconv.Itoa(rank.pick))
+		request = withHeader(request, wire.HeaderRank, strconv.Itoa(rank.pick))
 	}
 	answer, err := r.send(ctx, w, request)
 	switch {

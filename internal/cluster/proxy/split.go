@@ -86,7 +86,7 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 
 // sendDecode runs the decode leg on the first worker that can be reached.
 func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Response, error) {
-	leg := withHeader(r.withBody(body), headerRank, "") // a client's is for the prefill
+	leg := withHeader(r.withBody(body), wire.HeaderRank, "") // a client's is for the prefill
 	for tries := 1; ; tries++ {
 		answer, err := r.generate(ctx, r.last(), r.booking.Row.DecodeRank, leg)
 		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.booking) != nil {

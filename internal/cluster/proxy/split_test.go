@@ -114,8 +114,8 @@ func TestMooncakeRunsBothLegsAtOnceOverEveryRank(t *testing.T) {
 		sameJSON(t, prefill.requests()[i].body, prefillLeg+`{"do_remote_decode":true,"do_remote_prefill":false,"transfer_id":"xfer-id"}}`)
 		sameJSON(t, decode.requests()[i].body, decodeLeg+fmt.Sprintf(`{"do_remote_decode":false,"do_remote_prefill":true,
 			"transfer_id":"xfer-id","remote_bootstrap_addr":"http://127.0.0.1:%d","remote_engine_id":"e%d"}}`, config.BootstrapPorts[0], rank))
-		equal(t, "prefill rank", prefill.requests()[i].header.Get(headerRank), fmt.Sprint(rank))
-		equal(t, "decode rank", decode.requests()[i].header.Get(headerRank), "")
+		equal(t, "prefill rank", prefill.requests()[i].header.Get(wire.HeaderRank), fmt.Sprint(rank))
+		equal(t, "decode rank", decode.requests()[i].header.Get(wire.HeaderRank), "")
 		equal(t, "the row's rank", *p.rows()[i].PrefillRank, rank)
 		equal(t, "cached tokens", *p.rows()[i].PrefillCachedTokens, 2)
 	}

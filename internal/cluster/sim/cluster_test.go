@@ -18,6 +18,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // readLog returns the rows that can be read so far.
@@ -123,13 +124,13 @@ func TestEachRankHasItsOwnCacheSeriesAndLogs(t *testing.T) {
 	config.Simulator.Ranks, config.LogDir = 2, t.TempDir()
 	urls, stop := start(t, config)
 	cached := func(rank string) int {
-		return body{Prompt: ids(100), MaxTokens: 1}.ask(t, urls[0], http.Header{headerRank: {rank}}).usage.Cached
+		return body{Prompt: ids(100), MaxTokens: 1}.ask(t, urls[0], http.Header{wire.HeaderRank: {rank}}).usage.Cached
 	}
 	// Without a number, idle ranks take turns from the first.
 	if got, want := [...]int{cached("1"), cached("1"), cached("any"), cached("")}, [...]int{0, 96, 0, 96}; got != want {
 		t.Errorf("the cached tokens are %v, want %v", got, want)
 	}
-	refused := body{Prompt: ids(100)}.ask(t, urls[0], http.Header{headerRank: {"2"}})
+	refused := body{Prompt: ids(100)}.ask(t, urls[0], http.Header{wire.HeaderRank: {"2"}})
 	if refused.status != http.StatusBadRequest || !strings.Contains(refused.raw, "out of range [0, 2)") {
 		t.Errorf("a rank that does not exist gives %+v", refused)
 	}

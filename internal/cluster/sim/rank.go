@@ -5,16 +5,14 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
-
-// headerRank is how a router picks one of vLLM's data-parallel ranks.
-const headerRank = "X-data-parallel-rank"
 
 // pickRank returns the rank that a call names, or else the one that vLLM's own
 // balancer would choose. As there, a header that is no number is ignored.
 func (a *api) pickRank(call *serve.Call) (*worker, error) {
-	rank, err := strconv.Atoi(call.Header(headerRank))
+	rank, err := strconv.Atoi(call.Header(wire.HeaderRank))
 	switch {
 	case err != nil:
 		return a.leastLoaded(), nil //nolint:nilerr // as vLLM does

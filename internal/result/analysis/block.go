@@ -45,7 +45,7 @@ func (a *analyzer) blockByHits() int {
 	for _, r := range a.Requests {
 		// A prompt that is cached whole has its last token computed again.
 		if a.HitKnown(r) && r.Cached < r.Input-1 {
-			divisor = gcd(divisor, r.Cached)
+			divisor = stats.GCD(divisor, r.Cached)
 		}
 	}
 	// A trace's own blocks give hits a divisor too. Only those that were cut
@@ -67,13 +67,6 @@ func (a *analyzer) blockByHits() int {
 		return int(divisor)
 	}
 	return 0
-}
-
-func gcd(a, b int32) int32 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // dropsLastBlock finds an engine whose best hits all end a block early, as

@@ -158,23 +158,19 @@ func confirm(outages []Outage, requests []*Request) []Outage {
 	return confirmed
 }
 
-func (a *analyzer) recovery(o *Outage) *float64 {
+// recovery returns how long after an outage the TTFT p90 of 20 requests in a row
+// is first within half again of its value before it, or nil.
+func (run *Run) recovery(o *Outage) *float64 {
 	if !o.Ended {
 		return nil
 	}
-	return a.recoveryAfter(span{math.Inf(-1), o.FromS}, span{o.end(), math.Inf(1)})
-}
-
-// recoveryAfter returns how far into a span the TTFT p90 of 20 requests in a row
-// is first within half again of its value in a calm span, or nil.
-func (run *Run) recoveryAfter(calm, after span) *float64 {
 	const window, tolerance = 20, 1.5
 	var usual, times, ttfts []float64
 	for _, r := range run.Requests {
 		switch {
-		case r.OK && calm.holds(r.FirstToken()):
+		case r.OK && r.FirstToken() <= o.FromS:
 			usual = append(usual, r.TTFT)
-		case r.OK && after.holds(r.Dispatch) && !math.IsNaN(r.TTFT):
+		case r.OK && r.Dispatch >= o.end() && !math.IsNaN(r.TTFT):
 			times, ttfts = append(times, r.Dispatch), append(ttfts, r.TTFT)
 		}
 	}
@@ -184,7 +180,7 @@ func (run *Run) recoveryAfter(calm, after span) *float64 {
 	limit := tolerance * percentile(usual, 0.9)
 	for i := 0; i+window <= len(ttfts); i++ {
 		if ttfts[i] <= limit && percentile(slices.Clone(ttfts[i:i+window]), 0.9) <= limit {
-			return new(times[i] - after.from)
+			return new(times[i] - o.end())
 		}
 	}
 	return nil

@@ -3,9 +3,9 @@ package compare
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 )
@@ -113,7 +113,7 @@ func (s *Side) add(dir string) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(s.Dirs, func(other string) bool { return sameFile(dir, other) }) {
+	if slices.ContainsFunc(s.Dirs, func(other string) bool { return files.Same(dir, other) }) {
 		return fmt.Errorf("%s is given twice, and a copy is no repeat", dir)
 	}
 	if ending := opened.Ending; ending != nil && ending.Stop == folder.StopFailed {
@@ -139,10 +139,4 @@ func (s *Side) add(dir string) error {
 		}
 	}
 	return nil
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
