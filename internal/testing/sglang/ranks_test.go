@@ -36,7 +36,7 @@ func TestRealTwoRanks(t *testing.T) {
 
 	for _, api := range apis {
 		t.Run("the proxy keeps sessions on their rank on "+api, func(t *testing.T) {
-			run, logged := engine.load(t, sessions*turns, replay(t)+"--policy sticky --api "+api+" --worker "+engine.url)
+			run, logged := engine.load(t, 8*turns, "replay "+realtest.Sessions(t, 8, turns)+" --concurrency 3 --policy sticky --api "+api+" --worker "+engine.url)
 			if moves := run.Moves(); moves > 0 {
 				t.Errorf("%d turns left their session's rank", moves)
 			}

@@ -10,14 +10,9 @@ import (
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
-const sessions, turns = 8, 3
+const turns = 3
 
 var apis = []string{"completions", "chat", "messages", "responses"}
-
-// replay returns a command that plays the usual sessions, but for where.
-func replay(t *testing.T) string {
-	return "replay " + realtest.Sessions(t, sessions, turns) + " --concurrency 3 "
-}
 
 func TestRealProbePasses(t *testing.T) {
 	engine := oneRank(t)
@@ -58,7 +53,8 @@ func TestRealEveryAPIKeepsItsCacheAndItsID(t *testing.T) {
 	for _, api := range slices.Concat(apis, []string{"chat --tools 2", "messages --tools 2", "responses --tools 2"}) {
 		for way, flag := range map[string]string{"directly": "--endpoint", "through the proxy": "--worker"} {
 			t.Run(api+" "+way, func(t *testing.T) {
-				run, logged := engine.load(t, sessions*turns, replay(t)+"--api "+api+" "+flag+" "+engine.url)
+				// Sessions that start together may hit each other's tools, which is not in the expected ratio.
+				run, logged := engine.load(t, 4*turns, "replay "+realtest.Sessions(t, 4, turns)+" --concurrency 1 --api "+api+" "+flag+" "+engine.url)
 				if missed := run.Moves(); missed > 0 {
 					t.Errorf("%d turns did not find the turn before in the cache", missed)
 				}
