@@ -13,7 +13,8 @@ import (
 )
 
 // An agent holds one conversation of several prompts with the server at a URL.
-type agent func(t *testing.T, url string, prompts []string)
+// It returns the folder of its own logs, or "" if turnload does not read them.
+type agent func(t *testing.T, url string, prompts []string) (logs string)
 
 // A user is an empty home with one settings file.
 type user struct{ home string }
@@ -42,14 +43,15 @@ func (u user) run(t *testing.T, program string, args ...string) {
 
 // pi speaks the API that it calls api, under a path.
 func pi(api, path string) agent {
-	return func(t *testing.T, url string, prompts []string) {
+	return func(t *testing.T, url string, prompts []string) string {
 		u := newUser(t, ".pi/agent/models.json", fmt.Sprintf(
 			`{"providers":{"test":{"baseUrl":%q,"apiKey":"none","api":%q,"models":[{"id":%q}]}}}`, url+path, api, vllm.Model))
 		u.run(t, "pi", append([]string{"--provider", "test", "--model", vllm.Model, "-p"}, prompts...)...)
+		return ""
 	}
 }
 
-func codex(t *testing.T, url string, prompts []string) {
+func codex(t *testing.T, url string, prompts []string) string {
 	u := newUser(t, ".codex/config.toml", fmt.Sprintf(`model = %q
 model_provider = "test"
 [model_providers.test]
@@ -62,4 +64,5 @@ wire_api = "responses"
 	for _, prompt := range prompts[1:] {
 		u.run(t, "codex", "exec", "--skip-git-repo-check", "resume", "--last", prompt)
 	}
+	return filepath.Join(u.home, ".codex", "sessions")
 }

@@ -13,9 +13,14 @@ import (
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/vllm"
+	"github.com/turnload/turnload/trace"
 )
 
 func TestMain(m *testing.M) { realtest.Main(m) }
+
+var sharedVLLM = realtest.Shared(func(t testing.TB) *vllm.Server {
+	return vllm.Start(t, vllm.Options{Env: []string{"VLLM_SERVER_DEV_MODE=1", "REPLY_TOKENS=12"}})
+})
 
 // tolerance is how far the server's hit ratio may lie from the trace's.
 const tolerance = 0.03
@@ -53,7 +58,7 @@ func hitRatio(t *testing.T, url string, work func()) float64 {
 
 func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 	realtest.Installed(t, "agents/bin/node")
-	server := vllm.Start(t, vllm.Options{Env: []string{"VLLM_SERVER_DEV_MODE=1", "REPLY_TOKENS=12"}})
+	server := sharedVLLM(t)
 	for _, c := range []struct {
 		name, api string
 		agent     agent
@@ -68,9 +73,10 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 			command := exec.Command("turnload", "record", "--upstream", server.URL, "--listen", address, "-o", recording)
 			recorder := realtest.Start(t, command, "http://"+address+"/health")
 			emptyCache(t, server.URL)
+			var logs []string
 			recorded := hitRatio(t, server.URL, func() {
 				for _, user := range []string{"Ann", "Bob"} {
-					c.agent(t, "http://"+address, prompts(user))
+					logs = append(logs, c.agent(t, "http://"+address, prompts(user)))
 				}
 			})
 			recorder.Stop()
@@ -78,24 +84,48 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 				t.Errorf("%q is not in:\n%s", want, recorder.Output())
 			}
 
-			trace := recording + " --block-size 16"
-			var stats struct {
-				Sessions int     `json:"sessions"`
-				Ideal    float64 `json:"ideal_hit_ratio"`
-				Provider float64 `json:"provider_hit_ratio"`
+			stats := statsOf(t, recording)
+			if *stats.Sessions != 2 || math.Abs(*stats.ProviderHitRatio-recorded) > 0.001 {
+				t.Errorf("got %d sessions and a hit ratio of %.3f; want 2, and the server's %.3f", *stats.Sessions, *stats.ProviderHitRatio, recorded)
 			}
-			output := realtest.Turnload(t, "trace stats --json "+trace+" 2>/dev/null")
-			if err := json.Unmarshal([]byte(output), &stats); err != nil || stats.Sessions != 2 || math.Abs(stats.Provider-recorded) > 0.001 {
-				t.Errorf("want 2 sessions with the server's hit ratio of %.3f; got %v\n%s", recorded, err, output)
+			if logs[0] != "" {
+				checkLogs(t, logs, stats)
 			}
 
 			emptyCache(t, server.URL)
-			run := realtest.Load(t, "replay "+trace+" --concurrency 1 --speed 100 --api "+c.api+" --endpoint "+server.URL)
+			run := realtest.Load(t, "replay "+recording+" --block-size 16 --concurrency 1 --speed 100 --api "+c.api+" --endpoint "+server.URL)
+			ideal := *stats.IdealHitRatio
 			replayed := *run.Summary.Windows.Steady.PrefixCacheHitRatio // the server's counters also have the requests that size prompts
-			t.Logf("hit ratios: %.3f in the trace, %.3f while recording, %.3f in the replay", stats.Ideal, recorded, replayed)
-			if run.Summary.Successes() != 10 || !(math.Abs(recorded-stats.Ideal) <= tolerance && math.Abs(replayed-stats.Ideal) <= tolerance) {
+			t.Logf("hit ratios: %.3f in the trace, %.3f while recording, %.3f in the replay", ideal, recorded, replayed)
+			if run.Summary.Successes() != 10 || !(math.Abs(recorded-ideal) <= tolerance && math.Abs(replayed-ideal) <= tolerance) {
 				t.Errorf("want hit ratios within %v, and 10 requests replayed; got %d", tolerance, run.Summary.Successes())
 			}
 		})
+	}
+}
+
+func statsOf(t *testing.T, path string) (stats trace.Stats) {
+	t.Helper()
+	output := realtest.Turnload(t, "trace stats --json --block-size 16 "+path+" 2>/dev/null")
+	if err := json.Unmarshal([]byte(output), &stats); err != nil {
+		t.Fatal(err, output)
+	}
+	return stats
+}
+
+// checkLogs holds each user's own logs against the recording of them all.
+func checkLogs(t *testing.T, folders []string, recorded trace.Stats) {
+	var requests int
+	var input, output int64
+	for _, folder := range folders {
+		logged := statsOf(t, folder)
+		if *logged.Sessions != 1 {
+			t.Errorf("%s has %d sessions, want 1", folder, *logged.Sessions)
+		}
+		requests, input, output = requests+logged.Requests, input+logged.InputTokens, output+logged.OutputTokens
+	}
+	if requests != recorded.Requests || input != recorded.InputTokens || output != recorded.OutputTokens {
+		t.Errorf("the logs have %d requests of %d and %d tokens, and the recording %d of %d and %d",
+			requests, input, output, recorded.Requests, recorded.InputTokens, recorded.OutputTokens)
 	}
 }
