@@ -5,9 +5,6 @@ package srr
 
 import (
 	"iter"
-	"math"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
@@ -39,19 +36,13 @@ func poisson(warm bool, t *trace.Trace, rate float64, seed int64) iter.Seq[repla
 		start = -workload.Reveal(t).LongestLife()
 	}
 	return func(yield func(replay.Arrival) bool) {
-		if !(rate > 0) || math.IsInf(rate, 1) {
-			return
+		// A session is the same pointer in every pass.
+		public := make(map[*workload.Session]*trace.Session)
+		for session := range t.Sessions() {
+			public[workload.Reveal(session)] = session
 		}
-		gaps, shuffles := rand.New(rand.NewPCG(uint64(seed), 1)), rand.New(rand.NewPCG(uint64(seed), 2))
-		order := slices.Collect(t.Sessions())
-		at := start.Seconds()
-		for n := 0; ; n++ {
-			if n%len(order) == 0 && !workload.Reveal(t).Sessionless {
-				shuffles.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
-			}
-			// Past any window, yet short of overflow.
-			at = min(at+gaps.ExpFloat64()/rate, 4*workload.MaxTime.Seconds())
-			if !yield(replay.Arrival{N: n, At: time.Duration(at*1e6) * time.Microsecond, Session: order[n%len(order)]}) {
+		for a := range workload.Reveal(t).Poisson(start, rate, seed) {
+			if !yield(replay.Arrival{N: a.N, At: a.At, Session: public[a.Session]}) {
 				return
 			}
 		}

@@ -108,7 +108,8 @@ func (f *cacheFlags) measure(t *trace.Trace) (*reuse.Curve, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch w := workload.Reveal(t); {
+	w := workload.Reveal(t)
+	switch {
 	case w.BlockSize == 0:
 		return nil, errors.New("the trace has no hash ids, so what its prompts share is unknown")
 	case f.rate == 0 && w.Untimed:
@@ -116,11 +117,11 @@ func (f *cacheFlags) measure(t *trace.Trace) (*reuse.Curve, error) {
 	case f.rate == 0:
 		return reuse.Measure(w, reuse.AsRecorded(w)), nil
 	}
-	requests, err := reuse.AtRate(t, f.rate, f.seed)
+	requests, err := reuse.AtRate(w, f.rate, f.seed)
 	if err != nil {
 		return nil, fmt.Errorf("%w; lower --rate, or shorten the sessions with --max-think", err)
 	}
-	return reuse.Measure(workload.Reveal(t), requests), nil
+	return reuse.Measure(w, requests), nil
 }
 
 type cacheResult struct {

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/srr"
-	"github.com/turnload/turnload/trace"
 )
 
 // AsRecorded returns a trace's requests at their recorded times.
@@ -26,28 +24,24 @@ const (
 	maxRequests = 10_000_000
 )
 
-// ErrTooMany is the error of a rate at which the warm start alone is too much to hold.
-var ErrTooMany = errors.New("the sessions that arrive within the longest one's life make over 10,000,000 requests")
-
 // AtRate returns the requests of sessions that arrive as in a warm start of srr.
 // From time 0 on they cover as many arrivals as two passes, and at least 2,000.
-func AtRate(t *trace.Trace, rate float64, seed int64) ([]Request, error) {
-	w := workload.Reveal(t)
+func AtRate(w *workload.Trace, rate float64, seed int64) ([]Request, error) {
 	span := workload.Scale(time.Second, float64(max(minMeasured, 2*len(w.Sessions)))/rate)
 	// Sessions of one pass share prefixes, so the pass before the measured ones is played too.
 	lead := span / 2
 	var requests []Request
-	for arrival := range srr.WarmArrivals(t, rate, seed) {
+	for arrival := range w.Poisson(-w.LongestLife(), rate, seed) {
 		if arrival.At >= lead+span {
 			break
 		}
-		for turn := range workload.Reveal(arrival.Session).AllTurns() {
+		for turn := range arrival.Session.AllTurns() {
 			if at := arrival.At + turn.Due - lead; at < span {
 				requests = append(requests, Request{at, turn, arrival.N / len(w.Sessions)})
 			}
 		}
 		if len(requests) > maxRequests {
-			return nil, ErrTooMany
+			return nil, errors.New("the sessions that arrive within the longest one's life make over 10,000,000 requests")
 		}
 	}
 	slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })

@@ -97,7 +97,7 @@ func TestMoreArrivalsNeedMoreCache(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, rate := range []float64{50, 200} {
-		requests, err := AtRate(loaded, rate, 1)
+		requests, err := AtRate(workload.Reveal(loaded), rate, 1)
 		if err != nil {
 			t.Fatal(err)
 		}
