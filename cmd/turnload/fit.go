@@ -75,11 +75,9 @@ func (f *fitFlags) register(set *pflag.FlagSet) {
 	set.AddFlagSet(f.server)
 
 	f.sim.register(pflag.NewFlagSet("sim", pflag.ContinueOnError))
-	names := pflag.NewFlagSet("names", pflag.ContinueOnError)
-	new(simFlags).registerEngine(names)
 	shown := []string{"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token"}
 	f.engine = pflag.NewFlagSet("engine", pflag.ContinueOnError)
-	names.VisitAll(func(name *pflag.Flag) {
+	engineFlags().VisitAll(func(name *pflag.Flag) {
 		flag := f.sim.set.Lookup(name.Name)
 		flag.Hidden = !slices.Contains(shown, flag.Name)
 		f.engine.AddFlag(flag)

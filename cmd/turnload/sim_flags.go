@@ -86,6 +86,13 @@ func (f *simFlags) registerEngine(set *pflag.FlagSet) {
 	set.StringVar(&f.fault, "fault", "", "switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit")
 }
 
+// engineFlags returns the flags of registerEngine, for their names.
+func engineFlags() *pflag.FlagSet {
+	set := pflag.NewFlagSet("engine", pflag.ContinueOnError)
+	new(simFlags).registerEngine(set)
+	return set
+}
+
 // config validates the flags and returns the cluster that they describe.
 func (f *simFlags) config() (cluster.Config, error) {
 	if f.profilePath != "" {

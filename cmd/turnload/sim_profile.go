@@ -40,13 +40,12 @@ func (f *simFlags) profiledConfig() (cluster.Config, error) {
 
 // apply sets the flags that a profile names, and checks their ranges.
 func (f *simFlags) apply(settings map[string]string) error {
-	engineFlags := pflag.NewFlagSet("engine", pflag.ContinueOnError)
-	new(simFlags).registerEngine(engineFlags)
+	known := engineFlags()
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		name := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(key, "-")), "_", "-")
 		switch {
-		case engineFlags.Lookup(name) == nil:
+		case known.Lookup(name) == nil:
 			errs = append(errs, fmt.Errorf("%q is no setting of one worker; see 'turnload sim --help'", key))
 		case f.set.Changed(name):
 			errs = append(errs, fmt.Errorf("%s is set twice", name))

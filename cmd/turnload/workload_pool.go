@@ -13,7 +13,7 @@ import (
 // a trace that it would refuse. A pool that the user has sized stays as it is.
 func (f *workloadFlags) growPool(spec *run.Spec) {
 	sized := slices.ContainsFunc([]string{"num-gpu-blocks-override", "max-model-len", "engine-profile"}, f.set.Changed)
-	if spec.Server.Cluster == nil || spec.Server.Cluster.Simulator == nil || sized || f.skipOverlong {
+	if !spec.Server.BuiltIn() || sized || f.skipOverlong {
 		return
 	}
 	config, simulator, w := *spec.Server.Cluster, *spec.Server.Cluster.Simulator, workload.Reveal(spec.Trace)

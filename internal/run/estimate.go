@@ -25,7 +25,7 @@ func (s *Spec) Estimate() time.Duration {
 
 // loadTime estimates how long the clock runs, on a server as fast as the recorded one.
 func (s *Spec) loadTime() time.Duration {
-	if s.Rate > 0 || s.cycles() {
+	if !s.onePass() {
 		return s.length()
 	}
 	if s.length() > 0 {

@@ -47,9 +47,7 @@ func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
 	if s.BuiltIn() {
 		return nil
 	}
-	if s.Cluster != nil {
-		s.Endpoints = s.Cluster.Real.URLs
-	}
+	s.Endpoints = s.OwnURLs()
 	found, err := client.Discover(ctx, s.Config, s.Wait)
 	if err != nil {
 		return err

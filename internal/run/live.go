@@ -23,15 +23,15 @@ type live struct {
 	split    bool
 	listener *serve.Listener
 
-	mu                          sync.Mutex
-	sample                      metrics.Sample
-	requests                    map[metrics.Status]int
-	errors                      map[metrics.ErrorKind]int
-	metSLO                      int
-	input, output               int
-	ttft, tpot, latency, lag    serve.Histogram
-	cached, cacheQueries        int
-	cacheReported, zeroReported bool
+	mu                       sync.Mutex
+	sample                   metrics.Sample
+	requests                 map[metrics.Status]int
+	errors                   map[metrics.ErrorKind]int
+	metSLO                   int
+	input, output            int
+	ttft, tpot, latency, lag serve.Histogram
+	cached, cacheQueries     int
+	cacheReports             cacheReports
 }
 
 // listenLive opens the port of --metrics-listen.
@@ -111,14 +111,9 @@ func (l *live) add(r *metrics.Record) {
 	if l.targets.SLO.Met(r) {
 		l.metSLO++
 	}
-	if r.CachedTokens != nil {
-		l.cached += *r.CachedTokens
-		l.cacheReported = true
-		l.zeroReported = l.zeroReported || *r.CachedTokens == 0
-	}
-	if r.CachedKnown(l.zeroReported) {
-		l.cacheQueries += r.InputTokens()
-	}
+	cached, queried := l.cacheReports.count(r)
+	l.cached += cached
+	l.cacheQueries += queried
 }
 
 func (l *live) handle(call *serve.Call) {
@@ -157,7 +152,7 @@ func (l *live) page() *serve.Metrics {
 	}
 	page.Counter("turnload_input_tokens_total", "Prompt tokens of successes.", float64(l.input))
 	page.Counter("turnload_output_tokens_total", "Output tokens of successes.", float64(l.output))
-	if l.cacheReported && !l.split { // a decode worker may count what was transferred to it as cached
+	if l.cacheReports.giveRatio(l.split) {
 		page.Counter("turnload_cache_hits_total", "Prompt tokens that the server called cached.", float64(l.cached))
 		page.Counter("turnload_cache_queries_total", "Prompt tokens of the successes whose cached tokens are known.", float64(l.cacheQueries))
 	}

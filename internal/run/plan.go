@@ -25,7 +25,7 @@ type plan struct {
 
 func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
 	p := &plan{spec: spec, connection: c, run: run, totals: spec.workload().Totals(), priming: spec.priming(c.Config.MaxContext)}
-	if spec.Rate == 0 && !spec.cycles() {
+	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
 	return p

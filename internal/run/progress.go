@@ -32,13 +32,12 @@ type progress struct {
 	createdAt time.Time
 	primed    priming
 
-	startUnix   float64
-	shownWindow metrics.Window
-	lookedAt    time.Time
-	records     int
-	errors      int
-	// These report that the server has sent a count of cached tokens, and a count of 0.
-	cacheReported, zeroReported bool
+	startUnix    float64
+	shownWindow  metrics.Window
+	lookedAt     time.Time
+	records      int
+	errors       int
+	cacheReports cacheReports
 	// recent holds the requests that ended since each of the last samples.
 	recent []tally
 }
@@ -102,13 +101,9 @@ func (p *progress) add(r *metrics.Record) {
 		if r.TTFTS != nil {
 			now.ttfts = append(now.ttfts, *r.TTFTS)
 		}
-		if r.CachedTokens != nil {
-			now.cached += *r.CachedTokens
-			p.cacheReported, p.zeroReported = true, p.zeroReported || *r.CachedTokens == 0
-		}
-		if r.CachedKnown(p.zeroReported) {
-			now.input += r.InputTokens()
-		}
+		cached, input := p.cacheReports.count(r)
+		now.cached += cached
+		now.input += input
 	}
 }
 
@@ -131,8 +126,7 @@ func (p *progress) show(sample metrics.Sample) {
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	// A decode worker counts the tokens that were transferred to it as cached.
-	if !p.cacheReported || p.plan.spec.Server.Split() {
+	if !p.cacheReports.giveRatio(p.plan.spec.Server.Split()) {
 		sum.input = 0
 	}
 	ttft := metrics.Describe(sum.ttfts)
@@ -157,7 +151,7 @@ func (p *progress) show(sample metrics.Sample) {
 func (p *progress) remaining(sample metrics.Sample) string {
 	spec, elapsed := p.plan.spec, folder.Duration(sample.Unix-p.startUnix)
 	left := max(0, spec.length()-elapsed)
-	if spec.Rate > 0 || spec.cycles() {
+	if !spec.onePass() {
 		return wholeSeconds(left) + " left"
 	}
 	total := len(p.plan.schedule)

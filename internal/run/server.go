@@ -36,14 +36,18 @@ func (s *Server) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulator
 // Split reports whether the run starts a cluster of prefill and decode workers.
 func (s *Server) Split() bool { return s.Cluster != nil && s.Cluster.Split() }
 
-// Addresses returns the user's own servers, to which requests take the key and the headers.
-func (s *Server) Addresses() []transport.Endpoint {
-	urls := s.Endpoints
+// OwnURLs returns the user's own servers: the endpoints, or the workers behind the run's proxy.
+func (s *Server) OwnURLs() []string {
 	if s.Cluster != nil && s.Cluster.Real != nil {
-		urls = s.Cluster.Real.URLs
+		return s.Cluster.Real.URLs
 	}
+	return s.Endpoints
+}
+
+// Addresses returns those, to which requests take the key and the headers.
+func (s *Server) Addresses() []transport.Endpoint {
 	var addresses []transport.Endpoint
-	for _, url := range urls {
+	for _, url := range s.OwnURLs() {
 		if address, err := transport.ParseURL(url); err == nil {
 			addresses = append(addresses, address)
 		}

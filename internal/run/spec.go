@@ -100,6 +100,9 @@ func (s *Spec) primes() bool { return s.WarmStart || s.workload().Sessions[0].Ha
 // cycles reports whether the trace is played again to keep the slots of --concurrency taken.
 func (s *Spec) cycles() bool { return s.Player.Concurrency > 0 && s.length() > 0 }
 
+// onePass reports whether the run ends with its trace, if not sooner.
+func (s *Spec) onePass() bool { return s.Rate == 0 && !s.cycles() }
+
 // Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
 func (s *Spec) Check(contextLimit int) error {
 	windows := s.Player.Windows

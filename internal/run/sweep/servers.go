@@ -150,9 +150,7 @@ func (s *startedServers) launch(cell string) error {
 func (s *startedServers) ask(ctx context.Context, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
 	config := s.spec.Server.Config
-	if cluster := s.spec.Server.Cluster; cluster != nil {
-		config.Endpoints = cluster.Real.URLs
-	}
+	config.Endpoints = s.spec.Server.OwnURLs()
 	_, err := client.Discover(ctx, config, wait)
 	for _, url := range s.Ready {
 		if err != nil {
