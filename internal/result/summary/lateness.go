@@ -25,8 +25,10 @@ func (s *Summary) LatenessCouldDecide(run *folder.Run) (bool, error) {
 		return true, nil
 	}
 	// The time that sessions spend waiting for the client is load that the server was spared.
-	waiting := stats.Or(steady.DispatchLag.Mean, 0) * stats.Or(steady.RequestsPerS, 0)
-	if len(s.Missed) == 0 && waiting > maxLostLoad*stats.Or(s.MeanLiveSessions, 0) && stats.Or(s.Pace, 0) < 1-maxLostLoad {
+	// A backlog that outgrows the window is mostly never sent, and so shows only in the lag of the rest.
+	lag := stats.Or(steady.DispatchLag.Mean, 0)
+	spared := lag*stats.Or(steady.RequestsPerS, 0) > maxLostLoad*stats.Or(s.MeanLiveSessions, 0) || lag > maxLostLoad*steady.WallClockS
+	if len(s.Missed) == 0 && spared && stats.Or(s.Pace, 0) < 1-maxLostLoad {
 		return true, nil
 	}
 
