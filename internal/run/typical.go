@@ -15,6 +15,8 @@ const (
 	mostSeeds, mostArrivals = 64, 2e6
 	// windowsASession bounds the windows in which a long session's load is sampled.
 	windowsASession = 256
+	// shortestLife stands in for that of a session which takes no time by its trace.
+	shortestLife = time.Millisecond
 )
 
 // A demand measures what sessions ask of a server within a window: requests,
@@ -55,7 +57,7 @@ type LongRun struct {
 // warm-started. It leaves out the turns beyond a context limit, unless that is 0.
 func (s *Spec) LongRun(contextLimit int) *LongRun {
 	w := s.workload()
-	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: w.LiveSessions(workload.MaxTime)}
+	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: max(w.LiveSessions(workload.MaxTime), shortestLife.Seconds())}
 	offsets := rand.New(rand.NewPCG(1, 1))
 	for _, tree := range w.Sessions {
 		step := max(l.window/4, (tree.End+l.window)/windowsASession, 1)
@@ -126,8 +128,7 @@ func (s *Spec) demand(l *LongRun) (d demand) {
 			if len(free) == slots {
 				arrival.At, free = free[0], free[1:]
 			}
-			// A session that takes no time must not stop the clock.
-			end := arrival.At + max(arrival.Session.End, time.Millisecond)
+			end := arrival.At + max(arrival.Session.End, shortestLife)
 			i, _ := slices.BinarySearch(free, end)
 			free = slices.Insert(free, i, end)
 		}
