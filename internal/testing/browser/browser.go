@@ -97,8 +97,11 @@ func titleOf(t testing.TB, chromium, path string) string {
 	browser := exec.CommandContext(ctx, chromium, append(args, "file://"+path)...)
 	browser.Stderr = &log
 	dom, err := browser.Output()
-	if messages := regexp.MustCompile(`.*:CONSOLE.*`).FindAllString(log.String(), -1); messages != nil {
-		t.Errorf("the console says:\n%s", strings.Join(messages, "\n"))
+	for line := range strings.Lines(log.String()) {
+		// Chromium's own pages write there too.
+		if strings.Contains(line, ":CONSOLE") && !strings.Contains(line, "source: chrome") {
+			t.Errorf("the console says: %s", line)
+		}
 	}
 	title := regexp.MustCompile(`<title>(.*)</title>`).FindSubmatch(dom)
 	if err != nil || title == nil {
