@@ -44,7 +44,7 @@ to plan on for the long run, and a 90% interval, from all trials together.`,
 			if result == nil {
 				return refusal(err)
 			}
-			return concludeSearch(cmd, result, err, flags.asJSON)
+			return concludeSearch(cmd, result, options.Min, err, flags.asJSON)
 		},
 	}
 	flags.register(cmd.Flags())
@@ -149,7 +149,7 @@ func (f *searchFlags) options(spec *run.Spec) (search.Options, error) {
 	return o, nil
 }
 
-func concludeSearch(cmd *cobra.Command, result *capacity.Search, err error, asJSON bool) error {
+func concludeSearch(cmd *cobra.Command, result *capacity.Search, lowest float64, err error, asJSON bool) error {
 	fmt.Fprintln(cmd.ErrOrStderr())
 	if asJSON {
 		err = errors.Join(err, printJSON(cmd.OutOrStdout(), result))
@@ -163,7 +163,7 @@ func concludeSearch(cmd *cobra.Command, result *capacity.Search, err error, asJS
 	switch {
 	case err != nil || result.Low != nil || result.High != nil:
 		return refusal(err)
-	case result.FailValue != nil && result.Vary == capacity.Rate:
+	case result.FailValue != nil && result.Vary == capacity.Rate && *result.FailValue <= lowest:
 		return missedf("target missed at the lowest rate; try a lower --min-rate")
 	case result.FailValue != nil:
 		return missedf("target missed even with %s", result.Vary.Describe(*result.FailValue))

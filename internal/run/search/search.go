@@ -38,8 +38,11 @@ const (
 	mostTrials = 200
 )
 
-// errSpent ends a search whose budget has no room for another trial.
-var errSpent = errors.New("the budget is spent")
+// These end a search without failing it.
+var (
+	errSpent     = errors.New("the budget has no room for another trial")
+	errTooLittle = errors.New("the load is too low to measure, as any lower one would be")
+)
 
 // Options say what a search varies, and how far.
 type Options struct {
@@ -80,7 +83,7 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 		_ = os.Remove(s.result.Folder) // only if it is empty
 		return nil, err
 	}
-	if errors.Is(err, errSpent) {
+	if errors.Is(err, errSpent) || errors.Is(err, errTooLittle) {
 		err = nil
 	}
 
@@ -147,6 +150,8 @@ func (s *search) bracket(ctx context.Context) error {
 			trials := slices.DeleteFunc(slices.Clone(s.result.Trials), func(t capacity.Trial) bool { return t.Value != value })
 			if n := len(trials); n > 0 && trials[n-1].Verdict != capacity.None {
 				return trials[n-1].Verdict == capacity.Pass, nil
+			} else if n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow {
+				return false, errTooLittle
 			} else if n == 2 {
 				return false, srr.ErrNoVerdict
 			}

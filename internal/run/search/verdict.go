@@ -20,6 +20,9 @@ import (
 // errLost stops a trial that can no longer pass.
 var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
 
+// emptyWindow is the reason of a trial that measured nothing.
+const emptyWindow = "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+
 // isLoss reports whether a trial was stopped for what the load did to the server.
 func isLoss(err error) bool { return errors.Is(err, errLost) || errors.Is(err, session.ErrErrorRate) }
 
@@ -36,7 +39,7 @@ func verdictOf(s *summary.Summary, share float64, late bool, err error) (verdict
 	case late:
 		return capacity.None, "sim_limited: this machine was the limit, not the model"
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
-		return capacity.None, "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+		return capacity.None, emptyWindow
 	case errors.Is(err, session.ErrErrorRate):
 		return capacity.Fail, "ended early by --max-error-rate" + losses(s)
 	case err != nil:
