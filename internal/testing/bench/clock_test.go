@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -22,10 +23,19 @@ func BenchmarkBusyMachine(b *testing.B) {
 	builds := map[string]string{"kernel": testenv.Build(b, "cmd/turnload")}
 	b.Setenv("GOFLAGS", "-tags=portable")
 	builds["portable"] = testenv.Build(b, "cmd/turnload")
-	l := load{Sessions: 500, Turns: 2, Ramp: time.Second, Input: 1024, Output: 40, TTFT: trueTTFT, Gap: 50 * time.Millisecond, Stamp: true}.withServer(b)
 	for range 4 {
-		testenv.Start(b, l.peer("neighbour"))
+		testenv.Start(b, load{}.peer("neighbour"))
 	}
+	// A token keeps its own time only if the client reads it before the next has come.
+	for _, rate := range []int{20, 50} {
+		b.Run(fmt.Sprint("500x", rate), func(b *testing.B) {
+			l := load{Sessions: 500, Turns: 2, Ramp: time.Second, Input: 1024, Output: 2 * rate, TTFT: trueTTFT, Gap: time.Second / time.Duration(rate), Stamp: true}
+			l.withServer(b).compareClocks(b, builds)
+		})
+	}
+}
+
+func (l load) compareClocks(b *testing.B, builds map[string]string) {
 	errorsMS := make(map[string][]float64)
 	for b.Loop() {
 		for name, turnload := range builds {
