@@ -64,8 +64,8 @@ func (s *stream) consume(piece []byte, at time.Time) error {
 			return err
 		}
 	}
-	if !s.sawEvent && len(s.preamble) < 8*maxServerText {
-		s.preamble = append(s.preamble, piece...)
+	if !s.sawEvent {
+		s.preamble = append(s.preamble, piece[:min(len(piece), 8*maxServerText-len(s.preamble))]...)
 	}
 	return nil
 }

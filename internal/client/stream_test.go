@@ -64,7 +64,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 // the event is stamped with the read that ended it.
 func TestThePromptEchoIsPassedOver(t *testing.T) {
 	for length := 1; length < 3000; length += 37 {
-		for _, size := range []int{1, 700, 1024} {
+		for _, size := range []int{1, 700, 1024, 16 << 10} {
 			s := idleStream(1)
 			text := events(`{"choices":[{"text":"\"prompt_token_ids\":[","prompt_token_ids": [` + strings.Repeat("12345,", length) + `1],"token_ids":[77]}]}`)
 			reads := 0

@@ -7,6 +7,7 @@ package sse
 import (
 	"bytes"
 	"fmt"
+	"slices"
 )
 
 // ContentType is the media type of an event stream.
@@ -89,10 +90,7 @@ func (s *Splitter) Next(piece []byte) (data, rest []byte, err error) {
 		}
 		if end == len(piece) {
 			s.save()
-			s.line = append(s.line, piece...)
-			if s.Shorten != nil && len(s.line) > keptCapacity && len(s.line) < 16*keptCapacity {
-				s.line = s.Shorten(s.line)
-			}
+			s.extendLine(piece)
 			return nil, nil, nil
 		}
 		line := piece[:end]
@@ -103,6 +101,16 @@ func (s *Splitter) Next(piece []byte) (data, rest []byte, err error) {
 	}
 	s.save()
 	return nil, nil, nil
+}
+
+// extendLine adds to the unfinished line a little at a time, so that one that can be shortened stays small.
+func (s *Splitter) extendLine(piece []byte) {
+	for part := range slices.Chunk(piece, keptCapacity) {
+		s.line = append(s.line, part...)
+		if s.Shorten != nil && len(s.line) > keptCapacity && len(s.line) < 16*keptCapacity {
+			s.line = s.Shorten(s.line)
+		}
+	}
 }
 
 // Flush returns the data of an event that the stream's end left unfinished.
