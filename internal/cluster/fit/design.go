@@ -48,12 +48,13 @@ func prefills(tokens int) func(*trial) {
 	}
 }
 
-// batch has so many requests decode together, with contexts that add up to some tokens.
+// batch has so many requests decode together, with contexts that add up to some tokens. A large
+// batch has longer replies: if the first ended before the last began, that would look like a limit.
 func (s scale) batch(requests, tokens int) func(*trial) {
 	return func(t *trial) {
 		each := max(1, min(tokens/requests, s.tokens/requests, s.longest))
 		for i := 0; i < requests && t.pause(stagger); i++ {
-			t.Go(func() { t.send(fresh(), order{newTokens: each, output: 96}) })
+			t.Go(func() { t.send(fresh(), order{newTokens: each, output: 96 + requests}) })
 		}
 	}
 }

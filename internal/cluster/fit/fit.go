@@ -89,6 +89,10 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 		return nil, context.Cause(ctx)
 	}
 	result.describe(best.config, m, fitted)
+	if best.config.MaxSeqs < config.MaxSeqs {
+		result.Notes = append(result.Notes, fmt.Sprintf("Requests seemed to wait once %d were running, so the profile has that limit. "+
+			"A slow API server looks the same: give --%s if you know it.", best.config.MaxSeqs, seqsFlag))
+	}
 	if len(unsure) > 0 {
 		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(unsure, ", --")))
 	}

@@ -16,7 +16,7 @@ const (
 	// longestPrompt is about what a coding agent reaches before it compacts.
 	longestPrompt = 131_072
 	// replyRoom is left in the context for the longest reply of a design.
-	replyRoom = 160
+	replyRoom = 256
 	// smallestRoom is the context that the designs need.
 	smallestRoom = 1024
 )
