@@ -93,6 +93,7 @@ func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 		if !w.removed {
 			l.remove(w)
 			r.err = context.Cause(r.ctx)
+			c.arrival.note(0, now()) // as a read that is cut off does
 		}
 	}
 	return true, w.err

@@ -181,25 +181,62 @@ func TestManyStreamsEachGetTheirOwnBytes(t *testing.T) {
 }
 
 func TestABusyPoolHasConnectionsReady(t *testing.T) {
+	pool := scripted(t, func(p peer) {
+		p.receive()
+		p.send(chunkedHeader)
+		p.receive()
+	})
+	pool.Connect(t.Context(), leastBusy)
+	for i := range 3 * leastBusy {
+		awaitIdle(t, pool)
+		request := post()
+		request.Spares = true
+		response, _, err := pool.Do(t.Context(), request)
+		if err != nil || !response.Connected.IsZero() {
+			t.Fatalf("request %d had to connect, or failed: %v", i, err)
+		}
+		defer response.Close()
+	}
+}
+
+func TestASessionTicketDoesNotSpoilASpare(t *testing.T) {
+	pool := scriptedWith(t, serverTLS(), numbered)
+	testenv.Eventually(t, "a spare", func() bool { return pool.addIdle(t.Context()) })
+	spare := awaitIdle(t, pool)
+	testenv.Eventually(t, "a ticket", func() bool {
+		pending, _ := Peek(spare.socket)
+		return pending
+	})
+	response, _, err := pool.Do(t.Context(), post())
+	if err != nil || response.conn != spare {
+		t.Fatalf("the spare was not used: %v", err)
+	}
+	response.Close()
+}
+
+func TestAStreamThatIsCutOffEndsThenAndNotAtItsLastByte(t *testing.T) {
 	everyWay(t, func(t *testing.T, w way) {
 		pool := scriptedWith(t, w.tls, func(p peer) {
 			p.receive()
-			p.send(chunkedHeader)
+			p.sendLate(chunkedHeader + "1\r\na\r\n")
 			p.receive()
 		})
-		pool.Connect(t.Context(), leastBusy)
-		if w.tls != nil {
-			testenv.Eventually(t, "a session ticket", func() bool { pending, _ := Peek(awaitIdle(t, pool).socket); return pending })
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		response, _, err := pool.Do(ctx, post())
+		if err != nil {
+			t.Fatal(err)
 		}
-		for i := range 3 * leastBusy {
-			awaitIdle(t, pool)
-			request := post()
-			request.Spares = true
-			response, _, err := pool.Do(t.Context(), request)
-			if err != nil || !response.Connected.IsZero() {
-				t.Fatalf("request %d had to connect, or failed: %v", i, err)
-			}
-			defer response.Close()
+		defer response.Close()
+		const silence = 10 * time.Millisecond
+		var last time.Time
+		err = response.Stream(w.poller, func(_ []byte, at time.Time) error {
+			last = at
+			time.AfterFunc(silence, cancel)
+			return nil
+		})
+		if waited := response.ReadAt().Sub(last); !errors.Is(err, context.Canceled) || waited < silence {
+			t.Errorf("it ended %v after its last byte, in %v", waited, err)
 		}
 	})
 }
