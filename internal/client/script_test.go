@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/wire"
 )
@@ -43,9 +44,17 @@ func answer(status int, body string) string {
 // A script answers one request on a raw connection, and reports whether to keep that open.
 type script func(conn *net.TCPConn, request *http.Request, body []byte) bool
 
+// say pauses after the header, or the body would be read with it and never meet the poller.
+func say(conn net.Conn, text string) {
+	for _, part := range strings.SplitAfterN(text, "\r\n\r\n", 2) {
+		fmt.Fprint(conn, part)
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func says(text string) script {
 	return func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
-		fmt.Fprint(conn, text)
+		say(conn, text)
 		return false
 	}
 }
@@ -53,7 +62,7 @@ func says(text string) script {
 // hangsAfter says something and then waits for the client to leave.
 func hangsAfter(text string) script {
 	return func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
-		fmt.Fprint(conn, text)
+		say(conn, text)
 		_, _ = io.Copy(io.Discard, conn)
 		return false
 	}
