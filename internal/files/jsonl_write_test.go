@@ -1,9 +1,10 @@
 package files
 
 import (
-	"bytes"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,17 +12,24 @@ import (
 
 func TestLogWritesWholeLinesOnItsInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var file bytes.Buffer
-		log := NewLog[string](&file, LogOptions{Backlog: 2, Interval: time.Second})
+		file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		written := func() string {
+			synctest.Wait()
+			text, _ := os.ReadFile(file.Name())
+			return string(text)
+		}
+		log := NewLog[string](file, LogOptions{Backlog: 2, Interval: time.Second})
 		log.Add("<a>")
-		synctest.Wait()
-		early := file.Len()
+		early := written()
 		time.Sleep(time.Second)
-		synctest.Wait()
-		onTime := file.String()
+		onTime := written()
 		log.Add("b")
-		if err := log.Close(); err != nil || early != 0 || onTime != "\"<a>\"\n" || file.String() != "\"<a>\"\n\"b\"\n" {
-			t.Errorf("%d bytes at once, %q after a second, %q at the end: %v", early, onTime, &file, err)
+		if err := log.Close(); err != nil || early != "" || onTime != "\"<a>\"\n" || written() != "\"<a>\"\n\"b\"\n" {
+			t.Errorf("%q at once, %q after a second, %q at the end: %v", early, onTime, written(), err)
 		}
 	})
 }

@@ -74,6 +74,7 @@ func TestPreemptionReachesTheStepLog(t *testing.T) {
 		w.add(config.NewRequest("young", ids(40)[8:], 2))
 		go w.run(t.Context())
 		time.Sleep(time.Second)
+		synctest.Wait()
 		steps.close()
 		rows := readLog[folder.Step](t, dir, "steps")
 		preempting, resuming := rows[1], rows[2]
