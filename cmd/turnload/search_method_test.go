@@ -47,7 +47,7 @@ func BenchmarkSearchMethod(b *testing.B) {
 			return searchCase{agents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "40h"}
 		},
 		"concurrency": func(b *testing.B) searchCase {
-			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{36, 48}, "30h"}
+			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{34, 44}, "30h"}
 		},
 		"built-in": func(*testing.B) searchCase { return smallSearch() },
 	} {

@@ -3,6 +3,7 @@ package run
 import (
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
@@ -45,11 +46,17 @@ func (s *Spec) underWay() (own, others []session.Arrival) {
 func (s *Spec) wholeArrivals() iter.Seq[session.Arrival] {
 	return func(yield func(session.Arrival) bool) {
 		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
+		var occupants []session.Arrival
+		if s.WarmStart && s.cycles() {
+			occupants = slotOccupants(s.workload(), s.Player.Concurrency, draws)
+		}
 		for a := range s.drawArrivals() {
 			arrival := session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}
 			switch {
 			case s.Rate > 0:
 				arrival.UnderWay = a.At < 0
+			case a.N < len(occupants):
+				arrival, arrival.N = occupants[a.N], a.N
 			case s.WarmStart && a.N < s.Player.Concurrency:
 				arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
 			default:
@@ -74,6 +81,30 @@ func (s *Spec) drawArrivals() iter.Seq[replay.Arrival] {
 		return replay.Cycled(s.Trace)
 	}
 	return replay.Recorded(s.Trace)
+}
+
+// slotOccupants draws what holds each slot at some moment of a long run. A session is
+// met the more often the longer it lives, so the trace's lives are laid end to end, and
+// each slot gets a random point in its own stretch. It returns nil if no session lasts.
+func slotOccupants(w *workload.Trace, slots int, draws *rand.Rand) (occupants []session.Arrival) {
+	ends := make([]float64, len(w.Sessions)+1)
+	for i, tree := range w.Sessions {
+		ends[i+1] = ends[i] + lastDue(tree).Seconds()
+	}
+	total := ends[len(w.Sessions)]
+	if total == 0 {
+		return nil
+	}
+	copies := make([]int, len(w.Sessions))
+	for slot := range slots {
+		point := total * (float64(slot) + draws.Float64()) / float64(slots)
+		i, _ := slices.BinarySearch(ends[1:len(w.Sessions)], point)
+		copies[i]++
+		age := min(folder.Duration(point-ends[i]), lastDue(w.Sessions[i]))
+		occupants = append(occupants, session.Arrival{At: -age, Session: w.Sessions[i], UnderWay: true, Copy: copies[i]})
+	}
+	slices.SortStableFunc(occupants, func(a, b session.Arrival) int { return b.Copy - a.Copy })
+	return occupants
 }
 
 // lastDue returns how far through a session tree can be and still have a turn to send.

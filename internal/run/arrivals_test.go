@@ -165,6 +165,21 @@ func TestCopiesAreShiftedAndShareOnlyTheSystemPrompt(t *testing.T) {
 	}
 }
 
+func TestAWarmStartGivesLongSessionsTheirShareOfTheSlots(t *testing.T) {
+	spec := Spec{WarmStart: true, Trace: workload.Hide[trace.Trace](open(t, row(1, -1, 0, 1), row(2, 1, 90, 1, 2), row(3, -1, 0, 3), row(4, 3, 10, 3, 4)))}
+	spec.Player.Concurrency, spec.Player.Windows.Steady = 100, 100*time.Second
+	slots := make(map[metrics.ID]int)
+	for _, r := range play(t, spec, time.Millisecond).priming {
+		slots[r.ChatID]++
+		if *r.ExpectedCachedTokens != 0 {
+			t.Fatalf("%s shares %d tokens with another copy", r.SessionID, *r.ExpectedCachedTokens)
+		}
+	}
+	if slots["1"] != 90 || slots["3"] != 10 {
+		t.Errorf("sessions of 90 and 10 s hold %v of 100 slots", slots)
+	}
+}
+
 func TestAWarmStartFillsEachSlotPartOfTheWayThrough(t *testing.T) {
 	spec := Spec{WarmStart: true, Trace: workload.Hide[trace.Trace](open(t, row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 100, 1, 2, 3)))}
 	spec.Player.Concurrency, spec.Player.Windows.Steady = 400, 25*time.Second

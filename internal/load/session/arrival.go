@@ -17,6 +17,17 @@ type Arrival struct {
 	// has reached, and is primed first. Such arrivals come before all others,
 	// and must be no more than a Concurrency.
 	UnderWay bool
+	// Copy, from 1, tells apart sessions under way that play the same Session
+	// outside the passes through the trace. It must not rise from one to the next.
+	Copy int
+}
+
+// position returns the arrival's place in the passes through the trace, before which copies lie.
+func (a Arrival) position() int {
+	if a.Copy == 0 {
+		return a.N
+	}
+	return -a.Copy * len(a.Session.Trace.Sessions)
 }
 
 // A queue shows the next arrival before it is taken.

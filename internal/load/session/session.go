@@ -36,7 +36,7 @@ func (r *run) newSessionTree(arrival Arrival) *session {
 func (r *run) newSession(arrival Arrival, source *workload.Session, parent *session, id string) *session {
 	s := &session{
 		Session: source, run: r, arrival: arrival, id: id, parent: parent,
-		prompts: r.prompts.NewWriter(arrival.N, source), finished: r.clock.NewSignal(),
+		prompts: r.prompts.NewWriter(arrival.position(), source), finished: r.clock.NewSignal(),
 	}
 	for i, child := range source.Children {
 		s.children = append(s.children, r.newSession(arrival, child, s, id+"-s"+strconv.Itoa(i+1)))
