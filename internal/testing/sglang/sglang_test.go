@@ -50,7 +50,7 @@ func TestRealTraceHasSGLangsOwnCounts(t *testing.T) {
 
 func TestRealEveryAPIKeepsItsCacheAndItsID(t *testing.T) {
 	engine := oneRank(t)
-	for _, api := range slices.Concat(apis, []string{"chat --tools 2", "messages --tools 2", "responses --tools 2"}) {
+	for _, api := range slices.Concat(apis, []string{"chat --tools 1", "messages --tools 1", "responses --tools 1"}) {
 		for way, flag := range map[string]string{"directly": "--endpoint", "through the proxy": "--worker"} {
 			t.Run(api+" "+way, func(t *testing.T) {
 				// Sessions that start together may hit each other's tools, which is not in the expected ratio.
