@@ -143,7 +143,8 @@ func (m *mix) figures() [3]float64 {
 	return [3]float64{m.requests / m.seconds, m.input / m.requests, m.expected / m.input}
 }
 
-func TestAWarmStartCarriesTheLongRunLoadOfRealSessions(t *testing.T) {
+func TestLongWarmStartCarriesTheLoadOfRealSessions(t *testing.T) {
+	testenv.Long(t)
 	loaded := open(t, trace.Transform{}, testenv.Shared(t, "traces/weka"))
 	const rate = 0.004
 	var send server = func(ctx context.Context, req *backend.Request) *client.Result {
