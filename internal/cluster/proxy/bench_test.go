@@ -112,6 +112,11 @@ func TestMain(m *testing.M) {
 }
 
 func streamTokens(call *serve.Call) {
+	// A slow answer about its ranks would hold the first requests back, and put their events in step.
+	if call.Path() != openai.RouteCompletions {
+		call.Send(http.StatusOK, "text/plain", nil)
+		return
+	}
 	call.Stream(sse.ContentType, func(w io.Writer) error {
 		ticks := time.Tick(benchGap)
 		for range benchEvents {
