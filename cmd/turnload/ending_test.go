@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -33,7 +34,15 @@ func TestAHangupIsIgnoredUnderNohup(t *testing.T) {
 	p.endsFor("")
 }
 
+// undoNohup lets hangups reach the test's commands. They would inherit that a signal is ignored, but not a handler.
+func undoNohup() {
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+}
+
 func TestASecondHangupDoesNotCutTheSummaryOff(t *testing.T) {
+	undoNohup()
 	p := command(t, "", smallLoad+"--duration 1m --workers 1").start()
 	p.waitFor(1, succeeded)
 	testenv.Eventually(t, "the summary", func() bool {

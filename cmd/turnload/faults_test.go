@@ -35,6 +35,7 @@ func stalling(t *testing.T) (*testenv.Perfect, string) {
 }
 
 func TestASignalKeepsEveryRecord(t *testing.T) {
+	undoNohup()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		server, endpoint := stalling(t)
 		p := command(t, "", smallLoad+"--duration 1m"+endpoint).start()
