@@ -242,6 +242,27 @@ func TestASpanKeepsTheRecordedTimesOfSubagents(t *testing.T) {
 	}
 }
 
+func TestATurnStillWaitsForASubagentWhoseLastRequestLeftBeforeTheSpan(t *testing.T) {
+	request := func(at, took float64) string {
+		return fmt.Sprintf(`{"t":%v,"type":"n","in":10,"out":5,"hash_ids":[1],"api_time":%v}`, at, took)
+	}
+	subagent := func(id string, end float64, request string) string {
+		return fmt.Sprintf(`{"type":"subagent","agent_id":%q,"status":"completed","t":%v,"duration_ms":%v,"requests":[%s]}`, id, end, 1000*(end-1), request)
+	}
+	// The slow subagent's one request runs from 1 to 9 s, and the parent goes on at 10 s.
+	slow := subagent("slow", 9, request(0, 8))
+	for _, beside := range []string{subagent("quick", 5, request(3, 1)), request(4, 1)} {
+		whole := open(t, fmt.Sprintf(`{"id":"w","block_size":10,"hash_id_scope":"local","requests":[%s,%s,%s,%s]}`, request(0, 1), beside, slow, request(10, 1)))
+		var due []float64
+		for _, r := range play(t, Spec{Trace: workload.Hide[trace.Trace](whole.Between(2*time.Second, time.Hour))}, time.Second).records {
+			due = append(due, r.DueUnix)
+		}
+		if fmt.Sprint(due) != "[2 8]" {
+			t.Errorf("beside %s, requests are due at %v, want 2 and 8 s", beside, due)
+		}
+	}
+}
+
 func TestAServerFindsOnlyTheSystemPromptOfOneCopyInAnother(t *testing.T) {
 	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 1, 1, 2, 3), row(3, -1, 2, 1, 4), row(4, -1, 3, 1, 5), row(5, -1, 4, 1, 6))
 	spec := Spec{Trace: workload.Hide[trace.Trace](one.Copies(3))}

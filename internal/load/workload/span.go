@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -78,13 +79,27 @@ func (s *Session) rebase(origin time.Duration) {
 		case i < past:
 			turn.Past, turn.Wait, turn.Service, turn.Awaits = true, 0, 0, nil
 		case i == past && underWay:
-			turn.dropAwaits(func(child int) bool { return s.Children[child].isPast() })
 			turn.Wait = min(turn.Wait, turn.Start)
-			if len(turn.Awaits) == 0 {
+			if s.dropPastAwaits(turn, 0) || len(turn.Awaits) == 0 {
 				turn.Wait = turn.Start
+			}
+		case i > past:
+			if previous := &s.Turns[i-1]; s.dropPastAwaits(turn, previous.recordedEnd()) {
+				turn.Wait, turn.FromDispatch = max(0, turn.Start-previous.recordedEnd()), previous.Service == Unknown
 			}
 		}
 	}
+}
+
+// dropPastAwaits has a turn await no subagent that sends nothing more. It reports
+// whether one of those held the turn up beyond ready, for which a wait must then stand.
+func (s *Session) dropPastAwaits(turn *Turn, ready time.Duration) (heldUp bool) {
+	if len(turn.Awaits) == 0 {
+		return false
+	}
+	latest := slices.MaxFunc(turn.Awaits, func(a, b int) int { return cmp.Compare(s.Children[a].Finish, s.Children[b].Finish) })
+	turn.dropAwaits(func(child int) bool { return s.Children[child].isPast() })
+	return s.Children[latest].isPast() && s.Children[latest].Finish >= ready
 }
 
 // dropAwaits copies the list, which edited traces share.
