@@ -3,11 +3,12 @@ package prompt
 import "github.com/turnload/turnload/internal/wire"
 
 // words are common, so that tokenizers spend the same on each, and all of one
-// width, so that counting bytes gives a steady ratio too.
+// width, so that counting bytes gives a steady ratio too. A message's first word
+// has no space, so each is one token both ways in GPT-2's vocabulary, cl100k and o200k.
 const words = " the and for are but not you all any can had her was one our out day get has him his how man new now old see two way who boy did" +
 	" its let put say she too use add age ago air arm art ask bad bag bar bed big bit box bus buy car cat cup cut dog dry due ear eat" +
-	" end eye far few fit fix fly fun gas got guy hit hot ice job key kid law lay led leg lie log lot low map may met mix net nor off" +
-	" oil own pay per pop ran raw red row run sat sea set sit six sky son sum sun tag tax tea ten top try van via war web why win yes"
+	" end eye far few fit fix fly fun gas got gap hit hot ice job key kid law lay led leg lie log lot low map may met mix net nor off" +
+	" oil own pay per pop ran raw red row run sat sea set sit six sky son sum sun tag tax tip ten top try van via war web why win yes"
 
 const (
 	wordBytes   = len(" the")

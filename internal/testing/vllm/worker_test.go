@@ -1,11 +1,15 @@
 package vllm
 
 import (
+	"encoding/json"
+	"errors"
 	"math"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/browser"
 	"github.com/turnload/turnload/internal/testing/realtest"
@@ -81,6 +85,28 @@ func TestRealSRRHasVLLMsOwnCounts(t *testing.T) {
 			}
 			checkHistories(t, e.steps(t, oneRank), run.Records...)
 		})
+	}
+}
+
+// A word that took two tokens would put a prompt, or the measure of all of them, off by one.
+func TestRealTokenizerSpendsOneTokenOnAnyFirstWord(t *testing.T) {
+	url := plain(t).usual.URL + "/tokenize"
+	seen := make(map[string]bool)
+	for key := range uint64(2000) {
+		message := prompt.UserMessage(prompt.Passage{Key: key, Words: 1})
+		word := string(message.Content())
+		if seen[word] {
+			continue
+		}
+		seen[word] = true
+		answer, err := http.Post(url, "application/json", strings.NewReader(`{"prompt":"`+word+` `+word+`"}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var counted struct{ Count int }
+		if err := errors.Join(json.NewDecoder(answer.Body).Decode(&counted), answer.Body.Close()); err != nil || counted.Count != 2 {
+			t.Errorf("%q twice takes %d tokens (%v)", word, counted.Count, err)
+		}
 	}
 }
 
