@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 func mustSynthesize(t failer, options SynthOptions) *Trace {
@@ -63,6 +64,7 @@ func TestBuiltInWorkloadIsSizedForTheSimulator(t *testing.T) {
 
 // The wanted figures are those of 710 sessions in Callan Fox's kv-cache-tester.
 func TestClaudeCodeProfileMatchesRecordedSessions(t *testing.T) {
+	testenv.Long(t)
 	trace := mustSynthesize(t, SynthOptions{Profile: "claude-code", Sessions: 2000, Seed: 42})
 	w := workload.Reveal(trace)
 	values := map[string][]float64{}

@@ -11,6 +11,7 @@ import (
 
 // TestPublicTraces holds every public trace to figures that were worked out apart from this package.
 func TestPublicTraces(t *testing.T) {
+	testenv.Long(t)
 	var truth map[string]map[string]any
 	if err := json.Unmarshal([]byte(contentOf(t, testenv.Shared(t, "traces/truth.json"))), &truth); err != nil || len(truth) == 0 {
 		t.Fatalf("no figures: %v", err)

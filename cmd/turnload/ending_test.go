@@ -25,6 +25,7 @@ func (p *process) endsFor(reason folder.Stop) {
 }
 
 func TestAHangupIsIgnoredUnderNohup(t *testing.T) {
+	testenv.Long(t)
 	p := command(t, "trap '' HUP", smallLoad+"--duration 2s --drain 0s --endpoint "+new(testenv.Perfect).Start(t).URL).start()
 	p.waitFor(1, succeeded)
 	if err := p.Process.Signal(syscall.SIGHUP); err != nil {
@@ -85,6 +86,7 @@ func TestARunStopsWhenItsSimulatorDies(t *testing.T) {
 }
 
 func TestAFolderIsFreeAgainWhenItsRunIsKilledWhileWaiting(t *testing.T) {
+	testenv.Long(t)
 	up := new(testenv.Perfect).Start(t).URL
 	for _, flag := range []string{" --endpoint ", " --worker "} {
 		waiting := command(t, "", smallLoad+"--wait 1m"+flag+"127.0.0.1:"+testenv.FreePort(t)).start()

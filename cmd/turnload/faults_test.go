@@ -35,6 +35,7 @@ func stalling(t *testing.T) (*testenv.Perfect, string) {
 }
 
 func TestASignalKeepsEveryRecord(t *testing.T) {
+	testenv.Long(t)
 	undoNohup()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		server, endpoint := stalling(t)
@@ -114,6 +115,7 @@ func TestRealFullDiskLosesNoRecord(t *testing.T) {
 }
 
 func TestRunningOutOfDescriptorsIsTheClientsFault(t *testing.T) {
+	testenv.Long(t)
 	for _, host := range []string{"127.0.0.1", "localhost"} {
 		server, endpoint := stalling(t)
 		// Each unanswered request keeps a descriptor.
@@ -127,6 +129,7 @@ func TestRunningOutOfDescriptorsIsTheClientsFault(t *testing.T) {
 }
 
 func TestClosedOutputsDoNotEndTheRun(t *testing.T) {
+	testenv.Long(t)
 	for _, stderrToo := range []bool{false, true} {
 		server, endpoint := stalling(t)
 		reader, writer, err := os.Pipe()
@@ -148,6 +151,7 @@ func TestClosedOutputsDoNotEndTheRun(t *testing.T) {
 }
 
 func TestAStarvedClientSaysSo(t *testing.T) {
+	testenv.Long(t)
 	// Two requests, with the stall between them, so that no dispatch is late.
 	trace := testenv.Lines(t, `{"timestamp":0,"input_length":9,"output_length":1}`, `{"timestamp":2000,"input_length":9,"output_length":1}`)
 	p := command(t, "", "replay "+trace+" --time-unit ms --endpoint "+new(testenv.Perfect).Start(t).URL).start()

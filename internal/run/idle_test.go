@@ -14,6 +14,7 @@ import (
 )
 
 func TestTheGateWaitsOutABacklog(t *testing.T) {
+	testenv.Long(t)
 	// Each is worked off by being seen.
 	var reported, hidden atomic.Int64
 	worker := new(testenv.Perfect)
@@ -43,6 +44,7 @@ func TestTheGateWaitsOutABacklog(t *testing.T) {
 }
 
 func TestTheGateGoesOnPastGaugesThatStandStill(t *testing.T) {
+	testenv.Long(t)
 	var page atomic.Value
 	worker := new(testenv.Perfect)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -146,6 +146,7 @@ func failOnIDs(w http.ResponseWriter, _ *http.Request, seen *testenv.Seen) bool 
 }
 
 func TestScriptedServers(t *testing.T) {
+	testenv.Long(t)
 	for _, c := range []struct {
 		name              string
 		server            http.Handler

@@ -164,6 +164,7 @@ func TestOnePageAlwaysGivesOneSum(t *testing.T) {
 }
 
 func TestAStuckTargetHoldsUpNoOther(t *testing.T) {
+	testenv.Long(t)
 	var scrapes atomic.Int32
 	healthy := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if scrapes.Add(1) == 1 {

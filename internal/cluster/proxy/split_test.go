@@ -122,6 +122,7 @@ func TestMooncakeRunsBothLegsAtOnceOverEveryRank(t *testing.T) {
 }
 
 func TestMooncakeWaitsForEnginesAndFollowsARestart(t *testing.T) {
+	testenv.Long(t)
 	var generation atomic.Int32
 	registry := newWorker(t, func(w http.ResponseWriter, _ *http.Request) {
 		if n := generation.Load(); n > 0 {
@@ -218,6 +219,7 @@ func TestPrefillLegHasEachAPIsOwnLimit(t *testing.T) {
 }
 
 func TestMooncakePrefillOutlivesItsClient(t *testing.T) {
+	testenv.Long(t)
 	ctx, leave := context.WithCancel(t.Context())
 	prefillCut, decodeCut := make(chan bool), make(chan struct{})
 	prefill := newWorker(t, func(w http.ResponseWriter, r *http.Request) {

@@ -22,6 +22,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"
 )
@@ -157,6 +158,7 @@ func TestFullLogsChangeNoRecord(t *testing.T) {
 
 // With one session at a time nothing depends on timing, so the counts must be equal.
 func TestHitsAreThoseOfTheSimulatorOverHTTP(t *testing.T) {
+	testenv.Long(t)
 	for name, change := range map[string]func(*cluster.Config){
 		"an evicting pool": func(c *cluster.Config) { c.Simulator.Engine.Blocks, c.Routing.Policy = 380, "sticky" },
 		"split":            split,

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -207,6 +208,7 @@ func TestSlowRequestsSayWhatTheyMet(t *testing.T) {
 }
 
 func TestTheHotspotIntervalHoldsTheTruth(t *testing.T) {
+	testenv.Long(t)
 	const trials = 20
 	for _, truth := range []float64{1, 3} {
 		held, provenHot := 0, 0

@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -128,6 +129,7 @@ func delay(records []metrics.Record, also func(*metrics.Record)) {
 }
 
 func TestPlantedCauses(t *testing.T) {
+	testenv.Long(t)
 	ttft, tpot := metrics.SLO{TTFTS: 0.3}, metrics.SLO{TPOTS: 0.015}
 	for name, c := range map[string]struct {
 		want      analysis.Cause

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -33,6 +34,7 @@ func concluded(swing float64, trials ...Trial) *Search {
 }
 
 func TestTheEdgeIsInItsIntervalNineTimesInTen(t *testing.T) {
+	testenv.Long(t)
 	luck, held := rand.New(rand.NewPCG(1, 2)), 0
 	const searches = 60
 	for range searches {

@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 var trials = flag.Int("trials", 60, "comparisons for each case of TestIntervalsAreHonest")
@@ -58,6 +59,7 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 // TestIntervalsAreHonest counts how often two sides are called different. The
 // figures in docs/compare.md come from -v -trials 2000.
 func TestIntervalsAreHonest(t *testing.T) {
+	testenv.Long(t)
 	for _, c := range []struct {
 		name         string
 		runsA, runsB int

@@ -24,12 +24,12 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
-// Long skips, under -short, a test that takes many seconds. Such tests are named
-// TestLong..., and CI runs them without the race detector.
+// Long skips, under -short, a test that takes seconds. The longest are named
+// TestLong..., and CI runs those without the race detector.
 func Long(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("takes many seconds")
+		t.Skip("takes seconds")
 	}
 }
 
@@ -75,8 +75,10 @@ func Program(t testing.TB, name string) string {
 }
 
 // Build compiles a command of this module, such as "cmd/turnload", and returns its path.
+// That takes seconds, so -short skips the test.
 func Build(t testing.TB, command string) string {
 	t.Helper()
+	Long(t)
 	path := filepath.Join(t.TempDir(), filepath.Base(command))
 	if err := BuildAs(path, command); err != nil {
 		t.Fatal(err)
