@@ -27,6 +27,9 @@ const (
 	startTime  = 30 * time.Minute
 	askTimeout = 15 * time.Second
 	askPause   = 100 * time.Millisecond
+	// flushTime lets the last steps reach the step log, which is written every 0.1 s.
+	// On SIGTERM vLLM may kill its engine process before that has closed the log.
+	flushTime = time.Second
 )
 
 // Servers are what a cell starts for each of its runs.
@@ -115,6 +118,10 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 		// A command may outlive a server that it started in the background.
 		if err := started.ask(ctx, 0); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("a server stopped answering during the run: %w", err)
+		}
+		select {
+		case <-time.After(flushTime):
+		case <-ctx.Done():
 		}
 		return nil
 	}), nil

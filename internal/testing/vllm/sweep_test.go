@@ -53,7 +53,7 @@ func TestRealSweepComparesTwoPools(t *testing.T) {
 			t.Errorf("%s has the snapshots %+v", cell, snapshots)
 		}
 		if cell == "large" {
-			// The server's last steps reach the log as it shuts down.
+			// The last steps too, although the sweep has ended the server.
 			checkHistories(t, readRows[step](t, filepath.Join(run.Dir, "engine_0.jsonl")), run.Records...)
 		}
 		found := analyze(t, run, "")
