@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -21,7 +19,7 @@ func TestServersGetTimeToWriteTheirLastSteps(t *testing.T) {
 	testenv.Long(t)
 	dir := t.TempDir()
 	// The cell's address answers once its command has started.
-	engine := httputil.NewSingleHostReverseProxy(testenv.Must(url.Parse(new(testenv.Perfect).Start(t).URL)))
+	engine := new(testenv.Perfect)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, err := os.Stat(filepath.Join(dir, "started")); err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
