@@ -66,6 +66,7 @@ type Client struct {
 	poller  *transport.Poller
 	bodies  bodyBuffers
 	decoder wire.Decoder
+	events  sync.Pool // of *wire.Event: one for each stream would be out of the CPU's cache
 }
 
 // New returns a client that, with tokenIDs, asks for the generated token ids.
@@ -79,6 +80,7 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
 	c.poller = transport.NewPoller()
+	c.events.New = func() any { return new(wire.Event) }
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
 	c.api, _ = config.api()
@@ -142,7 +144,7 @@ func (c *Client) Close() {
 func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	body := c.bodies.prepare(c.writer, req)
 	defer body.release()
-	s := &stream{client: c, request: req, result: Result{Usage: wire.NoUsage()}}
+	s := &stream{client: c, request: *req, result: Result{Usage: wire.NoUsage()}}
 	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptEcho}
 
 	s.result.Dispatch = time.Now()

@@ -40,7 +40,7 @@ func FuzzStream(f *testing.F) {
 			s := idleStream(asked)
 			var err error
 			for piece := range slices.Chunk([]byte(body), size) {
-				if err = s.consume(piece, ms(1)); err != nil {
+				if err = s.Consume(piece, ms(1)); err != nil {
 					break
 				}
 			}

@@ -11,26 +11,27 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// A stream is the state of one request while its answer arrives.
+// A stream is the state of one request while its answer arrives. It has left the
+// CPU's cache by the next token, so what a token touches lies together, and first.
 type stream struct {
-	client   *Client
-	request  *Request
-	result   Result
-	splitter sse.Splitter
-	event    wire.Event
-	reply    wire.ReplyBuilder
+	client *Client
 
 	sawEvent, sawID, done, broken bool
 	// These report that the reply has had reasoning, a tool call, and anything but reasoning.
 	reasoned, called, answered bool
 	// firstBurst is what came together with the first token.
 	all, firstBurst delivery
-	mergedAt        time.Time // of the last read that was counted as merged
-	finishedAt      time.Time
 	serverError     string
 	// preamble holds what came before the first event, which is the whole
 	// answer if that is no stream at all.
 	preamble []byte
+	splitter sse.Splitter
+	request  Request
+	result   Result
+
+	reply      wire.ReplyBuilder
+	mergedAt   time.Time // of the last read that was counted as merged
+	finishedAt time.Time
 }
 
 // errStop ends the reading of a stream that has said its last.
@@ -39,7 +40,7 @@ var errStop = errors.New("the stream is over")
 // read consumes the stream, and returns the error that cut it short, if any.
 // It allocates nothing for a token event.
 func (s *stream) read(resp *transport.Response) error {
-	err := resp.Stream(s.client.poller, s.consume)
+	err := resp.Stream(s.client.poller, s)
 	if errors.Is(err, errStop) {
 		return nil
 	}
@@ -52,7 +53,8 @@ func (s *stream) read(resp *transport.Response) error {
 	return err
 }
 
-func (s *stream) consume(piece []byte, at time.Time) error {
+// Consume implements transport.Consumer.
+func (s *stream) Consume(piece []byte, at time.Time) error {
 	for rest := piece; len(rest) > 0; {
 		data, after, err := s.splitter.Next(rest)
 		rest = after
@@ -72,7 +74,8 @@ func (s *stream) consume(piece []byte, at time.Time) error {
 
 // take folds in an event that was read at the given time.
 func (s *stream) take(data []byte, at time.Time) error {
-	e, r := &s.event, &s.result
+	e, r := s.client.events.Get().(*wire.Event), &s.result
+	defer s.client.events.Put(e)
 	kind := s.splitter.Kind()
 	if kind == sse.Failure {
 		s.serverError = cmp.Or(wire.ErrorMessage(data), blankError)
@@ -89,11 +92,11 @@ func (s *stream) take(data []byte, at time.Time) error {
 		return fmt.Errorf("%w: %s", err, data)
 	}
 	s.sawEvent, s.preamble = true, nil
-	s.readNames()
+	s.readNames(e)
 	r.Usage.Update(e.Usage)
 	// A parser that holds text back may still count the tokens as they come.
 	if e.Token || (e.Running && r.FinishReason == "" && e.Usage.Completion > s.all.tokens()) {
-		s.takeTokens(at)
+		s.takeTokens(e, at)
 	}
 	if e.FinishReason != "" {
 		r.FinishReason, s.finishedAt = e.FinishReason, at
@@ -105,9 +108,9 @@ func (s *stream) take(data []byte, at time.Time) error {
 	return nil
 }
 
-func (s *stream) takeTokens(at time.Time) {
-	e, r, req := &s.event, &s.result, s.request
-	s.timeTokens(at)
+func (s *stream) takeTokens(e *wire.Event, at time.Time) {
+	r, req := &s.result, &s.request
+	s.timeTokens(e, at)
 	if r.Events == 1 && req.OnFirstToken != nil {
 		req.OnFirstToken()
 	}

@@ -17,7 +17,7 @@ func idleClient() *Client {
 
 func idleStream(maxTokens int) *stream {
 	return &stream{
-		client: idleClient(), request: asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
+		client: idleClient(), request: *asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
 		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptEcho},
 	}
 }
@@ -40,7 +40,7 @@ func TestOnlyGeneratedOutputIsTimed(t *testing.T) {
 			": ping\n\n" + events(`{"choices":[{"delta":{"role":"assistant","content":"","tool_calls":[]},"token_ids":[],"prompt_token_ids":[1,2]}]}`),
 			events(output), events(output), events(`{"choices":[{"delta":{}}]}`), events(output), events(finish, usage(3)),
 		} {
-			if err := s.consume([]byte(piece), ms(100*i)); err != nil {
+			if err := s.Consume([]byte(piece), ms(100*i)); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -55,7 +55,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 	piece := events(
 		`{"choices":[{"text":"a"}],"usage":{"prompt_tokens":9,"completion_tokens":1,"prompt_tokens_details":{"cached_tokens":8}}}`,
 		`{"choices":[{"text":"b","finish_reason":"length"}],"usage":{"prompt_tokens":9.0,"completion_tokens":2,"prompt_tokens_details":null}}`)
-	if err := s.consume([]byte(piece), ms(1)); err != nil || s.result.Usage != (wire.Usage{Prompt: 9, Completion: 2, Cached: 8}) {
+	if err := s.Consume([]byte(piece), ms(1)); err != nil || s.result.Usage != (wire.Usage{Prompt: 9, Completion: 2, Cached: 8}) {
 		t.Errorf("usage %+v, error %v", s.result.Usage, err)
 	}
 }
@@ -70,7 +70,7 @@ func TestThePromptEchoIsPassedOver(t *testing.T) {
 			reads := 0
 			for piece := range slices.Chunk([]byte(text), size) {
 				reads++
-				if err := s.consume(piece, ms(reads)); err != nil {
+				if err := s.Consume(piece, ms(reads)); err != nil {
 					t.Fatalf("an echo of %d in pieces of %d: %v", length, size, err)
 				}
 			}

@@ -1,6 +1,10 @@
 package client
 
-import "time"
+import (
+	"time"
+
+	"github.com/turnload/turnload/internal/wire"
+)
 
 // FastestStep is less than any engine takes for a step, and far more than a buffer takes to empty an event.
 const FastestStep = 250 * time.Microsecond
@@ -16,8 +20,8 @@ type delivery struct {
 func (d delivery) tokens() int { return max(d.events, d.ids, d.counted) }
 
 // timeTokens notes that the event, which carries tokens, was read at the given time.
-func (s *stream) timeTokens(at time.Time) {
-	e, r := &s.event, &s.result
+func (s *stream) timeTokens(e *wire.Event, at time.Time) {
+	r := &s.result
 	inFirstBurst := s.all == s.firstBurst
 	if r.Events == 0 {
 		r.FirstToken = at

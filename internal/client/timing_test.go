@@ -38,7 +38,7 @@ func play(t *testing.T, pieces ...[]piece) *Result {
 	s := idleStream(80)
 	s.result.Dispatch, s.result.Status = ms(0), metrics.StatusOK
 	for _, p := range slices.Concat(pieces...) {
-		if err := s.consume([]byte(p.text), ms(0).Add(time.Duration(p.at*float64(time.Millisecond)))); err != nil {
+		if err := s.Consume([]byte(p.text), ms(0).Add(time.Duration(p.at*float64(time.Millisecond)))); err != nil {
 			t.Fatal(err)
 		}
 	}

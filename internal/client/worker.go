@@ -28,8 +28,11 @@ func (c *Client) readHeader(resp *transport.Response, r *Result) {
 
 // readNames takes the names of the reply and of its workers from an event. A
 // header that names the worker, or was meant to, goes first.
-func (s *stream) readNames() {
-	e, r, clean := &s.event, &s.result, s.client.secrets.Clean
+func (s *stream) readNames(e *wire.Event) {
+	r, clean := &s.result, s.client.secrets.Clean
+	if len(e.ID)+len(e.Decode.ID) == 0 {
+		return
+	}
 	named := r.Worker != "" || s.client.config.WorkerHeader != ""
 	if len(e.ID) > 0 && !s.sawID {
 		s.sawID = true

@@ -38,13 +38,12 @@ type socket interface {
 
 // A conn is a connection that notes when its bytes arrived.
 type conn struct {
-	net.Conn // what HTTP runs on: tcp, or TLS over it
-	tcp      *stampedConn
-	reader   *bufio.Reader // nil while it is idle or a Poller has it
+	net.Conn       // what HTTP runs on: tcp, or TLS over it
+	received int   // bytes of the current response
+	readErr  error // fasthttp hides the cause of a failed read
+	tcp      stampedConn
 
-	arrival   arrival
-	received  int   // bytes of the current response
-	readErr   error // fasthttp hides the cause of a failed read
+	reader    *bufio.Reader // nil while it is idle or a Poller has it
 	idleSince time.Time
 
 	// mu guards against a close while a Poller takes or returns the socket.
@@ -65,8 +64,8 @@ func dial(ctx context.Context, address string, config *tls.Config, timeout time.
 		return nil, &DialError{explainAddress(explainLookup(err))}
 	}
 	c := &conn{socket: tcp.(*net.TCPConn)}
-	c.tcp = stamped(c.socket, &c.arrival)
-	c.Conn = c.tcp
+	c.tcp.init(c.socket)
+	c.Conn = &c.tcp
 	if config != nil {
 		secure := tls.Client(c.Conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {

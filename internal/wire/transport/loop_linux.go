@@ -38,7 +38,7 @@ type loop struct {
 	users atomic.Int64
 
 	mu      sync.Mutex
-	watches map[int32]*watch // by descriptor
+	watches []*watch // by descriptor
 
 	events [256]syscall.EpollEvent
 	buffer [loopBufferSize]byte
@@ -48,12 +48,12 @@ type loop struct {
 type watch struct {
 	fd       int
 	response *Response
-	consume  Consumer
+	consumer Consumer
 	ended    chan struct{}
 
 	mu      sync.Mutex // held while the stream is read
 	removed bool
-	err     error // consume's
+	err     error // the consumer's
 }
 
 func startLoop() (*loop, error) {
@@ -69,7 +69,7 @@ func startLoop() (*loop, error) {
 		_ = errors.Join(syscall.Close(epoll), syscall.Close(gate), syscall.Close(stamps)) // those that failed are -1
 		return nil, err
 	}
-	l := &loop{epoll: epoll, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps, watches: make(map[int32]*watch)}
+	l := &loop{epoll: epoll, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps}
 	if err := l.gate.SetReadDeadline(time.Time{}); err != nil { // the runtime cannot wait on it
 		_ = errors.Join(syscall.Close(epoll), l.gate.Close(), syscall.Close(stamps))
 		return nil, err
@@ -91,7 +91,8 @@ func (l *loop) add(w *watch) error {
 	defer l.mu.Unlock()
 	err := syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_ADD, w.fd, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: int32(w.fd)})
 	if err == nil {
-		l.watches[int32(w.fd)] = w
+		l.watches = append(l.watches, make([]*watch, max(0, w.fd+1-len(l.watches)))...)
+		l.watches[w.fd] = w
 	}
 	return err
 }
@@ -101,7 +102,7 @@ func (l *loop) remove(w *watch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_ = syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_DEL, w.fd, nil) // it was added, and is open
-	delete(l.watches, int32(w.fd))
+	l.watches[w.fd] = nil
 	w.removed = true
 	close(w.ended)
 }
@@ -187,7 +188,7 @@ func (w *watch) read(buffer []byte, reads int) (ended bool) {
 		if drained = errors.Is(err, errDrained); drained {
 			err, c.readErr = nil, nil
 		}
-		w.err = r.deliver(buffer[:n], err, w.consume)
+		w.err = r.deliver(buffer[:n], err, w.consumer)
 		ended = w.err != nil || r.err != nil
 	}
 	return ended

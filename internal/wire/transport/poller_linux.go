@@ -58,8 +58,8 @@ func (p *Poller) acquire() *loop {
 }
 
 // poll does the work of Stream if it can take the connection, which must have
-// no bytes buffered. Its error is consume's; any other becomes the response's.
-func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
+// no bytes buffered. Its error is the consumer's; any other becomes the response's.
+func (p *Poller) poll(r *Response, consumer Consumer) (polled bool, err error) {
 	c := r.conn
 	if p == nil {
 		return false, nil
@@ -77,7 +77,8 @@ func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 	r.pool.takeReader(c)
 	defer r.pool.giveReader(c)
 
-	w := &watch{fd: fd, response: r, consume: consume, ended: make(chan struct{})}
+	w := &r.watch // its lock is left as it is: after an earlier Stream, the loop may still hold it
+	w.fd, w.response, w.consumer, w.ended, w.removed, w.err = fd, r, consumer, make(chan struct{}), false, nil
 	// No event would announce the records that TLS has read ahead.
 	if c.isTLS() && w.read(make([]byte, readBufferSize), 0) {
 		return true, w.err
@@ -93,7 +94,7 @@ func (p *Poller) poll(r *Response, consume Consumer) (polled bool, err error) {
 		if !w.removed {
 			l.remove(w)
 			r.err = context.Cause(r.ctx)
-			c.arrival.note(0, now()) // as a read that is cut off does
+			c.tcp.arrival.note(0, now()) // as a read that is cut off does
 		}
 	}
 	return true, w.err

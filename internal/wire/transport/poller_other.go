@@ -11,6 +11,8 @@ const kernelStamps = false
 // A Poller takes no connection on this system, so each stream is read by its own goroutine.
 type Poller struct{}
 
+type watch struct{}
+
 // NewPoller returns a Poller.
 func NewPoller() *Poller { return new(Poller) }
 
@@ -22,10 +24,10 @@ func (*Poller) poll(*Response, Consumer) (polled bool, err error) { return false
 // A stampedConn notes when its reads returned.
 type stampedConn struct {
 	net.Conn
-	arrival *arrival
+	arrival arrival
 }
 
-func stamped(s socket, arrival *arrival) *stampedConn { return &stampedConn{s, arrival} }
+func (c *stampedConn) init(s socket) { c.Conn = s }
 
 func (c *stampedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)

@@ -39,6 +39,10 @@ func serverTLS() *tls.Config {
 	return &tls.Config{Certificates: server.TLS.Certificates, ClientAuth: tls.RequestClientCert}
 }
 
+type consumerFunc func(piece []byte, at time.Time) error
+
+func (f consumerFunc) Consume(piece []byte, at time.Time) error { return f(piece, at) }
+
 func streamAll(ctx context.Context, pool *Pool, poller *Poller) (string, error) {
 	response, _, err := pool.Do(ctx, post())
 	if err != nil {
@@ -46,10 +50,10 @@ func streamAll(ctx context.Context, pool *Pool, poller *Poller) (string, error) 
 	}
 	defer response.Close()
 	var body []byte
-	err = response.Stream(poller, func(piece []byte, _ time.Time) error {
+	err = response.Stream(poller, consumerFunc(func(piece []byte, _ time.Time) error {
 		body = append(body, piece...)
 		return nil
-	})
+	}))
 	return string(body), err
 }
 
@@ -134,7 +138,7 @@ func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
 			t.Fatal(err)
 		}
 		next <- "a"
-		if err := response.Stream(w.poller, func(piece []byte, _ time.Time) error { return errors.New(string(piece)) }); fmt.Sprint(err) != "a" {
+		if err := response.Stream(w.poller, consumerFunc(func(piece []byte, _ time.Time) error { return errors.New(string(piece)) })); fmt.Sprint(err) != "a" {
 			t.Errorf("the consumer's error came back as %v", err)
 		}
 		next <- "b"
@@ -144,7 +148,7 @@ func TestAStreamCanBeLeftTakenUpAndCancelled(t *testing.T) {
 		}
 		next <- "c"
 		close(next)
-		if err := response.Stream(w.poller, func([]byte, time.Time) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
+		if err := response.Stream(w.poller, consumerFunc(func([]byte, time.Time) error { cancel(); return nil })); !errors.Is(err, context.Canceled) {
 			t.Errorf("a cancelled stream ended in %v", err)
 		}
 		response.Close()
@@ -230,11 +234,11 @@ func TestAStreamThatIsCutOffEndsThenAndNotAtItsLastByte(t *testing.T) {
 		defer response.Close()
 		const silence = 10 * time.Millisecond
 		var last time.Time
-		err = response.Stream(w.poller, func(_ []byte, at time.Time) error {
+		err = response.Stream(w.poller, consumerFunc(func(_ []byte, at time.Time) error {
 			last = at
 			time.AfterFunc(silence, cancel)
 			return nil
-		})
+		}))
 		if waited := response.ReadAt().Sub(last); !errors.Is(err, context.Canceled) || waited < silence {
 			t.Errorf("it ended %v after its last byte, in %v", waited, err)
 		}
@@ -266,7 +270,7 @@ func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
 			start <- struct{}{}
 			after := <-written
 			time.Sleep(20 * time.Millisecond)
-			err = response.Stream(w.poller, func(_ []byte, at time.Time) error { arrived = at; return nil })
+			err = response.Stream(w.poller, consumerFunc(func(_ []byte, at time.Time) error { arrived = at; return nil }))
 			return err == nil && response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(after.Add(10*time.Millisecond))
 		})
 	})

@@ -158,7 +158,7 @@ func (p *Pool) Close() {
 func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
 	p.giveReader(c)
 	c.received, c.readErr = 0, nil
-	c.arrival.reset(now())
+	c.tcp.arrival.reset(now())
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
 	resp.bodiless = req.Method == fasthttp.MethodHead
 	// A server may refuse a request in mid-upload, and may then neither read

@@ -31,20 +31,23 @@ var ErrHeaderTooLong = errors.New("the answer's header is longer than the limit 
 // was cut short ends in an error other than io.EOF, unless only the
 // connection's end delimits it.
 type Response struct {
+	// What every read touches lies together, to spare misses of the CPU's cache.
+	conn    *conn
+	framing framing
+	err     error
+	watch   watch
+
 	Header fasthttp.ResponseHeader
 	// Connected is when a new connection was ready for the request, and zero for
 	// one that was open already. Sent is when the kernel had taken all of the request.
 	Connected, Sent time.Time
 
 	pool   *Pool
-	conn   *conn
 	ctx    context.Context
 	detach func() bool // keeps the end of ctx from closing conn
 
-	framing          framing
 	bodiless         bool // it answers a HEAD
 	reusable, closed bool
-	err              error
 }
 
 // Status returns the HTTP status code.
@@ -52,11 +55,11 @@ func (r *Response) Status() int { return r.Header.StatusCode() }
 
 // ReadAt returns when the bytes of the last Read came off the connection, so
 // events that arrived together carry one time.
-func (r *Response) ReadAt() time.Time { return r.conn.arrival.at }
+func (r *Response) ReadAt() time.Time { return r.conn.tcp.arrival.at }
 
 // KernelTimed reports that ReadAt has been the time at which the kernel received
 // the bytes, which does not depend on how soon this process read them.
-func (r *Response) KernelTimed() bool { return r.conn.arrival.byKernel }
+func (r *Response) KernelTimed() bool { return r.conn.tcp.arrival.byKernel }
 
 func (r *Response) readHeader() error {
 	for {
@@ -112,15 +115,17 @@ func (r *Response) take(raw []byte, readErr error) []byte {
 
 // A Consumer takes a piece of a body, and the time at which it arrived. It may
 // overwrite the piece, but not keep it. It may be run by a Poller, so it must not block.
-type Consumer func(piece []byte, at time.Time) error
+type Consumer interface {
+	Consume(piece []byte, at time.Time) error
+}
 
-// Stream gives the rest of the body to consume as it arrives, and returns nil at
-// its end. An error from consume ends Stream, and leaves the rest to be read.
+// Stream gives the rest of the body to a consumer as it arrives, and returns nil at
+// its end. An error of the consumer's ends Stream, and leaves the rest to be read.
 // Where poller is nil or cannot take the connection, the calling goroutine reads it.
-func (r *Response) Stream(poller *Poller, consume Consumer) error {
+func (r *Response) Stream(poller *Poller, consumer Consumer) error {
 	for r.err == nil {
 		if r.conn.reader.Buffered() == 0 {
-			polled, err := poller.poll(r, consume)
+			polled, err := poller.poll(r, consumer)
 			if err != nil {
 				return err
 			}
@@ -133,7 +138,7 @@ func (r *Response) Stream(poller *Poller, consume Consumer) error {
 		_, readErr := reader.Peek(1)
 		raw, _ := reader.Peek(reader.Buffered()) // what is buffered can be seen and dropped
 		_, _ = reader.Discard(len(raw))
-		if err := r.deliver(raw, readErr, consume); err != nil {
+		if err := r.deliver(raw, readErr, consumer); err != nil {
 			return err
 		}
 	}
@@ -143,9 +148,9 @@ func (r *Response) Stream(poller *Poller, consume Consumer) error {
 	return r.err
 }
 
-func (r *Response) deliver(raw []byte, readErr error, consume Consumer) error {
+func (r *Response) deliver(raw []byte, readErr error, consumer Consumer) error {
 	if piece := r.take(raw, readErr); len(piece) > 0 {
-		return consume(piece, r.ReadAt())
+		return consumer.Consume(piece, r.ReadAt())
 	}
 	return nil
 }

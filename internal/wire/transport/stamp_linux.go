@@ -14,31 +14,24 @@ import (
 // kernelStamps tells the tests what to expect.
 const kernelStamps = true
 
-// A receiver holds the arguments of recvmsg, so that a read allocates nothing.
-type receiver struct {
-	header  syscall.Msghdr
-	vector  syscall.Iovec
-	control struct {
+// receive reads without blocking, and without telling the scheduler; see Quiet.
+// The stamp is that of the last segment read, or 0.
+func receive(fd uintptr, p []byte) (n int, stamp int64, errno syscall.Errno) {
+	var control struct {
 		syscall.Cmsghdr
 		stamp syscall.Timespec
 	}
-}
-
-// receive reads without blocking, and without telling the scheduler; see Quiet.
-// The stamp is that of the last segment read, or 0.
-func (r *receiver) receive(fd uintptr, p []byte) (n int, stamp int64, errno syscall.Errno) {
-	r.vector = syscall.Iovec{Base: &p[0], Len: uint64(len(p))}
-	r.header = syscall.Msghdr{Iov: &r.vector, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&r.control)), Controllen: uint64(unsafe.Sizeof(r.control))}
+	vector := syscall.Iovec{Base: &p[0], Len: uint64(len(p))}
+	header := syscall.Msghdr{Iov: &vector, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&control)), Controllen: uint64(unsafe.Sizeof(control))}
 	var read uintptr
 	for errno = syscall.EINTR; errno == syscall.EINTR; {
-		read, _, errno = syscall.RawSyscall(syscall.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&r.header)), 0)
+		read, _, errno = syscall.RawSyscall(syscall.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&header)), 0)
 	}
-	r.vector.Base = nil
 	if errno != 0 {
 		return 0, 0, errno
 	}
-	if r.header.Controllen > 0 && r.control.Type == syscall.SCM_TIMESTAMPNS {
-		stamp = r.control.stamp.Nano()
+	if header.Controllen > 0 && control.Type == syscall.SCM_TIMESTAMPNS {
+		stamp = control.stamp.Nano()
 	}
 	showRead(fd)
 	return int(read), stamp, 0
@@ -50,33 +43,33 @@ const errDrained = syscall.EAGAIN
 
 // A stampedConn notes the kernel's time of arrival at each read.
 type stampedConn struct {
-	net.Conn
-	arrival *arrival
-	raw     syscall.RawConn
-	attempt func(fd uintptr) (done bool)
+	arrival arrival
 
 	// While a loop has the socket, as the descriptor lent, no call waits. Then
 	// readsLeft bounds the system calls, and filled reports one that filled its buffer.
 	lent, readsLeft int
 	filled          bool
 
-	receiver
 	buffer []byte
 	n      int
 	stamp  int64
 	errno  syscall.Errno
+
+	net.Conn
+	raw       syscall.RawConn
+	whenReady func(fd uintptr) (done bool) // attempt, bound once so that a read allocates nothing
 }
 
-func stamped(s socket, arrival *arrival) *stampedConn {
-	c := &stampedConn{arrival: arrival}
-	c.attempt = func(fd uintptr) bool {
-		c.n, c.stamp, c.errno = c.receive(fd, c.buffer)
-		return c.errno != syscall.EAGAIN
-	}
+func (c *stampedConn) attempt(fd uintptr) (done bool) {
+	c.n, c.stamp, c.errno = receive(fd, c.buffer)
+	return c.errno != syscall.EAGAIN
+}
+
+func (c *stampedConn) init(s socket) {
+	c.whenReady = c.attempt
 	c.attach(s)
 	// Without this, reads have the time at which they were made.
 	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
-	return c
 }
 
 // attach has reads and writes go to a socket that the runtime waits for.
@@ -92,7 +85,7 @@ func (c *stampedConn) Read(p []byte) (int, error) {
 	c.buffer, c.stamp = p, 0
 	var err error
 	if c.lent < 0 {
-		err = c.raw.Read(c.attempt)
+		err = c.raw.Read(c.whenReady)
 	} else if !c.readLent() {
 		c.buffer = nil
 		return 0, errDrained
