@@ -34,7 +34,7 @@ type load struct {
 
 const roleVariable = "TURNLOAD_BENCH_ROLE"
 
-// TestMain lets this binary be the server, the floor or a busy neighbour, each in a process of its own.
+// TestMain lets this binary be the server, the floor, the bare loop or a busy neighbour, each in a process of its own.
 func TestMain(m *testing.M) {
 	role, settings, _ := strings.Cut(os.Getenv(roleVariable), " ")
 	if role == "" {
@@ -47,6 +47,8 @@ func TestMain(m *testing.M) {
 		l.serve()
 	case "floor":
 		l.readOnly()
+	case "loop":
+		l.bareLoop()
 	default:
 		for parent := os.Getppid(); os.Getppid() == parent; { // busy until the benchmark has gone
 		}
@@ -130,8 +132,7 @@ func (l load) converse(conn net.Conn, writes [][]byte) {
 // readOnly is the floor. It sends one prepared request again and again, and
 // looks at nothing but whether an answer has ended.
 func (l load) readOnly() {
-	body := `{"prompt":[` + strings.Repeat("12345,", l.Input) + "1]}"
-	request := fmt.Appendf(nil, "POST /v1/completions HTTP/1.1\r\nHost: server\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	request := l.request()
 	var sessions sync.WaitGroup
 	start := time.Now()
 	for i := range l.Sessions {
@@ -151,6 +152,11 @@ func (l load) readOnly() {
 		})
 	}
 	sessions.Wait()
+}
+
+func (l load) request() []byte {
+	body := `{"prompt":[` + strings.Repeat("12345,", l.Input) + "1]}"
+	return fmt.Appendf(nil, "POST /v1/completions HTTP/1.1\r\nHost: server\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 }
 
 func (l load) startOf(session int) time.Duration {
