@@ -72,6 +72,9 @@ func (s *stream) Consume(piece []byte, at time.Time) error {
 	return nil
 }
 
+// Urgent implements transport.Consumer. A late read of the first token would bend TTFT.
+func (s *stream) Urgent() bool { return s.result.Events == 0 }
+
 // take folds in an event that was read at the given time.
 func (s *stream) take(data []byte, at time.Time) error {
 	e, r := s.client.events.Get().(*wire.Event), &s.result

@@ -43,6 +43,9 @@ func TestOnlyGeneratedOutputIsTimed(t *testing.T) {
 			if err := s.Consume([]byte(piece), ms(100*i)); err != nil {
 				t.Fatal(err)
 			}
+			if beforeFirstToken := i == 0; s.Urgent() != beforeFirstToken {
+				t.Errorf("%s: after piece %d, Urgent is %t", name, i, s.Urgent())
+			}
 		}
 		if r := s.result; r.FirstToken != ms(100) || r.LastToken != ms(400) || r.MaxGap != 200*time.Millisecond || r.Events != 3 || r.Usage.Cached != 4 {
 			t.Errorf("%s: %+v", name, r)

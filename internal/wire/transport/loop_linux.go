@@ -24,12 +24,17 @@ const (
 	loopBufferSize = 16 << 10
 	// readsAtOnce keeps one fast stream from holding up the others.
 	readsAtOnce = 64
+	// An urgent stream waits for no more than urgentAfter others.
+	urgentAfter = 16
+	// urgentEvent stands in an event for the descriptor of the urgent streams' instance.
+	urgentEvent = -1
 )
 
-// A loop reads the streams of one epoll instance.
+// A loop reads streams as their bytes arrive.
 type loop struct {
-	epoll int
-	// gate is a second instance, which holds only the first. The runtime waits
+	// urgent holds the urgent streams. all holds the other streams, and urgent itself.
+	all, urgent epoll
+	// gate is a third instance, which holds only all. The runtime waits
 	// on it, and it is armed only while the loop has nothing to do.
 	gate *os.File
 	// stamps is a socket that keeps the kernel stamping between connections: that starts with a delay.
@@ -40,7 +45,6 @@ type loop struct {
 	mu      sync.Mutex
 	watches []*watch // by descriptor
 
-	events [256]syscall.EpollEvent
 	buffer [loopBufferSize]byte
 }
 
@@ -51,27 +55,29 @@ type watch struct {
 	consumer Consumer
 	ended    chan struct{}
 
-	mu      sync.Mutex // held while the stream is read
-	removed bool
-	err     error // the consumer's
+	mu  sync.Mutex // held while the stream is read
+	in  *epoll     // nil once it is removed
+	err error      // the consumer's
 }
 
 func startLoop() (*loop, error) {
-	epoll, epollErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
+	all, allErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
+	urgent, urgentErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	gate, gateErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	stamps, stampsErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	err := cmp.Or(epollErr, gateErr, stampsErr)
+	err := cmp.Or(allErr, urgentErr, gateErr, stampsErr)
 	if err == nil {
 		err = cmp.Or(syscall.SetNonblock(gate, true), syscall.SetsockoptInt(stamps, syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1),
-			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, epoll, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
+			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, urgent, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: urgentEvent}),
+			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, all, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
 	}
 	if err != nil {
-		_ = errors.Join(syscall.Close(epoll), syscall.Close(gate), syscall.Close(stamps)) // those that failed are -1
+		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), syscall.Close(gate), syscall.Close(stamps)) // those that failed are -1
 		return nil, err
 	}
-	l := &loop{epoll: epoll, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps}
+	l := &loop{all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps}
 	if err := l.gate.SetReadDeadline(time.Time{}); err != nil { // the runtime cannot wait on it
-		_ = errors.Join(syscall.Close(epoll), l.gate.Close(), syscall.Close(stamps))
+		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), l.gate.Close(), syscall.Close(stamps))
 		return nil, err
 	}
 	l.users.Store(1)
@@ -89,10 +95,14 @@ func (l *loop) release() {
 func (l *loop) add(w *watch) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_ADD, w.fd, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: int32(w.fd)})
+	to := &l.all
+	if w.consumer.Urgent() {
+		to = &l.urgent
+	}
+	err := to.add(w.fd)
 	if err == nil {
 		l.watches = append(l.watches, make([]*watch, max(0, w.fd+1-len(l.watches)))...)
-		l.watches[w.fd] = w
+		l.watches[w.fd], w.in = w, to
 	}
 	return err
 }
@@ -101,30 +111,30 @@ func (l *loop) add(w *watch) error {
 func (l *loop) remove(w *watch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_ = syscall.EpollCtl(l.epoll, syscall.EPOLL_CTL_DEL, w.fd, nil) // it was added, and is open
-	l.watches[w.fd] = nil
-	w.removed = true
+	w.in.remove(w.fd)
+	l.watches[w.fd], w.in = nil, nil
 	close(w.ended)
 }
 
 func (l *loop) run() {
 	defer syscall.Close(l.stamps)
-	defer syscall.Close(l.epoll)
+	defer syscall.Close(l.urgent.fd)
+	defer syscall.Close(l.all.fd)
 	gate, _ := l.gate.SyscallConn() // it fails only for a nil file
 	// The runtime calls this, waits for the gate, and calls it again.
 	armed, arming := false, syscall.EpollEvent{Events: syscall.EPOLLIN | syscall.EPOLLONESHOT}
 	await := func(gate uintptr) (done bool) {
 		armed = !armed
 		if armed {
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_EPOLL_CTL, gate, syscall.EPOLL_CTL_MOD, uintptr(l.epoll), uintptr(unsafe.Pointer(&arming)), 0, 0)
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_EPOLL_CTL, gate, syscall.EPOLL_CTL_MOD, uintptr(l.all.fd), uintptr(unsafe.Pointer(&arming)), 0, 0)
 		} else {
-			l.ready(gate) // taking the event disarms the gate
+			readyEvents(gate, l.all.events[:]) // taking the event disarms the gate
 		}
 		return !armed
 	}
 	busy, reads, windowEnd := false, 0, time.Now()
 	for {
-		count, more := l.sweep()
+		count, more := l.sweep(&l.all)
 		reads += count
 		if now := time.Now(); now.After(windowEnd) {
 			busy = reads >= busyReads && l.users.Load() > busyStreams
@@ -141,39 +151,38 @@ func (l *loop) run() {
 	}
 }
 
-// ready returns the events of an epoll instance, without waiting.
-func (l *loop) ready(epoll uintptr) []syscall.EpollEvent {
-	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&l.events)), uintptr(len(l.events)), 0, 0, 0)
-	if errno != 0 {
-		return nil
-	}
-	return l.events[:n]
-}
-
 // sweep reads the streams that have bytes, and reports whether more are waiting or on their way.
-func (l *loop) sweep() (count int, more bool) {
-	events := l.ready(uintptr(l.epoll))
-	for _, event := range events {
-		l.mu.Lock()
-		w := l.watches[event.Fd]
-		l.mu.Unlock()
-		if w != nil && l.read(w) {
-			more = true
+func (l *loop) sweep(e *epoll) (count int, more bool) {
+	events := readyEvents(uintptr(e.fd), e.events[:])
+	for i, event := range events {
+		if event.Fd == urgentEvent || (e == &l.all && (i+1)%urgentAfter == 0) {
+			urgentCount, urgentMore := l.sweep(&l.urgent)
+			count, more = count+urgentCount, more || urgentMore
+		}
+		if event.Fd != urgentEvent {
+			l.mu.Lock()
+			w := l.watches[event.Fd]
+			l.mu.Unlock()
+			count, more = count+1, (w != nil && l.read(w)) || more
 		}
 	}
-	return len(events), more || len(events) == len(l.events)
+	return count, more || len(events) == len(e.events)
 }
 
 // read gives a stream what has arrived for it, and reports whether more is likely on its way.
 func (l *loop) read(w *watch) (more bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.removed {
+	if w.in == nil {
 		return false
 	}
 	if w.read(l.buffer[:], readsAtOnce) {
 		l.remove(w)
 		return false
+	}
+	if w.in == &l.urgent && !w.consumer.Urgent() && l.all.add(w.fd) == nil {
+		l.urgent.remove(w.fd)
+		w.in = &l.all
 	}
 	return w.response.conn.tcp.filled
 }

@@ -78,7 +78,7 @@ func (p *Poller) poll(r *Response, consumer Consumer) (polled bool, err error) {
 	defer r.pool.giveReader(c)
 
 	w := &r.watch // its lock is left as it is: after an earlier Stream, the loop may still hold it
-	w.fd, w.response, w.consumer, w.ended, w.removed, w.err = fd, r, consumer, make(chan struct{}), false, nil
+	w.fd, w.response, w.consumer, w.ended, w.err = fd, r, consumer, make(chan struct{}), nil
 	// No event would announce the records that TLS has read ahead.
 	if c.isTLS() && w.read(make([]byte, readBufferSize), 0) {
 		return true, w.err
@@ -91,7 +91,7 @@ func (p *Poller) poll(r *Response, consumer Consumer) (polled bool, err error) {
 	case <-r.ctx.Done():
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if !w.removed {
+		if w.in != nil {
 			l.remove(w)
 			r.err = context.Cause(r.ctx)
 			c.tcp.arrival.note(0, now()) // as a read that is cut off does

@@ -43,18 +43,27 @@ type consumerFunc func(piece []byte, at time.Time) error
 
 func (f consumerFunc) Consume(piece []byte, at time.Time) error { return f(piece, at) }
 
+func (consumerFunc) Urgent() bool { return false }
+
+// A collector is urgent until its first bytes, as a client is.
+type collector struct{ body []byte }
+
+func (c *collector) Consume(piece []byte, _ time.Time) error {
+	c.body = append(c.body, piece...)
+	return nil
+}
+
+func (c *collector) Urgent() bool { return len(c.body) == 0 }
+
 func streamAll(ctx context.Context, pool *Pool, poller *Poller) (string, error) {
 	response, _, err := pool.Do(ctx, post())
 	if err != nil {
 		return "", err
 	}
 	defer response.Close()
-	var body []byte
-	err = response.Stream(poller, consumerFunc(func(piece []byte, _ time.Time) error {
-		body = append(body, piece...)
-		return nil
-	}))
-	return string(body), err
+	var c collector
+	err = response.Stream(poller, &c)
+	return string(c.body), err
 }
 
 // sendLate sends the header, and the body only when the client has had time to wait for it.

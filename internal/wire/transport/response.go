@@ -113,10 +113,13 @@ func (r *Response) take(raw []byte, readErr error) []byte {
 	return raw[:n]
 }
 
-// A Consumer takes a piece of a body, and the time at which it arrived. It may
-// overwrite the piece, but not keep it. It may be run by a Poller, so it must not block.
+// A Consumer takes a body as it arrives. It may be run by a Poller, so it must not block.
 type Consumer interface {
+	// Consume takes a piece, and the time at which it arrived. It may overwrite the piece, but not keep it.
 	Consume(piece []byte, at time.Time) error
+	// Urgent asks a Poller that has fallen behind to read this stream before others,
+	// since a piece loses its own time once the next has come. It is asked until it says no.
+	Urgent() bool
 }
 
 // Stream gives the rest of the body to a consumer as it arrives, and returns nil at

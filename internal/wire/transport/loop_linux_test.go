@@ -1,0 +1,92 @@
+//go:build (amd64 || arm64) && !portable
+
+package transport
+
+import (
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/turnload/turnload/internal/testing/testenv"
+)
+
+type urgentFunc struct{ consumerFunc }
+
+func (urgentFunc) Urgent() bool { return true }
+
+// count returns how many streams the loop has, and how many of them have bytes waiting.
+func (l *loop) count() (streams, readable int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for fd, w := range l.watches {
+		if w != nil {
+			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) // it is asked again
+			streams, readable = streams+1, readable+max(0, ready)
+		}
+	}
+	return streams, readable
+}
+
+func TestALoopThatIsBehindReadsUrgentStreamsFirst(t *testing.T) {
+	const others = 5 * urgentAfter
+	poller := NewPoller()
+	defer poller.Close()
+	l := poller.acquire()
+	defer l.release()
+
+	var streams sync.WaitGroup
+	// open starts streams whose bodies are sent when the returned channel is closed.
+	open := func(count int, consumer Consumer) chan<- struct{} {
+		send := make(chan struct{})
+		pool := scripted(t, func(p peer) {
+			p.receive()
+			p.send(chunkedHeader)
+			<-send
+			p.send("1\r\na\r\n0\r\n\r\n")
+			p.receive() // a close would count as bytes waiting
+		})
+		for range count {
+			response, _, err := pool.Do(t.Context(), post())
+			if err != nil {
+				t.Fatal(err)
+			}
+			streams.Go(func() {
+				defer response.Close()
+				if err := response.Stream(poller, consumer); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		return send
+	}
+	await := func(readable int) {
+		testenv.Eventually(t, "the streams' bytes", func() bool {
+			gotStreams, gotReadable := l.count()
+			return gotStreams == others+2 && gotReadable == readable
+		})
+	}
+
+	var order []string
+	noteAs := func(name string) consumerFunc {
+		return func([]byte, time.Time) error { order = append(order, name); return nil }
+	}
+	held, release := make(chan struct{}), make(chan struct{})
+	sendHolder := open(1, consumerFunc(func([]byte, time.Time) error { close(held); <-release; return nil }))
+	sendOthers, sendUrgent := open(others, noteAs("other")), open(1, urgentFunc{noteAs("urgent")})
+	await(0)
+	close(sendHolder)
+	<-held
+	close(sendOthers)
+	await(others)
+	close(sendUrgent)
+	await(others + 1)
+	close(release)
+	streams.Wait()
+
+	if place := slices.Index(order, "urgent"); len(order) != others+1 || place < 0 || place > urgentAfter {
+		t.Errorf("the urgent stream was read after %d others, of %d reads", place, len(order))
+	}
+}
