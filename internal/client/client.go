@@ -132,6 +132,9 @@ func (c *Client) Connect(ctx context.Context, count int) {
 	pools.Wait()
 }
 
+// Queue waits as long as a token that arrives now waits for other streams to be read.
+func (c *Client) Queue() { c.poller.Queue() }
+
 // Close closes the idle connections.
 func (c *Client) Close() {
 	c.poller.Close()

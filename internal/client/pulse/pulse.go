@@ -1,8 +1,8 @@
 // Package pulse measures how promptly this process reacts to the network.
 //
 // A timer alone would flatter it: Go runs a goroutine that a timer woke ahead of
-// those that wait on sockets. So each beat travels through a pipe, and queues
-// in the poller as a token does.
+// those that wait on sockets. So each beat travels through a pipe, and then
+// queues behind the streams that wait to be read, as a token does.
 package pulse
 
 import (
@@ -40,8 +40,8 @@ type Pulse struct {
 	cpu     time.Duration
 }
 
-// Start starts a Pulse.
-func Start() (*Pulse, error) {
+// Start starts a Pulse, whose beats also wait for queue to return.
+func Start(queue func()) (*Pulse, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -66,6 +66,7 @@ func Start() (*Pulse, error) {
 			if _, err := r.Read(beats); err != nil {
 				return
 			}
+			queue()
 		}
 	})
 	return p, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/prompt"
@@ -17,6 +18,8 @@ type HTTP struct {
 	Config client.Config
 
 	client *client.Client
+	// opened is client, for the goroutine that calls Queue.
+	opened atomic.Pointer[client.Client]
 	// chat is nil if the API takes token ids.
 	chat *prompt.Chat
 }
@@ -27,6 +30,7 @@ func (h *HTTP) Open(ctx context.Context, options Options) (info Info, err error)
 	if err != nil {
 		return info, err
 	}
+	h.opened.Store(h.client)
 	transport.GrowDescriptorTable()
 	if h.client.API().TakesMessages() {
 		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.Tools, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
@@ -69,6 +73,13 @@ func (h *HTTP) input(p *prompt.Prompt) wire.Prompt {
 		return wire.Prompt{Conversation: h.chat.Conversation(p)}
 	}
 	return wire.Prompt{IDs: p.IDs(cmp.Or(h.Config.VocabSize, prompt.DefaultVocabSize))}
+}
+
+// Queue is the client's. It may be called before Open, or during it.
+func (h *HTTP) Queue() {
+	if c := h.opened.Load(); c != nil {
+		c.Queue()
+	}
 }
 
 // Close closes the connections, whether or not Open succeeded.

@@ -68,15 +68,15 @@ type Player struct {
 // RunHTTP is Run in real time, on the servers of a config. Its samples also say
 // how promptly this process ran.
 func (p Player) RunHTTP(ctx context.Context, config client.Config, arrivals iter.Seq[Arrival]) (err error) {
+	server := &backend.HTTP{Config: config}
+	defer server.Close()
 	if p.OnSample != nil {
-		p.pulse, err = pulse.Start()
+		p.pulse, err = pulse.Start(server.Queue)
 		if err != nil {
 			return err
 		}
 		defer p.pulse.Stop()
 	}
-	server := &backend.HTTP{Config: config}
-	defer server.Close()
 	return p.Run(ctx, clock.Real{}, server, arrivals)
 }
 

@@ -4,6 +4,7 @@ package transport
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"os"
 	"runtime"
@@ -12,6 +13,8 @@ import (
 	"syscall"
 	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -26,8 +29,8 @@ const (
 	readsAtOnce = 64
 	// An urgent stream waits for no more than urgentAfter others.
 	urgentAfter = 16
-	// urgentEvent stands in an event for the descriptor of the urgent streams' instance.
-	urgentEvent = -1
+	// In an event, these stand for the descriptors that are no streams.
+	urgentEvent, bellEvent = -1, -2
 )
 
 // A loop reads streams as their bytes arrive.
@@ -39,6 +42,10 @@ type loop struct {
 	gate *os.File
 	// stamps is a socket that keeps the kernel stamping between connections: that starts with a delay.
 	stamps int
+	// bell is an eventfd in all. The loop answers when it comes to it.
+	bell     int
+	answer   chan struct{}
+	sweeping atomic.Bool
 	// users counts the streams, and the Poller until that is closed.
 	users atomic.Int64
 
@@ -65,19 +72,21 @@ func startLoop() (*loop, error) {
 	urgent, urgentErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	gate, gateErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	stamps, stampsErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	err := cmp.Or(allErr, urgentErr, gateErr, stampsErr)
+	bell, bellErr := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	err := cmp.Or(allErr, urgentErr, gateErr, stampsErr, bellErr)
 	if err == nil {
 		err = cmp.Or(syscall.SetNonblock(gate, true), syscall.SetsockoptInt(stamps, syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1),
 			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, urgent, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: urgentEvent}),
+			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, bell, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: bellEvent}),
 			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, all, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
 	}
 	if err != nil {
-		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), syscall.Close(gate), syscall.Close(stamps)) // those that failed are -1
+		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), syscall.Close(gate), syscall.Close(stamps), syscall.Close(bell)) // those that failed are -1
 		return nil, err
 	}
-	l := &loop{all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps}
+	l := &loop{all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps, bell: bell, answer: make(chan struct{}, 1)}
 	if err := l.gate.SetReadDeadline(time.Time{}); err != nil { // the runtime cannot wait on it
-		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), l.gate.Close(), syscall.Close(stamps))
+		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), l.gate.Close(), syscall.Close(stamps), syscall.Close(bell))
 		return nil, err
 	}
 	l.users.Store(1)
@@ -116,7 +125,15 @@ func (l *loop) remove(w *watch) {
 	close(w.ended)
 }
 
+// queue waits for as long as bytes that arrive now do.
+func (l *loop) queue() {
+	if _, err := syscall.Write(l.bell, binary.NativeEndian.AppendUint64(nil, 1)); err == nil {
+		<-l.answer
+	}
+}
+
 func (l *loop) run() {
+	defer syscall.Close(l.bell)
 	defer syscall.Close(l.stamps)
 	defer syscall.Close(l.urgent.fd)
 	defer syscall.Close(l.all.fd)
@@ -134,7 +151,9 @@ func (l *loop) run() {
 	}
 	busy, reads, windowEnd := false, 0, time.Now()
 	for {
+		l.sweeping.Store(true)
 		count, more := l.sweep(&l.all)
+		l.sweeping.Store(more)
 		reads += count
 		if now := time.Now(); now.After(windowEnd) {
 			busy = reads >= busyReads && l.users.Load() > busyStreams
@@ -159,7 +178,12 @@ func (l *loop) sweep(e *epoll) (count int, more bool) {
 			urgentCount, urgentMore := l.sweep(&l.urgent)
 			count, more = count+urgentCount, more || urgentMore
 		}
-		if event.Fd != urgentEvent {
+		switch event.Fd {
+		case urgentEvent:
+		case bellEvent:
+			_, _ = syscall.Read(l.bell, l.buffer[:8]) // it has been rung, and so has a count
+			l.answer <- struct{}{}
+		default:
 			l.mu.Lock()
 			w := l.watches[event.Fd]
 			l.mu.Unlock()

@@ -5,6 +5,7 @@ package transport
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,20 +18,27 @@ type urgentFunc struct{ consumerFunc }
 
 func (urgentFunc) Urgent() bool { return true }
 
+func isReadable(fd int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) // it is asked again
+	return ready > 0
+}
+
 // count returns how many streams the loop has, and how many of them have bytes waiting.
 func (l *loop) count() (streams, readable int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for fd, w := range l.watches {
 		if w != nil {
-			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) // it is asked again
-			streams, readable = streams+1, readable+max(0, ready)
+			streams++
+		}
+		if w != nil && isReadable(fd) {
+			readable++
 		}
 	}
 	return streams, readable
 }
 
-func TestALoopThatIsBehindReadsUrgentStreamsFirst(t *testing.T) {
+func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) {
 	const others = 5 * urgentAfter
 	poller := NewPoller()
 	defer poller.Close()
@@ -70,22 +78,30 @@ func TestALoopThatIsBehindReadsUrgentStreamsFirst(t *testing.T) {
 	}
 
 	var order []string
+	var reads atomic.Int64
 	noteAs := func(name string) consumerFunc {
-		return func([]byte, time.Time) error { order = append(order, name); return nil }
+		return func([]byte, time.Time) error { order = append(order, name); reads.Add(1); return nil }
 	}
 	held, release := make(chan struct{}), make(chan struct{})
 	sendHolder := open(1, consumerFunc(func([]byte, time.Time) error { close(held); <-release; return nil }))
 	sendOthers, sendUrgent := open(others, noteAs("other")), open(1, urgentFunc{noteAs("urgent")})
 	await(0)
+	poller.Queue() // nothing is waiting
 	close(sendHolder)
 	<-held
 	close(sendOthers)
 	await(others)
 	close(sendUrgent)
 	await(others + 1)
+	var readBefore int64
+	streams.Go(func() { poller.Queue(); readBefore = reads.Load() })
+	testenv.Eventually(t, "the bell", func() bool { return isReadable(l.bell) })
 	close(release)
 	streams.Wait()
 
+	if readBefore != others+1 {
+		t.Errorf("Queue returned after %d of the %d reads that were waiting", readBefore, others+1)
+	}
 	if place := slices.Index(order, "urgent"); len(order) != others+1 || place < 0 || place > urgentAfter {
 		t.Errorf("the urgent stream was read after %d others, of %d reads", place, len(order))
 	}

@@ -38,6 +38,27 @@ func (p *Poller) Close() {
 	p.loops, p.closed = nil, true
 }
 
+// Queue waits behind the streams that have bytes to be read, as a token that
+// arrives now would. It allows one call at a time.
+func (p *Poller) Queue() {
+	p.mu.Lock()
+	loops := slices.Clone(p.loops)
+	for _, l := range loops {
+		l.users.Add(1)
+	}
+	p.mu.Unlock()
+	var queues sync.WaitGroup
+	for _, l := range loops {
+		if l.sweeping.Load() { // one at rest keeps nothing waiting, and is not woken
+			queues.Go(l.queue)
+		}
+	}
+	queues.Wait()
+	for _, l := range loops {
+		l.release()
+	}
+}
+
 // acquire returns a loop that must be released, or nil.
 func (p *Poller) acquire() *loop {
 	p.mu.Lock()

@@ -19,6 +19,9 @@ func NewPoller() *Poller { return new(Poller) }
 // Close does nothing.
 func (*Poller) Close() {}
 
+// Queue returns at once, since no stream waits for another.
+func (*Poller) Queue() {}
+
 func (*Poller) poll(*Response, Consumer) (polled bool, err error) { return false, nil }
 
 // A stampedConn notes when its reads returned.
