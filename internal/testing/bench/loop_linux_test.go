@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/netip"
 	"testing"
 	"time"
@@ -71,8 +72,10 @@ func receive(fd int32, buffer, stamp []byte) []byte {
 	header := unix.Msghdr{Iov: &vector, Iovlen: 1, Control: &stamp[0]}
 	header.SetControllen(len(stamp))
 	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), 0)
-	if errno != 0 || n == 0 {
-		check(fmt.Errorf("the stream broke off (errno %d)", errno))
+	if errno != 0 {
+		check(errno)
+	} else if n == 0 {
+		check(io.ErrUnexpectedEOF)
 	}
 	return buffer[:n]
 }
