@@ -17,28 +17,27 @@ import (
 type HTTP struct {
 	Config client.Config
 
-	client *client.Client
-	// opened is client, for the goroutine that calls Queue.
-	opened atomic.Pointer[client.Client]
+	// client is nil until Open, which Queue does not wait for.
+	client atomic.Pointer[client.Client]
 	// chat is nil if the API takes token ids.
 	chat *prompt.Chat
 }
 
 // Open implements Backend.
 func (h *HTTP) Open(ctx context.Context, options Options) (info Info, err error) {
-	h.client, err = client.New(h.Config, options.ReplyIDs)
+	c, err := client.New(h.Config, options.ReplyIDs)
 	if err != nil {
 		return info, err
 	}
-	h.opened.Store(h.client)
+	h.client.Store(c)
 	transport.GrowDescriptorTable()
-	if h.client.API().TakesMessages() {
+	if c.API().TakesMessages() {
 		h.chat, err = prompt.MeasureChat(options.Salt, h.Config.Tools, h.Config.MaxContext, h.counter(ctx, options.SessionTag+wire.SizingSuffix))
 	}
 	if err == nil {
-		h.client.Connect(ctx, options.AtOnce)
+		c.Connect(ctx, options.AtOnce)
 	}
-	return Info{Endpoints: h.client.Endpoints(), MaxContext: h.Config.MaxContext, Chat: h.chat}, err
+	return Info{Endpoints: c.Endpoints(), MaxContext: h.Config.MaxContext, Chat: h.chat}, err
 }
 
 // counter has the server count conversations, by asking it for one token.
@@ -47,7 +46,7 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 	return func(conversation *wire.Conversation) (int, error) {
 		id := wire.RequestID{Session: session, Turn: sent + 1, ChatID: "0", Index: sent}
 		sent++
-		result := h.client.DoFirst(ctx, &client.Request{
+		result := h.client.Load().DoFirst(ctx, &client.Request{
 			SessionID: session, RequestID: id.String(), Turn: id.Turn,
 			Prompt: wire.Prompt{Conversation: conversation}, MaxTokens: 1,
 		})
@@ -61,7 +60,7 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 
 // Do implements Backend.
 func (h *HTTP) Do(ctx context.Context, req *Request) *client.Result {
-	return h.client.Do(ctx, &client.Request{
+	return h.client.Load().Do(ctx, &client.Request{
 		Endpoint: req.Endpoint, SessionID: req.SessionID, RequestID: req.RequestID, Turn: req.Turn, Echo: req.Echo,
 		Prompt: h.input(req.Prompt), PromptTokens: req.Prompt.Len(), MaxTokens: req.MaxTokens, KeepReply: req.KeepReply,
 		OnDispatch: req.OnDispatch, OnFirstToken: req.OnFirstToken,
@@ -77,14 +76,14 @@ func (h *HTTP) input(p *prompt.Prompt) wire.Prompt {
 
 // Queue is the client's. It may be called before Open, or during it.
 func (h *HTTP) Queue() {
-	if c := h.opened.Load(); c != nil {
+	if c := h.client.Load(); c != nil {
 		c.Queue()
 	}
 }
 
 // Close closes the connections, whether or not Open succeeded.
 func (h *HTTP) Close() {
-	if h.client != nil {
-		h.client.Close()
+	if c := h.client.Load(); c != nil {
+		c.Close()
 	}
 }

@@ -80,18 +80,22 @@ func startLoop() (*loop, error) {
 			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, bell, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: bellEvent}),
 			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, all, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
 	}
-	if err != nil {
-		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), syscall.Close(gate), syscall.Close(stamps), syscall.Close(bell)) // those that failed are -1
-		return nil, err
-	}
 	l := &loop{all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps, bell: bell, answer: make(chan struct{}, 1)}
-	if err := l.gate.SetReadDeadline(time.Time{}); err != nil { // the runtime cannot wait on it
-		_ = errors.Join(syscall.Close(all), syscall.Close(urgent), l.gate.Close(), syscall.Close(stamps), syscall.Close(bell))
+	if err == nil {
+		err = l.gate.SetReadDeadline(time.Time{}) // it fails if the runtime cannot wait on it
+	}
+	if err != nil {
+		l.close()
 		return nil, err
 	}
 	l.users.Store(1)
 	go l.run()
 	return l, nil
+}
+
+// close frees the descriptors. Those that could not be made are -1, or a nil gate.
+func (l *loop) close() {
+	_ = errors.Join(l.gate.Close(), syscall.Close(l.all.fd), syscall.Close(l.urgent.fd), syscall.Close(l.stamps), syscall.Close(l.bell))
 }
 
 // release ends the loop when its last user has gone.
@@ -133,10 +137,7 @@ func (l *loop) queue() {
 }
 
 func (l *loop) run() {
-	defer syscall.Close(l.bell)
-	defer syscall.Close(l.stamps)
-	defer syscall.Close(l.urgent.fd)
-	defer syscall.Close(l.all.fd)
+	defer l.close()
 	gate, _ := l.gate.SyscallConn() // it fails only for a nil file
 	// The runtime calls this, waits for the gate, and calls it again.
 	armed, arming := false, syscall.EpollEvent{Events: syscall.EPOLLIN | syscall.EPOLLONESHOT}
