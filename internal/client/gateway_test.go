@@ -179,3 +179,16 @@ func TestARefusalIsHeardInMidUpload(t *testing.T) {
 		t.Errorf("%s: %s", r.Kind, r.Message)
 	}
 }
+
+func TestAnInputCountThatIncludesTheCacheIsToldByThePrompt(t *testing.T) {
+	for _, input := range []int{200, 1000} {
+		report := fmt.Sprintf(`{"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":`+
+			`{"input_tokens":%d,"cache_read_input_tokens":700,"cache_creation_input_tokens":100,"output_tokens":1}}`, input)
+		c := connect(t, Config{API: "messages"}, says(streamOf(events(`{"type":"content_block_delta","delta":{"text":"a"}}`, report))))
+		request := asking(1, 1)
+		request.PromptTokens = 1000
+		if r := c.Do(t.Context(), request); r.Usage.Prompt != 1000 || r.Usage.Cached != 700 {
+			t.Errorf("input_tokens %d: %+v %s", input, r.Usage, r.Message)
+		}
+	}
+}

@@ -7,7 +7,7 @@ import (
 
 // settleUsage checks the server's counts against each other and against the
 // prompt that was sent. Some gateways leave the cached tokens out of the
-// prompt's count, as Anthropic does.
+// prompt's count, as Anthropic does, and some include them where Anthropic does not.
 func (s *stream) settleUsage() {
 	r, sent := &s.result, s.request.PromptTokens
 	counted, cached := max(0, r.Usage.Prompt), r.Usage.Cached
@@ -17,6 +17,9 @@ func (s *stream) settleUsage() {
 		tolerance = 8 + sent/12
 	}
 	fits := func(tokens int) bool { return sent-tolerance <= tokens && tokens <= sent+tolerance }
+	if input := counted - r.Usage.CountedApart; !fits(counted) && fits(input) && r.Usage.CountedApart <= input {
+		r.Usage.Prompt, counted = input, input
+	}
 	switch {
 	case cached <= 0 || (fits(counted) && cached <= counted):
 	case r.Usage.Prompt == wire.Unreported && cached <= sent+tolerance:

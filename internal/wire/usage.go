@@ -15,6 +15,9 @@ type Usage struct {
 	Prompt, Completion, Cached int
 	// Reasoning is the part of Completion that the server calls reasoning, or 0.
 	Reasoning int
+	// CountedApart is what Messages reports beside its input count: the tokens that
+	// were read from the cache or written to it. Prompt includes them.
+	CountedApart int
 }
 
 // NoUsage returns a Usage in which nothing is reported.
@@ -37,18 +40,33 @@ func NewUsage(prompt, completion, cached int) Usage {
 
 // Update takes over the counts that a later report gives.
 func (u *Usage) Update(later Usage) {
-	// Some servers of Messages repeat the uncached part of the prompt, without the cached part.
-	partial := later.Cached == Unreported && u.Cached > 0 && later.Prompt+u.Cached == u.Prompt
-	if later.Prompt != Unreported && !partial {
-		u.Prompt = later.Prompt
-	}
-	if later.Completion != Unreported {
-		u.Completion = later.Completion
+	later = u.reconcile(later)
+	if later.Prompt != Unreported {
+		u.Prompt, u.CountedApart = later.Prompt, later.CountedApart
 	}
 	if later.Cached != Unreported {
 		u.Cached = later.Cached
 	}
+	u.Completion = max(u.Completion, later.Completion)
 	u.Reasoning = max(u.Reasoning, later.Reasoning)
+}
+
+// reconcile mends a later report of Messages by the earlier one. Gateways
+// spread the parts of the prompt over several events, and some add them up.
+func (u *Usage) reconcile(later Usage) Usage {
+	uncached, laterInput := u.Prompt-u.CountedApart, later.Prompt-later.CountedApart
+	switch {
+	case u.Prompt == Unreported:
+	case later.CountedApart == 0:
+		if u.CountedApart > 0 && laterInput == uncached { // the input count again, without the cache's
+			later.Prompt, later.Cached = Unreported, Unreported
+		}
+	case later.Prompt == Unreported: // the cache's counts alone
+		later.Prompt = uncached + later.CountedApart
+	case laterInput == uncached+later.CountedApart: // an input count that already includes them
+		later.Prompt = laterInput
+	}
+	return later
 }
 
 // Count reads a whole number that is not negative; anything else is Unreported.

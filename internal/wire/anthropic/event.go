@@ -19,9 +19,10 @@ func (Messages) DecodeEvent(object *fastjson.Value, e *wire.Event) {
 		e.Usage.Completion = wire.Unreported // a placeholder
 	case "message_delta":
 		e.FinishReason = finishReason(object.Get("delta"))
-		e.Usage = decodeUsage(object.Get("usage"))
+		e.Usage = decodeClosingUsage(object.Get("usage"))
 	case "message_stop":
 		e.Done = true
+		e.Usage = decodeClosingUsage(object.Get("usage")) // Bedrock's, and some gateways'
 	case "message": // an unstreamed answer
 		for i, block := range object.GetArray("content") {
 			decodeBlock(block, i, e)
@@ -52,11 +53,42 @@ func decodeBlock(block *fastjson.Value, index int, e *wire.Event) {
 
 // decodeUsage adds up the prompt, of which input_tokens is what was neither read from the cache nor written to it.
 func decodeUsage(usage *fastjson.Value) wire.Usage {
-	prompt, cached := wire.Count(usage.Get("input_tokens")), wire.Count(usage.Get("cache_read_input_tokens"))
-	if prompt != wire.Unreported {
-		prompt += max(0, cached) + max(0, wire.Count(usage.Get("cache_creation_input_tokens")))
+	input := usage
+	if first := firstIteration(usage); first != nil {
+		input = first
 	}
-	return wire.NewUsage(prompt, wire.Count(usage.Get("output_tokens")), cached)
+	prompt, cached := wire.Count(input.Get("input_tokens")), wire.Count(input.Get("cache_read_input_tokens"))
+	apart := max(0, cached) + max(0, wire.Count(input.Get("cache_creation_input_tokens")))
+	if prompt != wire.Unreported {
+		prompt += apart
+	}
+	decoded := wire.NewUsage(prompt, wire.Count(usage.Get("output_tokens")), cached)
+	decoded.CountedApart = apart
+	return decoded
+}
+
+// firstIteration returns the usage of the model's first pass, or nil. A request in which
+// the server runs tools has several, and its totals count the prompt once for each.
+func firstIteration(usage *fastjson.Value) *fastjson.Value {
+	for _, iteration := range usage.GetArray("iterations") {
+		kind := string(iteration.GetStringBytes("type"))
+		if (kind == "message" || kind == "fallback_message") && wire.Count(iteration.Get("input_tokens")) != wire.Unreported {
+			return iteration
+		}
+	}
+	return nil
+}
+
+// decodeClosingUsage leaves the prompt to message_start if all it has is the total of several passes.
+func decodeClosingUsage(usage *fastjson.Value) wire.Usage {
+	ranTools := false
+	usage.GetObject("server_tool_use").Visit(func(_ []byte, calls *fastjson.Value) {
+		ranTools = ranTools || wire.Count(calls) > 0
+	})
+	if ranTools && firstIteration(usage) == nil {
+		return wire.NewUsage(wire.Unreported, wire.Count(usage.Get("output_tokens")), wire.Unreported)
+	}
+	return decodeUsage(usage)
 }
 
 func finishReason(value *fastjson.Value) string {

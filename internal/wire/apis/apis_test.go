@@ -240,3 +240,38 @@ func TestCapturedToolLoopsExtendEarlierRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestMessagesCountsEachTokenOfThePromptOnce(t *testing.T) {
+	const (
+		cache  = `"cache_creation_input_tokens":17,"cache_read_input_tokens":80`
+		bare   = `"input_tokens":3`
+		split  = bare + "," + cache
+		summed = `"input_tokens":100,` + cache
+		output = `"output_tokens":5`
+		twice  = `"input_tokens":9,"cache_creation_input_tokens":20,"cache_read_input_tokens":177,` + output
+		passes = twice + `,"iterations":[{"type":"advisor_message","input_tokens":700},{"type":"message",` + split + `},{"type":"message","input_tokens":6}]`
+	)
+	api := ForRoute("/v1/messages")
+	for name, usage := range map[string][3]string{
+		"only in message_stop":             {bare, output, split + "," + output},
+		"a placeholder in message_stop":    {split, output, split + `,"output_tokens":0`},
+		"the input again in message_stop":  {bare, split + "," + output, bare},
+		"the input again, with zeros":      {split, bare + `,"cache_read_input_tokens":0,` + output, ""},
+		"the cache's counts alone":         {bare, cache + "," + output, bare},
+		"an input that includes the cache": {bare, summed + "," + output, ""},
+		"the same after a whole report":    {split, summed + "," + output, summed},
+		"the whole prompt first":           {`"input_tokens":100`, split + "," + output, ""},
+		"iterations":                       {"", passes, ""},
+		"a search by the server":           {split, twice + `,"server_tool_use":{"web_search_requests":1}`, ""},
+		"no search":                        {bare, split + "," + output + `,"server_tool_use":{"web_search_requests":0}`, ""},
+	} {
+		stream := fmt.Appendf(nil, "data: {\"type\":\"message_start\",\"message\":{\"usage\":{%s}}}\n\n"+
+			"data: {\"type\":\"message_delta\",\"usage\":{%s}}\n\ndata: {\"type\":\"message_stop\",\"usage\":{%s}}\n\n", usage[0], usage[1], usage[2])
+		if got := fold(t, api, stream); got != "|||100 80 5" {
+			t.Errorf("%s: read as %q", name, got)
+		}
+	}
+	if got := fold(t, api, []byte(`{"type":"message","usage":{`+passes+`}}`)); got != "|||100 80 5" {
+		t.Errorf("iterations of a whole answer: read as %q", got)
+	}
+}
