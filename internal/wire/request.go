@@ -52,21 +52,48 @@ type Field struct {
 
 // ParseRequest does the work of an API's method of that name. It gives each
 // member of a body to read, which leaves to ReadOption those that are not its own.
+//
+// With ErrTooManyParts it returns a Request all the same, which has options but no prompt.
 func ParseRequest(body []byte, promptField string, read func(*Request, Field) error) (*Request, error) {
 	fields, err := splitObject(body)
 	if err != nil {
 		return nil, fmt.Errorf("the body is not a JSON object: %w", err)
 	}
 	r := &Request{Prompts: 1, fields: fields}
+	if r.tooManyValues(body, promptField) {
+		return optionsOnly(fields), ErrTooManyParts
+	}
 	for _, field := range fields {
 		if err := read(r, field); err != nil {
 			return nil, fmt.Errorf("%.64q %w", field.Name, err)
 		}
 	}
+	if tooManyParts(r.Conversation) {
+		return optionsOnly(fields), ErrTooManyParts
+	}
 	if !r.Has(promptField) {
 		return nil, fmt.Errorf("%q is missing", promptField)
 	}
 	return r, nil
+}
+
+func (r *Request) tooManyValues(body []byte, promptField string) bool {
+	if promptField != "prompt" {
+		return TooManyValues(body)
+	}
+	// Token ids are read without a parser, and the other members one at a time.
+	return slices.ContainsFunc(r.fields, func(f Field) bool { return f.Name != promptField && TooManyValues(f.Value) })
+}
+
+// optionsOnly returns a Request with what the short members of a body say.
+func optionsOnly(fields []Field) *Request {
+	r := &Request{Prompts: 1, fields: fields}
+	for _, field := range fields {
+		if len(field.Value) < 64<<10 {
+			_ = r.ReadOption(field) // a wrong one is left to the server
+		}
+	}
+	return r
 }
 
 // ErrInvalidJSON follows the name of a field in an error.

@@ -47,6 +47,9 @@ func splitObject(body []byte) ([]Field, error) {
 		if len(field.Value) == 0 {
 			return nil, expected("a value")
 		}
+		if len(fields) == maxFields {
+			return nil, fmt.Errorf("it has more than the limit of %d members", maxFields)
+		}
 		fields = append(fields, field)
 	}
 	rest = bytes.TrimLeft(rest, jsonSpace)

@@ -9,13 +9,18 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/turnload/turnload/internal/load/recording"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/sse"
 )
 
-// maxAnswer bounds an event, an unstreamed or compressed answer, and a reply's
-// text. Past it, a row has only what came before.
-const maxAnswer = 16 << 20
+const (
+	// maxAnswer bounds an event, an unstreamed or compressed answer, and a reply's
+	// text. Past it, a row has only what came before.
+	maxAnswer = 16 << 20
+	// maxUnpacked bounds the time that a compressed stream takes. It holds some 250,000 events.
+	maxUnpacked = 64 << 20
+)
 
 var errTooLarge = errors.New("too large to be recorded")
 
@@ -32,6 +37,7 @@ type answerReader struct {
 
 	reply              wire.ReplyBuilder
 	replyBytes         int
+	unpacked           int
 	usage              wire.Usage
 	failed             bool
 	firstToken, closed time.Time
@@ -49,7 +55,7 @@ func (a *answerReader) read(piece []byte) error {
 		a.started = len(piece) > 0
 		a.streamed = a.started && piece[0] != '{'
 	}
-	if len(a.whole)+len(piece) > maxAnswer || a.replyBytes > maxAnswer {
+	if len(a.whole)+len(piece) > maxAnswer {
 		return errTooLarge
 	}
 	if !a.streamed {
@@ -78,11 +84,20 @@ func (a *answerReader) finish() {
 
 // decode passes over what it cannot read.
 func (a *answerReader) decode(data []byte) {
-	if len(data) == 0 || a.decoder.Decode(a.api, data, &a.event) != nil {
+	if len(data) > wire.MaxValues {
+		data = wire.DropPromptEcho(data)
+	}
+	if len(data) == 0 || wire.TooManyValues(data) || a.decoder.Decode(a.api, data, &a.event) != nil {
 		return
 	}
-	a.reply.Add(&a.event)
-	a.replyBytes += a.event.Size()
+	// A reply that outgrows the limits still ends in its usage.
+	if a.replyBytes <= maxAnswer && len(a.reply.Message().Calls) < recording.MaxReplyCalls {
+		a.reply.Add(&a.event)
+		a.replyBytes += a.event.Size()
+		for _, call := range a.event.Calls {
+			a.replyBytes += len(call.ID)
+		}
+	}
 	a.usage.Update(a.event.Usage)
 	a.failed = a.failed || a.event.Error != ""
 	if a.event.Token && a.streamed && a.firstToken.IsZero() {
@@ -95,6 +110,9 @@ func (a *answerReader) decode(data []byte) {
 
 // Write is read for a decompressor, whose bytes must stay as they are.
 func (a *answerReader) Write(piece []byte) (int, error) {
+	if a.unpacked += len(piece); a.unpacked > maxUnpacked {
+		return 0, errTooLarge
+	}
 	return len(piece), a.read(bytes.Clone(piece))
 }
 

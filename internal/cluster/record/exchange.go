@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -68,7 +69,7 @@ func (x *exchange) size() int64 {
 	return int64(fixed + cap(x.request.Body) + cap(x.packed) + cap(x.answer.whole) + x.answer.replyBytes)
 }
 
-// row reports false for a request that cannot be understood. It does not say why, since that might quote it.
+// row reports false if neither the request nor its usage can be read. It does not say why, since that might quote it.
 func (x *exchange) row(encoder *recording.Encoder) (row recording.Row, ok bool) {
 	// The recorder stands in production traffic, which a fault in a parser must not stop.
 	defer func() {
@@ -77,10 +78,11 @@ func (x *exchange) row(encoder *recording.Encoder) (row recording.Row, ok bool) 
 		}
 	}()
 	request, err := x.parseRequest()
-	if err != nil {
+	x.finishAnswer()
+	if err != nil && x.answer.usage.Prompt == wire.Unreported {
 		return row, false
 	}
-	x.finishAnswer()
+	request = cmp.Or(request, new(wire.Request))
 	session := x.request.Session.OrUser(request.UserID)
 	row = encoder.Encode(recording.Exchange{
 		Session: session.ID, ParentSession: session.Parent, Model: request.Model,
@@ -139,8 +141,9 @@ func (x *exchange) finishAnswer() {
 }
 
 // conversationOf takes a completion's prompt for one user message, with four bytes for a token id.
+// It returns nil for a request whose prompt was not read.
 func conversationOf(request *wire.Request) *wire.Conversation {
-	if request.Conversation != nil {
+	if request.Conversation != nil || len(request.Text)+len(request.IDs) == 0 {
 		return request.Conversation
 	}
 	text := request.Text

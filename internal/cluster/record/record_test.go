@@ -156,12 +156,12 @@ func TestRowsSayHowARequestEnded(t *testing.T) {
 	}
 }
 
-func TestBodyThatIsNotUnderstoodIsCountedInTheFile(t *testing.T) {
+func TestBodyThatIsNotUnderstoodAndHasNoUsageIsCountedInTheFile(t *testing.T) {
 	path := newPath(t)
-	tap := startTap(t, upstream(t, answerChat), path)
+	tap := startTap(t, upstream(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, tokenEvent) }), path)
 	for _, c := range [][2]string{{`{"hunter2":}`, ""}, {chat("hi"), "gzip"}, {chat("hi"), "unheard-of"}} {
 		_, answer := post(t, tap.url+chatRoute, c[0], "Content-Encoding", c[1])
-		equal(t, "answer", answer, chatStream)
+		equal(t, "answer", answer, tokenEvent)
 	}
 	equal(t, "notice", <-tap.notices, "the body of a request to /v1/chat/completions was not understood; requests are served, but not recorded (1 so far)")
 	equal(t, "error", tap.stop(), nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/valyala/fastjson"
 
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -24,6 +25,8 @@ const (
 	// A shorter line than minLine says too little of where it came from.
 	minLine  = 32
 	maxLines = 16
+	// MaxReplyCalls bounds the tool calls of a reply that a row names.
+	MaxReplyCalls = 1024
 )
 
 // A Key is the secret under which a recording is hashed.
@@ -34,9 +37,10 @@ type Exchange struct {
 	// Session and ParentSession are empty if the client did not name them.
 	Session, ParentSession string
 	Model                  string
-	Conversation           *wire.Conversation
-	Reply                  wire.Message
-	Usage                  wire.Usage
+	// Conversation is nil if the request could not be read.
+	Conversation *wire.Conversation
+	Reply        wire.Message
+	Usage        wire.Usage
 }
 
 // An Encoder makes the rows of one file, in the order in which they are to be
@@ -72,15 +76,23 @@ func (e *Encoder) Encode(x Exchange) Row {
 		ParentSession: e.name("session", x.ParentSession),
 		Model:         e.name("model", x.Model),
 	}
-	row.Base, row.Parts = e.newParts(x.Conversation)
-	for _, call := range x.Reply.Calls {
+	for i, call := range x.Reply.Calls {
 		row.OutputBytes += len(call.Name) + len(call.Arguments)
+		if i >= MaxReplyCalls {
+			continue
+		}
 		if call.ID != "" {
 			row.ReplyCalls = append(row.ReplyCalls, e.name("call", call.ID))
 		}
-		arguments, _ := fastjson.ParseBytes(call.Arguments) // broken ones start no subagent
-		row.ReplyLines = append(row.ReplyLines, e.longestLines(appendStrings(nil, arguments), maxLines)...)
+		if !wire.TooManyValues(call.Arguments) {
+			arguments, _ := fastjson.ParseBytes(call.Arguments) // broken ones start no subagent
+			row.ReplyLines = append(row.ReplyLines, e.longestLines(appendStrings(nil, arguments), maxLines)...)
+		}
 	}
+	if x.Conversation == nil {
+		return row
+	}
+	row.Base, row.Parts = e.newParts(x.Conversation)
 	if messages := x.Conversation.Messages; len(messages) > 0 && messages[len(messages)-1].Role == wire.RoleUser {
 		// An agent wraps the task in long lines of its own.
 		row.UserLines = e.longestLines([][]byte{messages[len(messages)-1].Content()}, 2*maxLines)
@@ -88,8 +100,9 @@ func (e *Encoder) Encode(x Exchange) Row {
 	return row
 }
 
+// reported leaves out a count that no trace can hold.
 func reported(count int) *int {
-	if count == wire.Unreported {
+	if count < 0 || count > workload.MaxTokens {
 		return nil
 	}
 	return &count
