@@ -28,6 +28,8 @@ type Request struct {
 	Conversation *Conversation
 	// Prompts is above 1 for a batch, whose prompts are joined in IDs or Text.
 	Prompts int
+	// Stored means something only in Responses.
+	Stored Stored
 
 	Stream         bool
 	IncludeUsage   bool
@@ -64,6 +66,7 @@ func ParseRequest(body []byte, promptField string, read func(*Request, Field) er
 		return optionsOnly(fields), ErrTooManyParts
 	}
 	for _, field := range fields {
+		r.Stored.read(field)
 		if err := read(r, field); err != nil {
 			return nil, fmt.Errorf("%.64q %w", field.Name, err)
 		}
@@ -71,7 +74,7 @@ func ParseRequest(body []byte, promptField string, read func(*Request, Field) er
 	if tooManyParts(r.Conversation) {
 		return optionsOnly(fields), ErrTooManyParts
 	}
-	if !r.Has(promptField) {
+	if !r.Has(promptField) && (promptField != "input" || !r.Stored.Continues()) {
 		return nil, fmt.Errorf("%q is missing", promptField)
 	}
 	return r, nil
@@ -90,6 +93,7 @@ func optionsOnly(fields []Field) *Request {
 	r := &Request{Prompts: 1, fields: fields}
 	for _, field := range fields {
 		if len(field.Value) < 64<<10 {
+			r.Stored.read(field)
 			_ = r.ReadOption(field) // a wrong one is left to the server
 		}
 	}

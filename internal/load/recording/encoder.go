@@ -41,6 +41,9 @@ type Exchange struct {
 	Conversation *wire.Conversation
 	Reply        wire.Message
 	Usage        wire.Usage
+	// Stored is the request's, and Response the id under which the server may have stored the reply.
+	Stored   wire.Stored
+	Response string
 }
 
 // An Encoder makes the rows of one file, in the order in which they are to be
@@ -64,7 +67,42 @@ func (e *Encoder) KeyID() Hash { return e.hash("key", nil) }
 func (e *Encoder) Forget() { e.written.Purge() }
 
 // Encode returns an exchange's row, but for its times, API, status and outcome.
-func (e *Encoder) Encode(x Exchange) Row {
+func (e *Encoder) Encode(x Exchange) Row { return e.encode(x, e.markWritten) }
+
+// EncodeWhole is like Encode, but the row rests on no other and is not taken to be written.
+func (e *Encoder) EncodeWhole(x Exchange) Row {
+	return e.encode(x, func([]Part) int { return 0 })
+}
+
+// Shorten returns what Encode would have in place of a row from EncodeWhole.
+func (e *Encoder) Shorten(row Row) Row {
+	row.Base, row.Parts = after(row.Parts, e.markWritten(row.Parts))
+	return row
+}
+
+// markWritten takes a prompt to be written, and returns how many of its parts were so before.
+func (e *Encoder) markWritten(parts []Part) (known int) {
+	for known = len(parts); known > 0; known-- {
+		if _, written := e.written.Get(parts[known-1].ID); written {
+			break
+		}
+	}
+	for _, part := range parts[known:] {
+		e.written.Add(part.ID, struct{}{})
+	}
+	return known
+}
+
+// after returns the last of some known parts, and those that follow.
+func after(parts []Part, known int) (base Hash, rest []Part) {
+	if known > 0 {
+		base = parts[known-1].ID
+	}
+	return base, parts[known:]
+}
+
+// encode leaves out as many of the prompt's parts as known returns.
+func (e *Encoder) encode(x Exchange, known func([]Part) int) Row {
 	row := Row{
 		Version:       Version,
 		KeyID:         e.KeyID(),
@@ -75,6 +113,10 @@ func (e *Encoder) Encode(x Exchange) Row {
 		Session:       e.name("session", x.Session),
 		ParentSession: e.name("session", x.ParentSession),
 		Model:         e.name("model", x.Model),
+
+		Response:         e.name("response", x.Response),
+		PreviousResponse: e.name("response", x.Stored.PreviousResponse),
+		Conversation:     e.name("conversation", x.Stored.Conversation),
 	}
 	for i, call := range x.Reply.Calls {
 		row.OutputBytes += len(call.Name) + len(call.Arguments)
@@ -92,7 +134,18 @@ func (e *Encoder) Encode(x Exchange) Row {
 	if x.Conversation == nil {
 		return row
 	}
-	row.Base, row.Parts = e.newParts(x.Conversation)
+	parts, pieces := e.parts(x.Conversation)
+	skipped := known(parts)
+	e.addChunks(parts[skipped:], pieces[skipped:])
+	row.Base, row.Parts = after(parts, skipped)
+	if x.Response != "" || x.Stored.Continues() {
+		row.HistoryAfter, _ = after(parts, beforeHistory(pieces, x.Stored))
+	}
+	if (x.Response != "" || x.Stored.Conversation != "") && row.OutputBytes > 0 {
+		x.Reply.Role, x.Reply.Calls = wire.RoleAssistant, x.Reply.Calls[:min(len(x.Reply.Calls), MaxReplyCalls)]
+		row.ReplyParts, pieces = e.parts(&wire.Conversation{Messages: []wire.Message{x.Reply}})
+		e.addChunks(row.ReplyParts, pieces)
+	}
 	if messages := x.Conversation.Messages; len(messages) > 0 && messages[len(messages)-1].Role == wire.RoleUser {
 		// An agent wraps the task in long lines of its own.
 		row.UserLines = e.longestLines([][]byte{messages[len(messages)-1].Content()}, 2*maxLines)
@@ -108,9 +161,20 @@ func reported(count int) *int {
 	return &count
 }
 
-// newParts returns the last part of a prompt that has been written, and those after it.
-func (e *Encoder) newParts(c *wire.Conversation) (base Hash, parts []Part) {
-	pieces := cutParts(c.Chunks())
+// beforeHistory counts the pieces that hold for one request only: its tools and its instructions.
+func beforeHistory(pieces [][]wire.Chunk, stored wire.Stored) (count int) {
+	for _, chunks := range pieces {
+		if first := chunks[0]; first.Message != wire.Preamble || (first.Kind == wire.PartSystem && !stored.Instructions) {
+			break
+		}
+		count++
+	}
+	return count
+}
+
+// parts returns a prompt's parts without their chunks, whose hashing costs the most, and those chunks.
+func (e *Encoder) parts(c *wire.Conversation) (parts []Part, pieces [][]wire.Chunk) {
+	pieces = cutParts(c.Chunks())
 	parts = make([]Part, len(pieces))
 	var id Hash
 	message, calls := wire.Preamble, 0
@@ -128,22 +192,17 @@ func (e *Encoder) newParts(c *wire.Conversation) (base Hash, parts []Part) {
 		part.ID = id
 		parts[i] = part
 	}
+	return parts, pieces
+}
 
-	known := len(parts)
-	for ; known > 0; known-- {
-		if _, written := e.written.Get(parts[known-1].ID); written {
-			base = parts[known-1].ID
-			break
-		}
-	}
-	for i := known; i < len(parts); i++ {
-		for _, chunk := range pieces[i] {
+func (e *Encoder) addChunks(parts []Part, pieces [][]wire.Chunk) {
+	for i, chunks := range pieces {
+		parts[i].Chunks = make([]Hash, len(chunks))
+		for j, chunk := range chunks {
 			parts[i].Bytes += chunk.Size
-			parts[i].Chunks = append(parts[i].Chunks, e.hashNumbers("chunk", chunk.Hash))
+			parts[i].Chunks[j] = e.hashNumbers("chunk", chunk.Hash)
 		}
-		e.written.Add(parts[i].ID, struct{}{})
 	}
-	return base, parts[known:]
 }
 
 // cutParts groups chunks by their part, with at most maxChunks in a group.

@@ -23,6 +23,8 @@ type Row struct {
 	Version int `json:"recording"`
 	// KeyID tells keys apart. Rows under different keys share no hash.
 	KeyID Hash `json:"key_id,omitempty"`
+	// ID is drawn at random, and tells a row that appears twice from two equal requests. It may be 0.
+	ID Hash `json:"row,omitempty"`
 	// Start is when the request's body had arrived, or when the first dropped row was lost.
 	Start float64 `json:"t_unix"`
 
@@ -56,6 +58,15 @@ type Row struct {
 	Base  Hash   `json:"base,omitempty"`
 	Parts []Part `json:"parts,omitempty"`
 
+	// Response names the reply if its server may have stored it, and ReplyParts are then its parts.
+	Response   Hash   `json:"response,omitempty"`
+	ReplyParts []Part `json:"reply_parts,omitempty"`
+	// PreviousResponse or Conversation names a history that the server has put into the prompt. It goes
+	// after the part HistoryAfter, or first if that is 0. What follows that part becomes history itself.
+	PreviousResponse Hash `json:"previous_response,omitempty"`
+	Conversation     Hash `json:"conversation,omitempty"`
+	HistoryAfter     Hash `json:"history_after,omitempty"`
+
 	// ReplyCalls are the ids of the reply's tool calls; they come back as a Part's Call.
 	ReplyCalls []Hash `json:"reply_calls,omitempty"`
 	// ReplyLines are the longest lines in the arguments of those calls, and UserLines
@@ -66,8 +77,9 @@ type Row struct {
 
 // Why rows were dropped.
 const (
-	DropUnreadable = "unreadable" // the request's body was not understood
-	DropBacklog    = "backlog"    // requests ended faster than their rows were written
+	DropUnreadable = "unreadable" // neither the request nor its usage could be read
+	DropBacklog    = "backlog"    // the disk took rows more slowly than requests ended
+	DropCPU        = "cpu"        // requests ended faster than they were read
 	DropWrite      = "write"      // the file could not be written
 )
 

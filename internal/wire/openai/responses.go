@@ -2,6 +2,7 @@ package openai
 
 import (
 	"encoding/json"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// Responses is the API that Codex speaks. Every request carries its whole
+// Responses is the API that Codex speaks. Every request that turnload sends carries its whole
 // history, since servers keep none for previous_response_id by default.
 type Responses struct{ common }
 
@@ -92,12 +93,16 @@ func writeOutputItems(w wire.JSONWriter, m *wire.Message, id string) {
 }
 
 func (Responses) ParseRequest(body []byte) (*wire.Request, error) {
-	return wire.ParseConversation(body, "input", func(c *wire.Conversation, name string) wire.ValueReader {
+	noItems := false
+	request, err := wire.ParseConversation(body, "input", func(c *wire.Conversation, name string) wire.ValueReader {
 		switch name {
 		case "input":
 			return func(input *fastjson.Value) error {
 				if input.Type() == fastjson.TypeString {
 					c.Messages = []wire.Message{{Role: wire.RoleUser, Text: input.GetStringBytes()}}
+					return nil
+				}
+				if noItems = input.Type() == fastjson.TypeArray && len(input.GetArray()) == 0; noItems {
 					return nil
 				}
 				return wire.EachMessage(c, readItem)(input)
@@ -115,6 +120,10 @@ func (Responses) ParseRequest(body []byte) (*wire.Request, error) {
 		}
 		return nil
 	})
+	if err == nil && noItems && !request.Stored.Continues() {
+		return nil, errors.New(`"input" must be a list of at least one message`)
+	}
+	return request, err
 }
 
 // readItem passes over items that hold nothing for a self-hosted model to read.
