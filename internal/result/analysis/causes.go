@@ -166,10 +166,10 @@ func (d *diagnosis) costs(r *Request, lateStart bool) (excess float64, costs []c
 }
 
 func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {
-	waited, full := d.wait(r)
+	waited, shortage := d.wait(r)
 	waited = min(waited, excess)
 	queue := cost{Queue, waited}
-	if full {
+	if shortage != nil {
 		queue.cause = FullPool
 	}
 	var lost float64

@@ -105,7 +105,11 @@ func (a *analyzer) failuresFinding() finding {
 	if steady.ErrorCount == 0 {
 		return finding{}
 	}
-	text := fmt.Sprintf("%s of %s failed: %s.", units.Count(steady.ErrorCount), units.Counted(steady.RequestCount, "request"), summary.DescribeErrors(steady))
+	text := fmt.Sprintf("%s of %s failed: %s.", units.Count(steady.ErrorCount), units.Counted(steady.RequestCount, "steady request"), summary.DescribeErrors(steady))
+	// The verdict may count those of all windows.
+	if others := a.Summary.Errored.Warmup + a.Summary.Errored.Drain; others > 0 {
+		text += fmt.Sprintf(" So did %s outside the steady window.", units.Count(others))
+	}
 	if w := a.failingWorker(); w != nil {
 		text = fmt.Sprintf("Worker %s failed %s of its %s. In all, %s", ShortName(w.Name), units.Count(w.ErrorCount), units.Counted(w.RequestCount, "request"), text)
 	}
@@ -173,7 +177,14 @@ func (a *analyzer) slowFinding() finding {
 	if a.Summary.Completed.Steady == 0 {
 		return finding{} // the verdict says so
 	}
-	if slow.Count == 0 {
+	cut := ""
+	if slow.CutInTime > 0 {
+		cut = fmt.Sprintf(" The end of the run cut %s that had broken no limit.", units.Counted(slow.CutInTime, "request"))
+	}
+	switch {
+	case slow.Count == 0 && cut != "":
+		return finding{weightSlow, "Every request of the steady window that finished met the SLO." + cut}
+	case slow.Count == 0:
 		return finding{weightSlow, "Every request of the steady window met the SLO."}
 	}
 	ranked := slow.Ranked()
@@ -185,7 +196,7 @@ func (a *analyzer) slowFinding() finding {
 	if slow.Basis == BasisSLO {
 		f = finding{weightMissed, fmt.Sprintf("Of the %s that missed the SLO, ", units.Counted(slow.Count, "request"))}
 	}
-	f.text += strings.Join(parts, " and ") + "."
+	f.text += strings.Join(parts, " and ") + "." + cut
 	switch {
 	case ranked[0] == Unknown && a.Summary.Warned(summary.StreamBuffered):
 		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: mend that first."

@@ -67,6 +67,8 @@ type SlowRequests struct {
 	Basis  string        `json:"basis"`
 	Count  int           `json:"count"`
 	Causes map[Cause]int `json:"causes"`
+	// CutInTime counts the requests that an interruption cut before they broke a limit. They are not slow.
+	CutInTime int `json:"cut_in_time"`
 	// Requests lists the slowest of them first, up to maxListed.
 	Requests []SlowRequest `json:"requests"`
 }
@@ -86,6 +88,9 @@ type SlowRequest struct {
 	// CachedTokens is nil if the cache source does not tell.
 	CachedTokens *int32       `json:"cached_tokens"`
 	WorkerState  *WorkerState `json:"worker_state"`
+	// With the cause FullPool, it was either Preempted or waited at a PoolShortage.
+	Preempted    bool          `json:"preempted,omitempty"`
+	PoolShortage *PoolShortage `json:"pool_shortage,omitempty"`
 	// Incident numbers, from 1, the groups of listed requests that were slow on
 	// one worker at one time. It is nil for one that was alone.
 	Incident *int `json:"incident"`
@@ -116,8 +121,9 @@ func noCauses() map[Cause]int {
 }
 
 func (a *analyzer) explainSlow() {
-	slow, basis := a.pickSlow()
-	a.SlowRequests = SlowRequests{Basis: basis, Count: len(slow), Causes: noCauses(), Requests: []SlowRequest{}}
+	a.SlowRequests = SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}}
+	slow := a.pickSlow()
+	a.SlowRequests.Count = len(slow)
 	diagnosis := a.newDiagnosis()
 	for i, r := range slow {
 		r.Cause = diagnosis.cause(r)
@@ -129,6 +135,9 @@ func (a *analyzer) explainSlow() {
 				listed.WorkerState = diagnosis.decoderState(r)
 			} else {
 				listed.WorkerState = diagnosis.workerState(r)
+			}
+			if listed.Preempted = r.Cause == FullPool && r.engine.preempted; r.Cause == FullPool && !listed.Preempted {
+				_, listed.PoolShortage = diagnosis.wait(r)
 			}
 			a.SlowRequests.Requests = append(a.SlowRequests.Requests, listed)
 		}
@@ -157,38 +166,47 @@ func numberIncidents(listed []SlowRequest) {
 	}
 }
 
-// pickSlow returns the slow requests, the slowest first.
-func (a *analyzer) pickSlow() (slow []*Request, basis string) {
-	steady := &a.Summary.Windows.Steady
-	hasSLO := steady.SLOAttainment != nil
+// pickSlow returns the slow requests, the slowest first, and notes how it chose them.
+func (a *analyzer) pickSlow() (slow []*Request) {
+	hasSLO := a.Summary.Windows.Steady.SLOAttainment != nil
 	for _, r := range a.Requests {
-		if r.Steady && (hasSLO && !r.MetSLO || !hasSLO && r.OK) {
+		switch {
+		case !r.Steady:
+		// One that the drain's end cut had all the drain to finish in, and is a miss.
+		case hasSLO && r.cutInTime && a.Summary.Interrupted:
+			a.SlowRequests.CutInTime++
+		case hasSLO && !r.MetSLO || !hasSLO && r.OK:
+			r.delay = float32(a.delay(r))
 			slow = append(slow, r)
 		}
 	}
-	for _, r := range slow {
-		r.delay = float32(a.delay(r))
-	}
 	slices.SortStableFunc(slow, func(x, y *Request) int { return cmp.Compare(y.delay, x.delay) })
 	if hasSLO {
-		return slow, BasisSLO
+		a.SlowRequests.Basis = BasisSLO
+		return slow
 	}
-	return slow[:(len(slow)+19)/20], BasisSlowest
+	a.SlowRequests.Basis = BasisSlowest
+	return slow[:(len(slow)+19)/20]
 }
 
-// delay ranks slow requests. Without an SLO it is the time from due to done,
-// less the reply at the median TPOT, so that a long reply alone is not slow.
+// delay ranks slow requests. Without an SLO it is the time from due to the first token,
+// plus the reply beyond the median TPOT, so that a long reply alone is not slow.
 // With one, it is the time lost in the phase that the cause is about.
 func (a *analyzer) delay(r *Request) float64 {
-	start := a.dispatchLag(r) + orZero(r.TTFT)
-	reply := decodeExcess(r, stats.Or(a.Summary.Windows.Steady.TPOT.P50, 0))
+	// One without a first token waited for as long as it lasted.
+	start := max(0, a.dispatchLag(r)) + stats.Or(known(r.TTFT), r.Finish-r.Dispatch)
+	usualTPOT := stats.Or(a.Summary.Windows.Steady.TPOT.P50, 0)
+	if !r.OK {
+		// Its TPOT leaves out a stall after its last token.
+		return start + max(0, orZero(r.Finish-r.FirstToken())-usualTPOT*float64(max(0, r.Output-1)))
+	}
 	switch lateStart, slowTokens := a.brokenLimits(r); {
 	case lateStart == slowTokens:
-		return start + reply
+		return start + max(0, decodeExcess(r, usualTPOT))
 	case lateStart:
 		return start
 	}
-	return decodeExcess(r, a.Targets.SLO.TPOTS)
+	return max(0, decodeExcess(r, a.Targets.SLO.TPOTS))
 }
 
 // brokenLimits reports whether a request broke the SLO's limit on TTFT, and that on TPOT.

@@ -78,10 +78,10 @@ func (d *diagnosis) firstInLine(r *Request, at float64) *Request {
 	return r
 }
 
-// wait returns how long a request waited for its worker, and whether for want of KV blocks.
-func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
+// wait returns how long a request waited for its worker, and the want of KV blocks if that was why.
+func (d *diagnosis) wait(r *Request) (seconds float64, shortage *PoolShortage) {
 	if math.IsNaN(r.TTFT) {
-		return 0, false
+		return 0, nil
 	}
 	if r.Worker != None {
 		// Those dispatched earlier are prefilled first.
@@ -97,7 +97,7 @@ func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
 		} else if d.scrapedNoQueue(r, seconds) {
 			seconds = 0
 		}
-		return max(0, seconds-d.outsideEngine(r)), d.scrapedPoolsFull(r, span{r.Dispatch, r.Dispatch + seconds})
+		return max(0, seconds-d.outsideEngine(r)), d.scrapedShortage(r, span{r.Dispatch, r.Dispatch + seconds})
 	}
 
 	seconds = max(seconds, float64(t.scheduled)) - d.outsideEngine(r)
@@ -111,31 +111,46 @@ func (d *diagnosis) wait(r *Request) (seconds float64, full bool) {
 		seconds += handover
 	}
 	if engine.pool == nil {
-		return seconds, d.scrapedPoolsFull(r, waiting)
+		return seconds, d.scrapedShortage(r, waiting)
 	}
-	return seconds, isFull(engine.pool, float64(engine.blocks)*float64(d.EngineBlock), waiting, first)
+	return seconds, findShortage(r, engine.pool, float64(engine.blocks)*float64(d.EngineBlock), waiting, first)
 }
 
-// isFull reports whether, for most of a wait, a pool of so many tokens was
+// A PoolShortage is one reading of a KV pool that kept a request waiting.
+type PoolShortage struct {
+	Worker string `json:"worker"`
+	// KVHeld is the share of the pool that running requests held, and KVNeeded the
+	// share that the prompt first in line needed, if the pool's size is known.
+	KVHeld   float64  `json:"kv_held"`
+	KVNeeded *float64 `json:"kv_needed"`
+	// OwnPrompt reports that the request itself was first in line.
+	OwnPrompt bool `json:"own_prompt"`
+}
+
+// findShortage returns nil unless, for most of r's wait, a pool of so many tokens was
 // nearly full or had no room for the request that was first in line.
-func isFull(pool *Gauges, tokens float64, waiting span, first func(at float64) *Request) bool {
+func findShortage(r *Request, pool *Gauges, tokens float64, waiting span, first func(at float64) *Request) *PoolShortage {
 	const looks, nearlyFull = 5, 0.9
-	full := 0
+	var found []PoolShortage
 	for i := range looks {
 		at := waiting.from + (float64(i)+0.5)/looks*(waiting.to-waiting.from)
 		reading, ok := pool.near(at)
 		// A cached prefix needs its blocks back too, unless others are holding it.
 		next := first(at)
-		needed := float64(next.Input - min(next.shared, next.Expected))
+		needed := stats.Ratio(float64(next.Input-min(next.shared, next.Expected)), tokens)
+		room := float64(1 - reading.Held)
 		// Scrapes are a second apart, in which another prompt may have taken the room.
 		if pool.Scraped {
-			needed *= 2
+			room /= 2
 		}
-		if ok && (reading.Held >= nearlyFull || tokens > 0 && float64(1-reading.Held)*tokens < needed) {
-			full++
+		if ok && (reading.Held >= nearlyFull || needed != nil && room < *needed) {
+			found = append(found, PoolShortage{pool.Name, float64(reading.Held), needed, next == r})
 		}
 	}
-	return 2*full > looks
+	if 2*len(found) <= looks {
+		return nil
+	}
+	return &found[len(found)/2]
 }
 
 // suspects returns the scraped workers on which a request may have waited.
@@ -146,12 +161,15 @@ func (d *diagnosis) suspects(r *Request) []*scraped {
 	return d.prefillers
 }
 
-// scrapedPoolsFull reports whether the pool was full wherever a request waited.
-func (d *diagnosis) scrapedPoolsFull(r *Request, waiting span) bool {
-	suspects := d.suspects(r)
-	return len(suspects) > 0 && !slices.ContainsFunc(suspects, func(s *scraped) bool {
-		return !isFull(&s.Gauges, s.poolTokens, waiting, func(at float64) *Request { return d.firstInLine(r, at) })
-	})
+// scrapedShortage returns nil unless the pool was full wherever a request may have waited.
+func (d *diagnosis) scrapedShortage(r *Request, waiting span) (shortage *PoolShortage) {
+	for _, s := range d.suspects(r) {
+		shortage = findShortage(r, &s.Gauges, s.poolTokens, waiting, func(at float64) *Request { return d.firstInLine(r, at) })
+		if shortage == nil {
+			break
+		}
+	}
+	return shortage
 }
 
 // scrapedQueue reports whether there was a queue wherever a request waited.
