@@ -37,7 +37,8 @@ the agents is the first line of standard output.
 
 A row has times, token counts and keyed hashes, and no text. The key is made on
 first use and kept apart from the recording; only recording needs it. FILE is a
-trace like any other, also while it grows, and a restart goes on with it.`,
+trace like any other, also while it grows, and a restart goes on with it.
+It may be rotated at any time; SIGHUP reopens it.`,
 		Example: `  turnload record --upstream http://127.0.0.1:8000 -o traffic.jsonl
   turnload trace stats traffic.jsonl`,
 		Args: cobra.NoArgs,
@@ -71,6 +72,7 @@ func runRecord(cmd *cobra.Command, flags *recordFlags) error {
 		return usage(err)
 	}
 	tap.Observe = recorder.Observe
+	defer onHangup(recorder.Reopen)()
 
 	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
 	fmt.Fprintf(cmd.ErrOrStderr(), "Recording the traffic to %s.\n", tap.Upstream)
@@ -132,8 +134,11 @@ func (f *recordFlags) openRecorder(stderr io.Writer, notify func(string)) (*reco
 }
 
 func printRecorded(w io.Writer, counts record.Counts) {
-	fmt.Fprintf(w, "Requests recorded: %d. Dropped: %d not understood, %d for a slow disk, %d for failed writes.\n", counts.Recorded,
-		counts.Dropped[recording.DropUnreadable], counts.Dropped[recording.DropBacklog], counts.Dropped[recording.DropWrite])
+	fmt.Fprintf(w, "Requests recorded: %d. Dropped: %d not understood, %d for a slow disk, %d for failed writes, %d for lack of CPU.\n", counts.Recorded,
+		counts.Dropped[recording.DropUnreadable], counts.Dropped[recording.DropBacklog], counts.Dropped[recording.DropWrite], counts.Dropped[recording.DropCPU])
+	if counts.WithoutPrompt > 0 {
+		fmt.Fprintf(w, "Requests recorded by their usage only: %d. What their prompts share will be estimated.\n", counts.WithoutPrompt)
+	}
 	if counts.WithoutUsage > 0 {
 		fmt.Fprintf(w, "Answers without usage: %d. Their lengths will be estimated; a chat stream has usage only if the client asks for it.\n", counts.WithoutUsage)
 	}

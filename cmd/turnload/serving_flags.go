@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -40,8 +41,15 @@ func (f *servingFlags) parse() (trust *tls.Config, maxBody int, err error) {
 	return trust, int(size), err
 }
 
+// takeoverTime is how long a port may stay in use, as by a process that has only just been told to stop.
+const takeoverTime = 2 * time.Second
+
 func (f *servingFlags) open() (*serve.Listener, error) {
 	listener, err := serve.Listen(f.listen)
+	for start := time.Now(); errors.Is(err, syscall.EADDRINUSE) && time.Since(start) < takeoverTime; {
+		time.Sleep(time.Millisecond)
+		listener, err = serve.Listen(f.listen)
+	}
 	if errors.Is(err, serve.ErrAddress) {
 		return nil, usagef("--listen: %w", err)
 	}

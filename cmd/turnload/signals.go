@@ -25,3 +25,20 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	context.AfterFunc(ctx, func() { time.AfterFunc(500*time.Millisecond, stop) })
 	return ctx, stop
 }
+
+// onHangup makes SIGHUP call do, in place of ending the context of untilSignal.
+func onHangup(do func()) (stop func()) {
+	signal.Ignore(syscall.SIGHUP) // this undoes every Notify, and leaves no moment in which the signal kills
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			do()
+		}
+	}()
+	return func() {
+		signal.Ignore(syscall.SIGHUP)
+		signal.Stop(hangups)
+		close(hangups)
+	}
+}

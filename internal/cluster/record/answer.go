@@ -20,6 +20,8 @@ const (
 	maxAnswer = 16 << 20
 	// maxUnpacked bounds the time that a compressed stream takes. It holds some 250,000 events.
 	maxUnpacked = 64 << 20
+	// maxID leaves room for gateways that wrap the server's id of a reply.
+	maxID = 4 << 10
 )
 
 var errTooLarge = errors.New("too large to be recorded")
@@ -39,6 +41,7 @@ type answerReader struct {
 	replyBytes         int
 	unpacked           int
 	usage              wire.Usage
+	id                 string
 	failed             bool
 	firstToken, closed time.Time
 }
@@ -99,6 +102,9 @@ func (a *answerReader) decode(data []byte) {
 		}
 	}
 	a.usage.Update(a.event.Usage)
+	if a.id == "" && len(a.event.ID) <= maxID {
+		a.id = string(a.event.ID)
+	}
 	a.failed = a.failed || a.event.Error != ""
 	if a.event.Token && a.streamed && a.firstToken.IsZero() {
 		a.firstToken = time.Now()

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -26,9 +28,9 @@ type command struct {
 	stderr bytes.Buffer
 }
 
-// startCommand runs a shell's limits first, if there are any.
+// startCommand runs a shell's limits first, if there are any. They may set a port.
 func startCommand(t testing.TB, turnload, dir, upstreamURL, limits string) *command {
-	c := &command{Cmd: exec.Command("sh", "-c", limits+"\n"+`exec "$0" record --listen 0 --upstream "$1" -o traffic.jsonl`, turnload, upstreamURL)}
+	c := &command{Cmd: exec.Command("sh", "-c", limits+"\n"+`exec "$0" record --listen "${port:-0}" --upstream "$1" -o traffic.jsonl`, turnload, upstreamURL)}
 	c.Dir, c.Env, c.Stderr = dir, []string{"HOME=" + dir}, &c.stderr
 	c.url = testenv.Serve(t, c.Cmd, 1)[0]
 	return c
@@ -49,6 +51,8 @@ func TestCommand(t *testing.T) {
 	t.Run("keeps no secret", func(t *testing.T) { keepsNoSecret(t, turnload) })
 	t.Run("goes on after a kill", func(t *testing.T) { goesOnAfterAKill(t, turnload) })
 	t.Run("outlasts a full disk", func(t *testing.T) { outlastsAFullDisk(t, turnload) })
+	t.Run("outlasts a hangup", func(t *testing.T) { outlastsAHangup(t, turnload) })
+	t.Run("hands over to the next", func(t *testing.T) { handsOver(t, turnload) })
 }
 
 func keepsNoSecret(t *testing.T, turnload string) {
@@ -139,4 +143,45 @@ func outlastsAFullDisk(t *testing.T, turnload string) {
 	rows := readRows(t, path)
 	equal(t, "the first row", fmt.Sprint(rows[0].DroppedRows, rows[0].DropCause), "1"+recording.DropWrite)
 	equal(t, "base and parts of the next", fmt.Sprint(rows[1].Base, len(rows[1].Parts)), "0 2")
+}
+
+func outlastsAHangup(t *testing.T, turnload string) {
+	dir := t.TempDir()
+	path, c := filepath.Join(dir, "traffic.jsonl"), startCommand(t, turnload, dir, upstream(t, answerChat), "")
+	equal(t, "error", os.Rename(path, path+".1"), nil)
+	equal(t, "error", c.Process.Signal(syscall.SIGHUP), nil)
+	testenv.Eventually(t, "a new file", func() bool { _, err := os.Stat(path); return err == nil })
+	post(t, c.url+chatRoute, chat("a"))
+	equal(t, "status", c.stop(t, syscall.SIGTERM), 0)
+	equal(t, "rows", len(readRows(t, path)), 1)
+}
+
+func handsOver(t *testing.T, turnload string) {
+	dir, finish := t.TempDir(), make(chan struct{})
+	server := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery == "slow" {
+			fmt.Fprint(w, tokenEvent)
+			w.(http.Flusher).Flush()
+			select {
+			case <-finish:
+			case <-t.Context().Done():
+			}
+		}
+		answerChat(w, r)
+	})
+	old := startCommand(t, turnload, dir, server, "")
+	stream := testenv.Must(send(t.Context(), old.url+chatRoute+"?slow", chat("a")))
+	defer stream.Body.Close()
+
+	// The next one may well come up before the signal is handled.
+	time.AfterFunc(100*time.Millisecond, func() { _ = old.Process.Signal(syscall.SIGTERM) }) // a failure shows in the next line
+	next := startCommand(t, turnload, dir, server, "port="+strings.TrimPrefix(old.url, "http://"))
+	post(t, old.url+chatRoute, chat("b"))
+	close(finish)
+	equal(t, "the open stream", string(testenv.Must(io.ReadAll(stream.Body))), tokenEvent+chatStream)
+	equal(t, "error of the old one", old.Wait(), nil)
+	post(t, old.url+chatRoute, chat("b", "c"))
+	equal(t, "status", next.stop(t, syscall.SIGTERM), 0)
+	path := filepath.Join(dir, "traffic.jsonl")
+	equal(t, "rows and requests", [2]int{len(readRows(t, path)), statsOf(t, path).Requests}, [2]int{3, 3})
 }

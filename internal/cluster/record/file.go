@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"syscall"
 
@@ -15,43 +16,57 @@ import (
 // ErrOtherKey reports a recording that was begun under another key.
 var ErrOtherKey = errors.New("was recorded under another key, so new rows would share nothing with its own")
 
-// A file is a recording that is open for more rows.
+// headSize covers a row's version, key and id.
+const headSize = 80
+
+// A file is a recording that is open for more rows, which other recorders may add too.
 type file struct {
 	*os.File
-	// size is where the last whole row ends, or -1 in a pipe or a device.
-	size int64
+	keyID recording.Hash
+	// regular is false for a pipe or a device, of which nothing can be checked.
+	regular bool
+	// lastHead is the start of the last row that was written, at the offset lastAt.
+	lastHead []byte
+	lastAt   int64
 }
 
-// openFile opens a recording, which may be new, and keeps other recorders off it.
+// openFile opens a recording, which may be new.
 func openFile(path string, keyID recording.Hash) (*file, error) {
-	opened, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	opened, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	f := &file{File: opened, size: -1}
+	f := &file{File: opened, keyID: keyID}
 	info, err := f.Stat()
 	if err == nil && info.Mode().IsRegular() {
-		f.size = info.Size()
-		err = f.resume(keyID)
+		f.regular = true
+		err = f.checkHead()
 	}
 	if err != nil {
 		f.Close()
 		return nil, err
 	}
+	if info.Size() == 0 { // as touch or logrotate leaves it
+		keepFromOthers(opened)
+	}
 	return f, nil
 }
 
-// resume checks that rows can be added to what the file holds, and ends a line that a crash has torn.
-func (f *file) resume(keyID recording.Hash) error {
-	// A file system without locks is no reason not to record.
-	if errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		return fmt.Errorf("another recorder is writing to %s", f.Name())
+// keepFromOthers makes a file its owner's only, if everybody may use it. Access for just a group is somebody's choice.
+func keepFromOthers(f *os.File) {
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Mode()&0o007 != 0 {
+		_ = f.Chmod(info.Mode() & 0o700) // only its owner can, and not on every file system
 	}
-	if f.size == 0 {
-		return nil
-	}
-	mark := fmt.Appendf(nil, `{"recording":%d,`, recording.Version)
-	want := fmt.Appendf(mark, `"key_id":"%016x"`, uint64(keyID))
+}
+
+// rowStart returns what every row under a key starts with.
+func rowStart(keyID recording.Hash) []byte {
+	return fmt.Appendf(nil, `{"recording":%d,"key_id":"%016x"`, recording.Version, uint64(keyID))
+}
+
+// checkHead reports why rows cannot be added to what the file holds.
+func (f *file) checkHead() error {
+	want := rowStart(f.keyID)
 	head, err := io.ReadAll(io.NewSectionReader(f, 0, int64(len(want))))
 	if err != nil {
 		return err
@@ -59,43 +74,84 @@ func (f *file) resume(keyID recording.Hash) error {
 	head, _, torn := bytes.Cut(head, []byte("\n"))
 	switch {
 	case bytes.HasPrefix(want, head) && (len(head) > 0 || !torn):
-	case bytes.HasPrefix(head, mark):
+		return nil
+	case bytes.HasPrefix(head, want[:bytes.IndexByte(want, ',')+1]):
 		return fmt.Errorf("%s %w", f.Name(), ErrOtherKey)
-	default:
-		return fmt.Errorf("%s exists, and is not a recording of version %d", f.Name(), recording.Version)
 	}
-	var last [1]byte
-	if _, err := f.ReadAt(last[:], f.size-1); err != nil || last[0] == '\n' {
-		return err
-	}
-	_, err = f.Write([]byte("\n"))
-	return err
+	return fmt.Errorf("%s exists, and is not a recording of version %d", f.Name(), recording.Version)
 }
 
-// Write adds a line, whole or not at all.
-func (f *file) Write(line []byte) (int, error) {
-	n, err := f.File.Write(line)
-	switch {
-	case f.size < 0:
-	case err == nil:
-		f.size += int64(n)
-	case n > 0:
-		return 0, errors.Join(err, f.Truncate(f.size))
+// A fate is what somebody else has done to a file.
+type fate int
+
+const (
+	inPlace fate = iota
+	renamed
+	removed     // or replaced by another file
+	overwritten // or emptied
+)
+
+func (f *file) fate() fate {
+	if !f.regular {
+		return inPlace
 	}
-	return n, err
+	// The size does not tell, since another recorder may have filled the file again.
+	head := make([]byte, len(f.lastHead))
+	if _, err := f.ReadAt(head, f.lastAt); err != nil || !bytes.Equal(head, f.lastHead) || f.checkHead() != nil {
+		return overwritten
+	}
+	named, nameErr := os.Stat(f.Name())
+	info, err := f.Stat()
+	switch {
+	case err != nil || info.Sys().(*syscall.Stat_t).Nlink == 0:
+		return removed
+	case errors.Is(nameErr, fs.ErrNotExist), nameErr == nil && !os.SameFile(info, named):
+		return renamed
+	}
+	return inPlace
+}
+
+// lock keeps other recorders from writing until unlock is called.
+func (f *file) lock() (unlock func()) {
+	set := func(kind int16) {
+		// A file system without locks is no reason not to record.
+		_ = syscall.FcntlFlock(f.Fd(), syscall.F_SETLKW, &syscall.Flock_t{Type: kind})
+	}
+	set(syscall.F_WRLCK)
+	return func() { set(syscall.F_UNLCK) }
+}
+
+// Write adds a line, whole or not at all. It first ends one that a crash has torn.
+func (f *file) Write(line []byte) (int, error) {
+	if !f.regular {
+		return f.File.Write(line)
+	}
+	defer f.lock()()
+	end, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return 0, err
+	}
+	text := line
+	var last [1]byte
+	if n, _ := f.ReadAt(last[:], max(0, end-1)); n > 0 && last[0] != '\n' {
+		text = append([]byte("\n"), line...)
+	}
+	if n, err := f.File.Write(text); err != nil && n > 0 {
+		return 0, errors.Join(err, f.Truncate(end))
+	} else if err != nil {
+		return 0, err
+	}
+	f.lastAt, f.lastHead = end+int64(len(text)-len(line)), append(f.lastHead[:0], line[:min(len(line), headSize)]...)
+	return len(line), nil
 }
 
 func (f *file) writeRow(row recording.Row) error {
 	return files.NewJSONLinesWriter[recording.Row](f).Write(row)
 }
 
-// shrunk reports that rows have been taken out of the file since the last call, as by logrotate's copytruncate.
-func (f *file) shrunk() bool {
-	info, err := f.Stat()
-	if err != nil || f.size < 0 {
-		return false
-	}
-	before := f.size
-	f.size = info.Size()
-	return f.size < before
+// addAllOf adds the content of another file.
+func (f *file) addAllOf(other *file) error {
+	defer f.lock()()
+	_, err := io.Copy(f.File, io.NewSectionReader(other, 0, 1<<62))
+	return err
 }

@@ -7,202 +7,176 @@ package record
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/load/recording"
-	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
-	// Requests that have ended wait for a slow disk up to these limits.
-	maxBacklog      = 1 << 14
-	maxBacklogBytes = 256 << 20
+	// Requests that have ended may hold what open ones have held at once, and spareBytes more.
+	// So all that are open can end together. Past that, they hold no body, for as many bytes again.
+	spareBytes = 128 << 20
+	// maxRowBytes bounds the rows that wait for a slow disk. A row is some 5% of its request.
+	maxRowBytes = 128 << 20
 	// closeTime is how long Close waits for a disk that takes nothing.
 	closeTime = 10 * time.Second
 )
 
-// Counts are what became of the requests that a Recorder has observed.
-type Counts struct {
-	Recorded int
-	// WithoutUsage are those of Recorded that succeeded, and whose server did not count their prompt.
-	WithoutUsage int
-	// Dropped is by cause, a Drop constant of package recording.
-	Dropped map[string]int
-}
-
-// A Recorder turns requests into rows on a goroutine of its own.
+// A Recorder turns requests into rows on one goroutine, and writes those on another.
 type Recorder struct {
-	file    *file
-	encoder *recording.Encoder
+	*tally
 	decoder wire.Decoder
-	notify  func(message string)
 
-	backlog      chan *exchange
-	backlogBytes atomic.Int64
-	done         chan struct{}
-	closeTime    time.Duration
+	ended     *backlog[*exchange]
+	rows      *backlog[*recording.Row]
+	reopen    chan struct{}
+	hashed    chan struct{} // closed when ended is
+	done      chan error
+	closeTime time.Duration
 
-	mu        sync.Mutex
-	counts    Counts
-	unwritten map[string]recording.Row // counts of dropped rows, by cause, that the file lacks
-	notices   map[string]*rate.Sometimes
+	openMu                   sync.Mutex
+	openBytes, mostOpenBytes int64
 }
 
 // Open starts adding rows to the recording at path, which need not exist.
-// Notify is told of dropped rows, at most once a minute for each cause.
+// Notify is told of trouble, at most once a minute for each kind.
 func Open(path string, key recording.Key, notify func(message string)) (*Recorder, error) {
 	encoder := recording.NewEncoder(key)
 	file, err := openFile(path, encoder.KeyID())
 	if err != nil {
 		return nil, err
 	}
-	r := &Recorder{
-		file: file, encoder: encoder, notify: notify,
-		backlog: make(chan *exchange, maxBacklog), done: make(chan struct{}), closeTime: closeTime,
-		counts:    Counts{Dropped: make(map[string]int)},
-		unwritten: make(map[string]recording.Row),
-		notices:   make(map[string]*rate.Sometimes),
-	}
-	go r.writeRows()
+	r := newRecorder(notify)
+	go r.hashRequests(recording.NewEncoder(key))
+	go r.writeRows(&output{path: path, file: file, encoder: encoder, tally: r.tally})
 	return r, nil
+}
+
+func newRecorder(notify func(string)) *Recorder {
+	return &Recorder{
+		tally: newTally(notify), ended: newBacklog[*exchange](), rows: newBacklog[*recording.Row](),
+		reopen: make(chan struct{}, 1), hashed: make(chan struct{}), done: make(chan error, 1), closeTime: closeTime,
+	}
 }
 
 // Observe is for the field of that name in proxy.Tap.
 func (r *Recorder) Observe(request proxy.Observed) proxy.Watcher {
-	return &exchange{recorder: r, request: request, answer: newAnswerReader(request.API, &r.decoder), start: time.Now()}
+	x := &exchange{recorder: r, request: request, answer: newAnswerReader(request.API, &r.decoder), start: time.Now()}
+	r.countOpen(x.bodySize())
+	return x
 }
 
-// Counts returns the counts so far.
-func (r *Recorder) Counts() Counts {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	counts := r.counts
-	counts.Dropped = maps.Clone(counts.Dropped)
-	return counts
+// countOpen adds to the size of the open requests' bodies, and returns the most that it has been.
+func (r *Recorder) countOpen(bytes int64) int64 {
+	r.openMu.Lock()
+	defer r.openMu.Unlock()
+	r.openBytes += bytes
+	r.mostOpenBytes = max(r.mostOpenBytes, r.openBytes)
+	return r.mostOpenBytes
+}
+
+// Reopen moves on to the file that is at the recording's path now. Without it, that takes up to a second.
+func (r *Recorder) Reopen() {
+	select {
+	case r.reopen <- struct{}{}:
+	default:
+	}
 }
 
 // Close writes the rows that wait. No request may end after it. It reports an
-// error if any row was lost to the disk.
+// error if any row was lost to the disk or for lack of CPU.
 func (r *Recorder) Close() error {
-	close(r.backlog)
-	for waiting, stuck := len(r.backlog), false; !stuck; {
+	close(r.ended.items)
+	<-r.hashed
+	close(r.rows.items)
+	for waiting, stuck := len(r.rows.items), false; !stuck; {
 		select {
-		case <-r.done:
-			return errors.Join(r.file.Close(), r.lostToDisk(0))
+		case err := <-r.done:
+			return errors.Join(err, r.incomplete(0))
 		case <-time.After(r.closeTime):
-			stuck = len(r.backlog) == waiting
-			waiting = len(r.backlog)
+			stuck = len(r.rows.items) == waiting
+			waiting = len(r.rows.items)
 		}
 	}
-	return r.lostToDisk(len(r.backlog) + 1)
+	return r.incomplete(len(r.rows.items) + 1)
 }
 
-func (r *Recorder) lostToDisk(waiting int) error {
+func (r *Recorder) incomplete(waiting int) (err error) {
 	dropped := r.Counts().Dropped
 	if lost := waiting + dropped[recording.DropBacklog] + dropped[recording.DropWrite]; lost > 0 {
-		return fmt.Errorf("the recording is incomplete: the disk was too slow or too full for %d of its rows", lost)
+		err = fmt.Errorf("the recording is incomplete: the disk was too slow or too full for %d of its rows", lost)
 	}
-	return nil
+	if lost := dropped[recording.DropCPU]; lost > 0 {
+		err = errors.Join(err, fmt.Errorf("the recording is incomplete: the recorder had too little CPU for %d of its rows", lost))
+	}
+	return err
 }
 
+// enqueue takes an exchange that has ended.
 func (r *Recorder) enqueue(x *exchange) {
-	size := x.size()
-	if r.backlogBytes.Add(size) <= maxBacklogBytes {
-		select {
-		case r.backlog <- x:
-			return
-		default:
-		}
+	limit := r.countOpen(-x.bodySize()) + spareBytes
+	x.shrinkBody()
+	if r.ended.offer(x, x.size(), limit) {
+		return
 	}
-	r.backlogBytes.Add(-size)
-	r.drop(recording.DropBacklog, "requests end faster than their rows can be written")
+	x.releaseBody(errBehind)
+	if !r.ended.offer(x, x.size(), limit+spareBytes) {
+		r.drop(recording.DropCPU, errBehind.Error())
+	}
 }
 
-func (r *Recorder) writeRows() {
-	defer close(r.done)
-	retries := time.Tick(time.Second)
+func (r *Recorder) hashRequests(encoder *recording.Encoder) {
+	defer close(r.hashed)
+	for taken := range r.ended.items {
+		r.hash(taken.item, encoder)
+		r.ended.done(taken)
+	}
+}
+
+func (r *Recorder) hash(x *exchange, encoder *recording.Encoder) {
+	row, unread := x.row(encoder)
+	x.releaseBody(nil)
+	switch {
+	case row == nil && errors.Is(unread, errBehind):
+		r.drop(recording.DropCPU, unread.Error())
+		return
+	case row == nil:
+		r.drop(recording.DropUnreadable, unread.Error())
+		return
+	case unread != nil:
+		r.notice(unread.Error(), unread.Error()+"; it is recorded by its usage only")
+	}
+	if !r.rows.offer(row, rowSize(row), maxRowBytes) {
+		r.drop(recording.DropBacklog, "the disk takes rows more slowly than requests end")
+	}
+}
+
+func (r *Recorder) writeRows(out *output) {
+	write := func(row recording.Row) error {
+		row.KeyID, row.ID = out.file.keyID, recording.Hash(rand.Uint64()|1)
+		return out.write(row)
+	}
+	ticks := time.Tick(time.Second)
 	for open := true; open; {
-		var x *exchange
+		var taken sized[*recording.Row]
 		select {
-		case x, open = <-r.backlog:
-		case <-retries:
+		case taken, open = <-r.rows.items:
+		case <-ticks:
+		case <-r.reopen:
 		}
-		if r.file.shrunk() {
-			r.encoder.Forget()
+		if taken.item == nil {
+			_ = out.follow() // the next row reports it
+		} else if err := write(*taken.item); err != nil {
+			r.drop(recording.DropWrite, err.Error())
+		} else {
+			r.recorded(taken.item)
 		}
-		if x != nil {
-			size := x.size()
-			r.write(x)
-			x.request.Release()
-			r.backlogBytes.Add(-size)
-		}
-		r.writeDropCounts()
+		r.rows.done(taken)
+		r.writeDropCounts(write)
 	}
-}
-
-func (r *Recorder) write(x *exchange) {
-	row, ok := x.row(r.encoder)
-	if !ok {
-		r.drop(recording.DropUnreadable, "the body of a request to "+x.request.API.Route()+" was not understood")
-		return
-	}
-	if err := r.file.writeRow(row); err != nil {
-		r.encoder.Forget()
-		r.drop(recording.DropWrite, err.Error())
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.counts.Recorded++
-	if row.InputTokens == nil && row.Outcome == string(folder.Finished) {
-		r.counts.WithoutUsage++
-	}
-}
-
-func (r *Recorder) drop(cause, reason string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.counts.Dropped[cause]++
-	row, pending := r.unwritten[cause]
-	if !pending {
-		row = recording.Row{Version: recording.Version, Start: units.Unix(time.Now()), DropCause: cause}
-	}
-	row.DroppedRows++
-	r.unwritten[cause] = row
-
-	if r.notices[cause] == nil {
-		r.notices[cause] = &rate.Sometimes{Interval: time.Minute}
-	}
-	message := fmt.Sprintf("%s; requests are served, but not recorded (%d so far)", reason, r.counts.Dropped[cause])
-	r.notices[cause].Do(func() { go r.notify(message) }) // standard error may be on the same disk
-}
-
-// writeDropCounts keeps what it cannot write for the next time.
-func (r *Recorder) writeDropCounts() {
-	r.mu.Lock()
-	rows := slices.Collect(maps.Values(r.unwritten))
-	r.mu.Unlock()
-	for _, row := range rows {
-		row.KeyID = r.encoder.KeyID()
-		if r.file.writeRow(row) != nil {
-			return
-		}
-		r.mu.Lock()
-		rest := r.unwritten[row.DropCause]
-		rest.DroppedRows -= row.DroppedRows
-		r.unwritten[row.DropCause] = rest
-		if rest.DroppedRows == 0 {
-			delete(r.unwritten, row.DropCause)
-		}
-		r.mu.Unlock()
-	}
+	r.done <- out.file.Close()
 }

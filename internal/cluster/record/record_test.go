@@ -55,7 +55,7 @@ func TestBothSidesSeeWhatTheyWouldWithoutTheRecorder(t *testing.T) {
 		}
 	}
 	equal(t, "error", tap.stop(), nil)
-	equal(t, "counts", fmt.Sprint(tap.Counts()), "{1 0 map[unreadable:2]}")
+	equal(t, "counts", fmt.Sprint(tap.Counts()), "{1 0 0 map[unreadable:2]}")
 }
 
 func TestEveryAPIIsRecordedStreamedOrNotCompressedOrNot(t *testing.T) {
