@@ -52,7 +52,7 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.prefillRouting, "prefill-routing", string(s.PrefillRouting), "choose the prefill worker in turn (rr) or by session")
 	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", s.BootstrapPorts, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
 	flags.IntVar(&s.BlockSize, "block-size", s.BlockSize, "tokens in a block of the shadow cache")
-	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached")
+	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached (default: ask each)")
 	flags.IntVar(&s.Ranks, "data-parallel-size", 0, "the ranks of every worker; 1 leaves the choice of rank to the worker (default: ask each)")
 	f.serving.register(cmd, "127.0.0.1:9300", serve.DefaultMaxBody)
 	f.supervision.register(cmd)

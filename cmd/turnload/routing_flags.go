@@ -28,7 +28,7 @@ func (f *routingFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&r.Policy, "policy", "", "put the proxy before the workers: "+route.PolicyNames)
 	registerPolicySettings(set, &f.settings)
 	set.IntVar(&r.BlockSize, "shadow-block-size", 0, "tokens in a block of the proxy's shadow cache (default 512; a run divides that by --shrink)")
-	set.IntVar(&r.ShadowBlocks, "shadow-blocks", 0, "blocks that the proxy takes a worker to keep cached (default: what a simulated worker holds)")
+	set.IntVar(&r.ShadowBlocks, "shadow-blocks", 0, "blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)")
 	set.StringVar(&r.Connector, "connector", string(proxy.NIXL), "KV transfer protocol of a split cluster: nixl or mooncake")
 	set.StringVar(&r.PrefillRouting, "prefill-routing", string(route.InTurn), "choice of the prefill worker: rr or session")
 	set.IntVar(&r.BootstrapPort, "bootstrap-port", proxy.DefaultBootstrapPort, "mooncake bootstrap port of the first prefill worker")

@@ -35,8 +35,7 @@ type Routing struct {
 	LMetricPlusOne bool    `json:"lmetric_plus_one"`
 	// BlockSize is the tokens in a block of the shadow cache, or 0 for the proxy's default.
 	BlockSize int `json:"block_size,omitempty"`
-	// ShadowBlocks is how many a worker is taken to cache. With 0 that is what a
-	// simulated worker holds, or the proxy's default.
+	// ShadowBlocks is how many a worker is taken to cache. With 0 each worker is asked.
 	ShadowBlocks int `json:"shadow_blocks,omitempty"`
 
 	// For a split cluster.

@@ -46,5 +46,8 @@ func (c *Config) HostBlocks() int {
 	return int(c.HostBytes / int64(c.BlockTokens()*c.Cost.KVBytesPerToken))
 }
 
+// HostTokens returns the number of tokens that host memory holds.
+func (c *Config) HostTokens() int { return c.HostBlocks() * c.BlockTokens() }
+
 // BlocksFor returns the number of blocks that a context of that many tokens takes.
 func (c *Config) BlocksFor(tokens int) int { return (tokens + c.BlockTokens() - 1) / c.BlockTokens() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +21,9 @@ type worker struct {
 
 	ranks      atomic.Pointer[rankList] // nil until it has been asked
 	doubtRanks atomic.Bool
-	// key is a client's Authorization, which SGLang may want before it tells its ranks.
-	key atomic.Pointer[string]
+	// key is a client's Authorization, held until it has been shown to an SGLang that wants one before it tells its ranks.
+	key      atomic.Pointer[string]
+	wrongKey sync.Once
 
 	answers   atomic.Int64 // response headers so far
 	failures  atomic.Int64 // in a row
@@ -36,12 +38,14 @@ type cluster struct {
 	workers []*worker
 	router  *route.Router
 	*sender
-	ranks    int
-	hangTime time.Duration
+	ranks int
+	// sizeGiven reports that the workers need not be asked for the size of their caches.
+	sizeGiven bool
+	hangTime  time.Duration
 }
 
 func newCluster(config Config, listener *serve.Listener) *cluster {
-	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, hangTime: config.hangTime}
+	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, sizeGiven: config.ShadowBlocks > 0, hangTime: config.hangTime}
 	var urls []string
 	for i, endpoint := range slices.Concat(config.Workers, config.Prefill, config.Decode) {
 		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}

@@ -20,10 +20,7 @@ func NewConfig(c clusterconfig.Config, urls []string) (Config, error) {
 	config.Connector = cmp.Or(Connector(r.Connector), config.Connector)
 	config.PrefillRouting = cmp.Or(route.PrefillRouting(r.PrefillRouting), config.PrefillRouting)
 	config.BootstrapPorts = []int{cmp.Or(r.BootstrapPort, DefaultBootstrapPort)}
-	if c.Simulator != nil {
-		config.ShadowBlocks = max(1, c.Simulator.Engine.PoolTokens()/config.BlockSize)
-	}
-	config.ShadowBlocks = cmp.Or(r.ShadowBlocks, config.ShadowBlocks)
+	config.ShadowBlocks = r.ShadowBlocks
 	for i, url := range urls {
 		endpoint, err := transport.ParseEndpoint(url)
 		switch {

@@ -136,6 +136,7 @@ func (c *cluster) watchWorker(ctx context.Context, w *worker) {
 func (c *cluster) followUp(ctx context.Context, w *worker) {
 	switch {
 	case c.router.Down(w.index):
+		w.key.Store(nil)
 		c.check(ctx, w, false)
 	case w.ranksDue():
 		// A slow answer is no reason to pass over a busy worker.

@@ -31,6 +31,7 @@ func (p *proxy) serveMetrics(call *serve.Call) {
 		gauge("worker_ongoing_tokens", "Prompt tokens in flight.", a.OngoingTokens)
 		gauge("worker_pending_prefill_tokens", "Uncached prompt tokens of requests without a first token.", a.PendingPrefillTokens)
 		gauge("worker_cached_blocks", "Blocks in the shadow cache.", a.CachedBlocks)
+		gauge("worker_shadow_blocks", "Blocks that the shadow cache has room for.", a.ShadowBlocks)
 		counter("worker_routed_total", "Requests routed here.", a.Routed)
 		counter("worker_prompt_tokens_total", "Prompt tokens routed here.", a.PromptTokens)
 		counter("worker_shadow_hit_tokens_total", "Prompt tokens that the shadow cache held.", a.HitTokens)

@@ -18,7 +18,7 @@ func newPrompt(body *wire.Request, blockSize int) route.Prompt {
 	case body.Conversation == nil:
 		return route.TextPrompt(body.Model, body.Text, blockSize)
 	}
-	var prompt route.Prompt
+	prompt := route.Prompt{IsText: true}
 	size, blockBytes := 0, route.BytesPerToken*blockSize
 	for _, chunk := range (wire.Template{}).Chain(xxhash.Sum64String(body.Model), body.Conversation.Chunks()) {
 		size += chunk.Size

@@ -29,14 +29,15 @@ type Config struct {
 
 	PrefillRouting PrefillRouting
 
-	// BlockSize is in tokens, and ShadowBlocks is how many blocks a worker is taken to cache.
-	BlockSize    int
+	// BlockSize is in tokens.
+	BlockSize int
+	// ShadowBlocks, unless 0, is how many blocks every worker is taken to cache, whatever its CacheSize.
 	ShadowBlocks int
 }
 
 // DefaultConfig returns the settings that hold unless a flag says otherwise.
 func DefaultConfig() Config {
-	return Config{Policy: Unified, Alpha: 1, OverloadFactor: 2, PrefillRouting: InTurn, BlockSize: 512, ShadowBlocks: 1 << 15}
+	return Config{Policy: Unified, Alpha: 1, OverloadFactor: 2, PrefillRouting: InTurn, BlockSize: 512}
 }
 
 // Validate reports a setting that is out of range, in the words of its flag.
@@ -48,8 +49,8 @@ func (c Config) Validate() error {
 		return errors.New("--overload-factor must be a number above 0")
 	case c.BlockSize < 1 || c.BlockSize > 1<<24:
 		return errors.New("--block-size must be from 1 to 16777216")
-	case c.ShadowBlocks < 1:
-		return errors.New("--shadow-blocks must be at least 1")
+	case c.ShadowBlocks < 0:
+		return errors.New("--shadow-blocks must be at least 1, or 0 to ask each worker")
 	case c.PrefillRouting != InTurn && c.PrefillRouting != BySession:
 		return fmt.Errorf("unknown prefill routing %q; choose %s or %s", c.PrefillRouting, InTurn, BySession)
 	}

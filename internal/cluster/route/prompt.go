@@ -12,8 +12,9 @@ const BytesPerToken = 4
 
 // A Prompt is what routing knows of a request.
 type Prompt struct {
-	// Length is in tokens; for text it is an estimate.
+	// Length is in tokens. For a prompt that IsText it is an estimate.
 	Length int
+	IsText bool
 	// Blocks name the whole blocks, each by a hash of all the prompt up to its end.
 	Blocks []uint64
 }
@@ -24,13 +25,15 @@ func TokenPrompt(model string, ids []uint32, blockSize int) Prompt {
 	for _, id := range ids {
 		content = binary.LittleEndian.AppendUint32(content, id)
 	}
-	return TextPrompt(model, content, blockSize)
+	prompt := TextPrompt(model, content, blockSize)
+	prompt.IsText = false
+	return prompt
 }
 
 // TextPrompt cuts text into blocks of about blockSize tokens. Prompts for
 // different models, such as two LoRA adapters, share no block.
 func TextPrompt(model string, text []byte, blockSize int) Prompt {
-	prompt := Prompt{Length: (len(text) + BytesPerToken - 1) / BytesPerToken}
+	prompt := Prompt{Length: (len(text) + BytesPerToken - 1) / BytesPerToken, IsText: true}
 	digest := xxhash.NewWithSeed(xxhash.Sum64String(model))
 	for block := range slices.Chunk(text, BytesPerToken*blockSize) {
 		if len(block) == BytesPerToken*blockSize {

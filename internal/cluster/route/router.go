@@ -29,6 +29,8 @@ type Account struct {
 	folder.WorkerState
 	// Routed, PromptTokens and HitTokens count from the start.
 	Routed, PromptTokens, HitTokens int
+	// ShadowBlocks is how many blocks the worker is taken to cache.
+	ShadowBlocks int
 }
 
 type worker struct {
@@ -52,6 +54,7 @@ type Router struct {
 	front, decode    []*worker
 	sessions         *simplelru.LRU[uint64, *worker] // the hash of a session's id to its last worker
 	turn, decodeTurn int
+	getsText         bool // some prompt's length has been an estimate
 }
 
 // NewRouter returns a router over the servers with the given URLs, which count
@@ -84,6 +87,10 @@ func (r *Router) Decide(request Request, now time.Time) (*Booking, error) {
 		return nil, err
 	}
 	prompt := request.Prompt
+	if prompt.IsText && !r.getsText {
+		r.getsText = true
+		r.sizeShadows()
+	}
 	b := &Booking{Row: folder.BreakdownRow{RequestID: request.ID, InputLength: prompt.Length, DecidedAt: units.Unix(now)}}
 	row := &b.Row
 	row.Candidates = r.candidates(prompt)

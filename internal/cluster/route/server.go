@@ -16,11 +16,27 @@ var ErrNoWorker = errors.New("no worker can be reached")
 type server struct {
 	workers []*worker // one for each rank
 	fault   error     // why it is down
+	cache   CacheSize // of each rank
 }
 
 func (r *Router) newWorker(index int, url string) *worker {
-	state := folder.WorkerState{Index: index, URL: url}
-	return &worker{Account: Account{WorkerState: state}, shadow: newShadow(r.config.ShadowBlocks)}
+	return &worker{Account: Account{WorkerState: folder.WorkerState{Index: index, URL: url}}, shadow: newShadow(1)}
+}
+
+// SetCacheSize gives the size of the cache that each rank of a server has.
+func (r *Router) SetCacheSize(index int, size CacheSize) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.servers[index].cache = size
+	r.sizeShadows()
+}
+
+func (r *Router) sizeShadows() {
+	for _, w := range r.workers {
+		w.ShadowBlocks = r.config.shadowBlocks(r.servers[w.Index].cache, r.getsText)
+		w.shadow.blocks.Resize(w.ShadowBlocks)
+		w.CachedBlocks = w.shadow.len()
+	}
 }
 
 func (r *Router) listWorkers() {
@@ -36,6 +52,7 @@ func (r *Router) listWorkers() {
 		}
 	}
 	r.front, r.decode = r.workers[:front], r.workers[front:]
+	r.sizeShadows()
 }
 
 // SetRanks gives the numbers of a server's data-parallel ranks, in rising order.
@@ -90,7 +107,7 @@ func (r *Router) setFault(index int, fault error) (changed bool) {
 		w.Down = fault != nil
 		if w.Down {
 			// It will come back with an empty cache.
-			w.shadow, w.CachedBlocks = newShadow(r.config.ShadowBlocks), 0
+			w.shadow, w.CachedBlocks = newShadow(w.ShadowBlocks), 0
 		}
 	}
 	return changed

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"testing"
@@ -72,5 +73,23 @@ func TestLastServerOfAKindIsNotPassedOver(t *testing.T) {
 	fault := errors.New("unwell")
 	if got := [3]bool{r.PassOver(0, fault), r.PassOver(1, fault), r.PassOver(2, fault)}; got != [3]bool{false, true, false} || r.Outage() != nil {
 		t.Errorf("passed over: %v; outage: %v", got, r.Outage())
+	}
+}
+
+func TestShadowForgetsWhenTheLargestTierDoes(t *testing.T) {
+	r := NewRouter(usual(Unified), []string{"a"}, nil)
+	r.SetCacheSize(0, CacheSize{Pool: 1024, Host: 2048})
+	r.SetRanks(0, []int{0, 1})
+	hit := func(prompt Prompt) int {
+		decide(t, r, "s", prompt)
+		return decide(t, r, "s", prompt).Row.Candidates[0].CacheHit
+	}
+	if got := hit(counted(5000)); got != 2048 {
+		t.Errorf("of token ids, %d hit", got)
+	}
+	// These 2,048 words fill host memory, and count as 3,072 tokens.
+	words := TextPrompt("", bytes.Repeat([]byte(" token"), 2048), 512)
+	if decide(t, r, "w", words); decide(t, r, "w", words).Row.CacheHit != words.Length {
+		t.Error("words that the worker holds are forgotten")
 	}
 }

@@ -7,13 +7,40 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
+// unknownBlocks is the shadow of a cache of unknown size. It errs on the large side,
+// since a shadow that forgets too soon moves sessions away from their caches.
+const unknownBlocks = 1 << 15
+
+// A CacheSize is how many tokens each of a worker's own tiers holds, or 0 where that
+// is not known. A store that all workers share is none of them: a hit there favors no worker.
+type CacheSize struct {
+	Pool, Host int
+	// UnknownTier reports a further tier, of a size that the worker does not tell.
+	UnknownTier bool
+}
+
+// shadowBlocks returns the capacity of a worker's shadow.
+func (c Config) shadowBlocks(size CacheSize, getsText bool) int {
+	if c.ShadowBlocks > 0 {
+		return c.ShadowBlocks
+	}
+	blocks := max(size.Pool, size.Host) / c.BlockSize // host memory holds copies of the pool's blocks
+	if getsText {
+		blocks += blocks / 2 // plain words take some 6 bytes a token, and so count as more tokens than they are
+	}
+	if size.Pool == 0 || size.UnknownTier {
+		return max(blocks, unknownBlocks)
+	}
+	return max(blocks, 1)
+}
+
 // A shadow is a guess at one prefix cache: the blocks most recently sent to it.
 type shadow struct {
 	blocks *simplelru.LRU[uint64, struct{}]
 }
 
 func newShadow(capacity int) shadow {
-	blocks, _ := simplelru.NewLRU[uint64, struct{}](capacity, nil) // a valid Config's capacity is above 0
+	blocks, _ := simplelru.NewLRU[uint64, struct{}](capacity, nil) // the capacity is above 0
 	return shadow{blocks}
 }
 

@@ -90,6 +90,9 @@ func (w *worker) addMetrics(m *serve.Metrics, c *cluster.Config, rank int) {
 		"kv_cache_size_tokens": strconv.Itoa(config.Engine.PoolTokens()),
 		"num_gpu_blocks":       strconv.Itoa(config.Engine.Blocks * config.Ranks), // vLLM gives every rank the sum
 	})
+	if tokens := config.Engine.HostTokens(); tokens > 0 {
+		gauge("vllm:kv_offload_config_info", "The size of host memory.", 1, serve.Labels{"cpu_kv_cache_size_tokens": strconv.Itoa(tokens)})
+	}
 	counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache.", status.Queries, nil)
 	counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache.", status.Hits, nil)
 	counter("vllm:external_prefix_cache_queries_total", "Tokens asked of host memory, the store or a prefill worker.", status.ExternalQueries, nil)

@@ -73,6 +73,7 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 	}
 	for i := range c.urls {
 		c.router.SetRanks(i, numbers)
+		c.router.SetCacheSize(i, route.CacheSize{Pool: simulator.Engine.PoolTokens(), Host: simulator.Engine.HostTokens()})
 	}
 	if err := c.openLogs(); err != nil {
 		_ = c.logs.close() // the first error is the cause
