@@ -18,6 +18,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/rows"
+	"github.com/turnload/turnload/internal/load/traffic"
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -184,7 +185,7 @@ func (in *input) decode(rec *record) error {
 		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
 	}
 	if rec.err == nil && !in.Commit() {
-		rec.fail(in.format.timeKey, "more than 20 years from another row's; check Options.TimeUnit")
+		rec.fail(in.format.timeKey, "%v", errFarApart)
 	}
 	if rec.err != nil {
 		in.Rollback()
@@ -195,6 +196,18 @@ func (in *input) decode(rec *record) error {
 		in.spool.add(rec.text)
 	}
 	return nil
+}
+
+var errFarApart = errors.New("more than 20 years from another row's; check Options.TimeUnit")
+
+// addCall adds a request after its record has been read. It returns nil for a bad row, and no error if those are skipped.
+func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, error) {
+	c := in.logs.Add(at)
+	if c.Start = start; in.Commit() {
+		return c, nil
+	}
+	in.Rollback()
+	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", errFarApart))
 }
 
 // suggestMap is suggestMap for a record that nearly fits the trace's format.
