@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/turnload/turnload/internal/files"
 )
@@ -41,7 +43,12 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 		return errors.New(folder + ": the folder holds no .json, .jsonl, .csv, .gz or .zst file, and its subfolders no log")
 	}
 	in.NoteCount(len(entries)-len(paths), "folder entries passed over, not being named like traces")
+	copies := findCopies(ctx, paths)
+	in.noteCopies(paths, copies)
 	for _, path := range paths {
+		if copies[path] != "" {
+			continue
+		}
 		if err := in.readFile(ctx, path, in.digest); err != nil {
 			return err
 		}
@@ -90,31 +97,50 @@ var errNotALog = errors.New("not a log")
 
 // readLogs reads the logs under a folder, each in its own format.
 func (in *input) readLogs(ctx context.Context, folder string) error {
-	others := 0
+	paths, others, err := findLogFiles(ctx, folder)
+	if err != nil {
+		return err
+	}
 	in.onlyLogs = true
 	defer func() { in.onlyLogs = false }()
-	// The separator makes the walk enter a folder that is a symbolic link.
-	err := filepath.WalkDir(folder+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			return nil
+	copies, isLog := findCopies(ctx, paths), map[string]bool{}
+	for _, path := range paths {
+		if copies[path] != "" {
+			continue
 		}
 		digest := sha256.New()
 		in.format, in.leading, in.clock = nil, 0, clock{}
-		if err == nil && logFileName.MatchString(entry.Name()) && entry.Type()&^fs.ModeSymlink == 0 {
-			err = in.readFile(ctx, path, digest)
-		}
-		switch {
-		case in.format != nil:
-			in.digest.Write(digest.Sum(nil))
+		err := in.readFile(ctx, path, digest)
+		isLog[path] = in.format != nil
+		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil) {
 			return err
+		}
+		if isLog[path] {
+			in.digest.Write(digest.Sum(nil))
+		}
+	}
+	if in.logs != nil {
+		logs := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isLog[cmp.Or(copies[path], path)] })
+		in.NoteCount(others+len(paths)-len(logs), "files passed over, not being logs")
+		in.noteCopies(logs, copies)
+	}
+	return nil
+}
+
+// findLogFiles returns the files under a folder that are named like logs, and counts the others.
+func findLogFiles(ctx context.Context, folder string) (paths []string, others int, err error) {
+	// The separator makes the walk enter a folder that is a symbolic link.
+	err = filepath.WalkDir(folder+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		switch {
 		case errors.Is(err, fs.ErrPermission):
 			return err
+		case err == nil && entry.IsDir():
+		case err == nil && logFileName.MatchString(entry.Name()) && entry.Type()&^fs.ModeSymlink == 0:
+			paths = append(paths, path)
+		default:
+			others++
 		}
-		others++
 		return context.Cause(ctx)
 	})
-	if in.logs != nil {
-		in.NoteCount(others, "files passed over, not being logs")
-	}
-	return err
+	return paths, others, err
 }

@@ -1,0 +1,48 @@
+package trace
+
+import (
+	"bytes"
+	"compress/gzip"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/turnload/turnload/internal/load/workload"
+)
+
+func zipped(t *testing.T, text string) string {
+	var archive bytes.Buffer
+	packer := gzip.NewWriter(&archive)
+	if _, err := packer.Write([]byte(text)); err != nil || packer.Close() != nil {
+		t.Fatal(err)
+	}
+	return archive.String()
+}
+
+func TestCopiesOfAFileCountOnce(t *testing.T) {
+	for _, path := range samples(t) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			text, want := contentOf(t, path), workload.Reveal(mustOpen(t, path, Options{}))
+			w := openTree(t, map[string]string{"a.jsonl": text[:len(text)/2], "b.jsonl.1.gz": zipped(t, text), "c.json": text})
+			requireSameModel(t, w, want)
+			requireNote(t, w, "files passed over that repeat another, or its start: 2")
+		})
+	}
+}
+
+func TestFilesThatOnlyStartAlikeAllCount(t *testing.T) {
+	// They part beyond their heads, and beyond the first buffer.
+	for _, common := range []int{1, 30, 3000} {
+		start := strings.Repeat(timedRows("0"), common)
+		w := openTree(t, map[string]string{"a.jsonl": start + timedRows("1"), "b.jsonl": start, "c.jsonl": start + timedRows("2"), "d.jsonl": start + timedRows("1")})
+		if got, want := w.Totals().Requests, 2*(common+1); got != want {
+			t.Errorf("got %d requests, want %d", got, want)
+		}
+		requireNote(t, w, "or its start: 2")
+	}
+
+	w := openTree(t, map[string]string{"a/log.jsonl": contentOf(t, sample("codex.jsonl")), "a/meta.json": "{}", "b/meta.json": "{}"})
+	if notes := strings.Join(w.Notes, "\n"); !strings.Contains(notes, "not being logs: 2") || strings.Contains(notes, "repeat") {
+		t.Errorf("got the notes\n%s", notes)
+	}
+}
