@@ -81,6 +81,7 @@ func TestSamples(t *testing.T) {
 		{"azure.csv", "azure", 0, 0, "", []string{"1: 1 300+40 @0s", "2: 2 1200+100 @1.4999999s", "3: 3 80+5 @3.7499999s"}},
 		{"burstgpt.csv", "burstgpt", 0, 0, "empty prompt or reply", []string{"one: 1 500+50 @0s, 3 600+30 @10s*", "2: 2 0+0 @1.5s"}},
 		{"vidur.csv", "vidur", 0, 0, "", []string{"1: 1 2000+12 @0s", "2: 2 150+40 @750ms"}},
+		{"vllm-bench.json", "vllm-bench", 0, 0, "that failed: 1", []string{"1: 1 1024+32 @0s", "2: 2 640+48 @500ms", "3: 3 1024+32 @1.5s"}},
 		{"ragpulse.jsonl", "ragpulse", 0, 0, "hash_ids are not played", []string{"x: 1 2500+70 @0s, 3 2900+60 @24h0m0s*", "y: 2 2400+50 @1m0s"}},
 		// Replies of 5 tokens take a nominal 0.2 s.
 		{"dynamo-agentic.jsonl", "dynamo-agentic", 512, 1024, "milliseconds", []string{

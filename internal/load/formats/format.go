@@ -55,6 +55,7 @@ func traceFormats() []format {
 		{"tracelab", anyKey("input_tokens_total"), "timing_events", time.Second, stateless(decodeTraceLab)},
 		{"azure", anyKey("ContextTokens", "GeneratedTokens"), "TIMESTAMP", time.Second, stateless(decodeAzure)},
 		{"burstgpt", anyKey("Request tokens", "Response tokens"), "Timestamp", time.Second, stateless(decodeBurstGPT)},
+		{"vllm-bench", isBenchResult, "start_times", time.Second, newBenchResults},
 		{"vidur", anyKey("num_prefill_tokens"), "arrived_at", time.Second, stateless(decodeVidur)},
 	}
 }
