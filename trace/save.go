@@ -7,10 +7,11 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/formats"
+	"github.com/turnload/turnload/internal/load/workload"
 )
 
-// Save writes the trace in the native format, in time order, so that the file
-// plays as the trace does. A path that ends in .gz or .zst is compressed, and
+// Save writes the trace in the native format, in time order and with its own ids,
+// so that the file plays as the trace does. A path that ends in .gz or .zst is compressed, and
 // "-" is standard output. The file appears whole or not at all.
 //
 // The result of a Transform cannot be saved.
@@ -23,4 +24,10 @@ func (t *Trace) Save(ctx context.Context, path string) error {
 		return errors.New("a transformed trace cannot be saved")
 	}
 	return files.Create(ctx, path, func(file io.Writer) error { return formats.WriteNative(file, w) })
+}
+
+// SaveRenumbered is like Save, but numbers the sessions, requests, types and hash
+// ids afresh. The file holds no text or hash of its source, so it can be shared.
+func (t *Trace) SaveRenumbered(ctx context.Context, path string) error {
+	return workload.Hide[Trace](t.model().Renumbered()).Save(ctx, path)
 }

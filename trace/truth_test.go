@@ -20,23 +20,29 @@ func TestPublicTraces(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			trace := mustOpen(t, testenv.Shared(t, "traces/"+name), Options{})
-			var stats map[string]any
-			if encoded, err := json.Marshal(trace.Stats()); err != nil || json.Unmarshal(encoded, &stats) != nil {
-				t.Fatalf("stats do not go through JSON: %v", err)
-			}
-			for key, want := range figures {
-				got, present := stats[key]
-				gotNumber, isNumber := got.(float64)
-				wantNumber, wantsNumber := want.(float64)
-				if isNumber && wantsNumber && math.Abs(gotNumber-wantNumber) < 1e-6 {
-					continue
-				}
-				if !present || got != want {
-					t.Errorf("%s is %v, want %v", key, got, want)
-				}
-			}
+			requireFigures(t, trace, figures, 1e-6)
 			requireRoundTrip(t, workload.Reveal(trace))
 		})
+	}
+}
+
+// requireFigures checks some keys of a trace's stats.
+func requireFigures(t *testing.T, trace *Trace, figures map[string]any, tolerance float64) {
+	t.Helper()
+	var stats map[string]any
+	if encoded, err := json.Marshal(trace.Stats()); err != nil || json.Unmarshal(encoded, &stats) != nil {
+		t.Fatalf("stats do not go through JSON: %v", err)
+	}
+	for key, want := range figures {
+		got, present := stats[key]
+		gotNumber, isNumber := got.(float64)
+		wantNumber, wantsNumber := want.(float64)
+		if isNumber && wantsNumber && math.Abs(gotNumber-wantNumber) < tolerance {
+			continue
+		}
+		if !present || got != want {
+			t.Errorf("%s is %v, want %v", key, got, want)
+		}
 	}
 }
 

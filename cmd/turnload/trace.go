@@ -16,10 +16,10 @@ func newTraceCommand() *cobra.Command {
 		Short: "Describe, cap, convert and synthesize traces, and size a cache for one",
 		Long: `A trace gives each request's lengths, time and prefix structure. turnload reads
 its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
-Azure, BurstGPT, Vidur and RAGPulse, plain or as gzip or zstd, from a file, a
-folder or "-". --map reads any other CSV or JSON Lines file. Recordings, the log
-folders of Claude Code and Codex, LiteLLM's logs and OpenTelemetry spans are
-traces too.`,
+Azure, BurstGPT, Vidur, RAGPulse and vllm bench serve, plain or as gzip or zstd,
+from a file, a folder or "-". --map reads any other CSV or JSON Lines file.
+Recordings, the log folders of Claude Code and Codex, LiteLLM's logs and
+OpenTelemetry spans are traces too.`,
 		Example: `  turnload trace stats trace.jsonl
   turnload trace stats ~/.claude/projects
   turnload trace cap trace.jsonl -o capped.jsonl.zst`,
@@ -32,7 +32,10 @@ traces too.`,
 }
 
 // A traceOutput is the file that a trace command writes.
-type traceOutput struct{ path string }
+type traceOutput struct {
+	path     string
+	renumber bool
+}
 
 func (o *traceOutput) register(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&o.path, "out", "o", "", "`file` to write, compressed if it ends in .gz or .zst; - is stdout (required)")
@@ -55,7 +58,11 @@ func (o *traceOutput) results(cmd *cobra.Command) io.Writer {
 // save writes a trace in the native format and says what it holds.
 func (o *traceOutput) save(cmd *cobra.Command, t *trace.Trace) error {
 	printTraceNotes(cmd, t.Notes())
-	if err := t.Save(cmd.Context(), o.path); err != nil {
+	save := t.Save
+	if o.renumber {
+		save = t.SaveRenumbered
+	}
+	if err := save(cmd.Context(), o.path); err != nil {
 		return err
 	}
 	size := t.Size()

@@ -4,15 +4,16 @@ import "github.com/spf13/cobra"
 
 func newTraceConvertCommand() *cobra.Command {
 	var (
-		read partFlags
-		out  traceOutput
+		read    partFlags
+		out     traceOutput
+		keepIDs bool
 	)
 	cmd := &cobra.Command{
 		Use:   "convert TRACE -o OUT",
 		Short: "Write a trace in the native format",
 		Long: `convert writes any trace as native JSON Lines that replay exactly as the original
 does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.
-Of a recording or a log it keeps no text, id, hash or date, so OUT can be shared.`,
+Ids are numbered afresh, so OUT has no text, id, hash or date of TRACE, and can be shared.`,
 		Example: `  turnload trace convert weka/ -o sessions.jsonl.zst
   turnload trace convert ~/.claude/projects --from 2026-12-21 --to 2026-12-26 -o week.jsonl
   turnload trace convert conversation_trace.jsonl --link -o conversations.jsonl`,
@@ -22,11 +23,13 @@ Of a recording or a log it keeps no text, id, hash or date, so OUT can be shared
 			if err != nil {
 				return err
 			}
+			out.renumber = !keepIDs
 			return out.save(cmd, t)
 		},
 	}
 	out.register(cmd)
 	cmd.Flags().BoolVar(&read.link, "link", false, "recover conversations from the shared prefixes of a trace without sessions")
+	cmd.Flags().BoolVar(&keepIDs, "keep-ids", false, "keep the trace's own session, chat and hash ids and its types, which may identify people")
 	read.register(cmd.Flags())
 	return cmd
 }
