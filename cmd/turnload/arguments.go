@@ -46,7 +46,7 @@ func argumentSecrets(args []string) client.Secrets {
 	headerFlag := regexp.MustCompile(`(?i)^-+(h|headers?)$`)
 	var config client.Config
 	for i, arg := range args {
-		config.Redact = append(config.Redact, urlSecrets(arg)...)
+		config.Redact = slices.Concat(config.Redact, urlSecrets(arg), client.SecretsIn(arg))
 		name, value, joined := strings.Cut(arg, "=")
 		rest := args[i+1:]
 		if !joined && len(rest) > 0 {

@@ -23,6 +23,7 @@ const builtInWorkers = 4
 type clusterFlags struct {
 	sim                      simFlags
 	workers, prefill, decode []string
+	engineBlockSize          *pflag.Flag
 }
 
 func (f *clusterFlags) register(set *pflag.FlagSet) {
@@ -37,18 +38,23 @@ func (f *clusterFlags) register(set *pflag.FlagSet) {
 		"engine-profile", "max-model-len", "max-num-seqs", "max-num-batched-tokens", "num-gpu-blocks-override", "kv-offloading-size", "time-scale",
 	}
 	own.VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "block-size" { // here that is the trace's
+		if flag.Name != "block-size" { // see settleBlockSize
 			flag.Hidden = !slices.Contains(shown, flag.Name)
 			set.AddFlag(flag)
 		}
 	})
-	set.StringArrayVar(&f.workers, "worker", nil, "put the proxy before the real worker at this `URL`, in place of the simulator; repeatable")
+	blockSize := own.Lookup("block-size")
+	f.engineBlockSize = set.VarPF(blockSize.Value, "engine-block-size", "", "`tokens` in a KV block: vLLM's --block-size")
+	set.StringArrayVar(&f.workers, "worker", nil, "put the proxy before the real worker at this `URL`, in place of the simulator; repeat the flag or list several")
 	set.StringArrayVar(&f.prefill, "prefill", nil, "the same for a prefill worker's `URL`")
 	set.StringArrayVar(&f.decode, "decode", nil, "the same for a decode worker's `URL`")
 }
 
 // describe fills in the cluster that a server needs started, if any.
 func (f *clusterFlags) describe(s *run.Server, trust tlsFlags) (err error) {
+	if f.engineBlockSize.Changed {
+		f.sim.set.Lookup("block-size").Changed = true // the two share their value
+	}
 	var given []*pflag.Flag
 	f.sim.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
@@ -73,6 +79,9 @@ func (f *clusterFlags) describe(s *run.Server, trust tlsFlags) (err error) {
 		s.Cluster = new(cluster.Config)
 		*s.Cluster, err = f.sim.config()
 		s.SimulatorFlags = f.spell(given, s.Cluster)
+		if s.Model != "" && s.Model != f.sim.simulator.Model && f.sim.profilePath == "" {
+			err = errors.Join(err, errors.New("--model does not choose what is simulated: give that model's --engine-profile, or leave --model out"))
+		}
 	}
 	if !s.Cluster.Split() {
 		s.Cluster.Routing.Policy = cmp.Or(s.Cluster.Routing.Policy, string(route.Unified))

@@ -188,6 +188,9 @@ func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measuremen
 		options.PoolTokens = known.Engine.PoolTokens()
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], f.duration)
+	for _, note := range connection.Notes {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Note: %s.\n", note)
+	}
 	return fit.FromWorker(cmd.Context(), options)
 }
 

@@ -58,10 +58,11 @@ func (f *loadFlags) spec(command []string, own ...error) (run.Spec, error) {
 	spec.Player.NoHashIDs = f.noHashIDs
 	var windowsErr, serverErr, targetsErr error
 	spec.Player.Windows, windowsErr = f.window.windows()
+	blockSizeErr := f.settleBlockSize(f.set.Changed("trace") || len(command) > 1)
 	spec.Server, serverErr = f.target.server()
 	shrinkShadowBlock(spec.Server.Cluster, f.workload.transform.Shrink)
 	spec.Targets, targetsErr = f.slo.targets()
-	errs := append(own, windowsErr, f.workload.check(), serverErr, targetsErr,
+	errs := append(own, windowsErr, blockSizeErr, f.workload.check(), serverErr, targetsErr,
 		notEmpty(f.set, "out", "metrics-listen", "shard", "start-at"), f.shard.apply(&spec), f.virtual.apply(&spec))
 	if f.set.Changed("max-error-rate") {
 		spec.Player.MaxErrorRate = new(float64(f.maxErrorRate))

@@ -25,6 +25,11 @@ func (f *simFlags) profiledConfig() (cluster.Config, error) {
 	if err := merged.apply(p.Settings); err != nil {
 		return f.cluster, usagef("--engine-profile %s: %w", f.profilePath, err)
 	}
+	if f.set.Changed("block-size") && merged.set.Changed("num-gpu-blocks-override") {
+		// The worker's memory stays the same in blocks of another size.
+		fitted := merged.simulator.Engine
+		_ = merged.set.Set("num-gpu-blocks-override", fmt.Sprint(fitted.Blocks*fitted.HashUnit/max(1, f.simulator.Engine.HashUnit))) // a number parses
+	}
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && flag.Name != "engine-profile" && merged.set.Lookup(flag.Name) != nil {
 			_ = merged.set.Set(flag.Name, flag.Value.String()) // it has parsed once

@@ -58,7 +58,7 @@ and env the variables that those read.
 			}
 			fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe())
 			if check {
-				fmt.Fprint(cmd.ErrOrStderr(), runs.Commands())
+				fmt.Fprint(cmd.ErrOrStderr(), runs.DescribeServers())
 				return nil
 			}
 			table, err := runs.Run(cmd.Context(), cmd.ErrOrStderr())
@@ -69,7 +69,7 @@ and env the variables that those read.
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the results (default: runs/sweep- and the plan's name)")
-	cmd.Flags().BoolVar(&check, "check", false, "check the plan and its traces, show its commands, and run nothing")
+	cmd.Flags().BoolVar(&check, "check", false, "check the plan and its traces, say what it would start, and run nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the comparison as JSON")
 	return cmd
 }

@@ -35,8 +35,10 @@ func (f *readFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *readFlags) options() (trace.Options, error) {
-	if f.flags.Changed("block-size") && (f.blockSize < 1 || f.blockSize > workload.MaxTokens) {
-		return trace.Options{}, usagef("--block-size must be from 1 to %d, not %d", workload.MaxTokens, f.blockSize)
+	for _, name := range []string{"block-size", "trace-block-size"} {
+		if err := inRange(f.flags, name, f.blockSize, 1, workload.MaxTokens); err != nil {
+			return trace.Options{}, usage(err)
+		}
 	}
 	units := map[string]time.Duration{"": 0, "s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 	unit, ok := units[f.timeUnit]

@@ -44,6 +44,9 @@ func (f *workloadFlags) register(set *pflag.FlagSet) {
 	f.span.register(set)
 	f.shape.register(set)
 	f.read.register(set)
+	blockSize := set.Lookup("block-size")
+	set.Var(blockSize.Value, "trace-block-size", blockSize.Usage)
+	blockSize.Usage = "short for --trace-block-size or, without a trace, for --engine-block-size: so many `tokens`"
 }
 
 func (f *workloadFlags) check() error {

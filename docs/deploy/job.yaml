@@ -46,7 +46,7 @@ spec:
           envFrom:
             - configMapRef:
                 name: turnload
-            - secretRef: # OPENAI_API_KEY, if the server wants one
+            - secretRef: # TURNLOAD_API_KEY, if the server wants one
                 name: turnload
                 optional: true
           resources:

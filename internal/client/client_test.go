@@ -357,8 +357,8 @@ func TestDiscover(t *testing.T) {
 		{Config{Endpoints: []string{awaitingWorkers}}, "dynamo m 0 32000"},
 		{Config{Endpoints: []string{"https://" + plain.Listener.Addr().String()}}, "check http:// against https://"},
 		{Config{Endpoints: []string{untrusted.URL}}, "see --ca-cert and --insecure"},
-		{Config{Endpoints: []string{serve(t, says(answer(401, strings.Repeat("long ", 999))))}}, "…; check --api-key"},
-		{Config{Endpoints: []string{serve(t, says(answer(401, "who?")))}}, "HTTP 401: who?; check --api-key"},
+		{Config{Endpoints: []string{serve(t, says(answer(401, strings.Repeat("long ", 999))))}}, "… [turnload: No key was sent: give --api-key, or set $TURNLOAD_API_KEY. $OPENAI_API_KEY goes only to OpenAI.]"},
+		{Config{Endpoints: []string{serve(t, says(answer(401, "who?")))}, APIKey: "k", KeySource: "--api-key"}, "HTTP 401: who? [turnload: The server refused the key from --api-key.]"},
 	} {
 		found, err := Discover(t.Context(), c.config, time.Minute)
 		got := fmt.Sprintf("%s %s %d %d", found.Config.Server, found.Config.Model, found.Config.MaxContext, found.Config.VocabSize)

@@ -29,6 +29,7 @@ type Config struct {
 	VocabSize     int
 	Tools         int
 	APIKey        string
+	KeySource     string // names the flag or variable that APIKey came from, for people
 	Headers       []string
 	Redact        []string
 	ExtraBody     string

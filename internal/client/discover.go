@@ -100,7 +100,7 @@ func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, erro
 		return nil, fmt.Errorf("%s; %w", c.describeStatus(status, body), errNotUp)
 	// With a model given, a key that may generate but not list is good enough.
 	case status == http.StatusUnauthorized && c.config.Model == "":
-		return nil, fmt.Errorf("%s; check --api-key", c.describeStatus(status, body))
+		return nil, fmt.Errorf("%s [turnload: %s]", c.describeStatus(status, body), c.keyAdvice(endpoint, status))
 	case status != http.StatusOK:
 		return nil, nil
 	}

@@ -84,7 +84,7 @@ func (s *stream) failWithStatus(resp *transport.Response) {
 	if err == nil { // the status is the error; the body only explains it
 		s.result.Finish = resp.ReadAt()
 	}
-	message, advice := wire.ErrorMessage(body), ""
+	message, advice := wire.ErrorMessage(body), s.client.keyAdvice(s.request.Endpoint, resp.Status())
 	if encoding := encodingOf(resp); encoding != "" {
 		message = "a message compressed with " + encoding
 	}

@@ -25,7 +25,7 @@ const (
 	maxServerText = 1000
 )
 
-// Secrets hides a Config's key, header values and URL credentials in text.
+// Secrets hides a Config's key, header values, URL credentials and the secrets of its extra body in text.
 type Secrets struct {
 	replacer *strings.Replacer
 	forms    string // each after a line break
@@ -33,7 +33,7 @@ type Secrets struct {
 
 // Secrets returns what hides the secrets of c, also as a server may re-encode them.
 func (c *Config) Secrets() Secrets {
-	secrets := append([]string{c.APIKey}, c.Redact...)
+	secrets := slices.Concat([]string{c.APIKey}, c.Redact, bodySecrets(c.ExtraBody))
 	for _, text := range c.Headers {
 		_, value, _ := strings.Cut(text, ":")
 		secrets = append(secrets, value)
@@ -90,6 +90,9 @@ func (s Secrets) Hide(text string) string { return s.replacer.Replace(text) }
 // characters, on one line, and short. It cuts last, so that no secret is cut in two.
 func (s Secrets) Clean(text string) string {
 	text = s.Hide(strings.ToValidUTF8(text, ""))
+	if strings.Contains(text, "@") { // a gateway may name its upstream with the credentials that it has for it
+		text = urlCredentials.ReplaceAllLiteralString(text, "://"+Hidden+"@")
+	}
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " ")
 	if len(text) > maxServerText {
 		text = strings.ToValidUTF8(text[:maxServerText], "") + "…"

@@ -36,3 +36,9 @@ func TestWordsThatASecretHappensToHoldStay(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAGatewaysOwnCredentialsAreHidden(t *testing.T) {
+	if got := new(Config).Secrets().Clean("http://me:p@ss@gpu1:8000/v1, says me@home"); got != "http://[hidden]@gpu1:8000/v1, says me@home" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -115,6 +115,7 @@ type Connection struct {
 // endpoints what they serve. The child keeps its logs in logDir, unless that is empty.
 func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*Connection, error) {
 	c := &Connection{Scrape: slices.Clone(s.Scrape), afterLoad: s.AfterLoad}
+	own := s.Addresses()
 	var err error
 	if s.Cluster != nil {
 		c.child, err = startChild(ctx, ChildSpec{*s.Cluster, logDir}, stderr)
@@ -134,6 +135,9 @@ func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*
 	if err != nil {
 		_, _ = c.Close() // the first error is the cause
 		return nil, err
+	}
+	if note := s.DescribeKey(own); note != "" {
+		c.Notes = append(c.Notes, note)
 	}
 	return c, nil
 }

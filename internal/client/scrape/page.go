@@ -75,7 +75,9 @@ func fetch(ctx context.Context, pool *transport.Pool, target Target, limit time.
 	case status == fasthttp.StatusNotFound || status == fasthttp.StatusNotImplemented:
 		return nil, fmt.Errorf("HTTP %d; SGLang needs --enable-metrics, and llama.cpp --metrics", status)
 	case (status == fasthttp.StatusUnauthorized || status == fasthttp.StatusForbidden) && len(target.Headers) == 0:
-		return nil, fmt.Errorf("HTTP %d; --api-key and --header reach a target at another host or port than the server's only with --scrape-auth", status)
+		return nil, fmt.Errorf("HTTP %d; the key (--api-key or $TURNLOAD_API_KEY) and --header reach a target at another host or port than the server's only with --scrape-auth", status)
+	case status == fasthttp.StatusUnauthorized:
+		return nil, fmt.Errorf("HTTP %d; it refused the key or --header that it was sent", status)
 	case status >= fasthttp.StatusInternalServerError:
 		return nil, fmt.Errorf("HTTP %d; %w", status, errServerFails)
 	case status != fasthttp.StatusOK:

@@ -17,7 +17,7 @@ type Setting struct {
 // settingsOf returns by name what a run was given, and what it found its server to be.
 func settingsOf(run *Run) map[string]string {
 	settings := map[string]string{"model": run.Settings.Model, "dialect": run.Settings.Server}
-	servers := run.Servers()
+	servers := run.Servers().Fingerprints()
 	settings["serve"] = strings.Join(servers.Commands, "; ")
 	for _, word := range slices.Concat(run.CommandLine, servers.Env) {
 		name, value, isSetting := strings.Cut(word, "=")

@@ -30,7 +30,7 @@ type process struct {
 
 // startProcess runs command in dir with its output appended to the file at logPath.
 func startProcess(command, dir string, env []string, logPath string) (*process, error) {
-	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}

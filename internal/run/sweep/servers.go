@@ -44,28 +44,36 @@ type Servers struct {
 	Dir string
 }
 
-// shown returns the commands and variables without secrets: those of the run,
-// and the values of variables that are named like one.
-func (s Servers) shown(server *run.Server) folder.Servers {
-	config := server.Config
-	config.Redact = slices.Clone(config.Redact)
-	secretName := regexp.MustCompile(`(?i)(^|_)(APIKEY|KEY|TOKEN|SECRET|PASSWORD)$`)
+// fingerprints returns what the results keep of the commands and variables. A
+// variable that is named like a secret has none, so that a key can be rotated.
+func (s Servers) fingerprints() folder.Servers {
+	kept := folder.Servers{Commands: s.Commands}
 	for _, variable := range s.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		if secretName.MatchString(name) {
-			config.Redact = append(config.Redact, value)
+		if name, _, _ := strings.Cut(variable, "="); client.IsSecretName(name) {
+			variable = name + "=" + client.Hidden
 		}
+		kept.Env = append(kept.Env, variable)
 	}
-	secrets := config.Secrets()
-	var shown folder.Servers
-	for _, command := range s.Commands {
-		shown.Commands = append(shown.Commands, secrets.Hide(command))
+	return kept.Fingerprints()
+}
+
+// comparison returns a test of whether a run's servers were started as s would start them.
+func (s Servers) comparison() func(earlier folder.Servers) bool {
+	fingerprints := sync.OnceValue(s.fingerprints)
+	return func(earlier folder.Servers) bool {
+		now, same := s.Servers, matchesHidden
+		if earlier.Fingerprinted {
+			now, same = fingerprints(), func(a, b string) bool { return a == b }
+		}
+		return slices.EqualFunc(earlier.Commands, now.Commands, same) && (len(now.Commands) == 0 || slices.EqualFunc(earlier.Env, now.Env, same))
 	}
-	for _, variable := range s.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		shown.Env = append(shown.Env, name+"="+secrets.Hide(value))
-	}
-	return shown
+}
+
+// matchesHidden reports whether shown is text, but for parts that are hidden.
+func matchesHidden(shown, text string) bool {
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(client.Hidden), ".*")
+	matches, _ := regexp.MatchString("(?s)^"+pattern+"$", text) // what does not compile matches nothing
+	return matches
 }
 
 // startedServers are the servers of one run.
@@ -86,8 +94,14 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	stopAll := sync.OnceFunc(func() {
 		close(stopping)
 		var all sync.WaitGroup
-		for _, p := range started.processes {
-			all.Go(p.stop)
+		secrets := s.secrets(spec.Server.Config)
+		for i, p := range started.processes {
+			all.Go(func() {
+				p.stop()
+				if err := hideInLog(started.logPath(i), secrets); err != nil {
+					fmt.Fprintf(stderr, "%s may hold secrets, which could not be hidden: %v\n", started.logPath(i), err)
+				}
+			})
 		}
 		all.Wait()
 	})
@@ -136,7 +150,7 @@ func (s *startedServers) launch(cell string) error {
 	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
 		return err
 	}
-	if err := folder.WriteJSON(filepath.Join(dir, folder.ServersFile), s.shown(&s.spec.Server)); err != nil {
+	if err := folder.WriteJSON(filepath.Join(dir, folder.ServersFile), s.fingerprints()); err != nil {
 		return err
 	}
 	for i, command := range s.Commands {

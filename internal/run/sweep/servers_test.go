@@ -44,3 +44,29 @@ func TestServersGetTimeToWriteTheirLastSteps(t *testing.T) {
 		t.Errorf("SIGTERM came %v after the load", grace)
 	}
 }
+
+func TestTheServersOfAReleasedSweepAreComparedByTheirText(t *testing.T) {
+	earlier := folder.Servers{Commands: []string{"serve (a) --api-key [hidden]"}, Env: []string{"BLOCKS=1", "HF_TOKEN=[hidden]"}}
+	for _, c := range []struct {
+		command, blocks string
+		want            bool
+	}{
+		{"serve (a) --api-key k", "BLOCKS=1", true},
+		{"serve (b) --api-key k", "BLOCKS=1", false},
+		{"serve (a) --api-key k", "BLOCKS=12", false},
+	} {
+		now := Servers{Servers: folder.Servers{Commands: []string{c.command}, Env: []string{c.blocks, "HF_TOKEN=t"}}}
+		if got := now.comparison()(earlier); got != c.want {
+			t.Errorf("%+v: the same servers: %v", c, got)
+		}
+	}
+}
+
+func TestTheFlagsOfAReleasedSweepAreTodays(t *testing.T) {
+	if !sameFlag(`--extra-body={"api_key":"abcd"}`, `--extra-body={"api_key":"[hidden]"}`) || !sameFlag("--block-size=64", "--trace-block-size=64") {
+		t.Error("a run of the release would not be kept")
+	}
+	if sameFlag(`--extra-body={"top_k":1}`, `--extra-body={"top_k":2}`) || sameFlag("--block-size=64", "--engine-block-size=64") {
+		t.Error("a run with other settings would be kept")
+	}
+}

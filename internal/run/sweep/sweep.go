@@ -64,6 +64,10 @@ type step struct {
 // drift of the cluster does not pass for a difference between them.
 func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 	s := &Sweep{dir: dir, setups: setups, cells: make([]compare.Cell, len(setups))}
+	var sameServers []func(folder.Servers) bool
+	for _, setup := range setups {
+		sameServers = append(sameServers, setup.Servers.comparison())
+	}
 	var errs []error
 	for repeat := range repeats {
 		first := len(s.steps)
@@ -73,7 +77,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 			spec.Seed += int64(repeat)
 			spec.Out = filepath.Join(dir, setup.Name, "run-"+strconv.Itoa(repeat+1))
 			spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
-			done, err := isDone(&spec, setup.Servers)
+			done, err := isDone(&spec, sameServers[i])
 			errs = append(errs, err)
 			s.steps = append(s.steps, step{cell: i, label: fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec: spec, done: done})
 		}
@@ -85,7 +89,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 }
 
 // isDone reports whether a run's folder holds that very run, played to its end with some success.
-func isDone(spec *run.Spec, servers Servers) (bool, error) {
+func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error) {
 	earlier, err := folder.Open(spec.Out)
 	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted || earlier.Ending.Stop != "" {
 		return false, nil //nolint:nilerr // whatever is there is set aside, and the run is made again
@@ -93,7 +97,7 @@ func isDone(spec *run.Spec, servers Servers) (bool, error) {
 	if summary, err := summary.Summarize(earlier, nil); err != nil || summary.Successes() == 0 {
 		return false, nil //nolint:nilerr // likewise
 	}
-	if !slices.Equal(earlier.CommandLine, spec.CommandLine) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
+	if !slices.EqualFunc(earlier.CommandLine, spec.CommandLine, sameFlag) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
 		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
 	}
@@ -101,28 +105,37 @@ func isDone(spec *run.Spec, servers Servers) (bool, error) {
 	if cluster := earlier.Settings.Cluster; cluster != nil && spec.Server.BuiltIn() && !reflect.DeepEqual(cluster.Simulator, spec.Server.Cluster.Simulator) {
 		return false, fmt.Errorf("%s was run on another simulator than the plan now has; remove it, or choose another --out", spec.Out)
 	}
-	started := earlier.Servers()
-	if now := servers.shown(&spec.Server); !slices.Equal(started.Commands, now.Commands) || (now.Commands != nil && !slices.Equal(started.Env, now.Env)) {
+	if !sameServers(earlier.Servers()) {
 		return false, fmt.Errorf("%s was run on servers with other commands or variables than the plan now has; remove it, or choose another --out", spec.Out)
 	}
 	return true, nil
 }
 
-// Commands lists the servers that each cell starts, without secrets.
-func (s *Sweep) Commands() string {
+// sameFlag compares a word of an earlier command line with today's. The first
+// release hid less of --extra-body, and had one name for a trace's block size.
+func sameFlag(earlier, now string) bool {
+	if strings.HasPrefix(now, "--extra-body=") {
+		return matchesHidden(now, earlier)
+	}
+	return earlier == now || earlier == strings.Replace(now, "--trace-block-size=", "--block-size=", 1)
+}
+
+// DescribeServers says what each cell starts, and which key it sends. It quotes no command and no value.
+func (s *Sweep) DescribeServers() string {
 	var text strings.Builder
 	for _, setup := range s.setups {
-		shown := setup.Servers.shown(&setup.Spec.Server)
-		if shown.Commands == nil {
-			continue
+		if count := len(setup.Servers.Commands); count > 0 {
+			fmt.Fprintf(&text, "%s runs %s for each run", setup.Name, units.Counted(count, "shell command"))
+			separator := ", with "
+			for _, variable := range setup.Servers.Env {
+				name, _, _ := strings.Cut(variable, "=")
+				text.WriteString(separator + name)
+				separator = ", "
+			}
+			text.WriteString("\n")
 		}
-		fmt.Fprintf(&text, "%s starts for each run:\n", setup.Name)
-		for _, command := range shown.Commands {
-			fmt.Fprintf(&text, "  %s\n", strings.ReplaceAll(strings.TrimSpace(command), "\n", "\n    "))
-		}
-		for _, variable := range shown.Env {
-			name, value, _ := strings.Cut(variable, "=")
-			fmt.Fprintf(&text, "  with %s=%q\n", name, value)
+		if key := setup.Spec.Server.DescribeKey(setup.Spec.Server.Addresses()); key != "" {
+			fmt.Fprintf(&text, "%s: %s\n", setup.Name, key)
 		}
 	}
 	return text.String()
@@ -153,7 +166,7 @@ func (s *Sweep) Describe() string {
 	if simulated > 0 {
 		text += fmt.Sprintf("; %v of simulated time to go", simulated.Round(time.Second))
 	}
-	if s.Commands() != "" {
+	if slices.ContainsFunc(s.setups, func(setup Setup) bool { return len(setup.Servers.Commands) > 0 }) {
 		text += ", and the time that servers take to start"
 	}
 	return text + "."

@@ -31,3 +31,21 @@ func TestBadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestAListIsSplitOnlyWhereACommaCannotBePartOfAURL(t *testing.T) {
+	for list, want := range map[string]int{
+		"a:1":                         1,
+		"a:1, b:2,[::1]:3":            3,
+		"me:p@a:1,me:p@b:2":           2,
+		"a:1?k=v,http://me:p@b:2":     2,
+		"http://me:p%2Cw@a:1":         1,
+		"http://me:123,SECRET@a:1":    0,
+		"http://a:1?key=first,SECRET": 0,
+		"a:1,2":                       0,
+	} {
+		urls, err := SplitURLs(list)
+		if len(urls) != want || (err != nil) != (want == 0) || (err != nil && strings.Contains(err.Error(), "SECRET")) {
+			t.Errorf("%s: %q, %v", list, urls, err)
+		}
+	}
+}
