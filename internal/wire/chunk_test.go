@@ -8,7 +8,7 @@ import (
 
 func agentTurn(system string, later ...Message) *Conversation {
 	return &Conversation{
-		Tools:  []Tool{{"read", bytes.Repeat([]byte("d"), 294), []byte("{}")}},
+		Tools:  []Tool{{"read", bytes.Repeat([]byte("d"), 294), []byte("{}"), false}},
 		System: []byte(system),
 		Messages: append([]Message{
 			{Role: RoleUser, Text: []byte("fix it")},

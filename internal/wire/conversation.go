@@ -22,13 +22,19 @@ type Conversation struct {
 	// System is the system prompt. Further system messages are among the others.
 	System   []byte
 	Messages []Message
+	// BillingLine is what WithoutBillingLine has taken out, or nil.
+	BillingLine []byte
+
+	toolChanges []toolChange
 }
 
-// Add appends a message, or makes it the system prompt if it can be that.
+// Add appends a message, or makes it the system prompt if it can be that. An empty system message is left out.
 func (c *Conversation) Add(m Message) {
-	if m.Role == RoleSystem && len(m.Text) > 0 && len(c.System)+len(c.Messages) == 0 {
+	switch {
+	case m.Role == RoleSystem && !m.HasText():
+	case m.Role == RoleSystem && len(m.Text) > 0 && len(c.System)+len(c.Messages) == 0:
 		c.System = m.Text
-	} else {
+	default:
 		c.Messages = append(c.Messages, m)
 	}
 }
@@ -50,6 +56,8 @@ type Tool struct {
 	Description []byte
 	// Schema is JSON, or empty.
 	Schema []byte
+	// Deferred is defer_loading. Once a request has been parsed, its Tools have none such.
+	Deferred bool
 }
 
 // A Role says who wrote a message.
@@ -85,6 +93,8 @@ type Message struct {
 	Calls     []ToolCall
 	// CallID names the call that a tool result answers.
 	CallID string
+	// LoadsTools names the tools that a tool result refers to, until the parser has put them in its Text.
+	LoadsTools []string
 }
 
 // Content returns the message's text, from Text or from Filler.

@@ -16,6 +16,7 @@ type ValueReader func(*fastjson.Value) error
 // readerFor how a member goes into the Conversation; nil means that it does not.
 func ParseConversation(body []byte, promptField string, readerFor func(c *Conversation, name string) ValueReader) (*Request, error) {
 	c := new(Conversation)
+	defer c.placeDeferredTools()
 	return ParseRequest(body, promptField, func(r *Request, field Field) error {
 		r.Conversation = c
 		read := readerFor(c, field.Name)
@@ -47,7 +48,7 @@ func EachMessage(c *Conversation, read func(*Conversation, *fastjson.Value) erro
 }
 
 // ReadMessage reads the role and the text of a message.
-func ReadMessage(value *fastjson.Value) (Message, error) {
+func (c *Conversation) ReadMessage(value *fastjson.Value) (Message, error) {
 	role := RoleNamed(value.GetStringBytes("role"))
 	if role == "" {
 		return Message{}, errors.New(`it needs a "role"`)
@@ -55,6 +56,13 @@ func ReadMessage(value *fastjson.Value) (Message, error) {
 	text, ok := ContentText(value.Get("content"))
 	if !ok {
 		return Message{}, errors.New(`its "content" must be a string or a list of parts`)
+	}
+	c.toolChanges = appendToolChanges(c.toolChanges, value)
+	switch role {
+	case RoleSystem:
+		return Message{Role: role, Text: c.SystemText(value.Get("content"))}, nil
+	case RoleTool:
+		return Message{Role: role, Text: text, LoadsTools: ToolReferences(value.Get("content"))}, nil
 	}
 	return Message{Role: role, Text: text}, nil
 }
@@ -66,7 +74,7 @@ func ReadTool(value *fastjson.Value, schemaKey string) Tool {
 	if name == nil {
 		name = value.GetStringBytes("type")
 	}
-	return Tool{string(name), value.GetStringBytes("description"), JSONText(value.Get(schemaKey))}
+	return Tool{string(name), value.GetStringBytes("description"), JSONText(value.Get(schemaKey)), IsDeferred(value)}
 }
 
 // ContentText returns the text of a content that is a string or a list of

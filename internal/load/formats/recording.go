@@ -67,7 +67,7 @@ func readRecordingRow(rec *record) *recording.Row {
 	}
 	row := &recording.Row{
 		KeyID: one("key_id"), Session: one("session"), ParentSession: one("parent_session"), Base: one("base"),
-		ReplyCalls: list("reply_calls"), ReplyLines: list("reply_lines"), UserLines: list("user_lines"),
+		ReplyCalls: list("reply_calls"), ReplyLines: list("reply_lines"), UserLines: list("user_lines"), BillingLine: one("billing_line"),
 		DroppedRows: max(0, rec.reported("dropped_rows")), Status: rec.reported("status"),
 		Outcome: rec.id("outcome"), OutputBytes: max(0, rec.lookup("output_bytes").GetInt()),
 	}

@@ -146,6 +146,7 @@ func (e *Encoder) encode(x Exchange, known func([]Part) int) Row {
 		row.ReplyParts, pieces = e.parts(&wire.Conversation{Messages: []wire.Message{x.Reply}})
 		e.addChunks(row.ReplyParts, pieces)
 	}
+	row.BillingLine = e.name("billing", string(x.Conversation.BillingLine))
 	if messages := x.Conversation.Messages; len(messages) > 0 && messages[len(messages)-1].Role == wire.RoleUser {
 		// An agent wraps the task in long lines of its own.
 		row.UserLines = e.longestLines([][]byte{messages[len(messages)-1].Content()}, 2*maxLines)

@@ -67,6 +67,9 @@ type Row struct {
 	Conversation     Hash `json:"conversation,omitempty"`
 	HistoryAfter     Hash `json:"history_after,omitempty"`
 
+	// BillingLine is the line that Claude Code puts before its system prompt, which is in no part. It may be 0.
+	BillingLine Hash `json:"billing_line,omitempty"`
+
 	// ReplyCalls are the ids of the reply's tool calls; they come back as a Part's Call.
 	ReplyCalls []Hash `json:"reply_calls,omitempty"`
 	// ReplyLines are the longest lines in the arguments of those calls, and UserLines

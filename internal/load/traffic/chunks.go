@@ -39,13 +39,34 @@ type edge struct {
 // A renderer builds the tree of stretches. Unlike wire.Template.Chain it
 // works only on the parts that are new, so a turn costs nothing for its context.
 type renderer struct {
-	wire.Template
+	template
 	children map[edge]*stretch
+	// fronts holds where the tools and the system prompt end, for a root and the last system message that is merged.
+	fronts map[front]*stretch
+}
+
+type front struct {
+	root   *stretch
+	merged *part
+}
+
+// renderPrompt returns the stretch at which a whole prompt ends.
+func (r *renderer) renderPrompt(root *stretch, p *part) *stretch {
+	if !r.mergesSystem || p.inlineSystem == nil {
+		return r.render(root, p, false)
+	}
+	key := front{root, p.inlineSystem}
+	if r.fronts[key] == nil {
+		r.fronts[key] = r.insertPreamble(root, p.inlineSystem)
+	}
+	return r.render(r.fronts[key], p, false)
 }
 
 // render returns the stretch at which p ends; with old, in a prompt whose last user message follows p.
+// The root is a model's, or a front that holds the tools and all system messages.
 func (r *renderer) render(root *stretch, p *part, old bool) *stretch {
-	if p == nil {
+	afterFront := root.parent != nil
+	if p == nil || afterFront && p.inPreamble() {
 		return root
 	}
 	if p.rendering.root != root {
@@ -59,13 +80,22 @@ func (r *renderer) render(root *stretch, p *part, old bool) *stretch {
 	switch {
 	case *known != nil:
 	case p.inPreamble() && r.SystemFirst:
-		*known = r.insertKind(r.insertKind(root, p, wire.PartSystem), p, wire.PartTool)
-	case p.kind == wire.PartReasoning && old:
+		*known = r.insertPreamble(root, p)
+	case p.kind == wire.PartReasoning && old, p.kind == wire.PartSystem && afterFront:
 		*known = r.render(root, p.parent, old)
 	default:
 		*known = r.insert(r.render(root, p.parent, old), p)
 	}
 	return *known
+}
+
+// insertPreamble inserts the tools and the system messages from the prompt's start to p.
+func (r *renderer) insertPreamble(root *stretch, p *part) *stretch {
+	first, second := wire.PartTool, wire.PartSystem
+	if r.SystemFirst {
+		first, second = second, first
+	}
+	return r.insertKind(r.insertKind(root, p, first), p, second)
 }
 
 // insertKind inserts the parts of one kind from the prompt's start to p.
@@ -118,7 +148,7 @@ func (r *renderer) split(s *stretch, chunks int) *stretch {
 // share, by their bytes, the tokens that its length leaves.
 func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) {
 	b, size := l.builder, l.builder.Trace.BlockSize
-	r := renderer{l.template(calls, settings), map[edge]*stretch{}}
+	r := renderer{l.template(calls, settings), map[edge]*stretch{}, map[front]*stretch{}}
 	roots, density := map[Name]*stretch{}, tokensPerByte(calls)
 	estimated := 0
 	var fresh []*stretch
@@ -127,7 +157,7 @@ func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) {
 			roots[c.Model] = new(stretch)
 		}
 		fresh = fresh[:0]
-		known, bytes := r.render(roots[c.Model], c.hashes.prompt, false), 0
+		known, bytes := r.renderPrompt(roots[c.Model], c.hashes.prompt), 0
 		for ; known.end == unseen; known = known.parent {
 			fresh, bytes = append(fresh, known), bytes+known.bytes
 		}
@@ -144,6 +174,12 @@ func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) {
 		}
 	}
 	b.NoteCount(estimated, fmt.Sprintf("prompt lengths estimated at %.1f bytes a token, for lack of a count", 1/density))
+	l.noteBillingLines(calls, func(c *Call) int {
+		if r.SystemFirst {
+			return 0
+		}
+		return r.render(roots[c.Model], c.hashes.prompt.tools, false).end
+	})
 }
 
 func tokensPerByte(calls []*Call) float64 {
@@ -157,56 +193,4 @@ func tokensPerByte(calls []*Call) float64 {
 		return 1.0 / bytesPerToken
 	}
 	return tokens / bytes
-}
-
-// template completes the settings, and notes those that were assumed and matter.
-func (l *Log) template(calls []*Call, settings Settings) wire.Template {
-	some := func(test func(*part) bool) bool {
-		return slices.ContainsFunc(calls, func(c *Call) bool { return test(c.hashes.prompt) })
-	}
-	hasBoth := func(p *part) bool {
-		return p.preamble != nil && p.preamble.kind == wire.PartSystem && p.tools != nil
-	}
-	if !settings.SystemFirst && some(hasBoth) {
-		l.builder.Notef("the chat template is taken to put tools before the system prompt; Options.SystemFirst says otherwise")
-	}
-	t := wire.Template{SystemFirst: settings.SystemFirst}
-	switch {
-	case settings.KeepsReasoning != nil:
-		t.KeepsReasoning = *settings.KeepsReasoning
-	case some(func(p *part) bool { return p.oldReasoning > 0 }):
-		kept, dropped := reasoningEvidence(calls)
-		t.KeepsReasoning = kept > dropped
-		verb := "drop"
-		if t.KeepsReasoning {
-			verb = "keep"
-		}
-		l.builder.Notef("the chat template is taken to %s reasoning before the last user message, as usage shows at %d of %d new user messages; Options.OldReasoning settles it",
-			verb, max(kept, dropped), kept+dropped)
-	}
-	return t
-}
-
-// reasoningEvidence counts the new user messages at which the prompt grew as if
-// earlier reasoning were kept, and as if it were dropped.
-func reasoningEvidence(calls []*Call) (kept, dropped int) {
-	for _, c := range calls {
-		last := c.Previous
-		if !c.hashes.continues || c.Input <= 0 || last.Input <= 0 {
-			continue
-		}
-		before, now := last.hashes.prompt, c.hashes.prompt
-		added, atStake := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
-		// A little reasoning is lost in the error of bytes a token.
-		if added <= 0 || atStake < max(100, added/4) {
-			continue
-		}
-		grown := float64(c.Input-last.Input) * float64(before.total) / float64(last.Input)
-		if grown > added-atStake/2 {
-			kept++
-		} else {
-			dropped++
-		}
-	}
-	return kept, dropped
 }

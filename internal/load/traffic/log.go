@@ -59,11 +59,33 @@ type Call struct {
 type hashes struct {
 	prompt                            *part
 	replyCalls, replyLines, userLines []recording.Hash
+	billingLine                       recording.Hash
 
 	continues, answered, hasSideCall bool
 }
 
 func (c *Call) end() time.Duration { return c.Start + max(0, c.Service) }
+
+// Merge drops another account of the same request, and takes from it what c lacks.
+func (c *Call) Merge(other *Call) {
+	other.Dropped = true
+	if c.Input == wire.Unreported {
+		c.Input = other.Input
+	}
+	if c.Output == wire.Unreported {
+		c.Output = other.Output
+	}
+	if c.Cached == wire.Unreported {
+		c.Cached = min(other.Cached, c.Input)
+	}
+	if c.hashes == nil && other.hashes != nil {
+		c.hashes, c.OutputBytes = new(*other.hashes), other.OutputBytes
+	}
+	if c.Session == 0 || c.LooseSession && other.strictSession() != 0 {
+		c.Session, c.ParentSession, c.LooseSession = other.Session, other.ParentSession, other.LooseSession
+	}
+	c.Model = cmp.Or(c.Model, other.Model)
+}
 
 // A Launch is what a parent's log says of a subagent.
 type Launch struct {
@@ -93,6 +115,11 @@ func (l *Log) Add(at rows.Position) *Call {
 	return c
 }
 
+// Holds reports whether a call has been neither dropped nor rolled back with a bad row.
+func (l *Log) Holds(c *Call) bool {
+	return !c.Dropped && c.Number <= len(l.builder.Rows) && l.builder.Rows[c.Number-1] == c.Row
+}
+
 // Launched says how a subagent was launched.
 func (l *Log) Launched(subagent Name, launch Launch) { l.launches[subagent] = launch }
 
@@ -102,7 +129,7 @@ func (l *Log) SetHashes(c *Call, row *recording.Row) {
 	prompt := l.addParts(row)
 	if c != nil && prompt != nil {
 		c.OutputBytes = row.OutputBytes
-		c.hashes = &hashes{prompt: prompt, replyCalls: row.ReplyCalls, replyLines: row.ReplyLines, userLines: row.UserLines}
+		c.hashes = &hashes{prompt: prompt, replyCalls: row.ReplyCalls, replyLines: row.ReplyLines, userLines: row.UserLines, billingLine: row.BillingLine}
 	}
 }
 
@@ -118,8 +145,8 @@ func (l *Log) SetText(c *Call, prompt *wire.Conversation, reply wire.Message) {
 // Settings say how the server's chat template renders a prompt.
 type Settings struct {
 	SystemFirst bool
-	// KeepsReasoning is nil if usage is to tell.
-	KeepsReasoning *bool
+	// KeepsReasoning and MergesSystem are nil if usage is to tell.
+	KeepsReasoning, MergesSystem *bool
 }
 
 // defaultBlockSize is about the length of a chunk.
@@ -128,10 +155,7 @@ const defaultBlockSize = 64
 // Finish gives the rows their sessions, missing lengths and hash ids.
 func (l *Log) Finish(settings Settings) {
 	b := l.builder
-	l.calls = slices.DeleteFunc(l.calls, func(c *Call) bool {
-		rolledBack := c.Number > len(b.Rows) || b.Rows[c.Number-1] != c.Row
-		return c.Dropped || rolledBack
-	})
+	l.calls = slices.DeleteFunc(l.calls, func(c *Call) bool { return !l.Holds(c) })
 	slices.SortStableFunc(l.calls, func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) })
 	b.Rows = b.Rows[:0]
 	for i, c := range l.calls {

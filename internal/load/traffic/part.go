@@ -25,6 +25,8 @@ type part struct {
 	// preamble is the last of the tools and the leading system messages, which
 	// servers join into one system prompt. tools is the last of the tools.
 	preamble, tools *part
+	// inlineSystem is the last system message that follows the preamble.
+	inlineSystem *part
 	// reply is the last part that the assistant wrote.
 	reply *part
 	// messages hashes the messages up to here, without reasoning and call ids,
@@ -118,6 +120,10 @@ func (p *part) measure() {
 	}
 	if p.kind == wire.PartUser {
 		p.oldReasoning = p.reasoning
+	}
+	p.inlineSystem = before.inlineSystem
+	if p.kind == wire.PartSystem && !p.inPreamble() {
+		p.inlineSystem = p
 	}
 	if p.kind == wire.PartTool {
 		p.tools = p

@@ -1,15 +1,10 @@
 package anthropic
 
 import (
-	"bytes"
-
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/wire"
 )
-
-// billingPrefix starts a system block that Claude Code changes in every request, and that vLLM strips.
-const billingPrefix = "x-anthropic-billing-header"
 
 func (Messages) ParseRequest(body []byte) (*wire.Request, error) {
 	return wire.ParseConversation(body, "messages", func(c *wire.Conversation, name string) wire.ValueReader {
@@ -18,7 +13,7 @@ func (Messages) ParseRequest(body []byte) (*wire.Request, error) {
 			return wire.EachMessage(c, readMessage)
 		case "system":
 			return func(system *fastjson.Value) error {
-				c.SetSystem(systemText(system))
+				c.SetSystem(c.SystemText(system))
 				return nil
 			}
 		case "tools":
@@ -34,24 +29,11 @@ func (Messages) ParseRequest(body []byte) (*wire.Request, error) {
 	})
 }
 
-func systemText(content *fastjson.Value) []byte {
-	text := content.GetStringBytes()
-	for _, block := range content.GetArray() {
-		if !bytes.HasPrefix(block.GetStringBytes("text"), []byte(billingPrefix)) {
-			text = wire.AppendPartText(text, block)
-		}
-	}
-	return text
-}
-
 // readMessage makes each tool result a message, before the text that comes with them.
 func readMessage(c *wire.Conversation, value *fastjson.Value) error {
-	m, err := wire.ReadMessage(value)
+	m, err := c.ReadMessage(value)
 	if err != nil {
 		return err
-	}
-	if m.Role == wire.RoleSystem {
-		m.Text = systemText(value.Get("content"))
 	}
 	results := 0
 	for _, block := range value.GetArray("content") {
@@ -64,11 +46,13 @@ func readMessage(c *wire.Conversation, value *fastjson.Value) error {
 			})
 		case "tool_result":
 			text, _ := wire.ContentText(block.Get("content")) // any other content is no text
-			c.Add(wire.Message{Role: wire.RoleTool, Text: text, CallID: string(block.GetStringBytes("tool_use_id"))})
+			c.Add(wire.Message{
+				Role: wire.RoleTool, Text: text, CallID: string(block.GetStringBytes("tool_use_id")), LoadsTools: wire.ToolReferences(block.Get("content")),
+			})
 			results++
 		}
 	}
-	if m.HasText() || (results == 0 && m.Role != wire.RoleSystem) {
+	if m.HasText() || results == 0 {
 		c.Add(m)
 	}
 	return nil

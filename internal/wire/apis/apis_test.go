@@ -18,7 +18,7 @@ import (
 )
 
 func describe(c *wire.Conversation) string {
-	text := fmt.Sprintf("%q %q\n", c.Tools, c.System)
+	text := fmt.Sprintf("%v %q\n", c.Tools, c.System)
 	for _, m := range c.Messages {
 		text += fmt.Sprintf("%s %q %q %q %q\n", m.Role, m.Reasoning, m.Content(), m.Calls, m.CallID)
 	}

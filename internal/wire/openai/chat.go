@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"cmp"
+
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/wire"
@@ -81,7 +83,7 @@ func (Chat) ParseRequest(body []byte) (*wire.Request, error) {
 }
 
 func readChatMessage(c *wire.Conversation, value *fastjson.Value) error {
-	m, err := wire.ReadMessage(value)
+	m, err := c.ReadMessage(value)
 	if err != nil {
 		return err
 	}
@@ -105,11 +107,10 @@ func readCall(id []byte, function *fastjson.Value) wire.ToolCall {
 // appendTools reads chat's form of a list of tools, and that of Responses, whose lists nest.
 func appendTools(tools []wire.Tool, list *fastjson.Value) []wire.Tool {
 	for _, tool := range list.GetArray() {
-		if function := tool.Get("function"); function != nil {
-			tool = function
-		}
-		tools = append(tools, wire.ReadTool(tool, "parameters"))
-		tools = appendTools(tools, tool.Get("tools"))
+		function := cmp.Or(tool.Get("function"), tool)
+		read := wire.ReadTool(function, "parameters")
+		read.Deferred = wire.IsDeferred(tool)
+		tools = appendTools(append(tools, read), function.Get("tools"))
 	}
 	return tools
 }

@@ -109,7 +109,7 @@ func (Responses) ParseRequest(body []byte) (*wire.Request, error) {
 			}
 		case "instructions":
 			return func(instructions *fastjson.Value) error {
-				c.SetSystem(instructions.GetStringBytes())
+				c.SetSystem(c.SystemText(instructions))
 				return nil
 			}
 		case "tools":
@@ -131,7 +131,7 @@ func readItem(c *wire.Conversation, item *fastjson.Value) error {
 	switch kind := string(item.GetStringBytes("type")); {
 	case kind == "" && item.Exists("id") && !item.Exists("role"): // a reference to a stored item
 	case kind == "" || kind == "message":
-		m, err := wire.ReadMessage(item)
+		m, err := c.ReadMessage(item)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,112 @@
+package traffic
+
+import (
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/wire"
+)
+
+// A template holds the habits of a chat template that decide what prompts share.
+type template struct {
+	wire.Template
+	// mergesSystem moves each system message in mid-conversation to the end of the
+	// system prompt. vLLM and SGLang do so if the template takes only a leading one.
+	mergesSystem bool
+}
+
+// template completes the settings, and notes those that were assumed and matter.
+func (l *Log) template(calls []*Call, settings Settings) template {
+	some := func(test func(*part) bool) bool {
+		return slices.ContainsFunc(calls, func(c *Call) bool { return test(c.hashes.prompt) })
+	}
+	hasBoth := func(p *part) bool {
+		return p.preamble != nil && p.preamble.kind == wire.PartSystem && p.tools != nil
+	}
+	if !settings.SystemFirst && some(hasBoth) {
+		l.builder.Notef("the chat template is taken to put tools before the system prompt; Options.SystemFirst says otherwise")
+	}
+	t := template{Template: wire.Template{SystemFirst: settings.SystemFirst}}
+	switch {
+	case settings.KeepsReasoning != nil:
+		t.KeepsReasoning = *settings.KeepsReasoning
+	case some(func(p *part) bool { return p.oldReasoning > 0 }):
+		kept, dropped := reasoningEvidence(calls)
+		t.KeepsReasoning = kept > dropped
+		verb := "drop"
+		if t.KeepsReasoning {
+			verb = "keep"
+		}
+		l.builder.Notef("the chat template is taken to %s reasoning before the last user message, as usage shows at %d of %d new user messages; Options.OldReasoning settles it",
+			verb, max(kept, dropped), kept+dropped)
+	}
+	switch {
+	case settings.MergesSystem != nil:
+		t.mergesSystem = *settings.MergesSystem
+	case some(func(p *part) bool { return p.inlineSystem != nil }):
+		t.mergesSystem = cacheShowsMergedSystem(calls)
+		habit := "leave system messages in mid-conversation in place, as the cached tokens show nothing else"
+		if t.mergesSystem {
+			habit = "move system messages in mid-conversation to the front, as the cache missed after each"
+		}
+		l.builder.Notef("the server is taken to %s; Options.InlineSystem settles it", habit)
+	}
+	return t
+}
+
+// cacheShowsMergedSystem reports whether turns with a new system message miss
+// the cache from the system prompt on, while other turns hit it.
+func cacheShowsMergedSystem(calls []*Call) bool {
+	const expiry, leastMisses = 5 * time.Minute, 3
+	var withSystem, others struct{ hits, misses int }
+	for _, c := range calls {
+		last := c.Previous
+		if !c.hashes.continues || c.Cached == wire.Unreported || last.Input <= 0 || c.Start-last.end() > expiry {
+			continue
+		}
+		before, now := last.hashes.prompt, c.hashes.prompt
+		front := 0
+		if before.preamble != nil {
+			front = int(float64(last.Input) * float64(before.preamble.total) / float64(max(1, before.total)))
+		}
+		// A short conversation is lost in the error of bytes a token. Other tools, or dropped reasoning, miss in any case.
+		messages := last.Input - front
+		if messages < max(256, front/2) || now.preamble != before.preamble || now.oldReasoning != before.oldReasoning {
+			continue
+		}
+		turns := &others
+		if now.inlineSystem != before.inlineSystem {
+			turns = &withSystem
+		}
+		if c.Cached > front+messages/2 {
+			turns.hits++
+		} else {
+			turns.misses++
+		}
+	}
+	return withSystem.misses >= max(leastMisses, 9*withSystem.hits) && others.hits > others.misses
+}
+
+// reasoningEvidence counts the new user messages at which the prompt grew as if
+// earlier reasoning were kept, and as if it were dropped.
+func reasoningEvidence(calls []*Call) (kept, dropped int) {
+	for _, c := range calls {
+		last := c.Previous
+		if !c.hashes.continues || c.Input <= 0 || last.Input <= 0 {
+			continue
+		}
+		before, now := last.hashes.prompt, c.hashes.prompt
+		added, atStake := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
+		// A little reasoning is lost in the error of bytes a token.
+		if added <= 0 || atStake < max(100, added/4) {
+			continue
+		}
+		grown := float64(c.Input-last.Input) * float64(before.total) / float64(last.Input)
+		if grown > added-atStake/2 {
+			kept++
+		} else {
+			dropped++
+		}
+	}
+	return kept, dropped
+}

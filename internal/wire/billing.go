@@ -1,0 +1,30 @@
+package wire
+
+import (
+	"bytes"
+
+	"github.com/valyala/fastjson"
+)
+
+// billingPrefix starts a line that Claude Code puts before its system prompt, and changes from request to request.
+const billingPrefix = "x-anthropic-billing-header"
+
+// WithoutBillingLine returns one part of a system message as vLLM renders it, and keeps the line that it strips.
+func (c *Conversation) WithoutBillingLine(text []byte) []byte {
+	if bytes.HasPrefix(text, []byte(billingPrefix)) {
+		c.BillingLine, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	return text
+}
+
+// SystemText is ContentText for a system message.
+func (c *Conversation) SystemText(content *fastjson.Value) (text []byte) {
+	if content.GetArray() == nil {
+		text, _ = ContentText(content)
+		return c.WithoutBillingLine(text)
+	}
+	for _, part := range content.GetArray() {
+		text = append(text, c.WithoutBillingLine(AppendPartText(nil, part))...)
+	}
+	return text
+}

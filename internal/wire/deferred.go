@@ -1,0 +1,90 @@
+package wire
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/valyala/fastjson"
+)
+
+// IsDeferred reports whether a tool's definition has defer_loading. A chat template
+// that knows the field leaves such a tool out, until a tool result refers to it.
+func IsDeferred(tool *fastjson.Value) bool {
+	return tool.GetBool("defer_loading") || tool.GetBool("function", "defer_loading")
+}
+
+// ToolReferences returns the names of the tools that a tool result's content refers to.
+func ToolReferences(content *fastjson.Value) (names []string) {
+	for _, part := range content.GetArray() {
+		if string(part.GetStringBytes("type")) == "tool_reference" {
+			names = append(names, string(part.GetStringBytes("tool_name"))+string(part.GetStringBytes("name")))
+		}
+	}
+	return names
+}
+
+// placeDeferredTools moves the deferred tools out of Tools, each into the first
+// message that refers to it. Loading one then leaves the prefix as it was.
+func (c *Conversation) placeDeferredTools() {
+	deferred := map[string]Tool{}
+	c.Tools = slices.DeleteFunc(changeTools(c.Tools, c.toolChanges), func(tool Tool) bool {
+		if tool.Deferred {
+			deferred[tool.Name] = tool
+		}
+		return tool.Deferred
+	})
+	c.toolChanges = nil
+	for i := range c.Messages {
+		m := &c.Messages[i]
+		m.Text = slices.Clip(m.Text)
+		for _, name := range m.LoadsTools {
+			tool := deferred[name]
+			delete(deferred, name)
+			for _, text := range [][]byte{[]byte(name), tool.Description, tool.Schema} {
+				m.Text = append(append(m.Text, ' '), text...)
+			}
+		}
+		m.LoadsTools = nil
+	}
+}
+
+// A toolChange is a tool_addition or a tool_removal block of Messages.
+type toolChange struct {
+	removes bool
+	// tool is a reference or a definition.
+	tool *fastjson.Value
+}
+
+func appendToolChanges(changes []toolChange, message *fastjson.Value) []toolChange {
+	for _, block := range message.GetArray("content") {
+		if kind := string(block.GetStringBytes("type")); kind == "tool_addition" || kind == "tool_removal" {
+			changes = append(changes, toolChange{kind == "tool_removal", block.Get("tool")})
+		}
+	}
+	return changes
+}
+
+// changeTools returns the tools at the conversation's end, which is the one list that vLLM gives the template.
+func changeTools(tools []Tool, changes []toolChange) []Tool {
+	if len(changes) == 0 {
+		return tools
+	}
+	places, removed := map[string]int{}, map[string]bool{}
+	for i, tool := range tools {
+		places[tool.Name] = i
+	}
+	for _, change := range changes {
+		definition := change.tool.Get("definition")
+		tool := ReadTool(cmp.Or(definition, change.tool), "input_schema")
+		removed[tool.Name] = change.removes
+		switch i, known := places[tool.Name]; {
+		case known && definition != nil:
+			tools[i] = tool
+		case known:
+			tools[i].Deferred = false
+		case definition != nil:
+			places[tool.Name], tools = len(tools), append(tools, tool)
+		}
+	}
+	return slices.DeleteFunc(tools, func(tool Tool) bool { return removed[tool.Name] })
+}
