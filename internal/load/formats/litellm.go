@@ -3,7 +3,9 @@ package formats
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/valyala/fastjson"
 
@@ -17,7 +19,12 @@ type liteLLM struct {
 	// Each field that may be JSON in a string has a parser of its own.
 	metadata, request, messages, response fastjson.Parser
 
-	failed, others, truncated int
+	rows   []liteLLMRow
+	counts cacheCounts
+	// The rows that are passed over, by their reason.
+	failed, fromCache, noText, repeatsUsage, uncounted int
+	// The rows that play, with a fault.
+	truncated, summed int
 }
 
 // isLiteLLM takes a row, or a page of them as the proxy's API returns it.
@@ -29,9 +36,17 @@ func isLiteLLM(rec *record) bool {
 func newLiteLLM() decoder { return new(liteLLM) }
 
 func (d *liteLLM) finish(in *input) error {
+	d.counts.settle()
+	rows := slices.DeleteFunc(d.rows, func(r liteLLMRow) bool { return !in.logs.Holds(r.Call) })
+	in.NoteCount(mergeRepeatedRows(rows)+mergeBridgedRows(rows), "requests that the log holds more than once, and that count once")
 	in.NoteCount(d.failed, "requests passed over that failed")
-	in.NoteCount(d.others, "rows passed over that generated nothing, such as embeddings and answers from LiteLLM's own cache")
+	in.NoteCount(d.fromCache, "rows passed over that generated nothing, being answered from LiteLLM's own cache")
+	in.NoteCount(d.noText, "rows passed over that generated no text, such as embeddings, images and calls of tools")
+	in.NoteCount(d.repeatsUsage, "rows passed over that are about a batch or a stored response, whose usage is that of other requests")
+	in.NoteCount(d.uncounted, "rows passed over that have no token counts, nor the whole text to estimate them from")
 	in.NoteCount(d.truncated, "prompts whose long texts LiteLLM cut short, so that what they share is less exact")
+	in.NoteCount(d.summed, "websocket connections that play as one request each, as the log has only the sum of their usage")
+	d.counts.note(in)
 	return nil
 }
 
@@ -43,102 +58,133 @@ func (d *liteLLM) decode(in *input, rec *record) {
 	}
 }
 
-// liteLLMAPI returns the API of a call_type, or "" if it generates no text.
-func liteLLMAPI(callType string) string {
-	switch {
-	case strings.Contains(callType, "messages"):
-		return "messages"
-	case callType == "responses" || callType == "aresponses":
-		return "responses"
-	case callType == "" || strings.Contains(callType, "completion") || strings.Contains(callType, "generate_content"):
-		return "chat"
+// A callType is LiteLLM's name for a route, in lower case. Its spans have it as their operation.
+type callType string
+
+// has reports whether the type has one of some words. The first may have an "a" before it, for async.
+func (t callType) has(words ...string) bool {
+	for word := range strings.FieldsFuncSeq(string(t), func(r rune) bool { return r == '_' || r == '.' }) {
+		if slices.Contains(words, word) || slices.Contains(words, strings.TrimPrefix(word, "a")) {
+			return true
+		}
 	}
-	return ""
+	return false
+}
+
+// generatesNoText is true of routes whose tokens, if they report any, are not a language model's reply.
+func (t callType) generatesNoText() bool {
+	return t.has("embedding", "embeddings", "rerank", "reranker", "moderation", "image", "video", "speech", "transcription", "ocr", "mcp", "vector")
+}
+
+func (t callType) repeatsUsage() bool {
+	return t.has("get", "retrieve", "cancel", "batch", "management")
+}
+
+// generatesText is false of a route that may or may not, such as a pass-through.
+func (t callType) generatesText() bool {
+	return t == "" || t.has("completion", "messages", "responses", "generate") && !t.has("delete", "count")
 }
 
 func (d *liteLLM) row(in *input, rec *record) {
-	api := liteLLMAPI(strings.ToLower(rec.id("call_type")))
+	kind := callType(strings.ToLower(rec.id("call_type")))
 	switch {
-	case strings.EqualFold(rec.id("status"), "failure"):
-		d.failed++
+	case strings.EqualFold(rec.id("cache_hit"), "true"):
+		d.fromCache++
 		return
-	case api == "" || strings.EqualFold(rec.id("cache_hit"), "true"):
-		d.others++
+	case kind.generatesNoText():
+		d.noText++
+		return
+	case kind.repeatsUsage():
+		d.repeatsUsage++
 		return
 	}
+	metadata, response := unwrap(&d.metadata, rec.lookup("metadata")), unwrap(&d.response, rec.lookup("response"))
+	if kind.has("websocket") && d.websocketTurns(in, rec, kind, response) {
+		return
+	}
+	usage := apiUsage(metadata.Get("usage_object"), response.Get("usage"), metadata.Get("additional_usage_values"))
+	if input, output := rec.reported("prompt_tokens"), rec.reported("completion_tokens"); input > 0 || usage.input <= 0 {
+		usage.input, usage.output, usage.total = input, output, rec.reported("total_tokens")
+	}
+	usage.reconcile()
+	// A stream that broke off has loaded the server all the same.
+	if strings.EqualFold(rec.id("status"), "failure") && (usage.input <= 0 || usage.output <= 0) {
+		d.failed++
+		return
+	}
+
+	prompt, reply := d.prompt(rec, kind), loggedReply(response)
+	truncated := prompt != nil && isTruncated(rec)
+	switch generated := usage.output > 0 || kind.generatesText() || hasContent(reply); {
+	case usage.input == wire.Unreported && (prompt == nil || truncated || !generated):
+		d.uncounted++
+		return
+	case !generated:
+		d.noText++
+		return
+	case truncated:
+		d.truncated++
+	case kind.has("websocket", "realtime"):
+		d.summed++
+	}
+	if c := d.add(in, rec, kind, usage); prompt != nil && rec.err == nil {
+		in.logs.SetText(c, prompt, reply)
+	}
+}
+
+func isTruncated(rec *record) bool {
+	return slices.ContainsFunc([]string{"proxy_server_request", "messages"}, func(key string) bool {
+		return bytes.Contains(textOf(rec.lookup(key)), []byte("litellm_truncated"))
+	})
+}
+
+// add adds the request of a row.
+func (d *liteLLM) add(in *input, rec *record, kind callType, usage loggedUsage) *traffic.Call {
 	c := in.logs.Add(rec.at)
 	c.Start = in.timestamp(rec, "startTime")
 	if rec.has("endTime") {
 		c.Service = between(c.Start, rec.instant("endTime", in.unit))
 	}
-	c.Input, c.Output = rec.count("prompt_tokens"), rec.count("completion_tokens")
 	// A group is one model to the client, whichever deployment answers.
 	c.Model = in.model([]byte(cmp.Or(rec.id("model_group"), rec.id("model"))))
 	c.Session, c.LooseSession = traffic.NameOf([]byte(cmp.Or(rec.id("session_id"), rec.id("trace_id")))), true
-
-	metadata, response := unwrap(&d.metadata, rec.lookup("metadata")), unwrap(&d.response, rec.lookup("response"))
-	c.Cached = cachedTokens(metadata.Get("usage_object"), response.Get("usage"), metadata.Get("additional_usage_values"))
-	if prompt := d.prompt(rec, api); prompt != nil && rec.err == nil {
-		in.logs.SetText(c, prompt, liteLLMReply(response))
-		if bytes.Contains(rec.text, []byte("litellm_truncated")) {
-			d.truncated++
-		}
-	}
+	d.counts.set(c, usage, traffic.NameOf([]byte(string(kind)+" "+rec.id("model"))))
+	d.rows = append(d.rows, newLiteLLMRow(c, rec, kind))
+	return c
 }
 
-// cachedTokens returns the first count of cached tokens in some usage objects, or wire.Unreported.
-func cachedTokens(usages ...*fastjson.Value) int {
-	for _, usage := range usages {
-		for _, count := range []*fastjson.Value{
-			usage.Get("prompt_tokens_details", "cached_tokens"), usage.Get("input_tokens_details", "cached_tokens"), usage.Get("cache_read_input_tokens"),
-		} {
-			if count != nil && count.Type() == fastjson.TypeNumber {
-				return int(min(max(0, count.GetFloat64()), workload.MaxTokens))
-			}
+// websocketTurns adds each response of a websocket, whose row sums their usage.
+// It reports whether the row has the events that tell them apart.
+func (d *liteLLM) websocketTurns(in *input, rec *record, kind callType, response *fastjson.Value) (found bool) {
+	for _, event := range response.GetArray("results") {
+		turn := event.Get("response")
+		usage, start := apiUsage(turn.Get("usage")), wire.Count(turn.Get("created_at"))
+		if usage.input <= 0 || start <= 0 {
+			continue
 		}
+		c := d.add(in, rec, kind, usage)
+		c.Start, c.Service = time.Duration(start)*time.Second, workload.Unknown
+		if end := wire.Count(turn.Get("completed_at")); end > 0 {
+			c.Service = between(c.Start, time.Duration(end)*time.Second)
+		}
+		d.rows[len(d.rows)-1].id, found = traffic.NameOf(turn.GetStringBytes("id")), true
 	}
-	return wire.Unreported
+	return found
 }
 
-// prompt returns a row's messages and tools, or nil if it has none. A spend log
+// prompt returns a row's messages and tools, or nil if it lacks them. A spend log
 // keeps the client's body, and a logging payload the messages and the rest apart.
-func (d *liteLLM) prompt(rec *record, api string) *wire.Conversation {
+func (d *liteLLM) prompt(rec *record, kind callType) *wire.Conversation {
 	body := unwrap(&d.request, rec.lookup("proxy_server_request"))
-	body = cmp.Or(body.Get("body"), body)
-	messages := cmp.Or(body.Get("messages"), body.Get("input"))
-	if messages == nil {
-		body, messages = rec.lookup("model_parameters"), unwrap(&d.messages, rec.lookup("messages"))
+	if body = cmp.Or(body.Get("body"), body); body.Exists("messages") || body.Exists("input") {
+		return bodyPrompt(body)
 	}
-	if messages == nil || messages.Type() == fastjson.TypeObject {
-		return nil
-	}
-	fields := map[string]*fastjson.Value{"messages": messages, "tools": body.Get("tools"), "system": body.Get("system")}
-	if api == "responses" {
-		fields = map[string]*fastjson.Value{"input": messages, "tools": body.Get("tools"), "instructions": body.Get("instructions")}
-	}
-	prompt := conversation(api, fields)
-	if prompt == nil || string(prompt.Messages[len(prompt.Messages)-1].Text) == "redacted-by-litellm" {
-		return nil
-	}
-	return prompt
-}
-
-// liteLLMReply reads the answer of any API, as the message by which a later request would repeat it.
-func liteLLMReply(response *fastjson.Value) wire.Message {
-	var arena fastjson.Arena
-	list := arena.NewArray()
-	api, key := "chat", "messages"
+	messages := unwrap(&d.messages, rec.lookup("messages"))
 	switch {
-	case response.Exists("choices", "0", "message"):
-		list.SetArrayItem(0, response.Get("choices", "0", "message"))
-	case response.Exists("output"):
-		api, key, list = "responses", "input", response.Get("output")
-	case response.Exists("content"):
-		api = "messages"
-		list.SetArrayItem(0, response)
+	case kind.has("generate"): // of Gemini's requests only the last message is logged
+		return nil
+	case kind.has("through", "passthrough") && len(messages.GetArray()) == 1 && bytes.HasPrefix(messages.GetStringBytes("0", "content"), []byte("{")):
+		return bodyPrompt(unwrap(&d.request, messages.Get("0", "content")))
 	}
-	if reply := conversation(api, map[string]*fastjson.Value{key: list}); reply != nil {
-		return reply.Messages[len(reply.Messages)-1]
-	}
-	return wire.Message{}
+	return loggedPrompt(messages, rec.lookup("model_parameters"))
 }

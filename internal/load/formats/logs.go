@@ -123,7 +123,7 @@ func unwrap(parser *fastjson.Parser, value *fastjson.Value) *fastjson.Value {
 		return value
 	}
 	text := value.GetStringBytes()
-	if len(text) > longRow && quoteNumberLists(bytes.Clone(text)) > maxValues {
+	if wire.TooManyValues(text) {
 		return nil
 	}
 	inner, _ := parser.ParseBytes(text)

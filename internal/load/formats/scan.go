@@ -14,6 +14,7 @@ import (
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/load/rows"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
@@ -91,8 +92,10 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 // parseRow parses a row's text. It may change scratch, which is a copy of it.
 func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fastjson.Object, error) {
 	quoteIDLists(scratch)
-	if len(scratch) > longRow && quoteNumberLists(scratch) > maxValues {
-		return nil, fmt.Errorf("the row %w", errTooManyValues)
+	if len(scratch) > longRow && quoteNumberLists(scratch) > wire.MaxValues {
+		if dropOverlongPrompts(scratch); quoteNumberLists(scratch) > maxValues {
+			return nil, fmt.Errorf("the row %w", errTooManyValues)
+		}
 	}
 	value, err := parser.ParseBytes(scratch)
 	switch {
@@ -241,11 +244,7 @@ func quoteNumberLists(text []byte) (values int) {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
+			i = endOfString(text, i)
 		case ',', '{':
 			values++
 		case '[':
