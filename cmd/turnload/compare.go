@@ -42,10 +42,10 @@ func newCompareCommand() *cobra.Command {
 		Use:   "compare A... --vs B...",
 		Short: "Tell whether set-up B is better than A, or only noise",
 		Long: `compare sets runs of one workload against each other. For each headline figure
-it gives the difference, a 95% interval, and better, worse or inconclusive. With
-repeats the interval comes from their spread; with one run a side, from blocks of time.`,
+it gives the difference, a 95% interval, and better, worse or inconclusive. Runs of
+one seed are paired, so run both sides on the same seeds.`,
 		Example: `  turnload compare runs/before --vs runs/after --html compare.html
-  turnload compare runs/main-* --vs runs/branch-* --max-regression 10%`,
+  turnload compare runs/main-* --vs runs/branch-* --max-regression 50%`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.vs.after == 0 {
 				return usagef("name the runs of A, then --vs and the runs of B")
@@ -58,7 +58,7 @@ repeats the interval comes from their spread; with one run a side, from blocks o
 	flags.Var(&f.vs, "vs", "the runs of B")
 	flags.BoolVar(&f.json, "json", false, "print the comparison as JSON")
 	flags.StringVar(&f.html, "html", "", "also write a page with the runs overlaid to `FILE`")
-	flags.Var(&f.maxRegression, "max-regression", "exit 3 if a figure is worse by more than `P%`")
+	flags.Var(&f.maxRegression, "max-regression", "exit 3 unless the runs show that B is at most `P%` worse")
 	flags.Lookup("max-regression").DefValue = "" // without the flag nothing fails
 	return cmd
 }
@@ -68,18 +68,15 @@ func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
 	if err != nil {
 		return usage(err)
 	}
+	if cmd.Flags().Changed("max-regression") {
+		table.ApplyGate(float64(f.maxRegression))
+	}
 	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
 	if err := f.print(cmd, table); err != nil {
 		return err
 	}
-	if !cmd.Flags().Changed("max-regression") {
-		return nil
-	}
-	if worse := table.Cells[1].Versus.Regressions(float64(f.maxRegression)); worse != nil {
-		return missedf("worse by more than %s: %s", &f.maxRegression, strings.Join(worse, "; "))
-	}
-	if unshown := table.Unshown(); unshown != nil {
-		return missedf("B is not shown to be within %s: %s", &f.maxRegression, strings.Join(unshown, "; "))
+	if table.Gate != nil && table.Gate.State != compare.GatePassed {
+		return missedf("%s", strings.TrimSuffix(table.Gate.Text, "."))
 	}
 	return nil
 }
@@ -88,10 +85,11 @@ func (f *compareFlags) print(cmd *cobra.Command, table *compare.Table) (err erro
 	if f.json {
 		err = printJSON(cmd.OutOrStdout(), struct {
 			*compare.Comparison
-			Simulated bool     `json:"simulated"`
-			A         []string `json:"a"`
-			B         []string `json:"b"`
-		}{table.Cells[1].Versus, table.Simulated, table.Cells[0].Dirs, table.Cells[1].Dirs})
+			Simulated bool          `json:"simulated"`
+			A         []string      `json:"a"`
+			B         []string      `json:"b"`
+			Gate      *compare.Gate `json:"gate"`
+		}{table.Cells[1].Versus, table.Simulated, table.Cells[0].Dirs, table.Cells[1].Dirs, table.Gate})
 	} else {
 		err = report.PrintComparison(cmd.OutOrStdout(), table)
 	}

@@ -10,8 +10,10 @@ type Best struct {
 	Cell string `json:"cell"`
 	// By is the key of the figure that ranks them, after the targets that they met.
 	By string `json:"by"`
-	// Tied are the other cells that met as much, and whose figure is within the noise of its own.
+	// Tied are the other cells whose figure is within the noise of its own, whatever targets they met.
 	Tied []string `json:"tied"`
+	// Outdone reports that a cell has a better figure, but missed more targets or lost more requests.
+	Outdone bool `json:"-"`
 }
 
 // best returns nil if fewer than two cells can be ranked.
@@ -37,19 +39,26 @@ func best(sides []Side) *Best {
 		return nil
 	}
 	fewestLost := lostShare(slices.MinFunc(ranked, func(a, b Side) int { return cmp.Compare(lostShare(a.Runs), lostShare(b.Runs)) }).Runs)
-	tier := func(s Side) float64 {
-		sheds := sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss
-		return 2*one(s.RunsMissed > 0) + one(sheds)
-	}
+	sheds := func(s Side) bool { return sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss }
+	tier := func(s Side) float64 { return 4*one(s.RunsMissed > 0) + 2*one(s.RunsInconclusive > 0) + one(sheds(s)) }
 	slices.SortStableFunc(ranked, func(a, b Side) int {
 		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(sign*a.Metrics[key].Mean, sign*b.Metrics[key].Mean))
 	})
 	found := &Best{Cell: ranked[0].Name, By: key, Tied: []string{}}
 	for _, other := range ranked[1:] {
-		versus, err := compare(ranked[0].Runs, other.Runs)
-		if err == nil && tier(other) == tier(ranked[0]) && versus.Metrics[key].Verdict != Worse {
+		found.Outdone = found.Outdone || sign*other.Metrics[key].Mean < sign*ranked[0].Metrics[key].Mean
+		if sheds(other) == sheds(ranked[0]) && tied(ranked[0], other, key) {
 			found.Tied = append(found.Tied, other.Name)
 		}
 	}
 	return found
+}
+
+// tied goes by the comparison that the table shows, where one of the two is its first cell.
+func tied(a, b Side, key string) bool {
+	versus := cmp.Or(a.Versus, b.Versus)
+	if a.Versus != nil && b.Versus != nil {
+		versus, _ = compare(a.Runs, b.Runs) // nil for different workloads, which do not tie
+	}
+	return versus != nil && versus.Metrics[key].Verdict == Inconclusive
 }

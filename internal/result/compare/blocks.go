@@ -5,6 +5,9 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"unique"
+
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/stats"
@@ -20,14 +23,56 @@ const (
 	drift = 0.01
 )
 
+// A request is what the bootstrap needs of one in the steady window. It is a
+// fraction of an analysis.Request, so that every repeat can keep its own.
+type request struct {
+	twin twinKey
+	// at is its dispatch, as a share of the window.
+	at float32
+	// These are NaN unless it succeeded.
+	ttft, tpot, latency float32
+	// input and cached are 0 unless its hit is known.
+	input, cached, output int32
+	ok, failed, metSLO    bool
+}
+
+// A twinKey is the same for one turn in two runs of one seed.
+type twinKey struct {
+	source        unique.Handle[string]
+	arrival, turn int32
+}
+
+func steadyRequests(run *analysis.Run, explained *analysis.Analysis) []request {
+	requests := make([]request, 0, run.Summary.Attempted.Steady)
+	from, length := run.Since(run.Summary.WarmupEndUnix), max(run.Summary.Windows.Steady.WallClockS, 1e-6)
+	for _, r := range run.Requests {
+		if !r.Steady {
+			continue
+		}
+		session, unknown := run.Sessions[r.Session], float32(math.NaN())
+		kept := request{
+			twin: twinKey{unique.Make(session.Source), int32(session.Arrival), r.Turn}, at: float32(min(max((r.Dispatch-from)/length, 0), 1)),
+			ttft: unknown, tpot: unknown, latency: unknown, output: r.Output, ok: r.OK, failed: r.Failed, metSLO: r.MetSLO,
+		}
+		if r.OK {
+			kept.ttft, kept.tpot, kept.latency = float32(r.TTFT), float32(r.TPOT), float32(r.Latency)
+		}
+		if explained.HitKnown(r) {
+			kept.input, kept.cached = r.Input, r.Cached
+		}
+		requests = append(requests, kept)
+	}
+	return requests
+}
+
 // A blockedRun is the steady window of a run, cut up in two ways.
 type blockedRun struct {
 	*Run
 	// byPair has equally many requests in each block, and a request in the
 	// same block as its twin in the other run.
-	byPair [blockCount][]*analysis.Request
+	byPair [blockCount][]*request
 	// byTime has blocks of equal length, for rates.
-	byTime [blockCount][]*analysis.Request
+	byTime [blockCount][]*request
 }
 
 type blocks struct {
@@ -38,33 +83,24 @@ type blocks struct {
 // cutBlocks pairs the requests of two runs. Drawing a pair together takes the
 // luck of the workload out of the difference, and leaves out no request.
 func cutBlocks(a, b *Run) *blocks {
-	type key struct {
-		arrival int
-		source  string
-		turn    int32
-	}
 	type timed struct {
-		*analysis.Request
+		*request
 		side *blockedRun
-		at   float64 // a share of the steady window
+		at   float32
 	}
 	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}}
 	var all []timed
 	// Branches of a conversation may share a turn's number; they pair in order.
-	waiting := make(map[key][]float64)
+	waiting := make(map[twinKey][]float32)
 	for _, side := range []*blockedRun{&cut.a, &cut.b} {
-		from, length := side.Since(side.Summary.WarmupEndUnix), max(side.steady().WallClockS, 1e-6)
-		for _, r := range side.Requests {
-			if !r.Steady {
-				continue
-			}
-			at, session := min(max((r.Dispatch-from)/length, 0), 1), side.Sessions[r.Session]
-			block := min(int(at*blockCount), blockCount-1)
+		for i := range side.requests {
+			r := &side.requests[i]
+			at, block := r.at, min(int(r.at*blockCount), blockCount-1)
 			side.byTime[block] = append(side.byTime[block], r)
-			if k := (key{session.Arrival, session.Source, r.Turn}); side == &cut.a {
-				waiting[k] = append(waiting[k], at)
-			} else if twins := waiting[k]; len(twins) > 0 {
-				at, waiting[k] = twins[0], twins[1:]
+			if side == &cut.a {
+				waiting[r.twin] = append(waiting[r.twin], at)
+			} else if twins := waiting[r.twin]; len(twins) > 0 {
+				at, waiting[r.twin] = twins[0], twins[1:]
 				cut.pairs++
 			}
 			all = append(all, timed{r, side, at})
@@ -76,7 +112,7 @@ func cutBlocks(a, b *Run) *blocks {
 		if i > 0 && p.at > all[i-1].at {
 			block = i * blockCount / len(all)
 		}
-		p.side.byPair[block] = append(p.side.byPair[block], p.Request)
+		p.side.byPair[block] = append(p.side.byPair[block], p.request)
 	}
 	return cut
 }
@@ -87,33 +123,43 @@ type draw [blockCount]int
 // An estimator returns a figure of a draw, or NaN. It is nil where the data are too few.
 type estimator func(*draw) float64
 
-// margin returns half the width of the interval for b − a, or NaN.
-func (c *blocks) margin(f *Figure, a, b float64) float64 {
+// variance returns that of b − a from block to block, or NaN.
+func (c *blocks) variance(f *Figure) float64 {
 	estimateA, estimateB := f.resample(&c.a), f.resample(&c.b)
-	empty := func(block []*analysis.Request) bool { return len(block) == 0 }
+	empty := func(block []*request) bool { return len(block) == 0 }
 	if estimateA == nil || estimateB == nil || slices.ContainsFunc(c.a.byPair[:], empty) || slices.ContainsFunc(c.b.byPair[:], empty) {
 		return math.NaN()
 	}
-	var differences []float64
-	draws := 0
+	var differences, weights []float64
+	draws, valued := 0, 0
 	for _, w := range allDraws() {
 		draws += w.ways
 		if difference := f.scale(estimateB(&w.draw)) - f.scale(estimateA(&w.draw)); !math.IsNaN(difference) {
-			differences = append(differences, slices.Repeat([]float64{difference}, w.ways)...)
+			differences, weights, valued = append(differences, difference), append(weights, float64(w.ways)), valued+w.ways
 		}
 	}
 	// Too many draws without a value: the figure rests on a block or two.
-	if 20*len(differences) < 19*draws {
+	if 20*valued < 19*draws {
 		return math.NaN()
 	}
-	margin := leak * critical(blockCount-1) * math.Sqrt(variance(differences)*blockCount/(blockCount-1))
-	switch allowance := critical(math.Inf(1)) * drift; {
-	case f.isTime:
-		return math.Hypot(margin, allowance*math.Sqrt2)
-	case f.isRate:
-		return math.Hypot(margin, allowance*math.Hypot(a, b))
+	return leak * leak * max(0, stat.Variance(differences, weights)) * blockCount / (blockCount - 1)
+}
+
+// pairNoise returns the noise in the difference of two runs, by the blocks of some such pairs.
+// a and b are the figure's values.
+func pairNoise(f *Figure, pairs []*blocks, a, b float64) noise {
+	var variances []float64
+	for _, pair := range pairs {
+		variances = append(variances, pair.variance(f))
 	}
-	return margin
+	n := noise{stat.Mean(variances, nil), float64(len(pairs) * (blockCount - 1))}
+	switch allowance := (noise{drift * drift, math.Inf(1)}); {
+	case f.isTime:
+		return n.plus(allowance.times(2))
+	case f.isRate:
+		return n.plus(allowance.times(a*a + b*b))
+	}
+	return n
 }
 
 // A weightedDraw is a draw and the number of orders in which it can come about.
@@ -142,7 +188,7 @@ func allDraws() (all []weightedDraw) {
 }
 
 // sum returns an estimator of the sum of a value over the drawn blocks.
-func sum(cut *[blockCount][]*analysis.Request, value func(*analysis.Request) float64) estimator {
+func sum(cut *[blockCount][]*request, value func(*request) float64) estimator {
 	var sums [blockCount]float64
 	for i, block := range cut {
 		for _, r := range block {
@@ -157,13 +203,13 @@ func sum(cut *[blockCount][]*analysis.Request, value func(*analysis.Request) flo
 	}
 }
 
-func total(value func(*analysis.Request) float64) func(*blockedRun) estimator {
+func total(value func(*request) float64) func(*blockedRun) estimator {
 	return func(run *blockedRun) estimator { return sum(&run.byPair, value) }
 }
 
-func perSecond(value func(*analysis.Request) float64) func(*blockedRun) estimator {
+func perSecond(value func(*request) float64) func(*blockedRun) estimator {
 	return func(run *blockedRun) estimator {
-		return sum(&run.byTime, func(r *analysis.Request) float64 { return value(r) / run.steady().WallClockS })
+		return sum(&run.byTime, func(r *request) float64 { return value(r) / run.steady().WallClockS })
 	}
 }
 
@@ -173,24 +219,27 @@ func quotient(part, whole estimator) estimator {
 
 func attainment(run *blockedRun) estimator {
 	return quotient(
-		sum(&run.byPair, func(r *analysis.Request) float64 { return one(r.MetSLO) }),
-		sum(&run.byPair, func(*analysis.Request) float64 { return 1 }))
+		sum(&run.byPair, func(r *request) float64 { return one(r.metSLO) }),
+		sum(&run.byPair, func(*request) float64 { return 1 }))
 }
 
 func hitRatio(run *blockedRun) estimator {
-	known := func(r *analysis.Request) float64 { return one(run.Analysis.HitKnown(r)) }
 	return quotient(
-		sum(&run.byPair, func(r *analysis.Request) float64 { return known(r) * float64(r.Cached) }),
-		sum(&run.byPair, func(r *analysis.Request) float64 { return known(r) * float64(r.Input) }))
+		sum(&run.byPair, func(r *request) float64 { return float64(r.cached) }),
+		sum(&run.byPair, func(r *request) float64 { return float64(r.input) }))
 }
 
 // percentile finds a draw's order statistics by bisection, so that a resample
 // costs next to nothing however long the run.
-func percentile(value func(*analysis.Request) float64, p float64) func(*blockedRun) estimator {
+func percentile(value func(*request) float32, p float64) func(*blockedRun) estimator {
 	return func(run *blockedRun) estimator {
 		var sorted [blockCount][]float64
 		for i, block := range run.byPair {
-			sorted[i] = analysis.Values(block, value)
+			for _, r := range block {
+				if seconds := float64(value(r)); !math.IsNaN(seconds) {
+					sorted[i] = append(sorted[i], seconds)
+				}
+			}
 			slices.Sort(sorted[i])
 		}
 		all := slices.Concat(sorted[:]...)

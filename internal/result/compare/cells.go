@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -25,6 +27,8 @@ type Table struct {
 	// Settings are those in which the cells differ.
 	Settings []Setting `json:"settings"`
 	Best     *Best     `json:"best"`
+	// Gate is set by ApplyGate.
+	Gate *Gate `json:"-"`
 }
 
 // A Side is a cell with its figures.
@@ -34,6 +38,8 @@ type Side struct {
 	Error string   `json:"error,omitempty"`
 	// RunsMissed counts the runs that missed a target.
 	RunsMissed int `json:"runs_missed"`
+	// RunsInconclusive counts those that had targets, and can show neither a pass nor a miss.
+	RunsInconclusive int `json:"runs_inconclusive"`
 	// Warnings are the codes of the warnings that any of its runs has.
 	Warnings []string `json:"warnings"`
 	// Metrics holds, by Figure.Key, each figure that any of its runs has.
@@ -46,6 +52,9 @@ type Side struct {
 	Runs []*Run `json:"-"`
 }
 
+// FallsShort reports whether a run of the side has not shown that it meets its targets.
+func (s *Side) FallsShort() bool { return s.RunsMissed+s.RunsInconclusive > 0 }
+
 // A Spread describes a figure over the runs of a cell.
 type Spread struct {
 	Mean float64 `json:"mean"`
@@ -54,11 +63,12 @@ type Spread struct {
 	Runs int     `json:"runs"`
 }
 
-// A Run is a run and its analysis. Only the first of a side keeps its
-// requests, so that memory does not grow with the repeats.
+// A Run is a run and its analysis. Only the first of a side keeps its Requests,
+// for charts, so that memory grows little with the repeats.
 type Run struct {
 	*analysis.Run
 	Analysis *analysis.Analysis
+	requests []request
 }
 
 // Cells sets cells side by side, and compares each with the first if both
@@ -102,7 +112,7 @@ func load(cell Cell) (Side, error) {
 	}
 	for _, f := range Figures() {
 		if values := f.values(side.Runs); len(values) > 0 {
-			side.Metrics[f.Key] = Spread{*mean(values), slices.Min(values), slices.Max(values), len(values)}
+			side.Metrics[f.Key] = Spread{stat.Mean(values, nil), slices.Min(values), slices.Max(values), len(values)}
 		}
 	}
 	return side, errors.Join(errs...)
@@ -126,11 +136,14 @@ func (s *Side) add(dir string) error {
 	if run.Analysis, err = run.Analyze(analysis.Inputs{}); err != nil {
 		return err
 	}
+	run.requests = steadyRequests(run.Run, run.Analysis)
 	if len(s.Runs) > 0 {
 		run.Run = &analysis.Run{Run: opened, Summary: run.Summary}
 	}
 	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
-	if len(run.Summary.Missed) > 0 {
+	if run.Summary.Verdict.State == "inconclusive" {
+		s.RunsInconclusive++
+	} else if len(run.Summary.Missed) > 0 {
 		s.RunsMissed++
 	}
 	for _, warning := range run.Summary.Warnings {

@@ -2,8 +2,7 @@
 //
 // The turns of a run are not independent: they share sessions, queues and a
 // cache. So an interval never comes from the spread of single requests. It
-// comes from the spread between repeats or, with one run a side, between long
-// blocks of time.
+// comes from the spread between long blocks of time, and between repeats.
 package compare
 
 import (
@@ -12,6 +11,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
@@ -42,7 +43,7 @@ type Method string
 const (
 	Blocks        Method = "block_bootstrap"
 	Repeats       Method = "repeats"
-	PairedRepeats Method = "paired_repeats" // each seed was run once on each side
+	PairedRepeats Method = "paired_repeats" // runs of one seed are set against each other
 )
 
 // A Comparison sets B against A.
@@ -55,9 +56,13 @@ type Comparison struct {
 	PairedRequests *int `json:"paired_requests"`
 	// Notes say what else differs between the sides.
 	Notes []string `json:"notes"`
+
+	// a and b are the runs that it rests on.
+	a, b []*Run
 }
 
-// A Difference is B − A for one figure, each the mean over its side's runs.
+// A Difference is B − A for one figure, each the mean over its side's runs, or
+// over its seeds where runs are paired.
 // Low and High are nil if the data are too few for an interval.
 type Difference struct {
 	A          *float64 `json:"a"`
@@ -66,6 +71,11 @@ type Difference struct {
 	Low        *float64 `json:"low"`
 	High       *float64 `json:"high"`
 	Verdict    Verdict  `json:"verdict"`
+
+	// worst is the loss that B is within at gateConfidence, if Low and High are known.
+	worst float64
+	// standsOut reports that B is worse by more than the noise within runs, whatever that between them.
+	standsOut bool
 }
 
 // compare returns an error if the sides did not play one workload.
@@ -73,32 +83,43 @@ func compare(a, b []*Run) (*Comparison, error) {
 	if err := sameWorkload(slices.Concat(a, b)); err != nil {
 		return nil, err
 	}
-	c := &Comparison{Metrics: make(map[string]Difference), Method: Repeats, Confidence: confidence, Notes: notes(a, b)}
-	// A margin is half the width of an interval, on the figure's scale.
-	margin := func(_ *Figure, as, bs []float64) float64 { return unpairedMargin(as, bs) }
-	if matched, ok := matchSeeds(a, b); ok {
-		b, c.Method = matched, PairedRepeats
-		margin = func(_ *Figure, as, bs []float64) float64 { return pairedMargin(as, bs) }
-	} else if len(a) == 1 && len(b) == 1 {
-		blocks := cutBlocks(a[0], b[0])
-		c.Method, c.PairedRequests = Blocks, new(blocks.pairs)
-		margin = func(f *Figure, as, bs []float64) float64 { return blocks.margin(f, as[0], bs[0]) }
+	c := &Comparison{Metrics: make(map[string]Difference), Method: PairedRepeats, Confidence: confidence}
+	groups := groupBySeed(a, b)
+	if groups == nil {
+		groups, c.Method = []group{{a, b}}, Repeats
+	}
+	for _, g := range groups {
+		c.a, c.b = append(c.a, g.a...), append(c.b, g.b...)
+	}
+	if len(c.a) == 1 && len(c.b) == 1 {
+		c.Method = Blocks
+	}
+	var pairs []*blocks
+	for _, g := range groups {
+		for i := 0; i < min(len(g.a), len(g.b)) && c.Method != Repeats; i++ {
+			pairs = append(pairs, cutBlocks(g.a[i], g.b[i]))
+		}
+	}
+	if c.Method == Blocks {
+		c.PairedRequests = new(pairs[0].pairs)
+	}
+	c.Notes = notes(c.a, c.b)
+	if left := slices.Concat(without(a, c.a), without(b, c.b)); left != nil {
+		c.Notes = append(c.Notes, fmt.Sprintf("Left out, for want of a run of the same seed on the other side: %s.", folders(left)))
 	}
 	for _, f := range Figures() {
-		as, bs := f.values(a), f.values(b)
+		as, bs := f.values(c.a), f.values(c.b)
 		if f.better == 0 || len(as)+len(bs) == 0 || f.needsSLO && a[0].Targets.SLO != b[0].Targets.SLO {
 			continue
 		}
-		d := Difference{A: mean(as), B: mean(bs), Verdict: Inconclusive}
-		if d.A != nil && d.B != nil {
-			d.Difference = new(*d.B - *d.A)
-		}
+		d := meanDifference(&f, groups)
 		// A run without the figure, such as one in which nothing succeeded, is no run to leave out.
-		if len(as) == len(a) && len(bs) == len(b) {
-			as, bs = f.scaleAll(as), f.scaleAll(bs)
-			d.setInterval(&f, *mean(bs)-*mean(as), margin(&f, as, bs))
+		if whole := len(as) == len(c.a) && len(bs) == len(c.b); whole && c.Method == Repeats {
+			d.setInterval(&f, unpairedEstimate(f.scaled(a), f.scaled(b)))
+		} else if whole {
+			d.setInterval(&f, pairedEstimate(&f, groups, pairNoise(&f, pairs, *d.A, *d.B)))
 		}
-		if f.isTime && d.Verdict == flattered(a, b) {
+		if f.isTime && d.Verdict == flattered(c.a, c.b) {
 			d.Verdict = Inconclusive
 		}
 		c.Metrics[f.Key] = d
@@ -106,15 +127,32 @@ func compare(a, b []*Run) (*Comparison, error) {
 	return c, nil
 }
 
-// setInterval takes the centre and the margin on the figure's scale.
-func (d *Difference) setInterval(f *Figure, centre, margin float64) {
-	low, high := centre-margin, centre+margin
-	if f.isTime {
-		// The margin belongs to the mean of the logarithms. One slow run can put
-		// the difference of the plain means outside, and the interval grows to hold it.
-		low, high = min(*d.A*math.Expm1(low), *d.Difference), max(*d.A*math.Expm1(high), *d.Difference)
+// meanDifference gives each group the same weight, however many runs it has.
+func meanDifference(f *Figure, groups []group) Difference {
+	mean := func(side func(group) []*Run) *float64 {
+		var means []float64
+		for _, g := range groups {
+			if values := f.values(side(g)); values != nil {
+				means = append(means, stat.Mean(values, nil))
+			}
+		}
+		if means == nil {
+			return nil
+		}
+		return new(stat.Mean(means, nil))
 	}
-	if math.IsNaN(high) || math.IsInf(high, 0) {
+	d := Difference{A: mean(func(g group) []*Run { return g.a }), B: mean(func(g group) []*Run { return g.b }), Verdict: Inconclusive}
+	if d.A != nil && d.B != nil {
+		d.Difference = new(*d.B - *d.A)
+	}
+	return d
+}
+
+func (d *Difference) setInterval(f *Figure, e estimate) {
+	const eachEnd = (1 + confidence) / 2
+	margin := e.noise.margin(eachEnd)
+	low, high := d.bound(f, e.centre, -margin), d.bound(f, e.centre, margin)
+	if !e.noise.known() || math.IsInf(high, 0) {
 		return
 	}
 	d.Low, d.High = &low, &high
@@ -125,35 +163,47 @@ func (d *Difference) setInterval(f *Figure, centre, margin float64) {
 			d.Verdict = Better
 		}
 	}
+	d.worst = -f.better * d.bound(f, e.centre, -f.better*e.noise.margin(gateConfidence))
+	d.standsOut = -f.better*e.centre > e.withinRuns.margin(eachEnd)
 }
 
-// Regressions describes each figure that is worse by more than a share of A.
-func (c *Comparison) Regressions(limit float64) []string {
-	var found []string
-	for _, f := range Figures() {
-		if d := c.Metrics[f.Key]; d.Verdict == Worse && math.Abs(*d.Difference) > limit*math.Abs(*d.A) {
-			found = append(found, fmt.Sprintf("%s went from %s to %s", f.Key, f.Format(*d.A), f.Format(*d.B)))
-		}
+// bound returns the difference that lies an offset from the centre, both on the
+// figure's scale. It is one that A could have: no figure is negative, and no share above 1.
+func (d *Difference) bound(f *Figure, centre, offset float64) float64 {
+	switch bound := centre + offset; {
+	// The offset belongs to the mean of the logarithms. One slow run can put
+	// the difference of the plain means outside, and the interval grows to hold it.
+	case f.isTime && math.Signbit(offset):
+		return min(*d.A*math.Expm1(bound), *d.Difference)
+	case f.isTime:
+		return max(*d.A*math.Expm1(bound), *d.Difference)
+	case f.IsShare:
+		return min(max(bound, 0-*d.A), 1-*d.A)
+	default:
+		return max(bound, 0-*d.A) // not −A, which is shown as −0
 	}
-	return found
 }
 
-// Unshown describes what keeps B from showing that it is no worse: a run that
-// did not reach its end, or a time that only A has.
-func (t *Table) Unshown() []string {
-	var found []string
-	b := &t.Cells[1]
-	for _, run := range b.Runs {
-		if run.Summary.Interrupted {
-			found = append(found, run.Dir+" did not reach its end")
+func without(runs, some []*Run) (rest []*Run) {
+	for _, run := range runs {
+		if !slices.Contains(some, run) {
+			rest = append(rest, run)
 		}
 	}
-	for _, f := range Figures() {
-		if d := b.Versus.Metrics[f.Key]; f.isTime && d.A != nil && d.B == nil {
-			found = append(found, f.Key+" is unknown in B")
-		}
+	return rest
+}
+
+// folders names the first few of some runs.
+func folders(runs []*Run) string {
+	const most = 3
+	var dirs []string
+	for _, run := range runs[:min(most, len(runs))] {
+		dirs = append(dirs, run.Dir)
 	}
-	return found
+	if len(runs) > most {
+		dirs = append(dirs, fmt.Sprintf("and %d more", len(runs)-most))
+	}
+	return strings.Join(dirs, ", ")
 }
 
 func sameWorkload(runs []*Run) error {
@@ -212,7 +262,7 @@ func notes(a, b []*Run) []string {
 	if a[0].Targets.SLO != b[0].Targets.SLO {
 		notes = append(notes, "The sides have different SLOs, so attainment and goodput are left out.")
 	}
-	if len(a) == 1 && len(b) == 1 && a[0].Seed != b[0].Seed && a[0].Command == folder.CommandSRR {
+	if groupBySeed(a, b) == nil && a[0].Command == folder.CommandSRR {
 		notes = append(notes, "The seeds differ, so the runs drew different sessions, which widens the intervals.")
 	}
 	return notes
@@ -224,7 +274,10 @@ func (c *Comparison) Explain() string {
 		return fmt.Sprintf("95%% intervals from blocks of time, with %s paired. One run a side cannot show how a server drifts between runs; "+
 			"%.0f%% is allowed for that. Repeat each side three times to measure it.", units.Counted(*c.PairedRequests, "request"), 100*drift)
 	}
-	return "95% intervals from the spread between " + strings.ReplaceAll(string(c.Method), "_", " ") + "."
+	if c.Method == PairedRepeats {
+		return "95% intervals from the spread between blocks of time and between repeats, paired by seed."
+	}
+	return "95% intervals from the spread between repeats."
 }
 
 // Two compares the runs of B with those of A. The result has the two cells,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,10 +30,10 @@ func steadyRun(t *testing.T, ttft float64, edits ...func(*folder.Manifest)) stri
 func seed(n int64) func(*folder.Manifest) { return func(m *folder.Manifest) { m.Seed = n } }
 
 func TestIntervalsByHand(t *testing.T) {
-	// Each run is given as the logarithm of its TTFT. Under seeded, the whole part is its seed.
-	runs := func(seeded bool, logs ...float64) (dirs []string) {
-		for _, log := range logs {
-			dirs = append(dirs, steadyRun(t, math.Exp(log), seed(int64(one(seeded)*log))))
+	// Each run is given as its seed and the logarithm of its TTFT.
+	runs := func(seedsAndLogs ...float64) (dirs []string) {
+		for run := range slices.Chunk(seedsAndLogs, 2) {
+			dirs = append(dirs, steadyRun(t, math.Exp(run[1]), seed(int64(run[0]))))
 		}
 		return dirs
 	}
@@ -42,14 +43,20 @@ func TestIntervalsByHand(t *testing.T) {
 		centre, margin float64
 		verdict        Verdict
 	}{
-		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
-		"paired": {runs(true, 1, 2, 3), runs(true, 3.1, 1.3, 2.2), PairedRepeats, 0.2, 0.2484, Inconclusive},
+		// The differences are 0.3, 0.2 and 0.1. The allowance for drift is 2% of their
+		// variance, so there are 2/0.98² degrees of freedom: 4.143 × 0.1/√3.
+		"paired": {runs(1, 1, 2, 2, 3, 3), runs(3, 3.1, 1, 1.3, 2, 2.2), PairedRepeats, 0.2, 0.2392, Inconclusive},
+		// Repeats that agree leave the allowance for drift: 1.96 × 0.01 × √(2/2).
+		"two pairs": {runs(1, 1, 2, 2), runs(1, 1.1, 2, 2.1), PairedRepeats, 0.1, 0.0196, Worse},
+		// Here the allowance is 1% of the variance: 4.222 × 0.1 × √(1 + 1/3).
+		"one seed, one against three": {runs(1, 0.9), runs(1, 0.1, 1, 0.2, 1, 0.3), PairedRepeats, -0.7, 0.4875, Better},
 		// Each variance is 0.01, and there are 4 degrees of freedom: 2.776 × √(0.02/3).
-		"Welch": {runs(false, 1.1, 1.2, 1.3), runs(false, 0.1, 0.2, 0.3), Repeats, -1, 0.2267, Better},
+		"Welch": {runs(1, 1.1, 2, 1.2, 3, 1.3), runs(4, 0.1, 5, 0.2, 6, 0.3), Repeats, -1, 0.2267, Better},
 		// 4.303 × 0.1 × √(1 + 1/3).
-		"one against three": {runs(false, 0.9), runs(false, 0.1, 0.2, 0.3), Repeats, -0.7, 0.4969, Better},
+		"one against three": {runs(0, 0.9), runs(1, 0.1, 2, 0.2, 3, 0.3), Repeats, -0.7, 0.4969, Better},
 		// Only the allowance for drift: 1.96 × 0.01 × √2.
-		"one a side": {runs(false, 0), runs(false, 0.03), Blocks, 0.03, 0.02772, Worse},
+		"one a side":        {runs(0, 0), runs(0, 0.03), Blocks, 0.03, 0.02772, Worse},
+		"one seed of three": {runs(1, 2, 2, 0, 3, 1), runs(2, 0.03), Blocks, 0.03, 0.02772, Worse},
 	} {
 		table, err := Two(c.a, c.b)
 		if err != nil {
@@ -85,38 +92,6 @@ func TestBlocksOfErrorsByHand(t *testing.T) {
 	}
 }
 
-func TestRegressions(t *testing.T) {
-	table, err := Two([]string{steadyRun(t, 1)}, []string{steadyRun(t, 1.2)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	c := table.Cells[1].Versus
-	if over, under := c.Regressions(0.19), c.Regressions(0.21); len(over) != 3 || under != nil || *c.PairedRequests != 200 {
-		t.Errorf("beyond 19%%: %v; beyond 21%%: %v; %d pairs", over, under, *c.PairedRequests)
-	}
-}
-
-func TestABrokenRunPassesNoGate(t *testing.T) {
-	buffered := testrun.Records(steadyTurns(1)...)
-	for i := range buffered {
-		buffered[i].TPOTS = nil
-	}
-	killed := testrun.New(t, 100, testrun.Records(steadyTurns(1)...))
-	killed.Ending = nil
-	if err := killed.Save(); err != nil {
-		t.Fatal(err)
-	}
-	for want, b := range map[string]string{"": steadyRun(t, 1), "tpot_stats_s.p99 is unknown in B": testrun.New(t, 100, buffered).Dir, "did not reach its end": killed.Dir} {
-		table, err := Two([]string{steadyRun(t, 1)}, []string{b})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := strings.Join(table.Unshown(), "; "); !strings.HasSuffix(got, want) || (got == "") != (want == "") {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestASideThatOnlyFailsIsWorse(t *testing.T) {
 	records := testrun.Records(steadyTurns(1)...)
 	for i := range records {
@@ -127,7 +102,8 @@ func TestASideThatOnlyFailsIsWorse(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := table.Cells[1].Versus
-	if c.Metrics["error_count"].Verdict != Worse || c.Metrics[p90].B != nil || c.Metrics[p90].Verdict != Inconclusive || c.Regressions(10) == nil {
+	table.ApplyGate(10)
+	if c.Metrics["error_count"].Verdict != Worse || c.Metrics[p90].B != nil || c.Metrics[p90].Verdict != Inconclusive || table.Gate.State != GateRegressed {
 		t.Errorf("got %+v", c.Metrics)
 	}
 }
@@ -233,10 +209,44 @@ func TestTheBestCellAndWhatDiffers(t *testing.T) {
 		return c
 	}
 	table := Cells([]Cell{cell("slow", 5), cell("near", 1.01), cell("quick", 1), cell("fair", 3), {Name: "broken", Err: errors.New("no proxy")}})
-	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near]}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
+	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near] false}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
 		t.Errorf("the best is %s, and the first cell missed in %d runs", got, table.Cells[0].RunsMissed)
 	}
 	if got := fmt.Sprint(table.Settings); got != "[{--policy [slow near quick fair ]}]" {
 		t.Errorf("the cells differ in %s", got)
+	}
+}
+
+// slowEvery returns a run in which every n-th request of the first half misses the SLO.
+func slowEvery(t *testing.T, n int, edits ...func(*folder.Manifest)) string {
+	turns := steadyTurns(1)
+	for i := 0; i < len(turns)/2; i += n {
+		turns[i].TTFT = 3
+	}
+	return testrun.New(t, 100, testrun.Records(turns...), append(edits, testrun.SLO(metrics.SLO{TTFTS: 2}))...).Dir
+}
+
+func TestIntervalsHoldOnlyPossibleValues(t *testing.T) {
+	table, err := Two([]string{slowEvery(t, 100, seed(1)), slowEvery(t, 50, seed(2))}, []string{slowEvery(t, 1, seed(1)), slowEvery(t, 100, seed(2))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range Figures() {
+		if d := table.Cells[1].Versus.Metrics[f.Key]; d.Low != nil && (*d.A+*d.Low < 0 || f.IsShare && *d.A+*d.High > 1 || *d.Low > *d.Difference || *d.High < *d.Difference) {
+			t.Errorf("%s goes from %g by %g to %g", f.Key, *d.A, *d.Low, *d.High)
+		}
+	}
+	if d := table.Cells[1].Versus.Metrics["slo_attainment"]; *d.Low != -*d.A || *d.High != 1-*d.A {
+		t.Errorf("two seeds that disagree rule out an attainment: %g to %g", *d.Low, *d.High)
+	}
+}
+
+func TestTheBestCellTiesWithOneThatMissed(t *testing.T) {
+	table := Cells([]Cell{
+		{Name: "missed", Dirs: []string{slowEvery(t, 4, seed(1)), slowEvery(t, 20, seed(2))}},
+		{Name: "met", Dirs: []string{slowEvery(t, 6, seed(1)), slowEvery(t, 10, seed(2))}},
+	})
+	if got := fmt.Sprint(*table.Best, table.Cells[0].RunsMissed, table.Cells[1].Versus.Metrics["slo_attainment"].Verdict); got != "{met slo_attainment [missed] false} 1inconclusive" {
+		t.Errorf("got %s", got)
 	}
 }

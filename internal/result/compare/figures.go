@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -18,6 +17,8 @@ type Figure struct {
 	Brief bool
 	// HideZero leaves it out of that table where it is 0 in every run.
 	HideZero bool
+	// IsShare marks a figure from 0 to 1.
+	IsShare bool
 
 	of func(*Run) *float64
 	// better is 1 if more is better, −1 if less is, and 0 if it gets no verdict.
@@ -26,6 +27,8 @@ type Figure struct {
 	resample func(*blockedRun) estimator
 	// Times and rates follow the server's speed, which drifts from run to run.
 	isTime, isRate, needsSLO bool
+	// isRare marks a figure that a handful of requests decide, and so no gate can ask to be bounded.
+	isRare bool
 }
 
 // scale returns what an interval is worked out on. Times vary by factors, so
@@ -37,8 +40,8 @@ func (f *Figure) scale(value float64) float64 {
 	return value
 }
 
-func (f *Figure) scaleAll(values []float64) (scaled []float64) {
-	for _, value := range values {
+func (f *Figure) scaled(runs []*Run) (scaled []float64) {
+	for _, value := range f.values(runs) {
 		scaled = append(scaled, f.scale(value))
 	}
 	return scaled
@@ -66,45 +69,45 @@ func Figures() []Figure {
 	figures := []Figure{
 		{Key: "success_count", Label: "Successes", Format: count, Brief: true,
 			of: func(r *Run) *float64 { return new(float64(r.steady().SuccessCount)) }},
-		{Key: "error_count", Label: "Errors", Format: count, Brief: true, better: -1,
+		{Key: "error_count", Label: "Errors", Format: count, Brief: true, better: -1, isRare: true,
 			of:       func(r *Run) *float64 { return new(float64(r.steady().ErrorCount)) },
-			resample: total(func(r *analysis.Request) float64 { return one(r.Failed) })},
+			resample: total(func(r *request) float64 { return one(r.failed) })},
 		{Key: "cancelled_count", Label: "Cancelled", Format: count, Brief: true, HideZero: true,
 			of: func(r *Run) *float64 { return new(float64(r.steady().CancelledCount)) }},
 		{Key: "skipped_count", Label: "Skipped", Format: count, Brief: true, HideZero: true,
 			of: func(r *Run) *float64 { return new(float64(r.steady().SkippedCount)) }},
 	}
-	figures = append(figures, percentiles("ttft", "TTFT", analysis.TTFT, func(r *Run) *metrics.Stats { return &r.steady().TTFT })...)
-	figures = append(figures, percentiles("tpot", "TPOT", analysis.TPOT, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
-	figures = append(figures, percentiles("latency", "Latency", analysis.Latency, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
+	figures = append(figures, percentiles("ttft", "TTFT", func(r *request) float32 { return r.ttft }, func(r *Run) *metrics.Stats { return &r.steady().TTFT })...)
+	figures = append(figures, percentiles("tpot", "TPOT", func(r *request) float32 { return r.tpot }, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
+	figures = append(figures, percentiles("latency", "Latency", func(r *request) float32 { return r.latency }, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
 	return append(figures,
 		Figure{Key: "requests_per_s", Label: "Requests/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().RequestsPerS },
-			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) })},
+			resample: perSecond(func(r *request) float64 { return one(r.ok) })},
 		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().OutputTokensPerS },
-			resample: perSecond(func(r *analysis.Request) float64 { return one(r.OK) * float64(r.Output) })},
-		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Format: units.Percent, Brief: true, better: 1,
+			resample: perSecond(func(r *request) float64 { return one(r.ok) * float64(r.output) })},
+		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Format: units.Percent, IsShare: true, Brief: true, better: 1,
 			of: func(r *Run) *float64 { return r.Analysis.HitRatio }, resample: hitRatio},
-		Figure{Key: "expected_cache_hit_ratio", Label: "Expected hits", Format: units.Percent, Brief: true,
+		Figure{Key: "expected_cache_hit_ratio", Label: "Expected hits", Format: units.Percent, IsShare: true, Brief: true,
 			of: func(r *Run) *float64 { return r.steady().ExpectedCacheHitRatio }},
 		Figure{Key: "hotspot_index", Label: "Hotspot index", Format: units.Number, Brief: true,
 			of: func(r *Run) *float64 { return r.Analysis.HotspotIndex }},
 		Figure{Key: "interference_index", Label: "Interference index", Format: units.Number, Brief: true,
 			of: func(r *Run) *float64 { return r.Analysis.InterferenceIndex }},
-		Figure{Key: "slo_attainment", Label: "SLO attainment", Format: units.Percent, Brief: true, better: 1, needsSLO: true,
+		Figure{Key: "slo_attainment", Label: "SLO attainment", Format: units.Percent, IsShare: true, Brief: true, better: 1, needsSLO: true,
 			of: func(r *Run) *float64 { return r.steady().SLOAttainment }, resample: attainment},
 		Figure{Key: "goodput_tokens_per_s", Label: "Goodput tokens/s", Format: units.Number, better: 1, isRate: true, needsSLO: true,
 			of:       func(r *Run) *float64 { return r.steady().GoodputTokensPerS },
-			resample: perSecond(func(r *analysis.Request) float64 { return one(r.MetSLO) * float64(r.Output) })},
+			resample: perSecond(func(r *request) float64 { return one(r.metSLO) * float64(r.output) })},
 	)
 }
 
-func percentiles(key, label string, value func(*analysis.Request) float64, stats func(*Run) *metrics.Stats) []Figure {
+func percentiles(key, label string, value func(*request) float32, stats func(*Run) *metrics.Stats) []Figure {
 	figure := func(p int, brief bool, of func(*Run) *float64) Figure {
 		return Figure{
 			Key: fmt.Sprintf("%s_stats_s.p%d", key, p), Label: fmt.Sprintf("%s p%d", label, p), Format: units.Seconds, Brief: brief,
-			of: of, better: -1, isTime: true, resample: percentile(value, float64(p)/100),
+			of: of, better: -1, isTime: true, isRare: p == 99, resample: percentile(value, float64(p)/100),
 		}
 	}
 	return []Figure{

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -53,7 +55,7 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 	}
 	slices.SortFunc(run.Requests, func(a, b *analysis.Request) int { return cmp.Compare(a.Dispatch, b.Dispatch) })
 	run.Summary.Windows.Steady.WallClockS, run.Summary.Windows.Steady.TTFT = seconds, analysis.Describe(run.Requests, analysis.TTFT)
-	return &Run{run, &analysis.Analysis{}}
+	return &Run{run, &analysis.Analysis{}, steadyRequests(run, &analysis.Analysis{})}
 }
 
 // TestIntervalsAreHonest counts how often two sides are called different. The
@@ -71,6 +73,7 @@ func TestIntervalsAreHonest(t *testing.T) {
 		{"one a side, two seeds", 1, 1, false, model{drift: 0.01}, 0.01, 0.085},
 		{"one a side, more drift than allowed for", 1, 1, true, model{drift: 0.1}, 0.085, 1},
 		{"three a side, paired", 3, 3, true, model{drift: 0.1}, 0.01, 0.085},
+		{"two a side, paired", 2, 2, true, model{drift: 0.1}, 0.01, 0.085},
 		{"ten a side, paired, on seeds that vary widely", 10, 10, true, model{drift: 0.3, seeds: 1.5}, 0.005, 0.085},
 		{"three a side, unpaired", 3, 3, false, model{drift: 0.1}, 0.01, 0.085},
 		{"three against one", 3, 1, false, model{drift: 0.1}, 0.01, 0.085},
@@ -98,7 +101,7 @@ func TestIntervalsAreHonest(t *testing.T) {
 				}
 			}
 			t.Logf("called different: p50 %.1f%%, p90 %.1f%%, p99 %.1f%%", 100*called[0], 100*called[1], 100*called[2])
-			if share := *mean(called[:]); share < c.least || share > c.most {
+			if share := stat.Mean(called[:], nil); share < c.least || share > c.most {
 				t.Errorf("%.3f of the verdicts are conclusive, want %g to %g", share, c.least, c.most)
 			}
 		})

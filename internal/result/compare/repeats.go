@@ -4,82 +4,119 @@ import (
 	"math"
 	"slices"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
 )
 
-// matchSeeds puts b in the order of a, if each of several seeds was run once on
-// each side. What a seed draws then cancels out of the difference.
-func matchSeeds(a, b []*Run) ([]*Run, bool) {
-	if len(a) < 2 || len(a) != len(b) || a[0].Command != folder.CommandSRR {
-		return nil, false
+// A noise is the variance of an estimate, with the degrees of freedom that it rests
+// on. The variance is NaN where the data are too few.
+type noise struct{ variance, freedom float64 }
+
+func unknownNoise() noise { return noise{variance: math.NaN()} }
+
+func (n noise) known() bool { return !math.IsNaN(n.variance) && !math.IsInf(n.variance, 0) }
+
+func (n noise) times(factor float64) noise { return noise{factor * n.variance, n.freedom} }
+
+// plus adds an independent noise, by Satterthwaite's rule.
+func (n noise) plus(other noise) noise {
+	switch {
+	case other.variance == 0:
+		return n
+	case n.variance == 0:
+		return other
 	}
-	var matched []*Run
-	for _, run := range a {
-		i := slices.IndexFunc(b, func(other *Run) bool { return other.Seed == run.Seed })
-		if i < 0 || slices.Contains(matched, b[i]) {
-			return nil, false
+	sum := n.variance + other.variance
+	return noise{sum, sum * sum / (n.variance*n.variance/n.freedom + other.variance*other.variance/other.freedom)}
+}
+
+// margin returns what the estimate's error is below with a probability, by Student's t.
+func (n noise) margin(probability float64) float64 {
+	if !n.known() || n.variance == 0 {
+		return n.variance
+	}
+	const asNormal = 1e4
+	return distuv.StudentsT{Sigma: math.Sqrt(n.variance), Nu: min(n.freedom, asNormal)}.Quantile(probability)
+}
+
+// A group is runs of both sides that are set against each other.
+type group struct{ a, b []*Run }
+
+// groupBySeed returns a group for each seed that both sides have. What a seed
+// draws then cancels out of the difference, and it is most of the noise. With
+// under half the seeds of either side in common, it returns none.
+func groupBySeed(a, b []*Run) (groups []group) {
+	seedsA, seedsB := seedsOf(a), seedsOf(b)
+	for _, seed := range seedsA {
+		if slices.Contains(seedsB, seed) {
+			other := func(r *Run) bool { return r.Seed != seed }
+			groups = append(groups, group{slices.DeleteFunc(slices.Clone(a), other), slices.DeleteFunc(slices.Clone(b), other)})
 		}
-		matched = append(matched, b[i])
 	}
-	return matched, true
+	if 2*len(groups) < min(len(seedsA), len(seedsB)) {
+		return nil
+	}
+	return groups
 }
 
-// pairedMargin is half the width of Student's interval for paired values.
-func pairedMargin(as, bs []float64) float64 {
-	differences := make([]float64, len(as))
-	for i := range as {
-		differences[i] = bs[i] - as[i]
+func seedsOf(runs []*Run) (seeds []int64) {
+	for _, run := range runs {
+		seeds = append(seeds, run.Seed)
 	}
-	n := float64(len(as))
-	return critical(n-1) * math.Sqrt(variance(differences)/n)
+	slices.Sort(seeds)
+	return slices.Compact(seeds)
 }
 
-// unpairedMargin is half the width of Welch's interval. A side with one run is
-// taken to vary as the other does.
-func unpairedMargin(as, bs []float64) float64 {
+// An estimate is B − A for one figure, on its scale.
+type estimate struct {
+	centre float64
+	noise  noise
+	// withinRuns is the part of the noise that blocks of time show. It only shrinks with more runs.
+	withinRuns noise
+}
+
+// pairedEstimate is the mean of the groups' differences. pair is the noise that
+// blocks of time give the difference of two runs. A few runs say little of
+// their own spread, so that counts only where it is more than the blocks explain.
+func pairedEstimate(f *Figure, groups []group, pair noise) estimate {
+	var differences, shares []float64
+	squares, freedom := 0.0, float64(len(groups)-1)
+	for _, g := range groups {
+		as, bs := f.scaled(g.a), f.scaled(g.b)
+		differences = append(differences, stat.Mean(bs, nil)-stat.Mean(as, nil))
+		shares = append(shares, (1/float64(len(as))+1/float64(len(bs)))/2) // of a single pair's variance
+		squares += 2 * (sumOfSquares(as) + sumOfSquares(bs))
+		freedom += float64(len(as) + len(bs) - 2)
+	}
+	centre := stat.Mean(differences, nil)
+	for i, difference := range differences {
+		squares += (difference - centre) * (difference - centre) / shares[i]
+	}
+	total := pair
+	if freedom > 0 && !pair.known() {
+		total = noise{squares / freedom, freedom}
+	} else if freedom > 0 {
+		total = pair.plus(noise{max(0, squares/freedom-pair.variance), freedom})
+	}
+	share := stat.Mean(shares, nil) / float64(len(groups))
+	return estimate{centre, total.times(share), pair.times(share)}
+}
+
+// unpairedEstimate is Welch's. A side with one run is taken to vary as the other does.
+func unpairedEstimate(as, bs []float64) estimate {
+	e := estimate{centre: stat.Mean(bs, nil) - stat.Mean(as, nil), withinRuns: unknownNoise()}
+	ofOneRun := func(values []float64) noise { return noise{stat.Variance(values, nil), float64(len(values) - 1)} }
 	if len(as) < len(bs) {
 		as, bs = bs, as
 	}
-	na, nb := float64(len(as)), float64(len(bs))
-	if len(bs) == 1 {
-		return critical(na-1) * math.Sqrt(variance(as)*(1/na+1))
+	if na, nb := float64(len(as)), float64(len(bs)); nb == 1 {
+		e.noise = ofOneRun(as).times(1/na + 1)
+	} else {
+		e.noise = ofOneRun(as).times(1 / na).plus(ofOneRun(bs).times(1 / nb))
 	}
-	va, vb := variance(as)/na, variance(bs)/nb
-	if va+vb == 0 {
-		return 0
-	}
-	return critical((va+vb)*(va+vb)/(va*va/(na-1)+vb*vb/(nb-1))) * math.Sqrt(va+vb)
+	return e
 }
 
-// critical returns the 97.5th percentile of Student's t, to within 1%. Its
-// logarithm is nearly linear in 1/freedom between the tabulated points.
-func critical(freedom float64) float64 {
-	table := [][2]float64{{1, 12.706}, {1.5, 6.017}, {2, 4.303}, {3, 3.182}, {5, 2.571}, {10, 2.228}, {math.Inf(1), 1.960}}
-	i := 1
-	for table[i][0] < freedom {
-		i++
-	}
-	few, many := table[i-1], table[i]
-	share := (1/freedom - 1/many[0]) / (1/few[0] - 1/many[0])
-	return many[1] * math.Pow(few[1]/many[1], share)
-}
-
-func mean(values []float64) *float64 {
-	if len(values) == 0 {
-		return nil
-	}
-	sum := 0.0
-	for _, value := range values {
-		sum += value
-	}
-	return new(sum / float64(len(values)))
-}
-
-// variance is that of a sample of at least two values.
-func variance(values []float64) float64 {
-	centre, sum := *mean(values), 0.0
-	for _, value := range values {
-		sum += (value - centre) * (value - centre)
-	}
-	return sum / float64(len(values)-1)
+func sumOfSquares(values []float64) float64 {
+	return stat.PopVariance(values, nil) * float64(len(values))
 }

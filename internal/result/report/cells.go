@@ -12,7 +12,7 @@ import (
 )
 
 func cellsKey(t *compare.Table) string {
-	return "Means over the runs, ± half their range. (+) is better and (-) worse than the first cell, at 95% confidence." +
+	return "Means over the runs, ± half their range or with [least, most]. (+) is better and (-) worse than the first cell, at 95% confidence." +
 		when(len(t.Cells[0].Runs) == 2, " Two runs a cell give wide intervals; three tell far more.")
 }
 
@@ -65,6 +65,9 @@ func spread(f *compare.Figure, side compare.Side) string {
 		return units.Unknown
 	case s.Min == s.Max:
 		return f.Format(s.Mean)
+	// Around a lopsided mean, half the range can reach values that the figure cannot have.
+	case s.Mean < (s.Max-s.Min)/2 || f.IsShare && s.Mean+(s.Max-s.Min)/2 > 1+1e-9:
+		return fmt.Sprintf("%s [%s, %s]", f.Format(s.Mean), f.Format(s.Min), f.Format(s.Max))
 	default:
 		return f.Format(s.Mean) + " ±" + f.Format((s.Max-s.Min)/2)
 	}
@@ -74,6 +77,9 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 	for _, side := range t.Cells {
 		if side.Error != "" {
 			sentences = append(sentences, fmt.Sprintf("%s failed: %s", side.Name, side.Error))
+		}
+		if i := slices.IndexFunc(side.Runs, func(r *compare.Run) bool { return r.Summary.Verdict.State == "inconclusive" }); i >= 0 {
+			sentences = append(sentences, side.Runs[i].Dir+": "+side.Runs[i].Summary.Verdict.Text)
 		}
 		if side.Versus != nil {
 			text, _ := conclusion(t.Cells[0], side)
@@ -92,13 +98,15 @@ func addTargetsRow(t *table, cells []compare.Side) {
 		switch {
 		case side.RunsMissed > 0:
 			row, tones = append(row, fmt.Sprintf("missed in %d of %d", side.RunsMissed, len(side.Runs))), append(tones, bad)
+		case side.RunsInconclusive > 0:
+			row, tones = append(row, fmt.Sprintf("inconclusive in %d of %d", side.RunsInconclusive, len(side.Runs))), append(tones, "")
 		case len(side.Runs) > 0 && !slices.ContainsFunc(side.Runs, notPassed):
 			row, tones = append(row, "met"), append(tones, good)
 		default:
 			row, tones = append(row, units.Unknown), append(tones, "")
 		}
 	}
-	if strings.Join(tones, "") == "" {
+	if !slices.ContainsFunc(row[1:], func(text string) bool { return text != units.Unknown }) {
 		return
 	}
 	t.add(row...)
@@ -107,21 +115,21 @@ func addTargetsRow(t *table, cells []compare.Side) {
 	}
 }
 
-// describeMisses returns a sentence on the cells that missed their targets, or "".
+// describeMisses returns sentences on the cells that have not shown that they meet their targets, or "".
 func describeMisses(t *compare.Table) string {
-	var names []string
+	var missed, inconclusive []string
 	for _, side := range t.Cells {
 		if side.RunsMissed > 0 {
-			names = append(names, side.Name)
+			missed = append(missed, side.Name)
+		} else if side.RunsInconclusive > 0 {
+			inconclusive = append(inconclusive, side.Name)
 		}
 	}
-	switch len(names) {
-	case 0:
-		return ""
-	case len(t.Cells):
+	if len(missed) == len(t.Cells) {
 		return "Every set-up missed its targets."
 	}
-	return "Targets were missed by " + strings.Join(names, ", ") + "."
+	return joinKnown(" ", when(missed != nil, "Targets were missed by "+strings.Join(missed, ", ")+"."),
+		when(inconclusive != nil, "Targets are not shown to hold for "+strings.Join(inconclusive, ", ")+"."))
 }
 
 func cellsConclusion(t *compare.Table) (text, tone string) {
@@ -130,15 +138,14 @@ func cellsConclusion(t *compare.Table) (text, tone string) {
 	}
 	figures := compare.Figures()
 	by := inSentence(figures[slices.IndexFunc(figures, func(f compare.Figure) bool { return f.Key == t.Best.By })].Label)
-	text, tone = fmt.Sprintf("The best by %s is %s", by, t.Best.Cell), good
-	if t.Cells[slices.IndexFunc(t.Cells, func(s compare.Side) bool { return s.Name == t.Best.Cell })].RunsMissed > 0 {
-		text, tone = fmt.Sprintf("The nearest by %s is %s", by, t.Best.Cell), bad
-	}
+	best := &t.Cells[slices.IndexFunc(t.Cells, func(s compare.Side) bool { return s.Name == t.Best.Cell })]
+	text, tone = fmt.Sprintf("%s by %s is %s", cmp.Or(when(best.FallsShort(), "nearest"), "best"), by, best.Name), good
+	text = cmp.Or(when(t.Best.Outdone, "Of those that missed the fewest targets and lost the fewest requests, the "), "The ") + text
 	if len(t.Best.Tied) > 0 {
 		text += ", but the noise does not tell it from " + strings.Join(t.Best.Tied, ", ")
 	}
-	if tone == bad {
-		return joinKnown(" ", describeMisses(t), text+"."), tone
+	if best.FallsShort() {
+		return joinKnown(" ", describeMisses(t), text+"."), bad
 	}
 	return joinKnown(" ", text+".", describeMisses(t)), tone
 }

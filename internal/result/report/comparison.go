@@ -26,6 +26,9 @@ func PrintComparison(stdout io.Writer, t *compare.Table) error {
 	s.blank()
 	text, _ := conclusion(t.Cells[0], t.Cells[1])
 	s.paragraph("", joinKnown(" ", describeMisses(t), text))
+	if t.Gate != nil && t.Gate.State == compare.GatePassed { // any other is the command's error
+		s.paragraph("", t.Gate.Text)
+	}
 	return s.flush(stdout)
 }
 
@@ -77,9 +80,9 @@ func sideLabels(side compare.Side) (words []string) {
 	return slices.Compact(words)
 }
 
-// sideTone keeps green from a side that is better but still misses its targets.
+// sideTone keeps green from a side that is better but is not shown to meet its targets.
 func sideTone(side compare.Side, v compare.Verdict) string {
-	if v == compare.Better && side.RunsMissed > 0 {
+	if v == compare.Better && side.FallsShort() {
 		return ""
 	}
 	return map[compare.Verdict]string{compare.Better: good, compare.Worse: bad}[v]
@@ -109,7 +112,7 @@ func change(f *compare.Figure, d compare.Difference, by *float64) string {
 	switch {
 	case by == nil:
 		return units.Unknown
-	case strings.HasSuffix(f.Format(1), "%"):
+	case f.IsShare:
 		return fmt.Sprintf("%+.1f pt", 100**by)
 	case *d.A == 0:
 		return fmt.Sprintf("%+.3g", *by)

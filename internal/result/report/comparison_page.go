@@ -40,6 +40,10 @@ func WriteComparison(path string, t *compare.Table) error {
 		if missed := describeMisses(t); missed != "" {
 			p.Verdict = missed + " " + p.Verdict
 		}
+		if t.Gate != nil {
+			p.Findings = append([]string{p.Verdict}, p.Findings...)
+			p.Verdict, p.Tone = t.Gate.Text, cmp.Or(when(t.Gate.State != compare.GatePassed, bad), when(!t.Cells[1].FallsShort(), good))
+		}
 		for _, side := range t.Cells {
 			p.Subtitle += fmt.Sprintf(" · %s: %s", side.Name, clip(strings.Join(side.Dirs, ", "), 80))
 		}
