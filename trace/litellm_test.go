@@ -134,6 +134,7 @@ func TestLiteLLMPromptsIncludeTheirCachedTokens(t *testing.T) {
 	const whole = "1003+8 1203+8 3300+8"
 	checkLogCases(t, map[string]logCase{
 		"both included": {row(0, 1003, 0, 1000) + row(2, 1203, 1000, 200) + row(4, 3300, 1200, 100), whole, ""},
+		"quoted":        {strings.Replace(row(0, 3, 0, 1000), ":1000", `:"1000"`, 1), "1003+8", ""},
 		"only reads":    {row(0, 3, 0, 1000) + row(2, 1003, 1000, 200) + row(4, 3200, 1200, 100), whole, "leave them out: 3"},
 	})
 }

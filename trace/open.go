@@ -35,6 +35,9 @@ type Options struct {
 	// OldReasoning is "keep" or "drop": what the template does with reasoning
 	// before the last user message. If it is empty, the recorded usage tells.
 	OldReasoning string
+	// InlineSystem is "keep" or "merge": whether the server leaves a system message in
+	// mid-conversation in place, or moves it to the system prompt. If it is empty, the cached tokens tell.
+	InlineSystem string
 }
 
 // Open loads a trace from a file, from the files of a folder, or from standard

@@ -56,6 +56,7 @@ func TestSpanUsageUnderEveryName(t *testing.T) {
 	for name, attributes := range map[string]fields{
 		"the conventions":        cache(1000, "cache_read.input_tokens", "cache_creation.input_tokens"),
 		"OpenLLMetry on Bedrock": cache(50, "cache_read_input_tokens", "cache_creation_input_tokens"),
+		"their names, uncached":  cache(50, "cache_read.input_tokens", "cache_creation.input_tokens"),
 		"Pydantic AI":            cache(1000, "details.cache_read_tokens", "details.cache_write_tokens"),
 		"Langfuse's names":       cache(1000, "input_cached_tokens", "input_cache_creation"),
 		"OpenInference": {"llm.token_count.prompt": 1000, "llm.token_count.completion": 30,
@@ -82,6 +83,9 @@ func TestALoggersOtherSpansTellWhetherItsInputIncludesTheCache(t *testing.T) {
 	checkLogCases(t, map[string]logCase{"two loggers": {
 		span("bedrock", 0, 10, 600) + span("bedrock", 2, 20, 700) + span("bedrock", 4, 900, 800) + span("anthropic", 6, 900, 800),
 		"610+8 720+8 1700+8 900+8", "leave them out: 3",
+	}, "streams lack the cached count": {
+		span("anthropic", 0, 400, 0) + span("anthropic", 2, 600, 400) + chatSpan("s", "", 4, 5, counts(900, 8)),
+		"400+8 600+8 900+8", "the provider reported a hit ratio of 0.400",
 	}})
 }
 

@@ -20,6 +20,7 @@ type readFlags struct {
 	mapping      []string
 	systemFirst  bool
 	oldReasoning string
+	inlineSystem string
 	// link is a flag of 'trace convert' alone.
 	link bool
 }
@@ -31,6 +32,7 @@ func (f *readFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.mapping, "map", nil, "read any CSV or JSON Lines file as native rows: `KEY=COLUMN,...`, such as timestamp=ts,input_length=usage.in")
 	flags.BoolVar(&f.systemFirst, "system-first", false, "the chat template behind a recording or log puts the system prompt before the tools")
 	flags.StringVar(&f.oldReasoning, "old-reasoning", "", "whether that template is to `keep|drop` reasoning before the last user message (default: as usage shows)")
+	flags.StringVar(&f.inlineSystem, "inline-system", "", "whether the server is to `keep|merge` a system message in mid-conversation: in place, or into the first (default: as cached tokens show)")
 	flags.BoolVar(&f.skipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and count them")
 }
 
@@ -47,7 +49,7 @@ func (f *readFlags) options() (trace.Options, error) {
 	}
 	return trace.Options{
 		BlockSize: f.blockSize, TimeUnit: unit, SkipBadRows: f.skipBadRows, Link: f.link, Map: strings.Join(f.mapping, ","),
-		SystemFirst: f.systemFirst, OldReasoning: strings.ToLower(f.oldReasoning),
+		SystemFirst: f.systemFirst, OldReasoning: strings.ToLower(f.oldReasoning), InlineSystem: strings.ToLower(f.inlineSystem),
 	}, nil
 }
 
@@ -69,7 +71,7 @@ func (f *readFlags) open(ctx context.Context, path string) (*trace.Trace, error)
 func withFlagNames(text string) string {
 	return strings.NewReplacer(
 		"Options.BlockSize", "--block-size", "Options.TimeUnit", "--time-unit",
-		"Options.SystemFirst", "--system-first", "Options.OldReasoning", "--old-reasoning",
+		"Options.SystemFirst", "--system-first", "Options.OldReasoning", "--old-reasoning", "Options.InlineSystem", "--inline-system",
 		"Options.Map", "--map", "Options.Link", "'trace convert --link'",
 	).Replace(text)
 }

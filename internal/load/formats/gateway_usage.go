@@ -1,6 +1,8 @@
 package formats
 
 import (
+	"strconv"
+
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/load/traffic"
@@ -17,13 +19,21 @@ type loggedUsage struct {
 	inputIsWhole bool
 }
 
+// loggedCount returns a count of tokens, which an export may have quoted, or wire.Unreported.
+func loggedCount(value *fastjson.Value) int {
+	if quoted, err := strconv.ParseUint(string(value.GetStringBytes()), 10, 31); err == nil {
+		return min(int(quoted), workload.MaxTokens)
+	}
+	return min(wire.Count(value), workload.MaxTokens)
+}
+
 // apiUsage reads the usage objects of any API. Each count comes from the first that has it.
 func apiUsage(objects ...*fastjson.Value) loggedUsage {
 	first := func(paths ...[]string) int {
 		for _, object := range objects {
 			for _, path := range paths {
-				if count := wire.Count(object.Get(path...)); count != wire.Unreported {
-					return min(count, workload.MaxTokens)
+				if count := loggedCount(object.Get(path...)); count != wire.Unreported {
+					return count
 				}
 			}
 		}

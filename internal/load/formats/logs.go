@@ -82,6 +82,10 @@ func (in *input) finishLogs() error {
 	if in.options.OldReasoning != "" {
 		settings.KeepsReasoning = new(in.options.OldReasoning == "keep")
 	}
+	if in.options.InlineSystem != "" {
+		settings.MergesSystem = new(in.options.InlineSystem == "merge")
+		fmt.Fprint(in.digest, "inline system ", in.options.InlineSystem)
+	}
 	in.logs.Finish(settings)
 	in.logs = nil
 	if o := in.options; o.SystemFirst || o.OldReasoning != "" {

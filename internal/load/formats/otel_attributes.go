@@ -138,11 +138,10 @@ func langfuseUsage(details *fastjson.Value) loggedUsage {
 	if !details.Exists("input") {
 		return apiUsage(details)
 	}
-	count := func(value *fastjson.Value) int { return min(wire.Count(value), workload.MaxTokens) }
-	u := loggedUsage{input: count(details.Get("input")), output: count(details.Get("output")), cacheRead: wire.Unreported, inputIsWhole: true}
+	u := loggedUsage{input: loggedCount(details.Get("input")), output: loggedCount(details.Get("output")), cacheRead: wire.Unreported, inputIsWhole: true}
 	moreInput, moreOutput := 0, 0
 	details.GetObject().Visit(func(key []byte, value *fastjson.Value) {
-		switch name, tokens := string(key), count(value); {
+		switch name, tokens := string(key), loggedCount(value); {
 		case tokens < 0 || name == "input" || name == "output" || strings.Contains(name, "priority"):
 		case strings.Contains(name, "input"):
 			moreInput += tokens
@@ -156,7 +155,7 @@ func langfuseUsage(details *fastjson.Value) loggedUsage {
 	if u.input == wire.Unreported {
 		return u
 	}
-	surplus := count(details.Get("total")) - u.input - max(0, u.output)
+	surplus := loggedCount(details.Get("total")) - u.input - max(0, u.output)
 	if surplus != 0 && surplus != moreOutput || moreInput > u.input {
 		u.input = min(u.input+moreInput, workload.MaxTokens)
 	}

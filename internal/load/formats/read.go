@@ -31,6 +31,7 @@ type Options struct {
 	Map          string
 	SystemFirst  bool
 	OldReasoning string
+	InlineSystem string
 }
 
 // Open loads a trace from a file, a folder, or standard input if path is "-".
@@ -115,6 +116,8 @@ func (in *input) checkOptions() error {
 		return errors.New("want an Options.TimeUnit that is not negative")
 	case o.OldReasoning != "" && o.OldReasoning != "keep" && o.OldReasoning != "drop":
 		return fmt.Errorf("want keep or drop for Options.OldReasoning, not %.40q", o.OldReasoning)
+	case o.InlineSystem != "" && o.InlineSystem != "keep" && o.InlineSystem != "merge":
+		return fmt.Errorf("want keep or merge for Options.InlineSystem, not %.40q", o.InlineSystem)
 	case o.Map != "":
 		d, err := parseMap(o.Map)
 		if err != nil {
@@ -264,8 +267,8 @@ func (in *input) finish() error {
 }
 
 func (in *input) finishFormat() error {
-	if in.options.SystemFirst || in.options.OldReasoning != "" {
-		return fmt.Errorf("%s: Options.SystemFirst and Options.OldReasoning are for recordings and logs, and this is a %s trace", in.Trace.Name, in.format.name)
+	if in.options.SystemFirst || in.options.OldReasoning != "" || in.options.InlineSystem != "" {
+		return fmt.Errorf("%s: Options.SystemFirst, Options.OldReasoning and Options.InlineSystem are for recordings and logs, and this is a %s trace", in.Trace.Name, in.format.name)
 	}
 	// These options make another workload of the same content.
 	if in.Link || in.unit != in.format.unit {
