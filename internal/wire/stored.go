@@ -21,6 +21,11 @@ type Stored struct {
 // Continues reports whether the prompt's start is on the server, and not in the request.
 func (s Stored) Continues() bool { return s.PreviousResponse != "" || s.Conversation != "" }
 
+// PrecedesHistory reports whether a chunk is of the tools or the instructions.
+func (s Stored) PrecedesHistory(c Chunk) bool {
+	return c.Message == Preamble && (c.Kind == PartTool || s.Instructions)
+}
+
 // read takes what a member of a body says, if anything.
 func (s *Stored) read(field Field) {
 	switch field.Name {

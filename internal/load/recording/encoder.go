@@ -165,7 +165,7 @@ func reported(count int) *int {
 // beforeHistory counts the pieces that hold for one request only: its tools and its instructions.
 func beforeHistory(pieces [][]wire.Chunk, stored wire.Stored) (count int) {
 	for _, chunks := range pieces {
-		if first := chunks[0]; first.Message != wire.Preamble || (first.Kind == wire.PartSystem && !stored.Instructions) {
+		if !stored.PrecedesHistory(chunks[0]) {
 			break
 		}
 		count++

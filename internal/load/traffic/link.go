@@ -58,7 +58,7 @@ func newLinker(calls []*Call) *linker {
 // as a subagent, if any did. Calls must come in time order.
 func (k *linker) link(c *Call) (caller *Call) {
 	h, reply := c.hashes, c.hashes.prompt.lastReply()
-	c.Previous = k.madeToolCall(c, reply.calls)
+	c.Previous = cmp.Or(h.follows, k.madeToolCall(c, reply.calls))
 	if c.Previous == nil {
 		c.Previous = k.hadSameMessages(c, reply)
 	}

@@ -60,6 +60,9 @@ type hashes struct {
 	prompt                            *part
 	replyCalls, replyLines, userLines []recording.Hash
 	billingLine                       recording.Hash
+	// stored is set for a step in a history that the server keeps, and follows is the call of the step before.
+	stored  *stored
+	follows *Call
 
 	continues, answered, hasSideCall bool
 }
@@ -130,6 +133,7 @@ func (l *Log) SetHashes(c *Call, row *recording.Row) {
 	if c != nil && prompt != nil {
 		c.OutputBytes = row.OutputBytes
 		c.hashes = &hashes{prompt: prompt, replyCalls: row.ReplyCalls, replyLines: row.ReplyLines, userLines: row.UserLines, billingLine: row.BillingLine}
+		c.hashes.stored = l.storedOf(row, prompt)
 	}
 }
 
@@ -171,6 +175,7 @@ func (l *Log) Finish(settings Settings) {
 			unhashed = append(unhashed, c)
 		}
 	}
+	l.restoreHistories(hashed)
 	l.measureParts(hashed)
 	l.mendUsage()
 	l.findSessions()
