@@ -105,7 +105,7 @@ type Record struct {
 	ConnectS *float64 `json:"connect_s,omitempty"`
 	UploadS  *float64 `json:"upload_s,omitempty"`
 	// KernelTimed reports that tokens have the times at which the kernel received
-	// them. MergedReads held several token events, which then share the last one's time.
+	// them. MergedReads held a token event and something later, whose time it then has.
 	KernelTimed bool `json:"kernel_timed,omitempty"`
 	MergedReads int  `json:"merged_reads,omitempty"`
 	// FirstAnswerS is the time to the first token that is not reasoning, if one came.

@@ -36,8 +36,8 @@ type body struct {
 	booked  int64
 }
 
-func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request) *body {
-	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens, RequestID: req.RequestID}, buffers: b}
+func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request, slack int) *body {
+	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens + slack, RequestID: req.RequestID}, buffers: b}
 	size := fieldBytes + bytesPerToken*req.PromptTokens
 	dst := io.Discard
 	if b.lent.Add(int64(size)) > bodyBudget {

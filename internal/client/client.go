@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
@@ -62,6 +63,8 @@ type Client struct {
 	closes  bool            // each connection after one request
 	leftOut []string        // names of headers
 	timeout error
+	// needsNoSlack is set once a reply has used the writer's LengthSlack.
+	needsNoSlack atomic.Bool
 
 	poller  *transport.Poller
 	bodies  bodyBuffers
@@ -145,7 +148,8 @@ func (c *Client) Close() {
 
 // Do sends a request and reads its stream. The end of ctx cancels it.
 func (c *Client) Do(ctx context.Context, req *Request) *Result {
-	body := c.bodies.prepare(c.writer, req)
+	slack := c.lengthSlack()
+	body := c.bodies.prepare(c.writer, req, slack)
 	defer body.release()
 	s := &stream{client: c, request: *req, result: Result{Usage: wire.NoUsage()}}
 	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptEcho}
@@ -188,20 +192,35 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		s.settleUsage()
 		s.settleTiming()
 		s.result.Reply = s.reply.Message()
+		if slack > 0 && s.result.Usage.Completion > req.MaxTokens {
+			c.needsNoSlack.Store(true)
+		}
 	}
 	return &s.result
 }
 
+// lengthSlack returns what to add to a reply's limit. SGLang's Responses takes two tokens off
+// it in 0.5 and does not in 1.0.1, and a router does not tell its workers' version.
+func (c *Client) lengthSlack() int {
+	if c.needsNoSlack.Load() {
+		return 0
+	}
+	return c.writer.LengthSlack()
+}
+
 // DoFirst is Do for a request that is not measured, while no other is in flight.
-// If the server asks for max_completion_tokens, it sends the request again, and
-// all later ones, with that field.
+// If the server asks for max_completion_tokens, or shows that it needs no slack
+// in a reply's limit, it sends the request again, and all later ones, in that way.
 func (c *Client) DoFirst(ctx context.Context, req *Request) *Result {
+	slack := c.lengthSlack()
 	result := c.Do(ctx, req)
-	if !result.refusedMaxTokens {
+	switch {
+	case result.refusedMaxTokens:
+		c.options.NewerLengthField = true
+		c.writer, _ = c.config.bodyWriter(c.options) // New has validated it
+	case slack == c.lengthSlack():
 		return result
 	}
-	c.options.NewerLengthField = true
-	c.writer, _ = c.config.bodyWriter(c.options) // New has validated it
 	return c.Do(ctx, req)
 }
 

@@ -6,8 +6,11 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
@@ -189,6 +192,26 @@ func TestAnInputCountThatIncludesTheCacheIsToldByThePrompt(t *testing.T) {
 		request.PromptTokens = 1000
 		if r := c.Do(t.Context(), request); r.Usage.Prompt != 1000 || r.Usage.Cached != 700 {
 			t.Errorf("input_tokens %d: %+v %s", input, r.Usage, r.Message)
+		}
+	}
+}
+
+func TestSGLangsResponsesHaveTheirLengthInEveryVersion(t *testing.T) {
+	var takenOff atomic.Int64
+	sglang := func(conn *net.TCPConn, request *http.Request, body []byte) bool {
+		length := int64(fastjson.GetInt(body, "max_output_tokens")) - takenOff.Load()
+		return says(streamOf(events(`{"type":"response.output_text.delta","delta":"a"}`,
+			fmt.Sprintf(`{"type":"response.incomplete","response":{"status":"incomplete","usage":{"output_tokens":%d}}}`, length))))(conn, request, body)
+	}
+	for _, version := range []int64{2, 0} {
+		takenOff.Store(version)
+		c := connect(t, Config{Server: "sglang", API: "responses"}, sglang)
+		if first, later := c.DoFirst(t.Context(), asking(1, 1)), ask(c, 10); first.Tokens() != 1 || later.Tokens() != 10 || later.Status != metrics.StatusOK {
+			t.Errorf("%d taken off: replies of %d and %d tokens. %s", version, first.Tokens(), later.Tokens(), later.Message)
+		}
+		takenOff.Store(2 - version)
+		if r := ask(c, 10); r.Kind != metrics.KindLengthMismatch || !strings.Contains(r.Message, "Versions of SGLang") {
+			t.Errorf("a worker of the other version gave %d tokens, and %q", r.Tokens(), r.Message)
 		}
 	}
 }

@@ -146,7 +146,10 @@ func (s *stream) seemsWhole() bool {
 }
 
 func (s *stream) lengthAdvice(finishReason string) string {
+	slack, off := s.client.writer.LengthSlack(), s.result.Tokens()-s.request.MaxTokens
 	switch {
+	case slack > 0 && max(off, -off) == slack:
+		return "Versions of SGLang differ by this much on Responses. Give all workers one version, or use --api chat."
 	case max(s.result.Tokens(), s.result.Events) > s.request.MaxTokens:
 		return `If the server reads only max_completion_tokens, use --extra-body '{"max_tokens":null}'.`
 	case finishReason == wire.FinishLength:
@@ -163,7 +166,9 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 	asked, exact := s.request.MaxTokens, s.client.ForcesLength()
 	switch {
 	case s.result.Usage.Completion != wire.Unreported:
-		return s.result.Usage.Completion > asked+s.client.writer.LengthSlack() || (exact && s.result.Usage.Completion < asked)
+		// Among workers that need no slack, one that does reaches its limit too soon.
+		exact = exact || (finishReason == wire.FinishLength && s.client.writer.LengthSlack() > 0)
+		return s.result.Usage.Completion > asked || (exact && s.result.Usage.Completion < asked)
 	case exact && s.result.IDCount == 0 && !s.reasoned && !s.called && s.result.Events > asked:
 		return true // only a parser of reasoning or tool calls makes two events of one token
 	case !exact || s.provenComplete():

@@ -30,7 +30,7 @@ type Result struct {
 	// Connected is when a new connection was ready, and Sent when the kernel had taken the request.
 	Connected, Sent time.Time
 	// KernelTimed reports that the tokens have the times at which the kernel
-	// received them. MergedReads held several token events, which then all have the time of the last.
+	// received them. MergedReads held a token event and something later, whose time it then has.
 	KernelTimed bool
 	MergedReads int
 

@@ -17,6 +17,8 @@ type stream struct {
 	client *Client
 
 	sawEvent, sawID, done, broken bool
+	// onPace reports that the last token event came about as soon after the one before as those did.
+	onPace bool
 	// These report that the reply has had reasoning, a tool call, and anything but reasoning.
 	reasoned, called, answered bool
 	// firstBurst is what came together with the first token.
@@ -32,6 +34,8 @@ type stream struct {
 	reply      wire.ReplyBuilder
 	mergedAt   time.Time // of the last read that was counted as merged
 	finishedAt time.Time
+	// waited returns how long the piece in hand lay unread.
+	waited func() time.Duration
 }
 
 // errStop ends the reading of a stream that has said its last.
@@ -40,6 +44,7 @@ var errStop = errors.New("the stream is over")
 // read consumes the stream, and returns the error that cut it short, if any.
 // It allocates nothing for a token event.
 func (s *stream) read(resp *transport.Response) error {
+	s.waited = resp.Waited
 	err := resp.Stream(s.client.poller, s)
 	if errors.Is(err, errStop) {
 		return nil
@@ -59,7 +64,11 @@ func (s *stream) Consume(piece []byte, at time.Time) error {
 		data, after, err := s.splitter.Next(rest)
 		rest = after
 		if err == nil && len(data) > 0 {
+			events := s.result.Events
 			err = s.take(data, at)
+			if s.result.Events > events {
+				s.checkStamp(at, len(rest) > 0)
+			}
 		}
 		if err != nil {
 			s.broken = true

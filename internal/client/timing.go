@@ -29,10 +29,10 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 		gap := at.Sub(r.LastToken)
 		r.MaxGap = max(r.MaxGap, gap)
 		r.Gaps.Add(gap)
-		if gap == 0 && !at.Equal(s.mergedAt) {
-			r.MergedReads++
-			s.mergedAt = at
+		if gap == 0 {
+			s.countMerged(at)
 		}
+		s.onPace = r.Events > 1 && 2*gap*time.Duration(r.Events-1) <= 3*r.LastToken.Sub(r.FirstToken)
 		// A sped-up simulator steps faster than an engine, but then answers sooner too.
 		inFirstBurst = inFirstBurst && gap <= min(FastestStep, r.FirstToken.Sub(r.Dispatch)/20)
 	}
@@ -54,6 +54,25 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 	s.answered = s.answered || isAnswer
 	s.reasoned = s.reasoned || len(e.Reasoning) > 0
 	r.OnlyReasoning = s.reasoned && !s.answered
+}
+
+// checkStamp counts a token event whose time may be that of whatever came after it. The
+// kernel keeps one time for all that lies unread, which a ping, the usage or even the
+// connection's end moves. Most replies end right after their last token, so this
+// counts only if the read was late and the token seems so too.
+func (s *stream) checkStamp(at time.Time, followed bool) {
+	const promptRead = 2 * time.Millisecond // a busy poller looks once a millisecond
+	isLast := s.result.FinishReason != "" || s.all.tokens() >= s.request.MaxTokens
+	if (followed || isLast) && !s.onPace && s.waited() > promptRead {
+		s.countMerged(at)
+	}
+}
+
+func (s *stream) countMerged(at time.Time) {
+	if !at.Equal(s.mergedAt) {
+		s.result.MergedReads++
+		s.mergedAt = at
+	}
 }
 
 // settleTiming works out which tokens lie between the first and the last token

@@ -161,3 +161,59 @@ func TestConnectingAndUploadingArePartsOfTTFT(t *testing.T) {
 		}
 	}
 }
+
+func TestATokenThatMayHaveALaterSegmentsTimeIsCounted(t *testing.T) {
+	const late, prompt = 30 * time.Millisecond, time.Millisecond
+	for name, c := range map[string]struct {
+		before int
+		last   piece
+		waited time.Duration
+		want   int
+	}{
+		"a first token and a ping":           {0, piece{150, events(token) + ": ping\n\n"}, late, 1},
+		"a first token alone":                {0, piece{150, events(token)}, late, 0},
+		"a last token and the usage":         {9, piece{250, events(token, finish, usage(10))}, late, 1},
+		"a last token, which a FIN may move": {79, piece{950, events(token)}, late, 1},
+		"a last token at its usual time":     {9, piece{191, events(token, finish, usage(10))}, late, 0},
+		"a stall of the server":              {9, piece{250, events(token, finish, usage(10))}, prompt, 0},
+		"two tokens and the usage":           {9, piece{250, events(token, token, usage(11))}, late, 1},
+	} {
+		s := idleStream(80)
+		s.waited = func() time.Duration { return c.waited }
+		for _, p := range append(steps(100, c.before, token), c.last) {
+			if err := s.Consume([]byte(p.text), ms(int(p.at))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if s.result.MergedReads != c.want {
+			t.Errorf("%s: %d merged reads, want %d", name, s.result.MergedReads, c.want)
+		}
+	}
+}
+
+func TestAFINThatMovesAnUnreadTokenIsCounted(t *testing.T) {
+	const pause = 20 * time.Millisecond
+	held, closed := make(chan struct{}), make(chan struct{})
+	c := connect(t, Config{}, func(conn *net.TCPConn, _ *http.Request, _ []byte) bool {
+		say(conn, streamHeader+chunk(tokens(1)))
+		<-held
+		fmt.Fprint(conn, chunk(events(`{"choices":[{"text":"tok","finish_reason":"length"}]}`)))
+		time.Sleep(pause)
+		conn.Close()
+		close(closed)
+		return false
+	})
+	request := asking(2, 1)
+	request.OnFirstToken = func() { // the client falls behind
+		close(held)
+		<-closed
+		time.Sleep(pause)
+	}
+	r := c.Do(t.Context(), request)
+	if !r.KernelTimed {
+		t.Skip("this system has no kernel's times")
+	}
+	if r.Events != 2 || r.MergedReads != 1 {
+		t.Errorf("%d events, %v apart, and %d merged reads", r.Events, r.MaxGap, r.MergedReads)
+	}
+}

@@ -21,7 +21,7 @@ type BodyLayout struct {
 	LengthFields []string
 	// NewerLengthField, if set, replaces the first of those for a server that refuses it.
 	NewerLengthField string
-	// LengthSlack is how many tokens fewer than that limit the server generates.
+	// LengthSlack is how many tokens fewer than that limit some versions of the server generate.
 	LengthSlack int
 	// IDField, if the server has one, takes the request's id.
 	IDField string
@@ -129,7 +129,7 @@ func merged(ours, theirs json.RawMessage) json.RawMessage {
 // ForcesLength reports whether the bodies tell the server to generate exactly MaxTokens.
 func (b *BodyWriter) ForcesLength() bool { return string(b.layout.Fields["ignore_eos"]) == "true" }
 
-// LengthSlack is by how many tokens a server that does not need the slack exceeds MaxTokens.
+// LengthSlack is the BodyLayout's, which the caller adds to MaxTokens for a server that needs it.
 func (b *BodyWriter) LengthSlack() int { return b.layout.LengthSlack }
 
 // A Body is what differs between the requests of a run.
@@ -148,7 +148,7 @@ func (b *BodyWriter) Write(dst io.Writer, body Body) error {
 
 	w.Bytes(b.opening)
 	for _, name := range b.layout.LengthFields {
-		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens+b.layout.LengthSlack))
+		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens))
 	}
 	if b.layout.IDField != "" && body.RequestID != "" {
 		w.Raw(`,"`, b.layout.IDField, `":`)

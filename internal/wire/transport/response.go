@@ -57,6 +57,9 @@ func (r *Response) Status() int { return r.Header.StatusCode() }
 // events that arrived together carry one time.
 func (r *Response) ReadAt() time.Time { return r.conn.tcp.arrival.at }
 
+// Waited returns how long the last bytes of the last Read lay unread, or 0 if the kernel does not tell.
+func (r *Response) Waited() time.Duration { return r.conn.tcp.arrival.last.Sub(r.conn.tcp.arrival.at) }
+
 // KernelTimed reports that ReadAt has been the time at which the kernel received
 // the bytes, which does not depend on how soon this process read them.
 func (r *Response) KernelTimed() bool { return r.conn.tcp.arrival.byKernel }
