@@ -89,6 +89,9 @@ func TestClaudeCodeRowsOfOneReply(t *testing.T) {
 		"one id, and no final counts": {
 			claudeSession("a").user(0).block(1, randomID, "", claudeUsage(640, 1)).user(2).block(3, randomID, "", claudeUsage(1280, 1)), "s1: 1 640+1 @0s, 2 1280+1 @2s*",
 		},
+		"a row of a new type": {
+			claudeSession("a").user(0).add("retry", 1, `"message":{"usage":{`+claudeUsage(640, 8)+`}}`), "s1: 1 640+8 @0s",
+		},
 		"no id": {
 			claudeSession("a").user(0).block(1, "", "", claudeUsage(640, 1)).block(2, "", "tool_use", claudeUsage(640, 30)).turn(3, "", 1280), "s1: 1 640+30 @0s, 2 1280+8 @3s*",
 		},

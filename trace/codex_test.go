@@ -61,6 +61,7 @@ func TestCodexUsageCountsOnce(t *testing.T) {
 			record(6, "p", 1280, 1936), "s1: 1 640+8 @0s, 2 1280+8 @5s*"},
 		"two requests with equal counts": {thread("p", 0, "").newer(0, 1, "p", 640).older(5, 6, 640), "s1: 1 640+8 @0s, 2 640+8 @5s"},
 		"equal counts, and no totals":    {thread("p", 0, "").exchange(0, 1).count(1, 640).count(2, 640).exchange(5, 6).count(6, 640), "s1: 1 640+8 @0s, 2 640+8 @5s"},
+		"a repeat that has the total":    {thread("p", 0, "").exchange(0, 1).count(1, 640).record(1, "p", 640, 648), "s1: 1 640+8 @0s"},
 		"a compaction that only a record has": {
 			thread("p", 0, "").newer(0, 1, "p", 640).record(3, "p", 700, 1356).add(3, "compacted", "").count(3, 640).count(3, 0).older(5, 6, 1280),
 			"s1: 1 640+8 @0s, 2 700+8 @1s*, 3 1280+8 @5s",

@@ -119,6 +119,15 @@ func (a claudeAgent) subagent(sessionID, agentID []byte, source claudeSource) cl
 // row reads a row of a file, or the subagent's row that a progress row wraps.
 func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeAgent) {
 	kind := string(rec.str("type"))
+	// Each version adds types of rows. Whatever they are called, those with usage are requests.
+	switch {
+	case rec.object == nil:
+		return
+	case rec.object.Get("message").Exists("usage"):
+		kind = "assistant"
+	case rec.object.Get("data").Exists("agentId"):
+		kind = "progress"
+	}
 	if !rec.has("timestamp") {
 		if kind == "assistant" {
 			d.untimed++

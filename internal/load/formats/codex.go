@@ -195,11 +195,14 @@ func (c *codexCursor) tokenCount(rec *record, info *fastjson.Value, at time.Dura
 // repeats reports whether a usage has been written before, as it is whenever the rate limits change.
 // Two requests may have equal counts, but not equal totals, and each has a reply.
 func (c *codexCursor) repeats(u codexUsage) bool {
-	if u.total > 0 {
-		return c.seen[u]
+	if u.total > 0 && c.seen[u] {
+		return true
 	}
-	requests := c.thread.requests
-	return !c.replying && len(requests) > 0 && requests[len(requests)-1].codexCounts == u.codexCounts
+	if c.replying || len(c.thread.requests) == 0 {
+		return false
+	}
+	last := c.thread.requests[len(c.thread.requests)-1]
+	return last.codexCounts == u.codexCounts && min(last.total, u.total) == 0
 }
 
 func (c *codexCursor) addRequest(position rows.Position, u codexUsage, at time.Duration) *codexRequest {
