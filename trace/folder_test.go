@@ -46,3 +46,8 @@ func TestFilesThatOnlyStartAlikeAllCount(t *testing.T) {
 		t.Errorf("got the notes\n%s", notes)
 	}
 }
+
+func TestATornFirstRowIsCounted(t *testing.T) {
+	w := openTree(t, map[string]string{"a/0.jsonl": "{\n", "a/log.jsonl": `tokens":12}}}` + "\n" + contentOf(t, sample("codex.jsonl"))})
+	requireNote(t, w, "damaged or still being written: 1")
+}

@@ -7,7 +7,7 @@ import (
 
 func TestVLLMBenchResults(t *testing.T) {
 	result := func(rest string) string {
-		return `{"backend":"vllm","num_prompts":2,"completed":2,"total_input_tokens":30,"total_output_tokens":7` + rest + "}\n"
+		return `{"backend":"vllm","num_prompts":2,"burstiness": Infinity,"completed":2,"total_input_tokens":30,"total_output_tokens":7` + rest + "}\n"
 	}
 	const lengths = `,"input_lens":[10,20],"output_lens":[3,4]`
 	w := mustParse(t, result(lengths), Options{})

@@ -32,6 +32,7 @@ func (d *claudeCode) finish(in *input) error {
 		}
 	}
 	d.launchSubagents(in)
+	d.rows, d.transcripts = nil, nil // the hash ids, which come next, need the memory
 
 	missing := map[traffic.Name]bool{}
 	for _, launch := range d.launches {

@@ -109,7 +109,7 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 			continue
 		}
 		digest := sha256.New()
-		in.format, in.leading, in.clock = nil, 0, clock{}
+		in.format, in.leading, in.leadingTorn, in.clock = nil, 0, nil, clock{}
 		err := in.readFile(ctx, path, digest)
 		isLog[path] = in.format != nil
 		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil) {

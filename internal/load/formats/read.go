@@ -72,6 +72,8 @@ type input struct {
 	logs     *logs
 	onlyLogs bool
 	leading  int
+	// leadingTorn holds where those of them are that are no JSON.
+	leadingTorn []string
 	// What the notes are made of.
 	clock        clock
 	keys, models nameSet
@@ -168,6 +170,9 @@ func (in *input) decode(rec *record) error {
 	if in.onlyLogs && in.format == nil {
 		if f := formatOf(rec); f == nil || !f.isLog() {
 			in.leading++
+			if rec.object == nil {
+				in.leadingTorn = append(in.leadingTorn, rec.at.String())
+			}
 			if in.leading > maxLeadingRecords {
 				return errNotALog
 			}
@@ -237,6 +242,9 @@ func (in *input) chooseFormat(rec *record) {
 	}
 	if in.format.isLog() {
 		in.decoder = in.logDecoder(in.format)
+		for _, where := range in.leadingTorn { // as when a log is rotated in mid-row
+			in.logs.passOver(where)
+		}
 	} else {
 		in.decoder = in.format.newDecoder()
 	}

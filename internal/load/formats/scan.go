@@ -98,6 +98,9 @@ func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fa
 		}
 	}
 	value, err := parser.ParseBytes(scratch)
+	if err != nil && bytes.Contains(scratch, []byte(": Infinity")) { // Python's spelling; the parser knows Inf
+		value, err = parser.ParseBytes(bytes.ReplaceAll(scratch, []byte(": Infinity"), []byte(": Inf")))
+	}
 	switch {
 	case err != nil:
 		return nil, syntaxError(text, unclosed, err)
