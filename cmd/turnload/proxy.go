@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +33,8 @@ Policies:
 
 A session is named by the header X-Session-Id, or by an agent's own. The proxy
 serves /health, /metrics, /breakdown, /worker_state and /worker_state/latest
-itself, and passes every other route through.`,
+itself, the last three to loopback only, and passes every other route through.
+A key in $TURNLOAD_UPSTREAM_API_KEY is lent to callers that bring none.`,
 		Example: `  turnload proxy --worker gpu1:8000 --worker gpu2:8000 --policy unified --log breakdown.jsonl
   turnload proxy --prefill gpu1:8000 gpu2:8000 --decode gpu3:8000 --connector nixl --prefill-routing session`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -55,7 +57,7 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 	}
 	defer listener.Close()
 	if flags.log != "" {
-		log, openErr := os.OpenFile(flags.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		log, openErr := os.OpenFile(flags.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600) // it names every client's session
 		if openErr != nil {
 			return usagef("--log: %w", openErr)
 		}
@@ -68,6 +70,7 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags, config proxy.Config) (err e
 	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
 	notices := flags.supervision.notices(cmd)
 	fmt.Fprintln(notices, describeProxy(config))
+	sayLent(notices, config.Key, slices.Concat(config.Workers, config.Prefill, config.Decode)...)
 	defer context.AfterFunc(ctx, func() { sayStopping(notices, config.Grace) })()
 	return failed(proxy.Serve(ctx, listener, config))
 }

@@ -80,8 +80,7 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 	if err != nil {
 		return c, err
 	}
-	c.Grace = f.serving.grace
-	c.TLS, c.MaxBody, err = f.serving.parse()
+	c.Serving, err = f.serving.parse(cmd.Flags())
 	if err != nil {
 		return c, err
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/cluster/record"
@@ -54,7 +55,7 @@ It may be rotated at any time; SIGHUP reopens it.`,
 }
 
 func runRecord(cmd *cobra.Command, flags *recordFlags) error {
-	tap, err := flags.tap()
+	tap, err := flags.tap(cmd.Flags())
 	if err != nil {
 		return usage(err)
 	}
@@ -76,6 +77,7 @@ func runRecord(cmd *cobra.Command, flags *recordFlags) error {
 
 	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
 	fmt.Fprintf(cmd.ErrOrStderr(), "Recording the traffic to %s.\n", tap.Upstream)
+	sayLent(cmd.ErrOrStderr(), tap.Key, tap.Upstream)
 	defer context.AfterFunc(cmd.Context(), func() { sayStopping(cmd.ErrOrStderr(), tap.Grace) })()
 	err = tap.Serve(cmd.Context(), listener)
 	err = errors.Join(err, recorder.Close())
@@ -83,7 +85,7 @@ func runRecord(cmd *cobra.Command, flags *recordFlags) error {
 	return failed(err)
 }
 
-func (f *recordFlags) tap() (tap proxy.Tap, err error) {
+func (f *recordFlags) tap(set *pflag.FlagSet) (tap proxy.Tap, err error) {
 	switch {
 	case f.upstream == "" || f.output == "":
 		return tap, errors.New("give --upstream URL and -o FILE")
@@ -96,8 +98,7 @@ func (f *recordFlags) tap() (tap proxy.Tap, err error) {
 	if err != nil {
 		return tap, fmt.Errorf("--upstream: %w", err)
 	}
-	tap.Grace = f.serving.grace
-	tap.TLS, tap.MaxBody, err = f.serving.parse()
+	tap.Serving, err = f.serving.parse(set)
 	return tap, err
 }
 

@@ -17,6 +17,7 @@ import (
 func newSimCommand() *cobra.Command {
 	var flags simFlags
 	var listen, logDir string
+	var exposeState bool
 	var supervised supervision
 	cmd := &cobra.Command{
 		Use:   "sim",
@@ -41,13 +42,14 @@ prefill before decode. It runs until it is interrupted.`,
 			if err != nil {
 				return err
 			}
-			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir}, supervised)
+			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir, ExposeState: exposeState}, supervised)
 		},
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
 	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
+	registerExposeState(set, &exposeState)
 	flags.register(set)
 	supervised.register(cmd)
 	return cmd

@@ -29,9 +29,9 @@ func (s *Spec) coarseProxyBlocks(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, proxyStateTimeout)
 	defer cancel()
 	_, page, err := pool.Fetch(ctx, &transport.Request{Route: proxy.StateRoute}, maxProxyState)
-	var state proxy.State
+	var state proxy.State // a proxy that hides its state from this machine still tells BlockSize
 	fitting := max(1, route.DefaultConfig().BlockSize/shrink)
-	if err != nil || json.Unmarshal(page, &state) != nil || len(state.Workers) == 0 || state.BlockSize <= fitting {
+	if err != nil || json.Unmarshal(page, &state) != nil || state.BlockSize <= fitting {
 		return ""
 	}
 	return fmt.Sprintf("The proxy matches prompts in blocks of %d tokens, which --shrink %d has not shrunk, so its policy misses hits and moves sessions. Start it with --block-size %d.",

@@ -41,11 +41,13 @@ type cluster struct {
 	ranks int
 	// sizeGiven reports that the workers need not be asked for the size of their caches.
 	sizeGiven bool
-	hangTime  time.Duration
+	// authorization is the proxy's own, or empty.
+	authorization string
+	hangTime      time.Duration
 }
 
 func newCluster(config Config, listener *serve.Listener) *cluster {
-	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, sizeGiven: config.ShadowBlocks > 0, hangTime: config.hangTime}
+	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, sizeGiven: config.ShadowBlocks > 0, authorization: config.authorization(), hangTime: config.hangTime}
 	var urls []string
 	for i, endpoint := range slices.Concat(config.Workers, config.Prefill, config.Decode) {
 		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}

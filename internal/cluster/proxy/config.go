@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -24,6 +25,21 @@ const (
 // DefaultBootstrapPort is vLLM's.
 const DefaultBootstrapPort = 8998
 
+// Serving is what a proxy and a Tap are both told.
+type Serving struct {
+	Access
+	// MaxBody, BodyMemory and Grace are those of serve.Server.
+	MaxBody    int
+	BodyMemory int64
+	Grace      time.Duration
+	// TLS is for https servers; nil trusts the system's roots.
+	TLS *tls.Config
+}
+
+func (s Serving) server(handler func(*serve.Call), onShortage func(error)) serve.Server {
+	return serve.Server{Handler: handler, MaxBody: s.MaxBody, BodyMemory: s.BodyMemory, AllowedHosts: s.AllowedHosts, Grace: s.Grace, OnShortage: onShortage}
+}
+
 // A Config describes a proxy. It has either Workers, or Prefill and Decode.
 type Config struct {
 	route.Config
@@ -37,11 +53,7 @@ type Config struct {
 	// With 1, the choice among a worker's ranks is left to it.
 	Ranks int
 
-	// MaxBody and Grace are those of serve.Server.
-	MaxBody int
-	Grace   time.Duration
-	// TLS is for https workers; nil trusts the system's roots.
-	TLS *tls.Config
+	Serving
 
 	// Log, if set, gets one row a request, as JSON Lines.
 	Log io.Writer

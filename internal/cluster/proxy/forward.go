@@ -42,13 +42,15 @@ func apiAt(path string) wire.API {
 // refuse answers a request that cannot be passed on, and reports whether it did.
 func refuse(call *serve.Call) bool {
 	path := strings.ToLower(string(call.Request.URI().PathOriginal()))
-	path = strings.ReplaceAll(strings.ReplaceAll(path, "%2e", "."), "%2f", "/")
+	if strings.ContainsAny(path, `%\;`) {
+		path = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/", ";", "/").Replace(path)
+	}
 	switch {
 	case strings.EqualFold(call.Header("Upgrade"), "websocket"):
 		// On this status Codex falls back to plain requests at once.
 		call.Fail(http.StatusUpgradeRequired, "websockets are not passed on; send a plain request")
 	case slices.Contains(strings.Split(path, "/"), ".."):
-		// It would leave the path of the server's URL, and take that URL's credentials along.
+		// It would leave the path of the server's URL.
 		call.Fail(http.StatusBadRequest, "a path with .. is not passed on")
 	default:
 		return false
@@ -72,14 +74,14 @@ func perConnection(name, connection []byte) bool {
 }
 
 // onward returns the client's request as a server is to get it. Its body is valid until the handler returns.
-func onward(call *serve.Call) transport.Request {
+func (a Access) onward(call *serve.Call) transport.Request {
 	header, uri := &call.Request.Header, call.Request.URI()
 	request := transport.Request{
 		Method: string(header.Method()), Route: string(uri.PathOriginal()), Query: string(uri.QueryString()),
 		Verbatim: true, ConnectTimeout: connectTimeout,
 	}
-	connection := []byte(call.Header("Connection"))
-	for name, value := range header.All() {
+	connection := bytes.Join(header.PeekAll("Connection"), []byte(","))
+	for name, value := range header.AllInOrder() { // as they came, where All would rewrite cookies
 		if !perConnection(name, connection) {
 			request.Headers = append(request.Headers, transport.Header{Name: string(name), Value: string(value)})
 		}
@@ -87,6 +89,7 @@ func onward(call *serve.Call) transport.Request {
 	if body := call.Request.Body(); len(body) > 0 || header.IsPost() || header.IsPut() {
 		request.Body = transport.Bytes(body)
 	}
+	a.lend(call, &request)
 	return request
 }
 
@@ -103,7 +106,7 @@ func withHeader(request transport.Request, name, value string) transport.Request
 // fields and those of one connection, and returns its content type.
 func copyHeader(call *serve.Call, answer *transport.Response, except ...string) (contentType string) {
 	call.Response.SetStatusCode(answer.Status())
-	connection := slices.Clone(answer.Header.Peek("Connection"))
+	connection := bytes.Join(answer.Header.PeekAll("Connection"), []byte(","))
 	for name, value := range answer.Header.All() {
 		if !perConnection(name, connection) && !slices.Contains(except, string(name)) {
 			call.Response.Header.AddBytesKV(name, value)
@@ -167,7 +170,7 @@ func (s *sender) reportShortage(err error) {
 
 func (s *sender) do(ctx context.Context, pool *transport.Pool, request transport.Request) (*transport.Response, error) {
 	answer, _, err := pool.Do(ctx, &request)
-	if transport.IsClientLimit(err) {
+	if _, dialing := errors.AsType[*transport.DialError](err); dialing && transport.IsClientLimit(err) {
 		s.reportShortage(err)
 		s.listener.CloseIdle()
 		answer, _, err = pool.Do(ctx, &request)
@@ -177,6 +180,10 @@ func (s *sender) do(ctx context.Context, pool *transport.Pool, request transport
 
 // fail answers a request to which no server gave an answer, in the form of its API, and returns the status.
 func fail(call *serve.Call, err error) int {
+	if errors.Is(err, serve.ErrNoRoom) {
+		call.FailForRoom()
+		return http.StatusServiceUnavailable
+	}
 	status, message := http.StatusBadGateway, err.Error()
 	if transport.IsClientLimit(err) {
 		status, message = http.StatusServiceUnavailable, "turnload's proxy is out of file descriptors or ports: "+message

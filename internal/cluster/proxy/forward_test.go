@@ -23,8 +23,8 @@ func TestOtherRoutesPassThroughWithTheirQuery(t *testing.T) {
 	for i, c := range [][4]string{
 		{"POST", "/v1/messages/count_tokens?beta=true", "not even JSON", "/base/v1/messages/count_tokens?beta=true&key=k"},
 		{"GET", "/v1/models/org%2Fname", "", "/base/v1/models/org%2Fname?key=k"},
-		{"DELETE", "/v1/responses/r1", "", "/base/v1/responses/r1?key=k"},
-		{"OPTIONS", "/v1/messages", "", "/base/v1/messages?key=k"},
+		{"DELETE", "/v1/responses/r1", "", "/base/v1/responses/r1"},
+		{"OPTIONS", "/v1/messages", "", "/base/v1/messages"},
 		{"POST", "/v1/completions?api-version=1", `{"prompt":"hi"}`, "/base/v1/completions?api-version=1&key=k"},
 	} {
 		response, body := p.ask(c[0], c[1], c[2], "Anthropic-Version", "1")

@@ -22,8 +22,12 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// StateRoute is where a proxy serves its State.
-const StateRoute = "/worker_state/latest"
+const (
+	// StateRoute is where a proxy serves its State.
+	StateRoute     = "/worker_state/latest"
+	snapshotsRoute = "/worker_state"
+	breakdownRoute = "/breakdown"
+)
 
 // State is the proxy's books as of now.
 type State struct {
@@ -43,6 +47,8 @@ type proxy struct {
 	exiting chan struct{}
 	// passed counts the bodies that were passed through, which go to the workers in turn.
 	passed atomic.Uint32
+	// unpacking has a slot for each compressed or large body that is being read.
+	unpacking chan struct{}
 }
 
 // Serve runs a proxy on a listener until ctx ends and the open requests have
@@ -56,24 +62,27 @@ func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
 	if config.Notify == nil {
 		config.Notify = func(string) {}
 	}
-	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{})}
+	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking)}
 	p.breakdown = newBreakdown(config.Log, config.Notify)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
 
 	stopWatching := p.watch(ctx)
-	server := serve.Server{Handler: p.handle, MaxBody: config.MaxBody, Grace: config.Grace, OnShortage: p.reportShortage}
-	err := server.Serve(ctx, listener)
+	err := config.server(p.handle, p.reportShortage).Serve(ctx, listener)
 	stopWatching()
 	p.close()
 	return errors.Join(err, p.breakdown.close())
 }
 
 func (p *proxy) handle(call *serve.Call) {
+	if p.config.hidesState(call) {
+		refuseState(call, p.blockSizeInUse())
+		return
+	}
 	var handler func(*serve.Call)
 	switch call.Path() {
-	case "/breakdown":
+	case breakdownRoute:
 		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestRows()) }
-	case "/worker_state":
+	case snapshotsRoute:
 		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestSnapshots()) }
 	case StateRoute:
 		handler = p.serveState
@@ -94,7 +103,9 @@ func (p *proxy) forward(call *serve.Call) {
 	if refuse(call) {
 		return
 	}
-	p.offerKey(call.Header("Authorization"))
+	if p.config.Key == "" {
+		p.offerKey(call.Header("Authorization"))
+	}
 	switch api := apiAt(call.Path()); {
 	case api == nil || call.Request.Header.IsOptions(): // a browser's preflight
 		p.passThrough(call)
@@ -106,7 +117,7 @@ func (p *proxy) forward(call *serve.Call) {
 // passThrough relays a request that generates nothing to the first worker that
 // can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
 func (p *proxy) passThrough(call *serve.Call) {
-	ctx, request := call.Context(), onward(call)
+	ctx, request := call.Context(), p.config.onward(call)
 	first := 0
 	if request.Body != nil {
 		first = int(p.passed.Add(1) % uint32(len(p.workers)))
@@ -124,18 +135,23 @@ func (p *proxy) passThrough(call *serve.Call) {
 			return
 		}
 		w.suspect()
-		if request.Body != nil && !unreachable(ctx, err) {
+		if !unreachable(ctx, err) {
 			break // it may have taken effect
 		}
 	}
 	fail(call, cmp.Or(err, route.ErrNoWorker))
 }
 
-func (p *proxy) serveState(call *serve.Call) {
-	var state State
+// blockSizeInUse is 0 unless the policy looks at the shadow cache.
+func (p *proxy) blockSizeInUse() int {
 	if len(p.config.Workers) > 0 && p.config.Policy.ReadsCache() {
-		state.BlockSize = p.config.BlockSize
+		return p.config.BlockSize
 	}
+	return 0
+}
+
+func (p *proxy) serveState(call *serve.Call) {
+	state := State{BlockSize: p.blockSizeInUse()}
 	for _, account := range p.router.Accounts() {
 		state.Workers = append(state.Workers, account.WorkerState)
 	}

@@ -77,6 +77,8 @@ func (c *cluster) readRanks(ctx context.Context, w *worker) error {
 	key := w.key.Load()
 	if key != nil {
 		defer w.key.Store(nil)
+	} else if c.authorization != "" {
+		key = &c.authorization
 	}
 	list, before := rankList{readAt: time.Now(), triedKey: key != nil}, w.ranks.Load()
 	w.doubtRanks.Store(false)

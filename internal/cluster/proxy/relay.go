@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -22,7 +23,7 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 		finder = newTokenFinder(r.api, &r.decoder, requestBytes)
 		finder.compressed = len(answer.Header.ContentEncoding()) > 0
 		// Some routers label their streams as JSON.
-		if answer.Header.ContentLength() < 0 {
+		if answer.Header.ContentLength() < 0 && !strings.HasPrefix(contentType, sse.ContentType) {
 			contentType = sse.ContentType
 		}
 	}

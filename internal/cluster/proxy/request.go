@@ -4,16 +4,30 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/dustin/go-humanize"
+	"github.com/valyala/fasthttp"
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const (
+	// maxUnpacking bounds the memory that bodies take while they are unpacked and parsed, before their size is known.
+	maxUnpacking = 4
+	// maxID bounds the ids in a row, since thousands of rows are kept.
+	maxID = 256
 )
 
 // A request is a request to generate, on its way through the proxy.
@@ -27,6 +41,8 @@ type request struct {
 
 	booking *route.Booking // nil until it is routed
 	ended   bool
+	// delivered is set once any worker may have read any leg, after which the request is not routed again.
+	delivered atomic.Bool
 }
 
 // front returns the worker that reads the prompt.
@@ -42,18 +58,15 @@ func (r *request) last() *worker {
 
 func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
-	r.onward = withHeader(onward(call), wire.HeaderRequestID, r.id)
-	r.onward = withHeader(r.onward, "Content-Type", "application/json") // curl -d calls it a form
+	r.onward = withHeader(p.config.onward(call), wire.HeaderRequestID, r.id)
+	if !strings.Contains(strings.ToLower(call.Header("Content-Type")), "json") {
+		r.onward = withHeader(r.onward, "Content-Type", "application/json") // curl -d calls it a form
+	}
 	call.Response.Header.Set(wire.HeaderRequestID, r.id)
 
-	text, err := call.Request.BodyUncompressedWithLimit(cmp.Or(p.config.MaxBody, serve.DefaultMaxBody))
+	body, size, err := r.parse()
 	if err != nil {
-		failWith(call, http.StatusBadRequest, fmt.Sprintf("the body cannot be unpacked as its Content-Encoding says: %v", err))
-		return
-	}
-	body, err := api.ParseRequest(text)
-	if err != nil {
-		failWith(call, http.StatusBadRequest, err.Error())
+		refuseBody(call, err)
 		return
 	}
 	answer, err := r.dispatch(body)
@@ -69,14 +82,51 @@ func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 		r.fail(err)
 		return
 	}
-	r.relay(answer, body.Stream, len(text))
+	r.relay(answer, body.Stream, size)
+}
+
+// parse returns the request's body, and its size once unpacked.
+func (r *request) parse() (body *wire.Request, size int, err error) {
+	packed := len(r.call.Request.Header.ContentEncoding()) > 0
+	if packed || len(r.call.Request.Body()) > serve.LargeBody {
+		r.unpacking <- struct{}{}
+		defer func() { <-r.unpacking }()
+	}
+	text, err := r.call.Request.BodyUncompressedWithLimit(r.call.MaxBody())
+	if err != nil {
+		return nil, 0, fmt.Errorf("the body cannot be unpacked as its Content-Encoding says: %w", err)
+	}
+	if packed && !r.call.Hold(len(text)) {
+		return nil, 0, serve.ErrNoRoom
+	}
+	body, err = r.api.ParseRequest(text)
+	return body, len(text), err
+}
+
+func refuseBody(call *serve.Call, err error) {
+	switch {
+	case errors.Is(err, serve.ErrNoRoom):
+		call.FailForRoom()
+	case errors.Is(err, fasthttp.ErrBodyTooLarge):
+		failWith(call, http.StatusRequestEntityTooLarge, "the request's body unpacks to more than the limit of "+humanize.IBytes(uint64(call.MaxBody())))
+	default:
+		failWith(call, http.StatusBadRequest, err.Error())
+	}
+}
+
+// shortID returns an id of at most maxID bytes, which differs as the given one does.
+func shortID(id string) string {
+	if len(id) <= maxID {
+		return strings.Clone(id) // it may be a part of a long text
+	}
+	return fmt.Sprintf("%s~%016x", strings.ToValidUTF8(id[:maxID-17], ""), xxhash.Sum64String(id))
 }
 
 // dispatch routes the request and returns the answer that the client is to get.
 // It routes again for as long as the chosen worker cannot be reached.
 func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err error) {
 	session := sessionOf(r.call.Header).OrUser(body.UserID)
-	routed := route.Request{ID: r.id, Session: session.ID, Prompt: newPrompt(body, r.config.BlockSize)}
+	routed := route.Request{ID: shortID(r.id), Session: shortID(session.ID), Prompt: newPrompt(body, r.config.BlockSize)}
 	if pin, err := strconv.Atoi(r.call.Header(wire.HeaderRank)); err == nil {
 		routed.Pin = &pin
 	}
@@ -92,7 +142,7 @@ func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err 
 		default:
 			answer, err = r.sendNIXL(body)
 		}
-		if !unreachable(r.call.Context(), err) {
+		if !unreachable(r.call.Context(), err) || r.delivered.Load() {
 			break
 		}
 		r.router.Release(r.booking, folder.Failed, time.Now())
@@ -119,6 +169,9 @@ func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, requ
 		request = withHeader(request, wire.HeaderRank, strconv.Itoa(rank.pick))
 	}
 	answer, err := r.send(ctx, w, request)
+	if !unreachable(ctx, err) {
+		r.delivered.Store(true)
+	}
 	switch {
 	case err == nil:
 		r.noteAnswer(w, answer.Status())

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -62,7 +63,7 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 	}
 	defer answer.Close()
 	var event wire.Event
-	text, err := io.ReadAll(io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))))
+	text, err := io.ReadAll(heldReader{io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))), r.call})
 	if err == nil {
 		transfer, err = wire.TransferParams(text)
 	}
@@ -82,6 +83,20 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 		r.booking.Row.PrefillCachedTokens = new(event.Usage.Cached)
 	}
 	return transfer, nil, nil
+}
+
+// A heldReader counts what it reads against the memory of all bodies.
+type heldReader struct {
+	source io.Reader
+	call   *serve.Call
+}
+
+func (h heldReader) Read(p []byte) (int, error) {
+	n, err := h.source.Read(p)
+	if !h.call.Hold(n) {
+		return 0, serve.ErrNoRoom
+	}
+	return n, err
 }
 
 // sendDecode runs the decode leg on the first worker that can be reached.

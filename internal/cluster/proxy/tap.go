@@ -1,16 +1,15 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
-	"sync"
-	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -18,17 +17,12 @@ import (
 // policy. It has no routes of its own, parses nothing and adds no header.
 type Tap struct {
 	Upstream transport.Endpoint
-	// TLS, MaxBody, Grace and Notify are as in Config, but Notify must be set.
-	TLS     *tls.Config
-	MaxBody int
-	Grace   time.Duration
-	Notify  func(message string)
+	Serving
+	// Notify is as in Config, but must be set.
+	Notify func(message string)
 	// Observe is called for each request to generate, before it is sent on. It must not block.
 	Observe func(Observed) Watcher
 }
-
-// maxSpare keeps small requests from holding on to the buffers of rare huge ones.
-const maxSpare = 4 << 20
 
 // Observed is a request as the client sent it.
 type Observed struct {
@@ -38,14 +32,14 @@ type Observed struct {
 	Body     []byte
 	Encoding string
 
-	spare *sync.Pool
+	recycle func()
 }
 
 // Release may be called after the Watcher's End, once Body is needed no more. A later
 // request then finds a buffer of the right size, and is not delayed by growing one.
 func (o Observed) Release() {
-	if o.spare != nil && cap(o.Body) <= maxSpare {
-		o.spare.Put(&o.Body)
+	if o.recycle != nil {
+		o.recycle()
 	}
 }
 
@@ -63,24 +57,23 @@ type Watcher interface {
 func (t Tap) Serve(ctx context.Context, listener *serve.Listener) error {
 	pool, sender := transport.NewPool(t.Upstream, t.TLS), newSender(listener, t.Notify)
 	defer pool.Close()
-	var spare sync.Pool
-	handle := func(call *serve.Call) { t.handle(call, pool, sender, &spare) }
-	return serve.Server{Handler: handle, MaxBody: t.MaxBody, Grace: t.Grace, OnShortage: sender.reportShortage}.Serve(ctx, listener)
+	handle := func(call *serve.Call) { t.handle(call, pool, sender) }
+	return t.server(handle, sender.reportShortage).Serve(ctx, listener)
 }
 
-func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender, spare *sync.Pool) {
+func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
+	if t.hidesState(call) { // a proxy behind the Tap would take the caller for a local one
+		refuseState(call, 0)
+		return
+	}
 	if refuse(call) {
 		return
 	}
-	request := onward(call)
+	request := t.onward(call)
 	var watcher Watcher
 	if api := apiAt(call.Path()); api != nil && call.Request.Header.IsPost() {
-		var buffer []byte
-		if released, ok := spare.Get().(*[]byte); ok {
-			buffer = *released
-		}
-		body := call.Request.SwapBody(buffer) // the server uses its buffers again
-		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding"), spare})
+		body, recycle := call.KeepBody()
+		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding"), recycle})
 	}
 	answer, err := sender.do(call.Context(), pool, request)
 	switch {
@@ -107,10 +100,15 @@ func endUnanswered(call *serve.Call, watcher Watcher, status int) {
 
 func watchAnswer(call *serve.Call, answer *transport.Response, watcher Watcher) {
 	watcher.Header(answer.Status(), string(answer.Header.ContentEncoding()))
+	// A watcher keeps little of a plain stream, and all of any other answer. It gets no more once memory is short.
+	kept := len(answer.Header.ContentEncoding()) > 0 || !bytes.HasPrefix(answer.Header.ContentType(), []byte(sse.ContentType))
+	room := true
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
 		outcome, err := copyBody(call, answer, func(piece []byte) error {
 			_, err := client.Write(piece)
-			watcher.Piece(piece)
+			if room = room && (!kept || call.Hold(len(piece))); room {
+				watcher.Piece(piece)
+			}
 			return err
 		})
 		watcher.End(outcome)

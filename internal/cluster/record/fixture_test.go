@@ -89,7 +89,7 @@ func startTap(t testing.TB, upstreamURL, path string) *testTap {
 	tap.Recorder = testenv.Must(Open(path, recording.Key{1}, notify))
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error)
-	config := proxy.Tap{Upstream: testenv.Must(transport.ParseEndpoint(upstreamURL)), Notify: notify, Observe: tap.Observe, Grace: closeTime}
+	config := proxy.Tap{Upstream: testenv.Must(transport.ParseEndpoint(upstreamURL)), Notify: notify, Observe: tap.Observe, Serving: proxy.Serving{Grace: closeTime}}
 	go func() { served <- config.Serve(ctx, listener) }()
 	tap.stop = sync.OnceValue(func() error {
 		cancel()

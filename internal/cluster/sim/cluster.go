@@ -28,6 +28,8 @@ type Config struct {
 	// follow, or free ones if its port is 0.
 	Listen string
 	LogDir string
+	// ExposeState is that of proxy.Access.
+	ExposeState bool
 	// Warn hears of failures that do not stop the cluster. It may be called concurrently.
 	Warn func(error)
 }

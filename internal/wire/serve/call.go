@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 
@@ -17,8 +16,17 @@ type Call struct {
 	Request  *fasthttp.Request
 	Response *fasthttp.Response
 
-	ctx context.Context
-	end func()
+	conn         *conn
+	allowedHosts []string
+	ctx          context.Context
+	end          func()
+	produce      func(io.Writer) error // nil unless the answer is a stream
+
+	maxBody   int
+	memory    *memory
+	held      int // bytes of memory
+	body      []byte
+	keepsBody bool
 }
 
 // Context ends when the client leaves, even before the first byte of the
@@ -55,6 +63,12 @@ func (c *Call) Fail(status int, message string) {
 	c.Send(status, "application/json", openai.ErrorBody(status, message))
 }
 
+// FailForRoom answers a request for which Hold found no room. Clients' libraries try such a one again.
+func (c *Call) FailForRoom() {
+	c.Response.Header.Set(fasthttp.HeaderRetryAfter, "1")
+	c.Fail(fasthttp.StatusServiceUnavailable, ErrNoRoom.Error())
+}
+
 // SendJSON answers with a value as JSON.
 func SendJSON[T any](c *Call, value T) {
 	body, err := json.Marshal(value)
@@ -73,36 +87,5 @@ func SendJSON[T any](c *Call, value T) {
 // header cannot be sent, its writes fail. Stream must be the handler's last answer.
 func (c *Call) Stream(contentType string, produce func(w io.Writer) error) {
 	c.Response.Header.SetContentType(contentType)
-	c.Response.ImmediateHeaderFlush = true
-	c.Response.SetBodyStream(&stream{produce: produce, end: c.end}, -1)
+	c.produce = produce
 }
-
-// A stream is a fasthttp.BodyWriterTo: it writes on the connection's own
-// goroutine, where a StreamWriter would add a goroutine and a pipe, and would
-// end a failed stream as if it were whole.
-type stream struct {
-	produce func(io.Writer) error
-	end     func()
-	started bool
-}
-
-func (s *stream) SupportsBodyWriteTo() bool { return true }
-
-func (s *stream) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
-
-func (s *stream) WriteTo(w io.Writer) (int64, error) {
-	s.started = true
-	return 0, s.produce(w)
-}
-
-func (s *stream) Close() error {
-	s.end()
-	if !s.started {
-		return s.produce(closedWriter{})
-	}
-	return nil
-}
-
-type closedWriter struct{}
-
-func (closedWriter) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }

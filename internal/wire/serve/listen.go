@@ -4,22 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-const (
-	// lingerTime is how long a refused upload may go on before its connection is closed.
-	lingerTime = 5 * time.Second
-	// acceptPause is the wait for a descriptor to become free.
-	acceptPause = 50 * time.Millisecond
-)
+// acceptPause is the wait for a descriptor to become free.
+const acceptPause = 50 * time.Millisecond
 
 // ErrAddress reports an address that no machine could listen on.
 var ErrAddress = errors.New("write the address as host:port, with a port from 0 to 65535")
@@ -28,6 +22,7 @@ var ErrAddress = errors.New("write the address as host:port, with a port from 0 
 type Listener struct {
 	*net.TCPListener
 	idle idleConns
+	host string // as it was given
 }
 
 // Listen opens "host:port". Without a host, as in ":8000" or "8000", it
@@ -53,7 +48,7 @@ func Listen(address string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{listener.(*net.TCPListener), idleConns{since: make(map[net.Conn]time.Time)}}, nil
+	return &Listener{listener.(*net.TCPListener), idleConns{since: make(map[net.Conn]time.Time)}, host}, nil
 }
 
 // Port returns the port that was opened.
@@ -91,49 +86,5 @@ func (a acceptor) Accept() (net.Conn, error) {
 		}
 		a.CloseIdle()
 		time.Sleep(acceptPause)
-	}
-}
-
-type conn struct {
-	net.Conn
-	socket *net.TCPConn
-	detach func() bool
-	// unread is set when a request was refused before its end.
-	unread atomic.Bool
-}
-
-// Close lets a refused upload run out first: closing on unread bytes sends a
-// reset, which destroys the answer that says what was wrong.
-func (c *conn) Close() error {
-	if c.unread.Load() && c.socket.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-		_, _ = io.Copy(io.Discard, c.socket) // however it ends, the wait is over
-	}
-	c.detach()
-	return c.socket.Close()
-}
-
-// watch calls left when the client goes away or the connection is closed,
-// until stop is called. It consumes nothing, so the connection can be reused.
-func (c *conn) watch(left func()) (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		var pending, closed bool
-		raw, err := c.socket.SyscallConn()
-		if err == nil {
-			err = raw.Read(func(uintptr) bool {
-				pending, closed = transport.Peek(c.socket)
-				return pending || closed
-			})
-		}
-		if closed || err != nil {
-			left()
-		}
-	}()
-	return func() {
-		// These fail only on a closed connection, which ends the watch too.
-		_ = c.SetReadDeadline(time.Unix(1, 0))
-		<-done
-		_ = c.SetReadDeadline(time.Time{})
 	}
 }

@@ -136,8 +136,8 @@ func TestUnreadableRequestsAreAnswered(t *testing.T) {
 		post(1000):     200,
 		post(1001):     413,
 		post(32 << 20): 413, // far more than the sockets hold
-		"POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\nfff\r\n":      413,
-		"GET / HTTP/1.1\r\nHost: h\r\nX-A: " + strings.Repeat("a", 1<<20) + "\r\n\r\n": 431,
+		"POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\nfff\r\n" + strings.Repeat("x", 1001): 413,
+		"GET / HTTP/1.1\r\nHost: h\r\nX-A: " + strings.Repeat("a", 1<<20) + "\r\n\r\n":                        431,
 		"hello\r\n\r\n": 400,
 	} {
 		response := connect(t, listener).ask(request)

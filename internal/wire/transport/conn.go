@@ -42,6 +42,8 @@ type conn struct {
 	received int   // bytes of the current response
 	readErr  error // fasthttp hides the cause of a failed read
 	tcp      stampedConn
+	// closedUnread reports, after an exchange has failed, that the server never had the whole request.
+	closedUnread bool
 
 	reader    *bufio.Reader // nil while it is idle or a Poller has it
 	idleSince time.Time

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -51,9 +53,9 @@ type Request struct {
 	Route string
 	// Method, if set, replaces POST or GET. Query, if set, goes before the endpoint's own.
 	Method, Query string
-	// Verbatim is for a request that is passed on: all Headers go out, and none
-	// but Host, Content-Length and the endpoint's credentials is added.
-	Verbatim bool
+	// Verbatim is for a request that is passed on: all Headers go out as they are, and none but Host and
+	// Content-Length is added. Only if it Borrows does it get the endpoint's credentials and query.
+	Verbatim, Borrows bool
 	// Headers go out in order; of two with one name the later wins.
 	Headers []Header
 	Body    Body
@@ -107,7 +109,8 @@ func (p *Pool) Endpoint() Endpoint { return p.endpoint }
 // is closed, the end of ctx cuts the connection.
 //
 // A request is sent twice in one case only: a reused connection closed before
-// any byte of the answer. The count of reconnects is valid with an error too.
+// any byte of the answer. A Verbatim one, which is somebody's real work, is
+// sent again only if the server cannot have read it. The count of reconnects is valid with an error too.
 func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects int, err error) {
 	p.inFlight.Add(1)
 	defer func() {
@@ -117,7 +120,7 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 	}()
 	if c := p.takeIdle(); c != nil {
 		resp, err = p.exchange(ctx, c, req)
-		if err == nil || c.received > 0 || ctx.Err() != nil {
+		if err == nil || c.received > 0 || ctx.Err() != nil || (req.Verbatim && !c.closedUnread) {
 			return resp, 0, err
 		}
 		reconnects = 1
@@ -187,6 +190,8 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 		err = <-early
 	}
 	if err != nil {
+		// A server's FIN acknowledges all that it has received. After a reset nothing is known.
+		c.closedUnread = writeErr != nil || (errors.Is(c.readErr, io.EOF) && hasUnacknowledged(c.socket))
 		resp.detach()
 		c.close()
 		return nil, resp.explain(err)
@@ -216,6 +221,9 @@ func (p *Pool) write(c *conn, req *Request) error {
 	defer fasthttp.ReleaseRequest(message)
 	header := &message.Header
 	endpoint := p.endpoint
+	if req.Verbatim && !req.Borrows {
+		endpoint.Query = ""
+	}
 	if req.Query != "" {
 		endpoint.Query = strings.TrimSuffix(req.Query+"&"+endpoint.Query, "&")
 	}
@@ -268,12 +276,16 @@ func (p *Pool) setHeaders(header *fasthttp.RequestHeader, req *Request) {
 }
 
 func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
-	header.SetNoDefaultContentType(true)
+	header.DisableSpecialHeader() // else cookies are parsed and written anew, and some repeats are dropped
+	header.Add(fasthttp.HeaderHost, p.endpoint.Host)
 	for _, field := range req.Headers {
 		header.Add(field.Name, field.Value)
 	}
-	if p.auth != "" && len(header.Peek(fasthttp.HeaderAuthorization)) == 0 {
+	if req.Borrows && p.auth != "" && len(header.Peek(fasthttp.HeaderAuthorization)) == 0 {
 		header.Set(fasthttp.HeaderAuthorization, p.auth)
+	}
+	if req.Body != nil {
+		header.Add(fasthttp.HeaderContentLength, strconv.Itoa(req.Body.Len()))
 	}
 }
 

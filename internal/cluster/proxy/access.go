@@ -1,0 +1,74 @@
+package proxy
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+// Access says who may use a proxy or a Tap, and with whose credentials.
+type Access struct {
+	// AllowedHosts is that of serve.Server.
+	AllowedHosts []string
+	// ExposeState has the state routes, which name every client's session, answer other machines too.
+	ExposeState bool
+	// Key, if set, is lent to the callers that bring none. One with a space is a whole Authorization, such as "Basic dTpw".
+	Key string
+}
+
+// These match a path as it is sent on, so that no other spelling can lead a server elsewhere.
+var (
+	modelPosts = regexp.MustCompile(`^(/v1)?/(completions|chat/completions|messages(/count_tokens)?|responses(/compact|/input_tokens)?|embeddings|tokenize|detokenize)$`)
+	modelGets  = regexp.MustCompile(`^(/v1)?/models((/|%2[Ff])[[:alnum:]][\w.:@-]*)*$`)
+)
+
+// mayBorrow reports whether a request gets the server's credentials: it must be one for the model.
+func mayBorrow(call *serve.Call) bool {
+	header, path := &call.Request.Header, call.Request.URI().PathOriginal()
+	// Some servers let these replace the method or the path.
+	overrides := []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
+	if call.FromWebPage() || slices.ContainsFunc(overrides, func(name string) bool { return len(header.Peek(name)) > 0 }) {
+		return false
+	}
+	return (header.IsPost() && modelPosts.Match(path)) || ((header.IsGet() || header.IsHead()) && modelGets.Match(path))
+}
+
+// lend gives a request the credentials of the server's URL, and the Key, as far as it may have them.
+func (a Access) lend(call *serve.Call, request *transport.Request) {
+	request.Borrows = mayBorrow(call)
+	if !request.Borrows || a.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
+		return
+	}
+	*request = withHeader(*request, "Authorization", a.authorization())
+	if strings.Contains(request.Route, "/messages") && a.authorization() != a.Key {
+		*request = withHeader(*request, "X-Api-Key", a.Key) // the only one that Anthropic reads
+	}
+}
+
+func (a Access) authorization() string {
+	if a.Key == "" || strings.Contains(a.Key, " ") {
+		return a.Key
+	}
+	return "Bearer " + a.Key
+}
+
+// hidesState reports whether a request asks for a state route that it may not see.
+func (a Access) hidesState(call *serve.Call) bool {
+	return slices.Contains([]string{breakdownRoute, snapshotsRoute, StateRoute}, call.Path()) && !a.ExposeState && !call.IsLocal()
+}
+
+// refuseState answers such a request. It tells the size of the shadow's blocks, if any, which a run elsewhere checks.
+func refuseState(call *serve.Call, blockSize int) {
+	type reason struct {
+		Message string `json:"message"`
+	}
+	serve.SendJSON(call, struct {
+		Error     reason `json:"error"`
+		BlockSize int    `json:"block_size,omitempty"`
+	}{reason{call.Path() + " answers loopback only, since the proxy's state names its clients' sessions; ask on its machine, or start it with --expose-state"}, blockSize})
+	call.Response.SetStatusCode(http.StatusForbidden)
+}

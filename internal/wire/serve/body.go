@@ -1,0 +1,158 @@
+package serve
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	// A body must arrive within uploadTime, without a pause of defaultStallTime.
+	uploadTime       = 5 * time.Minute
+	defaultStallTime = 30 * time.Second
+	// chunked is the length of a body that does not declare one.
+	chunked = -1
+)
+
+// ErrNoRoom reports that the bodies of other requests fill the server's BodyMemory.
+var ErrNoRoom = errors.New("turnload holds as many bytes of bodies as it may; try again, or raise --body-memory")
+
+// hideBody keeps fasthttp from reading a body; see conn.
+func hideBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
+	header.SetContentLength(0)
+	if !header.IsHTTP11() {
+		header.Del(fasthttp.HeaderExpect) // HTTP/1.0 has no interim answers
+	}
+	return fasthttp.RequestConfig{}
+}
+
+// declaredLength finds what hideBody has hidden. fasthttp has refused any value that is not valid.
+func declaredLength(header *fasthttp.RequestHeader) (length int) {
+	for name, value := range header.AllInOrder() {
+		switch string(name) {
+		case fasthttp.HeaderContentLength:
+			length, _ = strconv.Atoi(string(value))
+		case fasthttp.HeaderTransferEncoding:
+			if bytes.EqualFold(value, []byte("chunked")) {
+				return chunked
+			}
+		}
+	}
+	return length
+}
+
+// An upload reads a connection, and fails when its sender is too slow.
+type upload struct {
+	conn      *conn
+	stallTime time.Duration
+	end       time.Time
+	err       error // of the last read, which the reader of chunks hides
+}
+
+func (u *upload) Read(p []byte) (n int, err error) {
+	if len(u.conn.ahead) == 0 {
+		_ = u.conn.SetReadDeadline(time.Now().Add(min(u.stallTime, time.Until(u.end)))) // on a closed connection the read fails too
+	}
+	n, u.err = u.conn.readRaw(p)
+	return n, u.err
+}
+
+// readBody reads the request's body into a buffer that grows as the bytes come.
+func (s *Server) readBody(call *Call) error {
+	source := upload{conn: call.conn, stallTime: s.stallTime, end: time.Now().Add(uploadTime)}
+	switch length := declaredLength(&call.Request.Header); {
+	case length > s.MaxBody:
+		return fasthttp.ErrBodyTooLarge
+	case length == chunked:
+		return errors.Join(call.fillFromChunks(&source, s.MaxBody), source.err)
+	default:
+		if err := call.fill(&source, length); err != nil || len(call.body) == length {
+			return err
+		}
+		return io.ErrUnexpectedEOF
+	}
+}
+
+func (c *Call) fillFromChunks(source io.Reader, limit int) error {
+	reader := bufio.NewReader(source)
+	var decoder fasthttp.Request
+	decoder.Header.SetContentLength(chunked)
+	if err := decoder.ContinueReadBodyStream(reader, limit, false); err != nil {
+		return err
+	}
+	chunks := decoder.BodyStream()
+	if err := c.fill(chunks, limit); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(chunks, make([]byte, 1)); err == nil {
+		return fasthttp.ErrBodyTooLarge
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	next, _ := reader.Peek(reader.Buffered()) // it need not read
+	c.conn.putBack(next)
+	return nil
+}
+
+// fill reads the body until it ends or has so many bytes.
+func (c *Call) fill(source io.Reader, limit int) error {
+	for len(c.body) < limit {
+		if len(c.body) == cap(c.body) {
+			capacity := nextCapacity(cap(c.body), limit)
+			if !c.Hold(capacity - cap(c.body)) {
+				return ErrNoRoom
+			}
+			full := c.body
+			c.body = append(c.memory.buffer(capacity), full...)
+			c.memory.recycle(full)
+		}
+		n, err := source.Read(c.body[len(c.body):min(cap(c.body), limit)])
+		c.body = c.body[:len(c.body)+n]
+		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken chunk
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// MaxBody returns the size of the largest body that the server takes.
+func (c *Call) MaxBody() int { return c.maxBody }
+
+// Hold counts bytes that the caller is about to keep against the server's
+// BodyMemory, and reports whether there is room. What the handler holds is given
+// back when it returns, unless it calls KeepBody, and the rest when the answer ends.
+func (c *Call) Hold(bytes int) bool {
+	room := c.memory.take(c.held, bytes)
+	if room {
+		c.held += bytes
+	}
+	return room
+}
+
+// KeepBody returns the request's body, which then stays valid until recycle is called, if ever.
+func (c *Call) KeepBody() (body []byte, recycle func()) {
+	body, memory := c.body, c.memory
+	c.keepsBody = true
+	return body, func() { memory.recycle(body) }
+}
+
+func (c *Call) releaseBody() {
+	c.Request.ResetBody()
+	if !c.keepsBody {
+		c.memory.recycle(c.body)
+		c.releaseHeld()
+	}
+	c.body = nil
+}
+
+func (c *Call) releaseHeld() {
+	c.memory.used.Add(-int64(c.held))
+	c.held = 0
+}
