@@ -78,6 +78,7 @@ type blockedRun struct {
 type blocks struct {
 	a, b  blockedRun
 	pairs int
+	draws []weightedDraw
 }
 
 // cutBlocks pairs the requests of two runs. Drawing a pair together takes the
@@ -88,7 +89,7 @@ func cutBlocks(a, b *Run) *blocks {
 		side *blockedRun
 		at   float32
 	}
-	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}}
+	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}, draws: allDraws()}
 	var all []timed
 	// Branches of a conversation may share a turn's number; they pair in order.
 	waiting := make(map[twinKey][]float32)
@@ -106,7 +107,7 @@ func cutBlocks(a, b *Run) *blocks {
 			all = append(all, timed{r, side, at})
 		}
 	}
-	slices.SortStableFunc(all, func(x, y timed) int { return cmp.Compare(x.at, y.at) })
+	slices.SortFunc(all, func(x, y timed) int { return cmp.Compare(x.at, y.at) })
 	block := 0
 	for i, p := range all {
 		if i > 0 && p.at > all[i-1].at {
@@ -132,7 +133,7 @@ func (c *blocks) variance(f *Figure) float64 {
 	}
 	var differences, weights []float64
 	draws, valued := 0, 0
-	for _, w := range allDraws() {
+	for _, w := range c.draws {
 		draws += w.ways
 		if difference := f.scale(estimateB(&w.draw)) - f.scale(estimateA(&w.draw)); !math.IsNaN(difference) {
 			differences, weights, valued = append(differences, difference), append(weights, float64(w.ways)), valued+w.ways
@@ -233,34 +234,42 @@ func hitRatio(run *blockedRun) estimator {
 // costs next to nothing however long the run.
 func percentile(value func(*request) float32, p float64) func(*blockedRun) estimator {
 	return func(run *blockedRun) estimator {
-		var sorted [blockCount][]float64
+		type sample struct {
+			seconds float32
+			block   int8
+		}
+		var all []sample
 		for i, block := range run.byPair {
 			for _, r := range block {
-				if seconds := float64(value(r)); !math.IsNaN(seconds) {
-					sorted[i] = append(sorted[i], seconds)
+				if seconds := value(r); !math.IsNaN(float64(seconds)) {
+					all = append(all, sample{seconds, int8(i)})
 				}
 			}
-			slices.Sort(sorted[i])
 		}
-		all := slices.Concat(sorted[:]...)
 		// With next to nothing beyond it, a percentile is a maximum, which no bootstrap can bound.
 		if float64(len(all))*(1-p) < 1.99 {
 			return nil
 		}
-		slices.Sort(all)
+		slices.SortFunc(all, func(x, y sample) int { return cmp.Compare(x.seconds, y.seconds) })
+		// counts[i] says how many of all[:i+1] are in each block.
+		counts := make([][blockCount]int32, len(all))
+		for i, s := range all {
+			counts[i] = counts[max(0, i-1)]
+			counts[i][s.block]++
+		}
 		return func(d *draw) float64 {
-			upTo := func(limit float64) (count int) {
-				for i, times := range d {
-					count += times * sort.Search(len(sorted[i]), func(j int) bool { return sorted[i][j] > limit })
+			upTo := func(i int) (count int) {
+				for block, times := range d {
+					count += times * int(counts[i][block])
 				}
 				return count
 			}
-			count := upTo(math.Inf(1))
+			count := upTo(len(all) - 1)
 			if count == 0 {
 				return math.NaN()
 			}
 			ranked := func(rank int) float64 {
-				return all[sort.Search(len(all), func(i int) bool { return upTo(all[i]) > min(rank, count-1) })]
+				return float64(all[sort.Search(len(all), func(i int) bool { return upTo(i) > min(rank, count-1) })].seconds)
 			}
 			below, between := math.Modf(p * float64(count-1))
 			return stats.Quantile([]float64{ranked(int(below)), ranked(int(below) + 1)}, between)

@@ -22,6 +22,7 @@ import (
 const (
 	// confidence is the level of every interval.
 	confidence = 0.95
+	eachEnd    = (1 + confidence) / 2
 	// maxExcessLoss is how much more of its requests a side may lose and still be called quicker.
 	maxExcessLoss = 0.01
 )
@@ -149,8 +150,7 @@ func meanDifference(f *Figure, groups []group) Difference {
 }
 
 func (d *Difference) setInterval(f *Figure, e estimate) {
-	const eachEnd = (1 + confidence) / 2
-	margin := e.noise.margin(eachEnd)
+	margin := e.margin()
 	low, high := d.bound(f, e.centre, -margin), d.bound(f, e.centre, margin)
 	if !e.noise.known() || math.IsInf(high, 0) {
 		return

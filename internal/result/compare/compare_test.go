@@ -43,13 +43,12 @@ func TestIntervalsByHand(t *testing.T) {
 		centre, margin float64
 		verdict        Verdict
 	}{
-		// The differences are 0.3, 0.2 and 0.1. The allowance for drift is 2% of their
-		// variance, so there are 2/0.98² degrees of freedom: 4.143 × 0.1/√3.
-		"paired": {runs(1, 1, 2, 2, 3, 3), runs(3, 3.1, 1, 1.3, 2, 2.2), PairedRepeats, 0.2, 0.2392, Inconclusive},
+		// The differences are 0.3, 0.2 and 0.1: 4.303 × 0.1/√3.
+		"paired": {runs(1, 1, 2, 2, 3, 3), runs(3, 3.1, 1, 1.3, 2, 2.2), PairedRepeats, 0.2, 0.2484, Inconclusive},
 		// Repeats that agree leave the allowance for drift: 1.96 × 0.01 × √(2/2).
 		"two pairs": {runs(1, 1, 2, 2), runs(1, 1.1, 2, 2.1), PairedRepeats, 0.1, 0.0196, Worse},
-		// Here the allowance is 1% of the variance: 4.222 × 0.1 × √(1 + 1/3).
-		"one seed, one against three": {runs(1, 0.9), runs(1, 0.1, 1, 0.2, 1, 0.3), PairedRepeats, -0.7, 0.4875, Better},
+		// 4.303 × 0.1 × √(1 + 1/3).
+		"one seed, one against three": {runs(1, 0.9), runs(1, 0.1, 1, 0.2, 1, 0.3), PairedRepeats, -0.7, 0.4969, Better},
 		// Each variance is 0.01, and there are 4 degrees of freedom: 2.776 × √(0.02/3).
 		"Welch": {runs(1, 1.1, 2, 1.2, 3, 1.3), runs(4, 0.1, 5, 0.2, 6, 0.3), Repeats, -1, 0.2267, Better},
 		// 4.303 × 0.1 × √(1 + 1/3).

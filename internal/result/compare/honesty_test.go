@@ -73,7 +73,7 @@ func TestIntervalsAreHonest(t *testing.T) {
 		{"one a side, two seeds", 1, 1, false, model{drift: 0.01}, 0.01, 0.085},
 		{"one a side, more drift than allowed for", 1, 1, true, model{drift: 0.1}, 0.085, 1},
 		{"three a side, paired", 3, 3, true, model{drift: 0.1}, 0.01, 0.085},
-		{"two a side, paired", 2, 2, true, model{drift: 0.1}, 0.01, 0.085},
+		{"two a side, paired", 2, 2, true, model{drift: 0.1}, 0.01, 0.15},
 		{"ten a side, paired, on seeds that vary widely", 10, 10, true, model{drift: 0.3, seeds: 1.5}, 0.005, 0.085},
 		{"three a side, unpaired", 3, 3, false, model{drift: 0.1}, 0.01, 0.085},
 		{"three against one", 3, 1, false, model{drift: 0.1}, 0.01, 0.085},

@@ -73,6 +73,14 @@ type estimate struct {
 	noise  noise
 	// withinRuns is the part of the noise that blocks of time show. It only shrinks with more runs.
 	withinRuns noise
+	// betweenRuns is the noise by the spread of the runs alone, or 0 if they are too few to tell it.
+	betweenRuns noise
+}
+
+// margin returns half the width of the interval. Repeats that happen to agree
+// make a drifting server look as if blocks explained it, so the wider answer holds.
+func (e estimate) margin() float64 {
+	return max(e.noise.margin(eachEnd), e.betweenRuns.margin(eachEnd))
 }
 
 // pairedEstimate is the mean of the groups' differences. pair is the noise that
@@ -99,7 +107,11 @@ func pairedEstimate(f *Figure, groups []group, pair noise) estimate {
 		total = pair.plus(noise{max(0, squares/freedom-pair.variance), freedom})
 	}
 	share := stat.Mean(shares, nil) / float64(len(groups))
-	return estimate{centre, total.times(share), pair.times(share)}
+	e := estimate{centre: centre, noise: total.times(share), withinRuns: pair.times(share)}
+	if freedom > 1 { // with 1, Student's t is 12.7, and a second seed would undo what the first has shown
+		e.betweenRuns = noise{share * squares / freedom, freedom}
+	}
+	return e
 }
 
 // unpairedEstimate is Welch's. A side with one run is taken to vary as the other does.
