@@ -14,8 +14,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -27,17 +25,6 @@ const (
 	smallBuffer = 1 << 10
 	largeBuffer = 32 << 10
 )
-
-// apiAt returns the API that a path asks for, or nil. Gateways put the routes
-// under prefixes of their own, and only Messages is always under /v1.
-func apiAt(path string) wire.API {
-	for _, route := range []string{"/chat/completions", "/completions", "/responses", "/v1/messages"} {
-		if strings.HasSuffix(path, route) {
-			return apis.ForRoute("/v1" + strings.TrimPrefix(route, "/v1"))
-		}
-	}
-	return nil
-}
 
 // refuse answers a request that cannot be passed on, and reports whether it did.
 func refuse(call *serve.Call) bool {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,7 @@ type proxy struct {
 	config    Config
 	breakdown *breakdown
 	decoder   wire.Decoder
+	stored    *storedIndex
 	// noTransfer keeps a warning about every request from being given more than once.
 	noTransfer sync.Once
 	// exiting is closed when a stopping proxy can wait no longer for abandoned prefills.
@@ -63,6 +65,7 @@ func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
 		config.Notify = func(string) {}
 	}
 	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking)}
+	p.stored = newStoredIndex()
 	p.breakdown = newBreakdown(config.Log, config.Notify)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
 
@@ -116,11 +119,18 @@ func (p *proxy) forward(call *serve.Call) {
 
 // passThrough relays a request that generates nothing to the first worker that
 // can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
+// One that names a stored response or conversation starts with the worker that has it.
 func (p *proxy) passThrough(call *serve.Call) {
 	ctx, request := call.Context(), p.config.onward(call)
 	first := 0
-	if request.Body != nil {
+	if named := p.stored.find(storedAt(call.Path())); named != nil {
+		first = named.holder.Index
+	} else if request.Body != nil {
 		first = int(p.passed.Add(1) % uint32(len(p.workers)))
+	}
+	newConversation := call.Request.Header.IsPost() && strings.HasSuffix(call.Path(), "/conversations")
+	if newConversation {
+		request = withHeader(request, "Accept-Encoding", "")
 	}
 	err := p.ready(ctx)
 	for step := range p.workers {
@@ -130,7 +140,11 @@ func (p *proxy) passThrough(call *serve.Call) {
 		}
 		var answer *transport.Response
 		answer, err = p.send(ctx, w, request)
-		if err == nil {
+		switch {
+		case err == nil && newConversation:
+			p.passNewConversation(call, answer, w)
+			return
+		case err == nil:
 			passAnswer(call, answer)
 			return
 		}

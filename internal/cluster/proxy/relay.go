@@ -27,6 +27,11 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 			contentType = sse.ContentType
 		}
 	}
+	if answer.Status() >= http.StatusMultipleChoices {
+		r.watcher = nil
+	} else if r.watcher != nil {
+		r.watcher.holder = r.holder()
+	}
 	r.call.Stream(contentType, func(client io.Writer) error {
 		// The books change before the client sees the cause, or its next turn
 		// would find its last one still counted as load.
@@ -34,6 +39,9 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 			if finder != nil && finder.find(piece) {
 				finder = nil
 				r.router.Prefilled(r.booking, time.Now())
+			}
+			if r.watcher != nil {
+				r.watcher.read(piece)
 			}
 			if streamed && closesStream(piece) {
 				r.endRelayed(folder.Finished, finder == nil)

@@ -19,6 +19,7 @@ import (
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -41,6 +42,7 @@ type request struct {
 
 	booking *route.Booking // nil until it is routed
 	ended   bool
+	watcher *storedWatcher // nil unless the worker may store the response
 	// delivered is set once any worker may have read any leg, after which the request is not routed again.
 	delivered atomic.Bool
 }
@@ -49,12 +51,7 @@ type request struct {
 func (r *request) front() *worker { return r.workers[r.booking.Row.ChosenIndex] }
 
 // last returns the worker that writes the reply.
-func (r *request) last() *worker {
-	if split := r.booking.Row.Split; split != nil {
-		return r.workers[split.DecodeIndex]
-	}
-	return r.front()
-}
+func (r *request) last() *worker { return r.workers[r.holder().Index] }
 
 func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
@@ -69,7 +66,7 @@ func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 		refuseBody(call, err)
 		return
 	}
-	answer, err := r.dispatch(body)
+	answer, err := r.dispatch(body, r.routed(body, size))
 	if r.booking != nil {
 		row := &r.booking.Row
 		call.Response.Header.Set(wire.HeaderRoutedInstance, row.ChosenURL)
@@ -100,6 +97,9 @@ func (r *request) parse() (body *wire.Request, size int, err error) {
 		return nil, 0, serve.ErrNoRoom
 	}
 	body, err = r.api.ParseRequest(text)
+	if errors.Is(err, wire.ErrTooManyParts) { // the worker may well take it
+		err = nil
+	}
 	return body, len(text), err
 }
 
@@ -122,14 +122,26 @@ func shortID(id string) string {
 	return fmt.Sprintf("%s~%016x", strings.ToValidUTF8(id[:maxID-17], ""), xxhash.Sum64String(id))
 }
 
-// dispatch routes the request and returns the answer that the client is to get.
-// It routes again for as long as the chosen worker cannot be reached.
-func (r *request) dispatch(body *wire.Request) (answer *transport.Response, err error) {
-	session := sessionOf(r.call.Header).OrUser(body.UserID)
-	routed := route.Request{ID: shortID(r.id), Session: shortID(session.ID), Prompt: newPrompt(body, r.config.BlockSize)}
+// routed returns what the router is to know of a request whose body has a size.
+func (r *request) routed(body *wire.Request, size int) route.Request {
+	routed := route.Request{ID: shortID(r.id), Session: shortID(sessionOf(r.call.Header).OrUser(body.UserID).ID)}
+	if r.api == (openai.Responses{}) {
+		r.followStored(body, &routed)
+	} else {
+		routed.Prompt = newPrompt(body, r.config.BlockSize)
+	}
+	if body.Conversation == nil && len(body.IDs)+len(body.Text) == 0 { // it has too many parts to be read
+		routed.Prompt = route.Prompt{IsText: true, Length: size / route.BytesPerToken}
+	}
 	if pin, err := strconv.Atoi(r.call.Header(wire.HeaderRank)); err == nil {
 		routed.Pin = &pin
 	}
+	return routed
+}
+
+// dispatch routes the request and returns the answer that the client is to get.
+// It routes again for as long as the chosen worker cannot be reached.
+func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *transport.Response, err error) {
 	for range len(r.workers) + 1 {
 		if err := r.decide(routed); err != nil {
 			return nil, err

@@ -26,8 +26,11 @@ type Tap struct {
 
 // Observed is a request as the client sent it.
 type Observed struct {
+	// API is nil for a request in an unknown one. Nothing else is then set, and it needs no Watcher.
 	API     wire.API
 	Session Session
+	// Model is set if the path names one.
+	Model string
 	// Body may be kept but not changed. Encoding is its Content-Encoding.
 	Body     []byte
 	Encoding string
@@ -71,9 +74,13 @@ func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
 	}
 	request := t.onward(call)
 	var watcher Watcher
-	if api := apiAt(call.Path()); api != nil && call.Request.Header.IsPost() {
+	switch api, generates := generationAt(call.Path()); {
+	case !generates || !call.Request.Header.IsPost():
+	case api == nil:
+		t.Observe(Observed{})
+	default:
 		body, recycle := call.KeepBody()
-		watcher = t.Observe(Observed{api, sessionOf(call.Header), body, call.Header("Content-Encoding"), recycle})
+		watcher = t.Observe(Observed{api, sessionOf(call.Header), modelAt(call.Path()), body, call.Header("Content-Encoding"), recycle})
 	}
 	answer, err := sender.do(call.Context(), pool, request)
 	switch {

@@ -109,7 +109,7 @@ func (x *exchange) row(encoder *recording.Encoder) (row *recording.Row, unread e
 	request = cmp.Or(request, new(wire.Request))
 	session := x.request.Session.OrUser(request.UserID)
 	exchanged := recording.Exchange{
-		Session: session.ID, ParentSession: session.Parent, Model: request.Model,
+		Session: session.ID, ParentSession: session.Parent, Model: cmp.Or(request.Model, x.request.Model),
 		Conversation: conversationOf(request), Reply: x.answer.reply.Message(), Usage: x.answer.usage,
 	}
 	if x.request.API == (openai.Responses{}) {

@@ -65,6 +65,10 @@ func newRecorder(notify func(string)) *Recorder {
 
 // Observe is for the field of that name in proxy.Tap.
 func (r *Recorder) Observe(request proxy.Observed) proxy.Watcher {
+	if request.API == nil {
+		r.drop(recording.DropUnreadable, "a request to generate is in none of the four APIs that can be recorded")
+		return nil
+	}
 	x := &exchange{recorder: r, request: request, answer: newAnswerReader(request.API, &r.decoder), start: time.Now()}
 	r.countOpen(x.bodySize())
 	return x

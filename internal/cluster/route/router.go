@@ -77,6 +77,30 @@ type Request struct {
 	Prompt  Prompt
 	// Pin, if set, is the one among the chosen server's ranks that the client insists on, counted from 0.
 	Pin *int
+	// Holder, if set, has stored the history that the request goes on from. It gets the request unless it is down.
+	Holder *Place
+}
+
+// A Place is a worker, by its server's index and its rank.
+type Place struct {
+	Index int
+	Rank  *int
+}
+
+// StoredHistory is the decision for a request that went to its Holder.
+const StoredHistory folder.Decision = "stored_history"
+
+// at returns the worker at a place, which may be nil, or another rank of its server. It is nil if that is down.
+func (r *Router) at(place *Place) *worker {
+	if place == nil {
+		return nil
+	}
+	ranks := r.servers[place.Index].workers
+	w := ranks[max(0, slices.IndexFunc(ranks, func(w *worker) bool { return w.Rank != nil && place.Rank != nil && *w.Rank == *place.Rank }))]
+	if w.Down {
+		return nil
+	}
+	return w
 }
 
 // Decide chooses for a request, and books it until Release. It fails only with an Outage.
@@ -100,16 +124,24 @@ func (r *Router) Decide(request Request, now time.Time) (*Booking, error) {
 		affinity = last.position
 		row.AffinityIndex, row.AffinityRank = new(last.Index), last.Rank
 	}
-	var w *worker
-	if len(r.decode) == 0 {
-		w = r.applyPolicy(row, affinity)
-	} else {
+	w := r.at(request.Holder)
+	// A prefill worker lacks a decode worker's history, so that one does all of the request.
+	split := len(r.decode) > 0 && w == nil
+	switch {
+	case split:
 		w = r.choosePrefill(row, request.Session)
+	case w == nil:
+		w = r.applyPolicy(row, affinity)
+	default:
+		row.Policy, row.Decision, row.MeanRequests = string(r.config.Policy), StoredHistory, meanRequests(row.Candidates)
+		if len(r.decode) > 0 {
+			row.Policy = string(r.config.PrefillRouting)
+		}
 	}
 	if ranks, pin := r.servers[w.Index].workers, request.Pin; pin != nil && *pin >= 0 && *pin < len(ranks) {
 		w = ranks[*pin]
 	}
-	if len(r.decode) > 0 {
+	if split {
 		row.Split = &folder.Split{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
 		r.bookDecode(b)
 	}
