@@ -108,6 +108,8 @@ func TestSpansAreAccountedFor(t *testing.T) {
 		"a server's clock ahead":   {gateway + chatSpan("b", "gateway", 4, 5, vLLMCounts(640, 8)), "640+8", "within them: 1"},
 		"prefill and decode":       {gateway + chatSpan("p", "gateway", 0.1, 1, prefill) + chatSpan("d", "gateway", 1, 2, vLLMCounts(640, 8)), "640+8", "within them: 2"},
 		"side by side":             {one + chatSpan("b", "", 0.1, 0.9, vLLMCounts(640, 8)), "640+8", "within them: 1"},
+		"side by side in a third": {gateway + chatSpan("a", "gateway", 1, 2, counts(640, 8).with(fields{"scope": "sdk"})) + chatSpan("b", "gateway", 1.1, 1.9, vLLMCounts(640, 8)),
+			"640+8", "within them: 2"},
 		"twins side by side": {one + chatSpan("b", "", 0, 1, counts(640, 8)) + chatSpan("c", "", 0.1, 0.9, vLLMCounts(640, 8)) + chatSpan("d", "", 0.1, 0.9, vLLMCounts(640, 8)),
 			"640+8 640+8", "within them: 2"},
 		"in two traces": {chatSpan("a", "", 0, 1, counts(640, 8).with(fields{"gen_ai.response.id": "r"})) +

@@ -106,6 +106,9 @@ func (d *otel) mergeNested() (merged, sums int) {
 			sums++
 			return inner
 		}
+		if len(own) > 1 { // they may yet be siblings, which must have no logger in common
+			outer.loggers = nil
+		}
 		for _, s := range own {
 			s.absorb(outer)
 		}

@@ -3,6 +3,7 @@ package traffic
 import (
 	"github.com/turnload/turnload/internal/load/recording"
 	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // noteBillingLines says what Claude Code's billing line costs on a server that
@@ -34,7 +35,7 @@ func (l *Log) noteBillingLines(calls []*Call, toolTokens func(*Call) int) {
 		input, stripped, kept = input+float64(c.Input), stripped+float64(blocks*size), kept+float64(blocksWithLine*size)
 	}
 	if kept < stripped {
-		l.builder.Notef("Claude Code's billing line is left out of %d prompts, as vLLM does. SGLang leaves it in, which takes the ideal hit ratio from %.3f to %.3f, "+
-			"unless the agents run with CLAUDE_CODE_ATTRIBUTION_HEADER=0", count, stripped/input, kept/input)
+		l.builder.Notef("Claude Code's billing line is left out of %s prompts, as vLLM does. SGLang leaves it in, which takes the ideal hit ratio from %.3f to %.3f, "+
+			"unless the agents run with CLAUDE_CODE_ATTRIBUTION_HEADER=0", units.Count(count), stripped/input, kept/input)
 	}
 }
