@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -71,6 +72,10 @@ func manyCells(t *testing.T) (cells []compare.Cell) {
 	return cells
 }
 
+// searchReadout reads the dot of the trial that failed at the highest rate.
+const searchReadout = `charts[0].press("ArrowDown"); charts[0].press("End");
+	check("a readout: " + charts[0].readout.textContent, /^failed\n.*: 5\nrequests \(%\): 15\.?\d*$/.test(charts[0].readout.textContent));`
+
 func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 	testenv.Program(t, "chromium")
 	fast, slow := hostileRun(t, 1), hostileRun(t, 2)
@@ -81,7 +86,7 @@ func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 	}{
 		{"run", runPage(t, fast), string(testenv.Must(os.ReadFile("testdata/investigate.js"))), 12, "Targets missed"},
 		{"one request", runPage(t, testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))), "", 8, "No targets were set"},
-		{"search", searchPage(t, fast, slow), "", 4, "http://router"},
+		{"search", searchPage(t, fast, slow), searchReadout, 4, "http://router"},
 		{"two sides", comparisonPage(t, compare.Cell{Name: "A", Dirs: []string{fast.Dir}}, compare.Cell{Name: "B", Dirs: []string{slow.Dir}}), "", 4, "B is worse on TTFT"},
 		{"a failed cell", comparisonPage(t,
 			compare.Cell{Name: hostile, Dirs: []string{fast.Dir}}, compare.Cell{Name: "slow", Dirs: []string{slow.Dir}}, compare.Cell{Name: "broken", Err: errors.New(hostile)},
@@ -100,6 +105,23 @@ func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 			t.Errorf("%s: want %d charts and %q, got %d and:\n%s", p.name, p.charts, p.says, seen.Charts, seen.FirstScreen)
 		}
 	}
+}
+
+func TestRealBrowserReadsWhatTheRecordsHave(t *testing.T) {
+	testenv.Program(t, "chromium")
+	run := newGappyRun(t, 3600)
+	path := runPage(t, run.Run)
+	truth := fmt.Sprintf("const truth = %s;\n", testenv.Must(json.Marshal(run.truth)))
+	readouts := truth + string(testenv.Must(os.ReadFile("testdata/readouts.js")))
+	browser.Open(t,
+		browser.Visit{Name: "readouts", Path: path, Medium: browser.Desktop, Script: readouts},
+		browser.Visit{Name: "a close zoom", Path: path, Medium: browser.DarkPhone, Script: `timeZoom.set([3590, 3596]);`},
+		browser.Visit{Name: "an open request", Path: path, Medium: browser.Paper, Script: `
+			document.querySelector(".ranking a").click();
+			const ranking = document.querySelector("figure:has(.ranking)");
+			const rows = [...ranking.querySelectorAll(".ranking tbody tr")].filter((row) => row.offsetHeight).length;
+			check("an open request", ranking.querySelector("article:target")?.offsetHeight > 0);
+			check("the count of the printed rows", ranking.innerText.match(/These are \d+ of/g).join() === "These are " + rows + " of");`})
 }
 
 func TestRealBrowserShowsEachStateOnTheFirstScreen(t *testing.T) {

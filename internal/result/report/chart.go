@@ -2,23 +2,34 @@ package report
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/turnload/turnload/metrics"
 )
 
-// A chart is drawn by uPlot. Each series has x values of its own, in rising order.
+// A chart is drawn by uPlot. Without Levels, each series has x values of its own, in rising order.
 type chart struct {
 	X      axis     `json:"x"`
 	Y      axis     `json:"y"`
 	Series []series `json:"series"`
 	Bands  []band   `json:"bands,omitempty"`
+	// Levels are the buckets of a chart over time, for ever closer zooms.
+	Levels []level `json:"levels,omitempty"`
+	// Counted says what the requests that a level counts did.
+	Counted string `json:"counted,omitempty"`
 	// Timed charts share their range of x, which is the run's time, and their cursor.
 	Timed bool `json:"timed,omitempty"`
 	// Choices take the place of Series, one at a time.
 	Choices []choice `json:"choices,omitempty"`
 	// Sessions take their place too.
 	Sessions *sessions `json:"sessions,omitempty"`
+}
+
+// A level is a grid, with the requests in each bucket if the chart is about requests.
+type level struct {
+	grid
+	Counts []int `json:"counts,omitempty"`
 }
 
 // A choice is the series of one worker.
@@ -31,6 +42,8 @@ type choice struct {
 type axis struct {
 	Label string `json:"label"`
 	Log   bool   `json:"log,omitempty"`
+	// Clock marks seconds from the start of a run.
+	Clock bool `json:"clock,omitempty"`
 	// Max fixes the upper end, if it is not 0.
 	Max float64 `json:"max,omitempty"`
 	// Limit, if it is not 0, is a target, and drawn as a line.
@@ -57,15 +70,25 @@ type series struct {
 	Style string `json:"style,omitempty"`
 	// Colour indexes the palette, or is one of the constants.
 	Colour int    `json:"colour"`
-	X      floats `json:"x"`
-	Y      floats `json:"y"`
-	// Finer holds the points again for each fourfold zoom.
-	Finer []points `json:"finer,omitempty"`
+	X      floats `json:"x,omitempty"`
+	Y      floats `json:"y,omitempty"`
+	// Levels take the place of X and Y, one for each of the chart's.
+	Levels []bucketValues `json:"levels,omitempty"`
 }
 
-type points struct {
-	X floats `json:"x"`
-	Y floats `json:"y"`
+// bucketValues has a value for each bucket, which is NaN where that holds nothing.
+// A gauge's is the mean of its readings, and has their Peak beside it.
+type bucketValues struct {
+	Y    floats `json:"y"`
+	Peak floats `json:"peak,omitempty"`
+}
+
+func (s *series) hasValue() bool {
+	values := s.Y
+	if s.Levels != nil {
+		values = s.Levels[0].Y
+	}
+	return slices.ContainsFunc(values, func(y float64) bool { return !math.IsNaN(y) })
 }
 
 // The colours that have a meaning.
@@ -111,12 +134,9 @@ func plot(title, missing string, c chart) panel {
 	all := c.Series
 	c.Series = nil
 	for _, s := range all {
-		for _, y := range s.Y {
-			if !math.IsNaN(y) {
-				s.Name = clip(plain(s.Name), 60)
-				c.Series = append(c.Series, s)
-				break
-			}
+		if s.hasValue() {
+			s.Name = clip(plain(s.Name), 60)
+			c.Series = append(c.Series, s)
 		}
 	}
 	if c.Series == nil {

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +88,8 @@ func sharedSLO(t *compare.Table) metrics.SLO {
 
 func overlays(t *compare.Table) []panel {
 	slo := sharedSLO(t)
-	var ttfts, tpots, latencies, overTime []series
+	var ttfts, tpots, latencies []series
+	names, runs := make([]string, len(t.Cells)), make([]*analysis.Run, len(t.Cells))
 	for i, side := range t.Cells {
 		if len(side.Runs) == 0 {
 			continue
@@ -98,17 +98,13 @@ func overlays(t *compare.Table) []panel {
 		ttfts = append(ttfts, distribution(side.Name, i, run.Requests, analysis.TTFT))
 		tpots = append(tpots, distribution(side.Name, i, run.Requests, analysis.TPOT))
 		latencies = append(latencies, distribution(side.Name, i, run.Requests, analysis.Latency))
-		time := newTimeline(run)
-		time.unit = 1
-		overTime = append(overTime, time.line(side.Name, i, func(requests []*analysis.Request) float64 {
-			return math.Max(milliseconds(analysis.TTFT, 0.9)(requests), 1e-3) // a logarithmic axis has no 0
-		}))
+		names[i], runs[i] = side.Name, run
 	}
 	return []panel{
 		plot("TTFT distribution", noSuccess, distributionChart("TTFT", slo.TTFTS, ttfts...)),
 		plot("TPOT distribution", noSuccess, distributionChart("TPOT", slo.TPOTS, tpots...)),
 		plot("Latency distribution", noSuccess, distributionChart("latency", slo.LatencyS, latencies...)),
-		plot("TTFT p90 by time of dispatch", noSuccess, chart{X: axis{Label: "time (s)"}, Y: axis{Label: "TTFT (ms)", Log: true, Limit: 1000 * slo.TTFTS}, Series: overTime}),
+		plot("TTFT p90 by time of dispatch", noSuccess, ttftsOverTime(names, runs, slo.TTFTS)),
 	}
 }
 

@@ -7,37 +7,95 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // maxLines bounds the workers in one chart.
 const maxLines = 16
 
-// gauge plots the highest of the readings in each bucket of time. They are in order.
-func (t *timeline) gauge(name string, colour, count int, reading func(i int) (at, value float64)) series {
-	var levels []points
-	// A level is of use while the one before it had to leave readings out.
-	for buckets := maxPoints / 2; len(levels) == 0 || buckets <= finestPoints && buckets/4 < count; buckets *= 4 {
-		p, last := points{}, -1
-		for i := range count {
-			at, value := reading(i)
-			if math.IsNaN(value) || at < 0 || at > t.end+1 {
-				continue
-			}
-			if bucket := t.bucketOf(at, buckets); bucket > last {
-				p.X, p.Y, last = append(p.X, min(math.Round(at*1000)/1000, t.end)/t.unit), append(p.Y, short(value)), bucket
-			} else {
-				p.Y[len(p.Y)-1] = max(p.Y[len(p.Y)-1], short(value))
-			}
-		}
-		levels = append(levels, p)
-	}
-	return leveled(name, colour, levels)
+const meansAndPeaks = "A step is the mean of the readings in its time, and the thin mark above it their peak."
+
+// A gauge is a figure that was read again and again.
+type gauge struct {
+	name     string
+	colour   int
+	readings []reading
 }
 
-func (t *timeline) workerLine(g *analysis.Gauges, value func(analysis.Reading) float32) series {
-	return t.gauge(joinKnown(" ", g.Role, workerName(g.Name)), t.colour(g.Name), len(g.Readings), func(i int) (float64, float64) {
-		return g.Readings[i].At, float64(value(g.Readings[i]))
-	})
+type reading struct{ at, value float64 }
+
+func readingTime(r reading) float64 { return r.at }
+
+// add keeps a reading if it has a value and is of the run's time. They come in order.
+func (g *gauge) add(at, value, end float64) {
+	// The closing reading comes just after the end.
+	if !math.IsNaN(value) && at >= 0 && at <= end+1 {
+		g.readings = append(g.readings, reading{at, value})
+	}
+}
+
+// gaugeGrids leaves out the grids whose buckets would fall between two readings, and look like gaps.
+func (t *timeline) gaugeGrids(gauges []gauge) []grid {
+	intervals := []float64{0}
+	for _, g := range gauges {
+		for i := 1; i < len(g.readings); i++ {
+			intervals = append(intervals, g.readings[i].at-g.readings[i-1].at)
+		}
+	}
+	slices.Sort(intervals)
+	grids, interval := t.grids, stats.Quantile(intervals, 0.9)
+	for len(grids) > 1 && grids[len(grids)-1].Width < 0.98*interval {
+		grids = grids[:len(grids)-1]
+	}
+	return gridsFrom(grids, usualBuckets)
+}
+
+// line has the mean and the peak of the readings in each bucket.
+func (g *gauge) line(grids []grid) series {
+	s := series{Name: g.name, Colour: g.colour}
+	for _, level := range grids {
+		var values bucketValues
+		for _, readings := range split(level, g.readings, readingTime) {
+			sum, peak := 0.0, math.NaN()
+			for i, r := range readings {
+				if sum += r.value; i == 0 || r.value > peak {
+					peak = r.value
+				}
+			}
+			values.Y, values.Peak = append(values.Y, short(sum/float64(len(readings)))), append(values.Peak, short(peak))
+		}
+		s.Levels = append(s.Levels, values)
+	}
+	return s
+}
+
+func (t *timeline) gaugeChart(y axis, gauges ...gauge) chart {
+	grids := t.gaugeGrids(gauges)
+	c := t.chart(y, grids)
+	for _, g := range gauges {
+		c.Series = append(c.Series, g.line(grids))
+	}
+	return c
+}
+
+func (t *timeline) loadPanel() panel {
+	live, inFlight := gauge{name: "live sessions"}, gauge{name: "requests in flight", colour: 1}
+	for _, sample := range t.run.Samples {
+		live.add(t.run.Since(sample.Unix), float64(sample.LiveSessions), t.end)
+		inFlight.add(t.run.Since(sample.Unix), float64(sample.InFlight), t.end)
+	}
+	return plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", t.gaugeChart(axis{Label: "count"}, live, inFlight)).noted(meansAndPeaks)
+}
+
+func (t *timeline) workerGauges(workers []*analysis.Gauges, value func(analysis.Reading) float32) (gauges []gauge) {
+	for _, worker := range workers {
+		g := gauge{name: joinKnown(" ", worker.Role, workerName(worker.Name)), colour: t.colour(worker.Name)}
+		for _, r := range worker.Readings {
+			g.add(r.At, float64(value(r)), t.end)
+		}
+		gauges = append(gauges, g)
+	}
+	return gauges
 }
 
 // busiest returns the gauges that have a value, from KV snapshots if those have
@@ -68,12 +126,8 @@ func (t *timeline) busiest(value func(analysis.Reading) float32) (gauges []*anal
 }
 
 func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysis.Reading) float32) panel {
-	gauges, note := t.busiest(value)
-	var lines []series
-	for _, g := range gauges {
-		lines = append(lines, t.workerLine(g, value))
-	}
-	return t.plot(title, missing, y, lines...).noted(note)
+	workers, note := t.busiest(value)
+	return plot(title, missing, t.gaugeChart(y, t.workerGauges(workers, value)...)).noted(joinKnown(" ", meansAndPeaks, note))
 }
 
 const noPools = "Run with --scrape, or report with KV snapshots in --engine-logs."
@@ -91,30 +145,33 @@ func (t *timeline) queuePanel() panel {
 // poolUsePanel stacks one worker's pool by what holds it.
 func (t *timeline) poolUsePanel() panel {
 	p := panel{Title: "One worker's KV pool", Missing: noPools}
-	gauges, note := t.busiest(held)
-	if gauges == nil {
+	workers, note := t.busiest(held)
+	if workers == nil {
 		return p
 	}
-	c := t.chart(axis{Label: "blocks (%)", Max: 100})
-	for _, g := range gauges {
-		// Each layer is given by its upper edge.
-		layer := func(name string, colour int, top func(analysis.Reading) float32) series {
-			s := t.workerLine(g, top)
-			s.Name, s.Colour, s.Style = name, colour, stacked
-			return s
-		}
-		layers := []series{layer("running requests", 0, held)}
-		free := series{Name: "free or cached", Colour: grey, Style: stacked}
-		if !g.Scraped {
-			free.Name = "free"
-			layers = append(layers, layer("cached blocks", 2, func(r analysis.Reading) float32 { return 100 * (r.Held + r.Cached) }))
-		}
-		// Without points, a layer reaches the top of the chart.
-		c.Choices = append(c.Choices, choice{joinKnown(" ", g.Role, workerName(g.Name)), workerName(g.Name), append(layers, free)})
+	running, cached := t.workerGauges(workers, held), t.workerGauges(workers, func(r analysis.Reading) float32 { return 100 * r.Cached })
+	grids := t.gaugeGrids(running)
+	c := t.chart(axis{Label: "blocks (%)", Max: 100}, grids)
+	layer := func(g gauge, name string, colour int) series {
+		return series{Name: name, Colour: colour, Style: stacked, Levels: g.line(grids).Levels}
 	}
-	if gauges[0].Scraped {
+	for i, worker := range workers {
+		layers := []series{layer(running[i], "running requests", 0)}
+		// Without levels, a layer is the rest of the pool.
+		free := series{Name: "free or cached", Colour: grey, Style: stacked}
+		if !worker.Scraped {
+			free.Name = "free"
+			layers = append(layers, layer(cached[i], "cached blocks", 2))
+			// A peak has no place on top of a mean.
+			for level := range grids {
+				layers[1].Levels[level].Peak = nil
+			}
+		}
+		c.Choices = append(c.Choices, choice{running[i].name, workerName(worker.Name), append(layers, free)})
+	}
+	if workers[0].Scraped {
 		note = joinKnown(" ", note, "KV snapshots ("+logsFlag(t.run)+") would tell cached blocks from free ones.")
 	}
-	p.Chart, p.Note = &c, note
+	p.Chart, p.Note = &c, joinKnown(" ", meansAndPeaks, note)
 	return p
 }

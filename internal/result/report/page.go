@@ -48,6 +48,8 @@ type section struct {
 type panel struct {
 	Title, Note, Missing string
 	Wide                 bool
+	// PaperNote takes the place of Note in print, where a ranking has only its first rows.
+	PaperNote string
 
 	Chart *chart
 	Table *table

@@ -7,19 +7,20 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
-// distribution plots the share of steady successes within each time, in ms.
+// distribution plots the share of steady successes within each time, in ms. Every point is one of them.
 func distribution(name string, colour int, requests []*analysis.Request, figure func(*analysis.Request) float64) series {
 	s, values := series{Name: name, Colour: colour}, analysis.Values(requests, figure)
 	slices.Sort(values)
-	for i, x := 0, 0.0; i <= 1000 && len(values) > 0; i++ {
-		// Steps of 0.5%, and of 0.1% in the tail. A logarithmic axis has no 0.
-		if p := float64(i) / 1000; i%5 == 0 || i > 950 {
-			x = past(x, max(1000*stats.Quantile(values, p), 1e-3))
-			s.add(x, 100*p)
+	for i, x, within := 0, 0.0, 0; i <= 1000 && within < len(values); i++ {
+		// Steps of 0.5%, and of 0.1% in the tail.
+		if rank := max(1, (i*len(values)+999)/1000); rank > within && (i%5 == 0 || i > 950) {
+			value := values[rank-1]
+			within, _ = slices.BinarySearch(values, math.Nextafter(value, math.Inf(1)))
+			x = past(x, max(1000*value, 1e-3)) // a logarithmic axis has no 0
+			s.add(x, 100*float64(within)/float64(len(values)))
 		}
 	}
 	return s

@@ -34,8 +34,7 @@ func (r *Result) page() *page {
 	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.run.Requests) > 0, r.Summary.Completed.Steady > 0
-	time, slo := newTimeline(r.run), levelLimits(r.run.Targets.SLO)
-	time.annotate(r.Analysis)
+	time, slo := newTimeline(r.run, r.Analysis), levelLimits(r.run.Targets.SLO)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages))
 	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
@@ -130,7 +129,7 @@ func (r *Result) causesPanel() panel {
 	slow := &r.Analysis.SlowRequests
 	p := panel{Title: "Why the slowest 5% were slow", Missing: noSuccess}
 	if slow.Basis == analysis.BasisSLO {
-		p = panel{Title: "Why requests missed the SLO", Missing: "Every request met the SLO."}
+		p = panel{Title: "Why requests missed the SLO", Missing: "Every request" + when(slow.CutInTime > 0, " that finished") + " met the SLO."}
 	}
 	if slow.Count == 0 {
 		return p

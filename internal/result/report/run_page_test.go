@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"html"
+	"math"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -62,11 +63,7 @@ type stateCase struct {
 func TestThePageAndTheTerminalSayTheSameOfEachState(t *testing.T) {
 	for name, c := range runInEachState(t) {
 		result := write(t, c.run)
-		file, err := os.ReadFile(c.run.Path(folder.ReportFile))
-		if err != nil {
-			t.Fatal(err)
-		}
-		page, _, _ := strings.Cut(html.UnescapeString(string(file)), "<footer>")
+		page := pageText(t, c.run.Path(folder.ReportFile))
 		var terminal strings.Builder
 		if err := Print(&terminal, result); err != nil {
 			t.Fatal(err)
@@ -186,5 +183,30 @@ func TestLongThePageStaysUnderFiveMegabytes(t *testing.T) {
 	size := testenv.Must(os.Stat(path)).Size()
 	if t.Logf("%d bytes", size); size > 5e6 {
 		t.Errorf("the page has %d bytes", size)
+	}
+}
+
+func TestAFullPoolSaysWhatThePromptNeeded(t *testing.T) {
+	run := testrun.New(t, 20, testrun.Records(
+		testrun.Turn{Session: 0, Worker: "w", At: 0, TTFT: 0.1},
+		testrun.Turn{Session: 1, Worker: "w", At: 5, TTFT: 4, Input: 816}), testrun.SLO(metrics.SLO{TTFTS: 1}))
+	var snapshots []folder.Snapshot
+	for at := range 20 {
+		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + float64(at), TotalBlocks: 100, FreeBlocks: 44})
+	}
+	step := folder.Step{Unix: testrun.Start + 5, Waiting: 1}
+	admission := folder.Step{Unix: testrun.Start + 8.9, New: 1, Requests: []folder.Scheduled{{ID: testrun.Turn{Session: 1}.ID(), Phase: folder.PhasePrefill, New: true}}}
+	testrun.Write(t, run.Path("kv_0.jsonl"), slices.Values(snapshots))
+	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]folder.Step{step, admission}))
+	says(t, pageText(t, runPage(t, run)), "While it waited, running requests held 56.0% of the pool of w, and its prompt needed 51.0%. Its session")
+}
+
+func TestALaneHasNoReplyThatDidNotCome(t *testing.T) {
+	records := testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}, testrun.Turn{Turn: 1, At: 2})
+	testrun.Fail(&records[1], "boom")
+	records[1].ActualOutputTokens = nil
+	turns := chartOf(t, write(t, testrun.New(t, 10, records)).page(), "Sessions and their subagents").Sessions.Lanes[0].Turns
+	if output := len(turns[0]) - 1; turns[0][output] != 11 || !math.IsNaN(turns[1][output]) {
+		t.Errorf("got %v", turns)
 	}
 }

@@ -29,13 +29,13 @@ type sessionLane struct {
 	// Tree is the arrival that a session and its subagents share.
 	Tree     int  `json:"tree"`
 	Subagent bool `json:"subagent,omitempty"`
-	// Each turn is its dispatch, first token and finish, its indexes in Workers
-	// and Causes, its number, and its input, cached and output tokens.
+	// Each turn is its dispatch, its TTFT and its length in seconds, its indexes in
+	// Workers and Causes, its number, and its input, cached and output tokens.
 	Turns []floats `json:"turns"`
 }
 
 func (r *Result) sessionsPanel(t *timeline) panel {
-	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow", grey}}}
+	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow, or outside the steady window", grey}}}
 	for _, name := range r.run.WorkerNames[:min(len(r.run.WorkerNames), maxWorkers)] {
 		view.Workers = append(view.Workers, swatch{when(r.Analysis.Split, "prefill ") + workerName(name), t.colour(name)})
 	}
@@ -54,11 +54,11 @@ func (r *Result) sessionsPanel(t *timeline) panel {
 			view.Lanes = append(view.Lanes, sessionLane{Name: clip(plain(session.ID), 40), Tree: session.Arrival, Subagent: session.Parent != ""})
 		}
 		lane := &view.Lanes[laneOf[request.Session]]
-		lane.Turns = append(lane.Turns, r.sessionTurn(request, t, len(view.Workers)))
+		lane.Turns = append(lane.Turns, r.sessionTurn(request, len(view.Workers)))
 	}
 	slices.SortStableFunc(view.Lanes, func(a, b sessionLane) int { return cmp.Compare(a.Tree, b.Tree) })
 
-	c := t.chart(axis{})
+	c := t.chart(axis{}, nil)
 	c.Sessions = view
 	note := "A turn is solid until its first token and pale for its reply; the line between turns is think time, or a wait for subagents. Zoom in to see the sessions of a moment."
 	if len(picked) < len(r.run.Requests) {
@@ -67,21 +67,25 @@ func (r *Result) sessionsPanel(t *timeline) panel {
 	return panel{Title: "Sessions and their subagents", Wide: true, Chart: &c, Note: note}
 }
 
-func (r *Result) sessionTurn(request *analysis.Request, t *timeline, workers int) floats {
-	at := func(seconds float64) float64 { return math.Round(seconds*1e4) / 1e4 / t.unit }
-	worker, cause, cached := request.Worker+1, request.Cause, math.NaN()
+func (r *Result) sessionTurn(request *analysis.Request, workers int) floats {
+	worker, cause, cached, output := request.Worker+1, request.Cause, math.NaN(), math.NaN()
 	if int(worker) >= workers {
 		worker = 0
 	}
-	if request.Failed {
+	switch {
+	case request.OK:
+		output = float64(request.Output) // of others, it may be only what was asked for
+	case request.Failed:
 		cause = analysis.Error
+	default:
+		cause = analysis.Cancelled
 	}
 	if r.Analysis.HitKnown(request) {
 		cached = float64(request.Cached)
 	}
 	return floats{
-		at(request.Dispatch), at(request.FirstToken()), at(request.Finish), float64(worker), float64(cause),
-		float64(request.Turn), float64(request.Input), cached, float64(request.Output),
+		math.Round(request.Dispatch*1e4) / 1e4, short(1000*request.TTFT) / 1000, short(1000*(request.Finish-request.Dispatch)) / 1000,
+		float64(worker), float64(cause), float64(request.Turn), float64(request.Input), cached, output,
 	}
 }
 

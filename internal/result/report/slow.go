@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -32,6 +33,9 @@ type neighbour struct {
 	Left, Width, Waiting float64
 }
 
+// printedSlow is the rows of the ranking that page.css leaves on paper.
+const printedSlow = 15
+
 // listedSlow returns the slow requests that the page has room for.
 func (r *Result) listedSlow() []analysis.SlowRequest {
 	listed := r.Analysis.SlowRequests.Requests
@@ -40,10 +44,13 @@ func (r *Result) listedSlow() []analysis.SlowRequest {
 
 func (r *Result) slowestPanel(t *timeline) panel {
 	p, listed := panel{Title: "The slowest requests", Wide: true}, r.listedSlow()
-	p.Note = "Follow a request to its session and its worker at that moment. Those of one incident were slow on one worker at one time."
-	if count := r.Analysis.SlowRequests.Count; count > len(listed) {
-		p.Note += fmt.Sprintf(" These are %d of %s; report --csv has them all.", len(listed), units.Count(count))
+	note := func(rows int) string {
+		all := r.Analysis.SlowRequests.Count
+		return "Those of one incident were slow on one worker at one time." +
+			when(all > rows, fmt.Sprintf(" These are %d of %s; report --csv has them all.", rows, units.Count(all)))
 	}
+	p.Note = "Follow a request to its session and its worker at that moment; the arrow keys move through the list. " + note(len(listed))
+	p.PaperNote = note(printedSlow)
 	p.Table = &table{
 		Head:  []string{"Sent at", "session", "turn", "worker", "incident", "input", "cached", "TTFT", "TPOT", "delay", "cause"},
 		Words: map[int]bool{1: true, 3: true, 10: true},
@@ -62,7 +69,7 @@ func (r *Result) slowestPanel(t *timeline) panel {
 		if slow.Incident != nil {
 			incident = fmt.Sprint(*slow.Incident)
 		}
-		p.Table.add(t.moment(slow.AtS), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.slowWorker(&slow), incident,
+		p.Table.add(t.moment(slow.AtS, 2), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.slowWorker(&slow), incident,
 			units.Count(request.Input), r.cachedOf(request), seconds(slow.TTFTS), seconds(slow.TPOTS), units.Seconds(slow.DelayS), causeName(slow.Cause))
 		p.Table.mark(0, "", fmt.Sprint("#slow-", i))
 		p.Slow = append(p.Slow, r.investigate(&slow, sessionTurns[request.Session], t))
@@ -105,34 +112,50 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 	took := max(request.Finish-request.Dispatch, 1e-3)
 	margin := max(2*took, 1.5)
 	view := slowRequest{
-		Title:   fmt.Sprintf("%s, sent at %s", clip(slow.RequestID, 80), t.moment(slow.AtS)),
-		Summary: fmt.Sprintf("Cause: %s, for a delay of %s.", strings.ToLower(causeName(slow.Cause)), units.Seconds(slow.DelayS)),
+		Title:   fmt.Sprintf("%s, sent at %s", clip(slow.RequestID, 80), t.moment(slow.AtS, 2)),
+		Summary: fmt.Sprintf("Cause: %s, for a delay of %s.", strings.ToLower(causeName(slow.Cause)), units.Seconds(slow.DelayS)) + describeFullPool(slow),
 		Session: r.sessionTable(request, turns, t),
 		Worker:  "Nothing names its worker. These are the run's requests at that time.",
-		From:    (request.Dispatch - margin) / t.unit, To: (request.Finish + margin) / t.unit,
+		From:    request.Dispatch - margin, To: request.Finish + margin,
 		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
 	}
 	if state := slow.WorkerState; state != nil {
-		view.Worker = r.slowWorker(slow) + " had " + joinKnown(", ",
+		halfway := "to its first token"
+		if slow.DecodeWorker != nil || slow.TTFTS == nil {
+			halfway = "through" + when(slow.DecodeWorker != nil, " its reply")
+		}
+		view.Worker = "Halfway " + halfway + ", " + r.slowWorker(slow) + " had " + joinKnown(", ",
 			units.Counted(state.InFlight, "other request")+" in flight",
 			when(state.Waiting != nil, units.Maybe(func(n float64) string { return units.Count(int(n)) }, state.Waiting)+" waiting"),
-			when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held"),
-			when(slow.DecodeWorker == nil, "and prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others meanwhile")) + "."
+			when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held")) + "." +
+			when(slow.DecodeWorker == nil, " It prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others while this one was under way.")
 	}
-	from, length := request.Dispatch-took/2, 1.75*took
-	for i := range 3 {
-		view.Ticks = append(view.Ticks, t.moment(from+length*float64(i)/2))
-	}
+	from, length := max(0, request.Dispatch-took/2), 1.75*took
+	view.Ticks = []string{t.moment(from, decimalsFor(length)), t.moment(from+length, decimalsFor(length))}
 	for _, other := range r.neighbours(request, slow.DecodeWorker != nil) {
 		view.Neighbours = append(view.Neighbours, r.neighbour(other, slow, from, length))
 	}
 	return view
 }
 
+// describeFullPool gives the evidence for that cause, which a pool far from 100% does not seem to bear out.
+func describeFullPool(slow *analysis.SlowRequest) string {
+	s := slow.PoolShortage
+	if s == nil {
+		return when(slow.Preempted, " The engine preempted it.")
+	}
+	text := fmt.Sprintf(" While it waited, running requests held %s of the pool of %s", units.Percent(s.KVHeld), workerName(s.Worker))
+	if s.KVNeeded == nil {
+		return text + "."
+	}
+	text += fmt.Sprintf(", and %s needed %s.", cmp.Or(when(s.OwnPrompt, "its prompt"), "the prompt first in line"), percent(s.KVNeeded))
+	return text + when(s.KVHeld+*s.KVNeeded <= 1, " Between two readings, others may have taken the rest.")
+}
+
 func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
 	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Split, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
-		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
+		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch, 2), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
 			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
 		if turn == slow {
 			for column := range view.Head {

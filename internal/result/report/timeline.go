@@ -9,73 +9,39 @@ import (
 	"github.com/turnload/turnload/internal/stats"
 )
 
-const (
-	// Whatever a run's length, a line has at most so many points before a zoom,
-	// and at its finest.
-	maxPoints, finestPoints = 150, 2400
-	// Before a zoom, a percentile over time takes about so many requests a point.
-	requestsPerPoint = 30
-)
-
-// A timeline draws figures against the time of one run.
+// A timeline draws figures against the time of one run, in seconds from its start.
 type timeline struct {
-	run *analysis.Run
-	end float64
-	// unit is the seconds in one unit of the axis.
-	unit  float64
-	axis  axis
+	run   *analysis.Run
+	end   float64
 	bands []band
-	// levels holds the requests by dispatch, in buckets of equal time. Each
-	// level has four times the buckets of the one before.
-	levels [][][]*analysis.Request
+	grids []grid
 	// colours keeps each worker's the same in every chart.
 	colours map[string]int
 }
 
-func newTimeline(run *analysis.Run) *timeline {
-	s := run.Summary
-	t := &timeline{run: run, end: max(run.Since(s.RunEndUnix), 1e-3), unit: 1, colours: make(map[string]int)}
-	t.axis.Label = "time (s)"
-	if t.end > 300 {
-		t.unit, t.axis.Label = 60, "time (min)"
-	}
-	t.axis.Max = t.end / t.unit
-	from := run.Since(s.WarmupEndUnix) / t.unit
-	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix) / t.unit, To: t.axis.Max}}
-	for _, stage := range run.Settings.Stages {
-		to := from + stage.DurationS/t.unit
-		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("%.4g/s", stage.Rate), From: from, To: to, Outlined: true}), to
-	}
-	for count := min(max(len(run.Requests)/requestsPerPoint, 18), maxPoints); count <= finestPoints; count *= 4 {
-		t.levels = append(t.levels, t.buckets(count))
-	}
-	return t
+// endOf returns a run's length, to the millisecond.
+func endOf(run *analysis.Run) float64 {
+	return max(math.Round(1000*run.Since(run.Summary.RunEndUnix)), 1) / 1000
 }
 
-// annotate shades the longest outages, and gives out colours in the order of the workers' table.
-func (t *timeline) annotate(a *analysis.Analysis) {
-	for _, o := range a.Outages[:min(5, len(a.Outages))] {
-		t.bands = append(t.bands, band{Name: "outage", From: o.FromS / t.unit, To: (o.FromS + o.LengthS) / t.unit})
+func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
+	s := run.Summary
+	t := &timeline{run: run, end: endOf(run), colours: make(map[string]int)}
+	t.grids = newGrids(t.end, findGaps(run, a.Outages))
+	from := run.Since(s.WarmupEndUnix)
+	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix), To: t.end}}
+	for _, stage := range run.Settings.Stages {
+		to := from + stage.DurationS
+		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("%.4g/s", stage.Rate), From: from, To: to, Outlined: true}), to
 	}
+	for _, o := range a.Outages {
+		t.bands = append(t.bands, band{Name: "outage", From: o.FromS, To: o.FromS + o.LengthS})
+	}
+	// Colours go in the order of the workers' table.
 	for _, worker := range slices.Concat(a.Workers, a.DecodeWorkers) {
 		t.colour(worker.Name)
 	}
-}
-
-func (t *timeline) buckets(count int) [][]*analysis.Request {
-	buckets, rest := make([][]*analysis.Request, count), t.run.Requests
-	for i := range buckets {
-		size := 0
-		for size < len(rest) && t.bucketOf(rest[size].Dispatch, count) <= i {
-			size++
-		}
-		buckets[i], rest = rest[:size], rest[size:]
-	}
-	return buckets
-}
-
-func (t *timeline) bucketOf(at float64, count int) int {
-	return int(min(max(at/t.end*float64(count), 0), float64(count-1)))
+	return t
 }
 
 func (t *timeline) colour(worker string) int {
@@ -89,51 +55,84 @@ func (t *timeline) colour(worker string) int {
 // workerName returns a worker's name as every part of the page has it.
 func workerName(name string) string { return clip(plain(analysis.ShortName(name)), 60) }
 
-func (t *timeline) chart(y axis, lines ...series) chart {
-	return chart{X: t.axis, Y: y, Series: lines, Bands: t.bands, Timed: true}
+// timeChart returns a chart over so many seconds, with a level for each grid.
+func timeChart(end float64, y axis, grids []grid, lines ...series) chart {
+	c := chart{X: axis{Label: "time (m:ss)", Clock: true, Max: end}, Y: y, Series: lines}
+	if end >= 3600 {
+		c.X.Label = "time (h:mm:ss)"
+	}
+	for _, g := range grids {
+		c.Levels = append(c.Levels, level{grid: g})
+	}
+	return c
 }
 
-func (t *timeline) plot(title, missing string, y axis, lines ...series) panel {
-	return plot(title, missing, t.chart(y, lines...))
+func (t *timeline) chart(y axis, grids []grid, lines ...series) chart {
+	c := timeChart(t.end, y, grids, lines...)
+	c.Bands, c.Timed = t.bands, true
+	return c
 }
 
-// short rounds to four digits, which keeps the page small.
+// short rounds to four digits or to a whole number, which keeps the page small.
 func short(x float64) float64 {
 	if x == 0 {
 		return 0
 	}
-	scale := math.Pow(10, 3-math.Floor(math.Log10(math.Abs(x))))
+	scale := max(1, math.Pow(10, 3-math.Floor(math.Log10(math.Abs(x)))))
 	return math.Round(x*scale) / scale
 }
 
-// leveled returns a series of the coarsest points, with the others for zooming.
-func leveled(name string, colour int, levels []points) series {
-	return series{Name: name, Colour: colour, X: levels[0].X, Y: levels[0].Y, Finer: levels[1:]}
+// requestGrids leaves out the grids that are too coarse for so many requests.
+func requestGrids(grids []grid, requests int) []grid {
+	return gridsFrom(grids, min(max(requests/requestsPerBucket, fewestBuckets), usualBuckets))
 }
 
-// line plots a figure of each bucket's requests.
-func (t *timeline) line(name string, colour int, figure func([]*analysis.Request) float64) series {
-	return t.lineByWidth(name, colour, func(requests []*analysis.Request, _ float64) float64 { return figure(requests) })
-}
+func dispatch(r *analysis.Request) float64 { return r.Dispatch }
 
-// lineByWidth also tells the figure how many seconds a bucket spans.
-func (t *timeline) lineByWidth(name string, colour int, figure func(requests []*analysis.Request, seconds float64) float64) series {
-	levels := make([]points, len(t.levels))
-	for level, buckets := range t.levels {
-		p, width := &levels[level], t.end/float64(len(buckets))
-		for i, requests := range buckets {
-			// A gap in the whole run is news; between single requests it is not.
-			if y := figure(requests, width); level == 0 || !math.IsNaN(y) {
-				p.X, p.Y = append(p.X, (float64(i)+0.5)*width/t.unit), append(p.Y, short(y))
-			}
+// A bucketFigure is a figure of the requests that were sent within so many seconds.
+type bucketFigure func(requests []*analysis.Request, seconds float64) float64
+
+func requestLine(name string, colour int, grids []grid, requests []*analysis.Request, figure bucketFigure) series {
+	s := series{Name: name, Colour: colour, Levels: make([]bucketValues, len(grids))}
+	for level, g := range grids {
+		for i, bucket := range split(g, requests, dispatch) {
+			s.Levels[level].Y = append(s.Levels[level].Y, short(figure(bucket, g.Edges[i+1]-g.Edges[i])))
 		}
 	}
-	return leveled(name, colour, levels)
+	return s
+}
+
+func (t *timeline) line(name string, colour int, figure bucketFigure) series {
+	return requestLine(name, colour, requestGrids(t.grids, len(t.run.Requests)), t.run.Requests, figure)
+}
+
+func count(requests []*analysis.Request, counts func(*analysis.Request) bool) (n int) {
+	for _, r := range requests {
+		if counts(r) {
+			n++
+		}
+	}
+	return n
+}
+
+func isSuccess(r *analysis.Request) bool { return r.OK }
+func isSent(*analysis.Request) bool      { return true }
+
+// requestChart returns a chart of lines, with the count of the requests that each bucket's values rest on.
+func (t *timeline) requestChart(y axis, counted string, counts func(*analysis.Request) bool, lines ...series) chart {
+	c := t.chart(y, requestGrids(t.grids, len(t.run.Requests)), lines...)
+	c.Counted = counted
+	for i := range c.Levels {
+		for _, bucket := range split(c.Levels[i].grid, t.run.Requests, dispatch) {
+			c.Levels[i].Counts = append(c.Levels[i].Counts, count(bucket, counts))
+		}
+	}
+	return c
 }
 
 // milliseconds returns a percentile, in ms, of a figure of the successes of any window.
-func milliseconds(figure func(*analysis.Request) float64, p float64) func([]*analysis.Request) float64 {
-	return func(requests []*analysis.Request) float64 {
+func milliseconds(figure func(*analysis.Request) float64, p float64) bucketFigure {
+	return func(requests []*analysis.Request, _ float64) float64 {
 		var values []float64
 		for _, r := range requests {
 			if r.OK && !math.IsNaN(figure(r)) {
@@ -149,46 +148,50 @@ func milliseconds(figure func(*analysis.Request) float64, p float64) func([]*ana
 }
 
 func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
-	return t.plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", axis{Label: name + " (ms)", Limit: 1000 * limit},
-		t.line("worst", grey, milliseconds(figure, 1)), t.line("p90", 1, milliseconds(figure, 0.9)), t.line("p50", 0, milliseconds(figure, 0.5)))
+	return plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", t.requestChart(
+		axis{Label: name + " (ms)", Limit: 1000 * limit}, "succeeded", isSuccess,
+		t.line("worst", grey, milliseconds(figure, 1)), t.line("p90", 1, milliseconds(figure, 0.9)), t.line("p50", 0, milliseconds(figure, 0.5))))
 }
 
-func (t *timeline) loadPanel() panel {
-	samples := t.run.Samples
-	at := func(i int) float64 { return t.run.Since(samples[i].Unix) }
-	return t.plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", axis{Label: "count"},
-		t.gauge("live sessions", 0, len(samples), func(i int) (float64, float64) { return at(i), float64(samples[i].LiveSessions) }),
-		t.gauge("requests in flight", 1, len(samples), func(i int) (float64, float64) { return at(i), float64(samples[i].InFlight) }))
+// ttftsOverTime overlays the TTFT p90 of runs, each from its own start. A nil run has no line.
+func ttftsOverTime(names []string, runs []*analysis.Run, limit float64) chart {
+	end, fewest := 1e-3, math.MaxInt
+	var gaps []gap
+	for _, run := range runs {
+		if run != nil {
+			end, fewest, gaps = max(end, endOf(run)), min(fewest, len(run.Requests)), append(gaps, findGaps(run, nil)...)
+		}
+	}
+	grids := requestGrids(newGrids(end, gaps[:min(len(gaps), maxGaps)]), fewest)
+	c := timeChart(end, axis{Label: "TTFT (ms)", Log: true, Limit: 1000 * limit}, grids)
+	for i, run := range runs {
+		if run != nil {
+			c.Series = append(c.Series, requestLine(names[i], i, grids, run.Requests, milliseconds(analysis.TTFT, 0.9)))
+		}
+	}
+	return c
 }
 
 func (t *timeline) ratePanel() panel {
 	rate := func(name string, colour int, counts func(*analysis.Request) bool) series {
-		s := t.lineByWidth(name, colour, func(requests []*analysis.Request, seconds float64) (perSecond float64) {
-			for _, r := range requests {
-				if counts(r) {
-					perSecond += 1 / seconds
-				}
-			}
-			return perSecond
+		return t.line(name, colour, func(requests []*analysis.Request, seconds float64) float64 {
+			return float64(count(requests, counts)) / seconds
 		})
-		// Finer than a few requests a bucket, a rate is only noise.
-		s.Finer = slices.DeleteFunc(s.Finer, func(p points) bool { return 4*len(p.X) > len(t.run.Requests) })
-		return s
 	}
 	failed := func(r *analysis.Request) bool { return r.Failed }
-	lines := []series{rate("sent", 0, func(*analysis.Request) bool { return true })}
+	lines := []series{rate("sent", 0, isSent)}
 	if slices.ContainsFunc(t.run.Requests, failed) {
 		lines = append(lines, rate("failed", red, failed))
 	}
 	if t.run.Summary.Windows.Steady.SLOAttainment != nil {
 		lines = append(lines, rate("met the SLO", 2, func(r *analysis.Request) bool { return r.MetSLO }))
 	}
-	return t.plot("Requests by time of dispatch", "", axis{Label: "requests/s"}, lines...)
+	return plot("Requests by time of dispatch", "", t.requestChart(axis{Label: "requests/s"}, "sent", isSent, lines...))
 }
 
 func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
-	ratio := func(counts func(*analysis.Request) bool, tokens func(*analysis.Request) int32) func([]*analysis.Request) float64 {
-		return func(requests []*analysis.Request) float64 {
+	ratio := func(counts func(*analysis.Request) bool, tokens func(*analysis.Request) int32) bucketFigure {
+		return func(requests []*analysis.Request, _ float64) float64 {
 			var part, whole float64
 			for _, r := range requests {
 				if counts(r) {
@@ -198,20 +201,27 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 			return 100 * part / whole
 		}
 	}
-	expected := t.line("expected", grey, ratio(func(r *analysis.Request) bool { return r.OK }, func(r *analysis.Request) int32 { return r.Expected }))
+	expected := t.line("expected", grey, ratio(isSuccess, func(r *analysis.Request) int32 { return r.Expected }))
 	expected.Style = dashed
 	actual := t.line("actual", 2, ratio(a.HitKnown, func(r *analysis.Request) int32 { return r.Cached }))
-	p := t.plot("Expected and actual hits", "No request succeeded.", axis{Label: "prompt tokens (%)", Max: 100}, expected, actual)
+	p := plot("Expected and actual hits", "No request succeeded.", t.requestChart(axis{Label: "prompt tokens (%)", Max: 100}, "succeeded", isSuccess, expected, actual))
 	if a.Reuse == nil {
 		return p.noted(noHits)
 	}
 	return p
 }
 
-// moment spells a time of the run.
-func (t *timeline) moment(seconds float64) string {
-	if t.unit == 1 {
-		return fmt.Sprintf("%.2f s", seconds)
+// moment spells a time of the run as its charts do, with so many decimals.
+func (t *timeline) moment(seconds float64, decimals int) string {
+	scale := math.Pow10(decimals)
+	seconds = math.Round(max(0, seconds)*scale) / scale
+	minutes := int(seconds / 60)
+	rest := fmt.Sprintf("%0*.*f", 2+decimals+min(decimals, 1), decimals, seconds-60*float64(minutes))
+	if t.end >= 3600 {
+		return fmt.Sprintf("%d:%02d:%s", minutes/60, minutes%60, rest)
 	}
-	return fmt.Sprintf("%.2f min", seconds/t.unit)
+	return fmt.Sprintf("%d:%s", minutes, rest)
 }
+
+// decimalsFor returns the decimals that tell apart times so many seconds from each other.
+func decimalsFor(step float64) int { return int(min(max(math.Ceil(-math.Log10(step/5)), 0), 3)) }

@@ -28,7 +28,7 @@ type Medium string
 // The media.
 const (
 	Desktop   Medium = "width: 1280px; height: 800px"
-	DarkPhone Medium = "width: 390px; height: 844px; color-scheme: dark"
+	DarkPhone Medium = "width: 360px; height: 800px; color-scheme: dark"
 	// Paper is A4 less its margins, with the page's rules for printing.
 	Paper Medium = "width: 703px; height: 1032px"
 )

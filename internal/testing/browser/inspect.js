@@ -14,6 +14,12 @@ function inspect(index, onPaper, script) {
     return coloured > 4;
   };
   const fits = (element) => element.scrollWidth <= element.clientWidth + 1;
+  const labelsAreApart = (u) => {
+    const { _splits: splits, _values: labels } = u.axes[0];
+    const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font });
+    const ends = splits.flatMap((at, i) => [-1, 1].map((side) => u.valToPos(at, "x") + side * (pen.measureText(labels[i]).width / 2 + 1)));
+    return ends.every((end, i) => i === 0 || end >= ends[i - 1]);
+  };
 
   addEventListener("load", () => setTimeout(async () => {
     if (onPaper) dispatchEvent(new Event("beforeprint"));
@@ -27,9 +33,13 @@ function inspect(index, onPaper, script) {
     const mayBeGrey = (chart) => chart.shown?.length && chart.entries.children.length === 1;
     charts.forEach((chart, i) => check(`data in chart ${i}`, mayBeGrey(chart) || hasData(chart.plot.ctx.canvas)));
     check("only its own markup", all("img, #planted").length === 0);
-    check("room for the page", fits(document.documentElement));
-    if (onPaper) all("figure, .scroll").forEach((part) => check(`room for ${part.innerText.slice(0, 40)}`, fits(part)));
-    await script(check);
+    // A script may leave the page zoomed, or with a request open.
+    for (const step of [script, () => {}]) {
+      check("room for the page", fits(document.documentElement));
+      if (onPaper) all("figure, .scroll, article > div").forEach((part) => check(`room for ${part.innerText.slice(0, 40)}`, fits(part)));
+      charts.forEach((chart, i) => check(`room for the labels of chart ${i}`, labelsAreApart(chart.plot)));
+      await step(check);
+    }
     parent.postMessage(seen, "*");
   }));
 }

@@ -1,4 +1,4 @@
-// Draws a .chart from the JSON inside it. Labels are set as text, never as markup.
+// What all charts share. Each is drawn from the JSON inside its .chart. Labels are set as text, never as markup.
 "use strict";
 
 const palette = [
@@ -18,16 +18,48 @@ const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 7 });
 const compact = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
 const tick = (v) => (v == null ? "" : (Math.abs(v) >= 1e4 ? compact : precise).format(v));
 
+// clock spells seconds from the start of a run, with the decimals that steps of some length need.
+function clock(seconds, step, axis) {
+  const decimals = [0, 1, 2].find((digits) => Math.round(step * 1000) % 10 ** (3 - digits) === 0) ?? 3;
+  const rounded = +Math.max(seconds, 0).toFixed(decimals);
+  const minutes = Math.floor(rounded / 60);
+  const rest = (100 + rounded - 60 * minutes).toFixed(decimals).slice(1);
+  return axis.max < 3600 ? `${minutes}:${rest}` : `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
+}
+
+function leastBy(items, measure) {
+  const measures = items.map(measure);
+  return items[measures.reduce((least, value, i) => (value < measures[least] ? i : least), 0)];
+}
+
+// highest returns the texts of a readout's values: of many, those of the highest.
+function highest(values) {
+  if (values.length <= 7) return values.map(({ text }) => text);
+  return [...values.toSorted((a, b) => b.value - a.value).slice(0, 6).map(({ text }) => text), `and ${values.length - 6} more`];
+}
+
 function create(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
 }
 
+// Without a colour, a swatch is the mark of a peak.
 function swatch(colour) {
-  const mark = create("i");
-  mark.style.background = colourOf(colour);
+  const mark = create("i", { className: colour == null ? "peak" : "" });
+  if (colour != null) mark.style.background = colourOf(colour);
   return mark;
+}
+
+const entry = (colour, name) => create("span", { className: "entry" }, swatch(colour), name);
+
+function toggle(colour, name, onChange) {
+  const button = create("button", { className: "entry", ariaPressed: "true" }, swatch(colour), name);
+  button.onclick = () => {
+    button.ariaPressed = String(button.ariaPressed !== "true");
+    onChange(button.ariaPressed === "true");
+  };
+  return button;
 }
 
 function selector(label, names, onChange) {
@@ -39,10 +71,18 @@ function selector(label, names, onChange) {
 // A Zoom is the range of x that some charts show. It is null for all of it.
 class Zoom {
   range = null;
+  // Over time, a range is from 0 to max and at least least long, and snap makes what was asked into whole buckets.
+  asked = null;
+  snap = (range) => range;
   listeners = [];
 
-  set(range) {
-    this.range = range;
+  set(asked) {
+    if (asked && this.max) {
+      const length = Math.max(asked[1] - asked[0], this.least);
+      const from = Math.min(Math.max((asked[0] + asked[1] - length) / 2, 0), this.max - length);
+      asked = length >= this.max ? null : [from, from + length];
+    }
+    Object.assign(this, { asked, range: asked && this.snap(asked) });
     this.listeners.forEach((listener) => listener());
   }
 }
@@ -69,6 +109,20 @@ function axisOptions(spec, size) {
     ticks: { show: false },
     values: (u, splits) => splits.map(tick),
     ...(spec.log && { splits: logSplits, filter: (u, splits) => splits }),
+    ...(spec.clock && {
+      incrs: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, ...[1, 2, 3, 6, 12, 24, 72, 168, 720, 8760].map((hours) => 3600 * hours)],
+      // Room for the longest label that this range may have.
+      space: (u, index, min, max) => 16 + 7.5 * clock(max, max - min < 1 ? 0.001 : max - min < 15 ? 0.1 : 1, spec).length,
+      values: (u, splits, index, space, step) => splits.map((at) => clock(at, step, spec)),
+    }),
+  };
+}
+
+// valueAxis returns the options for a y axis with a figure on it.
+function valueAxis(spec) {
+  return {
+    y: { distr: spec.log ? 3 : 1, range: (u, min, max) => wholeRange({ ...spec, max: spec.max * 1.03 }, min, max) },
+    yAxis: axisOptions(spec, 48),
   };
 }
 
@@ -80,28 +134,6 @@ function wholeRange(spec, min, max) {
   if (isNear(spec.limit, max)) max = Math.max(max, spec.limit * 1.05);
   if (spec.log) return [Math.min(min, spec.limit ?? min) / 1.3, max * 1.3];
   return [0, spec.max || max * 1.04 || 1];
-}
-
-function seriesOptions(spec) {
-  const colour = colourOf(spec.colour);
-  const dot = { show: true, stroke: colour, fill: colour };
-  return {
-    stroke: colour, width: 1.6,
-    points: { ...dot, show: false, size: 4, filter: visiblePoints },
-    ...{
-      dots: { paths: () => null, points: { ...dot, size: spec.x.length > 100 ? 4 : 7, width: 0, fill: pale(colour, 70) } },
-      dashed: { dash: [6, 4], width: 1.3 },
-      stacked: { width: 0, fill: pale(colour, spec.x.length ? 75 : 25), points: { show: false } },
-    }[spec.style],
-  };
-}
-
-// Few points are all shown. Of many, only one between two gaps is, as it has no line.
-function visiblePoints(u, index) {
-  const [first, last] = u.series[0].idxs;
-  const known = u.data[index].flatMap((y, i) => (y === undefined || i < first || i > last ? [] : [i]));
-  const at = (k) => u.data[index][known[k]];
-  return known.filter((_, k) => at(k) != null && (known.length <= 40 || (at(k - 1) == null && at(k + 1) == null)));
 }
 
 function drawBands(u, bands) {
@@ -125,10 +157,7 @@ function drawBands(u, bands) {
   ctx.restore();
 }
 
-const limitInView = (u, scale, limit) => limit >= u.scales[scale].min && limit <= u.scales[scale].max;
-
-function drawLimit(u, scale, limit) {
-  if (!limitInView(u, scale, limit)) return;
+function drawDashes(u, scale, limit) {
   const { ctx, bbox: { left, top, width, height } } = u;
   const at = u.valToPos(limit, scale, true);
   ctx.save();
@@ -142,13 +171,23 @@ function drawLimit(u, scale, limit) {
 }
 
 // A Frame is what every chart has: a plot that zooms, a readout over it and a legend below.
+// Each kind adds data(), describe(u) for the lines of the readout, and stops(): rows of
+// the places, from left to right, that the arrow keys visit.
 class Frame {
   height = 236;
+  row = 0;
 
   constructor(element, spec) {
     Object.assign(this, { element, spec, zoom: spec.timed ? timeZoom : new Zoom() });
-    this.holder = create("div", { role: "img", ariaLabel: element.parentElement.querySelector("figcaption")?.textContent });
+    this.holder = create("div", {
+      role: "group", tabIndex: 0, ariaLabel: element.parentElement.querySelector("figcaption")?.textContent,
+      ariaDescription: "The arrow keys read this chart, and + and - zoom it.",
+      onkeydown: (event) => event.ctrlKey || event.metaKey || event.altKey || !this.press(event.key) || event.preventDefault(),
+      onfocus: () => this.holder.matches(":focus-visible") && this.press("Home"),
+      onblur: () => this.point({ left: -10, top: -10 }, "off"),
+    });
     this.readout = create("div", { className: "readout" });
+    this.target = entry(-2, "");
     this.entries = create("span", { className: "legend" });
     const reset = create("button", { className: "reset", textContent: "Reset zoom", onclick: () => this.zoom.set(null) });
     this.legend = create("div", { className: "legend" }, this.entries, ...(spec.timed ? [] : [reset]));
@@ -164,12 +203,11 @@ class Frame {
     if (this.plot.width !== width || this.plot.height !== height) this.plot.setSize({ width, height });
   }
 
-  // build replaces the plot. Its own options add to those that all share.
-  build({ y, yAxis, series, bands, points, draw }, data) {
+  // build makes the plot. Its own options add to those that all share.
+  build({ y, yAxis, series, points, draw }, data) {
     const { spec, zoom } = this;
-    this.plot?.destroy();
     this.plot = new uPlot({
-      width: this.element.clientWidth, height: this.height, padding: [18, 16, 0, 0], series, bands,
+      width: this.element.clientWidth, height: this.height, padding: [18, spec.x.clock ? 28 : 16, 0, 0], series,
       scales: { x: { time: false, distr: spec.x.log ? 3 : 1, range: (u, min, max) => zoom.range ?? wholeRange(spec.x, min, max) }, y },
       axes: [axisOptions(spec.x, 26), yAxis],
       legend: { show: false },
@@ -192,95 +230,62 @@ class Frame {
     this.plot.over.append(this.readout);
   }
 
+  update() {
+    this.plot.batch(() => this.plot.setData(this.data()));
+  }
+
+  focus() {}
+
+  // showEntries fills the legend, which ends with the target if the chart has one.
+  showEntries(entries) {
+    this.entries.replaceChildren(...entries, ...(this.spec.x.limit || this.spec.y.limit ? [this.target] : []));
+  }
+
+  drawLimit(u) {
+    const scale = this.spec.x.limit ? "x" : "y";
+    const { limit, max } = this.spec[scale];
+    if (!limit) return;
+    const inView = limit >= u.scales[scale].min && limit <= u.scales[scale].max;
+    this.target.lastChild.data = (max ? `target of ${exact.format(limit)}%` : `SLO of ${exact.format(limit)} ms`) + (inView ? "" : ", off the chart");
+    if (inView) drawDashes(u, scale, limit);
+  }
+
   read(u) {
     const { left } = u.cursor;
-    this.readout.textContent = left >= 0 ? this.describe(u) : "";
+    this.readout.textContent = left >= 0 ? this.describe(u).join("\n") : "";
     Object.assign(this.readout.style, left > u.over.clientWidth / 2 ? { left: 0, right: "auto" } : { left: "auto", right: 0 });
   }
-}
 
-class LineChart extends Frame {
-  constructor(element, spec) {
-    super(element, spec);
-    if (spec.choices) {
-      this.choice = selector("Worker", spec.choices.map((choice) => choice.name), (i) => this.show(spec.choices[i].series));
-      this.legend.prepend(this.choice);
+  // point puts the cursor somewhere. A screen reader follows only the chart that the keys are in.
+  point({ left, top }, ariaLive = "polite") {
+    this.readout.ariaLive = ariaLive;
+    this.plot.setCursor({ left, top }, true, true);
+  }
+
+  // press moves the cursor among the stops, or zooms around it. It returns whether the key does either.
+  press(key) {
+    const u = this.plot;
+    const along = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity }[key];
+    const across = { ArrowUp: -1, ArrowDown: 1 }[key];
+    const scale = { "+": 0.5, "=": 0.5, "-": 2 }[key];
+    if (!along && !scale && !(across && this.stops().length > 1)) return false;
+    const x = u.posToVal(Math.max(u.cursor.left, 0), "x");
+    if (scale) {
+      const [from, to] = this.zoom.asked ?? [u.scales.x.min, u.scales.x.max];
+      const toward = (end) => (this.spec.x.log ? x * (end / x) ** scale : x + scale * (end - x));
+      // Only time has ends to stop at.
+      this.zoom.set(scale < 1 || this.zoom.max ? [toward(from), toward(to)] : null);
     }
-    this.show(spec.choices?.[0].series ?? spec.series);
+    const rows = this.stops().filter((stops) => stops.length);
+    if (!rows.length) return true;
+    const within = (index, items) => Math.min(Math.max(index, 0), items.length - 1);
+    this.row = within(this.row + (across ?? 0), rows);
+    const stops = rows[this.row];
+    // Several stops may be at one x.
+    const stayed = along && stops[this.stop]?.left === u.cursor.left;
+    const from = stayed ? this.stop : stops.indexOf(leastBy(stops, ({ left }) => Math.abs(left - u.valToPos(x, "x"))));
+    this.stop = within(from + (along ?? 0), stops);
+    this.point(stops[this.stop]);
+    return true;
   }
-
-  // focus turns to a worker, if this chart has one at a time.
-  focus({ worker }) {
-    const i = this.spec.choices?.findIndex((choice) => choice.worker === worker) ?? -1;
-    if (i < 0) return;
-    this.choice.selectedIndex = i;
-    this.show(this.spec.choices[i].series);
-  }
-
-  show(lines) {
-    const { spec } = this;
-    this.lines = lines;
-    this.stacked = lines[0].style === "stacked";
-    this.scattered = lines.some((line) => line.style === "dots");
-    this.build({
-      y: { distr: spec.y.log ? 3 : 1, range: (u, min, max) => wholeRange({ ...spec.y, max: spec.y.max * 1.03 }, min, max) },
-      yAxis: axisOptions(spec.y, 48),
-      series: [{}, ...lines.map(seriesOptions)],
-      bands: this.stacked ? lines.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
-      points: !this.scattered && !this.stacked,
-      draw: (u) => ["x", "y"].forEach((scale) => drawLimit(u, scale, spec[scale].limit)),
-    }, this.data());
-    this.entries.replaceChildren(...lines.map((line, i) => this.entry(line, i + 1)));
-    const scale = spec.x.limit ? "x" : "y";
-    const { limit, max } = spec[scale];
-    if (!limit) return;
-    const name = max ? `target of ${exact.format(limit)}%` : `SLO of ${exact.format(limit)} ms`;
-    const highest = Math.max(...lines.flatMap((line) => line[scale]));
-    this.entries.append(create("span", { className: "entry" }, swatch(-2), max || isNear(limit, highest) ? name : name + ", off the chart"));
-  }
-
-  entry(line, index) {
-    if (this.stacked) return create("span", { className: "entry" }, swatch(line.colour), line.name);
-    const button = create("button", { className: "entry", ariaPressed: "true" }, swatch(line.colour), line.name);
-    button.onclick = () => {
-      const show = !this.plot.series[index].show;
-      button.ariaPressed = String(show);
-      this.plot.setSeries(index, { show });
-    };
-    return button;
-  }
-
-  // data has the finest points that the zoom calls for.
-  data() {
-    const [from, to] = this.zoom.range ?? [];
-    const level = this.spec.timed && this.zoom.range ? Math.ceil(Math.log(this.spec.x.max / (to - from)) / Math.log(4) - 0.01) : 0;
-    const pointsOf = (line) => [line, ...(line.finer ?? [])].slice(0, level + 1).at(-1);
-    const xs = pointsOf(this.lines[0]).x;
-    // A layer without points reaches the top.
-    const tableOf = (line) => (line.x.length ? [pointsOf(line).x, pointsOf(line).y] : [xs, xs.map(() => this.spec.y.max)]);
-    return uPlot.join(this.lines.map(tableOf));
-  }
-
-  update() {
-    this.plot.setData(this.data());
-  }
-
-  describe(u) {
-    const { idx } = u.cursor;
-    if (idx == null || this.scattered) return "";
-    const valueOf = (i) => nearest(u.data[i + 1], idx) - (this.stacked && i > 0 ? nearest(u.data[i], idx) : 0);
-    const values = this.lines.map((line, i) => ({ name: line.name, value: valueOf(i) })).filter(({ value }, i) => u.series[i + 1].show && !isNaN(value));
-    // Of many workers, the highest are the ones to name.
-    if (values.length > 6) values.sort((a, b) => b.value - a.value).splice(6);
-    return [`${this.spec.x.label}: ${precise.format(+u.data[0][idx].toPrecision(5))}`, ...values.map(({ name, value }) => `${name}: ${exact.format(value)}`)].join("\n");
-  }
-}
-
-// nearest returns the value closest to an index, which may be that of another line's x.
-function nearest(values, index) {
-  for (let step = 0; step < values.length; step++) {
-    const found = [values[index - step], values[index + step]].find((value) => value !== undefined);
-    if (found !== undefined) return found ?? NaN;
-  }
-  return NaN;
 }

@@ -6,14 +6,14 @@ class SessionsChart extends Frame {
   constructor(element, spec) {
     super(element, spec);
     const { lanes, workers, causes } = spec.sessions;
-    const parse = ([start, first, end, worker, cause, number, input, cached, output]) => ({ start, first, end, worker, cause, number, input, cached, output });
+    const parse = ([start, ttft, length, worker, cause, number, input, cached, output]) => ({ start, ttft, end: start + length, worker, cause, number, input, cached, output });
     this.lanes = lanes.map((lane) => ({ ...lane, turns: lane.turns.map(parse) }));
     this.colourings = [{ key: "worker", swatches: workers }, { key: "cause", swatches: causes }];
     // With one worker, its colour says nothing.
     if (workers.length <= 2) this.colourings.reverse();
     this.legend.prepend(selector("Colour of the turns", this.colourings.map(({ key }) => "By " + key), (i) => this.colourBy(i)));
+    [this.colouring] = this.colourings;
     this.height = 70 + SessionsChart.laneHeight * Math.min(Math.max(lanes.length, 4), SessionsChart.maxLanes);
-    this.pick();
     this.build({
       y: { range: [0, 1] },
       yAxis: { size: element.clientWidth > 600 ? 150 : 70, values: () => [], grid: { show: false }, ticks: { show: false } },
@@ -24,6 +24,7 @@ class SessionsChart extends Frame {
   }
 
   data() {
+    this.pick();
     return [[0, this.spec.x.max], [null, null]];
   }
 
@@ -32,17 +33,12 @@ class SessionsChart extends Frame {
     const { key, swatches } = this.colouring;
     const used = new Set(this.lanes.flatMap((lane) => lane.turns.map((turn) => turn[key])));
     const entries = swatches.filter((_, i) => used.has(i)).sort((a, b) => a.colour - b.colour).slice(0, 64);
-    this.entries.replaceChildren(...entries.map(({ name, colour }) => create("span", { className: "entry" }, swatch(colour), name)));
+    this.entries.replaceChildren(...entries.map(({ name, colour }) => entry(colour, name)));
     this.update();
   }
 
   focus({ tree }) {
     this.tree = tree;
-  }
-
-  update() {
-    this.pick();
-    this.plot.setData(this.data());
   }
 
   // pick chooses among the lanes in view: the tree in focus, then those with a slow turn, then an even sample.
@@ -72,7 +68,6 @@ class SessionsChart extends Frame {
   }
 
   draw(u) {
-    if (!this.colouring) return;
     const { ctx, bbox } = u;
     const [pixel, pitch] = [uPlot.pxRatio, bbox.height / this.rows()];
     const x = (at) => Math.min(Math.max(u.valToPos(at, "x", true), bbox.left), bbox.left + bbox.width);
@@ -88,12 +83,13 @@ class SessionsChart extends Frame {
       ctx.fillStyle = labelColour;
       // A session's id ends in what tells it from the others.
       ctx.fillText((lane.subagent ? "↳ " + lane.name.split("-").at(-1) : lane.name).slice(-Math.floor((bbox.left / pixel - 6) / 7)), bbox.left - 6 * pixel, top + pitch / 2);
-      fill(labelColour, x(lane.turns[0].start), x(lane.turns.at(-1).end), top + pitch / 2, pixel);
-      for (const turn of lane.turns.filter(({ start, end }) => start <= u.scales.x.max && end >= u.scales.x.min)) {
+      // Where the page lacks a turn, the session was not thinking.
+      lane.turns.forEach((turn, i) => turn.number === lane.turns[i - 1]?.number + 1 && fill(labelColour, x(lane.turns[i - 1].end), x(turn.start), top + pitch / 2, pixel));
+      for (const turn of this.turnsInView(lane)) {
         const colour = colourOf(this.colouring.swatches[turn[this.colouring.key]].colour);
         const least = x(turn.start) + (turn.start >= u.scales.x.min ? 2 * pixel : 0);
         fill(pale(colour, 45), x(turn.start), x(turn.end), top + 2 * pixel, pitch - 3 * pixel);
-        fill(colour, x(turn.start), Math.max(x(turn.first ?? turn.end), least), top + 2 * pixel, pitch - 3 * pixel);
+        fill(colour, x(turn.start), Math.max(x(turn.ttft == null ? turn.end : turn.start + turn.ttft), least), top + 2 * pixel, pitch - 3 * pixel);
       }
     });
     ctx.fillStyle = labelColour;
@@ -101,20 +97,33 @@ class SessionsChart extends Frame {
     ctx.restore();
   }
 
+  turnsInView(lane) {
+    const [from, to] = this.zoom.range ?? [0, Infinity];
+    return lane.turns.filter(({ start, end }) => start <= to && end >= from);
+  }
+
+  stops() {
+    const u = this.plot;
+    const middle = ({ start, end }) => (Math.max(start, u.scales.x.min) + Math.min(end, u.scales.x.max)) / 2;
+    const top = (row) => ((row + 0.5) / this.rows()) * u.over.clientHeight;
+    return this.shown.map((lane, row) => this.turnsInView(lane).map((turn) => ({ left: u.valToPos(middle(turn), "x"), top: top(row) })));
+  }
+
   describe(u) {
-    if (!u.over.matches(":hover")) return "";
+    // The cursor of another chart is on no lane.
+    if (!u.over.matches(":hover") && document.activeElement !== this.holder) return [];
     const lane = this.shown[Math.floor((u.cursor.top / u.over.clientHeight) * this.rows())];
-    const [from, to] = [-3, 3].map((slack) => u.posToVal(u.cursor.left + slack, "x"));
-    const turn = lane?.turns.find(({ start, end }) => start <= to && end >= from);
-    if (!turn) return "";
+    const away = ({ start, end }) => Math.max(u.valToPos(start, "x") - u.cursor.left, u.cursor.left - u.valToPos(end, "x"));
+    const turn = lane && leastBy(this.turnsInView(lane), away);
+    if (!turn || away(turn) > 3) return [];
     const { workers, causes } = this.spec.sessions;
-    const milliseconds = (span) => exact.format(span * (this.spec.x.label.includes("min") ? 60_000 : 1000)) + " ms";
+    const tokens = (count, what) => (count == null ? "" : `, ${precise.format(count)} ${what}`);
     return [
-      `${lane.name}, turn ${turn.number}`,
-      `${precise.format(turn.input)} tokens in${turn.cached == null ? "" : `, ${precise.format(turn.cached)} cached`}, ${precise.format(turn.output)} out`,
-      turn.first != null && `TTFT ${milliseconds(turn.first - turn.start)}`,
+      `${lane.name}, turn ${turn.number}, sent at ${clock(turn.start, 0.01, this.spec.x)}`,
+      `${precise.format(turn.input)} tokens in${tokens(turn.cached, "cached")}${tokens(turn.output, "out")}`,
+      turn.ttft != null && `TTFT ${precise.format(1000 * turn.ttft)} ms`,
       turn.worker && `on ${workers[turn.worker].name}`,
       turn.cause && causes[turn.cause].name,
-    ].filter(Boolean).join("\n");
+    ].filter(Boolean);
   }
 }
