@@ -16,6 +16,9 @@ import (
 // anyLocalPort is where the servers of a run listen.
 const anyLocalPort = "127.0.0.1:0"
 
+// childBodyMemory keeps a run's own proxy from refusing the run's load, which would count against the workers.
+const childBodyMemory = 64 << 30
+
 // newChildCommand returns the command by which a run starts its own cluster.
 func newChildCommand() *cobra.Command {
 	return &cobra.Command{
@@ -30,7 +33,8 @@ func newChildCommand() *cobra.Command {
 			}
 			switch {
 			case spec.Cluster.Simulator != nil:
-				return runSim(cmd, sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir}, supervision{on: true})
+				config := sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir, Proxy: proxy.Serving{BodyMemory: childBodyMemory}}
+				return runSim(cmd, config, supervision{on: true})
 			case spec.Cluster.Real != nil:
 				return runChildProxy(cmd, spec)
 			}
@@ -45,6 +49,7 @@ func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {
 	if err != nil {
 		return err
 	}
+	config.BodyMemory = childBodyMemory
 	trust := tlsFlags{caCert: workers.CACert, insecure: workers.Insecure}
 	config.TLS, err = trust.config()
 	if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -99,17 +98,26 @@ func (f *proxyFlags) readURLs(args []string) error {
 		if i+1 < len(f.lists) {
 			end = f.lists[i+1].firstArg
 		}
-		urls := strings.Join(append([]string{list.first}, args[list.firstArg:end]...), ",")
-		for url := range strings.SplitSeq(urls, ",") {
-			if _, err := strconv.Atoi(url); err == nil {
-				return fmt.Errorf("--%s: a number is not a URL; write host:port, and give a bootstrap port with --bootstrap-port", list.flag)
-			}
-			endpoint, err := transport.ParseEndpoint(url)
-			if err != nil {
+		for _, arg := range append([]string{list.first}, args[list.firstArg:end]...) {
+			if err := list.add(arg); err != nil {
 				return fmt.Errorf("--%s: %w", list.flag, err)
 			}
-			*list.into = append(*list.into, endpoint)
 		}
+	}
+	return nil
+}
+
+func (l urlList) add(arg string) error {
+	urls, err := transport.SplitURLs(arg)
+	if err != nil {
+		return err
+	}
+	for _, url := range urls {
+		endpoint, err := transport.ParseEndpoint(url)
+		if err != nil {
+			return err
+		}
+		*l.into = append(*l.into, endpoint)
 	}
 	return nil
 }

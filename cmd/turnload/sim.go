@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/cluster/proxy"
 	"github.com/turnload/turnload/internal/cluster/sim"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -17,7 +18,7 @@ import (
 func newSimCommand() *cobra.Command {
 	var flags simFlags
 	var listen, logDir string
-	var exposeState bool
+	var serving proxy.Serving
 	var supervised supervision
 	cmd := &cobra.Command{
 		Use:   "sim",
@@ -42,14 +43,14 @@ prefill before decode. It runs until it is interrupted.`,
 			if err != nil {
 				return err
 			}
-			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir, ExposeState: exposeState}, supervised)
+			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir, Proxy: serving}, supervised)
 		},
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
 	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
-	registerExposeState(set, &exposeState)
+	registerExposeState(set, &serving.ExposeState)
 	flags.register(set)
 	supervised.register(cmd)
 	return cmd

@@ -225,8 +225,3 @@ func (s Series) setting(names ...string) *float64 {
 	}
 	return nil
 }
-
-// Parse reads the named series from a page.
-func Parse(page []byte, names ...string) (Series, error) {
-	return parse(page, func(name string) bool { return slices.Contains(names, name) })
-}

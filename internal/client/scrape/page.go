@@ -88,6 +88,11 @@ func fetch(ctx context.Context, pool *transport.Pool, target Target, limit time.
 	return parse(page, keep)
 }
 
+// Parse reads the named series from a page.
+func Parse(page []byte, names ...string) (Series, error) {
+	return parse(page, func(name string) bool { return slices.Contains(names, name) })
+}
+
 // parse hands the parser only the samples that are wanted. Without the TYPE
 // lines, which some servers repeat, every series keeps its exact name.
 func parse(page []byte, keep func(name string) bool) (Series, error) {

@@ -9,7 +9,6 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
-	"github.com/turnload/turnload/internal/wire/sse"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -107,12 +106,15 @@ func endUnanswered(call *serve.Call, watcher Watcher, status int) {
 
 func watchAnswer(call *serve.Call, answer *transport.Response, watcher Watcher) {
 	watcher.Header(answer.Status(), string(answer.Header.ContentEncoding()))
-	// A watcher keeps little of a plain stream, and all of any other answer. It gets no more once memory is short.
-	kept := len(answer.Header.ContentEncoding()) > 0 || !bytes.HasPrefix(answer.Header.ContentType(), []byte(sse.ContentType))
-	room := true
+	// A watcher keeps little of a stream, which some routers label as JSON, and all
+	// of a compressed answer or an object. It gets no more of those once memory is short.
+	kept, begun, room := len(answer.Header.ContentEncoding()) > 0, false, true
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
 		outcome, err := copyBody(call, answer, func(piece []byte) error {
 			_, err := client.Write(piece)
+			if text := bytes.TrimSpace(piece); !begun && len(text) > 0 {
+				kept, begun = kept || text[0] == '{', true
+			}
 			if room = room && (!kept || call.Hold(len(piece))); room {
 				watcher.Piece(piece)
 			}

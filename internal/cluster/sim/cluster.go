@@ -28,8 +28,8 @@ type Config struct {
 	// follow, or free ones if its port is 0.
 	Listen string
 	LogDir string
-	// ExposeState is that of proxy.Access.
-	ExposeState bool
+	// Proxy is for the proxy, if there is one.
+	Proxy proxy.Serving
 	// Warn hears of failures that do not stop the cluster. It may be called concurrently.
 	Warn func(error)
 }

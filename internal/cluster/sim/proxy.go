@@ -13,7 +13,7 @@ func (c *Cluster) serveProxy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.ExposeState = c.config.ExposeState
+	config.Serving = c.config.Proxy
 	config.Notify = func(message string) { c.config.Warn(errors.New(message)) }
 	if c.breakdown != nil {
 		config.Log = c.breakdown

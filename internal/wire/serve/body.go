@@ -20,7 +20,7 @@ const (
 )
 
 // ErrNoRoom reports that the bodies of other requests fill the server's BodyMemory.
-var ErrNoRoom = errors.New("turnload holds as many bytes of bodies as it may; try again, or raise --body-memory")
+var ErrNoRoom = errors.New("turnload holds as many bytes of bodies as it may; try again, or give proxy or record more --body-memory")
 
 // hideBody keeps fasthttp from reading a body; see conn.
 func hideBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {

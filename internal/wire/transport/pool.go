@@ -23,6 +23,10 @@ import (
 // an idle connection.
 const idleLimit = 4 * time.Second
 
+// waryIdleLimit is for Verbatim requests to a server that has been seen to close connections sooner.
+// One that arrives just before such a close is lost, since nothing shows that it was not read.
+const waryIdleLimit = 500 * time.Millisecond
+
 // slowUpload is how long a request is written before anything listens for an answer.
 const slowUpload = 100 * time.Millisecond
 
@@ -78,6 +82,7 @@ type Pool struct {
 	tls              *tls.Config
 	readers, writers sync.Pool
 	inFlight         atomic.Int64
+	closesEarly      atomic.Bool
 
 	mu      sync.Mutex
 	idle    []*conn     // oldest first
@@ -118,10 +123,14 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 			p.inFlight.Add(-1)
 		}
 	}()
-	if c := p.takeIdle(); c != nil {
+	if c := p.takeIdle(req.Verbatim); c != nil {
 		resp, err = p.exchange(ctx, c, req)
-		if err == nil || c.received > 0 || ctx.Err() != nil || (req.Verbatim && !c.closedUnread) {
+		if err == nil || c.received > 0 || ctx.Err() != nil {
 			return resp, 0, err
+		}
+		p.closesEarly.Store(true)
+		if req.Verbatim && !c.closedUnread {
+			return nil, 0, err
 		}
 		reconnects = 1
 	}
@@ -290,17 +299,21 @@ func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
 }
 
 // takeIdle returns the most recently used connection that is still open.
-func (p *Pool) takeIdle() *conn {
+func (p *Pool) takeIdle(wary bool) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expire()
 	for len(p.idle) > 0 {
 		last := len(p.idle) - 1
 		c := p.idle[last]
+		if wary && p.closesEarly.Load() && time.Since(c.idleSince) > waryIdleLimit {
+			break
+		}
 		p.idle = slices.Delete(p.idle, last, last+1)
 		if c.usable() {
 			return c
 		}
+		p.closesEarly.Store(true)
 		c.close()
 	}
 	return nil

@@ -344,3 +344,30 @@ func TestIPv6(t *testing.T) {
 		t.Errorf("got %d, %v; want the redirection, not followed", status, err)
 	}
 }
+
+func TestVerbatimRequestsKeepClearOfAShortIdleTimeout(t *testing.T) {
+	pool := scripted(t, func(p peer) {
+		for p.receive() != nil {
+			p.send(okAnswer)
+		}
+	})
+	reusesAfterASecond := func() bool {
+		for _, c := range pool.idle {
+			c.idleSince = time.Now().Add(-time.Second)
+		}
+		response, _, err := pool.Do(t.Context(), &Request{Verbatim: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Close()
+		_, _ = io.Copy(io.Discard, response) // a failure shows in the next request
+		return response.Connected.IsZero()
+	}
+	if reusesAfterASecond(); !reusesAfterASecond() {
+		t.Error("the connection to an ordinary server was not used again")
+	}
+	pool.idle[0].close() // which looks like the server's close
+	if reusesAfterASecond(); reusesAfterASecond() {
+		t.Error("a connection was used that the server may be about to close")
+	}
+}
