@@ -11,6 +11,14 @@ import (
 // tick is the resolution of the records' times, in seconds.
 const tick = 1e-6
 
+// Leaves returns when a request was done with one of its workers: with a prefill worker, at its first token.
+func (r *Request) Leaves(worker int32) float64 {
+	if worker != r.Decoder() && !math.IsNaN(r.TTFT) {
+		return r.FirstToken()
+	}
+	return r.Finish
+}
+
 // traffic is the requests of one worker, laid out for searching by time.
 type traffic struct {
 	// In the order of dispatch: the requests, when, and up to there the latest
@@ -35,7 +43,7 @@ func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
 		} else {
 			started = max(started, cleared)
 		}
-		l.dispatched, l.finished = append(l.dispatched, r.Dispatch), append(l.finished, r.Finish)
+		l.dispatched, l.finished = append(l.dispatched, r.Dispatch), append(l.finished, r.Leaves(worker))
 		l.cleared, l.started = append(l.cleared, cleared), append(l.started, started)
 	}
 	slices.Sort(l.finished)

@@ -20,6 +20,8 @@ type slowRequest struct {
 	Worker     string
 	Neighbours []neighbour
 	Ticks      []string
+	// Omitted counts the neighbours for which there is no room.
+	Omitted int
 	// The charts zoom to From and To, and show its Tree and WorkerName.
 	From, To   float64
 	Tree       int
@@ -132,7 +134,9 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 	}
 	from, length := max(0, request.Dispatch-took/2), 1.75*took
 	view.Ticks = []string{t.moment(from, decimalsFor(length)), t.moment(from+length, decimalsFor(length))}
-	for _, other := range r.neighbours(request, slow.DecodeWorker != nil) {
+	others, omitted := r.neighbours(request, slow.Where, slow.DecodeWorker != nil)
+	view.Omitted = omitted
+	for _, other := range others {
 		view.Neighbours = append(view.Neighbours, r.neighbour(other, slow, from, length))
 	}
 	return view
@@ -168,18 +172,18 @@ func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request,
 
 // neighbours returns a request and some that were on its worker with it: those
 // that prefilled most while it was there or, on a decode worker, the longest.
-func (r *Result) neighbours(slow *analysis.Request, onDecoder bool) []*analysis.Request {
+func (r *Result) neighbours(slow *analysis.Request, worker int32, onDecoder bool) (shown []*analysis.Request, omitted int) {
 	const most = 10
 	var found []*analysis.Request
 	for _, other := range r.run.Requests {
-		if other.Dispatch > slow.Finish {
+		if other.Dispatch > slow.Leaves(worker) {
 			break
 		}
 		together := other.Worker == slow.Worker
 		if onDecoder {
 			together = other.Decoder() == slow.Decoder()
 		}
-		if together && other.Finish >= slow.Dispatch {
+		if together && other.Leaves(worker) >= slow.Dispatch {
 			found = append(found, other)
 		}
 	}
@@ -197,7 +201,8 @@ func (r *Result) neighbours(slow *analysis.Request, onDecoder bool) []*analysis.
 	heaviest := slices.Clone(found)
 	slices.SortStableFunc(heaviest, func(a, b *analysis.Request) int { return weight(b) - weight(a) })
 	heaviest = heaviest[:min(most, len(heaviest))]
-	return slices.DeleteFunc(found, func(other *analysis.Request) bool { return !slices.Contains(heaviest, other) })
+	omitted = len(found) - len(heaviest)
+	return slices.DeleteFunc(found, func(other *analysis.Request) bool { return !slices.Contains(heaviest, other) }), omitted
 }
 
 func (r *Result) neighbour(request *analysis.Request, slow *analysis.SlowRequest, from, length float64) neighbour {
