@@ -95,9 +95,7 @@ func (f *file) fate() fate {
 	if !f.regular {
 		return inPlace
 	}
-	// The size does not tell, since another recorder may have filled the file again.
-	head := make([]byte, len(f.lastHead))
-	if _, err := f.ReadAt(head, f.lastAt); err != nil || !bytes.Equal(head, f.lastHead) || f.checkHead() != nil {
+	if !f.hasLastRow() || f.checkHead() != nil {
 		return overwritten
 	}
 	named, nameErr := os.Stat(f.Name())
@@ -109,6 +107,13 @@ func (f *file) fate() fate {
 		return renamed
 	}
 	return inPlace
+}
+
+// hasLastRow is false once the file has been emptied. Its size does not tell, since it may have been filled again.
+func (f *file) hasLastRow() bool {
+	head := make([]byte, len(f.lastHead))
+	_, err := f.ReadAt(head, f.lastAt)
+	return err == nil && bytes.Equal(head, f.lastHead)
 }
 
 // lock keeps other recorders from writing until unlock is called.
@@ -141,7 +146,9 @@ func (f *file) Write(line []byte) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	f.lastAt, f.lastHead = end+int64(len(text)-len(line)), append(f.lastHead[:0], line[:min(len(line), headSize)]...)
+	if f.hasLastRow() { // or else fate must still find that the file was emptied just before this line
+		f.lastAt, f.lastHead = end+int64(len(text)-len(line)), append(f.lastHead[:0], line[:min(len(line), headSize)]...)
+	}
 	return len(line), nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/turnload/turnload/internal/load/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -95,4 +96,17 @@ func TestRowsThatACopyHoldsAreNotWrittenAgain(t *testing.T) {
 	equal(t, "error", r.Close(), nil)
 	rows := readRows(t, path)
 	equal(t, "rows, and parts of the first", [2]int{len(rows), len(rows[0].Parts)}, [2]int{1, 2})
+}
+
+func TestEmptyingIsNoticedAlsoAfterALaterRow(t *testing.T) {
+	path := newPath(t)
+	f := testenv.Must(openFile(path, 1))
+	defer f.Close()
+	write := func(id recording.Hash) error {
+		return f.writeRow(recording.Row{Version: recording.Version, KeyID: 1, ID: id})
+	}
+	equal(t, "error", errors.Join(write(1), write(2)), nil)
+	equal(t, "fate before", f.fate(), inPlace)
+	equal(t, "error", errors.Join(os.Truncate(path, 0), write(3), write(4), write(5)), nil)
+	equal(t, "fate", f.fate(), overwritten)
 }

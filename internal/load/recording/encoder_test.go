@@ -55,6 +55,21 @@ func TestRowsRebuildEveryPromptFromEarlierOnes(t *testing.T) {
 	})
 }
 
+func TestShortenedWholeRowsAreThoseOfEncode(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		direct, hasher, writer := NewEncoder(Key{1}), NewEncoder(Key{1}), NewEncoder(Key{1})
+		for _, texts := range rapid.SliceOfN(rapid.SliceOfN(rapid.StringMatching("[ab]"), 1, 3), 1, 8).Draw(t, "prompts") {
+			x := exchange()
+			for _, text := range texts {
+				x.Conversation.Add(said(wire.RoleUser, text))
+			}
+			if got, want := writer.Shorten(hasher.EncodeWhole(x)), direct.Encode(x); !reflect.DeepEqual(got, want) {
+				t.Fatalf("got %+v\nwant %+v", got, want)
+			}
+		}
+	})
+}
+
 func TestRowsDoNotGrowWithTheContext(t *testing.T) {
 	encoder, text := NewEncoder(Key{1}), ""
 	var messages []wire.Message
@@ -91,6 +106,7 @@ func TestNoHashIsTheSameUnderAnotherKey(t *testing.T) {
 	long := strings.Repeat("a guessed text ", 40)
 	x := exchange(said(wire.RoleUser, long))
 	x.Session, x.ParentSession, x.Model = "s", "p", "m"
+	x.Response, x.Stored = "r", wire.Stored{PreviousResponse: "q", Conversation: "c"}
 	x.Reply.Calls = []wire.ToolCall{{ID: "c", Arguments: []byte(`"` + long + `"`)}}
 	ours, _ := json.Marshal(NewEncoder(Key{1}).Encode(x))
 	theirs, _ := json.Marshal(NewEncoder(Key{2}).Encode(x))
@@ -103,7 +119,7 @@ func TestNoHashIsTheSameUnderAnotherKey(t *testing.T) {
 			}
 		}
 	}
-	if hashes != 11 {
+	if hashes != 19 {
 		t.Errorf("found %d hashes in %s", hashes, theirs)
 	}
 }
