@@ -64,7 +64,8 @@ one seed are paired, so run both sides on the same seeds.`,
 }
 
 func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
-	table, err := compare.Two(a, b)
+	tightenHeap()
+	table, err := unlessStopped(cmd.Context(), func() (*compare.Table, error) { return compare.Two(a, b) })
 	if err != nil {
 		return usage(err)
 	}

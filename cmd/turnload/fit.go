@@ -98,7 +98,7 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 	case len(args) == 0:
 		measured, err = f.measure(cmd, known)
 	case isFolder(args[0]):
-		measured, err = fit.FromRun(args[0])
+		measured, err = unlessStopped(cmd.Context(), func() (*fit.Measurement, error) { return fit.FromRun(args[0]) })
 		err = usage(err)
 	default:
 		measured, err = fit.FromTable(args[0], f.where)
@@ -108,7 +108,7 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Fitting %s.\n", measured.Source)
-	result, err := fit.Fit(cmd.Context(), measured, known)
+	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, known) })
 	if cmd.Context().Err() != nil {
 		return err
 	} else if err != nil {

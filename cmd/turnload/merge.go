@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/run"
@@ -43,9 +42,9 @@ given are checked on the whole, and a miss exits with 3.`,
 			if merged.Settings.Simulator != nil && len(merged.Merged) > 1 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Each shard had a simulator of its own, so no server bore the whole load. To share one, start turnload sim and give its --endpoint.")
 			}
-			written, err := result.Write(merged, analysis.Inputs{})
+			written, err := writeResults(cmd.Context(), merged, analysis.Inputs{})
 			if written == nil {
-				return err
+				return fmt.Errorf("%w; the records are merged, and 'turnload report %s' sums them up", err, merged.Dir)
 			}
 			if !force {
 				err = errors.Join(err, shardFailure(merged))

@@ -41,7 +41,8 @@ func (f *partFlags) open(ctx context.Context, path string) (*trace.Trace, error)
 	}
 	t := workload.Hide[trace.Trace](part)
 	if f.copies > 1 {
-		t, err = copiesOf(t, f.copies)
+		one := t
+		t, err = unlessStopped(ctx, func() (*trace.Trace, error) { return copiesOf(one, f.copies) })
 	}
 	if err != nil {
 		return nil, usage(err)

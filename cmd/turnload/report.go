@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -76,7 +78,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return usage(err)
 	}
-	written, err := result.Write(run, f.inputs)
+	written, err := writeResults(cmd.Context(), run, f.inputs)
 	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || written == nil {
 		return usage(err)
 	}
@@ -87,6 +89,20 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 	}
 	return err
 }
+
+// writeResults is result.Write for a command that has no load to account for, and so may stop at once.
+func writeResults(ctx context.Context, run *folder.Run, in analysis.Inputs) (*report.Result, error) {
+	tightenHeap()
+	explained, err := unlessStopped(ctx, func() (*report.Result, error) { return result.Explain(run, in) })
+	if explained == nil {
+		return nil, err
+	}
+	return explained, errors.Join(result.Save(run, explained), err)
+}
+
+// tightenHeap is for the rest of a process that loads runs. A long run's requests
+// fill the heap, and the collector's usual headroom would double that.
+func tightenHeap() { debug.SetGCPercent(35) }
 
 func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
 	export := func(w io.Writer) error { return report.WriteCSV(w, result) }

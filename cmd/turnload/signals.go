@@ -42,3 +42,23 @@ func onHangup(do func()) (stop func()) {
 		close(hangups)
 	}
 }
+
+// unlessStopped returns what compute does, or returns at once when ctx ends. It is
+// for long work that writes no file, which the process then drops as it exits.
+func unlessStopped[T any](ctx context.Context, compute func() (T, error)) (result T, err error) {
+	type outcome struct {
+		result T
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		result, err := compute()
+		done <- outcome{result, err}
+	}()
+	select {
+	case o := <-done:
+		return o.result, o.err
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
+	}
+}

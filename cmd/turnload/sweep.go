@@ -47,25 +47,37 @@ and env the variables that those read.
 			if err = errors.Join(err, notEmpty(cmd.Flags(), "out")); err != nil {
 				return usage(err)
 			}
-			setups, err := readCells(cmd.Context(), args[0], plan.Cells)
-			if err != nil {
-				return usage(err)
-			}
+			ctx := cmd.Context()
 			dir := cmp.Or(out, filepath.Join("runs", "sweep-"+strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))))
-			runs, err := sweep.Prepare(dir, setups, plan.Repeats)
+			runs, err := unlessStopped(ctx, func() (*sweep.Sweep, error) {
+				setups, err := readCells(ctx, args[0], plan.Cells)
+				if err != nil {
+					return nil, err
+				}
+				return sweep.Prepare(dir, setups, plan.Repeats)
+			})
 			if err != nil {
 				return usage(err)
 			}
-			fmt.Fprintln(cmd.ErrOrStderr(), runs.Describe())
+			left, err := unlessStopped(ctx, func() (string, error) { return runs.Describe(), nil })
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), left)
 			if check {
 				fmt.Fprint(cmd.ErrOrStderr(), runs.DescribeServers())
 				return nil
 			}
-			table, err := runs.Run(cmd.Context(), cmd.ErrOrStderr())
-			if table == nil {
+			cells, err := runs.Run(ctx, cmd.ErrOrStderr())
+			if err != nil {
 				return err
 			}
-			return cmp.Or(err, concludeSweep(cmd, table, dir, asJSON))
+			tightenHeap()
+			table, err := unlessStopped(ctx, func() (*compare.Table, error) { return compare.Cells(cells), nil })
+			if err != nil {
+				return err
+			}
+			return cmp.Or(runs.Save(table), concludeSweep(cmd, table, dir, asJSON))
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the results (default: runs/sweep- and the plan's name)")

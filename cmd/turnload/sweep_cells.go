@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/run/sweep"
 	"github.com/turnload/turnload/trace"
@@ -20,10 +22,31 @@ type traceKey struct {
 	options trace.Options
 }
 
+// traceCache keeps the memory of a plan from growing with its cells.
+type traceCache struct {
+	loaded map[traceKey]*trace.Trace
+	// played holds a spec for each way in which cells cut and transform a loaded trace.
+	played map[traceKey][]run.Spec
+}
+
+// share gives a spec the trace of an earlier cell that plays the same, in place of its own copy.
+func (c *traceCache) share(key traceKey, spec *run.Spec) {
+	own := workload.Reveal(spec.Trace)
+	for _, earlier := range c.played[key] {
+		other := workload.Reveal(earlier.Trace)
+		if other.Digest == own.Digest && slices.Equal(other.Notes, own.Notes) &&
+			earlier.From == spec.From && earlier.To == spec.To && reflect.DeepEqual(earlier.Transform, spec.Transform) {
+			spec.Trace = earlier.Trace
+			return
+		}
+	}
+	c.played[key] = append(c.played[key], *spec)
+}
+
 // readCells gives each cell's settings to the flags of srr and loads its trace,
 // so that every mistake in a plan shows before anything runs.
 func readCells(ctx context.Context, planPath string, cells []sweep.Cell) ([]sweep.Setup, error) {
-	traces := make(map[traceKey]*trace.Trace)
+	traces := &traceCache{make(map[traceKey]*trace.Trace), make(map[traceKey][]run.Spec)}
 	var setups []sweep.Setup
 	var errs []error
 	for _, cell := range cells {
@@ -36,7 +59,7 @@ func readCells(ctx context.Context, planPath string, cells []sweep.Cell) ([]swee
 	return setups, errors.Join(errs...)
 }
 
-func readCell(ctx context.Context, planDir string, cell sweep.Cell, traces map[traceKey]*trace.Trace) (run.Spec, error) {
+func readCell(ctx context.Context, planDir string, cell sweep.Cell, traces *traceCache) (run.Spec, error) {
 	var flags srrFlags
 	flags.register(pflag.NewFlagSet(cell.Name, pflag.ContinueOnError))
 	var errs []error
@@ -48,17 +71,19 @@ func readCell(ctx context.Context, planDir string, cell sweep.Cell, traces map[t
 	if len(errs) > 0 {
 		return run.Spec{}, errors.Join(errs...)
 	}
+	var key traceKey
 	spec, err := flags.load(ctx, func(ctx context.Context, path string) (t *trace.Trace, err error) {
 		options, _ := flags.workload.read.options() // load has checked them
-		key := traceKey{path, options}
-		if traces[key] == nil {
-			traces[key], err = flags.workload.open(ctx, path)
+		key = traceKey{path, options}
+		if traces.loaded[key] == nil {
+			traces.loaded[key], err = flags.workload.open(ctx, path)
 		}
-		return traces[key], err
+		return traces.loaded[key], err
 	}, flags.checkRate())
 	if err != nil {
 		return spec, err
 	}
+	traces.share(key, &spec)
 	return spec, spec.Check(spec.Server.MaxContext)
 }
 

@@ -53,7 +53,7 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 				return err
 			}
 			printTraceNotes(cmd, t.Notes())
-			curve, err := f.measure(t)
+			curve, err := unlessStopped(cmd.Context(), func() (*reuse.Curve, error) { return f.measure(t) })
 			if err != nil {
 				return usage(err)
 			}

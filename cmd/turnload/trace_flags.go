@@ -59,7 +59,7 @@ func (f *readFlags) open(ctx context.Context, path string) (*trace.Trace, error)
 	if err != nil {
 		return nil, err
 	}
-	t, err := trace.OpenContext(ctx, path, options)
+	t, err := unlessStopped(ctx, func() (*trace.Trace, error) { return trace.OpenContext(ctx, path, options) })
 	if err != nil {
 		return nil, usage(flagError{err})
 	}

@@ -34,7 +34,10 @@ limits would lose.`,
 			if err != nil {
 				return err
 			}
-			stats := t.Stats()
+			stats, err := unlessStopped(cmd.Context(), func() (trace.Stats, error) { return t.Stats(), nil })
+			if err != nil {
+				return err
+			}
 			printTraceNotes(cmd, stats.Notes)
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), stats)

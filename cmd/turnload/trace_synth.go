@@ -36,7 +36,7 @@ that is left out takes the profile's value; those of "agent" are shown.`,
 			if zero != nil {
 				return zero
 			}
-			t, err := trace.Synthesize(options)
+			t, err := unlessStopped(cmd.Context(), func() (*trace.Trace, error) { return trace.Synthesize(options) })
 			if err != nil {
 				return usage(err)
 			}

@@ -4,32 +4,41 @@ package result
 
 import (
 	"errors"
-	"runtime/debug"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 )
 
-// Write summarizes and explains a run, and writes window_summary.json, then
-// analysis.json and report.html, each whole or not at all. If there is a
-// summary, the result is not nil, whatever the error.
+// Write explains a run and saves the results. If there is a summary, the result
+// is not nil, whatever the error.
 func Write(dir *folder.Run, in analysis.Inputs) (*report.Result, error) {
-	// A long run's requests fill the heap, and the usual headroom would double that.
-	defer debug.SetGCPercent(debug.SetGCPercent(35))
+	result, err := Explain(dir, in)
+	if result == nil {
+		return nil, err
+	}
+	return result, errors.Join(Save(dir, result), err)
+}
+
+// Explain summarizes and analyzes a run, and writes nothing. If only the analysis
+// fails, the result has the summary.
+func Explain(dir *folder.Run, in analysis.Inputs) (*report.Result, error) {
 	run, err := analysis.Read(dir)
 	if err != nil {
 		return nil, err
 	}
-	// The analysis amends the summary, which is written even if that fails.
 	explained, err := run.Analyze(in)
-	summaryErr := folder.WriteJSON(dir.Path(folder.SummaryFile), run.Summary)
-	result := report.NewResult(run, explained)
-	if err != nil || summaryErr != nil {
-		return result, errors.Join(summaryErr, err)
+	return report.NewResult(run, explained), err
+}
+
+// Save writes window_summary.json and then, if there is an analysis, analysis.json
+// and report.html, each whole or not at all.
+func Save(dir *folder.Run, result *report.Result) error {
+	if err := folder.WriteJSON(dir.Path(folder.SummaryFile), result.Summary); err != nil || result.Analysis == nil {
+		return err
 	}
-	if err := folder.WriteJSON(dir.Path(folder.AnalysisFile), explained); err != nil {
-		return result, err
+	if err := folder.WriteJSON(dir.Path(folder.AnalysisFile), result.Analysis); err != nil {
+		return err
 	}
-	return result, report.WritePage(dir.Path(folder.ReportFile), result)
+	return report.WritePage(dir.Path(folder.ReportFile), result)
 }

@@ -3,7 +3,9 @@ package result
 import (
 	"bytes"
 	"os"
+	"runtime/metrics"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/analysis"
@@ -28,4 +30,24 @@ func TestSummarySurvivesAFailedWrite(t *testing.T) {
 	if err := report.Print(&out, result); err != nil || !strings.Contains(out.String(), "TTFT") {
 		t.Errorf("without an analysis: %v\n%s", err, &out)
 	}
+}
+
+// Trials write their results side by side, so a setting that each saved and restored would stick.
+func TestWritingLeavesTheCollectorAlone(t *testing.T) {
+	gcPercent := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	before := gcPercent()
+	var writers sync.WaitGroup
+	for range 4 {
+		run := testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))
+		writers.Go(func() {
+			if _, err := Write(run, analysis.Inputs{}); err != nil || gcPercent() != before {
+				t.Errorf("GOGC went from %d to %d; error %v", before, gcPercent(), err)
+			}
+		})
+	}
+	writers.Wait()
 }

@@ -31,7 +31,7 @@ func (s *Spec) virtualConnection() *Connection {
 	// A prompt beyond the engine's own limit may never fit its pool, and would hold up all behind it.
 	config.MaxContext = min(cmp.Or(config.MaxContext, simulator.MaxModelLen), simulator.MaxModelLen)
 	config.VocabSize = cmp.Or(config.VocabSize, prompt.DefaultVocabSize)
-	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}}
+	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}, afterLoad: s.Server.AfterLoad}
 }
 
 // playVirtual plays the load on a simulated cluster in this process, and in virtual time.

@@ -49,12 +49,23 @@ type Sweep struct {
 	steps  []step
 }
 
+// A step is one run. A plan may have a million, so its spec is made when it is needed.
 type step struct {
-	cell  int
-	label string
-	spec  run.Spec
-	done  bool
-	err   error
+	cell, repeat int
+	done         bool
+	err          error
+}
+
+func (s *Sweep) folder(step *step) string {
+	return filepath.Join(s.dir, s.setups[step.cell].Name, "run-"+strconv.Itoa(step.repeat+1))
+}
+
+func (s *Sweep) spec(step *step) run.Spec {
+	spec := s.setups[step.cell].Spec
+	spec.Seed += int64(step.repeat)
+	spec.Out = s.folder(step)
+	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
+	return spec
 }
 
 // Prepare lays out the runs within dir and finds those that are already done.
@@ -64,25 +75,24 @@ type step struct {
 // drift of the cluster does not pass for a difference between them.
 func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 	s := &Sweep{dir: dir, setups: setups, cells: make([]compare.Cell, len(setups))}
-	var sameServers []func(folder.Servers) bool
-	for _, setup := range setups {
-		sameServers = append(sameServers, setup.Servers.comparison())
-	}
+	s.steps = make([]step, repeats*len(setups))
 	var errs []error
-	for repeat := range repeats {
-		first := len(s.steps)
-		for i, setup := range setups {
-			s.cells[i].Name = setup.Name
-			spec := setup.Spec
-			spec.Seed += int64(repeat)
-			spec.Out = filepath.Join(dir, setup.Name, "run-"+strconv.Itoa(repeat+1))
-			spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
-			done, err := isDone(&spec, sameServers[i])
-			errs = append(errs, err)
-			s.steps = append(s.steps, step{cell: i, label: fmt.Sprintf("%s, repeat %d", setup.Name, repeat+1), spec: spec, done: done})
-		}
-		if repeat%2 == 1 {
-			slices.Reverse(s.steps[first:])
+	for i, setup := range setups {
+		s.cells[i].Name = setup.Name
+		_, notBegun := os.Stat(filepath.Join(dir, setup.Name))
+		sameServers := setup.Servers.comparison()
+		for repeat := range repeats {
+			place := i
+			if repeat%2 == 1 {
+				place = len(setups) - 1 - i
+			}
+			step := &s.steps[repeat*len(setups)+place]
+			step.cell, step.repeat = i, repeat
+			if notBegun == nil {
+				var err error
+				step.done, err = isDone(new(s.spec(step)), sameServers)
+				errs = append(errs, err)
+			}
 		}
 	}
 	return s, errors.Join(errs...)
@@ -144,16 +154,23 @@ func (s *Sweep) DescribeServers() string {
 // Describe says what is left to do.
 func (s *Sweep) Describe() string {
 	var left int
-	var length, simulated time.Duration
+	var length, simulated float64 // seconds, which may be more than a Duration holds
+	leftOfCell := make([]int, len(s.setups))
 	for _, step := range s.steps {
-		if step.done {
+		if !step.done {
+			left++
+			leftOfCell[step.cell]++
+		}
+	}
+	// The first seed stands for all: an estimate draws a warm start's whole past.
+	for i, setup := range s.setups {
+		if leftOfCell[i] == 0 {
 			continue
 		}
-		left++
-		if step.spec.Virtual {
-			simulated += step.spec.Estimate()
+		if seconds := float64(leftOfCell[i]) * setup.Spec.Estimate().Seconds(); setup.Spec.Virtual {
+			simulated += seconds
 		} else {
-			length += step.spec.Estimate()
+			length += seconds
 		}
 	}
 	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.cells), "cell"), units.Counted(len(s.steps), "run"))
@@ -161,10 +178,10 @@ func (s *Sweep) Describe() string {
 		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
 	}
 	if length > 0 || simulated == 0 {
-		text += fmt.Sprintf("; about %v to go", length.Round(time.Second))
+		text += fmt.Sprintf("; about %v to go", roughly(length))
 	}
 	if simulated > 0 {
-		text += fmt.Sprintf("; %v of simulated time to go", simulated.Round(time.Second))
+		text += fmt.Sprintf("; %v of simulated time to go", roughly(simulated))
 	}
 	if slices.ContainsFunc(s.setups, func(setup Setup) bool { return len(setup.Servers.Commands) > 0 }) {
 		text += ", and the time that servers take to start"
@@ -172,9 +189,17 @@ func (s *Sweep) Describe() string {
 	return text + "."
 }
 
-// Run makes the runs that are not done, and writes the comparison of all. A run
+func roughly(seconds float64) string {
+	const year = 365 * 24 * 3600
+	if seconds > 2*year {
+		return units.Number(seconds/year) + " years"
+	}
+	return folder.Duration(seconds).Round(time.Second).String()
+}
+
+// Run makes the runs that are not done, and returns the cells to compare. A run
 // that fails costs only itself, and is the error of its cell.
-func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, error) {
+func (s *Sweep) Run(ctx context.Context, stderr io.Writer) ([]compare.Cell, error) {
 	unlock, err := lock(s.dir)
 	if err != nil {
 		return nil, err
@@ -185,7 +210,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 	virtual.SetLimit(runtime.GOMAXPROCS(0))
 	var terminal sync.Mutex
 	for i := range s.steps {
-		if s.steps[i].spec.Virtual {
+		if s.setups[s.steps[i].cell].Spec.Virtual && ctx.Err() == nil {
 			virtual.Go(func() error {
 				var output bytes.Buffer
 				s.runStep(ctx, i, new(run.IdleGate), &output)
@@ -200,11 +225,11 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 	var gate run.IdleGate
 	for i := range s.steps {
 		step := &s.steps[i]
-		if !step.spec.Virtual {
+		if !s.setups[step.cell].Spec.Virtual {
 			s.runStep(ctx, i, &gate, stderr)
 		}
 		if cell := &s.cells[step.cell]; step.done {
-			cell.Dirs = append(cell.Dirs, step.spec.Out)
+			cell.Dirs = append(cell.Dirs, s.folder(step))
 		} else {
 			cell.Err = step.err
 		}
@@ -212,8 +237,12 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) (*compare.Table, erro
 	if ctx.Err() != nil {
 		return nil, errors.New("interrupted; the same command takes the sweep up again")
 	}
-	table := compare.Cells(s.cells)
-	return table, errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
+	return s.cells, nil
+}
+
+// Save writes the comparison of the cells into the sweep's folder.
+func (s *Sweep) Save(table *compare.Table) error {
+	return errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
 }
 
 func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr io.Writer) {
@@ -221,11 +250,12 @@ func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr i
 	if step.done || ctx.Err() != nil {
 		return
 	}
-	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", step.label, i+1, len(s.steps))
-	step.err = s.setups[step.cell].play(ctx, step.spec, gate, stderr)
+	label := fmt.Sprintf("%s, repeat %d", s.setups[step.cell].Name, step.repeat+1)
+	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", label, i+1, len(s.steps))
+	step.err = s.setups[step.cell].play(ctx, s.spec(step), gate, stderr)
 	step.done = step.err == nil
 	if !step.done && ctx.Err() == nil {
-		fmt.Fprintf(stderr, "%s failed: %v\n", step.label, step.err)
+		fmt.Fprintf(stderr, "%s failed: %v\n", label, step.err)
 	}
 }
 
