@@ -6,7 +6,7 @@ import "fmt"
 const (
 	exitFailed      = 1 // the run could not be made, or no request succeeded
 	exitUsage       = 2 // wrong flags or bad input
-	exitMissed      = 3 // a target that was asked for was missed
+	exitMissed      = 3 // a target that was asked for was missed, or is not shown to hold
 	exitInterrupted = 130
 )
 

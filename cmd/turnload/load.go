@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/trace"
 )
 
 func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
@@ -42,8 +42,8 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 	if errors.Is(err, session.ErrErrorRate) {
 		return missedf("stopped by --max-error-rate: %w", err)
 	}
-	if err == nil && len(summary.Missed) > 0 {
-		return missedf("target missed: %s", strings.Join(summary.Missed, "; "))
+	if shortfall := summary.Shortfall(result.Targets); err == nil && shortfall != "" {
+		return missedf("%s", shortfall)
 	}
 	return err
 }
@@ -52,6 +52,15 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 func refusal(err error) error {
 	if errors.Is(err, run.ErrRefused) || errors.Is(err, folder.ErrTaken) {
 		return usage(err)
+	}
+	return err
+}
+
+// finish puts a trace into a spec, and settles what depends on the trace.
+func (f *loadFlags) finish(spec *run.Spec, t *trace.Trace) error {
+	err := f.workload.apply(spec, t)
+	if err == nil && !f.set.Changed("warm-start") {
+		spec.WarmStart = spec.NeedsWarmStart()
 	}
 	return err
 }

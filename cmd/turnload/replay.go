@@ -28,7 +28,7 @@ file, a folder or -. With --concurrency it may be left out, for the built-in
 workload. Without --duration the run lasts until every session is done.`,
 		Example: `  turnload replay trace.jsonl --endpoint http://127.0.0.1:9300
   turnload replay gateway.jsonl --from 2026-12-22T09:00 --to 2026-12-22T10:00 --copies 3
-  turnload replay sessions/ --concurrency 16 --warm-start --duration 10m --endpoint http://127.0.0.1:8000
+  turnload replay sessions/ --concurrency 16 --duration 10m --endpoint http://127.0.0.1:8000
   turnload replay --input-len 1024 --output-len 128 --concurrency 8 --sessions 200`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch shaped := flags.workload.shape.given(); {
@@ -67,7 +67,7 @@ func (f *replayFlags) register(set *pflag.FlagSet) {
 		set.Float64Var(&x.Speed, "speed", 1, "divide all recorded times by this")
 		set.IntVar(&f.workload.copies, "copies", 1, "play `N` independent copies of the trace, at slightly shifted times")
 		set.IntVar(&f.concurrency, "concurrency", 0, "keep `N` sessions going, whatever their recorded starts")
-		set.BoolVar(&f.warmStart, "warm-start", false, "with --concurrency, begin the first sessions part of the way through, and prime their contexts")
+		set.BoolVar(&f.warmStart, "warm-start", false, "with --concurrency, begin the first sessions part of the way through, and prime their contexts (default: if a cold start would leave the prompts of --duration short)")
 		set.IntVar(&x.Sessions, "sessions", 0, "play only the first `N` sessions; with --input-len, send N requests (default: 10 a slot)")
 		f.window.register(set, 0)
 	})
@@ -112,6 +112,6 @@ func (f *replayFlags) load(ctx context.Context, args []string) (run.Spec, error)
 	if err != nil {
 		return spec, err
 	}
-	err = f.workload.apply(&spec, t)
+	err = f.finish(&spec, t)
 	return spec, err
 }

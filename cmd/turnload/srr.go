@@ -28,8 +28,8 @@ func newSRRCommand() *cobra.Command {
 does, and plays the turns of each in strict sequence. Sessions come from --trace,
 or from a built-in agent workload. Without --endpoint the server is the built-in
 simulator, and the figures are labelled simulated.`,
-		Example: `  turnload srr --rate 2 --duration 15s --warm-start
-  turnload srr --rate 0.5 --duration 10m --warm-start --trace sessions/ --endpoint http://127.0.0.1:8000 --slo-ttft 2s`,
+		Example: `  turnload srr --rate 2 --duration 15s
+  turnload srr --rate 0.5 --duration 10m --trace sessions/ --endpoint http://127.0.0.1:8000 --slo-ttft 2s`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			spec, err := flags.load(cmd.Context(), flags.workload.open, flags.checkRate())
@@ -60,7 +60,7 @@ func (f *srrFlags) register(set *pflag.FlagSet) {
 		f.window.register(set, 5*time.Minute)
 		set.StringArrayVar(&f.stages, "stage", nil, "a part of the steady window, as `RATE:DURATION`, in place of --rate and --duration; repeatable")
 		set.StringVar(&f.trace, "trace", "", "`path` of a trace: a file, a folder or - (default: the built-in workload)")
-		set.BoolVar(&f.warmStart, "warm-start", false, "begin with the sessions that would already be under way, and prime their contexts")
+		set.BoolVar(&f.warmStart, "warm-start", false, "begin with the sessions that would already be under way, and prime their contexts (default: if a cold start would carry under 90% of the load)")
 	})
 	f.loadFlags.register(set)
 }
@@ -99,6 +99,6 @@ func (f *srrFlags) load(ctx context.Context, open func(context.Context, string) 
 	if err != nil {
 		return spec, err
 	}
-	err = f.workload.apply(&spec, t)
+	err = f.finish(&spec, t)
 	return spec, err
 }

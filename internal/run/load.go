@@ -32,6 +32,7 @@ type load struct {
 
 	lastSample    float64
 	plannedTurns  int
+	plannedGrowth int
 	primingFailed int
 	primingError  string
 }
@@ -97,6 +98,9 @@ func (l *load) play(ctx context.Context) error {
 	}
 	// The closing sample is on the records' clock, which the wall clock may have left.
 	l.run.Ending = &folder.Ending{Unix: cmp.Or(l.lastSample, units.Unix(time.Now())), Interrupted: err != nil, PlannedTurns: l.plannedTurns}
+	if l.spec.Rate > 0 {
+		l.run.Ending.PlannedGrowth = &l.plannedGrowth
+	}
 	closeErr := l.recorder.close()
 	noteError(l.run.Ending, err)
 	noteError(l.run.Ending, closeErr)
@@ -124,17 +128,26 @@ func (l *load) playHTTP(ctx context.Context, player session.Player) error {
 // onScrape never harms the run. If the disk is full, the next record says so.
 func (l *load) onScrape(row folder.ScrapeRow) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
 
-// arrivals yields those of the spec, and counts their planned turns.
+// arrivals yields those of the spec, and counts what the trace's timing makes of them.
 func (l *load) arrivals(yield func(session.Arrival) bool) {
 	w := l.spec.Player.Windows
 	for arrival := range l.spec.arrivals() {
 		if l.spec.Rate > 0 {
 			l.plannedTurns += arrival.Session.TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
+			l.plannedGrowth += alive(arrival, w.Warmup+w.Steady) - alive(arrival, w.Warmup)
 		}
 		if !yield(arrival) {
 			return
 		}
 	}
+}
+
+// alive returns 1 if the trace's timing has an arrival alive at a time, and else 0.
+func alive(a session.Arrival, at time.Duration) int {
+	if a.At < at && at < a.At+a.Session.End {
+		return 1
+	}
+	return 0
 }
 
 func (l *load) onPrime(record metrics.Record) error {

@@ -196,9 +196,8 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 		m.Settings.Scrape = append(m.Settings.Scrape, target.String())
 	}
 	if s.Rate > 0 {
-		from, to, began := windows.Warmup, windows.Warmup+windows.Steady, s.rateChanges()[0].at
-		m.OfferedLoadFraction = new(w.OfferedLoad(from-began, to-began))
-		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.expectedLive(from), s.expectedLive(to)
+		m.OfferedLoadFraction = new(s.offeredLoad())
+		m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd = s.expectedLive(windows.Warmup), s.expectedLive(windows.Warmup+windows.Steady)
 	}
 	return m
 }

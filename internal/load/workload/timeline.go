@@ -60,13 +60,20 @@ func (s *Session) service(i int) time.Duration {
 // OfferedLoad returns the share of the long-run request rate that Poisson
 // arrivals from time 0 on put between from and to.
 func (t *Trace) OfferedLoad(from, to time.Duration) float64 {
-	sum, turns := 0.0, 0
+	return t.offered(from, to, func(*Turn) int { return 1 })
+}
+
+// OfferedInput returns the same share of the input tokens.
+func (t *Trace) OfferedInput(from, to time.Duration) float64 { return t.offered(from, to, t.Input) }
+
+func (t *Trace) offered(from, to time.Duration, size func(*Turn) int) float64 {
+	sum, all := 0.0, 0.0
 	for turn := range t.AllTurns() {
 		// A turn adds its share of the rate from the time its first copy can be due.
-		sum += min(1, max(0, float64(to-turn.Due)/float64(to-from)))
-		turns++
+		sum += float64(size(turn)) * min(1, max(0, float64(to-turn.Due)/float64(to-from)))
+		all += float64(size(turn))
 	}
-	return sum / float64(turns)
+	return sum / all
 }
 
 // LiveSessions returns how many sessions to expect alive at a time, for one

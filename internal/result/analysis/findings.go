@@ -3,7 +3,6 @@ package analysis
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -32,7 +31,7 @@ const (
 func (a *analyzer) findings() []string {
 	found := []finding{a.outageFinding()}
 	if a.Summary.Attempted.Steady > 0 {
-		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(), a.stagesFinding(),
+		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(), a.stagesFinding(), a.hourFinding(),
 			a.outsideFinding(), a.reuseFinding(), a.hotspotFinding(), a.interferenceFinding())
 	} else {
 		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
@@ -121,22 +120,17 @@ func (a *analyzer) failuresFinding() finding {
 
 // stagesFinding names the worst stage, which the figures of the whole window dilute, and the last recovery.
 func (a *analyzer) stagesFinding() finding {
-	stages := slices.DeleteFunc(slices.Clone(a.Summary.Stages), func(s summary.Stage) bool { return s.RequestCount == 0 })
-	if len(stages) < 2 {
+	i, ok := a.Summary.WorstStage(a.Targets)
+	if !ok {
 		return finding{}
 	}
-	worst := slices.MaxFunc(stages, func(x, y summary.Stage) int {
-		return cmp.Or(cmp.Compare(stats.Or(y.SLOAttainment, 0), stats.Or(x.SLOAttainment, 0)),
-			cmp.Compare(stats.Or(x.TTFT.P90, math.Inf(1)), stats.Or(y.TTFT.P90, math.Inf(1))))
-	})
-	text := fmt.Sprintf("The worst stage, at %.4g sessions/s, had a TTFT p90 of %s", worst.Rate, units.Maybe(units.Seconds, worst.TTFT.P90))
+	worst := &a.Summary.Stages[i]
+	text := fmt.Sprintf("The worst stage, number %d at %.4g sessions/s, %s", i+1, worst.Rate, describePart(worst.TTFT, worst.SLOAttainment))
 	if worst.SuccessCount == 0 {
-		text = fmt.Sprintf("The stage at %.4g sessions/s had no success", worst.Rate)
-	} else if worst.SLOAttainment != nil {
-		text += ", and " + units.Percent(*worst.SLOAttainment) + " of its requests met the SLO"
+		text = fmt.Sprintf("Stage %d, at %.4g sessions/s, had no success", i+1, worst.Rate)
 	}
 	recovery := ""
-	for _, stage := range stages {
+	for _, stage := range a.Summary.Stages {
 		switch {
 		case !stage.AfterSurge:
 		case stage.RecoveryS == nil:
@@ -148,6 +142,23 @@ func (a *analyzer) stagesFinding() finding {
 		}
 	}
 	return finding{weightMissed, text + "." + recovery}
+}
+
+// hourFinding names the worst hour of a long run.
+func (a *analyzer) hourFinding() finding {
+	hour := a.Summary.WorstHour
+	if hour == nil {
+		return finding{}
+	}
+	return finding{weightSlow, fmt.Sprintf("The worst hour, number %d of the steady window, %s.", hour.Number(), describePart(hour.TTFT, hour.SLOAttainment))}
+}
+
+func describePart(ttft metrics.Stats, attainment *float64) string {
+	text := "had a TTFT p90 of " + units.Maybe(units.Seconds, ttft.P90)
+	if attainment != nil {
+		text += ", and " + units.Percent(*attainment) + " of its requests met the SLO"
+	}
+	return text
 }
 
 // outsideFinding speaks up where most of a TTFT that is long enough to matter passed before the engine.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -158,30 +159,31 @@ func confirm(outages []Outage, requests []*Request) []Outage {
 	return confirmed
 }
 
-// recovery returns how long after an outage the TTFT p90 of 20 requests in a row
-// is first within half again of its value before it, or nil.
-func (run *Run) recovery(o *Outage) *float64 {
+// recovery returns how long after an outage TTFTs are as before the first, or
+// nil if the requests up to the next outage do not show that.
+func (a *analyzer) recovery(o *Outage) *float64 {
 	if !o.Ended {
 		return nil
 	}
-	const window, tolerance = 20, 1.5
-	var usual, times, ttfts []float64
-	for _, r := range run.Requests {
-		switch {
-		case r.OK && r.FirstToken() <= o.FromS:
-			usual = append(usual, r.TTFT)
-		case r.OK && r.Dispatch >= o.end() && !math.IsNaN(r.TTFT):
-			times, ttfts = append(times, r.Dispatch), append(ttfts, r.TTFT)
+	first, next := o.FromS, math.Inf(1)
+	for _, other := range a.Outages {
+		first = min(first, other.FromS)
+		if other.FromS > o.end() {
+			next = min(next, other.FromS)
 		}
 	}
-	if len(usual) < window {
+	var usual []float64
+	var after []summary.TimedRequest
+	for _, r := range a.Requests {
+		switch {
+		case r.OK && r.FirstToken() <= first:
+			usual = append(usual, r.TTFT)
+		case r.OK && r.Dispatch >= o.end() && r.FirstToken() < next:
+			after = append(after, summary.TimedRequest{At: r.Dispatch - o.end(), TTFT: r.TTFT})
+		}
+	}
+	if len(usual) < summary.FewestCalm {
 		return nil
 	}
-	limit := tolerance * percentile(usual, 0.9)
-	for i := 0; i+window <= len(ttfts); i++ {
-		if ttfts[i] <= limit && percentile(slices.Clone(ttfts[i:i+window]), 0.9) <= limit {
-			return new(times[i] - o.end())
-		}
-	}
-	return nil
+	return summary.Recovery(after, percentile(usual, 0.9))
 }

@@ -48,7 +48,7 @@ type Manifest struct {
 	Bounds
 
 	// For srr, by the trace's own timing: the share of the long-run request
-	// rate that falls in the steady window, and the live sessions at its ends.
+	// rate that falls in the steady window or its first stage, and the live sessions at the window's ends.
 	OfferedLoadFraction *float64 `json:"offered_load_fraction"`
 	ExpectedLiveAtStart float64  `json:"expected_live_at_start"`
 	ExpectedLiveAtEnd   float64  `json:"expected_live_at_end"`
@@ -163,6 +163,8 @@ type Ending struct {
 	// PlannedTurns is, for srr, how many turns of the run's arrivals the trace's
 	// own timing puts in the steady window.
 	PlannedTurns int `json:"planned_steady_turns,omitempty"`
+	// PlannedGrowth is how many more of those arrivals that timing leaves alive at the window's end than at its start.
+	PlannedGrowth *int `json:"planned_live_growth,omitempty"`
 	// SimLatenessP99S is how late the built-in simulator's steps ran.
 	SimLatenessP99S *float64 `json:"sim_lateness_p99_s,omitempty"`
 }

@@ -14,7 +14,7 @@ func stagesPanel(stages []summary.Stage) panel {
 
 func stagesTable(stages []summary.Stage) *table {
 	t := &table{Head: []string{"Stage", "length", "completed", "errored", "TTFT p50", "TTFT p90", "TPOT p50", "SLO", "recovery"}}
-	for _, s := range stages {
+	for i, s := range stages {
 		recovery := ""
 		switch {
 		case s.RecoveryS != nil && *s.RecoveryS == 0:
@@ -24,7 +24,7 @@ func stagesTable(stages []summary.Stage) *table {
 		case s.AfterSurge:
 			recovery = "not seen"
 		}
-		t.add(fmt.Sprintf("%.4g sessions/s", s.Rate), summary.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
+		t.add(fmt.Sprintf("%d: %.4g sessions/s", i+1, s.Rate), summary.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
 			seconds(s.TTFT.P50), seconds(s.TTFT.P90), seconds(s.TPOT.P50), percent(s.SLOAttainment), recovery)
 	}
 	return t

@@ -33,6 +33,7 @@ type answerEvidence struct {
 	timing timingEvidence
 
 	shortReplies, output, plannedOutput int
+	input, plannedInput                 int
 	// cutPrompts were counted as far shorter than planned, and longestPrompt is the highest count of any.
 	cutPrompts, longestPrompt int
 	belowTools                int // prompts that were planned no longer than the tools
@@ -59,6 +60,8 @@ func (a *answerEvidence) add(r *metrics.Record) {
 	a.output += r.OutputTokens()
 	a.plannedOutput += r.RequestedOutputTokens
 	count(&a.cutPrompts, r.InputLength-r.InputTokens() > max(64, r.InputLength/5))
+	a.input += r.InputTokens()
+	a.plannedInput += r.InputLength
 	a.longestPrompt = max(a.longestPrompt, r.InputTokens())
 
 	const fewestTokens = 4

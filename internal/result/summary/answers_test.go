@@ -54,12 +54,12 @@ func TestWarningsAboutAnswers(t *testing.T) {
 
 func TestALateClientIsBlamedForWhatItDistorted(t *testing.T) {
 	for says, change := range map[string]func(*metrics.Record){
-		"":                                      func(*metrics.Record) {},
-		"which is in the latencies":             func(r *metrics.Record) { r.KernelTimed = false },
-		"20 of 100 requests were slow":          func(r *metrics.Record) { r.ConnectS, r.UploadS = new(0.015), new(0.015) },
-		"first token read together":             func(r *metrics.Record) { r.MergedReads, r.EarlyTokens = 1, 1 },
-		"(p99): 20 of 100 requests had several": func(r *metrics.Record) { r.MergedReads = 1 },
-		"(p99): requests left up to 50.0 ms":    func(r *metrics.Record) { r.DispatchUnix = new(r.DueUnix + 0.05) },
+		"":                                     func(*metrics.Record) {},
+		"that is in the latencies":             func(r *metrics.Record) { r.KernelTimed = false },
+		"20 of 100 requests were slow":         func(r *metrics.Record) { r.ConnectS, r.UploadS = new(0.015), new(0.015) },
+		"first token read together":            func(r *metrics.Record) { r.MergedReads, r.EarlyTokens = 1, 1 },
+		"(p99): 20 of 100 requests had tokens": func(r *metrics.Record) { r.MergedReads = 1 },
+		"(p99): requests left up to 50.0 ms":   func(r *metrics.Record) { r.DispatchUnix = new(r.DueUnix + 0.05) },
 	} {
 		d := healthy()
 		d.samples[5].LateBeatsS = slices.Repeat([]float64{0.05}, 50)

@@ -21,6 +21,8 @@ type evidence struct {
 	cachedAbovePrompt   bool
 	answers             answerEvidence
 	explained           Explained
+	// onTime holds the summary as it may have been without lateness, by the seconds that each time was shifted.
+	onTime map[float64]*Summary
 
 	lastUnix          float64
 	firstTurns        int

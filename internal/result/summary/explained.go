@@ -44,7 +44,8 @@ func (s *Summary) conclude() {
 		s.Warnings = []folder.Warning{}
 	}
 	s.Missed = missed(e.run.Targets, s, e.explained)
-	s.Verdict = verdict(e.run, s)
+	s.LatenessCouldDecide = e.latenessCouldDecide(s)
+	s.Verdict = e.verdict(s)
 }
 
 // timeScale is nil for times that are not scaled.

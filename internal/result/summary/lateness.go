@@ -12,63 +12,100 @@ import (
 // maxLostLoad is the share of its load that a late client may cost a run that passes.
 const maxLostLoad = 0.05
 
-// LatenessCouldDecide reports whether the run might have met its targets where
-// it missed them, or the reverse, had the client and the simulator kept time.
-// It reads the records again, and lets the p99 of that lateness fall on every one.
-func (s *Summary) LatenessCouldDecide(run *folder.Run) (bool, error) {
-	if !s.Warned(ClientLimited) && !s.Warned(SimLimited) {
-		return false, nil
+// latenessCouldDecide lets the p99 of the lateness fall on every record, and sees whether that turns the verdict.
+func (e *evidence) latenessCouldDecide(s *Summary) bool {
+	targets, steady := e.run.Targets, &s.Windows.Steady
+	if !hasTargets(targets) || !s.Warned(ClientLimited) && !s.Warned(SimLimited) {
+		return false
 	}
-	steady := &s.Windows.Steady
-	distrusted := func(code string) bool { return s.Warned(code) && slices.Contains(run.Targets.FailOn, code) }
+	distrusted := func(code string) bool { return s.Warned(code) && slices.Contains(targets.FailOn, code) }
 	if steady.Errors[metrics.KindClientLimit] > 0 || distrusted(ClientLimited) || distrusted(SimLimited) {
-		return true, nil
+		return true
 	}
-	// The time that sessions spend waiting for the client is load that the server was spared.
-	// A backlog that outgrows the window is mostly never sent, and so shows only in the lag of the rest.
-	lag := stats.Or(steady.DispatchLag.Mean, 0)
-	spared := lag*stats.Or(steady.RequestsPerS, 0) > maxLostLoad*stats.Or(s.MeanLiveSessions, 0) || lag > maxLostLoad*steady.WallClockS
-	if len(s.Missed) == 0 && spared && stats.Or(s.Pace, 0) < 1-maxLostLoad {
-		return true, nil
+	requires := func(pattern string) []string {
+		key := regexp.MustCompile(pattern)
+		return slices.DeleteFunc(slices.Clone(targets.Require), func(text string) bool { return !key.MatchString(text) })
 	}
-
-	timed := folder.Targets{SLO: run.Targets.SLO, Attainment: run.Targets.Attainment}
-	onTimes := regexp.MustCompile(`\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`)
-	for _, condition := range run.Targets.Require {
-		if onTimes.MatchString(condition) {
-			timed.Require = append(timed.Require, condition)
-		}
+	// A miss under less load than was asked for stands, unless it is the load that was judged.
+	if e.clientLostLoad(s) && (len(s.Missed) == 0 || len(requires(`_per_s\b`)) > 0) {
+		return true
 	}
+	timed := folder.Targets{SLO: targets.SLO, Attainment: targets.Attainment, Require: requires(`\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`)}
 	if len(s.Missed) > len(missed(timed, s, Explained{})) {
-		return false, nil // it missed a target that lateness has no part in
-	}
-	e := evidence{run: run}
-	var err error
-	e.samples, _, err = run.Samples()
-	if err != nil {
-		return false, err
+		return false // it missed a target that lateness has no part in
 	}
 	late := e.schedulingDelayP99()
-	if run.Ending != nil {
-		late += stats.Or(run.Ending.SimLatenessP99S, 0)
+	if e.run.Ending != nil {
+		late += stats.Or(e.run.Ending.SimLatenessP99S, 0)
 	}
 	if len(s.Missed) > 0 {
 		late = -late
 	}
-	tally := metrics.Tally{SLO: timed.SLO}
-	for record, err := range run.Records(folder.RecordsFile) {
+	return (len(missed(timed, e.shiftedSummary(s, late), Explained{})) == 0) != (len(s.Missed) == 0)
+}
+
+// clientLostLoad reports whether the server was spared much of its load while sessions waited for the client.
+func (e *evidence) clientLostLoad(s *Summary) bool {
+	// A backlog that outgrows the window is mostly never sent, and so shows only in the lag of the rest.
+	steady := &s.Windows.Steady
+	lag := stats.Or(steady.DispatchLag.Mean, 0)
+	lagged := lag*stats.Or(steady.RequestsPerS, 0) > maxLostLoad*stats.Or(s.MeanLiveSessions, 0) || lag > maxLostLoad*steady.WallClockS
+	return lagged && stats.Or(s.Pace, 0) < 1-maxLostLoad || e.stalledShare(s) > maxLostLoad
+}
+
+// stalledShare estimates how much of their time sessions lost to a client that
+// did not run. A stall costs a session little while it has a turn to finish, so
+// each pulse's lateness is weighed against the time from one turn to the next.
+func (e *evidence) stalledShare(s *Summary) float64 {
+	// However long turns are, a stall of seconds holds arrivals back and then sends them in a burst.
+	const longestTurnS = 5
+	turnS := min(longestTurnS, stats.Or(stats.Ratio(stats.Or(s.MeanLiveSessions, 0)*s.Windows.Steady.WallClockS, s.Attempted.Steady), longestTurnS))
+	late, pulses := SteadyBeats(e.samples)
+	lost := 0.0
+	for _, seconds := range late {
+		lost += seconds / max(seconds, turnS)
+	}
+	return stats.Or(stats.Ratio(lost, pulses), 0)
+}
+
+// lateParty says who was late, and what to change.
+func (e *evidence) lateParty(s *Summary) string {
+	switch {
+	case !s.Warned(ClientLimited):
+		return "the simulator ran late enough to decide the verdict; free some CPU, or use --virtual"
+	case e.clientLimits > 0:
+		return "the client ran out of file descriptors or ports; raise ulimit -n, or spread the load with --shard"
+	case e.cappedByRate(s):
+		return "--max-request-rate held the load back; raise or drop it"
+	case e.clientLostLoad(s):
+		return "the client fell behind, so the server got less load than planned and the rates are wrong; give the client more CPU, or spread the load with --shard"
+	}
+	return "the client ran late enough to decide the verdict; give it more CPU, or spread the load with --shard"
+}
+
+// shiftedSummary reads the records again, and sums them up with their times shifted.
+func (e *evidence) shiftedSummary(s *Summary, by float64) *Summary {
+	if known := e.onTime[by]; known != nil {
+		return known
+	}
+	tally, stages := metrics.Tally{SLO: e.run.Targets.SLO}, newStageTally(e.run)
+	for record, err := range e.run.Records(folder.RecordsFile) {
 		if err == nil { // Summarize has warned of the others
-			tally.Add(shifted(record, late))
+			moved := shifted(record, by)
+			tally.Add(moved)
+			stages.add(moved)
 		}
 	}
 	other := *s
-	other.Windows.Steady = tally.Summary(metrics.Steady, folder.Duration(steady.WallClockS))
-	other.PerGPU = perGPU(run, &other)
-	return (len(missed(timed, &other, Explained{})) == 0) != (len(s.Missed) == 0), nil
+	other.Windows.Steady = tally.Summary(metrics.Steady, folder.Duration(s.Windows.Steady.WallClockS))
+	other.Stages = stages.stages(s.RunEndUnix)
+	other.PerGPU = perGPU(e.run, &other)
+	e.onTime = map[float64]*Summary{by: &other}
+	return &other
 }
 
 // shifted returns a record as it may really have been. A late stamp only adds to
-// a time or to the gap before it, but on the first token it takes from TPOT.
+// a time, but it takes from the gap after it, and on the first token from TPOT.
 func shifted(r metrics.Record, by float64) *metrics.Record {
 	shift := func(seconds *float64, by float64) *float64 {
 		if seconds == nil {
@@ -80,7 +117,7 @@ func shifted(r metrics.Record, by float64) *metrics.Record {
 	r.TTFTS, r.FirstAnswerS, r.LatencyS = shift(r.TTFTS, sooner), shift(r.FirstAnswerS, sooner), shift(r.LatencyS, sooner)
 	r.MaxGapS, r.ITLMicros = shift(r.MaxGapS, sooner), slices.Clone(r.ITLMicros)
 	for i, gaps := range r.ITLMicros {
-		r.ITLMicros[i][0] = max(0, gaps[0]+int64(sooner*1e6))
+		r.ITLMicros[i][0] = max(0, gaps[0]+int64(by*1e6))
 	}
 	r.TPOTS = shift(r.TPOTS, by/float64(max(1, r.OutputTokens()-1)))
 	return &r

@@ -43,8 +43,8 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 		if err != nil || !s.Warned(summary.SimLimited) {
 			t.Fatalf("%s: %v, with the warnings %v", name, err, s.Warnings)
 		}
-		if got, err := s.LatenessCouldDecide(run); got != c.want || err != nil {
-			t.Errorf("%s: %v, %v", name, got, err)
+		if s.LatenessCouldDecide != c.want || (s.Verdict.State == summary.Inconclusive) != c.want {
+			t.Errorf("%s: %v, %+v", name, s.LatenessCouldDecide, s.Verdict)
 		}
 	}
 }

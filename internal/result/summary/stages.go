@@ -1,7 +1,6 @@
 package summary
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -10,15 +9,6 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
-)
-
-const (
-	// A request is slow if it failed, or its TTFT exceeds the first stage's p90 by this factor.
-	slowFactor = 1.5
-	// Latency has recovered where at most this share of the requests is slow.
-	slowShare = 0.25
-	// fewestCalm is how many requests it takes to show the usual latency, or a return to it.
-	fewestCalm = 10
 )
 
 // A Stage describes the requests that left during one --stage.
@@ -38,18 +28,15 @@ type stageTally struct {
 	// bounds holds the Unix time at which each stage starts, and then the end of the last.
 	bounds   []float64
 	tally    metrics.Tally
-	requests [][]stageRequest
+	requests [][]TimedRequest
 }
-
-// A stageRequest left some seconds into its stage. If it got no token its TTFT is infinite.
-type stageRequest struct{ at, ttft float64 }
 
 func newStageTally(run *folder.Run) *stageTally {
 	t := &stageTally{plan: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
 	for i, stage := range t.plan {
 		t.bounds = append(t.bounds, t.bounds[i]+stage.DurationS)
 	}
-	t.requests = make([][]stageRequest, len(t.plan))
+	t.requests = make([][]TimedRequest, len(t.plan))
 	return t
 }
 
@@ -64,9 +51,9 @@ func (t *stageTally) add(r *metrics.Record) {
 	t.tally.Add(&staged)
 	switch {
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):
-		t.requests[i] = append(t.requests[i], stageRequest{at - t.bounds[i], math.Inf(1)})
+		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], math.Inf(1)})
 	case r.TTFTS != nil:
-		t.requests[i] = append(t.requests[i], stageRequest{at - t.bounds[i], *r.TTFTS})
+		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], *r.TTFTS})
 	}
 }
 
@@ -76,31 +63,26 @@ func (t *stageTally) stages(endUnix float64) (stages []Stage) {
 		length := folder.Duration(min(planned.DurationS, max(0, endUnix-t.bounds[i])))
 		stage := Stage{Rate: planned.Rate, Summary: t.tally.Summary(metrics.Window(strconv.Itoa(i)), length)}
 		stage.AfterSurge = i > 0 && planned.Rate <= t.plan[0].Rate && t.plan[i-1].Rate > t.plan[0].Rate
-		if stage.AfterSurge && stages[0].SuccessCount >= fewestCalm && stages[0].TTFT.P90 != nil {
-			stage.RecoveryS = recovery(t.requests[i], slowFactor**stages[0].TTFT.P90)
+		if stage.AfterSurge && stages[0].SuccessCount >= FewestCalm && stages[0].TTFT.P90 != nil {
+			stage.RecoveryS = Recovery(t.requests[i], *stages[0].TTFT.P90)
 		}
 		stages = append(stages, stage)
 	}
 	return stages
 }
 
-// recovery returns the time that best parts a stage into a slow beginning and a
-// usual rest: that up to which the slow requests exceed slowShare by the most.
-// Unlike the first quick request or the last slow one, no stray request moves it.
-func recovery(requests []stageRequest, slowTTFT float64) *float64 {
-	slices.SortFunc(requests, func(a, b stageRequest) int { return cmp.Compare(a.at, b.at) })
-	excess, most, slowUntil, calm := 0.0, 0.0, 0.0, len(requests)
-	for i, r := range requests {
-		excess -= slowShare
-		if r.ttft > slowTTFT {
-			excess++
+// WorstStage returns the index of the worst stage. It reports false unless several had requests.
+func (s *Summary) WorstStage(targets folder.Targets) (worst int, ok bool) {
+	var most []float64
+	used := 0
+	for i, stage := range s.Stages {
+		if stage.RequestCount == 0 {
+			continue
 		}
-		if excess > most {
-			most, slowUntil, calm = excess, r.at, len(requests)-1-i
+		used++
+		if bad := badness(targets, stage.SLOAttainment, stage.TTFT); slices.Compare(bad, most) > 0 {
+			worst, most = i, bad
 		}
 	}
-	if calm < fewestCalm {
-		return nil
-	}
-	return new(folder.Duration(slowUntil).Seconds())
+	return worst, used > 1
 }

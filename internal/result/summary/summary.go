@@ -62,9 +62,14 @@ type Summary struct {
 	Windows ByWindow[metrics.Summary] `json:"windows"`
 	// Stages divide the steady window of a run that had --stage.
 	Stages []Stage `json:"stages,omitempty"`
+	// WorstHour is nil unless the steady window lasted two hours or more.
+	WorstHour *Hour `json:"worst_hour"`
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
+	// LatenessCouldDecide reports that the run might have met its targets where it
+	// missed them, or the reverse, had the client and the simulator kept time.
+	LatenessCouldDecide bool `json:"-"`
 
 	// evidence is kept from Summarize until Amend.
 	evidence *evidence
@@ -82,7 +87,7 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	stages := newStageTally(run)
+	stages, hours := newStageTally(run), hourTally{run, map[int]*hourCounts{}}
 	for record, err := range run.Records(folder.RecordsFile) {
 		if _, badLine := errors.AsType[*files.LineError](err); badLine {
 			e.addUnreadable(err)
@@ -92,12 +97,13 @@ func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
 		}
 		e.add(&record)
 		stages.add(&record)
+		hours.add(&record)
 		if visit != nil {
 			visit(&record)
 		}
 	}
 	s := e.summary()
-	s.Stages = stages.stages(s.RunEndUnix)
+	s.Stages, s.WorstHour = stages.stages(s.RunEndUnix), hours.worst(s.Windows.Steady.WallClockS)
 	e.tally = metrics.Tally{} // it holds numbers of every record
 	if e.usageEvidence(s).newPromptsCached() {
 		for _, window := range []*metrics.Summary{&s.Windows.Warmup, &s.Windows.Steady, &s.Windows.Drain} {

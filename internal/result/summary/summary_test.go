@@ -109,12 +109,19 @@ func TestWarnings(t *testing.T) {
 		"a fast pace":                        {func(d *draft) { d.Ending.PlannedTurns = 50 }, OffPace, "too hard on the server"},
 		"a pace that growth explains":        {func(d *draft) { d.Ending.PlannedTurns, d.samples[12].LiveSessions = 200, 85 }, NotSteady, "from 50 to 85"},
 		"a cut request":                      {func(d *draft) { d.add(metrics.StatusCancelled, "") }, SteadyRequestsCut, "--drain"},
-		"a failed request":                   {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
-		"a skipped turn":                     {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
-		"no cached count":                    {cached(nil), CachedTokensMissing, "--enable-cache-report"},
-		"a warm cache":                       {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
-		"a decode worker":                    {cached(new(992)), CachedAboveExpected, "Even new prompts"},
-		"one request above expected":         {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
+		"one cut in hundreds":                {change: func(d *draft) { d.records = slices.Repeat(d.records, 3); d.add(metrics.StatusCancelled, "") }},
+		"one that misses the target": {func(d *draft) {
+			d.records, d.Targets = slices.Repeat(d.records, 3), folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.999}
+			d.add(metrics.StatusCancelled, "")
+		}, SteadyRequestsCut, "1 request"},
+		"growth that the seed explains": {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
+		"growth through stages":         {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, NotSteady, "quiet stage"},
+		"a failed request":              {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
+		"a skipped turn":                {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
+		"no cached count":               {cached(nil), CachedTokensMissing, "--enable-cache-report"},
+		"a warm cache":                  {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
+		"a decode worker":               {cached(new(992)), CachedAboveExpected, "Even new prompts"},
+		"one request above expected":    {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
 		"hits from another shard": {change: func(d *draft) {
 			d.all(func(r *metrics.Record) { r.ExpectedCachedTokens, r.SharedPrefixTokens = new(0), 500 })
 		}},

@@ -4,13 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/metrics"
@@ -38,23 +33,56 @@ func CheckTargets(targets folder.Targets, analysisKeys json.RawMessage) error {
 	return errors.Join(errs...)
 }
 
+// A part is the steady window, or one of its stages.
+type part struct {
+	*metrics.Summary
+	// stage counts from 1, and is 0 for the whole window.
+	stage int
+	rate  float64
+}
+
+// parts returns what the targets must hold for: a busy stage must not hide behind quiet ones.
+func (s *Summary) parts() []part {
+	parts := []part{{Summary: &s.Windows.Steady}}
+	for i := range s.Stages {
+		if stage := &s.Stages[i]; len(s.Stages) > 1 && (stage.Rate > 0 || stage.RequestCount > 0) {
+			parts = append(parts, part{&stage.Summary, i + 1, stage.Rate})
+		}
+	}
+	return parts
+}
+
+func (p part) name() string {
+	if p.stage == 0 {
+		return "the steady window"
+	}
+	return fmt.Sprintf("stage %d (%.4g sessions/s)", p.stage, p.rate)
+}
+
 // missed returns a sentence for each target that the run did not meet.
 func missed(targets folder.Targets, s *Summary, explained Explained) []string {
 	sentences := []string{}
-	steady := &s.Windows.Steady
-	if targets.HasSLO() {
-		if steady.SLOAttainment == nil {
+	for _, p := range s.parts() {
+		switch {
+		case !targets.HasSLO():
+		case p.SLOAttainment == nil && p.stage == 0:
 			sentences = append(sentences, "no request was attempted in the steady window, so the SLO is not shown to hold")
-		} else if *steady.SLOAttainment < targets.Attainment {
-			// Rounded as everywhere, but never up to the target.
-			sentences = append(sentences, fmt.Sprintf("%.1f%% of requests met the SLO%s, and the target is %.4g%%",
-				min(100**steady.SLOAttainment, 100*targets.Attainment-0.1), s.scaledClock(), 100*targets.Attainment))
+		case p.SLOAttainment != nil && *p.SLOAttainment < targets.Attainment:
+			sentences = append(sentences, fmt.Sprintf("%s of requests met the SLO%s%s, and the target is %.4g%%",
+				percentBelow(*p.SLOAttainment, targets.Attainment), p.inStage(), s.scaledClock(), 100*targets.Attainment))
 		}
 	}
 	for _, text := range targets.Require {
 		c, err := parseCondition(text)
 		if err == nil {
 			err = c.check(s, explained)
+		}
+		for _, p := range s.parts()[1:] {
+			if err == nil && c.limitsLatency() && p.RequestCount > 0 {
+				if err = c.check(&Summary{Windows: ByWindow[metrics.Summary]{Steady: *p.Summary}}, Explained{}); err != nil {
+					err = fmt.Errorf("%w%s", err, p.inStage())
+				}
+			}
 		}
 		if err != nil {
 			sentences = append(sentences, fmt.Sprintf("%s is required, but %v", text, err))
@@ -68,98 +96,14 @@ func missed(targets folder.Targets, s *Summary, explained Explained) []string {
 	return sentences
 }
 
-// A condition compares one figure with a number.
-type condition struct {
-	key, operator string
-	limit         float64
+func (p part) inStage() string {
+	if p.stage == 0 {
+		return ""
+	}
+	return " in " + p.name()
 }
 
-func parseCondition(text string) (condition, error) {
-	parts := regexp.MustCompile(`^\s*([\w.]+)\s*(<=|>=|==|!=|<|>|=)\s*(\S+)\s*$`).FindStringSubmatch(text)
-	if parts == nil {
-		return condition{}, errors.New("write a key, one of < <= > >= == !=, and a number, as in ttft_stats_s.p90<2")
-	}
-	limit, err := strconv.ParseFloat(parts[3], 64)
-	if err != nil || math.IsNaN(limit) {
-		return condition{}, fmt.Errorf("%q is not a number; times are in seconds and ratios from 0 to 1", parts[3])
-	}
-	return condition{parts[1], parts[2], limit}, nil
-}
-
-func (c condition) check(s *Summary, explained Explained) error {
-	// The key has been checked, so it can only be missing with the analysis.
-	value, err := figure(s, explained, c.key)
-	if err != nil || value == nil {
-		return errors.New("the figure is null")
-	}
-	less, equal := *value < c.limit, *value == c.limit
-	var holds bool
-	switch c.operator {
-	case "<":
-		holds = less
-	case "<=":
-		holds = less || equal
-	case ">":
-		holds = !less && !equal
-	case ">=":
-		holds = !less
-	case "!=":
-		holds = !equal
-	default:
-		holds = equal
-	}
-	if !holds {
-		return fmt.Errorf("it is %.6g", *value)
-	}
-	return nil
-}
-
-// figure looks up a dotted key in the steady window's summary, then in the rest
-// of the summary and in the analysis. It returns nil for null.
-func figure(s *Summary, explained Explained, key string) (*float64, error) {
-	steady := &s.Windows.Steady
-	if count, ok := errorCount(steady, key); ok {
-		return new(float64(count)), nil
-	}
-	objects := []json.RawMessage{encode(steady), encode(s), explained.Figures}
-	if key == "prefix_cache_hit_ratio" && explained.Figures != nil {
-		objects = objects[2:] // it has the best source
-	}
-	for _, object := range objects {
-		parsed, _ := fastjson.ParseBytes(object) // nil has no keys
-		switch value := parsed.Get(strings.Split(key, ".")...); {
-		case value == nil:
-		case value.Type() == fastjson.TypeObject || key == "errors" || key == "http_errors":
-			return nil, fmt.Errorf("%q holds several figures; name one, as in ttft_stats_s.p90 or errors.timeout", key)
-		case value.Type() == fastjson.TypeNull:
-			return nil, nil
-		case value.Type() == fastjson.TypeNumber:
-			return new(value.GetFloat64()), nil
-		default:
-			return nil, fmt.Errorf("%q is not a number", key)
-		}
-	}
-	return nil, fmt.Errorf("a window's summary has no key %q, and neither has the analysis", key)
-}
-
-// errorCount reads a key such as errors.timeout or http_errors.429. A summary leaves out those that are 0.
-func errorCount(s *metrics.Summary, key string) (count int, ok bool) {
-	switch object, name, _ := strings.Cut(key, "."); object {
-	case "errors":
-		kind := metrics.ErrorKind(name)
-		return s.Errors[kind], slices.Contains([]metrics.ErrorKind{
-			metrics.KindConnect, metrics.KindHTTP, metrics.KindStreamError, metrics.KindTruncated, metrics.KindProtocol,
-			metrics.KindTimeout, metrics.KindLengthMismatch, metrics.KindContextLimit, metrics.KindClientLimit,
-		}, kind)
-	case "http_errors":
-		status, err := strconv.Atoi(name)
-		return s.HTTPErrors[status], err == nil && status >= 100 && status < 600
-	}
-	return 0, false
-}
-
-// encode returns nil for figures that are not finite, which then meet no target.
-func encode[T any](figures *T) json.RawMessage {
-	data, _ := json.Marshal(figures)
-	return data
+// percentBelow rounds a share as everywhere, but never up to the target that it missed.
+func percentBelow(share, target float64) string {
+	return fmt.Sprintf("%.1f%%", min(100*share, 100*target-0.1))
 }

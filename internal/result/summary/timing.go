@@ -35,28 +35,38 @@ func (t *timingEvidence) add(r *metrics.Record) {
 }
 
 // delayHarm ends the sentence that says how late the client ran with what that
-// distorted, or returns "" if the kernel's times have kept it out of the figures.
+// distorted. It returns "" if that was too little to show, or the kernel's times have kept it out of the figures.
 func (e *evidence) delayHarm(delay, lag float64, s *Summary) string {
-	t := &e.answers.timing
-	if 10*t.kernelTimed <= 9*t.count {
-		return ", which is in the latencies."
-	}
+	t, inTTFT := &e.answers.timing, distorts(delay, s)
 	var harms []string
+	if share := e.stalledShare(s); share > maxLostLoad {
+		harms = append(harms, fmt.Sprintf("sessions waited for it about %.0f%% of the time, so requests/s, tokens/s and goodput are wrong", 100*share))
+	}
 	add := func(requests int, harm string) {
 		if 100*requests > t.count { // enough to reach a p99
 			harms = append(harms, fmt.Sprintf("%d of %d requests %s", requests, t.count, harm))
 		}
 	}
-	add(t.slowToSend, "were slow to connect or upload, which is in their TTFT")
-	add(t.lateFirstToken, "had their first token read together with later ones, which is in their TTFT")
-	add(t.merged, "had several tokens in one read, which bends ITL but not TPOT")
-	if distorts(lag, s) && !has(e.run.Warnings, StartedLate) {
+	kernelTimed := 10*t.kernelTimed > 9*t.count
+	switch {
+	case !kernelTimed && inTTFT:
+		harms = append(harms, "that is in the latencies")
+	case !kernelTimed && bendsITL(delay, s):
+		harms = append(harms, "that is in ITL and TPOT")
+	case inTTFT:
+		add(t.slowToSend, "were slow to connect or upload, which is in their TTFT")
+		add(t.lateFirstToken, "had their first token read together with later ones, which is in their TTFT")
+		fallthrough
+	case bendsITL(delay, s):
+		add(t.merged, "had tokens that were read late, which bends their ITL, and their TPOT if the first or last was among them")
+	}
+	if inTTFT && distorts(lag, s) && !has(e.run.Warnings, StartedLate) {
 		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))
 	}
 	switch {
 	case len(harms) > 0:
 		return ": " + strings.Join(harms, "; ") + "."
-	case delay > longStallS:
+	case inTTFT && delay > longStallS:
 		return ". No figure shows it yet, since tokens have the kernel's times and few requests were held up."
 	}
 	return ""

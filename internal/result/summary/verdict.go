@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -19,8 +21,9 @@ type State string
 const (
 	Passed           State = "passed"
 	Missed           State = "missed"
-	Interrupted      State = "interrupted" // by a signal or a kill
-	GaveUp           State = "gave_up"     // on too many failures
+	Inconclusive     State = "inconclusive" // its load, its sample or its client cannot support a verdict
+	Interrupted      State = "interrupted"  // by a signal or a kill
+	GaveUp           State = "gave_up"      // on too many failures
 	NothingSucceeded State = "nothing_succeeded"
 	NoVerdict        State = "no_verdict" // it had no targets, or something else stopped it
 )
@@ -61,7 +64,19 @@ func (s *Summary) stopLabel() string {
 	return "interrupted"
 }
 
-func verdict(run *folder.Run, s *Summary) Verdict {
+// Shortfall says why a run has not passed the targets that it was given. It is "" if it has, or had none.
+func (s *Summary) Shortfall(targets folder.Targets) string {
+	switch {
+	case s.Verdict.State == Passed || !hasTargets(targets):
+		return ""
+	case s.Verdict.State != Inconclusive && len(s.Missed) > 0:
+		return "target missed: " + strings.Join(s.Missed, "; ")
+	}
+	return strings.ToLower(s.Verdict.Text[:1]) + strings.TrimSuffix(s.Verdict.Text[1:], ".")
+}
+
+func (e *evidence) verdict(s *Summary) Verdict {
+	run := e.run
 	counts := fmt.Sprintf("%s of %s succeeded.", units.Count(s.Completed.Steady), units.Counted(s.Attempted.Steady, "steady request"))
 	failed := s.Errored.Warmup + s.Errored.Steady + s.Errored.Drain
 	switch {
@@ -77,14 +92,23 @@ func verdict(run *folder.Run, s *Summary) Verdict {
 		return Verdict{NothingSucceeded, "No request was sent in the steady window."}
 	case s.Completed.Steady == 0:
 		return Verdict{NothingSucceeded, "No request of the steady window succeeded."}
-	case len(s.Missed) > 0:
-		return Verdict{Missed, "Targets missed: " + strings.Join(s.Missed, "; ") + "."}
 	case !hasTargets(run.Targets):
 		return Verdict{NoVerdict, counts + " No targets were set."}
-	case s.Warned(WorkerDown):
-		return Verdict{Passed, "All targets met" + s.scaledClock() + ", but a worker was down. " + counts}
+	case s.LatenessCouldDecide:
+		return Verdict{Inconclusive, "Inconclusive: " + e.lateParty(s) + "."}
+	case len(s.Missed) > 0:
+		return Verdict{Missed, "Targets missed: " + strings.Join(s.Missed, "; ") + "."}
 	}
-	return Verdict{Passed, "All targets met" + s.scaledClock() + ". " + counts}
+	if doubt := cmp.Or(e.loadNotCarried(s), e.sampleTooSmall(s)); doubt != "" {
+		return Verdict{Inconclusive, "Inconclusive: " + doubt + "."}
+	}
+	text := "All targets met" + s.scaledClock()
+	if s.Warned(WorkerDown) {
+		text += ", but a worker was down"
+	} else if hour := s.WorstHour; hour != nil && stats.Or(hour.SLOAttainment, 1) < run.Targets.Attainment {
+		text += fmt.Sprintf(", but in hour %d only %s of requests met the SLO", hour.Number(), percentBelow(*hour.SLOAttainment, run.Targets.Attainment))
+	}
+	return Verdict{Passed, text + ". " + counts}
 }
 
 func stoppedVerdict(run *folder.Run, s *Summary, counts string) Verdict {

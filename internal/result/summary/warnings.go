@@ -81,7 +81,7 @@ func (e *evidence) warnings(s *Summary) []folder.Warning {
 		{NotSteady, e.notSteady},
 		{OffPace, e.offPace},
 		{WarmupTooShort, e.warmupTooShort},
-		{SteadyRequestsCut, steadyRequestsCut},
+		{SteadyRequestsCut, e.steadyRequestsCut},
 		{CachedTokensMissing, e.cachedTokensMissing},
 		{CachedAboveExpected, e.cachedAboveExpected},
 		{TurnsSkipped, e.turnsSkipped},
@@ -131,6 +131,12 @@ func distorts(lateness float64, s *Summary) bool {
 	return lateness > max(0.010, stats.Or(s.Windows.Steady.TTFT.P50, 0)/10)
 }
 
+// bendsITL reports whether it is longer than tokens are apart, which a long TTFT would hide.
+func bendsITL(lateness float64, s *Summary) bool {
+	tpot := s.Windows.Steady.TPOT.P50
+	return tpot != nil && lateness > max(0.010, *tpot)
+}
+
 // mostFailed reports a run whose failures leave no room for other advice.
 func mostFailed(s *Summary) bool { return 2*s.Errored.Steady > s.Attempted.Steady }
 
@@ -144,9 +150,9 @@ func (e *evidence) clientLimited(s *Summary) string {
 	// Requests that fail at once come back at once, and no client keeps up with that.
 	case mostFailed(s):
 		return ""
-	case distorts(lag, s) && e.run.Settings.MaxRequestRate > 0 && lag > 2*delay:
+	case e.cappedByRate(s):
 		return fmt.Sprintf("Requests left up to %s late (p99), so the server got less load than planned. Raise or drop --max-request-rate.", units.Seconds(lag))
-	case distorts(delay, s) && harm != "":
+	case harm != "":
 		return fmt.Sprintf("The client ran up to %s late (p99)%s %s", units.Seconds(delay), harm, remedy)
 	case distorts(lag, s) && !has(e.run.Warnings, StartedLate):
 		return fmt.Sprintf("Requests left up to %s late (p99), so the server did not get the planned load. %s", units.Seconds(lag), remedy)
@@ -154,8 +160,17 @@ func (e *evidence) clientLimited(s *Summary) string {
 	return ""
 }
 
+// cappedByRate reports requests that left late for --max-request-rate, and not for a slow client.
+func (e *evidence) cappedByRate(s *Summary) bool {
+	lag := stats.Or(s.Windows.Steady.DispatchLag.P99, 0)
+	return e.run.Settings.MaxRequestRate > 0 && distorts(lag, s) && lag > 2*e.schedulingDelayP99()
+}
+
 func (e *evidence) simLimited(s *Summary) string {
-	if e.run.Ending == nil || !distorts(stats.Or(e.run.Ending.SimLatenessP99S, 0), s) {
+	if e.run.Ending == nil {
+		return ""
+	}
+	if late := stats.Or(e.run.Ending.SimLatenessP99S, 0); !distorts(late, s) && !bendsITL(late, s) {
 		return ""
 	}
 	return fmt.Sprintf("The simulator's steps ran up to %s late (p99), so the latencies show this machine and not the model. Lower the rate, or free some CPU.",
@@ -176,11 +191,17 @@ func (e *evidence) notSteady(s *Summary) string {
 	}
 	first, last := e.liveNear(s.WarmupEndUnix), e.liveNear(s.SteadyEndUnix)
 	explained := e.run.Share() * (e.run.ExpectedLiveAtEnd - e.run.ExpectedLiveAtStart)
+	if !s.Interrupted && e.run.Ending.PlannedGrowth != nil {
+		explained = float64(*e.run.Ending.PlannedGrowth) // which leaves out the luck of the arrivals
+	}
 	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) {
 		return ""
 	}
-	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. The server is falling behind, and a longer run would show worse latencies. Lower --rate.",
-		first, last, explained)
+	advice := "The server is falling behind, and a longer run would show worse latencies. Lower --rate."
+	if len(s.Stages) > 1 {
+		advice = "The server was still behind at the end. To see whether it catches up, end with a longer quiet stage."
+	}
+	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. %s", first, last, explained, advice)
 }
 
 // offPace finds a server that is slower or faster than the trace's timing, in a
@@ -191,13 +212,10 @@ func (e *evidence) offPace(s *Summary) string {
 	if 10*s.Errored.Steady > s.Attempted.Steady {
 		return ""
 	}
-	if s.Pace == nil || e.notSteady(s) != "" || e.clientLimited(s) != "" || has(e.run.Warnings, StartedLate) {
+	if !e.paceIsOff(s) || e.notSteady(s) != "" || e.clientLimited(s) != "" || has(e.run.Warnings, StartedLate) {
 		return ""
 	}
 	pace := *s.Pace
-	if math.Abs(pace-1) <= max(1-LeastOfferedLoad, 3/math.Sqrt(float64(e.run.Ending.PlannedTurns))) {
-		return ""
-	}
 	if cold := stats.Or(s.OfferedLoadFraction, 1); pace > 1 && cold < LeastOfferedLoad && pace*cold <= 1 {
 		return "" // the cold start takes more load away than the pace adds
 	}
@@ -209,6 +227,11 @@ func (e *evidence) offPace(s *Summary) string {
 		speed, 100*pace, pace*e.run.Settings.Rate, figures)
 }
 
+// paceIsOff reports a pace that is further from 1 than chance would put it.
+func (e *evidence) paceIsOff(s *Summary) bool {
+	return s.Pace != nil && math.Abs(*s.Pace-1) > max(1-LeastOfferedLoad, 3/math.Sqrt(float64(e.run.Ending.PlannedTurns)))
+}
+
 func (e *evidence) warmupTooShort(s *Summary) string {
 	outweighed := stats.Or(s.Pace, 0) > 1 && e.offPace(s) != ""
 	if stats.Or(s.OfferedLoadFraction, 1) >= LeastOfferedLoad || s.Completed.Steady == 0 || outweighed {
@@ -218,8 +241,13 @@ func (e *evidence) warmupTooShort(s *Summary) string {
 		math.Floor(100**s.OfferedLoadFraction))
 }
 
-func steadyRequestsCut(s *Summary) string {
-	if s.Cancelled.Steady == 0 || s.RunEndUnix < s.DrainEndUnix || s.Interrupted {
+func (e *evidence) steadyRequestsCut(s *Summary) string {
+	// They matter if they could be half of what lies beyond a p99, or are what missed the SLO's target.
+	moves := func(p part) bool {
+		cut, met, target := float64(p.CancelledCount)/float64(max(1, p.RequestCount)), stats.Or(p.SLOAttainment, 1), e.run.Targets.Attainment
+		return cut > 0.005 || met < target && met+cut >= target
+	}
+	if s.RunEndUnix < s.DrainEndUnix || s.Interrupted || !slices.ContainsFunc(s.parts(), moves) {
 		return ""
 	}
 	return fmt.Sprintf("The end of the drain cut %s of the steady window, so the latency tail is understated. Use a longer --drain.", requests(s.Cancelled.Steady))

@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -172,9 +171,8 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 		RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
 		GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
 	}
-	late, lateErr := figures.LatenessCouldDecide(result.Run)
-	a.err = errors.Join(err, lateErr)
-	a.Verdict, a.Reason = verdictOf(figures, a.spec.Targets.Attainment, late, a.err)
+	a.err = err
+	a.Verdict, a.Reason = verdictOf(figures, a.spec.Targets.Attainment, figures.LatenessCouldDecide, err)
 	if figures.Warned(summary.OffPace) {
 		a.Reason += "; off_pace: it carried " + units.Percent(*figures.Pace) + " of the planned requests"
 	}

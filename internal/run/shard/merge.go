@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // Merge writes the shards' records, samples and manifest as one run folder,
@@ -117,6 +118,9 @@ func (s *Set) ending() *folder.Ending {
 		}
 		last.Unix, last.Interrupted = max(last.Unix, ending.Unix), last.Interrupted || ending.Interrupted
 		last.PlannedTurns += ending.PlannedTurns
+		if growth := ending.PlannedGrowth; growth != nil {
+			last.PlannedGrowth = new(stats.Or(last.PlannedGrowth, 0) + *growth)
+		}
 		if late := ending.SimLatenessP99S; late != nil && (last.SimLatenessP99S == nil || *late > *last.SimLatenessP99S) {
 			last.SimLatenessP99S = late
 		}

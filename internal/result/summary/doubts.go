@@ -1,0 +1,106 @@
+package summary
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// This file says why a run that met its targets has not shown that they hold.
+// Each reason ends with what to change.
+
+const (
+	// usualTarget is the share of requests that a target speaks of if it does not say.
+	usualTarget = 0.9
+	// leastDraw is the share of its mean load under which a seed's window stands for another rate.
+	leastDraw = 0.5
+)
+
+// loadNotCarried returns how the server was spared a tenth or more of the load that was asked for, or "".
+func (e *evidence) loadNotCarried(s *Summary) string {
+	steady, answers := &s.Windows.Steady, &e.answers
+	percent := func(share float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*share)) }
+	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
+	input, output := stats.Or(stats.Ratio(answers.input, answers.plannedInput), 1), stats.Or(steady.PlannedOutputShare, 1)
+	switch {
+	case s.Warned(WarmupTooShort):
+		return "from a cold start the run carried " + percent(*s.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
+	case s.Warned(ShardsIncomplete):
+		return "the shards were merged by force, and do not make up the planned load; run them all again together"
+	case s.Warned(ConcurrencyNotReached):
+		return "the trace has fewer sessions than --concurrency; give --duration, which plays it again"
+	case s.Warned(NotSteady) && len(s.Stages) > 1:
+		return "the server was still behind when the last stage ended; end with a longer quiet stage"
+	case s.Warned(NotSteady):
+		return "live sessions kept growing, so a longer run would do worse; lower --rate, or use a longer --warmup"
+	case e.paceIsOff(s) && *s.Pace < 1:
+		return "turns went slower than in the trace, so the run carried " + percent(*s.Pace) + " of its load; use a --warmup nearer to the life of a session"
+	case e.drawnShare(s) < leastDraw:
+		return "this seed drew a quiet window, with " + percent(e.drawnShare(s)) + " of the requests that the rate brings; use a longer --duration, or another --seed"
+	case sent < LeastOfferedLoad && !e.run.Settings.SkipOverlong:
+		return "only " + percent(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
+	case answers.cutPrompts > 0 && input < LeastOfferedLoad:
+		return "the server counted " + percent(input) + " of the prompt tokens that were sent; if it cuts long prompts, give --max-context"
+	case output < LeastOfferedLoad:
+		return "the server generated " + percent(output) + " of the planned tokens; name it with --server, so that the length of replies is forced"
+	}
+	return ""
+}
+
+// drawnShare returns the turns that the run's own arrivals put in the steady
+// window over their mean for all seeds. It is 1 where that is not known.
+func (e *evidence) drawnShare(s *Summary) float64 {
+	run := e.run
+	if s.Pace == nil || len(s.Stages) > 1 {
+		return 1
+	}
+	turns := stats.Or(stats.Ratio(run.Trace.Requests, run.Trace.Sessions), 0)
+	return stats.Or(stats.Ratio(run.Ending.PlannedTurns, run.Share()*run.Settings.Rate*turns*run.SteadyS), 1)
+}
+
+// sampleTooSmall returns how the requests are too few to show a target on their latency, or "".
+func (e *evidence) sampleTooSmall(s *Summary) string {
+	if 100*e.unreadable > s.Attempted.Steady {
+		return units.Counted(e.unreadable, "record") + " could not be read; restore the file, or run again"
+	}
+	targets := e.run.Targets
+	for _, p := range s.parts() {
+		if targets.HasSLO() && p.tooFew(targets.Attainment) {
+			return p.describeTooFew(targets.Attainment, fmt.Sprintf("a target of %.4g%%", 100*targets.Attainment))
+		}
+		for _, c := range conditions(targets) {
+			// Times cover successes alone, and the slowest requests are the ones that fail or are cut.
+			lost := p.RequestCount - p.SuccessCount
+			switch name, _ := c.requestTime(); {
+			case !c.limitsLatency():
+			case p.tooFew(c.share()):
+				return p.describeTooFew(c.share(), c.key)
+			case name != "" && float64(p.SuccessCount) < c.share()*float64(p.RequestCount):
+				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; judge them too with an SLO, or use a longer --drain",
+					c.key, lost, requests(p.RequestCount), p.inStage())
+			}
+		}
+	}
+	return ""
+}
+
+// tooFew is false for a stage without arrivals, which has only what others left over.
+func (p part) tooFew(share float64) bool {
+	return p.RequestCount < fewestRequests(share) && (p.stage == 0 || p.rate > 0)
+}
+
+func (p part) describeTooFew(share float64, target string) string {
+	return fmt.Sprintf("%s had %s, and it takes %s to show %s; make it longer", p.name(), requests(p.RequestCount), units.Count(fewestRequests(share)), target)
+}
+
+// fewestRequests returns how many requests, all of them within a limit, show with
+// 90% confidence that a share of all requests would be. No number shows that of
+// every request, so that target is taken to be about the run's own.
+func fewestRequests(share float64) int {
+	if share >= 1 {
+		share = usualTarget
+	}
+	return int(math.Ceil(math.Log(0.1) / math.Log(max(0, share))))
+}

@@ -1,0 +1,115 @@
+package summary
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestAPassNeedsEvidence(t *testing.T) {
+	keep := func(count int) func(*draft) { return func(d *draft) { d.records = d.records[:count] } }
+	require := func(condition string, failures int) func(*draft) {
+		return func(d *draft) {
+			d.Targets = folder.Targets{Require: []string{condition}}
+			for range failures {
+				d.add(metrics.StatusError, metrics.KindTimeout)
+			}
+		}
+	}
+	warned := func(code string) func(*draft) { return func(d *draft) { d.Warnings = []folder.Warning{{Code: code}} } }
+	skip := func(asked bool) func(*draft) {
+		return func(d *draft) {
+			d.Settings.SkipOverlong = asked
+			for range 25 {
+				d.add(metrics.StatusSkipped, "")
+			}
+		}
+	}
+	drawn := func(rate float64) func(*draft) {
+		return func(d *draft) {
+			d.Ending.PlannedTurns, d.Settings.Rate, d.Trace = 100, rate, folder.Trace{Sessions: 1, Requests: 10}
+		}
+	}
+	for name, c := range map[string]struct {
+		change func(*draft)
+		// doubt is "" for a run that passes.
+		doubt string
+	}{
+		"22 requests":              {keep(22), ""},
+		"21 requests":              {keep(21), "had 21 requests, and it takes 22"},
+		"a target of 99%":          {func(d *draft) { d.Targets.Attainment = 0.99 }, "it takes 230"},
+		"a target of all requests": {func(d *draft) { d.Targets.Attainment = 1 }, ""},
+		"a p95":                    {require("ttft_stats_s.p95<1", 0), ""},
+		"a p99":                    {require("ttft_stats_s.p99<1", 0), "it takes 230 to show ttft_stats_s.p99"},
+		"a p90 with few failures":  {require("ttft_stats_s.p90<1", 11), ""},
+		"a p90 with many":          {require("ttft_stats_s.p90<1", 12), "leaves out the 12 of 112"},
+		"a maximum with one":       {require("ttft_stats_s.max<1", 1), "leaves out the 1 of 101"},
+		"a count of few requests":  {func(d *draft) { require("error_count==0", 0)(d); keep(3)(d) }, ""},
+		"a cold start":             {func(d *draft) { d.OfferedLoadFraction = new(0.09) }, "carried 9% of its load; use --warm-start"},
+		"a slow pace":              {func(d *draft) { d.Ending.PlannedTurns = 200 }, "carried 50% of its load"},
+		"a fast pace":              {func(d *draft) { d.Ending.PlannedTurns = 50 }, ""},
+		"a growing backlog":        {func(d *draft) { d.samples[12].LiveSessions = 99 }, "kept growing"},
+		"a usual draw":             {drawn(1.5), ""},
+		"a quiet draw":             {drawn(4), "25% of the requests that the rate brings"},
+		"skipped turns":            {skip(false), "only 80% of the turns"},
+		"skipped as asked":         {skip(true), ""},
+		"empty slots":              {warned(ConcurrencyNotReached), "--duration"},
+		"missing shards":           {warned(ShardsIncomplete), "merged by force"},
+		"short replies":            {func(d *draft) { d.all(func(r *metrics.Record) { r.ActualOutputTokens = new(2) }) }, "generated 40%"},
+		"cut prompts":              {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(500) }) }, "counted 50%"},
+	} {
+		d := healthy()
+		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+		c.change(d)
+		s := d.summarize(t)
+		want := Inconclusive
+		if c.doubt == "" {
+			want = Passed
+		}
+		if shortfall := s.Shortfall(d.Targets); s.Verdict.State != want || !strings.Contains(shortfall, c.doubt) || (shortfall == "") != (want == Passed) {
+			t.Errorf("%s: %+v; the shortfall is %q", name, s.Verdict, shortfall)
+		}
+	}
+}
+
+func TestAnEmptyWindowPassesNoTarget(t *testing.T) {
+	d := healthy()
+	d.Targets.Require = []string{"error_count==0"}
+	d.all(func(r *metrics.Record) { r.Window = metrics.Warmup })
+	if got := d.summarize(t).Shortfall(d.Targets); got != "no request was sent in the steady window" {
+		t.Errorf("the shortfall is %q", got)
+	}
+}
+
+func TestAStoppedClientGivesNoVerdict(t *testing.T) {
+	for _, targets := range []folder.Targets{{SLO: metrics.SLO{TTFTS: 60}, Attainment: 0.9}, {Require: []string{"requests_per_s>15"}}} {
+		d := healthy()
+		d.Command, d.Targets = folder.CommandReplay, targets
+		d.all(func(r *metrics.Record) { r.KernelTimed = true })
+		for pulse := range 400 { // 4 s
+			d.samples[8].LateBeatsS = append(d.samples[8].LateBeatsS, float64(pulse+1)/100)
+		}
+		s := d.summarize(t)
+		if s.Verdict.State != Inconclusive || !strings.Contains(s.Verdict.Text, "the rates are wrong") || !strings.Contains(s.Warnings[0].Message, "tokens/s and goodput are wrong") {
+			t.Errorf("%+v, with %v", s.Verdict, s.Warnings)
+		}
+	}
+}
+
+func TestALongTTFTDoesNotHideABentITL(t *testing.T) {
+	for condition, want := range map[string]State{"itl_stats_s.p50<0.01": Inconclusive, "itl_stats_s.p50<0.5": Passed} {
+		d := healthy()
+		d.Targets.Require = []string{condition}
+		d.samples[5].LateBeatsS = slices.Repeat([]float64{0.08}, 50)
+		// Tokens that are 20 ms apart are read four at a time.
+		d.all(func(r *metrics.Record) {
+			r.TTFTS, r.TPOTS, r.KernelTimed, r.MergedReads, r.ITLMicros = new(5.0), new(0.02), true, 1, [][2]int64{{0, 3}, {80_000, 1}}
+		})
+		if s := d.summarize(t); s.Verdict.State != want || !s.Warned(ClientLimited) || !strings.Contains(s.Warnings[0].Message, "bends their ITL") {
+			t.Errorf("%s: %+v, with %v", condition, s.Verdict, s.Warnings)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package summary
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
+)
+
+const hourS = 3600
+
+// An Hour describes the requests that left during one hour of the steady window.
+type Hour struct {
+	// FromS counts from the window's start.
+	FromS         float64       `json:"from_s"`
+	RequestCount  int           `json:"request_count"`
+	TTFT          metrics.Stats `json:"ttft_stats_s"`
+	SLOAttainment *float64      `json:"slo_attainment"`
+}
+
+// An hourTally sorts the steady window's requests into its hours. It keeps less
+// of each than a metrics.Tally would, since the longest runs are those with hours.
+type hourTally struct {
+	run   *folder.Run
+	hours map[int]*hourCounts
+}
+
+type hourCounts struct {
+	requests, metSLO int
+	ttfts            []float64
+}
+
+func (t *hourTally) add(r *metrics.Record) {
+	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.run.WarmupEndUnix == nil {
+		return
+	}
+	number := int((*r.DispatchUnix - *t.run.WarmupEndUnix) / hourS)
+	if t.hours[number] == nil {
+		t.hours[number] = new(hourCounts)
+	}
+	hour := t.hours[number]
+	hour.requests++
+	if t.run.Targets.SLO.Met(r) {
+		hour.metSLO++
+	}
+	if r.Status == metrics.StatusOK && r.TTFTS != nil {
+		hour.ttfts = append(hour.ttfts, *r.TTFTS)
+	}
+}
+
+// worst returns the worst hour that has enough requests to tell, or nil if the window is under two hours.
+func (t *hourTally) worst(steadyS float64) (worst *Hour) {
+	if steadyS < 2*hourS {
+		return nil
+	}
+	targets := t.run.Targets
+	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
+		counts := t.hours[number]
+		if counts.requests < fewestRequests(usualTarget) {
+			continue
+		}
+		hour := &Hour{FromS: float64(number * hourS), RequestCount: counts.requests, TTFT: metrics.Describe(counts.ttfts)}
+		if targets.HasSLO() {
+			hour.SLOAttainment = stats.Ratio(counts.metSLO, counts.requests)
+		}
+		if worst == nil || slices.Compare(badness(targets, hour.SLOAttainment, hour.TTFT), badness(targets, worst.SLOAttainment, worst.TTFT)) > 0 {
+			worst = hour
+		}
+	}
+	return worst
+}
+
+// badness ranks the parts of a run by how far they miss the SLO's target, and
+// then by TTFT p90. Above the target, attainments differ mostly by stray requests.
+func badness(targets folder.Targets, attainment *float64, ttft metrics.Stats) []float64 {
+	return []float64{max(0, targets.Attainment-stats.Or(attainment, 1)), stats.Or(ttft.P90, math.Inf(1))}
+}
+
+// Number counts the hours of the steady window from 1.
+func (h *Hour) Number() int { return 1 + int(h.FromS/hourS) }

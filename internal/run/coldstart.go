@@ -1,0 +1,36 @@
+package run
+
+import (
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+)
+
+// NeedsWarmStart reports whether a cold start would leave the steady window well short of its load.
+func (s *Spec) NeedsWarmStart() bool {
+	cold, warm := *s, *s
+	cold.WarmStart, warm.WarmStart = false, true
+	switch {
+	case s.Rate > 0:
+		return cold.offeredLoad() < summary.LeastOfferedLoad && warm.checkHistory() == nil
+	case s.cycles():
+		// The slots are full from the start. What they lack is the long prompts of later turns.
+		w, windows := s.workload(), s.Player.Windows
+		from, to := windows.Warmup, windows.Warmup+windows.Steady
+		return w.OfferedInput(from, to) < summary.LeastOfferedLoad*w.OfferedLoad(from, to)
+	}
+	return false
+}
+
+// offeredLoad returns the share of its long-run request rate that the steady
+// window gets. Of stages only the first has a long run behind it.
+func (s *Spec) offeredLoad() float64 {
+	first, windows := s.rateChanges()[0], s.Player.Windows
+	if first.rate == 0 {
+		return 1
+	}
+	if len(s.Stages) > 0 {
+		windows.Steady = folder.Duration(s.Stages[0].DurationS)
+	}
+	from := windows.Warmup - first.at
+	return s.workload().OfferedLoad(from, from+windows.Steady)
+}
