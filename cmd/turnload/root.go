@@ -11,7 +11,7 @@ func newRootCommand() *cobra.Command {
 		Long: `turnload plays agent sessions against an LLM cluster: turns in strict sequence,
 prompts that grow, real replies fed back. It tells how many sessions a second
 the cluster holds, where cache reuse is lost, and whether a change helped.`,
-		Example: `  turnload srr --rate 2 --duration 15s --warm-start    # built-in workload and simulator
+		Example: `  turnload srr --rate 2 --duration 15s    # built-in workload and simulator
   turnload replay trace.jsonl --endpoint http://127.0.0.1:8000`,
 		Version:       version,
 		SilenceUsage:  true,

@@ -89,6 +89,7 @@ func TestAStoppedClientGivesNoVerdict(t *testing.T) {
 		d := healthy()
 		d.Command, d.Targets = folder.CommandReplay, targets
 		d.all(func(r *metrics.Record) { r.KernelTimed = true })
+		d.samples[8].Beats = 400
 		for pulse := range 400 { // 4 s
 			d.samples[8].LateBeatsS = append(d.samples[8].LateBeatsS, float64(pulse+1)/100)
 		}

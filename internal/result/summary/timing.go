@@ -29,7 +29,7 @@ func (t *timingEvidence) add(r *metrics.Record) {
 	if r.MergedReads > 0 {
 		t.merged++
 	}
-	if r.MergedReads > 0 && r.EarlyTokens > r.HiddenTokens {
+	if r.MergedReads > 0 && (r.EarlyTokens > r.HiddenTokens || r.OutputTokens() == 1) {
 		t.lateFirstToken++
 	}
 }
@@ -58,7 +58,7 @@ func (e *evidence) delayHarm(delay, lag float64, s *Summary) string {
 		add(t.lateFirstToken, "had their first token read together with later ones, which is in their TTFT")
 		fallthrough
 	case bendsITL(delay, s):
-		add(t.merged, "had tokens that were read late, which bends their ITL, and their TPOT if the first or last was among them")
+		add(t.merged, "had tokens that were read late, which bends their ITL and may bend their TPOT")
 	}
 	if inTTFT && distorts(lag, s) && !has(e.run.Warnings, StartedLate) {
 		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))
