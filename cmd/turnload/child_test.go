@@ -18,7 +18,7 @@ func TestWorkerCredentialsAreNotAmongTheChildsArguments(t *testing.T) {
 	}
 	server := new(testenv.Perfect).Start(t)
 	url := strings.Replace(server.URL, "://", "://user:hunter2@", 1) + "?key=opensesame"
-	p := command(t, "", "srr --rate 50 --duration 1m --warmup 0s --shrink 64 --max-output 1 --worker "+url).start()
+	p := command(t, "", "srr --rate 50 --duration 1m --warmup 0s --warm-start=false --shrink 64 --max-output 1 --worker "+url).start()
 	p.waitFor(1, `"ok"`)
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Process.Pid)) // the pattern is well-formed
 	var arguments string

@@ -20,7 +20,7 @@ import (
 const (
 	succeeded = `"status":"ok"`
 	// smallLoad is light enough for a busy machine under the race detector.
-	smallLoad = "srr --rate 20 --warmup 0s --shrink 64 --think-scale 0.1 --no-hash-ids "
+	smallLoad = "srr --rate 20 --warmup 0s --warm-start=false --shrink 64 --think-scale 0.1 --no-hash-ids "
 )
 
 // stalling returns a server that leaves one request in five unanswered, and its flag.
@@ -184,7 +184,7 @@ func TestRealWorkerAndProxyAreKilledAndRestarted(t *testing.T) {
 	}
 	commands := []string{"sim --listen " + worker, fmt.Sprint("proxy --listen ", proxy, " --worker ", worker)}
 	servers := []*exec.Cmd{serve(commands[0]), serve(commands[1])}
-	p := command(t, "", "srr --rate 5 --warmup 0s --duration 12s --drain 1s --shrink 4 --think-scale 0.2 --endpoint "+proxy).start()
+	p := command(t, "", "srr --rate 5 --warm-start=false --warmup 0s --duration 12s --drain 1s --shrink 4 --think-scale 0.2 --endpoint "+proxy).start()
 	for i, symptom := range []string{`"error_kind":"http"`, `"error_kind":"connect"`} {
 		p.waitFor(p.written(succeeded)+20, succeeded)
 		if err := servers[i].Process.Kill(); err != nil {

@@ -10,7 +10,7 @@ import (
 // The steps are slow, so that a busy host's delays over HTTP stay small beside them.
 func TestLongVirtualTimeAgreesWithTheSimulatorOverHTTP(t *testing.T) {
 	testenv.Long(t)
-	const load = "srr --rate 3 --warmup 0s --duration 15s --drain 1m --max-turns 4 --max-output 16 --salt same --step-time 60ms --token-time 150us "
+	const load = "srr --rate 3 --warmup 0s --warm-start=false --duration 15s --drain 1m --max-turns 4 --max-output 16 --salt same --step-time 60ms --token-time 150us "
 	for name, cluster := range map[string]string{
 		"ranks": "--workers 2 --data-parallel-size 2 --policy sticky --async-scheduling",
 		"split": "--prefill-workers 2 --decode-workers 1 --prefill-routing session",

@@ -5,6 +5,9 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 )
 
+// fewestWarmRequests is how many a window must hold in the long run for that to be worth showing.
+const fewestWarmRequests = 20
+
 // NeedsWarmStart reports whether a cold start would leave the steady window well short of its load.
 func (s *Spec) NeedsWarmStart() bool {
 	cold, warm := *s, *s
@@ -16,7 +19,10 @@ func (s *Spec) NeedsWarmStart() bool {
 		// The slots are full from the start. What they lack is the long prompts of later turns.
 		w, windows := s.workload(), s.Player.Windows
 		from, to := windows.Warmup, windows.Warmup+windows.Steady
-		return w.OfferedInput(from, to) < summary.LeastOfferedLoad*w.OfferedLoad(from, to)
+		short := w.OfferedInput(from, to) < summary.LeastOfferedLoad*w.OfferedLoad(from, to)
+		// In a trial of a few seconds, the sessions of a long run would mostly be thinking.
+		totals := w.Totals()
+		return short && float64(s.Player.Concurrency*totals.Requests)*windows.Steady.Seconds() >= fewestWarmRequests*totals.Life
 	}
 	return false
 }

@@ -128,8 +128,8 @@ func TestThePageHasStagesTokenGapsAndFiguresPerGPU(t *testing.T) {
 		m.Settings.GPUs, m.Settings.Stages = 4, []folder.Stage{{Rate: 1, DurationS: 10}, {Rate: 5, DurationS: 10}, {Rate: 1, DurationS: 10}}
 	})
 	says(t, pageText(t, runPage(t, run)),
-		"The worst stage, at 5 sessions/s, had a TTFT p90 of 2.00 s, and 0.0% of its requests met the SLO. TTFTs were back to normal 4.00 s after",
-		"1 sessions/s 10.0 s 100 0 100 ms 2.00 s 10.0 ms 59.0% 4.00 s",
+		"The worst stage, number 2 at 5 sessions/s, had a TTFT p90 of 2.00 s, and 0.0% of its requests met the SLO. TTFTs were back to normal 4.10 s after",
+		"3: 1 sessions/s 10.0 s 100 0 100 ms 2.00 s 10.0 ms 59.0% 4.10 s",
 		"Output tokens/s 110 27.5 per GPU", "2.50 2,500 27.5 14.6", "First answer 1.04 s 150 ms", "ITL 10.0 ms")
 }
 

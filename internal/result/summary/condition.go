@@ -68,6 +68,27 @@ func (c condition) share() float64 {
 	return c.limit
 }
 
+// These match the keys of conditions.
+const (
+	onTimes = `\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`
+	onRates = `_per_s\b`
+)
+
+// requires returns the conditions that match a pattern.
+func requires(targets folder.Targets, pattern string) (texts []string) {
+	for _, text := range targets.Require {
+		if regexp.MustCompile(pattern).MatchString(text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// judgesSpeed reports whether some target is about times or rates, and not only about counts.
+func judgesSpeed(targets folder.Targets) bool {
+	return targets.HasSLO() || requires(targets, onTimes+"|"+onRates) != nil
+}
+
 // conditions returns those that parse. CheckTargets has refused the others.
 func conditions(targets folder.Targets) (parsed []condition) {
 	for _, text := range targets.Require {

@@ -41,10 +41,11 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 		return "this seed drew a quiet window, with " + percent(e.drawnShare(s)) + " of the requests that the rate brings; use a longer --duration, or another --seed"
 	case sent < LeastOfferedLoad && !e.run.Settings.SkipOverlong:
 		return "only " + percent(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
+	case !judgesSpeed(e.run.Targets):
 	case answers.cutPrompts > 0 && input < LeastOfferedLoad:
 		return "the server counted " + percent(input) + " of the prompt tokens that were sent; if it cuts long prompts, give --max-context"
 	case output < LeastOfferedLoad:
-		return "the server generated " + percent(output) + " of the planned tokens; name it with --server, so that the length of replies is forced"
+		return "the server generated " + percent(output) + " of the planned tokens; use an --api and a --server that force the length of replies"
 	}
 	return ""
 }

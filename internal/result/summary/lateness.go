@@ -1,7 +1,6 @@
 package summary
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -22,15 +21,12 @@ func (e *evidence) latenessCouldDecide(s *Summary) bool {
 	if steady.Errors[metrics.KindClientLimit] > 0 || distrusted(ClientLimited) || distrusted(SimLimited) {
 		return true
 	}
-	requires := func(pattern string) []string {
-		key := regexp.MustCompile(pattern)
-		return slices.DeleteFunc(slices.Clone(targets.Require), func(text string) bool { return !key.MatchString(text) })
-	}
-	// A miss under less load than was asked for stands, unless it is the load that was judged.
-	if e.clientLostLoad(s) && (len(s.Missed) == 0 || len(requires(`_per_s\b`)) > 0) {
+	timed := folder.Targets{SLO: targets.SLO, Attainment: targets.Attainment, Require: requires(targets, onTimes)}
+	// Hiccups do not bear on counts. And a miss under less load stands, unless it is the load that was judged.
+	stalled := max(e.schedulingDelayP99(), stats.Or(steady.DispatchLag.P99, 0)) > longStallS
+	if e.clientLostLoad(s) && (requires(targets, onRates) != nil || len(s.Missed) == 0 && (judgesSpeed(targets) || stalled)) {
 		return true
 	}
-	timed := folder.Targets{SLO: targets.SLO, Attainment: targets.Attainment, Require: requires(`\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`)}
 	if len(s.Missed) > len(missed(timed, s, Explained{})) {
 		return false // it missed a target that lateness has no part in
 	}
@@ -46,11 +42,19 @@ func (e *evidence) latenessCouldDecide(s *Summary) bool {
 
 // clientLostLoad reports whether the server was spared much of its load while sessions waited for the client.
 func (e *evidence) clientLostLoad(s *Summary) bool {
-	// A backlog that outgrows the window is mostly never sent, and so shows only in the lag of the rest.
-	steady := &s.Windows.Steady
-	lag := stats.Or(steady.DispatchLag.Mean, 0)
-	lagged := lag*stats.Or(steady.RequestsPerS, 0) > maxLostLoad*stats.Or(s.MeanLiveSessions, 0) || lag > maxLostLoad*steady.WallClockS
-	return lagged && stats.Or(s.Pace, 0) < 1-maxLostLoad || e.stalledShare(s) > maxLostLoad
+	steady, lost := &s.Windows.Steady, e.stalledShare(s)
+	if stats.Or(s.Pace, 0) < 1-maxLostLoad && !has(e.run.Warnings, StartedLate) {
+		lag := stats.Or(steady.DispatchLag.Mean, 0)
+		waiting := stats.Ratio(lag*stats.Or(steady.RequestsPerS, 0), stats.Or(s.MeanLiveSessions, 0))
+		// A backlog that outgrows the window is mostly never sent, and so shows only in the lag of the rest.
+		lost = max(lost, stats.Or(waiting, 0), stats.Or(stats.Ratio(lag, steady.WallClockS), 0))
+	}
+	return tooMuchLost(lost, s)
+}
+
+// tooMuchLost reports a share of the steady window that is large, and longer than a hiccup.
+func tooMuchLost(share float64, s *Summary) bool {
+	return share > maxLostLoad && share*s.Windows.Steady.WallClockS > longStallS
 }
 
 // stalledShare estimates how much of their time sessions lost to a client that

@@ -39,7 +39,7 @@ func (t *timingEvidence) add(r *metrics.Record) {
 func (e *evidence) delayHarm(delay, lag float64, s *Summary) string {
 	t, inTTFT := &e.answers.timing, distorts(delay, s)
 	var harms []string
-	if share := e.stalledShare(s); share > maxLostLoad {
+	if share := e.stalledShare(s); tooMuchLost(share, s) {
 		harms = append(harms, fmt.Sprintf("sessions waited for it about %.0f%% of the time, so requests/s, tokens/s and goodput are wrong", 100*share))
 	}
 	add := func(requests int, harm string) {
