@@ -21,7 +21,6 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":    exits,
-			"follow":   follow,
 			"perfect":  perfect,
 			"freeport": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv(args[0], testenv.FreePort(t)) },
 		},
