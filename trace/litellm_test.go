@@ -158,20 +158,34 @@ func TestLiteLLMPlaceholdersAreNoPrompts(t *testing.T) {
 	}
 }
 
-func TestLiteLLMReadsTheBodyOfAPassThrough(t *testing.T) {
-	row := func(second float64, input int, messages ...fields) string {
-		body := toJSON(fields{"system": "Be brief.", "messages": messages})
-		return spendRow(second, input, 8, fields{"call_type": "pass_through_endpoint", "session_id": fmt.Sprint(second), "messages": []fields{{"role": "user", "content": body}}})
+func TestLiteLLMReadsMessagesOnAnyRoute(t *testing.T) {
+	for name, logged := range map[string]func(messages []fields) fields{
+		"passed through": func(messages []fields) fields {
+			body := toJSON(fields{"system": "Be brief.", "messages": messages})
+			return fields{"call_type": "pass_through_endpoint", "messages": []fields{{"role": "user", "content": body}}}
+		},
+		"translated": func(messages []fields) fields {
+			tools := []fields{{"type": "function", "function": fields{"name": "ls", "parameters": fields{}}}}
+			return fields{"call_type": "anthropic_messages", "messages": messages, "model_parameters": fields{"tools": tools}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			messages := []fields{
+				{"role": "user", "content": "List the files."},
+				{"role": "assistant", "content": []fields{{"type": "tool_use", "id": "c", "name": "ls", "input": fields{}}}},
+				{"role": "user", "content": []fields{{"type": "tool_result", "tool_use_id": "c", "content": "a.go"}}},
+			}
+			w := mustParse(t, spendRow(0, 640, 8, logged(messages[:1]))+spendRow(5, 700, 8, logged(messages).with(fields{"session_id": "new"})), Options{})
+			requireOutline(t, w, "s1: 1 640+8 @0s, 2 700+8 @5s*")
+			requireHits(t, w, 640)
+		})
 	}
-	asks := fields{"role": "user", "content": "List the files."}
-	w := mustParse(t, row(0, 640, asks)+row(5, 700, asks,
-		fields{"role": "assistant", "content": []fields{{"type": "tool_use", "id": "c", "name": "ls", "input": fields{}}}},
-		fields{"role": "user", "content": []fields{{"type": "tool_result", "tool_use_id": "c", "content": "a.go"}}}), Options{})
-	requireOutline(t, w, "s1: 1 640+8 @0s, 2 700+8 @5s*")
-	requireHits(t, w, 640)
 }
 
 func TestARowWithCountlessMessagesCountsByItsUsage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	const count = 700_000
 	list := "[" + strings.Repeat(`{"role":"user","content":"a"},`, count) + "{}]"
 	numbered := strings.Repeat(`{"key":"gen_ai.prompt.0.role","value":{"stringValue":"user"}},`, count)

@@ -115,6 +115,7 @@ func TestSpansAreAccountedFor(t *testing.T) {
 		"in two traces": {chatSpan("a", "", 0, 1, counts(640, 8).with(fields{"gen_ai.response.id": "r"})) +
 			chatSpan("b", "", 0.1, 0.9, vLLMCounts(640, 8).with(fields{"trace": "u", "gen_ai.request.id": "r"})), "640+8", "within them: 1"},
 		"ids in base64 and hex":   {chatSpan("AAAAAAAAAAE=", "", 0, 3, counts(650, 8)) + chatSpan("b", "0000000000000001", 1, 2, vLLMCounts(640, 8)), "640+8", "within them: 1"},
+		"text for only some":      {one + chatSpan("b", "", 2, 3, counts(64, 1).with(spelledOut("", "Hi.")["Langfuse"]).with(fields{"trace": "u"})), "640+8 64+1", "too low: 1"},
 		"a failure":               {one + chatSpan("b", "", 2, 3, fields{"gen_ai.request.model": "m", "status": 2}), "640+8", "that failed: 1"},
 		"a stream that broke off": {chatSpan("b", "", 2, 3, counts(640, 3).with(fields{"status": 2})), "640+3", ""},
 		"an embedding":            {one + chatSpan("b", "", 2, 3, counts(9, 0).with(fields{"llm.request.type": "aembedding"})), "640+8", "such as embeddings: 1"},
@@ -172,6 +173,7 @@ func TestSpanTextThatIsNotWholeIsNotUsed(t *testing.T) {
 	for name, attributes := range map[string]fields{
 		"attributes over the SDK's limit": spelledOut("Be brief.", "Hello.")["OpenLLMetry"].with(fields{"dropped": 40}),
 		"redacted":                        spelledOut("__REDACTED__", "__REDACTED__")["OpenInference"],
+		"calls as empty messages":         spelledOut("Be brief.", "Hello.", "So.", "", "So.", "Why?")["the conventions"],
 		"roles alone":                     {"gen_ai.prompt.0.role": "user"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -22,7 +22,13 @@ func loggedPrompt(messages, body *fastjson.Value) *wire.Conversation {
 	if system := body.GetStringBytes("system"); system == nil || !slices.Equal(system, messages.GetStringBytes("0", "content")) {
 		fields["system"] = body.Get("system")
 	}
-	return unlessWithheld(conversation(api, fields))
+	prompt := conversation(api, fields)
+	// Of a request that it translates, LiteLLM logs the client's messages and the server's tools.
+	if prompt != nil && api == "messages" && body.Exists("tools", "0", "function") {
+		tools := conversation("responses", map[string]*fastjson.Value{"input": new(fastjson.Arena).NewString(""), "tools": body.Get("tools")})
+		prompt.Tools = cmp.Or(tools, prompt).Tools
+	}
+	return unlessWithheld(prompt)
 }
 
 // bodyPrompt is loggedPrompt for a whole body.

@@ -28,6 +28,10 @@ func (a *spanAttributes) prompt(dropped bool) *wire.Conversation {
 	if len(prompt.Messages) == 0 && !dropped {
 		a.addNumberedMessages(prompt, "gen_ai.prompt.", "llm.input_messages.")
 	}
+	// LiteLLM writes each call and result of a Responses request as an empty user message.
+	if slices.ContainsFunc(prompt.Messages, func(m wire.Message) bool { return m.Role == wire.RoleUser && !m.HasText() }) {
+		return nil
+	}
 	if len(prompt.Messages) > 0 {
 		return unlessWithheld(prompt)
 	}

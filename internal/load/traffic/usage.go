@@ -21,7 +21,10 @@ func (c *Call) systemPrompt() systemPrompt { return systemPrompt{c.Model, c.sess
 func (l *Log) prefixesFromUsage(calls []*Call) {
 	b, size := l.builder, l.builder.Trace.BlockSize
 	if !slices.ContainsFunc(calls, func(c *Call) bool { return c.Previous != nil || c.Cached != wire.Unreported }) {
-		return // nothing is known of what they share
+		if len(calls) < len(l.calls) { // else the trace has no hit ratio
+			b.NoteCount(len(calls), "requests without text, session or cached count, which share nothing, so that the ideal hit ratio is too low")
+		}
+		return
 	}
 	usualRead := medianFirstReads(calls)
 	shared := map[systemPrompt]*workload.Node{}
