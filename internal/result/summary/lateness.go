@@ -8,8 +8,12 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// maxLostLoad is the share of its load that a late client may cost a run that passes.
-const maxLostLoad = 0.05
+const (
+	// maxLostLoad is the share of its load that a late client may cost a run that passes.
+	maxLostLoad = 0.05
+	// longStallS is a lateness that is more than a hiccup.
+	longStallS = 0.25
+)
 
 // latenessCouldDecide lets the p99 of the lateness fall on every record, and sees whether that turns the verdict.
 func (e *evidence) latenessCouldDecide(s *Summary) bool {

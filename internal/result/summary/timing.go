@@ -9,9 +9,6 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// longStallS is a lateness that is reported even if it met no request.
-const longStallS = 0.25
-
 // timingEvidence counts the steady successes in which a late client would show.
 type timingEvidence struct {
 	count, kernelTimed                 int
@@ -63,11 +60,8 @@ func (e *evidence) delayHarm(delay, lag float64, s *Summary) string {
 	if inTTFT && distorts(lag, s) && !has(e.run.Warnings, StartedLate) {
 		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))
 	}
-	switch {
-	case len(harms) > 0:
-		return ": " + strings.Join(harms, "; ") + "."
-	case inTTFT && delay > longStallS:
-		return ". No figure shows it yet, since tokens have the kernel's times and few requests were held up."
+	if len(harms) == 0 {
+		return ""
 	}
-	return ""
+	return ": " + strings.Join(harms, "; ") + "."
 }
