@@ -34,6 +34,12 @@ func TestRealTwoRanks(t *testing.T) {
 		}
 	})
 
+	t.Run("the proxy reads the size of the pools", func(t *testing.T) {
+		if got, want := realtest.ShadowTokens(t, engine.url), realtest.Counter(t, engine.url, "sglang:max_total_num_tokens"); got != want {
+			t.Errorf("it takes them to hold %v tokens, want %v", got, want)
+		}
+	})
+
 	for _, api := range apis {
 		t.Run("the proxy keeps sessions on their rank on "+api, func(t *testing.T) {
 			run, logged := engine.load(t, 8*turns, "replay "+realtest.Sessions(t, 8, turns)+" --concurrency 3 --policy sticky --api "+api+" --worker "+engine.url)

@@ -15,6 +15,9 @@ func TestRealTwoRanks(t *testing.T) {
 	Await(t, e.Server)
 	t.Run("the proxy keeps sessions on their rank", e.testStickyRanks)
 	t.Run("what vLLM's own balancer loses is not eviction", e.testBalancedRanks)
+	if got := realtest.ShadowTokens(t, e.URL); got != 2<<20 {
+		t.Errorf("the proxy takes the two pools to hold %v tokens", got)
+	}
 }
 
 func (e engine) testStickyRanks(t *testing.T) {
