@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -15,6 +16,11 @@ import (
 )
 
 func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
+	// Not sooner: collecting more often would delay the client.
+	spec.Server.AfterLoad = func() error {
+		tightenHeap()
+		return nil
+	}
 	result, err := run.Execute(cmd.Context(), spec, cmd.ErrOrStderr())
 	if result == nil {
 		return refusal(err)
@@ -57,10 +63,12 @@ func refusal(err error) error {
 }
 
 // finish puts a trace into a spec, and settles what depends on the trace.
-func (f *loadFlags) finish(spec *run.Spec, t *trace.Trace) error {
-	err := f.workload.apply(spec, t)
-	if err == nil && !f.set.Changed("warm-start") {
-		spec.WarmStart = spec.NeedsWarmStart()
-	}
-	return err
+func (f *loadFlags) finish(ctx context.Context, spec run.Spec, t *trace.Trace) (run.Spec, error) {
+	return unlessStopped(ctx, func() (run.Spec, error) {
+		err := f.workload.apply(&spec, t)
+		if err == nil && !f.set.Changed("warm-start") {
+			spec.WarmStart = spec.NeedsWarmStart()
+		}
+		return spec, err
+	})
 }

@@ -112,6 +112,5 @@ func (f *replayFlags) load(ctx context.Context, args []string) (run.Spec, error)
 	if err != nil {
 		return spec, err
 	}
-	err = f.finish(&spec, t)
-	return spec, err
+	return f.finish(ctx, spec, t)
 }

@@ -156,13 +156,16 @@ func concludeSearch(cmd *cobra.Command, result *capacity.Search, lowest float64,
 	} else {
 		err = errors.Join(err, report.PrintSearch(cmd.OutOrStdout(), result))
 	}
-	if passed := result.Passed(); passed != nil {
-		report.PrintWarnings(cmd.ErrOrStderr(), passed.Summary)
-	}
+	report.PrintSearchWarnings(cmd.ErrOrStderr(), result)
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))
 	switch {
 	case err != nil || result.Low != nil || result.High != nil:
 		return refusal(err)
+	case result.FailedIdle() != nil:
+		idle := result.FailedIdle()
+		return missedf("target missed with %s, of which --policy %s used only %d", result.Vary.Describe(idle.Value), result.Policy, idle.WorkersUsed)
+	case result.FailValue != nil && result.TooFew() != nil:
+		return missedf("target missed with %s, and with less load %s", result.Vary.Describe(*result.FailValue), result.TooFew().Reason)
 	case result.FailValue != nil && result.Vary == capacity.Rate && *result.FailValue <= lowest:
 		return missedf("target missed at the lowest rate; try a lower --min-rate")
 	case result.FailValue != nil:

@@ -99,6 +99,5 @@ func (f *srrFlags) load(ctx context.Context, open func(context.Context, string) 
 	if err != nil {
 		return spec, err
 	}
-	err = f.finish(&spec, t)
-	return spec, err
+	return f.finish(ctx, spec, t)
 }

@@ -100,8 +100,8 @@ func concludeSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON 
 			err = errors.Join(err, fmt.Errorf("the cell %s failed: %s", cell.Name, cell.Error))
 		}
 		for _, run := range cell.Runs {
-			if len(run.Summary.Missed) > 0 {
-				missed = errors.Join(missed, missedf("target missed in %s: %s", run.Dir, strings.Join(run.Summary.Missed, "; ")))
+			if shortfall := run.Summary.Shortfall(run.Targets); shortfall != "" {
+				missed = errors.Join(missed, missedf("%s: %s", run.Dir, shortfall))
 			}
 		}
 	}

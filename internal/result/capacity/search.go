@@ -33,7 +33,8 @@ type Search struct {
 	FailValue *float64 `json:"fail_value"`
 	PassRate  *float64 `json:"pass_rate"`
 	FailRate  *float64 `json:"fail_rate"`
-	// Load is what PassValue stands for.
+	// PassTrial is the folder of the last trial that passed at PassValue, and Load describes it.
+	PassTrial *string `json:"pass_trial"`
 	Load
 	Simulated bool `json:"simulated"`
 	// Complete is false if the search was interrupted or a trial could not be made.
@@ -46,6 +47,9 @@ type Search struct {
 	// Workload names the trace.
 	Workload string         `json:"-"`
 	Targets  folder.Targets `json:"-"`
+	// Policy routed the trials. PolicyPacks reports that it sends a new session to a worker with its prefix, not to an unused one.
+	Policy      string `json:"-"`
+	PolicyPacks bool   `json:"-"`
 	// Stopped says why the search is not Complete.
 	Stopped string `json:"-"`
 }
@@ -72,10 +76,14 @@ type Trial struct {
 	Verdict Verdict `json:"verdict"`
 	Reason  string  `json:"reason"`
 	Folder  string  `json:"folder"`
+	// WorkersUsed is how many got a request, under Workers.
+	WorkersUsed int `json:"workers_used,omitempty"`
 	Load
 
 	// Level is the logarithm of the load that its Value and its draw of sessions came to.
 	Level float64 `json:"-"`
+	// TooFew reports that it has no verdict because it met its targets on too few requests.
+	TooFew bool `json:"-"`
 	// EndedEarly reports that it was stopped once it could not pass.
 	EndedEarly bool             `json:"-"`
 	Summary    *summary.Summary `json:"-"`
@@ -88,12 +96,36 @@ func (s *Search) Passed() *Trial { return s.trialAt(s.PassValue, Pass) }
 // Failed returns the trial at FailValue, if there is one.
 func (s *Search) Failed() *Trial { return s.trialAt(s.FailValue, Fail) }
 
-func (s *Search) trialAt(value *float64, verdict Verdict) *Trial {
-	i := slices.IndexFunc(s.Trials, func(t Trial) bool { return value != nil && t.Value == *value && t.Verdict == verdict })
-	if i < 0 {
-		return nil
+// TooFew returns the last trial that met its targets on too few requests, if there is one.
+func (s *Search) TooFew() *Trial {
+	for i, t := range slices.Backward(s.Trials) {
+		if t.TooFew {
+			return &s.Trials[i]
+		}
 	}
-	return &s.Trials[i]
+	return nil
+}
+
+func (s *Search) trialAt(value *float64, verdict Verdict) *Trial {
+	for i, t := range slices.Backward(s.Trials) {
+		if value != nil && t.Value == *value && t.Verdict == verdict {
+			return &s.Trials[i]
+		}
+	}
+	return nil
+}
+
+// Warnings returns those of the Passed trial that hold for the search too. Its
+// estimate rests on the requests of all trials, and is corrected for their pace.
+func (s *Search) Warnings() (warnings []folder.Warning) {
+	if passed := s.Passed(); passed != nil {
+		for _, w := range passed.Summary.Warnings {
+			if w.Code != summary.FewSamples && w.Code != summary.OffPace {
+				warnings = append(warnings, folder.Warning{Code: w.Code, Message: passed.Folder + ": " + w.Message})
+			}
+		}
+	}
+	return warnings
 }
 
 // Conclude fills in what follows from the trials. swing returns the relative
@@ -129,18 +161,24 @@ func (s *Search) Conclude(swing func(value float64) float64) {
 }
 
 func (s *Search) bracket() {
-	s.PassValue, s.FailValue, s.Load = nil, nil, Load{}
+	s.PassValue, s.FailValue, s.PassTrial, s.Load = nil, nil, nil, Load{}
 	byLoad := func(a, b Trial) int {
 		// At one value, "fail" sorts before "pass".
 		return cmp.Or(cmp.Compare(s.Vary.Load(a.Value), s.Vary.Load(b.Value)), cmp.Compare(a.Verdict, b.Verdict))
 	}
 	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), byLoad) {
-		if trial.Verdict == Fail {
+		if trial.Verdict == Fail && !trial.failedIdle() {
 			s.FailValue = &trial.Value
 			break
 		} else if trial.Verdict == Pass {
-			s.PassValue, s.Load = &trial.Value, trial.Load
+			s.PassValue = &trial.Value
 		}
+	}
+	if idle := s.FailedIdle(); s.FailValue == nil && idle != nil {
+		s.FailValue = new(idle.Value)
+	}
+	if passed := s.Passed(); passed != nil {
+		s.PassTrial, s.Load = new(passed.Folder), passed.Load
 	}
 	if s.Vary == Rate {
 		s.PassRate, s.FailRate = s.PassValue, s.FailValue

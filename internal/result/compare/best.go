@@ -12,7 +12,7 @@ type Best struct {
 	By string `json:"by"`
 	// Tied are the other cells whose figure is within the noise of its own, whatever targets they met.
 	Tied []string `json:"tied"`
-	// Outdone reports that a cell has a better figure, but missed more targets or lost more requests.
+	// Outdone reports that a cell has a better figure, but fell further short of its targets or its load.
 	Outdone bool `json:"-"`
 }
 
@@ -40,7 +40,9 @@ func best(sides []Side) *Best {
 	}
 	fewestLost := lostShare(slices.MinFunc(ranked, func(a, b Side) int { return cmp.Compare(lostShare(a.Runs), lostShare(b.Runs)) }).Runs)
 	sheds := func(s Side) bool { return sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss }
-	tier := func(s Side) float64 { return 4*one(s.RunsMissed > 0) + 2*one(s.RunsInconclusive > 0) + one(sheds(s)) }
+	tier := func(s Side) float64 {
+		return 4*one(s.RunsMissed > 0) + 2*one(s.RunsInconclusive > 0 || s.Doubt() != "") + one(sheds(s))
+	}
 	slices.SortStableFunc(ranked, func(a, b Side) int {
 		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(sign*a.Metrics[key].Mean, sign*b.Metrics[key].Mean))
 	})

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 )
 
 // A Cell is one named set-up and the folders of its repeats.
@@ -69,6 +71,31 @@ type Run struct {
 	*analysis.Run
 	Analysis *analysis.Analysis
 	requests []request
+}
+
+// doubt says why a run is no evidence of its set-up, and what to change. It is "" if it is.
+func (r *Run) doubt() string {
+	switch s := r.Summary; {
+	case s.Interrupted:
+		return r.Dir + " did not reach its end; run it again"
+	case s.Verdict.State == summary.Inconclusive:
+		return r.Dir + " is " + s.Shortfall(r.Targets)
+	case s.Warned(summary.ShardsIncomplete):
+		return r.Dir + " lacks some of its shards; run them all again together"
+	case s.Doubts.ShortLengths+s.Doubts.LostLoad != "":
+		return "in " + r.Dir + " " + cmp.Or(s.Doubts.ShortLengths, s.Doubts.LostLoad)
+	}
+	return ""
+}
+
+// Doubt is that of the first run to have one, or "".
+func (s *Side) Doubt() string {
+	for _, run := range s.Runs {
+		if doubt := run.doubt(); doubt != "" {
+			return doubt
+		}
+	}
+	return ""
 }
 
 // Cells sets cells side by side, and compares each with the first if both
@@ -141,10 +168,10 @@ func (s *Side) add(dir string) error {
 		run.Run = &analysis.Run{Run: opened, Summary: run.Summary}
 	}
 	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
-	if run.Summary.Verdict.State == "inconclusive" {
-		s.RunsInconclusive++
-	} else if len(run.Summary.Missed) > 0 {
+	if len(run.Summary.Missed) > 0 && run.Summary.Verdict.State != summary.Inconclusive {
 		s.RunsMissed++
+	} else if run.Summary.Shortfall(run.Targets) != "" {
+		s.RunsInconclusive++
 	}
 	for _, warning := range run.Summary.Warnings {
 		if !slices.Contains(s.Warnings, warning.Code) {

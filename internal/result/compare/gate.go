@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -45,7 +46,7 @@ func (c *Comparison) gate(b []*Run, limit float64) *Gate {
 	if worse := c.regressions(limit); worse != nil {
 		return &Gate{GateRegressed, fmt.Sprintf("B is worse by more than %s: %s.", allowed, strings.Join(worse, "; "))}
 	}
-	if doubt := cmp.Or(c.unfitRun(b), c.missingFigure(), c.unboundedFigure(limit)); doubt != "" {
+	if doubt := cmp.Or(c.unfitRun(b, limit), c.missingFigure(), c.unboundedFigure(limit)); doubt != "" {
 		return &Gate{GateInconclusive, fmt.Sprintf("B is not shown to be within %s of A: %s.", allowed, doubt)}
 	}
 	return &Gate{GatePassed, fmt.Sprintf("B is within %s of A.", allowed)}
@@ -69,15 +70,15 @@ func (c *Comparison) regressions(limit float64) (found []string) {
 
 // unfitRun returns why a run is no evidence of its set-up, or "". A baseline counts
 // too: one that is slow for a wrong reason hides a regression.
-func (c *Comparison) unfitRun(b []*Run) string {
+func (c *Comparison) unfitRun(b []*Run, limit float64) string {
 	for _, run := range slices.Concat(b, c.a) {
 		switch s := run.Summary; {
-		case s.Interrupted:
-			return run.Dir + " did not reach its end; run it again"
-		case s.Verdict.State == "inconclusive":
-			return run.Dir + " is " + strings.ToLower(s.Verdict.Text[:1]) + strings.TrimSuffix(s.Verdict.Text[1:], ".")
+		case run.doubt() != "":
+			return run.doubt()
 		case s.Completed.Steady < fewestSuccesses:
 			return fmt.Sprintf("%s has only %d of the %d successes that a p90 needs; use a longer --duration", run.Dir, s.Completed.Steady, fewestSuccesses)
+		case s.Doubts.LateS > limit*stats.Or(run.steady().TTFT.P50, 0):
+			return fmt.Sprintf("in %s this machine ran up to %s late, which is more than the limit allows of the TTFT; free some CPU", run.Dir, units.Seconds(s.Doubts.LateS))
 		}
 	}
 	if left := without(b, c.b); left != nil {
@@ -113,11 +114,15 @@ func (c *Comparison) unboundedFigure(limit float64) (doubt string) {
 		switch d := c.Metrics[f.Key]; {
 		case d.Difference == nil:
 		// Seeds that disagree on the size of a loss widen its interval, which must not hide it.
-		case d.beyond(limit, -f.better**d.Difference) && (d.standsOut || !f.isRare):
-			return fmt.Sprintf("%s, which may be noise; %s", d.describe(&f), remedy)
+		case d.beyond(limit, -f.better**d.Difference) && d.standsOut:
+			return fmt.Sprintf("%s, though the runs disagree on how much; take it for a regression, or %s", d.describe(&f), remedy)
 		case f.isRare:
+		case d.beyond(limit, -f.better**d.Difference):
+			doubt, furthest = fmt.Sprintf("%s, which may be noise; %s", d.describe(&f), remedy), math.Inf(1)
 		case d.Low == nil:
-			doubt, furthest = fmt.Sprintf("the runs have too few data to bound %s; use a longer --duration, or %s", f.Key, remedy), math.Inf(1)
+			if !math.IsInf(furthest, 1) {
+				doubt, furthest = fmt.Sprintf("the runs have too few data to bound %s; use a longer --duration, or %s", f.Key, remedy), math.Inf(1)
+			}
 		case d.beyond(limit, d.worst) && d.worst / *d.A > furthest:
 			furthest = d.worst / *d.A
 			doubt = fmt.Sprintf("the noise leaves room for %s to be %.0f%% worse; %s, or allow that much", f.Key, math.Ceil(100*furthest), remedy)

@@ -113,8 +113,9 @@ func BenchmarkGate(b *testing.B) {
 				for _, gate := range []struct {
 					seeds int
 					limit float64
-				}{{guideSeeds, guideLimit}, {1, guideLimit}, {2, guideLimit}, {6, guideLimit}, {guideSeeds, 0.2}} {
-					unchanged, changed := gateRates(b, seeds, gate.seeds, gate.limit, 400)
+					count int
+				}{{guideSeeds, guideLimit, 400}, {1, guideLimit, 200}, {1, 0.2, 200}} {
+					unchanged, changed := gateRates(b, seeds, gate.seeds, gate.limit, gate.count)
 					b.Logf("%d seeds, %.0f%%: unchanged %s; changed %s", gate.seeds, 100*gate.limit, failures(unchanged), failures(changed))
 					falseAlarms := unchanged[GateRegressed] + one(!c.tooSmall)*unchanged[GateInconclusive]
 					if gate.seeds == guideSeeds && gate.limit == guideLimit && (falseAlarms > 0.05 || changed[GatePassed] > 0.2) {

@@ -46,7 +46,7 @@ func TestAGatePassesOnlyOnEvidence(t *testing.T) {
 		{"baselines of other seeds", seeds(1, 0.3, 3), seeds(2.8), GateRegressed, "from 1.00 s to 2.80 s"},
 		{"and unchanged", seeds(1, 0.3, 3), seeds(1), GatePassed, ""},
 		{"a second seed", seeds(1, 3), seeds(1.1, 3.3), GatePassed, ""},
-		{"a second seed that is no worse", seeds(1, 1), seeds(2, 1), GateInconclusive, "went from 1.00 s to 1.50 s, which may be noise"},
+		{"a second seed that is no worse", seeds(1, 1), seeds(2, 1), GateInconclusive, "went from 1.00 s to 1.50 s, though the runs disagree"},
 		{"no seed in common", seeds(9, 1, 2)[1:], seeds(1.5), GateInconclusive, "run both sides on the same seeds"},
 		{"a run without a baseline", seeds(1), seeds(1, 9), GateInconclusive, "run A with --seed 2"},
 		{"killed", seeds(1), killed, GateInconclusive, "did not reach its end"},
@@ -54,6 +54,9 @@ func TestAGatePassesOnlyOnEvidence(t *testing.T) {
 		{"few requests", few, few, GateInconclusive, "only 19 of the 20 successes"},
 		{"without a TPOT", seeds(1), buffered, GateInconclusive, "has no tpot_stats_s.p50"},
 		{"a baseline without one", buffered, seeds(1), GateInconclusive, "has no tpot_stats_s.p50"},
+		{"short replies", seeds(1), edited(func(_ int, r *metrics.Record) { r.RequestedOutputTokens *= 2 }), GateInconclusive, "generated 50% of the planned tokens"},
+		{"an inconclusive run", seeds(1), []string{steadyRun(t, 1, seed(1), func(m *folder.Manifest) { m.Targets.Require = []string{"ttft_stats_s.p99<2"} })}, GateInconclusive, "is inconclusive: the steady window had 200 requests"},
+		{"a late simulator", []string{steadyRun(t, 1, seed(1), func(m *folder.Manifest) { m.Ending.SimLatenessP99S = new(0.3) })}, seeds(1), GateInconclusive, "ran up to 300 ms late"},
 		{"requests cut", seeds(1), cut, GateInconclusive, "leave out the 5.0% of its requests"},
 	} {
 		table := testenv.Must(Two(c.a, c.b))

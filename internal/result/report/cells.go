@@ -78,8 +78,8 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 		if side.Error != "" {
 			sentences = append(sentences, fmt.Sprintf("%s failed: %s", side.Name, side.Error))
 		}
-		if i := slices.IndexFunc(side.Runs, func(r *compare.Run) bool { return r.Summary.Verdict.State == "inconclusive" }); i >= 0 {
-			sentences = append(sentences, side.Runs[i].Dir+": "+side.Runs[i].Summary.Verdict.Text)
+		if doubt := side.Doubt(); doubt != "" {
+			sentences = append(sentences, fmt.Sprintf("The figures of %s are in doubt: %s.", side.Name, doubt))
 		}
 		if side.Versus != nil {
 			text, _ := conclusion(t.Cells[0], side)
@@ -139,8 +139,8 @@ func cellsConclusion(t *compare.Table) (text, tone string) {
 	figures := compare.Figures()
 	by := inSentence(figures[slices.IndexFunc(figures, func(f compare.Figure) bool { return f.Key == t.Best.By })].Label)
 	best := &t.Cells[slices.IndexFunc(t.Cells, func(s compare.Side) bool { return s.Name == t.Best.Cell })]
-	text, tone = fmt.Sprintf("%s by %s is %s", cmp.Or(when(best.FallsShort(), "nearest"), "best"), by, best.Name), good
-	text = cmp.Or(when(t.Best.Outdone, "Of those that missed the fewest targets and lost the fewest requests, the "), "The ") + text
+	text, tone = fmt.Sprintf("%s by %s is %s", cmp.Or(when(best.FallsShort(), "nearest"), "best"), by, best.Name), when(best.Doubt() == "", good)
+	text = cmp.Or(when(t.Best.Outdone, "Of those that came nearest to their targets and their load, the "), "The ") + text
 	if len(t.Best.Tied) > 0 {
 		text += ", but the noise does not tell it from " + strings.Join(t.Best.Tied, ", ")
 	}

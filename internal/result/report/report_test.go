@@ -178,3 +178,30 @@ func TestSettingsShowWhereTheyDiffer(t *testing.T) {
 	says(t, describeSettings(testenv.Must(compare.Two(run("unified"), run("sticky", "--policy=sticky")))), "--policy is unified in A, sticky in B")
 	says(t, describeSettings(testenv.Must(compare.Two(run("unified"), run("unified", "--policy=unified")))), "none")
 }
+
+func TestASweepsHeadlineAgreesWithItsFindings(t *testing.T) {
+	// Each run has so many requests, of which the first few are slow.
+	cell := func(name string, requests int, slow ...int) compare.Cell {
+		c := compare.Cell{Name: name}
+		for seed, count := range slow {
+			var turns []testrun.Turn
+			for i := range requests {
+				turns = append(turns, testrun.Turn{Session: i, At: 100 * float64(i) / float64(requests), TTFT: 1 + 2*float64(min(1, max(0, count-i)))})
+			}
+			c.Dirs = append(c.Dirs, testrun.New(t, 100, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 2}), func(m *folder.Manifest) { m.Seed = int64(seed) }).Dir)
+		}
+		return c
+	}
+	show := func(cells ...compare.Cell) string {
+		var out strings.Builder
+		if err := PrintCells(&out, compare.Cells(cells)); err != nil {
+			t.Fatal(err)
+		}
+		return strings.Join(strings.Fields(out.String()), " ")
+	}
+	says(t, show(cell("a", 100, 11, 0, 0), cell("b", 100, 3, 3, 3)), "96.3% [89.0%, 100.0%]",
+		"The best by SLO attainment is b, but the noise does not tell it from a. Targets were missed by a. * No figure of b differs from a")
+	says(t, show(cell("few", 10, 0), cell("ample", 100, 5)), "inconclusive in 1 of 1",
+		"the best by SLO attainment is ample", "Targets are not shown to hold for few.", "The figures of few are in doubt")
+	says(t, show(cell("a", 10, 0), cell("b", 10, 0)), "Targets are not shown to hold for a, b. The nearest by")
+}

@@ -24,14 +24,11 @@ func SearchPage(w io.Writer, search *capacity.Search) error {
 	p := &page{
 		Title:    "Capacity for " + workloadName(s.Workload),
 		Subtitle: units.Counted(len(s.Trials), "trial"),
-		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(),
+		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(), Warnings: s.Warnings(),
 	}
 	p.Verdict, p.Tone = s.conclusion()
 	if passed := s.Passed(); passed != nil {
 		p.Tiles = s.tiles(passed)
-		for _, w := range passed.Summary.Warnings {
-			p.Warnings = append(p.Warnings, folder.Warning{Code: w.Code, Message: passed.Folder + ": " + w.Message})
-		}
 	}
 	slo, target := levelLimits(s.Targets.SLO), 100*s.Targets.Attainment
 	attainment := func(w *metrics.Summary) *float64 {
@@ -69,7 +66,7 @@ func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 	if s.Estimate != nil && s.Complete {
 		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + ", " + s.interval()})
 	}
-	w, trial := &t.Summary.Windows.Steady, "in a trial of "+s.Vary.Describe(t.Value)
+	w, trial := &t.Summary.Windows.Steady, "in "+t.Folder+", at "+s.Vary.Describe(t.Value)
 	tiles = append(tiles,
 		tile{"Live sessions", number(t.LiveSessions), trial}, tile{"Output tokens/s", number(w.OutputTokensPerS), trial},
 		tile{"TTFT p90", seconds(w.TTFT.P90), trial}, tile{"TPOT p90", seconds(w.TPOT.P90), trial})
@@ -96,17 +93,24 @@ func (s searchView) points(name string, colour int, scale float64, figure func(*
 		}
 		if value := figure(&trial.Summary.Windows.Steady); value != nil {
 			x = past(x, trial.Value)
-			points.add(x, max(scale**value, 1e-3)) // a logarithmic axis has no 0
+			points.add(x, scale**value)
 		}
 	}
 	return points
 }
 
 func (s searchView) latencyPanel(name string, limit float64, of func(*metrics.Summary) *metrics.Stats) panel {
-	return s.plot(name, axis{Label: name + " (ms)", Log: true}, 1000*limit,
+	lines := []series{
 		s.points("p50", 0, 1000, func(w *metrics.Summary) *float64 { return of(w).P50 }),
 		s.points("p90", 1, 1000, func(w *metrics.Summary) *float64 { return of(w).P90 }),
-		s.points("p99", 3, 1000, func(w *metrics.Summary) *float64 { return of(w).P99 }))
+		s.points("p99", 3, 1000, func(w *metrics.Summary) *float64 { return of(w).P99 }),
+	}
+	for _, line := range lines {
+		for i, y := range line.Y {
+			line.Y[i] = max(y, 1e-3) // a logarithmic axis has no 0
+		}
+	}
+	return s.plot(name, axis{Label: name + " (ms)", Log: true}, 1000*limit, lines...)
 }
 
 // plot draws the trials against the varied setting, with the interval, and a target unless that is 0.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"math"
 	"strings"
 	"testing"
 
@@ -43,4 +44,20 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 	search.Estimate, search.Low, search.High, search.PassValue = nil, nil, nil, nil
 	search.Trials[0].Findings = []string{"Three workers got no request."}
 	show("In trial: Three workers got no request.", "Plan on")
+}
+
+func TestThePageAndTheJSONNameOneTrial(t *testing.T) {
+	trial := func(name string, value, live float64, verdict capacity.Verdict) capacity.Trial {
+		s := &summary.Summary{Warnings: []folder.Warning{{Code: summary.FewSamples}, {Code: summary.OffPace}}}
+		return capacity.Trial{Value: value, Level: math.Log(value), Verdict: verdict, Folder: name, Summary: s, Load: capacity.Load{LiveSessions: &live}}
+	}
+	search := capacity.Search{Vary: capacity.Concurrency, Complete: true, Targets: folder.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
+		trial("trial-01", 8, 7.5, capacity.Pass), trial("trial-02", 16, 15, capacity.Fail), trial("trial-03", 8, 7.75, capacity.Pass),
+	}}
+	search.Conclude(func(float64) float64 { return 0 })
+	var page strings.Builder
+	if err := SearchPage(&page, &search); err != nil || *search.PassTrial != "trial-03" || *search.LiveSessions != 7.75 || search.Warnings() != nil {
+		t.Fatalf("%v, %+v", err, search)
+	}
+	says(t, page.String(), "trial-03, had 7.75 live sessions", "in trial-03, at 8 concurrent sessions")
 }

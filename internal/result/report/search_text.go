@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/capacity"
@@ -23,6 +24,11 @@ func PrintSearch(stdout io.Writer, result *capacity.Search) error {
 		s.paragraph("* ", finding)
 	}
 	return s.flush(stdout)
+}
+
+// PrintSearchWarnings writes the warnings of a search for a terminal.
+func PrintSearchWarnings(stderr io.Writer, result *capacity.Search) {
+	printWarnings(stderr, result.Warnings())
 }
 
 func (s searchView) labels() (labels []string) {
@@ -64,6 +70,10 @@ func (s searchView) conclusion() (text, tone string) {
 		text = fmt.Sprintf("No trial failed. The server holds at least %s, and maybe far more.", s.Vary.Describe(*s.Low))
 	case s.High != nil:
 		text = fmt.Sprintf("No trial failed. %s will do%s, and maybe far fewer.", s.Vary.Describe(*s.High), load)
+	case s.FailedIdle() != nil:
+		text, tone = "No number of workers is shown to hold the targets"+load+", and more cannot help. "+s.describeIdle(s.FailedIdle()), bad
+	case s.FailValue != nil && s.TooFew() != nil:
+		text, tone = fmt.Sprintf("No trial passed. One failed with %s, and with less load %s.", s.Vary.Describe(*s.FailValue), s.TooFew().Reason), bad
 	case s.FailValue != nil:
 		text, tone = fmt.Sprintf("No trial passed, not even with %s.", s.Vary.Describe(*s.FailValue)), bad
 	default:
@@ -75,7 +85,18 @@ func (s searchView) conclusion() (text, tone string) {
 	return text, tone
 }
 
+func (s searchView) describeIdle(t *capacity.Trial) string {
+	text := fmt.Sprintf("Under --policy %s, %s used only %d of its %s", s.Policy, t.Folder, t.WorkersUsed, s.Vary.Describe(t.Value))
+	if s.PolicyPacks {
+		return text + "; --policy sticky spreads sessions over all."
+	}
+	return text + ", as the load has too few sessions for more; look at the targets and at the worker."
+}
+
 func (s searchView) findings() (findings []string) {
+	if i := slices.IndexFunc(s.Trials, func(t capacity.Trial) bool { return t.LeftIdle() }); i >= 0 && s.PolicyPacks && s.High != nil {
+		findings = append(findings, "The estimate leaves out idle workers. "+s.describeIdle(&s.Trials[i]))
+	}
 	if passed := s.Passed(); passed != nil {
 		findings = append(findings, fmt.Sprintf("The hardest passing trial short of any failure, %s, had %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
 			passed.Folder, number(passed.LiveSessions), number(passed.RequestsPerS), number(passed.InputTokensPerS), number(passed.OutputTokensPerS)))
@@ -83,7 +104,7 @@ func (s searchView) findings() (findings []string) {
 			findings = append(findings, "The estimate allows less load than that trial had. It is for the long run, which has busier stretches than a trial does.")
 		}
 	}
-	if failed := s.Failed(); failed != nil && s.PassValue == nil {
+	if failed := s.Failed(); failed != nil && s.Low == nil && s.High == nil {
 		for _, finding := range failed.Findings {
 			findings = append(findings, "In "+failed.Folder+": "+finding)
 		}

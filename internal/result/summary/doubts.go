@@ -18,15 +18,40 @@ const (
 	leastDraw = 0.5
 )
 
+// Doubts are for those that judge a run by rules of their own, as a search and a comparison do.
+// Each is "" or ends with what to change.
+type Doubts struct {
+	// ShortLengths and LostLoad say how the server or the client made the load lighter, whatever the targets.
+	ShortLengths, LostLoad string
+	// SmallSample says how the requests are too few to show a target.
+	SmallSample string
+	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
+	LateS float64
+}
+
+func (e *evidence) doubts(s *Summary) Doubts {
+	d := Doubts{ShortLengths: e.shortLengths(s), SmallSample: e.sampleTooSmall(s)}
+	if s.Warned(ClientLimited) {
+		d.LateS = e.schedulingDelayP99()
+		if e.clientLimits > 0 || e.clientLostLoad(s) {
+			d.LostLoad = e.lateParty(s)
+		}
+	}
+	if s.Warned(SimLimited) && e.run.Ending != nil {
+		d.LateS += stats.Or(e.run.Ending.SimLatenessP99S, 0)
+	}
+	return d
+}
+
+func percentDown(share float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*share)) }
+
 // loadNotCarried returns how the server was spared a tenth or more of the load that was asked for, or "".
 func (e *evidence) loadNotCarried(s *Summary) string {
-	steady, answers := &s.Windows.Steady, &e.answers
-	percent := func(share float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*share)) }
+	steady := &s.Windows.Steady
 	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
-	input, output := stats.Or(stats.Ratio(answers.input, answers.plannedInput), 1), stats.Or(steady.PlannedOutputShare, 1)
 	switch {
 	case s.Warned(WarmupTooShort):
-		return "from a cold start the run carried " + percent(*s.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
+		return "from a cold start the run carried " + percentDown(*s.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
 	case s.Warned(ShardsIncomplete):
 		return "the shards were merged by force, and do not make up the planned load; run them all again together"
 	case s.Warned(ConcurrencyNotReached):
@@ -36,16 +61,25 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 	case s.Warned(NotSteady):
 		return "live sessions kept growing, so a longer run would do worse; lower --rate, or use a longer --warmup"
 	case e.paceIsOff(s) && *s.Pace < 1:
-		return "turns went slower than in the trace, so the run carried " + percent(*s.Pace) + " of its load; use a --warmup nearer to the life of a session"
+		return "turns went slower than in the trace, so the run carried " + percentDown(*s.Pace) + " of its load; use a --warmup nearer to the life of a session"
 	case e.drawnShare(s) < leastDraw:
-		return "this seed drew a quiet window, with " + percent(e.drawnShare(s)) + " of the requests that the rate brings; use a longer --duration, or another --seed"
+		return "this seed drew a quiet window, with " + percentDown(e.drawnShare(s)) + " of the requests that the rate brings; use a longer --duration, or another --seed"
 	case sent < LeastOfferedLoad && !e.run.Settings.SkipOverlong:
-		return "only " + percent(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
-	case !judgesSpeed(e.run.Targets):
+		return "only " + percentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
+	case judgesSpeed(e.run.Targets):
+		return e.shortLengths(s)
+	}
+	return ""
+}
+
+func (e *evidence) shortLengths(s *Summary) string {
+	answers := &e.answers
+	input, output := stats.Or(stats.Ratio(answers.input, answers.plannedInput), 1), stats.Or(s.Windows.Steady.PlannedOutputShare, 1)
+	switch {
 	case answers.cutPrompts > 0 && input < LeastOfferedLoad:
-		return "the server counted " + percent(input) + " of the prompt tokens that were sent; if it cuts long prompts, give --max-context"
+		return "the server counted " + percentDown(input) + " of the prompt tokens that were sent; if it cuts long prompts, give --max-context"
 	case output < LeastOfferedLoad:
-		return "the server generated " + percent(output) + " of the planned tokens; use an --api and a --server that force the length of replies"
+		return "the server generated " + percentDown(output) + " of the planned tokens; use an --api and a --server that force the length of replies"
 	}
 	return ""
 }

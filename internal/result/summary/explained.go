@@ -45,6 +45,7 @@ func (s *Summary) conclude() {
 	}
 	s.Missed = missed(e.run.Targets, s, e.explained)
 	s.LatenessCouldDecide = e.latenessCouldDecide(s)
+	s.Doubts = e.doubts(s)
 	s.Verdict = e.verdict(s)
 }
 

@@ -69,7 +69,8 @@ type Summary struct {
 	FirstError string `json:"-"`
 	// LatenessCouldDecide reports that the run might have met its targets where it
 	// missed them, or the reverse, had the client and the simulator kept time.
-	LatenessCouldDecide bool `json:"-"`
+	LatenessCouldDecide bool   `json:"-"`
+	Doubts              Doubts `json:"-"`
 
 	// evidence is kept from Summarize until Amend.
 	evidence *evidence

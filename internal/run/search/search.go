@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/result/capacity"
@@ -42,6 +43,8 @@ const (
 var (
 	errSpent     = errors.New("the budget has no room for another trial")
 	errTooLittle = errors.New("the load is too low to measure, as any lower one would be")
+	// errIdleWorkers has the bracket begin again with fewer.
+	errIdleWorkers = errors.New("more workers cannot help")
 )
 
 // Options say what a search varies, and how far.
@@ -72,6 +75,9 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 	base.WarmStart = true
 	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
 	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
+	if cluster := base.Server.Cluster; cluster != nil {
+		s.result.Policy, s.result.PolicyPacks = cluster.Routing.Policy, route.Policy(cluster.Routing.Policy).ReadsCache()
+	}
 	if err := s.claim(); err != nil {
 		return nil, err
 	}
@@ -89,6 +95,7 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 
 	r := &s.result
 	r.Conclude(s.swing)
+	r.DropUnsupportedEstimate()
 	r.Complete, r.SpentS = err == nil, s.spent.Seconds()
 	if ctx.Err() != nil {
 		r.Stopped = "The search was interrupted."
@@ -142,25 +149,38 @@ func (s *search) bracket(ctx context.Context) error {
 	if s.refines() {
 		options.Tolerance = 1.01
 	}
-	_, err := srr.Search(ctx, options, func(ctx context.Context, load float64) (bool, error) {
-		value := s.Vary.Nearest(load)
-		// A value gets a second trial if the first says nothing of the server: one
-		// hiccup of this machine should not end the search below the truth.
-		for {
-			trials := slices.DeleteFunc(slices.Clone(s.result.Trials), func(t capacity.Trial) bool { return t.Value != value })
-			if n := len(trials); n > 0 && trials[n-1].Verdict != capacity.None {
-				return trials[n-1].Verdict == capacity.Pass, nil
-			} else if n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow {
-				return false, errTooLittle
-			} else if n == 2 {
-				return false, srr.ErrNoVerdict
-			}
-			if err := s.runTrials(ctx, value); err != nil {
-				return false, err
-			}
+	for {
+		if _, err := srr.Search(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
+			return err
 		}
-	})
-	return err
+		options.MinRate = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.StartRate = options.MinRate
+	}
+}
+
+// try reports whether the search should go on to more load.
+func (s *search) try(ctx context.Context, load float64) (bool, error) {
+	value := s.Vary.Nearest(load)
+	// A value gets a second trial if the first says nothing of the server: one
+	// hiccup of this machine should not end the search below the truth.
+	for {
+		trials := slices.DeleteFunc(slices.Clone(s.result.Trials), func(t capacity.Trial) bool { return t.Value != value })
+		switch n := len(trials); {
+		case n > 0 && (trials[n-1].Verdict != capacity.None || trials[n-1].TooFew):
+			return trials[n-1].Verdict != capacity.Fail, nil
+		case n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow:
+			return false, errTooLittle
+		case n == 2:
+			return false, srr.ErrNoVerdict
+		}
+		if err := s.runTrials(ctx, value); err != nil {
+			return false, err
+		}
+		last := &s.result.Trials[len(s.result.Trials)-1]
+		if last.Verdict == capacity.Fail && last.LeftIdle() && !slices.ContainsFunc(s.result.Trials, func(t capacity.Trial) bool { return t.Verdict == capacity.Pass }) {
+			return false, errIdleWorkers
+		}
+	}
 }
 
 // refine puts further trials where the edge may be, on both sides of it so that

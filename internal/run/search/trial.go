@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -173,7 +175,28 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 	}
 	a.err = err
 	a.Verdict, a.Reason = verdictOf(figures, a.spec.Targets.Attainment, figures.LatenessCouldDecide, err)
+	a.TooFew = a.Verdict == capacity.None && a.Reason == figures.Doubts.SmallSample
+	if a.Verdict == capacity.None && a.Reason == figures.Doubts.ShortLengths {
+		a.err = errors.New(a.Reason) // at any other load too
+	}
+	if s.Vary == capacity.Workers && len(result.Analysis.Outages) == 0 {
+		a.WorkersUsed = workersUsed(result.Analysis)
+	}
+	if a.LeftIdle() {
+		a.Level += math.Log(a.Value / float64(a.WorkersUsed))
+		a.Reason += fmt.Sprintf("; %d of its workers got no request", int(a.Value)-a.WorkersUsed)
+	}
 	if figures.Warned(summary.OffPace) {
 		a.Reason += "; off_pace: it carried " + units.Percent(*figures.Pace) + " of the planned requests"
 	}
+}
+
+// workersUsed counts a worker once, however many of its ranks got a request.
+func workersUsed(explained *analysis.Analysis) int {
+	used := make(map[string]bool)
+	for _, worker := range explained.Workers {
+		server, _, _ := strings.Cut(worker.Name, " rank ")
+		used[server] = true
+	}
+	return len(used)
 }

@@ -50,6 +50,10 @@ func verdictOf(s *summary.Summary, share float64, late bool, err error) (verdict
 		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
 	case s.Warned(summary.NotSteady):
 		return capacity.Fail, "not_steady: live sessions kept growing"
+	case s.Verdict.State == summary.Inconclusive && s.Doubts.ShortLengths != "":
+		return capacity.None, s.Doubts.ShortLengths
+	case s.Doubts.SmallSample != "":
+		return capacity.None, s.Doubts.SmallSample
 	case s.Windows.Steady.SLOAttainment == nil:
 		return capacity.Pass, "steady, and every requirement holds"
 	}

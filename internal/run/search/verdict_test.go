@@ -18,23 +18,30 @@ func TestVerdicts(t *testing.T) {
 		empty, late bool
 		lost        int
 		err         error
+		doubts      summary.Doubts
 		want        capacity.Verdict
 	}{
-		"all is well":                {warning: summary.FewSamples, want: "pass"},
-		"one request in ten fails":   {lost: 1, want: "pass"},
-		"two in ten do":              {lost: 2, want: "fail"},
-		"a target is missed":         {missed: []string{"too slow"}, want: "fail"},
-		"sessions pile up":           {warning: summary.NotSteady, want: "fail"},
-		"it is plainly lost":         {err: errLost, want: "fail"},
-		"the client is the limit":    {warning: summary.ClientLimited, late: true, want: "none"},
-		"and so the trial is lost":   {warning: summary.ClientLimited, late: true, missed: []string{"too slow"}, err: errLost, want: "none"},
-		"it lags, but by too little": {warning: summary.ClientLimited, want: "pass"},
-		"too many errors stop it":    {err: session.ErrErrorRate, want: "fail"},
-		"the simulator is late":      {warning: summary.SimLimited, late: true, want: "none"},
-		"it is interrupted":          {err: context.Canceled, want: "none"},
-		"nothing was sent":           {empty: true, missed: []string{"no request"}, want: "none"},
+		"all is well":                 {warning: summary.FewSamples, want: "pass"},
+		"one request in ten fails":    {lost: 1, want: "pass"},
+		"two in ten do":               {lost: 2, want: "fail"},
+		"a target is missed":          {missed: []string{"too slow"}, want: "fail"},
+		"sessions pile up":            {warning: summary.NotSteady, want: "fail"},
+		"it is plainly lost":          {err: errLost, want: "fail"},
+		"the client is the limit":     {warning: summary.ClientLimited, late: true, want: "none"},
+		"and so the trial is lost":    {warning: summary.ClientLimited, late: true, missed: []string{"too slow"}, err: errLost, want: "none"},
+		"it lags, but by too little":  {warning: summary.ClientLimited, want: "pass"},
+		"too many errors stop it":     {err: session.ErrErrorRate, want: "fail"},
+		"the simulator is late":       {warning: summary.SimLimited, late: true, want: "none"},
+		"it is interrupted":           {err: context.Canceled, want: "none"},
+		"too few requests to show it": {doubts: summary.Doubts{SmallSample: "too few"}, want: "none"},
+		"but enough to miss":          {doubts: summary.Doubts{SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
+		"replies are cut short":       {doubts: summary.Doubts{ShortLengths: "short"}, want: "none"},
+		"nothing was sent":            {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
-		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed}
+		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed, Doubts: c.doubts}
+		if c.doubts != (summary.Doubts{}) {
+			s.Verdict.State = summary.Inconclusive
+		}
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}

@@ -107,9 +107,16 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	if summary, err := summary.Summarize(earlier, nil); err != nil || summary.Successes() == 0 {
 		return false, nil //nolint:nilerr // likewise
 	}
-	if !slices.EqualFunc(earlier.CommandLine, spec.CommandLine, sameFlag) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
+	// --warm-start is compared by its effect, which its default may decide.
+	flags := func(line []string) []string {
+		return slices.DeleteFunc(slices.Clone(line), func(word string) bool { return word == "--warm-start" || strings.HasPrefix(word, "--warm-start=") })
+	}
+	if !slices.EqualFunc(flags(earlier.CommandLine), flags(spec.CommandLine), sameFlag) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
 		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
+	}
+	if earlier.Settings.WarmStart != spec.WarmStart {
+		return false, fmt.Errorf("%s was run with warm-start: %v, unlike its cell now; set that in the plan, or choose another --out", spec.Out, earlier.Settings.WarmStart)
 	}
 	// An engine profile may have changed under its name.
 	if cluster := earlier.Settings.Cluster; cluster != nil && spec.Server.BuiltIn() && !reflect.DeepEqual(cluster.Simulator, spec.Server.Cluster.Simulator) {

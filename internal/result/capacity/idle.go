@@ -1,0 +1,35 @@
+package capacity
+
+import "slices"
+
+// LeftIdle reports that a quarter or more of a trial's workers got no request. It
+// then shows what the others hold, and more workers would change nothing.
+func (t *Trial) LeftIdle() bool { return t.WorkersUsed > 0 && 4*float64(t.WorkersUsed) <= 3*t.Value }
+
+// failedIdle reports a failure that a lack of workers does not explain.
+func (t *Trial) failedIdle() bool { return t.Verdict == Fail && t.LeftIdle() }
+
+// FailedIdle returns the trial with the fewest workers of those that failed with some idle, if there is one.
+func (s *Search) FailedIdle() (found *Trial) {
+	for i := range s.Trials {
+		if t := &s.Trials[i]; t.failedIdle() && (found == nil || t.Value < found.Value) {
+			found = t
+		}
+	}
+	return found
+}
+
+// DropUnsupportedEstimate is for the end of a search. An estimate adds workers for
+// the busy stretches of the long run, which is no plan if trials with as many, or
+// with workers to spare, failed as often as they passed.
+func (s *Search) DropUnsupportedEstimate() {
+	if s.FailedIdle() == nil {
+		return
+	}
+	ample := slices.DeleteFunc(slices.Clone(s.Trials), func(t Trial) bool {
+		return t.Verdict == None || !t.LeftIdle() && (s.Estimate == nil || t.Value < *s.Estimate)
+	})
+	if passed := slices.DeleteFunc(slices.Clone(ample), func(t Trial) bool { return t.Verdict != Pass }); 2*len(passed) <= len(ample) {
+		s.Estimate, s.Low, s.High = nil, nil, nil
+	}
+}
