@@ -30,6 +30,8 @@ type chart struct {
 type level struct {
 	grid
 	Counts []int `json:"counts,omitempty"`
+	// Sparse marks buckets that are shorter than the time between a gauge's readings.
+	Sparse bool `json:"sparse,omitempty"`
 }
 
 // A choice is the series of one worker.

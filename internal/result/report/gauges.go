@@ -28,14 +28,14 @@ func readingTime(r reading) float64 { return r.at }
 
 // add keeps a reading if it has a value and is of the run's time. They come in order.
 func (g *gauge) add(at, value, end float64) {
-	// The closing reading comes just after the end.
-	if !math.IsNaN(value) && at >= 0 && at <= end+1 {
+	// The closing reading is of a run that has stopped.
+	if !math.IsNaN(value) && at >= 0 && at < end-1e-3 {
 		g.readings = append(g.readings, reading{at, value})
 	}
 }
 
-// gaugeGrids leaves out the grids whose buckets would fall between two readings, and look like gaps.
-func (t *timeline) gaugeGrids(gauges []gauge) []grid {
+// gaugeChart returns a chart without series, with the levels that suit some gauges, and their grids.
+func (t *timeline) gaugeChart(y axis, gauges []gauge) (chart, []grid) {
 	intervals := []float64{0}
 	for _, g := range gauges {
 		for i := 1; i < len(g.readings); i++ {
@@ -43,11 +43,19 @@ func (t *timeline) gaugeGrids(gauges []gauge) []grid {
 		}
 	}
 	slices.Sort(intervals)
-	grids, interval := t.grids, stats.Quantile(intervals, 0.9)
-	for len(grids) > 1 && grids[len(grids)-1].Width < 0.98*interval {
-		grids = grids[:len(grids)-1]
+	interval := 0.98 * stats.Quantile(intervals, 0.9)
+	// A bucket that falls between two readings looks like a gap. Such levels are only
+	// for the closest zooms, and below a second not worth their room.
+	wideEnough := func(least float64) int {
+		return 1 + len(slices.DeleteFunc(slices.Clone(t.grids[1:]), func(g grid) bool { return g.Width < least }))
 	}
-	return gridsFrom(grids, usualBuckets)
+	dense := wideEnough(interval)
+	grids := slices.Concat(gridsFrom(t.grids[:dense], usualBuckets), t.grids[dense:wideEnough(min(interval, 1))])
+	c := t.chart(y, grids)
+	for i := range c.Levels[1:] {
+		c.Levels[i+1].Sparse = c.Levels[i+1].Width < interval
+	}
+	return c, grids
 }
 
 // line has the mean and the peak of the readings in each bucket.
@@ -69,9 +77,8 @@ func (g *gauge) line(grids []grid) series {
 	return s
 }
 
-func (t *timeline) gaugeChart(y axis, gauges ...gauge) chart {
-	grids := t.gaugeGrids(gauges)
-	c := t.chart(y, grids)
+func (t *timeline) gaugeLines(y axis, gauges ...gauge) chart {
+	c, grids := t.gaugeChart(y, gauges)
 	for _, g := range gauges {
 		c.Series = append(c.Series, g.line(grids))
 	}
@@ -84,7 +91,7 @@ func (t *timeline) loadPanel() panel {
 		live.add(t.run.Since(sample.Unix), float64(sample.LiveSessions), t.end)
 		inFlight.add(t.run.Since(sample.Unix), float64(sample.InFlight), t.end)
 	}
-	return plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", t.gaugeChart(axis{Label: "count"}, live, inFlight)).noted(meansAndPeaks)
+	return plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", t.gaugeLines(axis{Label: "count"}, live, inFlight)).noted(meansAndPeaks)
 }
 
 func (t *timeline) workerGauges(workers []*analysis.Gauges, value func(analysis.Reading) float32) (gauges []gauge) {
@@ -127,7 +134,7 @@ func (t *timeline) busiest(value func(analysis.Reading) float32) (gauges []*anal
 
 func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysis.Reading) float32) panel {
 	workers, note := t.busiest(value)
-	return plot(title, missing, t.gaugeChart(y, t.workerGauges(workers, value)...)).noted(joinKnown(" ", meansAndPeaks, note))
+	return plot(title, missing, t.gaugeLines(y, t.workerGauges(workers, value)...)).noted(joinKnown(" ", meansAndPeaks, note))
 }
 
 const noPools = "Run with --scrape, or report with KV snapshots in --engine-logs."
@@ -150,8 +157,7 @@ func (t *timeline) poolUsePanel() panel {
 		return p
 	}
 	running, cached := t.workerGauges(workers, held), t.workerGauges(workers, func(r analysis.Reading) float32 { return 100 * r.Cached })
-	grids := t.gaugeGrids(running)
-	c := t.chart(axis{Label: "blocks (%)", Max: 100}, grids)
+	c, grids := t.gaugeChart(axis{Label: "blocks (%)", Max: 100}, running)
 	layer := func(g gauge, name string, colour int) series {
 		return series{Name: name, Colour: colour, Style: stacked, Levels: g.line(grids).Levels}
 	}

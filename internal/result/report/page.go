@@ -18,7 +18,7 @@ var assets embed.FS
 type page struct {
 	Title, Subtitle string
 	Labels          []string
-	// Verdict is one line, whose Tone is "good", "bad" or "".
+	// Verdict is one line, whose Tone is "good", "bad", "doubtful" or "".
 	Verdict, Tone string
 	Findings      []string
 	// Facts say what was tested, against what, and to which targets.

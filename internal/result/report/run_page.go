@@ -5,13 +5,17 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
 const (
 	good = "good"
 	bad  = "bad"
+	// doubtful is neither: a verdict that is inconclusive, or a pass that is not the whole story.
+	doubtful = "doubtful"
 
 	// maxWorkers bounds the workers that the page names.
 	maxWorkers = 512
@@ -26,7 +30,7 @@ func (r *Result) page() *page {
 		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(),
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
-	p.Verdict, p.Tone = showVerdict(r.Summary)
+	p.Verdict, p.Tone = showVerdict(r.Summary, r.run.Targets)
 	add := func(shown bool, title string, panels ...panel) {
 		if shown {
 			p.Sections = append(p.Sections, section{title, panels})
@@ -35,7 +39,7 @@ func (r *Result) page() *page {
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.run.Requests) > 0, r.Summary.Completed.Steady > 0
 	time, slo := newTimeline(r.run, r.Analysis), levelLimits(r.run.Targets.SLO)
-	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages))
+	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages, r.run.Targets))
 	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
 	add(sent && r.Summary.Successes() == 0, "Over time", time.loadPanel(), time.ratePanel())
@@ -73,16 +77,20 @@ func throughputTable(s *summary.Summary) *table {
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
-func showVerdict(s *summary.Summary) (text, tone string) {
-	switch v := s.Verdict; {
+func showVerdict(s *summary.Summary, targets folder.Targets) (text, tone string) {
+	v, warned := s.Verdict, len(s.Warnings) > 0 && s.Completed.Steady > 0
+	missedAnHour := s.WorstHour != nil && stats.Or(s.WorstHour.SLOAttainment, 1) < targets.Attainment
+	switch {
 	case v.Bad():
 		return v.Text, bad
-	case len(s.Warnings) > 0 && s.Completed.Steady > 0:
-		return v.Text + " Read the warnings before trusting the figures.", ""
+	case v.State == summary.Inconclusive:
+		return v.Text, doubtful
+	case v.State == summary.Passed && (warned || missedAnHour):
+		tone = doubtful
 	case v.State == summary.Passed:
-		return v.Text, good
+		tone = good
 	}
-	return s.Verdict.Text, ""
+	return v.Text + when(warned, " Read the warnings before trusting the figures."), tone
 }
 
 func (r *Result) firstTokenPanel() panel {

@@ -37,8 +37,9 @@ func runInEachState(t *testing.T) map[string]stateCase {
 	priming := testrun.New(t, 300, nil, slo, stop(folder.StopGaveUp, 0))
 	testrun.Write(t, priming.Path(folder.PrimingFile), slices.Values(failures))
 	return map[string]stateCase{
-		"passed": {testrun.New(t, 5, records(func(int, *metrics.Record) {}), slo), "All targets met", "Targets missed", good},
-		"missed": {testrun.New(t, 5, records(func(_ int, r *metrics.Record) { r.TTFTS = new(2.0) }), slo), "Targets missed", "All targets met", bad},
+		"passed":       {testrun.New(t, 5, records(func(int, *metrics.Record) {}), slo), "All targets met", "Targets missed", good},
+		"inconclusive": {testrun.New(t, 5, records(func(int, *metrics.Record) {})[:10], slo), "Inconclusive: the steady window had 10", "All targets met|Targets missed", doubtful},
+		"missed":       {testrun.New(t, 5, records(func(_ int, r *metrics.Record) { r.TTFTS = new(2.0) }), slo), "Targets missed", "All targets met", bad},
 		"interrupted": {testrun.New(t, 300, records(func(i int, r *metrics.Record) {
 			if i > 115 {
 				r.Status = metrics.StatusCancelled
@@ -131,6 +132,21 @@ func TestThePageHasStagesTokenGapsAndFiguresPerGPU(t *testing.T) {
 		"The worst stage, number 2 at 5 sessions/s, had a TTFT p90 of 2.00 s, and 0.0% of its requests met the SLO. TTFTs were back to normal 4.10 s after",
 		"3: 1 sessions/s 10.0 s 100 0 100 ms 2.00 s 10.0 ms 59.0% 4.10 s",
 		"Output tokens/s 110 27.5 per GPU", "2.50 2,500 27.5 14.6", "First answer 1.04 s 150 ms", "ITL 10.0 ms")
+}
+
+func TestAPassWithABadHourIsNotGreen(t *testing.T) {
+	var turns []testrun.Turn
+	for i := range 900 {
+		turns = append(turns, testrun.Turn{Session: i, At: 12 * float64(i), TTFT: 0.1})
+		if i/60 == 7 {
+			turns[i].TTFT = 2
+		}
+	}
+	p := write(t, testrun.New(t, 3*3600, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))).page()
+	says(t, p.Verdict, "All targets met, but in hour 2")
+	if bands := chartOf(t, p, "TTFT by time of dispatch").Bands; p.Tone != doubtful || !slices.Contains(bands, band{Name: "worst hour", From: 3600, To: 7200}) {
+		t.Errorf("the tone %q and the bands %v", p.Tone, bands)
+	}
 }
 
 func TestASlowReplyLeadsToItsDecodeWorker(t *testing.T) {

@@ -51,7 +51,7 @@ func (r *Result) slowestPanel(t *timeline) panel {
 		return "Those of one incident were slow on one worker at one time." +
 			when(all > rows, fmt.Sprintf(" These are %d of %s; report --csv has them all.", rows, units.Count(all)))
 	}
-	p.Note = "Follow a request to its session and its worker at that moment; the arrow keys move through the list. " + note(len(listed))
+	p.Note = "Follow a request to its session and its worker at that moment. " + note(len(listed))
 	p.PaperNote = note(printedSlow)
 	p.Table = &table{
 		Head:  []string{"Sent at", "session", "turn", "worker", "incident", "input", "cached", "TTFT", "TPOT", "delay", "cause"},
@@ -121,16 +121,8 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 		From:    request.Dispatch - margin, To: request.Finish + margin,
 		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
 	}
-	if state := slow.WorkerState; state != nil {
-		halfway := "to its first token"
-		if slow.DecodeWorker != nil || slow.TTFTS == nil {
-			halfway = "through" + when(slow.DecodeWorker != nil, " its reply")
-		}
-		view.Worker = "Halfway " + halfway + ", " + r.slowWorker(slow) + " had " + joinKnown(", ",
-			units.Counted(state.InFlight, "other request")+" in flight",
-			when(state.Waiting != nil, units.Maybe(func(n float64) string { return units.Count(int(n)) }, state.Waiting)+" waiting"),
-			when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held")) + "." +
-			when(slow.DecodeWorker == nil, " It prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others while this one was under way.")
+	if slow.WorkerState != nil {
+		view.Worker = r.describeWorker(slow)
 	}
 	from, length := max(0, request.Dispatch-took/2), 1.75*took
 	view.Ticks = []string{t.moment(from, decimalsFor(length)), t.moment(from+length, decimalsFor(length))}
@@ -140,6 +132,20 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 		view.Neighbours = append(view.Neighbours, r.neighbour(other, slow, from, length))
 	}
 	return view
+}
+
+func (r *Result) describeWorker(slow *analysis.SlowRequest) string {
+	state, halfway := slow.WorkerState, "to its first token"
+	if slow.DecodeWorker != nil || slow.TTFTS == nil {
+		halfway = "through" + when(slow.DecodeWorker != nil, " its reply")
+	}
+	reading := joinKnown(" and ",
+		when(state.Waiting != nil, units.Maybe(func(n float64) string { return units.Count(int(n)) }, state.Waiting)+" waiting"),
+		when(state.KVHeld != nil, percent(state.KVHeld)+" of its pool held"))
+	return joinKnown(" ",
+		fmt.Sprintf("Halfway %s, %s had %s in flight.", halfway, r.slowWorker(slow), units.Counted(state.InFlight, "other request")),
+		when(reading != "", "The nearest reading has "+reading+"."),
+		when(slow.DecodeWorker == nil, "It prefilled "+units.Counted(int(state.PrefilledTokens), "token")+" for others while this one was under way."))
 }
 
 // describeFullPool gives the evidence for that cause, which a pool far from 100% does not seem to bear out.

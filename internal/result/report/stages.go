@@ -2,13 +2,22 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
-func stagesPanel(stages []summary.Stage) panel {
-	return panel{Wide: true, Table: stagesTable(stages), Note: "A request belongs to the stage in which it was sent. " +
+func stagesPanel(stages []summary.Stage, targets folder.Targets) panel {
+	t := stagesTable(stages)
+	for i, s := range stages {
+		if stats.Or(s.SLOAttainment, 1) < targets.Attainment {
+			t.markAt(i, slices.Index(t.Head, "SLO"), bad, "")
+		}
+	}
+	return panel{Wide: true, Table: t, Note: "A request belongs to the stage in which it was sent. " +
 		"Recovery is the time from the end of a surge until TTFTs are as in the first stage."}
 }
 

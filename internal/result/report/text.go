@@ -78,11 +78,13 @@ type table struct {
 }
 
 // mark gives a cell of the last row a tone and a link, either of which may be "".
-func (t *table) mark(column int, tone, link string) {
+func (t *table) mark(column int, tone, link string) { t.markAt(len(t.Rows)-1, column, tone, link) }
+
+func (t *table) markAt(row, column int, tone, link string) {
 	if t.tones == nil {
 		t.tones, t.links = make(map[[2]int]string), make(map[[2]int]string)
 	}
-	cell := [2]int{len(t.Rows) - 1, column}
+	cell := [2]int{row, column}
 	t.tones[cell], t.links[cell] = tone, link
 }
 

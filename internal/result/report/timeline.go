@@ -30,9 +30,12 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	t.grids = newGrids(t.end, findGaps(run, a.Outages))
 	from := run.Since(s.WarmupEndUnix)
 	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix), To: t.end}}
-	for _, stage := range run.Settings.Stages {
+	if hour := s.WorstHour; hour != nil {
+		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: min(from+hour.FromS+3600, run.Since(s.SteadyEndUnix))})
+	}
+	for i, stage := range run.Settings.Stages {
 		to := from + stage.DurationS
-		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("%.4g/s", stage.Rate), From: from, To: to, Outlined: true}), to
+		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("#%d: %.4g/s", i+1, stage.Rate), From: from, To: to, Outlined: true}), to
 	}
 	for _, o := range a.Outages {
 		t.bands = append(t.bands, band{Name: "outage", From: o.FromS, To: o.FromS + o.LengthS})
@@ -182,6 +185,9 @@ func (t *timeline) ratePanel() panel {
 	lines := []series{rate("sent", 0, isSent)}
 	if slices.ContainsFunc(t.run.Requests, failed) {
 		lines = append(lines, rate("failed", red, failed))
+	}
+	if cancelled := func(r *analysis.Request) bool { return !r.OK && !r.Failed }; slices.ContainsFunc(t.run.Requests, cancelled) {
+		lines = append(lines, rate("cut by the run's end", grey, cancelled))
 	}
 	if t.run.Summary.Windows.Steady.SLOAttainment != nil {
 		lines = append(lines, rate("met the SLO", 2, func(r *analysis.Request) bool { return r.MetSLO }))

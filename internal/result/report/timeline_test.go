@@ -46,13 +46,13 @@ func newGappyRun(t *testing.T, length float64) *gappyRun {
 			}
 			records = append(records, record)
 		}
-		if i%4 != 0 {
-			continue
-		}
 		level := 1 + 19*(random.IntN(20)/19)
-		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 50, InFlight: level})
-		truth.InFlight = append(truth.InFlight, timedValue{at, float64(level)})
-		if !down(at) {
+		// As in virtual time, the samples are further apart than the finest buckets.
+		if i%29 == 0 {
+			samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 50, InFlight: level})
+			truth.InFlight = append(truth.InFlight, timedValue{at, float64(level)})
+		}
+		if i%4 == 0 && !down(at) {
 			snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100 - level, CachedBlocks: 30})
 			truth.Held = append(truth.Held, timedValue{at, float64(level)})
 		}

@@ -46,7 +46,7 @@ type Seen struct {
 	Charts int
 	// FirstScreen is the text that needs no scrolling, and Text all of it.
 	FirstScreen, Text string
-	// Tone is the verdict's: "good", "bad" or "".
+	// Tone is the verdict's: "good", "bad", "doubtful" or "".
 	Tone   string
 	Dark   bool
 	Faults []string

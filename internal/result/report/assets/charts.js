@@ -71,18 +71,29 @@ function selector(label, names, onChange) {
 // A Zoom is the range of x that some charts show. It is null for all of it.
 class Zoom {
   range = null;
-  // Over time, a range is from 0 to max and at least least long, and snap makes what was asked into whole buckets.
+  // asked is the range before it was widened to whole buckets.
   asked = null;
-  snap = (range) => range;
+  stepCharts = [];
   listeners = [];
 
+  // follow makes this a zoom over a chart's time, from 0 to max.
+  follow(chart) {
+    this.stepCharts.push(chart);
+    this.max = chart.spec.x.max;
+  }
+
   set(asked) {
+    this.range = this.asked = asked;
     if (asked && this.max) {
-      const length = Math.max(asked[1] - asked[0], this.least);
+      // The edges of the chart with the least detail are edges of the others too.
+      const coarsest = (range) => leastBy(this.stepCharts.map((chart) => chart.levelFor(range)), ({ width }) => -width);
+      const length = Math.max(asked[1] - asked[0], coarsest([0, 1e-6]).width);
       const from = Math.min(Math.max((asked[0] + asked[1] - length) / 2, 0), this.max - length);
-      asked = length >= this.max ? null : [from, from + length];
+      this.asked = length >= this.max ? null : [from, from + length];
+      // So no value in view is of a time outside it.
+      const { edges } = coarsest(this.asked);
+      this.range = this.asked && [edges.findLast((edge) => edge <= from + 1e-6), edges.find((edge) => edge >= from + length - 1e-6) ?? edges.at(-1)];
     }
-    Object.assign(this, { asked, range: asked && this.snap(asked) });
     this.listeners.forEach((listener) => listener());
   }
 }
@@ -145,7 +156,7 @@ function drawBands(u, bands) {
   for (const band of bands) {
     const [from, to] = [clamp(band.from), clamp(band.to)];
     if (to <= from) continue;
-    ctx.fillStyle = band.outlined ? labelColour : band.name === "outage" ? "#d23f3322" : "#8a94a326";
+    ctx.fillStyle = band.outlined ? labelColour : ({ outage: "#d23f3322", "worst hour": "#e0a03022" })[band.name] ?? "#8a94a326";
     if (!band.outlined || band.from >= u.scales.x.min) ctx.fillRect(from, bbox.top, band.outlined ? uPlot.pxRatio : to - from, bbox.height);
     // A name is left out where it would run into an earlier one.
     const [middle, half] = [(from + to) / 2, ctx.measureText(band.name).width / 2 + 2];

@@ -6,9 +6,7 @@ class StepChart extends Frame {
   constructor(element, spec) {
     super(element, spec);
     this.hiddenLines = new Set();
-    const finest = spec.levels.at(-1).width;
-    // A zoom ends on the edges of the chart that has the least detail, which are edges of the others too.
-    if (!(this.zoom.least >= finest)) Object.assign(this.zoom, { max: spec.x.max, least: finest, snap: (range) => this.snap(range) });
+    this.zoom.follow(this);
     if (spec.choices) {
       this.choice = selector("Worker", spec.choices.map((choice) => choice.name), (i) => this.show(spec.choices[i].series));
       this.legend.prepend(this.choice);
@@ -42,22 +40,19 @@ class StepChart extends Frame {
     this.update();
   }
 
+  // levelFor returns the level for a range. A sparse one is only for a range that has few buckets of any other.
   levelFor(range) {
     const { levels } = this.spec;
-    if (!range) return 0;
-    return levels.indexOf(leastBy(levels, ({ width }) => Math.abs(Math.log((range[1] - range[0]) / width / StepChart.usualBuckets))));
-  }
-
-  // snap widens a range to whole buckets, so that no value in view is of a time outside it.
-  snap([from, to]) {
-    const { edges } = this.spec.levels[this.levelFor([from, to])];
-    return [edges.findLast((edge) => edge <= from + 1e-6) ?? 0, edges.find((edge) => edge >= to - 1e-6) ?? edges.at(-1)];
+    if (!range) return levels[0];
+    const buckets = ({ width }) => (range[1] - range[0]) / width;
+    const dense = levels.filter(({ sparse }) => !sparse);
+    return leastBy(buckets(dense.at(-1)) < 10 ? levels : dense, (level) => Math.abs(Math.log(buckets(level) / StepChart.usualBuckets)));
   }
 
   // inView returns the buckets in view, each with the values of the lines that are shown.
   inView() {
     const [from, to] = this.zoom.range ?? [0, Infinity];
-    const level = this.levelFor(this.zoom.asked);
+    const level = this.spec.levels.indexOf(this.levelFor(this.zoom.asked));
     const { edges, counts, width } = this.spec.levels[level];
     const lines = this.lines.filter((line) => !this.hiddenLines.has(line));
     return edges.slice(1).flatMap((end, i) => {

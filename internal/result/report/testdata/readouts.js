@@ -49,6 +49,7 @@ for (const asked of [null, [600, 1900], [outage - 50, outage + 40], [outage - 3.
     check(`${name}: a true readout, not ${wrong?.text}`, !wrong);
   }
 }
+check("a view as close as was asked", timeZoom.range[1] - timeZoom.range[0] <= 22);
 check("no line through idle time", !hasLine(ttft, idle + 1, idle + 10) && hasLine(ttft, idle - 4, idle));
 timeZoom.set([outage - 20, outage + 20]);
 check("no line through an outage", [ttft, pool].every((chart) => !hasLine(chart, outage + 1, outage + 5) && hasLine(chart, outage - 8, outage - 2)));
