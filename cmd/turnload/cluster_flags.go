@@ -79,9 +79,6 @@ func (f *clusterFlags) describe(s *run.Server, trust tlsFlags) (err error) {
 		s.Cluster = new(cluster.Config)
 		*s.Cluster, err = f.sim.config()
 		s.SimulatorFlags = f.spell(given, s.Cluster)
-		if s.Model != "" && s.Model != f.sim.simulator.Model && f.sim.profilePath == "" {
-			err = errors.Join(err, errors.New("--model does not choose what is simulated: give that model's --engine-profile, or leave --model out"))
-		}
 	}
 	if !s.Cluster.Split() {
 		s.Cluster.Routing.Policy = cmp.Or(s.Cluster.Routing.Policy, string(route.Unified))

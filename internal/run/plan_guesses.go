@@ -25,6 +25,8 @@ func (p *plan) describeGuesses() (guesses []string) {
 	}
 	guess(untimed > 0, "%s without a recorded duration: estimates take %v and %v a token",
 		units.Counted(untimed, "request"), workload.NominalService(0), workload.NominalService(1)-workload.NominalService(0))
+	guess(given.BuiltIn() && given.Model != "" && given.Cluster.Simulator.Profile == nil,
+		"--model does not choose what is simulated: the workers are not fitted to any (see --engine-profile)")
 	if p.run.Simulated {
 		return guesses
 	}
