@@ -148,17 +148,17 @@ func TestWhatAServerHasReadIsNotSentAgain(t *testing.T) {
 		}
 	}
 	a, b := newWorker(t, drop), newWorker(t, drop)
-	throughBoth(t, over(route.RoundRobin, a, b), func(p *testProxy) {
-		for _, end := range []string{"close", "reset"} {
-			for _, c := range [][3]string{{"POST", "/v1/completions", completion(0, 10)}, {"DELETE", "/v1/responses/r1", ""}} {
+	for _, end := range []string{"close", "reset"} {
+		for _, c := range [][3]string{{"POST", "/v1/completions", completion(0, 10)}, {"DELETE", "/v1/responses/r1", ""}} {
+			throughBoth(t, over(route.RoundRobin, a, b), func(p *testProxy) {
 				p.post(completion(0, 10)) // each worker has a kept-alive connection
 				p.post(completion(0, 10))
 				before := len(a.requests()) + len(b.requests())
 				response, _ := p.ask(c[0], c[1], c[2], "X-End", end)
 				equal(p.t, "status and copies of a "+c[0]+" after a "+end, [2]int{response.StatusCode, len(a.requests()) + len(b.requests()) - before}, [2]int{502, 1})
-			}
+			})
 		}
-	})
+	}
 }
 
 func TestUnpackedBodiesAndLongIDsAreBounded(t *testing.T) {

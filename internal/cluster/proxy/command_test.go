@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnload/turnload/internal/cluster/route"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 func TestCommandAndSignals(t *testing.T) {
@@ -92,6 +93,19 @@ func TestRealLlamaCachesMoreUnderAffinity(t *testing.T) {
 	if min(cached[route.Sticky], cached[route.Unified]) <= cached[route.RoundRobin] {
 		t.Errorf("sticky and unified do not beat round_robin: %v", cached)
 	}
+}
+
+// llama.cpp closes a connection after every stream, though it offers to keep it.
+func TestRealLlamaLosesNoRequestToItsCloses(t *testing.T) {
+	config := DefaultConfig()
+	config.Workers = append(config.Workers, testenv.Must(transport.ParseEndpoint(testenv.Llama(t))))
+	p := start(t, config)
+	statuses := make(map[int]int)
+	for range 200 {
+		response, _ := p.post(`{"prompt":"hi","max_tokens":1,"stream":true}`)
+		statuses[response.StatusCode]++
+	}
+	equal(t, "statuses", fmt.Sprint(statuses), "map[200:200]")
 }
 
 func TestLongProxyOutlastsAShortageOfDescriptors(t *testing.T) {

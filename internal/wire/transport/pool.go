@@ -23,9 +23,10 @@ import (
 // an idle connection.
 const idleLimit = 4 * time.Second
 
-// waryIdleLimit is for Verbatim requests to a server that has been seen to close connections sooner.
-// One that arrives just before such a close is lost, since nothing shows that it was not read.
-const waryIdleLimit = 500 * time.Millisecond
+// A Verbatim request that arrives just before the server's close is lost, since nothing shows
+// that it was not read. Once a server has been seen to close connections within idleLimit,
+// whether after an answer or a short timeout, such a request takes only one that has been idle for between these.
+const waryIdleFrom, waryIdleTo = 50 * time.Millisecond, 500 * time.Millisecond
 
 // slowUpload is how long a request is written before anything listens for an answer.
 const slowUpload = 100 * time.Millisecond
@@ -205,7 +206,9 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 		c.close()
 		return nil, resp.explain(err)
 	}
-	resp.reusable = resp.reusable && writeErr == nil && !req.Close
+	// llama.cpp closes a connection after every stream, though it offers to keep it.
+	willClose := req.Verbatim && resp.Header.ContentLength() < 0 && string(resp.Header.Server()) == "llama.cpp"
+	resp.reusable = resp.reusable && writeErr == nil && !req.Close && !willClose
 	if resp.Sent.After(resp.ReadAt()) { // this process was kept waiting after the write, or the answer came during it
 		resp.Sent = resp.ReadAt()
 	}
@@ -303,13 +306,14 @@ func (p *Pool) takeIdle(wary bool) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expire()
-	for len(p.idle) > 0 {
-		last := len(p.idle) - 1
-		c := p.idle[last]
-		if wary && p.closesEarly.Load() && time.Since(c.idleSince) > waryIdleLimit {
-			break
+	for i := len(p.idle) - 1; i >= 0; i-- {
+		c := p.idle[i]
+		if wary && p.closesEarly.Load() {
+			if idle := time.Since(c.idleSince); idle < waryIdleFrom || idle > waryIdleTo {
+				continue
+			}
 		}
-		p.idle = slices.Delete(p.idle, last, last+1)
+		p.idle = slices.Delete(p.idle, i, i+1)
 		if c.usable() {
 			return c
 		}

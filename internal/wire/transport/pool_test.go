@@ -345,15 +345,15 @@ func TestIPv6(t *testing.T) {
 	}
 }
 
-func TestVerbatimRequestsKeepClearOfAShortIdleTimeout(t *testing.T) {
+func TestVerbatimRequestsKeepClearOfAServersEarlyCloses(t *testing.T) {
 	pool := scripted(t, func(p peer) {
 		for p.receive() != nil {
 			p.send(okAnswer)
 		}
 	})
-	reusesAfterASecond := func() bool {
+	reusesAfter := func(idle time.Duration) bool {
 		for _, c := range pool.idle {
-			c.idleSince = time.Now().Add(-time.Second)
+			c.idleSince = time.Now().Add(-idle)
 		}
 		response, _, err := pool.Do(t.Context(), &Request{Verbatim: true})
 		if err != nil {
@@ -363,11 +363,12 @@ func TestVerbatimRequestsKeepClearOfAShortIdleTimeout(t *testing.T) {
 		_, _ = io.Copy(io.Discard, response) // a failure shows in the next request
 		return response.Connected.IsZero()
 	}
-	if reusesAfterASecond(); !reusesAfterASecond() {
+	if reusesAfter(0); !reusesAfter(0) || !reusesAfter(time.Second) {
 		t.Error("the connection to an ordinary server was not used again")
 	}
-	pool.idle[0].close() // which looks like the server's close
-	if reusesAfterASecond(); reusesAfterASecond() {
+	pool.idle[0].close()       // which looks like the server's close
+	const justNow = -time.Hour // however slowly this test runs
+	if reusesAfter(0); reusesAfter(justNow) || reusesAfter(time.Second) {
 		t.Error("a connection was used that the server may be about to close")
 	}
 }
