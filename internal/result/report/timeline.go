@@ -19,9 +19,9 @@ type timeline struct {
 	colours map[string]int
 }
 
-// endOf returns a run's length, to the millisecond.
+// endOf returns a run's length, to the millisecond. A damaged folder may state any.
 func endOf(run *analysis.Run) float64 {
-	return max(math.Round(1000*run.Since(run.Summary.RunEndUnix)), 1) / 1000
+	return min(max(math.Round(1000*run.Since(run.Summary.RunEndUnix)), 1), 1e15) / 1000
 }
 
 func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {

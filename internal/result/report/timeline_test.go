@@ -148,6 +148,11 @@ func TestGridsAreNestedAndBounded(t *testing.T) {
 	}
 }
 
+func TestARunWithAnAbsurdEndHasAPage(t *testing.T) {
+	run := testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}), func(m *folder.Manifest) { m.Ending.Unix = 1e308 })
+	says(t, pageText(t, runPage(t, run)), "TTFT by time of dispatch")
+}
+
 func TestADistributionHasOnlyTheTimesOfRequests(t *testing.T) {
 	var requests []*analysis.Request
 	for _, ttft := range []float64{0.1, 0.1, 0.2, 9} {
