@@ -183,7 +183,7 @@ func (run *Run) request(record *metrics.Record) *Request {
 		lag:    float32(*record.DispatchUnix - record.DueUnix),
 		engine: engineTrace{index: None},
 	}
-	r.cutInTime = record.Status == metrics.StatusCancelled && couldHaveMet(run.Targets.SLO, *record)
+	r.cutInTime = summary.CutInTime(run.Targets.SLO, record)
 	r.sharedNode = run.prefixes.add(record.TraceHashIDs, r.shared, r.systemPrompt)
 	if alias := record.ProxyRequestID; alias != "" && alias != r.ID {
 		run.aliases[alias] = r
@@ -203,14 +203,6 @@ func (run *Run) request(record *metrics.Record) *Request {
 		r.decodeWorker = run.worker(decoder, rank(record.DecodeRank))
 	}
 	return r
-}
-
-// couldHaveMet reports whether a request would have met an SLO, had the rest of its reply come as it ended.
-func couldHaveMet(slo metrics.SLO, record metrics.Record) bool {
-	took := stats.Or(record.LatencyS, 0)
-	decoding := took - stats.Or(record.TTFTS, took)
-	record.Status, record.LatencyS, record.TPOTS = metrics.StatusOK, &took, new(decoding/float64(max(1, record.RequestedOutputTokens-1)))
-	return slo.Met(&record)
 }
 
 func (run *Run) session(record *metrics.Record) int32 {

@@ -29,6 +29,7 @@ type evidence struct {
 	repliesMissing    int
 	longPrompts       share // beyond those of the engine profile
 	clientLimits      int
+	cutBySignal       int // in the steady window
 	firstError        string
 	unreadable        int
 	unreadableSamples int
@@ -40,6 +41,9 @@ func (e *evidence) add(r *metrics.Record) {
 	// A warm-start session does not begin at request 0.
 	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil {
 		e.firstTurns++
+	}
+	if r.Window == metrics.Steady && cutBySignal(e.run, r) {
+		e.cutBySignal++
 	}
 	if r.ReplyMissing {
 		e.repliesMissing++

@@ -34,7 +34,7 @@ type hourCounts struct {
 }
 
 func (t *hourTally) add(r *metrics.Record) {
-	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.run.WarmupEndUnix == nil {
+	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.run.WarmupEndUnix == nil || cutBySignal(t.run, r) {
 		return
 	}
 	number := int((*r.DispatchUnix - *t.run.WarmupEndUnix) / hourS)

@@ -24,19 +24,21 @@ type Stage struct {
 
 // A stageTally sorts the steady window's requests into its stages.
 type stageTally struct {
+	run  *folder.Run
 	plan []folder.Stage
 	// bounds holds the Unix time at which each stage starts, and then the end of the last.
-	bounds   []float64
-	tally    metrics.Tally
-	requests [][]TimedRequest
+	bounds      []float64
+	tally       metrics.Tally
+	requests    [][]TimedRequest
+	cutBySignal []int
 }
 
 func newStageTally(run *folder.Run) *stageTally {
-	t := &stageTally{plan: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
+	t := &stageTally{run: run, plan: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
 	for i, stage := range t.plan {
 		t.bounds = append(t.bounds, t.bounds[i]+stage.DurationS)
 	}
-	t.requests = make([][]TimedRequest, len(t.plan))
+	t.requests, t.cutBySignal = make([][]TimedRequest, len(t.plan)), make([]int, len(t.plan))
 	return t
 }
 
@@ -50,6 +52,8 @@ func (t *stageTally) add(r *metrics.Record) {
 	staged.Window = metrics.Window(strconv.Itoa(i))
 	t.tally.Add(&staged)
 	switch {
+	case cutBySignal(t.run, r):
+		t.cutBySignal[i]++
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):
 		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], math.Inf(1)})
 	case r.TTFTS != nil:
@@ -62,6 +66,7 @@ func (t *stageTally) stages(endUnix float64) (stages []Stage) {
 	for i, planned := range t.plan {
 		length := folder.Duration(min(planned.DurationS, max(0, endUnix-t.bounds[i])))
 		stage := Stage{Rate: planned.Rate, Summary: t.tally.Summary(metrics.Window(strconv.Itoa(i)), length)}
+		leaveOut(&stage.Summary, t.cutBySignal[i])
 		stage.AfterSurge = i > 0 && planned.Rate <= t.plan[0].Rate && t.plan[i-1].Rate > t.plan[0].Rate
 		if stage.AfterSurge && stages[0].SuccessCount >= FewestCalm && stages[0].TTFT.P90 != nil {
 			stage.RecoveryS = Recovery(t.requests[i], *stages[0].TTFT.P90)

@@ -152,6 +152,7 @@ func (e *evidence) summary() *Summary {
 		e.tally.Summary(metrics.Steady, length(s.WarmupEndUnix, s.SteadyEndUnix)),
 		e.tally.Summary(metrics.Drain, length(s.SteadyEndUnix, s.DrainEndUnix)),
 	}
+	leaveOut(&s.Windows.Steady, e.cutBySignal)
 	if run.Command == folder.CommandReplay {
 		steady := &s.Windows.Steady
 		steady.TraceSpanS = new(run.Trace.SpanS)

@@ -110,3 +110,16 @@ func TestAnImpossibleCountIsNotADroppedOne(t *testing.T) {
 		t.Errorf("got %v", s.Warnings)
 	}
 }
+
+func TestCtrlCMakesNoRequestMiss(t *testing.T) {
+	for stop, want := range map[folder.Stop]float64{folder.StopInterrupted: 100.0 / 125, folder.StopGaveUp: 100.0 / 150} {
+		d := staged(10, ttfts(100, 0.2, 0))
+		for i := range 50 { // half of them have waited longer than the SLO allows
+			d.records = append(d.records, metrics.Record{Window: metrics.Steady, Status: metrics.StatusCancelled, LatencyS: new(0.5 + float64(i%2))})
+		}
+		d.stop(stop, 11)
+		if s := d.summarize(t); *s.Windows.Steady.SLOAttainment != want || *s.Stages[0].SLOAttainment != want || s.Cancelled.Steady != 50 {
+			t.Errorf("%s: %v attained, and %v in the stage; want %v", stop, *s.Windows.Steady.SLOAttainment, *s.Stages[0].SLOAttainment, want)
+		}
+	}
+}
