@@ -20,7 +20,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path: ^cmd/|^internal/testing/|_test\.go$
+        path: (^|/)(cmd|internal/testing)/|_test\.go$
     presets:
       # Unchecked Close and Print calls. Files that hold results check theirs.
       - std-error-handling
