@@ -177,6 +177,13 @@ func TestClaudeCodeCopiesCountOnce(t *testing.T) {
 
 	twins := []string{claudeSession("a").turn(0, "relay", 640).String(), claudeSession("b").turn(3, "relay", 640).String()}
 	requireNothingPassedOver(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+8 @3s"))
+
+	// Agents that start together send one prompt, and an id may be made of the time.
+	for _, end := range []float64{1, 1.5} {
+		const id = "chatcmpl-1800000000"
+		twins = []string{claudeSession("a").turn(0, id, 640).String(), claudeSession("b").user(0.5).block(end, id, "end_turn", claudeUsage(640, 9)).String()}
+		requireNothingPassedOver(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+9 @500ms"))
+	}
 }
 
 func TestClaudeCodeCountsWhatItPassesOver(t *testing.T) {

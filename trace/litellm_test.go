@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/turnload/turnload/internal/load/workload"
 )
 
@@ -69,6 +71,9 @@ func TestLiteLLMCountsEachRequestOnce(t *testing.T) {
 	translated := func(second float64, id string) string {
 		return spendRow(second, 640, 8, fields{"request_id": id, "call_type": "aresponses", "session_id": id})
 	}
+	asks := func(kind string, bytes int) fields {
+		return fields{"call_type": kind, "messages": []fields{{"role": "user", "content": strings.Repeat("x", bytes)}}}
+	}
 	sameID, noID := fields{"request_id": "same"}, fields{"request_id": nil}
 	checkLogCases(t, map[string]logCase{
 		"exported twice":       {first + second + first + second, "640+8 700+9", "count once: 2"},
@@ -79,6 +84,13 @@ func TestLiteLLMCountsEachRequestOnce(t *testing.T) {
 		"twins":                {first + spendRow(0, 640, 8, sameID), "640+8 640+8", ""},
 		"twins without ids":    {spendRow(0, 640, 8, noID) + spendRow(0, 640, 8, noID), "640+8 640+8", ""},
 		"one id for all":       {spendRow(0, 640, 8, sameID) + spendRow(0.1, 640, 8, sameID) + spendRow(0.1, 641, 8, sameID), "640+8 640+8 641+8", ""},
+		"one id for all, and whole seconds": {
+			spendRow(0, 640, 8, sameID) + spendRow(0, 640, 8, sameID) + spendRow(1, 640, 8, sameID), "640+8 640+8 640+8", "",
+		},
+		"one id under two keys": {spendRow(0, 640, 8, fields{"api_key": "a"}) + spendRow(0, 640, 8, fields{"api_key": "b"}), "640+8 640+8", ""},
+		"two APIs, and no counts": {
+			spendRow(0, 0, 0, asks("acompletion", 400)) + spendRow(0.1, 0, 0, asks("anthropic_messages", 800)), "100+0 200+0", "",
+		},
 		"twins with one id": {spendRow(0, 640, 8, fields{"litellm_call_id": "a"}) + spendRow(0, 640, 8, fields{"litellm_call_id": "b"}),
 			"640+8 640+8", ""},
 	})
@@ -91,6 +103,19 @@ func TestLiteLLMCountsEachRequestOnce(t *testing.T) {
 	if got := lengths(mustParse(t, badPage+first, Options{SkipBadRows: true})); got != "640+8" {
 		t.Errorf("a row that a bad page had too reads as %s", got)
 	}
+}
+
+func TestLiteLLMTurnsOfOneSecondInAnyOrder(t *testing.T) {
+	quick := func(input int) string {
+		return spendRow(0, input, 8, fields{"request_id": input, "endTime": 1.8e9})
+	}
+	rows := []string{quick(640), quick(1280), spendRow(0, 1920, 8, nil), spendRow(1, 2560, 8, nil)}
+	rapid.Check(t, func(t *rapid.T) {
+		w := mustParse(t, strings.Join(rapid.Permutation(rows).Draw(t, "rows"), ""), Options{})
+		if got := lengths(w); got != "640+8 1280+8 1920+8 2560+8" {
+			t.Errorf("got the requests %s", got)
+		}
+	})
 }
 
 func TestLiteLLMAccountsForEveryCallType(t *testing.T) {

@@ -70,21 +70,24 @@ func originalFirst(a, b *claudeTranscript) int {
 // A claudeMark is a message id with more that only copies of its reply have in common.
 type claudeMark struct {
 	message, uuid, request traffic.Name
-	prompt                 int
+	prompt, output         int
 	end                    time.Duration
 }
 
 // marks returns what a copy may have kept of a reply. Each kind of copy changes some of it.
 func (r *claudeReply) marks(idIsReused bool) []claudeMark {
-	id, prompt := r.messageID, r.prompt()
-	marks := []claudeMark{{message: id, prompt: prompt, end: r.end}}
+	id, prompt, output := r.messageID, r.prompt(), 0
+	if idIsReused { // else a copy may have been made before the final count
+		output = r.output()
+	}
+	marks := []claudeMark{{message: id, prompt: prompt, output: output, end: r.end}}
 	if r.firstUUID != 0 {
 		marks = append(marks, claudeMark{message: id, uuid: r.firstUUID}, claudeMark{message: id, uuid: r.lastUUID})
 	}
 	if !idIsReused && r.longID {
 		marks = append(marks, claudeMark{message: id, prompt: prompt})
 	} else if r.requestID != 0 {
-		marks = append(marks, claudeMark{message: id, prompt: prompt, request: r.requestID})
+		marks = append(marks, claudeMark{message: id, prompt: prompt, output: output, request: r.requestID})
 	}
 	return marks
 }
@@ -117,13 +120,17 @@ func findClaudeOriginals(transcripts []*claudeTranscript) (copies int) {
 
 // mergeClaudeCopies finds the copies among the replies that have one message id.
 func mergeClaudeCopies(replies []*claudeReply) {
-	prompts := map[int]bool{0: true}
+	prompts, outputs := map[int]bool{0: true}, map[int]bool{}
 	for _, r := range replies {
 		prompts[r.prompt()] = true
+		if r.finished && r.prompt() > 0 {
+			outputs[r.output()] = true
+		}
 	}
+	idIsReused := len(prompts) > 2 || len(outputs) > 1
 	originals := map[claudeMark]*claudeReply{}
 	for _, r := range replies {
-		marks := r.marks(len(prompts) > 2)
+		marks := r.marks(idIsReused)
 		if i := slices.IndexFunc(marks, func(mark claudeMark) bool { return originals[mark] != nil }); i >= 0 {
 			r.original = originals[marks[i]]
 			r.original.updateUsage(&r.claudeBlock)

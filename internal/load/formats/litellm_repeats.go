@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/traffic"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 // A liteLLMRow is a request, and what tells it from others. No field does so alone:
@@ -33,10 +34,29 @@ func mergeRepeatedRows(rows []liteLLMRow) int {
 	// The database keeps milliseconds, and a logging payload microseconds.
 	const rounding = time.Millisecond
 	differ := func(a, b traffic.Name) bool { return a != 0 && b != 0 && a != b }
+	vague := vagueIDs(rows)
 	return mergeAlike(rows, rounding, func(r liteLLMRow) traffic.Name { return r.id }, func(kept, other *liteLLMRow) bool {
-		// Without an id, equal rows of one file are twins.
-		return (kept.id != 0 || *kept.At.File != *other.At.File) && !differ(kept.callID, other.callID) && !differ(kept.Session, other.Session)
+		if vague[kept.id] && *kept.At.File == *other.At.File {
+			return false
+		}
+		return !differ(kept.callID, other.callID) && !differ(kept.Session, other.Session) && !differ(kept.apiKey, other.apiKey)
 	})
+}
+
+// vagueIDs returns the ids under which equal rows of one file are twins, and no copies:
+// the missing id, and one that several requests have, in a log of whole seconds.
+func vagueIDs(rows []liteLLMRow) map[traffic.Name]bool {
+	vague, starts := map[traffic.Name]bool{0: true}, map[traffic.Name]time.Duration{}
+	for _, r := range rows {
+		if r.Start%time.Second != 0 || max(0, r.Service)%time.Second != 0 {
+			continue
+		}
+		if start, seen := starts[r.id]; seen && start != r.Start {
+			vague[r.id] = true
+		}
+		starts[r.id] = r.Start
+	}
+	return vague
 }
 
 // mergeBridgedRows merges the two rows that some versions write for a request
@@ -44,7 +64,7 @@ func mergeRepeatedRows(rows []liteLLMRow) int {
 func mergeBridgedRows(rows []liteLLMRow) int {
 	const translation = 500 * time.Millisecond
 	return mergeAlike(rows, translation, func(r liteLLMRow) traffic.Name { return r.apiKey }, func(kept, other *liteLLMRow) bool {
-		if kept.chat == other.chat || kept.paired {
+		if kept.chat == other.chat || kept.paired || kept.Input == wire.Unreported {
 			return false
 		}
 		kept.paired = true

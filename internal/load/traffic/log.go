@@ -160,7 +160,7 @@ const defaultBlockSize = 64
 func (l *Log) Finish(settings Settings) {
 	b := l.builder
 	l.calls = slices.DeleteFunc(l.calls, func(c *Call) bool { return !l.Holds(c) })
-	slices.SortStableFunc(l.calls, func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(l.calls, inTimeOrder)
 	b.Rows = b.Rows[:0]
 	for i, c := range l.calls {
 		c.Number, b.Rows = i+1, append(b.Rows, c.Row)
@@ -183,6 +183,22 @@ func (l *Log) Finish(settings Settings) {
 	l.prefixesFromUsage(unhashed)
 	l.compareWithProvider()
 	l.calls, l.parts, l.encoder = nil, nil, nil
+}
+
+// inTimeOrder orders calls by their start. An agent writes its turns in order, but a gateway's
+// rows come in any, and may have whole seconds. There the turn that ends first, or is shorter, came first.
+func inTimeOrder(a, b *Call) int {
+	switch {
+	case a.Start != b.Start:
+		return cmp.Compare(a.Start, b.Start)
+	case a.LooseSession && b.LooseSession:
+		return cmp.Or(cmp.Compare(a.end(), b.end()), a.Input-b.Input, a.Output-b.Output, a.Cached-b.Cached, cmp.Compare(a.Session, b.Session))
+	case a.LooseSession:
+		return 1
+	case b.LooseSession:
+		return -1
+	}
+	return 0
 }
 
 // bytesPerToken is about what tokenizers make of English and code.
