@@ -34,10 +34,13 @@ func parseCondition(text string) (condition, error) {
 	return condition{parts[1], parts[2], limit}, nil
 }
 
+// steadyKey is the key without the path to the steady window, which may be spelt out.
+func (c condition) steadyKey() string { return strings.TrimPrefix(c.key, "windows.steady.") }
+
 // limitsLatency reports a condition that a server fails by being slow. Unlike
 // one on a count or a rate, it means the same for any part of a run.
 func (c condition) limitsLatency() bool {
-	if c.key == "slo_attainment" {
+	if c.steadyKey() == "slo_attainment" {
 		return strings.HasPrefix(c.operator, ">")
 	}
 	_, statistic := c.requestTime()
@@ -46,7 +49,7 @@ func (c condition) limitsLatency() bool {
 
 // requestTime splits a key such as ttft_stats_s.p90 into the time and its statistic. Both are "" for other keys.
 func (c condition) requestTime() (name, statistic string) {
-	name, statistic, _ = strings.Cut(c.key, "_stats_s.")
+	name, statistic, _ = strings.Cut(c.steadyKey(), "_stats_s.")
 	if !slices.Contains([]string{"ttft", "tpot", "latency", "itl", "first_answer"}, name) {
 		return "", ""
 	}

@@ -54,6 +54,10 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 		return "from a cold start the run carried " + percentDown(*s.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
 	case s.Warned(ShardsIncomplete):
 		return "the shards were merged by force, and do not make up the planned load; run them all again together"
+	case len(e.run.Merged) > 1 && e.run.Settings.Simulator != nil && judgesSpeed(e.run.Targets):
+		return "each shard had a simulator of its own, so none bore the whole load; start turnload sim, and give all shards its --endpoint"
+	case e.startedIntoWindow(s) && judgesSpeed(e.run.Targets):
+		return "the load began " + units.Seconds(*steady.DispatchLag.Max) + " after --start-at, well into the steady window; leave more time for loading and priming"
 	case s.Warned(ConcurrencyNotReached):
 		return "the trace has fewer sessions than --concurrency; give --duration, which plays it again"
 	case s.Warned(NotSteady) && len(s.Stages) > 1:
@@ -72,6 +76,12 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 	return ""
 }
 
+// startedIntoWindow reports a start so late that requests were held back for over a tenth of the steady window.
+func (e *evidence) startedIntoWindow(s *Summary) bool {
+	steady := &s.Windows.Steady
+	return has(e.run.Warnings, StartedLate) && stats.Or(steady.DispatchLag.Max, 0) > (1-LeastOfferedLoad)*steady.WallClockS
+}
+
 func (e *evidence) shortLengths(s *Summary) string {
 	answers := &e.answers
 	input, output := stats.Or(stats.Ratio(answers.input, answers.plannedInput), 1), stats.Or(s.Windows.Steady.PlannedOutputShare, 1)
@@ -87,12 +97,16 @@ func (e *evidence) shortLengths(s *Summary) string {
 // drawnShare returns the turns that the run's own arrivals put in the steady
 // window over their mean for all seeds. It is 1 where that is not known.
 func (e *evidence) drawnShare(s *Summary) float64 {
-	run := e.run
 	if s.Pace == nil || len(s.Stages) > 1 {
 		return 1
 	}
-	turns := stats.Or(stats.Ratio(run.Trace.Requests, run.Trace.Sessions), 0)
-	return stats.Or(stats.Ratio(run.Ending.PlannedTurns, run.Share()*run.Settings.Rate*turns*run.SteadyS), 1)
+	return e.longRunShare(e.run.Ending.PlannedTurns, e.run.Settings.Rate, e.run.SteadyS)
+}
+
+// longRunShare returns a number of turns over those that a session rate brings in so many seconds of a long run.
+func (e *evidence) longRunShare(turns int, rate, seconds float64) float64 {
+	perSession := stats.Or(stats.Ratio(e.run.Trace.Requests, e.run.Trace.Sessions), 0)
+	return stats.Or(stats.Ratio(turns, e.run.Share()*rate*perSession*seconds), 1)
 }
 
 // sampleTooSmall returns how the requests are too few to show a target on their latency, or "".
@@ -113,7 +127,7 @@ func (e *evidence) sampleTooSmall(s *Summary) string {
 			case p.tooFew(c.share()):
 				return p.describeTooFew(c.share(), c.key)
 			case name != "" && float64(p.SuccessCount) < c.share()*float64(p.RequestCount):
-				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; judge them too with an SLO, or use a longer --drain",
+				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; use an SLO in its place, which counts them as misses, or a longer --drain for those that were cut",
 					c.key, lost, requests(p.RequestCount), p.inStage())
 			}
 		}

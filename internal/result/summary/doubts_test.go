@@ -33,6 +33,17 @@ func TestAPassNeedsEvidence(t *testing.T) {
 			d.Ending.PlannedTurns, d.Settings.Rate, d.Trace = 100, rate, folder.Trace{Sessions: 1, Requests: 10}
 		}
 	}
+	startedLate := func(seconds float64) func(*draft) {
+		return func(d *draft) {
+			warned(StartedLate)(d)
+			d.records[0].DueUnix -= seconds
+		}
+	}
+	merged := func(simulator []string) func(*draft) {
+		return func(d *draft) {
+			d.Merged, d.Settings.Simulator = []folder.Shard{{Count: 2}, {Index: 1, Count: 2}}, simulator
+		}
+	}
 	for name, c := range map[string]struct {
 		change func(*draft)
 		// doubt is "" for a run that passes.
@@ -44,6 +55,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 		"a target of all requests": {func(d *draft) { d.Targets.Attainment = 1 }, ""},
 		"a p95":                    {require("ttft_stats_s.p95<1", 0), ""},
 		"a p99":                    {require("ttft_stats_s.p99<1", 0), "it takes 230 to show ttft_stats_s.p99"},
+		"a p99 by its whole path":  {require("windows.steady.ttft_stats_s.p99<1", 0), "it takes 230"},
 		"a p90 with few failures":  {require("ttft_stats_s.p90<1", 11), ""},
 		"a p90 with many":          {require("ttft_stats_s.p90<1", 12), "leaves out the 12 of 112"},
 		"a maximum with one":       {require("ttft_stats_s.max<1", 1), "leaves out the 1 of 101"},
@@ -58,6 +70,10 @@ func TestAPassNeedsEvidence(t *testing.T) {
 		"skipped as asked":         {skip(true), ""},
 		"empty slots":              {warned(ConcurrencyNotReached), "--duration"},
 		"missing shards":           {warned(ShardsIncomplete), "merged by force"},
+		"shards of one server":     {merged(nil), ""},
+		"a simulator each":         {merged([]string{}), "a simulator of its own"},
+		"a start just late":        {startedLate(0.5), ""},
+		"a start far too late":     {startedLate(2), "2.00 s after --start-at"},
 		"short replies":            {func(d *draft) { d.all(func(r *metrics.Record) { r.ActualOutputTokens = new(2) }) }, "generated 40%"},
 		"cut prompts":              {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(500) }) }, "counted 50%"},
 	} {

@@ -84,6 +84,12 @@ func TestWarnings(t *testing.T) {
 	cached := func(tokens *int) func(*draft) {
 		return func(d *draft) { d.all(func(r *metrics.Record) { r.CachedTokens = tokens }) }
 	}
+	ramp := func(liveHalfway int) func(*draft) {
+		return func(d *draft) {
+			d.Settings.Stages = []folder.Stage{{Rate: 1, DurationS: 2}, {Rate: 3, DurationS: 8}}
+			d.samples[8].LiveSessions, d.samples[12].LiveSessions = liveHalfway, 150
+		}
+	}
 	for name, c := range map[string]struct {
 		change     func(*draft)
 		code, says string
@@ -114,14 +120,17 @@ func TestWarnings(t *testing.T) {
 			d.records, d.Targets = slices.Repeat(d.records, 3), folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.999}
 			d.add(metrics.StatusCancelled, "")
 		}, SteadyRequestsCut, "1 request"},
-		"growth that the seed explains": {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
-		"growth through stages":         {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, NotSteady, "quiet stage"},
-		"a failed request":              {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
-		"a skipped turn":                {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
-		"no cached count":               {cached(nil), CachedTokensMissing, "--enable-cache-report"},
-		"a warm cache":                  {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
-		"a decode worker":               {cached(new(992)), CachedAboveExpected, "Even new prompts"},
-		"one request above expected":    {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
+		"growth that the seed explains":       {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
+		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, NotSteady, "quiet stage"},
+		"no growth where the seed has a fall": {change: func(d *draft) { d.Ending.PlannedGrowth = new(-40) }},
+		"a ramp that levels off":              {change: ramp(150)},
+		"a ramp that does not":                {ramp(100), NotSteady, "from 50 to 150"},
+		"a failed request":                    {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
+		"a skipped turn":                      {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
+		"no cached count":                     {cached(nil), CachedTokensMissing, "--enable-cache-report"},
+		"a warm cache":                        {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
+		"a decode worker":                     {cached(new(992)), CachedAboveExpected, "Even new prompts"},
+		"one request above expected":          {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
 		"hits from another shard": {change: func(d *draft) {
 			d.all(func(r *metrics.Record) { r.ExpectedCachedTokens, r.SharedPrefixTokens = new(0), 500 })
 		}},

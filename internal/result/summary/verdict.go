@@ -103,12 +103,27 @@ func (e *evidence) verdict(s *Summary) Verdict {
 		return Verdict{Inconclusive, "Inconclusive: " + doubt + "."}
 	}
 	text := "All targets met" + s.scaledClock()
-	if s.Warned(WorkerDown) {
-		text += ", but a worker was down"
-	} else if hour := s.WorstHour; hour != nil && stats.Or(hour.SLOAttainment, 1) < run.Targets.Attainment {
-		text += fmt.Sprintf(", but in hour %d only %s of requests met the SLO", hour.Number(), percentBelow(*hour.SLOAttainment, run.Targets.Attainment))
+	if caveats := e.caveats(s); caveats != nil {
+		text += ", but " + strings.Join(caveats, ", and ")
 	}
 	return Verdict{Passed, text + ". " + counts}
+}
+
+// caveats returns what a pass must not be quoted without.
+func (e *evidence) caveats(s *Summary) (caveats []string) {
+	if s.Warned(WorkerDown) {
+		caveats = append(caveats, "a worker was down")
+	}
+	if hour, target := s.WorstHour, e.run.Targets.Attainment; hour != nil && stats.Or(hour.SLOAttainment, 1) < target {
+		caveats = append(caveats, fmt.Sprintf("in hour %d only %s of requests met the SLO", hour.Number(), percentBelow(*hour.SLOAttainment, target)))
+	}
+	// A stage that is short beside its sessions shows a surge, and not that its rate can be kept up.
+	if peak := slices.MaxFunc(s.parts(), func(a, b part) int { return cmp.Compare(a.rate, b.rate) }); peak.stage > 0 {
+		if share := e.longRunShare(peak.RequestCount+peak.SkippedCount, peak.rate, peak.WallClockS); share < leastDraw {
+			caveats = append(caveats, fmt.Sprintf("%s had only %s of the requests that its rate brings in the long run", peak.name(), percentDown(share)))
+		}
+	}
+	return caveats
 }
 
 func stoppedVerdict(run *folder.Run, s *Summary, counts string) Verdict {

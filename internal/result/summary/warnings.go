@@ -194,14 +194,29 @@ func (e *evidence) notSteady(s *Summary) string {
 	if !s.Interrupted && e.run.Ending.PlannedGrowth != nil {
 		explained = float64(*e.run.Ending.PlannedGrowth) // which leaves out the luck of the arrivals
 	}
-	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) {
+	explained = max(0, explained) // a server that is faster than the trace has fewer sessions to lose
+	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) || e.rampLevelledOff(s) {
 		return ""
 	}
 	advice := "The server is falling behind, and a longer run would show worse latencies. Lower --rate."
-	if len(s.Stages) > 1 {
+	if e.cappedByRate(s) {
+		advice = "Sessions were waiting for --max-request-rate."
+	} else if len(s.Stages) > 1 {
 		advice = "The server was still behind at the end. To see whether it catches up, end with a longer quiet stage."
 	}
 	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. %s", first, last, explained, advice)
+}
+
+// rampLevelledOff reports a last stage that is busier than the first, and in whose
+// second half live sessions no longer grew. A server that is slower than the trace's
+// timing takes on more of them for a higher rate, and may still keep up.
+func (e *evidence) rampLevelledOff(s *Summary) bool {
+	stages := e.run.Settings.Stages
+	if len(stages) < 2 || stages[len(stages)-1].Rate <= stages[0].Rate {
+		return false
+	}
+	halfway, last := e.liveNear(s.SteadyEndUnix-stages[len(stages)-1].DurationS/2), e.liveNear(s.SteadyEndUnix)
+	return float64(last-halfway) <= 2*math.Sqrt(float64(halfway+last))
 }
 
 // offPace finds a server that is slower or faster than the trace's timing, in a
