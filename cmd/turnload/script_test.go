@@ -21,6 +21,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":    exits,
+			"meets":    meets,
 			"perfect":  perfect,
 			"freeport": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv(args[0], testenv.FreePort(t)) },
 		},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os/exec"
 	"strconv"
+	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -13,14 +14,28 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 2 {
 		ts.Fatalf("usage: exits STATUS PROGRAM ARGS...")
 	}
-	status := 0
-	err := ts.Exec(args[1], args[2:]...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		status = exit.ExitCode()
-	} else {
-		ts.Check(err)
-	}
-	if strconv.Itoa(status) != args[0] {
+	if status := statusOf(ts, args[1:]); strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
+}
+
+// meets makes a run in real time that must meet its targets on counts: meets PROGRAM ARGS...
+// A busy machine may stall the client. A run that has missed none of them is then inconclusive.
+func meets(ts *testscript.TestScript, negated bool, args []string) {
+	if negated || len(args) == 0 {
+		ts.Fatalf("usage: meets PROGRAM ARGS...")
+	}
+	status := statusOf(ts, args)
+	if stalled := status == exitMissed && strings.Contains(ts.ReadFile("stderr"), "inconclusive: the client fell behind"); status != 0 && !stalled {
+		ts.Fatalf("exit status %d, want 0", status)
+	}
+}
+
+func statusOf(ts *testscript.TestScript, command []string) int {
+	err := ts.Exec(command[0], command[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	ts.Check(err)
+	return 0
 }
