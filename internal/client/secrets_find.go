@@ -13,6 +13,8 @@ var (
 	urlCredentials = regexp.MustCompile(`://((?:[^\s/@:]*:)?([^\s/]+))@`)
 	// namedValue captures the name and the value of NAME=value, --name value and "name": "value".
 	namedValue = regexp.MustCompile(`([\w-]+)(?:=|"\s*:\s*| +)("[^"]*"|'[^']*'|[^\s"'&;]+)`)
+	// keyList captures the words after --api-key, of which vLLM takes several.
+	keyList = regexp.MustCompile(`--api[-_]key((?: +[^\s&;|<>-][^\s&;|<>]*)+)`)
 )
 
 // IsSecretName reports a variable, flag or field that is named like a secret.
@@ -24,6 +26,11 @@ func SecretsIn(text string) (secrets []string) {
 	for _, match := range urlCredentials.FindAllStringSubmatch(text, -1) {
 		decoded, _ := url.PathUnescape(match[2]) // empty if it is not escaped well
 		secrets = append(secrets, match[2], decoded)
+	}
+	for _, match := range keyList.FindAllStringSubmatch(text, -1) {
+		for key := range strings.FieldsSeq(match[1]) {
+			secrets = append(secrets, strings.Trim(key, `"'`))
+		}
 	}
 	// A value may be the next name, so each search starts at the last one's value.
 	for at := namedValue.FindStringSubmatchIndex(text); at != nil; at = namedValue.FindStringSubmatchIndex(text) {

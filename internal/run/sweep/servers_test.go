@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -68,5 +69,13 @@ func TestTheFlagsOfAReleasedSweepAreTodays(t *testing.T) {
 	}
 	if sameFlag(`--extra-body={"top_k":1}`, `--extra-body={"top_k":2}`) || sameFlag("--block-size=64", "--engine-block-size=64") {
 		t.Error("a run with other settings would be kept")
+	}
+}
+
+func TestALogLosesEveryKeyOfAList(t *testing.T) {
+	servers := Servers{Servers: folder.Servers{Commands: []string{`vllm serve Qwen --api-key first "$NEXT" 'third' --port 8000`}, Env: []string{"NEXT=second"}}}
+	got := servers.secrets(client.Config{}).Hide("Qwen ['first', 'second', 'third'] 8000")
+	if want := "Qwen ['[hidden]', '[hidden]', '[hidden]'] 8000"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
