@@ -30,3 +30,18 @@ func leaveOut(w *metrics.Summary, cut int) {
 		w.SLOAttainment = stats.Ratio(math.Round(*w.SLOAttainment*float64(w.RequestCount)), w.RequestCount-cut)
 	}
 }
+
+// drainDecides reports an SLO that is the only target missed, and only for the requests that the drain's end cut in time.
+func (e *evidence) drainDecides(s *Summary) bool {
+	slo := folder.Targets{SLO: e.run.Targets.SLO, Attainment: e.run.Targets.Attainment}
+	if !s.Warned(SteadyRequestsCut) || len(s.Missed) == 0 || len(s.Missed) > len(missed(slo, s, Explained{})) {
+		return false
+	}
+	uncut := e.summaryIf(s, func(r metrics.Record) *metrics.Record {
+		if CutInTime(slo.SLO, &r) {
+			return nil
+		}
+		return &r
+	})
+	return len(missed(slo, uncut, Explained{})) == 0
+}

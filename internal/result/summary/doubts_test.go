@@ -130,3 +130,21 @@ func TestALongTTFTDoesNotHideABentITL(t *testing.T) {
 		}
 	}
 }
+
+func TestAShortDrainIsNoMissOfTheServer(t *testing.T) {
+	for _, c := range []struct {
+		ttft    float64
+		require []string
+		want    State
+	}{{0.2, nil, Inconclusive}, {1.5, nil, Missed}, {0.2, []string{"cancelled_count==0"}, Missed}} {
+		d := healthy()
+		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9, Require: c.require}
+		for i := range 20 {
+			r := &d.records[i]
+			r.Status, r.TTFTS, r.LatencyS = metrics.StatusCancelled, &c.ttft, new(2.0)
+		}
+		if got := d.summarize(t).Verdict; got.State != c.want || strings.Contains(got.Text, "longer --drain") != (c.want == Inconclusive) {
+			t.Errorf("%+v: %+v", c, got)
+		}
+	}
+}

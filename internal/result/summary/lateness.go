@@ -91,24 +91,30 @@ func (e *evidence) lateParty(s *Summary) string {
 	return "the client ran late enough to decide the verdict; give it more CPU, or spread the load with --shard"
 }
 
-// shiftedSummary reads the records again, and sums them up with their times shifted.
+// shiftedSummary sums the records up with their times shifted.
 func (e *evidence) shiftedSummary(s *Summary, by float64) *Summary {
-	if known := e.onTime[by]; known != nil {
-		return known
+	if e.onTime[by] == nil {
+		e.onTime = map[float64]*Summary{by: e.summaryIf(s, func(r metrics.Record) *metrics.Record { return shifted(r, by) })}
 	}
+	return e.onTime[by]
+}
+
+// summaryIf reads the records again, and sums them up as they would be after a change. That returns nil to leave one out.
+func (e *evidence) summaryIf(s *Summary, change func(metrics.Record) *metrics.Record) *Summary {
 	tally, stages := metrics.Tally{SLO: e.run.Targets.SLO}, newStageTally(e.run)
 	for record, err := range e.run.Records(folder.RecordsFile) {
-		if err == nil { // Summarize has warned of the others
-			moved := shifted(record, by)
-			tally.Add(moved)
-			stages.add(moved)
+		if err != nil {
+			continue // Summarize has warned of it
+		}
+		if changed := change(record); changed != nil {
+			tally.Add(changed)
+			stages.add(changed)
 		}
 	}
 	other := *s
 	other.Windows.Steady = tally.Summary(metrics.Steady, folder.Duration(s.Windows.Steady.WallClockS))
 	other.Stages = stages.stages(s.RunEndUnix)
 	other.PerGPU = perGPU(e.run, &other)
-	e.onTime = map[float64]*Summary{by: &other}
 	return &other
 }
 

@@ -96,6 +96,8 @@ func (e *evidence) verdict(s *Summary) Verdict {
 		return Verdict{NoVerdict, counts + " No targets were set."}
 	case s.LatenessCouldDecide:
 		return Verdict{Inconclusive, "Inconclusive: " + e.lateParty(s) + "."}
+	case e.drainDecides(s):
+		return Verdict{Inconclusive, "Inconclusive: the SLO was missed only for requests that the end of the drain cut before they broke a limit; use a longer --drain."}
 	case len(s.Missed) > 0:
 		return Verdict{Missed, "Targets missed: " + strings.Join(s.Missed, "; ") + "."}
 	}

@@ -198,7 +198,7 @@ func (e *evidence) notSteady(s *Summary) string {
 	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) || e.rampLevelledOff(s) {
 		return ""
 	}
-	advice := "The server is falling behind, and a longer run would show worse latencies. Lower --rate."
+	advice := "The server is falling behind, and a longer run would show worse latencies. Lower --rate, or use a longer --warmup if its replies only take longer than the trace's."
 	if e.cappedByRate(s) {
 		advice = "Sessions were waiting for --max-request-rate."
 	} else if len(s.Stages) > 1 {
@@ -238,8 +238,8 @@ func (e *evidence) offPace(s *Summary) string {
 	if pace > 1 {
 		speed, figures = "faster", "are too hard on the server"
 	}
-	return fmt.Sprintf("Turns went %s than the trace's timing has them, so the steady window got %.0f%% of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
-		speed, 100*pace, pace*e.run.Settings.Rate, figures)
+	return fmt.Sprintf("Turns went %s than the trace's timing has them, so the steady window got %s of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
+		speed, percentDown(pace), pace*e.run.Settings.Rate, figures)
 }
 
 // paceIsOff reports a pace that is further from 1 than chance would put it.
