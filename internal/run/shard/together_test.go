@@ -89,7 +89,7 @@ func TestShardsSendWhatOneRunSends(t *testing.T) {
 	// The drain is long enough for every session to end, however busy the machine.
 	srr := []string{"srr", "--trace", trace, "--rate=12", "--warmup=0s", "--duration=3s", "--drain=2m"}
 	for name, command := range map[string][]string{
-		"srr":        srr,
+		"srr":        append(slices.Clip(srr), "--warm-start=false"),
 		"warm start": append(slices.Clip(srr), "--warm-start"),
 		"replay":     {"replay", trace},
 	} {

@@ -66,7 +66,7 @@ func TestRealSRRHasVLLMsOwnCounts(t *testing.T) {
 			flags := "--api " + api + " --endpoint " + e.URL
 			before := unrecorded(t, e, flags)
 			before = before.plus(e.counted(t))
-			run := realtest.Load(t, "srr --rate 4 --warmup 0s --duration 3s --drain 10m --think-scale 0 --max-turns 4 --max-output 8 --shrink 8 "+flags)
+			run := realtest.Load(t, "srr --rate 4 --warm-start=false --warmup 0s --duration 3s --drain 10m --think-scale 0 --max-turns 4 --max-output 8 --shrink 8 "+flags)
 
 			// vLLM may have counted any part of a request that the run's end cut.
 			var cut tokens
