@@ -65,7 +65,7 @@ func TestAReleasedSweepIsTakenUpWithItsRuns(t *testing.T) {
 	}
 	var stderr strings.Builder
 	status := execute(t.Context(), []string{"sweep", "../../testdata/plans/v1.yaml", "--out", dir}, io.Discard, &stderr)
-	if status != 0 || !strings.Contains(stderr.String(), "2 runs, of which 2 are done and kept") {
+	if status != 0 || !strings.Contains(stderr.String(), "2 runs, of which 2 are done and kept") || !strings.Contains(stderr.String(), "began with cold starts") {
 		t.Fatalf("sweep exits with %d:\n%s", status, &stderr)
 	}
 	hasKeysOf(t, "sweep.json", readJSON(t, filepath.Join(dir, "sweep.json")), readJSON(t, filepath.Join(released, "sweep.json")))
@@ -73,7 +73,7 @@ func TestAReleasedSweepIsTakenUpWithItsRuns(t *testing.T) {
 
 func TestASearchKeepsItsReleasedKeys(t *testing.T) {
 	dir := t.TempDir()
-	args := strings.Fields("search --virtual --isl 100 --osl 2 --slo-ttft 1s --duration 5s --min-rate 2 --max-rate 4 --out")
+	args := strings.Fields("search --virtual --isl 100 --osl 2 --slo-ttft 1s --duration 20s --min-rate 2 --max-rate 4 --out")
 	if status := execute(t.Context(), append(args, dir), io.Discard, t.Output()); status != 0 {
 		t.Fatalf("search exits with %d", status)
 	}

@@ -90,6 +90,11 @@ type Trial struct {
 	Findings   []string         `json:"-"`
 }
 
+// AnyPassed reports whether a trial has passed.
+func (s *Search) AnyPassed() bool {
+	return slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Verdict == Pass })
+}
+
 // Passed returns the trial at PassValue, if there is one.
 func (s *Search) Passed() *Trial { return s.trialAt(s.PassValue, Pass) }
 
@@ -133,8 +138,7 @@ func (s *Search) Warnings() (warnings []folder.Warning) {
 func (s *Search) Conclude(swing func(value float64) float64) {
 	s.bracket()
 	s.Estimate, s.Low, s.High = nil, nil, nil
-	passed := slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Verdict == Pass })
-	if !passed {
+	if !s.AnyPassed() {
 		return
 	}
 	edge := s.Edge()

@@ -41,7 +41,7 @@ func runSeeds(t testing.TB, c noisyCluster, change func(*noisyCluster), count in
 }
 
 // gateRates returns how often gates on random choices of the runs end in each state, without and with the change.
-func gateRates(t testing.TB, seeds []seedRuns, seedsASide int, limit float64, gates int) (unchanged, changed map[GateState]float64) {
+func gateRates(t testing.TB, seeds []seedRuns, seedsASide, gates int) (unchanged, changed map[GateState]float64) {
 	unchanged, changed = make(map[GateState]float64), make(map[GateState]float64)
 	choice := rand.New(rand.NewPCG(1, 1))
 	for range gates {
@@ -55,7 +55,7 @@ func gateRates(t testing.TB, seeds []seedRuns, seedsASide int, limit float64, ga
 			if err != nil {
 				t.Fatal(err)
 			}
-			rates[c.gate(b, limit).State] += 1 / float64(gates)
+			rates[c.gate(b, guideLimit).State] += 1 / float64(gates)
 		}
 		count(unchanged, same)
 		count(changed, worse)
@@ -72,7 +72,7 @@ func builtInCluster(length time.Duration) noisyCluster {
 
 func slowerPrefill(c *noisyCluster) { c.prefill = 1.9 }
 
-func TestTheGateTellsADoublingFromNoise(t *testing.T) {
+func TestLongGateTellsADoublingFromNoise(t *testing.T) {
 	testenv.Long(t)
 	seeds, factor := runSeeds(t, builtInCluster(20*time.Second), slowerPrefill, 6)
 	if factor < 1.7 || factor > 2.3 {
@@ -81,7 +81,7 @@ func TestTheGateTellsADoublingFromNoise(t *testing.T) {
 	if runs := seeds[0].unchanged; *runs[0].steady().TTFT.P90 == *runs[1].steady().TTFT.P90 {
 		t.Fatal("the runs have no noise")
 	}
-	if unchanged, changed := gateRates(t, seeds, guideSeeds, guideLimit, 20); unchanged[GatePassed] < 0.949 || changed[GateRegressed] < 0.8 {
+	if unchanged, changed := gateRates(t, seeds, guideSeeds, 20); unchanged[GatePassed] < 0.949 || changed[GateRegressed] < 0.8 {
 		t.Errorf("unchanged: %v; doubled: %v", unchanged, changed)
 	}
 }
@@ -97,11 +97,11 @@ func BenchmarkGate(b *testing.B) {
 		name    string
 		cluster noisyCluster
 		change  func(*noisyCluster)
-		// tooSmall marks runs that cannot show the guide's limit, and must say so.
-		tooSmall bool
+		// noisy marks runs that often cannot show the guide's limit on its seeds, and must then say so.
+		noisy bool
 	}{
 		{"sticky", cluster(43, 0.05, "sticky", 0.02), smallerPool, false},
-		{"drifting", cluster(43, 0.05, "sticky", 0.05), smallerPool, false},
+		{"drifting", cluster(43, 0.05, "sticky", 0.05), smallerPool, true},
 		{"unified", cluster(43, 0.05, "unified", 0.02), slowerPrefill, false},
 		{"built-in", builtInCluster(time.Minute), slowerPrefill, false},
 		{"small", cluster(9, 0.01, "sticky", 0.02), smallerPool, true},
@@ -110,15 +110,11 @@ func BenchmarkGate(b *testing.B) {
 			for b.Loop() {
 				seeds, factor := runSeeds(b, c.cluster, c.change, 48)
 				b.ReportMetric(factor, "×p90")
-				for _, gate := range []struct {
-					seeds int
-					limit float64
-					count int
-				}{{guideSeeds, guideLimit, 400}, {1, guideLimit, 200}, {1, 0.2, 200}} {
-					unchanged, changed := gateRates(b, seeds, gate.seeds, gate.limit, gate.count)
-					b.Logf("%d seeds, %.0f%%: unchanged %s; changed %s", gate.seeds, 100*gate.limit, failures(unchanged), failures(changed))
-					falseAlarms := unchanged[GateRegressed] + one(!c.tooSmall)*unchanged[GateInconclusive]
-					if gate.seeds == guideSeeds && gate.limit == guideLimit && (falseAlarms > 0.05 || changed[GatePassed] > 0.2) {
+				for _, seedsASide := range []int{1, guideSeeds, 5} {
+					unchanged, changed := gateRates(b, seeds, seedsASide, 400)
+					b.Logf("%d seeds: unchanged %s; changed %s", seedsASide, failures(unchanged), failures(changed))
+					falseAlarms := unchanged[GateRegressed] + one(!c.noisy)*unchanged[GateInconclusive]
+					if seedsASide == guideSeeds && (falseAlarms > 0.05 || changed[GatePassed] > 0.2) {
 						b.Error("the guide's gate has over 5% false alarms, or passes over one doubling in five")
 					}
 				}

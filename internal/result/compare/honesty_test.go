@@ -16,7 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
-var trials = flag.Int("trials", 60, "comparisons for each case of TestIntervalsAreHonest")
+var trials = flag.Int("trials", 60, "comparisons for each case of TestLongIntervalsAreHonest")
 
 // A model is a server whose TTFTs are correlated in every way that real ones are.
 type model struct {
@@ -58,9 +58,9 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 	return &Run{run, &analysis.Analysis{}, steadyRequests(run, &analysis.Analysis{})}
 }
 
-// TestIntervalsAreHonest counts how often two sides are called different. The
-// figures in docs/compare.md come from -v -trials 2000.
-func TestIntervalsAreHonest(t *testing.T) {
+// TestLongIntervalsAreHonest counts how often two sides are called different. The
+// figures in docs/compare.md come from -v -trials 1000.
+func TestLongIntervalsAreHonest(t *testing.T) {
 	testenv.Long(t)
 	for _, c := range []struct {
 		name         string

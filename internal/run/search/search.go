@@ -177,7 +177,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 			return false, err
 		}
 		last := &s.result.Trials[len(s.result.Trials)-1]
-		if last.Verdict == capacity.Fail && last.LeftIdle() && !slices.ContainsFunc(s.result.Trials, func(t capacity.Trial) bool { return t.Verdict == capacity.Pass }) {
+		if last.Verdict == capacity.Fail && last.LeftIdle() && !s.result.AnyPassed() {
 			return false, errIdleWorkers
 		}
 	}

@@ -176,8 +176,9 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 	a.err = err
 	a.Verdict, a.Reason = verdictOf(figures, a.spec.Targets.Attainment, figures.LatenessCouldDecide, err)
 	a.TooFew = a.Verdict == capacity.None && a.Reason == figures.Doubts.SmallSample
-	if a.Verdict == capacity.None && a.Reason == figures.Doubts.ShortLengths {
-		a.err = errors.New(a.Reason) // at any other load too
+	// Other loads would fare the same, unless one has already shown otherwise.
+	if a.Verdict == capacity.None && (a.Reason == figures.Doubts.ShortLengths || a.Reason == shortDrain && !s.result.AnyPassed()) {
+		a.err = errors.New(a.Reason)
 	}
 	if s.Vary == capacity.Workers && len(result.Analysis.Outages) == 0 {
 		a.WorkersUsed = workersUsed(result.Analysis)

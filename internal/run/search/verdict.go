@@ -23,6 +23,9 @@ var errLost = errors.New("so many requests have missed the SLO that the trial is
 // emptyWindow is the reason of a trial that measured nothing.
 const emptyWindow = "no request fell in the steady window; use a longer --duration or a higher --min-rate"
 
+// shortDrain is that of one whose misses say nothing of the server.
+const shortDrain = "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain"
+
 // isLoss reports whether a trial was stopped for what the load did to the server.
 func isLoss(err error) bool { return errors.Is(err, errLost) || errors.Is(err, session.ErrErrorRate) }
 
@@ -44,6 +47,8 @@ func verdictOf(s *summary.Summary, share float64, late bool, err error) (verdict
 		return capacity.Fail, "ended early by --max-error-rate" + losses(s)
 	case err != nil:
 		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
+	case len(s.Missed) > 0 && s.Verdict.State == summary.Inconclusive:
+		return capacity.None, shortDrain
 	case len(s.Missed) > 0:
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s)
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:

@@ -39,7 +39,7 @@ func TestVerdicts(t *testing.T) {
 		"nothing was sent":            {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
 		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed, Doubts: c.doubts}
-		if c.doubts != (summary.Doubts{}) {
+		if c.doubts != (summary.Doubts{}) && c.missed == nil {
 			s.Verdict.State = summary.Inconclusive
 		}
 		if !c.empty {

@@ -47,6 +47,8 @@ type Sweep struct {
 	setups []Setup
 	cells  []compare.Cell
 	steps  []step
+	// keptCold reports that keepColdStart overrode the default.
+	keptCold bool
 }
 
 // A step is one run. A plan may have a million, so its spec is made when it is needed.
@@ -74,7 +76,9 @@ func (s *Sweep) spec(step *step) run.Spec {
 // the same arrivals. Every other repeat takes the cells in reverse, so that a
 // drift of the cluster does not pass for a difference between them.
 func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
+	setups = slices.Clone(setups)
 	s := &Sweep{dir: dir, setups: setups, cells: make([]compare.Cell, len(setups))}
+	s.keepColdStart()
 	s.steps = make([]step, repeats*len(setups))
 	var errs []error
 	for i, setup := range setups {
@@ -98,6 +102,27 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 	return s, errors.Join(errs...)
 }
 
+func isWarmStartFlag(word string) bool {
+	return word == "--warm-start" || strings.HasPrefix(word, "--warm-start=")
+}
+
+// keepColdStart has a sweep that began cold, where the default is warm, go on so.
+// Its remaining runs could not be compared with the others if they did not.
+func (s *Sweep) keepColdStart() {
+	warmByDefault := func(spec *run.Spec) bool {
+		return spec.WarmStart && !slices.ContainsFunc(spec.CommandLine, isWarmStartFlag)
+	}
+	for i := range s.setups {
+		first, err := folder.Open(s.folder(&step{cell: i}))
+		s.keptCold = s.keptCold || err == nil && !first.Settings.WarmStart && warmByDefault(&s.setups[i].Spec)
+	}
+	for i := range s.setups {
+		if spec := &s.setups[i].Spec; s.keptCold && warmByDefault(spec) {
+			spec.WarmStart, spec.CommandLine = false, run.WithFlag(spec.CommandLine, "warm-start", "false")
+		}
+	}
+}
+
 // isDone reports whether a run's folder holds that very run, played to its end with some success.
 func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error) {
 	earlier, err := folder.Open(spec.Out)
@@ -109,7 +134,7 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	}
 	// --warm-start is compared by its effect, which its default may decide.
 	flags := func(line []string) []string {
-		return slices.DeleteFunc(slices.Clone(line), func(word string) bool { return word == "--warm-start" || strings.HasPrefix(word, "--warm-start=") })
+		return slices.DeleteFunc(slices.Clone(line), isWarmStartFlag)
 	}
 	if !slices.EqualFunc(flags(earlier.CommandLine), flags(spec.CommandLine), sameFlag) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
@@ -192,6 +217,9 @@ func (s *Sweep) Describe() string {
 	}
 	if slices.ContainsFunc(s.setups, func(setup Setup) bool { return len(setup.Servers.Commands) > 0 }) {
 		text += ", and the time that servers take to start"
+	}
+	if s.keptCold {
+		text += ". It began with cold starts, and goes on so; with another --out it would start warm"
 	}
 	return text + "."
 }
