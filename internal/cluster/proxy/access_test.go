@@ -123,10 +123,10 @@ func TestHeadersPassUnchanged(t *testing.T) {
 		emit(w, doneEvent)
 	})
 	throughBoth(t, over(route.Unified, w), func(p *testProxy) {
-		response := p.raw("PUT /file", `Cookie: c="x y";d`, "Cookie: c=2", "X-A: 1", "X-A: 2", "X-Empty:", "Connection: keep-alive", "Connection: X-Hop", "X-Hop: 1")
+		response := p.raw("PUT /file", `Cookie: c="x y";d`, "Cookie: c=2", "X-A: 1", "X-A: 2\r\n folded", "X-Empty:", "Connection: keep-alive", "Connection: X-Hop", "X-Hop: 1")
 		got := w.requests()[len(w.requests())-1].header
 		got.Del("Content-Length")
-		equal(p.t, "the request's header", fmt.Sprintf("%q", got), `map["Cookie":["c=\"x y\";d" "c=2"] "X-A":["1" "2"] "X-Empty":[""]]`)
+		equal(p.t, "the request's header", fmt.Sprintf("%q", got), `map["Cookie":["c=\"x y\";d" "c=2"] "X-A":["1" "2 folded"] "X-Empty":[""]]`)
 		response.Header.Del("Date")
 		equal(p.t, "the answer's header", fmt.Sprint(response.Header), fmt.Sprint(answer))
 

@@ -33,6 +33,12 @@ func hideBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
 
 // declaredLength finds what hideBody has hidden. fasthttp has refused any value that is not valid.
 func declaredLength(header *fasthttp.RequestHeader) (length int) {
+	if raw := header.RawHeaders(); bytes.Contains(raw, []byte("\n ")) || bytes.Contains(raw, []byte("\n\t")) {
+		// AllInOrder joins a folded field in place, and the handler's own call would read it garbled.
+		original := header
+		header = new(fasthttp.RequestHeader)
+		original.CopyTo(header)
+	}
 	for name, value := range header.AllInOrder() {
 		switch string(name) {
 		case fasthttp.HeaderContentLength:
