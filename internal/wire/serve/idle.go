@@ -3,6 +3,7 @@ package serve
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -14,15 +15,25 @@ const (
 	idleTimeout = 2 * time.Minute
 	// briefIdle is the pause below which a connection counts as being in use.
 	briefIdle = 250 * time.Millisecond
+	// handoverTime is how long a server that stops still takes a last request on a connection in use.
+	handoverTime = time.Second
 )
 
 // idleConns are the connections that wait for a request, and since when.
 type idleConns struct {
 	mu    sync.Mutex
 	since map[net.Conn]time.Time
+	// open counts the busy connections too.
+	open atomic.Int64
 }
 
 func (i *idleConns) track(c net.Conn, state fasthttp.ConnState) {
+	switch state {
+	case fasthttp.StateNew:
+		i.open.Add(1)
+	case fasthttp.StateClosed, fasthttp.StateHijacked:
+		i.open.Add(-1)
+	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if state == fasthttp.StateNew || state == fasthttp.StateIdle {
@@ -33,7 +44,7 @@ func (i *idleConns) track(c net.Conn, state fasthttp.ConnState) {
 }
 
 // CloseIdle frees the descriptors of the connections that wait for a request.
-// It is for a process that has run out of them.
+// It is for a process that has run out of them, or stops.
 func (l *Listener) CloseIdle() {
 	l.idle.mu.Lock()
 	defer l.idle.mu.Unlock()
@@ -41,5 +52,13 @@ func (l *Listener) CloseIdle() {
 		if time.Since(since) > briefIdle {
 			c.(*conn).socket.Close()
 		}
+	}
+}
+
+// awaitHandover waits at most so long for the connections in use to end. Closing
+// one at once would destroy the request that a busy client is just sending on it.
+func (l *Listener) awaitHandover(limit time.Duration) {
+	for start := time.Now(); l.idle.open.Load() > 0 && time.Since(start) < limit; time.Sleep(10 * time.Millisecond) {
+		l.CloseIdle()
 	}
 }

@@ -60,7 +60,7 @@ func (s Server) Serve(ctx context.Context, listener *Listener) error {
 	abort, cut := context.WithCancel(context.Background())
 	defer cut()
 	server := &fasthttp.Server{
-		Handler:                      func(request *fasthttp.RequestCtx) { s.handle(abort, request) },
+		Handler:                      func(request *fasthttp.RequestCtx) { s.handle(ctx, abort, request) },
 		ErrorHandler:                 func(request *fasthttp.RequestCtx, err error) { s.refuse(s.newCall(request), err) },
 		HeaderReceived:               hideBody,
 		ReadTimeout:                  idleTimeout, // for a header
@@ -72,12 +72,12 @@ func (s Server) Serve(ctx context.Context, listener *Listener) error {
 		NoDefaultContentType:         true,
 		IdleTimeout:                  idleTimeout,
 		ConnState:                    listener.idle.track,
-		CloseOnShutdown:              true,
 		Logger:                       log.New(io.Discard, "", 0), // it would report every client that leaves
 	}
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	err := server.Serve(acceptor{listener, abort, s.OnShortage})
 	defer time.AfterFunc(s.Grace, cut).Stop()
+	listener.awaitHandover(min(s.Grace, handoverTime))
 	_ = server.Shutdown() // its one error is that the listener is closed already
 	return err
 }
@@ -89,7 +89,7 @@ func (s *Server) newCall(request *fasthttp.RequestCtx) *Call {
 	}
 }
 
-func (s *Server) handle(abort context.Context, request *fasthttp.RequestCtx) {
+func (s *Server) handle(serving, abort context.Context, request *fasthttp.RequestCtx) {
 	call := s.newCall(request)
 	if s.onLoopback && call.refuseWebPage() {
 		call.closeUnread()
@@ -111,6 +111,9 @@ func (s *Server) handle(abort context.Context, request *fasthttp.RequestCtx) {
 	}
 	s.Handler(call)
 	call.releaseBody()
+	if serving.Err() != nil {
+		call.Response.SetConnectionClose()
+	}
 	if call.produce != nil {
 		(&stream{call: call}).send(request)
 		return

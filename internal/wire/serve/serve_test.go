@@ -183,3 +183,25 @@ func TestStoppingCutsWhatOutlastsTheGrace(t *testing.T) {
 		t.Errorf("the stream ended in %v; its producer is done: %v", err, ended)
 	}
 }
+
+func TestStoppingTakesALastRequestOnAConnectionInUse(t *testing.T) {
+	finish := make(chan struct{})
+	listener, stop := start(t, Server{Grace: time.Minute, Handler: func(call *Call) {
+		call.Stream("text/plain", func(io.Writer) error {
+			<-finish
+			return nil
+		})
+	}})
+	c := connect(t, listener)
+	first := c.ask(get)
+	c.send(get) // it is on its way when the server stops
+	go stop()
+	testenv.Eventually(t, "a closed port", func() bool { return listener.SetDeadline(time.Time{}) != nil })
+	close(finish)
+	if _, err := io.Copy(io.Discard, first.Body); err != nil || first.Close {
+		t.Fatalf("the first answer ended in %v, and closes: %v", err, first.Close)
+	}
+	if last, err := http.ReadResponse(c.reader, nil); err != nil || !last.Close {
+		t.Errorf("the last answer is %+v, %v", last, err)
+	}
+}
