@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,6 +73,13 @@ func manyCells(t *testing.T) (cells []compare.Cell) {
 	return cells
 }
 
+// loneStepIsSeen counts the pixels of the load's one reading, whose step is a hundredth of the chart.
+const loneStepIsSeen = `const { canvas } = charts[1].plot.ctx;
+	const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d"); // reading one twice draws a warning
+	copy.drawImage(canvas, 0, 0);
+	const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+	check("a mark for a lone step", data.filter((blue, i) => i % 4 === 2 && data[i + 1] > 200 && blue - data[i - 2] > 80).length >= 10);`
+
 // searchReadout reads the dot of the trial that failed at the highest rate.
 const searchReadout = `charts[0].press("ArrowDown"); charts[0].press("End");
 	check("a readout: " + charts[0].readout.textContent, /^failed\n.*: 5\nrequests \(%\): 15\.?\d*$/.test(charts[0].readout.textContent));`
@@ -79,6 +87,8 @@ const searchReadout = `charts[0].press("ArrowDown"); charts[0].press("End");
 func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 	testenv.Program(t, "chromium")
 	fast, slow := hostileRun(t, 1), hostileRun(t, 2)
+	brief := testrun.New(t, 0.97, testrun.Records(testrun.Turn{At: 0.1, TTFT: 0.1}))
+	testrun.Write(t, brief.Path(folder.SamplesFile), slices.Values([]metrics.Sample{{Unix: testrun.Start, Window: metrics.Steady, LiveSessions: 1}}))
 	pages := []struct {
 		name, path, script string
 		charts             int
@@ -86,6 +96,7 @@ func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 	}{
 		{"run", runPage(t, fast), string(testenv.Must(os.ReadFile("testdata/investigate.js"))), 12, "Targets missed"},
 		{"one request", runPage(t, testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))), "", 8, "No targets were set"},
+		{"one sample", runPage(t, brief), loneStepIsSeen, 9, "No targets were set"},
 		{"search", searchPage(t, fast, slow), searchReadout, 4, "http://router"},
 		{"two sides", comparisonPage(t, compare.Cell{Name: "A", Dirs: []string{fast.Dir}}, compare.Cell{Name: "B", Dirs: []string{slow.Dir}}), "", 4, "B is worse on TTFT"},
 		{"a failed cell", comparisonPage(t,

@@ -124,6 +124,14 @@ function drawSteps(ctx, columns, index, y, line) {
     ctx.lineTo(Math.max(right, left + 1), y(value));
   });
   ctx.stroke();
+  // A narrow step between two gaps would be too small to see.
+  ctx.fillStyle = ctx.strokeStyle;
+  const side = 4 * uPlot.pxRatio;
+  columns.forEach(({ left, right, values }, i) => {
+    const { value } = values[index];
+    const alone = [i - 1, i + 1].every((other) => columns[other]?.values[index].value == null);
+    if (value != null && alone && right - left < 2 * side) ctx.fillRect(left, Math.round(y(value) - side / 2), Math.max(right - left, side), side);
+  });
 }
 
 // A peak is a thin mark above its mean. Where lines are few, the room between the two is shaded.
