@@ -2,14 +2,15 @@ package sweep
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/files"
 )
 
 // secrets returns what hides all that the servers may have been told in
@@ -39,22 +40,15 @@ func hideInLog(path string, secrets client.Secrets) error {
 		return err
 	}
 	defer log.Close()
-	clean, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(clean.Name())
-	in, out := bufio.NewReader(log), bufio.NewWriter(clean)
-	for err == nil {
-		var line string
-		line, err = in.ReadString('\n')
-		_, _ = out.WriteString(secrets.Hide(line)) // Flush has the error
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	if err := errors.Join(err, out.Flush(), clean.Close()); err != nil {
-		return err
-	}
-	return os.Rename(clean.Name(), path)
+	// This keeps the log's mode. It has no context, as it must also be done after Ctrl-C.
+	return files.Create(context.Background(), path, func(clean io.Writer) error {
+		for lines := bufio.NewReader(log); ; {
+			line, readErr := lines.ReadString('\n')
+			if _, err := io.WriteString(clean, secrets.Hide(line)); err != nil || errors.Is(readErr, io.EOF) {
+				return err
+			} else if readErr != nil {
+				return readErr
+			}
+		}
+	})
 }
