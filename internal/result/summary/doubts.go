@@ -71,7 +71,7 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 	case sent < LeastOfferedLoad && !e.run.Settings.SkipOverlong:
 		return "only " + percentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
 	case judgesSpeed(e.run.Targets):
-		return e.shortLengths(s)
+		return s.Doubts.ShortLengths
 	}
 	return ""
 }

@@ -101,7 +101,7 @@ func (e *evidence) verdict(s *Summary) Verdict {
 	case len(s.Missed) > 0:
 		return Verdict{Missed, "Targets missed: " + strings.Join(s.Missed, "; ") + "."}
 	}
-	if doubt := cmp.Or(e.loadNotCarried(s), e.sampleTooSmall(s)); doubt != "" {
+	if doubt := cmp.Or(e.loadNotCarried(s), s.Doubts.SmallSample); doubt != "" {
 		return Verdict{Inconclusive, "Inconclusive: " + doubt + "."}
 	}
 	text := "All targets met" + s.scaledClock()
