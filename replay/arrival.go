@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/trace"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

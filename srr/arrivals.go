@@ -7,7 +7,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/trace"
 )

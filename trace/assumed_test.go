@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func requireNote(t *testing.T, w *workload.Trace, want string) {

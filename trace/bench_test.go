@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // BenchmarkLoadMooncake loads copies of the Mooncake conversation trace, one

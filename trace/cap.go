@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/load/formats"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A CapResult tells what Cap did.

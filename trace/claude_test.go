@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func logTime(second float64) string {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func zipped(t *testing.T, text string) string {

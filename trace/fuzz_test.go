@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // requireSound checks what the player takes for granted, and that conversion loses nothing.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/formats"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A failer is a *testing.T or a *rapid.T.

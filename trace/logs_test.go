@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // The totals were worked out apart from this package.

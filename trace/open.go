@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/formats"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // Options say how to read a trace. The zero value suits every public one.

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/load/rows"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func TestJSONAsPeopleSaveIt(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // chatSpan returns a line of OTLP with one span, which runs between two seconds.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 const (

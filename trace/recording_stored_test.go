@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/load/recording"
+	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/wire"
 )
 

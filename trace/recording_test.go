@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/load/recording"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/apis"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A tape is a recording that is being written.

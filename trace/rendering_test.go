@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/recording"
+	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/apis"

@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/load/formats"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // Save writes the trace in the native format, in time order and with its own ids,

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/rows"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // SynthOptions describe a synthetic workload. A field left at 0 takes the

@@ -9,9 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func mustSynthesize(t failer, options SynthOptions) *Trace {

@@ -10,7 +10,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A Trace is a loaded workload. It never changes, so runs may share one.

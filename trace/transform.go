@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A Transform changes how a trace plays. The zero value changes nothing.

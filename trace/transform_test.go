@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func TestTransform(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"math"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // TestPublicTraces holds every public trace to figures that were worked out apart from this package.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/sim"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/drive/sim"
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/run"
 )
 
 // anyLocalPort is where the servers of a run listen.

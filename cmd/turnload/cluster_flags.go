@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/cluster"
-	"github.com/turnload/turnload/internal/cluster/route"
-	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster/fit"
+	"github.com/turnload/turnload/internal/experiment/fit"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/units"
 )

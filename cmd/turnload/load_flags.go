@@ -9,8 +9,8 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/experiment/shard"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/run/shard"
 )
 
 func newMergeCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/trace"
 )
 

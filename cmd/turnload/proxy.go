@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/drive/proxy"
 )
 
 func newProxyCommand() *cobra.Command {

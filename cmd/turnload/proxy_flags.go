@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/record"
-	"github.com/turnload/turnload/internal/load/recording"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/drive/record"
+	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )

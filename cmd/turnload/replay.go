@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/run"
 	"github.com/turnload/turnload/trace"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster"
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/route"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 )
 
 // proxySettings names the flags that any proxy takes, whatever its workers.

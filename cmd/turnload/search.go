@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/experiment/search"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/run/search"
 )
 
 func newSearchCommand() *cobra.Command {

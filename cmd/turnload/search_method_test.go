@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/experiment/search"
 	"github.com/turnload/turnload/internal/result/capacity"
-	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/run/search"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/trace"

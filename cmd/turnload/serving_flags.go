@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/cluster/proxy"
+	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/run"
-	"github.com/turnload/turnload/internal/run/shard"
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/experiment/shard"
 )
 
 // shardMark stands in --out for the shard's index.

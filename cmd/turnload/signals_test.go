@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/turnload/turnload/internal/run/sweep"
+	"github.com/turnload/turnload/internal/experiment/sweep"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 

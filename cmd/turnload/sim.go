@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/cluster/proxy"
-	"github.com/turnload/turnload/internal/cluster/sim"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/serve"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster"
-	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/units"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/model/cluster"
 )
 
 func simConfigOf(t *testing.T, args string) cluster.Config {

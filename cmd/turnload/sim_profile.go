@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/cluster"
-	"github.com/turnload/turnload/internal/cluster/profile"
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/setup/profile"
 )
 
 // profiledConfig returns the cluster that the flags describe on top of --engine-profile.

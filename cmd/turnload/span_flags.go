@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // spanFlags choose a part of a trace by its recorded times.

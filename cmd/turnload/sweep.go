@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/experiment/sweep"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/run/sweep"
 )
 
 func newSweepCommand() *cobra.Command {

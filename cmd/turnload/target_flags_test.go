@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/experiment/run"
 )
 
 func TestTheKeyGoesOnlyToScrapesOfTheServerItself(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/load/reuse"
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/reuse"
 	"github.com/turnload/turnload/trace"
 )
 

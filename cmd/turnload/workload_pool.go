@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/run"
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // growPool makes the built-in simulator's default pool hold the longest turn of

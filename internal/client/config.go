@@ -9,10 +9,10 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/wire/transport"
+	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
 // DefaultTimeout is the time limit of a request if none is set.

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 	"github.com/turnload/turnload/internal/wire/transport"
+	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
 const (

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 )
@@ -78,7 +79,7 @@ func alone(queries float64, e exchange) bool {
 func prefillHits(before, after counters, e exchange) int {
 	var queries, hits float64
 	for i := range min(len(before.series), len(after.series)) {
-		if after.targets[i].Role != scrape.Decode {
+		if after.targets[i].Role != schema.Decode {
 			then, now := before.series[i].Figures(), after.series[i].Figures()
 			queries += stats.Or(now.Queries, 0) - stats.Or(then.Queries, 0)
 			hits += stats.Or(now.Hits, 0) - stats.Or(then.Hits, 0)
@@ -114,7 +115,7 @@ func (p *prober) checkDecodeReuse(ctx context.Context, length int) outcome {
 			v.hits, _ = growth(before.series[i], after.series[i], cacheHits)
 			v.queries, _ = growth(before.series[i], after.series[i], cacheQueries)
 			v.bytes, _ = growth(before.series[i], after.series[i], transferredBytes)
-			if v.bytes <= 0 && (v.queries <= 0 || target.Role != scrape.Decode) || target.Role == scrape.Prefill {
+			if v.bytes <= 0 && (v.queries <= 0 || target.Role != schema.Decode) || target.Role == schema.Prefill {
 				continue
 			}
 			if !alone(v.queries, e) {
@@ -135,7 +136,7 @@ func (c counters) hasDecodeWorker() bool {
 	for i, target := range c.targets {
 		_, isVLLM := c.series[i].Sum(cacheHits)
 		received, _ := c.series[i].Sum(transferredBytes)
-		if isVLLM && (target.Role == scrape.Decode || target.Role == "" && received > 0) {
+		if isVLLM && (target.Role == schema.Decode || target.Role == "" && received > 0) {
 			return true
 		}
 	}

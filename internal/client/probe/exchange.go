@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 )
 

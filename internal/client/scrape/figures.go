@@ -7,43 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 )
-
-// Figures are what an engine says of itself. What it does not export is nil.
-type Figures struct {
-	// Counters. Of the Queries prompt tokens, Hits came from any cache or connector.
-	Hits    *float64 `json:"cache_hits,omitempty"`
-	Queries *float64 `json:"cache_queries,omitempty"`
-	// These are the parts of Hits that were not in the engine's own pool. A peer
-	// is another worker, and ExternalHits are those of a connector that names no tier.
-	HostHits     *float64 `json:"host_hits,omitempty"`
-	StorageHits  *float64 `json:"storage_hits,omitempty"`
-	PeerHits     *float64 `json:"peer_hits,omitempty"`
-	ExternalHits *float64 `json:"external_hits,omitempty"`
-	Preemptions  *float64 `json:"preemptions,omitempty"`
-
-	// Histograms, by the engine's own clock.
-	TTFT    *Timing `json:"ttft_s,omitempty"`
-	Queue   *Timing `json:"queue_time_s,omitempty"`
-	Prefill *Timing `json:"prefill_time_s,omitempty"`
-
-	// Gauges. KVUsage is from 0 to 1, and that of the fullest rank.
-	KVUsage *float64 `json:"kv_usage,omitempty"`
-	Running *float64 `json:"running,omitempty"`
-	Waiting *float64 `json:"waiting,omitempty"`
-
-	// BlockSize is the multiple of tokens on which a hit ends, and PoolTokens
-	// what the KV pool of one rank holds.
-	BlockSize  *float64 `json:"block_size,omitempty"`
-	PoolTokens *float64 `json:"kv_cache_tokens,omitempty"`
-}
-
-// A Timing is the seconds that so many requests have taken together.
-type Timing struct {
-	Sum   float64 `json:"sum"`
-	Count float64 `json:"count"`
-}
 
 // The series that are read, other than those in names.
 const (
@@ -104,8 +70,8 @@ func isKept(name string) bool {
 }
 
 // Figures reads the page of any known engine.
-func (s Series) Figures() Figures {
-	f := Figures{
+func (s Series) Figures() schema.Figures {
+	f := schema.Figures{
 		Preemptions: s.first(preemptionNames),
 		TTFT:        s.timing(ttftNames),
 		Queue:       s.timing(queueNames),
@@ -117,7 +83,7 @@ func (s Series) Figures() Figures {
 		BlockSize:  cmp.Or(s.setting("cache_hit_alignment_tokens", "effective_attention_block_size", "block_size"), s.highest(blockNames...)),
 		PoolTokens: cmp.Or(s.setting("kv_cache_size_tokens"), s.highest(poolNames...)),
 	}
-	f.readCache(s)
+	s.readCache(&f)
 	for _, name := range splitQueueNames {
 		if queued := s.total(name); queued != nil {
 			f.Waiting = new(stats.Or(f.Waiting, 0) + *queued)
@@ -130,7 +96,7 @@ func (s Series) Figures() Figures {
 	return f
 }
 
-func (f *Figures) readCache(s Series) {
+func (s Series) readCache(f *schema.Figures) {
 	// vLLM's prefix_cache counters leave out a connector's hits, and some of
 	// its releases count a waiting request again at every attempt to schedule it.
 	f.Hits, f.Queries = s.total(vllmCached), s.total(vllmPrompt)
@@ -203,11 +169,11 @@ func (s Series) highest(names ...string) *float64 {
 	return nil
 }
 
-func (s Series) timing(histograms []string, labels ...Label) *Timing {
+func (s Series) timing(histograms []string, labels ...Label) *schema.Timing {
 	for _, name := range histograms {
 		sum, count := s.total(name+"_sum", labels...), s.total(name+"_count", labels...)
 		if sum != nil && count != nil {
-			return &Timing{*sum, *count}
+			return &schema.Timing{Sum: *sum, Count: *count}
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 )
 
@@ -23,7 +24,7 @@ type RelayDetector struct {
 }
 
 // Add takes the next row.
-func (d *RelayDetector) Add(row *Row) {
+func (d *RelayDetector) Add(row *schema.ScrapeRow) {
 	if row.Error != "" {
 		// A worker that restarts is away in between, and begins anew.
 		d.started, d.queries = 0, 0

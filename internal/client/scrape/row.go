@@ -6,43 +6,13 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 )
 
-// A Row is one scrape of one target.
-type Row struct {
-	Unix float64 `json:"t_unix"`
-	URL  string  `json:"url"`
-	// Role is the target's, or else the one that the page states.
-	Role  string `json:"role,omitempty"`
-	Error string `json:"error,omitempty"`
-	// Down reports that the error is that of a server that is gone or failing.
-	Down bool `json:"down,omitempty"`
-
-	// Figures are those of the whole page, and Ranks those of each data-parallel
-	// rank, if it has several.
-	Figures
-	Ranks []Rank `json:"ranks,omitempty"`
-
-	// StartedUnix tells one process from another.
-	StartedUnix float64 `json:"process_start_unix,omitempty"`
-	// Router marks a page that speaks for the workers behind a router.
-	Router bool `json:"router,omitempty"`
-	// Simulated marks a page of turnload's simulator, whose times take TimeScale
-	// of their real length.
-	Simulated bool    `json:"simulated,omitempty"`
-	TimeScale float64 `json:"time_scale,omitempty"`
-}
-
-// A Rank is one of the engines of a server. Each has a cache of its own.
-type Rank struct {
-	Rank int `json:"dp_rank"`
-	Figures
-}
-
-func (r *Row) fill(series Series) {
+func fill(r *schema.ScrapeRow, series Series) {
 	r.Figures = series.Figures()
-	if r.Figures == (Figures{}) {
+	if r.Figures == (schema.Figures{}) {
 		r.Error = "the page has no series of a known engine; scrape the workers, not their router"
 		return
 	}
@@ -80,24 +50,24 @@ func (s Series) by(label func(Sample) string) map[string]Series {
 	return parts
 }
 
-func (s Series) ranks() []Rank {
-	var ranks []Rank
+func (s Series) ranks() []schema.Rank {
+	var ranks []schema.Rank
 	for label, part := range s.by(rankLabel) {
 		if rank, err := strconv.Atoi(label); err == nil {
-			ranks = append(ranks, Rank{rank, part.Figures()})
+			ranks = append(ranks, schema.Rank{Rank: rank, Figures: part.Figures()})
 		}
 	}
 	if len(ranks) < 2 {
 		return nil
 	}
-	slices.SortFunc(ranks, func(a, b Rank) int { return cmp.Compare(a.Rank, b.Rank) })
+	slices.SortFunc(ranks, func(a, b schema.Rank) int { return cmp.Compare(a.Rank, b.Rank) })
 	return ranks
 }
 
 // role returns the part that an SGLang server plays in a split cluster.
 func (s Series) role() string {
 	types := slices.Collect(maps.Keys(s.by(func(s Sample) string { return s.Labels["engine_type"] })))
-	if len(types) == 1 && (types[0] == Prefill || types[0] == Decode) {
+	if len(types) == 1 && (types[0] == schema.Prefill || types[0] == schema.Decode) {
 		return types[0]
 	}
 	return ""

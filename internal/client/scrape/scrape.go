@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -25,12 +26,12 @@ const (
 
 // Run scrapes each target at once, then every second, and a last time when ctx
 // ends. It returns within a second of that, and never calls emit concurrently.
-func Run(ctx context.Context, targets []Target, emit func(Row)) {
+func Run(ctx context.Context, targets []Target, emit func(schema.ScrapeRow)) {
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for _, target := range targets {
 		wg.Go(func() {
-			follow(ctx, target, func(row Row) {
+			follow(ctx, target, func(row schema.ScrapeRow) {
 				mu.Lock()
 				defer mu.Unlock()
 				emit(row)
@@ -40,7 +41,7 @@ func Run(ctx context.Context, targets []Target, emit func(Row)) {
 	wg.Wait()
 }
 
-func follow(ctx context.Context, target Target, emit func(Row)) {
+func follow(ctx context.Context, target Target, emit func(schema.ScrapeRow)) {
 	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	ticker := time.NewTicker(interval)
@@ -59,20 +60,20 @@ func follow(ctx context.Context, target Target, emit func(Row)) {
 }
 
 // Once scrapes a target once, on a connection of its own.
-func Once(ctx context.Context, target Target) Row {
+func Once(ctx context.Context, target Target) schema.ScrapeRow {
 	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
 	return read(ctx, pool, target, timeout)
 }
 
-func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) Row {
+func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) schema.ScrapeRow {
 	series, err := fetch(ctx, pool, target, limit, isKept)
-	row := Row{Unix: units.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
+	row := schema.ScrapeRow{Unix: units.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
 	if err != nil {
 		row.Error, row.Down = err.Error(), isDown(err)
 		return row
 	}
-	row.fill(series)
+	fill(&row, series)
 	return row
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -175,9 +176,9 @@ func TestAStuckTargetHoldsUpNoOther(t *testing.T) {
 	stuck := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var rows []Row
-	var stuckRow Row
-	Run(ctx, []Target{stuck, healthy}, func(row Row) {
+	var rows []schema.ScrapeRow
+	var stuckRow schema.ScrapeRow
+	Run(ctx, []Target{stuck, healthy}, func(row schema.ScrapeRow) {
 		if row.URL != healthy.String() {
 			stuckRow = row
 			return
@@ -245,8 +246,8 @@ func TestCheckRefusesARelay(t *testing.T) {
 func TestRestartsAreNoRelay(t *testing.T) {
 	var detector RelayDetector
 	for start := range 5 {
-		detector.Add(&Row{StartedUnix: float64(100 + start), Figures: Figures{Queries: new(float64(100 - start))}})
-		detector.Add(&Row{Error: "refused"})
+		detector.Add(&schema.ScrapeRow{StartedUnix: float64(100 + start), Figures: schema.Figures{Queries: new(float64(100 - start))}})
+		detector.Add(&schema.ScrapeRow{Error: "refused"})
 	}
 	if detector.Relayed() {
 		t.Error("a worker that was away between its lives is taken for several")

@@ -6,13 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire/transport"
-)
-
-// The roles of a worker in a split cluster. One that does both has none.
-const (
-	Prefill = "prefill"
-	Decode  = "decode"
 )
 
 // A Target is one Prometheus endpoint.
@@ -31,7 +26,7 @@ func ParseTarget(text string) (Target, error) {
 	var target Target
 	if role, rest, ok := strings.Cut(text, "="); ok && !strings.ContainsAny(role, ":/?@") {
 		target.Role, text = strings.ToLower(strings.TrimSpace(role)), rest
-		if target.Role != Prefill && target.Role != Decode {
+		if target.Role != schema.Prefill && target.Role != schema.Decode {
 			return Target{}, fmt.Errorf("the role %q is not prefill or decode", role)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
 // A Backend serves the requests of one run.

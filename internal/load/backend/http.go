@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // An Arrival is a replay.Arrival whose session can be read.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/turnload/turnload/internal/client/pulse"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // rivalShare bounds the tokens of the primers that the run does not come back

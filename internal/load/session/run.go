@@ -13,7 +13,7 @@ import (
 
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
-	"github.com/turnload/turnload/internal/load/prompt"
+	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
 // never is later than any time of a run.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/backend"
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/replay"
 	"github.com/turnload/turnload/srr"

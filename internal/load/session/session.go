@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/clock"
-	"github.com/turnload/turnload/internal/load/prompt"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
 // A session is a top-level session or a subagent being played.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/backend"
-	"github.com/turnload/turnload/internal/load/prompt"
-	"github.com/turnload/turnload/internal/load/workload"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 )
 

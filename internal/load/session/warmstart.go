@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/clock"
-	"github.com/turnload/turnload/internal/load/workload"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -128,11 +128,11 @@ func TestAServerThatIsSlowForAllGetsNoCause(t *testing.T) {
 func TestCausesFromSamplesAndScrapes(t *testing.T) {
 	var turns []turn
 	var samples []metrics.Sample
-	var scrapes []folder.ScrapeRow
+	var scrapes []schema.ScrapeRow
 	for i := range 100 {
 		turns = append(turns, turn{Session: i, At: float64(i), TTFT: 0.05})
 		samples = append(samples, metrics.Sample{Unix: float64(testrun.Start + i + 1), Window: metrics.Steady, SchedulingDelayS: 0.009})
-		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Figures: scrape.Figures{Waiting: new(0.0), KVUsage: new(0.5)}})
+		scrapes = append(scrapes, schema.ScrapeRow{Unix: testrun.Start + float64(i) + 0.3, Figures: schema.Figures{Waiting: new(0.0), KVUsage: new(0.5)}})
 	}
 	want := make(map[string]analysis.Cause)
 	slow := func(i int, cause analysis.Cause) { turns[i].TTFT, want[turns[i].ID()] = 0.6, cause }

@@ -6,10 +6,11 @@ import (
 	"fmt"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 )
 
-func validatePlacement(row *folder.Placement) error {
+func validatePlacement(row *schema.Placement) error {
 	if row.RequestID == "" {
 		return errors.New("no request_id")
 	}
@@ -55,7 +56,7 @@ func (a *analyzer) readBreakdown(path string, log *Log, within span) (ownOutside
 	return ownOutside
 }
 
-func (a *analyzer) joinRow(r *Request, row *folder.Placement) {
+func (a *analyzer) joinRow(r *Request, row *schema.Placement) {
 	r.inBreakdown = true
 	index := whole(row.ChosenIndex)
 	if row.ChosenURL == "" && index >= 0 && r.Worker == None {

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -51,7 +50,7 @@ func TestRoundingToAnyBlockIsNotEviction(t *testing.T) {
 			return expected / c.block * c.block
 		})...))
 		if c.stated > 0 {
-			writeScrapes(t, run, folder.ScrapeRow{Unix: testrun.Start, URL: "a", Figures: scrape.Figures{BlockSize: new(float64(c.stated))}})
+			writeScrapes(t, run, schema.ScrapeRow{Unix: testrun.Start, URL: "a", Figures: schema.Figures{BlockSize: new(float64(c.stated))}})
 		}
 		a := analyze(t, run, analysis.Inputs{})
 		if a.EngineBlock != c.block || a.EngineBlockSource != c.source || a.DropsLastBlock != c.dropsLast || a.Reuse.Lost() != 0 {
@@ -121,8 +120,8 @@ func TestATokenIsLostToRoutingOnlyIfAnotherWorkerStillHadIt(t *testing.T) {
 func TestEvictionBesideIdleWorkersIsTheRoutingsFault(t *testing.T) {
 	for perSecond, advice := range map[float64]string{0: "1 of the 2 workers got no request: look at the routing", 1000: "size of the KV cache"} {
 		run := testrun.New(t, 100, testrun.Records(growing(func(expected int) int { return min(expected, 16) })...))
-		reading := func(url string, perSecond float64) []folder.ScrapeRow {
-			return everySecond(url, 100, func(second float64, row *folder.ScrapeRow) { row.Queries = new(perSecond * second) })
+		reading := func(url string, perSecond float64) []schema.ScrapeRow {
+			return everySecond(url, 100, func(second float64, row *schema.ScrapeRow) { row.Queries = new(perSecond * second) })
 		}
 		writeScrapes(t, run, slices.Concat(reading("a", 1000), reading("b", perSecond))...)
 		if findings := analyze(t, run, analysis.Inputs{}).Findings; !strings.Contains(strings.Join(findings, " "), advice) {
@@ -167,7 +166,7 @@ func TestACacheThatCannotHitIsNotCalledTooSmall(t *testing.T) {
 func TestNoHitsAreEvictionInAPoolThatHoldsNoContext(t *testing.T) {
 	for pool, evicts := range map[float64]bool{500: true, 1e6: false} {
 		run := testrun.New(t, 100, testrun.Records(growing(func(int) int { return 0 })...))
-		writeScrapes(t, run, folder.ScrapeRow{Unix: testrun.Start, URL: "a", Figures: scrape.Figures{PoolTokens: &pool}})
+		writeScrapes(t, run, schema.ScrapeRow{Unix: testrun.Start, URL: "a", Figures: schema.Figures{PoolTokens: &pool}})
 		if a := analyze(t, run, analysis.Inputs{}); (a.Reuse.LostEvicted > 0) != evicts {
 			t.Errorf("a pool of %v tokens: %+v", pool, a.Reuse.Tokens)
 		}

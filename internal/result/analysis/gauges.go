@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 )
 
 // Gauges are one worker's readings over time, from KV snapshots or from scrapes.
@@ -44,7 +44,7 @@ func (g *Gauges) sort() {
 	slices.SortStableFunc(g.Readings, func(a, b Reading) int { return cmp.Compare(a.At, b.At) })
 }
 
-func validateSnapshot(s *folder.Snapshot) error {
+func validateSnapshot(s *schema.Snapshot) error {
 	hasBlocks := s.TotalBlocks > 0 && min(s.FreeBlocks, s.CachedBlocks) >= 0 && max(s.FreeBlocks, s.CachedBlocks) <= s.TotalBlocks
 	if s.Unix <= 0 || s.Unix > 1e12 || !hasBlocks && s.DroppedRows <= 0 {
 		return errors.New("t_unix or a count of blocks is missing or out of range")

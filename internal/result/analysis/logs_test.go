@@ -10,9 +10,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 )
@@ -72,10 +72,10 @@ func TestCacheSource(t *testing.T) {
 	})
 	t.Run("the prefill leg", func(t *testing.T) {
 		run, turns := splitRun(t)
-		row := func(r turn, cached *int) folder.BreakdownRow {
-			return folder.BreakdownRow{RequestID: r.ID(), ChosenURL: "p", Split: &folder.Split{PrefillURL: "p", DecodeIndex: 1, DecodeURL: "d", PrefillCachedTokens: cached}}
+		row := func(r turn, cached *int) schema.BreakdownRow {
+			return schema.BreakdownRow{RequestID: r.ID(), ChosenURL: "p", Split: &schema.Split{PrefillURL: "p", DecodeIndex: 1, DecodeURL: "d", PrefillCachedTokens: cached}}
 		}
-		testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values([]folder.BreakdownRow{row(turns[0], nil), row(turns[1], new(992))}))
+		testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values([]schema.BreakdownRow{row(turns[0], nil), row(turns[1], new(992))}))
 		a := analyze(t, run, analysis.Inputs{})
 		wantNear(t, "hit ratio", a.HitRatio, 992.0/3000)
 		// The reply was never on the prefill worker.
@@ -88,10 +88,10 @@ func TestCacheSource(t *testing.T) {
 	})
 	t.Run("the prefill workers' counters", func(t *testing.T) {
 		run, _ := splitRun(t)
-		row := func(role string, at, hits, queries float64) folder.ScrapeRow {
-			return folder.ScrapeRow{Unix: testrun.Start + at, URL: role, Role: role, Figures: scrape.Figures{Hits: &hits, Queries: &queries}}
+		row := func(role string, at, hits, queries float64) schema.ScrapeRow {
+			return schema.ScrapeRow{Unix: testrun.Start + at, URL: role, Role: role, Figures: schema.Figures{Hits: &hits, Queries: &queries}}
 		}
-		testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values([]folder.ScrapeRow{
+		testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values([]schema.ScrapeRow{
 			row("prefill", -2, 0, 0), row("prefill", -1, 500, 500),
 			row("prefill", 1, 700, 1300), // half of it in the window: 100 of 400
 			{Unix: testrun.Start + 2, URL: "prefill", Error: "refused"},
@@ -110,28 +110,28 @@ func TestCacheSource(t *testing.T) {
 func TestInterferenceIndex(t *testing.T) {
 	turns := []turn{{Session: 0, TPOT: 0.06}, {Session: 1, TPOT: 0.01}, {Session: 2, TPOT: 0.02}, {Session: 3, TPOT: 0.05}, {Session: 4, TPOT: 0.01}, {Session: 5}}
 	wrappers := []string{"cmpl-%s-0", "cmpl-%s-0-8f3a1c2d", "chatcmpl-%s", "chatcmpl-%s-8f3a1c2d", "%s"}
-	part := func(phase string, i int) folder.Scheduled {
-		return folder.Scheduled{ID: fmt.Sprintf(wrappers[i], turns[i].ID()), Phase: phase}
+	part := func(phase string, i int) schema.Scheduled {
+		return schema.Scheduled{ID: fmt.Sprintf(wrappers[i], turns[i].ID()), Phase: phase}
 	}
 	at := float64(testrun.Start)
-	step := func(parts ...folder.Scheduled) folder.Step {
+	step := func(parts ...schema.Scheduled) schema.Step {
 		at += 0.01
-		return folder.Step{Unix: at, Requests: parts}
+		return schema.Step{Unix: at, Requests: parts}
 	}
-	const p, d = folder.PhasePrefill, folder.PhaseDecode
+	const p, d = schema.PhasePrefill, schema.PhaseDecode
 	run := testrun.New(t, 10, testrun.Records(turns...))
 	if a := analyze(t, run, analysis.Inputs{}); a.InterferenceIndex != nil {
 		t.Error("there is an index without a step log")
 	}
-	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]folder.Step{
+	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]schema.Step{
 		step(part(p, 0)), step(part(d, 0), part(p, 1)), step(part(d, 1)),
 		// This engine leaves its decodes out of a step with a prefill.
 		step(part(p, 3)), step(part(d, 3)), step(part(p, 4)), step(part(d, 3), part(d, 4)),
-		step(folder.Scheduled{ID: "cmpl-stranger-0", Phase: d}),
+		step(schema.Scheduled{ID: "cmpl-stranger-0", Phase: d}),
 	}))
 	// A prefill on another engine at the same time is no interference.
 	at = testrun.Start
-	testrun.Write(t, run.Path("engine_1.jsonl"), slices.Values([]folder.Step{step(part(p, 2)), step(part(d, 2))}))
+	testrun.Write(t, run.Path("engine_1.jsonl"), slices.Values([]schema.Step{step(part(p, 2)), step(part(d, 2))}))
 	a := analyze(t, run, analysis.Inputs{})
 	// The p90 of 50 and 60 ms, over that of 10, 10 and 20 ms.
 	wantNear(t, "interference index", a.InterferenceIndex, 59.0/18)

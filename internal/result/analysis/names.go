@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/schema"
 )
 
 // A workerID is the owner of a cache: a server, or one of its data-parallel
@@ -135,9 +135,9 @@ func (a *analyzer) listGauges() {
 			engine.pool.Name = a.WorkerNames[engine.worker]
 		}
 		if a.Split && engine.worker != None {
-			engine.pool.Role = scrape.Prefill
+			engine.pool.Role = schema.Prefill
 			if decoders[engine.worker] {
-				engine.pool.Role = scrape.Decode
+				engine.pool.Role = schema.Decode
 			}
 		}
 		a.Gauges = append(a.Gauges, engine.pool)

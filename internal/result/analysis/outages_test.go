@@ -10,6 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -46,17 +47,17 @@ func TestAnOutageIsFoundByAnySign(t *testing.T) {
 			}
 		},
 		"refused scrapes": func(run *folder.Run, _ []turn, _ []metrics.Record) {
-			writeScrapes(t, run, everySecond("http://w0", 60, func(second float64, row *folder.ScrapeRow) {
+			writeScrapes(t, run, everySecond("http://w0", 60, func(second float64, row *schema.ScrapeRow) {
 				if down(second) {
 					row.Error, row.Down = "refused", true
 				}
 			})...)
 		},
 		"the proxy passing it over": func(run *folder.Run, turns []turn, _ []metrics.Record) {
-			var rows []folder.BreakdownRow
+			var rows []schema.BreakdownRow
 			for _, turn := range turns {
-				w0 := folder.Candidate{WorkerState: folder.WorkerState{URL: "http://w0", Down: down(turn.At)}}
-				rows = append(rows, folder.BreakdownRow{RequestID: turn.ID(), ChosenURL: turn.Worker, Candidates: []folder.Candidate{w0}})
+				w0 := schema.Candidate{WorkerState: schema.WorkerState{URL: "http://w0", Down: down(turn.At)}}
+				rows = append(rows, schema.BreakdownRow{RequestID: turn.ID(), ChosenURL: turn.Worker, Candidates: []schema.Candidate{w0}})
 			}
 			testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values(rows))
 		},

@@ -8,9 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/cluster/engine"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -57,7 +58,7 @@ func (p *plant) send(t turn, worker int) {
 	p.workers[worker] = append(p.workers[worker], &planted{turn: t, request: request})
 }
 
-func (p *plant) play(sent []*planted) (steps []folder.Step, snapshots []folder.Snapshot) {
+func (p *plant) play(sent []*planted) (steps []schema.Step, snapshots []schema.Snapshot) {
 	e, of := engine.New(p.config, nil), make(map[*engine.Request]*planted)
 	slices.SortStableFunc(sent, func(a, b *planted) int { return int(a.request.Arrival - b.request.Arrival) })
 	for _, s := range sent {
@@ -70,22 +71,22 @@ func (p *plant) play(sent []*planted) (steps []folder.Step, snapshots []folder.S
 			now = e.Next(now)
 			continue
 		}
-		row := folder.Step{Unix: testrun.Start + now.Seconds(), DoneUnix: testrun.Start + (now + step.Duration).Seconds()}
+		row := schema.Step{Unix: testrun.Start + now.Seconds(), DoneUnix: testrun.Start + (now + step.Duration).Seconds()}
 		for _, s := range sent {
 			if s.request.Arrival <= now && !s.admitted {
 				row.Waiting++
 			}
 		}
 		for _, w := range step.Work {
-			phase := map[bool]string{true: folder.PhasePrefill, false: folder.PhaseDecode}[w.Prefill]
-			row.Requests = append(row.Requests, folder.Scheduled{ID: w.Request.ID, Phase: phase, New: w.New, Resumed: w.Resumed})
+			phase := map[bool]string{true: schema.PhasePrefill, false: schema.PhaseDecode}[w.Prefill]
+			row.Requests = append(row.Requests, schema.Scheduled{ID: w.Request.ID, Phase: phase, New: w.New, Resumed: w.Resumed})
 			if w.New {
 				of[w.Request].admitted = true
 				row.Waiting--
 			}
 		}
 		if steps = append(steps, row); len(steps)%10 == 0 {
-			snapshots = append(snapshots, folder.Snapshot{Unix: row.Unix, TotalBlocks: p.config.Blocks, FreeBlocks: e.Status().FreeBlocks})
+			snapshots = append(snapshots, schema.Snapshot{Unix: row.Unix, TotalBlocks: p.config.Blocks, FreeBlocks: e.Status().FreeBlocks})
 		}
 		now += step.Duration
 		for _, r := range e.Complete() {

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -74,12 +75,12 @@ func (c *counter) add(value, at float64, steady span) (grown float64) {
 type histogram struct{ sum, count counter }
 
 // add takes a reading. SGLang exports no histogram until it has had a value.
-func (h *histogram) add(timing *scrape.Timing, at float64, steady span) firstTokenReport {
-	value := stats.Or(timing, scrape.Timing{})
+func (h *histogram) add(timing *schema.Timing, at float64, steady span) firstTokenReport {
+	value := stats.Or(timing, schema.Timing{})
 	return firstTokenReport{at, h.sum.add(value.Sum, at, steady), h.count.add(value.Count, at, steady)}
 }
 
-func (s *scraped) add(f *scrape.Figures, at float64, steady span) firstTokenReport {
+func (s *scraped) add(f *schema.Figures, at float64, steady span) firstTokenReport {
 	// Nor does it export a counter before its first count.
 	s.hits.add(stats.Or(f.Hits, 0), at, steady)
 	s.queries.add(stats.Or(f.Queries, 0), at, steady)
@@ -95,7 +96,7 @@ func (s *scraped) add(f *scrape.Figures, at float64, steady span) firstTokenRepo
 	return s.ttft.add(f.TTFT, at, steady)
 }
 
-func (t *target) add(row *folder.ScrapeRow, at float64, steady span) {
+func (t *target) add(row *schema.ScrapeRow, at float64, steady span) {
 	t.rows++
 	t.relay.Add(row)
 	t.Role = cmp.Or(t.Role, row.Role)
@@ -121,9 +122,9 @@ func (t *target) add(row *folder.ScrapeRow, at float64, steady span) {
 }
 
 // decodes reports whether the server is a decode worker of a split cluster.
-func (t *target) decodes() bool { return t.Role == scrape.Decode }
+func (t *target) decodes() bool { return t.Role == schema.Decode }
 
-func validateScrape(row *folder.ScrapeRow) error {
+func validateScrape(row *schema.ScrapeRow) error {
 	valid := row.Unix >= 0 && row.Unix <= 1e12 && inRange(&row.Figures)
 	for _, rank := range row.Ranks {
 		valid = valid && inRange(&rank.Figures)
@@ -134,9 +135,9 @@ func validateScrape(row *folder.ScrapeRow) error {
 	return nil
 }
 
-func inRange(f *scrape.Figures) bool {
+func inRange(f *schema.Figures) bool {
 	values := []*float64{f.Hits, f.Queries, f.HostHits, f.StorageHits, f.PeerHits, f.ExternalHits, f.KVUsage, f.Waiting, f.BlockSize, f.PoolTokens}
-	for _, timing := range []*scrape.Timing{f.TTFT, f.Queue, f.Prefill} {
+	for _, timing := range []*schema.Timing{f.TTFT, f.Queue, f.Prefill} {
 		if timing != nil {
 			values = append(values, &timing.Sum, &timing.Count)
 		}
@@ -168,7 +169,7 @@ func (a *analyzer) readScrapes() {
 	// Workers without a role prefill if others decode.
 	if slices.ContainsFunc(a.targets, (*target).decodes) {
 		for _, t := range a.targets {
-			t.Role = cmp.Or(t.Role, scrape.Prefill)
+			t.Role = cmp.Or(t.Role, schema.Prefill)
 		}
 	}
 }
@@ -180,7 +181,7 @@ func (a *analyzer) addTarget(t *target) {
 	}
 	// A worker that computes next to nothing, and gets the rest from its peers, only decodes.
 	if t.Role == "" && t.peer.total > 0 && t.hits.total > 0.99*t.queries.total {
-		t.Role = scrape.Decode
+		t.Role = schema.Decode
 	}
 	switch {
 	case t.relay.Relayed():

@@ -7,23 +7,23 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
 
-func writeScrapes(t *testing.T, run *folder.Run, rows ...folder.ScrapeRow) {
+func writeScrapes(t *testing.T, run *folder.Run, rows ...schema.ScrapeRow) {
 	testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values(rows))
 }
 
 // everySecond returns the scrapes of a URL through a run of so many seconds.
-func everySecond(url string, seconds int, edit func(second float64, row *folder.ScrapeRow)) []folder.ScrapeRow {
-	var rows []folder.ScrapeRow
+func everySecond(url string, seconds int, edit func(second float64, row *schema.ScrapeRow)) []schema.ScrapeRow {
+	var rows []schema.ScrapeRow
 	for second := range seconds + 1 {
-		row := folder.ScrapeRow{Unix: testrun.Start + float64(second), URL: url + "/metrics"}
+		row := schema.ScrapeRow{Unix: testrun.Start + float64(second), URL: url + "/metrics"}
 		edit(float64(second), &row)
 		rows = append(rows, row)
 	}
@@ -64,8 +64,8 @@ func TestRanksBehindOneURL(t *testing.T) {
 	turns := []turn{{Session: 1, Worker: "http://w"}, {Worker: "http://w", TTFT: 0.1}, {Turn: 1, At: 1, TTFT: 0.1, Worker: "http://w", Input: 1500, Expected: 1011}}
 	ranked := func(records []metrics.Record) *folder.Run {
 		run := testrun.New(t, 10, records)
-		writeScrapes(t, run, everySecond("http://w", 10, func(_ float64, row *folder.ScrapeRow) {
-			row.Ranks = []scrape.Rank{{Rank: 0}, {Rank: 1}}
+		writeScrapes(t, run, everySecond("http://w", 10, func(_ float64, row *schema.ScrapeRow) {
+			row.Ranks = []schema.Rank{{Rank: 0}, {Rank: 1}}
 		})...)
 		return run
 	}
@@ -94,9 +94,9 @@ func TestRanksBehindOneURL(t *testing.T) {
 	})
 	t.Run("by the breakdown", func(t *testing.T) {
 		run := ranked(testrun.Records(turns...))
-		var rows []folder.BreakdownRow
+		var rows []schema.BreakdownRow
 		for i, turn := range turns {
-			rows = append(rows, folder.BreakdownRow{RequestID: turn.ID(), ChosenURL: "http://w", ChosenRank: &ranks[i]})
+			rows = append(rows, schema.BreakdownRow{RequestID: turn.ID(), ChosenURL: "http://w", ChosenRank: &ranks[i]})
 		}
 		testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values(rows))
 		wantRanks(t, run)
@@ -104,8 +104,8 @@ func TestRanksBehindOneURL(t *testing.T) {
 	t.Run("by step logs, one of them rotated", func(t *testing.T) {
 		run := ranked(testrun.Records(turns...))
 		for i, name := range []string{"engine_0_rank1.old.jsonl", "engine_0_rank0.jsonl", "engine_0_rank1.jsonl"} {
-			step := folder.Step{Unix: testrun.Start + turns[i].At, Requests: []folder.Scheduled{{ID: turns[i].ID(), Phase: folder.PhasePrefill}}}
-			testrun.Write(t, run.Path(name), slices.Values([]folder.Step{step}))
+			step := schema.Step{Unix: testrun.Start + turns[i].At, Requests: []schema.Scheduled{{ID: turns[i].ID(), Phase: schema.PhasePrefill}}}
+			testrun.Write(t, run.Path(name), slices.Values([]schema.Step{step}))
 		}
 		wantRanks(t, run)
 	})
@@ -114,9 +114,9 @@ func TestRanksBehindOneURL(t *testing.T) {
 func TestASplitClusterIsKnownByItsScrapes(t *testing.T) {
 	// The decode worker reports the prefill's hit, which lacks the previous reply.
 	run := testrun.New(t, 10, testrun.Records(turn{Output: 200}, turn{Turn: 1, At: 5, Input: 1500, Expected: 1200, Cached: 992}))
-	var rows []folder.ScrapeRow
-	for _, role := range []string{scrape.Prefill, scrape.Decode} {
-		rows = append(rows, everySecond(role, 10, func(second float64, row *folder.ScrapeRow) {
+	var rows []schema.ScrapeRow
+	for _, role := range []string{schema.Prefill, schema.Decode} {
+		rows = append(rows, everySecond(role, 10, func(second float64, row *schema.ScrapeRow) {
 			row.Role, row.Hits, row.Queries = role, new(99.2*second), new(250*second)
 		})...)
 	}
@@ -136,7 +136,7 @@ func TestCountersStandInForUsage(t *testing.T) {
 	run := testrun.New(t, 20, records, func(m *folder.Manifest) {
 		m.Targets.Require = []string{"prefix_cache_hit_ratio>0.7", "hits_by_tier.host<0.5"}
 	})
-	writeScrapes(t, run, everySecond("w", 20, func(second float64, row *folder.ScrapeRow) {
+	writeScrapes(t, run, everySecond("w", 20, func(second float64, row *schema.ScrapeRow) {
 		row.Queries, row.Hits, row.HostHits = new(4000*second), new(3120*second), new(2400*second)
 		row.Simulated, row.TimeScale = true, 0.5
 	})...)
@@ -171,9 +171,9 @@ func TestOnlyFiguresOfTheAnalysisCanBeRequired(t *testing.T) {
 
 func TestARelayedPageGivesNoFigure(t *testing.T) {
 	run := testrun.New(t, 20, testrun.Records(steadily("", 0.1)...))
-	writeScrapes(t, run, everySecond("router", 20, func(second float64, row *folder.ScrapeRow) {
+	writeScrapes(t, run, everySecond("router", 20, func(second float64, row *schema.ScrapeRow) {
 		row.Queries = new(second * float64(1000+500*(int(second)%2)))
-		row.TTFT = &scrape.Timing{Sum: second, Count: 4 * second}
+		row.TTFT = &schema.Timing{Sum: second, Count: 4 * second}
 	})...)
 	if a, s := explain(t, run); !s.Warned(summary.ScrapeRelayed) || a.FirstToken != nil || a.Workers != nil {
 		t.Errorf("warnings %v, with %+v", s.Warnings, a.FirstToken)
@@ -183,8 +183,8 @@ func TestARelayedPageGivesNoFigure(t *testing.T) {
 func TestAnEndpointThatShowsOneOfItsWorkersGivesNoFigure(t *testing.T) {
 	for perSecond, relayed := range map[float64]bool{2: true, 4: false, 9: false} {
 		run := testrun.New(t, 20, testrun.Records(steadily("", 0.1)...))
-		writeScrapes(t, run, everySecond("http://router", 20, func(second float64, row *folder.ScrapeRow) {
-			row.TTFT = &scrape.Timing{Sum: second, Count: perSecond * second}
+		writeScrapes(t, run, everySecond("http://router", 20, func(second float64, row *schema.ScrapeRow) {
+			row.TTFT = &schema.Timing{Sum: second, Count: perSecond * second}
 		})...)
 		if _, s := explain(t, run); s.Warned(summary.ScrapeRelayed) != relayed {
 			t.Errorf("with %g of 4 first tokens a second: %v", perSecond, s.Warnings)
@@ -200,8 +200,8 @@ func TestTheSlowestBehindAGatewayAreBlamedByTheEnginesOwnTime(t *testing.T) {
 			turns[i].TTFT = 3
 		}
 		run := testrun.New(t, 20, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))
-		writeScrapes(t, run, everySecond("http://w", 20, func(second float64, row *folder.ScrapeRow) {
-			row.TTFT, row.Waiting = &scrape.Timing{Sum: inside * 4 * second, Count: 4 * second}, new(1.0)
+		writeScrapes(t, run, everySecond("http://w", 20, func(second float64, row *schema.ScrapeRow) {
+			row.TTFT, row.Waiting = &schema.Timing{Sum: inside * 4 * second, Count: 4 * second}, new(1.0)
 		})...)
 		if causes := analyze(t, run, analysis.Inputs{}).SlowRequests.Causes; causes[want] < 7 {
 			t.Errorf("with a mean of %g s in the engine: %v", inside, causes)
@@ -213,8 +213,8 @@ func TestScrapesFarApartShowNoTimeOutsideTheEngine(t *testing.T) {
 	turns := steadily("http://w/v1", 0.05)
 	turns[2].TTFT = 10
 	run := testrun.New(t, 30, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))
-	rows := everySecond("http://w", 30, func(second float64, row *folder.ScrapeRow) {
-		row.TTFT = new(scrape.Timing)
+	rows := everySecond("http://w", 30, func(second float64, row *schema.ScrapeRow) {
+		row.TTFT = new(schema.Timing)
 		for _, turn := range turns {
 			if turn.At+turn.TTFT <= second {
 				row.TTFT.Sum, row.TTFT.Count = row.TTFT.Sum+turn.TTFT, row.TTFT.Count+1
@@ -228,11 +228,11 @@ func TestScrapesFarApartShowNoTimeOutsideTheEngine(t *testing.T) {
 }
 
 func TestHistogramsShowTimeOutsideTheEngine(t *testing.T) {
-	scrapes := func(perSecond float64) []folder.ScrapeRow {
-		return everySecond("w", 23, func(second float64, row *folder.ScrapeRow) {
+	scrapes := func(perSecond float64) []schema.ScrapeRow {
+		return everySecond("w", 23, func(second float64, row *schema.ScrapeRow) {
 			count := perSecond * min(max(second-2, 0), 20)
 			row.Waiting = new(0.0)
-			row.TTFT, row.Queue, row.Prefill = &scrape.Timing{Sum: 0.19 * count, Count: count}, &scrape.Timing{Sum: 0.01 * count, Count: count}, &scrape.Timing{Sum: 0.15 * count, Count: count}
+			row.TTFT, row.Queue, row.Prefill = &schema.Timing{Sum: 0.19 * count, Count: count}, &schema.Timing{Sum: 0.01 * count, Count: count}, &schema.Timing{Sum: 0.15 * count, Count: count}
 		})
 	}
 	run := testrun.New(t, 23, testrun.Records(steadily("w", 2.1)...), testrun.SLO(metrics.SLO{TTFTS: 1}))
@@ -255,9 +255,9 @@ func TestHistogramsShowTimeOutsideTheEngine(t *testing.T) {
 
 func TestASumThatIsRoundedDownIsNoRestart(t *testing.T) {
 	run := testrun.New(t, 30, testrun.Records(steadily("w", 0.5)...))
-	writeScrapes(t, run, everySecond("w", 30, func(second float64, row *folder.ScrapeRow) {
+	writeScrapes(t, run, everySecond("w", 30, func(second float64, row *schema.ScrapeRow) {
 		count := 4 * min(second, 20)
-		row.TTFT = &scrape.Timing{Sum: 0.1 * count, Count: count}
+		row.TTFT = &schema.Timing{Sum: 0.1 * count, Count: count}
 		if second == 25 {
 			row.TTFT.Sum = math.Nextafter(row.TTFT.Sum, 0)
 		}
@@ -268,21 +268,21 @@ func TestASumThatIsRoundedDownIsNoRestart(t *testing.T) {
 func TestScrapesTellAQueueFromAPoolWithoutRoom(t *testing.T) {
 	for name, c := range map[string]struct {
 		worker string
-		row    folder.ScrapeRow
+		row    schema.ScrapeRow
 		want   analysis.Cause
 	}{
-		"room to spare": {"w", folder.ScrapeRow{Figures: scrape.Figures{Waiting: new(5.0), KVUsage: new(0.6), PoolTokens: new(100_000.0)}}, analysis.Queue},
+		"room to spare": {"w", schema.ScrapeRow{Figures: schema.Figures{Waiting: new(5.0), KVUsage: new(0.6), PoolTokens: new(100_000.0)}}, analysis.Queue},
 		"no room for the next prompt": {
-			"w", folder.ScrapeRow{Figures: scrape.Figures{Waiting: new(5.0), KVUsage: new(0.6), PoolTokens: new(2000.0)}}, analysis.FullPool},
-		"a router's queue":    {"", folder.ScrapeRow{Router: true, Figures: scrape.Figures{Waiting: new(62.0)}}, analysis.Queue},
-		"only itself at that": {"", folder.ScrapeRow{Router: true, Figures: scrape.Figures{Waiting: new(1.0)}}, analysis.Unknown},
+			"w", schema.ScrapeRow{Figures: schema.Figures{Waiting: new(5.0), KVUsage: new(0.6), PoolTokens: new(2000.0)}}, analysis.FullPool},
+		"a router's queue":    {"", schema.ScrapeRow{Router: true, Figures: schema.Figures{Waiting: new(62.0)}}, analysis.Queue},
+		"only itself at that": {"", schema.ScrapeRow{Router: true, Figures: schema.Figures{Waiting: new(1.0)}}, analysis.Unknown},
 	} {
 		turns := steadily(c.worker, 0.05)
 		for i := 20; i < len(turns); i++ {
 			turns[i].TTFT = 3
 		}
 		run := testrun.New(t, 25, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 1}))
-		writeScrapes(t, run, everySecond("w", 25, func(_ float64, row *folder.ScrapeRow) { row.Router, row.Figures = c.row.Router, c.row.Figures })...)
+		writeScrapes(t, run, everySecond("w", 25, func(_ float64, row *schema.ScrapeRow) { row.Router, row.Figures = c.row.Router, c.row.Figures })...)
 		if causes := analyze(t, run, analysis.Inputs{}).SlowRequests.Causes; causes[c.want] != 60 {
 			t.Errorf("%s: %v", name, causes)
 		}
@@ -294,16 +294,16 @@ func TestLogsOfOtherRunsDoNotCount(t *testing.T) {
 	records := testrun.Records(own)
 	// The router gave the request a name of its own.
 	records[0].ResponseID = "cmpl-___prefill_addr_p___decode_addr_d_c57e"
-	step := func(at float64, id string) folder.Step {
-		return folder.Step{Unix: testrun.Start + at, Requests: []folder.Scheduled{{ID: id, Phase: folder.PhasePrefill}}}
+	step := func(at float64, id string) schema.Step {
+		return schema.Step{Unix: testrun.Start + at, Requests: []schema.Scheduled{{ID: id, Phase: schema.PhasePrefill}}}
 	}
 	run := testrun.New(t, 10, records)
-	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]folder.Step{
+	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]schema.Step{
 		step(-100, "earlier"), step(-100, own.ID()), {Unix: testrun.Start - 90, DoneUnix: testrun.Start - 80, DroppedRows: 1000},
 		step(1.05, records[0].ResponseID+"-0-8f3a1c2d"), {Unix: testrun.Start + 2, DoneUnix: testrun.Start + 3, DroppedRows: 7},
 		step(5, "another client's"), step(100, "later"),
 	}))
-	testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values([]folder.BreakdownRow{
+	testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values([]schema.BreakdownRow{
 		{RequestID: own.ID(), ChosenURL: "now", DecidedAt: testrun.Start + 1}, {RequestID: own.ID(), ChosenURL: "later", DecidedAt: testrun.Start + 100},
 	}))
 	a := analyze(t, run, analysis.Inputs{})

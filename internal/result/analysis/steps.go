@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -50,7 +50,7 @@ func (a *analyzer) unwrap(rid string) *Request {
 	return nil
 }
 
-func validateStep(step *folder.Step) error {
+func validateStep(step *schema.Step) error {
 	if step.Unix <= 0 || max(step.Unix, step.DoneUnix) > 1e12 || step.Waiting < 0 || step.Waiting > 1<<20 {
 		return errors.New("t_unix or n_waiting is missing or out of range")
 	}
@@ -121,7 +121,7 @@ func (s *stepReader) read(log *Log, within span) (ownOutside bool) {
 
 // endStep books the time of the latest step. It lasts until the next, unless
 // the engine fell idle; but then no decode was waiting for it.
-func (s *stepReader) endStep(next *folder.Step) {
+func (s *stepReader) endStep(next *schema.Step) {
 	took := s.Since(next.Unix) - s.now
 	if s.prefilling {
 		s.prefillTime += max(0, took-s.decodeStep)
@@ -135,7 +135,7 @@ func (s *stepReader) endStep(next *folder.Step) {
 }
 
 // beginStep takes in a step, and reports whether the run knows all its requests.
-func (s *stepReader) beginStep(step *folder.Step) (joined bool) {
+func (s *stepReader) beginStep(step *schema.Step) (joined bool) {
 	s.queue.begin(step, s.Since(step.Unix), s.done)
 	s.now, s.done = s.Since(step.Unix), math.NaN()
 	if step.DoneUnix > 0 {
@@ -162,7 +162,7 @@ func (s *stepReader) beginStep(step *folder.Step) (joined bool) {
 	return joined
 }
 
-func (s *stepReader) addPart(r *Request, part folder.Scheduled, queued span) {
+func (s *stepReader) addPart(r *Request, part schema.Scheduled, queued span) {
 	last, known := s.seen[r]
 	if !known {
 		last = sighting{s.prefills, s.prefillTime, len(s.admissions)}
@@ -180,8 +180,8 @@ func (s *stepReader) addPart(r *Request, part folder.Scheduled, queued span) {
 	r.engine.stalled += float32(s.prefillTime - last.prefillTime)
 }
 
-func isPrefill(part folder.Scheduled) bool { return part.Phase == folder.PhasePrefill }
-func isDecode(part folder.Scheduled) bool  { return !isPrefill(part) }
+func isPrefill(part schema.Scheduled) bool { return part.Phase == schema.PhasePrefill }
+func isDecode(part schema.Scheduled) bool  { return !isPrefill(part) }
 
 // skew returns how far the engine's clock must be ahead of the client's for its
 // requests to have begun between their dispatch and their first token. Where
@@ -231,7 +231,7 @@ type engineQueue struct {
 }
 
 // begin takes in a step that starts now, after one that ended at done.
-func (q *engineQueue) begin(step *folder.Step, now, done float64) {
+func (q *engineQueue) begin(step *schema.Step, now, done float64) {
 	admitted := 0
 	q.preempted += len(step.PreemptedIDs)
 	for _, part := range step.Requests {
@@ -257,7 +257,7 @@ func (q *engineQueue) begin(step *folder.Step, now, done float64) {
 }
 
 // take returns the bounds on the arrival of a request of the latest step.
-func (q *engineQueue) take(part folder.Scheduled) span {
+func (q *engineQueue) take(part schema.Scheduled) span {
 	if !part.New || part.Resumed {
 		return span{math.Inf(-1), q.starts[1]}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"

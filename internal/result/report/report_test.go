@@ -11,11 +11,11 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/cluster"
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -28,8 +28,8 @@ const hostile = "</script><img src=x id=planted onerror=alert(1)>\"'\x1b[2J\u202
 func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 	var turns []testrun.Turn
 	var samples []metrics.Sample
-	var scrapes []folder.ScrapeRow
-	var snapshots []folder.Snapshot
+	var scrapes []schema.ScrapeRow
+	var snapshots []schema.Snapshot
 	for i := range 120 {
 		at, history := float64(i)/2, 500*(i/10)
 		turns = append(turns, testrun.Turn{
@@ -37,9 +37,9 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 			TPOT: 0.01 + float64(i%5)/1000, Input: history + 500, Expected: history, Cached: history / 2,
 		})
 		samples = append(samples, metrics.Sample{Unix: testrun.Start + at, Window: metrics.Steady, LiveSessions: 10, InFlight: i % 3})
-		scrapes = append(scrapes, folder.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Figures: scrape.Figures{Waiting: new(0.0)}})
+		scrapes = append(scrapes, schema.ScrapeRow{Unix: testrun.Start + at, URL: hostile, Figures: schema.Figures{Waiting: new(0.0)}})
 		// Nothing ever runs on this engine.
-		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100, CachedBlocks: i / 2})
+		snapshots = append(snapshots, schema.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100, CachedBlocks: i / 2})
 	}
 	records := testrun.Records(turns...)
 	for i := range records {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -179,12 +179,12 @@ func TestLongThePageStaysUnderFiveMegabytes(t *testing.T) {
 	}
 	run := testrun.New(t, length, testrun.Records(turns...), testrun.SLO(metrics.SLO{TTFTS: 5}))
 	var samples []metrics.Sample
-	var scrapes []folder.ScrapeRow
-	snapshots := make([][]folder.Snapshot, workers)
+	var scrapes []schema.ScrapeRow
+	snapshots := make([][]schema.Snapshot, workers)
 	for i := range readings * workers {
 		at := testrun.Start + length*float64(i)/(readings*workers)
-		scrapes = append(scrapes, folder.ScrapeRow{Unix: at, URL: worker(i), Figures: scrape.Figures{Waiting: new(float64(random.IntN(500)))}})
-		snapshots[i%workers] = append(snapshots[i%workers], folder.Snapshot{Unix: at, TotalBlocks: 9973, FreeBlocks: 5000 + random.IntN(4000), CachedBlocks: random.IntN(5000)})
+		scrapes = append(scrapes, schema.ScrapeRow{Unix: at, URL: worker(i), Figures: schema.Figures{Waiting: new(float64(random.IntN(500)))}})
+		snapshots[i%workers] = append(snapshots[i%workers], schema.Snapshot{Unix: at, TotalBlocks: 9973, FreeBlocks: 5000 + random.IntN(4000), CachedBlocks: random.IntN(5000)})
 		if i%workers == 0 {
 			samples = append(samples, metrics.Sample{Unix: at, Window: metrics.Steady, LiveSessions: random.IntN(9999), InFlight: random.IntN(9999)})
 		}
@@ -206,14 +206,14 @@ func TestAFullPoolSaysWhatThePromptNeeded(t *testing.T) {
 	run := testrun.New(t, 20, testrun.Records(
 		testrun.Turn{Session: 0, Worker: "w", At: 0, TTFT: 0.1},
 		testrun.Turn{Session: 1, Worker: "w", At: 5, TTFT: 4, Input: 816}), testrun.SLO(metrics.SLO{TTFTS: 1}))
-	var snapshots []folder.Snapshot
+	var snapshots []schema.Snapshot
 	for at := range 20 {
-		snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + float64(at), TotalBlocks: 100, FreeBlocks: 44})
+		snapshots = append(snapshots, schema.Snapshot{Unix: testrun.Start + float64(at), TotalBlocks: 100, FreeBlocks: 44})
 	}
-	step := folder.Step{Unix: testrun.Start + 5, Waiting: 1}
-	admission := folder.Step{Unix: testrun.Start + 8.9, New: 1, Requests: []folder.Scheduled{{ID: testrun.Turn{Session: 1}.ID(), Phase: folder.PhasePrefill, New: true}}}
+	step := schema.Step{Unix: testrun.Start + 5, Waiting: 1}
+	admission := schema.Step{Unix: testrun.Start + 8.9, New: 1, Requests: []schema.Scheduled{{ID: testrun.Turn{Session: 1}.ID(), Phase: schema.PhasePrefill, New: true}}}
 	testrun.Write(t, run.Path("kv_0.jsonl"), slices.Values(snapshots))
-	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]folder.Step{step, admission}))
+	testrun.Write(t, run.Path("engine_0.jsonl"), slices.Values([]schema.Step{step, admission}))
 	says(t, pageText(t, runPage(t, run)), "While it waited, running requests held 56.0% of the pool of w, and its prompt needed 51.0%. Its session")
 }
 

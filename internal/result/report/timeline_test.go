@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -32,7 +33,7 @@ func newGappyRun(t *testing.T, length float64) *gappyRun {
 	down := func(at float64) bool { return at >= truth.Outage && at < truth.Outage+6 }
 	var records []metrics.Record
 	var samples []metrics.Sample
-	var snapshots []folder.Snapshot
+	var snapshots []schema.Snapshot
 	for i := range 4 * 3599 {
 		at := float64(i) / 4
 		busy := math.Abs(at-truth.Outage) < 60 || math.Abs(at-truth.Idle) < 60
@@ -53,7 +54,7 @@ func newGappyRun(t *testing.T, length float64) *gappyRun {
 			truth.InFlight = append(truth.InFlight, timedValue{at, float64(level)})
 		}
 		if i%4 == 0 && !down(at) {
-			snapshots = append(snapshots, folder.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100 - level, CachedBlocks: 30})
+			snapshots = append(snapshots, schema.Snapshot{Unix: testrun.Start + at, TotalBlocks: 100, FreeBlocks: 100 - level, CachedBlocks: 30})
 			truth.Held = append(truth.Held, timedValue{at, float64(level)})
 		}
 	}

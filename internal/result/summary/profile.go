@@ -5,10 +5,10 @@ import (
 	"math"
 	"strings"
 
-	"github.com/turnload/turnload/internal/client/scrape"
-	"github.com/turnload/turnload/internal/cluster/profile"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -57,12 +57,12 @@ func (e *evidence) largeBatches(limit int) (batches share) {
 		return batches // the analysis says what is wrong with the scrapes
 	}
 	defer file.Close()
-	for row, err := range files.ReadJSONLines[folder.ScrapeRow](file, nil) {
+	for row, err := range files.ReadJSONLines[schema.ScrapeRow](file, nil) {
 		if err != nil || e.run.WarmupEndUnix == nil || row.Unix < *e.run.WarmupEndUnix {
 			continue
 		}
 		if len(row.Ranks) == 0 {
-			row.Ranks = []scrape.Rank{{Figures: row.Figures}}
+			row.Ranks = []schema.Rank{{Figures: row.Figures}}
 		}
 		for _, rank := range row.Ranks {
 			running := stats.Or(rank.Running, 0)

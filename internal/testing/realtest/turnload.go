@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -96,11 +96,11 @@ func (r Run) Analysis(t testing.TB) (read Analysis) {
 }
 
 // Scrapes reads the rows of the run's --scrape.
-func (r Run) Scrapes(t testing.TB) (rows []scrape.Row) {
+func (r Run) Scrapes(t testing.TB) (rows []schema.ScrapeRow) {
 	t.Helper()
 	file := testenv.Must(os.Open(filepath.Join(r.Dir, folder.ScrapesFile)))
 	defer file.Close()
-	for row, err := range files.ReadJSONLines(file, func(*scrape.Row) error { return nil }) {
+	for row, err := range files.ReadJSONLines(file, func(*schema.ScrapeRow) error { return nil }) {
 		if err != nil || row.Error != "" {
 			t.Fatalf("a scrape failed: %v %s", err, row.Error)
 		}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/cluster/profile"
+	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )

@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	simulated "github.com/turnload/turnload/internal/cluster/engine"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/load/workload"
-	"github.com/turnload/turnload/internal/result/folder"
+	simulated "github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 	"github.com/turnload/turnload/trace"
 )
@@ -82,7 +82,7 @@ func withoutSuffix(id string) string { return id[:strings.LastIndex(id, "-")] }
 
 // readBatches returns the batches of the tapped requests, and for each the requests that
 // reached the scheduler just before it. vLLM starts requests in the order of their arrival.
-func (p *tap) readBatches(steps []folder.Step) (batches []batch, arrivals [][]*simulated.Request) {
+func (p *tap) readBatches(steps []schema.Step) (batches []batch, arrivals [][]*simulated.Request) {
 	var order []*simulated.Request
 	var known []int // by step, how many requests had arrived
 	setBack := 0    // requests that wait after a preemption
@@ -158,7 +158,7 @@ func TestRealSchedulerIsTheSimulators(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel() // each has its own engine, which mostly sleeps
 			p := playAgents(t, e.URL)
-			var steps []folder.Step
+			var steps []schema.Step
 			for _, s := range e.steps(t, oneRank) {
 				steps = append(steps, s.Step)
 			}

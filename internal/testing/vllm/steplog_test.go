@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
@@ -22,7 +22,7 @@ const oneRank = -1
 
 // A step is a row of the plugin's log, beside the worker's own account of it.
 type step struct {
-	folder.Step
+	schema.Step
 	DoneUnix float64 `json:"t_done_unix"`
 	ran      workerStep
 }
@@ -100,7 +100,7 @@ func historyOf(steps []step, record metrics.Record) (h history) {
 			if !strings.Contains(part.ID, record.RequestID+"-") {
 				continue
 			}
-			if part.Phase == folder.PhasePrefill {
+			if part.Phase == schema.PhasePrefill {
 				h.prefill += part.Tokens
 			} else {
 				h.decode += part.Tokens
@@ -168,10 +168,10 @@ func checkJoined(t testing.TB, run realtest.Run, logs string) {
 }
 
 // idlePool waits for a snapshot of a rank that is later than all of a run, and shows no block held.
-func (e engine) idlePool(t testing.TB, rank int, run realtest.Run) (last folder.Snapshot) {
+func (e engine) idlePool(t testing.TB, rank int, run realtest.Run) (last schema.Snapshot) {
 	t.Helper()
 	testenv.Eventually(t, "a snapshot of an idle pool", func() bool {
-		for _, last = range readRows[folder.Snapshot](t, e.path("kv", rank)) {
+		for _, last = range readRows[schema.Snapshot](t, e.path("kv", rank)) {
 		}
 		return last.Unix > run.Summary.RunEndUnix && last.FreeBlocks == last.TotalBlocks
 	})
@@ -243,7 +243,7 @@ func TestRealSnapshotsAccountForThePool(t *testing.T) {
 	}
 
 	busy := 0
-	for _, s := range readRows[folder.Snapshot](t, e.path("kv", oneRank)) {
+	for _, s := range readRows[schema.Snapshot](t, e.path("kv", oneRank)) {
 		if s.Unix < before.Unix || len(s.Running) == 0 {
 			continue
 		}

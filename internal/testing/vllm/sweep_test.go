@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
@@ -48,7 +48,7 @@ func TestRealSweepComparesTwoPools(t *testing.T) {
 		if run.Summary.Completed.Steady == 0 || run.Summary.Errored.Steady > 0 {
 			t.Errorf("%s: %+v", cell, run.Summary.Windows.Steady.Errors)
 		}
-		snapshots := readRows[folder.Snapshot](t, filepath.Join(run.Dir, "kv_0.jsonl"))
+		snapshots := readRows[schema.Snapshot](t, filepath.Join(run.Dir, "kv_0.jsonl"))
 		if len(snapshots) == 0 || snapshots[0].TotalBlocks != blocks-1 {
 			t.Errorf("%s has the snapshots %+v", cell, snapshots)
 		}

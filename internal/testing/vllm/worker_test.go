@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/load/prompt"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/browser"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
 )
 

@@ -1,0 +1,102 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+// A Connector is the protocol by which vLLM hands a prompt's KV cache from a
+// prefill worker to a decode worker.
+type Connector string
+
+// The connectors.
+const (
+	NIXL     Connector = "nixl"
+	Mooncake Connector = "mooncake"
+)
+
+// DefaultBootstrapPort is vLLM's.
+const DefaultBootstrapPort = 8998
+
+// Serving is what a proxy and a Tap are both told.
+type Serving struct {
+	Access
+	// MaxBody, BodyMemory and Grace are those of serve.Server.
+	MaxBody    int
+	BodyMemory int64
+	Grace      time.Duration
+	// TLS is for https servers; nil trusts the system's roots.
+	TLS *tls.Config
+}
+
+func (s Serving) server(handler func(*serve.Call), onShortage func(error)) serve.Server {
+	return serve.Server{Handler: handler, MaxBody: s.MaxBody, BodyMemory: s.BodyMemory, AllowedHosts: s.AllowedHosts, Grace: s.Grace, OnShortage: onShortage}
+}
+
+// A Config describes a proxy. It has either Workers, or Prefill and Decode.
+type Config struct {
+	route.Config
+	Workers, Prefill, Decode []transport.Endpoint
+
+	Connector Connector
+	// BootstrapPorts are Mooncake's: one for each prefill worker, or one for all.
+	BootstrapPorts []int
+
+	// Ranks is how many data-parallel ranks every worker has, or 0 to ask each.
+	// With 1, the choice among a worker's ranks is left to it.
+	Ranks int
+
+	Serving
+
+	// Log, if set, gets one row a request, as JSON Lines.
+	Log io.Writer
+	// Notify, if set, is told when a worker goes or returns, and of other trouble.
+	Notify func(message string)
+
+	// Tests shorten these.
+	hangTime, transferTime time.Duration
+}
+
+// DefaultConfig returns the settings that hold unless a flag says otherwise, without workers.
+func DefaultConfig() Config {
+	return Config{
+		Config: route.DefaultConfig(), Connector: NIXL, BootstrapPorts: []int{DefaultBootstrapPort},
+		hangTime: defaultHangTime, transferTime: defaultTransferTime,
+	}
+}
+
+// Validate reports a Config that describes no cluster, in the words of the command's flags.
+func (c Config) Validate() error {
+	if err := c.Config.Validate(); err != nil {
+		return err
+	}
+	split := len(c.Prefill)+len(c.Decode) > 0
+	switch {
+	case split == (len(c.Workers) > 0):
+		return errors.New("give either --worker URL, or --prefill URL and --decode URL")
+	case c.Ranks < 0 || c.Ranks > maxRanks:
+		return fmt.Errorf("--data-parallel-size must be from 1 to %d, or 0 to ask each worker", maxRanks)
+	case !split:
+		return nil
+	case len(c.Prefill) == 0 || len(c.Decode) == 0:
+		return errors.New("a split cluster needs both --prefill and --decode")
+	case c.Connector != NIXL && c.Connector != Mooncake:
+		return fmt.Errorf("unknown connector %q; choose %s or %s", c.Connector, NIXL, Mooncake)
+	case c.Connector == Mooncake && len(c.BootstrapPorts) == 0, len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):
+		return fmt.Errorf("there are %d bootstrap ports for %d prefill workers; give one for each, or one for all",
+			len(c.BootstrapPorts), len(c.Prefill))
+	}
+	for _, port := range c.BootstrapPorts {
+		if port < 1 || port > 65535 {
+			return fmt.Errorf("the bootstrap port %d is not from 1 to 65535", port)
+		}
+	}
+	return nil
+}

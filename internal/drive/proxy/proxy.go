@@ -1,0 +1,181 @@
+// Package proxy routes requests over a cluster's workers, and records why each
+// went where it did.
+//
+// It is meant to be measured through, so it hides nothing: an answer's bytes,
+// status or sudden end reach the client as they came, and a request goes to a
+// second worker only if the first could not be reached.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/serve"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+const (
+	// StateRoute is where a proxy serves its State.
+	StateRoute     = "/worker_state/latest"
+	snapshotsRoute = "/worker_state"
+	breakdownRoute = "/breakdown"
+)
+
+// State is the proxy's books as of now.
+type State struct {
+	Workers []schema.WorkerState `json:"workers"`
+	// BlockSize is the tokens in a block of the shadow cache, if the policy looks at that.
+	BlockSize int `json:"block_size,omitempty"`
+}
+
+type proxy struct {
+	*cluster
+	config    Config
+	breakdown *breakdown
+	decoder   wire.Decoder
+	stored    *storedIndex
+	// noTransfer keeps a warning about every request from being given more than once.
+	noTransfer sync.Once
+	// exiting is closed when a stopping proxy can wait no longer for abandoned prefills.
+	exiting chan struct{}
+	// passed counts the bodies that were passed through, which go to the workers in turn.
+	passed atomic.Uint32
+	// unpacking has a slot for each compressed or large body that is being read.
+	unpacking chan struct{}
+}
+
+// Serve runs a proxy on a listener until ctx ends and the open requests have
+// finished or been cut. By then every row has been written to config.Log. A log
+// that cannot be written does not stop the proxy, and is its error at the end.
+func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
+	if err := config.Validate(); err != nil {
+		listener.Close()
+		return err
+	}
+	if config.Notify == nil {
+		config.Notify = func(string) {}
+	}
+	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking)}
+	p.stored = newStoredIndex()
+	p.breakdown = newBreakdown(config.Log, config.Notify)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
+
+	stopWatching := p.watch(ctx)
+	err := config.server(p.handle, p.reportShortage).Serve(ctx, listener)
+	stopWatching()
+	p.close()
+	return errors.Join(err, p.breakdown.close())
+}
+
+func (p *proxy) handle(call *serve.Call) {
+	if p.config.hidesState(call) {
+		refuseState(call, p.blockSizeInUse())
+		return
+	}
+	var handler func(*serve.Call)
+	switch call.Path() {
+	case breakdownRoute:
+		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestRows()) }
+	case snapshotsRoute:
+		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestSnapshots()) }
+	case StateRoute:
+		handler = p.serveState
+	case "/metrics":
+		handler = p.serveMetrics
+	case "/health":
+		handler = p.serveHealth
+	default:
+		p.forward(call)
+		return
+	}
+	if call.Allow(http.MethodGet) {
+		handler(call)
+	}
+}
+
+func (p *proxy) forward(call *serve.Call) {
+	if refuse(call) {
+		return
+	}
+	if p.config.Key == "" {
+		p.offerKey(call.Header("Authorization"))
+	}
+	switch api := apiAt(call.Path()); {
+	case api == nil || call.Request.Header.IsOptions(): // a browser's preflight
+		p.passThrough(call)
+	case call.Allow(http.MethodPost):
+		p.serveGeneration(call, api)
+	}
+}
+
+// passThrough relays a request that generates nothing to the first worker that
+// can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
+// One that names a stored response or conversation starts with the worker that has it.
+func (p *proxy) passThrough(call *serve.Call) {
+	ctx, request := call.Context(), p.config.onward(call)
+	first := 0
+	if named := p.stored.find(storedAt(call.Path())); named != nil {
+		first = named.holder.Index
+	} else if request.Body != nil {
+		first = int(p.passed.Add(1) % uint32(len(p.workers)))
+	}
+	newConversation := call.Request.Header.IsPost() && strings.HasSuffix(call.Path(), "/conversations")
+	if newConversation {
+		request = withHeader(request, "Accept-Encoding", "")
+	}
+	err := p.ready(ctx)
+	for step := range p.workers {
+		w := p.workers[(first+step)%len(p.workers)]
+		if p.router.Down(w.index) {
+			continue
+		}
+		var answer *transport.Response
+		answer, err = p.send(ctx, w, request)
+		switch {
+		case err == nil && newConversation:
+			p.passNewConversation(call, answer, w)
+			return
+		case err == nil:
+			passAnswer(call, answer)
+			return
+		}
+		w.suspect()
+		if !unreachable(ctx, err) {
+			break // it may have taken effect
+		}
+	}
+	fail(call, cmp.Or(err, route.ErrNoWorker))
+}
+
+// blockSizeInUse is 0 unless the policy looks at the shadow cache.
+func (p *proxy) blockSizeInUse() int {
+	if len(p.config.Workers) > 0 && p.config.Policy.ReadsCache() {
+		return p.config.BlockSize
+	}
+	return 0
+}
+
+func (p *proxy) serveState(call *serve.Call) {
+	state := State{BlockSize: p.blockSizeInUse()}
+	for _, account := range p.router.Accounts() {
+		state.Workers = append(state.Workers, account.WorkerState)
+	}
+	serve.SendJSON(call, state)
+}
+
+func (p *proxy) serveHealth(call *serve.Call) {
+	if err := p.ready(call.Context()); err != nil {
+		call.Fail(http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	call.Send(http.StatusOK, "application/json", []byte(`{"status":"ok"}`))
+}

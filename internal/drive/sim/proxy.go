@@ -1,0 +1,26 @@
+package sim
+
+import (
+	"context"
+	"errors"
+
+	"github.com/turnload/turnload/internal/drive/proxy"
+)
+
+// serveProxy runs the real proxy before the workers, over real connections.
+func (c *Cluster) serveProxy(ctx context.Context) error {
+	config, err := proxy.NewConfig(c.config.Config, c.URLs()[1:])
+	if err != nil {
+		return err
+	}
+	config.Serving = c.config.Proxy
+	config.Notify = func(message string) { c.config.Warn(errors.New(message)) }
+	if c.breakdown != nil {
+		config.Log = c.breakdown
+	}
+	config.BootstrapPorts = nil
+	for _, a := range c.apis[:c.bootstraps()] {
+		config.BootstrapPorts = append(config.BootstrapPorts, a.bootstrap.Port())
+	}
+	return proxy.Serve(ctx, c.listeners[0], config)
+}

@@ -1,0 +1,156 @@
+package sim
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/wire"
+)
+
+const (
+	// defaultMaxTokens is the length of a reply for which none was asked.
+	defaultMaxTokens = 16
+	// requiredCallTokens is the length of a tool call that only the request asks for.
+	requiredCallTokens = 8
+	// maxBatch bounds the bytes that a reply gathers for one write, and keeps after it.
+	maxBatch = 16 << 10
+)
+
+// A shape says what a reply will hold: reasoning, then text, then a tool call.
+type shape struct {
+	length             int
+	textFrom, callFrom int // in tokens
+	finishReason       string
+}
+
+// shapeReply returns the shape of the answer to a request, and refuses what vLLM would.
+func shapeReply(config *cluster.Simulator, body *wire.Request, prompt int) (shape, error) {
+	limit, replies := config.MaxModelLen, config.Replies
+	stops := replies.StopAfter > 0 && !body.IgnoreEOS
+	maxTokens := max(1, limit-prompt)
+	if body.MaxTokens != nil {
+		maxTokens = *body.MaxTokens
+	} else if !stops {
+		maxTokens = min(maxTokens, max(defaultMaxTokens, body.MinTokens))
+	}
+	if err := checkLengths(body, prompt, maxTokens, limit); err != nil {
+		return shape{}, err
+	}
+	s := shape{length: maxTokens, finishReason: wire.FinishLength}
+	if natural := max(replies.StopAfter, body.MinTokens); stops && natural < maxTokens {
+		s.length, s.finishReason = natural, wire.FinishStop
+	}
+	s.callFrom = max(0, s.length-callTokens(replies, body))
+	if s.callFrom < s.length && s.finishReason == wire.FinishStop {
+		s.finishReason = wire.FinishToolCalls
+	}
+	if body.Conversation != nil {
+		s.textFrom = int(replies.ReasoningShare * float64(s.callFrom))
+	}
+	return s, nil
+}
+
+func callTokens(replies cluster.Replies, body *wire.Request) int {
+	switch {
+	case body.Conversation == nil || len(body.Conversation.Tools) == 0 || body.ToolChoice == "none":
+		return 0
+	case replies.ToolCallTokens == 0 && body.ToolChoice != "" && body.ToolChoice != "auto":
+		return requiredCallTokens
+	}
+	return replies.ToolCallTokens
+}
+
+func checkLengths(body *wire.Request, prompt, maxTokens, limit int) error {
+	switch {
+	case body.Prompts > 1:
+		return errors.New("the simulator takes one prompt a request")
+	case prompt == 0:
+		return errors.New("the prompt has no tokens")
+	case maxTokens < 1:
+		return fmt.Errorf("max_tokens must be at least 1, got %d", maxTokens)
+	case body.MinTokens < 0:
+		return fmt.Errorf("min_tokens must be greater than or equal to 0, got %d", body.MinTokens)
+	case body.MinTokens > maxTokens:
+		return fmt.Errorf("min_tokens must be less than or equal to max_tokens=%d, got %d", maxTokens, body.MinTokens)
+	case prompt+maxTokens > limit:
+		return fmt.Errorf("this model's maximum context length is %d tokens, but the request needs %d: %d for the prompt and %d for the completion",
+			limit, prompt+maxTokens, prompt, maxTokens)
+	}
+	return nil
+}
+
+// A reply makes the words of one request's answer, for its API's writer.
+type reply struct {
+	shape
+	writer   wire.ReplyWriter
+	streamed bool
+	prompt   int
+	cached   *int // the hit to report, once the engine knows it
+	call     wire.ToolCall
+
+	prefix engine.Prefix
+	sent   int
+	output wire.Output
+	events []byte
+}
+
+func newReply(s shape, writer wire.ReplyWriter, body *wire.Request, request *engine.Request) *reply {
+	r := &reply{shape: s, writer: writer, streamed: body.Stream, prompt: request.Prompt, cached: &request.Cached, prefix: request.Prefix()}
+	if s.callFrom < s.length {
+		r.call = wire.ToolCall{ID: "call_" + rand.Text(), Name: body.Conversation.Tools[0].Name}
+	}
+	return r
+}
+
+// next returns the next count tokens, which the engine has generated. The result is valid until the next call.
+func (r *reply) next(count int) *wire.Output {
+	out := &r.output
+	out.Reasoning, out.Text, out.IDs, r.call.Arguments = out.Reasoning[:0], out.Text[:0], out.IDs[:0], r.call.Arguments[:0]
+	for range count {
+		token := r.prefix.Generate()
+		out.IDs = append(out.IDs, token)
+		switch {
+		case r.sent < r.textFrom:
+			out.Reasoning = appendWord(out.Reasoning, token)
+		case r.sent < r.callFrom:
+			out.Text = appendWord(out.Text, token)
+		default:
+			out.Call = &r.call
+			r.call.Arguments = appendArgument(r.call.Arguments, token, r.sent == r.callFrom, r.sent+1 == r.length)
+		}
+		r.sent++
+	}
+	out.Usage = wire.Usage{Prompt: r.prompt, Completion: r.sent, Cached: *r.cached, Reasoning: min(r.sent, r.textFrom)}
+	if r.sent == r.length {
+		out.FinishReason = r.finishReason
+	}
+	return out
+}
+
+// writeTokens writes an event for each token up to generated.
+func (r *reply) writeTokens(w io.Writer, generated int) error {
+	for r.sent < generated {
+		events := r.events[:0]
+		for r.sent < generated && len(events) < maxBatch {
+			events = r.writer.AppendEvents(events, r.next(1))
+		}
+		if cap(events) <= maxBatch {
+			r.events = events
+		}
+		if _, err := w.Write(events); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whole returns the unstreamed answer to a request that has finished.
+func (r *reply) whole(transfer []byte) []byte {
+	out := r.next(r.length)
+	out.Transfer = transfer
+	return r.writer.Whole(out)
+}

@@ -1,0 +1,112 @@
+// Package virtual is a simulated cluster in virtual time: the proxy's router and
+// the simulator's engines behind the session loop's Backend, with no socket
+// between them. No token is ever made; a prompt stays the spans that it was built from.
+package virtual
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/clock"
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/schema"
+)
+
+// Endpoint is what records call the cluster. Like the workers' URLs, it is never dialed.
+const Endpoint = "http://sim"
+
+// Options say what a Cluster keeps of a run.
+type Options struct {
+	// Timeout bounds a request, unless it is 0.
+	Timeout time.Duration
+	// Dir, if set, gets the breakdown. With FullLogs that has the candidates, and
+	// step logs and KV snapshots go beside it, which takes many times as long.
+	Dir      string
+	FullLogs bool
+	// OnScrape, if set, gets each worker's figures every ScrapeInterval.
+	OnScrape       func(schema.ScrapeRow)
+	ScrapeInterval time.Duration
+}
+
+// A Cluster implements backend.Backend. Only the tasks of its clock may use it.
+type Cluster struct {
+	clock   *clock.Virtual
+	origin  time.Time // of the engines' times
+	config  cluster.Config
+	options Options
+
+	router      *route.Router
+	shadowBlock int
+	urls        []string
+	ranks       [][]*worker // by URL
+	logs        logs
+	// replyIDs stands for the ids of every reply, which nothing reads.
+	replyIDs []uint32
+}
+
+// New returns an idle cluster, given a config that has a Simulator. The caller must Close it.
+func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, error) {
+	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options}
+	simulator := config.Simulator
+	store := simulator.Engine.NewStore(simulator.StoreBlocks)
+	c.ranks = make([][]*worker, config.WorkerCount())
+	for i := range c.ranks {
+		c.urls = append(c.urls, fmt.Sprintf("%s-%d", Endpoint, i))
+		for range simulator.Ranks {
+			c.ranks[i] = append(c.ranks[i], newWorker(c, engine.New(simulator.Engine, store)))
+		}
+	}
+	routing, err := proxy.NewConfig(config, nil)
+	if err != nil {
+		return nil, err
+	}
+	front := len(c.urls) - config.DecodeWorkers
+	c.router, c.shadowBlock = route.NewRouter(routing.Config, c.urls[:front], c.urls[front:]), routing.BlockSize
+	numbers := make([]int, simulator.Ranks)
+	for rank := range numbers {
+		numbers[rank] = rank
+	}
+	for i := range c.urls {
+		c.router.SetRanks(i, numbers)
+		c.router.SetCacheSize(i, route.CacheSize{Pool: simulator.Engine.PoolTokens(), Host: simulator.Engine.HostTokens()})
+	}
+	if err := c.openLogs(); err != nil {
+		_ = c.logs.close() // the first error is the cause
+		return nil, err
+	}
+	return c, nil
+}
+
+// Open implements backend.Backend.
+func (c *Cluster) Open(context.Context, backend.Options) (backend.Info, error) {
+	if c.options.OnScrape != nil {
+		c.every(c.options.ScrapeInterval, c.scrape)
+	}
+	return backend.Info{Endpoints: []string{Endpoint}, MaxContext: c.config.Simulator.MaxModelLen}, nil
+}
+
+// Close takes a last scrape, and reports whether the logs are whole.
+func (c *Cluster) Close() error {
+	if c.options.OnScrape != nil {
+		c.scrape()
+	}
+	return c.logs.close()
+}
+
+func (c *Cluster) now() time.Duration { return c.clock.Now().Sub(c.origin) }
+
+// every calls f now, and then at an interval for as long as the clock runs.
+func (c *Cluster) every(interval time.Duration, f func()) {
+	var timer *clock.Timer
+	fire := func() {
+		f()
+		timer.Set(c.clock.Now().Add(interval))
+	}
+	timer = c.clock.NewTimer(fire)
+	fire()
+}

@@ -1,0 +1,160 @@
+package virtual
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/drive/sim"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/clock"
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload/prompt"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A call is one request on its way. It does the work of both client and proxy.
+type call struct {
+	*Cluster
+	request *backend.Request
+	prompt  engine.Content
+	booking *route.Booking
+	result  client.Result
+
+	wake      clock.Signal
+	timedOut  bool
+	prefill   *leg // in a split cluster
+	lastToken time.Duration
+}
+
+// Do implements backend.Backend.
+func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
+	now := c.clock.Now()
+	req.OnDispatch(now)
+	call := &call{Cluster: c, request: req, wake: c.clock.NewSignal(), result: client.Result{Dispatch: now, Usage: wire.NoUsage()}}
+	for name, end := range req.Prompt.Spans() {
+		call.prompt = call.prompt.Append(name, end)
+	}
+	call.booking, _ = c.router.Decide(route.Request{ // no worker is ever down
+		ID: req.RequestID, Session: req.SessionID,
+		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.shadowBlock)},
+	}, now)
+	if c.options.Timeout > 0 {
+		timer := c.clock.NewTimer(func() {
+			call.timedOut = true
+			call.wake.Notify()
+		})
+		timer.Set(now.Add(c.options.Timeout))
+		defer timer.Stop()
+	}
+	call.end(call.serve(ctx))
+	return &call.result
+}
+
+// serve runs a request's legs until one does not finish, and returns the last.
+func (c *call) serve(ctx context.Context) *leg {
+	row := &c.booking.Row
+	first := c.worker(row.ChosenIndex, row.ChosenRank)
+	if row.Split == nil {
+		return c.run(ctx, first, engine.Whole)
+	}
+	c.prefill = c.run(ctx, first, engine.Export)
+	if !c.prefill.request.Finished() {
+		return c.prefill
+	}
+	defer c.prefill.remove()
+	c.router.PrefillDone(c.booking, c.clock.Now())
+	row.PrefillCachedTokens = new(c.prefill.request.Cached)
+	return c.run(ctx, c.worker(row.DecodeIndex, row.DecodeRank), engine.Import)
+}
+
+func (c *Cluster) worker(index int, rank *int) *worker {
+	if rank == nil {
+		return c.ranks[index][0]
+	}
+	return c.ranks[index][*rank]
+}
+
+// run returns when a leg has finished, failed, timed out or been cancelled.
+func (c *call) run(ctx context.Context, w *worker, role engine.Role) *leg {
+	l := &leg{ended: c.wake, onTokens: c.receive}
+	maxTokens := c.request.MaxTokens
+	if role == engine.Export {
+		maxTokens, l.onTokens = 1, func([]time.Duration) {}
+		c.prompt = slices.Clip(c.prompt) // the other leg appends to it too
+	}
+	l.request = engine.NewSpanRequest("cmpl-"+c.request.RequestID+"-0", c.prompt, prompt.ReplyName, maxTokens)
+	l.request.Role = role
+	w.add(l)
+	for !l.request.Finished() && !l.failed && !c.timedOut && c.wake.Wait(ctx) {
+	}
+	if role != engine.Export || !l.request.Finished() {
+		l.remove()
+	}
+	return l
+}
+
+// receive takes the times of tokens, as a client does.
+func (c *call) receive(times []time.Duration) {
+	r := &c.result
+	if r.Events == 0 {
+		c.lastToken, r.FirstToken = times[0], c.clock.Now()
+		c.router.Prefilled(c.booking, r.FirstToken)
+		c.request.OnFirstToken()
+		if c.prefill != nil {
+			c.prefill.remove()
+		}
+	}
+	for _, at := range times {
+		if r.Events > 0 {
+			r.MaxGap = max(r.MaxGap, at-c.lastToken)
+			r.Gaps.Add(at - c.lastToken)
+		}
+		c.lastToken = at
+		r.Events++
+	}
+}
+
+// end fills in the result, given the request's last leg, and closes the router's books.
+func (c *call) end(last *leg) {
+	r, row := &c.result, &c.booking.Row
+	r.Finish, r.LastToken = c.clock.Now(), c.origin.Add(c.lastToken)
+	r.HTTPStatus, r.Worker, r.Decision = http.StatusOK, row.ChosenURL, string(row.Decision)
+	r.Rank, r.IDCount = row.ChosenRank, r.Events
+	outcome := schema.Abandoned
+	switch {
+	case last.request.Finished():
+		outcome = schema.Finished
+		c.succeed(last.request)
+	case last.failed:
+		outcome = schema.Failed
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindStreamError, sim.ErrLoadFailed.Error()
+	case c.timedOut:
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindTimeout, fmt.Sprintf("no complete answer within --timeout %v", c.options.Timeout)
+	default:
+		r.Status = metrics.StatusCancelled
+	}
+	row.Status = new(r.HTTPStatus)
+	c.router.Release(c.booking, outcome, r.Finish)
+	c.logRouting(row)
+}
+
+func (c *call) succeed(request *engine.Request) {
+	r := &c.result
+	r.Status, r.FinishReason = metrics.StatusOK, wire.FinishLength
+	r.Usage = wire.Usage{Prompt: request.Prompt, Completion: request.Generated, Cached: request.Cached}
+	if c.prefill != nil && c.config.Routing.Connector != string(proxy.Mooncake) {
+		r.Usage.Cached = c.prefill.request.Cached
+	}
+	if c.request.KeepReply {
+		c.replyIDs = slices.Grow(c.replyIDs, request.Generated)
+		r.IDs = c.replyIDs[:request.Generated]
+	}
+}

@@ -1,0 +1,203 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
+)
+
+// startSlack is how long after --start-at a run may start without a warning.
+const startSlack = 100 * time.Millisecond
+
+// A load connects the player to the run folder and the terminal.
+type load struct {
+	spec       *Spec
+	connection *Connection
+	run        *folder.Run
+	recorder   *recorder
+	progress   *progress
+	live       *live // nil without --metrics-listen
+
+	lastSample    float64
+	plannedTurns  int
+	plannedGrowth int
+	primingFailed int
+	primingError  string
+}
+
+// prepareLoad does all that may refuse a run, prints the plan, and writes run.json.
+func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (_ *load, err error) {
+	if err := spec.Check(c.Config.MaxContext); err != nil {
+		return nil, err
+	}
+	var figures *live
+	if spec.MetricsListen != "" {
+		figures, err = listenLive(spec, run)
+		if err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				figures.listener.Close()
+			}
+		}()
+		fmt.Fprintln(stderr, "Live figures:", figures.url())
+	}
+	p := newPlan(spec, c, run)
+	p.print(stderr)
+	if message := p.describeEmptySlots(); message != "" {
+		run.Warnings = append(run.Warnings, folder.Warning{Code: summary.ConcurrencyNotReached, Message: message})
+	}
+	if err := run.Save(); err != nil {
+		return nil, err
+	}
+	files := []string{folder.SamplesFile}
+	if spec.primes() {
+		files = append(files, folder.PrimingFile)
+	}
+	if len(c.Scrape) > 0 || spec.Virtual {
+		files = append(files, folder.ScrapesFile)
+	}
+	recorder, err := newRecorder(run, records, files...)
+	if err != nil {
+		return nil, err
+	}
+	return &load{spec: spec, connection: c, run: run, recorder: recorder, live: figures, progress: newProgress(stderr, p)}, nil
+}
+
+// play sends the load, and leaves its Ending in the manifest.
+func (l *load) play(ctx context.Context) error {
+	if l.live != nil {
+		defer l.live.serve()()
+	}
+	player := l.spec.share()
+	player.OnRecord, player.OnPrime, player.OnStart, player.OnSample = l.onRecord, l.onPrime, l.onStart, l.onSample
+	if l.spec.Shard != nil {
+		_, player.OtherShards = l.spec.underWay()
+	}
+	send := l.playHTTP
+	if l.spec.Virtual {
+		send = l.playVirtual
+	}
+	err := send(ctx, player)
+	l.progress.finish()
+	if errors.Is(err, context.Canceled) {
+		err = fmt.Errorf("interrupted (%w); requests in flight were cancelled, and their records kept", err)
+	}
+	// The closing sample is on the records' clock, which the wall clock may have left.
+	l.run.Ending = &folder.Ending{Unix: cmp.Or(l.lastSample, units.Unix(time.Now())), Interrupted: err != nil, PlannedTurns: l.plannedTurns}
+	if l.spec.Rate > 0 {
+		l.run.Ending.PlannedGrowth = &l.plannedGrowth
+	}
+	closeErr := l.recorder.close()
+	noteError(l.run.Ending, err)
+	noteError(l.run.Ending, closeErr)
+	return errors.Join(err, closeErr)
+}
+
+// playHTTP plays the load in real time, and scrapes the workers meanwhile.
+func (l *load) playHTTP(ctx context.Context, player session.Player) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if child := l.connection.child; child != nil {
+		context.AfterFunc(child.alive, func() { stop(fmt.Errorf("%s ended during the run", child.name)) })
+	}
+	scrapeCtx, stopScraping := context.WithCancel(context.WithoutCancel(ctx))
+	var scraper sync.WaitGroup
+	defer scraper.Wait()
+	defer stopScraping()
+	player.OnStart = func(start time.Time) error {
+		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, l.onScrape) })
+		return l.onStart(start)
+	}
+	return player.RunHTTP(ctx, l.connection.Config, l.arrivals)
+}
+
+// onScrape never harms the run. If the disk is full, the next record says so.
+func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
+
+// arrivals yields those of the spec, and counts what the trace's timing makes of them.
+func (l *load) arrivals(yield func(session.Arrival) bool) {
+	w := l.spec.Player.Windows
+	for arrival := range l.spec.arrivals() {
+		if l.spec.Rate > 0 {
+			l.plannedTurns += arrival.Session.TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
+			l.plannedGrowth += alive(arrival, w.Warmup+w.Steady) - alive(arrival, w.Warmup)
+		}
+		if !yield(arrival) {
+			return
+		}
+	}
+}
+
+// alive returns 1 if the trace's timing has an arrival alive at a time, and else 0.
+func alive(a session.Arrival, at time.Duration) int {
+	if a.At < at && at < a.At+a.Session.End {
+		return 1
+	}
+	return 0
+}
+
+func (l *load) onPrime(record metrics.Record) error {
+	if record.Status == metrics.StatusError {
+		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
+	}
+	l.progress.addPriming(&record)
+	return appendRow(l.recorder, folder.PrimingFile, record)
+}
+
+func (l *load) onStart(start time.Time) error {
+	if l.primingFailed > 0 {
+		l.warn(summary.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
+			units.Counted(l.primingFailed, "session"), l.primingError)
+	}
+	if late := time.Since(start); !l.spec.Player.StartAt.IsZero() && late > startSlack {
+		l.warn(summary.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
+			units.Seconds(late.Seconds()))
+		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
+	}
+	l.run.Start(start)
+	l.progress.start(start)
+	return l.run.Save()
+}
+
+func (l *load) warn(code, format string, args ...any) {
+	l.run.Warnings = append(l.run.Warnings, folder.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (l *load) onRecord(record metrics.Record) error {
+	err := appendRow(l.recorder, folder.RecordsFile, record)
+	l.progress.add(&record)
+	if l.live != nil {
+		l.live.add(&record)
+	}
+	if err != nil || l.spec.Watch == nil {
+		return err
+	}
+	if err := l.spec.Watch(&record); err != nil {
+		return watchError{err}
+	}
+	return nil
+}
+
+func (l *load) onSample(sample metrics.Sample) error {
+	l.lastSample = sample.Unix
+	l.progress.show(sample)
+	if l.live != nil {
+		l.live.setSample(sample)
+	}
+	return appendRow(l.recorder, folder.SamplesFile, sample)
+}

@@ -1,0 +1,141 @@
+package run
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/workload"
+)
+
+const (
+	// mostSeeds is how many draws are looked at for a typical one, and mostArrivals
+	// bounds the work of that: a large draw is typical anyway.
+	mostSeeds, mostArrivals = 64, 2e6
+	// windowsASession bounds the windows in which a long session's load is sampled.
+	windowsASession = 256
+	// shortestLife stands in for that of a session which takes no time by its trace.
+	shortestLife = time.Millisecond
+)
+
+// A demand measures what sessions ask of a server within a window: requests,
+// input tokens, and the tokens of their contexts. Which of these limits a
+// cluster is not known, so a typical window is near the mean in all three.
+type demand [3]float64
+
+// add adds a session tree that arrives at the given time, by the trace's own timing.
+func (d *demand) add(tree *workload.Session, arrival time.Duration, l *LongRun) {
+	if arrival+tree.End < 0 {
+		return
+	}
+	for member := range tree.WithSubagents() {
+		context := 0
+		for i := member.FirstTurnDue(arrival); i < len(member.Turns) && arrival+member.Turns[i].Due < l.window; i++ {
+			input := member.Trace.Input(&member.Turns[i])
+			if l.contextLimit > 0 && input+member.Trace.Output(&member.Turns[i]) > l.contextLimit {
+				continue
+			}
+			d[0]++
+			d[1] += float64(input)
+			context = max(context, input)
+		}
+		d[2] += float64(context)
+	}
+}
+
+// A LongRun describes the demand of a run's first window over all its possible seeds.
+type LongRun struct {
+	window       time.Duration
+	contextLimit int
+	life         float64 // of a session, on average, in seconds
+	// For one Poisson arrival a second, by Campbell's theorem.
+	mean, variance demand
+}
+
+// LongRun returns the same for any rate or concurrency of a run that is
+// warm-started. It leaves out the turns beyond a context limit, unless that is 0.
+func (s *Spec) LongRun(contextLimit int) *LongRun {
+	w := s.workload()
+	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: max(w.LiveSessions(workload.MaxTime), shortestLife.Seconds())}
+	offsets := rand.New(rand.NewPCG(1, 1))
+	for _, tree := range w.Sessions {
+		step := max(l.window/4, (tree.End+l.window)/windowsASession, 1)
+		weight := step.Seconds() / float64(len(w.Sessions))
+		for arrival := time.Duration(offsets.Int64N(int64(step))) - tree.End; arrival < l.window; arrival += step {
+			var d demand
+			d.add(tree, arrival, l)
+			for i, amount := range d {
+				l.mean[i] += weight * amount
+				l.variance[i] += weight * amount * amount
+			}
+		}
+	}
+	return l
+}
+
+// Life returns how many seconds a session lives on average.
+func (l *LongRun) Life() float64 { return l.life }
+
+// rate returns the session rate that brings a run's load.
+func (l *LongRun) rate(s *Spec) float64 {
+	if s.Rate > 0 {
+		return s.Rate
+	}
+	return float64(s.Player.Concurrency) / l.life
+}
+
+// Swing returns the relative standard deviation of a run's demand from one window to another.
+func (l *LongRun) Swing(s *Spec) float64 {
+	sum := 0.0
+	for i, mean := range l.mean {
+		if mean > 0 {
+			sum += l.variance[i] / (l.rate(s) * mean * mean) / float64(len(l.mean))
+		}
+	}
+	if s.Rate == 0 {
+		sum -= 1 / float64(s.Player.Concurrency) // the number of sessions is fixed
+	}
+	return math.Sqrt(max(0, sum))
+}
+
+// ChooseSeed gives a run the seed, of some that follow from its own, whose first
+// window is most like the long run. It returns that window's demand over the mean.
+func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
+	seeds := rand.New(rand.NewPCG(uint64(s.Seed), uint64(number)))
+	arrivals := l.rate(s)*(s.workload().LongestLife()+l.window).Seconds() + float64(len(s.workload().Sessions))
+	candidate, nearest := *s, math.Inf(1)
+	for range int(min(mostSeeds, 1+mostArrivals/arrivals)) {
+		candidate.Seed = int64(seeds.Int32())
+		distance, sum := 0.0, 0.0
+		for i, amount := range candidate.demand(l) {
+			// With the 1, an empty window is far from the mean and not infinitely so.
+			excess := math.Log((1 + amount) / (1 + l.rate(s)*l.mean[i]))
+			distance += excess * excess
+			sum += excess
+		}
+		if distance < nearest {
+			nearest, s.Seed, weight = distance, candidate.Seed, math.Exp(sum/float64(len(l.mean)))
+		}
+	}
+	return weight
+}
+
+func (s *Spec) demand(l *LongRun) (d demand) {
+	var free []time.Duration // when each slot is next free, in order
+	for arrival := range s.arrivals() {
+		if slots := s.Player.Concurrency; slots > 0 {
+			if len(free) == slots {
+				arrival.At, free = free[0], free[1:]
+			}
+			end := arrival.At + max(arrival.Session.End, shortestLife)
+			i, _ := slices.BinarySearch(free, end)
+			free = slices.Insert(free, i, end)
+		}
+		if arrival.At >= l.window {
+			break
+		}
+		d.add(arrival.Session, arrival.At, l)
+	}
+	return d
+}

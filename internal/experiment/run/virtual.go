@@ -1,0 +1,69 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/drive/virtual"
+	"github.com/turnload/turnload/internal/load/backend"
+	"github.com/turnload/turnload/internal/load/clock"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload/prompt"
+)
+
+const (
+	// virtualEpoch is the Unix time at which every virtual clock starts, 1 January
+	// 2000, so that two runs can have the same records.
+	virtualEpoch = 946_684_800
+	// A virtual run takes about so many samples and scrapes. One a second
+	// would cost more than its requests do.
+	virtualSamples, virtualScrapes = 2000, 500
+)
+
+// virtualConnection says of the simulator what it would say of itself over HTTP.
+func (s *Spec) virtualConnection() *Connection {
+	simulator, config := s.Server.Cluster.Simulator, s.Server.Config
+	config.Server, config.Model = string(wire.VLLM), simulator.Model
+	// A prompt beyond the engine's own limit may never fit its pool, and would hold up all behind it.
+	config.MaxContext = min(cmp.Or(config.MaxContext, simulator.MaxModelLen), simulator.MaxModelLen)
+	config.VocabSize = cmp.Or(config.VocabSize, prompt.DefaultVocabSize)
+	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}, afterLoad: s.Server.AfterLoad}
+}
+
+// playVirtual plays the load on a simulated cluster in this process, and in virtual time.
+func (l *load) playVirtual(ctx context.Context, player session.Player) error {
+	length := l.spec.loadTime()
+	interval := func(count time.Duration) time.Duration {
+		return max(time.Second, (length / count).Truncate(time.Second))
+	}
+	// Further apart, no sample would show the sessions that are live when the warmup ends.
+	player.SampleInterval = min(interval(virtualSamples), time.Minute)
+
+	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
+	cluster, err := virtual.New(v, *l.spec.Server.Cluster, virtual.Options{
+		Timeout: l.spec.Server.Timeout, Dir: l.run.Dir, FullLogs: l.spec.StepLogs,
+		OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
+	})
+	if err != nil {
+		return err
+	}
+	server := withContextLimit{cluster, l.connection.Config.MaxContext}
+	clockErr := v.Run(func() { err = player.Run(ctx, v, server, l.arrivals) })
+	return errors.Join(err, clockErr, cluster.Close())
+}
+
+// withContextLimit is a Backend that states the run's limit in place of its own.
+type withContextLimit struct {
+	backend.Backend
+	limit int
+}
+
+func (w withContextLimit) Open(ctx context.Context, options backend.Options) (backend.Info, error) {
+	info, err := w.Backend.Open(ctx, options)
+	info.MaxContext = w.limit
+	return info, err
+}

@@ -1,0 +1,219 @@
+// Package search finds how much load a server holds, or how many workers a load
+// needs, by a series of warm-started runs.
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/srr"
+)
+
+// The files of a search's folder, beside those of its trials.
+const (
+	resultFile = "search.json"
+	PageFile   = "search.html"
+)
+
+const (
+	// startingSessions is the live sessions of a first trial for each worker, of
+	// which there are taken to be at least fewestWorkers.
+	startingSessions, fewestWorkers = 4, 4
+	// virtualTrials is how many trials a virtual search makes if it has no budget.
+	virtualTrials = 24
+	// mostTrials ends a search whatever its budget. By then more would add little.
+	mostTrials = 200
+)
+
+// These end a search without failing it.
+var (
+	errSpent     = errors.New("the budget has no room for another trial")
+	errTooLittle = errors.New("the load is too low to measure, as any lower one would be")
+	// errIdleWorkers has the bracket begin again with fewer.
+	errIdleWorkers = errors.New("more workers cannot help")
+)
+
+// Options say what a search varies, and how far.
+type Options struct {
+	Vary capacity.Vary
+	// Min and Max bound the values. Start is the first, or 0 to choose it by the trace.
+	Min, Max, Start float64
+	// Tolerance ends the search once its bracket, or else its interval, is so narrow.
+	Tolerance float64
+	// Budget, unless 0, bounds the time of all trials, and has what is left after the
+	// bracket spent near the edge.
+	Budget time.Duration
+}
+
+type search struct {
+	Options
+	base    run.Spec
+	longRun *run.LongRun
+	gate    run.IdleGate
+	stderr  io.Writer
+	spent   time.Duration
+	result  capacity.Search
+}
+
+// Search runs trials of base, each in a folder within base.Out. If it fails after
+// a trial, it returns the result so far too.
+func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
+	base.WarmStart = true
+	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
+	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
+	if cluster := base.Server.Cluster; cluster != nil {
+		s.result.Policy, s.result.PolicyPacks = cluster.Routing.Policy, route.Policy(cluster.Routing.Policy).ReadsCache()
+	}
+	if err := s.claim(); err != nil {
+		return nil, err
+	}
+	err := s.bracket(ctx)
+	if err == nil && s.refines() {
+		err = s.refine(ctx)
+	}
+	if len(s.result.Trials) == 0 {
+		_ = os.Remove(s.result.Folder) // only if it is empty
+		return nil, err
+	}
+	if errors.Is(err, errSpent) || errors.Is(err, errTooLittle) {
+		err = nil
+	}
+
+	r := &s.result
+	r.Conclude(s.swing)
+	r.DropUnsupportedEstimate()
+	r.Complete, r.SpentS = err == nil, s.spent.Seconds()
+	if ctx.Err() != nil {
+		r.Stopped = "The search was interrupted."
+	} else if err != nil {
+		r.Stopped = fmt.Sprintf("The search stopped early: %v.", err)
+	}
+	return r, errors.Join(err,
+		folder.WriteJSON(filepath.Join(r.Folder, resultFile), r),
+		files.Create(context.WithoutCancel(ctx), filepath.Join(r.Folder, PageFile), func(w io.Writer) error { return report.SearchPage(w, r) }))
+}
+
+func (s *search) claim() (err error) {
+	s.result.Folder = s.base.Out
+	if s.base.Out == "" {
+		s.result.Folder, err = folder.Fresh("search")
+		return err
+	}
+	if err := folder.CheckFree(filepath.Join(s.base.Out, trialFolder(1))); err != nil {
+		return fmt.Errorf("%s %w", s.base.Out, folder.ErrTaken)
+	}
+	return os.MkdirAll(s.base.Out, 0o777)
+}
+
+func (s *search) refines() bool { return s.Budget > 0 || s.base.Virtual }
+
+func (s *search) swing(value float64) float64 { return s.longRun.Swing(new(s.spec(value))) }
+
+// start returns a first value that neither swamps a cluster nor wastes many trials.
+func (s *search) start() float64 {
+	workers := max(fewestWorkers, len(s.base.Server.Endpoints), len(s.base.Server.Scrape))
+	if cluster := s.base.Server.Cluster; cluster != nil {
+		workers = max(workers, cluster.WorkerCount())
+	}
+	live := float64(startingSessions * workers)
+	switch {
+	case s.Start > 0:
+		return s.Start
+	case s.Vary == capacity.Workers:
+		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
+	case s.Vary == capacity.Concurrency:
+		return live
+	}
+	return live / s.longRun.Life()
+}
+
+// bracket doubles or halves the load until one trial has passed and one has
+// failed. Unless refine follows, it then bisects.
+func (s *search) bracket(ctx context.Context) error {
+	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	options := srr.SearchOptions{MinRate: min(a, b), MaxRate: max(a, b), StartRate: s.Vary.Load(s.start()), Tolerance: s.Tolerance}
+	if s.refines() {
+		options.Tolerance = 1.01
+	}
+	for {
+		if _, err := srr.Search(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
+			return err
+		}
+		options.MinRate = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.StartRate = options.MinRate
+	}
+}
+
+// try reports whether the search should go on to more load.
+func (s *search) try(ctx context.Context, load float64) (bool, error) {
+	value := s.Vary.Nearest(load)
+	// A value gets a second trial if the first says nothing of the server: one
+	// hiccup of this machine should not end the search below the truth.
+	for {
+		trials := slices.DeleteFunc(slices.Clone(s.result.Trials), func(t capacity.Trial) bool { return t.Value != value })
+		switch n := len(trials); {
+		case n > 0 && (trials[n-1].Verdict != capacity.None || trials[n-1].TooFew):
+			return trials[n-1].Verdict != capacity.Fail, nil
+		case n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow:
+			return false, errTooLittle
+		case n == 2:
+			return false, srr.ErrNoVerdict
+		}
+		if err := s.runTrials(ctx, value); err != nil {
+			return false, err
+		}
+		last := &s.result.Trials[len(s.result.Trials)-1]
+		if last.Verdict == capacity.Fail && last.LeftIdle() && !s.result.AnyPassed() {
+			return false, errIdleWorkers
+		}
+	}
+}
+
+// refine puts further trials where the edge may be, on both sides of it so that
+// they show the slope too. A virtual search makes several at once; how many does
+// not depend on the machine, so that a seed gives one result.
+func (s *search) refine(ctx context.Context) error {
+	r := &s.result
+	for {
+		r.Conclude(s.swing)
+		left := mostTrials - len(r.Trials)
+		if s.Budget == 0 {
+			left = virtualTrials - len(r.Trials)
+		}
+		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+s.Tolerance) {
+			return nil
+		}
+		if s.Budget > 0 {
+			w := s.base.Player.Windows
+			left = min(left, int((s.Budget-s.spent)/(w.Warmup+w.Steady+w.Drain)))
+		}
+		values := []float64{0}
+		if s.base.Virtual {
+			values = make([]float64, min(max(left/3, 1), 8))
+		}
+		edge := r.Edge()
+		centre := edge.Quantile(0.5)
+		step := max(0.15, edge.Quantile(0.7)-centre)
+		for i := range values {
+			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
+			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
+		}
+		if err := s.runTrials(ctx, values...); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package formats
+
+import (
+	"cmp"
+
+	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// A dynamo decodes Dynamo's request traces.
+type dynamo struct{ otherEvents int }
+
+func isDynamo(rec *record) bool {
+	event := record{object: cmp.Or(rec.lookup("event").GetObject(), rec.object)}
+	return event.lookup("event_type") != nil && event.firstKey("schema", "request", "tool", "agent_context") != ""
+}
+
+func newDynamo() decoder { return new(dynamo) }
+
+func (d *dynamo) finish(in *input) error {
+	in.NoteCount(d.otherEvents, "events passed over, not being requests")
+	return nil
+}
+
+// decode reads one event, bare or in the
+// envelope that the file sink puts around it.
+func (d *dynamo) decode(in *input, rec *record) {
+	if rec.lookup("event") == nil {
+		d.event(in, rec)
+		return
+	}
+	rec.within("event", func() { d.event(in, rec) })
+}
+
+func (d *dynamo) event(in *input, rec *record) {
+	if string(rec.required("event_type")) != "request_end" {
+		if rec.err == nil {
+			d.otherEvents++
+		}
+		return
+	}
+	r := in.Add(rec.at)
+	rec.within("request", func() {
+		r.ChatID = rec.id("request_id")
+		r.Start, r.Service = rec.instant("request_received_ms", in.unit), rec.duration("total_time_ms", in.unit)
+		r.Output = rec.count("output_tokens")
+		in.sawModel(rec, "model")
+		hashed := false
+		rec.within("replay", func() {
+			hashed = rec.has("input_length")
+			if hashed {
+				r.Input = rec.count("input_length")
+			}
+			in.stateBlockSize(rec, "trace_block_size")
+			in.setPrefix(r, rec, "input_sequence_hashes", workload.Global)
+		})
+		if !hashed {
+			r.Input = rec.count("input_tokens")
+		}
+	})
+	rec.within("agent_context", func() {
+		r.Session = rec.id("session_id")
+		if parent := rec.id("parent_session_id"); parent != "" {
+			r.Subagent = &rows.Subagent{Parent: parent, Finish: r.Start}
+		}
+	})
+	r.Standalone = r.Session == "" && r.Subagent == nil
+}

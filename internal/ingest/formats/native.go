@@ -1,0 +1,72 @@
+package formats
+
+import (
+	"time"
+
+	"github.com/turnload/turnload/internal/ingest/rows"
+)
+
+// noParent is the parent_chat_id of a row that starts a session.
+const noParent = "-1"
+
+// nativeKeys returns the keys of a native row.
+func nativeKeys() []string {
+	return []string{
+		"timestamp", "input_length", "output_length", "session_id", "chat_id", "parent_chat_id", "hash_ids", "block_size", "hash_scope",
+		"time_to_parent_chat", "service_time", "type", "turn", "parent_session_id", "async", "session_end", "standalone", "untimed",
+	}
+}
+
+// A native decodes turnload's own format, which is also Bailian's.
+type native struct{ untimed int }
+
+func newNative() decoder { return new(native) }
+
+func (d *native) decode(in *input, rec *record) {
+	in.sawKeys(rec)
+	rec.required("chat_id")
+	start := in.timestamp(rec, "timestamp")
+	r := decodeNativeKeys(in, rec, in.unit, in.unit)
+	r.Start = start
+	r.Standalone = rec.flag("standalone") && r.Session == "" && r.ParentChat == ""
+	decodeSubagent(in, rec, r)
+	if start == 0 && rec.flag("untimed") && rec.err == nil {
+		d.untimed++
+	}
+}
+
+func (d *native) finish(in *input) error {
+	in.Trace.Untimed = d.untimed >= len(in.Rows)
+	in.noteUnreadKeys(nativeKeys())
+	return nil
+}
+
+// decodeNativeKeys adds a row with what native and mapped rows have in common.
+func decodeNativeKeys(in *input, rec *record, thinkUnit, serviceUnit time.Duration) *rows.Row {
+	r := in.Add(rec.at)
+	r.ChatID, r.Type, r.Session = rec.id("chat_id"), rec.id("type"), rec.id("session_id")
+	if r.ChatID == noParent {
+		rec.fail("chat_id", "-1 is not an id: it stands for no parent")
+	}
+	if parent := rec.id("parent_chat_id"); parent != noParent {
+		r.ParentChat = parent
+	}
+	r.Input, r.Output = rec.count("input_length"), rec.count("output_length")
+	r.Think, r.Service = rec.duration("time_to_parent_chat", thinkUnit), rec.duration("service_time", serviceUnit)
+	if rec.has("turn") {
+		r.Turn = rec.count("turn")
+	}
+	in.stateBlockSize(rec, "block_size")
+	in.setPrefix(r, rec, "hash_ids", in.Scope(rec.id("hash_scope")))
+	return r
+}
+
+// decodeSubagent reads what a row, whose start is known, says of its parent session.
+func decodeSubagent(in *input, rec *record, r *rows.Row) {
+	if parent := rec.id("parent_session_id"); parent != "" {
+		r.Subagent = &rows.Subagent{Parent: parent, Async: rec.flag("async"), Finish: r.Start}
+		if rec.has("session_end") {
+			r.Subagent.Finish = rec.instant("session_end", in.unit)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package formats
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/ingest/traffic"
+	"github.com/turnload/turnload/internal/wire"
+)
+
+// An otel decodes OpenTelemetry spans. A client's libraries, a gateway and the
+// server may each describe one request, so the spans are merged when all have been read.
+type otel struct {
+	// spans spans all files, since a parent is exported after its children.
+	spans map[traffic.Name]*span
+	// calls holds the spans that describe a request, and blanks those that name a model but have neither counts nor text.
+	calls, blanks []*span
+	counts        cacheCounts
+	// The spans that are passed over, by their reason.
+	failed, noText, repeatsUsage int
+
+	// scope names the library whose spans are being read.
+	scope string
+	arena fastjson.Arena
+}
+
+type span struct {
+	id, parent, trace traffic.Name
+	// A subagent's conversation has a parentConversation.
+	conversation, parentConversation, model traffic.Name
+	// aroundCall is set by finish.
+	aroundCall bool
+
+	// The rest is set if the span describes a request.
+	call *traffic.Call
+	// loggers holds who wrote the span, and those that were merged into it.
+	loggers    []traffic.Name
+	responseID traffic.Name
+	// sums marks the span of an agent or a chain, whose usage is that of all its requests.
+	sums bool
+	// byEngine marks a span of vLLM or SGLang, and prefill one that was asked for a single token.
+	byEngine, prefill bool
+}
+
+func isOTel(rec *record) bool {
+	spans := record{object: rec.lookup("spans").GetObject("0")}
+	return rec.lookup("resourceSpans") != nil || rec.lookup("batches").GetArray() != nil || spans.lookup("span_id") != nil ||
+		rec.lookup("span_id") != nil && rec.lookup("attributes") != nil
+}
+
+func newOTel() decoder { return &otel{spans: map[traffic.Name]*span{}} }
+
+// decode goes down the lists that exporters wrap spans in.
+func (d *otel) decode(in *input, rec *record) {
+	key := rec.firstKey("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
+	switch {
+	case rec.lookup(key).GetArray() != nil && key != "":
+		scope := cmp.Or(rec.lookup("scope"), rec.lookup("instrumentationLibrary"))
+		d.scope = string(scope.GetStringBytes("name"))
+		rec.each(key, func() { d.decode(in, rec) })
+		d.scope = ""
+	case rec.has("span_id"):
+		d.span(in, rec)
+	}
+}
+
+// spanID returns a trace's or a span's id in hex, as OTLP has it. Tempo writes base64.
+func spanID(rec *record, key string) string {
+	id := rec.id(key)
+	if raw, err := base64.StdEncoding.DecodeString(id); err == nil && strings.HasSuffix(id, "=") {
+		return hex.EncodeToString(raw)
+	}
+	return id
+}
+
+func nameOf(words ...string) traffic.Name { return traffic.NameOf([]byte(strings.Join(words, "\x00"))) }
+
+func (d *otel) span(in *input, rec *record) {
+	d.arena.Reset()
+	a, traceID := readAttributes(&d.arena, rec), spanID(rec, "trace_id")
+	defer func() { rec.err = cmp.Or(rec.err, a.err) }()
+	fromClaudeCode := strings.HasPrefix(string(rec.str("name")), "claude_code.")
+	s := &span{
+		id: nameOf(traceID, spanID(rec, "span_id")), parent: nameOf(traceID, spanID(rec, "parent_span_id")), trace: nameOf(traceID),
+		conversation: nameOf(a.conversation()), model: nameOf(a.model()),
+	}
+	if fromClaudeCode && s.conversation != 0 && a.has("agent_id") {
+		s.conversation, s.parentConversation = nameOf(a.conversation(), a.id("agent_id")), s.conversation
+		if a.has("parent_agent_id") {
+			s.parentConversation = nameOf(a.conversation(), a.id("parent_agent_id"))
+		}
+	}
+	repeated := d.spans[s.id] != nil
+	if !repeated {
+		d.spans[s.id] = s
+	}
+
+	operation, usage := a.operation(), a.usage(fromClaudeCode)
+	usage.reconcile()
+	s.sums = operation.has("agent", "chain", "workflow", "tool", "span")
+	var prompt *wire.Conversation
+	if !s.sums {
+		prompt = a.prompt(rec.reported("droppedAttributesCount") > 0)
+	}
+	described := usage.input != wire.Unreported || prompt != nil
+	code := cmp.Or(rec.lookup("status").Get("code"), d.arena.NewNull()).String()
+	failed := code == "2" || strings.Contains(code, "ERROR") || a.id("langfuse.observation.level") == "ERROR"
+	switch {
+	case !described && (s.model == 0 || s.sums || repeated):
+	case operation.generatesNoText():
+		d.noText++
+	case operation.repeatsUsage():
+		d.repeatsUsage++
+	case failed && (usage.input <= 0 || usage.output <= 0): // a stream that broke off has loaded the server all the same
+		d.failed++
+	case !described:
+		d.blanks = append(d.blanks, s)
+	default:
+		d.addCall(in, rec, s, a, usage)
+		if prompt != nil {
+			in.logs.SetText(s.call, prompt, a.reply())
+		}
+	}
+}
+
+func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage loggedUsage) {
+	c := in.logs.Add(rec.at)
+	c.Start = rec.instant(cmp.Or(rec.firstKey("start_time"), "startTimeUnixNano"), in.unit)
+	if key := rec.firstKey("endTimeUnixNano", "end_time"); key != "" {
+		c.Service = between(c.Start, rec.instant(key, in.unit))
+	}
+	c.Model = in.model([]byte(a.model()))
+	c.Session, c.LooseSession = s.trace, true
+
+	engineKey := a.firstKey("gen_ai.latency.e2e", "gen_ai.latency.time_to_first_token")
+	logger := d.scope + " " + engineKey
+	d.counts.set(c, usage, nameOf(logger, a.model()))
+	s.call, s.loggers, s.responseID = c, []traffic.Name{nameOf(logger)}, nameOf(a.first("gen_ai.response.id", "gen_ai.request.id"))
+	s.byEngine = engineKey != ""
+	s.prefill = s.byEngine && a.id("gen_ai.request.max_tokens") == "1"
+	d.calls = append(d.calls, s)
+}
+
+func (d *otel) finish(in *input) error {
+	d.counts.settle()
+	d.calls = slices.DeleteFunc(d.calls, func(s *span) bool { return !in.logs.Holds(s.call) })
+	in.NoteCount(d.mergeRepeats(), "requests that the log holds more than once, and that count once")
+	d.inherit()
+	merged, sums := d.mergeNested()
+	in.NoteCount(merged+d.mergePrefills()+d.mergeSiblings(), "spans merged with another of the same request, beside, around or within them")
+	in.NoteCount(sums, "spans passed over that sum the requests within them")
+	in.NoteCount(d.failed, "spans passed over that failed")
+	in.NoteCount(d.noText, "spans passed over that generated no text, such as embeddings")
+	in.NoteCount(d.repeatsUsage, "spans passed over that are about a batch or a stored response, whose usage is that of other requests")
+	in.NoteCount(d.lostRequests(), "spans passed over that name a model, but have no token counts, nor the whole text to estimate them from")
+	agents := slices.DeleteFunc(d.calls, func(s *span) bool { return !s.sums || s.call.Dropped })
+	in.NoteCount(len(agents), "agents' spans that play as one request each, as the log has only the sum of their usage")
+	d.counts.note(in)
+	return nil
+}

@@ -1,0 +1,293 @@
+// Package formats reads traces in every format that turnload knows, and writes
+// the native one. A file is cut into records, the first record tells the
+// format, and that format's decoder feeds a rows.Builder.
+package formats
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"time"
+
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/ingest/traffic"
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// Options are the fields of trace.Options, which explains them.
+type Options struct {
+	BlockSize    int
+	TimeUnit     time.Duration
+	SkipBadRows  bool
+	Link         bool
+	Map          string
+	SystemFirst  bool
+	OldReasoning string
+	InlineSystem string
+}
+
+// Open loads a trace from a file, a folder, or standard input if path is "-".
+func Open(ctx context.Context, path string, options Options) (*workload.Trace, error) {
+	in := newInput(path, options)
+	return in.load(ctx, func() error { return in.readPath(ctx, path) })
+}
+
+// Read loads a trace from r, and calls it name.
+func Read(ctx context.Context, name string, r io.Reader, options Options) (*workload.Trace, error) {
+	in := newInput(name, options)
+	return in.load(ctx, func() error {
+		text, err := files.NewReader(r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		defer text.Close()
+		return in.read(ctx, name, io.TeeReader(text, in.digest))
+	})
+}
+
+// An input is a trace that is being read.
+type input struct {
+	*rows.Builder
+	options Options
+	digest  hash.Hash
+	maxRow  int
+	// The first record sets format, decoder and the unit of times.
+	format  *format
+	decoder decoder
+	unit    time.Duration
+	// started is set once a record has been accepted.
+	started bool
+	// mapped is the format that Options.Map asks for.
+	mapped *format
+	// logs is nil unless the trace is one. While onlyLogs is set, other files are
+	// passed over, and leading counts the records of a file that have not told its format.
+	logs     *logs
+	onlyLogs bool
+	leading  int
+	// leadingTorn holds where those of them are that are no JSON.
+	leadingTorn []string
+	// What the notes are made of.
+	clock        clock
+	keys, models nameSet
+	// spool, if set, keeps the text of native and Mooncake JSON rows.
+	spool *spool
+	ids   []uint64
+}
+
+func newInput(name string, options Options) *input {
+	b := rows.NewBuilder(name)
+	b.Trace.BlockSize, b.SkipBadRows, b.Link = options.BlockSize, options.SkipBadRows, options.Link
+	return &input{Builder: b, options: options, digest: sha256.New(), maxRow: maxRow}
+}
+
+// load calls read and builds the trace. A read from a pipe cannot be interrupted,
+// so the work goes on a goroutine that stops at its next row once ctx has ended.
+func (in *input) load(ctx context.Context, read func() error) (*workload.Trace, error) {
+	if err := in.checkOptions(); err != nil {
+		return nil, err
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := read()
+		if err == nil {
+			err = in.finish()
+		}
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		return in.Trace, err
+	}
+}
+
+func (in *input) checkOptions() error {
+	switch o := in.options; {
+	case o.BlockSize < 0 || o.BlockSize > workload.MaxTokens:
+		return fmt.Errorf("want an Options.BlockSize from 0 to %d, not %d", workload.MaxTokens, o.BlockSize)
+	case o.TimeUnit < 0:
+		return errors.New("want an Options.TimeUnit that is not negative")
+	case o.OldReasoning != "" && o.OldReasoning != "keep" && o.OldReasoning != "drop":
+		return fmt.Errorf("want keep or drop for Options.OldReasoning, not %.40q", o.OldReasoning)
+	case o.InlineSystem != "" && o.InlineSystem != "keep" && o.InlineSystem != "merge":
+		return fmt.Errorf("want keep or merge for Options.InlineSystem, not %.40q", o.InlineSystem)
+	case o.Map != "":
+		d, err := parseMap(o.Map)
+		if err != nil {
+			return err
+		}
+		in.mapped = d.format()
+	}
+	return nil
+}
+
+func (in *input) readPath(ctx context.Context, path string) error {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		return in.readFolder(ctx, path)
+	}
+	return in.readFile(ctx, path, in.digest)
+}
+
+func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) error {
+	file, err := files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if path == "-" {
+		path = "stdin"
+	}
+	return in.read(ctx, path, io.TeeReader(file, digest))
+}
+
+func (in *input) read(ctx context.Context, name string, text io.Reader) error {
+	for rec, err := range records(&name, bufio.NewReaderSize(text, headSize), in.maxRow, in.knows) {
+		if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
+			in.logs.passOver(name)
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if err := cmp.Or(context.Cause(ctx), in.decode(rec)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decode adds the rows of one record: all of them, or none if it is bad.
+func (in *input) decode(rec *record) error {
+	if in.onlyLogs && in.format == nil {
+		if f := formatOf(rec); f == nil || !f.isLog() {
+			in.leading++
+			if rec.object == nil {
+				in.leadingTorn = append(in.leadingTorn, rec.at.String())
+			}
+			if in.leading > maxLeadingRecords {
+				return errNotALog
+			}
+			return nil
+		}
+	}
+	if in.logs != nil && rec.object == nil && !errors.Is(rec.err, errTooManyValues) {
+		in.logs.passOver(rec.at.String())
+		return nil
+	}
+	if rec.err == nil && in.format == nil {
+		in.chooseFormat(rec)
+	}
+	if rec.err == nil {
+		in.decoder.decode(in, rec)
+	}
+	if errors.Is(rec.err, errMissing) && !in.started {
+		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
+	}
+	if rec.err == nil && !in.Commit() {
+		rec.fail(in.format.timeKey, "%v", errFarApart)
+	}
+	if rec.err != nil {
+		in.Rollback()
+		return in.Reject(rec.at, rec.err)
+	}
+	in.started = true
+	if in.spool != nil && rec.text != nil && (in.format.name == formatNative || in.format.name == formatMooncake) {
+		in.spool.add(rec.text)
+	}
+	return nil
+}
+
+var errFarApart = errors.New("more than 20 years from another row's; check Options.TimeUnit")
+
+// addCall adds a request after its record has been read. It returns nil for a bad row, and no error if those are skipped.
+func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, error) {
+	c := in.logs.Add(at)
+	if c.Start = start; in.Commit() {
+		return c, nil
+	}
+	in.Rollback()
+	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", errFarApart))
+}
+
+// suggestMap is suggestMap for a record that nearly fits the trace's format.
+func (in *input) suggestMap(rec *record) string {
+	if in.unit == time.Millisecond && in.options.TimeUnit == 0 {
+		return suggestMap(rec) + " and Options.TimeUnit ms"
+	}
+	return suggestMap(rec)
+}
+
+// knows reports whether a record is in a format that can be read.
+func (in *input) knows(rec *record) bool {
+	if in.mapped != nil {
+		return in.mapped.fits(rec)
+	}
+	return formatOf(rec) != nil
+}
+
+func (in *input) chooseFormat(rec *record) {
+	in.format = cmp.Or(in.mapped, formatOf(rec))
+	if in.format == nil {
+		rec.err = unknownKeys(rec)
+		return
+	}
+	if in.format.isLog() {
+		in.decoder = in.logDecoder(in.format)
+		for _, where := range in.leadingTorn { // as when a log is rotated in mid-row
+			in.logs.passOver(where)
+		}
+	} else {
+		in.decoder = in.format.newDecoder()
+	}
+	in.unit = cmp.Or(in.options.TimeUnit, in.format.unit)
+	in.Trace.Format = in.format.name
+	// These two say exactly how their sessions play, and 'trace cap' copies their rows.
+	in.SplitOverlaps = in.format.name != formatNative && in.format.name != formatMooncake
+}
+
+// finish turns the rows that were read into the trace.
+func (in *input) finish() error {
+	var err error
+	switch {
+	case in.logs != nil:
+		err = in.finishLogs()
+	case in.format != nil:
+		err = in.finishFormat()
+	}
+	if err != nil {
+		return err
+	}
+	in.noteModels()
+	if in.Trace.Untimed {
+		in.Notef("the rows have no timestamps, so they play only at a rate or a concurrency that the run sets")
+	}
+	in.Trace.Digest = hex.EncodeToString(in.digest.Sum(nil))
+	return in.Build()
+}
+
+func (in *input) finishFormat() error {
+	if in.options.SystemFirst || in.options.OldReasoning != "" || in.options.InlineSystem != "" {
+		return fmt.Errorf("%s: Options.SystemFirst, Options.OldReasoning and Options.InlineSystem are for recordings and logs, and this is a %s trace", in.Trace.Name, in.format.name)
+	}
+	// These options make another workload of the same content.
+	if in.Link || in.unit != in.format.unit {
+		fmt.Fprint(in.digest, in.Link, in.unit)
+	}
+	fmt.Fprint(in.digest, in.options.Map)
+	if err := in.SettleBlockSize(); err != nil {
+		return err
+	}
+	if err := in.checkTimeUnit(); err != nil {
+		return err
+	}
+	return in.decoder.finish(in)
+}

@@ -1,0 +1,95 @@
+package formats
+
+import (
+	"encoding/json"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/turnload/turnload/internal/workload"
+)
+
+// WriteNative writes a trace as native rows, in time order.
+func WriteNative(file io.Writer, w *workload.Trace) error {
+	parents := map[*workload.Session]*workload.Session{}
+	for session := range w.AllSessions() {
+		for _, child := range session.Children {
+			parents[child] = session
+		}
+	}
+	var line []byte
+	for _, r := range w.InTimeOrder() {
+		line = appendRow(line[:0], w, r, parents[r.Session])
+		if _, err := file.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendRow appends a request's line. parent is the session that launched the request's, or nil.
+func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workload.Session) []byte {
+	key := func(name string) []byte { return append(append(append(line, `,"`...), name...), `":`...) }
+	number := func(name string, n int) { line = strconv.AppendInt(key(name), int64(n), 10) }
+	seconds := func(name string, d time.Duration) {
+		if d != workload.Unknown {
+			line = appendSeconds(key(name), d)
+		}
+	}
+
+	// The copies of a session have its ids, which in a file must differ.
+	suffix := ""
+	if r.Session.Copy > 0 {
+		suffix = "~" + strconv.Itoa(r.Session.Copy)
+	}
+
+	parentChat := noParent
+	if r.Parent != workload.None {
+		parentChat = r.Session.Turns[r.Parent].ChatID + suffix
+	}
+	line = appendID(append(line, `{"chat_id":`...), r.ChatID+suffix)
+	line = appendID(key("parent_chat_id"), parentChat)
+	seconds("timestamp", r.Start)
+	number("input_length", r.Input)
+	number("output_length", r.Output)
+	if r.Type != "" {
+		line = appendString(key("type"), r.Type)
+	}
+	number("turn", r.ID)
+	if w.Sessionless {
+		line = append(key("standalone"), "true"...)
+	} else {
+		line = appendString(key("session_id"), r.Session.ID+suffix)
+	}
+	if w.Untimed {
+		line = append(key("untimed"), "true"...)
+	}
+	seconds("time_to_parent_chat", r.Think)
+	seconds("service_time", r.Service)
+	if parent != nil {
+		line = appendString(key("parent_session_id"), parent.ID+suffix)
+		line = strconv.AppendBool(key("async"), r.Session.Async)
+		seconds("session_end", r.Session.Finish)
+	}
+	if r.Prefix != nil {
+		number("block_size", w.BlockSize)
+		if r.Prefix.Scope != workload.Global {
+			line = appendString(key("hash_scope"), w.IDFormat.Scopes[r.Prefix.Scope])
+		}
+		line = w.IDFormat.AppendJSON(key("hash_ids"), r.Prefix)
+	}
+	return append(line, "}\n"...)
+}
+
+// appendID appends an id as a number if it is one.
+func appendID(dst []byte, id string) []byte {
+	if isInteger(id) {
+		return append(dst, id...)
+	}
+	return appendString(dst, id)
+}
+
+func appendString(dst []byte, s string) []byte {
+	quoted, _ := json.Marshal(s) // cannot fail on a string
+	return append(dst, quoted...)
+}

@@ -1,0 +1,108 @@
+// Package cluster describes the servers that turnload can start: simulated
+// workers, or the proxy before the user's own. The packages below it are
+// those servers and their parts.
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/setup/profile"
+)
+
+// A Config describes a cluster: either Workers, or PrefillWorkers and
+// DecodeWorkers. It is kept in run.json, so its keys are part of that format.
+type Config struct {
+	Workers        int `json:"workers"`
+	PrefillWorkers int `json:"prefill_workers"`
+	DecodeWorkers  int `json:"decode_workers"`
+
+	Routing Routing `json:"routing"`
+
+	// Exactly one of these is set.
+	Simulator *Simulator `json:"simulator,omitempty"`
+	Real      *Real      `json:"real,omitempty"`
+}
+
+// Routing holds the proxy's settings.
+type Routing struct {
+	// Policy chooses among Workers. Without one, they have no proxy.
+	Policy         string  `json:"policy,omitempty"`
+	Alpha          float64 `json:"alpha"`
+	OverloadFactor float64 `json:"overload_factor"`
+	LMetricPlusOne bool    `json:"lmetric_plus_one"`
+	// BlockSize is the tokens in a block of the shadow cache, or 0 for the proxy's default.
+	BlockSize int `json:"block_size,omitempty"`
+	// ShadowBlocks is how many a worker is taken to cache. With 0 each worker is asked.
+	ShadowBlocks int `json:"shadow_blocks,omitempty"`
+
+	// For a split cluster.
+	Connector      string `json:"connector,omitempty"`
+	PrefillRouting string `json:"prefill_routing,omitempty"`
+	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
+	BootstrapPort int `json:"bootstrap_port,omitempty"`
+}
+
+// A Simulator describes each worker of a simulated cluster.
+type Simulator struct {
+	Model       string        `json:"served_model_name"`
+	MaxModelLen int           `json:"max_model_len"`      // no more than an engine's pool holds
+	Ranks       int           `json:"data_parallel_size"` // engines behind each worker's URL
+	Engine      engine.Config `json:"engine"`
+	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
+	Replies     Replies       `json:"replies"`
+	// Profile is set if the settings come from an engine profile.
+	Profile *profile.Fit `json:"profile,omitempty"`
+}
+
+// Replies describe what a simulated model says. With the zero value that is text, up to the request's limit.
+type Replies struct {
+	// StopAfter is the length at which a reply ends unless it is forced on, or 0 for none.
+	StopAfter int `json:"stop_after"`
+	// ToolCallTokens is the length of the call that ends each reply to a request with tools.
+	ToolCallTokens int `json:"tool_call_tokens"`
+	// ReasoningShare is the part of the rest that is reasoning.
+	ReasoningShare float64 `json:"reasoning_share"`
+	// KeepReasoning has the chat template keep reasoning before the last user message.
+	KeepReasoning bool `json:"keep_reasoning"`
+}
+
+// EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.
+func (s *Simulator) EngineName(i int) string {
+	if s.Ranks == 1 {
+		return strconv.Itoa(i)
+	}
+	return fmt.Sprintf("%d_rank%d", i/s.Ranks, i%s.Ranks)
+}
+
+// Real names the user's own workers.
+type Real struct {
+	// URLs lists prefill before decode. They may hold credentials; see Config.MapURLs.
+	URLs     []string `json:"urls"`
+	CACert   string   `json:"ca_cert,omitempty"`
+	Insecure bool     `json:"insecure,omitempty"`
+}
+
+// Split reports whether prefill and decode run on separate workers.
+func (c *Config) Split() bool { return c.PrefillWorkers > 0 }
+
+// WorkerCount returns the number of workers, each of which has a URL.
+func (c *Config) WorkerCount() int { return c.Workers + c.PrefillWorkers + c.DecodeWorkers }
+
+// HasProxy reports whether the proxy stands before the workers.
+func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Split() }
+
+// MapURLs returns a copy of c in which each real worker's URL has passed
+// through rewrite, so that it can be written down without its credentials.
+func (c Config) MapURLs(rewrite func(url string) string) *Config {
+	if c.Real != nil {
+		c.Real = new(*c.Real)
+		c.Real.URLs = slices.Clone(c.Real.URLs)
+		for i, url := range c.Real.URLs {
+			c.Real.URLs[i] = rewrite(url)
+		}
+	}
+	return &c
+}
