@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnload/turnload/internal/experiment/bracket"
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/route"
@@ -20,7 +21,6 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/srr"
 )
 
 // The files of a search's folder, beside those of its trials.
@@ -145,16 +145,16 @@ func (s *search) start() float64 {
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
 	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
-	options := srr.SearchOptions{MinRate: min(a, b), MaxRate: max(a, b), StartRate: s.Vary.Load(s.start()), Tolerance: s.Tolerance}
+	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: s.Tolerance}
 	if s.refines() {
 		options.Tolerance = 1.01
 	}
 	for {
-		if _, err := srr.Search(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
+		if _, _, err := bracket.Find(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
 			return err
 		}
-		options.MinRate = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
-		options.StartRate = options.MinRate
+		options.Min = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.Start = options.Min
 	}
 }
 
@@ -171,7 +171,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 		case n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow:
 			return false, errTooLittle
 		case n == 2:
-			return false, srr.ErrNoVerdict
+			return false, bracket.ErrNoVerdict
 		}
 		if err := s.runTrials(ctx, value); err != nil {
 			return false, err
