@@ -174,10 +174,11 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 		GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
 	}
 	a.err = err
-	a.Verdict, a.Reason = verdictOf(figures, a.spec.Targets.Attainment, figures.LatenessCouldDecide, err)
-	a.TooFew = a.Verdict == capacity.None && a.Reason == figures.Doubts.SmallSample
+	var doubt summary.Reason
+	a.Verdict, a.Reason, doubt = verdictOf(figures, a.spec.Targets.Attainment, err)
+	a.TooFew = doubt == summary.SmallSample
 	// Other loads would fare the same, unless one has already shown otherwise.
-	if a.Verdict == capacity.None && (a.Reason == figures.Doubts.ShortLengths || a.Reason == shortDrain && !s.result.AnyPassed()) {
+	if doubt == summary.ShortLengths || doubt == summary.ShortDrain && !s.result.AnyPassed() {
 		a.err = errors.New(a.Reason)
 	}
 	if s.Vary == capacity.Workers && len(result.Analysis.Outages) == 0 {
@@ -196,8 +197,7 @@ func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
 func workersUsed(explained *analysis.Analysis) int {
 	used := make(map[string]bool)
 	for _, worker := range explained.Workers {
-		server, _, _ := strings.Cut(worker.Name, " rank ")
-		used[server] = true
+		used[worker.ID.Server] = true
 	}
 	return len(used)
 }

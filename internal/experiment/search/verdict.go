@@ -29,40 +29,41 @@ const shortDrain = "it missed the SLO only for requests that the end of the drai
 // isLoss reports whether a trial was stopped for what the load did to the server.
 func isLoss(err error) bool { return errors.Is(err, errLost) || errors.Is(err, session.ErrErrorRate) }
 
-// verdictOf returns the verdict on a trial that ended with err, and its reason.
-// late reports that the lateness of this machine could have decided it.
+// verdictOf returns the verdict on a trial that ended with err, its reason, and
+// the run's doubt if that is what leaves it without a verdict.
 // Whatever the targets are, a share of the requests must succeed: latencies
 // cover successes alone, so a server that sheds its load has good ones.
-func verdictOf(s *summary.Summary, share float64, late bool, err error) (verdict capacity.Verdict, reason string) {
+func verdictOf(s *summary.Summary, share float64, err error) (verdict capacity.Verdict, reason string, doubt summary.Reason) {
+	late := s.Doubts.Has(summary.Lateness)
 	switch {
 	case err != nil && !isLoss(err):
-		return capacity.None, "it did not run to its end"
+		return capacity.None, "it did not run to its end", ""
 	case late && s.Warned(summary.ClientLimited):
-		return capacity.None, "client_limited: the client was the limit, not the server"
+		return capacity.None, "client_limited: the client was the limit, not the server", summary.Lateness
 	case late:
-		return capacity.None, "sim_limited: this machine was the limit, not the model"
+		return capacity.None, "sim_limited: this machine was the limit, not the model", summary.Lateness
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
-		return capacity.None, emptyWindow
+		return capacity.None, emptyWindow, ""
 	case errors.Is(err, session.ErrErrorRate):
-		return capacity.Fail, "ended early by --max-error-rate" + losses(s)
+		return capacity.Fail, "ended early by --max-error-rate" + losses(s), ""
 	case err != nil:
-		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s)
-	case len(s.Missed) > 0 && s.Verdict.State == summary.Inconclusive:
-		return capacity.None, shortDrain
+		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s), ""
+	case s.Doubts.Has(summary.ShortDrain):
+		return capacity.None, shortDrain, summary.ShortDrain
 	case len(s.Missed) > 0:
-		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s)
+		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
-		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s))
+		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""
 	case s.Warned(summary.NotSteady):
-		return capacity.Fail, "not_steady: live sessions kept growing"
-	case s.Verdict.State == summary.Inconclusive && s.Doubts.ShortLengths != "":
-		return capacity.None, s.Doubts.ShortLengths
-	case s.Doubts.SmallSample != "":
-		return capacity.None, s.Doubts.SmallSample
+		return capacity.Fail, "not_steady: live sessions kept growing", ""
+	case s.Verdict.State == summary.Inconclusive && s.Doubts.Has(summary.ShortLengths):
+		return capacity.None, s.Doubts[summary.ShortLengths], summary.ShortLengths
+	case s.Doubts.Has(summary.SmallSample):
+		return capacity.None, s.Doubts[summary.SmallSample], summary.SmallSample
 	case s.Windows.Steady.SLOAttainment == nil:
-		return capacity.Pass, "steady, and every requirement holds"
+		return capacity.Pass, "steady, and every requirement holds", ""
 	}
-	return capacity.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO"
+	return capacity.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO", ""
 }
 
 // losses returns a clause for each kind of miss that a lower rate may not cure.

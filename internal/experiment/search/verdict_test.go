@@ -33,19 +33,22 @@ func TestVerdicts(t *testing.T) {
 		"too many errors stop it":     {err: session.ErrErrorRate, want: "fail"},
 		"the simulator is late":       {warning: summary.SimLimited, late: true, want: "none"},
 		"it is interrupted":           {err: context.Canceled, want: "none"},
-		"too few requests to show it": {doubts: summary.Doubts{SmallSample: "too few"}, want: "none"},
-		"but enough to miss":          {doubts: summary.Doubts{SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
-		"replies are cut short":       {doubts: summary.Doubts{ShortLengths: "short"}, want: "none"},
+		"too few requests to show it": {doubts: summary.Doubts{summary.SmallSample: "too few"}, want: "none"},
+		"but enough to miss":          {doubts: summary.Doubts{summary.SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
+		"replies are cut short":       {doubts: summary.Doubts{summary.ShortLengths: "short"}, want: "none"},
 		"nothing was sent":            {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
 		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed, Doubts: c.doubts}
-		if c.doubts != (summary.Doubts{}) && c.missed == nil {
+		if c.doubts != nil && c.missed == nil {
 			s.Verdict.State = summary.Inconclusive
+		}
+		if c.late {
+			s.Doubts = summary.Doubts{summary.Lateness: "late"}
 		}
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}
-		if got, reason := verdictOf(s, 0.9, c.late, c.err); got != c.want {
+		if got, reason, _ := verdictOf(s, 0.9, c.err); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
 		}
 	}

@@ -311,8 +311,8 @@ func (a *analyzer) idleServers() (idle, all int) {
 
 // ranksOfOneServer reports whether the workers are all ranks behind one URL.
 func (a *analyzer) ranksOfOneServer() bool {
-	ranked := slices.DeleteFunc(slices.Clone(a.workers), func(id workerID) bool { return id.rank == None })
-	return len(ranked) > 1 && !slices.ContainsFunc(a.workers, func(id workerID) bool { return id.server != ranked[0].server })
+	ranked := slices.DeleteFunc(slices.Clone(a.workers), func(id WorkerID) bool { return id.Rank == None })
+	return len(ranked) > 1 && !slices.ContainsFunc(a.workers, func(id WorkerID) bool { return id.Server != ranked[0].Server })
 }
 
 func (a *analyzer) hotspotFinding() finding {

@@ -10,18 +10,18 @@ import (
 	"github.com/turnload/turnload/internal/schema"
 )
 
-// A workerID is the owner of a cache: a server, or one of its data-parallel
+// A WorkerID is the owner of a cache: a server, or one of its data-parallel
 // ranks. A rank of None is a server that has only one, or an unknown one of its several.
-type workerID struct {
-	server string
-	rank   int32
+type WorkerID struct {
+	Server string
+	Rank   int32
 }
 
-func (id workerID) String() string {
-	if id.rank == None {
-		return id.server
+func (id WorkerID) String() string {
+	if id.Rank == None {
+		return id.Server
 	}
-	return fmt.Sprintf("%s rank %d", id.server, id.rank)
+	return fmt.Sprintf("%s rank %d", id.Server, id.Rank)
 }
 
 // ShortName returns a worker's name without the scheme of its URL.
@@ -45,7 +45,7 @@ func rank(reported *int) int32 {
 }
 
 func (run *Run) worker(server string, rank int32) int32 {
-	id := workerID{strings.TrimRight(server, "/"), rank}
+	id := WorkerID{strings.TrimRight(server, "/"), rank}
 	index, ok := run.workerOf[id]
 	if !ok {
 		index = int32(len(run.workers))
@@ -89,16 +89,16 @@ func (a *analyzer) nameWorkers() {
 // that engine's name if it has none.
 func (a *analyzer) nameByEngine(worker, index int32) int32 {
 	engine := a.engines[index]
-	id := workerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}
+	id := WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}
 	switch {
-	case worker != None && (engine.rank == None || a.workers[worker].rank != None):
+	case worker != None && (engine.rank == None || a.workers[worker].Rank != None):
 		id = a.workers[worker]
 	case worker != None:
-		id.server = a.workers[worker].server
+		id.Server = a.workers[worker].Server
 	case engine.worker != None:
 		id = a.workers[engine.worker]
 	}
-	engine.worker = a.worker(id.server, id.rank)
+	engine.worker = a.worker(id.Server, id.Rank)
 	return engine.worker
 }
 
@@ -130,7 +130,7 @@ func (a *analyzer) listGauges() {
 		if engine.pool == nil {
 			continue
 		}
-		engine.pool.Name = workerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}.String()
+		engine.pool.Name = WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}.String()
 		if engine.worker != None {
 			engine.pool.Name = a.WorkerNames[engine.worker]
 		}

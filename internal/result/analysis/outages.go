@@ -51,7 +51,7 @@ func (a *analyzer) findOutages() {
 	for _, r := range a.Requests {
 		for _, worker := range []int32{r.Worker, r.decodeWorker} {
 			if worker != None {
-				server := address(a.workers[worker].server)
+				server := address(a.workers[worker].Server)
 				requests[server] = append(requests[server], r)
 			}
 		}

@@ -98,8 +98,8 @@ type Run struct {
 
 	primed    []*Request
 	sessionOf map[string]int32
-	workers   []workerID
-	workerOf  map[workerID]int32
+	workers   []WorkerID
+	workerOf  map[WorkerID]int32
 	prefixes  *prefixTree
 	// aliases are the ids that a server answered with in place of the one sent.
 	aliases map[string]*Request
@@ -109,7 +109,7 @@ type Run struct {
 func Read(dir *folder.Run) (*Run, error) {
 	run := &Run{
 		Run: dir, prefixes: newPrefixTree(dir.Trace),
-		sessionOf: make(map[string]int32), workerOf: make(map[workerID]int32), aliases: make(map[string]*Request),
+		sessionOf: make(map[string]int32), workerOf: make(map[WorkerID]int32), aliases: make(map[string]*Request),
 	}
 	var err error
 	run.Summary, err = summary.Summarize(dir, func(record *metrics.Record) {

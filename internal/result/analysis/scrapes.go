@@ -113,11 +113,11 @@ func (t *target) add(row *schema.ScrapeRow, at float64, steady span) {
 		t.firstTokenReports = append(t.firstTokenReports, report)
 	}
 	for _, rank := range row.Ranks {
-		id := workerID{t.Name, tokens(rank.Rank)}
-		if t.ranks[id.rank] == nil {
-			t.ranks[id.rank] = &scraped{Gauges: Gauges{Name: id.String(), Scraped: true}}
+		id := WorkerID{t.Name, tokens(rank.Rank)}
+		if t.ranks[id.Rank] == nil {
+			t.ranks[id.Rank] = &scraped{Gauges: Gauges{Name: id.String(), Scraped: true}}
 		}
-		t.ranks[id.rank].add(&rank.Figures, at, steady)
+		t.ranks[id.Rank].add(&rank.Figures, at, steady)
 	}
 }
 
@@ -276,7 +276,7 @@ func (a *analyzer) targetOf(worker int32) *target {
 	if worker == None {
 		return nil
 	}
-	server := address(a.workers[worker].server)
+	server := address(a.workers[worker].Server)
 	for _, t := range a.targets {
 		if address(t.Name) == server {
 			return t
@@ -291,11 +291,11 @@ func (a *analyzer) scrapeOf(worker int32) *scraped {
 	if t == nil {
 		return nil
 	}
-	return cmp.Or(t.ranks[a.workers[worker].rank], &t.scraped)
+	return cmp.Or(t.ranks[a.workers[worker].Rank], &t.scraped)
 }
 
 // hasHiddenRanks reports whether a worker is a server with several caches, of which nothing tells the one.
 func (a *analyzer) hasHiddenRanks(worker int32) bool {
 	t := a.targetOf(worker)
-	return t != nil && len(t.ranks) > 1 && a.workers[worker].rank == None
+	return t != nil && len(t.ranks) > 1 && a.workers[worker].Rank == None
 }

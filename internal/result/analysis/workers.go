@@ -10,7 +10,8 @@ import (
 // A Worker is one worker's share of the steady window. Tokens and latencies
 // cover its successes.
 type Worker struct {
-	Name string `json:"worker"`
+	ID   WorkerID `json:"-"`
+	Name string   `json:"worker"`
 	// Rank is the data-parallel rank, which Name holds too.
 	Rank              *int     `json:"dp_rank,omitempty"`
 	RequestCount      int      `json:"request_count"`
@@ -85,8 +86,8 @@ func shareOut(workers []Worker) {
 }
 
 func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
-	w := Worker{Name: a.WorkerNames[worker], TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
-	if rank := a.workers[worker].rank; rank != None {
+	w := Worker{ID: a.workers[worker], Name: a.WorkerNames[worker], TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+	if rank := a.workers[worker].Rank; rank != None {
 		w.Rank = new(int(rank))
 	}
 	var cached, cacheable, expected int64

@@ -82,8 +82,8 @@ func (r *Run) doubt() string {
 		return r.Dir + " is " + s.Shortfall(r.Targets)
 	case s.Warned(summary.ShardsIncomplete):
 		return r.Dir + " lacks some of its shards; run them all again together"
-	case s.Doubts.ShortLengths+s.Doubts.LostLoad != "":
-		return "in " + r.Dir + " " + cmp.Or(s.Doubts.ShortLengths, s.Doubts.LostLoad)
+	case s.Doubts.Has(summary.ShortLengths) || s.Doubts.Has(summary.LostLoad):
+		return "in " + r.Dir + " " + cmp.Or(s.Doubts[summary.ShortLengths], s.Doubts[summary.LostLoad])
 	}
 	return ""
 }

@@ -77,8 +77,8 @@ func (c *Comparison) unfitRun(b []*Run, limit float64) string {
 			return run.doubt()
 		case s.Completed.Steady < fewestSuccesses:
 			return fmt.Sprintf("%s has only %d of the %d successes that a p90 needs; use a longer --duration", run.Dir, s.Completed.Steady, fewestSuccesses)
-		case s.Doubts.LateS > limit*stats.Or(run.steady().TTFT.P50, 0):
-			return fmt.Sprintf("in %s this machine ran up to %s late, which is more than the limit allows of the TTFT; free some CPU", run.Dir, units.Seconds(s.Doubts.LateS))
+		case s.LateS > limit*stats.Or(run.steady().TTFT.P50, 0):
+			return fmt.Sprintf("in %s this machine ran up to %s late, which is more than the limit allows of the TTFT; free some CPU", run.Dir, units.Seconds(s.LateS))
 		}
 	}
 	if left := without(b, c.b); left != nil {

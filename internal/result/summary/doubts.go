@@ -18,35 +18,59 @@ const (
 	leastDraw = 0.5
 )
 
-// Doubts are for those that judge a run by rules of their own, as a search and a comparison do.
-// Each is "" or ends with what to change.
-type Doubts struct {
-	// ShortLengths and LostLoad say how the server or the client made the load lighter, whatever the targets.
-	ShortLengths, LostLoad string
-	// SmallSample says how the requests are too few to show a target.
-	SmallSample string
-	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
-	LateS float64
-}
+// A Reason is a kind of doubt.
+type Reason string
+
+// The reasons, in the order in which a verdict names them.
+const (
+	// Lateness of the client or the simulator could have turned a pass into a miss, or the reverse.
+	Lateness Reason = "lateness"
+	// ShortDrain cut the only requests that missed the SLO, before they broke a limit.
+	ShortDrain Reason = "short_drain"
+	// LightLoad is a tenth or more below what was asked for, by the way that the run was set up.
+	LightLoad Reason = "light_load"
+	// ShortLengths are prompts or replies that the server made shorter than planned.
+	ShortLengths Reason = "short_lengths"
+	// SmallSample has too few requests to show a target.
+	SmallSample Reason = "small_sample"
+	// LostLoad is load that a late client never sent. It decides a verdict only as Lateness.
+	LostLoad Reason = "lost_load"
+)
+
+// Doubts holds a sentence for each reason to distrust a run, which ends with
+// what to change. A search and a comparison weigh them by rules of their own.
+type Doubts map[Reason]string
+
+// Has reports whether a reason applies.
+func (d Doubts) Has(reason Reason) bool { return d[reason] != "" }
 
 func (e *evidence) doubts(s *Summary) Doubts {
-	d := Doubts{ShortLengths: e.shortLengths(s), SmallSample: e.sampleTooSmall(s)}
-	if s.Warned(ClientLimited) {
-		d.LateS = e.schedulingDelayP99()
-		if e.clientLimits > 0 || e.clientLostLoad(s) {
-			d.LostLoad = e.lateParty(s)
-		}
+	d := Doubts{LightLoad: e.lightLoad(s), ShortLengths: e.shortLengths(s), SmallSample: e.sampleTooSmall(s)}
+	if e.latenessCouldDecide(s) {
+		d[Lateness] = e.lateParty(s)
+	} else if e.drainDecides(s) {
+		d[ShortDrain] = "the SLO was missed only for requests that the end of the drain cut before they broke a limit; use a longer --drain"
 	}
-	if s.Warned(SimLimited) && e.run.Ending != nil {
-		d.LateS += stats.Or(e.run.Ending.SimLatenessP99S, 0)
+	if s.Warned(ClientLimited) && (e.clientLimits > 0 || e.clientLostLoad(s)) {
+		d[LostLoad] = e.lateParty(s)
 	}
 	return d
 }
 
+func (e *evidence) lateS(s *Summary) (late float64) {
+	if s.Warned(ClientLimited) {
+		late = e.schedulingDelayP99()
+	}
+	if s.Warned(SimLimited) && e.run.Ending != nil {
+		late += stats.Or(e.run.Ending.SimLatenessP99S, 0)
+	}
+	return late
+}
+
 func percentDown(share float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*share)) }
 
-// loadNotCarried returns how the server was spared a tenth or more of the load that was asked for, or "".
-func (e *evidence) loadNotCarried(s *Summary) string {
+// lightLoad returns how the server was spared a tenth or more of the load that was asked for, or "".
+func (e *evidence) lightLoad(s *Summary) string {
 	steady := &s.Windows.Steady
 	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
 	switch {
@@ -70,8 +94,6 @@ func (e *evidence) loadNotCarried(s *Summary) string {
 		return "this seed drew a quiet window, with " + percentDown(e.drawnShare(s)) + " of the requests that the rate brings; use a longer --duration, or another --seed"
 	case sent < LeastOfferedLoad && !e.run.Settings.SkipOverlong:
 		return "only " + percentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
-	case judgesSpeed(e.run.Targets):
-		return s.Doubts.ShortLengths
 	}
 	return ""
 }

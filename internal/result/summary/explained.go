@@ -44,8 +44,7 @@ func (s *Summary) conclude() {
 		s.Warnings = []folder.Warning{}
 	}
 	s.Missed = missed(e.run.Targets, s, e.explained)
-	s.LatenessCouldDecide = e.latenessCouldDecide(s)
-	s.Doubts = e.doubts(s)
+	s.Doubts, s.LateS = e.doubts(s), e.lateS(s)
 	s.Verdict = e.verdict(s)
 }
 

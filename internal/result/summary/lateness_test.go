@@ -43,8 +43,8 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 		if err != nil || !s.Warned(summary.SimLimited) {
 			t.Fatalf("%s: %v, with the warnings %v", name, err, s.Warnings)
 		}
-		if s.LatenessCouldDecide != c.want || (s.Verdict.State == summary.Inconclusive) != c.want {
-			t.Errorf("%s: %v, %+v", name, s.LatenessCouldDecide, s.Verdict)
+		if s.Doubts.Has(summary.Lateness) != c.want || (s.Verdict.State == summary.Inconclusive) != c.want {
+			t.Errorf("%s: %v, %+v", name, s.Doubts, s.Verdict)
 		}
 	}
 }

@@ -67,10 +67,9 @@ type Summary struct {
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
-	// LatenessCouldDecide reports that the run might have met its targets where it
-	// missed them, or the reverse, had the client and the simulator kept time.
-	LatenessCouldDecide bool   `json:"-"`
-	Doubts              Doubts `json:"-"`
+	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
+	LateS  float64 `json:"-"`
+	Doubts Doubts  `json:"-"`
 
 	// evidence is kept from Summarize until Amend.
 	evidence *evidence

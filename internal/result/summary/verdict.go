@@ -94,15 +94,15 @@ func (e *evidence) verdict(s *Summary) Verdict {
 		return Verdict{NothingSucceeded, "No request of the steady window succeeded."}
 	case !hasTargets(run.Targets):
 		return Verdict{NoVerdict, counts + " No targets were set."}
-	case s.LatenessCouldDecide:
-		return Verdict{Inconclusive, "Inconclusive: " + e.lateParty(s) + "."}
-	case e.drainDecides(s):
-		return Verdict{Inconclusive, "Inconclusive: the SLO was missed only for requests that the end of the drain cut before they broke a limit; use a longer --drain."}
+	case s.Doubts.Has(Lateness) || s.Doubts.Has(ShortDrain):
+		return Verdict{Inconclusive, "Inconclusive: " + cmp.Or(s.Doubts[Lateness], s.Doubts[ShortDrain]) + "."}
 	case len(s.Missed) > 0:
 		return Verdict{Missed, "Targets missed: " + strings.Join(s.Missed, "; ") + "."}
 	}
-	if doubt := cmp.Or(e.loadNotCarried(s), s.Doubts.SmallSample); doubt != "" {
-		return Verdict{Inconclusive, "Inconclusive: " + doubt + "."}
+	for _, reason := range []Reason{LightLoad, ShortLengths, SmallSample} {
+		if s.Doubts.Has(reason) && (reason != ShortLengths || judgesSpeed(run.Targets)) {
+			return Verdict{Inconclusive, "Inconclusive: " + s.Doubts[reason] + "."}
+		}
 	}
 	text := "All targets met" + s.scaledClock()
 	if caveats := e.caveats(s); caveats != nil {
