@@ -3,12 +3,12 @@ package run
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
@@ -18,20 +18,20 @@ import (
 
 // live holds a run's figures so far, and serves them to Prometheus.
 type live struct {
-	run      serve.Labels
-	targets  folder.Targets
-	split    bool
-	listener *serve.Listener
+	run           serve.Labels
+	targets       folder.Targets
+	disaggregated bool
+	listener      *serve.Listener
 
-	mu                       sync.Mutex
-	sample                   metrics.Sample
-	requests                 map[metrics.Status]int
-	errors                   map[metrics.ErrorKind]int
-	metSLO                   int
-	input, output            int
-	ttft, tpot, latency, lag serve.Histogram
-	cached, cacheQueries     int
-	cacheReports             cacheReports
+	requests, errors         *prometheus.CounterVec
+	ttft, tpot, latency, lag prometheus.Histogram
+
+	mu                   sync.Mutex
+	sample               metrics.Sample
+	metSLO               int
+	input, output        int
+	cached, cacheQueries int
+	cacheReports         cacheReports
 }
 
 // listenLive opens the port of --metrics-listen.
@@ -40,35 +40,44 @@ func listenLive(spec *Spec, run *folder.Run) (*live, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: --metrics-listen: %w", ErrRefused, err)
 	}
-	return &live{
-		run:     serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
-		targets: spec.Targets, split: spec.Server.Split(), listener: listener,
-		requests: map[metrics.Status]int{metrics.StatusOK: 0, metrics.StatusError: 0, metrics.StatusCancelled: 0, metrics.StatusSkipped: 0},
-		errors:   make(map[metrics.ErrorKind]int),
-		ttft:     newSecondsHistogram(), tpot: newSecondsHistogram(), latency: newSecondsHistogram(), lag: newSecondsHistogram(),
-	}, nil
+	l := &live{
+		run:           serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
+		targets:       spec.Targets,
+		disaggregated: spec.Server.Split(),
+		listener:      listener,
+		requests:      newCounters("turnload_requests_total", "Requests that have ended.", "status"),
+		errors:        newCounters("turnload_errors_total", "Requests that have failed.", "kind"),
+		ttft:          newSecondsHistogram("turnload_ttft_seconds", "From dispatch to the first token."),
+		tpot:          newSecondsHistogram("turnload_tpot_seconds", "A request's mean time between tokens."),
+		latency:       newSecondsHistogram("turnload_latency_seconds", "From dispatch to the answer's end."),
+		lag:           newSecondsHistogram("turnload_dispatch_lag_seconds", "From when a request was due to its dispatch."),
+	}
+	// A series that starts at 0 lets rate() see its first rise.
+	for _, status := range []metrics.Status{metrics.StatusOK, metrics.StatusError, metrics.StatusCancelled, metrics.StatusSkipped} {
+		l.requests.WithLabelValues(string(status))
+	}
+	return l, nil
+}
+
+func newCounters(name, help, label string) *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 }
 
 // newSecondsHistogram has round bounds from 1 ms to 700 s, at which targets are usually set.
-func newSecondsHistogram() serve.Histogram {
+func newSecondsHistogram(name, help string) prometheus.Histogram {
 	var bounds []float64
 	for decade := 1; decade <= 1e5; decade *= 10 {
 		for _, step := range []int{10, 15, 20, 30, 50, 70} {
 			bounds = append(bounds, float64(step*decade)/1e4)
 		}
 	}
-	return serve.Histogram{Bounds: bounds, Counts: make([]int64, len(bounds))}
+	return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: bounds})
 }
 
-func observe(h *serve.Histogram, seconds *float64) {
-	if seconds == nil {
-		return
+func observe(h prometheus.Histogram, seconds *float64) {
+	if seconds != nil {
+		h.Observe(*seconds)
 	}
-	if i, _ := slices.BinarySearch(h.Bounds, *seconds); i < len(h.Bounds) {
-		h.Counts[i]++
-	}
-	h.Count++
-	h.Sum += *seconds
 }
 
 func (l *live) url() string { return l.listener.URL() + "/metrics" }
@@ -93,21 +102,21 @@ func (l *live) setSample(sample metrics.Sample) {
 func (l *live) add(r *metrics.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.requests[r.Status]++
+	l.requests.WithLabelValues(string(r.Status)).Inc()
 	if r.DispatchUnix != nil {
-		observe(&l.lag, new(max(0, *r.DispatchUnix-r.DueUnix)))
+		l.lag.Observe(max(0, *r.DispatchUnix-r.DueUnix))
 	}
 	if r.Status == metrics.StatusError {
-		l.errors[stats.Or(r.ErrorKind, "unknown")]++
+		l.errors.WithLabelValues(string(stats.Or(r.ErrorKind, "unknown"))).Inc()
 	}
 	if r.Status != metrics.StatusOK {
 		return
 	}
 	l.input += r.InputTokens()
 	l.output += r.OutputTokens()
-	observe(&l.ttft, r.TTFTS)
-	observe(&l.tpot, r.TPOTS)
-	observe(&l.latency, r.LatencyS)
+	observe(l.ttft, r.TTFTS)
+	observe(l.tpot, r.TPOTS)
+	observe(l.latency, r.LatencyS)
 	if l.targets.SLO.Met(r) {
 		l.metSLO++
 	}
@@ -120,11 +129,12 @@ func (l *live) handle(call *serve.Call) {
 	if call.Path() != "/metrics" {
 		call.Fail(http.StatusNotFound, "the figures are at /metrics")
 	} else if call.Allow(http.MethodGet) {
-		call.SendMetrics(l.page())
+		call.SendMetrics(l.snapshot(), l.requests, l.errors, l.ttft, l.tpot, l.latency, l.lag)
 	}
 }
 
-func (l *live) page() *serve.Metrics {
+// snapshot returns the last sample, and the totals of which some are not always known.
+func (l *live) snapshot() serve.Metrics {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var page serve.Metrics
@@ -141,24 +151,14 @@ func (l *live) page() *serve.Metrics {
 	page.Gauge("turnload_requests_in_flight", "Requests that await their answer's end.", float64(l.sample.InFlight))
 	page.Gauge("turnload_client_cpu_cores", "Cores that the client used in the last second.", l.sample.CPU)
 
-	for _, status := range slices.Sorted(maps.Keys(l.requests)) {
-		page.Counter("turnload_requests_total", "Requests that have ended.", float64(l.requests[status]), serve.Labels{"status": string(status)})
-	}
-	for _, kind := range slices.Sorted(maps.Keys(l.errors)) {
-		page.Counter("turnload_errors_total", "Requests that have failed.", float64(l.errors[kind]), serve.Labels{"kind": string(kind)})
-	}
 	if l.targets.HasSLO() {
 		page.Counter("turnload_slo_met_total", "Successes that met the SLO.", float64(l.metSLO))
 	}
 	page.Counter("turnload_input_tokens_total", "Prompt tokens of successes.", float64(l.input))
 	page.Counter("turnload_output_tokens_total", "Output tokens of successes.", float64(l.output))
-	if l.cacheReports.giveRatio(l.split) {
+	if l.cacheReports.giveRatio(l.disaggregated) {
 		page.Counter("turnload_cache_hits_total", "Prompt tokens that the server called cached.", float64(l.cached))
 		page.Counter("turnload_cache_queries_total", "Prompt tokens of the successes whose cached tokens are known.", float64(l.cacheQueries))
 	}
-	page.Histogram("turnload_ttft_seconds", "From dispatch to the first token.", l.ttft)
-	page.Histogram("turnload_tpot_seconds", "A request's mean time between tokens.", l.tpot)
-	page.Histogram("turnload_latency_seconds", "From dispatch to the answer's end.", l.latency)
-	page.Histogram("turnload_dispatch_lag_seconds", "From when a request was due to its dispatch.", l.lag)
-	return &page
+	return page
 }

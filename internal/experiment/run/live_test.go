@@ -1,6 +1,8 @@
 package run
 
 import (
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -11,12 +13,17 @@ import (
 
 func TestLiveFiguresCountAsASummaryDoes(t *testing.T) {
 	l := testenv.Must(listenLive(&Spec{MetricsListen: "0"}, &folder.Run{Dir: "runs/first"}))
-	defer l.listener.Close()
+	defer l.serve()()
+	scrape := func() string {
+		response := testenv.Must(http.Get(l.url()))
+		defer response.Body.Close()
+		return string(testenv.Must(io.ReadAll(response.Body)))
+	}
 	success := func(ttft float64, cached *int) *metrics.Record {
 		return &metrics.Record{Status: metrics.StatusOK, InputLength: 100, ActualOutputTokens: new(7), TTFTS: &ttft, CachedTokens: cached}
 	}
 	l.add(success(0.3, nil))
-	if page := string(l.page().Text()); strings.Contains(page, "turnload_cache") || strings.Contains(page, "turnload_slo") {
+	if page := scrape(); strings.Contains(page, "turnload_cache") || strings.Contains(page, "turnload_slo") {
 		t.Errorf("the page has figures that are not known:\n%s", page)
 	}
 	for _, r := range []*metrics.Record{
@@ -26,7 +33,7 @@ func TestLiveFiguresCountAsASummaryDoes(t *testing.T) {
 		l.add(r)
 	}
 	l.setSample(metrics.Sample{Window: metrics.Steady, LiveSessions: 3})
-	page := string(l.page().Text())
+	page := scrape()
 	for _, want := range []string{
 		`run_info{run="first",simulated="false"} 1`, `window{window="steady"} 1`, `window{window="warmup"} 0`, `live_sessions 3`,
 		`requests_total{status="ok"} 4`, `requests_total{status="cancelled"} 0`, `errors_total{kind="http"} 1`,

@@ -2,20 +2,29 @@ package serve
 
 import (
 	"bytes"
-	"maps"
 	"net/http"
-	"slices"
+	"strings"
 
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 )
 
-// Metrics is a page of Prometheus series. Samples that are added under one name
-// form one family, and must differ in their labels. The zero value is an empty page.
-type Metrics struct{ families []*dto.MetricFamily }
+// Metrics collects values that are read from a server's state at each scrape.
+// Samples of one name must differ in their labels.
+type Metrics []prometheus.Metric
 
-// Labels tell the samples of one family apart.
-type Labels map[string]string
+// Labels tell the samples of one name apart.
+type Labels = prometheus.Labels
+
+// Gauge adds a sample of a value that can fall.
+func (m *Metrics) Gauge(name, help string, value float64, labels ...Labels) {
+	*m = append(*m, prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.GaugeValue, value))
+}
+
+// Counter adds a sample of a value that only rises.
+func (m *Metrics) Counter(name, help string, value float64, labels ...Labels) {
+	*m = append(*m, prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.CounterValue, value))
+}
 
 // A Histogram counts values by the first of its rising Bounds that they do not
 // exceed. Count and Sum also cover the values above the last bound.
@@ -26,53 +35,55 @@ type Histogram struct {
 	Sum    float64
 }
 
-// Gauge adds a sample of a value that can fall.
-func (m *Metrics) Gauge(name, help string, value float64, labels ...Labels) {
-	m.add(name, help, dto.MetricType_GAUGE, labels).Gauge = &dto.Gauge{Value: &value}
-}
-
-// Counter adds a sample of a value that only rises.
-func (m *Metrics) Counter(name, help string, value float64, labels ...Labels) {
-	m.add(name, help, dto.MetricType_COUNTER, labels).Counter = &dto.Counter{Value: &value}
-}
-
 // Histogram adds a copy of a histogram.
 func (m *Metrics) Histogram(name, help string, h Histogram, labels ...Labels) {
-	histogram := &dto.Histogram{SampleCount: new(uint64(h.Count)), SampleSum: &h.Sum}
+	buckets := make(map[float64]uint64)
 	var seen uint64
 	for i, bound := range h.Bounds {
 		seen += uint64(h.Counts[i])
-		histogram.Bucket = append(histogram.Bucket, &dto.Bucket{UpperBound: &bound, CumulativeCount: new(seen)})
+		buckets[bound] = seen
 	}
-	m.add(name, help, dto.MetricType_HISTOGRAM, labels).Histogram = histogram
+	*m = append(*m, prometheus.MustNewConstHistogram(describe(name, help, labels), uint64(h.Count), h.Sum, buckets))
 }
 
-func (m *Metrics) add(name, help string, kind dto.MetricType, labels []Labels) *dto.Metric {
-	i := slices.IndexFunc(m.families, func(f *dto.MetricFamily) bool { return f.GetName() == name })
-	if i < 0 {
-		i = len(m.families)
-		m.families = append(m.families, &dto.MetricFamily{Name: &name, Help: &help, Type: &kind})
-	}
-	sample := new(dto.Metric)
-	for _, set := range labels {
-		for _, label := range slices.Sorted(maps.Keys(set)) {
-			sample.Label = append(sample.Label, &dto.LabelPair{Name: &label, Value: new(set[label])})
+func describe(name, help string, labels []Labels) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, nil, ValidLabels(labels...))
+}
+
+// ValidLabels joins sets of labels, and replaces invalid UTF-8 in their values.
+// A path or a model's name may hold some, and Prometheus's library panics on it.
+func ValidLabels(sets ...Labels) Labels {
+	joined := make(Labels)
+	for _, set := range sets {
+		for name, value := range set {
+			joined[name] = strings.ToValidUTF8(value, "\uFFFD")
 		}
 	}
-	m.families[i].Metric = append(m.families[i].Metric, sample)
-	return sample
+	return joined
 }
 
-// Text returns the page in Prometheus's text format.
-func (m *Metrics) Text() []byte {
+// Describe announces nothing, so that the series may change from scrape to scrape.
+func (m Metrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect hands over the samples.
+func (m Metrics) Collect(samples chan<- prometheus.Metric) {
+	for _, sample := range m {
+		samples <- sample
+	}
+}
+
+// SendMetrics answers with the collectors' series in Prometheus's text format.
+func (c *Call) SendMetrics(collectors ...prometheus.Collector) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors...)
+	families, err := registry.Gather()
+	if err != nil {
+		c.Fail(http.StatusInternalServerError, err.Error())
+		return
+	}
 	var page bytes.Buffer
-	for _, family := range m.families {
+	for _, family := range families {
 		_, _ = expfmt.MetricFamilyToText(&page, family) // a buffer takes all, and no family is empty
 	}
-	return page.Bytes()
-}
-
-// SendMetrics answers with a page of metrics.
-func (c *Call) SendMetrics(m *Metrics) {
-	c.Send(http.StatusOK, string(expfmt.NewFormat(expfmt.TypeTextPlain)), m.Text())
+	c.Send(http.StatusOK, string(expfmt.NewFormat(expfmt.TypeTextPlain)), page.Bytes())
 }
