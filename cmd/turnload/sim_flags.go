@@ -10,23 +10,23 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/units"
 )
 
 // The defaults model an 8B model on one H100; docs/simulator.md derives them.
 const (
-	defaultPoolTokens = 425_984
-	longestContext    = 1 << 24
-	mostBlocks        = 1 << 30
-	mostWorkers       = 256
-	mostEngines       = 1024
+	longestContext = 1 << 24
+	mostBlocks     = 1 << 30
+	mostWorkers    = 256
+	mostEngines    = 1024
 )
 
 // simFlags describe a simulated cluster and its engines.
 type simFlags struct {
 	set         *pflag.FlagSet
 	cluster     cluster.Config
-	simulator   cluster.Simulator
+	simulator   worker.Config
 	profilePath string
 	// capContext lowers a context limit that the pool cannot hold, where otherwise that is an error.
 	capContext       bool
@@ -201,9 +201,9 @@ func (f *simFlags) shapeCluster(c *cluster.Config) error {
 }
 
 // sizePool refuses, as vLLM does, a context limit that the pool cannot hold.
-func (f *simFlags) sizePool(c *cluster.Simulator) error {
+func (f *simFlags) sizePool(c *worker.Config) error {
 	e := &c.Engine
-	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, defaultPoolTokens/e.HashUnit))
+	simDefault(f, "num-gpu-blocks-override", &e.Blocks, max(2, engine.DefaultPoolTokens/e.HashUnit))
 	e.HostBytes = int64(f.offloadingGiB * (1 << 30))
 	if e.HostBytes > 0 && e.HostBlocks() == 0 {
 		return fmt.Errorf("--kv-offloading-size %v GiB holds no block of %d tokens at --kv-bytes-per-token %d", f.offloadingGiB, e.BlockTokens(), e.Cost.KVBytesPerToken)

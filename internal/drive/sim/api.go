@@ -28,7 +28,7 @@ var errNotStored = errors.New("no response is stored under that id")
 // An api is vLLM's HTTP interface to the ranks behind one URL.
 type api struct {
 	config   *Config
-	ranks    []*worker
+	ranks    []*simEngine
 	turn     atomic.Int64 // of the ranks, among equals
 	exchange *exchange
 	listener *serve.Listener

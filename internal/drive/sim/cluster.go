@@ -39,7 +39,7 @@ type Config struct {
 type Cluster struct {
 	config    Config
 	apis      []*api
-	workers   []*worker // the ranks of all apis
+	workers   []*simEngine // the ranks of all apis
 	exchange  *exchange
 	breakdown *os.File          // the proxy's log, or nil
 	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports

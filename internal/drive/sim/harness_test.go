@@ -16,15 +16,16 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
 func testConfig() Config {
-	simulator := &cluster.Simulator{
+	simulator := &worker.Config{
 		Model: "turnload-sim", MaxModelLen: 4096, Ranks: 1,
 		Engine: engine.Config{
-			MaxBatchedTokens: 512, MaxSeqs: 8, Blocks: 256, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
+			MaxBatchedTokens: 512, MaxSeqs: 8, CacheConfig: engine.CacheConfig{Blocks: 256, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 			Cost: engine.Cost{Step: 100 * time.Microsecond, KVBytesPerToken: 1000, TransferGBps: 40, Scale: 1},
 		},
 	}

@@ -8,7 +8,7 @@ import (
 
 // A job is a request that has been accepted.
 type job struct {
-	worker  *worker
+	worker  *simEngine
 	request *engine.Request
 	reply   *reply
 	handoff handoff // unless the request's role is Whole

@@ -81,7 +81,7 @@ func (l *workerLog) close() {
 }
 
 // takeSnapshots logs the pool, busy or idle, until ctx ends.
-func (w *worker) takeSnapshots(ctx context.Context) {
+func (w *simEngine) takeSnapshots(ctx context.Context) {
 	ticker := time.NewTicker(SnapshotInterval)
 	defer ticker.Stop()
 	for {
@@ -94,7 +94,7 @@ func (w *worker) takeSnapshots(ctx context.Context) {
 	}
 }
 
-func (w *worker) snapshot() schema.Snapshot {
+func (w *simEngine) snapshot() schema.Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.log.rows.Snapshot(w.now(), w.engine.Status())

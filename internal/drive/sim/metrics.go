@@ -72,7 +72,7 @@ func (a *api) metrics() *serve.Metrics {
 	return m
 }
 
-func (w *worker) addMetrics(m *serve.Metrics, c *cluster.Config, rank int) {
+func (w *simEngine) addMetrics(m *serve.Metrics, c *cluster.Config, rank int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	status, stats, config := w.engine.Status(), &w.stats, c.Simulator

@@ -11,7 +11,7 @@ import (
 
 // pickRank returns the rank that a call names, or else the one that vLLM's own
 // balancer would choose. As there, a header that is no number is ignored.
-func (a *api) pickRank(call *serve.Call) (*worker, error) {
+func (a *api) pickRank(call *serve.Call) (*simEngine, error) {
 	rank, err := strconv.Atoi(call.Header(wire.HeaderRank))
 	switch {
 	case err != nil:
@@ -23,9 +23,9 @@ func (a *api) pickRank(call *serve.Call) (*worker, error) {
 }
 
 // leastLoaded knows nothing of the caches. Ranks that are equally loaded take turns.
-func (a *api) leastLoaded() *worker {
+func (a *api) leastLoaded() *simEngine {
 	first := int(a.turn.Add(1) - 1)
-	var best *worker
+	var best *simEngine
 	least := math.Inf(1)
 	for i := range a.ranks {
 		w := a.ranks[(first+i)%len(a.ranks)]
@@ -38,7 +38,7 @@ func (a *api) leastLoaded() *worker {
 
 // load counts a worker's requests. One that waits counts up to four times as
 // the pool goes from half full to full.
-func (w *worker) load() float64 {
+func (w *simEngine) load() float64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	status := w.engine.Status()

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -28,7 +28,7 @@ type shape struct {
 }
 
 // shapeReply returns the shape of the answer to a request, and refuses what vLLM would.
-func shapeReply(config *cluster.Simulator, body *wire.Request, prompt int) (shape, error) {
+func shapeReply(config *worker.Config, body *wire.Request, prompt int) (shape, error) {
 	limit, replies := config.MaxModelLen, config.Replies
 	stops := replies.StopAfter > 0 && !body.IgnoreEOS
 	maxTokens := max(1, limit-prompt)
@@ -54,7 +54,7 @@ func shapeReply(config *cluster.Simulator, body *wire.Request, prompt int) (shap
 	return s, nil
 }
 
-func callTokens(replies cluster.Replies, body *wire.Request) int {
+func callTokens(replies worker.Replies, body *wire.Request) int {
 	switch {
 	case body.Conversation == nil || len(body.Conversation.Tools) == 0 || body.ToolChoice == "none":
 		return 0

@@ -13,7 +13,7 @@ import (
 // A worker runs one engine in real time. The engine keeps its own clock: a
 // step starts when the one before should have ended, so a late wake-up delays
 // some tokens but never lowers the throughput.
-type worker struct {
+type simEngine struct {
 	engineID string // how the other leg of a split request names it
 	origin   time.Time
 	log      *workerLog // nil without a log folder
@@ -39,8 +39,8 @@ type ticket struct {
 // ErrLoadFailed is what a request gets whose KV the store did not deliver.
 var ErrLoadFailed = errors.New("the KV cache could not be loaded from the store: OBJECT_NOT_FOUND")
 
-func newWorker(e *engine.Engine) *worker {
-	return &worker{
+func newWorker(e *engine.Engine) *simEngine {
+	return &simEngine{
 		origin:  time.Now(),
 		changed: make(chan time.Duration, 1),
 		engine:  e,
@@ -49,10 +49,10 @@ func newWorker(e *engine.Engine) *worker {
 	}
 }
 
-func (w *worker) now() time.Duration { return time.Since(w.origin) }
+func (w *simEngine) now() time.Duration { return time.Since(w.origin) }
 
 // add queues a request, which the caller must remove in the end.
-func (w *worker) add(r *engine.Request) *ticket {
+func (w *simEngine) add(r *engine.Request) *ticket {
 	t := &ticket{request: r, wake: make(chan struct{}, 1)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -64,7 +64,7 @@ func (w *worker) add(r *engine.Request) *ticket {
 }
 
 // remove aborts a request unless it has ended, and frees what it still holds.
-func (w *worker) remove(t *ticket) {
+func (w *simEngine) remove(t *ticket) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !t.request.Finished() && !t.failed.Load() {
@@ -103,7 +103,7 @@ func (t *ticket) await(ctx context.Context, seen int) (int, error) {
 }
 
 // run steps the engine until ctx ends.
-func (w *worker) run(ctx context.Context) {
+func (w *simEngine) run(ctx context.Context) {
 	timer := time.NewTimer(engine.Never)
 	defer timer.Stop()
 	for clock := w.now(); ctx.Err() == nil; {
@@ -130,7 +130,7 @@ func (w *worker) run(ctx context.Context) {
 }
 
 // schedule starts a step and returns its end, or else returns when to try again.
-func (w *worker) schedule(clock time.Duration) (until time.Duration, busy bool) {
+func (w *simEngine) schedule(clock time.Duration) (until time.Duration, busy bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	step := w.engine.Schedule(clock)
@@ -148,7 +148,7 @@ func (w *worker) schedule(clock time.Duration) (until time.Duration, busy bool) 
 	return clock + step.Duration, true
 }
 
-func (w *worker) complete(clock time.Duration) {
+func (w *simEngine) complete(clock time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stats.lateness.observe((w.now() - clock).Seconds())

@@ -43,7 +43,7 @@ type Cluster struct {
 	router      *route.Router
 	shadowBlock int
 	urls        []string
-	ranks       [][]*worker // by URL
+	ranks       [][]*simEngine // by URL
 	logs        logs
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
@@ -54,7 +54,7 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options}
 	simulator := config.Simulator
 	store := simulator.Engine.NewStore(simulator.StoreBlocks)
-	c.ranks = make([][]*worker, config.WorkerCount())
+	c.ranks = make([][]*simEngine, config.WorkerCount())
 	for i := range c.ranks {
 		c.urls = append(c.urls, fmt.Sprintf("%s-%d", Endpoint, i))
 		for range simulator.Ranks {

@@ -20,6 +20,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
@@ -28,10 +29,10 @@ import (
 )
 
 func testConfig() cluster.Config {
-	return cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: "round_robin"}, Simulator: &cluster.Simulator{
+	return cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: "round_robin"}, Simulator: &worker.Config{
 		Model: "m", MaxModelLen: 8192, Ranks: 1,
 		Engine: engine.Config{
-			MaxBatchedTokens: 512, MaxSeqs: 8, Blocks: 512, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
+			MaxBatchedTokens: 512, MaxSeqs: 8, CacheConfig: engine.CacheConfig{Blocks: 512, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 			Cost: engine.Cost{Step: 10 * time.Millisecond, KVBytesPerToken: 1000, TransferGBps: 1, HostGBps: 1, Scale: 1},
 		},
 	}}

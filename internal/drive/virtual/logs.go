@@ -92,7 +92,7 @@ func (c *Cluster) logRouting(row *schema.BreakdownRow) {
 	}
 }
 
-func (l *workerLog) step(w *worker, step *engine.Step) {
+func (l *workerLog) step(w *simEngine, step *engine.Step) {
 	if len(step.Work)+len(step.Preempted) > 0 {
 		write(&w.cluster.logs, l.steps, l.rows.Step(step, w.engine.Status()))
 	}

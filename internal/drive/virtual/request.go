@@ -75,7 +75,7 @@ func (c *call) serve(ctx context.Context) *leg {
 	return c.run(ctx, c.worker(row.DecodeIndex, row.DecodeRank), engine.Import)
 }
 
-func (c *Cluster) worker(index int, rank *int) *worker {
+func (c *Cluster) worker(index int, rank *int) *simEngine {
 	if rank == nil {
 		return c.ranks[index][0]
 	}
@@ -83,7 +83,7 @@ func (c *Cluster) worker(index int, rank *int) *worker {
 }
 
 // run returns when a leg has finished, failed, timed out or been cancelled.
-func (c *call) run(ctx context.Context, w *worker, role engine.Role) *leg {
+func (c *call) run(ctx context.Context, w *simEngine, role engine.Role) *leg {
 	l := &leg{ended: c.wake, onTokens: c.receive}
 	maxTokens := c.request.MaxTokens
 	if role == engine.Export {

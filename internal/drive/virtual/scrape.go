@@ -55,7 +55,7 @@ func (c *Cluster) scrape() {
 }
 
 // figures sums over some ranks. The KV usage is that of the fullest.
-func (c *Cluster) figures(ranks []*worker) schema.Figures {
+func (c *Cluster) figures(ranks []*simEngine) schema.Figures {
 	var sum stats
 	var preemptions, usage, running, waiting float64
 	add := func(to *schema.Timing, t schema.Timing) { to.Sum, to.Count = to.Sum+t.Sum, to.Count+t.Count }

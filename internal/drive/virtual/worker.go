@@ -8,7 +8,7 @@ import (
 )
 
 // A worker runs one engine on a timer.
-type worker struct {
+type simEngine struct {
 	cluster *Cluster
 	engine  *engine.Engine
 	timer   *clock.Timer
@@ -20,7 +20,7 @@ type worker struct {
 
 // A leg is a request's time on one worker. A split request has two.
 type leg struct {
-	worker  *worker
+	worker  *simEngine
 	request *engine.Request
 	// onTokens is called with the times of new tokens, and must not wait.
 	onTokens func(times []time.Duration)
@@ -30,14 +30,14 @@ type leg struct {
 	firstToken time.Duration
 }
 
-func newWorker(c *Cluster, e *engine.Engine) *worker {
-	w := &worker{cluster: c, engine: e, legs: make(map[*engine.Request]*leg)}
+func newWorker(c *Cluster, e *engine.Engine) *simEngine {
+	w := &simEngine{cluster: c, engine: e, legs: make(map[*engine.Request]*leg)}
 	w.timer = c.clock.NewTimer(w.advance)
 	return w
 }
 
 // add queues a leg, which the caller must remove in the end.
-func (w *worker) add(l *leg) {
+func (w *simEngine) add(l *leg) {
 	l.worker, l.request.Arrival = w, w.cluster.now()
 	w.legs[l.request] = l
 	w.engine.Add(l.request)
@@ -57,7 +57,7 @@ func (l *leg) remove() {
 }
 
 // wake has the engine look at a change as soon as it can.
-func (w *worker) wake() {
+func (w *simEngine) wake() {
 	at := w.cluster.now()
 	if w.step != nil {
 		at = w.step.End()
@@ -66,7 +66,7 @@ func (w *worker) wake() {
 }
 
 // advance ends the step under way, if any, and starts the next.
-func (w *worker) advance() {
+func (w *simEngine) advance() {
 	if w.step != nil {
 		w.complete()
 	}
@@ -89,7 +89,7 @@ func (w *worker) advance() {
 	}
 }
 
-func (w *worker) complete() {
+func (w *simEngine) complete() {
 	times := w.step.Ends
 	w.step = nil
 	for _, r := range w.engine.Complete() {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
@@ -201,7 +202,7 @@ func (p *problem) choose(ctx context.Context, s solution, changes []change) solu
 }
 
 // check returns the error of the mean TTFT and TPOT on the median load.
-func check(config engine.Config, loads []*Load) profile.Errors {
+func check(config engine.Config, loads []*Load) worker.Errors {
 	var ttft, tpot []float64
 	for _, load := range loads {
 		playback := play(config, load)
@@ -222,7 +223,7 @@ func check(config engine.Config, loads []*Load) profile.Errors {
 			tpot = append(tpot, math.Abs(simulated.TPOT/measured.TPOT-1))
 		}
 	}
-	return profile.Errors{TTFT: medianError(ttft), TPOT: medianError(tpot)}
+	return worker.Errors{TTFT: medianError(ttft), TPOT: medianError(tpot)}
 }
 
 func medianError(errors []float64) *float64 {

@@ -54,7 +54,7 @@ func FromRun(dir string) (*Measurement, error) {
 	}
 	primed, _ := recordsByWorker(run, folder.PrimingFile) // most runs have none
 
-	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b worker) int {
+	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b loggedEngine) int {
 		return cmp.Or(len(byWorker[b])-len(byWorker[a]), cmp.Compare(a.url, b.url), a.rank-b.rank)
 	})
 	busiest = busiest[:min(len(busiest), mostWorkers)]
@@ -113,16 +113,16 @@ func (m *Measurement) takeSizes(row schema.ScrapeRow) {
 	m.BlockTokens, m.PoolTokens = cmp.Or(m.BlockTokens, size(row.BlockSize)), cmp.Or(m.PoolTokens, size(row.PoolTokens))
 }
 
-// A worker is one engine of a run.
-type worker struct {
+// A loggedEngine is one engine of a run.
+type loggedEngine struct {
 	url  string
 	rank int
 }
 
 // recordsByWorker returns the requests that loaded each worker, in order of dispatch. Of a
 // long run it returns the first few thousand.
-func recordsByWorker(run *folder.Run, name string) (map[worker][]metrics.Record, error) {
-	byWorker := make(map[worker][]metrics.Record)
+func recordsByWorker(run *folder.Run, name string) (map[loggedEngine][]metrics.Record, error) {
+	byWorker := make(map[loggedEngine][]metrics.Record)
 	for r, err := range run.Records(name) {
 		if _, unreadable := errors.AsType[*files.LineError](err); unreadable {
 			continue // as a kill leaves the last line
@@ -134,7 +134,7 @@ func recordsByWorker(run *folder.Run, name string) (map[worker][]metrics.Record,
 			continue
 		}
 		// Records come in order of their end, so twice as many hold nearly all that started first.
-		w := worker{stats.Or(r.RoutedInstance, r.EndpointURL), stats.Or(r.RoutedRank, 0)}
+		w := loggedEngine{stats.Or(r.RoutedInstance, r.EndpointURL), stats.Or(r.RoutedRank, 0)}
 		if len(byWorker[w]) < 2*mostRequests {
 			r.TraceHashIDs = nil
 			byWorker[w] = append(byWorker[w], r)
@@ -204,7 +204,7 @@ func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func mostlyBuffered(byWorker map[worker][]metrics.Record) bool {
+func mostlyBuffered(byWorker map[loggedEngine][]metrics.Record) bool {
 	buffered, all := 0, 0
 	for _, records := range byWorker {
 		all += len(records)

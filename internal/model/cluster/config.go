@@ -4,12 +4,9 @@
 package cluster
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 
-	"github.com/turnload/turnload/internal/model/engine"
-	"github.com/turnload/turnload/internal/setup/profile"
+	"github.com/turnload/turnload/internal/model/worker"
 )
 
 // A Config describes a cluster: either Workers, or PrefillWorkers and
@@ -22,8 +19,8 @@ type Config struct {
 	Routing Routing `json:"routing"`
 
 	// Exactly one of these is set.
-	Simulator *Simulator `json:"simulator,omitempty"`
-	Real      *Real      `json:"real,omitempty"`
+	Simulator *worker.Config `json:"simulator,omitempty"`
+	Real      *Real          `json:"real,omitempty"`
 }
 
 // Routing holds the proxy's settings.
@@ -43,38 +40,6 @@ type Routing struct {
 	PrefillRouting string `json:"prefill_routing,omitempty"`
 	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
 	BootstrapPort int `json:"bootstrap_port,omitempty"`
-}
-
-// A Simulator describes each worker of a simulated cluster.
-type Simulator struct {
-	Model       string        `json:"served_model_name"`
-	MaxModelLen int           `json:"max_model_len"`      // no more than an engine's pool holds
-	Ranks       int           `json:"data_parallel_size"` // engines behind each worker's URL
-	Engine      engine.Config `json:"engine"`
-	StoreBlocks int           `json:"kv_store_blocks"` // in the store that all workers share, or 0 for none
-	Replies     Replies       `json:"replies"`
-	// Profile is set if the settings come from an engine profile.
-	Profile *profile.Fit `json:"profile,omitempty"`
-}
-
-// Replies describe what a simulated model says. With the zero value that is text, up to the request's limit.
-type Replies struct {
-	// StopAfter is the length at which a reply ends unless it is forced on, or 0 for none.
-	StopAfter int `json:"stop_after"`
-	// ToolCallTokens is the length of the call that ends each reply to a request with tools.
-	ToolCallTokens int `json:"tool_call_tokens"`
-	// ReasoningShare is the part of the rest that is reasoning.
-	ReasoningShare float64 `json:"reasoning_share"`
-	// KeepReasoning has the chat template keep reasoning before the last user message.
-	KeepReasoning bool `json:"keep_reasoning"`
-}
-
-// EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.
-func (s *Simulator) EngineName(i int) string {
-	if s.Ranks == 1 {
-		return strconv.Itoa(i)
-	}
-	return fmt.Sprintf("%d_rank%d", i/s.Ranks, i%s.Ranks)
 }
 
 // Real names the user's own workers.

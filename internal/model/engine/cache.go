@@ -1,5 +1,35 @@
 package engine
 
+// DefaultPoolTokens is the room in a KV pool whose size is not given.
+const DefaultPoolTokens = 425_984
+
+// CacheConfig describes an engine's pool of KV blocks, on the GPU.
+type CacheConfig struct {
+	Blocks int `json:"num_gpu_blocks" flag:"num-gpu-blocks-override" range:"2..1073741824" help:"blocks in each KV pool (default: room for 425,984 tokens)"`
+	// HashUnit is the number of tokens between two prefix hashes. A block has ContextParallel of these units.
+	HashUnit        int  `json:"block_size" flag:"block-size" range:"1..16384" help:"tokens in a KV block"`
+	ContextParallel int  `json:"decode_context_parallel_size" flag:"decode-context-parallel-size" range:"1..64" hidden:"run" help:"make attention blocks this many times --block-size"`
+	PrefixCaching   bool `json:"enable_prefix_caching" flag:"enable-prefix-caching" hidden:"run" help:"keep finished requests' blocks in the pool"`
+	Hybrid          bool `json:"hybrid" flag:"hybrid" hidden:"run" help:"give the model a recurrent (Mamba) cache group as well"`
+	Speculative     bool `json:"speculative" flag:"speculative" hidden:"run" help:"take --block-size tokens off each hit, as speculative decoding does"`
+}
+
+// DefaultCacheConfig leaves Blocks at 0, since it depends on the size of a block.
+func DefaultCacheConfig() CacheConfig {
+	return CacheConfig{HashUnit: 16, ContextParallel: 1, PrefixCaching: true}
+}
+
+// BlockTokens returns the length of a block.
+func (c *CacheConfig) BlockTokens() int { return c.HashUnit * c.ContextParallel }
+
+// PoolTokens returns the number of tokens that the pool holds.
+func (c *CacheConfig) PoolTokens() int { return c.Blocks * c.BlockTokens() }
+
+// BlocksFor returns the number of blocks that a context of that many tokens takes.
+func (c *CacheConfig) BlocksFor(tokens int) int {
+	return (tokens + c.BlockTokens() - 1) / c.BlockTokens()
+}
+
 // imports reports whether r's KV comes from a prefill worker. It comes only
 // once: after a preemption the request is computed here.
 func (r *Request) imports() bool { return r.Role == Import && !r.preempted }

@@ -4,24 +4,34 @@ import "time"
 
 // Cost is the model of how long steps and transfers take.
 type Cost struct {
-	Step      time.Duration `json:"step_time_ns"`      // for every step: reading the weights
-	Token     time.Duration `json:"token_time_ns"`     // for each scheduled token: the dense layers
-	Context   time.Duration `json:"context_time_ns"`   // for each 1,000 tokens of a scheduled request's context: reading its KV
-	Attention time.Duration `json:"attention_time_ns"` // for each scheduled token and 1,000 tokens before it
-	// MixedContext is added to Context for the decodes in a step that also
-	// prefills, which cannot use the kernel for decodes alone.
-	MixedContext time.Duration `json:"mixed_context_time_ns"`
+	// Step is for reading the weights, Token for the dense layers, and Context for reading KV.
+	Step      time.Duration `json:"step_time_ns" flag:"step-time" range:"0s..1m" hidden:"run" help:"cost of every step"`
+	Token     time.Duration `json:"token_time_ns" flag:"token-time" range:"0s..1m" hidden:"run" help:"cost of each token in a step"`
+	Context   time.Duration `json:"context_time_ns" flag:"context-time" range:"0s..1m" hidden:"run" help:"cost of each 1,000 tokens of context in a step"`
+	Attention time.Duration `json:"attention_time_ns" flag:"attention-time" range:"0s..1m" hidden:"run" help:"cost of each token for each 1,000 tokens before it"`
+	// A step that also prefills cannot use the faster kernel for decodes alone.
+	MixedContext time.Duration `json:"mixed_context_time_ns" flag:"mixed-context-time" range:"0s..1m" hidden:"run" help:"further cost of each 1,000 tokens of decodes' context, in a step that also prefills"`
 
-	// These pass before a request reaches the queue, while steps go on.
-	Request time.Duration `json:"request_time_ns"` // for every request: the network and the API server
-	Prompt  time.Duration `json:"prompt_time_ns"`  // for each 1,000 prompt tokens, cached or not: tokenizing, hashing, copying
+	// These pass before a request reaches the queue, while steps go on. Request is
+	// for the network and the API server, and Prompt for tokenizing, hashing and copying.
+	Request time.Duration `json:"request_time_ns" flag:"request-time" range:"0s..1m" hidden:"run" help:"delay of every request before the queue"`
+	Prompt  time.Duration `json:"prompt_time_ns" flag:"prompt-time" range:"0s..1m" hidden:"run" help:"further delay for each 1,000 prompt tokens, cached or not"`
 
-	KVBytesPerToken int           `json:"kv_bytes_per_token"`
-	TransferLatency time.Duration `json:"transfer_latency_ns"`
-	TransferGBps    float64       `json:"transfer_rate_gbps"`
-	HostGBps        float64       `json:"kv_offloading_rate_gbps"` // from host memory to the GPU
+	KVBytesPerToken int           `json:"kv_bytes_per_token" flag:"kv-bytes-per-token" range:"1..1073741824" hidden:"run" help:"size of a token's KV, for transfers and host memory"`
+	TransferLatency time.Duration `json:"transfer_latency_ns" flag:"transfer-latency" range:"0s..1m" hidden:"run" help:"cost of every KV transfer"`
+	TransferGBps    float64       `json:"transfer_rate_gbps" flag:"transfer-rate" range:"0.001..100000" hidden:"run" help:"speed of KV transfers, in GB/s"`
+	HostGBps        float64       `json:"kv_offloading_rate_gbps" flag:"kv-offloading-rate" range:"0.001..100000" hidden:"run" help:"speed of loads from host memory, in GB/s"`
 
-	Scale float64 `json:"time_scale"` // multiplies every time
+	Scale float64 `json:"time_scale" flag:"time-scale" range:"0.0001..1000" help:"multiply every simulated time; 0.1 runs ten times as fast"`
+}
+
+// DefaultCost models an 8B model on one H100; docs/simulator.md derives it.
+func DefaultCost() Cost {
+	return Cost{
+		Step: 6 * time.Millisecond, Token: 27 * time.Microsecond, Context: 49 * time.Microsecond, Attention: 880 * time.Nanosecond,
+		KVBytesPerToken: 128 << 10, TransferLatency: time.Millisecond, TransferGBps: 40, HostGBps: 50,
+		Scale: 1,
+	}
 }
 
 // A Batch is what a step's time depends on.

@@ -16,6 +16,33 @@ import (
 // Never is a time that does not come.
 const Never = time.Duration(math.MaxInt64)
 
+// Config describes one engine. Its counts must be positive.
+type Config struct {
+	MaxBatchedTokens int `json:"max_num_batched_tokens" flag:"max-num-batched-tokens" range:"1..16777216" help:"token budget of a step"`
+	MaxSeqs          int `json:"max_num_seqs" flag:"max-num-seqs" range:"1..1048576" help:"most requests that run at once"`
+	CacheConfig
+	// With Async, a request that ends also frees its blocks a step late.
+	Async bool `json:"async_scheduling" flag:"async-scheduling" hidden:"run" help:"plan each step while the one before it runs, so that a new request waits a step longer"`
+	TierConfig
+	Fault Fault `json:"fault,omitempty" flag:"fault" choices:"joint-hit,unaligned-hit" hidden:"run" help:"switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit"`
+	Cost  Cost  `json:"cost"`
+}
+
+// DefaultConfig models an 8B model on one H100; docs/simulator.md derives it.
+func DefaultConfig() Config {
+	return Config{MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: DefaultCacheConfig(), Cost: DefaultCost()}
+}
+
+// A Fault is a defect, once found in vLLM, that can be switched back on.
+type Fault string
+
+const (
+	// JointHit has a decode worker drop its attention hit for want of a recurrent state.
+	JointHit Fault = "joint-hit"
+	// UnalignedHit lets a hit in the external store end inside an attention block.
+	UnalignedHit Fault = "unaligned-hit"
+)
+
 // An Engine is not safe for concurrent use.
 type Engine struct {
 	config      Config

@@ -10,7 +10,7 @@ import (
 
 func testConfig() Config {
 	return Config{
-		MaxBatchedTokens: 100, MaxSeqs: 8, Blocks: 64, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
+		MaxBatchedTokens: 100, MaxSeqs: 8, CacheConfig: CacheConfig{Blocks: 64, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 		Cost: Cost{Step: time.Millisecond, KVBytesPerToken: 1000, TransferGBps: 1, Scale: 1},
 	}
 }

@@ -3,7 +3,7 @@ package engine
 // hitLength returns the longest hit that ends at a multiple of step, given how
 // many tokens the attention blocks cover. A hybrid model also needs its
 // recurrent state at the hit's end.
-func (c *Config) hitLength(attention, step int, hasState func(end int) bool) int {
+func (c *CacheConfig) hitLength(attention, step int, hasState func(end int) bool) int {
 	length := attention
 	if c.Speculative { // the draft model must compute the last unit again
 		length = max(0, length-c.HashUnit)

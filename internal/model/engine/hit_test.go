@@ -18,7 +18,7 @@ func TestHitEndsWhereEveryCacheGroupHasAnObject(t *testing.T) {
 		{"no common end", false, []int{48}, 48, 0},
 		{"a state beyond the blocks", false, []int{96}, 0, 0},
 	} {
-		config := Config{HashUnit: 16, ContextParallel: 2, Hybrid: true, Speculative: test.speculative}
+		config := CacheConfig{HashUnit: 16, ContextParallel: 2, Hybrid: true, Speculative: test.speculative}
 		hasState := func(end int) bool { return slices.Contains(test.states, end) }
 		unaligned, aligned := config.hitLength(64, 16, hasState), config.hitLength(64, 32, hasState)
 		if unaligned != test.unaligned || aligned != test.aligned {

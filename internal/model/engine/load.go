@@ -5,6 +5,23 @@ import (
 	"time"
 )
 
+// TierConfig describes the KV that an engine keeps outside its pool.
+type TierConfig struct {
+	HostBytes            int64 `json:"kv_offloading_bytes" flag:"kv-offloading-size" unit:"GiB" range:"0..1048576" arg:"GiB" help:"GiB of host memory in which each engine keeps prompts' KV (default: none)"`
+	RecomputeFailedLoads bool  `json:"recompute_failed_loads" flag:"kv-load-failure-policy" choices:"fail,recompute" hidden:"run" help:"when the store lacks an object: fail or recompute"`
+}
+
+// HostBlocks returns the number of blocks that host memory holds.
+func (c *Config) HostBlocks() int {
+	if c.HostBytes == 0 {
+		return 0
+	}
+	return int(c.HostBytes / int64(c.BlockTokens()*c.Cost.KVBytesPerToken))
+}
+
+// HostTokens returns the number of tokens that host memory holds.
+func (c *Config) HostTokens() int { return c.HostBlocks() * c.BlockTokens() }
+
 // startLoad begins to fetch what a prefill worker, host memory or the store has
 // beyond the local hit, and reports whether there is any. Loads cross their
 // link one after the other, while steps go on.

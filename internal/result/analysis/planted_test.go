@@ -34,7 +34,7 @@ type planted struct {
 
 func newPlant() *plant {
 	p := &plant{config: engine.Config{
-		MaxBatchedTokens: 8192, MaxSeqs: 64, Blocks: 20_000, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
+		MaxBatchedTokens: 8192, MaxSeqs: 64, CacheConfig: engine.CacheConfig{Blocks: 20_000, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 		Cost: engine.Cost{Step: 10 * time.Millisecond, Token: 50 * time.Microsecond, Scale: 1},
 	}}
 	// The background is light, and meets every SLO of the tests.

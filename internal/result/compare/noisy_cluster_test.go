@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/internal/workload"
@@ -45,8 +46,8 @@ func (c noisyCluster) config(speed float64) cluster.Config {
 	prefill, blocks := cmp.Or(c.prefill, 1), int(26_624*cmp.Or(c.pool, 1))
 	return cluster.Config{
 		Workers: c.workers, Routing: cluster.Routing{Policy: c.policy, Alpha: 1, OverloadFactor: 2, BlockSize: 512},
-		Simulator: &cluster.Simulator{Model: "m", MaxModelLen: 16 * blocks, Ranks: 1, Engine: engine.Config{
-			MaxBatchedTokens: 8192, MaxSeqs: 256, Blocks: blocks, HashUnit: 16, ContextParallel: 1, PrefixCaching: true,
+		Simulator: &worker.Config{Model: "m", MaxModelLen: 16 * blocks, Ranks: 1, Engine: engine.Config{
+			MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: engine.CacheConfig{Blocks: blocks, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 			Cost: engine.Cost{
 				Step: 6 * time.Millisecond, Token: time.Duration(27_000 * prefill), Context: 49 * time.Microsecond, Attention: time.Duration(880 * prefill),
 				KVBytesPerToken: 131_072, TransferGBps: 40, HostGBps: 50, Scale: speed,

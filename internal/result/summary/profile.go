@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
-	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -24,7 +24,7 @@ const (
 )
 
 // profileFit returns the evidence for the engine profile that the run simulated, or nil.
-func (e *evidence) profileFit() *profile.Fit {
+func (e *evidence) profileFit() *worker.Fit {
 	if c := e.run.Settings.Cluster; c != nil && c.Simulator != nil {
 		return c.Simulator.Profile
 	}

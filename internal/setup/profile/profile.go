@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 )
 
 // Version is that of the profiles which this release writes.
@@ -26,31 +27,8 @@ const maxSize = 64 << 10
 type Profile struct {
 	Version int `yaml:"engine_profile"`
 	// Settings holds values of the simulator's flags, by the flags' names without dashes in front.
-	Settings map[string]string `yaml:"settings"`
-	Fit      `yaml:",inline"`
-}
-
-// A Fit says how far a profile's settings can be trusted. A run keeps it in run.json.
-type Fit struct {
-	// Source says where the settings came from, in a sentence.
-	Source   string `yaml:"source,omitempty" json:"source"`
-	Measured Range  `yaml:"measured,omitempty" json:"measured"`
-	Error    Errors `yaml:"error,omitempty" json:"error"`
-}
-
-// A Range is the heaviest load on one engine that a fit has seen. What is 0 is unknown.
-type Range struct {
-	MaxPrompt  int `yaml:"max_prompt,omitempty" json:"max_prompt"`   // in tokens
-	MaxRunning int `yaml:"max_running,omitempty" json:"max_running"` // requests in one step
-}
-
-// Errors are how far predictions were off on load that the fit did not see, as
-// shares of the measured figures. What is nil was not checked.
-type Errors struct {
-	TTFT *float64 `yaml:"ttft,omitempty" json:"ttft"`
-	TPOT *float64 `yaml:"tpot,omitempty" json:"tpot"`
-	// Method says which load and which statistic that was.
-	Method string `yaml:"method,omitempty" json:"method"`
+	Settings   map[string]string `yaml:"settings"`
+	worker.Fit `yaml:",inline"`
 }
 
 // Read reads the profile at path. The caller checks the Settings, as it does flags.

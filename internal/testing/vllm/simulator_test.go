@@ -164,7 +164,7 @@ func TestRealSchedulerIsTheSimulators(t *testing.T) {
 			}
 			want, arrivals := p.readBatches(steps)
 			got, totals := simulate(simulated.Config{
-				MaxBatchedTokens: 8192, MaxSeqs: 256, Blocks: smallPool, HashUnit: 16, ContextParallel: 1, PrefixCaching: true, Async: name == "async",
+				MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: simulated.CacheConfig{Blocks: smallPool, HashUnit: 16, ContextParallel: 1, PrefixCaching: true}, Async: name == "async",
 			}, arrivals)
 
 			same := 0

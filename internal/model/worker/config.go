@@ -1,0 +1,35 @@
+// Package worker models a vLLM worker without a clock.
+package worker
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/turnload/turnload/internal/model/engine"
+)
+
+// Config describes each worker of a simulated cluster. It is kept in run.json, so its keys are part of that format.
+type Config struct {
+	Model string `json:"served_model_name" flag:"served-model-name" hidden:"run" help:"model id in answers"`
+	// MaxModelLen is no more than an engine's pool holds.
+	MaxModelLen int           `json:"max_model_len" flag:"max-model-len" range:"2..16777216" help:"context limit in tokens (default: what the pool holds)"`
+	Ranks       int           `json:"data_parallel_size" flag:"data-parallel-size" range:"1..256" help:"ranks behind each worker's URL, each an engine with its own cache"`
+	Engine      engine.Config `json:"engine"`
+	StoreBlocks int           `json:"kv_store_blocks" flag:"kv-store-blocks" range:"0..1073741824" hidden:"run" help:"blocks in an external KV store that the workers share (default: no store)"`
+	Replies     Replies       `json:"replies"`
+	// Profile is set if the settings come from an engine profile.
+	Profile *Fit `json:"profile,omitempty"`
+}
+
+// DefaultConfig leaves MaxModelLen and Engine.Blocks at 0, since they follow from other settings.
+func DefaultConfig() Config {
+	return Config{Model: "turnload-sim", Ranks: 1, Engine: engine.DefaultConfig()}
+}
+
+// EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.
+func (c *Config) EngineName(i int) string {
+	if c.Ranks == 1 {
+		return strconv.Itoa(i)
+	}
+	return fmt.Sprintf("%d_rank%d", i/c.Ranks, i%c.Ranks)
+}
