@@ -32,7 +32,7 @@ func (f *clusterFlags) register(set *pflag.FlagSet) {
 	f.sim.register(own)
 	f.sim.cluster.Workers = builtInWorkers
 	own.Lookup("workers").DefValue = fmt.Sprint(builtInWorkers)
-	own.Lookup("policy").Usage = "routing policy (default unified): " + route.PolicyNames
+	own.Lookup("policy").Usage = "routing policy (default unified): " + route.PolicyNames()
 	shown := []string{
 		"workers", "data-parallel-size", "policy", "alpha", "overload-factor", "lmetric-plus-one", "prefill-workers", "decode-workers", "connector", "prefill-routing",
 		"engine-profile", "max-model-len", "max-num-seqs", "max-num-batched-tokens", "num-gpu-blocks-override", "kv-offloading-size", "time-scale",
@@ -80,8 +80,8 @@ func (f *clusterFlags) describe(s *run.Server, trust tlsFlags) (err error) {
 		*s.Cluster, err = f.sim.config()
 		s.SimulatorFlags = f.spell(given, s.Cluster)
 	}
-	if !s.Cluster.Split() {
-		s.Cluster.Routing.Policy = cmp.Or(s.Cluster.Routing.Policy, string(route.Unified))
+	if !s.Cluster.Disaggregated() {
+		s.Cluster.Routing.Policy = cmp.Or(s.Cluster.Routing.Policy, route.Unified)
 	}
 	return err
 }
@@ -91,7 +91,7 @@ func (f *clusterFlags) spell(given []*pflag.Flag, c *cluster.Config) (words []st
 	for _, flag := range given {
 		words = append(words, "--"+flag.Name+"="+flag.Value.String())
 	}
-	if !c.Split() && !f.sim.set.Changed("workers") {
+	if !c.Disaggregated() && !f.sim.set.Changed("workers") {
 		words = append(words, fmt.Sprint("--workers=", builtInWorkers))
 	}
 	if !c.HasProxy() {

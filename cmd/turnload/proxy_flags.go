@@ -43,13 +43,13 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	*s = proxy.DefaultConfig()
 	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
 	list("worker", &s.Workers, "a worker's `URL`")
-	flags.StringVar(&f.policy, "policy", string(s.Policy), route.PolicyNames)
+	flags.StringVar(&f.policy, "policy", string(s.Policy), route.PolicyNames())
 	registerPolicySettings(flags, &s.Config)
 	list("prefill", &s.Prefill, "a prefill worker's `URL`")
 	list("decode", &s.Decode, "a decode worker's `URL`")
-	flags.StringVar(&f.connector, "connector", string(proxy.NIXL), "the workers' KV connector: nixl or mooncake")
+	flags.StringVar(&f.connector, "connector", string(route.NIXL), "the workers' KV connector: nixl or mooncake")
 	flags.StringVar(&f.prefillRouting, "prefill-routing", string(s.PrefillRouting), "choose the prefill worker in turn (rr) or by session")
-	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", s.BootstrapPorts, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
+	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", []int{s.BootstrapPort}, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
 	flags.IntVar(&s.BlockSize, "block-size", s.BlockSize, "tokens in a block of the shadow cache")
 	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached (default: ask each)")
 	flags.IntVar(&s.Ranks, "data-parallel-size", 0, "the ranks of every worker; 1 leaves the choice of rank to the worker (default: ask each)")
@@ -72,10 +72,9 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 		return proxy.Config{}, err
 	}
 	c := f.settings
-	c.Connector = proxy.Connector(strings.ToLower(f.connector))
+	c.Connector = route.Connector(strings.ToLower(f.connector))
 	c.PrefillRouting = route.PrefillRouting(strings.ToLower(f.prefillRouting))
-	var err error
-	c.Policy, err = route.ParsePolicy(f.policy)
+	err := c.Policy.Set(f.policy)
 	if err != nil {
 		return c, err
 	}

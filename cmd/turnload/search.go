@@ -135,7 +135,7 @@ func (f *searchFlags) options(spec *run.Spec) (search.Options, error) {
 		}
 	case o.Vary == capacity.Concurrency:
 		o.Max = float64(f.maxConcurrency)
-	case cluster == nil || cluster.Split():
+	case cluster == nil || cluster.Disaggregated():
 		return o, errors.New("--vary workers needs the simulator or a list of --worker, without a split into prefill and decode; a sweep can compare other clusters")
 	case cluster.Real != nil:
 		o.Max = float64(min(cluster.Workers, f.maxWorkers))

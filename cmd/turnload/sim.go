@@ -78,7 +78,7 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error
 
 func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
 	workers := fmt.Sprint(c.Workers)
-	if c.Split() {
+	if c.Disaggregated() {
 		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Routing.Connector)
 	}
 	each := "Each"

@@ -187,11 +187,11 @@ func (f *simFlags) shapeCluster(c *cluster.Config) error {
 	switch {
 	case (c.PrefillWorkers > 0) != (c.DecodeWorkers > 0):
 		return errors.New("a split cluster needs both --prefill-workers and --decode-workers")
-	case !c.Split() && (f.set.Changed("connector") || f.set.Changed("prefill-routing")):
+	case !c.Disaggregated() && (f.set.Changed("connector") || f.set.Changed("prefill-routing")):
 		return errors.New("--connector and --prefill-routing need a split cluster: give --prefill-workers and --decode-workers")
-	case c.Split() && (f.set.Changed("workers") || c.Routing.Policy != ""):
+	case c.Disaggregated() && (f.set.Changed("workers") || c.Routing.Policy != ""):
 		return errors.New("--workers and --policy are not for a split cluster, which takes --prefill-workers, --decode-workers and --prefill-routing")
-	case c.Split():
+	case c.Disaggregated():
 		c.Workers = 0
 	}
 	if engines := c.WorkerCount() * c.Simulator.Ranks; engines > mostEngines {

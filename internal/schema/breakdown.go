@@ -83,13 +83,13 @@ type BreakdownRow struct {
 	// Status is the HTTP status that the client was given, nil if it left before.
 	Status *int `json:"http_status"`
 
-	// Split is nil unless prefill and decode ran on different workers.
-	*Split
+	// Disaggregation is nil unless prefill and decode ran on different workers.
+	*Disaggregation
 	Candidates []Candidate `json:"candidates"`
 }
 
-// Split is the part of a BreakdownRow that only a prefill/decode request has.
-type Split struct {
+// Disaggregation is the part of a BreakdownRow that only a prefill/decode request has.
+type Disaggregation struct {
 	PrefillIndex int    `json:"prefill_idx"`
 	PrefillURL   string `json:"prefill_url"`
 	// PrefillRank is the data-parallel rank, if the server has several or the connector is mooncake.

@@ -10,7 +10,7 @@ func TestPlacementReadsKeysOfABreakdownRow(t *testing.T) {
 	one := new(1)
 	written, err := json.Marshal(BreakdownRow{
 		RequestID: "id", ChosenURL: "p", ChosenRank: one, Candidates: []Candidate{{WorkerState: WorkerState{Down: true}}},
-		Split: &Split{PrefillURL: "p", PrefillRank: one, DecodeURL: "d", DecodeRank: one, PrefillCachedTokens: one, PrefillDoneAt: new(1.5)},
+		Disaggregation: &Disaggregation{PrefillURL: "p", PrefillRank: one, DecodeURL: "d", DecodeRank: one, PrefillCachedTokens: one, PrefillDoneAt: new(1.5)},
 	})
 	if err != nil {
 		t.Fatal(err)

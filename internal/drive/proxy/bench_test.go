@@ -38,7 +38,7 @@ type benchRequest struct {
 }
 
 // BenchmarkDecision routes a prompt of 100,000 tokens over 64 workers that all hold
-// part of it, from the body's bytes to the booking, beside json.Unmarshal of that body.
+// part of it, from the body's bytes to the assignment, beside json.Unmarshal of that body.
 func BenchmarkDecision(b *testing.B) {
 	var ids, chat benchRequest
 	for range 100_000 {
@@ -53,7 +53,7 @@ func BenchmarkDecision(b *testing.B) {
 
 func benchmarkDecision(b *testing.B, api wire.API, request benchRequest) {
 	body, _ := json.Marshal(request)
-	config := route.DefaultConfig()
+	config := route.DefaultConfig().Resolved()
 	parse := func() route.Prompt {
 		parsed, err := api.ParseRequest(body)
 		if err != nil {

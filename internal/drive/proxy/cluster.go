@@ -51,8 +51,8 @@ func newCluster(config Config, listener *serve.Listener) *cluster {
 	var urls []string
 	for i, endpoint := range slices.Concat(config.Workers, config.Prefill, config.Decode) {
 		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}
-		if config.Connector == Mooncake && i < len(config.Prefill) {
-			w.bootstrap = bootstrapPool(endpoint, config.BootstrapPorts[i%len(config.BootstrapPorts)])
+		if config.Connector == route.Mooncake && i < len(config.Prefill) {
+			w.bootstrap = bootstrapPool(endpoint, config.bootstrapPort(i))
 		}
 		c.workers = append(c.workers, w)
 		urls = append(urls, endpoint.String())

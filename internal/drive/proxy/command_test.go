@@ -73,8 +73,8 @@ func TestRealLlamaCachesMoreUnderAffinity(t *testing.T) {
 	trace := filepath.Join(t.TempDir(), "trace.jsonl")
 	equal(t, "error", os.WriteFile(trace, rows, 0o600), nil)
 
-	cached := make(map[route.Policy]int)
-	for _, policy := range []route.Policy{route.RoundRobin, route.Sticky, route.Unified} {
+	cached := make(map[route.PolicyName]int)
+	for _, policy := range []route.PolicyName{route.RoundRobin, route.Sticky, route.Unified} {
 		url := testenv.Serve(t, exec.Command(turnload, "proxy", "--listen", "0", "--worker", workers, "--policy", string(policy)), 1)[0]
 		replay := exec.Command(turnload, "replay", trace, "--endpoint", url, "--json", "--out", filepath.Join(t.TempDir(), "run"))
 		output, err := replay.Output()

@@ -12,19 +12,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// A Connector is the protocol by which vLLM hands a prompt's KV cache from a
-// prefill worker to a decode worker.
-type Connector string
-
-// The connectors.
-const (
-	NIXL     Connector = "nixl"
-	Mooncake Connector = "mooncake"
-)
-
-// DefaultBootstrapPort is vLLM's.
-const DefaultBootstrapPort = 8998
-
 // Serving is what a proxy and a Tap are both told.
 type Serving struct {
 	Access
@@ -45,8 +32,7 @@ type Config struct {
 	route.Config
 	Workers, Prefill, Decode []transport.Endpoint
 
-	Connector Connector
-	// BootstrapPorts are Mooncake's: one for each prefill worker, or one for all.
+	// BootstrapPorts are Mooncake's: one for each prefill worker, or one for all. With none, BootstrapPort is that of all.
 	BootstrapPorts []int
 
 	// Ranks is how many data-parallel ranks every worker has, or 0 to ask each.
@@ -67,8 +53,7 @@ type Config struct {
 // DefaultConfig returns the settings that hold unless a flag says otherwise, without workers.
 func DefaultConfig() Config {
 	return Config{
-		Config: route.DefaultConfig(), Connector: NIXL, BootstrapPorts: []int{DefaultBootstrapPort},
-		hangTime: defaultHangTime, transferTime: defaultTransferTime,
+		Config: route.DefaultConfig().Resolved(), hangTime: defaultHangTime, transferTime: defaultTransferTime,
 	}
 }
 
@@ -87,9 +72,9 @@ func (c Config) Validate() error {
 		return nil
 	case len(c.Prefill) == 0 || len(c.Decode) == 0:
 		return errors.New("a split cluster needs both --prefill and --decode")
-	case c.Connector != NIXL && c.Connector != Mooncake:
-		return fmt.Errorf("unknown connector %q; choose %s or %s", c.Connector, NIXL, Mooncake)
-	case c.Connector == Mooncake && len(c.BootstrapPorts) == 0, len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):
+	case c.Connector != route.NIXL && c.Connector != route.Mooncake:
+		return fmt.Errorf("unknown connector %q; choose %s or %s", c.Connector, route.NIXL, route.Mooncake)
+	case len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):
 		return fmt.Errorf("there are %d bootstrap ports for %d prefill workers; give one for each, or one for all",
 			len(c.BootstrapPorts), len(c.Prefill))
 	}
@@ -99,4 +84,11 @@ func (c Config) Validate() error {
 		}
 	}
 	return nil
+}
+
+func (c Config) bootstrapPort(prefillWorker int) int {
+	if len(c.BootstrapPorts) == 0 {
+		return c.BootstrapPort
+	}
+	return c.BootstrapPorts[prefillWorker%len(c.BootstrapPorts)]
 }

@@ -45,7 +45,7 @@ func TestShadowHasTheSizeOfTheWorkersCache(t *testing.T) {
 		if err := cluster.readRanks(t.Context(), cluster.workers[0]); err != nil {
 			t.Fatal(err)
 		}
-		for _, account := range cluster.router.Accounts() {
+		for _, account := range cluster.router.Workers() {
 			equal(t, "blocks of "+c.name, account.ShadowBlocks, c.want)
 		}
 	}
@@ -69,5 +69,5 @@ func TestACallersKeyServesOneReadingOfTheRanks(t *testing.T) {
 	read()
 	read()
 	equal(t, "uses of the key", shown.Load(), 1)
-	equal(t, "workers", len(c.router.Accounts()), 4)
+	equal(t, "workers", len(c.router.Workers()), 4)
 }

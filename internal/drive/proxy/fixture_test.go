@@ -135,7 +135,7 @@ func endpoints(workers ...*testWorker) (list []transport.Endpoint) {
 	return list
 }
 
-func over(policy route.Policy, workers ...*testWorker) Config {
+func over(policy route.PolicyName, workers ...*testWorker) Config {
 	config := DefaultConfig()
 	config.Workers = endpoints(workers...)
 	config.Policy = policy

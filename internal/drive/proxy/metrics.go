@@ -15,7 +15,7 @@ func (p *proxy) serveMetrics(call *serve.Call) {
 	decisions, outcomes := p.breakdown.counts()
 	addCounts(&page, "requests_total", "Routed requests that have ended.", "outcome", outcomes)
 	addCounts(&page, "decisions_total", "Routing decisions.", "decision", decisions)
-	for _, a := range p.router.Accounts() {
+	for _, a := range p.router.Workers() {
 		labels := serve.Labels{"idx": strconv.Itoa(a.Index), "url": a.URL}
 		if a.Rank != nil {
 			labels["dp_rank"] = strconv.Itoa(*a.Rank)

@@ -95,8 +95,8 @@ func (r *request) transferContext() (ctx context.Context, prefillOver func()) {
 // sendMooncake runs both legs at once. The first to fail answers the client and
 // cancels the other, which would wait for it in vain.
 func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) {
-	chosen, _ := r.front().rank(r.booking.Row.ChosenRank) // a worker that is up has its engines known
-	r.booking.Row.PrefillRank = &chosen.number
+	chosen, _ := r.front().rank(r.assignment.Row.ChosenRank) // a worker that is up has its engines known
+	r.assignment.Row.PrefillRank = &chosen.number
 
 	var prefill, decode leg
 	var firstFailure atomic.Pointer[leg]

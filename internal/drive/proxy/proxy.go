@@ -166,7 +166,7 @@ func (p *proxy) blockSizeInUse() int {
 
 func (p *proxy) serveState(call *serve.Call) {
 	state := State{BlockSize: p.blockSizeInUse()}
-	for _, account := range p.router.Accounts() {
+	for _, account := range p.router.Workers() {
 		state.Workers = append(state.Workers, account.WorkerState)
 	}
 	serve.SendJSON(call, state)

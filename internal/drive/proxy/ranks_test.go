@@ -78,7 +78,7 @@ func TestRanksOfAWorkerThatStartsLateOrWantsAKey(t *testing.T) {
 
 func TestBothLegsOfASplitRequestPickTheirOwnRank(t *testing.T) {
 	prefill, decode := withEngines(newWorker(t, answerPrefill), 0, 1), withEngines(newWorker(t, answerAtOnce), 0, 1, 2)
-	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
+	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
 	equal(t, "named and asked of prefill", picks(p, prefill, "", ""), "0:0 1:1 ")
 	equal(t, "named, and asked of decode", picks(p, decode, "", ""), "0:2 1:0 ")
 	row := p.rows()[2]

@@ -16,7 +16,7 @@ import (
 // relay passes an answer on as it arrives, and ends the request with it.
 func (r *request) relay(answer *transport.Response, streamAsked bool, requestBytes int) {
 	contentType := copyHeader(r.call, answer, wire.HeaderRequestID, wire.HeaderRoutedInstance, wire.HeaderRoutedRank, wire.HeaderPolicyDecision)
-	r.booking.Row.Status = new(answer.Status())
+	r.assignment.Row.Status = new(answer.Status())
 	streamed := streamAsked && answer.Status() < http.StatusMultipleChoices
 	var finder *tokenFinder
 	if streamed {
@@ -38,7 +38,7 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 		outcome, err := copyBody(r.call, answer, func(piece []byte) error {
 			if finder != nil && finder.find(piece) {
 				finder = nil
-				r.router.Prefilled(r.booking, time.Now())
+				r.router.FirstToken(r.assignment, time.Now())
 			}
 			if r.watcher != nil {
 				r.watcher.read(piece)

@@ -40,15 +40,15 @@ type request struct {
 	// onward is the request for a worker, with the client's own body.
 	onward transport.Request
 
-	booking *route.Booking // nil until it is routed
-	ended   bool
-	watcher *storedWatcher // nil unless the worker may store the response
+	assignment *route.Assignment // nil until it is routed
+	ended      bool
+	watcher    *storedWatcher // nil unless the worker may store the response
 	// delivered is set once any worker may have read any leg, after which the request is not routed again.
 	delivered atomic.Bool
 }
 
 // front returns the worker that reads the prompt.
-func (r *request) front() *worker { return r.workers[r.booking.Row.ChosenIndex] }
+func (r *request) front() *worker { return r.workers[r.assignment.Row.ChosenIndex] }
 
 // last returns the worker that writes the reply.
 func (r *request) last() *worker { return r.workers[r.holder().Index] }
@@ -67,8 +67,8 @@ func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 		return
 	}
 	answer, err := r.dispatch(body, r.routed(body, size))
-	if r.booking != nil {
-		row := &r.booking.Row
+	if r.assignment != nil {
+		row := &r.assignment.Row
 		call.Response.Header.Set(wire.HeaderRoutedInstance, row.ChosenURL)
 		call.Response.Header.Set(wire.HeaderPolicyDecision, string(row.Decision))
 		if row.ChosenRank != nil {
@@ -147,9 +147,9 @@ func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *tr
 			return nil, err
 		}
 		switch {
-		case r.booking.Row.Split == nil:
-			answer, err = r.generate(r.call.Context(), r.front(), r.booking.Row.ChosenRank, r.onward)
-		case r.config.Connector == Mooncake:
+		case r.assignment.Row.Disaggregation == nil:
+			answer, err = r.generate(r.call.Context(), r.front(), r.assignment.Row.ChosenRank, r.onward)
+		case r.config.Connector == route.Mooncake:
 			answer, err = r.sendMooncake(body)
 		default:
 			answer, err = r.sendNIXL(body)
@@ -157,7 +157,7 @@ func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *tr
 		if !unreachable(r.call.Context(), err) || r.delivered.Load() {
 			break
 		}
-		r.router.Release(r.booking, schema.Failed, time.Now())
+		r.router.End(r.assignment, schema.Failed, time.Now())
 	}
 	return answer, err
 }
@@ -166,12 +166,12 @@ func (r *request) decide(routed route.Request) error {
 	if err := r.ready(r.call.Context()); err != nil {
 		return err
 	}
-	booking, err := r.router.Decide(routed, time.Now())
+	assignment, err := r.router.Decide(routed, time.Now())
 	if err != nil {
 		return err
 	}
-	r.booking = booking
-	r.breakdown.decided(&booking.Row)
+	r.assignment = assignment
+	r.breakdown.decided(&assignment.Row)
 	return nil
 }
 
@@ -206,11 +206,11 @@ func (r *request) withBody(body []byte) transport.Request {
 func (r *request) fail(err error) {
 	status := fail(r.call, err)
 	switch {
-	case r.booking == nil:
+	case r.assignment == nil:
 	case r.call.Context().Err() != nil:
 		r.end(schema.Abandoned)
 	default:
-		r.booking.Row.Status = &status
+		r.assignment.Row.Status = &status
 		r.end(schema.Failed)
 	}
 }
@@ -221,6 +221,6 @@ func (r *request) end(outcome schema.Outcome) {
 		return
 	}
 	r.ended = true
-	r.router.Release(r.booking, outcome, time.Now())
-	r.breakdown.ended(r.booking.Row)
+	r.router.End(r.assignment, outcome, time.Now())
+	r.breakdown.ended(r.assignment.Row)
 }

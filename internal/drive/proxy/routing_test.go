@@ -59,7 +59,7 @@ func TestLoggedRowShowsTheStateBeforeItsBooking(t *testing.T) {
 }
 
 func TestSessionsUnderEachPolicy(t *testing.T) {
-	for policy, want := range map[route.Policy]string{
+	for policy, want := range map[route.PolicyName]string{
 		route.RoundRobin: "012012", route.LoadOnly: "012012",
 		route.Sticky: "010101", route.Linear: "010101", route.LMetric: "010101", route.Unified: "010101",
 	} {

@@ -57,7 +57,7 @@ func (r *request) prefillLeg(body *wire.Request, transfer []byte) transport.Requ
 // sendPrefill runs the prefill leg, and returns the kv_transfer_params of its
 // answer, if any. An answer with an error status is returned unread, for the client.
 func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (transfer []byte, refusal *transport.Response, err error) {
-	answer, err := r.generate(ctx, r.front(), r.booking.Row.ChosenRank, leg)
+	answer, err := r.generate(ctx, r.front(), r.assignment.Row.ChosenRank, leg)
 	if err != nil || answer.Status() != http.StatusOK {
 		return nil, answer, err
 	}
@@ -78,9 +78,9 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 	}
 
 	r.front().failures.Store(0)
-	r.router.PrefillDone(r.booking, time.Now())
+	r.router.PrefillDone(r.assignment, time.Now())
 	if event.Usage.Cached != wire.Unreported {
-		r.booking.Row.PrefillCachedTokens = new(event.Usage.Cached)
+		r.assignment.Row.PrefillCachedTokens = new(event.Usage.Cached)
 	}
 	return transfer, nil, nil
 }
@@ -103,8 +103,8 @@ func (h heldReader) Read(p []byte) (int, error) {
 func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Response, error) {
 	leg := withHeader(r.withBody(body), wire.HeaderRank, "") // a client's is for the prefill
 	for tries := 1; ; tries++ {
-		answer, err := r.generate(ctx, r.last(), r.booking.Row.DecodeRank, leg)
-		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.booking) != nil {
+		answer, err := r.generate(ctx, r.last(), r.assignment.Row.DecodeRank, leg)
+		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.assignment) != nil {
 			return answer, err
 		}
 	}

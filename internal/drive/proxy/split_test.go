@@ -41,7 +41,7 @@ func bootstrap(t testing.TB, engines string) int {
 }
 
 // split returns the Config of a split cluster whose prefill workers have one rank.
-func split(t testing.TB, connector Connector, prefill []*testWorker, decode ...*testWorker) Config {
+func split(t testing.TB, connector route.Connector, prefill []*testWorker, decode ...*testWorker) Config {
 	config := DefaultConfig()
 	config.Prefill, config.Decode = endpoints(prefill...), endpoints(decode...)
 	config.Connector, config.transferTime = connector, time.Millisecond
@@ -60,7 +60,7 @@ func sameJSON(t *testing.T, got, want string) {
 func TestNIXL(t *testing.T) {
 	script, steps := stepped()
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, script)
-	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
+	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
 	response := p.open(clientBody, wire.HeaderRequestID, "id")
 	equal(t, "prefill load while decoding", p.workers()[0].Load, schema.Load{})
 	equal(t, "decode load", p.workers()[1].Load, schema.Load{NumRequests: 1, OngoingTokens: 3})
@@ -84,7 +84,7 @@ func TestPrefillWithoutTransferIsReported(t *testing.T) {
 	prefill := newWorker(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"kv_transfer_params":null}`) })
 	decode := newWorker(t, answerAtOnce)
 	notices := make(chan string, 2)
-	config := split(t, NIXL, []*testWorker{prefill}, decode)
+	config := split(t, route.NIXL, []*testWorker{prefill}, decode)
 	config.Notify = func(message string) { notices <- message }
 	p := start(t, config)
 	p.routed("", `{"prompt":"hi"}`)
@@ -105,7 +105,7 @@ func TestMooncakeRunsBothLegsAtOnceOverEveryRank(t *testing.T) {
 		decodeStarted <- struct{}{}
 		answerAtOnce(w, r)
 	})
-	config := split(t, Mooncake, []*testWorker{prefill}, decode)
+	config := split(t, route.Mooncake, []*testWorker{prefill}, decode)
 	config.BootstrapPorts = []int{bootstrap(t, `{"1":{"engine_id":"e1","worker_addr":{}},"0":{"engine_id":"e0"}}`)}
 	p := start(t, config)
 	for i, rank := range []int{0, 1, 0} {
@@ -130,7 +130,7 @@ func TestMooncakeWaitsForEnginesAndFollowsARestart(t *testing.T) {
 		}
 	})
 	decode := newWorker(t, answerAtOnce)
-	config := split(t, Mooncake, []*testWorker{newWorker(t, answerPrefill)}, decode)
+	config := split(t, route.Mooncake, []*testWorker{newWorker(t, answerPrefill)}, decode)
 	config.BootstrapPorts = []int{registry.port()}
 	p := start(t, config)
 	_, body := p.post(clientBody)
@@ -152,19 +152,19 @@ func TestMooncakeWaitsForEnginesAndFollowsARestart(t *testing.T) {
 func TestFailedLegFailsTheRequest(t *testing.T) {
 	signIn := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }
 	for _, c := range []struct {
-		connector       Connector
+		connector       route.Connector
 		prefill, decode script
 		status          int
 		want            string
 	}{
-		{NIXL, refuseAsTooLong, answerAtOnce, 400, "too long"},
-		{NIXL, hangUp, answerAtOnce, 502, "without an answer"},
-		{NIXL, signIn, answerAtOnce, 502, "the prefill failed"},
-		{NIXL, answerPrefill, refuseAsTooLong, 400, "too long"},
-		{Mooncake, refuseAsTooLong, waitInVain, 400, "too long"},
-		{Mooncake, refuseAsTooLong, answerAtOnce, 400, "too long"},
-		{Mooncake, hangUp, waitInVain, 502, "without an answer"},
-		{Mooncake, waitInVain, refuseAsTooLong, 400, "too long"},
+		{route.NIXL, refuseAsTooLong, answerAtOnce, 400, "too long"},
+		{route.NIXL, hangUp, answerAtOnce, 502, "without an answer"},
+		{route.NIXL, signIn, answerAtOnce, 502, "the prefill failed"},
+		{route.NIXL, answerPrefill, refuseAsTooLong, 400, "too long"},
+		{route.Mooncake, refuseAsTooLong, waitInVain, 400, "too long"},
+		{route.Mooncake, refuseAsTooLong, answerAtOnce, 400, "too long"},
+		{route.Mooncake, hangUp, waitInVain, 502, "without an answer"},
+		{route.Mooncake, waitInVain, refuseAsTooLong, 400, "too long"},
 	} {
 		p := start(t, split(t, c.connector, []*testWorker{newWorker(t, c.prefill)}, newWorker(t, c.decode)))
 		response, body := p.post(clientBody)
@@ -178,7 +178,7 @@ func TestPrefillRouting(t *testing.T) {
 	// The MD5 of "a" is 1 modulo 3, and that of "d" is 0.
 	for routing, want := range map[route.PrefillRouting]string{route.InTurn: "03 14 23 04 13 24 ", route.BySession: "13 14 03 04 13 04 "} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
-		config := split(t, NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
+		config := split(t, route.NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
 		config.PrefillRouting = routing
 		p := start(t, config)
 		got := ""
@@ -191,7 +191,7 @@ func TestPrefillRouting(t *testing.T) {
 }
 
 func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
-	for _, connector := range []Connector{NIXL, Mooncake} {
+	for _, connector := range []route.Connector{route.NIXL, route.Mooncake} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
 		decode := []*testWorker{newWorker(t, answerAtOnce), newWorker(t, answerAtOnce)}
 		config := split(t, connector, prefill, decode...)
@@ -209,7 +209,7 @@ func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
 
 func TestPrefillLegHasEachAPIsOwnLimit(t *testing.T) {
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, answerAtOnce)
-	p := start(t, split(t, NIXL, []*testWorker{prefill}, decode))
+	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
 	p.ask("POST", "/v1/responses", `{"input":"hi","max_output_tokens":9}`, "Accept-Encoding", "gzip")
 	p.ask("POST", "/v1/messages", `{"messages":[{"role":"user","content":"hi"}],"max_tokens":9}`)
 	contains(t, prefill.requests()[0].body, `{"input":"hi","stream":false,"max_output_tokens":1,"kv_transfer_params"`)
@@ -239,7 +239,7 @@ func TestMooncakePrefillOutlivesItsClient(t *testing.T) {
 		waitInVain(w, r)
 		close(decodeCut)
 	})
-	config := split(t, Mooncake, []*testWorker{prefill}, decode)
+	config := split(t, route.Mooncake, []*testWorker{prefill}, decode)
 	config.transferTime = time.Hour
 	p := start(t, config)
 	if response, err := p.try(ctx, clientBody); err == nil {

@@ -103,10 +103,10 @@ func (r *request) followStored(body *wire.Request, routed *route.Request) {
 
 // holder returns the worker that writes the reply, and so stores it.
 func (r *request) holder() route.Place {
-	if split := r.booking.Row.Split; split != nil {
+	if split := r.assignment.Row.Disaggregation; split != nil {
 		return route.Place{Index: split.DecodeIndex, Rank: split.DecodeRank}
 	}
-	return route.Place{Index: r.booking.Row.ChosenIndex, Rank: r.booking.Row.ChosenRank}
+	return route.Place{Index: r.assignment.Row.ChosenIndex, Rank: r.assignment.Row.ChosenRank}
 }
 
 // passNewConversation relays a worker's answer to POST /conversations, and notes where that is.

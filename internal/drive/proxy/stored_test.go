@@ -58,7 +58,7 @@ func turn(members string) string {
 }
 
 func TestFollowUpsGoToTheWorkerThatStoredTheirHistory(t *testing.T) {
-	for _, policy := range []route.Policy{route.RoundRobin, route.LoadOnly, route.Unified} {
+	for _, policy := range []route.PolicyName{route.RoundRobin, route.LoadOnly, route.Unified} {
 		p := start(t, over(policy, storingWorker(t, "a"), storingWorker(t, "b"), storingWorker(t, "c")))
 		p.respond(http.MethodPost, openai.RouteResponses, `{"input":"another's"}`)
 		id := p.respond(http.MethodPost, openai.RouteResponses, turn(`"stream":true,`), wire.HeaderSessionID, "s")

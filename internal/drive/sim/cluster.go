@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -93,7 +94,7 @@ func (c *Cluster) proxies() int {
 }
 
 func (c *Cluster) bootstraps() int {
-	if c.config.Routing.Connector == string(proxy.Mooncake) {
+	if c.config.Routing.Connector == route.Mooncake {
 		return c.config.PrefillWorkers
 	}
 	return 0

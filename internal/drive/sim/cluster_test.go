@@ -12,7 +12,6 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
@@ -43,7 +42,7 @@ func readLog[T any](t *testing.T, dir, name string) (rows []T) {
 
 func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 	config := testConfig()
-	config.Workers, config.Routing.Policy, config.LogDir = 2, string(route.RoundRobin), filepath.Join(t.TempDir(), "logs")
+	config.Workers, config.Routing.Policy, config.LogDir = 2, route.RoundRobin, filepath.Join(t.TempDir(), "logs")
 	urls, stop := start(t, config)
 	for _, id := range []string{"first", "second"} {
 		body{Prompt: ids(600), MaxTokens: 2, Stream: true}.ask(t, urls[0], http.Header{"X-Request-Id": {id}})
@@ -83,24 +82,24 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 func TestSplitClusterTransfersOnlyWhatIsMissing(t *testing.T) {
 	const block = 16 * 1000
 	for _, test := range []struct {
-		connector proxy.Connector
+		connector route.Connector
 		hybrid    bool
 		fault     engine.Fault
 		hits      float64
 		blocks    float64
 	}{
-		{proxy.NIXL, false, "", 96, 7 + 1},
-		{proxy.Mooncake, false, "", 96, 7 + 1},
-		{proxy.NIXL, true, "", 96, 8 + 2},
-		{proxy.NIXL, true, engine.JointHit, 0, 8 + 8},
+		{route.NIXL, false, "", 96, 7 + 1},
+		{route.Mooncake, false, "", 96, 7 + 1},
+		{route.NIXL, true, "", 96, 8 + 2},
+		{route.NIXL, true, engine.JointHit, 0, 8 + 8},
 	} {
 		t.Run(fmt.Sprint(test), func(t *testing.T) {
 			config := testConfig()
-			config.Workers, config.PrefillWorkers, config.DecodeWorkers, config.Routing.Connector = 0, 1, 1, string(test.connector)
+			config.Workers, config.PrefillWorkers, config.DecodeWorkers, config.Routing.Connector = 0, 1, 1, test.connector
 			config.Simulator.Engine.Hybrid, config.Simulator.Engine.Fault = test.hybrid, test.fault
 			urls, _ := start(t, config)
 			// A nixl decode worker reports the prefill's hit, and a mooncake one all that it was sent.
-			cached := map[proxy.Connector][2]int{proxy.NIXL: {0, 96}, proxy.Mooncake: {99, 99}}[test.connector]
+			cached := map[route.Connector][2]int{route.NIXL: {0, 96}, route.Mooncake: {99, 99}}[test.connector]
 			for i, stream := range []bool{true, false} {
 				got := body{Prompt: ids(100), MaxTokens: 5, Stream: stream}.ask(t, urls[0], nil)
 				if got.status != http.StatusOK || got.usage.Completion != 5 || got.usage.Cached != cached[i] {
@@ -153,10 +152,10 @@ func TestEachRankHasItsOwnCacheSeriesAndLogs(t *testing.T) {
 }
 
 func TestSplitClusterWithRanks(t *testing.T) {
-	for _, connector := range []proxy.Connector{proxy.NIXL, proxy.Mooncake} {
+	for _, connector := range []route.Connector{route.NIXL, route.Mooncake} {
 		config := testConfig()
 		config.Workers, config.PrefillWorkers, config.DecodeWorkers = 0, 1, 1
-		config.Routing.Connector, config.Simulator.Ranks = string(connector), 2
+		config.Routing.Connector, config.Simulator.Ranks = connector, 2
 		urls, _ := start(t, config)
 		for range 4 {
 			if got := (body{Prompt: ids(100), MaxTokens: 2}).ask(t, urls[0], nil); got.usage.Completion != 2 {

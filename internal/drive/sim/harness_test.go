@@ -16,6 +16,7 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
@@ -29,7 +30,7 @@ func testConfig() Config {
 			Cost: engine.Cost{Step: 100 * time.Microsecond, KVBytesPerToken: 1000, TransferGBps: 40, Scale: 1},
 		},
 	}
-	return Config{Config: cluster.Config{Workers: 1, Simulator: simulator}, Listen: "127.0.0.1:0"}
+	return Config{Config: cluster.Config{Workers: 1, Routing: route.DefaultConfig(), Simulator: simulator}, Listen: "127.0.0.1:0"}
 }
 
 // start serves a cluster until stop is called or the test ends.

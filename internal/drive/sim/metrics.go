@@ -121,7 +121,7 @@ func (w *simEngine) addMetrics(m *serve.Metrics, c *cluster.Config, rank int) {
 	m.Histogram("vllm:e2e_request_latency_seconds", "From arrival to the last token.", stats.latency.Histogram, labels)
 	gauge("turnload_sim_step_lateness_p99_seconds", "How late the host has ended the simulated steps.", stats.lateness.quantile(0.99), nil)
 
-	if c.Split() || status.Imports > 0 {
+	if c.Disaggregated() || status.Imports > 0 {
 		m.Histogram("vllm:nixl_bytes_transferred", "Bytes received from prefill workers.",
 			serve.Histogram{Count: status.Imports, Sum: float64(status.ImportedBytes)}, labels)
 	}

@@ -18,7 +18,6 @@ func (c *Cluster) serveProxy(ctx context.Context) error {
 	if c.breakdown != nil {
 		config.Log = c.breakdown
 	}
-	config.BootstrapPorts = nil
 	for _, a := range c.apis[:c.bootstraps()] {
 		config.BootstrapPorts = append(config.BootstrapPorts, a.bootstrap.Port())
 	}

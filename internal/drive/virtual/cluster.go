@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/model/cluster"
@@ -40,11 +39,10 @@ type Cluster struct {
 	config  cluster.Config
 	options Options
 
-	router      *route.Router
-	shadowBlock int
-	urls        []string
-	ranks       [][]*simEngine // by URL
-	logs        logs
+	router *route.Router
+	urls   []string
+	ranks  [][]*simEngine // by URL
+	logs   logs
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
 }
@@ -61,12 +59,8 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 			c.ranks[i] = append(c.ranks[i], newWorker(c, engine.New(simulator.Engine, store)))
 		}
 	}
-	routing, err := proxy.NewConfig(config, nil)
-	if err != nil {
-		return nil, err
-	}
 	front := len(c.urls) - config.DecodeWorkers
-	c.router, c.shadowBlock = route.NewRouter(routing.Config, c.urls[:front], c.urls[front:]), routing.BlockSize
+	c.router = route.NewRouter(config.Routing, c.urls[:front], c.urls[front:])
 	numbers := make([]int, simulator.Ranks)
 	for rank := range numbers {
 		numbers[rank] = rank

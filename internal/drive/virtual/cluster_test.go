@@ -20,6 +20,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
@@ -29,7 +30,9 @@ import (
 )
 
 func testConfig() cluster.Config {
-	return cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: "round_robin"}, Simulator: &worker.Config{
+	routing := route.DefaultConfig()
+	routing.Policy = route.RoundRobin
+	return cluster.Config{Workers: 2, Routing: routing, Simulator: &worker.Config{
 		Model: "m", MaxModelLen: 8192, Ranks: 1,
 		Engine: engine.Config{
 			MaxBatchedTokens: 512, MaxSeqs: 8, CacheConfig: engine.CacheConfig{Blocks: 512, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
@@ -23,10 +22,10 @@ import (
 // A call is one request on its way. It does the work of both client and proxy.
 type call struct {
 	*Cluster
-	request *backend.Request
-	prompt  engine.Content
-	booking *route.Booking
-	result  client.Result
+	request    *backend.Request
+	prompt     engine.Content
+	assignment *route.Assignment
+	result     client.Result
 
 	wake      clock.Signal
 	timedOut  bool
@@ -42,9 +41,9 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	for name, end := range req.Prompt.Spans() {
 		call.prompt = call.prompt.Append(name, end)
 	}
-	call.booking, _ = c.router.Decide(route.Request{ // no worker is ever down
+	call.assignment, _ = c.router.Decide(route.Request{ // no worker is ever down
 		ID: req.RequestID, Session: req.SessionID,
-		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.shadowBlock)},
+		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
 	}, now)
 	if c.options.Timeout > 0 {
 		timer := c.clock.NewTimer(func() {
@@ -60,9 +59,9 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 
 // serve runs a request's legs until one does not finish, and returns the last.
 func (c *call) serve(ctx context.Context) *leg {
-	row := &c.booking.Row
+	row := &c.assignment.Row
 	first := c.worker(row.ChosenIndex, row.ChosenRank)
-	if row.Split == nil {
+	if row.Disaggregation == nil {
 		return c.run(ctx, first, engine.Whole)
 	}
 	c.prefill = c.run(ctx, first, engine.Export)
@@ -70,7 +69,7 @@ func (c *call) serve(ctx context.Context) *leg {
 		return c.prefill
 	}
 	defer c.prefill.remove()
-	c.router.PrefillDone(c.booking, c.clock.Now())
+	c.router.PrefillDone(c.assignment, c.clock.Now())
 	row.PrefillCachedTokens = new(c.prefill.request.Cached)
 	return c.run(ctx, c.worker(row.DecodeIndex, row.DecodeRank), engine.Import)
 }
@@ -106,7 +105,7 @@ func (c *call) receive(times []time.Duration) {
 	r := &c.result
 	if r.Events == 0 {
 		c.lastToken, r.FirstToken = times[0], c.clock.Now()
-		c.router.Prefilled(c.booking, r.FirstToken)
+		c.router.FirstToken(c.assignment, r.FirstToken)
 		c.request.OnFirstToken()
 		if c.prefill != nil {
 			c.prefill.remove()
@@ -124,7 +123,7 @@ func (c *call) receive(times []time.Duration) {
 
 // end fills in the result, given the request's last leg, and closes the router's books.
 func (c *call) end(last *leg) {
-	r, row := &c.result, &c.booking.Row
+	r, row := &c.result, &c.assignment.Row
 	r.Finish, r.LastToken = c.clock.Now(), c.origin.Add(c.lastToken)
 	r.HTTPStatus, r.Worker, r.Decision = http.StatusOK, row.ChosenURL, string(row.Decision)
 	r.Rank, r.IDCount = row.ChosenRank, r.Events
@@ -142,7 +141,7 @@ func (c *call) end(last *leg) {
 		r.Status = metrics.StatusCancelled
 	}
 	row.Status = new(r.HTTPStatus)
-	c.router.Release(c.booking, outcome, r.Finish)
+	c.router.End(c.assignment, outcome, r.Finish)
 	c.logRouting(row)
 }
 
@@ -150,7 +149,7 @@ func (c *call) succeed(request *engine.Request) {
 	r := &c.result
 	r.Status, r.FinishReason = metrics.StatusOK, wire.FinishLength
 	r.Usage = wire.Usage{Prompt: request.Prompt, Completion: request.Generated, Cached: request.Cached}
-	if c.prefill != nil && c.config.Routing.Connector != string(proxy.Mooncake) {
+	if c.prefill != nil && c.config.Routing.Connector != route.Mooncake {
 		r.Usage.Cached = c.prefill.request.Cached
 	}
 	if c.request.KeepReply {

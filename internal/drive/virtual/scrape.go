@@ -44,7 +44,7 @@ func (c *Cluster) scrape() {
 		}
 		if i < c.config.PrefillWorkers {
 			row.Role = schema.Prefill
-		} else if c.config.Split() {
+		} else if c.config.Disaggregated() {
 			row.Role = schema.Decode
 		}
 		for rank := 0; len(ranks) > 1 && rank < len(ranks); rank++ {

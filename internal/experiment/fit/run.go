@@ -39,7 +39,7 @@ func FromRun(dir string) (*Measurement, error) {
 	switch {
 	case run.Shard != nil:
 		return nil, fmt.Errorf("%s is one shard, whose records lack the load of the others; merge them first", dir)
-	case scraped.split || run.Settings.Cluster != nil && run.Settings.Cluster.Split():
+	case scraped.split || run.Settings.Cluster != nil && run.Settings.Cluster.Disaggregated():
 		return nil, fmt.Errorf("%s ran on a split cluster, and a fit needs workers that both prefill and decode", dir)
 	}
 	byWorker, err := recordsByWorker(run, folder.RecordsFile)

@@ -43,7 +43,7 @@ func listenLive(spec *Spec, run *folder.Run) (*live, error) {
 	l := &live{
 		run:           serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
 		targets:       spec.Targets,
-		disaggregated: spec.Server.Split(),
+		disaggregated: spec.Server.Disaggregated(),
 		listener:      listener,
 		requests:      newCounters("turnload_requests_total", "Requests that have ended.", "status"),
 		errors:        newCounters("turnload_errors_total", "Requests that have failed.", "kind"),

@@ -126,7 +126,7 @@ func (p *progress) show(sample metrics.Sample) {
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	if !p.cacheReports.giveRatio(p.plan.spec.Server.Split()) {
+	if !p.cacheReports.giveRatio(p.plan.spec.Server.Disaggregated()) {
 		sum.input = 0
 	}
 	ttft := metrics.Describe(sum.ttfts)

@@ -30,7 +30,7 @@ func (s *Spec) coarseProxyBlocks(ctx context.Context) string {
 	defer cancel()
 	_, page, err := pool.Fetch(ctx, &transport.Request{Route: proxy.StateRoute}, maxProxyState)
 	var state proxy.State // a proxy that hides its state from this machine still tells BlockSize
-	fitting := max(1, route.DefaultConfig().BlockSize/shrink)
+	fitting := max(1, route.DefaultBlockSize/shrink)
 	if err != nil || json.Unmarshal(page, &state) != nil || state.BlockSize <= fitting {
 		return ""
 	}

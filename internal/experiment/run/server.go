@@ -34,8 +34,8 @@ type Server struct {
 // BuiltIn reports whether the server is the built-in simulator.
 func (s *Server) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulator != nil }
 
-// Split reports whether the run starts a cluster of prefill and decode workers.
-func (s *Server) Split() bool { return s.Cluster != nil && s.Cluster.Split() }
+// Disaggregated reports whether the run starts a cluster of prefill and decode workers.
+func (s *Server) Disaggregated() bool { return s.Cluster != nil && s.Cluster.Disaggregated() }
 
 // OwnURLs returns the user's own servers: the endpoints, or the workers behind the run's proxy.
 func (s *Server) OwnURLs() []string {
@@ -145,7 +145,7 @@ func (s Server) Connect(ctx context.Context, logDir string, stderr io.Writer) (*
 
 func (s *Server) role(worker int) string {
 	switch {
-	case !s.Split():
+	case !s.Disaggregated():
 		return ""
 	case worker < s.Cluster.PrefillWorkers:
 		return schema.Prefill + "="

@@ -16,7 +16,6 @@ import (
 	"github.com/turnload/turnload/internal/experiment/bracket"
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
-	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -76,7 +75,7 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
 	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
 	if cluster := base.Server.Cluster; cluster != nil {
-		s.result.Policy, s.result.PolicyPacks = cluster.Routing.Policy, route.Policy(cluster.Routing.Policy).ReadsCache()
+		s.result.Policy, s.result.PolicyPacks = string(cluster.Routing.Policy), cluster.Routing.Policy.ReadsCache()
 	}
 	if err := s.claim(); err != nil {
 		return nil, err

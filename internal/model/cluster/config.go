@@ -6,6 +6,7 @@ package cluster
 import (
 	"slices"
 
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 )
 
@@ -16,30 +17,11 @@ type Config struct {
 	PrefillWorkers int `json:"prefill_workers"`
 	DecodeWorkers  int `json:"decode_workers"`
 
-	Routing Routing `json:"routing"`
+	Routing route.Config `json:"routing"`
 
 	// Exactly one of these is set.
 	Simulator *worker.Config `json:"simulator,omitempty"`
 	Real      *Real          `json:"real,omitempty"`
-}
-
-// Routing holds the proxy's settings.
-type Routing struct {
-	// Policy chooses among Workers. Without one, they have no proxy.
-	Policy         string  `json:"policy,omitempty"`
-	Alpha          float64 `json:"alpha"`
-	OverloadFactor float64 `json:"overload_factor"`
-	LMetricPlusOne bool    `json:"lmetric_plus_one"`
-	// BlockSize is the tokens in a block of the shadow cache, or 0 for the proxy's default.
-	BlockSize int `json:"block_size,omitempty"`
-	// ShadowBlocks is how many a worker is taken to cache. With 0 each worker is asked.
-	ShadowBlocks int `json:"shadow_blocks,omitempty"`
-
-	// For a split cluster.
-	Connector      string `json:"connector,omitempty"`
-	PrefillRouting string `json:"prefill_routing,omitempty"`
-	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
-	BootstrapPort int `json:"bootstrap_port,omitempty"`
 }
 
 // Real names the user's own workers.
@@ -50,14 +32,14 @@ type Real struct {
 	Insecure bool     `json:"insecure,omitempty"`
 }
 
-// Split reports whether prefill and decode run on separate workers.
-func (c *Config) Split() bool { return c.PrefillWorkers > 0 }
+// Disaggregated reports whether prefill and decode run on separate workers.
+func (c *Config) Disaggregated() bool { return c.PrefillWorkers > 0 }
 
 // WorkerCount returns the number of workers, each of which has a URL.
 func (c *Config) WorkerCount() int { return c.Workers + c.PrefillWorkers + c.DecodeWorkers }
 
 // HasProxy reports whether the proxy stands before the workers.
-func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Split() }
+func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Disaggregated() }
 
 // MapURLs returns a copy of c in which each real worker's URL has passed
 // through rewrite, so that it can be written down without its credentials.

@@ -1,12 +1,13 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 )
 
-// A PrefillRouting is a way to choose the prefill worker of a split cluster.
+// A PrefillRouting is a way to choose the prefill worker of a disaggregated cluster.
 type PrefillRouting string
 
 // The ways to choose a prefill worker.
@@ -15,32 +16,55 @@ const (
 	BySession PrefillRouting = "session"
 )
 
-// A Config says how a Router chooses.
+// A Connector is the protocol by which vLLM hands a prompt's KV cache from a
+// prefill worker to a decode worker.
+type Connector string
+
+// The connectors.
+const (
+	NIXL     Connector = "nixl"
+	Mooncake Connector = "mooncake"
+)
+
+// What Config.Resolved gives the settings that were left open.
+const (
+	DefaultPolicy    = Unified
+	DefaultBlockSize = 512
+)
+
+// A Config says how requests are routed. It is kept in run.json, so its keys are part of that format.
 type Config struct {
-	// Policy chooses among workers that both prefill and decode.
-	Policy Policy
-	// Alpha is what a cached token is worth to Linear, in tokens of load.
-	Alpha float64
-	// OverloadFactor is the multiple of the mean load past which Unified moves a session.
-	OverloadFactor float64
-	// CountNewRequest makes lmetric multiply by num_requests + 1, so that the
-	// cache also counts on an idle worker.
-	CountNewRequest bool
+	// Policy chooses among colocated workers. Without one, simulated workers have no proxy.
+	Policy PolicyName `json:"policy,omitempty" flag:"policy" help:"routing policy of the proxy before the workers"`
+	LinearOptions
+	UnifiedOptions
+	LMetricOptions
 
-	PrefillRouting PrefillRouting
+	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 512; a run divides that by --shrink)"`
+	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"1..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
 
-	// BlockSize is in tokens.
-	BlockSize int
-	// ShadowBlocks, unless 0, is how many blocks every worker is taken to cache, whatever its CacheSize.
-	ShadowBlocks int
+	Connector      Connector      `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster: nixl or mooncake"`
+	PrefillRouting PrefillRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" choices:"rr,session" help:"choice of the prefill worker: rr or session"`
+	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
+	BootstrapPort int `json:"bootstrap_port,omitempty" flag:"bootstrap-port" range:"1..65535" hidden:"run" help:"mooncake bootstrap port of the first prefill worker"`
 }
 
-// DefaultConfig returns the settings that hold unless a flag says otherwise.
+// DefaultConfig returns the settings that hold unless a flag says otherwise. It leaves
+// Policy and BlockSize open, since their defaults depend on the command; see Resolved.
 func DefaultConfig() Config {
-	return Config{Policy: Unified, Alpha: 1, OverloadFactor: 2, PrefillRouting: InTurn, BlockSize: 512}
+	return Config{
+		LinearOptions: defaultLinearOptions(), UnifiedOptions: defaultUnifiedOptions(), LMetricOptions: defaultLMetricOptions(),
+		Connector: NIXL, PrefillRouting: InTurn, BootstrapPort: 8998, // vLLM's
+	}
 }
 
-// Validate reports a setting that is out of range, in the words of its flag.
+// Resolved returns c with a value for each setting that was left open.
+func (c Config) Resolved() Config {
+	c.Policy, c.BlockSize = cmp.Or(c.Policy, DefaultPolicy), cmp.Or(c.BlockSize, DefaultBlockSize)
+	return c
+}
+
+// Validate reports a setting of a resolved Config that is out of range, in the words of its flag.
 func (c Config) Validate() error {
 	switch {
 	case !(c.Alpha >= 0 && c.Alpha <= 1e9):
@@ -54,6 +78,5 @@ func (c Config) Validate() error {
 	case c.PrefillRouting != InTurn && c.PrefillRouting != BySession:
 		return fmt.Errorf("unknown prefill routing %q; choose %s or %s", c.PrefillRouting, InTurn, BySession)
 	}
-	_, err := ParsePolicy(string(c.Policy))
-	return err
+	return c.Policy.Set(string(c.Policy))
 }

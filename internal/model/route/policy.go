@@ -8,33 +8,36 @@ import (
 	"github.com/turnload/turnload/internal/schema"
 )
 
-// A Policy names a way to choose.
-type Policy string
+// A PolicyName names a way to choose.
+type PolicyName string
 
 // The policies.
 const (
-	RoundRobin Policy = "round_robin"
-	LoadOnly   Policy = "load_only"
-	Sticky     Policy = "sticky"
-	Linear     Policy = "linear"
-	LMetric    Policy = "lmetric"
-	Unified    Policy = "unified"
+	RoundRobin PolicyName = "round_robin"
+	LoadOnly   PolicyName = "load_only"
+	Sticky     PolicyName = "sticky"
+	Linear     PolicyName = "linear"
+	LMetric    PolicyName = "lmetric"
+	Unified    PolicyName = "unified"
 )
 
 // ReadsCache reports whether the policy's choice depends on the shadow cache.
-func (p Policy) ReadsCache() bool { return p == Linear || p == LMetric || p == Unified }
+func (p PolicyName) ReadsCache() bool { return p == Linear || p == LMetric || p == Unified }
 
 // PolicyNames lists the policies for a help text or a message.
-const PolicyNames = "round_robin, load_only, sticky, linear, lmetric or unified"
+func PolicyNames() string { return "round_robin, load_only, sticky, linear, lmetric or unified" }
 
-// ParsePolicy reads a policy's name, in either case and with - for _.
-func ParsePolicy(name string) (Policy, error) {
-	switch policy := Policy(strings.ReplaceAll(strings.ToLower(name), "-", "_")); policy {
+// Set reads a policy's name, in either case and with - for _.
+func (p *PolicyName) Set(name string) error {
+	switch policy := PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")); policy {
 	case RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified:
-		return policy, nil
+		*p = policy
+		return nil
 	}
-	return "", fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames)
+	return fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames())
 }
+
+func (p PolicyName) String() string { return string(p) }
 
 // The decisions. A policy that chose by its own score gives its own name instead.
 const (
@@ -152,7 +155,7 @@ func unified(q Query, workers []schema.Candidate, overloadFactor float64) Choice
 
 // lowest returns the worker that compares lowest. Of equals it takes the first
 // from Query.Turn on, and moves the rotation past it.
-func lowest(q Query, workers []schema.Candidate, by Policy, compare func(a, b *schema.Candidate) int) Choice {
+func lowest(q Query, workers []schema.Candidate, by PolicyName, compare func(a, b *schema.Candidate) int) Choice {
 	choice := Choice{Worker: NoWorker, Decision: schema.Decision(by), Turn: q.Turn}
 	for step := range workers {
 		i := (q.Turn + step) % len(workers)

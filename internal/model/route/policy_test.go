@@ -11,8 +11,8 @@ import (
 
 const promptLength = 1000
 
-func usual(policy Policy) Config {
-	config := DefaultConfig()
+func usual(policy PolicyName) Config {
+	config := DefaultConfig().Resolved()
 	config.Policy = policy
 	return config
 }
@@ -48,10 +48,10 @@ func TestPolicies(t *testing.T) {
 		{"sticky stays under any load", usual(Sticky), 1, workers{idle, loaded(99, 9000, 9000, 0)}, "1 affinity 99"},
 		{"sticky leaves a worker that is down", usual(Sticky), 0, workers{down(idle), loaded(5, 0, 0, 0)}, "1 load_only 5"},
 		{"linear trades load for cache", usual(Linear), 0, workers{loaded(1, 100, 0, 0), loaded(9, 600, 0, 512)}, "1 linear 88"},
-		{"alpha weighs the cache", Config{Policy: Linear, Alpha: 0.5}, 1, workers{loaded(1, 100, 0, 0), loaded(9, 600, 0, 512)}, "0 linear 100"},
+		{"alpha weighs the cache", Config{Policy: Linear, LinearOptions: LinearOptions{0.5}}, 1, workers{loaded(1, 100, 0, 0), loaded(9, 600, 0, 512)}, "0 linear 100"},
 		{"lmetric multiplies", usual(LMetric), NoWorker, workers{loaded(1, 0, 600, 0), loaded(3, 0, 12, 512)}, "1 lmetric 1500"},
 		{"lmetric keeps no affinity", usual(LMetric), 0, workers{loaded(1, 0, 0, 999), idle}, "1 lmetric 0"},
-		{"lmetric plus one", Config{Policy: LMetric, CountNewRequest: true}, NoWorker, workers{idle, loaded(1, 0, 0, 900)}, "1 lmetric 200"},
+		{"lmetric plus one", Config{Policy: LMetric, LMetricOptions: LMetricOptions{true}}, NoWorker, workers{idle, loaded(1, 0, 0, 900)}, "1 lmetric 200"},
 		{"lmetric ties go to fewer new tokens", usual(LMetric), NoWorker, workers{loaded(1, 0, 0, 0), loaded(2, 0, 0, 500)}, "1 lmetric 1000"},
 		{"and then to fewer requests", usual(LMetric), NoWorker, workers{loaded(2, 0, 0, 0), loaded(1, 0, 1000, 0)}, "1 lmetric 2000"},
 		{"unified places a new session", usual(Unified), NoWorker, workers{loaded(1, 0, 0, 999), idle}, "1 fallback_new 0"},
@@ -60,7 +60,7 @@ func TestPolicies(t *testing.T) {
 		{"unified counts a mean under 1 as 1", usual(Unified), 2, workers{idle, idle, loaded(2, 0, 0, 900)}, "2 affinity 200"},
 		{"unified stays at twice the mean", usual(Unified), 2, workers{idle, loaded(3, 0, 0, 0), loaded(6, 0, 0, 900)}, "2 affinity 600"},
 		{"unified moves above it", usual(Unified), 2, workers{idle, loaded(3, 0, 0, 0), loaded(7, 0, 0, 900)}, "0 fallback_overload 0"},
-		{"the factor is a setting", Config{Policy: Unified, OverloadFactor: 3}, 2, workers{idle, idle, loaded(7, 0, 0, 900)}, "2 affinity 700"},
+		{"the factor is a setting", Config{Policy: Unified, UnifiedOptions: UnifiedOptions{3}}, 2, workers{idle, idle, loaded(7, 0, 0, 900)}, "2 affinity 700"},
 		{"the mean leaves out workers that are down", usual(Unified), 2, workers{down(idle), idle, loaded(8, 0, 0, 900)}, "2 affinity 800"},
 	} {
 		choice := choose(c.rules, c.affinity, 0, c.workers...)
@@ -70,7 +70,7 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
-var policies = []Policy{RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified}
+var policies = []PolicyName{RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified}
 
 func TestTiesRotateEvenly(t *testing.T) {
 	idle, busy := loaded(0, 0, 0, 0), loaded(1, 1, 1, 0)

@@ -24,8 +24,8 @@ import (
 // maxSessions bounds the table of sessions. One that is forgotten is routed as if new.
 const maxSessions = 1 << 18
 
-// An Account is all that has been booked to a worker.
-type Account struct {
+// An WorkerStats is all that has been booked to a worker.
+type WorkerStats struct {
 	schema.WorkerState
 	// Routed, PromptTokens and HitTokens count from the start.
 	Routed, PromptTokens, HitTokens int
@@ -34,7 +34,7 @@ type Account struct {
 }
 
 type worker struct {
-	Account
+	WorkerStats
 	shadow shadow
 	// position is the worker's index in Router.workers, or NoWorker if its rank is gone.
 	position int
@@ -60,7 +60,7 @@ type Router struct {
 // NewRouter returns a router over the servers with the given URLs, which count
 // from 0. If there are decode servers, the front ones only prefill. The config must be valid.
 func NewRouter(config Config, front, decode []string) *Router {
-	r := &Router{config: config, frontServers: len(front)}
+	r := &Router{config: config.Resolved(), frontServers: len(front)}
 	r.sessions, _ = simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
 	for i, url := range slices.Concat(front, decode) {
 		r.servers = append(r.servers, server{workers: []*worker{r.newWorker(i, url)}})
@@ -68,6 +68,9 @@ func NewRouter(config Config, front, decode []string) *Router {
 	r.listWorkers()
 	return r
 }
+
+// BlockSize returns the tokens in a block of the shadow cache, by which a Prompt must be cut.
+func (r *Router) BlockSize() int { return r.config.BlockSize }
 
 // A Request is what a Router is asked to route.
 type Request struct {
@@ -103,8 +106,8 @@ func (r *Router) at(place *Place) *worker {
 	return w
 }
 
-// Decide chooses for a request, and books it until Release. It fails only with an Outage.
-func (r *Router) Decide(request Request, now time.Time) (*Booking, error) {
+// Decide chooses for a request, and books it until End. It fails only with an Outage.
+func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.outage(); err != nil {
@@ -115,7 +118,7 @@ func (r *Router) Decide(request Request, now time.Time) (*Booking, error) {
 		r.getsText = true
 		r.sizeShadows()
 	}
-	b := &Booking{Row: schema.BreakdownRow{RequestID: request.ID, InputLength: prompt.Length, DecidedAt: units.Unix(now)}}
+	b := &Assignment{Row: schema.BreakdownRow{RequestID: request.ID, InputLength: prompt.Length, DecidedAt: units.Unix(now)}}
 	row := &b.Row
 	row.Candidates = r.candidates(prompt)
 	session := xxhash.Sum64String(request.Session)
@@ -142,7 +145,7 @@ func (r *Router) Decide(request Request, now time.Time) (*Booking, error) {
 		w = ranks[*pin]
 	}
 	if split {
-		row.Split = &schema.Split{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
+		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
 		r.bookDecode(b)
 	}
 
@@ -178,13 +181,13 @@ func (r *Router) applyPolicy(row *schema.BreakdownRow, affinity int) *worker {
 	return r.workers[choice.Worker]
 }
 
-// Accounts returns every worker's books as of now.
-func (r *Router) Accounts() []Account {
+// Workers returns every worker's books as of now.
+func (r *Router) Workers() []WorkerStats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	accounts := make([]Account, len(r.workers))
+	accounts := make([]WorkerStats, len(r.workers))
 	for i, w := range r.workers {
-		accounts[i] = w.Account
+		accounts[i] = w.WorkerStats
 	}
 	return accounts
 }

@@ -15,10 +15,10 @@ func counted(length int) Prompt {
 	for i := range ids {
 		ids[i] = uint32(i)
 	}
-	return TokenPrompt("", ids, DefaultConfig().BlockSize)
+	return TokenPrompt("", ids, DefaultBlockSize)
 }
 
-func decide(t *testing.T, r *Router, session string, prompt Prompt) *Booking {
+func decide(t *testing.T, r *Router, session string, prompt Prompt) *Assignment {
 	t.Helper()
 	b, err := r.Decide(Request{Session: session, Prompt: prompt}, time.Unix(1, 0))
 	if err != nil {
@@ -30,7 +30,7 @@ func decide(t *testing.T, r *Router, session string, prompt Prompt) *Booking {
 func wantLoads(t *testing.T, r *Router, when, want string) {
 	t.Helper()
 	var loads []schema.Load
-	for _, account := range r.Accounts() {
+	for _, account := range r.Workers() {
 		loads = append(loads, account.Load)
 	}
 	if got := fmt.Sprint(loads); got != want {
@@ -42,11 +42,11 @@ func TestBooksFollowARequestOnTheCallersClock(t *testing.T) {
 	r := NewRouter(usual(Sticky), []string{"a", "b"}, nil)
 	first, second := decide(t, r, "s", counted(600)), decide(t, r, "s", counted(700))
 	wantLoads(t, r, "after two turns", "[{2 1300 788} {0 0 0}]")
-	r.Prefilled(second, time.Unix(2, 0))
+	r.FirstToken(second, time.Unix(2, 0))
 	wantLoads(t, r, "after a first token", "[{2 1300 600} {0 0 0}]")
-	r.Release(second, schema.Finished, time.Unix(3, 0))
-	r.Release(first, schema.Abandoned, time.Unix(4, 0))
-	r.Release(first, schema.Abandoned, time.Unix(4, 0))
+	r.End(second, schema.Finished, time.Unix(3, 0))
+	r.End(first, schema.Abandoned, time.Unix(4, 0))
+	r.End(first, schema.Abandoned, time.Unix(4, 0))
 	wantLoads(t, r, "at the end", "[{0 0 0} {0 0 0}]")
 	if row := second.Row; [3]float64{row.DecidedAt, *row.FirstTokenAt, row.DoneAt} != [3]float64{1, 2, 3} {
 		t.Errorf("the times are wrong in %+v", row)
@@ -103,7 +103,7 @@ func TestWorkerThatWasDownHasAnEmptyShadow(t *testing.T) {
 }
 
 func TestOnlyTheSessionsOfAPrefillWorkerThatIsDownMove(t *testing.T) {
-	config := DefaultConfig()
+	config := DefaultConfig().Resolved()
 	config.PrefillRouting = BySession
 	r := NewRouter(config, []string{"a", "b", "c"}, []string{"d"})
 	var before [30]int

@@ -20,7 +20,7 @@ type server struct {
 }
 
 func (r *Router) newWorker(index int, url string) *worker {
-	return &worker{Account: Account{WorkerState: schema.WorkerState{Index: index, URL: url}}, shadow: newShadow(1)}
+	return &worker{WorkerStats: WorkerStats{WorkerState: schema.WorkerState{Index: index, URL: url}}, shadow: newShadow(1)}
 }
 
 // SetCacheSize gives the size of the cache that each rank of a server has.

@@ -46,7 +46,7 @@ func TestSessionsAndBookingsOutliveAChangeOfRanks(t *testing.T) {
 	onLostRank := decide(t, r, "y", counted(2))
 	decide(t, r, "z", counted(4))
 	r.SetRanks(0, nil)
-	r.Release(onLostRank, schema.Cut, time.Unix(2, 0))
+	r.End(onLostRank, schema.Cut, time.Unix(2, 0))
 	wantLoads(t, r, "with one rank left", "[{1 1 1} {1 4 4}]")
 	if z, y := decide(t, r, "z", counted(1)).Row, decide(t, r, "y", counted(1)).Row; z.ChosenURL != "b" || y.Decision == Affinity || y.ChosenRank != nil {
 		t.Errorf("z got %+v\ny got %+v", z, y)

@@ -73,7 +73,7 @@ func TestCacheSource(t *testing.T) {
 	t.Run("the prefill leg", func(t *testing.T) {
 		run, turns := splitRun(t)
 		row := func(r turn, cached *int) schema.BreakdownRow {
-			return schema.BreakdownRow{RequestID: r.ID(), ChosenURL: "p", Split: &schema.Split{PrefillURL: "p", DecodeIndex: 1, DecodeURL: "d", PrefillCachedTokens: cached}}
+			return schema.BreakdownRow{RequestID: r.ID(), ChosenURL: "p", Disaggregation: &schema.Disaggregation{PrefillURL: "p", DecodeIndex: 1, DecodeURL: "d", PrefillCachedTokens: cached}}
 		}
 		testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values([]schema.BreakdownRow{row(turns[0], nil), row(turns[1], new(992))}))
 		a := analyze(t, run, analysis.Inputs{})

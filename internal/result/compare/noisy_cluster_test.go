@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -44,8 +45,10 @@ type noisyCluster struct {
 // config describes the simulator's default worker.
 func (c noisyCluster) config(speed float64) cluster.Config {
 	prefill, blocks := cmp.Or(c.prefill, 1), int(26_624*cmp.Or(c.pool, 1))
+	routing := route.DefaultConfig()
+	routing.Policy = route.PolicyName(c.policy)
 	return cluster.Config{
-		Workers: c.workers, Routing: cluster.Routing{Policy: c.policy, Alpha: 1, OverloadFactor: 2, BlockSize: 512},
+		Workers: c.workers, Routing: routing,
 		Simulator: &worker.Config{Model: "m", MaxModelLen: 16 * blocks, Ranks: 1, Engine: engine.Config{
 			MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: engine.CacheConfig{Blocks: blocks, HashUnit: 16, ContextParallel: 1, PrefixCaching: true},
 			Cost: engine.Cost{

@@ -26,10 +26,10 @@ func settingsOf(run *Run) map[string]string {
 		}
 	}
 	// A default is the same setting as its value given.
-	if c := run.Settings.Cluster; c != nil && c.Split() {
-		settings["--prefill-routing"] = c.Routing.PrefillRouting
+	if c := run.Settings.Cluster; c != nil && c.Disaggregated() {
+		settings["--prefill-routing"] = string(c.Routing.PrefillRouting)
 	} else if c != nil {
-		settings["--policy"] = c.Routing.Policy
+		settings["--policy"] = string(c.Routing.Policy)
 		if c.Simulator != nil {
 			settings["--workers"] = strconv.Itoa(c.Workers)
 		}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -61,7 +62,7 @@ func manyCells(t *testing.T) (cells []compare.Cell) {
 	for i := range 12 {
 		name := fmt.Sprint("a-long-policy-name-", i)
 		policy := func(m *folder.Manifest) {
-			m.Settings.Cluster = &cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: name}}
+			m.Settings.Cluster = &cluster.Config{Workers: 2, Routing: route.Config{Policy: route.PolicyName(name)}}
 		}
 		cell := compare.Cell{Name: name}
 		for repeat := range 3 {

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -172,7 +173,7 @@ func TestSettingsShowWhereTheyDiffer(t *testing.T) {
 
 	run := func(policy string, given ...string) []string {
 		return []string{testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 1}), func(m *folder.Manifest) {
-			m.CommandLine, m.Settings.Cluster = given, &cluster.Config{Workers: 2, Routing: cluster.Routing{Policy: policy}}
+			m.CommandLine, m.Settings.Cluster = given, &cluster.Config{Workers: 2, Routing: route.Config{Policy: route.PolicyName(policy)}}
 		}).Dir}
 	}
 	says(t, describeSettings(testenv.Must(compare.Two(run("unified"), run("sticky", "--policy=sticky")))), "--policy is unified in A, sticky in B")

@@ -71,11 +71,11 @@ func describeServer(settings *folder.Settings) string {
 		server = units.Counted(len(settings.Endpoints), "endpoint")
 	}
 	var workers, routing string
-	if c := settings.Cluster; c != nil && c.Split() {
+	if c := settings.Cluster; c != nil && c.Disaggregated() {
 		workers = fmt.Sprintf("%d prefill and %d decode workers", c.PrefillWorkers, c.DecodeWorkers)
-		routing = when(c.Routing.PrefillRouting != "", "prefill routing "+c.Routing.PrefillRouting)
+		routing = when(c.Routing.PrefillRouting != "", "prefill routing "+string(c.Routing.PrefillRouting))
 	} else if c != nil {
-		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+c.Routing.Policy)
+		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+string(c.Routing.Policy))
 	}
 	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
 		when(settings.Simulator == nil && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))

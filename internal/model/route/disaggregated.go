@@ -19,14 +19,14 @@ func (r *Router) choosePrefill(row *schema.BreakdownRow, session string) *worker
 	return inTurn(r.front, &r.turn)
 }
 
-func (r *Router) bookDecode(b *Booking) {
+func (r *Router) bookDecode(b *Assignment) {
 	w := inTurn(r.decode, &r.decodeTurn)
 	b.decode = w.book(b.Row.InputLength, 0)
 	b.Row.DecodeIndex, b.Row.DecodeURL, b.Row.DecodeRank = w.Index, w.URL, w.Rank
 }
 
 // ReplaceDecode moves a request whose decode worker could not be reached to the next one.
-func (r *Router) ReplaceDecode(b *Booking) error {
+func (r *Router) ReplaceDecode(b *Assignment) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b.decode.release()

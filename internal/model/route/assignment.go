@@ -7,9 +7,9 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// A Booking is one routed request: where it went and why, and the load that it
+// A Assignment is one routed request: where it went and why, and the load that it
 // still has there. Its Row belongs to the caller.
-type Booking struct {
+type Assignment struct {
 	Row schema.BreakdownRow
 
 	front, decode share // decode only in a split cluster
@@ -39,8 +39,8 @@ func (s *share) release() {
 	}
 }
 
-// Prefilled notes a request's first token, after which its prompt is no longer pending.
-func (r *Router) Prefilled(b *Booking, now time.Time) {
+// FirstToken notes a request's first token, after which its prompt is no longer pending.
+func (r *Router) FirstToken(b *Assignment, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b.Row.FirstTokenAt = new(units.Unix(now))
@@ -49,15 +49,15 @@ func (r *Router) Prefilled(b *Booking, now time.Time) {
 }
 
 // PrefillDone notes that the prefill worker of a split cluster has answered, and takes the request off it.
-func (r *Router) PrefillDone(b *Booking, now time.Time) {
+func (r *Router) PrefillDone(b *Assignment, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b.Row.PrefillDoneAt = new(units.Unix(now))
 	b.front.release()
 }
 
-// Release takes what is left of a request off its workers, and notes how it ended.
-func (r *Router) Release(b *Booking, outcome schema.Outcome, now time.Time) {
+// End takes what is left of a request off its workers, and notes how it ended.
+func (r *Router) End(b *Assignment, outcome schema.Outcome, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b.Row.Outcome, b.Row.DoneAt = outcome, units.Unix(now)
