@@ -126,9 +126,9 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 		Concurrency: p.Concurrency, MaxRequestRate: p.MaxRequestRate, NoFeedReplies: p.NoFeedReplies, NoHashIDs: p.NoHashIDs,
 		OnRecord: emit, OnPrime: p.OnPrime, OnStart: p.OnStart, OnSample: p.OnSample,
 	}
-	return player.RunHTTP(ctx, config, func(yield func(session.Arrival) bool) {
+	return player.RunHTTP(ctx, config, func(yield func(workload.Arrival) bool) {
 		for arrival := range arrivals {
-			revealed := session.Arrival{N: arrival.N, At: arrival.At, UnderWay: arrival.At < 0 && p.Concurrency == 0}
+			revealed := workload.Arrival{N: arrival.N, At: arrival.At, UnderWay: arrival.At < 0 && p.Concurrency == 0}
 			if arrival.Session != nil {
 				revealed.Session = workload.Reveal(arrival.Session)
 			}

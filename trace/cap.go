@@ -3,11 +3,8 @@ package trace
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/formats"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // A CapResult tells what Cap did.
@@ -28,24 +25,6 @@ func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (C
 	if maxTurns < 1 {
 		return CapResult{}, errors.New("a session must keep at least one turn")
 	}
-	original, err := formats.OpenOriginal(ctx, src, formats.Options(options))
-	if err != nil {
-		return CapResult{}, err
-	}
-	w := original.Trace
-	result := CapResult{Before: sizeOf(w), Notes: append([]string{}, w.Notes...)}
-	if w.Sessionless {
-		result.Notes = append(result.Notes, "the trace has no sessions, so every row is kept; Options.Link recovers them")
-	}
-	capSessions(w, maxTurns)
-	result.After = sizeOf(w)
-	return result, files.Create(ctx, dst, original.WriteRemaining)
-}
-
-// capSessions cuts a trace's sessions in place.
-func capSessions(w *workload.Trace, maxTurns int) {
-	for _, session := range w.Sessions {
-		session.Turns = session.Turns[:min(maxTurns, len(session.Turns))]
-		session.Children = slices.DeleteFunc(session.Children, func(child *workload.Session) bool { return child.After >= maxTurns })
-	}
+	result, err := formats.Cap(ctx, dst, src, maxTurns, options.internal())
+	return CapResult{Size(result.Before), Size(result.After), result.Notes}, err
 }

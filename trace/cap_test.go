@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func mustCap(t *testing.T, src string, maxTurns int, options Options) (string, CapResult) {
@@ -56,7 +57,7 @@ func TestCapEveryFormat(t *testing.T) {
 
 		text, result := mustCap(t, path, 1, Options{})
 		capped := mustParse(t, text, Options{})
-		if size := sizeOf(capped); size.Requests != result.After.Requests || size.InputTokens != result.After.InputTokens ||
+		if size := describe.SizeOf(capped); size.Requests != result.After.Requests || size.InputTokens != result.After.InputTokens ||
 			len(capped.Sessions) != len(original.Sessions) ||
 			slices.ContainsFunc(capped.Sessions, func(s *workload.Session) bool { return len(s.Turns) != 1 }) {
 			t.Errorf("%s: reported %+v, and wrote\n%s", path, result.After, outline(capped))

@@ -125,7 +125,7 @@ func TestCodexForks(t *testing.T) {
 	}
 
 	w := openTree(t, map[string]string{"a.jsonl": fork("c", 20, forks).older(30, 31, 1920).text, "b.jsonl": parent().text})
-	if got := idealHits(w.InTimeOrder(), w.BlockSize); got != 640+1280 {
+	if got := idealHits(w); got != 640+1280 {
 		t.Errorf("got %d hits: the fork must share its parent's prompt", got)
 	}
 	unrelated := []string{parent().text, thread("q", 20, "").older(20, 21, 640).text}

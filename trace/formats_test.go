@@ -109,7 +109,7 @@ func TestSamples(t *testing.T) {
 		t.Run(test.file, func(t *testing.T) {
 			trace := mustOpen(t, sample(test.file), Options{})
 			w := workload.Reveal(trace)
-			if hits := idealHits(w.InTimeOrder(), w.BlockSize); w.Format != test.format || w.BlockSize != test.blockSize || hits != test.hits {
+			if hits := idealHits(w); w.Format != test.format || w.BlockSize != test.blockSize || hits != test.hits {
 				t.Errorf("got %s, blocks of %d, %d hits; want %s, %d, %d", w.Format, w.BlockSize, hits, test.format, test.blockSize, test.hits)
 			}
 			if notes := strings.Join(trace.Notes(), "\n"); !strings.Contains(notes, test.note) || test.note == "" && notes != "" {
@@ -193,7 +193,7 @@ func TestWekaIDsAreLocalUnlessStatedGlobal(t *testing.T) {
 		session := `{"id":"same","block_size":64,"hash_id_scope":"` + scope + `","requests":[{"t":0,"in":130,"out":1,"hash_ids":[1,2]}]}` + "\n"
 		w := mustParse(t, session+session, Options{})
 		requireOutline(t, w, "same: 1 130+1 @0s", "same#2: 2 130+1 @0s")
-		if got := idealHits(w.InTimeOrder(), 64); got != want {
+		if got := idealHits(w); got != want {
 			t.Errorf("%s ids give %d hits, want %d", scope, got, want)
 		}
 	}
@@ -204,7 +204,7 @@ func TestWekaSessionsConvertedApartShareNothing(t *testing.T) {
 	for _, id := range []string{"a", "b"} {
 		joined += native(t, mustParse(t, `{"id":"`+id+`","block_size":64,"requests":[{"t":0,"in":130,"out":1,"hash_ids":[1,2]}]}`, Options{}))
 	}
-	if w := mustParse(t, joined, Options{}); len(w.Sessions) != 2 || idealHits(w.InTimeOrder(), 64) != 0 {
+	if w := mustParse(t, joined, Options{}); len(w.Sessions) != 2 || idealHits(w) != 0 {
 		t.Errorf("these rows share ids:\n%s", joined)
 	}
 }

@@ -49,7 +49,7 @@ func FuzzRead(f *testing.F) {
 		if skip {
 			// A skipped row may leave a node split in two. That renumbers nodes, but changes no sharing.
 			again := mustParse(t, native(t, w), Options{})
-			if outline(again) != outline(w) || idealHits(again.InTimeOrder(), w.BlockSize) != idealHits(w.InTimeOrder(), w.BlockSize) {
+			if outline(again) != outline(w) || idealHits(again) != idealHits(w) {
 				t.Fatalf("got\n%s\nwant\n%s", outline(again), outline(w))
 			}
 			w = again

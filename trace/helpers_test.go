@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 // A failer is a *testing.T or a *rapid.T.
@@ -58,7 +60,7 @@ func mustOpen(t failer, path string, options Options) *Trace {
 
 // parse loads a trace from text, as if that were a file called "in".
 func parse(text string, options Options) (*workload.Trace, error) {
-	return formats.Read(context.Background(), "in", strings.NewReader(text), formats.Options(options))
+	return formats.Read(context.Background(), "in", strings.NewReader(text), options.internal())
 }
 
 func mustParse(t failer, text string, options Options) *workload.Trace {
@@ -126,4 +128,9 @@ func requireRoundTrip(t failer, w *workload.Trace) {
 			}
 		}
 	}
+}
+
+// idealHits is 0 for a trace without hash ids.
+func idealHits(w *workload.Trace) int64 {
+	return *cmp.Or(describe.StatsOf(w).IdealHitTokens, new(int64))
 }

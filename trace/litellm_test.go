@@ -61,7 +61,7 @@ func checkLogCases(t *testing.T, cases map[string]logCase) {
 
 func requireHits(t *testing.T, w *workload.Trace, want int64) {
 	t.Helper()
-	if got := idealHits(w.InTimeOrder(), w.BlockSize); got != want {
+	if got := idealHits(w); got != want {
 		t.Errorf("got %d hits, want %d; the notes are %q", got, want, w.Notes)
 	}
 }

@@ -34,7 +34,7 @@ func TestPublicLogs(t *testing.T) {
 			t.Errorf("%s: got the sessions %s, %d tokens, and the ratios %v and %v; want %+v", name, got, s.InputTokens, *s.ProviderHitRatio, *s.IdealHitRatio, want)
 		}
 		again := mustParse(t, native(t, w), Options{})
-		if outline(again) != outline(w) || idealHits(again.InTimeOrder(), again.BlockSize) != *s.IdealHitTokens {
+		if outline(again) != outline(w) || idealHits(again) != *s.IdealHitTokens {
 			t.Errorf("%s plays otherwise once converted", name)
 		}
 	}
@@ -93,7 +93,7 @@ func TestClaudeCodeFolderAsItLiesOnDisk(t *testing.T) {
 	requireOutline(t, w,
 		"s1: 1 1280+8 @0s, 4 1920+8 @9s* awaits[1], 5 2560+8 @12s*", "s1/agent1: 2 640+8 @2s", "s1/agent2: 3 640+8 @3s",
 		"s2: 6 1600+8 @20s", "s3: 7 64000+8 @30s", "s4: 8 1280+8 @40s")
-	if got, want := idealHits(w.InTimeOrder(), w.BlockSize), int64(1280+1920+1280+640+640); got != want {
+	if got, want := idealHits(w), int64(1280+1920+1280+640+640); got != want {
 		t.Errorf("got %d hits, want %d", got, want)
 	}
 	for _, note := range []string{"not being logs: 7", "being written: 1", "that count once: 1"} {
@@ -116,7 +116,7 @@ func TestCodexForkDoesNotRepeatItsParentsRequests(t *testing.T) {
 {"timestamp":"2026-05-04T10:00:33Z","type":"token_usage_record","payload":{"usage":{"input_tokens":2000,"output_tokens":5}}}`
 	w := workload.Reveal(mustOpen(t, writeTree(t, map[string]string{"2026/a.jsonl": parent, "2026/b.jsonl": fork}), Options{}))
 	requireOutline(t, w, "s1: 1 1024+300 @0s, 2 1536+20 @5s*, 3 1408+10 @19s", "s1/agent1: 4 2000+5 @30s")
-	if got := idealHits(w.InTimeOrder(), w.BlockSize); got != 1024+1088+1408 {
+	if got := idealHits(w); got != 1024+1088+1408 {
 		t.Errorf("got %d hits", got)
 	}
 }
@@ -130,7 +130,7 @@ func TestLiteLLMSpendLogs(t *testing.T) {
 	w := mustParse(t, header+row(0, 640, "a", "None,{},{}")+row(1, 70, "a", "False,{},{}")+row(2, 640, "a", "True,{},{}")+
 		row(3, 1280, "a", `None,"{""usage_object"":{""prompt_tokens_details"":{""cached_tokens"":597}}}",{}`), Options{})
 	requireOutline(t, w, "s1: 1 640+8 @0s, 2 70+8 @1s, 3 1280+8 @3s*")
-	if hits := idealHits(w.InTimeOrder(), w.BlockSize); hits != 640 || *w.ProviderHitRatio != 0.3 {
+	if hits := idealHits(w); hits != 640 || *w.ProviderHitRatio != 0.3 {
 		t.Errorf("got %d hits, and the provider %v", hits, *w.ProviderHitRatio)
 	}
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -40,6 +41,21 @@ type Options struct {
 	InlineSystem string
 }
 
+func (o Options) internal() formats.Options {
+	options := formats.Options{
+		BlockSize: o.BlockSize, TimeUnit: formats.TimeUnit(o.TimeUnit), SkipBadRows: o.SkipBadRows, Link: o.Link,
+		SystemFirst: o.SystemFirst, OldReasoning: o.OldReasoning, InlineSystem: o.InlineSystem,
+		Names: rows.OptionNames{
+			BlockSize: "Options.BlockSize", TimeUnit: "Options.TimeUnit", Link: "Options.Link", Map: "Options.Map",
+			SystemFirst: "Options.SystemFirst", OldReasoning: "Options.OldReasoning", InlineSystem: "Options.InlineSystem",
+		},
+	}
+	if o.Map != "" {
+		options.Map = []string{o.Map}
+	}
+	return options
+}
+
 // Open loads a trace from a file, from the files of a folder, or from standard
 // input if path is "-". Format and compression are told from the content.
 // Recordings and logs are found in subfolders too.
@@ -49,13 +65,13 @@ func Open(path string, options Options) (*Trace, error) {
 
 // OpenContext is like Open, but gives up as soon as ctx ends.
 func OpenContext(ctx context.Context, path string, options Options) (*Trace, error) {
-	return public(formats.Open(ctx, path, formats.Options(options)))
+	return public(formats.Open(ctx, path, options.internal()))
 }
 
 // Read loads a trace from r, which may be compressed. Errors and reports call
 // it name. Read gives up as soon as ctx ends, even while a call to r is blocked.
 func Read(ctx context.Context, name string, r io.Reader, options Options) (*Trace, error) {
-	return public(formats.Read(ctx, name, r, formats.Options(options)))
+	return public(formats.Read(ctx, name, r, options.internal()))
 }
 
 func public(w *workload.Trace, err error) (*Trace, error) {

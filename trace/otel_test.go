@@ -200,7 +200,7 @@ func TestAGatewaysSpansAndItsServersMergeInAnyOrder(t *testing.T) {
 		order, cut := rapid.Permutation(spans).Draw(r, "order"), rapid.IntRange(1, len(spans)-1).Draw(r, "cut")
 		folder := writeTree(t, map[string]string{"a.jsonl": strings.Join(order[:cut], ""), "b.jsonl": strings.Join(order[cut:], "")})
 		w := workload.Reveal(mustOpen(r, folder, Options{}))
-		if got := outline(w); got != "s1: 1 640+8 @0s, 2 960+8 @5s*" || idealHits(w.InTimeOrder(), w.BlockSize) != 640 || *w.ProviderHitRatio != 0.4 {
+		if got := outline(w); got != "s1: 1 640+8 @0s, 2 960+8 @5s*" || idealHits(w) != 640 || *w.ProviderHitRatio != 0.4 {
 			r.Fatalf("got %s, and the notes %q", got, w.Notes)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func filled(role wire.Role, mark int) wire.Message {
@@ -55,7 +56,7 @@ func TestStoredHistoriesReadAsIfEachRequestHadSentItsOwn(t *testing.T) {
 		}
 		chained.rows = rapid.Permutation(chained.rows).Draw(t, "order")
 		got, want := mustParse(t, chained.text(), Options{}), mustParse(t, whole.text(), Options{})
-		if got, want := idealHits(got.InTimeOrder(), got.BlockSize), idealHits(want.InTimeOrder(), want.BlockSize); got != want {
+		if got, want := idealHits(got), idealHits(want); got != want {
 			t.Errorf("got %d hits, want %d", got, want)
 		}
 		if len(got.Sessions) != roots {
@@ -71,7 +72,7 @@ func TestHistoryFromBeforeTheRecordingIsNotTakenForSharedInstructions(t *testing
 	tp.step(2, instructions, []wire.Message{filled(wire.RoleUser, 2)}, 43, wire.Stored{PreviousResponse: "r0"})
 	w := mustParse(t, tp.text(), Options{})
 	requireNote(t, w, "not in the recording, and so share too little: 2")
-	if got := idealHits(w.InTimeOrder(), w.BlockSize); got != 256+42*256 || shape(w.Sessions) != "2,1" {
+	if got := idealHits(w); got != 256+42*256 || shape(w.Sessions) != "2,1" {
 		t.Errorf("got %d hits in the sessions %s", got, shape(w.Sessions))
 	}
 }
@@ -86,7 +87,7 @@ func TestLongHistoryUnderChangingInstructionsKeepsItsLengthAndSharesNothing(t *t
 	}
 	w := mustParse(t, tp.text(), Options{})
 	requireSound(t, w)
-	if size := sizeOf(w); size.InputTokens != 256*turns*(turns+1) || idealHits(w.InTimeOrder(), w.BlockSize) != 0 || *size.Sessions != 1 {
+	if size := describe.SizeOf(w); size.InputTokens != 256*turns*(turns+1) || idealHits(w) != 0 || *size.Sessions != 1 {
 		t.Errorf("got %+v", size)
 	}
 }
@@ -111,7 +112,7 @@ func TestRowsOfOverlappingCopiesCountOnceAndTwinsTwice(t *testing.T) {
 		w := mustParse(t, tp.text(), Options{})
 		requireNote(t, w, fmt.Sprint("more than once, and that count once: ", requests-1))
 		requireNote(t, w, "could not record: 14")
-		if got := sizeOf(w).Requests; got != requests {
+		if got := describe.SizeOf(w).Requests; got != requests {
 			t.Errorf("with ids %v: got %d requests, want %d", withIDs, got, requests)
 		}
 	}

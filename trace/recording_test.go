@@ -153,7 +153,7 @@ func TestRecordedAgentsMatchTheirTrueHitRatio(t *testing.T) {
 			for _, hit := range truths[test.template].Hit {
 				trueHits += hit
 			}
-			points := 100 * float64(idealHits(w.InTimeOrder(), w.BlockSize)-int64(trueHits)) / float64(w.Totals().Input)
+			points := 100 * float64(idealHits(w)-int64(trueHits)) / float64(w.Totals().Input)
 			t.Logf("%s under %s, %q: %+.2f points", name, test.template, test.options.OldReasoning, points)
 			if math.Abs(points) > 1 {
 				t.Errorf("%s under %s: the hit ratio is off by %.2f points; %q", name, test.template, points, w.Notes)
@@ -336,7 +336,7 @@ func TestRecordingSurvivesTrouble(t *testing.T) {
 				return
 			}
 			requireOutline(t, w, test.want)
-			if got := idealHits(w.InTimeOrder(), w.BlockSize); got != test.hits {
+			if got := idealHits(w); got != test.hits {
 				t.Errorf("got %d hits, want %d", got, test.hits)
 			}
 		})

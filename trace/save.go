@@ -3,9 +3,7 @@ package trace
 import (
 	"context"
 	"errors"
-	"io"
 
-	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/workload"
 )
@@ -23,7 +21,7 @@ func (t *Trace) Save(ctx context.Context, path string) error {
 	if w.Edited {
 		return errors.New("a transformed trace cannot be saved")
 	}
-	return files.Create(ctx, path, func(file io.Writer) error { return formats.WriteNative(file, w) })
+	return formats.Save(ctx, path, w)
 }
 
 // SaveRenumbered is like Save, but numbers the sessions, requests, types and hash

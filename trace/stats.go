@@ -1,11 +1,9 @@
 package trace
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -21,20 +19,7 @@ type Size struct {
 }
 
 // Size counts the trace.
-func (t *Trace) Size() Size { return sizeOf(t.model()) }
-
-func sizeOf(w *workload.Trace) Size {
-	totals := w.Totals()
-	size := Size{Subagents: totals.Subagents, Requests: totals.Requests}
-	if !w.Sessionless {
-		size.Sessions = &totals.Sessions
-	}
-	for turn := range w.AllTurns() {
-		size.InputTokens += int64(turn.Input)
-		size.OutputTokens += int64(turn.Output)
-	}
-	return size
-}
+func (t *Trace) Size() Size { return Size(describe.SizeOf(t.model())) }
 
 // Stats describe a trace, with its lengths as recorded. What needs hash ids
 // is nil without them.
@@ -103,116 +88,25 @@ type ContextLoss struct {
 
 // Stats describes the trace.
 func (t *Trace) Stats() Stats {
-	w := t.model()
-	requests := w.InTimeOrder()
-	if len(requests) == 0 {
-		return Stats{}
+	s := describe.StatsOf(t.model())
+	return Stats{
+		Format: s.Format, Digest: s.Digest, BlockSize: s.BlockSize, Size: Size(s.Size), SubagentRequests: s.SubagentRequests,
+		MaxInputTokens: s.MaxInputTokens, Start: s.Start, SpanSeconds: s.SpanSeconds, BusiestHour: (*Peak)(s.BusiestHour),
+		IdealHitTokens: s.IdealHitTokens, IdealHitRatio: s.IdealHitRatio, WorkingSetTokens: s.WorkingSetTokens, ProviderHitRatio: s.ProviderHitRatio,
+		Turns: s.Turns, LifeSeconds: s.LifeSeconds, Input: s.Input, NewTokens: s.NewTokens, Output: s.Output,
+		ThinkSeconds: s.ThinkSeconds, GapSeconds: s.GapSeconds, Notes: s.Notes,
+		LongestSessions: convertEach(s.LongestSessions, func(top describe.LoadShare) LoadShare { return LoadShare(top) }),
+		ContextLimits:   convertEach(s.ContextLimits, func(loss describe.ContextLoss) ContextLoss { return ContextLoss(loss) }),
 	}
-	s := Stats{
-		Format: w.Format, Digest: w.Digest, Size: sizeOf(w), Notes: append([]string{}, w.Notes...),
-		SpanSeconds: (requests[len(requests)-1].Start - requests[0].Start).Seconds(), BusiestHour: busiestHour(w, requests),
-	}
-	if !w.Origin.IsZero() {
-		s.Start = new(w.Origin.Add(requests[0].Start).UTC())
-	}
-	if w.BlockSize > 0 {
-		hits := idealHits(requests, w.BlockSize)
-		s.BlockSize, s.IdealHitTokens, s.WorkingSetTokens = new(w.BlockSize), &hits, new(s.InputTokens-hits)
-		s.IdealHitRatio = new(share(hits, s.InputTokens))
-	}
-	if w.ProviderHitRatio != nil {
-		s.ProviderHitRatio = new(*w.ProviderHitRatio)
-	}
-	s.describeSessions(w)
-	s.describeTurns(w)
-	for _, limit := range []int{8 << 10, 32 << 10, 64 << 10, 128 << 10, 200_000, 256 << 10} {
-		lost := w.Overlong(limit)
-		s.ContextLimits = append(s.ContextLimits, ContextLoss{limit, lost, share(lost, s.Requests)})
-	}
-	return s
 }
 
-func share[T int | int64](part, whole T) float64 { return float64(part) / float64(max(1, whole)) }
-
-func busiestHour(w *workload.Trace, requests []workload.Request) *Peak {
-	// Weka's sessions each have a clock of their own, from 0.
-	staggered := slices.ContainsFunc(w.Sessions, func(s *workload.Session) bool { return s.Start > 0 })
-	if w.Untimed || requests[len(requests)-1].Start-requests[0].Start < time.Hour || len(w.Sessions) > 1 && !staggered {
+func convertEach[From, To any](list []From, convert func(From) To) []To {
+	if list == nil {
 		return nil
 	}
-	most, first := 0, 0
-	for last, r := range requests {
-		for r.Start-requests[first].Start >= time.Hour {
-			first++
-		}
-		most = max(most, last-first+1)
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
 	}
-	return &Peak{most, share(most, len(requests)) * float64(len(w.Sessions)) / time.Hour.Seconds()}
-}
-
-// idealHits adds up the longest prefix of each prompt that an earlier one had.
-func idealHits(requests []workload.Request, blockSize int) (hits int64) {
-	seen := workload.PrefixSet{}
-	for _, r := range requests {
-		hits += int64(min(r.Input, seen.Add(r.Prefix).Len()*blockSize))
-	}
-	return hits
-}
-
-func (s *Stats) describeSessions(w *workload.Trace) {
-	s.LongestSessions = []LoadShare{}
-	if w.Sessionless {
-		return
-	}
-	type load struct{ requests, input int64 }
-	loads := make([]load, len(w.Sessions))
-	var turns, lives []float64
-	for i, session := range w.Sessions {
-		turns, lives = append(turns, float64(len(session.Turns))), append(lives, session.End.Seconds())
-		for turn := range session.AllTurns() {
-			loads[i].requests++
-			loads[i].input += int64(turn.Input)
-		}
-		s.SubagentRequests += int(loads[i].requests) - len(session.Turns)
-	}
-	s.Turns, s.LifeSeconds = metrics.Describe(turns), metrics.Describe(lives)
-
-	slices.SortFunc(loads, func(a, b load) int {
-		return cmp.Or(cmp.Compare(b.requests, a.requests), cmp.Compare(b.input, a.input))
-	})
-	for _, percent := range []int{1, 10} {
-		var sum load
-		top := loads[:(len(loads)*percent+99)/100]
-		for _, l := range top {
-			sum = load{sum.requests + l.requests, sum.input + l.input}
-		}
-		s.LongestSessions = append(s.LongestSessions,
-			LoadShare{percent, len(top), share(sum.requests, int64(s.Requests)), share(sum.input, s.InputTokens)})
-	}
-}
-
-func (s *Stats) describeTurns(w *workload.Trace) {
-	var input, growth, output, think, gaps []float64
-	for session := range w.AllSessions() {
-		for i := range session.Turns {
-			turn := &session.Turns[i]
-			input, output = append(input, float64(turn.Input)), append(output, float64(turn.Output))
-			s.MaxInputTokens = max(s.MaxInputTokens, turn.Input)
-			if turn.Parent == workload.None {
-				continue
-			}
-			parent := &session.Turns[turn.Parent]
-			gaps = append(gaps, (turn.Start - parent.Start).Seconds())
-			if turn.Input >= parent.Input {
-				growth = append(growth, float64(turn.Input-parent.Input))
-			}
-			if turn.Think != workload.Unknown {
-				think = append(think, turn.Think.Seconds())
-			} else if parent.Service != workload.Unknown {
-				think = append(think, max(0, turn.Start-parent.Start-parent.Service).Seconds())
-			}
-		}
-	}
-	s.Input, s.NewTokens, s.Output = metrics.Describe(input), metrics.Describe(growth), metrics.Describe(output)
-	s.ThinkSeconds, s.GapSeconds = metrics.Describe(think), metrics.Describe(gaps)
+	return converted
 }

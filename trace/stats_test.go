@@ -1,10 +1,14 @@
 package trace
 
 import (
+	"bytes"
+	"encoding/json"
 	"slices"
 	"testing"
 
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -59,5 +63,19 @@ func TestContextLimitCountsTheReply(t *testing.T) {
 	s := workload.Hide[Trace](w).Stats()
 	if want := []ContextLoss{{8192, 1, 0.5}, {32768, 0, 0}}; !slices.Equal(s.ContextLimits[:2], want) {
 		t.Errorf("got %v, want %v", s.ContextLimits, want)
+	}
+}
+
+// The command prints the internal statistics, and a Go caller must get the same.
+func TestStatsAreThoseOfTheCommand(t *testing.T) {
+	traces := []*Trace{{}, testenv.Must(Synthesize(SynthOptions{Profile: "claude-code"}))}
+	for _, path := range samples(t) {
+		traces = append(traces, mustOpen(t, path, Options{}))
+	}
+	for _, trace := range traces {
+		got, want := testenv.Must(json.Marshal(trace.Stats())), testenv.Must(json.Marshal(describe.StatsOf(trace.model())))
+		if !bytes.Equal(got, want) {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
 	}
 }

@@ -128,7 +128,7 @@ func TestClaudeCodeProfileMatchesRecordedSessions(t *testing.T) {
 			}
 		}
 	}
-	ratio := func(part, whole string) float64 { return share(len(values[part]), len(values[whole])) }
+	ratio := func(part, whole string) float64 { return float64(len(values[part])) / float64(len(values[whole])) }
 	requireNear(t, "share of turns that shrink", ratio("shrinks", "think ms"), 0.0088, 0.15)
 	requireNear(t, "share of turns that compact", ratio("after compaction", "think ms"), 0.0042, 0.25)
 	requireNear(t, "share of sessions that compact", ratio("compacting", "turns"), 0.17, 0.3)

@@ -29,7 +29,7 @@ func (f *loadFlags) settleBlockSize(hasTrace bool) error {
 	case !hasTrace && (!simulated || set.Changed("engine-block-size")):
 		return errors.New("--block-size would say how to read a trace, and there is none; the proxy's is --shadow-block-size")
 	case !hasTrace:
-		return f.target.cluster.sim.set.Set("block-size", fmt.Sprint(f.workload.read.blockSize))
+		return f.target.cluster.sim.set.Set("block-size", fmt.Sprint(f.workload.read.BlockSize))
 	case simulated && !set.Changed("engine-block-size") && changed(inEngineBlocks...) >= 0:
 		return refuse(inEngineBlocks[changed(inEngineBlocks...)], "engine", "engine-block-size")
 	}

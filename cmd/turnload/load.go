@@ -12,7 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
@@ -63,7 +63,7 @@ func refusal(err error) error {
 }
 
 // finish puts a trace into a spec, and settles what depends on the trace.
-func (f *loadFlags) finish(ctx context.Context, spec run.Spec, t *trace.Trace) (run.Spec, error) {
+func (f *loadFlags) finish(ctx context.Context, spec run.Spec, t *workload.Trace) (run.Spec, error) {
 	return unlessStopped(ctx, func() (run.Spec, error) {
 		err := f.workload.apply(&spec, t)
 		if err == nil && !f.set.Changed("warm-start") {

@@ -12,9 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func newReplayCommand() *cobra.Command {
@@ -89,7 +90,7 @@ func (f *replayFlags) check(mode session.Dispatch) error {
 	refuse(mode != session.DispatchThink && mode != session.DispatchTimestamp, "--dispatch must be think or timestamp, not %q", f.dispatch)
 	refuse(f.warmStart && f.concurrency == 0, "--warm-start needs --concurrency; at recorded times, --from joins the sessions that are under way")
 	refuse(shaped && f.concurrency == 0, "--input-len and --output-len give no times; add --concurrency, or use 'turnload srr --rate'")
-	refuse(shaped && x.Sessions > maxShapeRequests, "with --input-len, --sessions must be at most %d; --duration has no such limit", maxShapeRequests)
+	refuse(shaped && x.Sessions > synth.MaxShapeRequests, "with --input-len, --sessions must be at most %d; --duration has no such limit", synth.MaxShapeRequests)
 	return errors.Join(errs...)
 }
 
@@ -101,9 +102,9 @@ func (f *replayFlags) load(ctx context.Context, args []string) (run.Spec, error)
 		return spec, err
 	}
 	spec.Player.Dispatch, spec.Player.Concurrency, spec.WarmStart = mode, f.concurrency, f.warmStart
-	f.workload.span.cutsSessions = f.concurrency == 0
-	f.workload.shape.requests = cmp.Or(f.workload.transform.Sessions, min(10*f.concurrency, maxShapeRequests))
-	var t *trace.Trace
+	f.workload.cutsSessions = f.concurrency == 0
+	f.workload.shape.requests = cmp.Or(f.workload.transform.Sessions, min(10*f.concurrency, synth.MaxShapeRequests))
+	var t *workload.Trace
 	if len(args) > 0 {
 		t, err = f.workload.read.open(ctx, args[0])
 	} else if !f.workload.shape.given() {

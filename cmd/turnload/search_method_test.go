@@ -18,10 +18,11 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/search"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/trace"
 )
 
 const longRuns = 4
@@ -38,7 +39,7 @@ type searchCase struct {
 func BenchmarkSearchMethod(b *testing.B) {
 	const agents = " --workers 4 --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
 	profile := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
-	if err := testenv.Must(trace.Synthesize(trace.SynthOptions{Profile: "claude-code", Seed: 42})).Save(b.Context(), profile); err != nil {
+	if err := formats.Save(b.Context(), profile, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
 		b.Fatal(err)
 	}
 	for name, c := range map[string]func(*testing.B) searchCase{

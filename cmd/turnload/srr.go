@@ -10,7 +10,7 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // The session rates that a run may ask for.
@@ -88,7 +88,7 @@ func (f *srrFlags) applyStages() (stages []folder.Stage, err error) {
 }
 
 // load validates the flags, and only then has open read the trace.
-func (f *srrFlags) load(ctx context.Context, open func(context.Context, string) (*trace.Trace, error), own ...error) (run.Spec, error) {
+func (f *srrFlags) load(ctx context.Context, open func(context.Context, string) (*workload.Trace, error), own ...error) (run.Spec, error) {
 	stages, stagesErr := f.applyStages()
 	spec, err := f.spec([]string{folder.CommandSRR}, append(own, stagesErr, notEmpty(f.set, "trace"))...)
 	if err != nil {

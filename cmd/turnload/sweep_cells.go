@@ -13,27 +13,26 @@ import (
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/sweep"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/trace"
 )
 
 // A traceKey tells which cells can share a loaded trace.
 type traceKey struct {
 	path    string
-	options trace.Options
+	options string
 }
 
 // traceCache keeps the memory of a plan from growing with its cells.
 type traceCache struct {
-	loaded map[traceKey]*trace.Trace
+	loaded map[traceKey]*workload.Trace
 	// played holds a spec for each way in which cells cut and transform a loaded trace.
 	played map[traceKey][]run.Spec
 }
 
 // share gives a spec the trace of an earlier cell that plays the same, in place of its own copy.
 func (c *traceCache) share(key traceKey, spec *run.Spec) {
-	own := workload.Reveal(spec.Trace)
+	own := spec.Trace
 	for _, earlier := range c.played[key] {
-		other := workload.Reveal(earlier.Trace)
+		other := earlier.Trace
 		if other.Digest == own.Digest && slices.Equal(other.Notes, own.Notes) &&
 			earlier.From == spec.From && earlier.To == spec.To && reflect.DeepEqual(earlier.Transform, spec.Transform) {
 			spec.Trace = earlier.Trace
@@ -46,7 +45,7 @@ func (c *traceCache) share(key traceKey, spec *run.Spec) {
 // readCells gives each cell's settings to the flags of srr and loads its trace,
 // so that every mistake in a plan shows before anything runs.
 func readCells(ctx context.Context, planPath string, cells []sweep.Cell) ([]sweep.Setup, error) {
-	traces := &traceCache{make(map[traceKey]*trace.Trace), make(map[traceKey][]run.Spec)}
+	traces := &traceCache{make(map[traceKey]*workload.Trace), make(map[traceKey][]run.Spec)}
 	var setups []sweep.Setup
 	var errs []error
 	for _, cell := range cells {
@@ -72,9 +71,9 @@ func readCell(ctx context.Context, planDir string, cell sweep.Cell, traces *trac
 		return run.Spec{}, errors.Join(errs...)
 	}
 	var key traceKey
-	spec, err := flags.load(ctx, func(ctx context.Context, path string) (t *trace.Trace, err error) {
+	spec, err := flags.load(ctx, func(ctx context.Context, path string) (t *workload.Trace, err error) {
 		options, _ := flags.workload.read.options() // load has checked them
-		key = traceKey{path, options}
+		key = traceKey{path, fmt.Sprintf("%#v", options)}
 		if traces.loaded[key] == nil {
 			traces.loaded[key], err = flags.workload.open(ctx, path)
 		}

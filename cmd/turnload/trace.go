@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func newTraceCommand() *cobra.Command {
@@ -56,16 +58,15 @@ func (o *traceOutput) results(cmd *cobra.Command) io.Writer {
 }
 
 // save writes a trace in the native format and says what it holds.
-func (o *traceOutput) save(cmd *cobra.Command, t *trace.Trace) error {
-	printTraceNotes(cmd, t.Notes())
-	save := t.Save
+func (o *traceOutput) save(cmd *cobra.Command, t *workload.Trace) error {
+	printTraceNotes(cmd, t.Notes)
 	if o.renumber {
-		save = t.SaveRenumbered
+		t = t.Renumbered()
 	}
-	if err := save(cmd.Context(), o.path); err != nil {
+	if err := formats.Save(cmd.Context(), o.path, t); err != nil {
 		return err
 	}
-	size := t.Size()
+	size := describe.SizeOf(t)
 	fmt.Fprintf(o.results(cmd), "wrote %s: sessions %s, subagents %s, requests %s\n",
 		o.path, countOrNone(size.Sessions), units.Count(size.Subagents), units.Count(size.Requests))
 	return nil

@@ -16,7 +16,6 @@ import (
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/reuse"
-	"github.com/turnload/turnload/trace"
 )
 
 // cacheFlags are those of 'trace cache'.
@@ -52,13 +51,13 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 			if err != nil {
 				return err
 			}
-			printTraceNotes(cmd, t.Notes())
+			printTraceNotes(cmd, t.Notes)
 			curve, err := unlessStopped(cmd.Context(), func() (*reuse.Curve, error) { return f.measure(t) })
 			if err != nil {
 				return usage(err)
 			}
 			result := f.result(curve, sizes)
-			result.Notes = append(result.Notes, t.Notes()...)
+			result.Notes = append(result.Notes, t.Notes...)
 			if f.asJSON {
 				return printJSON(cmd.OutOrStdout(), result)
 			}
@@ -103,12 +102,11 @@ func (f *cacheFlags) check(set *pflag.FlagSet) (sizes []int64, err error) {
 	return sizes, nil
 }
 
-func (f *cacheFlags) measure(t *trace.Trace) (*reuse.Curve, error) {
-	t, err := trace.Transform{MaxThink: f.maxThink}.Apply(t)
+func (f *cacheFlags) measure(t *workload.Trace) (*reuse.Curve, error) {
+	w, err := workload.Transform{MaxThink: f.maxThink}.Apply(t)
 	if err != nil {
 		return nil, err
 	}
-	w := workload.Reveal(t)
 	switch {
 	case w.BlockSize == 0:
 		return nil, errors.New("the trace has no hash ids, so what its prompts share is unknown")

@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func newTraceCapCommand() *cobra.Command {
@@ -36,13 +37,12 @@ OUT appears whole or not at all, and may be TRACE.`,
 			if err != nil {
 				return err
 			}
-			result, err := trace.Cap(cmd.Context(), out.path, args[0], maxTurns, options)
+			result, err := formats.Cap(cmd.Context(), out.path, args[0], maxTurns, options)
 			if errors.Is(err, files.ErrWrite) {
 				return err
 			} else if err != nil {
-				return usage(flagError{err})
+				return usage(err)
 			}
-			nameFlags(result.Notes)
 			printTraceNotes(cmd, result.Notes)
 			if asJSON {
 				return printJSON(out.results(cmd), result)
@@ -58,7 +58,7 @@ OUT appears whole or not at all, and may be TRACE.`,
 	return cmd
 }
 
-func printCapResult(w io.Writer, before, after trace.Size) {
+func printCapResult(w io.Writer, before, after describe.Size) {
 	table := units.Table{Columns: []units.Column{{Width: 14, Text: true}, {Gap: 1, Width: 16}}}
 	counts := func(name string, before, after int64) { table.Add(name, units.Count(before), units.Count(after)) }
 	table.Add("", "before", "after")

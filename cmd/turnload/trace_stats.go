@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 func newTraceStatsCommand() *cobra.Command {
@@ -34,7 +34,7 @@ limits would lose.`,
 			if err != nil {
 				return err
 			}
-			stats, err := unlessStopped(cmd.Context(), func() (trace.Stats, error) { return t.Stats(), nil })
+			stats, err := unlessStopped(cmd.Context(), func() (describe.Stats, error) { return describe.StatsOf(t), nil })
 			if err != nil {
 				return err
 			}
@@ -53,7 +53,7 @@ limits would lose.`,
 	return cmd
 }
 
-func printTraceSummary(w io.Writer, s trace.Stats) {
+func printTraceSummary(w io.Writer, s describe.Stats) {
 	table := units.Table{Columns: []units.Column{{Width: 18, Text: true}, {Gap: 1, Text: true}}}
 	defer fmt.Fprint(w, &table)
 	line := table.Add
@@ -88,7 +88,7 @@ func figuresTable(head ...string) *units.Table {
 	return &units.Table{Columns: []units.Column{{Width: 18, Text: true}, {Gap: 1, Width: 10}}, Rows: [][]string{head}}
 }
 
-func printTraceDistributions(w io.Writer, s trace.Stats) {
+func printTraceDistributions(w io.Writer, s describe.Stats) {
 	table := figuresTable("", "count", "mean", "p50", "p90", "p99", "max")
 	cell := func(value *float64) string {
 		if *value >= 100 {
@@ -111,7 +111,7 @@ func printTraceDistributions(w io.Writer, s trace.Stats) {
 	fmt.Fprint(w, "\n", table)
 }
 
-func printTraceTails(w io.Writer, s trace.Stats) {
+func printTraceTails(w io.Writer, s describe.Stats) {
 	longest := figuresTable("longest sessions", "count", "requests", "input")
 	for _, top := range s.LongestSessions {
 		longest.Add(fmt.Sprintf("top %d%%", top.Percent), units.Count(top.Sessions), units.Percent(top.RequestShare), units.Percent(top.InputShare))

@@ -4,12 +4,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/ingest/synth"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func newTraceSynthCommand() *cobra.Command {
 	var (
-		options trace.SynthOptions
+		options synth.Options
 		out     traceOutput
 	)
 	shape := synthShapeFlags(&options)
@@ -36,7 +37,7 @@ that is left out takes the profile's value; those of "agent" are shown.`,
 			if zero != nil {
 				return zero
 			}
-			t, err := unlessStopped(cmd.Context(), func() (*trace.Trace, error) { return trace.Synthesize(options) })
+			t, err := unlessStopped(cmd.Context(), func() (*workload.Trace, error) { return synth.Agents(options) })
 			if err != nil {
 				return usage(err)
 			}
@@ -50,7 +51,7 @@ that is left out takes the profile's value; those of "agent" are shown.`,
 	return cmd
 }
 
-func synthShapeFlags(o *trace.SynthOptions) *pflag.FlagSet {
+func synthShapeFlags(o *synth.Options) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("shape", pflag.ContinueOnError)
 	flags.IntVar(&o.Sessions, "sessions", 0, "top-level sessions (1000)")
 	flags.Float64Var(&o.Rate, "rate", 0, "sessions that start in a second, for replay (1)")

@@ -8,18 +8,19 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/trace"
 )
 
 // workloadFlags say how a trace is read and played.
 type workloadFlags struct {
 	set                  *pflag.FlagSet
 	read                 readFlags
-	span                 spanFlags
+	period               workload.Period
+	cutsSessions         bool
 	shape                shapeFlags
 	copies               int // a flag of replay alone
-	transform            trace.Transform
+	transform            workload.Transform
 	thinkScale           float64
 	seed                 int64
 	salt                 string
@@ -41,7 +42,7 @@ func (f *workloadFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.noFeed, "no-feed-replies", false, "build prompts from the hash ids alone, without the server's real replies")
 	set.BoolVar(&f.skipOverlong, "skip-overlong", false, "run even if over 5% of the turns exceed the context limit")
 	set.Float64Var(&f.maxRequestRate, "max-request-rate", 0, "safety cap on requests a second (default: no cap)")
-	f.span.register(set)
+	registerPeriod(set, &f.period)
 	f.shape.register(set)
 	f.read.register(set)
 	blockSize := set.Lookup("block-size")
@@ -55,7 +56,7 @@ func (f *workloadFlags) check() error {
 	return errors.Join(
 		readErr,
 		f.shape.check(),
-		inRange(f.set, "copies", f.copies, 1, maxCopiedTurns),
+		inRange(f.set, "copies", f.copies, 1, workload.MaxCopiedTurns),
 		notEmpty(f.set, "salt"),
 		inRange(f.set, "think-scale", f.thinkScale, 0, 1e6),
 		inRange(f.set, "max-think", x.MaxThink, 0, longestTime),
@@ -68,15 +69,15 @@ func (f *workloadFlags) check() error {
 }
 
 // open loads a trace, or makes the built-in workload if path is empty.
-func (f *workloadFlags) open(ctx context.Context, path string) (*trace.Trace, error) {
+func (f *workloadFlags) open(ctx context.Context, path string) (*workload.Trace, error) {
 	if path == "" {
-		return trace.Synthesize(trace.SynthOptions{Seed: builtInSeed})
+		return synth.BuiltIn()
 	}
 	return f.read.open(ctx, path)
 }
 
 // apply puts a trace, transformed, and the way to play it into a spec.
-func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
+func (f *workloadFlags) apply(spec *run.Spec, t *workload.Trace) (err error) {
 	spec.Transform = f.transform
 	spec.Transform.ThinkScale = new(f.thinkScale)
 	if f.set.Changed("max-think") && f.transform.MaxThink == 0 {
@@ -85,26 +86,24 @@ func (f *workloadFlags) apply(spec *run.Spec, t *trace.Trace) (err error) {
 	spec.Seed, spec.SkipOverlong = f.seed, f.skipOverlong
 	spec.Player.Salt, spec.Player.NoFeedReplies, spec.Player.MaxRequestRate = f.salt, f.noFeed, f.maxRequestRate
 	if f.shape.given() {
-		t, err = f.shape.trace()
-		if err != nil {
-			return err
-		}
+		t, err = f.shape.Trace(context.Background(), f.shape.requests)
 	}
-	part, err := f.span.apply(spec, workload.Reveal(t))
+	if err == nil {
+		t, err = f.period.Cut(t, f.cutsSessions)
+	}
+	if err == nil {
+		t, err = spec.Transform.Apply(t)
+	}
+	if err == nil {
+		t, err = t.Copies(f.copies)
+	}
 	if err != nil {
 		return usage(err)
 	}
-	spec.Trace, err = spec.Transform.Apply(workload.Hide[trace.Trace](part))
-	if err == nil && f.copies > 1 {
+	spec.Trace, spec.From, spec.To = t, t.From, t.To
+	if f.copies > 1 {
 		spec.Copies = f.copies
-		spec.Trace, err = copiesOf(spec.Trace, f.copies)
 	}
-	if err == nil {
-		f.growPool(spec)
-	}
-	return usage(err)
+	f.growPool(spec)
+	return nil
 }
-
-// builtInSeed fixes the built-in workload. It does not follow --seed, so that
-// runs with different seeds draw from one trace and can be compared.
-const builtInSeed = 42

@@ -6,7 +6,6 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // growPool makes the built-in simulator's default pool hold the longest turn of
@@ -16,7 +15,7 @@ func (f *workloadFlags) growPool(spec *run.Spec) {
 	if !spec.Server.BuiltIn() || sized || f.skipOverlong {
 		return
 	}
-	config, simulator, w := *spec.Server.Cluster, *spec.Server.Cluster.Simulator, workload.Reveal(spec.Trace)
+	config, simulator, w := *spec.Server.Cluster, *spec.Server.Cluster.Simulator, spec.Trace
 	longest := 0
 	for turn := range w.AllTurns() {
 		longest = max(longest, w.Input(turn)+w.Output(turn))

@@ -1,22 +1,34 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/turnload/turnload/internal/units"
 )
 
-// CopyShift returns the time over which Copies spreads the copies of a request.
-// It is long enough that they do not come as a burst, and short against the
-// trace, so that its peaks stay peaks.
-func (t *Trace) CopyShift() time.Duration { return min(t.Totals().Span/20, time.Minute) }
+// MaxCopiedTurns bounds what Copies makes. A turn takes some hundred bytes.
+const MaxCopiedTurns = 10_000_000
 
 // Copies returns a trace of so many copies of this one, each a little later than
 // the last. They share only the system prompt. Session trees with a Past come first.
-func (t *Trace) Copies(count int) *Trace {
-	step := t.CopyShift() / time.Duration(count)
+// For a count of 1 or less it returns the trace itself.
+func (t *Trace) Copies(count int) (*Trace, error) {
+	if count <= 1 {
+		return t, nil
+	}
+	totals := t.Totals()
+	if totals.Requests > MaxCopiedTurns/count {
+		return nil, fmt.Errorf("--copies %d of %s would be over %s; take a part, with --from and --to",
+			count, units.Counted(totals.Requests, "request"), units.Count(MaxCopiedTurns))
+	}
+	// Long enough that a request's copies do not come as a burst, and short against the trace, so that its peaks stay peaks.
+	spread := min(totals.Span/20, time.Minute)
+	step := spread / time.Duration(count)
 	c := copier{digest: t.Digest}
 	for session := range t.AllSessions() {
 		c.sessions = max(c.sessions, session.Number+1)
@@ -28,6 +40,8 @@ func (t *Trace) Copies(count int) *Trace {
 	}
 	return t.Edit(func(edited *Trace) {
 		edited.ProviderHitRatio = nil // the provider saw one copy
+		edited.Notes = append(slices.Clone(t.Notes),
+			fmt.Sprintf("%d copies, spread over %v, which share only the system prompt", count, spread.Round(time.Millisecond)))
 		for session := range edited.AllSessions() {
 			session.Copy = 1
 		}
@@ -47,7 +61,7 @@ func (t *Trace) Copies(count int) *Trace {
 			}
 			return 1
 		})
-	})
+	}), nil
 }
 
 // A copier makes one copy after another.

@@ -32,6 +32,8 @@ type Trace struct {
 
 	// Edited marks the result of Edit, which no file can hold.
 	Edited bool
+	// From and To are where a Period cut the trace, counted from its old start. Each is 0 if none did.
+	From, To time.Duration
 	// Shrink divides every length when a turn is played; 1 leaves them.
 	Shrink int
 	// MaxOutput caps replies after shrinking; 0 leaves them.

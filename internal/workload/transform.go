@@ -1,12 +1,79 @@
 package workload
 
 import (
+	"errors"
+	"math"
 	"slices"
 	"time"
 )
 
 // MaxTime bounds every time in a trace, far enough from overflow to add a few.
 const MaxTime = 20 * 365 * 24 * time.Hour
+
+// A Transform changes how a trace plays. The zero value changes nothing.
+// trace.Transform explains the fields.
+type Transform struct {
+	Sessions     int           `json:"sessions" flag:"sessions" range:"1..2147483647" arg:"N" help:"play only the first N sessions; with --input-len, send N requests (default: 10 a slot)"`
+	MaxTurns     int           `json:"max_turns" flag:"max-turns" range:"1..2147483647" arg:"N" help:"play only the first N turns of each session"`
+	Speed        float64       `json:"speed" flag:"speed" range:"1e-6..1e12" help:"divide all recorded times by this"`
+	ThinkScale   *float64      `json:"think_scale" flag:"think-scale" range:"0..1e6" help:"multiply every wait between turns; 0 sends turns back to back"`
+	MaxThink     time.Duration `json:"max_think_ns" flag:"max-think" range:"0s..8760h" help:"cap every wait between turns (default: no cap)"`
+	Shrink       int           `json:"shrink" flag:"shrink" range:"1..16777216" arg:"N" help:"divide all lengths by N, keeping the prefix structure"`
+	MaxOutput    int           `json:"max_output" flag:"max-output" range:"1..16777216" arg:"N" help:"cap replies at N tokens; 1 measures prefill alone"`
+	SharedPrefix int           `json:"shared_prefix" flag:"shared-prefix" range:"0..16777216" arg:"N" help:"make the first N tokens common to all prompts"`
+}
+
+// Apply returns the transformed copy of a trace.
+func (x Transform) Apply(t *Trace) (*Trace, error) {
+	thinkScale := 1.0
+	if x.ThinkScale != nil {
+		thinkScale = *x.ThinkScale
+	}
+	if lowest := min(x.Speed, thinkScale); !(lowest >= 0) || math.IsInf(max(x.Speed, thinkScale), 1) {
+		return nil, errors.New("a Transform's Speed and ThinkScale must be finite and not negative")
+	}
+	if min(x.Sessions, x.MaxTurns, x.Shrink, x.MaxOutput, x.SharedPrefix) < 0 || x.MaxThink < 0 {
+		return nil, errors.New("a Transform's Sessions, MaxTurns, MaxThink, Shrink, MaxOutput and SharedPrefix must not be negative")
+	}
+	wait := func(recorded time.Duration) time.Duration {
+		scaled := Scale(recorded, thinkScale)
+		if x.MaxThink > 0 {
+			return min(scaled, x.MaxThink)
+		}
+		return scaled
+	}
+	return t.Edit(func(edited *Trace) {
+		if x.Sessions > 0 && x.Sessions < len(edited.Sessions) {
+			edited.Sessions = edited.Sessions[:x.Sessions]
+		}
+		if x.MaxTurns > 0 {
+			edited.CapTurns(x.MaxTurns)
+		}
+		if x.Shrink > 0 {
+			edited.Shrink = min(edited.Shrink*min(x.Shrink, MaxTokens), MaxTokens)
+		}
+		if x.MaxOutput > 0 {
+			edited.MaxOutput = x.MaxOutput
+		}
+		edited.SharedPrefix = max(edited.SharedPrefix, x.SharedPrefix)
+		for _, session := range edited.Sessions {
+			if x.Speed > 0 && x.Speed != 1 {
+				session.ScaleTimes(1 / x.Speed)
+			}
+			if thinkScale != 1 || x.MaxThink > 0 {
+				session.MapWaits(wait)
+			}
+		}
+	}), nil
+}
+
+// CapTurns cuts each top-level session, in place, to its first turns and the subagents that those launch.
+func (t *Trace) CapTurns(maxTurns int) {
+	for _, session := range t.Sessions {
+		session.Turns = session.Turns[:min(maxTurns, len(session.Turns))]
+		session.Children = slices.DeleteFunc(session.Children, func(child *Session) bool { return child.After >= maxTurns })
+	}
+}
 
 // Edit returns a copy of the trace that change has altered, with its timeline
 // drawn again. The copy has its own sessions and turns, and shares the tree

@@ -45,11 +45,11 @@ func split(c *cluster.Config) {
 	c.Workers, c.PrefillWorkers, c.DecodeWorkers, c.Routing.Policy = 0, 2, 1, ""
 }
 
-func arrivalsOf(t *trace.Trace) iter.Seq[session.Arrival] {
-	return func(yield func(session.Arrival) bool) {
+func arrivalsOf(t *trace.Trace) iter.Seq[workload.Arrival] {
+	return func(yield func(workload.Arrival) bool) {
 		n := 0
 		for s := range t.Sessions() {
-			if !yield(session.Arrival{N: n, At: workload.Reveal(s).Start, Session: workload.Reveal(s)}) {
+			if !yield(workload.Arrival{N: n, At: workload.Reveal(s).Start, Session: workload.Reveal(s)}) {
 				return
 			}
 			n++
@@ -57,7 +57,7 @@ func arrivalsOf(t *trace.Trace) iter.Seq[session.Arrival] {
 	}
 }
 
-func agents(t testing.TB, options trace.SynthOptions) iter.Seq[session.Arrival] {
+func agents(t testing.TB, options trace.SynthOptions) iter.Seq[workload.Arrival] {
 	made, err := trace.Synthesize(options)
 	if err != nil {
 		t.Fatal(err)
@@ -65,14 +65,14 @@ func agents(t testing.TB, options trace.SynthOptions) iter.Seq[session.Arrival] 
 	return arrivalsOf(made)
 }
 
-func smallAgents(t *testing.T, sessions, output int, think time.Duration) iter.Seq[session.Arrival] {
+func smallAgents(t *testing.T, sessions, output int, think time.Duration) iter.Seq[workload.Arrival] {
 	return agents(t, trace.SynthOptions{
 		Seed: 1, Sessions: sessions, Rate: 20, SystemPrompt: 512, FirstMessage: 600, Turns: 4, NewTokens: 300, Output: output, Think: think, MaxContext: 6000,
 	})
 }
 
 // oneTurn is a request of 1,000 tokens, which take two steps, for a reply of 5.
-func oneTurn(t *testing.T) iter.Seq[session.Arrival] {
+func oneTurn(t *testing.T) iter.Seq[workload.Arrival] {
 	read, err := trace.Read(t.Context(), "one", strings.NewReader(`{"chat_id":1,"parent_chat_id":-1,"timestamp":0,"input_length":1000,"output_length":5}`), trace.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -80,7 +80,7 @@ func oneTurn(t *testing.T) iter.Seq[session.Arrival] {
 	return arrivalsOf(read)
 }
 
-func play(t testing.TB, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[session.Arrival]) (records []metrics.Record) {
+func play(t testing.TB, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[workload.Arrival]) (records []metrics.Record) {
 	t.Helper()
 	v := clock.NewVirtual(time.Unix(1e9, 0))
 	c, err := New(v, config, options)

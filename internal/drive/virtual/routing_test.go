@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/trace"
 )
 
@@ -23,7 +24,7 @@ type shot struct {
 	hashIDs             string
 }
 
-func shots(t *testing.T, all ...shot) iter.Seq[session.Arrival] {
+func shots(t *testing.T, all ...shot) iter.Seq[workload.Arrival] {
 	var lines strings.Builder
 	for i, s := range all {
 		fmt.Fprintf(&lines, `{"chat_id":%d,"parent_chat_id":-1,"timestamp":%v,"input_length":%d,"output_length":%d,"hash_ids":[%s]}`+"\n",

@@ -6,16 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/replay"
-	"github.com/turnload/turnload/srr"
 )
 
 // arrivals yields this shard's part of the run's arrivals.
-func (s *Spec) arrivals() iter.Seq[session.Arrival] {
-	return func(yield func(session.Arrival) bool) {
+func (s *Spec) arrivals() iter.Seq[workload.Arrival] {
+	return func(yield func(workload.Arrival) bool) {
 		for arrival := range s.wholeArrivals() {
 			if s.plays(arrival) && !yield(arrival) {
 				return
@@ -24,12 +21,12 @@ func (s *Spec) arrivals() iter.Seq[session.Arrival] {
 	}
 }
 
-func (s *Spec) plays(a session.Arrival) bool {
+func (s *Spec) plays(a workload.Arrival) bool {
 	return s.Shard == nil || a.N%s.Shard.Count == s.Shard.Index
 }
 
 // underWay returns the sessions that a warm start joins, in this shard and in the others.
-func (s *Spec) underWay() (own, others []session.Arrival) {
+func (s *Spec) underWay() (own, others []workload.Arrival) {
 	for arrival := range s.wholeArrivals() {
 		if !arrival.UnderWay {
 			break
@@ -43,24 +40,19 @@ func (s *Spec) underWay() (own, others []session.Arrival) {
 }
 
 // wholeArrivals yields the arrivals of all shards.
-func (s *Spec) wholeArrivals() iter.Seq[session.Arrival] {
-	return func(yield func(session.Arrival) bool) {
+func (s *Spec) wholeArrivals() iter.Seq[workload.Arrival] {
+	return func(yield func(workload.Arrival) bool) {
 		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
-		var occupants []session.Arrival
+		var occupants []workload.Arrival
 		if s.WarmStart && s.cycles() {
-			occupants = slotOccupants(s.workload(), s.Player.Concurrency, draws)
+			occupants = slotOccupants(s.Trace, s.Player.Concurrency, draws)
 		}
-		for a := range s.drawArrivals() {
-			arrival := session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session)}
-			switch {
-			case s.Rate > 0:
-				arrival.UnderWay = a.At < 0
-			case a.N < len(occupants):
-				arrival, arrival.N = occupants[a.N], a.N
-			case s.WarmStart && a.N < s.Player.Concurrency:
+		for arrival := range s.drawArrivals() {
+			switch n := arrival.N; {
+			case n < len(occupants):
+				arrival, arrival.N = occupants[n], n
+			case s.Rate == 0 && s.WarmStart && n < s.Player.Concurrency:
 				arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
-			default:
-				arrival.UnderWay = arrival.Session.HasPast()
 			}
 			if !yield(arrival) {
 				return
@@ -69,24 +61,24 @@ func (s *Spec) wholeArrivals() iter.Seq[session.Arrival] {
 	}
 }
 
-func (s *Spec) drawArrivals() iter.Seq[replay.Arrival] {
+func (s *Spec) drawArrivals() iter.Seq[workload.Arrival] {
 	switch {
 	case len(s.Stages) > 0:
-		return retime(srr.Arrivals(s.Trace, 1, s.Seed), s.rateChanges())
+		return retime(s.Trace.Poisson(0, 1, s.Seed), s.rateChanges())
 	case s.Rate > 0 && s.WarmStart:
-		return srr.WarmArrivals(s.Trace, s.Rate, s.Seed)
+		return s.Trace.Poisson(-s.Trace.LongestLife(), s.Rate, s.Seed)
 	case s.Rate > 0:
-		return srr.Arrivals(s.Trace, s.Rate, s.Seed)
+		return s.Trace.Poisson(0, s.Rate, s.Seed)
 	case s.cycles():
-		return replay.Cycled(s.Trace)
+		return s.Trace.Cycled()
 	}
-	return replay.Recorded(s.Trace)
+	return s.Trace.Recorded()
 }
 
 // slotOccupants draws what holds each slot at some moment of a long run. A session is
 // met the more often the longer it lives, so the trace's lives are laid end to end, and
 // each slot gets a random point in its own stretch. It returns nil if no session lasts.
-func slotOccupants(w *workload.Trace, slots int, draws *rand.Rand) (occupants []session.Arrival) {
+func slotOccupants(w *workload.Trace, slots int, draws *rand.Rand) (occupants []workload.Arrival) {
 	ends := make([]float64, len(w.Sessions)+1)
 	for i, tree := range w.Sessions {
 		ends[i+1] = ends[i] + lastDue(tree).Seconds()
@@ -101,9 +93,9 @@ func slotOccupants(w *workload.Trace, slots int, draws *rand.Rand) (occupants []
 		i, _ := slices.BinarySearch(ends[1:len(w.Sessions)], point)
 		copies[i]++
 		age := min(folder.Duration(point-ends[i]), lastDue(w.Sessions[i]))
-		occupants = append(occupants, session.Arrival{At: -age, Session: w.Sessions[i], UnderWay: true, Copy: copies[i]})
+		occupants = append(occupants, workload.Arrival{At: -age, Session: w.Sessions[i], UnderWay: true, Copy: copies[i]})
 	}
-	slices.SortStableFunc(occupants, func(a, b session.Arrival) int { return b.Copy - a.Copy })
+	slices.SortStableFunc(occupants, func(a, b workload.Arrival) int { return b.Copy - a.Copy })
 	return occupants
 }
 
@@ -126,7 +118,7 @@ type rateChange struct {
 func (s *Spec) rateChanges() []rateChange {
 	changes := []rateChange{{rate: s.Rate}}
 	if s.WarmStart {
-		changes[0].at = -s.workload().LongestLife()
+		changes[0].at = -s.Trace.LongestLife()
 	}
 	at := s.Player.Windows.Warmup
 	for i, stage := range s.Stages {
@@ -141,8 +133,8 @@ func (s *Spec) rateChanges() []rateChange {
 
 // retime turns Poisson arrivals of one a second into those of a rate that
 // changes: each comes when as many are expected as seconds had passed.
-func retime(arrivals iter.Seq[replay.Arrival], changes []rateChange) iter.Seq[replay.Arrival] {
-	return func(yield func(replay.Arrival) bool) {
+func retime(arrivals iter.Seq[workload.Arrival], changes []rateChange) iter.Seq[workload.Arrival] {
+	return func(yield func(workload.Arrival) bool) {
 		i, expected := 0, 0.0 // by the time of change i
 		for arrival := range arrivals {
 			for ; i+1 < len(changes); i++ {
@@ -157,6 +149,7 @@ func retime(arrivals iter.Seq[replay.Arrival], changes []rateChange) iter.Seq[re
 				seconds = min(seconds, (arrival.At.Seconds()-expected)/changes[i].rate)
 			}
 			arrival.At = changes[i].at + folder.Duration(seconds)
+			arrival.UnderWay = arrival.At < 0
 			if !yield(arrival) {
 				return
 			}
@@ -169,7 +162,7 @@ func retime(arrivals iter.Seq[replay.Arrival], changes []rateChange) iter.Seq[re
 func (s *Spec) expectedLive(at time.Duration) (live float64) {
 	previous := 0.0
 	for _, change := range s.rateChanges() {
-		live += (change.rate - previous) * s.workload().LiveSessions(max(0, at-change.at))
+		live += (change.rate - previous) * s.Trace.LiveSessions(max(0, at-change.at))
 		previous = change.rate
 	}
 	return live

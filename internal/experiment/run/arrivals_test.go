@@ -12,6 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
@@ -20,7 +22,6 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 // A steadyServer takes as long for each request, in virtual time.
@@ -76,11 +77,11 @@ func spell(records []metrics.Record) string {
 }
 
 func open(t *testing.T, rows ...string) *workload.Trace {
-	loaded, err := trace.Open(testenv.Lines(t, rows...), trace.Options{BlockSize: 10})
+	loaded, err := formats.Open(t.Context(), testenv.Lines(t, rows...), formats.Options{BlockSize: 10})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return workload.Reveal(loaded)
+	return loaded
 }
 
 func row(id, parent int, at float64, ids ...int) string {
@@ -92,14 +93,14 @@ func TestASpanOfATraceJoinsTheSessionsUnderWay(t *testing.T) {
 	whole := open(t,
 		row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 130, 1, 2, 3), row(4, 3, 150, 1, 2, 3, 4), row(5, 4, 200, 1, 2, 3, 4, 5),
 		row(6, -1, 10, 6), row(7, -1, 100, 7), row(8, -1, 200, 8))
-	part := workload.Hide[trace.Trace](whole.Between(100*time.Second, 200*time.Second))
+	part := whole.Between(100*time.Second, 200*time.Second)
 	for _, c := range []struct {
-		x    trace.Transform
+		x    workload.Transform
 		want string
 	}{
-		{trace.Transform{}, "7@0/0 3@30/20 4@50/30"},
-		{trace.Transform{Speed: 10}, "7@0/0 3@3/20 4@5/30"},
-		{trace.Transform{ThinkScale: new(0.0)}, "3@0/20 7@0/0 4@1/30"},
+		{workload.Transform{}, "7@0/0 3@30/20 4@50/30"},
+		{workload.Transform{Speed: 10}, "7@0/0 3@3/20 4@5/30"},
+		{workload.Transform{ThinkScale: new(0.0)}, "3@0/20 7@0/0 4@1/30"},
 	} {
 		spec := Spec{}
 		spec.Trace, _ = c.x.Apply(part) // the transforms are valid
@@ -107,21 +108,21 @@ func TestASpanOfATraceJoinsTheSessionsUnderWay(t *testing.T) {
 		if got := spell(p.records); got != c.want || len(p.priming) != 1 || p.priming[0].ChatID != "2" {
 			t.Errorf("with %+v: %s after priming %s, want %s", c.x, got, spell(p.priming), c.want)
 		}
-		if requests, planned := spec.workload().Totals().Requests, spec.priming(0); requests != 3 || planned.tokens != 20 {
+		if requests, planned := spec.Trace.Totals().Requests, spec.priming(0); requests != 3 || planned.tokens != 20 {
 			t.Errorf("the plan has %d requests and %+v", requests, planned)
 		}
 	}
-	if got := spell(play(t, Spec{Trace: workload.Hide[trace.Trace](whole.StartingBetween(0, 11*time.Second))}, time.Second).records); strings.Count(got, "@") != 6 {
+	if got := spell(play(t, Spec{Trace: whole.StartingBetween(0, 11*time.Second)}, time.Second).records); strings.Count(got, "@") != 6 {
 		t.Errorf("the sessions that start in 11 s sent %s", got)
 	}
 }
 
 func TestAnySpanSendsTheRequestsRecordedInItOnce(t *testing.T) {
-	made, err := trace.Synthesize(trace.SynthOptions{Sessions: 6, Profile: "claude-code", MaxTurns: 12})
+	made, err := synth.Agents(synth.Options{Sessions: 6, Profile: "claude-code", MaxTurns: 12})
 	if err != nil {
 		t.Fatal(err)
 	}
-	whole := workload.Reveal(made)
+	whole := made
 	var starts []time.Duration
 	for turn := range whole.AllTurns() {
 		starts = append(starts, turn.Start)
@@ -136,7 +137,7 @@ func TestAnySpanSendsTheRequestsRecordedInItOnce(t *testing.T) {
 				want = append(want, slices.Repeat([]string{turn.ChatID}, copies)...)
 			}
 		}
-		spec := Spec{Trace: workload.Hide[trace.Trace](whole.Between(from, to).Copies(copies))}
+		spec := Spec{Trace: testenv.Must(whole.Between(from, to).Copies(copies))}
 		spec.Player.NoHashIDs = true
 		spec.Player.Dispatch = rapid.SampledFrom([]session.Dispatch{session.DispatchThink, session.DispatchTimestamp}).Draw(draws, "dispatch")
 		for _, r := range play(draws, spec, time.Millisecond).records {
@@ -156,7 +157,7 @@ func TestAnySpanSendsTheRequestsRecordedInItOnce(t *testing.T) {
 func TestCopiesAreShiftedAndShareOnlyTheSystemPrompt(t *testing.T) {
 	// Block 1 is in all five sessions, and block 2 in two.
 	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 100, 1, 2, 3), row(3, -1, 200, 1, 4), row(4, -1, 300, 1, 5), row(5, -1, 400, 1, 6))
-	records := play(t, Spec{Trace: workload.Hide[trace.Trace](one.Copies(2))}, time.Second).records
+	records := play(t, Spec{Trace: testenv.Must(one.Copies(2))}, time.Second).records
 	if got, want := spell(records[:6]), "1@0/0 1@10/10 2@100/20 2@110/20 3@200/10 3@210/10"; got != want || len(records) != 10 {
 		t.Errorf("got %s and %d in all, want %s", got, len(records), want)
 	}
@@ -166,7 +167,7 @@ func TestCopiesAreShiftedAndShareOnlyTheSystemPrompt(t *testing.T) {
 }
 
 func TestAWarmStartGivesLongSessionsTheirShareOfTheSlots(t *testing.T) {
-	spec := Spec{WarmStart: true, Trace: workload.Hide[trace.Trace](open(t, row(1, -1, 0, 1), row(2, 1, 90, 1, 2), row(3, -1, 0, 3), row(4, 3, 10, 3, 4)))}
+	spec := Spec{WarmStart: true, Trace: open(t, row(1, -1, 0, 1), row(2, 1, 90, 1, 2), row(3, -1, 0, 3), row(4, 3, 10, 3, 4))}
 	spec.Player.Concurrency, spec.Player.Windows.Steady = 100, 100*time.Second
 	slots := make(map[metrics.ID]int)
 	for _, r := range play(t, spec, time.Millisecond).priming {
@@ -181,7 +182,7 @@ func TestAWarmStartGivesLongSessionsTheirShareOfTheSlots(t *testing.T) {
 }
 
 func TestAWarmStartFillsEachSlotPartOfTheWayThrough(t *testing.T) {
-	spec := Spec{WarmStart: true, Trace: workload.Hide[trace.Trace](open(t, row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 100, 1, 2, 3)))}
+	spec := Spec{WarmStart: true, Trace: open(t, row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 100, 1, 2, 3))}
 	spec.Player.Concurrency, spec.Player.Windows.Steady = 400, 25*time.Second
 	p := play(t, spec, time.Millisecond)
 	// A quarter of the sessions reach turn 2 in the window, and a quarter turn 3, whose slots start anew.
@@ -233,7 +234,7 @@ func TestASpanKeepsTheRecordedTimesOfSubagents(t *testing.T) {
 		request(0, 0), request(0, 0), request(2.5, 1.5), request(6, 5)))
 	for from, want := range map[time.Duration]string{1000: "[0.5 3 5]", 2000: "[2 4]", 4500: "[1.5]"} {
 		var due []float64
-		for _, r := range play(t, Spec{Trace: workload.Hide[trace.Trace](whole.Between(from*time.Millisecond, time.Hour))}, time.Second).records {
+		for _, r := range play(t, Spec{Trace: whole.Between(from*time.Millisecond, time.Hour)}, time.Second).records {
 			due = append(due, r.DueUnix)
 		}
 		if fmt.Sprint(due) != want {
@@ -254,7 +255,7 @@ func TestATurnStillWaitsForASubagentWhoseLastRequestLeftBeforeTheSpan(t *testing
 	for _, beside := range []string{subagent("quick", 5, request(3, 1)), request(4, 1)} {
 		whole := open(t, fmt.Sprintf(`{"id":"w","block_size":10,"hash_id_scope":"local","requests":[%s,%s,%s,%s]}`, request(0, 1), beside, slow, request(10, 1)))
 		var due []float64
-		for _, r := range play(t, Spec{Trace: workload.Hide[trace.Trace](whole.Between(2*time.Second, time.Hour))}, time.Second).records {
+		for _, r := range play(t, Spec{Trace: whole.Between(2*time.Second, time.Hour)}, time.Second).records {
 			due = append(due, r.DueUnix)
 		}
 		if fmt.Sprint(due) != "[2 8]" {
@@ -265,7 +266,7 @@ func TestATurnStillWaitsForASubagentWhoseLastRequestLeftBeforeTheSpan(t *testing
 
 func TestAServerFindsOnlyTheSystemPromptOfOneCopyInAnother(t *testing.T) {
 	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 1, 1, 2, 3), row(3, -1, 2, 1, 4), row(4, -1, 3, 1, 5), row(5, -1, 4, 1, 6))
-	spec := Spec{Trace: workload.Hide[trace.Trace](one.Copies(3))}
+	spec := Spec{Trace: testenv.Must(one.Copies(3))}
 	cached := 0
 	player := session.Player{Concurrency: 1, Salt: "s", OnRecord: func(r metrics.Record) error { cached += *r.CachedTokens; return nil }}
 	server := (&testenv.Perfect{Block: 10}).Start(t)

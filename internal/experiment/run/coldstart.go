@@ -17,7 +17,7 @@ func (s *Spec) NeedsWarmStart() bool {
 		return cold.offeredLoad() < summary.LeastOfferedLoad && warm.checkHistory() == nil
 	case s.cycles():
 		// The slots are full from the start. What they lack is the long prompts of later turns.
-		w, windows := s.workload(), s.Player.Windows
+		w, windows := s.Trace, s.Player.Windows
 		from, to := windows.Warmup, windows.Warmup+windows.Steady
 		short := w.OfferedInput(from, to) < summary.LeastOfferedLoad*w.OfferedLoad(from, to)
 		// In a trial of a few seconds, the sessions of a long run would mostly be thinking.
@@ -38,5 +38,5 @@ func (s *Spec) offeredLoad() float64 {
 		windows.Steady = folder.Duration(s.Stages[0].DurationS)
 	}
 	from := windows.Warmup - first.at
-	return s.workload().OfferedLoad(from, from+windows.Steady)
+	return s.Trace.OfferedLoad(from, from+windows.Steady)
 }

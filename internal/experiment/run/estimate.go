@@ -36,9 +36,9 @@ func (s *Spec) loadTime() time.Duration {
 
 // passTime estimates how long a replay of the whole trace takes.
 func (s *Spec) passTime() time.Duration {
-	totals := s.workload().Totals()
+	totals := s.Trace.Totals()
 	if slots := s.Player.Concurrency; slots > 0 {
-		return max(folder.Duration(min(totals.Life/float64(slots), 1e9)), s.workload().LongestLife())
+		return max(folder.Duration(min(totals.Life/float64(slots), 1e9)), s.Trace.LongestLife())
 	}
 	return totals.End
 }

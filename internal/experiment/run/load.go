@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -130,7 +131,7 @@ func (l *load) playHTTP(ctx context.Context, player session.Player) error {
 func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
 
 // arrivals yields those of the spec, and counts what the trace's timing makes of them.
-func (l *load) arrivals(yield func(session.Arrival) bool) {
+func (l *load) arrivals(yield func(workload.Arrival) bool) {
 	w := l.spec.Player.Windows
 	for arrival := range l.spec.arrivals() {
 		if l.spec.Rate > 0 {
@@ -144,7 +145,7 @@ func (l *load) arrivals(yield func(session.Arrival) bool) {
 }
 
 // alive returns 1 if the trace's timing has an arrival alive at a time, and else 0.
-func alive(a session.Arrival, at time.Duration) int {
+func alive(a workload.Arrival, at time.Duration) int {
 	if a.At < at && at < a.At+a.Session.End {
 		return 1
 	}

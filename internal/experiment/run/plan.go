@@ -24,7 +24,7 @@ type plan struct {
 }
 
 func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
-	p := &plan{spec: spec, connection: c, run: run, totals: spec.workload().Totals(), priming: spec.priming(c.Config.MaxContext)}
+	p := &plan{spec: spec, connection: c, run: run, totals: spec.Trace.Totals(), priming: spec.priming(c.Config.MaxContext)}
 	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
@@ -41,7 +41,7 @@ func (p *plan) print(w io.Writer) {
 			}
 		}
 	}
-	line("Trace", append([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Trace.Notes()...)...)
+	line("Trace", append([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Trace.Notes...)...)
 	line("Server", p.describeServer()...)
 	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
 	line("Time", p.describeTime())
@@ -53,7 +53,7 @@ func (p *plan) print(w io.Writer) {
 }
 
 func (p *plan) describeTrace() string {
-	w, t := p.spec.workload(), p.totals
+	w, t := p.spec.Trace, p.totals
 	parts := []string{w.Format, units.Counted(t.Sessions, "session")}
 	if w.Sessionless {
 		parts[1] = "each row its own session"
@@ -76,7 +76,7 @@ func (p *plan) describeTrace() string {
 
 func (p *plan) describeOverlong() string {
 	if limit := p.connection.Config.MaxContext; limit > 0 {
-		if overlong := p.spec.workload().Overlong(limit); overlong > 0 {
+		if overlong := p.spec.Trace.Overlong(limit); overlong > 0 {
 			return units.Counted(overlong, "turn") + " over the context limit will be skipped"
 		}
 	}

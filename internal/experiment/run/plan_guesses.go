@@ -18,7 +18,7 @@ func (p *plan) describeGuesses() (guesses []string) {
 		}
 	}
 	untimed := 0
-	for turn := range p.spec.workload().AllTurns() {
+	for turn := range p.spec.Trace.AllTurns() {
 		if turn.Service == workload.Unknown {
 			untimed++
 		}

@@ -19,7 +19,7 @@ const (
 // coarseProxyBlocks returns a warning if the endpoint is turnload's proxy, and its
 // blocks are too large for shrunk prompts. A run's own proxy has its blocks scaled.
 func (s *Spec) coarseProxyBlocks(ctx context.Context) string {
-	shrink := s.workload().Shrink
+	shrink := s.Trace.Shrink
 	if shrink <= 1 || len(s.Server.Endpoints) == 0 {
 		return ""
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 // ErrRefused is in the error for a run that its flags or its trace rule out.
@@ -38,8 +37,8 @@ type Spec struct {
 	// Trace has been cut to From and To (unless 0), transformed, and made into so many Copies.
 	From, To  time.Duration
 	Copies    int
-	Trace     *trace.Trace
-	Transform trace.Transform
+	Trace     *workload.Trace
+	Transform workload.Transform
 	// Rate is the sessions a second of an srr run, or 0 for a replay. If Stages
 	// fill the steady window, it is their mean.
 	Rate         float64
@@ -67,8 +66,6 @@ type Spec struct {
 	saltGiven bool
 }
 
-func (s *Spec) workload() *workload.Trace { return workload.Reveal(s.Trace) }
-
 func (s *Spec) command() string {
 	if s.Rate > 0 {
 		return folder.CommandSRR
@@ -95,7 +92,7 @@ func (s *Spec) share() session.Player {
 }
 
 // primes reports whether some sessions are under way when the run starts.
-func (s *Spec) primes() bool { return s.WarmStart || s.workload().Sessions[0].HasPast() }
+func (s *Spec) primes() bool { return s.WarmStart || s.Trace.Sessions[0].HasPast() }
 
 // cycles reports whether the trace is played again to keep the slots of --concurrency taken.
 func (s *Spec) cycles() bool { return s.Player.Concurrency > 0 && s.length() > 0 }
@@ -106,9 +103,9 @@ func (s *Spec) onePass() bool { return s.Rate == 0 && !s.cycles() }
 // Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
 func (s *Spec) Check(contextLimit int) error {
 	windows := s.Player.Windows
-	if s.workload().Untimed && s.Rate == 0 && s.Player.Concurrency == 0 {
+	if s.Trace.Untimed && s.Rate == 0 && s.Player.Concurrency == 0 {
 		return fmt.Errorf("%w: %s records no times, so all its sessions would start at once; give --concurrency, or use 'turnload srr --rate'",
-			ErrRefused, s.workload().Name)
+			ErrRefused, s.Trace.Name)
 	}
 	if err := s.checkHistory(); err != nil {
 		return err
@@ -127,7 +124,7 @@ func (s *Spec) Check(contextLimit int) error {
 }
 
 func (s *Spec) checkHistory() error {
-	life := s.workload().LongestLife()
+	life := s.Trace.LongestLife()
 	if s.WarmStart && s.rateChanges()[0].rate*life.Seconds() > maxPastArrivals {
 		return fmt.Errorf("%w: a warm start would draw over %s past arrivals, since a session lives %v; cap its waits with --max-think",
 			ErrRefused, units.Number(maxPastArrivals), life.Round(time.Second))
@@ -151,7 +148,7 @@ func (s *Spec) checkFit(contextLimit int) error {
 	if contextLimit == 0 {
 		return nil
 	}
-	w := s.workload()
+	w := s.Trace
 	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
 	if float64(overlong) <= MaxOverlong*float64(total) || (s.SkipOverlong && overlong < total) {
 		return nil
@@ -170,7 +167,7 @@ func (s *Spec) checkFit(contextLimit int) error {
 }
 
 func (s *Spec) manifest(c *Connection) folder.Manifest {
-	w, windows, config := s.workload(), s.Player.Windows, &c.Config
+	w, windows, config := s.Trace, s.Player.Windows, &c.Config
 	totals, secrets := w.Totals(), config.Secrets()
 	m := folder.Manifest{
 		FormatVersion: folder.FormatVersion, Version: s.Version, Command: s.command(), CommandLine: s.CommandLine,

@@ -5,11 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 func TestShardsDivideTheLimits(t *testing.T) {
@@ -24,10 +25,10 @@ func TestShardsDivideTheLimits(t *testing.T) {
 }
 
 // twoTurns is a trace of one session that lives 100 s: it sends 100 tokens at 0 s and 300 at 99 s.
-func twoTurns(t *testing.T) *trace.Trace {
-	loaded, err := trace.Open(testenv.Lines(t,
+func twoTurns(t *testing.T) *workload.Trace {
+	loaded, err := formats.Open(t.Context(), testenv.Lines(t,
 		`{"chat_id":1,"parent_chat_id":-1,"timestamp":0,"input_length":100,"output_length":45}`,
-		`{"chat_id":2,"parent_chat_id":1,"timestamp":99,"input_length":300,"output_length":45}`), trace.Options{})
+		`{"chat_id":2,"parent_chat_id":1,"timestamp":99,"input_length":300,"output_length":45}`), formats.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

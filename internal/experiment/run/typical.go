@@ -56,7 +56,7 @@ type LongRun struct {
 // LongRun returns the same for any rate or concurrency of a run that is
 // warm-started. It leaves out the turns beyond a context limit, unless that is 0.
 func (s *Spec) LongRun(contextLimit int) *LongRun {
-	w := s.workload()
+	w := s.Trace
 	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: max(w.LiveSessions(workload.MaxTime), shortestLife.Seconds())}
 	offsets := rand.New(rand.NewPCG(1, 1))
 	for _, tree := range w.Sessions {
@@ -103,7 +103,7 @@ func (l *LongRun) Swing(s *Spec) float64 {
 // window is most like the long run. It returns that window's demand over the mean.
 func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 	seeds := rand.New(rand.NewPCG(uint64(s.Seed), uint64(number)))
-	arrivals := l.rate(s)*(s.workload().LongestLife()+l.window).Seconds() + float64(len(s.workload().Sessions))
+	arrivals := l.rate(s)*(s.Trace.LongestLife()+l.window).Seconds() + float64(len(s.Trace.Sessions))
 	candidate, nearest := *s, math.Inf(1)
 	for range int(min(mostSeeds, 1+mostArrivals/arrivals)) {
 		candidate.Seed = int64(seeds.Int32())

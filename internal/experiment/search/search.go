@@ -19,7 +19,6 @@ import (
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // The files of a search's folder, beside those of its trials.
@@ -73,7 +72,7 @@ type search struct {
 func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
 	base.WarmStart = true
 	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
-	s.result = capacity.Search{Vary: s.Vary, Workload: workload.Reveal(base.Trace).Name, Targets: base.Targets}
+	s.result = capacity.Search{Vary: s.Vary, Workload: base.Trace.Name, Targets: base.Targets}
 	if cluster := base.Server.Cluster; cluster != nil {
 		s.result.Policy, s.result.PolicyPacks = string(cluster.Routing.Policy), cluster.Routing.Policy.ReadsCache()
 	}

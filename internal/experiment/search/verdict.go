@@ -13,7 +13,6 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -78,7 +77,7 @@ func losses(s *summary.Summary) (clauses string) {
 }
 
 func turnsPerSession(spec *run.Spec) float64 {
-	totals := workload.Reveal(spec.Trace).Totals()
+	totals := spec.Trace.Totals()
 	return float64(totals.Requests) / float64(totals.Sessions)
 }
 

@@ -25,7 +25,6 @@ import (
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 // The files of a sweep's folder, beside a folder for each cell.
@@ -136,7 +135,7 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	flags := func(line []string) []string {
 		return slices.DeleteFunc(slices.Clone(line), isWarmStartFlag)
 	}
-	if !slices.EqualFunc(flags(earlier.CommandLine), flags(spec.CommandLine), sameFlag) || earlier.Trace.Digest != workload.Reveal(spec.Trace).Digest ||
+	if !slices.EqualFunc(flags(earlier.CommandLine), flags(spec.CommandLine), sameFlag) || earlier.Trace.Digest != spec.Trace.Digest ||
 		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
 		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
 	}

@@ -55,7 +55,7 @@ func (in *input) timestamp(rec *record, key string) time.Duration {
 	if text := rec.scalar(key); !in.clock.seen && len(text) > 0 {
 		unit := unixUnit(text)
 		in.clock = clock{seen: true, numeric: !bytes.Contains(text, []byte(":")), unix: unit != 0}
-		in.unit = cmp.Or(in.options.TimeUnit, unit, in.unit)
+		in.unit = cmp.Or(time.Duration(in.options.TimeUnit), unit, in.unit)
 	}
 	return rec.instant(key, in.unit)
 }
@@ -80,15 +80,15 @@ func (in *input) checkTimeUnit() error {
 		longer := workload.Scale(span, 1000).Round(time.Millisecond)
 		fractional := slices.ContainsFunc(in.Rows, func(r *rows.Row) bool { return r.Start%time.Millisecond != 0 })
 		if fractional && span < 10*time.Second && span < time.Duration(len(in.Rows))*10*time.Millisecond {
-			return fmt.Errorf("%s: the %s requests span %v if their times are milliseconds, as in Mooncake's traces, and %v if seconds; say which with Options.TimeUnit",
-				in.Trace.Name, units.Count(len(in.Rows)), span, longer)
+			return fmt.Errorf("%s: the %s requests span %v if their times are milliseconds, as in Mooncake's traces, and %v if seconds; say which with %s",
+				in.Trace.Name, units.Count(len(in.Rows)), span, longer, in.Names.TimeUnit)
 		}
-		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with Options.TimeUnit s they span %v", span.Round(time.Millisecond), longer)
+		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with %s s they span %v", span.Round(time.Millisecond), in.Names.TimeUnit, longer)
 	case in.format.name != formatMapped && in.format.name != "azure":
 	case earliest > firstDayNumber*in.unit && latest < lastDayNumber*in.unit && span%in.unit != 0 && span < 400*in.unit:
-		return fmt.Errorf("%s: the times look like a spreadsheet's day numbers; save them as dates, or give Options.TimeUnit if they are not", in.Trace.Name)
+		return fmt.Errorf("%s: the times look like a spreadsheet's day numbers; save them as dates, or give %s if they are not", in.Trace.Name, in.Names.TimeUnit)
 	default:
-		in.Notef("times taken as %s, so they span %v; Options.TimeUnit changes that", name, span.Round(time.Millisecond))
+		in.Notef("times taken as %s, so they span %v; %s changes that", name, span.Round(time.Millisecond), in.Names.TimeUnit)
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func (in *input) checkServiceTimes() {
 		}
 	}
 	if 2*odd > timed {
-		in.Notef("most service times come to under %v or over %v a token, so their unit may be wrong; check Options.TimeUnit", fastest, slowest)
+		in.Notef("most service times come to under %v or over %v a token, so their unit may be wrong; check %s", fastest, slowest, in.Names.TimeUnit)
 	}
 }
 

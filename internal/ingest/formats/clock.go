@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -13,6 +14,9 @@ import (
 // origin, which leaves room to add and subtract.
 const maxClock time.Duration = 1 << 62
 
+// errOutOfRange is in the error for a time that suggests a wrong unit.
+var errOutOfRange = errors.New("out of range")
+
 // parseUnits reads a number of units. It keeps the fraction apart, because a
 // float64 of seconds since 1970 has no room for nanoseconds.
 func parseUnits(text string, unit time.Duration) (time.Duration, error) {
@@ -21,7 +25,7 @@ func parseUnits(text string, unit time.Duration) (time.Duration, error) {
 		return 0, fmt.Errorf("want a number, not %.40q", text)
 	}
 	if math.Abs(number*float64(unit)) >= float64(maxClock) {
-		return 0, fmt.Errorf("%.40s times %v is out of range; check Options.TimeUnit", text, unit)
+		return 0, fmt.Errorf("%.40s times %v is %w", text, unit, errOutOfRange)
 	}
 	digits, _, _ := strings.Cut(text, ".")
 	whole, err := strconv.ParseInt(digits, 10, 64)

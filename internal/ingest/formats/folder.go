@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -78,7 +77,7 @@ func sniff(path string) *format {
 	}
 	defer file.Close()
 	tried := 0
-	for rec, err := range records(&path, bufio.NewReaderSize(file, headSize), maxRow, func(rec *record) bool { return formatOf(rec) != nil }) {
+	for rec, err := range newInput(path, Options{}).records(&path, file) {
 		tried++
 		if err != nil || tried > maxLeadingRecords {
 			break

@@ -31,11 +31,11 @@ func parseMap(text string) (*mapped, error) {
 		key, path = strings.TrimSpace(key), strings.TrimSpace(path)
 		switch {
 		case !ok:
-			return nil, fmt.Errorf("in Options.Map, want KEY=COLUMN, not %.40q", pair)
+			return nil, fmt.Errorf("want KEY=COLUMN, not %.40q", pair)
 		case !slices.Contains(nativeKeys(), key):
-			return nil, fmt.Errorf("in Options.Map, %.40q is no native key; before the = goes one of %s", key, strings.Join(nativeKeys(), ", "))
+			return nil, fmt.Errorf("%.40q is no native key; before the = goes one of %s", key, strings.Join(nativeKeys(), ", "))
 		case d.column(key) != nil:
-			return nil, fmt.Errorf("in Options.Map, %s comes twice", key)
+			return nil, fmt.Errorf("%s comes twice", key)
 		}
 		d.columns = append(d.columns, column{key: key, path: path, named: true})
 	}
@@ -174,7 +174,7 @@ func (d *mapped) finish(in *input) error {
 	var read []string
 	for _, c := range d.columns {
 		if c.named && !c.seen && c.path != "" && len(in.Rows) > 0 {
-			return fmt.Errorf("%s: no row has %.80q, which Options.Map names for %s; the keys are %.400q", in.Trace.Name, c.path, c.key, strings.Join(in.keys.names, ", "))
+			return fmt.Errorf("%s: no row has %.80q, which %s names for %s; the keys are %.400q", in.Trace.Name, c.path, in.Names.Map, c.key, strings.Join(in.keys.names, ", "))
 		}
 		if c.seen && (c.key == "service_time" || c.key == "time_to_parent_chat") {
 			in.Notef("%s taken as %s", c.key, unitName(d.unit(in, c.key)))

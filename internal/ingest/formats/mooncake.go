@@ -81,7 +81,7 @@ func delay(in *input, rec *record) time.Duration {
 	if rec.has("delay_ms") {
 		return rec.duration("delay_ms", time.Millisecond)
 	}
-	return rec.duration("delay", cmp.Or(in.options.TimeUnit, time.Millisecond))
+	return rec.duration("delay", cmp.Or(time.Duration(in.options.TimeUnit), time.Millisecond))
 }
 
 // turn reads the rest of a row of an AIPerf session.

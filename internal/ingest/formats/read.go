@@ -4,7 +4,6 @@
 package formats
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -21,18 +20,6 @@ import (
 	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/workload"
 )
-
-// Options are the fields of trace.Options, which explains them.
-type Options struct {
-	BlockSize    int
-	TimeUnit     time.Duration
-	SkipBadRows  bool
-	Link         bool
-	Map          string
-	SystemFirst  bool
-	OldReasoning string
-	InlineSystem string
-}
 
 // Open loads a trace from a file, a folder, or standard input if path is "-".
 func Open(ctx context.Context, path string, options Options) (*workload.Trace, error) {
@@ -85,6 +72,7 @@ type input struct {
 func newInput(name string, options Options) *input {
 	b := rows.NewBuilder(name)
 	b.Trace.BlockSize, b.SkipBadRows, b.Link = options.BlockSize, options.SkipBadRows, options.Link
+	b.Names = cmp.Or(options.Names, flagNames())
 	return &input{Builder: b, options: options, digest: sha256.New(), maxRow: maxRow}
 }
 
@@ -110,26 +98,6 @@ func (in *input) load(ctx context.Context, read func() error) (*workload.Trace, 
 	}
 }
 
-func (in *input) checkOptions() error {
-	switch o := in.options; {
-	case o.BlockSize < 0 || o.BlockSize > workload.MaxTokens:
-		return fmt.Errorf("want an Options.BlockSize from 0 to %d, not %d", workload.MaxTokens, o.BlockSize)
-	case o.TimeUnit < 0:
-		return errors.New("want an Options.TimeUnit that is not negative")
-	case o.OldReasoning != "" && o.OldReasoning != "keep" && o.OldReasoning != "drop":
-		return fmt.Errorf("want keep or drop for Options.OldReasoning, not %.40q", o.OldReasoning)
-	case o.InlineSystem != "" && o.InlineSystem != "keep" && o.InlineSystem != "merge":
-		return fmt.Errorf("want keep or merge for Options.InlineSystem, not %.40q", o.InlineSystem)
-	case o.Map != "":
-		d, err := parseMap(o.Map)
-		if err != nil {
-			return err
-		}
-		in.mapped = d.format()
-	}
-	return nil
-}
-
 func (in *input) readPath(ctx context.Context, path string) error {
 	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
 		return in.readFolder(ctx, path)
@@ -150,7 +118,7 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) er
 }
 
 func (in *input) read(ctx context.Context, name string, text io.Reader) error {
-	for rec, err := range records(&name, bufio.NewReaderSize(text, headSize), in.maxRow, in.knows) {
+	for rec, err := range in.records(&name, text) {
 		if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
 			in.logs.passOver(name)
 			return nil
@@ -192,8 +160,11 @@ func (in *input) decode(rec *record) error {
 	if errors.Is(rec.err, errMissing) && !in.started {
 		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
 	}
+	if errors.Is(rec.err, errOutOfRange) {
+		rec.err = fmt.Errorf("%w; check %s", rec.err, in.Names.TimeUnit)
+	}
 	if rec.err == nil && !in.Commit() {
-		rec.fail(in.format.timeKey, "%v", errFarApart)
+		rec.fail(in.format.timeKey, "%v", in.errFarApart())
 	}
 	if rec.err != nil {
 		in.Rollback()
@@ -206,7 +177,9 @@ func (in *input) decode(rec *record) error {
 	return nil
 }
 
-var errFarApart = errors.New("more than 20 years from another row's; check Options.TimeUnit")
+func (in *input) errFarApart() error {
+	return fmt.Errorf("more than 20 years from another row's; check %s", in.Names.TimeUnit)
+}
 
 // addCall adds a request after its record has been read. It returns nil for a bad row, and no error if those are skipped.
 func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, error) {
@@ -215,15 +188,15 @@ func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, 
 		return c, nil
 	}
 	in.Rollback()
-	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", errFarApart))
+	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", in.errFarApart()))
 }
 
 // suggestMap is suggestMap for a record that nearly fits the trace's format.
 func (in *input) suggestMap(rec *record) string {
 	if in.unit == time.Millisecond && in.options.TimeUnit == 0 {
-		return suggestMap(rec) + " and Options.TimeUnit ms"
+		return suggestMap(rec, in.Names.Map) + " and " + in.Names.TimeUnit + " ms"
 	}
-	return suggestMap(rec)
+	return suggestMap(rec, in.Names.Map)
 }
 
 // knows reports whether a record is in a format that can be read.
@@ -237,7 +210,7 @@ func (in *input) knows(rec *record) bool {
 func (in *input) chooseFormat(rec *record) {
 	in.format = cmp.Or(in.mapped, formatOf(rec))
 	if in.format == nil {
-		rec.err = unknownKeys(rec)
+		rec.err = unknownKeys(rec, in.Names.Map)
 		return
 	}
 	if in.format.isLog() {
@@ -248,7 +221,7 @@ func (in *input) chooseFormat(rec *record) {
 	} else {
 		in.decoder = in.format.newDecoder()
 	}
-	in.unit = cmp.Or(in.options.TimeUnit, in.format.unit)
+	in.unit = cmp.Or(time.Duration(in.options.TimeUnit), in.format.unit)
 	in.Trace.Format = in.format.name
 	// These two say exactly how their sessions play, and 'trace cap' copies their rows.
 	in.SplitOverlaps = in.format.name != formatNative && in.format.name != formatMooncake
@@ -276,13 +249,14 @@ func (in *input) finish() error {
 
 func (in *input) finishFormat() error {
 	if in.options.SystemFirst || in.options.OldReasoning != "" || in.options.InlineSystem != "" {
-		return fmt.Errorf("%s: Options.SystemFirst, Options.OldReasoning and Options.InlineSystem are for recordings and logs, and this is a %s trace", in.Trace.Name, in.format.name)
+		return fmt.Errorf("%s: %s, %s and %s are for recordings and logs, and this is a %s trace",
+			in.Trace.Name, in.Names.SystemFirst, in.Names.OldReasoning, in.Names.InlineSystem, in.format.name)
 	}
 	// These options make another workload of the same content.
 	if in.Link || in.unit != in.format.unit {
 		fmt.Fprint(in.digest, in.Link, in.unit)
 	}
-	fmt.Fprint(in.digest, in.options.Map)
+	fmt.Fprint(in.digest, in.options.mapping())
 	if err := in.SettleBlockSize(); err != nil {
 		return err
 	}

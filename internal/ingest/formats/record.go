@@ -32,7 +32,7 @@ type record struct {
 
 func (rec *record) fail(key, format string, args ...any) {
 	if rec.err == nil {
-		rec.err = fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...))
+		rec.err = fmt.Errorf("%s: %w", key, fmt.Errorf(format, args...))
 	}
 }
 
@@ -192,7 +192,7 @@ func (rec *record) instant(key string, unit time.Duration) time.Duration {
 	rec.refuseRounded(key, text)
 	at, err := parseInstant(rec.numeral(text), unit)
 	if err != nil {
-		rec.fail(key, "%v", err)
+		rec.fail(key, "%w", err)
 	}
 	return at
 }
@@ -206,7 +206,7 @@ func (rec *record) duration(key string, unit time.Duration) time.Duration {
 	d, err := parseUnits(rec.numeral(text), unit)
 	switch {
 	case err != nil:
-		rec.fail(key, "%v", err)
+		rec.fail(key, "%w", err)
 	case d < 0:
 		rec.fail(key, "%.40s is negative", text)
 	case d > workload.MaxTime:

@@ -35,9 +35,10 @@ func rowTooLong(line, limit int) error {
 }
 
 // records yields the JSON objects or CSV rows of a file, each valid until the
-// next. A record carries its own fault; an error, such as a row of over limit
-// bytes, ends the file. A CSV header is a line whose keys are known.
-func records(name *string, text *bufio.Reader, limit int, known func(*record) bool) iter.Seq2[*record, error] {
+// next. A record carries its own fault; an error, such as a row that is too
+// long, ends the file. A CSV header is a line whose keys are known.
+func (in *input) records(name *string, file io.Reader) iter.Seq2[*record, error] {
+	text, limit := bufio.NewReaderSize(file, headSize), in.maxRow
 	return func(yield func(*record, error) bool) {
 		emit := func(rec *record) bool { return yield(rec, nil) }
 		head, err := text.Peek(headSize)
@@ -45,12 +46,12 @@ func records(name *string, text *bufio.Reader, limit int, known func(*record) bo
 			start := bytes.TrimSpace(head)
 			if len(start) == 0 || start[0] == '{' || start[0] == '[' {
 				err = scanJSON(name, text, limit, emit)
-			} else if header, ok := findHeader(head, known); ok {
+			} else if header, ok := findHeader(head, in.knows); ok {
 				err = scanCSV(name, text, header, limit, emit)
 			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
 				err = scanJSON(name, text, limit, emit)
 			} else if header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<' {
-				err = unknownKeys(header.record())
+				err = unknownKeys(header.record(), in.Names.Map)
 			} else {
 				err = unknownContent(start)
 			}

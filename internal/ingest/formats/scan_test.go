@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -16,7 +15,7 @@ func TestRowsAreFramedHoweverTheyAreRead(t *testing.T) {
 	text := strings.Repeat("\n", headSize) + "{\"a\":\"\\\"}\",\"b\":[1,2,{}]}\n{\"torn\":[1,\n{\n \"c\":1\n}\nnoise\n{\"d\":\"x"
 	for name, reader := range map[string]io.Reader{"whole": strings.NewReader(text), "by bytes": iotest.OneByteReader(strings.NewReader(text))} {
 		var got []string
-		for rec, err := range records(new("in"), bufio.NewReaderSize(reader, headSize), maxRow, nil) {
+		for rec, err := range newInput("in", Options{}).records(new("in"), reader) {
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -13,10 +13,12 @@ import (
 )
 
 // unknownKeys is the error for a record that fits no format.
-func unknownKeys(rec *record) error { return errors.New("unknown format, " + suggestMap(rec)) }
+func unknownKeys(rec *record, mapOption string) error {
+	return errors.New("unknown format, " + suggestMap(rec, mapOption))
+}
 
-// suggestMap lists a record's keys, and the Options.Map that they suggest.
-func suggestMap(rec *record) string {
+// suggestMap lists a record's keys, and the mapping that they suggest.
+func suggestMap(rec *record, mapOption string) string {
 	paths := appendPaths(nil, "", rec.object)
 	var pairs []string
 	for _, guess := range []struct{ key, pattern, otherwise string }{
@@ -37,7 +39,7 @@ func suggestMap(rec *record) string {
 	if strings.ContainsAny(mapping, " ()") {
 		mapping = "'" + mapping + "'"
 	}
-	return fmt.Sprintf("with the keys %.400q; to read it, start from Options.Map %s", strings.Join(paths, ", "), mapping)
+	return fmt.Sprintf("with the keys %.400q; to read it, start from %s %s", strings.Join(paths, ", "), mapOption, mapping)
 }
 
 // plainKey matches the keys that are safe to paste into a shell, in single quotes at most.

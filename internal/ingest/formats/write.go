@@ -1,13 +1,21 @@
 package formats
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"strconv"
 	"time"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/workload"
 )
+
+// Save writes a trace to a file, whole or not at all. The file keeps recorded
+// lengths and waits, so it cannot hold a Transform, or sessions that Between has cut.
+func Save(ctx context.Context, path string, t *workload.Trace) error {
+	return files.Create(ctx, path, func(file io.Writer) error { return WriteNative(file, t) })
+}
 
 // WriteNative writes a trace as native rows, in time order.
 func WriteNative(file io.Writer, w *workload.Trace) error {

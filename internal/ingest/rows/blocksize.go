@@ -45,7 +45,7 @@ func (b *Builder) SettleBlockSize() error {
 			return nil
 		}
 		return fmt.Errorf("hash_ids: %d ids for %d tokens: no block size that is a power of two fits every row "+
-			"(%d fits %d of %d); mend the row, or give Options.BlockSize", r.Blocks, r.Input, best.size, fitting, len(hashed))
+			"(%d fits %d of %d); mend the row, or give %s", r.Blocks, r.Input, best.size, fitting, len(hashed), b.Names.BlockSize)
 	}
 	if 2*fitting <= len(hashed) { // too many to be bad rows
 		first := hashed[slices.IndexFunc(hashed, func(r *Row) bool { return misfit(r) != nil })]
@@ -53,7 +53,7 @@ func (b *Builder) SettleBlockSize() error {
 	}
 	b.Trace.BlockSize = best.size
 	if rival != 0 {
-		b.Notef("block size taken to be %d, though %d fits too; Options.BlockSize settles it", best.size, rival)
+		b.Notef("block size taken to be %d, though %d fits too; %s settles it", best.size, rival, b.Names.BlockSize)
 	} else {
 		b.Notef("block size taken to be %d, the one that fits the counts of hash ids", best.size)
 	}

@@ -66,12 +66,19 @@ type Position struct {
 
 func (p Position) String() string { return *p.File + ":" + strconv.Itoa(p.Line) }
 
+// OptionNames are what errors and notes call the options of reading a trace:
+// flags for a command's user, and fields for a Go caller.
+type OptionNames struct {
+	BlockSize, TimeUnit, Link, Map, SystemFirst, OldReasoning, InlineSystem string
+}
+
 // A Builder gathers the rows of one trace.
 type Builder struct {
 	// Trace is what Build completes. Until then a format may set its BlockSize and IDFormat.
 	Trace *workload.Trace
 	Tree  workload.Tree
 	Rows  []*Row
+	Names OptionNames
 	// SkipBadRows makes Reject count a row instead of failing.
 	SkipBadRows bool
 	// Link makes Build recover conversations from shared prefixes.

@@ -242,7 +242,7 @@ func (l *Log) compareWithProvider() {
 	if cached > ideal+0.05*input {
 		cause := "the ideal cache starts empty, and holds only whole blocks of prompts"
 		if len(l.parts) > 0 {
-			cause += "; or the chat template needs Options.SystemFirst or Options.OldReasoning"
+			cause += "; or the chat template needs " + l.builder.Names.SystemFirst + " or " + l.builder.Names.OldReasoning
 		}
 		l.builder.Notef("the provider's hit ratio is the higher: %s", cause)
 	}

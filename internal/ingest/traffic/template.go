@@ -24,7 +24,7 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 		return p.preamble != nil && p.preamble.kind == wire.PartSystem && p.tools != nil
 	}
 	if !settings.SystemFirst && some(hasBoth) {
-		l.builder.Notef("the chat template is taken to put tools before the system prompt; Options.SystemFirst says otherwise")
+		l.builder.Notef("the chat template is taken to put tools before the system prompt; %s says otherwise", l.builder.Names.SystemFirst)
 	}
 	t := template{Template: wire.Template{SystemFirst: settings.SystemFirst}}
 	switch {
@@ -37,8 +37,8 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 		if t.KeepsReasoning {
 			verb = "keep"
 		}
-		l.builder.Notef("the chat template is taken to %s reasoning before the last user message, as usage shows at %d of %d new user messages; Options.OldReasoning settles it",
-			verb, max(kept, dropped), kept+dropped)
+		l.builder.Notef("the chat template is taken to %s reasoning before the last user message, as usage shows at %d of %d new user messages; %s settles it",
+			verb, max(kept, dropped), kept+dropped, l.builder.Names.OldReasoning)
 	}
 	switch {
 	case settings.MergesSystem != nil:
@@ -49,7 +49,7 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 		if t.mergesSystem {
 			habit = "move system messages in mid-conversation to the front, as the cache missed after each"
 		}
-		l.builder.Notef("the server is taken to %s; Options.InlineSystem settles it", habit)
+		l.builder.Notef("the server is taken to %s; %s settles it", habit, l.builder.Names.InlineSystem)
 	}
 	return t
 }

@@ -3,27 +3,12 @@ package session
 import (
 	"errors"
 	"iter"
-	"time"
 
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// An Arrival is a replay.Arrival whose session can be read.
-type Arrival struct {
-	N       int
-	At      time.Duration
-	Session *workload.Session
-	// UnderWay marks a warm-start session: it joins the run at the turn that it
-	// has reached, and is primed first. Such arrivals come before all others,
-	// and must be no more than a Concurrency.
-	UnderWay bool
-	// Copy, from 1, tells apart sessions under way that play the same Session
-	// outside the passes through the trace. It must not rise from one to the next.
-	Copy int
-}
-
 // position returns the arrival's place in the passes through the trace, before which copies lie.
-func (a Arrival) position() int {
+func position(a workload.Arrival) int {
 	if a.Copy == 0 {
 		return a.N
 	}
@@ -32,18 +17,18 @@ func (a Arrival) position() int {
 
 // A queue shows the next arrival before it is taken.
 type queue struct {
-	head Arrival
+	head workload.Arrival
 	ok   bool
 	// err says why the queue ended early, if it did.
 	err error
 
-	next  func() (Arrival, bool)
+	next  func() (workload.Arrival, bool)
 	stop  func()
 	trace *workload.Trace
 }
 
-func newQueue(arrivals iter.Seq[Arrival]) *queue {
-	q := &queue{head: Arrival{N: -1}}
+func newQueue(arrivals iter.Seq[workload.Arrival]) *queue {
+	q := &queue{head: workload.Arrival{N: -1}}
 	q.next, q.stop = iter.Pull(arrivals)
 	q.pop()
 	return q
@@ -51,7 +36,7 @@ func newQueue(arrivals iter.Seq[Arrival]) *queue {
 
 // pop returns the head and moves on. Two arrivals with one number would share
 // ids and tokens, and so fake cache hits; the queue ends at the second.
-func (q *queue) pop() Arrival {
+func (q *queue) pop() workload.Arrival {
 	taken := q.head
 	q.head, q.ok = q.next()
 	switch {

@@ -49,10 +49,10 @@ func run(ctx context.Context, p session.Player, b backend.Backend, arrivals iter
 	return p.Run(ctx, clock.Real{}, b, reveal(arrivals, p))
 }
 
-func reveal(arrivals iter.Seq[replay.Arrival], p session.Player) iter.Seq[session.Arrival] {
-	return func(yield func(session.Arrival) bool) {
+func reveal(arrivals iter.Seq[replay.Arrival], p session.Player) iter.Seq[workload.Arrival] {
+	return func(yield func(workload.Arrival) bool) {
 		for a := range arrivals {
-			if !yield(session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session), UnderWay: a.At < 0 && p.Concurrency == 0}) {
+			if !yield(workload.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session), UnderWay: a.At < 0 && p.Concurrency == 0}) {
 				return
 			}
 		}

@@ -51,7 +51,7 @@ type Player struct {
 	MaxErrorRate *float64
 
 	// OtherShards holds the arrivals under way that other processes play. They decide which of ours are primed.
-	OtherShards []Arrival
+	OtherShards []workload.Arrival
 
 	// SampleInterval is a second if it is 0.
 	SampleInterval time.Duration
@@ -67,7 +67,7 @@ type Player struct {
 
 // RunHTTP is Run in real time, on the servers of a config. Its samples also say
 // how promptly this process ran.
-func (p Player) RunHTTP(ctx context.Context, config client.Config, arrivals iter.Seq[Arrival]) (err error) {
+func (p Player) RunHTTP(ctx context.Context, config client.Config, arrivals iter.Seq[workload.Arrival]) (err error) {
 	server := &backend.HTTP{Config: config}
 	defer server.Close()
 	if p.OnSample != nil {
@@ -82,7 +82,7 @@ func (p Player) RunHTTP(ctx context.Context, config client.Config, arrivals iter
 
 // Run plays the arrivals, and returns when every session is done or the drain has
 // ended. If it stops before that, it returns the cause. Every request gets a record.
-func (p Player) Run(ctx context.Context, c clock.Clock, server backend.Backend, arrivals iter.Seq[Arrival]) error {
+func (p Player) Run(ctx context.Context, c clock.Clock, server backend.Backend, arrivals iter.Seq[workload.Arrival]) error {
 	if err := p.validate(); err != nil {
 		return err
 	}

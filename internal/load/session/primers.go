@@ -28,7 +28,7 @@ func (p Primer) Tokens() int { return p.session.Trace.Input(&p.session.Turns[p.t
 // sleep through the run, but have sent since. Without these, a session that has long
 // been idle would still hit. The choice is made among the arrivals of all shards,
 // so that together they prime what one process would. limit is the server's context limit, or 0.
-func Primers(past, otherShards []Arrival, end time.Duration, limit int) []Primer {
+func Primers(past, otherShards []workload.Arrival, end time.Duration, limit int) []Primer {
 	var primers, rivals []Primer
 	oldest, room := time.Duration(0), 0
 	for i, arrival := range slices.Concat(past, otherShards) {

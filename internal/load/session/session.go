@@ -14,7 +14,7 @@ import (
 type session struct {
 	*workload.Session
 	run      *run
-	arrival  Arrival
+	arrival  workload.Arrival
 	id       string
 	parent   *session
 	children []*session
@@ -29,14 +29,14 @@ type session struct {
 	finished clock.Signal
 }
 
-func (r *run) newSessionTree(arrival Arrival) *session {
+func (r *run) newSessionTree(arrival workload.Arrival) *session {
 	return r.newSession(arrival, arrival.Session, nil, r.tag+"-"+strconv.Itoa(arrival.N))
 }
 
-func (r *run) newSession(arrival Arrival, source *workload.Session, parent *session, id string) *session {
+func (r *run) newSession(arrival workload.Arrival, source *workload.Session, parent *session, id string) *session {
 	s := &session{
 		Session: source, run: r, arrival: arrival, id: id, parent: parent,
-		prompts: r.prompts.NewWriter(arrival.position(), source), finished: r.clock.NewSignal(),
+		prompts: r.prompts.NewWriter(position(arrival), source), finished: r.clock.NewSignal(),
 	}
 	for i, child := range source.Children {
 		s.children = append(s.children, r.newSession(arrival, child, s, id+"-s"+strconv.Itoa(i+1)))

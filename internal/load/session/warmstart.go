@@ -17,7 +17,7 @@ const PrimingConcurrency = 8
 // takeWarmStartSessions takes the arrivals that are under way, primes the server, and
 // returns those that will send during the run. The others that are still alive count as live.
 func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (underWay []*session) {
-	var past []Arrival
+	var past []workload.Arrival
 	for arrivals.ok && arrivals.head.UnderWay && ctx.Err() == nil {
 		past = append(past, arrivals.pop())
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 // The gate of docs/guides/change.md.
@@ -65,7 +65,7 @@ func gateRates(t testing.TB, seeds []seedRuns, seedsASide, gates int) (unchanged
 
 func builtInCluster(length time.Duration) noisyCluster {
 	return noisyCluster{
-		trace: testenv.Must(trace.Synthesize(trace.SynthOptions{Seed: 42})), rate: 4, length: length,
+		trace: testenv.Must(synth.Agents(synth.Options{Seed: 42})), rate: 4, length: length,
 		workers: 2, policy: "unified", slo: metrics.SLO{TTFTS: 0.5, TPOTS: 0.03}, drift: 0.02,
 	}
 }
@@ -88,7 +88,7 @@ func TestLongGateTellsADoublingFromNoise(t *testing.T) {
 
 // BenchmarkGate gives the figures in docs/compare.md. Run it with -benchtime 1x.
 func BenchmarkGate(b *testing.B) {
-	agents := testenv.Must(trace.Synthesize(trace.SynthOptions{Profile: "claude-code", Sessions: 500, MaxContext: 262_144, Seed: 42}))
+	agents := testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Sessions: 500, MaxContext: 262_144, Seed: 42}))
 	cluster := func(workers int, rate float64, policy string, drift float64) noisyCluster {
 		return noisyCluster{trace: agents, rate: rate, length: 10 * time.Minute, workers: workers, policy: policy, slo: metrics.SLO{TTFTS: 5, TPOTS: 0.05}, drift: drift}
 	}

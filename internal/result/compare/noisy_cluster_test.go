@@ -22,15 +22,13 @@ import (
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/srr"
-	"github.com/turnload/turnload/trace"
 )
 
 // A noisyCluster is the simulator in virtual time, with what keeps two runs of one
 // seed on real machines apart. Its speed differs from run to run, and each request
 // is held up on its way in, which reorders queues and changes the router's choices.
 type noisyCluster struct {
-	trace   *trace.Trace
+	trace   *workload.Trace
 	rate    float64
 	length  time.Duration
 	workers int
@@ -74,13 +72,7 @@ func (c noisyCluster) run(t testing.TB, seed int64, noise *rand.Rand) *Run {
 		OnStart:  func(at time.Time) error { start = at; return nil },
 		OnRecord: func(r metrics.Record) error { records = append(records, r); return nil },
 	}
-	arrivals := func(yield func(session.Arrival) bool) {
-		for a := range srr.WarmArrivals(c.trace, c.rate, seed) {
-			if !yield(session.Arrival{N: a.N, At: a.At, Session: workload.Reveal(a.Session), UnderWay: a.At < 0}) {
-				return
-			}
-		}
-	}
+	arrivals := c.trace.Poisson(-c.trace.LongestLife(), c.rate, seed)
 	clockErr := v.Run(func() { err = player.Run(t.Context(), v, delayed{simulator, v, noise}, arrivals) })
 	if err := cmp.Or(clockErr, err, simulator.Close()); err != nil {
 		t.Fatal(err)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 // FormatVersion is the version of the folders that this release writes.
@@ -70,14 +70,14 @@ type Bounds struct {
 
 // Trace identifies the workload. Its counts are after the transform.
 type Trace struct {
-	Name      string          `json:"name"`
-	Digest    string          `json:"digest"`
-	Format    string          `json:"format"`
-	BlockSize int             `json:"block_size"`
-	Sessions  int             `json:"sessions"`
-	Requests  int             `json:"requests"`
-	SpanS     float64         `json:"span_s"`
-	Transform trace.Transform `json:"transform"`
+	Name      string             `json:"name"`
+	Digest    string             `json:"digest"`
+	Format    string             `json:"format"`
+	BlockSize int                `json:"block_size"`
+	Sessions  int                `json:"sessions"`
+	Requests  int                `json:"requests"`
+	SpanS     float64            `json:"span_s"`
+	Transform workload.Transform `json:"transform"`
 }
 
 // Settings are the choices of a run, as it resolved them.

@@ -53,9 +53,9 @@ func playAgents(t *testing.T, url string) *tap {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var arrivals []session.Arrival
+	var arrivals []workload.Arrival
 	for s := range agents.Sessions() {
-		arrivals = append(arrivals, session.Arrival{N: len(arrivals), Session: workload.Reveal(s)})
+		arrivals = append(arrivals, workload.Arrival{N: len(arrivals), Session: workload.Reveal(s)})
 	}
 	p := &tap{requests: make(map[string]*simulated.Request)}
 	p.Config = client.Config{Endpoints: []string{url}, Server: "vllm", Model: Model}

@@ -1,4 +1,4 @@
-package trace
+package synth
 
 import (
 	"cmp"
@@ -64,7 +64,7 @@ func (d distribution) scaled(factor float64) distribution {
 // A profile is the shape of a synthetic workload. Its options state what its
 // distributions come to. Times are in seconds.
 type profile struct {
-	SynthOptions
+	Options
 	turns, firstMessage, newTokens, output, think distribution
 	// A request is recorded to take firstToken, and perToken for each token of its reply.
 	firstToken, perToken time.Duration
@@ -91,7 +91,7 @@ type profile struct {
 // agent is sized for the built-in simulator, and so that a minute's warmup reaches steady state.
 func agent() profile {
 	return profile{
-		SynthOptions: SynthOptions{
+		Options: Options{
 			Profile: agentProfile, Sessions: 1000, Rate: 1, SystemPrompt: 2048, FirstMessage: 1000,
 			Turns: 7, MaxTurns: 40, NewTokens: 400, Output: 60, Think: 1500 * time.Millisecond, MaxContext: 30_000,
 		},
@@ -109,7 +109,7 @@ func agent() profile {
 // claudeCode follows the quantiles of 710 sessions that Callan Fox of WEKA recorded.
 func claudeCode() profile {
 	return profile{
-		SynthOptions: SynthOptions{
+		Options: Options{
 			Profile: claudeCodeProfile, Sessions: 200, Rate: 0.05, SystemPrompt: 14_336, FirstMessage: 10_050,
 			Turns: 68.5, MaxTurns: 1200, NewTokens: 1370, Output: 439, Think: 151 * time.Second, MaxContext: 1_000_000,
 		},
@@ -139,7 +139,7 @@ func claudeCode() profile {
 }
 
 // override puts the options that are set in place of the profile's own.
-func (p *profile) override(o SynthOptions) error {
+func (p *profile) override(o Options) error {
 	counts := []int{o.Sessions, o.SystemPrompt, o.FirstMessage, o.MaxTurns, o.NewTokens, o.Output, o.MaxContext}
 	if slices.Min(counts) < 0 || slices.Max(counts) > workload.MaxTokens {
 		return errors.New("a synthetic workload's counts and lengths must be from 0 to 16,777,216")
@@ -161,7 +161,7 @@ func (p *profile) override(o SynthOptions) error {
 		return fmt.Errorf("a context of %d tokens leaves no room after a system prompt of %d and a reply of up to %d",
 			p.MaxContext, p.SystemPrompt, p.longestReply())
 	}
-	if float64(p.Sessions)*max(1, min(p.Turns, float64(p.MaxTurns))) > maxSynthRequests {
+	if float64(p.Sessions)*max(1, min(p.Turns, float64(p.MaxTurns))) > maxRequests {
 		return errTooLarge
 	}
 	return nil
@@ -179,7 +179,7 @@ func (p *profile) longestReply() int {
 }
 
 // profileFor returns the profile that options name, with their values in place of its own.
-func profileFor(o SynthOptions) (profile, error) {
+func profileFor(o Options) (profile, error) {
 	var p profile
 	switch cmp.Or(o.Profile, agentProfile) {
 	case agentProfile:

@@ -1,4 +1,4 @@
-package main
+package workload
 
 import (
 	"errors"
@@ -6,45 +6,35 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/spf13/pflag"
-
-	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/workload"
 )
 
-// spanFlags choose a part of a trace by its recorded times.
-type spanFlags struct {
-	from, to moment
-	// cutsSessions is set for a replay at recorded times. Other runs draw whole sessions.
-	cutsSessions bool
+// A Period chooses a part of a trace by its recorded times. The zero Period is the whole trace.
+type Period struct {
+	From Moment `flag:"from" arg:"time" help:"use the trace from this time: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start"`
+	To   Moment `flag:"to" arg:"time" help:"and up to this time"`
 }
 
-func (f *spanFlags) register(set *pflag.FlagSet) {
-	set.Var(&f.from, "from", "use the trace from this `time`: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start")
-	set.Var(&f.to, "to", "and up to this `time`")
-}
-
-// apply returns the part of a trace that the flags name, and notes it in a spec.
-func (f *spanFlags) apply(spec *run.Spec, t *workload.Trace) (*workload.Trace, error) {
-	if f.from.text == "" && f.to.text == "" {
+// Cut returns the sessions that start in the period, whole. With cutSessions, which
+// suits a replay at recorded times, it returns the requests that lie in the period.
+func (p Period) Cut(t *Trace, cutSessions bool) (*Trace, error) {
+	if p == (Period{}) {
 		return t, nil
 	}
 	if t.Untimed {
 		return nil, errors.New("--from and --to need a trace that records times")
 	}
 	last := t.Totals().Span
-	from, fromErr := f.from.offset(t, 0)
-	to, toErr := f.to.offset(t, workload.MaxTime)
+	from, fromErr := p.From.offset(t, 0)
+	to, toErr := p.To.offset(t, MaxTime)
 	if fromErr != nil || toErr != nil {
 		return nil, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, last.Round(time.Second))
 	}
-	if f.from.text != "" && f.to.text != "" && from >= to {
+	if p.From.text != "" && p.To.text != "" && from >= to {
 		return nil, errors.New("--from must come before --to")
 	}
 	from = max(0, from) // nothing is gained by waiting for the trace to begin
 	cut, kept := t.StartingBetween, "session starts"
-	if f.cutsSessions {
+	if cutSessions {
 		cut, kept = t.Between, "request is recorded"
 	}
 	part := cut(from, to)
@@ -53,33 +43,34 @@ func (f *spanFlags) apply(spec *run.Spec, t *workload.Trace) (*workload.Trace, e
 		return nil, fmt.Errorf("no %s between --from and --to; %s runs %s", kept, t.Name, describeSpan(t, 0, last))
 	}
 	note := "only the sessions that start " + span + ", whole"
-	if f.cutsSessions {
+	if cutSessions {
 		note = "only the requests " + span
 	}
 	part.Notes = append(slices.Clone(part.Notes), note)
-	spec.From = from
-	if f.to.text != "" {
-		spec.To = to
+	part.From = from
+	if p.To.text != "" {
+		part.To = to
 	}
 	return part, nil
 }
 
-func describeSpan(t *workload.Trace, from, to time.Duration) string {
+func describeSpan(t *Trace, from, to time.Duration) string {
 	if t.Origin.IsZero() {
 		return fmt.Sprintf("from %v to %v", from.Round(time.Millisecond), to.Round(time.Millisecond))
 	}
 	return fmt.Sprintf("from %s to %s UTC", t.Origin.Add(from).UTC().Format(time.DateTime), t.Origin.Add(to).UTC().Format(time.DateTime))
 }
 
-// A moment is a flag's date, or its duration from the start of a trace.
-type moment struct {
+// A Moment is a date, or a duration from the start of a trace. It is a flag's value.
+type Moment struct {
 	text  string
 	date  time.Time
 	after time.Duration
 }
 
-func (m *moment) Set(text string) error {
-	*m = moment{text: text}
+// Set parses a date or a duration.
+func (m *Moment) Set(text string) error {
+	*m = Moment{text: text}
 	if after, err := time.ParseDuration(text); err == nil && after >= 0 {
 		m.after = after
 		return nil
@@ -96,11 +87,13 @@ func (m *moment) Set(text string) error {
 	return errors.New("write a date such as 2026-12-22T09:00 or 2026-12-22T09:00+01:00, or a duration such as 90m")
 }
 
-func (m *moment) String() string { return m.text }
-func (m *moment) Type() string   { return "time" }
+func (m Moment) String() string { return m.text }
+
+// Type names the value in --help.
+func (Moment) Type() string { return "time" }
 
 // offset returns the moment's distance from a trace's start.
-func (m *moment) offset(t *workload.Trace, ifUnset time.Duration) (time.Duration, error) {
+func (m Moment) offset(t *Trace, ifUnset time.Duration) (time.Duration, error) {
 	switch {
 	case m.text == "":
 		return ifUnset, nil

@@ -9,34 +9,44 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
-// An Original is a trace together with its rows as they were written.
-type Original struct {
-	Trace *workload.Trace
-	in    *input
+// A CapResult tells what Cap did.
+type CapResult struct {
+	Before describe.Size `json:"before"`
+	After  describe.Size `json:"after"`
+	Notes  []string      `json:"notes"`
 }
 
-// OpenOriginal is like Open, but keeps the text of the rows.
-func OpenOriginal(ctx context.Context, path string, options Options) (*Original, error) {
-	in := newInput(path, options)
+// Cap writes the trace at src to dst with only the first maxTurns turns of each session.
+func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (CapResult, error) {
+	in := newInput(src, options)
 	in.spool = newSpool()
-	w, err := in.load(ctx, func() error { return in.readPath(ctx, path) })
-	return &Original{w, in}, err
+	t, err := in.load(ctx, func() error { return in.readPath(ctx, src) })
+	if err != nil {
+		return CapResult{}, err
+	}
+	if t.Sessionless {
+		in.Notef("the trace has no sessions, so every row is kept; %s recovers them", in.Names.Link)
+	}
+	before := describe.SizeOf(t)
+	t.CapTurns(maxTurns)
+	return CapResult{before, describe.SizeOf(t), append([]string{}, t.Notes...)}, files.Create(ctx, dst, in.writeRemaining)
 }
 
-// WriteRemaining writes what is left of a Trace whose sessions were cut short:
+// writeRemaining writes what is left of a trace whose sessions were cut short:
 // native and Mooncake JSON rows unchanged, and anything else as native rows.
-func (o *Original) WriteRemaining(file io.Writer) error {
-	in := o.in
+func (in *input) writeRemaining(file io.Writer) error {
 	// The spool lacks the rows of other formats, and those that came as CSV.
-	if in.spool.count == 0 || o.Trace.Format != in.format.name || in.Link || in.spool.count < in.Rows[len(in.Rows)-1].Number {
-		return WriteNative(file, o.Trace)
+	if in.spool.count == 0 || in.Trace.Format != in.format.name || in.Link || in.spool.count < in.Rows[len(in.Rows)-1].Number {
+		return WriteNative(file, in.Trace)
 	}
 	turnsLeft := map[*workload.Session]int{}
-	for session := range o.Trace.AllSessions() {
+	for session := range in.Trace.AllSessions() {
 		turnsLeft[session] = len(session.Turns)
 	}
 	return in.spool.copyRows(file, slices.DeleteFunc(in.Rows, func(r *rows.Row) bool {
