@@ -33,25 +33,34 @@ func shots(t *testing.T, all ...shot) iter.Seq[workload.Arrival] {
 	return arrivalsOf(testenv.Must(trace.Read(t.Context(), "shots", strings.NewReader(lines.String()), trace.Options{})))
 }
 
-// loadAfter returns what the router takes the first worker's load to be, so long after it
-// was sent a prompt of 1,000 tokens. That takes two steps of 10 ms, and its reply four more.
-func loadAfter(t *testing.T, config cluster.Config, ms int) schema.Load {
+// A routing is what the tests read of a row of the breakdown.
+type routing struct {
+	InputLength int           `json:"input_length"`
+	CacheHit    int           `json:"cache_hit"`
+	Candidates  []schema.Load `json:"candidates"`
+}
+
+// lastRouting returns how the last of some shots was routed. No other may have its length.
+func lastRouting(t *testing.T, config cluster.Config, all ...shot) routing {
 	dir := t.TempDir()
-	play(t, config, Options{Dir: dir, FullLogs: true}, session.Player{}, shots(t, shot{input: 1000, output: 5}, shot{atMs: ms, input: 7, output: 1}))
+	play(t, config, Options{Dir: dir, FullLogs: true}, session.Player{}, shots(t, all...))
 	for line := range bytes.Lines(testenv.Must(os.ReadFile(filepath.Join(dir, "breakdown.jsonl")))) {
-		var row struct {
-			InputLength int           `json:"input_length"`
-			Candidates  []schema.Load `json:"candidates"`
-		}
+		var row routing
 		if err := json.Unmarshal(line, &row); err != nil {
 			t.Fatal(err)
 		}
-		if row.InputLength == 7 {
-			return row.Candidates[0]
+		if row.InputLength == all[len(all)-1].input {
+			return row
 		}
 	}
-	t.Fatal("the breakdown lacks the second request")
-	return schema.Load{}
+	t.Fatal("the breakdown lacks the last request")
+	return routing{}
+}
+
+// loadAfter returns what the router takes the first worker's load to be, so long after it
+// was sent a prompt of 1,000 tokens. That takes two steps of 10 ms, and its reply four more.
+func loadAfter(t *testing.T, config cluster.Config, ms int) schema.Load {
+	return lastRouting(t, config, shot{input: 1000, output: 5}, shot{atMs: ms, input: 7, output: 1}).Candidates[0]
 }
 
 func TestTheRouterFollowsARequestToItsFirstTokenAndItsEnd(t *testing.T) {
@@ -73,6 +82,18 @@ func TestAPrefillWorkerHasNoLoadOnceItHasAnswered(t *testing.T) {
 	for ms, want := range map[int]schema.Load{15: {NumRequests: 1, OngoingTokens: 1000, PendingPrefillTokens: 1000}, 25: {}} {
 		if got := loadAfter(t, config, ms); got != want {
 			t.Errorf("after %d ms the load is %+v, want %+v", ms, got, want)
+		}
+	}
+}
+
+func TestTheShadowCacheIsAsLargeAsThePool(t *testing.T) {
+	first, again := shot{input: 1500, output: 1, hashIDs: "1,2,3"}, shot{atMs: 500, input: 1400, output: 1, hashIDs: "1,2,4"}
+	for between, want := range map[shot]int{
+		{100, 6144, 1, "11,12,13,14,15,16,17,18,19,20,21,22"}:             1024,
+		{100, 8190, 1, "11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26"}: 0,
+	} {
+		if got := lastRouting(t, oneWorker(), first, between, again).CacheHit; got != want {
+			t.Errorf("after %d other tokens in a pool of 8192 the router expects a hit of %d, want %d", between.input, got, want)
 		}
 	}
 }

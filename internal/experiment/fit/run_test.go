@@ -62,9 +62,73 @@ func TestARequestDecodesUntilItsLastToken(t *testing.T) {
 	for i := range 12 {
 		records = append(records, served(0.045*float64(i), 0.005, 0.010))
 	}
-	given := onlyStepTime("step-time")
-	given.Engine.Cost.Step, given.Engine.MaxSeqs = 10*time.Millisecond, 1
+	given := stepsOfTen()
+	given.Engine.MaxSeqs = 1
 	if got := fitTo(t, runOf(t, "{}", records), given).Settings["max-num-seqs"]; got != "1" {
 		t.Errorf("--max-num-seqs is %s, though no two requests were seen to decode at once", got)
+	}
+}
+
+func TestAHiccupDoesNotSteerTheFit(t *testing.T) {
+	records := oneASecond(12)
+	records[3] = served(3, 0.150, 0.150)
+	expectCost(t, fitTo(t, runOf(t, "{}", records), onlyStepTime()), "step-time", 10*time.Millisecond, 0.01)
+}
+
+func TestTheTimesOfFailedRequestsAreNotFitted(t *testing.T) {
+	records := oneASecond(12)
+	for i := 12; i < 18; i++ {
+		failed := served(float64(i), 0.1, 0.1)
+		failed.Status = metrics.StatusError
+		records = append(records, failed)
+	}
+	expectErrors(t, fitTo(t, runOf(t, "{}", records), onlyStepTime()), 0, 0)
+}
+
+func TestARequestHitsWhatItReallyHit(t *testing.T) {
+	// At 0.1 ms a token, a step with the 68 uncached tokens takes 16.8 ms.
+	var records []metrics.Record
+	for i := range 12 {
+		r := served(float64(i), 0.0168, 0.0101)
+		r.CachedTokens, r.ExpectedCachedTokens = new(32), new(96)
+		records = append(records, r)
+	}
+	given := stepsOfTen()
+	given.Engine.Cost.Token = 100 * time.Microsecond
+	expectErrors(t, fitTo(t, runOf(t, "{}", records), given), 0, 0)
+}
+
+func TestAHitOnTheLastReplyIsOfTheSessionsOwnContext(t *testing.T) {
+	records := oneASecond(12)
+	records[11].SessionID, records[11].InputLength, records[11].CachedTokens = records[10].SessionID, 200, new(104)
+	requests := runOf(t, "{}", records).Loads[0].Requests
+	if last := len(requests) - 1; requests[last].Base != last-1 || requests[last].After != last-1 || requests[last].Shared != 104 {
+		t.Errorf("the second turn is %+v, want it to follow request %d and share 104 tokens of it", requests[last], last-1)
+	}
+}
+
+func TestOnlyAClosedLoopWaitsForASlowerModel(t *testing.T) {
+	// Each request came just after the one before had ended, and takes 50 ms in the model.
+	var records []metrics.Record
+	for i := range 12 {
+		records = append(records, served(0.041*float64(i), 0.008, 0.008))
+	}
+	for settings, want := range map[string]int{`{"concurrency":1}`: 1, "{}": 2} {
+		if got := fitTo(t, runOf(t, settings, records), stepsOfTen("max-num-seqs")).Measured.MaxRunning; got != want {
+			t.Errorf("with the settings %s, %d requests run at once, want %d", settings, got, want)
+		}
+	}
+}
+
+func TestEachRankIsAnEngineOfItsOwn(t *testing.T) {
+	var records []metrics.Record
+	for rank := range 2 {
+		for _, r := range oneASecond(12) {
+			r.SessionID, r.RoutedRank = fmt.Sprint(r.SessionID, "/", rank), &rank
+			records = append(records, r)
+		}
+	}
+	if got := fitTo(t, runOf(t, "{}", records), stepsOfTen()).Measured.MaxRunning; got != 1 {
+		t.Errorf("%d requests run at once on ranks that each had one", got)
 	}
 }

@@ -97,3 +97,44 @@ func TestATurnKeepsOfTheOneBefore(t *testing.T) {
 		})
 	}
 }
+
+func TestATurnPassesOverAShortSideCall(t *testing.T) {
+	log := newLog()
+	log.call("a", 1000, 0)
+	log.call("a", 100, 0)
+	log.call("a", 1200, 0)
+	log.expectHits(t, 0, 0, 1000)
+}
+
+func TestATurnBuildsOnTheLatestOfItsLength(t *testing.T) {
+	// The second turn has undone some of the first, and the third goes on from the second.
+	log := newLog()
+	log.call("a", 1000, 0)
+	log.call("a", 800, 600)
+	log.call("a", 1200, 800)
+	log.expectHits(t, 0, 600, 800)
+}
+
+func TestModelsShareNoPrefix(t *testing.T) {
+	log := newLog()
+	log.call("a", 1000, 300).Model = name("large")
+	log.call("a", 1100, 0).Model = name("small")
+	log.call("a", 1200, 1000).Model = name("large")
+	log.call("b", 1000, 300).Model = name("small")
+	log.expectHits(t, 0, 0, 1000, 0)
+}
+
+func TestACompactionKeepsOnlyTheSystemPrompt(t *testing.T) {
+	log := newLog()
+	log.call("a", 1000, 300)
+	log.call("a", 1100, 300).NewContext = true
+	log.expectHits(t, 0, 300)
+}
+
+func TestSubagentsHaveASystemPromptOfTheirOwn(t *testing.T) {
+	log := newLog()
+	log.call("main", 1000, 300)
+	log.call("first", 1000, 200).ParentSession = name("main")
+	log.call("second", 1000, 200).ParentSession = name("main")
+	log.expectHits(t, 0, 0, 200)
+}
