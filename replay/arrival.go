@@ -25,30 +25,23 @@ type Arrival struct {
 }
 
 // Recorded yields each session of a trace once, at its recorded time.
-func Recorded(t *trace.Trace) iter.Seq[Arrival] {
-	if t == nil || workload.Reveal(t) == nil {
-		return slices.Values([]Arrival{{}})
-	}
-	return func(yield func(Arrival) bool) {
-		n := 0
-		for session := range t.Sessions() {
-			if !yield(Arrival{n, workload.Reveal(session).Start, session}) {
-				return
-			}
-			n++
-		}
-	}
-}
+func Recorded(t *trace.Trace) iter.Seq[Arrival] { return inOrder(t, (*workload.Trace).Recorded) }
 
 // Cycled yields the sessions of a trace in their recorded order, again and again
 // and all at time 0, for a Player with a Concurrency and a steady window.
-func Cycled(t *trace.Trace) iter.Seq[Arrival] {
+func Cycled(t *trace.Trace) iter.Seq[Arrival] { return inOrder(t, (*workload.Trace).Cycled) }
+
+// inOrder gives public sessions to arrivals that keep the trace's order. A session is the same pointer in every pass.
+func inOrder(t *trace.Trace, arrivals func(*workload.Trace) iter.Seq[workload.Arrival]) iter.Seq[Arrival] {
 	if t == nil || workload.Reveal(t) == nil {
-		return Recorded(t)
+		return slices.Values([]Arrival{{}})
 	}
 	sessions := slices.Collect(t.Sessions())
 	return func(yield func(Arrival) bool) {
-		for n := 0; yield(Arrival{N: n, Session: sessions[n%len(sessions)]}); n++ {
+		for a := range arrivals(workload.Reveal(t)) {
+			if !yield(Arrival{a.N, a.At, sessions[a.N%len(sessions)]}) {
+				return
+			}
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -115,8 +114,8 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 		return errors.New("the arrivals and the emit function of Player.Run must not be nil")
 	}
 	config := p.Target.config()
-	if err := config.Validate(); err != nil {
-		return errors.New(nameFields(err.Error()))
+	if err := config.ValidateNaming(func(field, _ string) string { return "Target." + field }); err != nil {
+		return err
 	}
 	if len(config.Endpoints) == 0 {
 		return errors.New("no endpoint in Target.Endpoints")
@@ -145,14 +144,4 @@ func (t *Target) config() client.Config {
 		APIKey: t.APIKey, Headers: t.Headers, Redact: t.Redact, ExtraBody: t.ExtraBody, Timeout: t.Timeout, TLS: t.TLS,
 		SessionHeader: t.SessionHeader, EchoHeader: t.EchoHeader, WorkerHeader: t.WorkerHeader,
 	}
-}
-
-// nameFields puts the fields of a Target in place of the command's flags.
-func nameFields(message string) string {
-	return strings.NewReplacer(
-		"--endpoint", "Target.Endpoints", "--api", "Target.API", "--server", "Target.Server", "--model", "Target.Model",
-		"--max-context", "Target.MaxContext", "--vocab-size", "Target.VocabSize", "--header", "Target.Headers",
-		"--extra-body", "Target.ExtraBody", "--session-header", "Target.SessionHeader", "--echo-header", "Target.EchoHeader",
-		"--worker-header", "Target.WorkerHeader", "--timeout", "Target.Timeout", "the API key", "Target.APIKey", "--tools", "Target.Tools",
-	).Replace(message)
 }

@@ -43,26 +43,39 @@ type Config struct {
 // Validate reports all that is wrong, by the names of the command's flags, and
 // repeats no secret. It allows an empty list of endpoints.
 func (c *Config) Validate() error {
-	_, endpointsErr := c.endpoints()
-	_, headersErr := c.headers()
-	_, bodyErr := c.bodyWriter(wire.BodyOptions{})
-	errs := []error{endpointsErr, headersErr, bodyErr}
-	check := func(ok bool, format string, args ...any) {
+	return c.ValidateNaming(func(_, flag string) string { return flag })
+}
+
+// ValidateNaming is Validate with another name for each setting, given its field and its flag.
+func (c *Config) ValidateNaming(name func(field, flag string) string) error {
+	var errs []error
+	check := func(ok bool, field, flag, format string, args ...any) {
 		if !ok {
-			errs = append(errs, fmt.Errorf(format, args...))
+			errs = append(errs, fmt.Errorf("%s%w", name(field, flag), fmt.Errorf(format, args...)))
 		}
 	}
-	api, err := c.api()
-	check(c.Tools == 0 || err != nil || api.TakesMessages(), "--tools needs --api chat, messages or responses")
-	check(c.Tools >= 0 && c.Tools <= prompt.MaxTools, "--tools must be from 0 to %d", prompt.MaxTools)
-	check(c.MaxContext >= 0, "--max-context must not be negative")
-	check(c.Timeout >= 0, "--timeout must not be negative")
+	_, err := c.endpoints()
+	check(err == nil, "Endpoints", "--endpoint", ": %w", err)
+	_, err = c.headers()
+	check(err == nil, "Headers", "--header", " %w", err)
+	_, serverErr := c.server()
+	check(serverErr == nil, "Server", "--server", ": %w", serverErr)
+	api, apiErr := c.api()
+	check(apiErr == nil, "API", "--api", ": %w", apiErr)
+	if apiErr == nil && serverErr == nil {
+		_, err = c.bodyWriter(wire.BodyOptions{})
+		check(err == nil, "ExtraBody", "--extra-body", ": %w", err)
+	}
+	check(c.Tools == 0 || apiErr != nil || api.TakesMessages(), "Tools", "--tools", " needs %s chat, messages or responses", name("API", "--api"))
+	check(c.Tools >= 0 && c.Tools <= prompt.MaxTools, "Tools", "--tools", " must be from 0 to %d", prompt.MaxTools)
+	check(c.MaxContext >= 0, "MaxContext", "--max-context", " must not be negative")
+	check(c.Timeout >= 0, "Timeout", "--timeout", " must not be negative")
 	check(c.VocabSize == 0 || (c.VocabSize >= prompt.MinVocabSize && c.VocabSize <= prompt.MaxVocabSize),
-		"--vocab-size must be from %d to %d", prompt.MinVocabSize, prompt.MaxVocabSize)
-	check(isHeaderValue(c.APIKey), "the API key holds a line break or another control character")
-	check(c.SessionHeader == "" || isHeaderName(c.SessionHeader), "--session-header takes the name of a header")
-	check(c.EchoHeader == "" || isHeaderName(c.EchoHeader), "--echo-header takes the name of a header")
-	check(c.WorkerHeader == "" || isHeaderName(c.WorkerHeader), "--worker-header takes the name of a header")
+		"VocabSize", "--vocab-size", " must be from %d to %d", prompt.MinVocabSize, prompt.MaxVocabSize)
+	check(isHeaderValue(c.APIKey), "APIKey", "the API key", " holds a line break or another control character")
+	check(c.SessionHeader == "" || isHeaderName(c.SessionHeader), "SessionHeader", "--session-header", " takes the name of a header")
+	check(c.EchoHeader == "" || isHeaderName(c.EchoHeader), "EchoHeader", "--echo-header", " takes the name of a header")
+	check(c.WorkerHeader == "" || isHeaderName(c.WorkerHeader), "WorkerHeader", "--worker-header", " takes the name of a header")
 	return errors.Join(errs...)
 }
 
@@ -71,7 +84,7 @@ func (c *Config) endpoints() ([]transport.Endpoint, error) {
 	for i, text := range c.Endpoints {
 		endpoint, err := transport.ParseEndpoint(text)
 		if err != nil {
-			return nil, flagError("--endpoint", err)
+			return nil, err
 		}
 		endpoints[i] = endpoint
 	}
@@ -84,11 +97,11 @@ func (c *Config) headers() ([]wire.Header, error) {
 		name, value, found := strings.Cut(text, ":")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 		if !found || !isHeaderName(name) || !isHeaderValue(value) {
-			return nil, errors.New(`--header takes "Name: value", on one line`)
+			return nil, errors.New(`takes "Name: value", on one line`)
 		}
 		switch strings.ToLower(name) {
 		case "content-length", "transfer-encoding", "accept-encoding":
-			return nil, fmt.Errorf("--header: %s would change how requests or streams are framed", name)
+			return nil, fmt.Errorf("cannot set %s, which would change how requests or streams are framed", name)
 		}
 		headers[i] = wire.Header{Name: name, Value: value}
 	}
@@ -140,22 +153,12 @@ func (c *Config) server() (wire.Server, error) {
 	return wire.ParseServer(c.Server)
 }
 
+// bodyWriter needs a valid API and server.
 func (c *Config) bodyWriter(options wire.BodyOptions) (*wire.BodyWriter, error) {
-	api, apiErr := c.api()
-	server, serverErr := c.server()
-	if apiErr != nil || serverErr != nil {
-		return nil, errors.Join(flagError("--server", serverErr), flagError("--api", apiErr))
-	}
-	options.Server, options.Model, options.Extra = server, c.Model, c.ExtraBody
-	writer, err := wire.NewBodyWriter(api, options)
-	return writer, flagError("--extra-body", err)
-}
-
-func flagError(flag string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", flag, err)
+	api, _ := c.api()
+	options.Server, _ = c.server()
+	options.Model, options.Extra = c.Model, c.ExtraBody
+	return wire.NewBodyWriter(api, options)
 }
 
 func isHeaderName(name string) bool {
