@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,15 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/experiment/search"
+	"github.com/turnload/turnload/internal/experiment/sweep"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/aiperf"
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 )
@@ -29,25 +34,37 @@ type reportFlags struct {
 func newReportCommand() *cobra.Command {
 	var f reportFlags
 	cmd := &cobra.Command{
-		Use:   "report RUN",
-		Short: "Explain a run, and write its summary, analysis and page again",
+		Use:   "report FOLDER",
+		Short: "Explain a run, a search or a sweep, and write its results again",
 		Long: `report rebuilds window_summary.json, analysis.json and report.html from the
 records of a run folder, also of a run that was killed, and prints the summary.
 A proxy's breakdown and the engines' logs tell it more about workers, lost cache
-and slow requests; those in the folder are found without a flag.`,
+and slow requests; those in the folder are found without a flag.
+
+On the folder of a search or a sweep it rebuilds search.json or sweep.json and the
+page from the runs within, also if it was killed or is still going.`,
 		Example: `  turnload report runs/first
   turnload report runs/first --breakdown breakdown.jsonl --engine-logs logs/
-  turnload report runs/first --csv requests.csv`,
+  turnload report runs/first --csv requests.csv
+  turnload report runs/sweep-policies --json`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// The file of --csv is optional, so it may arrive as an argument.
 			if len(args) == 2 && f.csv != "-" {
-				return usagef("report takes one run folder; to set two side by side, use compare")
+				return usagef("report takes one folder; to set two side by side, use compare")
 			} else if len(args) == 2 {
 				if isFolder(args[1]) && !isFolder(args[0]) {
 					args[0], args[1] = args[1], args[0]
 				}
 				f.csv = args[1]
+			}
+			dir := filepath.Clean(args[0])
+			switch {
+			case files.Exists(filepath.Join(dir, folder.ManifestFile)):
+			case search.IsFolder(dir):
+				return f.search(cmd, dir)
+			case sweep.IsFolder(dir):
+				return f.sweep(cmd, dir)
 			}
 			return f.run(cmd, args[0])
 		},
@@ -56,11 +73,50 @@ and slow requests; those in the folder are found without a flag.`,
 	flags.StringVar(&f.inputs.Breakdown, "breakdown", "", "the proxy's log `FILE`: JSON Lines or one array")
 	flags.StringVar(&f.inputs.EngineLogs, "engine-logs", "", "`DIR` with engine_<i>.jsonl step logs and kv_<i>.jsonl snapshots")
 	flags.IntVar(&f.inputs.EngineBlock, "engine-block", 0, "the engine rounds a hit down to a multiple of `N` tokens (default: from the scrapes and the hits, else 16)")
-	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
+	flags.BoolVar(&f.json, "json", false, "print the summary, or the result of a search or a sweep, as JSON")
 	flags.StringVar(&f.csv, "csv", "", "export the records for a spreadsheet, to `FILE` or standard output")
 	flags.Lookup("csv").NoOptDefVal = "-"
 	flags.StringVar(&f.aiperf, "aiperf", "", "export the records to `DIR` as AIPerf's "+aiperf.File)
 	return cmd
+}
+
+// refuseRunFlags names the flags that make sense for one run only.
+func refuseRunFlags(cmd *cobra.Command, kind, example string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "json" {
+			err = errors.Join(err, fmt.Errorf("--%s is for one run, not a %s; name a run within it, such as %s", flag.Name, kind, example))
+		}
+	})
+	return usage(err)
+}
+
+// notRebuilt is the error for a search or a sweep whose runs cannot be read.
+func notRebuilt(dir string, err error) error {
+	return usagef("the result in %s cannot be rebuilt, and stays as it is: %w", dir, err)
+}
+
+func (f *reportFlags) search(cmd *cobra.Command, dir string) error {
+	if err := refuseRunFlags(cmd, "search", filepath.Join(dir, "trial-01")); err != nil {
+		return err
+	}
+	tightenHeap()
+	result, err := search.Rebuild(cmd.Context(), dir)
+	if result == nil {
+		return notRebuilt(dir, err)
+	}
+	return cmp.Or(err, printSearch(cmd, result, f.json))
+}
+
+func (f *reportFlags) sweep(cmd *cobra.Command, dir string) error {
+	if err := refuseRunFlags(cmd, "sweep", filepath.Join(dir, "CELL", "run-1")); err != nil {
+		return err
+	}
+	tightenHeap()
+	table, err := unlessStopped(cmd.Context(), func() (*compare.Table, error) { return sweep.Read(dir) })
+	if err != nil {
+		return notRebuilt(dir, err)
+	}
+	return cmp.Or(sweep.Save(dir, table), printSweep(cmd, table, dir, f.json))
 }
 
 func (f *reportFlags) run(cmd *cobra.Command, dir string) error {

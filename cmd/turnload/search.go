@@ -44,7 +44,8 @@ to plan on for the long run, and a 90% interval, from all trials together.`,
 			if result == nil {
 				return refusal(err)
 			}
-			return concludeSearch(cmd, result, options.Min, err, flags.asJSON)
+			fmt.Fprintln(cmd.ErrOrStderr())
+			return searchOutcome(result, options.Min, errors.Join(err, printSearch(cmd, result, flags.asJSON)))
 		},
 	}
 	flags.register(cmd.Flags())
@@ -149,21 +150,25 @@ func (f *searchFlags) options(spec *run.Spec) (search.Options, error) {
 	return o, nil
 }
 
-func concludeSearch(cmd *cobra.Command, result *capacity.Search, lowest float64, err error, asJSON bool) error {
-	fmt.Fprintln(cmd.ErrOrStderr())
+func printSearch(cmd *cobra.Command, result *capacity.Search, asJSON bool) (err error) {
 	if asJSON {
-		err = errors.Join(err, printJSON(cmd.OutOrStdout(), result))
+		err = printJSON(cmd.OutOrStdout(), result)
 	} else {
-		err = errors.Join(err, report.PrintSearch(cmd.OutOrStdout(), result))
+		err = report.PrintSearch(cmd.OutOrStdout(), result)
 	}
 	report.PrintSearchWarnings(cmd.ErrOrStderr(), result)
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))
+	return err
+}
+
+// searchOutcome returns what decides the exit status of a search that ended with err.
+func searchOutcome(result *capacity.Search, lowest float64, err error) error {
 	switch {
 	case err != nil || result.Low != nil || result.High != nil:
 		return refusal(err)
 	case result.FailedIdle() != nil:
 		idle := result.FailedIdle()
-		return missedf("target missed with %s, of which --policy %s used only %d", result.Vary.Describe(idle.Value), result.Policy, idle.WorkersUsed)
+		return missedf("target missed with %s, of which --policy %s used only %d", result.Vary.Describe(idle.Value), result.Policy(), idle.WorkersUsed)
 	case result.FailValue != nil && result.TooFew() != nil:
 		return missedf("target missed with %s, and with less load %s", result.Vary.Describe(*result.FailValue), result.TooFew().Reason)
 	case result.FailValue != nil && result.Vary == capacity.Rate && *result.FailValue <= lowest:

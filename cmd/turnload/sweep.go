@@ -68,16 +68,15 @@ and env the variables that those read.
 				fmt.Fprint(cmd.ErrOrStderr(), runs.DescribeServers())
 				return nil
 			}
-			cells, err := runs.Run(ctx, cmd.ErrOrStderr())
-			if err != nil {
+			if err := runs.Run(ctx, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
 			tightenHeap()
-			table, err := unlessStopped(ctx, func() (*compare.Table, error) { return compare.Cells(cells), nil })
+			table, err := unlessStopped(ctx, func() (*compare.Table, error) { return runs.Compare(), nil })
 			if err != nil {
 				return err
 			}
-			return cmp.Or(runs.Save(table), concludeSweep(cmd, table, dir, asJSON))
+			return cmp.Or(sweep.Save(dir, table), printSweep(cmd, table, dir, asJSON), sweepOutcome(table))
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the results (default: runs/sweep- and the plan's name)")
@@ -86,7 +85,7 @@ and env the variables that those read.
 	return cmd
 }
 
-func concludeSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON bool) (err error) {
+func printSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON bool) (err error) {
 	if asJSON {
 		err = printJSON(cmd.OutOrStdout(), table)
 	} else {
@@ -94,6 +93,11 @@ func concludeSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON 
 	}
 	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(dir, sweep.PageFile))
+	return err
+}
+
+// sweepOutcome returns what decides the exit status of a sweep.
+func sweepOutcome(table *compare.Table) (err error) {
 	var missed error
 	for _, cell := range table.Cells {
 		if cell.Error != "" {

@@ -104,3 +104,9 @@ func Same(a, b string) bool {
 	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
+
+// Exists reports whether anything has the name, even a broken link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

@@ -85,18 +85,32 @@ func (l *LongRun) rate(s *Spec) float64 {
 	return float64(s.Player.Concurrency) / l.life
 }
 
-// Swing returns the relative standard deviation of a run's demand from one window to another.
-func (l *LongRun) Swing(s *Spec) float64 {
-	sum := 0.0
+// Variability says how a trace's demand varies from one window to another. It is
+// all that a search's estimate needs of the trace.
+type Variability struct {
+	// Variance is the relative one, at one session a second.
+	Variance float64 `json:"variance"`
+	// LifeS is how long a session lives on average.
+	LifeS float64 `json:"life_s"`
+}
+
+// Variability averages over the three kinds of demand.
+func (l *LongRun) Variability() Variability {
+	v := Variability{LifeS: l.life}
 	for i, mean := range l.mean {
 		if mean > 0 {
-			sum += l.variance[i] / (l.rate(s) * mean * mean) / float64(len(l.mean))
+			v.Variance += l.variance[i] / (mean * mean) / float64(len(l.mean))
 		}
 	}
-	if s.Rate == 0 {
-		sum -= 1 / float64(s.Player.Concurrency) // the number of sessions is fixed
-	}
-	return math.Sqrt(max(0, sum))
+	return v
+}
+
+// SwingAtRate returns the relative standard deviation of the demand under Poisson arrivals.
+func (v Variability) SwingAtRate(rate float64) float64 { return math.Sqrt(v.Variance / rate) }
+
+// SwingAtConcurrency returns it for a fixed number of sessions, which takes the variance of their count out.
+func (v Variability) SwingAtConcurrency(sessions float64) float64 {
+	return math.Sqrt(max(0, v.Variance*v.LifeS-1) / sessions)
 }
 
 // ChooseSeed gives a run the seed, of some that follow from its own, whose first

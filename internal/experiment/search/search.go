@@ -11,20 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/turnload/turnload/internal/experiment/bracket"
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/report"
-)
-
-// The files of a search's folder, beside those of its trials.
-const (
-	resultFile = "search.json"
-	PageFile   = "search.html"
 )
 
 const (
@@ -63,8 +56,10 @@ type search struct {
 	longRun *run.LongRun
 	gate    run.IdleGate
 	stderr  io.Writer
-	spent   time.Duration
 	result  capacity.Search
+
+	recordMu sync.Mutex // held by trials that end side by side
+	record   record
 }
 
 // Search runs trials of base, each in a folder within base.Out. If it fails after
@@ -72,9 +67,10 @@ type search struct {
 func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
 	base.WarmStart = true
 	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
-	s.result = capacity.Search{Vary: s.Vary, Workload: base.Trace.Name, Targets: base.Targets}
-	if cluster := base.Server.Cluster; cluster != nil {
-		s.result.Policy, s.result.PolicyPacks = string(cluster.Routing.Policy), cluster.Routing.Policy.ReadsCache()
+	s.result.Vary = s.Vary
+	s.record = record{
+		FormatVersion: folder.FormatVersion, Vary: s.Vary, Variability: s.longRun.Variability(),
+		Stopped: "The search did not end: it was killed, or is still running.",
 	}
 	if err := s.claim(); err != nil {
 		return nil, err
@@ -84,6 +80,7 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 		err = s.refine(ctx)
 	}
 	if len(s.result.Trials) == 0 {
+		_ = os.Remove(filepath.Join(s.result.Folder, recordFile))
 		_ = os.Remove(s.result.Folder) // only if it is empty
 		return nil, err
 	}
@@ -91,18 +88,20 @@ func Search(ctx context.Context, base run.Spec, options Options, stderr io.Write
 		err = nil
 	}
 
-	r := &s.result
-	r.Conclude(s.swing)
-	r.DropUnsupportedEstimate()
-	r.Complete, r.SpentS = err == nil, s.spent.Seconds()
-	if ctx.Err() != nil {
-		r.Stopped = "The search was interrupted."
-	} else if err != nil {
-		r.Stopped = fmt.Sprintf("The search stopped early: %v.", err)
+	switch {
+	case err == nil:
+		s.record.Stopped = ""
+	case ctx.Err() != nil:
+		s.record.Stopped = "The search was interrupted."
+	default:
+		s.record.Stopped = fmt.Sprintf("The search stopped early: %v.", err)
 	}
-	return r, errors.Join(err,
-		folder.WriteJSON(filepath.Join(r.Folder, resultFile), r),
-		files.Create(context.WithoutCancel(ctx), filepath.Join(r.Folder, PageFile), func(w io.Writer) error { return report.SearchPage(w, r) }))
+	s.record.conclude(&s.result)
+	return &s.result, errors.Join(err, s.saveRecord(), save(&s.result))
+}
+
+func (s *search) saveRecord() error {
+	return folder.WriteJSON(filepath.Join(s.result.Folder, recordFile), s.record)
 }
 
 func (s *search) claim() (err error) {
@@ -111,15 +110,13 @@ func (s *search) claim() (err error) {
 		s.result.Folder, err = folder.Fresh("search")
 		return err
 	}
-	if err := folder.CheckFree(filepath.Join(s.base.Out, trialFolder(1))); err != nil {
+	if err := folder.CheckFree(filepath.Join(s.base.Out, trialRecord{Number: 1}.folder())); err != nil {
 		return fmt.Errorf("%s %w", s.base.Out, folder.ErrTaken)
 	}
 	return os.MkdirAll(s.base.Out, 0o777)
 }
 
 func (s *search) refines() bool { return s.Budget > 0 || s.base.Virtual }
-
-func (s *search) swing(value float64) float64 { return s.longRun.Swing(new(s.spec(value))) }
 
 // start returns a first value that neither swamps a cluster nor wastes many trials.
 func (s *search) start() float64 {
@@ -166,7 +163,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 		switch n := len(trials); {
 		case n > 0 && (trials[n-1].Verdict != capacity.None || trials[n-1].TooFew):
 			return trials[n-1].Verdict != capacity.Fail, nil
-		case n == 2 && trials[0].Reason == emptyWindow && trials[1].Reason == emptyWindow:
+		case n == 2 && trials[0].Empty && trials[1].Empty:
 			return false, errTooLittle
 		case n == 2:
 			return false, bracket.ErrNoVerdict
@@ -187,7 +184,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 func (s *search) refine(ctx context.Context) error {
 	r := &s.result
 	for {
-		r.Conclude(s.swing)
+		s.record.estimate(r)
 		left := mostTrials - len(r.Trials)
 		if s.Budget == 0 {
 			left = virtualTrials - len(r.Trials)
@@ -197,7 +194,7 @@ func (s *search) refine(ctx context.Context) error {
 		}
 		if s.Budget > 0 {
 			w := s.base.Player.Windows
-			left = min(left, int((s.Budget-s.spent)/(w.Warmup+w.Steady+w.Drain)))
+			left = min(left, int((s.Budget-s.record.Spent)/(w.Warmup+w.Steady+w.Drain)))
 		}
 		values := []float64{0}
 		if s.base.Virtual {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -18,23 +17,22 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
-	"github.com/turnload/turnload/internal/units"
 )
-
-func trialFolder(number int) string { return fmt.Sprintf("trial-%02d", number) }
 
 // An attempt is a trial on its way to a verdict.
 type attempt struct {
-	capacity.Trial
-	number int
-	spec   run.Spec
+	trialRecord
+	spec run.Spec
 	// took is the run's estimated time, and afterwards its real one.
 	took time.Duration
-	err  error
+	// manifest is nil, and judged empty, unless the run got as far as its results.
+	manifest *folder.Manifest
+	judged   judged
+	// err ends the search.
+	err error
 }
 
 // spec returns the run at a value, with a command line that repeats it.
@@ -78,13 +76,13 @@ func (s *search) spec(value float64) run.Spec {
 }
 
 func (s *search) prepare(number int, value float64) *attempt {
-	a := &attempt{number: number, spec: s.spec(value)}
+	a := &attempt{trialRecord: trialRecord{Number: number, Value: value}, spec: s.spec(value)}
 	spec := &a.spec
+	spec.Out = filepath.Join(s.result.Folder, a.folder())
 	if spec.Check(0) != nil {
 		return a // its run says why
 	}
-	weight := s.longRun.ChooseSeed(spec, number)
-	a.Trial = capacity.Trial{Value: value, Rate: spec.Rate, Seed: spec.Seed, Folder: trialFolder(number), Level: math.Log(s.Vary.Load(value) * weight)}
+	a.Draw = s.longRun.ChooseSeed(spec, number)
 	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
 	if spec.Player.Salt != "" {
 		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the next
@@ -96,108 +94,83 @@ func (s *search) prepare(number int, value float64) *attempt {
 }
 
 // runTrials makes a trial at each value, side by side, as far as the budget goes.
-func (s *search) runTrials(ctx context.Context, values ...float64) error {
+func (s *search) runTrials(ctx context.Context, values ...float64) (err error) {
 	var attempts []*attempt
-	var errs []error
-	planned := s.spent
+	planned := s.record.Spent
 	for _, value := range values {
-		a := s.prepare(len(s.result.Trials)+len(attempts)+1, value)
-		a.spec.Out = filepath.Join(s.result.Folder, trialFolder(a.number))
+		a := s.prepare(len(s.record.Trials)+1, value)
 		planned += a.took
-		if s.Budget > 0 && planned > s.Budget && a.number == 1 {
+		if s.Budget > 0 && planned > s.Budget && a.Number == 1 {
 			return fmt.Errorf("%w: one trial takes %v, which is more than --budget", run.ErrRefused, a.took.Round(time.Second))
 		} else if s.Budget > 0 && planned > s.Budget {
-			errs = append(errs, errSpent)
+			err = errSpent
 			break
 		}
-		attempts = append(attempts, a)
+		attempts, s.record.Trials = append(attempts, a), append(s.record.Trials, a.trialRecord)
+	}
+	if err := s.saveRecord(); err != nil {
+		return err
 	}
 
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, a := range attempts {
-		// Of virtual trials, the first shows the plan for all.
-		progress := io.Discard
-		if !a.spec.Virtual || a.number == 1 {
-			progress = s.stderr
-		}
 		group.Go(func() error {
-			s.play(ctx, a, progress)
-			return nil
+			s.play(ctx, a)
+			s.recordMu.Lock()
+			defer s.recordMu.Unlock()
+			s.record.Trials[a.Number-1], s.record.Spent = a.trialRecord, s.record.Spent+a.took
+			return s.saveRecord()
 		})
 	}
-	_ = group.Wait() // each attempt keeps its own error
+	err = cmp.Or(group.Wait(), err)
 
 	for _, a := range attempts {
-		s.spent += a.took
-		if a.Summary != nil {
-			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.number, s.Vary.Describe(a.Value), a.Verdict, a.Reason)
-			s.result.Simulated = s.result.Simulated || a.Summary.Simulated
-			s.result.Trials = append(s.result.Trials, a.Trial)
+		if a.manifest != nil {
+			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.Number, s.Vary.Describe(a.Value), a.judged.Verdict, a.judged.Reason)
+			s.result.Add(a.judged.Trial, a.manifest)
+		} else {
+			s.record.Trials = slices.DeleteFunc(s.record.Trials, func(t trialRecord) bool { return t.Number == a.Number })
 		}
-		if !isLoss(a.err) {
-			errs = slices.Insert(errs, 0, a.err)
-		}
+		err = cmp.Or(a.err, err)
 	}
-	return cmp.Or(errs...)
+	return err
 }
 
-func (s *search) play(ctx context.Context, a *attempt, progress io.Writer) {
-	began := time.Now()
-	if a.number > 1 {
+func (s *search) play(ctx context.Context, a *attempt) {
+	began, progress := time.Now(), s.stderr
+	if a.spec.Virtual && a.Number > 1 {
+		progress = io.Discard // the first shows the preview for all
+	}
+	if a.Number > 1 {
 		fmt.Fprintln(progress)
 	}
-	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.number, s.Vary.Describe(a.Value))
+	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.Vary.Describe(a.Value))
 	if !a.spec.Virtual {
 		defer func() { a.took = time.Since(began) }()
-		a.err = s.gate.Wait(ctx, a.spec.Server, progress)
+		if a.err = s.gate.Wait(ctx, a.spec.Server, progress); a.err != nil {
+			return
+		}
 		a.spec.Warnings = s.gate.Warnings
 	}
-	if a.err != nil {
-		return
-	}
 	result, err := run.Execute(ctx, a.spec, progress)
-	if result == nil {
+	if result == nil || result.Analysis == nil {
 		a.err = err
 		return
 	}
-	figures, w := result.Summary, a.spec.Player.Windows
-	steady := &figures.Windows.Steady
-	a.took += folder.Duration(figures.RunEndUnix-figures.RunStartUnix) - w.Warmup - w.Steady - w.Drain
-	a.Summary, a.Findings, a.EndedEarly = figures, result.Analysis.Findings, isLoss(err)
-	if limit := result.Settings.MaxContext; a.number == 1 && limit > 0 {
+	w := a.spec.Player.Windows
+	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - w.Warmup - w.Steady - w.Drain
+	if limit := result.Settings.MaxContext; a.Number == 1 && limit > 0 {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
+		s.record.Variability = s.longRun.Variability()
 	}
-	a.Load = capacity.Load{
-		CarriedRate: carriedRate(steady, turnsPerSession(&a.spec)), LiveSessions: figures.MeanLiveSessions, Pace: figures.Pace,
-		RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
-		GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
+	a.Ending = endingOf(err)
+	a.manifest, a.judged = &result.Manifest, a.judge(s.Vary, result)
+	if a.Ending == broken {
+		a.err = err
 	}
-	a.err = err
-	var doubt summary.Reason
-	a.Verdict, a.Reason, doubt = verdictOf(figures, a.spec.Targets.Attainment, err)
-	a.TooFew = doubt == summary.SmallSample
 	// Other loads would fare the same, unless one has already shown otherwise.
-	if doubt == summary.ShortLengths || doubt == summary.ShortDrain && !s.result.AnyPassed() {
-		a.err = errors.New(a.Reason)
+	if doubt := a.judged.doubt; doubt == summary.ShortLengths || doubt == summary.ShortDrain && !s.result.AnyPassed() {
+		a.err = errors.New(a.judged.Reason)
 	}
-	if s.Vary == capacity.Workers && len(result.Analysis.Outages) == 0 {
-		a.WorkersUsed = workersUsed(result.Analysis)
-	}
-	if a.LeftIdle() {
-		a.Level += math.Log(a.Value / float64(a.WorkersUsed))
-		a.Reason += fmt.Sprintf("; %d of its workers got no request", int(a.Value)-a.WorkersUsed)
-	}
-	if figures.Warned(summary.OffPace) {
-		a.Reason += "; off_pace: it carried " + units.Percent(*figures.Pace) + " of the planned requests"
-	}
-}
-
-// workersUsed counts a worker once, however many of its ranks got a request.
-func workersUsed(explained *analysis.Analysis) int {
-	used := make(map[string]bool)
-	for _, worker := range explained.Workers {
-		used[worker.ID.Server] = true
-	}
-	return len(used)
 }

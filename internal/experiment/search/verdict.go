@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -19,36 +20,94 @@ import (
 // errLost stops a trial that can no longer pass.
 var errLost = errors.New("so many requests have missed the SLO that the trial is lost")
 
-// emptyWindow is the reason of a trial that measured nothing.
-const emptyWindow = "no request fell in the steady window; use a longer --duration or a higher --min-rate"
+// An ending says how a trial's run ended. It is "" until then, and for ever if the search was killed.
+type ending string
 
-// shortDrain is that of one whose misses say nothing of the server.
-const shortDrain = "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain"
+const (
+	finished      ending = "finished"
+	lost          ending = "lost"
+	tooManyErrors ending = "too_many_errors"
+	broken        ending = "broken" // by anything but what the load did to the server
+)
 
-// isLoss reports whether a trial was stopped for what the load did to the server.
-func isLoss(err error) bool { return errors.Is(err, errLost) || errors.Is(err, session.ErrErrorRate) }
+func endingOf(err error) ending {
+	switch {
+	case err == nil:
+		return finished
+	case errors.Is(err, session.ErrErrorRate):
+		return tooManyErrors
+	case errors.Is(err, errLost):
+		return lost
+	}
+	return broken
+}
 
-// verdictOf returns the verdict on a trial that ended with err, its reason, and
+// judged is a trial with its verdict, and the run's doubt if that leaves it without one.
+type judged struct {
+	capacity.Trial
+	doubt summary.Reason
+}
+
+// emptyWindow is a search's own doubt: the trial measured nothing.
+const emptyWindow summary.Reason = "empty_window"
+
+// judge needs only the trial's record and its folder, so a report can do it again.
+func (t trialRecord) judge(vary capacity.Vary, r *run.Result) judged {
+	s, steady := r.Summary, &r.Summary.Windows.Steady
+	j := judged{Trial: capacity.Trial{
+		Value: t.Value, Rate: r.Settings.Rate, Seed: r.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
+		EndedEarly: t.Ending == lost || t.Ending == tooManyErrors, Summary: s, Findings: r.Analysis.Findings,
+		Load: capacity.Load{
+			CarriedRate: carriedRate(steady, float64(r.Trace.Requests)/float64(r.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,
+			RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
+			GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
+		},
+	}}
+	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Targets.Attainment, t.Ending)
+	j.TooFew, j.Empty = j.doubt == summary.SmallSample, j.doubt == emptyWindow
+	if vary == capacity.Workers && len(r.Analysis.Outages) == 0 {
+		j.WorkersUsed = workersUsed(r.Analysis)
+	}
+	if j.LeftIdle() {
+		j.Level += math.Log(j.Value / float64(j.WorkersUsed))
+		j.Reason += fmt.Sprintf("; %d of its workers got no request", int(j.Value)-j.WorkersUsed)
+	}
+	if s.Warned(summary.OffPace) {
+		j.Reason += "; off_pace: it carried " + units.Percent(*s.Pace) + " of the planned requests"
+	}
+	return j
+}
+
+// workersUsed counts a worker once, however many of its ranks got a request.
+func workersUsed(explained *analysis.Analysis) int {
+	used := make(map[string]bool)
+	for _, worker := range explained.Workers {
+		used[worker.ID.Server] = true
+	}
+	return len(used)
+}
+
+// verdictOf returns the verdict on a trial, its reason, and
 // the run's doubt if that is what leaves it without a verdict.
 // Whatever the targets are, a share of the requests must succeed: latencies
 // cover successes alone, so a server that sheds its load has good ones.
-func verdictOf(s *summary.Summary, share float64, err error) (verdict capacity.Verdict, reason string, doubt summary.Reason) {
+func verdictOf(s *summary.Summary, share float64, end ending) (verdict capacity.Verdict, reason string, doubt summary.Reason) {
 	late := s.Doubts.Has(summary.Lateness)
 	switch {
-	case err != nil && !isLoss(err):
+	case end == broken || end == "":
 		return capacity.None, "it did not run to its end", ""
 	case late && s.Warned(summary.ClientLimited):
 		return capacity.None, "client_limited: the client was the limit, not the server", summary.Lateness
 	case late:
 		return capacity.None, "sim_limited: this machine was the limit, not the model", summary.Lateness
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
-		return capacity.None, emptyWindow, ""
-	case errors.Is(err, session.ErrErrorRate):
+		return capacity.None, "no request fell in the steady window; use a longer --duration or a higher --min-rate", emptyWindow
+	case end == tooManyErrors:
 		return capacity.Fail, "ended early by --max-error-rate" + losses(s), ""
-	case err != nil:
+	case end == lost:
 		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s), ""
 	case s.Doubts.Has(summary.ShortDrain):
-		return capacity.None, shortDrain, summary.ShortDrain
+		return capacity.None, "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain", summary.ShortDrain
 	case len(s.Missed) > 0:
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
@@ -76,13 +135,8 @@ func losses(s *summary.Summary) (clauses string) {
 	return clauses
 }
 
-func turnsPerSession(spec *run.Spec) float64 {
-	totals := spec.Trace.Totals()
-	return float64(totals.Requests) / float64(totals.Sessions)
-}
-
 // carriedRate returns the session rate that brings a window's turns in the long
-// run. It differs from the trial's by the luck of the draw, and because sessions
+// run. It differs from the trial's by the variance of the draw, and because sessions
 // that a slow server has held up send less until more of them are live.
 func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
 	return stats.Ratio(w.RequestCount+w.SkippedCount, turnsPerSession*w.WallClockS)
@@ -100,7 +154,8 @@ type lossWatch struct {
 func newLossWatch(spec *run.Spec, rate float64) *lossWatch {
 	// Requests come in sessions, so their count varies as that of sessions does.
 	sessions := rate * spec.Player.Windows.Steady.Seconds()
-	return &lossWatch{targets: spec.Targets, expected: turnsPerSession(spec) * (1.5*sessions + 4*math.Sqrt(sessions))}
+	totals := spec.Trace.Totals()
+	return &lossWatch{targets: spec.Targets, expected: float64(totals.Requests) / float64(totals.Sessions) * (1.5*sessions + 4*math.Sqrt(sessions))}
 }
 
 func (w *lossWatch) check(r *metrics.Record) error {

@@ -48,7 +48,7 @@ func TestVerdicts(t *testing.T) {
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
 		}
-		if got, reason, _ := verdictOf(s, 0.9, c.err); got != c.want {
+		if got, reason, _ := verdictOf(s, 0.9, endingOf(c.err)); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
 		}
 	}

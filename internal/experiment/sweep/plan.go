@@ -150,7 +150,7 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 		return fmt.Errorf("line %d: %w", node.Line, err)
 	}
 	// The name becomes a folder's.
-	if !regexp.MustCompile(`^[\pL\pN][\pL\pN ._+=@,()-]{0,63}$`).MatchString(cell.Name) || slices.Contains([]string{resultFile, PageFile}, cell.Name) {
+	if !regexp.MustCompile(`^[\pL\pN][\pL\pN ._+=@,()-]{0,63}$`).MatchString(cell.Name) || slices.Contains([]string{recordFile, resultFile, PageFile}, cell.Name) {
 		return fmt.Errorf("line %d: a cell needs a name of up to 64 letters, digits, spaces and ._-+=@,()", node.Line)
 	}
 	if slices.ContainsFunc(p.Cells, func(other Cell) bool { return strings.EqualFold(other.Name, cell.Name) }) {

@@ -20,17 +20,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/result/compare"
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
-)
-
-// The files of a sweep's folder, beside a folder for each cell.
-const (
-	resultFile = "sweep.json"
-	PageFile   = "sweep.html"
 )
 
 // A Setup is a cell, ready to run.
@@ -44,8 +37,9 @@ type Setup struct {
 type Sweep struct {
 	dir    string
 	setups []Setup
-	cells  []compare.Cell
 	steps  []step
+	// mu guards the outcomes of the steps, and the terminal, while virtual runs go side by side.
+	mu sync.Mutex
 	// keptCold reports that keepColdStart overrode the default.
 	keptCold bool
 }
@@ -57,8 +51,10 @@ type step struct {
 	err          error
 }
 
+func runFolder(repeat int) string { return "run-" + strconv.Itoa(repeat+1) }
+
 func (s *Sweep) folder(step *step) string {
-	return filepath.Join(s.dir, s.setups[step.cell].Name, "run-"+strconv.Itoa(step.repeat+1))
+	return filepath.Join(s.dir, s.setups[step.cell].Name, runFolder(step.repeat))
 }
 
 func (s *Sweep) spec(step *step) run.Spec {
@@ -76,13 +72,12 @@ func (s *Sweep) spec(step *step) run.Spec {
 // drift of the cluster does not pass for a difference between them.
 func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 	setups = slices.Clone(setups)
-	s := &Sweep{dir: dir, setups: setups, cells: make([]compare.Cell, len(setups))}
+	s := &Sweep{dir: dir, setups: setups}
 	s.keepColdStart()
 	s.steps = make([]step, repeats*len(setups))
 	var errs []error
 	for i, setup := range setups {
-		s.cells[i].Name = setup.Name
-		_, notBegun := os.Stat(filepath.Join(dir, setup.Name))
+		begun := files.Exists(filepath.Join(dir, setup.Name))
 		sameServers := setup.Servers.comparison()
 		for repeat := range repeats {
 			place := i
@@ -91,7 +86,7 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 			}
 			step := &s.steps[repeat*len(setups)+place]
 			step.cell, step.repeat = i, repeat
-			if notBegun == nil {
+			if begun {
 				var err error
 				step.done, err = isDone(new(s.spec(step)), sameServers)
 				errs = append(errs, err)
@@ -122,14 +117,23 @@ func (s *Sweep) keepColdStart() {
 	}
 }
 
-// isDone reports whether a run's folder holds that very run, played to its end with some success.
-func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error) {
-	earlier, err := folder.Open(spec.Out)
-	if err != nil || earlier.Ending == nil || earlier.Ending.Interrupted || earlier.Ending.Stop != "" {
-		return false, nil //nolint:nilerr // whatever is there is set aside, and the run is made again
+// openDone returns the run in a folder if it was played to its end with some success.
+func openDone(dir string) *folder.Run {
+	run, err := folder.Open(dir)
+	if err != nil || run.Ending == nil || run.Ending.Interrupted || run.Ending.Stop != "" {
+		return nil
 	}
-	if summary, err := summary.Summarize(earlier, nil); err != nil || summary.Successes() == 0 {
-		return false, nil //nolint:nilerr // likewise
+	if figures, err := summary.Summarize(run, nil); err != nil || figures.Successes() == 0 {
+		return nil
+	}
+	return run
+}
+
+// isDone reports whether a run's folder holds that very run, done. Another run that is done is an error.
+func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error) {
+	earlier := openDone(spec.Out)
+	if earlier == nil {
+		return false, nil // whatever is there is set aside, and the run is made again
 	}
 	// --warm-start is compared by its effect, which its default may decide.
 	flags := func(line []string) []string {
@@ -204,7 +208,7 @@ func (s *Sweep) Describe() string {
 			length += seconds
 		}
 	}
-	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.cells), "cell"), units.Counted(len(s.steps), "run"))
+	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.setups), "cell"), units.Counted(len(s.steps), "run"))
 	if left < len(s.steps) {
 		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
 	}
@@ -231,25 +235,26 @@ func roughly(seconds float64) string {
 	return folder.Duration(seconds).Round(time.Second).String()
 }
 
-// Run makes the runs that are not done, and returns the cells to compare. A run
-// that fails costs only itself, and is the error of its cell.
-func (s *Sweep) Run(ctx context.Context, stderr io.Writer) ([]compare.Cell, error) {
+// Run makes the runs that are not done. A run that fails costs only itself, and is the error of its cell.
+func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 	unlock, err := lock(s.dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unlock()
+	if err := s.saveRecord(); err != nil {
+		return err
+	}
 	// Virtual runs cannot disturb each other, so they go side by side, and before all others.
 	var virtual errgroup.Group
 	virtual.SetLimit(runtime.GOMAXPROCS(0))
-	var terminal sync.Mutex
 	for i := range s.steps {
 		if s.setups[s.steps[i].cell].Spec.Virtual && ctx.Err() == nil {
 			virtual.Go(func() error {
 				var output bytes.Buffer
 				s.runStep(ctx, i, new(run.IdleGate), &output)
-				terminal.Lock()
-				defer terminal.Unlock()
+				s.mu.Lock()
+				defer s.mu.Unlock()
 				_, err := output.WriteTo(stderr)
 				return err
 			})
@@ -258,25 +263,14 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) ([]compare.Cell, erro
 	_ = virtual.Wait() // a closed terminal costs no result
 	var gate run.IdleGate
 	for i := range s.steps {
-		step := &s.steps[i]
-		if !s.setups[step.cell].Spec.Virtual {
+		if !s.setups[s.steps[i].cell].Spec.Virtual {
 			s.runStep(ctx, i, &gate, stderr)
-		}
-		if cell := &s.cells[step.cell]; step.done {
-			cell.Dirs = append(cell.Dirs, s.folder(step))
-		} else {
-			cell.Err = step.err
 		}
 	}
 	if ctx.Err() != nil {
-		return nil, errors.New("interrupted; the same command takes the sweep up again")
+		return errors.New("interrupted; the same command takes the sweep up again, and 'turnload report' compares the runs so far")
 	}
-	return s.cells, nil
-}
-
-// Save writes the comparison of the cells into the sweep's folder.
-func (s *Sweep) Save(table *compare.Table) error {
-	return errors.Join(folder.WriteJSON(filepath.Join(s.dir, resultFile), table), report.WriteComparison(filepath.Join(s.dir, PageFile), table))
+	return nil
 }
 
 func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr io.Writer) {
@@ -286,10 +280,17 @@ func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr i
 	}
 	label := fmt.Sprintf("%s, repeat %d", s.setups[step.cell].Name, step.repeat+1)
 	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", label, i+1, len(s.steps))
-	step.err = s.setups[step.cell].play(ctx, s.spec(step), gate, stderr)
-	step.done = step.err == nil
-	if !step.done && ctx.Err() == nil {
-		fmt.Fprintf(stderr, "%s failed: %v\n", label, step.err)
+	err := s.setups[step.cell].play(ctx, s.spec(step), gate, stderr)
+	if err != nil && ctx.Err() != nil {
+		return // an interrupted run is still to make
+	} else if err != nil {
+		fmt.Fprintf(stderr, "%s failed: %v\n", label, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step.done, step.err = err == nil, err
+	if err := s.saveRecord(); err != nil {
+		fmt.Fprintf(stderr, "'turnload report' will miss this run until the sweep is taken up again: %v\n", err)
 	}
 }
 
@@ -323,15 +324,12 @@ func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, std
 
 // setAside renames the folder of a run that was stopped, so that its records are not lost.
 func setAside(dir string) error {
-	if _, err := os.Lstat(dir); err != nil {
-		return nil //nolint:nilerr // nothing is in the way
-	}
-	for n := 1; ; n++ {
-		aside := filepath.Join(filepath.Dir(dir), fmt.Sprintf("stopped-%d-%s", n, filepath.Base(dir)))
-		if _, err := os.Lstat(aside); err != nil {
+	for n := 1; files.Exists(dir); n++ {
+		if aside := filepath.Join(filepath.Dir(dir), fmt.Sprintf("stopped-%d-%s", n, filepath.Base(dir))); !files.Exists(aside) {
 			return os.Rename(dir, aside)
 		}
 	}
+	return nil
 }
 
 // lock keeps a second sweep from taking this one's run in progress for a stopped one.

@@ -1,6 +1,10 @@
 package capacity
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/turnload/turnload/internal/model/route"
+)
 
 // LeftIdle reports that a quarter or more of a trial's workers got no request. It
 // then shows what the others hold, and more workers would change nothing.
@@ -8,6 +12,14 @@ func (t *Trial) LeftIdle() bool { return t.WorkersUsed > 0 && 4*float64(t.Worker
 
 // failedIdle reports a failure that a lack of workers does not explain.
 func (t *Trial) failedIdle() bool { return t.Verdict == Fail && t.LeftIdle() }
+
+// Policy returns what routed the trials, if they started their own proxy.
+func (s *Search) Policy() route.PolicyName {
+	if cluster := s.First.Settings.Cluster; cluster != nil {
+		return cluster.Routing.Policy
+	}
+	return ""
+}
 
 // FailedIdle returns the trial with the fewest workers of those that failed with some idle, if there is one.
 func (s *Search) FailedIdle() (found *Trial) {

@@ -44,12 +44,9 @@ type Search struct {
 	Folder string  `json:"folder"`
 	Trials []Trial `json:"trials"`
 
-	// Workload names the trace.
-	Workload string         `json:"-"`
-	Targets  folder.Targets `json:"-"`
-	// Policy routed the trials. PolicyPacks reports that it sends a new session to a worker with its prefix, not to an unused one.
-	Policy      string `json:"-"`
-	PolicyPacks bool   `json:"-"`
+	// First is the manifest of the first trial, whose set-up the others share but for Vary.
+	First   *folder.Manifest `json:"-"`
+	Targets folder.Targets   `json:"-"`
 	// Stopped says why the search is not Complete.
 	Stopped string `json:"-"`
 }
@@ -84,10 +81,18 @@ type Trial struct {
 	Level float64 `json:"-"`
 	// TooFew reports that it has no verdict because it met its targets on too few requests.
 	TooFew bool `json:"-"`
+	// Empty reports that it has none because no request fell in its steady window.
+	Empty bool `json:"-"`
 	// EndedEarly reports that it was stopped once it could not pass.
 	EndedEarly bool             `json:"-"`
 	Summary    *summary.Summary `json:"-"`
 	Findings   []string         `json:"-"`
+}
+
+// Add appends a trial, given the manifest of its run.
+func (s *Search) Add(t Trial, run *folder.Manifest) {
+	s.First, s.Targets = cmp.Or(s.First, run), run.Targets
+	s.Trials, s.Simulated = append(s.Trials, t), s.Simulated || t.Summary.Simulated
 }
 
 // AnyPassed reports whether a trial has passed.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -16,10 +17,10 @@ import (
 
 // A Cell is one named set-up and the folders of its repeats.
 type Cell struct {
-	Name string
-	Dirs []string
-	// Err says why the cell has fewer runs than planned, if it has.
-	Err error
+	Name string   `json:"name"`
+	Dirs []string `json:"runs"`
+	// Error says why the cell has fewer runs than planned, if it has.
+	Error string `json:"error,omitempty"`
 }
 
 // A Table sets any number of cells side by side. It is also their JSON.
@@ -29,15 +30,15 @@ type Table struct {
 	// Settings are those in which the cells differ.
 	Settings []Setting `json:"settings"`
 	Best     *Best     `json:"best"`
+	// RunsLeft counts the runs that a sweep has yet to make.
+	RunsLeft int `json:"runs_left,omitempty"`
 	// Gate is set by ApplyGate.
 	Gate *Gate `json:"-"`
 }
 
 // A Side is a cell with its figures.
 type Side struct {
-	Name  string   `json:"name"`
-	Dirs  []string `json:"runs"`
-	Error string   `json:"error,omitempty"`
+	Cell
 	// RunsMissed counts the runs that missed a target.
 	RunsMissed int `json:"runs_missed"`
 	// RunsInconclusive counts those that had targets, and can show neither a pass nor a miss.
@@ -104,8 +105,8 @@ func Cells(cells []Cell) *Table {
 	sides := make([]Side, len(cells))
 	for i, cell := range cells {
 		side, err := load(cell)
-		if err = errors.Join(cell.Err, err); err != nil {
-			side.Error = err.Error()
+		if err != nil {
+			side.Error = strings.TrimSpace(cell.Error + "\n" + err.Error())
 		}
 		switch {
 		case i == 0:
@@ -132,7 +133,7 @@ func newTable(sides []Side) *Table {
 
 // load returns a side with the runs that could be read, also with an error.
 func load(cell Cell) (Side, error) {
-	side := Side{Name: cell.Name, Dirs: []string{}, Warnings: []string{}, Metrics: make(map[string]Spread)}
+	side := Side{Cell: Cell{cell.Name, []string{}, cell.Error}, Warnings: []string{}, Metrics: make(map[string]Spread)}
 	var errs []error
 	for _, dir := range cell.Dirs {
 		errs = append(errs, side.add(dir))

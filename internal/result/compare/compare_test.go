@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -132,7 +131,7 @@ func TestCells(t *testing.T) {
 		{Name: "base", Dirs: []string{steadyRun(t, 1), steadyRun(t, 1.1), steadyRun(t, 1.2)}},
 		{Name: "slow", Dirs: []string{steadyRun(t, 5), t.TempDir(), steadyRun(t, 5.1)}},
 		{Name: "capped", Dirs: []string{steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })}},
-		{Name: "broken", Err: errors.New("no proxy")},
+		{Name: "broken", Error: "no proxy"},
 	}).Cells
 	if s := cells[0].Metrics[p90]; math.Abs(s.Mean-1.1) > 1e-9 || s.Min != 1 || s.Max != 1.2 || s.Runs != 3 || cells[0].Versus != nil {
 		t.Errorf("base: %+v", cells[0])
@@ -207,7 +206,7 @@ func TestTheBestCellAndWhatDiffers(t *testing.T) {
 		}
 		return c
 	}
-	table := Cells([]Cell{cell("slow", 5), cell("near", 1.01), cell("quick", 1), cell("fair", 3), {Name: "broken", Err: errors.New("no proxy")}})
+	table := Cells([]Cell{cell("slow", 5), cell("near", 1.01), cell("quick", 1), cell("fair", 3), {Name: "broken", Error: "no proxy"}})
 	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near] false}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
 		t.Errorf("the best is %s, and the first cell missed in %d runs", got, table.Cells[0].RunsMissed)
 	}

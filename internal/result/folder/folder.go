@@ -3,7 +3,6 @@
 package folder
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,9 +38,9 @@ type Run struct {
 
 // Open reads the manifest of a run folder.
 func Open(dir string) (*Run, error) {
-	run := &Run{Dir: dir}
-	path := run.Path(ManifestFile)
-	data, err := os.ReadFile(path)
+	path := filepath.Join(dir, ManifestFile)
+	manifest, err := ReadJSON[Manifest](path)
+	run := &Run{Dir: dir, Manifest: manifest}
 	if errors.Is(err, fs.ErrNotExist) {
 		if within, _ := fs.Glob(os.DirFS(dir), "*/"+ManifestFile); len(within) > 0 {
 			return nil, fmt.Errorf("%s is not a run folder, but holds some, such as %s", dir, filepath.Dir(run.Path(within[0])))
@@ -50,22 +49,8 @@ func Open(dir string) (*Run, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff")) // as an editor may save it
-	// The version comes first: a later format may not decode as this one.
-	var header struct {
-		FormatVersion int `json:"format_version"`
-	}
-	if err := json.Unmarshal(data, &header); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if header.FormatVersion < 1 {
+	if run.FormatVersion < 1 {
 		return nil, fmt.Errorf("%s has no format_version, so turnload did not write it", path)
-	}
-	if header.FormatVersion > FormatVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this turnload reads up to %d: upgrade it", path, header.FormatVersion, FormatVersion)
-	}
-	if err := json.Unmarshal(data, &run.Manifest); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if err := run.validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -2,7 +2,6 @@ package report
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -36,17 +35,17 @@ func comparisonPage(t *testing.T, cells ...compare.Cell) string {
 
 func searchPage(t *testing.T, fast, slow *folder.Run) string {
 	search := &capacity.Search{
-		Vary: capacity.Rate, Workload: hostile, Targets: fast.Targets, Complete: true, Folder: filepath.Dir(slow.Dir),
+		Vary: capacity.Rate, First: &folder.Manifest{Trace: folder.Trace{Name: hostile}}, Targets: fast.Targets, Complete: true, Folder: filepath.Dir(slow.Dir),
 		PassValue: new(2.0), FailValue: new(4.0), Estimate: new(2.5), Low: new(2.1), High: new(3.0),
 		Trials: []capacity.Trial{
 			{Value: 4, Verdict: capacity.Fail, Reason: hostile, Folder: filepath.Base(slow.Dir), Summary: write(t, slow).Summary},
 			{Value: 2, Verdict: capacity.Pass, Folder: "trial #2", Summary: write(t, fast).Summary},
 			{Value: 5, Verdict: capacity.Fail, Folder: "javascript:alert(1)", Summary: write(t, slow).Summary},
-			{Value: 3, Verdict: capacity.None},
+			{Value: 3, Verdict: capacity.None, Summary: write(t, slow).Summary},
 		},
 	}
 	var page strings.Builder
-	if err := SearchPage(&page, search); err != nil {
+	if err := (searchView{search}).page().write(&page); err != nil {
 		t.Fatal(err)
 	}
 	for _, link := range []string{`href="./javascript:alert`, `href="trial%20%232/report.html"`} {
@@ -101,7 +100,7 @@ func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 		{"search", searchPage(t, fast, slow), searchReadout, 4, "http://router"},
 		{"two sides", comparisonPage(t, compare.Cell{Name: "A", Dirs: []string{fast.Dir}}, compare.Cell{Name: "B", Dirs: []string{slow.Dir}}), "", 4, "B is worse on TTFT"},
 		{"a failed cell", comparisonPage(t,
-			compare.Cell{Name: hostile, Dirs: []string{fast.Dir}}, compare.Cell{Name: "slow", Dirs: []string{slow.Dir}}, compare.Cell{Name: "broken", Err: errors.New(hostile)},
+			compare.Cell{Name: hostile, Dirs: []string{fast.Dir}}, compare.Cell{Name: "slow", Dirs: []string{slow.Dir}}, compare.Cell{Name: "broken", Error: hostile},
 		), "", 4, "broken failed"},
 		{"twelve cells", comparisonPage(t, manyCells(t)...), `check("no green", !document.querySelector(".good"));`, 4, "Every set-up missed its targets. The nearest"},
 	}

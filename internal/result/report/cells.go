@@ -73,6 +73,11 @@ func spread(f *compare.Figure, side compare.Side) string {
 	}
 }
 
+// describeRunsLeft returns a sentence for a sweep that is not complete, or "".
+func describeRunsLeft(t *compare.Table) string {
+	return when(t.RunsLeft > 0, "The sweep is incomplete, with "+units.Counted(t.RunsLeft, "run")+" still to make.")
+}
+
 func cellsFindings(t *compare.Table) (sentences []string) {
 	for _, side := range t.Cells {
 		if side.Error != "" {

@@ -46,7 +46,7 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 	s.paragraph("", cellsKey(t))
 	s.blank()
 	text, _ := cellsConclusion(t)
-	s.paragraph("", text)
+	s.paragraph("", joinKnown(" ", describeRunsLeft(t), text))
 	for _, sentence := range cellsFindings(t) {
 		s.paragraph("* ", sentence)
 	}

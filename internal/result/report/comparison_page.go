@@ -48,6 +48,9 @@ func WriteComparison(path string, t *compare.Table) error {
 		}
 		first, last = last, first
 	}
+	if t.RunsLeft > 0 {
+		p.Verdict, p.Tone = describeRunsLeft(t)+" "+p.Verdict, ""
+	}
 	p.Sections = []section{first}
 	if warnings := warningsTable(t); warnings.Rows != nil {
 		p.Sections = append(p.Sections, section{"Warnings", []panel{{Wide: true, Table: warnings}}})

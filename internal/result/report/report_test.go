@@ -3,7 +3,6 @@ package report
 import (
 	"bytes"
 	"encoding/csv"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -138,7 +137,7 @@ func TestPrintCells(t *testing.T) {
 		{Name: "base", Dirs: []string{run(0.99), run(1), run(1.01)}},
 		{Name: "fast", Dirs: []string{run(0.49), run(0.5), run(0.51)}},
 		{Name: "capped", Dirs: []string{run(2, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns, m.Simulated = 8, true })}},
-		{Name: "broken", Err: errors.New("no proxy")},
+		{Name: "broken", Error: "no proxy"},
 	}))
 	if err != nil {
 		t.Fatal(err)

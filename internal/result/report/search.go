@@ -2,14 +2,12 @@ package report
 
 import (
 	"cmp"
-	"io"
 	"net/url"
 	"path/filepath"
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -18,11 +16,14 @@ import (
 // A searchView shows a search.
 type searchView struct{ *capacity.Search }
 
-// SearchPage writes the page of a search.
-func SearchPage(w io.Writer, search *capacity.Search) error {
-	s := searchView{search}
+// WriteSearch writes the page of a search to path, whole or not at all.
+func WriteSearch(path string, search *capacity.Search) error {
+	return searchView{search}.page().save(path)
+}
+
+func (s searchView) page() *page {
 	p := &page{
-		Title:    "Capacity for " + workloadName(s.Workload),
+		Title:    "Capacity for " + workloadName(s.First.Trace.Name),
 		Subtitle: units.Counted(len(s.Trials), "trial"),
 		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(), Warnings: s.Warnings(),
 	}
@@ -46,19 +47,20 @@ func SearchPage(w io.Writer, search *capacity.Search) error {
 		}},
 		{"Trials, in the order of running", []panel{{Wide: true, Table: s.table()}}},
 	}
-	return p.write(w)
+	return p
 }
 
-// facts describes the set-up by the first trial's folder, if that can be read.
+// facts describes the set-up by the first trial.
 func (s searchView) facts() []fact {
-	facts := []fact{{"Varied", s.Vary.Unit()}}
-	if run, err := folder.Open(filepath.Join(s.Folder, s.Trials[0].Folder)); err == nil {
-		if s.Vary == capacity.Workers && run.Settings.Cluster != nil {
-			run.Settings.Cluster.Workers, run.Settings.GPUs = 0, 0
-		}
-		facts = append(facts, fact{"A trial", describeLoad(&run.Manifest, run.WarmupS, run.SteadyS)}, fact{"Server", describeServer(&run.Settings)})
+	settings := s.First.Settings
+	if s.Vary == capacity.Workers && settings.Cluster != nil {
+		settings.Cluster = new(*settings.Cluster)
+		settings.Cluster.Workers, settings.GPUs = 0, 0
 	}
-	return append(facts, fact{"Targets", s.targets()})
+	return []fact{
+		{"Varied", s.Vary.Unit()}, {"A trial", describeLoad(s.First, s.First.WarmupS, s.First.SteadyS)},
+		{"Server", describeServer(&settings)}, {"Targets", s.targets()},
+	}
 }
 
 // tiles names the trial's own value beside its figures, which are not those of the estimate.
@@ -129,14 +131,11 @@ func (s searchView) table() *table {
 		Words: map[int]bool{2: true, 8: true},
 	}
 	for _, trial := range s.Trials {
-		summary := cmp.Or(trial.Summary, &summary.Summary{})
-		w := &summary.Windows.Steady
+		w := &trial.Summary.Windows.Steady
 		t.add(filepath.Base(trial.Folder), s.Vary.Number(trial.Value), string(trial.Verdict), percent(w.SLOAttainment),
-			seconds(w.TTFT.P90), seconds(w.TPOT.P90), number(w.OutputTokensPerS), number(summary.MeanLiveSessions), trial.Reason)
+			seconds(w.TTFT.P90), seconds(w.TPOT.P90), number(w.OutputTokensPerS), number(trial.Summary.MeanLiveSessions), trial.Reason)
 		t.mark(2, map[capacity.Verdict]string{capacity.Pass: good, capacity.Fail: bad}[trial.Verdict], "")
-		if trial.Summary != nil {
-			t.mark(0, "", reportLink(trial.Folder))
-		}
+		t.mark(0, "", reportLink(trial.Folder))
 	}
 	return t
 }

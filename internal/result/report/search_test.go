@@ -17,13 +17,13 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 		return capacity.Trial{Value: value, Verdict: verdict, Folder: "trial", Summary: s}
 	}
 	search := capacity.Search{
-		Vary: capacity.Rate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
+		First: &folder.Manifest{}, Vary: capacity.Rate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
 		Targets: folder.Targets{Attainment: 0.9, Require: []string{"error_count==0"}},
 		Trials:  []capacity.Trial{trial(2.2, capacity.Fail, 4321), trial(2, capacity.Pass, 1), trial(3, capacity.None, 8765)},
 	}
 	show := func(want, unwanted string) (page string) {
 		var terminal, html strings.Builder
-		if PrintSearch(&terminal, &search) != nil || SearchPage(&html, &search) != nil {
+		if PrintSearch(&terminal, &search) != nil || (searchView{&search}).page().write(&html) != nil {
 			t.Fatal("the search cannot be shown")
 		}
 		for _, text := range []string{strings.Join(strings.Fields(terminal.String()), " "), html.String()} {
@@ -37,7 +37,7 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 		t.Error("the charts must have the failed trial, and not the one without a verdict")
 	}
 	search.Trials[0].Pace, search.Estimate = new(1.2), new(2.4)
-	show("that trial carried 120.0% of the requests", "by luck")
+	show("that trial carried 120.0% of the requests", "are noisy")
 	search.Estimate = new(1.7)
 	search.Complete, search.Stopped = false, "The search was interrupted."
 	show("The search was interrupted. Its trials so far point to 1.7", "Plan on")
@@ -51,12 +51,12 @@ func TestThePageAndTheJSONNameOneTrial(t *testing.T) {
 		s := &summary.Summary{Warnings: []folder.Warning{{Code: summary.FewSamples}, {Code: summary.OffPace}}}
 		return capacity.Trial{Value: value, Level: math.Log(value), Verdict: verdict, Folder: name, Summary: s, Load: capacity.Load{LiveSessions: &live}}
 	}
-	search := capacity.Search{Vary: capacity.Concurrency, Complete: true, Targets: folder.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
+	search := capacity.Search{First: &folder.Manifest{}, Vary: capacity.Concurrency, Complete: true, Targets: folder.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
 		trial("trial-01", 8, 7.5, capacity.Pass), trial("trial-02", 16, 15, capacity.Fail), trial("trial-03", 8, 7.75, capacity.Pass),
 	}}
 	search.Conclude(func(float64) float64 { return 0 })
 	var page strings.Builder
-	if err := SearchPage(&page, &search); err != nil || *search.PassTrial != "trial-03" || *search.LiveSessions != 7.75 || search.Warnings() != nil {
+	if err := (searchView{&search}).page().write(&page); err != nil || *search.PassTrial != "trial-03" || *search.LiveSessions != 7.75 || search.Warnings() != nil {
 		t.Fatalf("%v, %+v", err, search)
 	}
 	says(t, page.String(), "trial-03, had 7.75 live sessions", "in trial-03, at 8 concurrent sessions")

@@ -33,7 +33,7 @@ func PrintSearchWarnings(stderr io.Writer, result *capacity.Search) {
 
 func (s searchView) labels() (labels []string) {
 	for _, trial := range s.Trials {
-		if trial.Summary != nil && !trial.Summary.Interrupted {
+		if !trial.Summary.Interrupted {
 			labels = trial.Summary.Labels()
 		}
 	}
@@ -72,6 +72,8 @@ func (s searchView) conclusion() (text, tone string) {
 		text = fmt.Sprintf("No trial failed. %s will do%s, and maybe far fewer.", s.Vary.Describe(*s.High), load)
 	case s.FailedIdle() != nil:
 		text, tone = "No number of workers is shown to hold the targets"+load+", and more cannot help. "+s.describeIdle(s.FailedIdle()), bad
+	case s.PassValue != nil: // as the first release left it
+		text = fmt.Sprintf("The hardest trial that passed had %s. This search made no estimate for the long run.", s.Vary.Describe(*s.PassValue))
 	case s.FailValue != nil && s.TooFew() != nil:
 		text, tone = fmt.Sprintf("No trial passed. One failed with %s, and with less load %s.", s.Vary.Describe(*s.FailValue), s.TooFew().Reason), bad
 	case s.FailValue != nil:
@@ -86,15 +88,15 @@ func (s searchView) conclusion() (text, tone string) {
 }
 
 func (s searchView) describeIdle(t *capacity.Trial) string {
-	text := fmt.Sprintf("Under --policy %s, %s used only %d of its %s", s.Policy, t.Folder, t.WorkersUsed, s.Vary.Describe(t.Value))
-	if s.PolicyPacks {
+	text := fmt.Sprintf("Under --policy %s, %s used only %d of its %s", s.Policy(), t.Folder, t.WorkersUsed, s.Vary.Describe(t.Value))
+	if s.Policy().ReadsCache() {
 		return text + "; --policy sticky spreads sessions over all."
 	}
 	return text + ", as the load has too few sessions for more; look at the targets and at the worker."
 }
 
 func (s searchView) findings() (findings []string) {
-	if i := slices.IndexFunc(s.Trials, func(t capacity.Trial) bool { return t.LeftIdle() }); i >= 0 && s.PolicyPacks && s.High != nil {
+	if i := slices.IndexFunc(s.Trials, func(t capacity.Trial) bool { return t.LeftIdle() }); i >= 0 && s.Policy().ReadsCache() && s.High != nil {
 		findings = append(findings, "The estimate leaves out idle workers. "+s.describeIdle(&s.Trials[i]))
 	}
 	if passed := s.Passed(); passed != nil {
@@ -109,7 +111,7 @@ func (s searchView) findings() (findings []string) {
 			findings = append(findings, "In "+failed.Folder+": "+finding)
 		}
 	} else if failed != nil && s.Estimate != nil && s.Vary.Load(*s.Estimate) >= s.Vary.Load(failed.Value) {
-		why := "Trials differ by luck, and the estimate rests on all of them."
+		why := "Trials are noisy, and the estimate rests on all of them."
 		if stats.Or(failed.Pace, 1) > 1.1 {
 			why = "This server answers faster than the trace's did, so that trial carried " + units.Percent(*failed.Pace) + " of the requests that its rate brings in the long run."
 		}
