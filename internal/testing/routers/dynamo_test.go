@@ -36,7 +36,7 @@ func TestRealDynamo(t *testing.T) {
 }
 
 func TestRealDynamoSplit(t *testing.T) {
-	router := startDynamo(t, readRecipe(t, "Dynamo, split"), 4)
+	router := startDynamo(t, readRecipe(t, "Dynamo, disaggregated"), 4)
 	run := router.replay(t, "")
 	checkNoMoves(t, run)
 	checkNamed(t, run, 2)

@@ -1,4 +1,4 @@
-// Package routers_test runs the recipes of docs/servers.md on the real routers.
+// Package routers_test runs the recipes of docs/routers.md on the real routers.
 package routers_test
 
 import (
@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) { realtest.Main(m) }
 
-// A recipe is the code blocks under one heading of docs/servers.md.
+// A recipe is the code blocks under one heading of docs/routers.md.
 type recipe struct {
 	// files are the YAML blocks, by the name in their first line.
 	files map[string]string
@@ -27,13 +27,13 @@ type recipe struct {
 
 func readRecipe(t *testing.T, heading string) recipe {
 	t.Helper()
-	page := string(testenv.Must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "servers.md"))))
-	_, section, _ := strings.Cut(page, "\n### "+heading+"\n")
+	page := string(testenv.Must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "routers.md"))))
+	_, section, _ := strings.Cut(page, "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
 	commands, files := testenv.Examples(section)
 	last := len(commands) - 1
 	if last < 1 || !strings.HasPrefix(commands[last], "turnload $LOAD ") {
-		t.Fatalf("docs/servers.md has no recipe of servers and a load under %q", heading)
+		t.Fatalf("docs/routers.md has no recipe of servers and a load under %q", heading)
 	}
 	return recipe{files, commands[:last], commands[last]}
 }

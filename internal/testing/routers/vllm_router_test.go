@@ -53,7 +53,7 @@ func TestRealVLLMRouterInTurn(t *testing.T) {
 func TestRealVLLMRouterSplit(t *testing.T) {
 	logs := t.TempDir()
 	urls := simulate(t, 5, "--prefill-workers 2 --decode-workers 2 --log-dir "+logs)[1:] // the first is that of turnload's own proxy
-	router := readRecipe(t, "vllm-router, split").start(t, "vllm-router", "P1="+urls[0], "P2="+urls[1], "D1="+urls[2], "D2="+urls[3])
+	router := readRecipe(t, "vllm-router, disaggregated").start(t, "vllm-router", "P1="+urls[0], "P2="+urls[1], "D1="+urls[2], "D2="+urls[3])
 	router.front.Await(t, vllmRouterURL+"/health")
 	run := router.replay(t, "")
 
