@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
@@ -47,7 +47,7 @@ func TestASignalKeepsEveryRecord(t *testing.T) {
 		p.exits(exitInterrupted, "interrupted", "records kept")
 		p.hasRecordOf(server)
 		s := p.summary()
-		if steady := s.Windows.Steady; !s.Interrupted || steady.CancelledCount == 0 || steady.WallClockS >= 60 || s.Warned(summary.SteadyRequestsCut) {
+		if steady := s.Windows.Steady; !s.Interrupted || steady.CancelledCount == 0 || steady.WallClockS >= 60 || s.Warned(warning.SteadyRequestsCut) {
 			t.Errorf("after %v: %+v", signal, s)
 		}
 	}
@@ -74,7 +74,7 @@ func TestAKilledRunIsRebuiltAndTakesItsSimulatorAlong(t *testing.T) {
 	if output, err := rebuild.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	if s := p.summary(); !s.Interrupted || s.Completed.Steady != whole || s.SessionsArrived == 0 || !s.Warned(summary.RecordsUnreadable) {
+	if s := p.summary(); !s.Interrupted || s.Completed.Steady != whole || s.SessionsArrived == 0 || !s.Warned(warning.RecordsUnreadable) {
 		t.Errorf("of %d records: %+v", whole, s)
 	}
 }

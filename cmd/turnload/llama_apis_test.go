@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -44,7 +44,7 @@ func TestRealLlamaCppSpeaksEveryMessageAPI(t *testing.T) {
 			}
 			hits, expected, miss := *steady.PrefixCacheHitRatio, *steady.ExpectedCacheHitRatio, *steady.InputLengthError
 			t.Logf("hit ratio %.4f, expected %.4f, length error %.4f, share of the output %.2f", hits, expected, miss, *steady.PlannedOutputShare)
-			if math.Abs(hits-expected) > 0.02 || expected < 0.6 || miss > 0.01 || s.Warned(summary.ToolsIgnored) {
+			if math.Abs(hits-expected) > 0.02 || expected < 0.6 || miss > 0.01 || s.Warned(warning.ToolsIgnored) {
 				t.Errorf("the hits or lengths are not as expected; warnings: %v", s.Warnings)
 			}
 		})

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -54,7 +54,7 @@ func TestRealLlamaCpp(t *testing.T) {
 			steady := s.Windows.Steady
 			t.Logf("%d requests, %d with a fed reply: hit ratio %.4f, expected %.4f, length error %.4f",
 				steady.SuccessCount, fed, *steady.PrefixCacheHitRatio, *steady.ExpectedCacheHitRatio, *steady.InputLengthError)
-			if fed < 15 || math.Abs(*steady.PrefixCacheHitRatio-*steady.ExpectedCacheHitRatio) > c.ratioError || s.Warned(summary.RepliesNotFed) {
+			if fed < 15 || math.Abs(*steady.PrefixCacheHitRatio-*steady.ExpectedCacheHitRatio) > c.ratioError || s.Warned(warning.RepliesNotFed) {
 				t.Errorf("the hits are not as expected; warnings: %v", s.Warnings)
 			}
 		})

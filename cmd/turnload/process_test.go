@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -65,7 +65,7 @@ func (p *process) exits(status int, says ...string) {
 	}
 }
 
-func (p *process) summary() summary.Summary { return testrun.Summary(p.t, p.dir) }
+func (p *process) summary() verdict.Summary { return testrun.Summary(p.t, p.dir) }
 
 // records returns the run's records by request id, and checks that all are whole and none is doubled.
 func (p *process) records() map[string]metrics.Record {

@@ -22,6 +22,7 @@ import (
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/verdict"
 )
 
 type reportFlags struct {
@@ -139,7 +140,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 		return usage(err)
 	}
 	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary)
-	err = errors.Join(err, f.print(cmd, written), f.exportAIPerf(cmd, run))
+	err = errors.Join(err, f.print(cmd, written), f.exportAIPerf(cmd, run, written.Summary.Simulated))
 	if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", run.Path(folder.ReportFile))
 	}
@@ -147,9 +148,9 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 }
 
 // writeResults is result.Write for a command that has no load to account for, and so may stop at once.
-func writeResults(ctx context.Context, run *folder.Run, in analysis.Inputs) (*report.Result, error) {
+func writeResults(ctx context.Context, run *folder.Run, in analysis.Inputs) (*verdict.Result, error) {
 	tightenHeap()
-	explained, err := unlessStopped(ctx, func() (*report.Result, error) { return result.Explain(run, in) })
+	explained, err := unlessStopped(ctx, func() (*verdict.Result, error) { return verdict.Read(run, in) })
 	if explained == nil {
 		return nil, err
 	}
@@ -160,7 +161,7 @@ func writeResults(ctx context.Context, run *folder.Run, in analysis.Inputs) (*re
 // fill the heap, and the collector's usual headroom would double that.
 func tightenHeap() { debug.SetGCPercent(35) }
 
-func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
+func (f *reportFlags) print(cmd *cobra.Command, result *verdict.Result) error {
 	export := func(w io.Writer) error { return report.WriteCSV(w, result) }
 	if f.csv == "-" {
 		return export(cmd.OutOrStdout())
@@ -176,14 +177,14 @@ func (f *reportFlags) print(cmd *cobra.Command, result *report.Result) error {
 	return report.Print(cmd.OutOrStdout(), result)
 }
 
-func (f *reportFlags) exportAIPerf(cmd *cobra.Command, run *folder.Run) error {
+func (f *reportFlags) exportAIPerf(cmd *cobra.Command, run *folder.Run, simulated bool) error {
 	if f.aiperf == "" {
 		return nil
 	}
 	if err := os.MkdirAll(f.aiperf, 0o777); err != nil {
 		return fmt.Errorf("--aiperf: %w", err)
 	}
-	return files.Create(cmd.Context(), filepath.Join(f.aiperf, aiperf.File), func(w io.Writer) error { return aiperf.Write(w, run) })
+	return files.Create(cmd.Context(), filepath.Join(f.aiperf, aiperf.File), func(w io.Writer) error { return aiperf.Write(w, run, simulated) })
 }
 
 func isFolder(path string) bool {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/verdict"
 )
 
 // sloFlags are the targets that a run must meet to exit with 0.
@@ -42,6 +42,6 @@ func (f *sloFlags) targets() (folder.Targets, error) {
 		inRange(f.set, "slo-latency", f.latency, time.Microsecond, longestTime),
 		inRange(f.set, "slo-prefill-rate", t.SLO.PrefillRate, 0.001, 1e12),
 		inRange(f.set, "slo-target", t.Attainment, 0, 1),
-		analysis.CheckTargets(t),
+		verdict.CheckTargets(t),
 	)
 }

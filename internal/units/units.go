@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -61,4 +62,15 @@ func Maybe(format func(float64) string, x *float64) string {
 		return Unknown
 	}
 	return format(*x)
+}
+
+// PercentDown spells a ratio in whole percent, and never rounds it up to a limit that it is below.
+func PercentDown(ratio float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*ratio)) }
+
+// Length spells the length of a window or of a session.
+func Length(seconds float64) string {
+	if seconds < 60 {
+		return Seconds(seconds)
+	}
+	return (time.Duration(math.Round(min(seconds, 1e9))) * time.Second).String()
 }

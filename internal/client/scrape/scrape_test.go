@@ -244,7 +244,7 @@ func TestCheckRefusesARelay(t *testing.T) {
 }
 
 func TestRestartsAreNoRelay(t *testing.T) {
-	var detector RelayDetector
+	var detector schema.RelayDetector
 	for start := range 5 {
 		detector.Add(&schema.ScrapeRow{StartedUnix: float64(100 + start), Figures: schema.Figures{Queries: new(float64(100 - start))}})
 		detector.Add(&schema.ScrapeRow{Error: "refused"})

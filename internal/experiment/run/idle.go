@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
@@ -108,7 +108,7 @@ func (g *IdleGate) readGauges(ctx context.Context, targets []scrape.Target) (bus
 	}
 	g.Warnings = nil
 	if len(signs) > 0 {
-		g.Warnings = []folder.Warning{{Code: summary.ServerNotIdle, Message: "The run starts although " + strings.Join(signs, ", and ") +
+		g.Warnings = []folder.Warning{{Code: warning.ServerNotIdle, Message: "The run starts although " + strings.Join(signs, ", and ") +
 			", since small requests are quick. That may be a stuck gauge, other users, or what cancelled requests left; a restart of the server tells."}}
 	}
 	return busy

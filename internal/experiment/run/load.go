@@ -13,7 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
@@ -60,7 +60,7 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 	p := newPlan(spec, c, run)
 	p.print(stderr)
 	if message := p.describeEmptySlots(); message != "" {
-		run.Warnings = append(run.Warnings, folder.Warning{Code: summary.ConcurrencyNotReached, Message: message})
+		run.Warnings = append(run.Warnings, folder.Warning{Code: warning.ConcurrencyNotReached, Message: message})
 	}
 	if err := run.Save(); err != nil {
 		return nil, err
@@ -162,11 +162,11 @@ func (l *load) onPrime(record metrics.Record) error {
 
 func (l *load) onStart(start time.Time) error {
 	if l.primingFailed > 0 {
-		l.warn(summary.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
+		l.warn(warning.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
 			units.Counted(l.primingFailed, "session"), l.primingError)
 	}
 	if late := time.Since(start); !l.spec.Player.StartAt.IsZero() && late > startSlack {
-		l.warn(summary.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
+		l.warn(warning.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
 			units.Seconds(late.Seconds()))
 		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
 	}

@@ -14,14 +14,14 @@ import (
 	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 )
 
 // A Result is a run that got as far as its load.
 type Result struct {
 	*folder.Run
-	*report.Result
+	*verdict.Result
 }
 
 // Unsuccessful returns an error if no request of the run succeeded.
@@ -53,7 +53,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 	}
 	run := &folder.Run{Dir: out.dir, Manifest: spec.manifest(connection)}
 	if message := spec.coarseProxyBlocks(ctx); message != "" {
-		run.Warnings = append(run.Warnings, folder.Warning{Code: summary.ProxyBlocksCoarse, Message: message})
+		run.Warnings = append(run.Warnings, folder.Warning{Code: warning.ProxyBlocksCoarse, Message: message})
 		fmt.Fprintln(stderr, message)
 	}
 	l, err := prepareLoad(&spec, connection, run, out.records, stderr)

@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/verdict"
 )
 
 // The files of a search's folder, beside the folders of its trials.
@@ -142,7 +143,7 @@ func readTrial(ctx context.Context, dir string) (*run.Result, error) {
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	explained, err := result.Explain(opened, analysis.Inputs{})
+	explained, err := verdict.Read(opened, analysis.Inputs{})
 	if err == nil && !files.Exists(opened.Path(folder.ReportFile)) {
 		err = result.Save(opened, explained)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 )
 
 // An attempt is a trial on its way to a verdict.
@@ -170,7 +170,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		a.err = err
 	}
 	// Other loads would fare the same, unless one has already shown otherwise.
-	if doubt := a.judged.doubt; doubt == summary.ShortLengths || doubt == summary.ShortDrain && !s.result.AnyPassed() {
+	if doubt := a.judged.doubt; doubt == verdict.ShortLengths || doubt == verdict.ShortDrain && !s.result.AnyPassed() {
 		a.err = errors.New(a.judged.Reason)
 	}
 }

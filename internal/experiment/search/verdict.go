@@ -11,7 +11,8 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -45,11 +46,11 @@ func endingOf(err error) ending {
 // judged is a trial with its verdict, and the run's doubt if that leaves it without one.
 type judged struct {
 	capacity.Trial
-	doubt summary.Reason
+	doubt verdict.Reason
 }
 
 // emptyWindow is a search's own doubt: the trial measured nothing.
-const emptyWindow summary.Reason = "empty_window"
+const emptyWindow verdict.Reason = "empty_window"
 
 // judge needs only the trial's record and its folder, so a report can do it again.
 func (t trialRecord) judge(vary capacity.Vary, r *run.Result) judged {
@@ -64,15 +65,15 @@ func (t trialRecord) judge(vary capacity.Vary, r *run.Result) judged {
 		},
 	}}
 	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Targets.Attainment, t.Ending)
-	j.TooFew, j.Empty = j.doubt == summary.SmallSample, j.doubt == emptyWindow
+	j.TooFew, j.Empty = j.doubt == verdict.SmallSample, j.doubt == emptyWindow
 	if vary == capacity.Workers && len(r.Analysis.Outages) == 0 {
-		j.WorkersUsed = workersUsed(r.Analysis)
+		j.WorkersUsed = workersUsed(r.Analysis.Analysis)
 	}
 	if j.LeftIdle() {
 		j.Level += math.Log(j.Value / float64(j.WorkersUsed))
 		j.Reason += fmt.Sprintf("; %d of its workers got no request", int(j.Value)-j.WorkersUsed)
 	}
-	if s.Warned(summary.OffPace) {
+	if s.Warned(warning.OffPace) {
 		j.Reason += "; off_pace: it carried " + units.Percent(*s.Pace) + " of the planned requests"
 	}
 	return j
@@ -91,33 +92,33 @@ func workersUsed(explained *analysis.Analysis) int {
 // the run's doubt if that is what leaves it without a verdict.
 // Whatever the targets are, a share of the requests must succeed: latencies
 // cover successes alone, so a server that sheds its load has good ones.
-func verdictOf(s *summary.Summary, share float64, end ending) (verdict capacity.Verdict, reason string, doubt summary.Reason) {
-	late := s.Doubts.Has(summary.Lateness)
+func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdict, reason string, doubt verdict.Reason) {
+	late := s.Doubts.Has(verdict.Lateness)
 	switch {
 	case end == broken || end == "":
 		return capacity.None, "it did not run to its end", ""
-	case late && s.Warned(summary.ClientLimited):
-		return capacity.None, "client_limited: the client was the limit, not the server", summary.Lateness
+	case late && s.Warned(warning.ClientLimited):
+		return capacity.None, "client_limited: the client was the limit, not the server", verdict.Lateness
 	case late:
-		return capacity.None, "sim_limited: this machine was the limit, not the model", summary.Lateness
+		return capacity.None, "sim_limited: this machine was the limit, not the model", verdict.Lateness
 	case s.Attempted.Steady == 0 && s.Cancelled.Warmup == 0 && s.Errored.Warmup == 0:
 		return capacity.None, "no request fell in the steady window; use a longer --duration or a higher --min-rate", emptyWindow
 	case end == tooManyErrors:
 		return capacity.Fail, "ended early by --max-error-rate" + losses(s), ""
 	case end == lost:
 		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s), ""
-	case s.Doubts.Has(summary.ShortDrain):
-		return capacity.None, "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain", summary.ShortDrain
+	case s.Doubts.Has(verdict.ShortDrain):
+		return capacity.None, "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain", verdict.ShortDrain
 	case len(s.Missed) > 0:
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
 		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""
-	case s.Warned(summary.NotSteady):
+	case s.Warned(warning.NotSteady):
 		return capacity.Fail, "not_steady: live sessions kept growing", ""
-	case s.Verdict.State == summary.Inconclusive && s.Doubts.Has(summary.ShortLengths):
-		return capacity.None, s.Doubts[summary.ShortLengths], summary.ShortLengths
-	case s.Doubts.Has(summary.SmallSample):
-		return capacity.None, s.Doubts[summary.SmallSample], summary.SmallSample
+	case s.Verdict.State == verdict.Inconclusive && s.Doubts.Has(verdict.ShortLengths):
+		return capacity.None, s.Doubts[verdict.ShortLengths], verdict.ShortLengths
+	case s.Doubts.Has(verdict.SmallSample):
+		return capacity.None, s.Doubts[verdict.SmallSample], verdict.SmallSample
 	case s.Windows.Steady.SLOAttainment == nil:
 		return capacity.Pass, "steady, and every requirement holds", ""
 	}
@@ -125,11 +126,11 @@ func verdictOf(s *summary.Summary, share float64, end ending) (verdict capacity.
 }
 
 // losses returns a clause for each kind of miss that a lower rate may not cure.
-func losses(s *summary.Summary) (clauses string) {
-	if s.Warned(summary.SteadyRequestsCut) {
+func losses(s *verdict.Summary) (clauses string) {
+	if s.Warned(warning.SteadyRequestsCut) {
 		clauses += "; the end of --drain cut " + units.Counted(s.Cancelled.Steady, "request")
 	}
-	if s.Warned(summary.RequestsFailed) {
+	if s.Warned(warning.RequestsFailed) {
 		clauses += "; " + units.Counted(s.Errored.Steady, "request") + " failed"
 	}
 	return clauses

@@ -7,7 +7,8 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -18,32 +19,32 @@ func TestVerdicts(t *testing.T) {
 		empty, late bool
 		lost        int
 		err         error
-		doubts      summary.Doubts
+		doubts      verdict.Doubts
 		want        capacity.Verdict
 	}{
-		"all is well":                 {warning: summary.FewSamples, want: "pass"},
+		"all is well":                 {warning: warning.FewSamples, want: "pass"},
 		"one request in ten fails":    {lost: 1, want: "pass"},
 		"two in ten do":               {lost: 2, want: "fail"},
 		"a target is missed":          {missed: []string{"too slow"}, want: "fail"},
-		"sessions pile up":            {warning: summary.NotSteady, want: "fail"},
+		"sessions pile up":            {warning: warning.NotSteady, want: "fail"},
 		"it is plainly lost":          {err: errLost, want: "fail"},
-		"the client is the limit":     {warning: summary.ClientLimited, late: true, want: "none"},
-		"and so the trial is lost":    {warning: summary.ClientLimited, late: true, missed: []string{"too slow"}, err: errLost, want: "none"},
-		"it lags, but by too little":  {warning: summary.ClientLimited, want: "pass"},
+		"the client is the limit":     {warning: warning.ClientLimited, late: true, want: "none"},
+		"and so the trial is lost":    {warning: warning.ClientLimited, late: true, missed: []string{"too slow"}, err: errLost, want: "none"},
+		"it lags, but by too little":  {warning: warning.ClientLimited, want: "pass"},
 		"too many errors stop it":     {err: session.ErrErrorRate, want: "fail"},
-		"the simulator is late":       {warning: summary.SimLimited, late: true, want: "none"},
+		"the simulator is late":       {warning: warning.SimLimited, late: true, want: "none"},
 		"it is interrupted":           {err: context.Canceled, want: "none"},
-		"too few requests to show it": {doubts: summary.Doubts{summary.SmallSample: "too few"}, want: "none"},
-		"but enough to miss":          {doubts: summary.Doubts{summary.SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
-		"replies are cut short":       {doubts: summary.Doubts{summary.ShortLengths: "short"}, want: "none"},
+		"too few requests to show it": {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, want: "none"},
+		"but enough to miss":          {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
+		"replies are cut short":       {doubts: verdict.Doubts{verdict.ShortLengths: "short"}, want: "none"},
 		"nothing was sent":            {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
-		s := &summary.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed, Doubts: c.doubts}
+		s := &verdict.Summary{Warnings: []folder.Warning{{Code: c.warning}}, Missed: c.missed, Doubts: c.doubts}
 		if c.doubts != nil && c.missed == nil {
-			s.Verdict.State = summary.Inconclusive
+			s.Verdict.State = verdict.Inconclusive
 		}
 		if c.late {
-			s.Doubts = summary.Doubts{summary.Lateness: "late"}
+			s.Doubts = verdict.Doubts{verdict.Lateness: "late"}
 		}
 		if !c.empty {
 			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -180,7 +180,7 @@ func (s *Set) checkRecords(run *folder.Run) error {
 	if err := copyLines(&lines, run.Path(folder.RecordsFile)); err != nil {
 		return err
 	}
-	var summary summary.Summary
+	var summary verdict.Summary
 	if text, err := os.ReadFile(run.Path(folder.SummaryFile)); err == nil {
 		_ = json.Unmarshal(text, &summary) // a shard can be merged without one
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/stats"
 )
 
@@ -79,7 +79,7 @@ func (s *Set) manifest() folder.Manifest {
 	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
 	if len(s.Problems) > 0 {
 		m.Warnings = append(m.Warnings, folder.Warning{
-			Code:    summary.ShardsIncomplete,
+			Code:    warning.ShardsIncomplete,
 			Message: "These shards were merged by force, and the figures are not those of the planned load: " + strings.Join(s.Problems, "; ") + ".",
 		})
 	}

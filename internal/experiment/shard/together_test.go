@@ -22,7 +22,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -201,9 +202,9 @@ func checkPercentiles(t *testing.T, dir string) {
 }
 
 // checkLowerBound wants no warning, although the server hits far more than the shards could expect.
-func checkLowerBound(t *testing.T, merged, whole summary.Summary) {
+func checkLowerBound(t *testing.T, merged, whole verdict.Summary) {
 	steady := merged.Windows.Steady
-	if merged.Warned(summary.CachedAboveExpected) || steady.PrefixCacheHitRatio == nil {
+	if merged.Warned(warning.CachedAboveExpected) || steady.PrefixCacheHitRatio == nil {
 		t.Fatalf("false warning: %v", merged.Warnings)
 	}
 	if hit, expected := *steady.PrefixCacheHitRatio, *steady.ExpectedCacheHitRatio; hit < expected+0.05 {

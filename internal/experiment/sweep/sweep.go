@@ -123,7 +123,7 @@ func openDone(dir string) *folder.Run {
 	if err != nil || run.Ending == nil || run.Ending.Interrupted || run.Ending.Stop != "" {
 		return nil
 	}
-	if figures, err := summary.Summarize(run, nil); err != nil || figures.Successes() == 0 {
+	if figures, err := summary.Read(run, nil); err != nil || figures.Successes() == 0 {
 		return nil
 	}
 	return run

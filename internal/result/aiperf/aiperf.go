@@ -69,7 +69,7 @@ type failure struct {
 }
 
 // Write writes a row for each request of the run that was sent.
-func Write(w io.Writer, run *folder.Run) error {
+func Write(w io.Writer, run *folder.Run, simulated bool) error {
 	// A subagent's records may come before its parent's, so the parents are learned first.
 	parents := make(map[string]string)
 	err := eachSent(run, func(record *metrics.Record) error {
@@ -82,7 +82,7 @@ func Write(w io.Writer, run *folder.Run) error {
 		return err
 	}
 	client := "turnload"
-	if run.Simulated {
+	if simulated {
 		client = "turnload-simulated" // the format has no other place to say so
 	}
 	out := files.NewJSONLinesWriter[row](w)

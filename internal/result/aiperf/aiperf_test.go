@@ -14,7 +14,8 @@ import (
 func export(t *testing.T, records []metrics.Record, edits ...func(*folder.Manifest)) (text string, rows []row) {
 	t.Helper()
 	var out bytes.Buffer
-	if err := Write(&out, testrun.New(t, 10, records, edits...)); err != nil {
+	run := testrun.New(t, 10, records, edits...)
+	if err := Write(&out, run, run.Simulated); err != nil {
 		t.Fatal(err)
 	}
 	text = out.String()

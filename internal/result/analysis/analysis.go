@@ -10,8 +10,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -28,12 +26,10 @@ type Inputs struct {
 	EngineBlock int
 }
 
-// Analysis is analysis.json. Its figures cover the steady window, but for
+// Analysis holds the figures of analysis.json. They cover the steady window, but for
 // Sequentiality, Outages and Logs, which cover the whole run.
 type Analysis struct {
-	Simulated bool `json:"simulated"`
-	// Findings are what matters most, in sentences.
-	Findings      []string      `json:"findings"`
+	Simulated     bool          `json:"simulated"`
 	Sequentiality Sequentiality `json:"sequentiality"`
 
 	CacheSource *CacheSource `json:"cache_source"`
@@ -41,8 +37,8 @@ type Analysis struct {
 	HitsByTier  *Tiers       `json:"hits_by_tier"`
 	Reuse       *Reuse       `json:"reuse"`
 
-	// In a Split cluster, Workers are the prefill workers.
-	Split           bool      `json:"split"`
+	// In a Disaggregated cluster, Workers are the prefill workers.
+	Disaggregated   bool      `json:"split"`
 	Workers         []Worker  `json:"workers"`
 	DecodeWorkers   []Worker  `json:"decode_workers,omitempty"`
 	HotspotIndex    *float64  `json:"hotspot_index"`
@@ -64,6 +60,10 @@ type Analysis struct {
 	DropsLastBlock    bool        `json:"drops_last_block"`
 
 	Logs Logs `json:"logs"`
+
+	// NoCacheShown reports that the server may have no prefix cache at all.
+	NoCacheShown bool    `json:"-"`
+	Scraped      Scraped `json:"-"`
 }
 
 // A CacheSource names where the hits come from.
@@ -90,8 +90,6 @@ type analyzer struct {
 	byID map[string]*Request
 	// prefillHits reports that the prefill legs of a split cluster told their hits.
 	prefillHits bool
-	// noCacheShown reports that the server may have no prefix cache at all.
-	noCacheShown bool
 	// serverAt names the server behind each index of the breakdown.
 	serverAt map[int32]string
 	engines  []*engineLog
@@ -99,16 +97,14 @@ type analyzer struct {
 	targets, routers []*target
 	// passedOver holds, for each worker, when the proxy had it down.
 	passedOver map[string][]float64
-	warnings   []folder.Warning
 	// outside estimates, over time, what a first token lost outside the engines.
 	outside *outsideTimes
 }
 
-// Analyze joins the run with its logs, explains it, and amends its Summary by
-// what the logs have shown. Call it once. It fails only for a file that in
-// names; damage within a log is counted in Logs.
+// Analyze joins the run with its logs and explains it. Call it once.
+// It fails only for a file that in names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
-	a := &analyzer{Run: run, serverAt: make(map[int32]string), passedOver: make(map[string][]float64)}
+	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated}, serverAt: make(map[int32]string), passedOver: make(map[string][]float64)}
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err
@@ -129,8 +125,6 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	a.splitFirstToken()
 	a.measureInterference()
 	a.explainSlow()
-	a.Findings = a.findings()
-	a.amendSummary()
 	return new(a.Analysis), nil
 }
 
@@ -148,7 +142,7 @@ func (run *Run) sequentiality() Sequentiality {
 
 // chooseCacheSource also sets each request's Cached by that source.
 func (a *analyzer) chooseCacheSource() {
-	usage, counted := a.Summary.Windows.Steady.PrefixCacheHitRatio, a.scrapedHitRatio()
+	usage, counted := a.Facts.Windows.Steady.PrefixCacheHitRatio, a.scrapedHitRatio()
 	a.HitsByTier = a.scrapedTiers()
 	switch {
 	case a.prefillHits:
@@ -161,7 +155,7 @@ func (a *analyzer) chooseCacheSource() {
 			}
 		}
 		a.HitRatio = stats.Ratio(cached, input)
-	case usage != nil && (!a.Split || a.usageIsOfPrefill(*usage, counted)):
+	case usage != nil && (!a.Disaggregated || a.usageIsOfPrefill(*usage, counted)):
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
 		// By the rule of the summary, a missing count is either 0 or unknown.
 		if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.OK && r.counted && r.Cached == 0 }) {
@@ -188,7 +182,7 @@ func (a *analyzer) usageIsOfPrefill(usage float64, counted *float64) bool {
 	if counted != nil {
 		return math.Abs(usage-*counted) <= tolerance
 	}
-	return a.Logs.Breakdown == nil && !a.Summary.Warned(summary.CachedAboveExpected)
+	return a.Logs.Breakdown == nil && !a.Facts.Cache.CannotExplain(usage)
 }
 
 // HitKnown reports whether the cache source tells a request's Cached.
@@ -220,3 +214,12 @@ func TPOT(r *Request) float64 { return r.TPOT }
 
 // Latency is a figure for Values.
 func Latency(r *Request) float64 { return r.Latency }
+
+// WithEveryKey returns an Analysis whose JSON has every figure that one can have.
+func WithEveryKey() *Analysis {
+	return &Analysis{
+		Reuse: &Reuse{}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
+		Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}},
+		Logs: Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
+	}
+}

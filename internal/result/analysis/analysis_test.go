@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -19,20 +20,27 @@ import (
 
 type turn = testrun.Turn
 
-func analyze(t *testing.T, dir *folder.Run, in analysis.Inputs) *analysis.Analysis {
+func read(t *testing.T, dir *folder.Run, in analysis.Inputs) *verdict.Result {
 	t.Helper()
-	run, err := analysis.Read(dir)
+	result, err := verdict.Read(dir, in)
 	if err != nil {
 		t.Fatal(err)
 	}
-	a, err := run.Analyze(in)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return a
+	return result
 }
 
-func analyzeTurns(t *testing.T, turns ...turn) *analysis.Analysis {
+func analyze(t *testing.T, dir *folder.Run, in analysis.Inputs) *verdict.Analysis {
+	t.Helper()
+	return read(t, dir, in).Analysis
+}
+
+func explain(t *testing.T, dir *folder.Run) (*verdict.Analysis, *verdict.Summary) {
+	t.Helper()
+	result := read(t, dir, analysis.Inputs{})
+	return result.Analysis, result.Summary
+}
+
+func analyzeTurns(t *testing.T, turns ...turn) *verdict.Analysis {
 	t.Helper()
 	return analyze(t, testrun.New(t, 1000, testrun.Records(turns...)), analysis.Inputs{})
 }

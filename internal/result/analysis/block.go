@@ -73,7 +73,7 @@ func (a *analyzer) blockByHits() int {
 // vLLM's do under EAGLE and MTP speculation.
 func (a *analyzer) dropsLastBlock() bool {
 	// In a split cluster, a short reply may be just what is missing.
-	if a.Split || a.EngineBlock < DefaultEngineBlock {
+	if a.Disaggregated || a.EngineBlock < DefaultEngineBlock {
 		return false
 	}
 	whole, oneShort := 0, 0

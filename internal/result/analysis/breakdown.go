@@ -72,7 +72,7 @@ func (a *analyzer) joinRow(r *Request, row *schema.Placement) {
 	if row.PrefillURL == "" {
 		return
 	}
-	a.Split = true
+	a.Disaggregated = true
 	if row.DecodeURL != "" {
 		r.decodeWorker = a.worker(row.DecodeURL, whole(row.DecodeRank))
 		a.serverAt[whole(row.DecodeIndex)] = row.DecodeURL

@@ -48,7 +48,7 @@ func (a *analyzer) newDiagnosis() *diagnosis {
 		}
 	}
 	sum := 0.0
-	for _, sample := range a.Samples {
+	for _, sample := range a.Facts.Samples {
 		if sample.SchedulingDelayS > clientJitter {
 			sum += min(sample.SchedulingDelayS, 1e6)
 		}
@@ -136,7 +136,7 @@ func (d *diagnosis) cause(r *Request) Cause {
 		return slices.MaxFunc(costs, func(x, y cost) int { return cmp.Compare(x.seconds, y.seconds) }).cause
 	case lateStart && d.isCrowded(r):
 		return Queue
-	case !d.Split && d.isCrowded(r):
+	case !d.Disaggregated && d.isCrowded(r):
 		return LargeContext
 	}
 	return Unknown
@@ -150,7 +150,7 @@ func (d *diagnosis) startedLate(r *Request) bool {
 		return lateStart
 	}
 	// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
-	return orZero(r.TTFT-d.baseTTFT)+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Summary.Windows.Steady.TPOT.P50, 0))
+	return orZero(r.TTFT-d.baseTTFT)+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Facts.Windows.Steady.TPOT.P50, 0))
 }
 
 // costs returns by how much a phase took longer than it need have, and what may explain that.
@@ -199,10 +199,10 @@ func (run *Run) dispatchLag(r *Request) float64 {
 // span. The delay may have missed the span, so it gets only what is unexplained.
 func (d *diagnosis) clientLateness(from, to, unexplained float64) float64 {
 	index := func(at float64) int {
-		i, _ := slices.BinarySearchFunc(d.Samples, at, func(s metrics.Sample, at float64) int { return cmp.Compare(d.Since(s.Unix), at) })
+		i, _ := slices.BinarySearchFunc(d.Facts.Samples, at, func(s metrics.Sample, at float64) int { return cmp.Compare(d.Since(s.Unix), at) })
 		return i
 	}
-	late := sumOf(d.clientLate, min(index(to)+1, len(d.Samples))) - sumOf(d.clientLate, index(from))
+	late := sumOf(d.clientLate, min(index(to)+1, len(d.Facts.Samples))) - sumOf(d.clientLate, index(from))
 	return max(0, min(late, unexplained))
 }
 
@@ -211,7 +211,7 @@ func (d *diagnosis) stall(r *Request) float64 {
 	if r.engine.decoded {
 		return float64(r.engine.stalled)
 	}
-	if r.Worker == None || d.Split {
+	if r.Worker == None || d.Disaggregated {
 		return 0
 	}
 	l := &d.traffic[r.Worker]

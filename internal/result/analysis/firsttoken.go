@@ -76,11 +76,11 @@ func (a *analyzer) firstTokenBySteps() *FirstToken {
 		ttft += r.TTFT
 		outside += arrived
 		queue += max(0, scheduled-arrived)
-		if a.Split && t.prefillDone > 0 {
+		if a.Disaggregated && t.prefillDone > 0 {
 			handover += max(0, r.TTFT-max(float64(t.prefillDone), scheduled))
 		}
 	}
-	if count == 0 || count < 0.9*float64(a.Summary.Windows.Steady.TTFT.Count) {
+	if count == 0 || count < 0.9*float64(a.Facts.Windows.Steady.TTFT.Count) {
 		return nil
 	}
 	f := &FirstToken{
@@ -172,7 +172,7 @@ type outsideTimes struct {
 
 func (o *outsideTimes) fill(a *analyzer) {
 	const maxBuckets = 10_000
-	length := a.Since(a.Summary.RunEndUnix)
+	length := a.Since(a.Facts.RunEndUnix)
 	o.width = max(2, length/maxBuckets)
 	o.client = make([]mean, int(max(length, 0)/o.width)+1)
 	o.engine = slices.Clone(o.client)

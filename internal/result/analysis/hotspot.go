@@ -47,7 +47,7 @@ func (a *analyzer) measureHotspot() {
 }
 
 func (a *analyzer) ttftsByWorker() []workerTTFTs {
-	workers, count, seen := make([]workerTTFTs, len(a.workers)), a.Summary.Windows.Steady.TTFT.Count, 0
+	workers, count, seen := make([]workerTTFTs, len(a.WorkerIDs)), a.Facts.Windows.Steady.TTFT.Count, 0
 	for _, r := range a.Requests {
 		if r.Steady && r.OK && r.Worker != None && r.TTFT > 0 {
 			w, block := &workers[r.Worker], min(seen*hotspotBlocks/max(count, 1), hotspotBlocks-1)

@@ -57,7 +57,7 @@ type span struct{ from, to float64 }
 
 // span returns the Unix time of the run, priming included.
 func (run *Run) span() span {
-	s := span{run.Summary.RunStartUnix, run.Summary.RunEndUnix}
+	s := span{run.Facts.RunStartUnix, run.Facts.RunEndUnix}
 	if len(run.primed) > 0 {
 		s.from += min(0, run.primed[0].Dispatch)
 	}

@@ -50,8 +50,8 @@ func (a *analyzer) splitReuse() {
 	if c.reuse.LostMoved > c.reuse.LostReplies && !math.IsInf(capacity, 1) {
 		c = a.replayCaches(capacity)
 	}
-	a.Reuse, a.noCacheShown = c.reuse, c.showsNoCache()
-	if a.noCacheShown {
+	a.Reuse, a.NoCacheShown = c.reuse, c.showsNoCache()
+	if a.NoCacheShown {
 		a.Reuse.LostUnattributed += a.Reuse.LostEvicted
 		a.Reuse.LostEvicted = 0
 	}
@@ -83,12 +83,12 @@ func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 		analyzer: a, capacity: capacity, reuse: newReuse(),
 		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]use), served: make(map[int32]bool),
 	}
-	for worker := range a.workers {
+	for worker := range a.WorkerIDs {
 		c.hiddenRanks = append(c.hiddenRanks, a.hasHiddenRanks(int32(worker)))
 	}
 	all := slices.Concat(a.primed, a.Requests)
 	var uses []use
-	uses, c.recency = positions(all, len(a.workers))
+	uses, c.recency = positions(all, len(a.WorkerIDs))
 	var prefilled []int // indexes of all, in the order of their first tokens
 	for i, r := range all {
 		if !math.IsNaN(r.TTFT) {
@@ -122,7 +122,7 @@ func (c *cacheReplay) pass(r *Request) int32 {
 func (c *cacheReplay) enterShared(r *Request, u use) {
 	c.served[r.Worker] = true
 	// With one worker or none known, there is nothing to trace.
-	if len(c.workers) > 1 && r.Worker != None {
+	if len(c.WorkerIDs) > 1 && r.Worker != None {
 		c.prefixes.hold(c.shared, r.sharedNode, c.pass(r), u)
 	}
 }
@@ -138,7 +138,7 @@ func (c *cacheReplay) remember(r *Request, h *history, u use) {
 	}
 	fresh := contextCopy{use: u, length: r.Input}
 	// In a split cluster the reply exists only on the decode worker.
-	if r.OK && !c.Split {
+	if r.OK && !c.Disaggregated {
 		fresh.length += r.Output
 	}
 	fresh.booked = fresh.length - min(r.Cached, r.shared)
@@ -212,7 +212,7 @@ func (c *cacheReplay) classify(r *Request, h *history) Tokens {
 	}
 	// end is that of what a prefill worker can have had.
 	end := r.Expected
-	if c.Split && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
+	if c.Disaggregated && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
 		end = c.snap(h.replyFrom, r.Cached, r.Expected)
 	}
 	t := Tokens{LostMoved: int64(r.Expected - end)}
@@ -222,15 +222,15 @@ func (c *cacheReplay) classify(r *Request, h *history) Tokens {
 	switch {
 	case r.Worker == None:
 		t.LostUnattributed = lost
-	case len(c.workers) == 1 && !c.served[None] && !c.hiddenRanks[r.Worker]:
+	case len(c.WorkerIDs) == 1 && !c.served[None] && !c.hiddenRanks[r.Worker]:
 		t.LostEvicted = lost
 	default:
 		had := c.computedOf(r, h)
-		if len(c.workers) == 1 && c.hiddenRanks[r.Worker] {
+		if len(c.WorkerIDs) == 1 && c.hiddenRanks[r.Worker] {
 			had = computed{}
 		}
 		// A worker that has yet to prefill anything has evicted nothing.
-		if !c.served[r.Worker] && had.anywhere == 0 && len(c.workers) > 1 {
+		if !c.served[r.Worker] && had.anywhere == 0 && len(c.WorkerIDs) > 1 {
 			had = computed{0, end, end}
 		}
 		here := c.snap(had.here, r.Cached, end)

@@ -48,10 +48,9 @@ func (run *Run) worker(server string, rank int32) int32 {
 	id := WorkerID{strings.TrimRight(server, "/"), rank}
 	index, ok := run.workerOf[id]
 	if !ok {
-		index = int32(len(run.workers))
+		index = int32(len(run.WorkerIDs))
 		run.workerOf[id] = index
-		run.workers = append(run.workers, id)
-		run.WorkerNames = append(run.WorkerNames, id.String())
+		run.WorkerIDs = append(run.WorkerIDs, id)
 	}
 	return index
 }
@@ -76,8 +75,8 @@ func (a *analyzer) nameWorkers() {
 		}
 	}
 	// A few requests are on two engines because a router tried them again.
-	a.Split = a.Split || 2*handedOver > len(all) || slices.ContainsFunc(a.targets, (*target).decodes)
-	if !a.Split {
+	a.Disaggregated = a.Disaggregated || 2*handedOver > len(all) || slices.ContainsFunc(a.targets, (*target).decodes)
+	if !a.Disaggregated {
 		for _, r := range all {
 			r.decodeWorker = None
 		}
@@ -91,12 +90,12 @@ func (a *analyzer) nameByEngine(worker, index int32) int32 {
 	engine := a.engines[index]
 	id := WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}
 	switch {
-	case worker != None && (engine.rank == None || a.workers[worker].Rank != None):
-		id = a.workers[worker]
+	case worker != None && (engine.rank == None || a.WorkerIDs[worker].Rank != None):
+		id = a.WorkerIDs[worker]
 	case worker != None:
-		id.Server = a.workers[worker].Server
+		id.Server = a.WorkerIDs[worker].Server
 	case engine.worker != None:
-		id = a.workers[engine.worker]
+		id = a.WorkerIDs[engine.worker]
 	}
 	engine.worker = a.worker(id.Server, id.Rank)
 	return engine.worker
@@ -132,9 +131,9 @@ func (a *analyzer) listGauges() {
 		}
 		engine.pool.Name = WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}.String()
 		if engine.worker != None {
-			engine.pool.Name = a.WorkerNames[engine.worker]
+			engine.pool.Name = a.WorkerIDs[engine.worker].String()
 		}
-		if a.Split && engine.worker != None {
+		if a.Disaggregated && engine.worker != None {
 			engine.pool.Role = schema.Prefill
 			if decoders[engine.worker] {
 				engine.pool.Role = schema.Decode

@@ -2,12 +2,14 @@ package analysis
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -51,7 +53,7 @@ func (a *analyzer) findOutages() {
 	for _, r := range a.Requests {
 		for _, worker := range []int32{r.Worker, r.decodeWorker} {
 			if worker != None {
-				server := address(a.workers[worker].Server)
+				server := address(a.WorkerIDs[worker].Server)
 				requests[server] = append(requests[server], r)
 			}
 		}
@@ -186,4 +188,13 @@ func (a *analyzer) recovery(o *Outage) *float64 {
 		return nil
 	}
 	return summary.Recovery(after, percentile(usual, 0.9))
+}
+
+// Describe says who was down, and when.
+func (o *Outage) Describe() string {
+	subject := "Every request failed"
+	if o.Worker != nil {
+		subject = "Worker " + *o.Worker + " was down"
+	}
+	return fmt.Sprintf("%s for %s from %s into the run", subject, units.Length(o.LengthS), units.Length(max(0, o.FromS)))
 }

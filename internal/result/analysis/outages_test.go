@@ -9,7 +9,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -84,7 +84,7 @@ func TestAnOutageIsFoundByAnySign(t *testing.T) {
 		if *o.Worker != "w0" || math.Abs(o.LengthS-17) > 0.01 || !o.Ended || math.Abs(*o.RecoveryS-5) > 0.5 {
 			t.Errorf("%s: %+v, recovered after %g s", name, o, *o.RecoveryS)
 		}
-		if !strings.HasPrefix(a.Findings[0], "Worker w0 was down for 17.0 s") || s.Warnings[0].Code != summary.WorkerDown || !strings.Contains(s.Verdict.Text, "but a worker was down") {
+		if !strings.HasPrefix(a.Findings[0], "Worker w0 was down for 17.0 s") || s.Warnings[0].Code != warning.WorkerDown || !strings.Contains(s.Verdict.Text, "but a worker was down") {
 			t.Errorf("%s: findings %q; verdict %q", name, a.Findings, s.Verdict.Text)
 		}
 	}

@@ -21,7 +21,7 @@ const None = -1
 // unknown is NaN.
 type Request struct {
 	ID string
-	// Session indexes Run.Sessions, and Worker Run.WorkerNames.
+	// Session indexes Run.Sessions, and Worker Run.WorkerIDs.
 	Session, Worker int32
 	Turn            int32
 
@@ -86,19 +86,17 @@ type ErrorGroup struct {
 // A Run is a run folder in memory.
 type Run struct {
 	*folder.Run
-	Summary *summary.Summary
+	Facts *summary.Facts
 	// Requests are in the order of their dispatch.
-	Requests    []*Request
-	Sessions    []Session
-	WorkerNames []string
-	Samples     []metrics.Sample
-	Errors      []ErrorGroup
+	Requests  []*Request
+	Sessions  []Session
+	WorkerIDs []WorkerID
+	Errors    []ErrorGroup
 	// Gauges are the workers' pools and queues over time, once Analyze has run.
 	Gauges []*Gauges
 
 	primed    []*Request
 	sessionOf map[string]int32
-	workers   []WorkerID
 	workerOf  map[WorkerID]int32
 	prefixes  *prefixTree
 	// aliases are the ids that a server answered with in place of the one sent.
@@ -112,7 +110,7 @@ func Read(dir *folder.Run) (*Run, error) {
 		sessionOf: make(map[string]int32), workerOf: make(map[WorkerID]int32), aliases: make(map[string]*Request),
 	}
 	var err error
-	run.Summary, err = summary.Summarize(dir, func(record *metrics.Record) {
+	run.Facts, err = summary.Read(dir, func(record *metrics.Record) {
 		if record.Status != metrics.StatusSkipped && record.DispatchUnix != nil {
 			run.Requests = append(run.Requests, run.request(record))
 		}
@@ -123,15 +121,10 @@ func Read(dir *folder.Run) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	run.Samples, _, err = dir.Samples()
-	if err != nil {
-		return nil, err
-	}
 	for _, r := range run.Requests {
 		run.rebase(r)
 	}
 	slices.SortStableFunc(run.Requests, byDispatch)
-	slices.SortStableFunc(run.Samples, func(a, b metrics.Sample) int { return cmp.Compare(a.Unix, b.Unix) })
 	return run, nil
 }
 
@@ -161,7 +154,7 @@ func byDispatch(a, b *Request) int {
 }
 
 // Since turns Unix seconds into seconds from the start of the run.
-func (run *Run) Since(unix float64) float64 { return unix - run.Summary.RunStartUnix }
+func (run *Run) Since(unix float64) float64 { return unix - run.Facts.RunStartUnix }
 
 func (run *Run) rebase(r *Request) { r.Dispatch, r.Finish = run.Since(r.Dispatch), run.Since(r.Finish) }
 

@@ -9,12 +9,38 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
-	"github.com/turnload/turnload/internal/units"
+)
+
+// Scraped is what the scrapes show of the cluster, beside its figures.
+type Scraped struct {
+	// TimeScale is the factor that a simulator states for its times, or 0.
+	TimeScale float64
+	// Of the servers that prefill, the idle ones read no prompt in the steady window.
+	Prefillers, IdlePrefillers int
+	// HasRanks reports a server with several data-parallel ranks.
+	HasRanks bool
+	Unused   []UnusedScrape
+}
+
+// An UnusedScrape is a scraped URL that is in no figure.
+type UnusedScrape struct {
+	Name        string
+	Fault       ScrapeFault
+	FirstTokens int
+	FirstError  string
+}
+
+// A ScrapeFault says why.
+type ScrapeFault int
+
+// The faults. A router may relay the page of one worker, or those of several in turn.
+const (
+	NeverAnswered ScrapeFault = iota
+	RelaysOneWorker
+	RelaysInTurn
 )
 
 // scraped is what the scrapes of one server, or of one of its ranks, add up to.
@@ -31,7 +57,7 @@ type target struct {
 	scraped
 	ranks  map[int32]*scraped
 	router bool
-	relay  scrape.RelayDetector
+	relay  schema.RelayDetector
 	// health is, for each scrape that tells, whether the server was there.
 	health            []healthCheck
 	rows, failed      int
@@ -172,6 +198,12 @@ func (a *analyzer) readScrapes() {
 			t.Role = cmp.Or(t.Role, schema.Prefill)
 		}
 	}
+	for _, t := range a.promptReaders() {
+		a.Scraped.Prefillers++
+		if t.queries.started && t.queries.growth == 0 {
+			a.Scraped.IdlePrefillers++
+		}
+	}
 }
 
 func (a *analyzer) addTarget(t *target) {
@@ -183,18 +215,22 @@ func (a *analyzer) addTarget(t *target) {
 	if t.Role == "" && t.peer.total > 0 && t.hits.total > 0.99*t.queries.total {
 		t.Role = schema.Decode
 	}
+	unused := func(fault ScrapeFault) {
+		a.Scraped.Unused = append(a.Scraped.Unused, UnusedScrape{t.Name, fault, int(t.ttft.count.total), t.firstError})
+	}
 	switch {
 	case t.relay.Relayed():
-		a.warn(summary.ScrapeRelayed, "%s %s. Its scrapes are in no figure.", t.Name, scrape.RelayAdvice)
+		unused(RelaysInTurn)
 	case a.showsOnlyAPart(t):
-		a.warn(summary.ScrapeRelayed, "%s is the run's endpoint, but its page counts only %s of the run's first tokens. It must be a router that relays one worker's page; scrape each worker at its own address. Its scrapes are in no figure.",
-			t.Name, units.Count(int(t.ttft.count.total)))
+		unused(RelaysOneWorker)
 	case t.failed == t.rows:
-		a.warn(summary.ScrapeFailed, "No scrape of %s succeeded: %s", t.Name, t.firstError)
+		unused(NeverAnswered)
 	case t.router:
 		a.routers = append(a.routers, t)
 	default:
 		a.targets = append(a.targets, t)
+		a.Scraped.TimeScale = cmp.Or(a.Scraped.TimeScale, t.timeScale)
+		a.Scraped.HasRanks = a.Scraped.HasRanks || len(t.ranks) > 1
 	}
 	a.Simulated = a.Simulated || t.simulated
 }
@@ -215,7 +251,7 @@ func (a *analyzer) showsOnlyAPart(t *target) bool {
 
 // steady returns the steady window, from the start of the run.
 func (run *Run) steady() span {
-	return span{run.Since(run.Summary.WarmupEndUnix), run.Since(run.Summary.SteadyEndUnix)}
+	return span{run.Since(run.Facts.WarmupEndUnix), run.Since(run.Facts.SteadyEndUnix)}
 }
 
 // promptReaders returns the targets that count each prompt once: the workers
@@ -276,7 +312,7 @@ func (a *analyzer) targetOf(worker int32) *target {
 	if worker == None {
 		return nil
 	}
-	server := address(a.workers[worker].Server)
+	server := address(a.WorkerIDs[worker].Server)
 	for _, t := range a.targets {
 		if address(t.Name) == server {
 			return t
@@ -291,11 +327,11 @@ func (a *analyzer) scrapeOf(worker int32) *scraped {
 	if t == nil {
 		return nil
 	}
-	return cmp.Or(t.ranks[a.workers[worker].Rank], &t.scraped)
+	return cmp.Or(t.ranks[a.WorkerIDs[worker].Rank], &t.scraped)
 }
 
 // hasHiddenRanks reports whether a worker is a server with several caches, of which nothing tells the one.
 func (a *analyzer) hasHiddenRanks(worker int32) bool {
 	t := a.targetOf(worker)
-	return t != nil && len(t.ranks) > 1 && a.workers[worker].Rank == None
+	return t != nil && len(t.ranks) > 1 && a.WorkerIDs[worker].Rank == None
 }

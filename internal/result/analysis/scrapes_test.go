@@ -9,7 +9,8 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -30,21 +31,7 @@ func everySecond(url string, seconds int, edit func(second float64, row *schema.
 	return rows
 }
 
-// explain also returns the summary as the analysis has amended it.
-func explain(t *testing.T, dir *folder.Run) (*analysis.Analysis, *summary.Summary) {
-	t.Helper()
-	run, err := analysis.Read(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	a, err := run.Analyze(analysis.Inputs{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return a, run.Summary
-}
-
-func wantFinding(t *testing.T, a *analysis.Analysis, text string) {
+func wantFinding(t *testing.T, a *verdict.Analysis, text string) {
 	t.Helper()
 	if !strings.Contains(strings.Join(a.Findings, " "), text) {
 		t.Errorf("no %q in %q", text, a.Findings)
@@ -122,8 +109,8 @@ func TestASplitClusterIsKnownByItsScrapes(t *testing.T) {
 	}
 	writeScrapes(t, run, rows...)
 	a := analyze(t, run, analysis.Inputs{})
-	if !a.Split || *a.CacheSource != analysis.FromUsage || a.Reuse.Lost() != 208 || a.Reuse.LostReplies != 208 {
-		t.Errorf("split %t, by %s: %+v", a.Split, *a.CacheSource, a.Reuse)
+	if !a.Disaggregated || *a.CacheSource != analysis.FromUsage || a.Reuse.Lost() != 208 || a.Reuse.LostReplies != 208 {
+		t.Errorf("split %t, by %s: %+v", a.Disaggregated, *a.CacheSource, a.Reuse)
 	}
 	wantFinding(t, a, "each reply is made on a decode worker")
 }
@@ -157,7 +144,7 @@ func TestOnlyFiguresOfTheAnalysisCanBeRequired(t *testing.T) {
 		"logs.steps.dropped_rows==0": true, "per_gpu.output_tokens_per_s>100": true,
 		"hotspot<2": false, "reuse<1": false, "findings<1": false,
 	} {
-		if err := analysis.CheckTargets(folder.Targets{Require: []string{condition}}); (err == nil) != valid {
+		if err := verdict.CheckTargets(folder.Targets{Require: []string{condition}}); (err == nil) != valid {
 			t.Errorf("%s: %v", condition, err)
 		}
 	}
@@ -175,7 +162,7 @@ func TestARelayedPageGivesNoFigure(t *testing.T) {
 		row.Queries = new(second * float64(1000+500*(int(second)%2)))
 		row.TTFT = &schema.Timing{Sum: second, Count: 4 * second}
 	})...)
-	if a, s := explain(t, run); !s.Warned(summary.ScrapeRelayed) || a.FirstToken != nil || a.Workers != nil {
+	if a, s := explain(t, run); !s.Warned(warning.ScrapeRelayed) || a.FirstToken != nil || a.Workers != nil {
 		t.Errorf("warnings %v, with %+v", s.Warnings, a.FirstToken)
 	}
 }
@@ -186,7 +173,7 @@ func TestAnEndpointThatShowsOneOfItsWorkersGivesNoFigure(t *testing.T) {
 		writeScrapes(t, run, everySecond("http://router", 20, func(second float64, row *schema.ScrapeRow) {
 			row.TTFT = &schema.Timing{Sum: second, Count: perSecond * second}
 		})...)
-		if _, s := explain(t, run); s.Warned(summary.ScrapeRelayed) != relayed {
+		if _, s := explain(t, run); s.Warned(warning.ScrapeRelayed) != relayed {
 			t.Errorf("with %g of 4 first tokens a second: %v", perSecond, s.Warnings)
 		}
 	}

@@ -100,7 +100,7 @@ type SlowRequest struct {
 	DecodeWorker *string `json:"decode_worker,omitempty"`
 
 	Request *Request `json:"-"`
-	// Where indexes Run.WorkerNames with the worker on which it was slow.
+	// Where indexes Run.WorkerIDs with the worker on which it was slow.
 	Where int32 `json:"-"`
 }
 
@@ -131,7 +131,7 @@ func (a *analyzer) explainSlow() {
 		if i < maxListed {
 			listed := a.listing(r)
 			if r.decodeWorker != None && r.OK && !diagnosis.startedLate(r) {
-				listed.Where, listed.DecodeWorker = r.decodeWorker, new(a.WorkerNames[r.decodeWorker])
+				listed.Where, listed.DecodeWorker = r.decodeWorker, new(a.WorkerIDs[r.decodeWorker].String())
 				listed.WorkerState = diagnosis.decoderState(r)
 			} else {
 				listed.WorkerState = diagnosis.workerState(r)
@@ -168,12 +168,12 @@ func numberIncidents(listed []SlowRequest) {
 
 // pickSlow returns the slow requests, the slowest first, and notes how it chose them.
 func (a *analyzer) pickSlow() (slow []*Request) {
-	hasSLO := a.Summary.Windows.Steady.SLOAttainment != nil
+	hasSLO := a.Facts.Windows.Steady.SLOAttainment != nil
 	for _, r := range a.Requests {
 		switch {
 		case !r.Steady:
 		// One that the drain's end cut had all the drain to finish in, and is a miss.
-		case hasSLO && r.cutInTime && a.Summary.Interrupted:
+		case hasSLO && r.cutInTime && a.Facts.Interrupted:
 			a.SlowRequests.CutInTime++
 		case hasSLO && !r.MetSLO || !hasSLO && r.OK:
 			r.delay = float32(a.delay(r))
@@ -195,7 +195,7 @@ func (a *analyzer) pickSlow() (slow []*Request) {
 func (a *analyzer) delay(r *Request) float64 {
 	// One without a first token waited for as long as it lasted.
 	start := max(0, a.dispatchLag(r)) + stats.Or(known(r.TTFT), r.Finish-r.Dispatch)
-	usualTPOT := stats.Or(a.Summary.Windows.Steady.TPOT.P50, 0)
+	usualTPOT := stats.Or(a.Facts.Windows.Steady.TPOT.P50, 0)
 	if !r.OK {
 		// Its TPOT leaves out a stall after its last token.
 		return start + max(0, orZero(r.Finish-r.FirstToken())-usualTPOT*float64(max(0, r.Output-1)))
@@ -226,7 +226,7 @@ func (a *analyzer) listing(r *Request) SlowRequest {
 	listed := SlowRequest{Request: r, Where: r.Worker, RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
 	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
 	if r.Worker != None {
-		listed.Worker = new(a.WorkerNames[r.Worker])
+		listed.Worker = new(a.WorkerIDs[r.Worker].String())
 	}
 	if a.HitKnown(r) {
 		listed.CachedTokens = new(r.Cached)

@@ -36,7 +36,7 @@ type Worker struct {
 
 // byWorker groups the requests, in order, under the worker that of names.
 func (run *Run) byWorker(of func(*Request) int32) [][]*Request {
-	groups := make([][]*Request, len(run.WorkerNames))
+	groups := make([][]*Request, len(run.WorkerIDs))
 	for _, r := range run.Requests {
 		if worker := of(r); worker != None {
 			groups[worker] = append(groups[worker], r)
@@ -86,8 +86,8 @@ func shareOut(workers []Worker) {
 }
 
 func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
-	w := Worker{ID: a.workers[worker], Name: a.WorkerNames[worker], TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
-	if rank := a.workers[worker].Rank; rank != None {
+	w := Worker{ID: a.WorkerIDs[worker], Name: a.WorkerIDs[worker].String(), TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+	if rank := a.WorkerIDs[worker].Rank; rank != None {
 		w.Rank = new(int(rank))
 	}
 	var cached, cacheable, expected int64

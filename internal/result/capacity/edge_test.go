@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
@@ -15,7 +15,7 @@ import (
 // load of 1, and misses grow as the cube of the load. luck moves its real level.
 func cubic(value, luck float64) Trial {
 	missed := -math.Expm1(math.Log(0.9) * math.Pow(value*math.Exp(luck), 3))
-	trial := Trial{Value: value, Level: math.Log(value), Verdict: Pass, Load: Load{SLOAttainment: new(1 - missed)}, Summary: &summary.Summary{}}
+	trial := Trial{Value: value, Level: math.Log(value), Verdict: Pass, Load: Load{SLOAttainment: new(1 - missed)}, Summary: &verdict.Summary{}}
 	trial.Summary.Attempted.Steady = 100_000
 	if missed > 0.1 {
 		trial.Verdict = Fail

@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 )
 
 // A Verdict says how a trial went.
@@ -85,7 +86,7 @@ type Trial struct {
 	Empty bool `json:"-"`
 	// EndedEarly reports that it was stopped once it could not pass.
 	EndedEarly bool             `json:"-"`
-	Summary    *summary.Summary `json:"-"`
+	Summary    *verdict.Summary `json:"-"`
 	Findings   []string         `json:"-"`
 }
 
@@ -130,7 +131,7 @@ func (s *Search) trialAt(value *float64, verdict Verdict) *Trial {
 func (s *Search) Warnings() (warnings []folder.Warning) {
 	if passed := s.Passed(); passed != nil {
 		for _, w := range passed.Summary.Warnings {
-			if w.Code != summary.FewSamples && w.Code != summary.OffPace {
+			if w.Code != warning.FewSamples && w.Code != warning.OffPace {
 				warnings = append(warnings, folder.Warning{Code: w.Code, Message: passed.Folder + ": " + w.Message})
 			}
 		}

@@ -43,8 +43,8 @@ type twinKey struct {
 }
 
 func steadyRequests(run *analysis.Run, explained *analysis.Analysis) []request {
-	requests := make([]request, 0, run.Summary.Attempted.Steady)
-	from, length := run.Since(run.Summary.WarmupEndUnix), max(run.Summary.Windows.Steady.WallClockS, 1e-6)
+	requests := make([]request, 0, run.Facts.Attempted.Steady)
+	from, length := run.Since(run.Facts.WarmupEndUnix), max(run.Facts.Windows.Steady.WallClockS, 1e-6)
 	for _, r := range run.Requests {
 		if !r.Steady {
 			continue

@@ -12,7 +12,8 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 )
 
 // A Cell is one named set-up and the folders of its repeats.
@@ -70,6 +71,7 @@ type Spread struct {
 // for charts, so that memory grows little with the repeats.
 type Run struct {
 	*analysis.Run
+	Summary  *verdict.Summary
 	Analysis *analysis.Analysis
 	requests []request
 }
@@ -79,12 +81,12 @@ func (r *Run) doubt() string {
 	switch s := r.Summary; {
 	case s.Interrupted:
 		return r.Dir + " did not reach its end; run it again"
-	case s.Verdict.State == summary.Inconclusive:
+	case s.Verdict.State == verdict.Inconclusive:
 		return r.Dir + " is " + s.Shortfall(r.Targets)
-	case s.Warned(summary.ShardsIncomplete):
+	case s.Warned(warning.ShardsIncomplete):
 		return r.Dir + " lacks some of its shards; run them all again together"
-	case s.Doubts.Has(summary.ShortLengths) || s.Doubts.Has(summary.LostLoad):
-		return "in " + r.Dir + " " + cmp.Or(s.Doubts[summary.ShortLengths], s.Doubts[summary.LostLoad])
+	case s.Doubts.Has(verdict.ShortLengths) || s.Doubts.Has(verdict.LostLoad):
+		return "in " + r.Dir + " " + cmp.Or(s.Doubts[verdict.ShortLengths], s.Doubts[verdict.LostLoad])
 	}
 	return ""
 }
@@ -127,7 +129,9 @@ func Cells(cells []Cell) *Table {
 }
 
 func newTable(sides []Side) *Table {
-	simulated := func(s Side) bool { return slices.ContainsFunc(s.Runs, func(r *Run) bool { return r.Simulated }) }
+	simulated := func(s Side) bool {
+		return slices.ContainsFunc(s.Runs, func(r *Run) bool { return r.Summary.Simulated })
+	}
 	return &Table{Simulated: slices.ContainsFunc(sides, simulated), Cells: sides, Settings: differing(sides)}
 }
 
@@ -157,19 +161,16 @@ func (s *Side) add(dir string) error {
 	if ending := opened.Ending; ending != nil && ending.Stop == folder.StopFailed {
 		return fmt.Errorf("%s failed, so its figures are not those of its set-up: %s", dir, ending.Cause)
 	}
-	run := &Run{}
-	if run.Run, err = analysis.Read(opened); err != nil {
+	read, err := verdict.Read(opened, analysis.Inputs{})
+	if err != nil {
 		return err
 	}
-	if run.Analysis, err = run.Analyze(analysis.Inputs{}); err != nil {
-		return err
-	}
-	run.requests = steadyRequests(run.Run, run.Analysis)
+	run := &Run{read.Run, read.Summary, read.Analysis.Analysis, steadyRequests(read.Run, read.Analysis.Analysis)}
 	if len(s.Runs) > 0 {
-		run.Run = &analysis.Run{Run: opened, Summary: run.Summary}
+		run.Run = &analysis.Run{Run: opened}
 	}
 	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
-	if len(run.Summary.Missed) > 0 && run.Summary.Verdict.State != summary.Inconclusive {
+	if len(run.Summary.Missed) > 0 && run.Summary.Verdict.State != verdict.Inconclusive {
 		s.RunsMissed++
 	} else if run.Summary.Shortfall(run.Targets) != "" {
 		s.RunsInconclusive++

@@ -249,7 +249,7 @@ func notes(a, b []*Run) []string {
 	differs := func(of func(*Run) string) bool {
 		return slices.ContainsFunc(slices.Concat(a, b), func(r *Run) bool { return of(r) != of(a[0]) })
 	}
-	if differs(func(r *Run) string { return fmt.Sprint(r.Simulated) }) {
+	if differs(func(r *Run) string { return fmt.Sprint(r.Summary.Simulated) }) {
 		notes = append(notes, "Some runs are simulated and some are not.")
 	}
 	if differs(func(r *Run) string { return r.Settings.API }) {

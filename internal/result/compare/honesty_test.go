@@ -13,6 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -37,7 +38,7 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 		level = 0.88*level + math.Sqrt(1-0.88*0.88)*noise.NormFloat64()
 		congestion[i] = 0.25 * level
 	}
-	run := &analysis.Run{Run: &folder.Run{Manifest: folder.Manifest{Command: folder.CommandSRR, Seed: seed}}, Summary: &summary.Summary{}}
+	run := &analysis.Run{Run: &folder.Run{Manifest: folder.Manifest{Command: folder.CommandSRR, Seed: seed}}, Facts: &summary.Facts{}}
 	speed := math.Log(1+m.slowdown) + m.drift*noise.NormFloat64()
 	if m.seeds > 0 {
 		speed += m.seeds * workload.NormFloat64()
@@ -54,8 +55,8 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 		}
 	}
 	slices.SortFunc(run.Requests, func(a, b *analysis.Request) int { return cmp.Compare(a.Dispatch, b.Dispatch) })
-	run.Summary.Windows.Steady.WallClockS, run.Summary.Windows.Steady.TTFT = seconds, analysis.Describe(run.Requests, analysis.TTFT)
-	return &Run{run, &analysis.Analysis{}, steadyRequests(run, &analysis.Analysis{})}
+	run.Facts.Windows.Steady.WallClockS, run.Facts.Windows.Steady.TTFT = seconds, analysis.Describe(run.Requests, analysis.TTFT)
+	return &Run{run, &verdict.Summary{Figures: run.Facts.Figures}, &analysis.Analysis{}, steadyRequests(run, &analysis.Analysis{})}
 }
 
 // TestLongIntervalsAreHonest counts how often two sides are called different. The

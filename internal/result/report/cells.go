@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/compare"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -98,7 +98,7 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 
 func addTargetsRow(t *table, cells []compare.Side) {
 	row, tones := []string{"Targets"}, []string{""}
-	notPassed := func(run *compare.Run) bool { return run.Summary.Verdict.State != summary.Passed }
+	notPassed := func(run *compare.Run) bool { return run.Summary.Verdict.State != verdict.Passed }
 	for _, side := range cells {
 		switch {
 		case side.RunsMissed > 0:

@@ -13,14 +13,15 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/metrics"
 )
 
 // WriteCSV writes a row for each readable record: its keys but the hash ids,
 // which would overflow a cell, and its cause if it was slow.
-func WriteCSV(w io.Writer, r *Result) error {
+func WriteCSV(w io.Writer, r *verdict.Result) error {
 	causes := make(map[string]analysis.Cause)
-	for _, request := range r.run.Requests {
+	for _, request := range r.Run.Requests {
 		if request.Cause != 0 {
 			causes[request.ID] = request.Cause
 		}
@@ -37,7 +38,7 @@ func WriteCSV(w io.Writer, r *Result) error {
 	if err := out.Write(append(row, "slow_cause")); err != nil {
 		return err
 	}
-	for record, err := range r.run.Records(folder.RecordsFile) {
+	for record, err := range r.Run.Records(folder.RecordsFile) {
 		if _, badLine := errors.AsType[*files.LineError](err); badLine {
 			continue // the summary warns of it
 		} else if err != nil {

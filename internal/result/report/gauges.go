@@ -87,7 +87,7 @@ func (t *timeline) gaugeLines(y axis, gauges ...gauge) chart {
 
 func (t *timeline) loadPanel() panel {
 	live, inFlight := gauge{name: "live sessions"}, gauge{name: "requests in flight", colour: 1}
-	for _, sample := range t.run.Samples {
+	for _, sample := range t.run.Facts.Samples {
 		live.add(t.run.Since(sample.Unix), float64(sample.LiveSessions), t.end)
 		inFlight.add(t.run.Since(sample.Unix), float64(sample.InFlight), t.end)
 	}

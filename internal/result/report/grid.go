@@ -127,7 +127,7 @@ func findGaps(run *analysis.Run, outages []analysis.Outage) (gaps []gap) {
 	}
 	// Requests come at random, and readings by the clock.
 	gaps = append(gapsIn(sent, 20), gapsIn(succeeded, 20)...)
-	gaps = append(gaps, gapsIn(timesOf(run.Samples, func(s metrics.Sample) float64 { return run.Since(s.Unix) }), 3)...)
+	gaps = append(gaps, gapsIn(timesOf(run.Facts.Samples, func(s metrics.Sample) float64 { return run.Since(s.Unix) }), 3)...)
 	for _, g := range run.Gauges {
 		gaps = append(gaps, gapsIn(timesOf(g.Readings, func(r analysis.Reading) float64 { return r.At }), 3)...)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -58,21 +59,16 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 	return run
 }
 
-func write(t testing.TB, run *folder.Run) *Result {
+func write(t testing.TB, run *folder.Run) runView {
 	t.Helper()
-	loaded, err := analysis.Read(run)
+	result, err := verdict.Read(run, analysis.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	explained, err := loaded.Analyze(analysis.Inputs{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	result := NewResult(loaded, explained)
 	if err := WritePage(run.Path(folder.ReportFile), result); err != nil {
 		t.Fatal(err)
 	}
-	return result
+	return runView{result}
 }
 
 func TestHostileTextStaysText(t *testing.T) {
@@ -80,7 +76,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	result := write(t, run)
 	var out bytes.Buffer
 	PrintWarnings(&out, result.Summary)
-	if err := Print(&out, result); err != nil {
+	if err := Print(&out, result.Result); err != nil {
 		t.Fatal(err)
 	}
 	if i := strings.IndexFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }); i >= 0 || !strings.Contains(out.String(), "onerror") {
@@ -105,7 +101,7 @@ func TestNoCellIsAFormula(t *testing.T) {
 		records, want = append(records, record), append(want, cell)
 	}
 	var out bytes.Buffer
-	if err := WriteCSV(&out, write(t, testrun.New(t, 10, records, testrun.SLO(metrics.SLO{TTFTS: 1})))); err != nil {
+	if err := WriteCSV(&out, write(t, testrun.New(t, 10, records, testrun.SLO(metrics.SLO{TTFTS: 1}))).Result); err != nil {
 		t.Fatal(err)
 	}
 	rows, err := csv.NewReader(&out).ReadAll()

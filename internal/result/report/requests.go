@@ -30,8 +30,8 @@ func distributionChart(name string, limit float64, lines ...series) chart {
 	return chart{X: axis{Label: name + " (ms)", Log: true, Limit: 1000 * limit}, Y: axis{Label: "requests within (%)", Max: 100}, Series: lines}
 }
 
-func (r *Result) distributionPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
-	c := distributionChart(name, limit, distribution("steady successes", 0, r.run.Requests, figure))
+func (r runView) distributionPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
+	c := distributionChart(name, limit, distribution("steady successes", 0, r.Run.Requests, figure))
 	return plot(name+" distribution", "No success of the steady window has a "+name+".", c)
 }
 
@@ -47,10 +47,10 @@ func every[T any](values []T, count int) []T {
 	return picked
 }
 
-func (r *Result) scatterPanel() panel {
+func (r runView) scatterPanel() panel {
 	const maxDots = 3000
 	var requests []*analysis.Request
-	for _, request := range r.run.Requests {
+	for _, request := range r.Run.Requests {
 		if request.Steady && r.Analysis.HitKnown(request) && !math.IsNaN(request.TTFT) {
 			requests = append(requests, request)
 		}

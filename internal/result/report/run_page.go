@@ -6,7 +6,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -25,21 +25,21 @@ const (
 	noHits    = "Nothing tells each request's cached tokens. Have the server report them or, in a split cluster, report with --breakdown."
 )
 
-func (r *Result) page() *page {
+func (r runView) page() *page {
 	p := &page{
-		Title: workloadTitle(&r.run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(),
+		Title: workloadTitle(&r.Run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(),
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
-	p.Verdict, p.Tone = showVerdict(r.Summary, r.run.Targets)
+	p.Verdict, p.Tone = showVerdict(r.Summary, r.Run.Targets)
 	add := func(shown bool, title string, panels ...panel) {
 		if shown {
 			p.Sections = append(p.Sections, section{title, panels})
 		}
 	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
-	sent, succeeded := len(r.run.Requests) > 0, r.Summary.Completed.Steady > 0
-	time, slo := newTimeline(r.run, r.Analysis), levelLimits(r.run.Targets.SLO)
-	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages, r.run.Targets))
+	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
+	time, slo := newTimeline(r.Run, r.Analysis.Analysis), levelLimits(r.Run.Targets.SLO)
+	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages, r.Run.Targets))
 	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
 	add(sent && r.Summary.Successes() == 0, "Over time", time.loadPanel(), time.ratePanel())
@@ -50,7 +50,7 @@ func (r *Result) page() *page {
 	add(succeeded, "Slow requests", slow...)
 	add(sent, "Sessions", r.sessionsPanel(time))
 	add(succeeded, "Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())...)
-	add(succeeded, "Prefix cache", time.hitsPanel(r.Analysis), r.reusePanel(), time.poolUsePanel(), r.idlePanel())
+	add(succeeded, "Prefix cache", time.hitsPanel(r.Analysis.Analysis), r.reusePanel(), time.poolUsePanel(), r.idlePanel())
 	add(succeeded, "Latency",
 		r.distributionPanel("TTFT", analysis.TTFT, slo.TTFTS), r.distributionPanel("TPOT", analysis.TPOT, slo.TPOTS),
 		r.scatterPanel(), panel{Title: "In the steady window", Table: latencyTable(&r.Summary.Windows.Steady)})
@@ -59,7 +59,7 @@ func (r *Result) page() *page {
 	return p
 }
 
-func (r *Result) requestsPanels() []panel {
+func (r runView) requestsPanels() []panel {
 	panels := []panel{{Title: "By window", Wide: true, Table: windowsTable(r.Summary)}}
 	if r.Summary.Completed.Steady > 0 {
 		panels = append(panels, panel{Title: "Throughput", Wide: true, Table: throughputTable(r.Summary), Note: "Input tokens include the cached ones."})
@@ -67,7 +67,7 @@ func (r *Result) requestsPanels() []panel {
 	return append(panels, r.errorsPanel())
 }
 
-func throughputTable(s *summary.Summary) *table {
+func throughputTable(s *verdict.Summary) *table {
 	t, w := &table{Head: []string{"Steady window", "live sessions", "requests/s", "input tokens/s", "output tokens/s", "goodput tokens/s"}}, &s.Windows.Steady
 	t.add("In all", number(s.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS), number(w.GoodputTokensPerS))
 	if g := s.PerGPU; g != nil {
@@ -77,23 +77,23 @@ func throughputTable(s *summary.Summary) *table {
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
-func showVerdict(s *summary.Summary, targets folder.Targets) (text, tone string) {
+func showVerdict(s *verdict.Summary, targets folder.Targets) (text, tone string) {
 	v, warned := s.Verdict, len(s.Warnings) > 0 && s.Completed.Steady > 0
 	missedAnHour := s.WorstHour != nil && stats.Or(s.WorstHour.SLOAttainment, 1) < targets.Attainment
 	switch {
 	case v.Bad():
 		return v.Text, bad
-	case v.State == summary.Inconclusive:
+	case v.State == verdict.Inconclusive:
 		return v.Text, doubtful
-	case v.State == summary.Passed && (warned || missedAnHour):
+	case v.State == verdict.Passed && (warned || missedAnHour):
 		tone = doubtful
-	case v.State == summary.Passed:
+	case v.State == verdict.Passed:
 		tone = good
 	}
 	return v.Text + when(warned, " Read the warnings before trusting the figures."), tone
 }
 
-func (r *Result) firstTokenPanel() panel {
+func (r runView) firstTokenPanel() panel {
 	p, f := panel{Title: "Where the first token's time went", Missing: r.Analysis.FirstTokenUnknown}, r.Analysis.FirstToken
 	if f == nil {
 		return p
@@ -109,7 +109,7 @@ func (r *Result) firstTokenPanel() panel {
 	return p
 }
 
-func (r *Result) tiles() []tile {
+func (r runView) tiles() []tile {
 	w := &r.Summary.Windows.Steady
 	if w.SuccessCount == 0 {
 		return nil
@@ -121,7 +121,7 @@ func (r *Result) tiles() []tile {
 	tiles := []tile{
 		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
 		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
-		{"Cache hit ratio", percent(r.hitRatio()), r.run.ExpectedHits() + " expected"},
+		{"Cache hit ratio", percent(r.hitRatio()), r.ExpectedHits() + " expected"},
 		{"Output tokens/s", number(w.OutputTokensPerS), output},
 		{"Live sessions", number(r.Summary.MeanLiveSessions), live},
 	}
@@ -133,7 +133,7 @@ func (r *Result) tiles() []tile {
 
 func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
 
-func (r *Result) causesPanel() panel {
+func (r runView) causesPanel() panel {
 	slow := &r.Analysis.SlowRequests
 	p := panel{Title: "Why the slowest 5% were slow", Missing: noSuccess}
 	if slow.Basis == analysis.BasisSLO {
@@ -153,7 +153,7 @@ func (r *Result) causesPanel() panel {
 		p.Note = fmt.Sprintf("Interference index %s: TPOT p90 was %s for the %s that overlapped another's prefill, and %s for the other %s.",
 			number(r.Analysis.InterferenceIndex), seconds(i.Overlapped.P90), units.Counted(i.Overlapped.Count, "request"), seconds(i.Clean.P90), units.Count(i.Clean.Count))
 	} else if i == nil {
-		p.Note = "With step logs (" + logsFlag(r.run) + "), every preemption and stall would show."
+		p.Note = "With step logs (" + logsFlag(r.Run) + "), every preemption and stall would show."
 	}
 	return p
 }
@@ -173,7 +173,7 @@ func causeName(cause analysis.Cause) string {
 	return strings.ToUpper(name[:1]) + name[1:]
 }
 
-func (r *Result) reusePanel() panel {
+func (r runView) reusePanel() panel {
 	p, u := panel{Title: "Where the prompt tokens went", Missing: noHits}, r.Analysis.Reuse
 	if u == nil {
 		return p
@@ -185,7 +185,7 @@ func (r *Result) reusePanel() panel {
 	add("Cached: the session's history", "cached", u.CachedOwn)
 	add("Cached: shared with others", "cached", u.CachedShared)
 	add("Lost: on another worker", "lost", u.LostMoved-u.LostReplies)
-	if r.Analysis.Split {
+	if r.Analysis.Disaggregated {
 		add("Lost: reply on a decode worker", "lost", u.LostReplies)
 	}
 	add("Lost: evicted", "lost", u.LostEvicted)
@@ -202,7 +202,7 @@ func (r *Result) reusePanel() panel {
 	return p
 }
 
-func (r *Result) idlePanel() panel {
+func (r runView) idlePanel() panel {
 	p := panel{Title: "Loss by idle time before the turn", Missing: noHits}
 	if r.Analysis.Reuse == nil {
 		return p
@@ -221,14 +221,14 @@ func (r *Result) idlePanel() panel {
 	return p
 }
 
-func (r *Result) workersPanels() []panel {
+func (r runView) workersPanels() []panel {
 	a := r.Analysis
 	if a.Workers == nil {
 		return []panel{{Wide: true, Missing: noWorkers}}
 	}
 	panels := []panel{{Wide: true, Table: workersTable("Worker", a.Workers)}}
 	if a.HotspotIndex != nil && len(a.Workers) > 1 {
-		panels[0].Note = fmt.Sprintf("Hotspot index %s: the highest TTFT p90 over the median of them.", hotspot(a))
+		panels[0].Note = fmt.Sprintf("Hotspot index %s: the highest TTFT p90 over the median of them.", hotspot(a.Analysis))
 	}
 	if len(a.DecodeWorkers) > 0 {
 		panels[0].Table.Head[0] = "Prefill worker"
@@ -258,12 +258,12 @@ func workersTable(kind string, workers []analysis.Worker) *table {
 	return t
 }
 
-func (r *Result) errorsPanel() panel {
+func (r runView) errorsPanel() panel {
 	p := panel{Title: "Errors, in priming and all windows", Wide: true, Missing: "No request failed."}
-	if len(r.run.Errors) > 0 {
+	if len(r.Run.Errors) > 0 {
 		p.Table = &table{Head: []string{"Kind", "HTTP status", "requests", "first message"}, Words: map[int]bool{3: true}}
 	}
-	for _, group := range r.run.Errors {
+	for _, group := range r.Run.Errors {
 		status := units.Unknown
 		if group.HTTPStatus != 0 {
 			status = fmt.Sprint(group.HTTPStatus)

@@ -66,7 +66,7 @@ func TestThePageAndTheTerminalSayTheSameOfEachState(t *testing.T) {
 		result := write(t, c.run)
 		page := pageText(t, c.run.Path(folder.ReportFile))
 		var terminal strings.Builder
-		if err := Print(&terminal, result); err != nil {
+		if err := Print(&terminal, result.Result); err != nil {
 			t.Fatal(err)
 		}
 		printed := strings.Join(strings.Fields(strings.Replace(terminal.String(), "MISSED", "Targets missed", 1)), " ")

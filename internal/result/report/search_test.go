@@ -7,14 +7,15 @@ import (
 
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 )
 
 func TestASearchGivesOneValueToPlanOn(t *testing.T) {
-	trial := func(value float64, verdict capacity.Verdict, output float64) capacity.Trial {
-		s := &summary.Summary{}
+	trial := func(value float64, outcome capacity.Verdict, output float64) capacity.Trial {
+		s := &verdict.Summary{}
 		s.Windows.Steady.OutputTokensPerS = &output
-		return capacity.Trial{Value: value, Verdict: verdict, Folder: "trial", Summary: s}
+		return capacity.Trial{Value: value, Verdict: outcome, Folder: "trial", Summary: s}
 	}
 	search := capacity.Search{
 		First: &folder.Manifest{}, Vary: capacity.Rate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
@@ -47,9 +48,9 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 }
 
 func TestThePageAndTheJSONNameOneTrial(t *testing.T) {
-	trial := func(name string, value, live float64, verdict capacity.Verdict) capacity.Trial {
-		s := &summary.Summary{Warnings: []folder.Warning{{Code: summary.FewSamples}, {Code: summary.OffPace}}}
-		return capacity.Trial{Value: value, Level: math.Log(value), Verdict: verdict, Folder: name, Summary: s, Load: capacity.Load{LiveSessions: &live}}
+	trial := func(name string, value, live float64, outcome capacity.Verdict) capacity.Trial {
+		s := &verdict.Summary{Warnings: []folder.Warning{{Code: warning.FewSamples}, {Code: warning.OffPace}}}
+		return capacity.Trial{Value: value, Level: math.Log(value), Verdict: outcome, Folder: name, Summary: s, Load: capacity.Load{LiveSessions: &live}}
 	}
 	search := capacity.Search{First: &folder.Manifest{}, Vary: capacity.Concurrency, Complete: true, Targets: folder.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
 		trial("trial-01", 8, 7.5, capacity.Pass), trial("trial-02", 16, 15, capacity.Fail), trial("trial-03", 8, 7.75, capacity.Pass),

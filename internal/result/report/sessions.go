@@ -34,10 +34,11 @@ type sessionLane struct {
 	Turns []floats `json:"turns"`
 }
 
-func (r *Result) sessionsPanel(t *timeline) panel {
+func (r runView) sessionsPanel(t *timeline) panel {
 	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow, or outside the steady window", grey}}}
-	for _, name := range r.run.WorkerNames[:min(len(r.run.WorkerNames), maxWorkers)] {
-		view.Workers = append(view.Workers, swatch{when(r.Analysis.Split, "prefill ") + workerName(name), t.colour(name)})
+	for _, id := range r.Run.WorkerIDs[:min(len(r.Run.WorkerIDs), maxWorkers)] {
+		name := id.String()
+		view.Workers = append(view.Workers, swatch{when(r.Analysis.Disaggregated, "prefill ") + workerName(name), t.colour(name)})
 	}
 	for i, cause := range analysis.Causes() {
 		view.Causes = append(view.Causes, swatch{causeName(cause), i - 1})
@@ -49,7 +50,7 @@ func (r *Result) sessionsPanel(t *timeline) panel {
 	laneOf := make(map[int32]int)
 	for _, request := range picked {
 		if _, ok := laneOf[request.Session]; !ok {
-			session := r.run.Sessions[request.Session]
+			session := r.Run.Sessions[request.Session]
 			laneOf[request.Session] = len(view.Lanes)
 			view.Lanes = append(view.Lanes, sessionLane{Name: clip(plain(session.ID), 40), Tree: session.Arrival, Subagent: session.Parent != ""})
 		}
@@ -61,13 +62,13 @@ func (r *Result) sessionsPanel(t *timeline) panel {
 	c := t.chart(axis{}, nil)
 	c.Sessions = view
 	note := "A turn is solid until its first token and pale for its reply; the line between turns is think time, or a wait for subagents. Zoom in to see the sessions of a moment."
-	if len(picked) < len(r.run.Requests) {
+	if len(picked) < len(r.Run.Requests) {
 		note += fmt.Sprintf(" The page holds %s: those of the slowest requests, and a sample.", units.Counted(trees, "session tree"))
 	}
 	return panel{Title: "Sessions and their subagents", Wide: true, Chart: &c, Note: note}
 }
 
-func (r *Result) sessionTurn(request *analysis.Request, workers int) floats {
+func (r runView) sessionTurn(request *analysis.Request, workers int) floats {
 	worker, cause, cached, output := request.Worker+1, request.Cause, math.NaN(), math.NaN()
 	if int(worker) >= workers {
 		worker = 0
@@ -91,12 +92,12 @@ func (r *Result) sessionTurn(request *analysis.Request, workers int) floats {
 
 // pickTurns returns, in order, as many turns as the page has room for, and the
 // count of their trees. Those around the slowest requests come first, then whole trees.
-func (r *Result) pickTurns() (picked []*analysis.Request, trees int) {
+func (r runView) pickTurns() (picked []*analysis.Request, trees int) {
 	const maxTurns, maxTrees, aroundSlow = 14_000, 1500, 40
 	byTree := make(map[int][]*analysis.Request)
 	var order []int
-	for _, request := range r.run.Requests {
-		tree := r.run.Sessions[request.Session].Arrival
+	for _, request := range r.Run.Requests {
+		tree := r.Run.Sessions[request.Session].Arrival
 		if byTree[tree] == nil {
 			order = append(order, tree)
 		}
@@ -109,17 +110,17 @@ func (r *Result) pickTurns() (picked []*analysis.Request, trees int) {
 		}
 	}
 	for _, slow := range r.listedSlow() {
-		tree := r.run.Sessions[slow.Request.Session].Arrival
+		tree := r.Run.Sessions[slow.Request.Session].Arrival
 		choose(tree, around(byTree[tree], slow.Request, aroundSlow))
 	}
 	room := len(order)
-	if len(r.run.Requests) > maxTurns {
-		room = max(1, (maxTurns-len(chosen))*len(order)/len(r.run.Requests))
+	if len(r.Run.Requests) > maxTurns {
+		room = max(1, (maxTurns-len(chosen))*len(order)/len(r.Run.Requests))
 	}
 	for _, tree := range every(order, min(room, maxTrees)) {
 		choose(tree, slices.DeleteFunc(byTree[tree], func(turn *analysis.Request) bool { return chosen[turn] }))
 	}
-	return slices.DeleteFunc(slices.Clone(r.run.Requests), func(turn *analysis.Request) bool { return !chosen[turn] }), len(chosenTrees)
+	return slices.DeleteFunc(slices.Clone(r.Run.Requests), func(turn *analysis.Request) bool { return !chosen[turn] }), len(chosenTrees)
 }
 
 // around returns one of the turns, and up to count on each side of it.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -26,16 +25,16 @@ func when(holds bool, text string) string {
 	return text
 }
 
-func (r *Result) subtitle() string {
-	if r.run.Settings.Virtual {
+func (r runView) subtitle() string {
+	if r.Run.Settings.Virtual {
 		return "In virtual time"
 	}
 	return time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC")
 }
 
 // setUp returns what a reader must know of a run to make sense of its verdict.
-func (r *Result) setUp() []fact {
-	m, windows := &r.run.Manifest, &r.Summary.Windows
+func (r runView) setUp() []fact {
+	m, windows := &r.Run.Manifest, &r.Summary.Windows
 	load := describeLoad(m, windows.Warmup.WallClockS, windows.Steady.WallClockS)
 	var codes []string
 	for _, warning := range r.Summary.Warnings {
@@ -49,8 +48,8 @@ func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
 		units.Counted(m.Trace.Sessions, "session")+" in the trace",
 		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
 		when(m.Settings.WarmStart, "warm start"),
-		when(warmupS > 0, summary.Length(warmupS)+" of warmup"),
-		when(steadyS > 0, summary.Length(steadyS)+" measured"))
+		when(warmupS > 0, units.Length(warmupS)+" of warmup"),
+		when(steadyS > 0, units.Length(steadyS)+" measured"))
 }
 
 func describeTargets(t folder.Targets) string {
@@ -87,8 +86,8 @@ func simulatorFlags(flags []string) string {
 	return when(len(flags) > 0, " ("+clip(strings.Join(flags, " "), 160)+")")
 }
 
-func (r *Result) settingsPanels() []panel {
-	m := &r.run.Manifest
+func (r runView) settingsPanels() []panel {
+	m := &r.Run.Manifest
 	t := &table{Head: []string{"Setting", "value"}, Words: map[int]bool{1: true}}
 	facts := append([]fact{
 		{"Trace", fmt.Sprintf("%s: %s, %s", m.Trace.Name, units.Counted(m.Trace.Sessions, "session"), units.Counted(m.Trace.Requests, "request"))},

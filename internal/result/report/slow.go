@@ -39,12 +39,12 @@ type neighbour struct {
 const printedSlow = 15
 
 // listedSlow returns the slow requests that the page has room for.
-func (r *Result) listedSlow() []analysis.SlowRequest {
+func (r runView) listedSlow() []analysis.SlowRequest {
 	listed := r.Analysis.SlowRequests.Requests
 	return listed[:min(len(listed), 100)]
 }
 
-func (r *Result) slowestPanel(t *timeline) panel {
+func (r runView) slowestPanel(t *timeline) panel {
 	p, listed := panel{Title: "The slowest requests", Wide: true}, r.listedSlow()
 	note := func(rows int) string {
 		all := r.Analysis.SlowRequests.Count
@@ -61,7 +61,7 @@ func (r *Result) slowestPanel(t *timeline) panel {
 	for _, slow := range listed {
 		sessionTurns[slow.Request.Session] = nil
 	}
-	for _, request := range r.run.Requests {
+	for _, request := range r.Run.Requests {
 		if turns, ok := sessionTurns[request.Session]; ok {
 			sessionTurns[request.Session] = append(turns, request)
 		}
@@ -79,22 +79,22 @@ func (r *Result) slowestPanel(t *timeline) panel {
 	return p
 }
 
-func (r *Result) nameOf(worker int32) string {
+func (r runView) nameOf(worker int32) string {
 	if worker == analysis.None {
 		return units.Unknown
 	}
-	return workerName(r.run.WorkerNames[worker])
+	return workerName(r.Run.WorkerIDs[worker].String())
 }
 
 // slowWorker names the worker on which a request was slow, with its role in a split cluster.
-func (r *Result) slowWorker(slow *analysis.SlowRequest) string {
+func (r runView) slowWorker(slow *analysis.SlowRequest) string {
 	if slow.DecodeWorker != nil {
 		return "decode " + r.nameOf(slow.Where)
 	}
-	return when(r.Analysis.Split && slow.Where != analysis.None, "prefill ") + r.nameOf(slow.Where)
+	return when(r.Analysis.Disaggregated && slow.Where != analysis.None, "prefill ") + r.nameOf(slow.Where)
 }
 
-func (r *Result) cachedOf(request *analysis.Request) string {
+func (r runView) cachedOf(request *analysis.Request) string {
 	if !r.Analysis.HitKnown(request) {
 		return units.Unknown
 	}
@@ -109,7 +109,7 @@ func secondsOrUnknown(s float64) string {
 	return units.Seconds(s)
 }
 
-func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
+func (r runView) investigate(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
 	request := slow.Request
 	took := max(request.Finish-request.Dispatch, 1e-3)
 	margin := max(2*took, 1.5)
@@ -119,7 +119,7 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 		Session: r.sessionTable(request, turns, t),
 		Worker:  "Nothing names its worker. These are the run's requests at that time.",
 		From:    request.Dispatch - margin, To: request.Finish + margin,
-		Tree: r.run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
+		Tree: r.Run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
 	}
 	if slow.WorkerState != nil {
 		view.Worker = r.describeWorker(slow)
@@ -134,7 +134,7 @@ func (r *Result) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 	return view
 }
 
-func (r *Result) describeWorker(slow *analysis.SlowRequest) string {
+func (r runView) describeWorker(slow *analysis.SlowRequest) string {
 	state, halfway := slow.WorkerState, "to its first token"
 	if slow.DecodeWorker != nil || slow.TTFTS == nil {
 		halfway = "through" + when(slow.DecodeWorker != nil, " its reply")
@@ -162,8 +162,8 @@ func describeFullPool(slow *analysis.SlowRequest) string {
 	return text + when(s.KVHeld+*s.KVNeeded <= 1, " Between two readings, others may have taken the rest.")
 }
 
-func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
-	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Split, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
+func (r runView) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
+	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Disaggregated, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
 		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch, 2), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
 			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
@@ -178,10 +178,10 @@ func (r *Result) sessionTable(slow *analysis.Request, turns []*analysis.Request,
 
 // neighbours returns a request and some that were on its worker with it: those
 // that prefilled most while it was there or, on a decode worker, the longest.
-func (r *Result) neighbours(slow *analysis.Request, worker int32, onDecoder bool) (shown []*analysis.Request, omitted int) {
+func (r runView) neighbours(slow *analysis.Request, worker int32, onDecoder bool) (shown []*analysis.Request, omitted int) {
 	const most = 10
 	var found []*analysis.Request
-	for _, other := range r.run.Requests {
+	for _, other := range r.Run.Requests {
 		if other.Dispatch > slow.Leaves(worker) {
 			break
 		}
@@ -211,9 +211,9 @@ func (r *Result) neighbours(slow *analysis.Request, worker int32, onDecoder bool
 	return slices.DeleteFunc(found, func(other *analysis.Request) bool { return !slices.Contains(heaviest, other) }), omitted
 }
 
-func (r *Result) neighbour(request *analysis.Request, slow *analysis.SlowRequest, from, length float64) neighbour {
+func (r runView) neighbour(request *analysis.Request, slow *analysis.SlowRequest, from, length float64) neighbour {
 	position := func(at float64) float64 { return 100 * min(max((at-from)/length, 0), 1) }
-	n := neighbour{Name: clip(plain(r.run.Sessions[request.Session].ID), 24), Left: position(request.Dispatch), Waiting: 100}
+	n := neighbour{Name: clip(plain(r.Run.Sessions[request.Session].ID), 24), Left: position(request.Dispatch), Waiting: 100}
 	n.Width = position(request.Finish) - n.Left
 	if !math.IsNaN(request.TTFT) && n.Width > 0 {
 		n.Waiting = 100 * (position(request.FirstToken()) - n.Left) / n.Width

@@ -33,7 +33,7 @@ func stagesTable(stages []summary.Stage) *table {
 		case s.AfterSurge:
 			recovery = "not seen"
 		}
-		t.add(fmt.Sprintf("%d: %.4g sessions/s", i+1, s.Rate), summary.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
+		t.add(fmt.Sprintf("%d: %.4g sessions/s", i+1, s.Rate), units.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
 			seconds(s.TTFT.P50), seconds(s.TTFT.P90), seconds(s.TPOT.P50), percent(s.SLOAttainment), recovery)
 	}
 	return t

@@ -8,16 +8,17 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
 // Print writes the summary of a run for a terminal. The findings come last.
-func Print(stdout io.Writer, r *Result) error {
+func Print(stdout io.Writer, result *verdict.Result) error {
+	r := runView{result}
 	var s screen
-	s.paragraph("", strings.Join(append([]string{workloadTitle(&r.run.Manifest)}, bracketed(r.Summary.Labels())...), " "))
+	s.paragraph("", strings.Join(append([]string{workloadTitle(&r.Run.Manifest)}, bracketed(r.Summary.Labels())...), " "))
 	s.blank()
 	s.table(windowsTable(r.Summary))
 	s.blank()
@@ -33,12 +34,12 @@ func Print(stdout io.Writer, r *Result) error {
 		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)
 	}
 	switch v := r.Summary.Verdict; {
-	case v.State == summary.Missed:
+	case v.State == verdict.Missed:
 		for _, sentence := range r.Summary.Missed {
 			s.paragraph("  MISSED      ", sentence)
 		}
 	// A whole run without targets needs no line.
-	case v.State != summary.NoVerdict || r.Summary.Stop != "":
+	case v.State != verdict.NoVerdict || r.Summary.Stop != "":
 		s.paragraph("  Verdict     ", v.Text)
 	}
 	if r.Analysis != nil {
@@ -51,7 +52,7 @@ func Print(stdout io.Writer, r *Result) error {
 }
 
 // PrintWarnings writes the warnings of a run for a terminal.
-func PrintWarnings(stderr io.Writer, s *summary.Summary) { printWarnings(stderr, s.Warnings) }
+func PrintWarnings(stderr io.Writer, s *verdict.Summary) { printWarnings(stderr, s.Warnings) }
 
 func printWarnings(stderr io.Writer, warnings []folder.Warning) {
 	var s screen
@@ -93,11 +94,11 @@ func bracketed(words []string) []string {
 	return words
 }
 
-func windowsTable(s *summary.Summary) *table {
+func windowsTable(s *verdict.Summary) *table {
 	t := &table{Head: []string{"Window", "length", "attempted", "completed", "errored", "cancelled", "skipped"}}
 	add := func(name metrics.Window, w *metrics.Summary) {
 		if name == metrics.Steady || w.WallClockS > 0 || w.RequestCount+w.SkippedCount > 0 {
-			t.add(string(name), summary.Length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
+			t.add(string(name), units.Length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
 				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount))
 		}
 	}
@@ -136,7 +137,7 @@ func number(x *float64) string  { return units.Maybe(units.Number, x) }
 // A fact is one labelled line of a summary.
 type fact struct{ Name, Text string }
 
-func (r *Result) facts() []fact {
+func (r runView) facts() []fact {
 	steady := &r.Summary.Windows.Steady
 	facts := []fact{
 		{"Throughput", when(steady.RequestsPerS != nil, fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s",
@@ -149,12 +150,12 @@ func (r *Result) facts() []fact {
 		{"First token", r.firstTokenFact()},
 		{"Workers", r.workersFact()},
 		{"SLO", r.sloFact()},
-		{"Errors", summary.DescribeErrors(steady)},
+		{"Errors", verdict.DescribeErrors(steady)},
 	}
 	if steady.Amplification != nil {
-		facts = append(facts, fact{"Wall clock", fmt.Sprintf("%s times the trace's span of %s", number(steady.Amplification), summary.Length(*steady.TraceSpanS))})
+		facts = append(facts, fact{"Wall clock", fmt.Sprintf("%s times the trace's span of %s", number(steady.Amplification), units.Length(*steady.TraceSpanS))})
 	}
-	if miss := steady.InputLengthError; miss != nil && (*miss > 0 || r.run.Settings.API == "chat") {
+	if miss := steady.InputLengthError; miss != nil && (*miss > 0 || r.Run.Settings.API == "chat") {
 		facts = append(facts, fact{"Prompts", percent(miss) + " mean length error, by the server's count"})
 	}
 	facts = slices.DeleteFunc(facts, func(f fact) bool { return f.Text == "" })
@@ -164,7 +165,7 @@ func (r *Result) facts() []fact {
 	return facts
 }
 
-func (r *Result) perGPUFact() string {
+func (r runView) perGPUFact() string {
 	each := r.Summary.PerGPU
 	if each == nil || each.RequestsPerS == nil {
 		return ""
@@ -173,7 +174,7 @@ func (r *Result) perGPUFact() string {
 		number(each.InputTokensPerS), number(each.OutputTokensPerS), number(each.LiveSessions), units.Counted(each.GPUs, "GPU"))
 }
 
-func (r *Result) sessionsFact() string {
+func (r runView) sessionsFact() string {
 	text := units.Count(r.Summary.SessionsArrived) + " arrived"
 	if live := r.Summary.MeanLiveSessions; live != nil {
 		text += ", " + number(live) + " live on average"
@@ -184,19 +185,19 @@ func (r *Result) sessionsFact() string {
 	return text
 }
 
-func (r *Result) hitRatio() *float64 {
+func (r runView) hitRatio() *float64 {
 	if r.Analysis == nil {
 		return r.Summary.Windows.Steady.PrefixCacheHitRatio
 	}
 	return r.Analysis.HitRatio
 }
 
-func (r *Result) cacheFact() string {
+func (r runView) cacheFact() string {
 	if r.Summary.Completed.Steady == 0 {
 		return ""
 	}
 	if r.hitRatio() == nil {
-		return "hit ratio unknown, " + r.run.ExpectedHits() + " expected"
+		return "hit ratio unknown, " + r.ExpectedHits() + " expected"
 	}
 	source := ""
 	if r.Analysis != nil {
@@ -204,10 +205,10 @@ func (r *Result) cacheFact() string {
 			analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters",
 		}[*r.Analysis.CacheSource]
 	}
-	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), source, r.run.ExpectedHits())
+	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), source, r.ExpectedHits())
 }
 
-func (r *Result) workersFact() string {
+func (r runView) workersFact() string {
 	a := r.Analysis
 	if a == nil {
 		return ""
@@ -219,7 +220,7 @@ func (r *Result) workersFact() string {
 		parts = append(parts, fmt.Sprintf("%d in use", len(a.Workers)))
 	}
 	if a.HotspotIndex != nil && len(a.Workers) > 1 {
-		parts = append(parts, "hotspot index "+hotspot(a), requestShares(a.Workers))
+		parts = append(parts, "hotspot index "+hotspot(a.Analysis), requestShares(a.Workers))
 	}
 	if a.InterferenceIndex != nil {
 		parts = append(parts, "interference index "+number(a.InterferenceIndex))
@@ -238,8 +239,8 @@ func requestShares(workers []analysis.Worker) string {
 	return fmt.Sprintf("each with %s to %s of the requests", units.Percent(least), units.Percent(most))
 }
 
-func (r *Result) sloFact() string {
-	steady, targets := &r.Summary.Windows.Steady, r.run.Targets
+func (r runView) sloFact() string {
+	steady, targets := &r.Summary.Windows.Steady, r.Run.Targets
 	if steady.SLOAttainment == nil {
 		return ""
 	}
@@ -280,7 +281,7 @@ func firstTokenParts(f *analysis.FirstToken) (names []string, seconds []float64)
 	return names, seconds
 }
 
-func (r *Result) firstTokenFact() string {
+func (r runView) firstTokenFact() string {
 	if r.Analysis == nil || r.Analysis.FirstToken == nil {
 		return ""
 	}
@@ -291,7 +292,7 @@ func (r *Result) firstTokenFact() string {
 	return "on average " + strings.Join(parts, ", ")
 }
 
-func (r *Result) tiersFact() string {
+func (r runView) tiersFact() string {
 	if r.Analysis == nil || r.Analysis.HitsByTier == nil {
 		return ""
 	}
@@ -310,7 +311,7 @@ func (r *Result) tiersFact() string {
 }
 
 // blockFact speaks up for a block other than the usual.
-func (r *Result) blockFact() string {
+func (r runView) blockFact() string {
 	a := r.Analysis
 	if a == nil || a.Reuse == nil || a.EngineBlock <= analysis.DefaultEngineBlock && !a.DropsLastBlock {
 		return ""

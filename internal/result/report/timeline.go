@@ -21,11 +21,11 @@ type timeline struct {
 
 // endOf returns a run's length, to the millisecond. A damaged folder may state any.
 func endOf(run *analysis.Run) float64 {
-	return min(max(math.Round(1000*run.Since(run.Summary.RunEndUnix)), 1), 1e15) / 1000
+	return min(max(math.Round(1000*run.Since(run.Facts.RunEndUnix)), 1), 1e15) / 1000
 }
 
 func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
-	s := run.Summary
+	s := run.Facts
 	t := &timeline{run: run, end: endOf(run), colours: make(map[string]int)}
 	t.grids = newGrids(t.end, findGaps(run, a.Outages))
 	from := run.Since(s.WarmupEndUnix)
@@ -189,7 +189,7 @@ func (t *timeline) ratePanel() panel {
 	if cancelled := func(r *analysis.Request) bool { return !r.OK && !r.Failed }; slices.ContainsFunc(t.run.Requests, cancelled) {
 		lines = append(lines, rate("cut by the run's end", grey, cancelled))
 	}
-	if t.run.Summary.Windows.Steady.SLOAttainment != nil {
+	if t.run.Facts.Windows.Steady.SLOAttainment != nil {
 		lines = append(lines, rate("met the SLO", 2, func(r *analysis.Request) bool { return r.MetSLO }))
 	}
 	return plot("Requests by time of dispatch", "", t.requestChart(axis{Label: "requests/s"}, "sent", isSent, lines...))

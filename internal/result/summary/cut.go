@@ -19,29 +19,24 @@ func CutInTime(slo metrics.SLO, r *metrics.Record) bool {
 	return slo.Met(&whole)
 }
 
+func stoppedBySignal(run *folder.Run) bool {
+	return run.Ending != nil && run.Ending.Stop == folder.StopInterrupted
+}
+
 // cutBySignal reports a request that says nothing of the server, since the user ended the run before it broke a limit.
 func cutBySignal(run *folder.Run, r *metrics.Record) bool {
-	return run.Ending != nil && run.Ending.Stop == folder.StopInterrupted && CutInTime(run.Targets.SLO, r)
+	return stoppedBySignal(run) && CutInTime(run.Targets.SLO, r)
 }
 
-// leaveOut takes some cancelled requests out of a window's attainment.
-func leaveOut(w *metrics.Summary, cut int) {
-	if cut > 0 && w.SLOAttainment != nil {
-		w.SLOAttainment = stats.Ratio(math.Round(*w.SLOAttainment*float64(w.RequestCount)), w.RequestCount-cut)
+// leaveOutCut returns a window's attainment without the requests that were cut
+// in time. If it was a signal that cut them, the window takes that attainment.
+func leaveOutCut(run *folder.Run, w *metrics.Summary, cutInTime int) *float64 {
+	if w.SLOAttainment == nil {
+		return nil
 	}
-}
-
-// drainDecides reports an SLO that is the only target missed, and only for the requests that the drain's end cut in time.
-func (e *evidence) drainDecides(s *Summary) bool {
-	slo := folder.Targets{SLO: e.run.Targets.SLO, Attainment: e.run.Targets.Attainment}
-	if !s.Warned(SteadyRequestsCut) || len(s.Missed) == 0 || len(s.Missed) > len(missed(slo, s, Explained{})) {
-		return false
+	uncut := stats.Ratio(math.Round(*w.SLOAttainment*float64(w.RequestCount)), w.RequestCount-cutInTime)
+	if stoppedBySignal(run) {
+		w.SLOAttainment = uncut
 	}
-	uncut := e.summaryIf(s, func(r metrics.Record) *metrics.Record {
-		if CutInTime(slo.SLO, &r) {
-			return nil
-		}
-		return &r
-	})
-	return len(missed(slo, uncut, Explained{})) == 0
+	return uncut
 }

@@ -13,7 +13,7 @@ type PerGPU struct {
 }
 
 // perGPU returns nil without --gpus, and for a part of a run's shards, whose GPUs served the other parts too.
-func perGPU(run *folder.Run, s *Summary) *PerGPU {
+func perGPU(run *folder.Run, s *Figures) *PerGPU {
 	gpus, steady := run.Settings.GPUs, &s.Windows.Steady
 	if gpus == 0 || run.Share() < 1 {
 		return nil

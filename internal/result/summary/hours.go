@@ -59,7 +59,7 @@ func (t *hourTally) worst(steadyS float64) (worst *Hour) {
 	targets := t.run.Targets
 	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
 		counts := t.hours[number]
-		if counts.requests < fewestRequests(usualTarget) {
+		if counts.requests < FewestRequests(UsualTarget) {
 			continue
 		}
 		hour := &Hour{FromS: float64(number * hourS), RequestCount: counts.requests, TTFT: metrics.Describe(counts.ttfts)}

@@ -20,40 +20,44 @@ type Stage struct {
 	// RecoveryS is then the time until TTFT is as in the first stage, and nil
 	// if the stage does not show that.
 	RecoveryS *float64 `json:"recovery_s"`
+
+	attainmentUncut *float64
 }
 
 // A stageTally sorts the steady window's requests into its stages.
 type stageTally struct {
-	run  *folder.Run
-	plan []folder.Stage
+	run     *folder.Run
+	planned []folder.Stage
 	// bounds holds the Unix time at which each stage starts, and then the end of the last.
-	bounds      []float64
-	tally       metrics.Tally
-	requests    [][]TimedRequest
-	cutBySignal []int
+	bounds    []float64
+	tally     metrics.Tally
+	requests  [][]TimedRequest
+	cutInTime []int
 }
 
 func newStageTally(run *folder.Run) *stageTally {
-	t := &stageTally{run: run, plan: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
-	for i, stage := range t.plan {
+	t := &stageTally{run: run, planned: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
+	for i, stage := range t.planned {
 		t.bounds = append(t.bounds, t.bounds[i]+stage.DurationS)
 	}
-	t.requests, t.cutBySignal = make([][]TimedRequest, len(t.plan)), make([]int, len(t.plan))
+	t.requests, t.cutInTime = make([][]TimedRequest, len(t.planned)), make([]int, len(t.planned))
 	return t
 }
 
 func (t *stageTally) add(r *metrics.Record) {
-	if len(t.plan) == 0 || r.Window != metrics.Steady {
+	if len(t.planned) == 0 || r.Window != metrics.Steady {
 		return
 	}
 	at := stats.Or(r.DispatchUnix, r.DueUnix)
-	i := sort.Search(len(t.plan)-1, func(i int) bool { return at < t.bounds[i+1] })
+	i := sort.Search(len(t.planned)-1, func(i int) bool { return at < t.bounds[i+1] })
 	staged := *r
 	staged.Window = metrics.Window(strconv.Itoa(i))
 	t.tally.Add(&staged)
+	if CutInTime(t.run.Targets.SLO, r) {
+		t.cutInTime[i]++
+	}
 	switch {
 	case cutBySignal(t.run, r):
-		t.cutBySignal[i]++
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):
 		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], math.Inf(1)})
 	case r.TTFTS != nil:
@@ -63,11 +67,11 @@ func (t *stageTally) add(r *metrics.Record) {
 
 // stages describes each stage of a run that ended at some time.
 func (t *stageTally) stages(endUnix float64) (stages []Stage) {
-	for i, planned := range t.plan {
+	for i, planned := range t.planned {
 		length := folder.Duration(min(planned.DurationS, max(0, endUnix-t.bounds[i])))
 		stage := Stage{Rate: planned.Rate, Summary: t.tally.Summary(metrics.Window(strconv.Itoa(i)), length)}
-		leaveOut(&stage.Summary, t.cutBySignal[i])
-		stage.AfterSurge = i > 0 && planned.Rate <= t.plan[0].Rate && t.plan[i-1].Rate > t.plan[0].Rate
+		stage.attainmentUncut = leaveOutCut(t.run, &stage.Summary, t.cutInTime[i])
+		stage.AfterSurge = i > 0 && planned.Rate <= t.planned[0].Rate && t.planned[i-1].Rate > t.planned[0].Rate
 		if stage.AfterSurge && stages[0].SuccessCount >= FewestCalm && stages[0].TTFT.P90 != nil {
 			stage.RecoveryS = Recovery(t.requests[i], *stages[0].TTFT.P90)
 		}
@@ -77,7 +81,7 @@ func (t *stageTally) stages(endUnix float64) (stages []Stage) {
 }
 
 // WorstStage returns the index of the worst stage. It reports false unless several had requests.
-func (s *Summary) WorstStage(targets folder.Targets) (worst int, ok bool) {
+func (s *Figures) WorstStage(targets folder.Targets) (worst int, ok bool) {
 	var most []float64
 	used := 0
 	for i, stage := range s.Stages {

@@ -1,14 +1,14 @@
-// Package summary summarizes the windows of a run folder, warns
-// of figures that may mislead, and checks the user's targets.
+// Package summary reads a run's records and samples once, and works out the
+// figures of its windows and the counts that warnings and the verdict rest on.
 package summary
 
 import (
+	"cmp"
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -19,8 +19,8 @@ type ByWindow[T any] struct {
 	Drain  T `json:"drain"`
 }
 
-// Summary is window_summary.json.
-type Summary struct {
+// Figures are the measured part of window_summary.json.
+type Figures struct {
 	// The bounds are the planned ones. A window's WallClockS says how much of it ran.
 	RunStartUnix  float64 `json:"run_start_unix"`
 	WarmupEndUnix float64 `json:"warmup_end_unix"`
@@ -44,9 +44,7 @@ type Summary struct {
 	// Interrupted reports that the run did not reach its end, and Stop why.
 	Interrupted bool        `json:"interrupted"`
 	Stop        folder.Stop `json:"stop,omitempty"`
-	Simulated   bool        `json:"simulated"`
-	// TimeScale is the factor on a simulator's times, unless it is 1.
-	TimeScale           *float64 `json:"time_scale"`
+
 	OfferedLoadFraction *float64 `json:"offered_load_fraction"`
 	// Pace is, for an srr run that reached its end, the steady window's turns
 	// over those that the trace's own timing puts there.
@@ -55,10 +53,6 @@ type Summary struct {
 	MeanLiveSessions *float64 `json:"mean_live_sessions"`
 	PerGPU           *PerGPU  `json:"per_gpu"`
 
-	Warnings []folder.Warning `json:"warnings"`
-	// Missed says, in sentences, which of the user's targets were not met.
-	Missed  []string                  `json:"targets_missed"`
-	Verdict Verdict                   `json:"verdict"`
 	Windows ByWindow[metrics.Summary] `json:"windows"`
 	// Stages divide the steady window of a run that had --stage.
 	Stages []Stage `json:"stages,omitempty"`
@@ -67,113 +61,58 @@ type Summary struct {
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
-	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
-	LateS  float64 `json:"-"`
-	Doubts Doubts  `json:"-"`
 
-	// evidence is kept from Summarize until Amend.
-	evidence *evidence
+	attainmentUncut *float64 // of the steady window
 }
 
 // Successes counts the successes of all windows.
-func (s *Summary) Successes() int { return s.Completed.Warmup + s.Completed.Steady + s.Completed.Drain }
+func (s *Figures) Successes() int { return s.Completed.Warmup + s.Completed.Steady + s.Completed.Drain }
 
-// Summarize reads a run folder once and sums it up. It writes nothing. A non-nil
-// visit sees every readable record, so that other folds need no second pass.
-func Summarize(run *folder.Run, visit func(*metrics.Record)) (*Summary, error) {
-	e := evidence{run: run, tally: metrics.Tally{SLO: run.Targets.SLO}}
+// Facts are a run's figures, and what else its records and samples show.
+type Facts struct {
+	Run *folder.Run
+	Figures
+	// Samples are in the order of their times.
+	Samples []metrics.Sample
+
+	Answers Answers
+	Cache   CacheCounts
+	// SchedulingDelayP99 is how late the client ran, and SimLatenessP99 the built-in simulator, in seconds.
+	SchedulingDelayP99, SimLatenessP99 float64
+	// LongPrompts and LargeBatches are beyond those on which the engine profile was measured.
+	LongPrompts, LargeBatches Excess
+	// ClientLimitErrors are requests that failed for want of file descriptors or ports.
+	ClientLimitErrors int
+	RepliesMissing    int
+
+	UnreadableRecords, UnreadableSamples int
+	FirstUnreadable                      error
+}
+
+// Read sums up a run folder. A non-nil visit sees every readable record, so that other folds need no second pass.
+func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
+	t := newTally(run)
 	var err error
-	e.samples, e.unreadableSamples, err = run.Samples()
+	t.Samples, t.UnreadableSamples, err = run.Samples()
 	if err != nil {
 		return nil, err
 	}
-	stages, hours := newStageTally(run), hourTally{run, map[int]*hourCounts{}}
+	slices.SortStableFunc(t.Samples, func(a, b metrics.Sample) int { return cmp.Compare(a.Unix, b.Unix) })
 	for record, err := range run.Records(folder.RecordsFile) {
 		if _, badLine := errors.AsType[*files.LineError](err); badLine {
-			e.addUnreadable(err)
+			t.UnreadableRecords++
+			t.FirstUnreadable = cmp.Or(t.FirstUnreadable, err)
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		e.add(&record)
-		stages.add(&record)
-		hours.add(&record)
+		t.add(&record)
 		if visit != nil {
 			visit(&record)
 		}
 	}
-	s := e.summary()
-	s.Stages, s.WorstHour = stages.stages(s.RunEndUnix), hours.worst(s.Windows.Steady.WallClockS)
-	e.tally = metrics.Tally{} // it holds numbers of every record
-	if e.usageEvidence(s).newPromptsCached() {
-		for _, window := range []*metrics.Summary{&s.Windows.Warmup, &s.Windows.Steady, &s.Windows.Drain} {
-			window.PrefixCacheHitRatio = nil
-		}
-		for i := range s.Stages {
-			s.Stages[i].PrefixCacheHitRatio = nil
-		}
-	}
-	s.PerGPU = perGPU(run, s)
-	s.conclude()
-	return s, nil
-}
-
-func (e *evidence) summary() *Summary {
-	run := e.run
-	s := &Summary{
-		SessionPoolSize:     run.Trace.Sessions,
-		SessionsArrived:     e.sessionsArrived(),
-		RNGSeed:             run.Seed,
-		Interrupted:         run.Ending == nil || run.Ending.Interrupted,
-		Simulated:           run.Simulated,
-		OfferedLoadFraction: run.OfferedLoadFraction,
-		FirstError:          e.firstError,
-		PrimingErrors:       e.primingErrors(),
-		TimeScale:           timeScale(run.TimeScale()),
-		evidence:            e,
-	}
-	if run.Ending != nil {
-		s.Stop = run.Ending.Stop
-	}
-	if run.Command == folder.CommandSRR {
-		s.ArrivalRate = new(run.Settings.Rate)
-	}
-	s.RunEndUnix = e.end()
-	s.RunStartUnix = stats.Or(run.RunStartUnix, s.RunEndUnix)
-	s.WarmupEndUnix = stats.Or(run.WarmupEndUnix, s.RunEndUnix)
-	s.SteadyEndUnix = stats.Or(run.SteadyEndUnix, max(s.WarmupEndUnix, s.RunEndUnix))
-	s.DrainEndUnix = stats.Or(run.DrainEndUnix, s.SteadyEndUnix)
-
-	// Rates divide by the part of a window that ran.
-	length := func(from, to float64) time.Duration { return folder.Duration(max(0, min(to, s.RunEndUnix)-from)) }
-	s.Windows = ByWindow[metrics.Summary]{
-		e.tally.Summary(metrics.Warmup, length(s.RunStartUnix, s.WarmupEndUnix)),
-		e.tally.Summary(metrics.Steady, length(s.WarmupEndUnix, s.SteadyEndUnix)),
-		e.tally.Summary(metrics.Drain, length(s.SteadyEndUnix, s.DrainEndUnix)),
-	}
-	leaveOut(&s.Windows.Steady, e.cutBySignal)
-	if run.Command == folder.CommandReplay {
-		steady := &s.Windows.Steady
-		steady.TraceSpanS = new(run.Trace.SpanS)
-		// Only a replay played to its end can be held against the trace's span.
-		if run.Trace.SpanS > 0 && !s.Interrupted && (run.SteadyS == 0 || s.RunEndUnix < s.SteadyEndUnix) {
-			steady.Amplification = new(folder.Duration(s.RunEndUnix-s.RunStartUnix).Seconds() / run.Trace.SpanS)
-		}
-	}
-
-	count := func(of func(metrics.Summary) int) ByWindow[int] {
-		return ByWindow[int]{of(s.Windows.Warmup), of(s.Windows.Steady), of(s.Windows.Drain)}
-	}
-	s.Attempted = count(func(w metrics.Summary) int { return w.RequestCount })
-	s.Completed = count(func(w metrics.Summary) int { return w.SuccessCount })
-	s.Errored = count(func(w metrics.Summary) int { return w.ErrorCount })
-	s.Cancelled = count(func(w metrics.Summary) int { return w.CancelledCount })
-	s.Skipped = count(func(w metrics.Summary) int { return w.SkippedCount })
-
-	if !s.Interrupted {
-		s.Pace = stats.Ratio(s.Attempted.Steady+s.Skipped.Steady, run.Ending.PlannedTurns)
-	}
-
-	s.MeanLiveSessions = e.meanLiveSessions(s)
-	return s
+	t.describeRun()
+	t.describeWindows()
+	t.describeCache()
+	return t.Facts, nil
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -62,7 +62,7 @@ func BenchmarkCeiling(b *testing.B) {
 				held := 0
 				for _, step := range steps {
 					_, figures := at(step).withServer(b).replay(b, turnload)
-					if steady := figures.Windows.Steady; figures.Warned(summary.ClientLimited) || *steady.TTFT.P50 > 1.1*trueTTFT.Seconds() {
+					if steady := figures.Windows.Steady; figures.Warned(warning.ClientLimited) || *steady.TTFT.P50 > 1.1*trueTTFT.Seconds() {
 						b.Logf("at %d: TTFT p50 %.3f s, warnings %v", step, *steady.TTFT.P50, figures.Warnings)
 						break
 					}

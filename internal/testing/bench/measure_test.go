@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -69,16 +69,16 @@ func (l load) writeTrace(b *testing.B) string {
 }
 
 // replay runs the whole command: loading, the load itself, and the report.
-func (l load) replay(b *testing.B, turnload string) (cost, *summary.Summary) {
+func (l load) replay(b *testing.B, turnload string) (cost, *verdict.Summary) {
 	return l.replayInto(b, turnload, filepath.Join(b.TempDir(), "run"))
 }
 
-func (l load) replayInto(b *testing.B, turnload, dir string) (cost, *summary.Summary) {
+func (l load) replayInto(b *testing.B, turnload, dir string) (cost, *verdict.Summary) {
 	var stdout bytes.Buffer
 	cmd := exec.Command(turnload, "replay", l.writeTrace(b), "--endpoint", l.Address, "--json", "--out", dir)
 	cmd.Stdout = &stdout
 	used := measure(b, cmd)
-	var summary summary.Summary
+	var summary verdict.Summary
 	if err := json.Unmarshal(stdout.Bytes(), &summary); err != nil || summary.Completed.Steady != l.Sessions*l.Turns {
 		b.Fatalf("not every request succeeded (%v): %s", err, stdout.Bytes())
 	}

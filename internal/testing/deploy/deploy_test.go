@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 )
@@ -53,7 +53,7 @@ func checkMerged(t *testing.T, dir string) {
 	if merged.Successes() != successes {
 		t.Errorf("the merged run has %d successes, and its shards %d", merged.Successes(), successes)
 	}
-	for _, code := range []string{summary.ShardsIncomplete, summary.StoppedEarly, summary.RequestsFailed, summary.CachedAboveExpected} {
+	for _, code := range []string{warning.ShardsIncomplete, warning.StoppedEarly, warning.RequestsFailed, warning.CachedAboveExpected} {
 		if merged.Warned(code) {
 			t.Errorf("the merged run warns of %s: %v", code, merged.Warnings)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
@@ -46,7 +46,7 @@ type Run struct {
 	Dir string
 	// Output is all that the command printed.
 	Output  string
-	Summary summary.Summary
+	Summary verdict.Summary
 	Records []metrics.Record
 }
 
@@ -80,6 +80,7 @@ func ReadRun(t testing.TB, dir, output string) Run {
 // An Analysis is analysis.json, with the causes of slow requests by name.
 type Analysis struct {
 	analysis.Analysis
+	Findings     []string
 	SlowRequests struct {
 		Count  int
 		Causes map[string]int

@@ -40,8 +40,8 @@ func TestRealDynamoSplit(t *testing.T) {
 	run := router.replay(t, "")
 	checkNoMoves(t, run)
 	checkNamed(t, run, 2)
-	if analysis := run.Analysis(t); !analysis.Split || len(analysis.DecodeWorkers) != 2 {
-		t.Errorf("split: %t, with %d decode workers", analysis.Split, len(analysis.DecodeWorkers))
+	if analysis := run.Analysis(t); !analysis.Disaggregated || len(analysis.DecodeWorkers) != 2 {
+		t.Errorf("split: %t, with %d decode workers", analysis.Disaggregated, len(analysis.DecodeWorkers))
 	}
 }
 

@@ -77,8 +77,8 @@ func TestRealVLLMRouterSplit(t *testing.T) {
 		// Only a reply that fills blocks can be missed by the next turn.
 		run := router.run(t, 0, "replay "+longReplies(t)+" --concurrency 4", "")
 		analysis := run.Analysis(t)
-		if reuse := analysis.Reuse; !analysis.Split || reuse.LostReplies == 0 || reuse.LostEvicted+reuse.LostUnattributed > 0 {
-			t.Errorf("split: %t, with the reuse %+v; want the replies lost, and nothing else", analysis.Split, *reuse)
+		if reuse := analysis.Reuse; !analysis.Disaggregated || reuse.LostReplies == 0 || reuse.LostEvicted+reuse.LostUnattributed > 0 {
+			t.Errorf("split: %t, with the reuse %+v; want the replies lost, and nothing else", analysis.Disaggregated, *reuse)
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
@@ -124,7 +124,7 @@ func Write[T any](t testing.TB, path string, rows iter.Seq[T]) {
 }
 
 // Summary reads the window_summary.json of a run folder.
-func Summary(t testing.TB, dir string) (summary summary.Summary) {
+func Summary(t testing.TB, dir string) (summary verdict.Summary) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(dir, folder.SummaryFile))
 	if err = errors.Join(err, json.Unmarshal(data, &summary)); err != nil {

@@ -120,6 +120,7 @@ func replayShape(t testing.TB, requests, concurrency, input, output int) string 
 // An explanation is analysis.json, with the causes of slow requests by name.
 type explanation struct {
 	analysis.Analysis
+	Findings     []string
 	SlowRequests struct {
 		Count  int
 		Causes map[string]int

@@ -1,4 +1,4 @@
-package summary
+package verdict
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -23,18 +24,18 @@ func TestWarningsAboutAnswers(t *testing.T) {
 		code, says string
 	}{
 		"a few bunch by chance": {change: first(25, buffered)},
-		"a buffer":              {first(26, buffered), StreamBuffered, "In 26 of 100 replies"},
-		"a late client":         {first(100, func(r *metrics.Record) { buffered(r); r.DispatchUnix = new(r.DueUnix + 1) }), ClientLimited, ""},
-		"a held start":          {first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.01) }), StreamBunched, "30.0 ms above"},
+		"a buffer":              {first(26, buffered), warning.StreamBuffered, "In 26 of 100 replies"},
+		"a late client":         {first(100, func(r *metrics.Record) { buffered(r); r.DispatchUnix = new(r.DueUnix + 1) }), warning.ClientLimited, ""},
+		"a held start":          {first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.01) }), warning.StreamBunched, "30.0 ms above"},
 		"a hold that is small":  {change: first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.005) })},
-		"hidden reasoning":      {first(50, func(r *metrics.Record) { r.EarlyTokens, r.HiddenTokens = 3, 3 }), ReasoningHidden, "50 requests"},
-		"a corrected prompt":    {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageExcludesCached }), UsageCorrected, "their sum"},
-		"an impossible count":   {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageCachedAbovePrompt }), UsageCorrected, "left out"},
-		"short replies":         {first(50, func(r *metrics.Record) { r.ActualOutputTokens = new(1) }), LengthsDiffer, "60.0% of its planned output"},
-		"a cut prompt":          {first(1, func(r *metrics.Record) { r.InputLength, r.EffectiveInputLength = 3000, new(1000) }), LengthsDiffer, "--max-context"},
-		"too many tools":        {first(100, func(r *metrics.Record) { r.ToolTokens, r.EffectiveInputLength = 1000, new(2000) }), LengthsDiffer, "fewer --tools"},
-		"ignored tools":         {func(d *draft) { d.Settings.Tools = 2 }, ToolsIgnored, "template"},
-		"a header never seen":   {func(d *draft) { d.Settings.WorkerHeader = "X-Pod" }, WorkerUnnamed, "X-Pod"},
+		"hidden reasoning":      {first(50, func(r *metrics.Record) { r.EarlyTokens, r.HiddenTokens = 3, 3 }), warning.ReasoningHidden, "50 requests"},
+		"a corrected prompt":    {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageExcludesCached }), warning.UsageCorrected, "their sum"},
+		"an impossible count":   {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageCachedAbovePrompt }), warning.UsageCorrected, "left out"},
+		"short replies":         {first(50, func(r *metrics.Record) { r.ActualOutputTokens = new(1) }), warning.LengthsDiffer, "60.0% of its planned output"},
+		"a cut prompt":          {first(1, func(r *metrics.Record) { r.InputLength, r.EffectiveInputLength = 3000, new(1000) }), warning.LengthsDiffer, "--max-context"},
+		"too many tools":        {first(100, func(r *metrics.Record) { r.ToolTokens, r.EffectiveInputLength = 1000, new(2000) }), warning.LengthsDiffer, "fewer --tools"},
+		"ignored tools":         {func(d *draft) { d.Settings.Tools = 2 }, warning.ToolsIgnored, "template"},
+		"a header never seen":   {func(d *draft) { d.Settings.WorkerHeader = "X-Pod" }, warning.WorkerUnnamed, "X-Pod"},
 		"both at work": {change: func(d *draft) {
 			d.Settings.Tools, d.Settings.WorkerHeader = 2, "X-Pod"
 			d.records[0].ToolTokens, d.records[0].RoutedInstance = 200, new("a")
@@ -67,7 +68,7 @@ func TestALateClientIsBlamedForWhatItDistorted(t *testing.T) {
 		for i := range 20 {
 			change(&d.records[i])
 		}
-		if s := d.summarize(t); s.Warned(ClientLimited) != (says != "") || !strings.Contains(fmt.Sprint(s.Warnings), says) {
+		if s := d.summarize(t); s.Warned(warning.ClientLimited) != (says != "") || !strings.Contains(fmt.Sprint(s.Warnings), says) {
 			t.Errorf("%v, want %q", s.Warnings, says)
 		}
 	}

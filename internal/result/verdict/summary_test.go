@@ -1,4 +1,4 @@
-package summary
+package verdict
 
 import (
 	"encoding/json"
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -63,11 +65,13 @@ func writeLines[T any](t *testing.T, path string, rows []T) {
 	}
 }
 
-func (d *draft) summarize(t *testing.T) *Summary {
+func (d *draft) summarize(t *testing.T) *Summary { return conclude(d.facts(t), nil) }
+
+func (d *draft) facts(t *testing.T) *summary.Facts {
 	run := &folder.Run{Dir: t.TempDir(), Manifest: d.Manifest}
 	writeLines(t, run.Path(folder.RecordsFile), d.records)
 	writeLines(t, run.Path(folder.SamplesFile), d.samples)
-	s, err := Summarize(run, nil)
+	s, err := summary.Read(run, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -96,49 +100,49 @@ func TestWarnings(t *testing.T) {
 	}{
 		"healthy":                            {change: func(*draft) {}},
 		"lag under a tenth of TTFT":          {change: lag(0.019)},
-		"lag over it":                        {lag(0.021), ClientLimited, "21.0 ms late"},
-		"lag from the cap":                   {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, ClientLimited, "--max-request-rate"},
+		"lag over it":                        {lag(0.021), warning.ClientLimited, "21.0 ms late"},
+		"lag from the cap":                   {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, warning.ClientLimited, "--max-request-rate"},
 		"one hiccup":                         {change: latePulses(9)},
-		"over 1% of pulses late":             {latePulses(12), ClientLimited, "50.0 ms late"},
-		"a stall across the end":             {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, ClientLimited, "500 ms late"},
+		"over 1% of pulses late":             {latePulses(12), warning.ClientLimited, "50.0 ms late"},
+		"a stall across the end":             {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, warning.ClientLimited, "500 ms late"},
 		"a stall later in the drain":         {change: func(d *draft) { d.samples[13].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }},
-		"a late simulator":                   {func(d *draft) { d.Ending.SimLatenessP99S = new(0.03) }, SimLimited, "30.0 ms"},
-		"a cold start":                       {func(d *draft) { d.OfferedLoadFraction = new(0.899) }, WarmupTooShort, "only 89%"},
+		"a late simulator":                   {func(d *draft) { d.Ending.SimLatenessP99S = new(0.03) }, warning.SimLimited, "30.0 ms"},
+		"a cold start":                       {func(d *draft) { d.OfferedLoadFraction = new(0.899) }, warning.WarmupTooShort, "only 89%"},
 		"growth within noise":                {change: func(d *draft) { d.samples[12].LiveSessions = 84 }},
-		"growth beyond it":                   {func(d *draft) { d.samples[12].LiveSessions = 85 }, NotSteady, "from 50 to 85"},
+		"growth beyond it":                   {func(d *draft) { d.samples[12].LiveSessions = 85 }, warning.NotSteady, "from 50 to 85"},
 		"growth that is explained":           {change: func(d *draft) { d.samples[12].LiveSessions, d.ExpectedLiveAtEnd = 85, 1 }},
 		"growth in a replay":                 {change: func(d *draft) { d.samples[12].LiveSessions, d.Command = 500, folder.CommandReplay }},
 		"a pace within noise":                {change: func(d *draft) { d.Ending.PlannedTurns = 134 }},
-		"a slow pace":                        {func(d *draft) { d.Ending.PlannedTurns, d.Settings.Rate = 200, 3 }, OffPace, "50% of its planned requests, as 1.5 sessions/s"},
-		"a pace that outweighs a cold start": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.6) }, OffPace, "too hard"},
-		"a cold start that outweighs a pace": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.4) }, WarmupTooShort, "flatter"},
-		"a fast pace":                        {func(d *draft) { d.Ending.PlannedTurns = 50 }, OffPace, "too hard on the server"},
-		"a pace that growth explains":        {func(d *draft) { d.Ending.PlannedTurns, d.samples[12].LiveSessions = 200, 85 }, NotSteady, "from 50 to 85"},
-		"a cut request":                      {func(d *draft) { d.add(metrics.StatusCancelled, "") }, SteadyRequestsCut, "--drain"},
+		"a slow pace":                        {func(d *draft) { d.Ending.PlannedTurns, d.Settings.Rate = 200, 3 }, warning.OffPace, "50% of its planned requests, as 1.5 sessions/s"},
+		"a pace that outweighs a cold start": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.6) }, warning.OffPace, "too hard"},
+		"a cold start that outweighs a pace": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.4) }, warning.WarmupTooShort, "flatter"},
+		"a fast pace":                        {func(d *draft) { d.Ending.PlannedTurns = 50 }, warning.OffPace, "too hard on the server"},
+		"a pace that growth explains":        {func(d *draft) { d.Ending.PlannedTurns, d.samples[12].LiveSessions = 200, 85 }, warning.NotSteady, "from 50 to 85"},
+		"a cut request":                      {func(d *draft) { d.add(metrics.StatusCancelled, "") }, warning.SteadyRequestsCut, "--drain"},
 		"one cut in hundreds":                {change: func(d *draft) { d.records = slices.Repeat(d.records, 3); d.add(metrics.StatusCancelled, "") }},
 		"one that misses the target": {func(d *draft) {
 			d.records, d.Targets = slices.Repeat(d.records, 3), folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.999}
 			d.add(metrics.StatusCancelled, "")
-		}, SteadyRequestsCut, "1 request"},
+		}, warning.SteadyRequestsCut, "1 request"},
 		"growth that the seed explains":       {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
-		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, NotSteady, "quiet stage"},
+		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, warning.NotSteady, "quiet stage"},
 		"no growth where the seed has a fall": {change: func(d *draft) { d.Ending.PlannedGrowth = new(-40) }},
 		"a ramp that levels off":              {change: ramp(150)},
-		"a ramp that does not":                {ramp(100), NotSteady, "from 50 to 150"},
-		"a failed request":                    {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, RequestsFailed, "1 of 101 requests failed"},
-		"a skipped turn":                      {func(d *draft) { d.add(metrics.StatusSkipped, "") }, TurnsSkipped, "1 request"},
-		"no cached count":                     {cached(nil), CachedTokensMissing, "--enable-cache-report"},
-		"a warm cache":                        {cached(new(600)), CachedAboveExpected, "60% of prompt tokens"},
-		"a decode worker":                     {cached(new(992)), CachedAboveExpected, "Even new prompts"},
+		"a ramp that does not":                {ramp(100), warning.NotSteady, "from 50 to 150"},
+		"a failed request":                    {func(d *draft) { d.add(metrics.StatusError, metrics.KindHTTP) }, warning.RequestsFailed, "1 of 101 requests failed"},
+		"a skipped turn":                      {func(d *draft) { d.add(metrics.StatusSkipped, "") }, warning.TurnsSkipped, "1 request"},
+		"no cached count":                     {cached(nil), warning.CachedTokensMissing, "--enable-cache-report"},
+		"a warm cache":                        {cached(new(600)), warning.CachedAboveExpected, "60% of prompt tokens"},
+		"a decode worker":                     {cached(new(992)), warning.CachedAboveExpected, "Even new prompts"},
 		"one request above expected":          {change: func(d *draft) { d.records[0].CachedTokens = new(1000) }},
 		"hits from another shard": {change: func(d *draft) {
 			d.all(func(r *metrics.Record) { r.ExpectedCachedTokens, r.SharedPrefixTokens = new(0), 500 })
 		}},
-		"a reply without ids": {func(d *draft) { d.records[0].ReplyMissing = true }, RepliesNotFed, "1 request"},
-		"a short reply":       {func(d *draft) { d.records[0].ActualOutputTokens = new(2) }, LengthsDiffer, "shorter reply"},
-		"long prompts":        {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(1060) }) }, LengthsDiffer, "6.0%"},
-		"a damaged sample":    {func(d *draft) { d.samples[5].Window = "Steady" }, RecordsUnreadable, "samples.jsonl"},
-		"99 successes":        {func(d *draft) { d.records = d.records[1:] }, FewSamples, "only 99"},
+		"a reply without ids": {func(d *draft) { d.records[0].ReplyMissing = true }, warning.RepliesNotFed, "1 request"},
+		"a short reply":       {func(d *draft) { d.records[0].ActualOutputTokens = new(2) }, warning.LengthsDiffer, "shorter reply"},
+		"long prompts":        {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(1060) }) }, warning.LengthsDiffer, "6.0%"},
+		"a damaged sample":    {func(d *draft) { d.samples[5].Window = "Steady" }, warning.RecordsUnreadable, "samples.jsonl"},
+		"99 successes":        {func(d *draft) { d.records = d.records[1:] }, warning.FewSamples, "only 99"},
 	} {
 		d := healthy()
 		c.change(d)
@@ -178,12 +182,12 @@ func TestRequirements(t *testing.T) {
 	} {
 		d := healthy()
 		d.Targets.Require = []string{condition}
-		if missed := strings.Join(d.summarize(t).Missed, ""); CheckTargets(d.Targets, nil) != nil || !strings.HasSuffix(missed, want) || (missed == "") != (want == "") {
+		if missed := strings.Join(d.summarize(t).Missed, ""); CheckTargets(d.Targets) != nil || !strings.HasSuffix(missed, want) || (missed == "") != (want == "") {
 			t.Errorf("%s: %q, want %q", condition, missed, want)
 		}
 	}
 	for _, condition := range []string{"ttft_stats_s<1", "errors<1", "http_errors<1", "http_errors.42<1", "interrupted<1", "errors.htp<1", "p90<1", "success_count", "success_count<2s", "success_count<NaN"} {
-		if CheckTargets(folder.Targets{Require: []string{condition}}, nil) == nil {
+		if CheckTargets(folder.Targets{Require: []string{condition}}) == nil {
 			t.Errorf("%s was accepted", condition)
 		}
 	}
@@ -204,7 +208,7 @@ func TestAShardExplainsOnlyItsShareOfTheGrowth(t *testing.T) {
 		d := healthy()
 		d.Shard, d.Merged = c.shard, c.merged
 		d.ExpectedLiveAtStart, d.ExpectedLiveAtEnd, d.samples[12].LiveSessions = 50, 150, 150
-		if got := d.summarize(t).Warned(NotSteady); got != c.warns {
+		if got := d.summarize(t).Warned(warning.NotSteady); got != c.warns {
 			t.Errorf("%s: warned %t, want %t", name, got, c.warns)
 		}
 	}

@@ -1,6 +1,7 @@
-package summary
+package verdict
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,26 +13,33 @@ import (
 
 	"github.com/valyala/fastjson"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/metrics"
 )
 
-// A condition compares one figure with a number.
+// A condition compares one figure with a number, as --require does.
 type condition struct {
-	key, operator string
-	limit         float64
+	text, key, operator string
+	limit               float64
+	// err says why the text does not parse. Such a condition never holds.
+	err error
 }
 
-func parseCondition(text string) (condition, error) {
-	parts := regexp.MustCompile(`^\s*([\w.]+)\s*(<=|>=|==|!=|<|>|=)\s*(\S+)\s*$`).FindStringSubmatch(text)
-	if parts == nil {
-		return condition{}, errors.New("write a key, one of < <= > >= == !=, and a number, as in ttft_stats_s.p90<2")
+func parseConditions(texts []string) (conditions []condition) {
+	pattern := regexp.MustCompile(`^\s*([\w.]+)\s*(<=|>=|==|!=|<|>|=)\s*(\S+)\s*$`)
+	for _, text := range texts {
+		c := condition{text: text}
+		if parts := pattern.FindStringSubmatch(text); parts == nil {
+			c.err = errors.New("write a key, one of < <= > >= == !=, and a number, as in ttft_stats_s.p90<2")
+		} else if limit, err := strconv.ParseFloat(parts[3], 64); err != nil || math.IsNaN(limit) {
+			c.err = fmt.Errorf("%q is not a number; times are in seconds and ratios from 0 to 1", parts[3])
+		} else {
+			c.key, c.operator, c.limit = parts[1], parts[2], limit
+		}
+		conditions = append(conditions, c)
 	}
-	limit, err := strconv.ParseFloat(parts[3], 64)
-	if err != nil || math.IsNaN(limit) {
-		return condition{}, fmt.Errorf("%q is not a number; times are in seconds and ratios from 0 to 1", parts[3])
-	}
-	return condition{parts[1], parts[2], limit}, nil
+	return conditions
 }
 
 // steadyKey is the key without the path to the steady window, which may be spelt out.
@@ -43,22 +51,34 @@ func (c condition) limitsLatency() bool {
 	if c.steadyKey() == "slo_attainment" {
 		return strings.HasPrefix(c.operator, ">")
 	}
-	_, statistic := c.requestTime()
+	statistic := c.statistic()
 	return statistic != "" && statistic != "count" && strings.HasPrefix(c.operator, "<")
 }
 
-// requestTime splits a key such as ttft_stats_s.p90 into the time and its statistic. Both are "" for other keys.
-func (c condition) requestTime() (name, statistic string) {
-	name, statistic, _ = strings.Cut(c.steadyKey(), "_stats_s.")
-	if !slices.Contains([]string{"ttft", "tpot", "latency", "itl", "first_answer"}, name) {
-		return "", ""
+// statistic returns the p90 of a key such as ttft_stats_s.p90, and "" for a key of no request time.
+func (c condition) statistic() string {
+	if name, statistic, _ := strings.Cut(c.steadyKey(), "."); isRequestTime(name) {
+		return statistic
 	}
-	return name, statistic
+	return ""
 }
+
+func isRequestTime(name string) bool {
+	return slices.Contains([]string{"ttft_stats_s", "tpot_stats_s", "latency_stats_s", "itl_stats_s", "first_answer_stats_s"}, name)
+}
+
+// onTimes reports a figure, of any window, that depends on how long requests took.
+func (c condition) onTimes() bool {
+	return slices.ContainsFunc(strings.Split(c.key, "."), func(name string) bool {
+		return isRequestTime(name) || name == "slo_attainment" || strings.HasPrefix(name, "goodput_")
+	})
+}
+
+func (c condition) onRates() bool { return strings.HasSuffix(c.key, "_per_s") }
 
 // share returns how many of the requests a condition that limitsLatency speaks of: 0.9 for a p90.
 func (c condition) share() float64 {
-	_, statistic := c.requestTime()
+	statistic := c.statistic()
 	if percent, err := strconv.Atoi(strings.TrimPrefix(statistic, "p")); err == nil {
 		return float64(percent) / 100
 	}
@@ -66,45 +86,29 @@ func (c condition) share() float64 {
 	case "max":
 		return 1
 	case "mean":
-		return usualTarget
+		return summary.UsualTarget
 	}
 	return c.limit
 }
 
-// These match the keys of conditions.
-const (
-	onTimes = `\b((ttft|tpot|latency|itl|first_answer)_stats_s\.|slo_attainment|goodput_)`
-	onRates = `_per_s\b`
-)
-
-// requires returns the conditions that match a pattern.
-func requires(targets folder.Targets, pattern string) (texts []string) {
-	for _, text := range targets.Require {
-		if regexp.MustCompile(pattern).MatchString(text) {
-			texts = append(texts, text)
+// checkParts holds a condition to the run, and one that limitsLatency to each stage too.
+func (c condition) checkParts(f figures) error {
+	if err := cmp.Or(c.err, c.check(f)); err != nil || !c.limitsLatency() {
+		return err
+	}
+	for _, p := range f.summary.Parts()[1:] {
+		stage := &Summary{}
+		stage.Windows.Steady = *p.Summary
+		if err := c.check(figures{summary: stage}); err != nil && p.RequestCount > 0 {
+			return fmt.Errorf("%w%s", err, inStage(p))
 		}
 	}
-	return texts
+	return nil
 }
 
-// judgesSpeed reports whether some target is about times or rates, and not only about counts.
-func judgesSpeed(targets folder.Targets) bool {
-	return targets.HasSLO() || requires(targets, onTimes+"|"+onRates) != nil
-}
-
-// conditions returns those that parse. CheckTargets has refused the others.
-func conditions(targets folder.Targets) (parsed []condition) {
-	for _, text := range targets.Require {
-		if c, err := parseCondition(text); err == nil {
-			parsed = append(parsed, c)
-		}
-	}
-	return parsed
-}
-
-func (c condition) check(s *Summary, explained Explained) error {
+func (c condition) check(f figures) error {
 	// The key has been checked, so it can only be missing with the analysis.
-	value, err := figure(s, explained, c.key)
+	value, err := f.lookUp(c.key)
 	if err != nil || value == nil {
 		return errors.New("the figure is null")
 	}
@@ -130,19 +134,28 @@ func (c condition) check(s *Summary, explained Explained) error {
 	return nil
 }
 
-// figure looks up a dotted key in the steady window's summary, then in the rest
+// figures are what a condition may name.
+type figures struct {
+	summary *Summary
+	// analysis is nil if there is none.
+	analysis *analysis.Analysis
+}
+
+// lookUp finds a dotted key in the steady window's summary, then in the rest
 // of the summary and in the analysis. It returns nil for null.
-func figure(s *Summary, explained Explained, key string) (*float64, error) {
-	steady := &s.Windows.Steady
+func (f figures) lookUp(key string) (*float64, error) {
+	steady := &f.summary.Windows.Steady
 	if count, ok := errorCount(steady, key); ok {
 		return new(float64(count)), nil
 	}
-	objects := []json.RawMessage{encode(steady), encode(s), explained.Figures}
-	if key == "prefix_cache_hit_ratio" && explained.Figures != nil {
+	objects := []any{steady, f.summary, f.analysis}
+	if key == "prefix_cache_hit_ratio" && f.analysis != nil {
 		objects = objects[2:] // it has the best source
 	}
 	for _, object := range objects {
-		parsed, _ := fastjson.ParseBytes(object) // nil has no keys
+		// What is not finite has no JSON, and so no keys, and meets no target.
+		data, _ := json.Marshal(object)
+		parsed, _ := fastjson.ParseBytes(data)
 		switch value := parsed.Get(strings.Split(key, ".")...); {
 		case value == nil:
 		case value.Type() == fastjson.TypeObject || key == "errors" || key == "http_errors":
@@ -172,10 +185,4 @@ func errorCount(s *metrics.Summary, key string) (count int, ok bool) {
 		return s.HTTPErrors[status], err == nil && status >= 100 && status < 600
 	}
 	return 0, false
-}
-
-// encode returns nil for figures that are not finite, which then meet no target.
-func encode[T any](figures *T) json.RawMessage {
-	data, _ := json.Marshal(figures)
-	return data
 }

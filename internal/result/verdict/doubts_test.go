@@ -1,4 +1,4 @@
-package summary
+package verdict
 
 import (
 	"slices"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -35,7 +36,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 	startedLate := func(seconds float64) func(*draft) {
 		return func(d *draft) {
-			warned(StartedLate)(d)
+			warned(warning.StartedLate)(d)
 			d.records[0].DueUnix -= seconds
 		}
 	}
@@ -68,8 +69,8 @@ func TestAPassNeedsEvidence(t *testing.T) {
 		"a quiet draw":             {drawn(4), "25% of the requests that the rate brings"},
 		"skipped turns":            {skip(false), "only 80% of the turns"},
 		"skipped as asked":         {skip(true), ""},
-		"empty slots":              {warned(ConcurrencyNotReached), "--duration"},
-		"missing shards":           {warned(ShardsIncomplete), "merged by force"},
+		"empty slots":              {warned(warning.ConcurrencyNotReached), "--duration"},
+		"missing shards":           {warned(warning.ShardsIncomplete), "merged by force"},
 		"shards of one server":     {merged(nil), ""},
 		"a simulator each":         {merged([]string{}), "a simulator of its own"},
 		"a start just late":        {startedLate(0.5), ""},
@@ -125,7 +126,7 @@ func TestALongTTFTDoesNotHideABentITL(t *testing.T) {
 		d.all(func(r *metrics.Record) {
 			r.TTFTS, r.TPOTS, r.KernelTimed, r.MergedReads, r.ITLMicros = new(5.0), new(0.02), true, 1, [][2]int64{{0, 3}, {80_000, 1}}
 		})
-		if s := d.summarize(t); s.Verdict.State != want || !s.Warned(ClientLimited) || !strings.Contains(s.Warnings[0].Message, "bends their ITL") {
+		if s := d.summarize(t); s.Verdict.State != want || !s.Warned(warning.ClientLimited) || !strings.Contains(s.Warnings[0].Message, "bends their ITL") {
 			t.Errorf("%s: %+v, with %v", condition, s.Verdict, s.Warnings)
 		}
 	}

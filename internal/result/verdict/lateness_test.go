@@ -1,10 +1,12 @@
-package summary_test
+package verdict_test
 
 import (
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -33,17 +35,21 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 		"just beyond one on ITL":    {folder.Targets{Require: []string{"itl_stats_s.p99<0.09"}}, true},
 		"far beyond that":           {folder.Targets{Require: []string{"itl_stats_s.p99<0.05"}}, false},
 		"just beyond the answer's":  {folder.Targets{Require: []string{"first_answer_stats_s.p90<0.28"}}, true},
-		"the user distrusts it":     {folder.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{summary.SimLimited}}, true},
+		"the user distrusts it":     {folder.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{warning.SimLimited}}, true},
 	} {
 		run := testrun.New(t, 100, records, func(m *folder.Manifest) {
 			m.Targets, m.Ending.SimLatenessP99S = c.targets, new(0.042)
 			m.Targets.Attainment = 0.9
 		})
-		s, err := summary.Summarize(run, nil)
-		if err != nil || !s.Warned(summary.SimLimited) {
-			t.Fatalf("%s: %v, with the warnings %v", name, err, s.Warnings)
+		result, err := verdict.Read(run, analysis.Inputs{})
+		if err != nil {
+			t.Fatal(err)
 		}
-		if s.Doubts.Has(summary.Lateness) != c.want || (s.Verdict.State == summary.Inconclusive) != c.want {
+		s := result.Summary
+		if !s.Warned(warning.SimLimited) {
+			t.Fatalf("%s: the warnings are %v", name, s.Warnings)
+		}
+		if s.Doubts.Has(verdict.Lateness) != c.want || (s.Verdict.State == verdict.Inconclusive) != c.want {
 			t.Errorf("%s: %v, %+v", name, s.Doubts, s.Verdict)
 		}
 	}

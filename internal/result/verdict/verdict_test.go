@@ -1,11 +1,14 @@
-package summary
+package verdict
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -54,11 +57,11 @@ func TestFailedPrimingIsTheVerdict(t *testing.T) {
 	run := &folder.Run{Dir: t.TempDir(), Manifest: d.Manifest}
 	writeLines(t, run.Path(folder.PrimingFile), d.records[:7])
 	writeLines(t, run.Path(folder.RecordsFile), d.records[:0])
-	s, err := Summarize(run, nil)
+	facts, err := summary.Read(run, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s.Verdict.State != NothingSucceeded || !strings.Contains(s.Verdict.Text, "priming failed for 7 sessions") || s.Warned(FewSamples) {
+	if s := conclude(facts, nil); s.Verdict.State != NothingSucceeded || !strings.Contains(s.Verdict.Text, "priming failed for 7 sessions") || s.Warned(warning.FewSamples) {
 		t.Errorf("%+v, with %v", s.Verdict, s.Warnings)
 	}
 }
@@ -69,26 +72,25 @@ func TestADeadServerIsNotBlamedOnTheClient(t *testing.T) {
 	d.records[0].Status = metrics.StatusOK
 	d.samples[5].LateBeatsS, d.Ending.PlannedTurns = slices.Repeat([]float64{0.5}, 50), 10
 	s := d.summarize(t)
-	if len(s.Warnings) != 2 || s.Warnings[0].Code != RequestsFailed || strings.Contains(s.Warnings[1].Message, "Run longer") {
+	if len(s.Warnings) != 2 || s.Warnings[0].Code != warning.RequestsFailed || strings.Contains(s.Warnings[1].Message, "Run longer") {
 		t.Errorf("got %v", s.Warnings)
 	}
 }
 
 func TestCacheWarningsFollowTheBestSource(t *testing.T) {
 	for name, c := range map[string]struct {
-		cached    *int
-		explained Explained
-		says      string
+		cached   *int
+		analyzed analysis.Analysis
+		says     string
 	}{
-		"counters stand in for usage": {nil, Explained{HitRatio: new(0.481)}, "48.1% is by the workers' counters"},
-		"a healthy split cluster":     {new(999), Explained{HitRatio: new(0.48), Split: true, ByPrefillLeg: true}, ""},
-		"a warm split cluster":        {new(999), Explained{HitRatio: new(0.9), Split: true, ByPrefillLeg: true}, "90% of prompt tokens"},
-		"usage without its cached":    {new(5000), Explained{}, "must leave them out"},
+		"counters stand in for usage":     {nil, analysis.Analysis{HitRatio: new(0.481)}, "48.1% is by the workers' counters"},
+		"a healthy disaggregated cluster": {new(999), analysis.Analysis{HitRatio: new(0.48), Disaggregated: true, CacheSource: new(analysis.FromBreakdown)}, ""},
+		"a warm disaggregated cluster":    {new(999), analysis.Analysis{HitRatio: new(0.9), Disaggregated: true, CacheSource: new(analysis.FromBreakdown)}, "90% of prompt tokens"},
+		"usage without its cached":        {new(5000), analysis.Analysis{}, "must leave them out"},
 	} {
 		d := healthy()
 		d.all(func(r *metrics.Record) { r.CachedTokens, r.EffectiveInputLength = c.cached, new(1000) })
-		s := d.summarize(t)
-		s.Amend(c.explained)
+		s := conclude(d.facts(t), &c.analyzed)
 		if c.says == "" && len(s.Warnings) > 0 || c.says != "" && (len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0].Message, c.says)) {
 			t.Errorf("%s: %v", name, s.Warnings)
 		}
@@ -106,7 +108,7 @@ func TestDroppedCountsAreWarnedOf(t *testing.T) {
 func TestAnImpossibleCountIsNotADroppedOne(t *testing.T) {
 	d := healthy()
 	d.records[1].CachedTokens, d.records[1].UsageFault = nil, metrics.UsageCachedAbovePrompt
-	if s := d.summarize(t); len(s.Warnings) != 1 || s.Warnings[0].Code != UsageCorrected {
+	if s := d.summarize(t); len(s.Warnings) != 1 || s.Warnings[0].Code != warning.UsageCorrected {
 		t.Errorf("got %v", s.Warnings)
 	}
 }

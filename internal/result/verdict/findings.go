@@ -1,12 +1,14 @@
-package analysis
+package verdict
 
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -28,11 +30,12 @@ const (
 	weightOutage
 )
 
-func (a *analyzer) findings() []string {
-	found := []finding{a.outageFinding()}
-	if a.Summary.Attempted.Steady > 0 {
-		found = append(found, a.failuresFinding(), a.overlapFinding(), a.slowFinding(), a.stagesFinding(), a.hourFinding(),
-			a.outsideFinding(), a.reuseFinding(), a.hotspotFinding(), a.interferenceFinding())
+// findings are what matters most in an analysis, in sentences.
+func (r *Result) findings() []string {
+	found := []finding{r.outageFinding()}
+	if r.Summary.Attempted.Steady > 0 {
+		found = append(found, r.failuresFinding(), r.overlapFinding(), r.slowFinding(), r.stagesFinding(), r.hourFinding(),
+			r.outsideFinding(), r.reuseFinding(), r.hotspotFinding(), r.interferenceFinding())
 	} else {
 		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
 	}
@@ -51,20 +54,12 @@ func (a *analyzer) findings() []string {
 	return texts
 }
 
-func describeOutage(o *Outage) string {
-	subject := "Every request failed"
-	if o.Worker != nil {
-		subject = "Worker " + *o.Worker + " was down"
-	}
-	return fmt.Sprintf("%s for %s from %s into the run", subject, summary.Length(o.LengthS), summary.Length(max(0, o.FromS)))
-}
-
-func (a *analyzer) outageFinding() finding {
-	if len(a.Outages) == 0 {
+func (r *Result) outageFinding() finding {
+	if len(r.Analysis.Outages) == 0 {
 		return finding{}
 	}
-	o := &a.Outages[0]
-	text := describeOutage(o)
+	o := &r.Analysis.Outages[0]
+	text := o.Describe()
 	if o.Worker != nil && o.FailedRequests > 0 {
 		text += ", and failed " + units.Counted(o.FailedRequests, "request")
 	}
@@ -74,22 +69,22 @@ func (a *analyzer) outageFinding() finding {
 	case !o.Ended:
 		text += ". It did not come back."
 	case o.RecoveryS != nil:
-		text += ". TTFTs were as before " + summary.Length(*o.RecoveryS) + " after that."
+		text += ". TTFTs were as before " + units.Length(*o.RecoveryS) + " after that."
 	default:
 		text += ". It came back, but the run does not show that TTFTs recovered."
 	}
-	if others := len(a.Outages) - 1; others > 0 {
+	if others := len(r.Analysis.Outages) - 1; others > 0 {
 		text += " analysis.json lists " + units.Counted(others, "more outage") + "."
 	}
 	return finding{weightOutage, text}
 }
 
 // failingWorker returns the worker that fails far more often than the others, or nil.
-func (a *analyzer) failingWorker() *Worker {
-	var worst *Worker
-	for _, workers := range [][]Worker{a.Workers, a.DecodeWorkers} {
+func (r *Result) failingWorker() *analysis.Worker {
+	var worst *analysis.Worker
+	for _, workers := range [][]analysis.Worker{r.Analysis.Workers, r.Analysis.DecodeWorkers} {
 		for i, w := range workers {
-			otherErrors, others := a.Summary.Errored.Steady-w.ErrorCount, a.Summary.Attempted.Steady-w.RequestCount
+			otherErrors, others := r.Summary.Errored.Steady-w.ErrorCount, r.Summary.Attempted.Steady-w.RequestCount
 			standsOut := len(workers) > 1 && w.ErrorCount >= 3 && others > 0 && w.ErrorCount*others >= 3*otherErrors*w.RequestCount
 			if standsOut && (worst == nil || w.ErrorCount*worst.RequestCount > worst.ErrorCount*w.RequestCount) {
 				worst = &workers[i]
@@ -99,18 +94,18 @@ func (a *analyzer) failingWorker() *Worker {
 	return worst
 }
 
-func (a *analyzer) failuresFinding() finding {
-	steady := &a.Summary.Windows.Steady
+func (r *Result) failuresFinding() finding {
+	steady := &r.Summary.Windows.Steady
 	if steady.ErrorCount == 0 {
 		return finding{}
 	}
-	text := fmt.Sprintf("%s of %s failed: %s.", units.Count(steady.ErrorCount), units.Counted(steady.RequestCount, "steady request"), summary.DescribeErrors(steady))
+	text := fmt.Sprintf("%s of %s failed: %s.", units.Count(steady.ErrorCount), units.Counted(steady.RequestCount, "steady request"), DescribeErrors(steady))
 	// The verdict may count those of all windows.
-	if others := a.Summary.Errored.Warmup + a.Summary.Errored.Drain; others > 0 {
+	if others := r.Summary.Errored.Warmup + r.Summary.Errored.Drain; others > 0 {
 		text += fmt.Sprintf(" So did %s outside the steady window.", units.Count(others))
 	}
-	if w := a.failingWorker(); w != nil {
-		text = fmt.Sprintf("Worker %s failed %s of its %s. In all, %s", ShortName(w.Name), units.Count(w.ErrorCount), units.Counted(w.RequestCount, "request"), text)
+	if w := r.failingWorker(); w != nil {
+		text = fmt.Sprintf("Worker %s failed %s of its %s. In all, %s", analysis.ShortName(w.Name), units.Count(w.ErrorCount), units.Counted(w.RequestCount, "request"), text)
 	}
 	if 2*steady.Errors[metrics.KindClientLimit] > steady.ErrorCount {
 		text += " That is the client's doing, not the server's."
@@ -119,18 +114,18 @@ func (a *analyzer) failuresFinding() finding {
 }
 
 // stagesFinding names the worst stage, which the figures of the whole window dilute, and the last recovery.
-func (a *analyzer) stagesFinding() finding {
-	i, ok := a.Summary.WorstStage(a.Targets)
+func (r *Result) stagesFinding() finding {
+	i, ok := r.Summary.WorstStage(r.Run.Targets)
 	if !ok {
 		return finding{}
 	}
-	worst := &a.Summary.Stages[i]
+	worst := &r.Summary.Stages[i]
 	text := fmt.Sprintf("The worst stage, number %d at %.4g sessions/s, %s", i+1, worst.Rate, describePart(worst.TTFT, worst.SLOAttainment))
 	if worst.SuccessCount == 0 {
 		text = fmt.Sprintf("Stage %d, at %.4g sessions/s, had no success", i+1, worst.Rate)
 	}
 	recovery := ""
-	for _, stage := range a.Summary.Stages {
+	for _, stage := range r.Summary.Stages {
 		switch {
 		case !stage.AfterSurge:
 		case stage.RecoveryS == nil:
@@ -145,8 +140,8 @@ func (a *analyzer) stagesFinding() finding {
 }
 
 // hourFinding names the worst hour of a long run.
-func (a *analyzer) hourFinding() finding {
-	hour := a.Summary.WorstHour
+func (r *Result) hourFinding() finding {
+	hour := r.Summary.WorstHour
 	if hour == nil {
 		return finding{}
 	}
@@ -162,30 +157,30 @@ func describePart(ttft metrics.Stats, attainment *float64) string {
 }
 
 // outsideFinding speaks up where most of a TTFT that is long enough to matter passed before the engine.
-func (a *analyzer) outsideFinding() finding {
+func (r *Result) outsideFinding() finding {
 	const matters = 0.1 // seconds
-	f := a.FirstToken
+	f := r.Analysis.FirstToken
 	if f == nil || f.BeforeEngineS < max(matters, f.TTFTS/2) {
 		return finding{}
 	}
 	advice := "look at the gateway, the network and the API server, which tokenizes"
-	if a.Summary.Warned(summary.ClientLimited) {
+	if r.Summary.Warned(warning.ClientLimited) {
 		advice = "that includes the client's own lateness"
 	}
 	return finding{0.99, fmt.Sprintf("Of the mean TTFT of %s, %s passed outside the engines: %s.", units.Seconds(f.TTFTS), units.Seconds(f.BeforeEngineS), advice)}
 }
 
-func (a *analyzer) overlapFinding() finding {
-	if a.Sequentiality.Violations == 0 {
+func (r *Result) overlapFinding() finding {
+	if r.Analysis.Sequentiality.Violations == 0 {
 		return finding{}
 	}
 	return finding{weightOverlap, fmt.Sprintf("%s left before the session's previous turn had finished, so this was not closed-loop load.",
-		units.Counted(a.Sequentiality.Violations, "turn"))}
+		units.Counted(r.Analysis.Sequentiality.Violations, "turn"))}
 }
 
-func (a *analyzer) slowFinding() finding {
-	slow := &a.SlowRequests
-	if a.Summary.Completed.Steady == 0 {
+func (r *Result) slowFinding() finding {
+	slow := &r.Analysis.SlowRequests
+	if r.Summary.Completed.Steady == 0 {
 		return finding{} // the verdict says so
 	}
 	cut := ""
@@ -204,17 +199,17 @@ func (a *analyzer) slowFinding() finding {
 		parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*float64(slow.Causes[cause])/float64(slow.Count), cause.Phrase()))
 	}
 	f := finding{weightSlow, fmt.Sprintf("Of the slowest 5%% (%s), ", units.Counted(slow.Count, "request"))}
-	if slow.Basis == BasisSLO {
+	if slow.Basis == analysis.BasisSLO {
 		f = finding{weightMissed, fmt.Sprintf("Of the %s that missed the SLO, ", units.Counted(slow.Count, "request"))}
 	}
 	f.text += strings.Join(parts, " and ") + "." + cut
 	switch {
-	case ranked[0] == Unknown && a.Summary.Warned(summary.StreamBuffered):
+	case ranked[0] == analysis.Unknown && r.Summary.Warned(warning.StreamBuffered):
 		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: mend that first."
-	case a.Logs.Steps != nil || a.Logs.Scrapes != nil:
-	case ranked[0] == Unknown:
+	case r.Analysis.Logs.Steps != nil || r.Analysis.Logs.Scrapes != nil:
+	case ranked[0] == analysis.Unknown:
 		f.text += " --scrape or --engine-logs would show queues and full pools."
-	case ranked[0] == Queue:
+	case ranked[0] == analysis.Queue:
 		f.text += " Without --scrape or --engine-logs, a full pool or a slow gateway looks the same."
 	}
 	return f
@@ -222,54 +217,54 @@ func (a *analyzer) slowFinding() finding {
 
 // ExpectedHits spells the expected hit ratio, which is a lower bound where
 // shards each knew only their own prompts.
-func (run *Run) ExpectedHits() string {
-	expected := units.Maybe(units.Percent, run.Summary.Windows.Steady.ExpectedCacheHitRatio)
-	if run.Share() < 1 || len(run.Merged) > 1 {
+func (r *Result) ExpectedHits() string {
+	expected := units.Maybe(units.Percent, r.Summary.Windows.Steady.ExpectedCacheHitRatio)
+	if r.Run.Share() < 1 || len(r.Run.Merged) > 1 {
 		return "at least " + expected
 	}
 	return expected
 }
 
-func (a *analyzer) reuseFinding() finding {
-	expected := a.ExpectedHits()
+func (r *Result) reuseFinding() finding {
+	expected := r.ExpectedHits()
 	switch {
-	case a.Summary.Completed.Steady == 0:
+	case r.Summary.Completed.Steady == 0:
 		return finding{}
-	case a.HitRatio == nil:
+	case r.Analysis.HitRatio == nil:
 		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but nothing tells how much of it the cache served.", expected)}
-	case a.Reuse == nil:
-		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*a.HitRatio), expected)}
+	case r.Analysis.Reuse == nil:
+		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*r.Analysis.HitRatio), expected)}
 	}
-	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*a.HitRatio), expected)
+	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
 	// What a loss costs is the prefill that it adds.
-	lost, needed := float64(a.Reuse.Lost()), float64(a.Reuse.New+a.Reuse.LostRounding)
-	if rounding := float64(a.Reuse.LostRounding) / (lost + needed); rounding > 0.1 && a.Reuse.LostRounding > a.Reuse.Lost() && a.EngineBlock > DefaultEngineBlock {
+	lost, needed := float64(r.Analysis.Reuse.Lost()), float64(r.Analysis.Reuse.New+r.Analysis.Reuse.LostRounding)
+	if rounding := float64(r.Analysis.Reuse.LostRounding) / (lost + needed); rounding > 0.1 && r.Analysis.Reuse.LostRounding > r.Analysis.Reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
 		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
-			text, units.Count(a.EngineBlock), 100*rounding)}
+			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}
 	}
 	if lost <= needed/20 {
 		return finding{0.1, text + ": next to no reuse was lost."}
 	}
 	share := lost / (lost + needed)
-	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, a.whereLost())}
+	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, r.whereLost())}
 }
 
 // whereLost advises only where one cause is at least twice as large as any other,
 // or where moves are a likely cause of the evictions beside them.
-func (a *analyzer) whereLost() string {
+func (r *Result) whereLost() string {
 	type loss struct {
 		tokens       int64
 		what, advice string
 	}
-	u := a.Reuse
+	u := r.Analysis.Reuse
 	moved := loss{u.LostMoved - u.LostReplies, "turns went to a worker that did not have their prefix", ": look at the routing"}
-	if len(a.Outages) > 0 {
+	if len(r.Analysis.Outages) > 0 {
 		moved.advice = ", as some must when a worker is down"
-	} else if a.ranksOfOneServer() {
+	} else if r.ranksOfOneServer() {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", ": look at the routing among the server's data-parallel ranks"}
 	}
 	evicted := loss{u.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
-	if idle, all := a.idleServers(); 4*idle >= all && 0 < idle && idle < all && len(a.Outages) == 0 {
+	if idle, all := r.Analysis.Scraped.IdlePrefillers, r.Analysis.Scraped.Prefillers; 4*idle >= all && 0 < idle && idle < all && len(r.Analysis.Outages) == 0 {
 		evicted.advice = fmt.Sprintf(", while %d of the %d workers got no request: look at the routing", idle, all)
 	}
 	losses := []loss{
@@ -282,15 +277,15 @@ func (a *analyzer) whereLost() string {
 	first, second := losses[0], losses[1]
 	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(u.Lost()) }
 	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
-	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(u.LostReplies, u.LostUnattributed) && len(a.Outages) == 0
+	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(u.LostReplies, u.LostUnattributed) && len(r.Analysis.Outages) == 0
 	switch {
 	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
 		return both + moved.advice + " first, since a context that moves takes room in several caches"
-	case first.tokens == u.LostUnattributed && a.noCacheShown:
+	case first.tokens == u.LostUnattributed && r.Analysis.NoCacheShown:
 		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe"
-	case first.tokens == u.LostUnattributed && slices.ContainsFunc(a.targets, func(t *target) bool { return len(t.ranks) > 1 }):
+	case first.tokens == u.LostUnattributed && r.Analysis.Scraped.HasRanks:
 		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
-	case first.tokens == u.LostUnattributed && a.Workers == nil:
+	case first.tokens == u.LostUnattributed && r.Analysis.Workers == nil:
 		return "and without the worker's name (--worker-header or --breakdown) routing cannot be told from eviction"
 	case first.tokens >= 2*second.tokens:
 		return "mostly because " + first.what + first.advice
@@ -298,52 +293,57 @@ func (a *analyzer) whereLost() string {
 	return both
 }
 
-// idleServers counts the scraped servers that read no prompt in the steady window, and all that could have.
-func (a *analyzer) idleServers() (idle, all int) {
-	readers := a.promptReaders()
-	for _, t := range readers {
-		if t.queries.started && t.queries.growth == 0 {
-			idle++
-		}
-	}
-	return idle, len(readers)
-}
-
 // ranksOfOneServer reports whether the workers are all ranks behind one URL.
-func (a *analyzer) ranksOfOneServer() bool {
-	ranked := slices.DeleteFunc(slices.Clone(a.workers), func(id WorkerID) bool { return id.Rank == None })
-	return len(ranked) > 1 && !slices.ContainsFunc(a.workers, func(id WorkerID) bool { return id.Server != ranked[0].Server })
+func (r *Result) ranksOfOneServer() bool {
+	ranked := slices.DeleteFunc(slices.Clone(r.Run.WorkerIDs), func(id analysis.WorkerID) bool { return id.Rank == analysis.None })
+	return len(ranked) > 1 && !slices.ContainsFunc(r.Run.WorkerIDs, func(id analysis.WorkerID) bool { return id.Server != ranked[0].Server })
 }
 
-func (a *analyzer) hotspotFinding() finding {
-	if a.HotspotIndex == nil || len(a.Workers) < 2 {
+func (r *Result) hotspotFinding() finding {
+	if r.Analysis.HotspotIndex == nil || len(r.Analysis.Workers) < 2 {
 		return finding{}
 	}
-	index := *a.HotspotIndex
-	if index < 1.5 && (a.failingWorker() != nil || len(a.Outages) > 0) {
+	index := *r.Analysis.HotspotIndex
+	if index < 1.5 && (r.failingWorker() != nil || len(r.Analysis.Outages) > 0) {
 		return finding{}
 	}
 	if index < 1.5 {
-		return finding{0.05, fmt.Sprintf("No worker stands out: the worst TTFT p90 of the %d is %s times their median.", len(a.Workers), units.Number(index))}
+		return finding{0.05, fmt.Sprintf("No worker stands out: the worst TTFT p90 of the %d is %s times their median.", len(r.Analysis.Workers), units.Number(index))}
 	}
-	hot := slices.MaxFunc(a.Workers, func(x, y Worker) int { return cmp.Compare(stats.Or(x.TTFT.P90, 0), stats.Or(y.TTFT.P90, 0)) })
+	hot := slices.MaxFunc(r.Analysis.Workers, func(x, y analysis.Worker) int { return cmp.Compare(stats.Or(x.TTFT.P90, 0), stats.Or(y.TTFT.P90, 0)) })
 	text := fmt.Sprintf("Worker %s is hot: its TTFT p90 of %s is %s times the median worker's, with %s of the requests.",
-		ShortName(hot.Name), units.Seconds(*hot.TTFT.P90), units.Number(index), units.Percent(float64(hot.RequestCount)/float64(a.Summary.Attempted.Steady)))
-	switch interval := a.HotspotInterval; {
+		analysis.ShortName(hot.Name), units.Seconds(*hot.TTFT.P90), units.Number(index), units.Percent(float64(hot.RequestCount)/float64(r.Summary.Attempted.Steady)))
+	switch interval := r.Analysis.HotspotInterval; {
 	case hot.SuccessCount < 30:
 		return finding{0.08, text + fmt.Sprintf(" With only %d of them, that may be chance.", hot.SuccessCount)}
 	case interval != nil && interval.Low <= 1:
-		return finding{0.08, fmt.Sprintf("Worker %s has %s times the median worker's TTFT p90, but in a run of this length that may be chance.", ShortName(hot.Name), units.Number(index))}
+		return finding{0.08, fmt.Sprintf("Worker %s has %s times the median worker's TTFT p90, but in a run of this length that may be chance.", analysis.ShortName(hot.Name), units.Number(index))}
 	}
 	return finding{1 - 1/index, text}
 }
 
-func (a *analyzer) interferenceFinding() finding {
-	index := stats.Or(a.InterferenceIndex, 0)
+func (r *Result) interferenceFinding() finding {
+	index := stats.Or(r.Analysis.InterferenceIndex, 0)
 	if index < 1.2 {
 		return finding{}
 	}
-	share := float64(a.Interference.Overlapped.Count) / float64(a.Interference.Overlapped.Count+a.Interference.Clean.Count)
+	share := float64(r.Analysis.Interference.Overlapped.Count) / float64(r.Analysis.Interference.Overlapped.Count+r.Analysis.Interference.Clean.Count)
 	return finding{share * (1 - 1/index), fmt.Sprintf("Prefills slow decoding: the %s that overlapped one had %s times the TPOT p90 of the %s that did not.",
-		units.Counted(a.Interference.Overlapped.Count, "request"), units.Number(index), units.Count(a.Interference.Clean.Count))}
+		units.Counted(r.Analysis.Interference.Overlapped.Count, "request"), units.Number(index), units.Count(r.Analysis.Interference.Clean.Count))}
+}
+
+// DescribeErrors spells the errors of a window by kind, and those of HTTP by status.
+func DescribeErrors(w *metrics.Summary) string {
+	var statuses, kinds []string
+	for _, status := range slices.Sorted(maps.Keys(w.HTTPErrors)) {
+		statuses = append(statuses, fmt.Sprintf("%s with status %d", units.Count(w.HTTPErrors[status]), status))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(w.Errors)) {
+		text := units.Count(w.Errors[kind]) + " " + string(kind)
+		if kind == metrics.KindHTTP && statuses != nil {
+			text += " (" + strings.Join(statuses, ", ") + ")"
+		}
+		kinds = append(kinds, text)
+	}
+	return strings.Join(kinds, ", ")
 }

@@ -1,0 +1,136 @@
+package summary
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/metrics"
+)
+
+// A tally gathers Facts. It holds numbers of every record, so it is dropped once they are complete.
+type tally struct {
+	*Facts
+	windows metrics.Tally
+	stages  *stageTally
+	hours   hourTally
+	cache   cacheTally
+
+	lastUnix   float64
+	firstTurns int
+	cutInTime  int // in the steady window
+}
+
+func newTally(run *folder.Run) *tally {
+	return &tally{Facts: &Facts{Run: run}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTally(run), hours: hourTally{run, map[int]*hourCounts{}}}
+}
+
+func (t *tally) add(r *metrics.Record) {
+	t.lastUnix = max(t.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
+	// A warm-start session does not begin at request 0.
+	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil {
+		t.firstTurns++
+	}
+	if r.Window == metrics.Steady && CutInTime(t.Run.Targets.SLO, r) {
+		t.cutInTime++
+	}
+	if r.ReplyMissing {
+		t.RepliesMissing++
+	}
+	switch r.Status {
+	case metrics.StatusOK:
+		t.Answers.add(r)
+		t.cache.add(r)
+	case metrics.StatusError:
+		if stats.Or(r.ErrorKind, "") == metrics.KindClientLimit {
+			t.ClientLimitErrors++
+		}
+		t.FirstError = cmp.Or(t.FirstError, stats.Or(r.Error, ""))
+	}
+	t.addPrompt(r)
+	t.windows.Add(r)
+	t.stages.add(r)
+	t.hours.add(r)
+}
+
+// primingErrors counts the priming requests that failed.
+func (t *tally) primingErrors() int {
+	count := 0
+	// The analysis accounts for the lines that cannot be read.
+	for record := range t.Run.Records(folder.PrimingFile) {
+		if record.Status == metrics.StatusError {
+			count++
+		}
+	}
+	return count
+}
+
+// end returns when the run ended; for a killed one, its last sign of life.
+func (t *tally) end() float64 {
+	if t.Run.Ending != nil {
+		return t.Run.Ending.Unix
+	}
+	end := max(t.lastUnix, stats.Or(t.Run.RunStartUnix, 0))
+	for _, sample := range t.Samples {
+		end = max(end, sample.Unix)
+	}
+	return end
+}
+
+func (t *tally) describeRun() {
+	run := t.Run
+	t.SessionPoolSize, t.RNGSeed, t.OfferedLoadFraction = run.Trace.Sessions, run.Seed, run.OfferedLoadFraction
+	t.SessionsArrived, t.PrimingErrors = t.sessionsArrived(), t.primingErrors()
+	t.SchedulingDelayP99, t.LargeBatches = schedulingDelayP99(t.Samples), t.largeBatches()
+	t.Interrupted = run.Ending == nil || run.Ending.Interrupted
+	if run.Ending != nil {
+		t.Stop, t.SimLatenessP99 = run.Ending.Stop, stats.Or(run.Ending.SimLatenessP99S, 0)
+	}
+	if run.Command == folder.CommandSRR {
+		t.ArrivalRate = new(run.Settings.Rate)
+	}
+	t.RunEndUnix = t.end()
+	t.RunStartUnix = stats.Or(run.RunStartUnix, t.RunEndUnix)
+	t.WarmupEndUnix = stats.Or(run.WarmupEndUnix, t.RunEndUnix)
+	t.SteadyEndUnix = stats.Or(run.SteadyEndUnix, max(t.WarmupEndUnix, t.RunEndUnix))
+	t.DrainEndUnix = stats.Or(run.DrainEndUnix, t.SteadyEndUnix)
+}
+
+func (t *tally) describeWindows() {
+	run := t.Run
+	// Rates divide by the part of a window that ran.
+	length := func(from, to float64) time.Duration { return folder.Duration(max(0, min(to, t.RunEndUnix)-from)) }
+	t.Windows = ByWindow[metrics.Summary]{
+		t.windows.Summary(metrics.Warmup, length(t.RunStartUnix, t.WarmupEndUnix)),
+		t.windows.Summary(metrics.Steady, length(t.WarmupEndUnix, t.SteadyEndUnix)),
+		t.windows.Summary(metrics.Drain, length(t.SteadyEndUnix, t.DrainEndUnix)),
+	}
+	t.attainmentUncut = leaveOutCut(run, &t.Windows.Steady, t.cutInTime)
+	if run.Command == folder.CommandReplay {
+		steady := &t.Windows.Steady
+		steady.TraceSpanS = new(run.Trace.SpanS)
+		// Only a replay played to its end can be held against the trace's span.
+		if run.Trace.SpanS > 0 && !t.Interrupted && (run.SteadyS == 0 || t.RunEndUnix < t.SteadyEndUnix) {
+			steady.Amplification = new(folder.Duration(t.RunEndUnix-t.RunStartUnix).Seconds() / run.Trace.SpanS)
+		}
+	}
+
+	count := func(of func(metrics.Summary) int) ByWindow[int] {
+		return ByWindow[int]{of(t.Windows.Warmup), of(t.Windows.Steady), of(t.Windows.Drain)}
+	}
+	t.Attempted = count(func(w metrics.Summary) int { return w.RequestCount })
+	t.Completed = count(func(w metrics.Summary) int { return w.SuccessCount })
+	t.Errored = count(func(w metrics.Summary) int { return w.ErrorCount })
+	t.Cancelled = count(func(w metrics.Summary) int { return w.CancelledCount })
+	t.Skipped = count(func(w metrics.Summary) int { return w.SkippedCount })
+
+	if !t.Interrupted {
+		t.Pace = stats.Ratio(t.Attempted.Steady+t.Skipped.Steady, run.Ending.PlannedTurns)
+	}
+
+	t.MeanLiveSessions = t.meanLiveSessions()
+	t.Stages, t.WorstHour = t.stages.stages(t.RunEndUnix), t.hours.worst(t.Windows.Steady.WallClockS)
+	t.PerGPU = perGPU(run, &t.Figures)
+}

@@ -1,0 +1,167 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// leastDraw is the share of its mean load under which a seed's window stands for another rate.
+const leastDraw = 0.5
+
+// A Reason is a kind of doubt.
+type Reason string
+
+// The reasons, in the order in which a verdict names them.
+const (
+	// Lateness of the client or the simulator could have turned a pass into a miss, or the reverse.
+	Lateness Reason = "lateness"
+	// ShortDrain cut the only requests that missed the SLO, before they broke a limit.
+	ShortDrain Reason = "short_drain"
+	// LightLoad is a tenth or more below what was asked for, by the way that the run was set up.
+	LightLoad Reason = "light_load"
+	// ShortLengths are prompts or replies that the server made shorter than planned.
+	ShortLengths Reason = "short_lengths"
+	// SmallSample has too few requests to show a target.
+	SmallSample Reason = "small_sample"
+	// LostLoad is load that a late client never sent. It decides a verdict only as Lateness.
+	LostLoad Reason = "lost_load"
+)
+
+// Doubts holds a sentence for each reason to distrust a run, which ends with
+// what to change. A search and a comparison weigh them by rules of their own.
+type Doubts map[Reason]string
+
+// Has reports whether a reason applies.
+func (d Doubts) Has(reason Reason) bool { return d[reason] != "" }
+
+func (j *judge) doubts() Doubts {
+	d := Doubts{LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall()}
+	if j.latenessCouldDecide() {
+		d[Lateness] = j.lateParty()
+	} else if j.drainDecides() {
+		d[ShortDrain] = "the SLO was missed only for requests that the end of the drain cut before they broke a limit; use a longer --drain"
+	}
+	if j.summary.Warned(warning.ClientLimited) && (j.ClientLimitErrors > 0 || j.clientLostLoad()) {
+		d[LostLoad] = j.lateParty()
+	}
+	return d
+}
+
+func (j *judge) lateS() (late float64) {
+	if j.summary.Warned(warning.ClientLimited) {
+		late = j.SchedulingDelayP99
+	}
+	if j.summary.Warned(warning.SimLimited) {
+		late += j.SimLatenessP99
+	}
+	return late
+}
+
+// drainDecides reports an SLO that is the only target missed, and only for the requests that the drain's end cut in time.
+func (j *judge) drainDecides() bool {
+	missed := len(j.summary.Missed)
+	return j.summary.Warned(warning.SteadyRequestsCut) && missed > 0 && missed == len(j.missedOf(figures{summary: j.summary}, nil)) &&
+		!slices.ContainsFunc(j.Parts(), func(p summary.Part) bool { return j.missesSLO(p, p.AttainmentUncut) })
+}
+
+// lightLoad returns how the server was spared a tenth or more of the load that was asked for, or "".
+func (j *judge) lightLoad() string {
+	steady := &j.Windows.Steady
+	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
+	switch {
+	case j.summary.Warned(warning.WarmupTooShort):
+		return "from a cold start the run carried " + units.PercentDown(*j.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
+	case j.summary.Warned(warning.ShardsIncomplete):
+		return "the shards were merged by force, and do not make up the planned load; run them all again together"
+	case len(j.Run.Merged) > 1 && j.Run.Settings.Simulator != nil && j.judgesSpeed():
+		return "each shard had a simulator of its own, so none bore the whole load; start turnload sim, and give all shards its --endpoint"
+	case j.startedIntoWindow() && j.judgesSpeed():
+		return "the load began " + units.Seconds(*steady.DispatchLag.Max) + " after --start-at, well into the steady window; leave more time for loading and priming"
+	case j.summary.Warned(warning.ConcurrencyNotReached):
+		return "the trace has fewer sessions than --concurrency; give --duration, which plays it again"
+	case j.summary.Warned(warning.NotSteady) && len(j.Stages) > 1:
+		return "the server was still behind when the last stage ended; end with a longer quiet stage"
+	case j.summary.Warned(warning.NotSteady):
+		return "live sessions kept growing, so a longer run would do worse; lower --rate, or use a longer --warmup"
+	case j.PaceIsOff() && *j.Pace < 1:
+		return "turns went slower than in the trace, so the run carried " + units.PercentDown(*j.Pace) + " of its load; use a --warmup nearer to the life of a session"
+	case j.drawnShare() < leastDraw:
+		return "this seed drew a quiet window, with " + units.PercentDown(j.drawnShare()) + " of the requests that the rate brings; use a longer --duration, or another --seed"
+	case sent < summary.LeastOfferedLoad && !j.Run.Settings.SkipOverlong:
+		return "only " + units.PercentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
+	}
+	return ""
+}
+
+// startedIntoWindow reports a start so late that requests were held back for over a tenth of the steady window.
+func (j *judge) startedIntoWindow() bool {
+	steady := &j.Windows.Steady
+	return warning.Has(j.Run.Warnings, warning.StartedLate) && stats.Or(steady.DispatchLag.Max, 0) > (1-summary.LeastOfferedLoad)*steady.WallClockS
+}
+
+func (j *judge) shortLengths() string {
+	answers := &j.Answers
+	input, output := stats.Or(stats.Ratio(answers.Input, answers.PlannedInput), 1), stats.Or(j.Windows.Steady.PlannedOutputShare, 1)
+	switch {
+	case answers.CutPrompts > 0 && input < summary.LeastOfferedLoad:
+		return "the server counted " + units.PercentDown(input) + " of the prompt tokens that were sent; if it cuts long prompts, give --max-context"
+	case output < summary.LeastOfferedLoad:
+		return "the server generated " + units.PercentDown(output) + " of the planned tokens; use an --api and a --server that force the length of replies"
+	}
+	return ""
+}
+
+// drawnShare returns the turns that the run's own arrivals put in the steady
+// window over their mean for all seeds. It is 1 where that is not known.
+func (j *judge) drawnShare() float64 {
+	if j.Pace == nil || len(j.Stages) > 1 {
+		return 1
+	}
+	return j.longRunShare(j.Run.Ending.PlannedTurns, j.Run.Settings.Rate, j.Run.SteadyS)
+}
+
+// longRunShare returns a number of turns over those that a session rate brings in so many seconds of a long run.
+func (j *judge) longRunShare(turns int, rate, seconds float64) float64 {
+	perSession := stats.Or(stats.Ratio(j.Run.Trace.Requests, j.Run.Trace.Sessions), 0)
+	return stats.Or(stats.Ratio(turns, j.Run.Share()*rate*perSession*seconds), 1)
+}
+
+// sampleTooSmall returns how the requests are too few to show a target on their latency, or "".
+func (j *judge) sampleTooSmall() string {
+	if 100*j.UnreadableRecords > j.Attempted.Steady {
+		return units.Counted(j.UnreadableRecords, "record") + " could not be read; restore the file, or run again"
+	}
+	targets := j.Run.Targets
+	for _, p := range j.Parts() {
+		if targets.HasSLO() && tooFew(p, targets.Attainment) {
+			return describeTooFew(p, targets.Attainment, fmt.Sprintf("a target of %.4g%%", 100*targets.Attainment))
+		}
+		for _, c := range j.conditions {
+			// Times cover successes alone, and the slowest requests are the ones that fail or are cut.
+			lost := p.RequestCount - p.SuccessCount
+			switch {
+			case !c.limitsLatency():
+			case tooFew(p, c.share()):
+				return describeTooFew(p, c.share(), c.key)
+			case c.statistic() != "" && float64(p.SuccessCount) < c.share()*float64(p.RequestCount):
+				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; use an SLO in its place, which counts them as misses, or a longer --drain for those that were cut",
+					c.key, lost, units.Counted(p.RequestCount, "request"), inStage(p))
+			}
+		}
+	}
+	return ""
+}
+
+// tooFew is false for a stage without arrivals, which has only what others left over.
+func tooFew(p summary.Part, share float64) bool {
+	return p.RequestCount < summary.FewestRequests(share) && (p.Stage == 0 || p.Rate > 0)
+}
+
+func describeTooFew(p summary.Part, share float64, target string) string {
+	return fmt.Sprintf("%s had %s, and it takes %s to show %s; make it longer", partName(p), units.Counted(p.RequestCount, "request"), units.Count(summary.FewestRequests(share)), target)
+}

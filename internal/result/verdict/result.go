@@ -1,0 +1,136 @@
+// Package verdict concludes a run, in one direction: from the facts of summary and
+// analysis to the warnings, from those to the missed targets, the doubts and
+// the verdict, and last to the findings.
+package verdict
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/result/warning"
+)
+
+// A Result is all that is known of a run.
+type Result struct {
+	Run     *analysis.Run
+	Summary *Summary
+	// Analysis is nil if its inputs could not be read.
+	Analysis *Analysis
+}
+
+// Summary is window_summary.json. It is small, so a search keeps one for each trial.
+type Summary struct {
+	Verdict Verdict `json:"verdict"`
+	// Missed says, in sentences, which of the user's targets were not met.
+	Missed   []string         `json:"targets_missed"`
+	Warnings []folder.Warning `json:"warnings"`
+	// Simulated is by run.json or by the scrapes, and so is TimeScale: the factor on a simulator's times, unless it is 1.
+	Simulated bool     `json:"simulated"`
+	TimeScale *float64 `json:"time_scale"`
+	summary.Figures
+
+	Doubts Doubts `json:"-"`
+	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
+	LateS float64 `json:"-"`
+}
+
+// Analysis is analysis.json.
+type Analysis struct {
+	Findings []string `json:"findings"`
+	*analysis.Analysis
+}
+
+// Read summarizes, analyzes and concludes a run, and writes nothing. If only the analysis fails, the result has the summary.
+func Read(dir *folder.Run, in analysis.Inputs) (*Result, error) {
+	run, err := analysis.Read(dir)
+	if err != nil {
+		return nil, err
+	}
+	analyzed, err := run.Analyze(in)
+	r := &Result{Run: run, Summary: conclude(run.Facts, analyzed)}
+	if analyzed != nil {
+		r.Analysis = &Analysis{Analysis: analyzed}
+		r.Analysis.Findings = r.findings()
+	}
+	return r, err
+}
+
+// A judge holds a run's facts against its targets. Each step reads only what the steps before it have put into summary.
+type judge struct {
+	*summary.Facts
+	conditions []condition
+	summary    *Summary
+}
+
+// conclude takes a nil analysis for one that failed.
+func conclude(facts *summary.Facts, analyzed *analysis.Analysis) *Summary {
+	known := cmp.Or(analyzed, &analysis.Analysis{Simulated: facts.Run.Simulated})
+	s := &Summary{
+		Figures: facts.Figures, Warnings: warning.List(facts, known),
+		Simulated: known.Simulated, TimeScale: cmp.Or(timeScale(facts.Run.TimeScale()), timeScale(known.Scraped.TimeScale)),
+	}
+	j := &judge{facts, parseConditions(facts.Run.Targets.Require), s}
+	s.Missed = j.missedTargets(analyzed)
+	s.Doubts, s.LateS = j.doubts(), j.lateS()
+	s.Verdict = j.verdict()
+	return s
+}
+
+// timeScale is nil for times that are not scaled.
+func timeScale(scale float64) *float64 {
+	if scale <= 0 || scale == 1 {
+		return nil
+	}
+	return &scale
+}
+
+// Warned reports whether the run has a warning with the given code.
+func (s *Summary) Warned(code string) bool { return warning.Has(s.Warnings, code) }
+
+// Labels returns what a reader must know before any figure.
+func (s *Summary) Labels() []string {
+	var labels []string
+	if s.Simulated {
+		labels = append(labels, "simulated")
+	}
+	if s.TimeScale != nil {
+		labels = append(labels, fmt.Sprintf("times scaled by %g", *s.TimeScale))
+	}
+	if s.Interrupted {
+		labels = append(labels, s.stopLabel())
+	}
+	return labels
+}
+
+func (s *Summary) stopLabel() string {
+	switch s.Stop {
+	case folder.StopGaveUp:
+		return "gave up"
+	case folder.StopFailed:
+		return "stopped early"
+	}
+	return "interrupted"
+}
+
+// Shortfall says why a run has not passed the targets that it was given. It is "" if it has, or had none.
+func (s *Summary) Shortfall(targets folder.Targets) string {
+	switch {
+	case s.Verdict.State == Passed || !hasTargets(targets):
+		return ""
+	case s.Verdict.State != Inconclusive && len(s.Missed) > 0:
+		return "target missed: " + strings.Join(s.Missed, "; ")
+	}
+	return strings.ToLower(s.Verdict.Text[:1]) + strings.TrimSuffix(s.Verdict.Text[1:], ".")
+}
+
+// scaledClock qualifies a statement about times, if they were not real ones.
+func (s *Summary) scaledClock() string {
+	if s.TimeScale == nil {
+		return ""
+	}
+	return fmt.Sprintf(" with the simulator's times scaled by %g", *s.TimeScale)
+}
