@@ -82,7 +82,7 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
-	c.poller = transport.NewPoller()
+	c.poller = new(transport.Poller)
 	c.events.New = func() any { return new(wire.Event) }
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
@@ -135,8 +135,8 @@ func (c *Client) Connect(ctx context.Context, count int) {
 	pools.Wait()
 }
 
-// Queue waits as long as a token that arrives now waits for other streams to be read.
-func (c *Client) Queue() { c.poller.Queue() }
+// WaitForPendingReads waits as long as a token that arrives now waits for other streams to be read.
+func (c *Client) WaitForPendingReads() { c.poller.WaitForPendingReads() }
 
 // Close closes the idle connections.
 func (c *Client) Close() {
@@ -152,7 +152,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	body := c.bodies.prepare(c.writer, req, slack)
 	defer body.release()
 	s := &stream{client: c, request: *req, result: Result{Usage: wire.NoUsage()}}
-	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptEcho}
+	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptIDs}
 
 	s.result.Dispatch = time.Now()
 	if req.OnDispatch != nil {
@@ -161,12 +161,12 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.config.Timeout, c.timeout)
 	defer cancel()
 	resp, reconnects, err := c.pools[req.Endpoint].Do(ctx, &transport.Request{
-		Route:   c.api.Route(),
-		Headers: c.headersFor(req),
-		Body:    body,
-		Close:   c.closes,
-		Spares:  !c.closes,
-		Sent:    body.release,
+		Route:      c.api.Route(),
+		Headers:    c.headersFor(req),
+		Body:       body,
+		Close:      c.closes,
+		KeepSpares: !c.closes,
+		OnSent:     body.release,
 	})
 	s.result.Reconnects = reconnects
 	if err != nil {
@@ -208,10 +208,10 @@ func (c *Client) lengthSlack() int {
 	return c.writer.LengthSlack()
 }
 
-// DoFirst is Do for a request that is not measured, while no other is in flight.
+// DoAndAdapt is Do for a request that is not measured, while no other is in flight.
 // If the server asks for max_completion_tokens, or shows that it needs no slack
 // in a reply's limit, it sends the request again, and all later ones, in that way.
-func (c *Client) DoFirst(ctx context.Context, req *Request) *Result {
+func (c *Client) DoAndAdapt(ctx context.Context, req *Request) *Result {
 	slack := c.lengthSlack()
 	result := c.Do(ctx, req)
 	switch {

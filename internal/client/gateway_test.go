@@ -101,7 +101,7 @@ func TestAServerThatTakesOnlyMaxCompletionTokens(t *testing.T) {
 		}
 		return says(streamOf(tokens(1), events(finish, usage(1), done)))(conn, request, body)
 	})
-	if first, later := c.DoFirst(t.Context(), asking(1, 7)), ask(c, 1); first.Status != metrics.StatusOK || later.Status != metrics.StatusOK {
+	if first, later := c.DoAndAdapt(t.Context(), asking(1, 7)), ask(c, 1); first.Status != metrics.StatusOK || later.Status != metrics.StatusOK {
 		t.Errorf("%s\n%s", first.Message, later.Message)
 	}
 }
@@ -206,7 +206,7 @@ func TestSGLangsResponsesHaveTheirLengthInEveryVersion(t *testing.T) {
 	for _, version := range []int64{2, 0} {
 		takenOff.Store(version)
 		c := connect(t, Config{Server: "sglang", API: "responses"}, sglang)
-		if first, later := c.DoFirst(t.Context(), asking(1, 1)), ask(c, 10); first.Tokens() != 1 || later.Tokens() != 10 || later.Status != metrics.StatusOK {
+		if first, later := c.DoAndAdapt(t.Context(), asking(1, 1)), ask(c, 10); first.Tokens() != 1 || later.Tokens() != 10 || later.Status != metrics.StatusOK {
 			t.Errorf("%d taken off: replies of %d and %d tokens. %s", version, first.Tokens(), later.Tokens(), later.Message)
 		}
 		takenOff.Store(2 - version)

@@ -82,8 +82,8 @@ func (r *Result) TimedTokens(asked int) int {
 	return max(0, tokens-1-r.EarlyTokens)
 }
 
-// Describe fills in what a record holds of the server's answer, but for its times.
-func (r *Result) Describe(record *metrics.Record) {
+// FillRecord fills in what a record holds of the server's answer, but for its times.
+func (r *Result) FillRecord(record *metrics.Record) {
 	record.Status = r.Status
 	record.ErrorKind, record.Error = nonZero(r.Kind), nonZero(r.Message)
 	record.HTTPStatus, record.FinishReason = nonZero(r.HTTPStatus), nonZero(r.FinishReason)

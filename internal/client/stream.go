@@ -107,7 +107,7 @@ func (s *stream) take(data []byte, at time.Time) error {
 	s.readNames(e)
 	r.Usage.Update(e.Usage)
 	// A parser that holds text back may still count the tokens as they come.
-	if e.Token || (e.Running && r.FinishReason == "" && e.Usage.Completion > s.all.tokens()) {
+	if e.Token || (e.RunningUsage && r.FinishReason == "" && e.Usage.Completion > s.all.tokens()) {
 		s.takeTokens(e, at)
 	}
 	if e.FinishReason != "" {

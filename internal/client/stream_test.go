@@ -19,7 +19,7 @@ func idleStream(maxTokens int) *stream {
 	return &stream{
 		waited: func() time.Duration { return 0 },
 		client: idleClient(), request: *asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
-		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptEcho},
+		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptIDs},
 	}
 }
 

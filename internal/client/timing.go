@@ -40,7 +40,7 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 	r.Events++
 	r.IDCount += len(e.IDs)
 	s.all = delivery{r.Events, r.IDCount, s.all.bytes + e.Size(), s.all.counted}
-	if e.Running {
+	if e.RunningUsage {
 		s.all.counted = e.Usage.Completion
 	}
 	if inFirstBurst {

@@ -128,7 +128,7 @@ func TestITLFromRecordsIsNearTheExactFigures(t *testing.T) {
 				exact = append(exact, float64(micros)/1e6)
 			}
 			record := metrics.Record{Window: metrics.Steady, MaxGapS: new(float64(slices.Max(gaps)) / 1e6)}
-			r.Describe(&record)
+			r.FillRecord(&record)
 			tally.Add(&record)
 		}
 		got, want := tally.Summary(metrics.Steady, time.Second).ITL, metrics.Describe(exact)
@@ -154,7 +154,7 @@ func TestConnectingAndUploadingArePartsOfTTFT(t *testing.T) {
 	})
 	for _, reused := range []bool{false, true} {
 		r, record := c.Do(t.Context(), asking(1, 100_000)), metrics.Record{}
-		r.Describe(&record)
+		r.FillRecord(&record)
 		connect, upload, ttft := *record.ConnectS, *record.UploadS, r.FirstToken.Sub(r.Dispatch).Seconds()
 		if (connect == 0) != reused || upload <= 0 || connect+upload > ttft+1e-9 {
 			t.Errorf("reused %v: %v s to connect and %v s to upload, of %v s", reused, connect, upload, ttft)

@@ -17,7 +17,7 @@ func (s *stream) settleUsage() {
 		tolerance = 8 + sent/12
 	}
 	fits := func(tokens int) bool { return sent-tolerance <= tokens && tokens <= sent+tolerance }
-	if input := counted - r.Usage.CountedApart; !fits(counted) && fits(input) && r.Usage.CountedApart <= input {
+	if input := counted - r.Usage.SeparateCache; !fits(counted) && fits(input) && r.Usage.SeparateCache <= input {
 		r.Usage.Prompt, counted = input, input
 	}
 	switch {

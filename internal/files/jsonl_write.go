@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -12,16 +11,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A JSONLinesWriter writes one JSON value a line. Each line is one write, so a
-// kill loses no row that was handed over.
-type JSONLinesWriter[T any] struct{ w io.Writer }
-
-// NewJSONLinesWriter returns a writer of rows to w.
-func NewJSONLinesWriter[T any](w io.Writer) JSONLinesWriter[T] { return JSONLinesWriter[T]{w} }
-
-// Write writes a row. A failure does not keep a later row from being written.
-func (j JSONLinesWriter[T]) Write(row T) error {
-	encoder := json.NewEncoder(j.w)
+// WriteJSONLine writes a row as one line of JSON. That is a single write, so a
+// process that is killed loses no row that it has handed over.
+func WriteJSONLine[T any](w io.Writer, row T) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(row)
 }
@@ -71,15 +64,12 @@ func (l *Log[T]) Add(row T) {
 	}
 }
 
-// ErrDropped is in the error of a Log that had to drop rows.
-var ErrDropped = errors.New("came faster than they could be written")
-
 // Close waits for the rows that were added, and reports if any was lost. No Add may follow.
 func (l *Log[T]) Close() error {
 	close(l.rows)
 	err := <-l.done
 	if dropped := l.dropped.Load(); err == nil && dropped > 0 {
-		return fmt.Errorf("%d rows %w", dropped, ErrDropped)
+		return fmt.Errorf("%d rows came faster than they could be written", dropped)
 	}
 	return err
 }
@@ -87,7 +77,6 @@ func (l *Log[T]) Close() error {
 func (l *Log[T]) write(w io.Writer, options LogOptions) error {
 	var lines bytes.Buffer
 	var frame []byte
-	writer := NewJSONLinesWriter[T](&lines)
 	tick := time.Tick(options.Interval) // never fires without an interval
 	for open := true; open; {
 		var row T
@@ -96,7 +85,7 @@ func (l *Log[T]) write(w io.Writer, options LogOptions) error {
 			if !open {
 				break
 			}
-			if err := writer.Write(row); err != nil {
+			if err := WriteJSONLine(&lines, row); err != nil {
 				return err
 			}
 			if lines.Len() < flushSize && (tick != nil || len(l.rows) > 0) {

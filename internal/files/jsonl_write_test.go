@@ -1,10 +1,10 @@
 package files
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,7 +44,7 @@ func TestLogCountsWhatAStalledDiskCosts(t *testing.T) {
 		}
 		go io.Copy(io.Discard, disk) //nolint:errcheck // it ends with the pipe
 		defer file.Close()
-		if err := log.Close(); !errors.Is(err, ErrDropped) || err.Error()[:6] != "3 rows" {
+		if err := log.Close(); err == nil || !strings.HasPrefix(err.Error(), "3 rows came faster") {
 			t.Errorf("one row is being written and two wait, but got %v", err)
 		}
 	})

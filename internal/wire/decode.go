@@ -53,7 +53,7 @@ func (d *Decoder) Parse(api API, data []byte, e *Event) error {
 		e.Done = len(data) > 0
 		return nil
 	}
-	data = DropPromptEcho(data)
+	data = DropPromptIDs(data)
 	parser := d.parsers.Get()
 	object, err := parser.ParseBytes(data)
 	if err != nil || object.Type() != fastjson.TypeObject {
@@ -67,10 +67,10 @@ func (d *Decoder) Parse(api API, data []byte, e *Event) error {
 	return nil
 }
 
-// DropPromptEcho empties, in place, the list in which vLLM and SGLang repeat
+// DropPromptIDs empties, in place, the list in which vLLM and SGLang repeat
 // the prompt's ids. The list may be unfinished. Parsing it would cost
 // milliseconds and megabytes for every request, and tell nothing.
-func DropPromptEcho(data []byte) []byte {
+func DropPromptIDs(data []byte) []byte {
 	_, rest, found := bytes.Cut(data, []byte(`"prompt_token_ids"`))
 	list, isList := bytes.CutPrefix(bytes.TrimLeft(rest, ": \t\n"), []byte("["))
 	if !found || !isList || bytes.HasPrefix(list, []byte("[")) {

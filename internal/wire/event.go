@@ -26,8 +26,8 @@ type Event struct {
 
 	FinishReason string
 	Usage        Usage
-	// Running reports that Usage counts the tokens so far of a reply that goes on.
-	Running bool
+	// RunningUsage reports that Usage counts the tokens so far of a reply that goes on.
+	RunningUsage bool
 
 	// ID is the server's name for the reply, and Prefill and Decode are the
 	// workers that a router names in its events. Only Decoder.Parse always sets them.

@@ -28,8 +28,8 @@ func ParseServer(name string) (Server, error) {
 	return server, nil
 }
 
-// ServerOwning tells the dialect from a model's owned_by, and returns "" if it cannot.
-func ServerOwning(owner string) Server {
+// ServerOfOwner tells the dialect from a model's owned_by, and returns "" if it cannot.
+func ServerOfOwner(owner string) Server {
 	switch strings.ToLower(owner) {
 	case "vllm", "vllm-frontend-rs":
 		return VLLM

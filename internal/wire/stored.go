@@ -14,8 +14,8 @@ type Stored struct {
 	PreviousResponse, Conversation string
 	// Instructions reports that the system prompt holds for this request only. One in the input becomes history.
 	Instructions bool
-	// Declined reports "store": false, so that no request can name this one's response.
-	Declined bool
+	// NoStore reports "store": false, so that no request can name this one's response.
+	NoStore bool
 }
 
 // Continues reports whether the prompt's start is on the server, and not in the request.
@@ -36,6 +36,6 @@ func (s *Stored) read(field Field) {
 	case "instructions":
 		s.Instructions = bytes.HasPrefix(field.Value, []byte(`"`)) && len(field.Value) > len(`""`)
 	case "store":
-		s.Declined = string(field.Value) == "false"
+		s.NoStore = string(field.Value) == "false"
 	}
 }

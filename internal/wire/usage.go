@@ -15,9 +15,9 @@ type Usage struct {
 	Prompt, Completion, Cached int
 	// Reasoning is the part of Completion that the server calls reasoning, or 0.
 	Reasoning int
-	// CountedApart is what Messages reports beside its input count: the tokens that
+	// SeparateCache is what Messages reports beside its input count: the tokens that
 	// were read from the cache or written to it. Prompt includes them.
-	CountedApart int
+	SeparateCache int
 }
 
 // NoUsage returns a Usage in which nothing is reported.
@@ -42,7 +42,7 @@ func NewUsage(prompt, completion, cached int) Usage {
 func (u *Usage) Update(later Usage) {
 	later = u.reconcile(later)
 	if later.Prompt != Unreported {
-		u.Prompt, u.CountedApart = later.Prompt, later.CountedApart
+		u.Prompt, u.SeparateCache = later.Prompt, later.SeparateCache
 	}
 	if later.Cached != Unreported {
 		u.Cached = later.Cached
@@ -54,16 +54,16 @@ func (u *Usage) Update(later Usage) {
 // reconcile mends a later report of Messages by the earlier one. Gateways
 // spread the parts of the prompt over several events, and some add them up.
 func (u *Usage) reconcile(later Usage) Usage {
-	uncached, laterInput := u.Prompt-u.CountedApart, later.Prompt-later.CountedApart
+	uncached, laterInput := u.Prompt-u.SeparateCache, later.Prompt-later.SeparateCache
 	switch {
 	case u.Prompt == Unreported:
-	case later.CountedApart == 0:
-		if u.CountedApart > 0 && laterInput == uncached { // the input count again, without the cache's
+	case later.SeparateCache == 0:
+		if u.SeparateCache > 0 && laterInput == uncached { // the input count again, without the cache's
 			later.Prompt, later.Cached = Unreported, Unreported
 		}
 	case later.Prompt == Unreported: // the cache's counts alone
-		later.Prompt = uncached + later.CountedApart
-	case laterInput == uncached+later.CountedApart: // an input count that already includes them
+		later.Prompt = uncached + later.SeparateCache
+	case laterInput == uncached+later.SeparateCache: // an input count that already includes them
 		later.Prompt = laterInput
 	}
 	return later

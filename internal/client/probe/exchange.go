@@ -102,7 +102,7 @@ func (p *prober) askThrough(ctx context.Context, c *client.Client, text input, t
 		Prompt:    wire.IDPrompt(text.ids...), PromptTokens: text.length, MaxTokens: tokens, KeepReply: true,
 	}
 	request.Prompt.Conversation = text.conversation
-	e := exchange{text, tokens, c.DoFirst(ctx, request)}
+	e := exchange{text, tokens, c.DoAndAdapt(ctx, request)}
 	p.echo = cmp.Or(e.Echo, p.echo)
 	p.history = append(p.history, e)
 	return e

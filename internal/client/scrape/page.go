@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/valyala/fasthttp"
 
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -59,7 +60,7 @@ func Fetch(ctx context.Context, target Target) (Series, error) {
 func fetch(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration, keep func(name string) bool) (Series, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v", limit))
 	defer cancel()
-	accept := []transport.Header{{Name: "Accept", Value: "text/plain;version=0.0.4"}}
+	accept := []wire.Header{{Name: "Accept", Value: "text/plain;version=0.0.4"}}
 	request := &transport.Request{Headers: slices.Concat(target.Headers, accept)}
 	status, page, err := pool.Fetch(ctx, request, maxPage+1)
 	// Python's exporter, mounted in an application, redirects to its path with a closing slash.

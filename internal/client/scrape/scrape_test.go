@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -205,7 +206,7 @@ func TestHeadersAreSentOrAskedFor(t *testing.T) {
 	if row := Once(t.Context(), target); !strings.Contains(row.Error, "--scrape-auth") || row.Down {
 		t.Errorf("without the key: %+v", row)
 	}
-	target.Headers = []transport.Header{{Name: "Authorization", Value: "Bearer key"}}
+	target.Headers = []wire.Header{{Name: "Authorization", Value: "Bearer key"}}
 	if row := Once(t.Context(), target); row.Error != "" {
 		t.Errorf("with the key: %s", row.Error)
 	}

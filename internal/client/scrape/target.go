@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -17,7 +18,7 @@ type Target struct {
 	// TLS, if set, replaces the defaults for https.
 	TLS *tls.Config
 	// Headers go with every scrape. They may hold a key.
-	Headers []transport.Header
+	Headers []wire.Header
 }
 
 // ParseTarget reads "[prefill=|decode=]URL". A server's root or its /v1 stands
@@ -52,13 +53,7 @@ func (t Target) String() string {
 // IsAt reports whether the target has the scheme, host and port of one of the
 // servers, so that what is sent to it reaches nobody else.
 func (t Target) IsAt(servers []transport.Endpoint) bool {
-	return slices.ContainsFunc(servers, func(server transport.Endpoint) bool { return origin(server) == origin(t.Endpoint) })
-}
-
-func origin(e transport.Endpoint) string {
-	scheme, defaultPort := "http://", ":80"
-	if e.TLS {
-		scheme, defaultPort = "https://", ":443"
-	}
-	return scheme + strings.TrimSuffix(strings.ToLower(e.Host), defaultPort)
+	return slices.ContainsFunc(servers, func(server transport.Endpoint) bool {
+		return server.TLS == t.Endpoint.TLS && strings.EqualFold(server.Address(), t.Endpoint.Address())
+	})
 }

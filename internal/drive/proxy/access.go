@@ -39,8 +39,8 @@ func mayBorrow(call *serve.Call) bool {
 
 // lend gives a request the credentials of the server's URL, and the Key, as far as it may have them.
 func (a Access) lend(call *serve.Call, request *transport.Request) {
-	request.Borrows = mayBorrow(call)
-	if !request.Borrows || a.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
+	request.UseCredentials = mayBorrow(call)
+	if !request.UseCredentials || a.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
 		return
 	}
 	*request = withHeader(*request, "Authorization", a.authorization())

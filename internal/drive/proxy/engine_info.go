@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -141,7 +142,7 @@ func (w *worker) get(ctx context.Context, path string, key *string) ([]byte, err
 	request := transport.Request{Route: path}
 	status, page, err := fetch(ctx, w.pool, request, checkTimeout)
 	if key != nil && wantsKey(status) {
-		request.Headers = []transport.Header{{Name: "Authorization", Value: *key}}
+		request.Headers = []wire.Header{{Name: "Authorization", Value: *key}}
 		status, page, err = fetch(ctx, w.pool, request, checkTimeout)
 	}
 	switch {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -70,7 +71,7 @@ func (a Access) onward(call *serve.Call) transport.Request {
 	connection := bytes.Join(header.PeekAll("Connection"), []byte(","))
 	for name, value := range header.AllInOrder() { // as they came, where All would rewrite cookies
 		if !perConnection(name, connection) {
-			request.Headers = append(request.Headers, transport.Header{Name: string(name), Value: string(value)})
+			request.Headers = append(request.Headers, wire.Header{Name: string(name), Value: string(value)})
 		}
 	}
 	if body := call.Request.Body(); len(body) > 0 || header.IsPost() || header.IsPut() {
@@ -82,9 +83,9 @@ func (a Access) onward(call *serve.Call) transport.Request {
 
 // withHeader returns a request in which a header has one value, or given "" none.
 func withHeader(request transport.Request, name, value string) transport.Request {
-	request.Headers = slices.DeleteFunc(slices.Clone(request.Headers), func(h transport.Header) bool { return strings.EqualFold(h.Name, name) })
+	request.Headers = slices.DeleteFunc(slices.Clone(request.Headers), func(h wire.Header) bool { return strings.EqualFold(h.Name, name) })
 	if value != "" {
-		request.Headers = append(request.Headers, transport.Header{Name: name, Value: value})
+		request.Headers = append(request.Headers, wire.Header{Name: name, Value: value})
 	}
 	return request
 }
@@ -167,8 +168,8 @@ func (s *sender) do(ctx context.Context, pool *transport.Pool, request transport
 
 // fail answers a request to which no server gave an answer, in the form of its API, and returns the status.
 func fail(call *serve.Call, err error) int {
-	if errors.Is(err, serve.ErrNoRoom) {
-		call.FailForRoom()
+	if errors.Is(err, serve.ErrBodyMemoryFull) {
+		call.FailBodyMemoryFull()
 		return http.StatusServiceUnavailable
 	}
 	status, message := http.StatusBadGateway, err.Error()

@@ -112,7 +112,7 @@ func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) 
 	var decoding sync.WaitGroup
 	prefillRequest := r.prefillLeg(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json())
 	// Starting here keeps a decode worker from being pointed at a prefill worker that is down.
-	prefillRequest.Sent = sync.OnceFunc(func() {
+	prefillRequest.OnSent = sync.OnceFunc(func() {
 		decoding.Go(func() {
 			decode.answer, decode.err = r.sendDecode(decodeCtx, r.mooncakeDecode(body, chosen))
 			settle(&decode, cancelPrefill)

@@ -102,7 +102,7 @@ type tokenFinder struct {
 }
 
 func newTokenFinder(api wire.API, decoder *wire.Decoder, requestBytes int) *tokenFinder {
-	return &tokenFinder{api: api, decoder: decoder, splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: wire.DropPromptEcho}}
+	return &tokenFinder{api: api, decoder: decoder, splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: wire.DropPromptIDs}}
 }
 
 // find reports whether the next piece completes an event with a token. What it

@@ -93,8 +93,8 @@ func (r *request) parse() (body *wire.Request, size int, err error) {
 	if err != nil {
 		return nil, 0, fmt.Errorf("the body cannot be unpacked as its Content-Encoding says: %w", err)
 	}
-	if packed && !r.call.Hold(len(text)) {
-		return nil, 0, serve.ErrNoRoom
+	if packed && !r.call.Reserve(len(text)) {
+		return nil, 0, serve.ErrBodyMemoryFull
 	}
 	body, err = r.api.ParseRequest(text)
 	if errors.Is(err, wire.ErrTooManyParts) { // the worker may well take it
@@ -105,8 +105,8 @@ func (r *request) parse() (body *wire.Request, size int, err error) {
 
 func refuseBody(call *serve.Call, err error) {
 	switch {
-	case errors.Is(err, serve.ErrNoRoom):
-		call.FailForRoom()
+	case errors.Is(err, serve.ErrBodyMemoryFull):
+		call.FailBodyMemoryFull()
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		failWith(call, http.StatusRequestEntityTooLarge, "the request's body unpacks to more than the limit of "+humanize.IBytes(uint64(call.MaxBody())))
 	default:

@@ -93,8 +93,8 @@ type heldReader struct {
 
 func (h heldReader) Read(p []byte) (int, error) {
 	n, err := h.source.Read(p)
-	if !h.call.Hold(n) {
-		return 0, serve.ErrNoRoom
+	if !h.call.Reserve(n) {
+		return 0, serve.ErrBodyMemoryFull
 	}
 	return n, err
 }

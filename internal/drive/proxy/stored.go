@@ -90,7 +90,7 @@ func (r *request) followStored(body *wire.Request, routed *route.Request) {
 	}
 	whole := earlier.continuedBy(body, r.config.BlockSize)
 	routed.Prompt = whole.prompt()
-	if body.Stored.Declined && body.Stored.Conversation == "" {
+	if body.Stored.NoStore && body.Stored.Conversation == "" {
 		return
 	}
 	r.onward = withHeader(r.onward, "Accept-Encoding", "") // the id must be readable as it passes

@@ -115,7 +115,7 @@ func watchAnswer(call *serve.Call, answer *transport.Response, watcher Watcher) 
 			if text := bytes.TrimSpace(piece); !begun && len(text) > 0 {
 				kept, begun = kept || text[0] == '{', true
 			}
-			if room = room && (!kept || call.Hold(len(piece))); room {
+			if room = room && (!kept || call.Reserve(len(piece))); room {
 				watcher.Piece(piece)
 			}
 			return err

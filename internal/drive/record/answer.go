@@ -47,7 +47,7 @@ type answerReader struct {
 }
 
 func newAnswerReader(api wire.API, decoder *wire.Decoder) answerReader {
-	return answerReader{api: api, decoder: decoder, usage: wire.NoUsage(), splitter: sse.Splitter{Limit: maxAnswer, Shorten: wire.DropPromptEcho}}
+	return answerReader{api: api, decoder: decoder, usage: wire.NoUsage(), splitter: sse.Splitter{Limit: maxAnswer, Shorten: wire.DropPromptIDs}}
 }
 
 // read takes the next piece of the body, which it may overwrite.
@@ -88,7 +88,7 @@ func (a *answerReader) finish() {
 // decode passes over what it cannot read.
 func (a *answerReader) decode(data []byte) {
 	if len(data) > wire.MaxValues {
-		data = wire.DropPromptEcho(data)
+		data = wire.DropPromptIDs(data)
 	}
 	if len(data) == 0 || wire.TooManyValues(data) || a.decoder.Decode(a.api, data, &a.event) != nil {
 		return

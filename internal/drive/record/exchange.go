@@ -114,7 +114,7 @@ func (x *exchange) row(encoder *recording.Encoder) (row *recording.Row, unread e
 	}
 	if x.request.API == (openai.Responses{}) {
 		exchanged.Stored = request.Stored
-		if !request.Stored.Declined {
+		if !request.Stored.NoStore {
 			exchanged.Response = x.answer.id
 		}
 	}

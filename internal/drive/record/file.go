@@ -153,7 +153,7 @@ func (f *file) Write(line []byte) (int, error) {
 }
 
 func (f *file) writeRow(row recording.Row) error {
-	return files.NewJSONLinesWriter[recording.Row](f).Write(row)
+	return files.WriteJSONLine(f, row)
 }
 
 // addAllOf adds the content of another file.

@@ -16,7 +16,7 @@ import (
 // converse sends a conversation as the client does, streamed and for 100 tokens.
 func converse(t *testing.T, url string, api wire.API, c *wire.Conversation) (reply wire.Message, usage wire.Usage) {
 	t.Helper()
-	writer, err := wire.NewBodyWriter(api, wire.BodyOptions{Server: wire.ServerOwning("vllm")})
+	writer, err := wire.NewBodyWriter(api, wire.BodyOptions{Server: wire.ServerOfOwner("vllm")})
 	var request bytes.Buffer
 	if err == nil {
 		err = writer.Write(&request, wire.Body{Prompt: wire.Prompt{Conversation: c}, MaxTokens: 100})

@@ -79,7 +79,7 @@ func (l *logs) close() error {
 
 func write[T any](l *logs, w io.Writer, row T) {
 	if l.err == nil {
-		l.err = files.NewJSONLinesWriter[T](w).Write(row)
+		l.err = files.WriteJSONLine(w, row)
 	}
 }
 

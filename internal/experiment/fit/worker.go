@@ -116,7 +116,7 @@ func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Durat
 	}
 
 	// This settles how to ask for a reply's length. If it fails, so does the next, which says why.
-	w.client.DoFirst(ctx, &client.Request{Prompt: w.render(fresh().text.extended(8)), MaxTokens: 1})
+	w.client.DoAndAdapt(ctx, &client.Request{Prompt: w.render(fresh().text.extended(8)), MaxTokens: 1})
 	sample, perToken := min(room/2, 4096), time.Hour
 	_, err := w.try(ctx, func(t *trial) {
 		for range 3 { // the first may have to compile kernels

@@ -119,11 +119,11 @@ func (g *IdleGate) sendCanaries(ctx context.Context, c *client.Client) string {
 	for endpoint, url := range c.Endpoints() {
 		usual, known := g.usual[url]
 		if !known {
-			c.DoFirst(ctx, canary(endpoint)) // a server's first request may compile kernels, and would pass for usual
+			c.DoAndAdapt(ctx, canary(endpoint)) // a server's first request may compile kernels, and would pass for usual
 		}
 		var slowest time.Duration
 		for range canaries {
-			result := c.DoFirst(ctx, canary(endpoint))
+			result := c.DoAndAdapt(ctx, canary(endpoint))
 			if known && result.Status != metrics.StatusOK {
 				return url + " failed a request: " + result.Message
 			} else if result.Status != metrics.StatusOK {

@@ -73,13 +73,12 @@ func reserveSpace(dir string) *os.File {
 func appendRow[T any](r *recorder, name string, row T) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	rows := files.NewJSONLinesWriter[T](r.files[name])
-	err := rows.Write(row)
+	err := files.WriteJSONLine(r.files[name], row)
 	if err == nil {
 		return nil
 	}
 	r.releaseHalf()
-	if rows.Write(row) != nil && name == folder.RecordsFile {
+	if files.WriteJSONLine(r.files[name], row) != nil && name == folder.RecordsFile {
 		r.lost++
 	}
 	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)

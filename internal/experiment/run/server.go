@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -57,8 +58,8 @@ func (s *Server) Addresses() []transport.Endpoint {
 }
 
 // ScrapeHeaders returns the key and the extra headers, for a /metrics that asks for them.
-func (s *Server) ScrapeHeaders() []transport.Header {
-	var headers []transport.Header
+func (s *Server) ScrapeHeaders() []wire.Header {
+	var headers []wire.Header
 	key := s.APIKey
 	for _, text := range s.Headers {
 		name, value, _ := strings.Cut(text, ":") // Validate refuses any other form
@@ -67,11 +68,11 @@ func (s *Server) ScrapeHeaders() []transport.Header {
 			key = ""
 		}
 		if value != "" {
-			headers = append(headers, transport.Header{Name: name, Value: value})
+			headers = append(headers, wire.Header{Name: name, Value: value})
 		}
 	}
 	if key != "" {
-		headers = append(headers, transport.Header{Name: "Authorization", Value: "Bearer " + strings.TrimSpace(key)})
+		headers = append(headers, wire.Header{Name: "Authorization", Value: "Bearer " + strings.TrimSpace(key)})
 	}
 	return headers
 }

@@ -57,7 +57,7 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 			if row.Unix == 0 {
 				continue
 			}
-			if err := files.NewJSONLinesWriter[metrics.Sample](w).Write(row); err != nil {
+			if err := files.WriteJSONLine(w, row); err != nil {
 				return err
 			}
 		}

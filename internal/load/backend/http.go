@@ -17,7 +17,7 @@ import (
 type HTTP struct {
 	Config client.Config
 
-	// client is nil until Open, which Queue does not wait for.
+	// client is nil until Open, which WaitForPendingReads does not wait for.
 	client atomic.Pointer[client.Client]
 	// chat is nil if the API takes token ids.
 	chat *prompt.Chat
@@ -46,7 +46,7 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 	return func(conversation *wire.Conversation) (int, error) {
 		id := wire.RequestID{Session: session, Turn: sent + 1, ChatID: "0", Index: sent}
 		sent++
-		result := h.client.Load().DoFirst(ctx, &client.Request{
+		result := h.client.Load().DoAndAdapt(ctx, &client.Request{
 			SessionID: session, RequestID: id.String(), Turn: id.Turn,
 			Prompt: wire.Prompt{Conversation: conversation}, MaxTokens: 1,
 		})
@@ -74,10 +74,10 @@ func (h *HTTP) input(p *prompt.Prompt) wire.Prompt {
 	return wire.Prompt{IDs: p.IDs(cmp.Or(h.Config.VocabSize, prompt.DefaultVocabSize))}
 }
 
-// Queue is the client's. It may be called before Open, or during it.
-func (h *HTTP) Queue() {
+// WaitForPendingReads is the client's. It may be called before Open, or during it.
+func (h *HTTP) WaitForPendingReads() {
 	if c := h.client.Load(); c != nil {
-		c.Queue()
+		c.WaitForPendingReads()
 	}
 }
 

@@ -71,7 +71,7 @@ func (p Player) RunHTTP(ctx context.Context, config client.Config, arrivals iter
 	server := &backend.HTTP{Config: config}
 	defer server.Close()
 	if p.OnSample != nil {
-		p.pulse, err = pulse.Start(server.Queue)
+		p.pulse, err = pulse.Start(server.WaitForPendingReads)
 		if err != nil {
 			return err
 		}

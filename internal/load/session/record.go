@@ -53,7 +53,7 @@ func (a *attempt) record() metrics.Record {
 
 func (a *attempt) addOutcome(record *metrics.Record) {
 	result := a.result
-	result.Describe(record)
+	result.FillRecord(record)
 	record.ReplyFed, record.ReplyMissing = a.prompt.ReplyFed, a.prompt.ReplyMissing
 	record.ToolTokens = a.prompt.ToolTokens
 	record.SystemPromptTokens = max(record.SystemPromptTokens, record.ToolTokens)

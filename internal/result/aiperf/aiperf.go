@@ -85,9 +85,8 @@ func Write(w io.Writer, run *folder.Run, simulated bool) error {
 	if simulated {
 		client = "turnload-simulated" // the format has no other place to say so
 	}
-	out := files.NewJSONLinesWriter[row](w)
 	return eachSent(run, func(record *metrics.Record) error {
-		return out.Write(newRow(record, parents, client))
+		return files.WriteJSONLine(w, newRow(record, parents, client))
 	})
 }
 

@@ -114,9 +114,8 @@ func Write[T any](t testing.TB, path string, rows iter.Seq[T]) {
 		t.Fatal(err)
 	}
 	buffered := bufio.NewWriter(file)
-	encoder := files.NewJSONLinesWriter[T](buffered)
 	for row := range rows {
-		err = errors.Join(err, encoder.Write(row))
+		err = errors.Join(err, files.WriteJSONLine(buffered, row))
 	}
 	if err := errors.Join(err, buffered.Flush(), file.Close()); err != nil {
 		t.Fatal(err)

@@ -63,7 +63,7 @@ func decodeUsage(usage *fastjson.Value) wire.Usage {
 		prompt += apart
 	}
 	decoded := wire.NewUsage(prompt, wire.Count(usage.Get("output_tokens")), cached)
-	decoded.CountedApart = apart
+	decoded.SeparateCache = apart
 	return decoded
 }
 

@@ -30,7 +30,7 @@ func decodeChoices(object *fastjson.Value, e *wire.Event) {
 	if e.Usage.Cached == wire.Unreported {
 		e.Usage.Cached = wire.Count(cacheTimings) // older llama.cpp has it only there
 	}
-	e.Running = e.Usage.Completion > 0 && e.FinishReason == "" && object.Exists("choices", "0")
+	e.RunningUsage = e.Usage.Completion > 0 && e.FinishReason == "" && object.Exists("choices", "0")
 	e.Error = wire.EventError(object)
 }
 

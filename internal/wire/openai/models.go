@@ -57,7 +57,7 @@ func ParseModels(body []byte) ([]Model, error) {
 	for i, m := range list.Data {
 		models[i] = Model{
 			ID:         m.ID,
-			Server:     wire.ServerOwning(m.OwnedBy),
+			Server:     wire.ServerOfOwner(m.OwnedBy),
 			MaxContext: whole(max(m.MaxModelLen, m.ContextWindow, m.MaxInputTokens, m.Meta.Context)),
 			VocabSize:  whole(m.Meta.Vocab),
 			Simulated:  m.Simulated,

@@ -19,8 +19,8 @@ const (
 	chunked = -1
 )
 
-// ErrNoRoom reports that the bodies of other requests fill the server's BodyMemory.
-var ErrNoRoom = errors.New("turnload holds as many bytes of bodies as it may; try again, or give proxy or record more --body-memory")
+// ErrBodyMemoryFull reports that the bodies of other requests fill the server's BodyMemory.
+var ErrBodyMemoryFull = errors.New("turnload holds as many bytes of bodies as it may; try again, or give proxy or record more --body-memory")
 
 // hideBody keeps fasthttp from reading a body; see conn.
 func hideBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
@@ -110,8 +110,8 @@ func (c *Call) fill(source io.Reader, limit int) error {
 	for len(c.body) < limit {
 		if len(c.body) == cap(c.body) {
 			capacity := nextCapacity(cap(c.body), limit)
-			if !c.Hold(capacity - cap(c.body)) {
-				return ErrNoRoom
+			if !c.Reserve(capacity - cap(c.body)) {
+				return ErrBodyMemoryFull
 			}
 			full := c.body
 			c.body = append(c.memory.buffer(capacity), full...)
@@ -131,10 +131,10 @@ func (c *Call) fill(source io.Reader, limit int) error {
 // MaxBody returns the size of the largest body that the server takes.
 func (c *Call) MaxBody() int { return c.maxBody }
 
-// Hold counts bytes that the caller is about to keep against the server's
+// Reserve counts bytes that the caller is about to keep against the server's
 // BodyMemory, and reports whether there is room. What the handler holds is given
 // back when it returns, unless it calls KeepBody, and the rest when the answer ends.
-func (c *Call) Hold(bytes int) bool {
+func (c *Call) Reserve(bytes int) bool {
 	room := c.memory.take(c.held, bytes)
 	if room {
 		c.held += bytes

@@ -63,10 +63,10 @@ func (c *Call) Fail(status int, message string) {
 	c.Send(status, "application/json", openai.ErrorBody(status, message))
 }
 
-// FailForRoom answers a request for which Hold found no room. Clients' libraries try such a one again.
-func (c *Call) FailForRoom() {
+// FailBodyMemoryFull answers a request for which Hold found no room. Clients' libraries try such a one again.
+func (c *Call) FailBodyMemoryFull() {
 	c.Response.Header.Set(fasthttp.HeaderRetryAfter, "1")
-	c.Fail(fasthttp.StatusServiceUnavailable, ErrNoRoom.Error())
+	c.Fail(fasthttp.StatusServiceUnavailable, ErrBodyMemoryFull.Error())
 }
 
 // SendJSON answers with a value as JSON.

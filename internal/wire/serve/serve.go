@@ -131,8 +131,8 @@ func (s *Server) refuse(call *Call, err error) {
 		call.Fail(fasthttp.StatusRequestEntityTooLarge, overLimit("body", s.MaxBody))
 	case longHeader:
 		call.Fail(fasthttp.StatusRequestHeaderFieldsTooLarge, overLimit("header", maxHeaderSize))
-	case errors.Is(err, ErrNoRoom):
-		call.FailForRoom()
+	case errors.Is(err, ErrBodyMemoryFull):
+		call.FailBodyMemoryFull()
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, fasthttp.ErrTimeout):
 		call.Fail(fasthttp.StatusRequestTimeout, "the request came too slowly")
 	default:

@@ -121,7 +121,8 @@ func (e Endpoint) BasicAuth() string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(e.User.Username()+":"+password))
 }
 
-func (e Endpoint) address() string {
+// Address returns host:port, with the scheme's port if the URL gives none.
+func (e Endpoint) Address() string {
 	switch {
 	case (&url.URL{Host: e.Host}).Port() != "":
 		return e.Host

@@ -15,7 +15,7 @@ func TestParseEndpoint(t *testing.T) {
 		"u:secret@host/a?key=secret":          "http://host/a host:80 /a/v1/models?key=secret",
 	} {
 		e, err := ParseEndpoint(text)
-		if got := e.String() + " " + e.address() + " " + e.requestURI("/v1/models"); got != want || err != nil {
+		if got := e.String() + " " + e.Address() + " " + e.requestURI("/v1/models"); got != want || err != nil {
 			t.Errorf("%q gave %q, %v; want %q", text, got, err, want)
 		}
 	}

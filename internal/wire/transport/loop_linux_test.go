@@ -40,7 +40,7 @@ func (l *loop) count() (streams, readable int) {
 
 func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) {
 	const others = 5 * urgentAfter
-	poller := NewPoller()
+	poller := new(Poller)
 	defer poller.Close()
 	l := poller.acquire()
 	defer l.release()
@@ -86,7 +86,7 @@ func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) 
 	sendHolder := open(1, consumerFunc(func([]byte, time.Time) error { close(held); <-release; return nil }))
 	sendOthers, sendUrgent := open(others, noteAs("other")), open(1, urgentFunc{noteAs("urgent")})
 	await(0)
-	poller.Queue() // nothing is waiting
+	poller.WaitForPendingReads() // nothing is waiting
 	close(sendHolder)
 	<-held
 	close(sendOthers)
@@ -94,7 +94,7 @@ func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) 
 	close(sendUrgent)
 	await(others + 1)
 	var readBefore int64
-	streams.Go(func() { poller.Queue(); readBefore = reads.Load() })
+	streams.Go(func() { poller.WaitForPendingReads(); readBefore = reads.Load() })
 	testenv.Eventually(t, "the bell", func() bool { return isReadable(l.bell) })
 	close(release)
 	streams.Wait()

@@ -25,9 +25,6 @@ type Poller struct {
 	closed bool
 }
 
-// NewPoller returns a Poller, which holds no resources until it is used.
-func NewPoller() *Poller { return new(Poller) }
-
 // Close frees the Poller once its streams have ended. Later ones are read by their own goroutines.
 func (p *Poller) Close() {
 	p.mu.Lock()
@@ -38,9 +35,9 @@ func (p *Poller) Close() {
 	p.loops, p.closed = nil, true
 }
 
-// Queue waits behind the streams that have bytes to be read, as a token that
+// WaitForPendingReads waits behind the streams that have bytes to be read, as a token that
 // arrives now would. It allows one call at a time.
-func (p *Poller) Queue() {
+func (p *Poller) WaitForPendingReads() {
 	p.mu.Lock()
 	loops := slices.Clone(p.loops)
 	for _, l := range loops {

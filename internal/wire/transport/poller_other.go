@@ -13,14 +13,11 @@ type Poller struct{}
 
 type watch struct{}
 
-// NewPoller returns a Poller.
-func NewPoller() *Poller { return new(Poller) }
-
 // Close does nothing.
 func (*Poller) Close() {}
 
-// Queue returns at once, since no stream waits for another.
-func (*Poller) Queue() {}
+// WaitForPendingReads returns at once, since no stream waits for another.
+func (*Poller) WaitForPendingReads() {}
 
 func (*Poller) poll(*Response, Consumer) (polled bool, err error) { return false, nil }
 

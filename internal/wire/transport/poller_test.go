@@ -25,7 +25,7 @@ type way struct {
 }
 
 func everyWay(t *testing.T, test func(*testing.T, way)) {
-	poller := NewPoller()
+	poller := new(Poller)
 	defer poller.Close()
 	for name, w := range map[string]way{"poller": {poller, nil}, "goroutine": {}, "TLS poller": {poller, serverTLS()}, "TLS goroutine": {nil, serverTLS()}} {
 		t.Run(name, func(t *testing.T) { test(t, w) })
@@ -203,7 +203,7 @@ func TestABusyPoolHasConnectionsReady(t *testing.T) {
 	for i := range 3 * leastBusy {
 		awaitIdle(t, pool)
 		request := post()
-		request.Spares = true
+		request.KeepSpares = true
 		response, _, err := pool.Do(t.Context(), request)
 		if err != nil || !response.Connected.IsZero() {
 			t.Fatalf("request %d had to connect, or failed: %v", i, err)

@@ -49,9 +49,6 @@ func (b Bytes) WriteTo(w io.Writer) (int64, error) {
 	return int64(n), err
 }
 
-// A Header is one field of a request's header.
-type Header = wire.Header
-
 // A Request is a POST of JSON if it has a body, and else a GET.
 type Request struct {
 	// Route follows the endpoint's path, as in "/v1/models".
@@ -60,19 +57,19 @@ type Request struct {
 	Method, Query string
 	// Verbatim is for a request that is passed on: all Headers go out as they are, and none but Host and
 	// Content-Length is added. Only if it Borrows does it get the endpoint's credentials and query.
-	Verbatim, Borrows bool
+	Verbatim, UseCredentials bool
 	// Headers go out in order; of two with one name the later wins.
-	Headers []Header
+	Headers []wire.Header
 	Body    Body
 	// Close asks for a connection that serves this request alone.
 	Close bool
-	// Spares asks a busy pool to keep some connections ready for the requests that follow.
-	Spares bool
+	// KeepSpares asks a busy pool to keep some connections ready for the requests that follow.
+	KeepSpares bool
 	// ConnectTimeout, if set, bounds the making of a new connection.
 	ConnectTimeout time.Duration
-	// Sent, if set, is called once the kernel has taken the request, and
+	// OnSent, if set, is called once the kernel has taken the request, and
 	// again if it has to be sent a second time.
-	Sent func()
+	OnSent func()
 }
 
 // A Pool holds the connections to one endpoint. It is safe for concurrent use.
@@ -94,7 +91,7 @@ type Pool struct {
 
 // NewPool returns a pool for an endpoint. A nil config trusts the system's roots.
 func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
-	p := &Pool{endpoint: endpoint, address: endpoint.address(), auth: endpoint.BasicAuth()}
+	p := &Pool{endpoint: endpoint, address: endpoint.Address(), auth: endpoint.BasicAuth()}
 	p.writers.New = func() any { return bufio.NewWriterSize(nil, 32<<10) }
 	p.readers.New = func() any { return bufio.NewReaderSize(nil, readBufferSize) }
 	if endpoint.TLS {
@@ -187,10 +184,10 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 	})
 	writeErr := p.write(c, req)
 	resp.Sent = time.Now()
-	if req.Sent != nil {
-		req.Sent()
+	if req.OnSent != nil {
+		req.OnSent()
 	}
-	if req.Spares {
+	if req.KeepSpares {
 		p.addSpares()
 	}
 	var err error
@@ -233,7 +230,7 @@ func (p *Pool) write(c *conn, req *Request) error {
 	defer fasthttp.ReleaseRequest(message)
 	header := &message.Header
 	endpoint := p.endpoint
-	if req.Verbatim && !req.Borrows {
+	if req.Verbatim && !req.UseCredentials {
 		endpoint.Query = ""
 	}
 	if req.Query != "" {
@@ -293,7 +290,7 @@ func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
 	for _, field := range req.Headers {
 		header.Add(field.Name, field.Value)
 	}
-	if req.Borrows && p.auth != "" && len(header.Peek(fasthttp.HeaderAuthorization)) == 0 {
+	if req.UseCredentials && p.auth != "" && len(header.Peek(fasthttp.HeaderAuthorization)) == 0 {
 		header.Set(fasthttp.HeaderAuthorization, p.auth)
 	}
 	if req.Body != nil {

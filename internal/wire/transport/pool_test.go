@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/internal/wire"
 )
 
 const (
@@ -130,7 +131,7 @@ func TestRequestOnTheWire(t *testing.T) {
 	pool := NewPool(Endpoint{Host: address, Path: "/a%2Fb", Query: "key=1", User: url.UserPassword("u", "p")}, nil)
 	request := post()
 	request.Close = true
-	request.Headers = []Header{{Name: "X-A", Value: "first"}, {Name: "x-a", Value: "second"}, {Name: "X-B", Value: "one\r\nX-C: two"}}
+	request.Headers = []wire.Header{{Name: "X-A", Value: "first"}, {Name: "x-a", Value: "second"}, {Name: "X-B", Value: "one\r\nX-C: two"}}
 	if _, _, err := exchangeAll(t.Context(), pool, request); err != nil {
 		t.Fatal(err)
 	}
@@ -241,7 +242,7 @@ func TestLargeBodyArrivesWholeBeforeSentIsCalled(t *testing.T) {
 		fmt.Fprint(&want, i, ",")
 	}
 	body := Bytes(want.String())
-	request := &Request{Body: body, Sent: func() { clear(body) }, Close: true}
+	request := &Request{Body: body, OnSent: func() { clear(body) }, Close: true}
 	got, _, err := exchangeAll(t.Context(), NewPool(Endpoint{Host: server.Listener.Addr().String()}, nil), request)
 	if got != want.String() || err != nil {
 		t.Errorf("got %d bytes that differ from the %d sent, %v", len(got), want.Len(), err)
