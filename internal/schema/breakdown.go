@@ -25,17 +25,27 @@ type WorkerState struct {
 	Rank *int `json:"dp_rank,omitempty"`
 	Load
 	CachedBlocks int `json:"cached_blocks"`
-	// Down reports that the worker is passed over.
+	// Down reports that the worker gets no new requests.
 	Down bool `json:"down,omitempty"`
 }
 
-// A Candidate is a worker as one request found it, before the choice was booked.
+// A Candidate is a worker as one request found it, before it added its own load.
 type Candidate struct {
 	WorkerState
-	// CacheHit is how many of the prompt's tokens the worker's shadow holds.
-	CacheHit     int     `json:"cache_hit"`
-	LinearScore  float64 `json:"linear_score"`
-	LMetricScore float64 `json:"lmetric_score"`
+	// CacheHit is how many of the prompt's tokens the worker's shadow cache holds.
+	CacheHit int `json:"cache_hit"`
+	// These two are logged under every policy. Scores has those that only the policy in use gives.
+	LinearScore  float64            `json:"linear_score"`
+	LMetricScore float64            `json:"lmetric_score"`
+	Scores       map[string]float64 `json:"scores,omitempty"`
+}
+
+// SetScore adds a named score, which must be finite.
+func (c *Candidate) SetScore(name string, score float64) {
+	if c.Scores == nil {
+		c.Scores = make(map[string]float64)
+	}
+	c.Scores[name] = score
 }
 
 // A Decision says by which rule of its policy a worker was chosen.
@@ -57,17 +67,17 @@ const (
 type BreakdownRow struct {
 	RequestID string  `json:"request_id"`
 	SessionID *string `json:"session_id"`
-	// Policy is the routing policy, or in a split cluster the prefill routing.
+	// Policy is the routing policy, or in a disaggregated cluster the prefill routing.
 	Policy   string   `json:"policy"`
 	Decision Decision `json:"decision"`
-	// In a split cluster the chosen worker is the prefill worker, where the cache is.
+	// In a disaggregated cluster the chosen worker is the prefill worker, where the cache is.
 	ChosenIndex int      `json:"chosen_idx"`
 	ChosenURL   string   `json:"chosen_url"`
 	ChosenRank  *int     `json:"chosen_dp_rank,omitempty"`
 	ChosenScore *float64 `json:"chosen_score"`
 
 	InputLength int `json:"input_length"`
-	// CacheHit is the shadow's estimate, in tokens, and not the worker's report.
+	// CacheHit is the shadow cache's estimate, in tokens, and not the worker's report.
 	CacheHit      int      `json:"cache_hit"`
 	CacheRatio    float64  `json:"cache_ratio"`
 	AffinityIndex *int     `json:"affinity_idx"`
@@ -88,7 +98,7 @@ type BreakdownRow struct {
 	Candidates []Candidate `json:"candidates"`
 }
 
-// Disaggregation is the part of a BreakdownRow that only a prefill/decode request has.
+// Disaggregation is the part of a BreakdownRow that only a disaggregated request has.
 type Disaggregation struct {
 	PrefillIndex int    `json:"prefill_idx"`
 	PrefillURL   string `json:"prefill_url"`
@@ -121,7 +131,7 @@ type Placement struct {
 	Down                DownWorkers `json:"candidates"`
 }
 
-// DownWorkers are those candidates of a BreakdownRow that the proxy passed over.
+// DownWorkers are those candidates of a BreakdownRow that were down.
 type DownWorkers []WorkerState
 
 // UnmarshalJSON decodes the candidates only if one may be down, as they are most of a row.

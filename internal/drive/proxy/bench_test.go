@@ -62,7 +62,10 @@ func benchmarkDecision(b *testing.B, api wire.API, request benchRequest) {
 		return newPrompt(parsed, config.BlockSize)
 	}
 	config.Policy = route.LMetric // which spreads the first prompts, and reads every shadow as unified does
-	router := route.NewRouter(config, make([]string, 64), nil)
+	router := route.NewRouter(config)
+	for range 64 {
+		router.Join(route.Server{})
+	}
 	for i := range 64 {
 		if _, err := router.Decide(route.Request{Prompt: route.Prompt{Length: 100_000, Blocks: parse().Blocks[:3*i]}}, time.Now()); err != nil {
 			b.Fatal(err)

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,17 +47,17 @@ type cluster struct {
 
 func newCluster(config Config, listener *serve.Listener) *cluster {
 	c := &cluster{sender: newSender(listener, config.Notify), ranks: config.Ranks, sizeGiven: config.ShadowBlocks > 0, authorization: config.authorization(), hangTime: config.hangTime}
-	var urls []string
-	for i, endpoint := range slices.Concat(config.Workers, config.Prefill, config.Decode) {
-		w := &worker{index: i, pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}
-		if config.Connector == route.Mooncake && i < len(config.Prefill) {
-			w.bootstrap = bootstrapPool(endpoint, config.bootstrapPort(i))
+	c.router = route.NewRouter(config.Config)
+	for role, endpoints := range [][]transport.Endpoint{route.Colocated: config.Workers, route.Prefill: config.Prefill, route.Decode: config.Decode} {
+		for i, endpoint := range endpoints {
+			w := &worker{pool: transport.NewPool(endpoint, config.TLS), suspected: make(chan struct{}, 1)}
+			w.index = c.router.Join(route.Server{URL: endpoint.String(), Role: route.Role(role)})
+			if config.Connector == route.Mooncake && route.Role(role) == route.Prefill {
+				w.bootstrap = bootstrapPool(endpoint, config.bootstrapPort(i))
+			}
+			c.workers = append(c.workers, w)
 		}
-		c.workers = append(c.workers, w)
-		urls = append(urls, endpoint.String())
 	}
-	front := len(urls) - len(config.Decode)
-	c.router = route.NewRouter(config.Config, urls[:front], urls[front:])
 	return c
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -73,14 +74,14 @@ func (w *worker) suspect() {
 
 // setFault takes a worker out of the rotation or, given nil, back in.
 func (c *cluster) setFault(w *worker, fault error) {
-	if c.router.SetFault(w.index, fault) {
+	if c.router.Update(w.index, func(s *route.Server) { s.Fault = fault }) {
 		c.announce(w, fault)
 	}
 }
 
 // passOver takes a worker that still answers out of the rotation, unless it is the last.
 func (c *cluster) passOver(w *worker, fault error) {
-	if c.router.PassOver(w.index, fault) {
+	if c.router.FailUnlessLast(w.index, fault) {
 		c.announce(w, fault)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/turnload/turnload/internal/model/route"
 )
 
 // maxRanks is the most data-parallel ranks that a worker is believed to have.
@@ -91,7 +93,7 @@ func (c *cluster) readRanks(ctx context.Context, w *worker) error {
 		info, err = w.readEngineInfo(ctx, key)
 		list.ranks = info.ranks
 		if err == nil || (before == nil && info.cache.Pool > 0) {
-			c.router.SetCacheSize(w.index, info.cache)
+			c.router.Update(w.index, func(s *route.Server) { s.Cache = info.cache })
 		}
 	}
 	list.locked = errors.Is(err, errLocked)
@@ -117,7 +119,7 @@ func (c *cluster) readRanks(ctx context.Context, w *worker) error {
 	for _, r := range list.ranks {
 		numbers = append(numbers, r.number)
 	}
-	c.router.SetRanks(w.index, numbers)
+	c.router.Update(w.index, func(s *route.Server) { s.Ranks = numbers })
 	return nil
 }
 

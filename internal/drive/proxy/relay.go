@@ -30,7 +30,7 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 	if answer.Status() >= http.StatusMultipleChoices {
 		r.watcher = nil
 	} else if r.watcher != nil {
-		r.watcher.holder = r.holder()
+		r.watcher.holder = r.assignment.Last()
 	}
 	r.call.Stream(contentType, func(client io.Writer) error {
 		// The books change before the client sees the cause, or its next turn

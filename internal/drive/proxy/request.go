@@ -51,7 +51,7 @@ type request struct {
 func (r *request) front() *worker { return r.workers[r.assignment.Row.ChosenIndex] }
 
 // last returns the worker that writes the reply.
-func (r *request) last() *worker { return r.workers[r.holder().Index] }
+func (r *request) last() *worker { return r.workers[r.assignment.Last().Index] }
 
 func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}

@@ -55,7 +55,7 @@ func TestLoggedRowShowsTheStateBeforeItsBooking(t *testing.T) {
 
 	snapshots := getJSON[[]snapshot](p, "/worker_state")
 	equal(t, "snapshots, after a look at the latest state", len(snapshots), 2)
-	equal(t, "the second's first worker", snapshots[1].Workers[0], row.Candidates[0])
+	equal(t, "the second's first worker", fmt.Sprint(snapshots[1].Workers[0]), fmt.Sprint(row.Candidates[0]))
 }
 
 func TestSessionsUnderEachPolicy(t *testing.T) {

@@ -101,14 +101,6 @@ func (r *request) followStored(body *wire.Request, routed *route.Request) {
 	}
 }
 
-// holder returns the worker that writes the reply, and so stores it.
-func (r *request) holder() route.Place {
-	if split := r.assignment.Row.Disaggregation; split != nil {
-		return route.Place{Index: split.DecodeIndex, Rank: split.DecodeRank}
-	}
-	return route.Place{Index: r.assignment.Row.ChosenIndex, Rank: r.assignment.Row.ChosenRank}
-}
-
 // passNewConversation relays a worker's answer to POST /conversations, and notes where that is.
 func (p *proxy) passNewConversation(call *serve.Call, answer *transport.Response, w *worker) {
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {

@@ -59,15 +59,14 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 			c.ranks[i] = append(c.ranks[i], newWorker(c, engine.New(simulator.Engine, store)))
 		}
 	}
-	front := len(c.urls) - config.DecodeWorkers
-	c.router = route.NewRouter(config.Routing, c.urls[:front], c.urls[front:])
+	c.router = route.NewRouter(config.Routing)
 	numbers := make([]int, simulator.Ranks)
 	for rank := range numbers {
 		numbers[rank] = rank
 	}
-	for i := range c.urls {
-		c.router.SetRanks(i, numbers)
-		c.router.SetCacheSize(i, route.CacheSize{Pool: simulator.Engine.PoolTokens(), Host: simulator.Engine.HostTokens()})
+	cache := route.CacheSize{Pool: simulator.Engine.PoolTokens(), Host: simulator.Engine.HostTokens()}
+	for i, url := range c.urls {
+		c.router.Join(route.Server{URL: url, Role: config.Role(i), Ranks: numbers, Cache: cache})
 	}
 	if err := c.openLogs(); err != nil {
 		_ = c.logs.close() // the first error is the cause

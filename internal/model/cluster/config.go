@@ -38,6 +38,17 @@ func (c *Config) Disaggregated() bool { return c.PrefillWorkers > 0 }
 // WorkerCount returns the number of workers, each of which has a URL.
 func (c *Config) WorkerCount() int { return c.Workers + c.PrefillWorkers + c.DecodeWorkers }
 
+// Role returns that of the worker with an index, counting prefill before decode.
+func (c *Config) Role(index int) route.Role {
+	switch {
+	case !c.Disaggregated():
+		return route.Colocated
+	case index < c.PrefillWorkers:
+		return route.Prefill
+	}
+	return route.Decode
+}
+
 // HasProxy reports whether the proxy stands before the workers.
 func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Disaggregated() }
 

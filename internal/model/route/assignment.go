@@ -7,60 +7,112 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// A Assignment is one routed request: where it went and why, and the load that it
+// An Assignment is one routed request: where it went and why, and the load that it
 // still has there. Its Row belongs to the caller.
 type Assignment struct {
 	Row schema.BreakdownRow
 
-	front, decode share // decode only in a split cluster
+	request       Request
+	front, decode leg // decode only in a disaggregated cluster
 }
 
-// A share is the load that one request has put on a worker and not yet taken off.
-type share struct {
-	worker *worker
-	schema.Load
+// Last returns the worker that writes the reply.
+func (a *Assignment) Last() Place {
+	if a.Row.Disaggregation != nil {
+		return Place{a.Row.DecodeIndex, a.Row.DecodeRank}
+	}
+	return Place{a.Row.ChosenIndex, a.Row.ChosenRank}
 }
 
-func (w *worker) book(length, pending int) share {
+// A leg is a request's stay on one worker.
+type leg struct {
+	request  *Request
+	worker   *worker  // nil unless the leg is in flight
+	observer observer // the worker's policy, if that is one
+	// pending is the leg's part of the worker's PendingPrefillTokens.
+	pending  int
+	hasToken bool
+}
+
+func (r *Router) start(l *leg, request *Request, w *worker, pending int, now time.Time) {
+	*l = leg{request: request, worker: w, pending: pending}
 	w.Routed++
-	w.PromptTokens += length
+	w.PromptTokens += request.Prompt.Length
 	w.NumRequests++
-	w.OngoingTokens += length
+	w.OngoingTokens += request.Prompt.Length
 	w.PendingPrefillTokens += pending
-	return share{w, schema.Load{NumRequests: 1, OngoingTokens: length, PendingPrefillTokens: pending}}
-}
-
-func (s *share) release() {
-	if s.worker != nil {
-		s.worker.NumRequests -= s.NumRequests
-		s.worker.OngoingTokens -= s.OngoingTokens
-		s.worker.PendingPrefillTokens -= s.PendingPrefillTokens
-		s.Load = schema.Load{}
+	if l.observer, _ = r.pools[w.server.Role].policy.(observer); l.observer != nil {
+		l.observer.started(l, now)
 	}
 }
 
+func (l *leg) firstToken(now time.Time) {
+	if l.worker == nil || l.hasToken {
+		return
+	}
+	if l.observer != nil {
+		l.observer.firstToken(l, now)
+	}
+	l.worker.PendingPrefillTokens -= l.pending
+	l.pending, l.hasToken = 0, true
+}
+
+func (l *leg) end(now time.Time) {
+	if l.worker == nil {
+		return
+	}
+	if l.observer != nil {
+		l.observer.ended(l, now)
+	}
+	l.worker.NumRequests--
+	l.worker.OngoingTokens -= l.request.Prompt.Length
+	l.worker.PendingPrefillTokens -= l.pending
+	l.worker = nil
+}
+
+func (r *Router) startDecode(a *Assignment, candidates []schema.Candidate, now time.Time) {
+	decode := &r.pools[Decode]
+	w := decode.workers[decode.policy.choose(decode.query(&a.request, candidates, now)).worker]
+	decode.remember(a.request.Session, w)
+	r.start(&a.decode, &a.request, w, 0, now)
+	a.Row.DecodeIndex, a.Row.DecodeURL, a.Row.DecodeRank = w.Index, w.URL, w.Rank
+}
+
+// ReplaceDecode moves a request whose decode worker could not be reached to another.
+func (r *Router) ReplaceDecode(a *Assignment, now time.Time) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a.decode.end(now)
+	if err := r.pools[Decode].outage(); err != nil {
+		return err
+	}
+	r.startDecode(a, r.candidates(a.request.Prompt), now)
+	return nil
+}
+
+// PrefillDone notes that the prefill worker of a disaggregated cluster has answered, and takes the request off it.
+func (r *Router) PrefillDone(a *Assignment, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a.Row.PrefillDoneAt = new(units.Unix(now))
+	a.front.firstToken(now)
+	a.front.end(now)
+}
+
 // FirstToken notes a request's first token, after which its prompt is no longer pending.
-func (r *Router) FirstToken(b *Assignment, now time.Time) {
+func (r *Router) FirstToken(a *Assignment, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	b.Row.FirstTokenAt = new(units.Unix(now))
-	b.front.worker.PendingPrefillTokens -= b.front.PendingPrefillTokens
-	b.front.PendingPrefillTokens = 0
+	a.Row.FirstTokenAt = new(units.Unix(now))
+	a.front.firstToken(now)
+	a.decode.firstToken(now)
 }
 
-// PrefillDone notes that the prefill worker of a split cluster has answered, and takes the request off it.
-func (r *Router) PrefillDone(b *Assignment, now time.Time) {
+// End takes a request off its workers, even if they have left since, and notes how it ended.
+func (r *Router) End(a *Assignment, outcome schema.Outcome, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	b.Row.PrefillDoneAt = new(units.Unix(now))
-	b.front.release()
-}
-
-// End takes what is left of a request off its workers, and notes how it ended.
-func (r *Router) End(b *Assignment, outcome schema.Outcome, now time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	b.Row.Outcome, b.Row.DoneAt = outcome, units.Unix(now)
-	b.front.release()
-	b.decode.release()
+	a.Row.Outcome, a.Row.DoneAt = outcome, units.Unix(now)
+	a.front.end(now)
+	a.decode.end(now)
 }

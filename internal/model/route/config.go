@@ -7,14 +7,8 @@ import (
 	"math"
 )
 
-// A PrefillRouting is a way to choose the prefill worker of a disaggregated cluster.
+// A PrefillRouting names the policy of a disaggregated cluster's prefill workers: InTurn or BySession.
 type PrefillRouting string
-
-// The ways to choose a prefill worker.
-const (
-	InTurn    PrefillRouting = "rr"
-	BySession PrefillRouting = "session"
-)
 
 // A Connector is the protocol by which vLLM hands a prompt's KV cache from a
 // prefill worker to a decode worker.

@@ -1,8 +1,34 @@
 package route
 
-// LinearOptions are the options of the Linear policy.
+import (
+	"cmp"
+
+	"github.com/turnload/turnload/internal/schema"
+)
+
+// Linear takes the worker with the fewest prompt tokens in flight, less a credit for the cache hit.
+const Linear PolicyName = "linear"
+
+// LinearOptions are the options of Linear.
 type LinearOptions struct {
 	Alpha float64 `json:"alpha" flag:"alpha" range:"0..1e9" help:"linear: what a cached token is worth, in tokens of load"`
 }
 
 func defaultLinearOptions() LinearOptions { return LinearOptions{Alpha: 1} }
+
+func scoreLinear(config *Config, candidates []schema.Candidate, _ int) {
+	for i := range candidates {
+		c := &candidates[i]
+		c.LinearScore = float64(c.OngoingTokens) - config.Alpha*float64(c.CacheHit)
+	}
+}
+
+type linear struct{ rotation }
+
+func newLinear(Config) policy { return new(linear) }
+
+func (p *linear) choose(q query) choice {
+	c := p.lowest(q, Linear, func(a, b *schema.Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })
+	c.score = new(q.candidates[c.worker].LinearScore)
+	return c
+}

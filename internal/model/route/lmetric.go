@@ -1,9 +1,44 @@
 package route
 
-// LMetricOptions are the options of the LMetric policy.
+import (
+	"cmp"
+
+	"github.com/turnload/turnload/internal/schema"
+)
+
+// LMetric takes the worker with the lowest product of tokens to prefill and requests.
+const LMetric PolicyName = "lmetric"
+
+// LMetricOptions are the options of LMetric.
 type LMetricOptions struct {
 	// CountNewRequest makes the cache count on an idle worker too.
 	CountNewRequest bool `json:"lmetric_plus_one" flag:"lmetric-plus-one" help:"lmetric, unified: multiply by requests + 1"`
 }
 
 func defaultLMetricOptions() LMetricOptions { return LMetricOptions{} }
+
+func scoreLMetric(config *Config, candidates []schema.Candidate, promptLength int) {
+	for i := range candidates {
+		c := &candidates[i]
+		requests := c.NumRequests
+		if config.CountNewRequest {
+			requests++
+		}
+		c.LMetricScore = float64(c.PendingPrefillTokens+promptLength-c.CacheHit) * float64(requests)
+	}
+}
+
+type lmetric struct{ rotation }
+
+func newLMetric(Config) policy { return new(lmetric) }
+
+func (p *lmetric) choose(q query) choice {
+	c := p.lowest(q, LMetric, func(a, b *schema.Candidate) int {
+		return cmp.Or(
+			cmp.Compare(a.LMetricScore, b.LMetricScore),
+			cmp.Compare(b.CacheHit, a.CacheHit), // fewer new tokens
+			cmp.Compare(a.NumRequests, b.NumRequests))
+	})
+	c.score = new(q.candidates[c.worker].LMetricScore)
+	return c
+}

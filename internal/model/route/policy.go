@@ -1,191 +1,108 @@
 package route
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/turnload/turnload/internal/schema"
 )
 
-// A PolicyName names a way to choose.
+// A policy chooses among the workers of one role. Each role has its own value,
+// which holds the policy's options and state. The router calls it under its lock.
+type policy interface {
+	// choose picks a candidate that is not Down, of which there is at least one.
+	// It may log its reasons with Candidate.SetScore.
+	choose(query) choice
+}
+
+// An observer is a policy that is told of every request on its workers, also
+// of one that went to another worker than it chose. A leg that has started gets
+// at most one first token, and ends once.
+type observer interface {
+	started(l *leg, now time.Time)
+	firstToken(l *leg, now time.Time)
+	ended(l *leg, now time.Time)
+}
+
+// A query is what a policy knows of a request and of the workers.
+type query struct {
+	*Request
+	now time.Time
+	// candidates[i] is workers[i] as the request finds it. Positions shift as workers
+	// join, so a policy keeps its state by *worker.
+	candidates []schema.Candidate
+	workers    []*worker
+	// affinity is the position of the worker of the session's last turn if that is up, or noWorker.
+	affinity int
+}
+
+const noWorker = -1
+
+// A choice is a position among the candidates, and the reasons for it.
+type choice struct {
+	worker   int
+	decision schema.Decision
+	// The scores are nil under a policy that has none such.
+	score, fallbackScore *float64
+	tieBreak             bool
+}
+
+// A PolicyName names a policy.
 type PolicyName string
 
-// The policies.
-const (
-	RoundRobin PolicyName = "round_robin"
-	LoadOnly   PolicyName = "load_only"
-	Sticky     PolicyName = "sticky"
-	Linear     PolicyName = "linear"
-	LMetric    PolicyName = "lmetric"
-	Unified    PolicyName = "unified"
-)
+type policyKind struct {
+	name       PolicyName
+	new        func(Config) policy
+	readsCache bool
+	// column, if set, gives the candidates a score that the breakdown has under every policy.
+	column func(c *Config, candidates []schema.Candidate, promptLength int)
+	// disaggregatedOnly keeps the name from --policy.
+	disaggregatedOnly bool
+}
+
+var policyKinds = []policyKind{
+	{name: RoundRobin, new: newRoundRobin},
+	{name: LoadOnly, new: newLoadOnly},
+	{name: Sticky, new: newSticky},
+	{name: Linear, new: newLinear, readsCache: true, column: scoreLinear},
+	{name: LMetric, new: newLMetric, readsCache: true, column: scoreLMetric},
+	{name: Unified, new: newUnified, readsCache: true},
+	{name: InTurn, new: newRoundRobin, disaggregatedOnly: true},
+	{name: BySession, new: newSessionHash, disaggregatedOnly: true},
+}
+
+// kind returns the zero value for an unknown name.
+func (p PolicyName) kind() policyKind {
+	if i := slices.IndexFunc(policyKinds, func(kind policyKind) bool { return kind.name == p }); i >= 0 {
+		return policyKinds[i]
+	}
+	return policyKind{}
+}
 
 // ReadsCache reports whether the policy's choice depends on the shadow cache.
-func (p PolicyName) ReadsCache() bool { return p == Linear || p == LMetric || p == Unified }
+func (p PolicyName) ReadsCache() bool { return p.kind().readsCache }
 
-// PolicyNames lists the policies for a help text or a message.
-func PolicyNames() string { return "round_robin, load_only, sticky, linear, lmetric or unified" }
-
-// Set reads a policy's name, in either case and with - for _.
+// Set reads the name of a policy for colocated workers, in either case and with - for _.
 func (p *PolicyName) Set(name string) error {
-	switch policy := PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")); policy {
-	case RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified:
-		*p = policy
-		return nil
+	kind := PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")).kind()
+	if kind.name == "" || kind.disaggregatedOnly {
+		return fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames())
 	}
-	return fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames())
+	*p = kind.name
+	return nil
 }
 
 func (p PolicyName) String() string { return string(p) }
 
-// The decisions. A policy that chose by its own score gives its own name instead.
-const (
-	Affinity schema.Decision = "affinity" // the session stayed on its worker
-	// Unified fell back on lmetric because the session had no worker, had too
-	// little cached there, or found it overloaded.
-	FallbackNew      schema.Decision = "fallback_new"
-	FallbackLowCache schema.Decision = "fallback_low_cache"
-	FallbackOverload schema.Decision = "fallback_overload"
-	SessionHash      schema.Decision = "session_hash"
-)
-
-// NoWorker stands for a worker's position among the candidates where there is none.
-const NoWorker = -1
-
-// A Query is what a policy knows beside the workers' state.
-type Query struct {
-	InputLength int
-	// Affinity is the worker of the session's last turn, or NoWorker.
-	Affinity int
-	// Turn is the worker at which the rotation stands: the Choice.Turn before.
-	Turn int
-}
-
-// A Choice is a worker and the reasons for it.
-type Choice struct {
-	Worker   int
-	Decision schema.Decision
-	// Score is the worker's score under the policy, nil if the policy has none.
-	Score *float64
-	// FallbackScore is Unified's best lmetric score, whether or not it fell back.
-	FallbackScore *float64
-	// TieBreak reports that the rotation chose among equals.
-	TieBreak bool
-	Turn     int
-}
-
-// scored returns a worker with its scores for a prompt of the given length.
-func (c Config) scored(w schema.Candidate, inputLength int) schema.Candidate {
-	requests := w.NumRequests
-	if c.CountNewRequest {
-		requests++
-	}
-	w.LinearScore = float64(w.OngoingTokens) - c.Alpha*float64(w.CacheHit)
-	w.LMetricScore = float64(w.PendingPrefillTokens+inputLength-w.CacheHit) * float64(requests)
-	return w
-}
-
-// choose picks one of the scored workers. It passes over those that are down;
-// at least one must not be.
-func (c Config) choose(q Query, workers []schema.Candidate) Choice {
-	var choice Choice
-	if q.Affinity != NoWorker && workers[q.Affinity].Down {
-		q.Affinity = NoWorker
-	}
-	switch c.Policy {
-	case RoundRobin:
-		choice = lowest(q, workers, RoundRobin, func(a, b *schema.Candidate) int { return 0 })
-		choice.TieBreak = false
-	case LoadOnly:
-		choice = loadOnly(q, workers)
-	case Sticky:
-		choice = sticky(q, workers)
-	case Linear:
-		choice = lowest(q, workers, Linear, func(a, b *schema.Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })
-		choice.Score = new(workers[choice.Worker].LinearScore)
-	case LMetric:
-		choice = lmetric(q, workers)
-	case Unified:
-		choice = unified(q, workers, c.OverloadFactor)
-	}
-	return choice
-}
-
-func loadOnly(q Query, workers []schema.Candidate) Choice {
-	choice := lowest(q, workers, LoadOnly, func(a, b *schema.Candidate) int { return cmp.Compare(a.NumRequests, b.NumRequests) })
-	choice.Score = new(float64(workers[choice.Worker].NumRequests))
-	return choice
-}
-
-func sticky(q Query, workers []schema.Candidate) Choice {
-	if q.Affinity == NoWorker {
-		return loadOnly(q, workers)
-	}
-	return Choice{Worker: q.Affinity, Decision: Affinity, Score: new(float64(workers[q.Affinity].NumRequests)), Turn: q.Turn}
-}
-
-func lmetric(q Query, workers []schema.Candidate) Choice {
-	choice := lowest(q, workers, LMetric, func(a, b *schema.Candidate) int {
-		return cmp.Or(
-			cmp.Compare(a.LMetricScore, b.LMetricScore),
-			cmp.Compare(b.CacheHit, a.CacheHit), // fewer new tokens
-			cmp.Compare(a.NumRequests, b.NumRequests))
-	})
-	choice.Score = new(workers[choice.Worker].LMetricScore)
-	return choice
-}
-
-func unified(q Query, workers []schema.Candidate, overloadFactor float64) Choice {
-	choice := lmetric(q, workers)
-	choice.FallbackScore = choice.Score
-	switch {
-	case q.Affinity == NoWorker:
-		choice.Decision = FallbackNew
-	case 2*workers[q.Affinity].CacheHit <= q.InputLength:
-		choice.Decision = FallbackLowCache
-	case float64(workers[q.Affinity].NumRequests) > overloadFactor*max(meanRequests(workers), 1):
-		choice.Decision = FallbackOverload
-	default:
-		score := workers[q.Affinity].LMetricScore
-		return Choice{Worker: q.Affinity, Decision: Affinity, Score: &score, FallbackScore: choice.Score, Turn: q.Turn}
-	}
-	return choice
-}
-
-// lowest returns the worker that compares lowest. Of equals it takes the first
-// from Query.Turn on, and moves the rotation past it.
-func lowest(q Query, workers []schema.Candidate, by PolicyName, compare func(a, b *schema.Candidate) int) Choice {
-	choice := Choice{Worker: NoWorker, Decision: schema.Decision(by), Turn: q.Turn}
-	for step := range workers {
-		i := (q.Turn + step) % len(workers)
-		if workers[i].Down {
-			continue
-		}
-		order := -1
-		if choice.Worker != NoWorker {
-			order = compare(&workers[i], &workers[choice.Worker])
-		}
-		if order < 0 {
-			choice.Worker, choice.TieBreak = i, false
-		} else if order == 0 {
-			choice.TieBreak = true
+// PolicyNames lists the names that Set takes, for a help text or a message.
+func PolicyNames() string {
+	var names []string
+	for _, kind := range policyKinds {
+		if !kind.disaggregatedOnly {
+			names = append(names, string(kind.name))
 		}
 	}
-	if choice.TieBreak {
-		choice.Turn = (choice.Worker + 1) % len(workers)
-	}
-	return choice
-}
-
-// meanRequests returns the mean num_requests of the workers that are up.
-func meanRequests(workers []schema.Candidate) float64 {
-	var requests, up float64
-	for i := range workers {
-		if !workers[i].Down {
-			requests += float64(workers[i].NumRequests)
-			up++
-		}
-	}
-	return requests / up
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
 }

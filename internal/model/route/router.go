@@ -1,12 +1,11 @@
-// Package route chooses the worker for a request, and keeps the books that the
+// Package route chooses the worker for a request, and keeps the state that the
 // choice rests on. It knows no sockets, no API and no clock, so the proxy and a
 // simulation route with the same code.
 //
 // A cache belongs to a data-parallel rank, so each rank of a server is a worker
 // of its own. The ranks share their server's index and URL, and fail together.
 //
-// A policy is a pure function from the workers' state to a choice and its
-// reasons, so that every decision can be logged, tested and worked out again.
+// Each policy has its own file, and a line in policyKinds.
 package route
 
 import (
@@ -21,51 +20,38 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// maxSessions bounds the table of sessions. One that is forgotten is routed as if new.
+// maxSessions bounds a pool's table of sessions. One that is forgotten is routed as if new.
 const maxSessions = 1 << 18
 
-// An WorkerStats is all that has been booked to a worker.
-type WorkerStats struct {
-	schema.WorkerState
-	// Routed, PromptTokens and HitTokens count from the start.
-	Routed, PromptTokens, HitTokens int
-	// ShadowBlocks is how many blocks the worker is taken to cache.
-	ShadowBlocks int
-}
-
-type worker struct {
-	WorkerStats
-	shadow shadow
-	// position is the worker's index in Router.workers, or NoWorker if its rank is gone.
-	position int
-}
-
-// A Router holds the workers' state. Choosing a worker and booking the request
-// to it are one step, so that every decision sees all the earlier ones. It is
-// safe for concurrent use.
+// A Router chooses a worker and adds the request to its load in one step, so
+// that every decision sees all the earlier ones. It is safe for concurrent use.
 type Router struct {
-	config       Config
-	frontServers int
+	config Config
 
-	mu      sync.Mutex
-	servers []server
-	workers []*worker // of every server in turn
-	// front are the workers that read prompts: all of them, or the prefill workers.
-	front, decode    []*worker
-	sessions         *simplelru.LRU[uint64, *worker] // the hash of a session's id to its last worker
-	turn, decodeTurn int
-	getsText         bool // some prompt's length has been an estimate
+	mu       sync.Mutex
+	servers  []*server
+	pools    [roles]pool
+	workers  []*worker // those of each pool in turn, as the breakdown lists them
+	getsText bool      // some prompt's length has been an estimate
 }
 
-// NewRouter returns a router over the servers with the given URLs, which count
-// from 0. If there are decode servers, the front ones only prefill. The config must be valid.
-func NewRouter(config Config, front, decode []string) *Router {
-	r := &Router{config: config.Resolved(), frontServers: len(front)}
-	r.sessions, _ = simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
-	for i, url := range slices.Concat(front, decode) {
-		r.servers = append(r.servers, server{workers: []*worker{r.newWorker(i, url)}})
+// A pool is the workers of one role, and the policy that chooses among them.
+type pool struct {
+	name    PolicyName
+	policy  policy
+	workers []*worker
+	offset  int // of its workers in Router.workers
+	// sessions has each session's last worker, by the hash of its id. The breakdown shows that under every policy.
+	sessions *simplelru.LRU[uint64, *worker]
+}
+
+// NewRouter returns a router that no server has joined yet. The config must be valid.
+func NewRouter(config Config) *Router {
+	r := &Router{config: config.Resolved()}
+	for role, name := range [roles]PolicyName{Colocated: r.config.Policy, Prefill: PolicyName(r.config.PrefillRouting), Decode: InTurn} {
+		sessions, _ := simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
+		r.pools[role] = pool{name: name, policy: name.kind().new(r.config), sessions: sessions}
 	}
-	r.listWorkers()
 	return r
 }
 
@@ -84,110 +70,105 @@ type Request struct {
 	Holder *Place
 }
 
-// A Place is a worker, by its server's index and its rank.
-type Place struct {
-	Index int
-	Rank  *int
-}
-
 // StoredHistory is the decision for a request that went to its Holder.
 const StoredHistory schema.Decision = "stored_history"
 
-// at returns the worker at a place, which may be nil, or another rank of its server. It is nil if that is down.
-func (r *Router) at(place *Place) *worker {
-	if place == nil {
-		return nil
-	}
-	ranks := r.servers[place.Index].workers
-	w := ranks[max(0, slices.IndexFunc(ranks, func(w *worker) bool { return w.Rank != nil && place.Rank != nil && *w.Rank == *place.Rank }))]
-	if w.Down {
-		return nil
-	}
-	return w
-}
-
-// Decide chooses for a request, and books it until End. It fails only with an Outage.
+// Decide chooses for a request, which counts as load until End. It fails only with an Outage.
 func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.outage(); err != nil {
 		return nil, err
 	}
-	prompt := request.Prompt
+	prompt, front := request.Prompt, r.front()
 	if prompt.IsText && !r.getsText {
 		r.getsText = true
 		r.sizeShadows()
 	}
-	b := &Assignment{Row: schema.BreakdownRow{RequestID: request.ID, InputLength: prompt.Length, DecidedAt: units.Unix(now)}}
-	row := &b.Row
-	row.Candidates = r.candidates(prompt)
-	session := xxhash.Sum64String(request.Session)
-	affinity := NoWorker
-	if last, known := r.sessions.Peek(session); known {
-		affinity = last.position
+	a := &Assignment{request: request, Row: schema.BreakdownRow{
+		RequestID: request.ID, Policy: string(front.name), InputLength: prompt.Length, DecidedAt: units.Unix(now), Candidates: r.candidates(prompt),
+	}}
+	row := &a.Row
+	if request.Session != "" {
+		row.SessionID = new(request.Session)
+	}
+	if last := front.lastWorker(request.Session); last != nil {
 		row.AffinityIndex, row.AffinityRank = new(last.Index), last.Rank
 	}
-	w := r.at(request.Holder)
-	// A prefill worker lacks a decode worker's history, so that one does all of the request.
-	split := len(r.decode) > 0 && w == nil
-	switch {
-	case split:
-		w = r.choosePrefill(row, request.Session)
-	case w == nil:
-		w = r.applyPolicy(row, affinity)
-	default:
-		row.Policy, row.Decision, row.MeanRequests = string(r.config.Policy), StoredHistory, meanRequests(row.Candidates)
-		if len(r.decode) > 0 {
-			row.Policy = string(r.config.PrefillRouting)
-		}
+
+	w := r.workerAt(request.Holder)
+	// A prefill worker lacks a decode worker's history, so a Holder does all of the request.
+	twoLegs := w == nil && front == &r.pools[Prefill]
+	if w != nil {
+		row.Decision, row.MeanRequests = StoredHistory, meanRequests(row.Candidates)
+	} else {
+		q := front.query(&a.request, row.Candidates, now)
+		c := front.policy.choose(q)
+		w, row.Decision, row.TieBreakUsed = q.workers[c.worker], c.decision, c.tieBreak
+		row.ChosenScore, row.FallbackScore, row.MeanRequests = c.score, c.fallbackScore, meanRequests(q.candidates)
 	}
-	if ranks, pin := r.servers[w.Index].workers, request.Pin; pin != nil && *pin >= 0 && *pin < len(ranks) {
+	if ranks, pin := w.server.workers, request.Pin; pin != nil && *pin >= 0 && *pin < len(ranks) {
 		w = ranks[*pin]
 	}
-	if split {
-		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
-		r.bookDecode(b)
-	}
-
 	row.ChosenIndex, row.ChosenURL, row.ChosenRank = w.Index, w.URL, w.Rank
-	row.CacheHit = row.Candidates[w.position].CacheHit
+	row.CacheHit = row.Candidates[slices.Index(r.workers, w)].CacheHit
 	row.CacheRatio = float64(row.CacheHit) / float64(max(prompt.Length, 1))
-	b.front = w.book(prompt.Length, prompt.Length-row.CacheHit)
+
 	w.shadow.add(prompt.Blocks)
 	w.CachedBlocks = w.shadow.len()
 	w.HitTokens += row.CacheHit
-	if request.Session != "" {
-		row.SessionID = &request.Session
-		r.sessions.Add(session, w)
+	front.remember(request.Session, w)
+	r.start(&a.front, &a.request, w, prompt.Length-row.CacheHit, now)
+	if twoLegs {
+		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
+		r.startDecode(a, row.Candidates, now)
 	}
-	return b, nil
+	return a, nil
 }
 
+// candidates returns every worker as a prompt finds it.
 func (r *Router) candidates(prompt Prompt) []schema.Candidate {
 	candidates := make([]schema.Candidate, len(r.workers))
 	for i, w := range r.workers {
-		hit := r.config.BlockSize * w.shadow.match(prompt.Blocks)
-		candidates[i] = r.config.scored(schema.Candidate{WorkerState: w.WorkerState, CacheHit: hit}, prompt.Length)
+		candidates[i].WorkerState, candidates[i].CacheHit = w.WorkerState, r.config.BlockSize*w.shadow.match(prompt.Blocks)
+	}
+	for _, kind := range policyKinds {
+		if kind.column != nil {
+			kind.column(&r.config, candidates, prompt.Length)
+		}
 	}
 	return candidates
 }
 
-func (r *Router) applyPolicy(row *schema.BreakdownRow, affinity int) *worker {
-	choice := r.config.choose(Query{InputLength: row.InputLength, Affinity: affinity, Turn: r.turn}, row.Candidates)
-	r.turn = choice.Turn
-	row.Policy, row.Decision = string(r.config.Policy), choice.Decision
-	row.ChosenScore, row.FallbackScore = choice.Score, choice.FallbackScore
-	row.MeanRequests, row.TieBreakUsed = meanRequests(row.Candidates), choice.TieBreak
-	return r.workers[choice.Worker]
+// query takes the candidates of all pools.
+func (p *pool) query(request *Request, candidates []schema.Candidate, now time.Time) query {
+	q := query{Request: request, now: now, candidates: candidates[p.offset:][:len(p.workers)], workers: p.workers, affinity: noWorker}
+	if last := p.lastWorker(request.Session); last != nil && !last.Down {
+		q.affinity = slices.Index(p.workers, last) // noWorker for a rank that is gone
+	}
+	return q
 }
 
-// Workers returns every worker's books as of now.
-func (r *Router) Workers() []WorkerStats {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	accounts := make([]WorkerStats, len(r.workers))
-	for i, w := range r.workers {
-		accounts[i] = w.WorkerStats
+// lastWorker returns nil for a new session, or none.
+func (p *pool) lastWorker(session string) *worker {
+	w, _ := p.sessions.Peek(xxhash.Sum64String(session))
+	return w
+}
+
+func (p *pool) remember(session string, w *worker) {
+	if session != "" {
+		p.sessions.Add(xxhash.Sum64String(session), w)
 	}
-	return accounts
+}
+
+// meanRequests returns the mean num_requests of the candidates that are up.
+func meanRequests(candidates []schema.Candidate) float64 {
+	var requests, up float64
+	for i := range candidates {
+		if !candidates[i].Down {
+			requests += float64(candidates[i].NumRequests)
+			up++
+		}
+	}
+	return requests / up
 }

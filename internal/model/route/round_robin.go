@@ -1,0 +1,47 @@
+package route
+
+import "github.com/turnload/turnload/internal/schema"
+
+// RoundRobin takes the workers in turn. InTurn is its name in a disaggregated cluster.
+const (
+	RoundRobin PolicyName = "round_robin"
+	InTurn                = "rr"
+)
+
+type roundRobin struct{ rotation }
+
+func newRoundRobin(Config) policy { return new(roundRobin) }
+
+func (p *roundRobin) choose(q query) choice {
+	c := p.lowest(q, RoundRobin, func(a, b *schema.Candidate) int { return 0 })
+	c.tieBreak = false
+	return c
+}
+
+// A rotation spreads a policy's ties evenly.
+type rotation struct{ next int }
+
+// lowest returns the candidate that is up and compares lowest, with the policy's name as
+// the decision. Of equals it takes the first from r.next on, and moves r.next past it.
+func (r *rotation) lowest(q query, name PolicyName, compare func(a, b *schema.Candidate) int) choice {
+	c := choice{worker: noWorker, decision: schema.Decision(name)}
+	for step := range q.candidates {
+		i := (r.next + step) % len(q.candidates)
+		if q.candidates[i].Down {
+			continue
+		}
+		order := -1
+		if c.worker != noWorker {
+			order = compare(&q.candidates[i], &q.candidates[c.worker])
+		}
+		if order < 0 {
+			c.worker, c.tieBreak = i, false
+		} else if order == 0 {
+			c.tieBreak = true
+		}
+	}
+	if c.tieBreak {
+		r.next = (c.worker + 1) % len(q.candidates)
+	}
+	return c
+}
