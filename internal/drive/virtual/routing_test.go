@@ -87,10 +87,11 @@ func TestAPrefillWorkerHasNoLoadOnceItHasAnswered(t *testing.T) {
 }
 
 func TestTheShadowCacheIsAsLargeAsThePool(t *testing.T) {
+	// The pool is 16 of the router's blocks. Beside 12 whole blocks both shared ones stay, and beside 15 only one.
 	first, again := shot{input: 1500, output: 1, hashIDs: "1,2,3"}, shot{atMs: 500, input: 1400, output: 1, hashIDs: "1,2,4"}
 	for between, want := range map[shot]int{
 		{100, 6144, 1, "11,12,13,14,15,16,17,18,19,20,21,22"}:             1024,
-		{100, 8190, 1, "11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26"}: 0,
+		{100, 8190, 1, "11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26"}: 512,
 	} {
 		if got := lastRouting(t, oneWorker(), first, between, again).CacheHit; got != want {
 			t.Errorf("after %d other tokens in a pool of 8192 the router expects a hit of %d, want %d", between.input, got, want)
