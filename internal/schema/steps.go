@@ -2,6 +2,9 @@ package schema
 
 import "encoding/json"
 
+// BreakdownFile is the name of the router's log, beside the workers' logs.
+const BreakdownFile = "breakdown.jsonl"
+
 // The phases of a request within a step.
 const (
 	PhasePrefill = "prefill"

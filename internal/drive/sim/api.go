@@ -13,6 +13,7 @@ import (
 
 	"github.com/valyala/fastjson"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/anthropic"
 	"github.com/turnload/turnload/internal/wire/apis"
@@ -28,8 +29,9 @@ var errNotStored = errors.New("no response is stored under that id")
 // An api is vLLM's HTTP interface to the ranks behind one URL.
 type api struct {
 	config   *Config
-	ranks    []*simEngine
+	ranks    []*rank
 	turn     atomic.Int64 // of the ranks, among equals
+	down     atomic.Bool
 	exchange *exchange
 	listener *serve.Listener
 	// bootstrap is a mooncake prefill worker's second port, else nil.
@@ -37,6 +39,10 @@ type api struct {
 }
 
 func (a *api) handle(call *serve.Call) {
+	if a.down.Load() {
+		call.Fail(http.StatusServiceUnavailable, worker.ErrDown.Error())
+		return
+	}
 	path := call.Path()
 	if format := apis.ForRoute(path); format != nil {
 		if call.Allow(http.MethodPost) {
@@ -79,7 +85,7 @@ type modelEntry struct {
 }
 
 func (a *api) models() modelList {
-	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
+	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].worker.Origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
 }
 
 func fail(call *serve.Call, format wire.API, status int, err error) {
@@ -126,7 +132,7 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	call.Response.Header.Set(wire.HeaderRequestID, id)
 	writer := format.NewReplyWriter(wire.ReplyOptions{Request: body, ID: id, Model: a.config.Simulator.Model, Created: time.Now().Unix(), PromptIDs: prompt})
 	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.length)
-	j := &job{worker: rank, request: request, reply: newReply(shape, writer, body, request)}
+	j := newJob(rank, request, newReply(shape, writer, body, request))
 	return j, a.readTransfer(j, body.KVTransfer)
 }
 

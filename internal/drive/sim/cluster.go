@@ -1,24 +1,24 @@
 // Package sim serves simulated vLLM engines over HTTP, for trying workloads
-// and routing policies without GPUs. No model runs: package engine says what
+// and routing policies without GPUs. No model runs: package worker says what
 // each step does and how long it takes, and this package lets that time pass.
 package sim
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
-	"os"
 	"strconv"
 	"strings"
+	"time"
 
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/turnload/turnload/internal/drive/logs"
 	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/model/cluster"
-	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
@@ -40,24 +40,18 @@ type Config struct {
 type Cluster struct {
 	config    Config
 	apis      []*api
-	workers   []*simEngine // the ranks of all apis
+	ranks     []*rank // of all apis
 	exchange  *exchange
-	breakdown *os.File          // the proxy's log, or nil
+	logs      logs.Folder
+	breakdown io.Writer         // the proxy's log, or nil
 	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports
-}
-
-// A Report tells how well the host kept the simulated pace.
-type Report struct {
-	Steps int64 `json:"steps"`
-	// LatenessP99 is how long after its deadline a step ended, in seconds.
-	LatenessP99 float64 `json:"lateness_p99_s"`
 }
 
 // Open opens a cluster's ports and logs. The caller must then call Serve.
 func Open(config Config) (*Cluster, error) {
-	c := &Cluster{config: config, exchange: newExchange()}
+	c := &Cluster{config: config, exchange: newExchange(), logs: logs.Folder{Dir: config.LogDir, Warn: config.Warn}}
 	if err := c.open(); err != nil {
-		c.close()
+		_ = c.close() // the first error is the cause
 		return nil, err
 	}
 	return c, nil
@@ -67,23 +61,28 @@ func (c *Cluster) open() error {
 	if err := c.listen(); err != nil {
 		return err
 	}
-	store := c.config.Simulator.Engine.NewStore(c.config.Simulator.StoreBlocks)
-	listeners := c.listeners[c.proxies():]
+	simulator, listeners := c.config.Simulator, c.listeners[c.proxies():]
+	store, origin := simulator.Engine.NewStore(simulator.StoreBlocks), time.Now()
 	for i := range c.config.WorkerCount() {
 		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}
 		if i < c.bootstraps() {
 			a.bootstrap = listeners[c.config.WorkerCount()+i]
 		}
-		for rank := range c.config.Simulator.Ranks {
-			w := newWorker(engine.New(c.config.Simulator.Engine, store))
-			w.engineID = fmt.Sprintf("sim-%d_dp%d", a.listener.Port(), rank)
-			c.exchange.engines[w.engineID] = true
-			a.ranks = append(a.ranks, w)
+		for number, w := range simulator.NewRanks(i, store, origin) {
+			r := newRank(w, serve.ValidLabels(serve.Labels{"engine": strconv.Itoa(number), "model_name": simulator.Model}))
+			r.engineID = fmt.Sprintf("sim-%d_dp%d", a.listener.Port(), number)
+			c.exchange.engines[r.engineID] = true
+			if c.config.LogDir != "" {
+				r.logSnapshot = c.logs.Attach(w)
+			}
+			a.ranks = append(a.ranks, r)
 		}
-		c.apis = append(c.apis, a)
-		c.workers = append(c.workers, a.ranks...)
+		c.apis, c.ranks = append(c.apis, a), append(c.ranks, a.ranks...)
 	}
-	return c.openLogs()
+	if c.config.LogDir != "" && c.config.HasProxy() {
+		c.breakdown = c.logs.Create(schema.BreakdownFile)
+	}
+	return c.logs.Err()
 }
 
 func (c *Cluster) proxies() int {
@@ -125,42 +124,29 @@ func (c *Cluster) listen() error {
 	return nil
 }
 
-func (c *Cluster) openLogs() error {
-	if c.config.LogDir == "" {
-		return nil
-	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
-	if err != nil {
-		return err
-	}
-	for i, w := range c.workers {
-		rows := Rows{Worker: schema.WorkerID(c.config.Simulator.EngineName(i)), Origin: w.origin}
-		w.log, err = openWorkerLog(c.config.LogDir, rows, encoder, c.config.Warn)
-		if err != nil {
-			return err
-		}
-	}
-	if c.config.HasProxy() {
-		c.breakdown, err = createLog(c.config.LogDir, folder.BreakdownFile)
-	}
-	return err
-}
-
-func (c *Cluster) close() {
-	if c.breakdown != nil {
-		if err := c.breakdown.Close(); err != nil {
-			c.config.Warn(err)
-		}
-	}
+func (c *Cluster) close() error {
 	close(c.exchange.closed)
 	for _, listener := range c.listeners {
 		listener.Close()
 	}
-	for _, w := range c.workers {
-		if w.log != nil {
-			w.log.close()
-		}
+	return c.logs.Close()
+}
+
+// Kill has the worker with that index fail. Its requests end with an error and its
+// caches are lost. Until Restart it answers 503, which is how the proxy learns of it.
+func (c *Cluster) Kill(index int) {
+	c.apis[index].down.Store(true)
+	for _, r := range c.apis[index].ranks {
+		r.use((*worker.Worker).Fail)
 	}
+}
+
+// Restart brings back a worker that was killed. One that is to join late is killed before Serve.
+func (c *Cluster) Restart(index int) {
+	for _, r := range c.apis[index].ranks {
+		r.use(func(w *worker.Worker, _ time.Duration) { w.Restart() })
+	}
+	c.apis[index].down.Store(false)
 }
 
 // URLs returns the proxy's URL if there is one, then the workers', prefill before decode.
@@ -181,7 +167,6 @@ func urls(listeners []*serve.Listener) []string {
 
 // Serve answers requests until ctx ends, then cuts those still open and closes the logs.
 func (c *Cluster) Serve(ctx context.Context) (Report, error) {
-	defer c.close()
 	group, front := errgroup.WithContext(ctx)
 	// The workers outlast the proxy, which would else report them as down.
 	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
@@ -199,16 +184,15 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 			group.Go(func() error { return serve.Server{Handler: a.handleBootstrap}.Serve(ctx, a.bootstrap) })
 		}
 	}
-	for _, w := range c.workers {
-		group.Go(func() error { w.run(ctx); return nil })
-		if w.log != nil {
-			group.Go(func() error { w.takeSnapshots(ctx); return nil })
+	for _, r := range c.ranks {
+		group.Go(func() error { r.run(ctx); return nil })
+		if r.logSnapshot != nil {
+			group.Go(func() error { r.logSnapshots(ctx); return nil })
 		}
 	}
 	err := group.Wait()
-	lateness := newLateness()
-	for _, w := range c.workers {
-		lateness.merge(&w.stats.lateness)
+	if err := c.close(); err != nil {
+		c.config.Warn(err)
 	}
-	return Report{lateness.Count, lateness.quantile(0.99)}, err
+	return reportOf(c.ranks...), err
 }

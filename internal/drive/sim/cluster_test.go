@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
@@ -138,7 +140,7 @@ func TestEachRankHasItsOwnCacheSeriesAndLogs(t *testing.T) {
 		`vllm:prefix_cache_hits_total{engine="0",model_name="turnload-sim"} 0`,
 		`vllm:prefix_cache_hits_total{engine="1",model_name="turnload-sim"} 192`,
 		`vllm:request_prefill_time_seconds_count{engine="1",model_name="turnload-sim"} 3`,
-		`kv_cache_size_tokens="4096",num_gpu_blocks="512"} 1`,
+		`kv_cache_size_tokens="4096",model_name="turnload-sim",num_gpu_blocks="512"} 1`,
 	} {
 		if !strings.Contains(page, want+"\n") {
 			t.Errorf("/metrics lacks %s", want)
@@ -162,5 +164,28 @@ func TestSplitClusterWithRanks(t *testing.T) {
 				t.Errorf("%s: got %+v", connector, got)
 			}
 		}
+	}
+}
+
+func TestAKilledWorkerFailsItsRequestsAndComesBackEmpty(t *testing.T) {
+	config := testConfig()
+	config.Simulator.Engine.Cost.Step = 20 * time.Millisecond
+	cluster, _ := startCluster(t, config)
+	url, short := cluster.URLs()[0], body{Prompt: ids(100), MaxTokens: 1}
+	short.ask(t, url, nil)
+
+	long, err := body{Prompt: ids(100), MaxTokens: 3900, Stream: true}.send(t.Context(), url, nil)
+	testenv.Eventually(t, "the long request", func() bool { return metric(t, url, "prompt_tokens_cached_total") == 96 })
+	cluster.Kill(0)
+	if events := read(t, long, err); !strings.Contains(events, worker.ErrDown.Error()) {
+		t.Errorf("the stream has no error: %s", events)
+	}
+	if got := short.ask(t, url, nil); got.status != http.StatusServiceUnavailable {
+		t.Errorf("a worker that is down answers %+v", got)
+	}
+
+	cluster.Restart(0)
+	if got := short.ask(t, url, nil); got.usage.Completion != 1 || got.usage.Cached != 0 {
+		t.Errorf("after the restart: %+v, want a token and nothing cached", got)
 	}
 }

@@ -36,6 +36,12 @@ func testConfig() Config {
 // start serves a cluster until stop is called or the test ends.
 func start(t *testing.T, config Config) (urls []string, stop func() Report) {
 	t.Helper()
+	cluster, stop := startCluster(t, config)
+	return cluster.URLs(), stop
+}
+
+func startCluster(t *testing.T, config Config) (_ *Cluster, stop func() Report) {
+	t.Helper()
 	config.Warn = func(err error) { t.Errorf("warning: %v", err) }
 	cluster, err := Open(config)
 	if err != nil {
@@ -52,7 +58,7 @@ func start(t *testing.T, config Config) (urls []string, stop func() Report) {
 	}()
 	stop = sync.OnceValue(func() Report { cancel(); return <-reports })
 	t.Cleanup(func() { stop() })
-	return cluster.URLs(), stop
+	return cluster, stop
 }
 
 // A body is a request to either route.

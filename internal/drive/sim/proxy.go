@@ -15,9 +15,7 @@ func (c *Cluster) serveProxy(ctx context.Context) error {
 	}
 	config.Serving = c.config.Proxy
 	config.Notify = func(message string) { c.config.Warn(errors.New(message)) }
-	if c.breakdown != nil {
-		config.Log = c.breakdown
-	}
+	config.Log = c.breakdown
 	for _, a := range c.apis[:c.bootstraps()] {
 		config.BootstrapPorts = append(config.BootstrapPorts, a.bootstrap.Port())
 	}

@@ -1,46 +1,131 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"strconv"
+	"sync"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
+// A rank runs one worker in real time. The worker keeps to its own deadlines: a
+// step starts when the one before should have ended, so a late wake-up delays
+// some tokens but never lowers the throughput.
+type rank struct {
+	engineID    string // how the other leg of a disaggregated request names it
+	labels      serve.Labels
+	latencies   [worker.LatencyCount]prometheus.Histogram
+	lateness    prometheus.Histogram
+	logSnapshot func(schema.Snapshot) // nil without a log folder
+	changed     chan struct{}         // the worker may be due earlier
+
+	mu     sync.Mutex
+	worker *worker.Worker
+}
+
+func newRank(w *worker.Worker, labels serve.Labels) *rank {
+	r := &rank{worker: w, labels: labels, latencies: newLatencies(labels), lateness: newLateness(), changed: make(chan struct{}, 1)}
+	w.OnLatency = func(kind worker.Latency, seconds float64) { r.latencies[kind].Observe(seconds) }
+	return r
+}
+
+// use calls f with the worker to itself, and the time on that worker's clock.
+func (r *rank) use(f func(w *worker.Worker, now time.Duration)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := r.worker.Due()
+	if f(r.worker, time.Since(r.worker.Origin)); r.worker.Due() < due {
+		notify(r.changed)
+	}
+}
+
+// notify wakes the receiver of a channel that has room for one, and never waits.
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// run steps the worker until ctx ends.
+func (r *rank) run(ctx context.Context) {
+	timer := time.NewTimer(engine.Never)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		var wait time.Duration
+		r.use(func(w *worker.Worker, now time.Duration) {
+			if late := now - w.Due(); late >= 0 {
+				if w.Complete() {
+					r.lateness.Observe(late.Seconds())
+				}
+				w.Schedule()
+			}
+			wait = w.Due() - time.Since(w.Origin)
+		})
+		if wait > 0 {
+			timer.Reset(wait)
+			select {
+			case <-timer.C:
+			case <-r.changed:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// logSnapshots logs the pool, busy or idle, until ctx ends.
+func (r *rank) logSnapshots(ctx context.Context) {
+	for tick := time.Tick(worker.SnapshotInterval); ; {
+		r.use(func(w *worker.Worker, now time.Duration) { r.logSnapshot(w.Snapshot(now)) })
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // pickRank returns the rank that a call names, or else the one that vLLM's own
 // balancer would choose. As there, a header that is no number is ignored.
-func (a *api) pickRank(call *serve.Call) (*simEngine, error) {
-	rank, err := strconv.Atoi(call.Header(wire.HeaderRank))
+func (a *api) pickRank(call *serve.Call) (*rank, error) {
+	i, err := strconv.Atoi(call.Header(wire.HeaderRank))
 	switch {
 	case err != nil:
 		return a.leastLoaded(), nil //nolint:nilerr // as vLLM does
-	case rank < 0 || rank >= len(a.ranks):
-		return nil, fmt.Errorf("data_parallel_rank %d is out of range [0, %d)", rank, len(a.ranks))
+	case i < 0 || i >= len(a.ranks):
+		return nil, fmt.Errorf("data_parallel_rank %d is out of range [0, %d)", i, len(a.ranks))
 	}
-	return a.ranks[rank], nil
+	return a.ranks[i], nil
 }
 
 // leastLoaded knows nothing of the caches. Ranks that are equally loaded take turns.
-func (a *api) leastLoaded() *simEngine {
+func (a *api) leastLoaded() *rank {
 	first := int(a.turn.Add(1) - 1)
-	var best *simEngine
+	var best *rank
 	least := math.Inf(1)
 	for i := range a.ranks {
-		w := a.ranks[(first+i)%len(a.ranks)]
-		if load := w.load(); load < least {
-			best, least = w, load
+		r := a.ranks[(first+i)%len(a.ranks)]
+		if load := r.load(); load < least {
+			best, least = r, load
 		}
 	}
 	return best
 }
 
-// load counts a worker's requests. One that waits counts up to four times as
+// load counts a rank's requests. One that waits counts up to four times as
 // the pool goes from half full to full.
-func (w *simEngine) load() float64 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	status := w.engine.Status()
+func (r *rank) load() float64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.worker.Counters()
 	return float64(len(status.Running)) + float64(status.Waiting)*(1+6*max(0, status.Usage()-0.5))
 }

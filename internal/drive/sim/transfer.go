@@ -48,12 +48,12 @@ func (a *api) readTransfer(j *job, text json.RawMessage) error {
 	case params.RemoteDecode && params.RemotePrefill:
 		return errors.New("kv_transfer_params has both do_remote_decode and do_remote_prefill")
 	case params.RemoteDecode:
-		j.request.Role, j.handoff.engineID = engine.Export, j.worker.engineID
+		j.Role, j.handoff.engineID = engine.Export, j.rank.engineID
 		if nixl {
 			j.handoff.requestID = rand.Text()
 		}
 	case params.RemotePrefill:
-		j.request.Role = engine.Import
+		j.Role = engine.Import
 		j.reply.cached = cmp.Or(params.Cached, j.reply.cached)
 		if !a.exchange.engines[params.EngineID] {
 			return fmt.Errorf("kv_transfer_params: remote_engine_id %.100q is no worker of this simulator", params.EngineID)
@@ -70,29 +70,29 @@ func (a *api) readTransfer(j *job, text json.RawMessage) error {
 // exportParams returns the kv_transfer_params of a finished job's answer. Only
 // a nixl prefill has any: they tell the decode worker where the KV lies.
 func (a *api) exportParams(j *job) []byte {
-	if j.request.Role != engine.Export || j.handoff.transferID != "" {
+	if j.Role != engine.Export || j.handoff.transferID != "" {
 		return nil
 	}
-	blockIDs := make([]int, a.config.Simulator.Engine.BlocksFor(j.request.Prompt))
+	blockIDs := make([]int, a.config.Simulator.Engine.BlocksFor(j.Prompt))
 	for i := range blockIDs {
 		blockIDs[i] = i + 1 // only their number is true to life
 	}
 	address := a.listener.Addr().(*net.TCPAddr)
 	params, _ := json.Marshal(transferParams{ // the type always marshals
-		RemotePrefill: true, EngineID: j.worker.engineID, RequestID: j.handoff.requestID,
-		BlockIDs: blockIDs, Host: address.IP.String(), Port: address.Port, Cached: &j.request.Cached,
+		RemotePrefill: true, EngineID: j.rank.engineID, RequestID: j.handoff.requestID,
+		BlockIDs: blockIDs, Host: address.IP.String(), Port: address.Port, Cached: &j.Cached,
 	})
 	return params
 }
 
 // handleBootstrap is a mooncake prefill worker's directory of its ranks.
 func (a *api) handleBootstrap(call *serve.Call) {
-	type rank struct {
+	type entry struct {
 		EngineID string `json:"engine_id"`
 	}
-	ranks := make(map[int]rank)
-	for i, w := range a.ranks {
-		ranks[i] = rank{w.engineID}
+	ranks := make(map[int]entry)
+	for i, r := range a.ranks {
+		ranks[i] = entry{r.engineID}
 	}
 	if call.Path() != "/query" {
 		call.Fail(http.StatusNotFound, "the bootstrap port serves only /query")

@@ -6,13 +6,15 @@ package virtual
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/turnload/turnload/internal/drive/logs"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/model/cluster"
-	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 )
 
@@ -39,24 +41,25 @@ type Cluster struct {
 	config  cluster.Config
 	options Options
 
-	router *route.Router
-	urls   []string
-	ranks  [][]*simEngine // by URL
-	logs   logs
+	router       *route.Router
+	urls         []string
+	ranks        [][]*rank // by URL
+	logs         logs.Folder
+	logBreakdown func(*schema.BreakdownRow) // nil without a folder
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
 }
 
 // New returns an idle cluster, given a config that has a Simulator. The caller must Close it.
 func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, error) {
-	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options}
+	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options, logs: logs.Folder{Dir: options.Dir}}
 	simulator := config.Simulator
 	store := simulator.Engine.NewStore(simulator.StoreBlocks)
-	c.ranks = make([][]*simEngine, config.WorkerCount())
+	c.ranks = make([][]*rank, config.WorkerCount())
 	for i := range c.ranks {
 		c.urls = append(c.urls, fmt.Sprintf("%s-%d", Endpoint, i))
-		for range simulator.Ranks {
-			c.ranks[i] = append(c.ranks[i], newWorker(c, engine.New(simulator.Engine, store)))
+		for _, w := range simulator.NewRanks(i, store, c.origin) {
+			c.ranks[i] = append(c.ranks[i], c.newRank(w))
 		}
 	}
 	c.router = route.NewRouter(config.Routing)
@@ -68,9 +71,14 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 	for i, url := range c.urls {
 		c.router.Join(route.Server{URL: url, Role: config.Role(i), Ranks: numbers, Cache: cache})
 	}
-	if err := c.openLogs(); err != nil {
-		_ = c.logs.close() // the first error is the cause
-		return nil, err
+	if options.Dir != "" {
+		c.logBreakdown = logs.Open[*schema.BreakdownRow](&c.logs, schema.BreakdownFile)
+		if options.FullLogs {
+			c.every(worker.SnapshotInterval, c.logSnapshots)
+		}
+	}
+	if c.logs.Err() != nil {
+		return nil, c.logs.Close()
 	}
 	return c, nil
 }
@@ -88,10 +96,16 @@ func (c *Cluster) Close() error {
 	if c.options.OnScrape != nil {
 		c.scrape()
 	}
-	return c.logs.close()
+	return c.logs.Close()
 }
 
 func (c *Cluster) now() time.Duration { return c.clock.Now().Sub(c.origin) }
+
+func (c *Cluster) logSnapshots() {
+	for _, r := range slices.Concat(c.ranks...) {
+		r.logSnapshot(r.Snapshot(c.now()))
+	}
+}
 
 // every calls f now, and then at an interval for as long as the clock runs.
 func (c *Cluster) every(interval time.Duration, f func()) {

@@ -93,8 +93,8 @@ func play(t testing.TB, config cluster.Config, options Options, player session.P
 		t.Fatal(err)
 	}
 	for _, w := range slices.Concat(c.ranks...) {
-		if status := w.engine.Status(); status.FreeBlocks != status.Blocks || len(w.legs) > 0 {
-			t.Errorf("a worker is left with %+v and %d legs", status, len(w.legs))
+		if status := w.Counters(); status.FreeBlocks != status.Blocks || status.Waiting > 0 {
+			t.Errorf("a worker is left with %+v", status)
 		}
 	}
 	return records

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
@@ -29,8 +30,15 @@ type call struct {
 
 	wake      clock.Signal
 	timedOut  bool
-	prefill   *leg // in a split cluster
+	err       error // with which a worker dropped a leg
+	prefill   *leg  // in a disaggregated cluster
 	lastToken time.Duration
+}
+
+// A leg is a request's time on one worker. A disaggregated request has two.
+type leg struct {
+	worker.Job
+	rank *rank
 }
 
 // Do implements backend.Backend.
@@ -60,44 +68,58 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 // serve runs a request's legs until one does not finish, and returns the last.
 func (c *call) serve(ctx context.Context) *leg {
 	row := &c.assignment.Row
-	first := c.worker(row.ChosenIndex, row.ChosenRank)
+	first := c.rankAt(row.ChosenIndex, row.ChosenRank)
 	if row.Disaggregation == nil {
-		return c.run(ctx, first, engine.Whole)
+		return c.run(ctx, first, engine.Colocated)
 	}
 	c.prefill = c.run(ctx, first, engine.Export)
-	if !c.prefill.request.Finished() {
+	if !c.prefill.Finished() {
 		return c.prefill
 	}
-	defer c.prefill.remove()
+	defer c.remove(c.prefill)
 	c.router.PrefillDone(c.assignment, c.clock.Now())
-	row.PrefillCachedTokens = new(c.prefill.request.Cached)
-	return c.run(ctx, c.worker(row.DecodeIndex, row.DecodeRank), engine.Import)
+	row.PrefillCachedTokens = new(c.prefill.Cached)
+	return c.run(ctx, c.rankAt(row.DecodeIndex, row.DecodeRank), engine.Import)
 }
 
-func (c *Cluster) worker(index int, rank *int) *simEngine {
-	if rank == nil {
-		return c.ranks[index][0]
-	}
-	return c.ranks[index][*rank]
-}
+func (c *Cluster) rankAt(index int, number *int) *rank { return c.ranks[index][stats.Or(number, 0)] }
 
 // run returns when a leg has finished, failed, timed out or been cancelled.
-func (c *call) run(ctx context.Context, w *simEngine, role engine.Role) *leg {
-	l := &leg{ended: c.wake, onTokens: c.receive}
+func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 	maxTokens := c.request.MaxTokens
 	if role == engine.Export {
-		maxTokens, l.onTokens = 1, func([]time.Duration) {}
-		c.prompt = slices.Clip(c.prompt) // the other leg appends to it too
+		maxTokens, c.prompt = 1, slices.Clip(c.prompt) // the other leg appends to it too
 	}
-	l.request = engine.NewSpanRequest("cmpl-"+c.request.RequestID+"-0", c.prompt, prompt.ReplyName, maxTokens)
-	l.request.Role = role
-	w.add(l)
-	for !l.request.Finished() && !l.failed && !c.timedOut && c.wake.Wait(ctx) {
+	l := &leg{rank: r}
+	l.Request = engine.NewSpanRequest("cmpl-"+c.request.RequestID+"-0", c.prompt, prompt.ReplyName, maxTokens)
+	l.Role = role
+	l.OnTokens = func(times []time.Duration) {
+		if role != engine.Export {
+			c.receive(times)
+		}
+		if l.Finished() {
+			c.wake.Notify()
+		}
 	}
-	if role != engine.Export || !l.request.Finished() {
-		l.remove()
+	l.OnFailure = func(err error) {
+		c.err = err
+		c.wake.Notify()
+	}
+	r.Add(&l.Job, c.now())
+	r.setTimer()
+	for !l.Finished() && c.err == nil && !c.timedOut && c.wake.Wait(ctx) {
+	}
+	if !l.Finished() {
+		c.remove(l)
 	}
 	return l
+}
+
+// remove aborts a leg unless it has ended, and frees what it still holds. Doing so twice is harmless.
+func (c *call) remove(l *leg) {
+	if l.rank.Remove(&l.Job, c.now()) {
+		l.rank.setTimer()
+	}
 }
 
 // receive takes the times of tokens, as a client does.
@@ -108,7 +130,7 @@ func (c *call) receive(times []time.Duration) {
 		c.router.FirstToken(c.assignment, r.FirstToken)
 		c.request.OnFirstToken()
 		if c.prefill != nil {
-			c.prefill.remove()
+			c.remove(c.prefill)
 		}
 	}
 	for _, at := range times {
@@ -121,7 +143,7 @@ func (c *call) receive(times []time.Duration) {
 	}
 }
 
-// end fills in the result, given the request's last leg, and closes the router's books.
+// end fills in the result, given the request's last leg, and tells the router.
 func (c *call) end(last *leg) {
 	r, row := &c.result, &c.assignment.Row
 	r.Finish, r.LastToken = c.clock.Now(), c.origin.Add(c.lastToken)
@@ -129,12 +151,12 @@ func (c *call) end(last *leg) {
 	r.Rank, r.IDCount = row.ChosenRank, r.Events
 	outcome := schema.Abandoned
 	switch {
-	case last.request.Finished():
+	case last.Finished():
 		outcome = schema.Finished
-		c.succeed(last.request)
-	case last.failed:
+		c.succeed(last.Request)
+	case c.err != nil:
 		outcome = schema.Failed
-		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindStreamError, sim.ErrLoadFailed.Error()
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindStreamError, c.err.Error()
 	case c.timedOut:
 		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindTimeout, fmt.Sprintf("no complete answer within --timeout %v", c.options.Timeout)
 	default:
@@ -142,7 +164,12 @@ func (c *call) end(last *leg) {
 	}
 	row.Status = new(r.HTTPStatus)
 	c.router.End(c.assignment, outcome, r.Finish)
-	c.logRouting(row)
+	if !c.options.FullLogs {
+		row.Candidates = []schema.Candidate{}
+	}
+	if c.logBreakdown != nil {
+		c.logBreakdown(row)
+	}
 }
 
 func (c *call) succeed(request *engine.Request) {
@@ -150,7 +177,7 @@ func (c *call) succeed(request *engine.Request) {
 	r.Status, r.FinishReason = metrics.StatusOK, wire.FinishLength
 	r.Usage = wire.Usage{Prompt: request.Prompt, Completion: request.Generated, Cached: request.Cached}
 	if c.prefill != nil && c.config.Routing.Connector != route.Mooncake {
-		r.Usage.Cached = c.prefill.request.Cached
+		r.Usage.Cached = c.prefill.Cached
 	}
 	if c.request.KeepReply {
 		c.replyIDs = slices.Grow(c.replyIDs, request.Generated)

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 )
 
 // An outcome is how one request fared on the simulated engine.
 type outcome struct {
 	arrival, firstToken, finish, longestGap time.Duration
-	// luck is how much less than usual it waited for a decode step under way to end.
-	luck time.Duration
+	// waitNoise is how much longer than on average it waited for the decode step under way to end.
+	waitNoise time.Duration
 }
 
 // A playback is a Load on the simulated engine.
@@ -28,80 +29,73 @@ type playback struct {
 // play runs a load, each request of which must fit the pool.
 func play(config engine.Config, load *Load) *playback {
 	p := &playback{load: load, outcomes: make([]outcome, len(load.Requests))}
-	e, due := engine.New(config, nil), newArrivals(load)
-	var decodeStep time.Duration // the length of the step before, if it only decoded
-	for now := time.Duration(0); now != engine.Never; {
-		due.addUntil(now, e)
-		step := e.Schedule(now)
-		if len(step.Work) == 0 {
-			now, decodeStep = min(e.Next(now), due.next()), 0
-			continue
-		}
-		p.mostRunning = max(p.mostRunning, len(step.Work))
-		p.noteLuck(step, decodeStep)
-		decodeStep = step.Duration
-		if step.Batch.Mixed {
-			decodeStep = 0
-		}
-		e.Stretch()
-		for due.next() < step.End() { // an arrival may bring the end forward
-			due.addUntil(due.next(), e)
-		}
-		now = step.End()
-		for _, r := range e.Complete() {
-			index := indexOf(r)
-			o := &p.outcomes[index]
-			if r.Generated == 1 {
-				o.arrival, o.firstToken = r.Arrival, now
+	w := worker.New(engine.New(config, nil))
+	w.Stretch = true
+	step, due := new(engine.Step), newArrivals(load)
+	for i, job := range due.jobs {
+		o := &p.outcomes[i]
+		job.OnTokens = func([]time.Duration) {
+			if job.Generated == 1 {
+				o.arrival, o.firstToken = job.Arrival, step.End()
 			} else {
 				o.longestGap = max(o.longestGap, step.Duration)
 			}
-			if r.Finished() {
-				o.finish = now
-				due.release(index, now)
+			if job.Finished() {
+				o.finish = step.End()
+				due.release(i, o.finish)
 			}
 		}
+	}
+	for min(due.next(), w.Due()) != engine.Never {
+		for due.next() < w.Due() { // an arrival may bring that time forward
+			due.addUntil(due.next(), w)
+		}
+		var decodeStep time.Duration // the length of the step that ends, if it only decoded
+		if w.Complete() && !step.Prefills {
+			decodeStep = step.Duration
+		}
+		due.addUntil(w.Due(), w)
+		step = w.Schedule()
+		p.mostRunning = max(p.mostRunning, len(step.Work))
+		p.noteWaitNoise(step, decodeStep)
 	}
 	return p
 }
 
-// noteLuck notes it for the requests that a step starts. One that was sent
+// noteWaitNoise notes it for the requests that a step starts. One that was sent
 // because another had finished came at a step's end, and not by chance.
-func (p *playback) noteLuck(step *engine.Step, decodeStep time.Duration) {
+func (p *playback) noteWaitNoise(step *engine.Step, decodeStep time.Duration) {
 	for _, w := range step.Work {
 		waited := step.Start - w.Request.Queued
 		if !w.New || waited >= 2*decodeStep {
 			continue
 		}
-		if i := indexOf(w.Request); w.Request.Arrival == p.load.Requests[i].Arrival {
-			p.outcomes[i].luck = decodeStep/2 - waited%decodeStep
+		i, _ := strconv.Atoi(w.Request.ID) // newArrivals wrote it
+		if w.Request.Arrival == p.load.Requests[i].Arrival {
+			p.outcomes[i].waitNoise = waited%decodeStep - decodeStep/2
 		}
 	}
 }
 
-func indexOf(r *engine.Request) int {
-	index, _ := strconv.Atoi(r.ID) // newArrivals wrote it
-	return index
-}
-
-// predict returns the simulated figures of the requests that o covers. The TTFT is without
-// luck, which the least change of a cost draws anew, and which would hide that change's effect.
+// predict returns the simulated figures of the requests that o covers. The TTFT leaves out
+// the waitNoise: any change of a cost draws that anew, which would hide the change's effect.
 func (p *playback) predict(o Observation) Observation {
 	predicted := Observation{First: o.First, Last: o.Last}
 	share := 1 / float64(o.Last-o.First+1)
 	for i := o.First; i <= o.Last; i++ {
 		outcome, gaps := p.outcomes[i], max(1, p.load.Requests[i].Output-1)
-		predicted.TTFT += share * (outcome.firstToken - outcome.arrival + outcome.luck).Seconds()
+		predicted.TTFT += share * (outcome.firstToken - outcome.arrival - outcome.waitNoise).Seconds()
 		predicted.TPOT += share * (outcome.finish - outcome.firstToken).Seconds() / float64(gaps)
 		predicted.LongestGap += share * outcome.longestGap.Seconds()
 	}
 	return predicted
 }
 
-// arrivals hands a load's requests to an engine as they fall due.
+// arrivals hands a load's requests to a worker as they fall due.
 type arrivals struct {
-	due     []*engine.Request   // in order of arrival
-	waiting [][]*engine.Request // by the index of the request that they wait for
+	jobs    []*worker.Job   // by their index in the load
+	due     []*worker.Job   // in order of arrival
+	waiting [][]*worker.Job // by the index of the request that they wait for
 }
 
 // A span is the tokens of one name, up to a position.
@@ -111,7 +105,7 @@ type span struct {
 }
 
 func newArrivals(load *Load) *arrivals {
-	a := &arrivals{waiting: make([][]*engine.Request, len(load.Requests))}
+	a := &arrivals{waiting: make([][]*worker.Job, len(load.Requests))}
 	spans := make([][]span, len(load.Requests))
 	for i, r := range load.Requests {
 		// The rest of its prompt, and its reply, bear its own name.
@@ -124,15 +118,15 @@ func newArrivals(load *Load) *arrivals {
 			prompt = prompt.Append(s.name, s.end)
 		}
 		spans[i] = append(spans[i], span{name, r.Prompt + r.Output})
-		request := engine.NewSpanRequest(strconv.Itoa(i), prompt.Append(name, r.Prompt), name, r.Output)
-		request.Arrival = r.Arrival
+		job := &worker.Job{Request: engine.NewSpanRequest(strconv.Itoa(i), prompt.Append(name, r.Prompt), name, r.Output)}
+		job.Arrival, a.jobs = r.Arrival, append(a.jobs, job)
 		if r.After == none {
-			a.due = append(a.due, request)
+			a.due = append(a.due, job)
 		} else {
-			a.waiting[r.After] = append(a.waiting[r.After], request)
+			a.waiting[r.After] = append(a.waiting[r.After], job)
 		}
 	}
-	slices.SortStableFunc(a.due, func(x, y *engine.Request) int { return cmp.Compare(x.Arrival, y.Arrival) })
+	slices.SortStableFunc(a.due, func(x, y *worker.Job) int { return cmp.Compare(x.Arrival, y.Arrival) })
 	return a
 }
 
@@ -155,9 +149,9 @@ func (a *arrivals) next() time.Duration {
 	return a.due[0].Arrival
 }
 
-func (a *arrivals) addUntil(now time.Duration, e *engine.Engine) {
+func (a *arrivals) addUntil(now time.Duration, w *worker.Worker) {
 	for ; a.next() <= now; a.due = a.due[1:] {
-		e.Add(a.due[0])
+		w.Add(a.due[0], a.due[0].Arrival)
 	}
 }
 

@@ -62,7 +62,7 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 	for _, primer := range session.Primers(past, otherShards, end, contextLimit) {
 		p.sessions++
 		p.tokens += primer.Tokens()
-		seconds += s.Server.prefillSeconds(float64(primer.Tokens()))
+		seconds += s.Server.prefillSeconds(primer.Tokens())
 	}
 	atOnce := min(s.Server.prefillWorkers(), session.PrimingConcurrency*max(1, len(s.Server.Endpoints)), max(1, p.sessions))
 	p.time = folder.Duration(min(seconds/float64(atOnce), 1e9))
@@ -70,11 +70,13 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 }
 
 // prefillSeconds estimates how long one worker takes for a prompt that it has not seen.
-func (s *Server) prefillSeconds(tokens float64) float64 {
+func (s *Server) prefillSeconds(tokens int) float64 {
 	if !s.BuiltIn() {
-		return tokens / assumedPrefillRate
+		return float64(tokens) / assumedPrefillRate
 	}
-	return s.Cluster.Simulator.Engine.Cost.StepTime(engine.Batch{Tokens: tokens, Context: tokens, Attention: tokens * tokens / 2}).Seconds()
+	config, times := &s.Cluster.Simulator.Engine, make([]time.Duration, 1)
+	config.Cost.StepTimes([]engine.Work{{Tokens: tokens, Prefill: true}}, config.Layout(), times)
+	return times[0].Seconds()
 }
 
 // prefillWorkers returns how many workers are known to compute prompts.

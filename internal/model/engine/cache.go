@@ -44,7 +44,7 @@ func (e *Engine) admit(r *Request) bool {
 	if missing+e.pool.idleWithin(last, cached)+e.reserved() > e.pool.free() {
 		return false
 	}
-	r.lastRun = e.pool.acquire(e.pool.root, last, cached)
+	r.lastNode = e.pool.acquire(e.pool.root, last, cached)
 	r.blocks, r.computed, r.published = cached/e.config.BlockTokens(), cached, cached
 	if !r.preempted && e.config.PrefixCaching {
 		e.totals.Queries += int64(r.Prompt)
@@ -84,19 +84,22 @@ func (e *Engine) publish(r *Request, length int) {
 	if length < r.published+size {
 		return
 	}
-	inPrompt := r.published+size <= r.Prompt
+	firstNewEnd := r.published + size
 	r.published = length - length%size
 	if e.config.PrefixCaching {
-		r.lastRun = e.pool.publish(r.content, r.lastRun, r.published)
+		r.lastNode = e.pool.publish(r.content, r.lastNode, r.published)
 	}
-	e.store.keepPrefix(r.content, r.published)
-	if inPrompt {
-		e.offload(r)
-	}
+	e.offload(r, firstNewEnd)
 }
 
-// offload copies r's blocks to host memory. As in vLLM, a reply's are left out.
-func (e *Engine) offload(r *Request) { e.host.keepPrefix(r.content, min(r.published, r.Prompt)) }
+// offload makes r's published blocks the most recently used in each tier that keeps at least so many of its tokens.
+func (e *Engine) offload(r *Request, least int) {
+	for _, tier := range e.Tiers {
+		if reach := tier.reach(r); reach >= least {
+			tier.Store.keepPrefix(r.content, min(r.published, reach))
+		}
+	}
+}
 
 // keepStates caches the recurrent state where a prefill or a reply ended. As
 // in vLLM, that is moved back to where a lookup of up to limit tokens can
@@ -117,16 +120,17 @@ func (e *Engine) keepStates(r *Request, limit int) {
 		if e.config.PrefixCaching {
 			e.pool.keepState(state)
 		}
-		e.store.keepState(state)
-		if end <= r.Prompt {
-			e.host.keepState(state)
+		for _, tier := range e.Tiers {
+			if end <= tier.reach(r) {
+				tier.Store.keepState(state)
+			}
 		}
 	}
 }
 
 // releaseBlocks frees r's blocks, and makes its prefix the most recently used in every cache.
 func (e *Engine) releaseBlocks(r *Request) {
-	if r.lastRun == nil {
+	if r.lastNode == nil {
 		return
 	}
 	if e.config.Hybrid && r.inherited > 0 && r.inherited%e.config.HashUnit == 0 {
@@ -135,9 +139,8 @@ func (e *Engine) releaseBlocks(r *Request) {
 			e.pool.keepState(state)
 		}
 	}
-	e.pool.giveBack(r.blocks - r.lastRun.end/e.config.BlockTokens())
-	e.pool.release(r.lastRun)
-	e.store.keepPrefix(r.content, r.published)
-	e.offload(r)
-	r.lastRun, r.blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
+	e.pool.giveBack(r.blocks - r.lastNode.end/e.config.BlockTokens())
+	e.pool.release(r.lastNode)
+	e.offload(r, 0)
+	r.lastNode, r.blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
 }

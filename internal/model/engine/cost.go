@@ -2,7 +2,15 @@ package engine
 
 import "time"
 
-// Cost is the model of how long steps and transfers take.
+// A StepCost says how long steps take.
+type StepCost interface {
+	// StepTimes fills times with positive values. The first is for the step that
+	// computes batch. There are more only if all its requests decode: each is for
+	// the step after, in which every context is one token longer.
+	StepTimes(batch []Work, kv Layout, times []time.Duration)
+}
+
+// Cost gives the times of steps and transfers. As a StepCost it is linear in the tokens and contexts of a batch.
 type Cost struct {
 	// Step is for reading the weights, Token for the dense layers, and Context for reading KV.
 	Step      time.Duration `json:"step_time_ns" flag:"step-time" range:"0s..1m" hidden:"run" help:"cost of every step"`
@@ -34,37 +42,31 @@ func DefaultCost() Cost {
 	}
 }
 
-// A Batch is what a step's time depends on.
-type Batch struct {
-	Tokens  float64 // that it computes
-	Context float64 // tokens of all its requests, the new ones included
-	// Attention counts the pairs of a new token and one before it.
-	Attention float64
-	// DecodeContext is the decodes' part of Context, and Mixed reports that there is a prefill too.
-	DecodeContext float64
-	Mixed         bool
-}
-
-// Add adds a request that computes so many tokens after a context.
-func (b *Batch) Add(context, tokens int, prefill bool) {
-	c, n := float64(context), float64(tokens)
-	b.Tokens += n
-	b.Context += c + n
-	b.Attention += n * (c + n/2)
-	if prefill {
-		b.Mixed = true
-	} else {
-		b.DecodeContext += c + n
+// StepTimes implements StepCost.
+func (c *Cost) StepTimes(batch []Work, _ Layout, times []time.Duration) {
+	// attention counts the pairs of a new token and one before it.
+	var tokens, context, decodeContext, attention float64
+	mixed := false
+	for _, w := range batch {
+		before, n := float64(w.Context), float64(w.Tokens)
+		tokens += n
+		context += before + n
+		attention += n * (before + n/2)
+		if w.Prefill {
+			mixed = true
+		} else {
+			decodeContext += before + n
+		}
 	}
-}
-
-// StepTime returns how long a step takes.
-func (c *Cost) StepTime(b Batch) time.Duration {
-	perThousand := b.Context*float64(c.Context) + b.Attention*float64(c.Attention)
-	if b.Mixed {
-		perThousand += b.DecodeContext * float64(c.MixedContext)
+	for i := range times {
+		perThousand := context*float64(c.Context) + attention*float64(c.Attention)
+		if mixed {
+			perThousand += decodeContext * float64(c.MixedContext)
+		}
+		times[i] = c.positive(float64(c.Step) + tokens*float64(c.Token) + perThousand/1000)
+		context += tokens
+		attention += tokens
 	}
-	return c.positive(float64(c.Step) + b.Tokens*float64(c.Token) + perThousand/1000)
 }
 
 // frontEnd returns the time from a request's arrival until it is in the queue.

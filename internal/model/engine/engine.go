@@ -45,21 +45,24 @@ const (
 
 // An Engine is not safe for concurrent use.
 type Engine struct {
-	config      Config
-	pool        *pool
-	host, store *Store
+	// New takes these from the Config. They may be replaced before the first request.
+	StepCost StepCost
+	Layout   Layout
+	Tiers    []Tier // of two equal hits, that of the earlier tier is loaded
+
+	config  Config
+	pool    *pool
+	network *Link // to prefill workers and the external store
 
 	waiting []*Request // in the order in which they were queued, after those that were preempted
 	loading []*Request // in the order in which their loads end
 	running []*Request // in order of admission
-	// ending have finished under async scheduling. The next step was planned
+	// ending have finished under async scheduling. The next step was decided
 	// before that was known, so they keep their blocks and their places through it.
 	ending []*Request
-	// These say when the links will have carried the loads under way.
-	networkEnd, hostLinkEnd time.Duration
 
 	step     Step
-	planned  time.Duration // when the step was decided
+	decided  time.Duration // when the step was decided
 	advanced []*Request
 	totals   Totals
 }
@@ -67,7 +70,7 @@ type Engine struct {
 // A Step is what one call of Schedule decided. It is valid until the next.
 type Step struct {
 	Work      []Work // empty if there is nothing to compute
-	Batch     Batch
+	Prefills  bool   // some of the work is a prefill
 	Start     time.Duration
 	Duration  time.Duration   // without any steps that Stretch joined
 	Ends      []time.Duration // its end, and those of the joined steps
@@ -89,7 +92,8 @@ func (s *Step) lastStart() time.Duration {
 // Work is one request's part in a Step.
 type Work struct {
 	Request      *Request
-	Tokens       int
+	Context      int // tokens whose KV it has before the step
+	Tokens       int // that the step computes
 	Prefill      bool
 	New, Resumed bool
 }
@@ -97,11 +101,10 @@ type Work struct {
 // Totals count what an engine has done since it started.
 type Totals struct {
 	Queries, Hits                 int64 // tokens looked up in the prefix cache, and found
-	ExternalQueries, ExternalHits int64 // the same for host memory, the store and imports
+	ExternalQueries, ExternalHits int64 // the same for tiers and imports
 	Preemptions                   int64
 	Imports, ImportedBytes        int64
-	Loads                         int64 // from the store
-	FailedLoads, FailedKeys       int64
+	Loads, FailedLoads            int64 // from the external store; a failed one lacks one object
 }
 
 // Status is an engine at one moment. Running is the engine's own slice.
@@ -115,9 +118,25 @@ type Status struct {
 // Usage returns the share of the pool that requests hold.
 func (s Status) Usage() float64 { return 1 - float64(s.FreeBlocks)/float64(s.Blocks) }
 
-// New returns an idle engine. The store may be nil.
-func New(config Config, store *Store) *Engine {
-	return &Engine{config: config, pool: newPool(config.Blocks, config.BlockTokens()), host: config.NewStore(config.HostBlocks()), store: store}
+// New returns an idle engine. The external store may be nil.
+func New(config Config, external *Store) *Engine {
+	e := &Engine{Layout: config.Layout(), config: config, network: &Link{GBps: config.Cost.TransferGBps}}
+	e.StepCost, e.Tiers = &e.config.Cost, config.tiers(external, e.network)
+	e.Reset()
+	return e
+}
+
+// Reset forgets every request and empties the engine's own caches, as a restart does. The totals stay.
+func (e *Engine) Reset() {
+	e.pool = newPool(e.config.Blocks, e.config.BlockTokens())
+	e.waiting, e.loading, e.running, e.ending, e.step = nil, nil, nil, nil, Step{}
+	e.network.freeAt = 0
+	for _, tier := range e.Tiers {
+		tier.Link.freeAt = 0
+		if !tier.External {
+			tier.Store.clear()
+		}
+	}
 }
 
 // Status returns the engine's present state.
@@ -159,19 +178,19 @@ func (e *Engine) nextChange() time.Duration {
 	if len(e.loading) > 0 {
 		next = e.loading[0].loadEnd
 	}
-	if len(e.waiting) > 0 && e.waiting[0].Queued > e.planned {
+	if len(e.waiting) > 0 && e.waiting[0].Queued > e.decided {
 		next = min(next, e.waiting[0].Queued)
 	}
 	return next
 }
 
-// Schedule plans the step that starts at now. Running requests come first,
+// Schedule decides the step that starts at now. Running requests come first,
 // and what they leave of the budget goes to those that wait.
 func (e *Engine) Schedule(now time.Duration) *Step {
 	s := &e.step
-	e.planned = now
+	e.decided = now
 	if e.config.Async && len(s.Work) > 0 && len(e.running) > 0 {
-		e.planned = s.lastStart()
+		e.decided = s.lastStart()
 	}
 	if len(e.running) == 0 {
 		e.releaseEnding()
@@ -179,7 +198,7 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 	*s = Step{Work: s.Work[:0], Start: now, Ends: s.Ends[:0]}
 	budget := e.config.MaxBatchedTokens
 	for i := 0; i < len(e.running) && budget > 0; i++ {
-		budget -= e.plan(Work{Request: e.running[i]}, budget)
+		budget -= e.addWork(Work{Request: e.running[i]}, budget)
 	}
 	// After a preemption, a new request would only take the room just made.
 	for budget > 0 && len(e.running)+len(e.ending) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
@@ -192,28 +211,40 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 			r.Cached, r.Started = r.computed, now
 		}
 		e.running = append(e.running, r)
-		budget -= e.plan(Work{Request: r, New: !r.preempted, Resumed: r.preempted}, budget)
+		budget -= e.addWork(Work{Request: r, New: !r.preempted, Resumed: r.preempted}, budget)
 	}
 	if len(s.Work) > 0 {
-		s.Duration = e.config.Cost.StepTime(s.Batch)
-		s.Ends = append(s.Ends, now+s.Duration)
+		e.timeSteps(1)
+		s.Duration = s.End() - now
 	}
 	return s
 }
 
-// plan adds as much of a request to the step as the budget allows, and
+// timeSteps sets the ends of so many steps in a row, of which the scheduled one is the first.
+func (e *Engine) timeSteps(count int) {
+	s := &e.step
+	s.Ends = slices.Grow(s.Ends[:0], count)[:count]
+	e.StepCost.StepTimes(s.Work, e.Layout, s.Ends)
+	end := s.Start
+	for i, duration := range s.Ends {
+		end += duration
+		s.Ends[i] = end
+	}
+}
+
+// addWork adds as much of a request to the step as the budget allows, and
 // returns how many tokens that is. It is none if the request was preempted.
-func (e *Engine) plan(w Work, budget int) int {
+func (e *Engine) addWork(w Work, budget int) int {
 	r := w.Request
 	left := r.length() - r.computed
-	w.Tokens = min(left, budget)
+	w.Context, w.Tokens = r.computed, min(left, budget)
 	if !e.makeRoom(r, r.computed+w.Tokens) {
 		return 0
 	}
 	// One token left is a decode step, unless it ends a prompt computed here.
 	w.Prefill = left > 1 || (r.Generated == 0 && r.Role != Import)
 	e.step.Work = append(e.step.Work, w)
-	e.step.Batch.Add(r.computed, w.Tokens, w.Prefill)
+	e.step.Prefills = e.step.Prefills || w.Prefill
 	// As in vLLM, a later request in this very step can hit these blocks.
 	e.publish(r, r.computed+w.Tokens)
 	return w.Tokens
@@ -246,12 +277,12 @@ func (e *Engine) nextReady(now time.Duration) *Request {
 	for {
 		var r *Request
 		switch {
-		case len(e.loading) > 0 && e.loading[0].loadEnd <= e.planned:
+		case len(e.loading) > 0 && e.loading[0].loadEnd <= e.decided:
 			r = pop(&e.loading)
 			if e.finishLoad(r) {
 				return r
 			}
-		case len(e.waiting) > 0 && e.waiting[0].Queued <= e.planned && e.admit(e.waiting[0]):
+		case len(e.waiting) > 0 && e.waiting[0].Queued <= e.decided && e.admit(e.waiting[0]):
 			r = pop(&e.waiting)
 			if !e.startLoad(r, now) {
 				return r

@@ -158,7 +158,7 @@ func TestImportWaitsForWhatTheCacheLacksOnTheScaledClock(t *testing.T) {
 	config := testConfig()
 	config.Cost.Scale = 2
 	d := newDriver(config, nil)
-	d.serve(Whole, tokens(1, 33), 1)
+	d.serve(Colocated, tokens(1, 33), 1)
 	d.add("a", tokens(1, 80), 1).Role = Import
 	d.Schedule(d.now)
 	// Three blocks of 16,000 bytes at 1 GB/s, doubled.
@@ -169,14 +169,14 @@ func TestImportWaitsForWhatTheCacheLacksOnTheScaledClock(t *testing.T) {
 
 func TestHitsAreWholeBlocksShortOfThePrompt(t *testing.T) {
 	d := newDriver(testConfig(), nil)
-	d.serve(Whole, tokens(1, 64), 1)
+	d.serve(Colocated, tokens(1, 64), 1)
 	for length, want := range map[int]int{1: 0, 16: 0, 17: 16, 64: 48, 65: 64, 70: 64} {
-		if got := d.serve(Whole, tokens(1, length), 1).Cached; got != want {
+		if got := d.serve(Colocated, tokens(1, length), 1).Cached; got != want {
 			t.Errorf("a prompt of %d has %d cached, want %d", length, got, want)
 		}
 	}
 	moved := append(tokens(2, 16), tokens(1, 64)[16:]...)
-	if got := d.serve(Whole, moved, 1).Cached; got != 0 {
+	if got := d.serve(Colocated, moved, 1).Cached; got != 0 {
 		t.Errorf("the same blocks after another prefix have %d cached", got)
 	}
 }
@@ -197,7 +197,7 @@ func TestGeneratedTokensAreCachedButTheLast(t *testing.T) {
 		for range replyLength {
 			prompt = append(prompt, prefix.Generate())
 		}
-		if got := d.serve(Whole, append(prompt, 7), 1).Cached; got != want {
+		if got := d.serve(Colocated, append(prompt, 7), 1).Cached; got != want {
 			t.Errorf("after a reply of %d, %d tokens are cached, want %d", replyLength, got, want)
 		}
 	}
@@ -208,9 +208,9 @@ func TestEvictionTakesTheTailOfTheLeastRecentPrompt(t *testing.T) {
 	config.Blocks = 8
 	d := newDriver(config, nil)
 	for _, seed := range []int{1, 2, 1} {
-		d.serve(Whole, tokens(seed, 49), 1)
+		d.serve(Colocated, tokens(seed, 49), 1)
 	}
-	d.serve(Whole, tokens(3, 48), 1) // takes the two blank blocks and one more
+	d.serve(Colocated, tokens(3, 48), 1) // takes the two blank blocks and one more
 	first, second := d.add("a", tokens(1, 49), 1), d.add("b", tokens(2, 49), 1)
 	if got := [2]int{d.localHit(first), d.localHit(second)}; got != [2]int{48, 32} {
 		t.Errorf("hits are %v, want 48 and 32", got)
@@ -236,7 +236,7 @@ func TestExportHoldsItsBlocksUntilRemoved(t *testing.T) {
 	config.Blocks = 4
 	d := newDriver(config, nil)
 	exported := d.serve(Export, tokens(1, 40), 1)
-	next := d.serve(Whole, tokens(2, 40), 1)
+	next := d.serve(Colocated, tokens(2, 40), 1)
 	if !exported.Finished() || next.Generated != 0 {
 		t.Fatal("a request ran in blocks that were held for a decode worker")
 	}
@@ -250,7 +250,7 @@ func TestImportsCrossTheLinkOneAfterTheOther(t *testing.T) {
 	d := newDriver(testConfig(), nil)
 	a, b := d.add("a", tokens(1, 320), 1), d.add("b", tokens(2, 320), 1)
 	a.Role, b.Role = Import, Import
-	d.config.Cost.TransferGBps, d.config.Cost.TransferLatency = 0.1, time.Millisecond
+	d.network.GBps, d.config.Cost.TransferLatency = 0.1, time.Millisecond
 	d.wantSteps(t, "a", "b")
 	if each := 4200 * time.Microsecond; a.Started != each || b.Started != 2*each || a.Cached != 319 {
 		t.Errorf("started at %v and %v with %d cached, want %v apart with 319", a.Started, b.Started, a.Cached, each)
@@ -276,16 +276,16 @@ func TestHybridHitNeedsAState(t *testing.T) {
 	config := testConfig()
 	config.Hybrid = true
 	d := newDriver(config, nil)
-	d.serve(Whole, tokens(1, 100), 1)
-	if longer, shorter := d.serve(Whole, tokens(1, 130), 1), d.serve(Whole, tokens(1, 90), 1); longer.Cached != 96 || shorter.Cached != 0 {
+	d.serve(Colocated, tokens(1, 100), 1)
+	if longer, shorter := d.serve(Colocated, tokens(1, 130), 1), d.serve(Colocated, tokens(1, 90), 1); longer.Cached != 96 || shorter.Cached != 0 {
 		t.Errorf("a longer prompt has %d cached and a shorter one %d, want 96 and 0", longer.Cached, shorter.Cached)
 	}
 }
 
 func TestStoreServesAnotherEngine(t *testing.T) {
 	store := new(testConfig()).NewStore(3)
-	newDriver(testConfig(), store).serve(Whole, tokens(1, 40), 1)
-	newDriver(testConfig(), store).serve(Whole, tokens(2, 40), 1) // evicts the first prompt's tail
+	newDriver(testConfig(), store).serve(Colocated, tokens(1, 40), 1)
+	newDriver(testConfig(), store).serve(Colocated, tokens(2, 40), 1) // evicts the first prompt's tail
 	d := newDriver(testConfig(), store)
 	d.add("a", tokens(1, 40), 1)
 	d.wantSteps(t, "a24")
@@ -299,14 +299,14 @@ func TestHostMemoryGivesBackAnEvictedPromptButNoReply(t *testing.T) {
 	config.Blocks, config.HostBytes, config.Cost.HostGBps = 8, 20*16*1000, 0.5
 	d := newDriver(config, nil)
 	prompt := tokens(1, 64)
-	prefix := d.serve(Whole, prompt, 40).Prefix()
+	prefix := d.serve(Colocated, prompt, 40).Prefix()
 	for range 40 {
 		prompt = append(prompt, prefix.Generate())
 	}
-	d.serve(Whole, tokens(2, 112), 1) // leaves the first prompt one block in the pool
-	r := d.serve(Whole, prompt, 1)
+	d.serve(Colocated, tokens(2, 112), 1) // leaves the first prompt one block in the pool
+	r := d.serve(Colocated, prompt, 1)
 	// Three blocks of 16,000 bytes at 0.5 GB/s.
-	if wait := r.Started - r.Arrival; r.Cached != 64 || r.Loaded != 48 || !r.FromHost || wait != 96*time.Microsecond {
+	if wait := r.Started - r.Arrival; r.Cached != 64 || r.Loaded != 48 || r.Source != FromHost || wait != 96*time.Microsecond {
 		t.Errorf("got %+v, want 64 cached, 48 of them from the host after 96µs", r)
 	}
 }
@@ -315,9 +315,9 @@ func TestHostMemoryEvictsToo(t *testing.T) {
 	config := testConfig()
 	config.Blocks, config.HostBytes, config.Cost.HostGBps = 5, 6*16*1000, 1
 	d := newDriver(config, nil)
-	d.serve(Whole, tokens(1, 70), 1)
-	d.serve(Whole, tokens(2, 70), 1)
-	if got := d.serve(Whole, tokens(1, 70), 1).Cached; got != 32 {
+	d.serve(Colocated, tokens(1, 70), 1)
+	d.serve(Colocated, tokens(2, 70), 1)
+	if got := d.serve(Colocated, tokens(1, 70), 1).Cached; got != 32 {
 		t.Errorf("%d tokens are cached, want the two blocks that the second prompt left of six", got)
 	}
 }
@@ -357,11 +357,10 @@ func TestAsyncSchedulingFreesBlocksAStepLate(t *testing.T) {
 
 func TestDecodesCostMoreBesideAPrefill(t *testing.T) {
 	cost := Cost{Context: time.Millisecond, MixedContext: 3 * time.Millisecond, Scale: 1}
-	var batch Batch
-	batch.Add(1999, 1, false)
-	alone := cost.StepTime(batch)
-	batch.Add(0, 1000, true)
-	if mixed := cost.StepTime(batch); alone != 2*time.Millisecond || mixed != (3+6)*time.Millisecond {
+	batch, times := []Work{{Context: 1999, Tokens: 1}, {Tokens: 1000, Prefill: true}}, make([]time.Duration, 2)
+	cost.StepTimes(batch[:1], nil, times[:1])
+	cost.StepTimes(batch, nil, times[1:])
+	if alone, mixed := times[0], times[1]; alone != 2*time.Millisecond || mixed != (3+6)*time.Millisecond {
 		t.Errorf("the steps take %v and %v, want 2ms and 9ms", alone, mixed)
 	}
 }
@@ -383,11 +382,70 @@ func TestUnalignedStoreHit(t *testing.T) {
 		config.Hybrid, config.Speculative, config.ContextParallel, config.PrefixCaching = true, true, 2, false
 		config.Fault, config.RecomputeFailedLoads = test.fault, test.recompute
 		d := newDriver(config, config.NewStore(100))
-		d.serve(Whole, tokens(1, test.length), 1)
-		r := d.serve(Whole, tokens(1, test.length), 1)
-		if r.Cached != test.cached || len(d.failed) != test.failed || r.Finished() != (test.failed == 0) || d.totals.FailedKeys != test.failedKeys {
-			t.Errorf("%+v: got %d cached, %d failed and %d failed keys", test, r.Cached, len(d.failed), d.totals.FailedKeys)
+		d.serve(Colocated, tokens(1, test.length), 1)
+		r := d.serve(Colocated, tokens(1, test.length), 1)
+		if r.Cached != test.cached || len(d.failed) != test.failed || r.Finished() != (test.failed == 0) || d.totals.FailedLoads != test.failedKeys {
+			t.Errorf("%+v: got %d cached, %d failed and %d failed keys", test, r.Cached, len(d.failed), d.totals.FailedLoads)
 		}
+	}
+}
+
+// windowCost takes a nanosecond for each byte of KV that a step reads, within a sliding window.
+type windowCost struct{ window int }
+
+func (c windowCost) StepTimes(batch []Work, kv Layout, times []time.Duration) {
+	clear(times)
+	for i := range times {
+		for _, w := range batch {
+			times[i] += time.Duration(kv.Bytes(min(w.Context+w.Tokens+i, c.window)))
+		}
+	}
+}
+
+func TestACostSeesEachRequestAndTheLayout(t *testing.T) {
+	d := newDriver(testConfig(), nil)
+	d.StepCost, d.Layout = windowCost{window: 52}, Layout{{TokenBytes: 10}, {StateBytes: 1}}
+	d.add("short", tokens(1, 10), 5)
+	d.add("long", tokens(2, 50), 5)
+	d.advance()
+	step := d.Schedule(d.now)
+	d.Stretch()
+	// The long request stops growing at the window, which no sum of contexts could express.
+	want := []time.Duration{602 + 622, 602 + 622 + 642, 602 + 622 + 642 + 652, 602 + 622 + 642 + 652 + 662}
+	if !slices.Equal(step.Ends, want) {
+		t.Errorf("the decode steps end at %v, want %v", step.Ends, want)
+	}
+}
+
+func TestAThirdTierServesWhatTheOthersHaveEvicted(t *testing.T) {
+	config := testConfig()
+	config.Blocks, config.HostBytes, config.Cost.HostGBps = 5, 8*16*1000, 1
+	d := newDriver(config, config.NewStore(5))
+	d.Tiers = append(d.Tiers, Tier{Source: "disk", Store: config.NewStore(100), Link: &Link{GBps: 0.1}})
+	for seed := range 3 {
+		d.serve(Colocated, tokens(seed, 79), 1)
+	}
+	// Four blocks of 16,000 bytes. Host memory and the disk both hold the second prompt, and the earlier tier wins.
+	for _, want := range []struct {
+		seed   int
+		source Source
+		wait   time.Duration
+	}{{1, FromHost, 64 * time.Microsecond}, {0, "disk", 640 * time.Microsecond}} {
+		r := d.serve(Colocated, tokens(want.seed, 79), 1)
+		if wait := r.Started - r.Arrival; r.Loaded != 64 || r.Source != want.source || wait != want.wait {
+			t.Errorf("%d tokens came from %q after %v, want 64 and %+v", r.Loaded, r.Source, wait, want)
+		}
+	}
+}
+
+func TestResetEmptiesAllButTheExternalStore(t *testing.T) {
+	config := testConfig()
+	config.HostBytes, config.Cost.HostGBps = 20*16*1000, 1
+	d := newDriver(config, config.NewStore(2))
+	d.serve(Colocated, tokens(1, 70), 1)
+	d.Reset()
+	if r := d.serve(Colocated, tokens(1, 70), 1); r.Cached != 32 || r.Source != FromExternal || d.totals.Queries != 140 {
+		t.Errorf("%d tokens came from %q with totals %+v, want the store's 32, and both requests counted", r.Cached, r.Source, d.totals)
 	}
 }
 

@@ -28,8 +28,18 @@ func (e *Engine) localHit(r *Request) int {
 	return e.lookUp(e.pool, r, e.config.BlockTokens(), !r.imports() || e.config.Fault == JointHit)
 }
 
-// storeHit returns how much of r a store offers. Objects are loaded whole, so a sound step is a block.
-func (e *Engine) storeHit(s *Store, r *Request, step int) (length int) {
-	s.use(func(p *pool) { length = e.lookUp(p, r, step, true) })
-	return length
+// tierHit returns the longest hit of r in a tier, and that tier. It is nil only if the engine has none.
+func (e *Engine) tierHit(r *Request) (length int, best *Tier) {
+	for i := range e.Tiers {
+		tier, step := &e.Tiers[i], e.config.BlockTokens() // blocks are loaded whole
+		if tier.External && e.config.Fault == UnalignedHit {
+			step = e.config.HashUnit
+		}
+		tier.Store.use(func(p *pool) {
+			if hit := e.lookUp(p, r, step, true); best == nil || hit > length {
+				length, best = hit, tier
+			}
+		})
+	}
+	return length, best
 }

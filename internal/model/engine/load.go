@@ -5,32 +5,15 @@ import (
 	"time"
 )
 
-// TierConfig describes the KV that an engine keeps outside its pool.
-type TierConfig struct {
-	HostBytes            int64 `json:"kv_offloading_bytes" flag:"kv-offloading-size" unit:"GiB" range:"0..1048576" arg:"GiB" help:"GiB of host memory in which each engine keeps prompts' KV (default: none)"`
-	RecomputeFailedLoads bool  `json:"recompute_failed_loads" flag:"kv-load-failure-policy" choices:"fail,recompute" hidden:"run" help:"when the store lacks an object: fail or recompute"`
-}
-
-// HostBlocks returns the number of blocks that host memory holds.
-func (c *Config) HostBlocks() int {
-	if c.HostBytes == 0 {
-		return 0
-	}
-	return int(c.HostBytes / int64(c.BlockTokens()*c.Cost.KVBytesPerToken))
-}
-
-// HostTokens returns the number of tokens that host memory holds.
-func (c *Config) HostTokens() int { return c.HostBlocks() * c.BlockTokens() }
-
-// startLoad begins to fetch what a prefill worker, host memory or the store has
-// beyond the local hit, and reports whether there is any. Loads cross their
-// link one after the other, while steps go on.
+// startLoad begins to fetch what a prefill worker or a tier has beyond the
+// local hit, and reports whether there is any.
 func (e *Engine) startLoad(r *Request, now time.Duration) bool {
-	length, source := e.externalHit(r)
-	if source == nil && !r.imports() {
-		return false
+	length, tier := r.Prompt, (*Tier)(nil)
+	if !r.imports() {
+		if length, tier = e.tierHit(r); tier == nil {
+			return false
+		}
 	}
-	fromHost := source != nil && source == e.host
 	missing := max(0, length-r.computed)
 	if !r.preempted {
 		e.totals.ExternalQueries += int64(r.Prompt - r.computed)
@@ -39,34 +22,27 @@ func (e *Engine) startLoad(r *Request, now time.Duration) bool {
 	if missing == 0 {
 		return false
 	}
-	objects := int64(e.config.BlocksFor(missing))
-	if e.config.Hybrid {
-		objects++ // the last state, which vLLM pads to the size of a block
-	}
-	cost := &e.config.Cost
-	bytes := objects * int64(e.config.BlockTokens()) * int64(cost.KVBytesPerToken)
-	linkEnd, rate := &e.networkEnd, cost.TransferGBps
-	switch {
-	case r.imports():
+	bytes := e.Layout.Bytes(e.config.BlocksFor(missing) * e.config.BlockTokens())
+	link, source := e.network, FromExternal
+	if tier == nil {
 		e.totals.Imports++
 		e.totals.ImportedBytes += bytes
-	case fromHost:
-		linkEnd, rate = &e.hostLinkEnd, cost.HostGBps
-	default:
-		r.loadFails = !e.readStore(length)
+	} else {
+		link, source = tier.Link, tier.Source
+		r.loadFails = tier.External && !e.readStore(length)
 	}
 	e.grow(r, length)
 	if !r.loadFails {
 		r.computed = min(length, r.length()-1)
-		if e.config.Hybrid && source != nil {
-			source.keepState(r.stateKey(length))
+		if e.config.Hybrid && tier != nil {
+			tier.Store.keepState(r.stateKey(length))
 		}
 	}
 	if !r.preempted && !r.loadFails {
-		r.Loaded, r.FromHost = r.computed-r.published, fromHost
+		r.Loaded, r.Source = r.computed-r.published, source
 	}
-	*linkEnd = max(*linkEnd, now) + cost.transfer(bytes, rate)
-	r.state, r.loadEnd = loading, *linkEnd
+	link.freeAt = max(link.freeAt, now) + e.config.Cost.transfer(bytes, link.GBps)
+	r.state, r.loadEnd = loading, link.freeAt
 	e.loading = insertLast(e.loading, r, func(other *Request) bool { return other.loadEnd <= r.loadEnd })
 	return true
 }
@@ -80,29 +56,11 @@ func insertLast(queue []*Request, r *Request, goesBefore func(*Request) bool) []
 	return slices.Insert(queue, i, r)
 }
 
-// externalHit returns how much of r lies outside the pool, and in which store.
-// That is nil for an import, and for an engine that has none.
-func (e *Engine) externalHit(r *Request) (length int, source *Store) {
-	if r.imports() {
-		return r.Prompt, nil
-	}
-	step := e.config.BlockTokens()
-	length = e.storeHit(e.host, r, step)
-	if e.config.Fault == UnalignedHit {
-		step = e.config.HashUnit
-	}
-	if shared := e.storeHit(e.store, r, step); shared > length || e.host == nil {
-		return shared, e.store
-	}
-	return length, e.host
-}
-
-// readStore reports whether the store has the objects of a hit. The lookup
+// readStore reports whether the external store has the objects of a hit. The lookup
 // has seen all but the last attention block, which it names by the hit's end.
 func (e *Engine) readStore(length int) bool {
 	if length%e.config.BlockTokens() != 0 {
 		e.totals.FailedLoads++
-		e.totals.FailedKeys++
 		return false
 	}
 	e.totals.Loads++

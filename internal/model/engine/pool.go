@@ -2,44 +2,44 @@ package engine
 
 import "sort"
 
-// A run is consecutive cached blocks that have the same users and were last
-// used together. Runs form a prefix tree, so that the work of a lookup grows
+// A node is consecutive cached blocks that have the same users and were last
+// used together. Nodes form a prefix tree, so that the work of a lookup grows
 // with the branches on its way and not with its tokens.
-type run struct {
-	parent     *run // nil for the root and for a recurrent state
+type node struct {
+	parent     *node // nil for the root and for a recurrent state
 	children   int
 	start, end int     // in tokens
 	key        uint64  // the hash of the prefix that the first block ends
 	content    Content // covers at least start to end
 	users      int
-	prev, next *run // among the idle runs
+	prev, next *node // among the idle nodes
 }
 
 // A pool is a fixed number of blocks. One that nobody uses stays cached until
-// its room is needed, least recently used first. Memory follows the runs that
+// its room is needed, least recently used first. Memory follows the nodes that
 // exist, so a pool may be made too large ever to evict.
 //
-// Whoever uses a run also uses those before it, and gives them back after it.
+// Whoever uses a node also uses those before it, and gives them back after it.
 // So a prefix is evicted from its end, and what remains can still be hit.
 type pool struct {
 	size        int
 	blockTokens int
 	used        int // blocks with users, cached or not
 	idle        int // cached blocks without
-	// root is the empty prefix. It also anchors the ring of idle runs, oldest first.
-	root *run
-	runs map[uint64]*run
+	// root is the empty prefix. It also anchors the ring of idle nodes, oldest first.
+	root  *node
+	nodes map[uint64]*node
 }
 
 func newPool(size, blockTokens int) *pool {
-	root := new(run)
+	root := new(node)
 	root.prev, root.next = root, root
-	return &pool{size: size, blockTokens: blockTokens, root: root, runs: make(map[uint64]*run)}
+	return &pool{size: size, blockTokens: blockTokens, root: root, nodes: make(map[uint64]*node)}
 }
 
 func (p *pool) free() int { return p.size - p.used }
 
-func (p *pool) blocks(r *run) int { return (r.end - r.start) / p.blockTokens }
+func (p *pool) blocks(n *node) int { return (n.end - n.start) / p.blockTokens }
 
 // take hands out so many empty blocks, which must be free.
 func (p *pool) take(blocks int) {
@@ -53,7 +53,7 @@ func (p *pool) take(blocks int) {
 			return
 		}
 		p.unlink(oldest)
-		delete(p.runs, oldest.key)
+		delete(p.nodes, oldest.key)
 		if oldest.parent != nil {
 			oldest.parent.children--
 		}
@@ -63,13 +63,13 @@ func (p *pool) take(blocks int) {
 // giveBack returns blocks that were taken and never published.
 func (p *pool) giveBack(blocks int) { p.used -= blocks }
 
-// match follows c from the end of a run that it is known to match. It returns
-// the length of the longest cached prefix up to limit, and the run in which that ends.
-func (p *pool) match(c Content, from *run, limit int) (last *run, length int) {
+// match follows c from the end of a node that it is known to match. It returns
+// the length of the longest cached prefix up to limit, and the node in which that ends.
+func (p *pool) match(c Content, from *node, limit int) (last *node, length int) {
 	size := p.blockTokens
 	limit -= limit % size
 	for last = from; last.end < limit && last.children > 0; {
-		next := p.runs[c.hash(last.end+size)]
+		next := p.nodes[c.hash(last.end+size)]
 		if next == nil {
 			break
 		}
@@ -84,36 +84,36 @@ func (p *pool) match(c Content, from *run, limit int) (last *run, length int) {
 }
 
 // idleWithin returns how many free blocks it would cost to use a prefix that match found.
-func (p *pool) idleWithin(last *run, length int) (blocks int) {
-	for r := last; r != p.root && r.users == 0; r = r.parent {
-		blocks += (min(r.end, length) - r.start) / p.blockTokens
+func (p *pool) idleWithin(last *node, length int) (blocks int) {
+	for n := last; n != p.root && n.users == 0; n = n.parent {
+		blocks += (min(n.end, length) - n.start) / p.blockTokens
 	}
 	return blocks
 }
 
 // acquire adds a user to a prefix that match found, but for the part up to
-// from, which it has already. It returns the run that ends the prefix.
-func (p *pool) acquire(from, last *run, length int) *run {
+// from, which it has already. It returns the node that ends the prefix.
+func (p *pool) acquire(from, last *node, length int) *node {
 	if length < last.end {
 		last = p.split(last, length)
 	}
-	for r := last; r != from; r = r.parent {
-		if r.users == 0 {
-			p.unlink(r)
-			p.used += p.blocks(r)
+	for n := last; n != from; n = n.parent {
+		if n.users == 0 {
+			p.unlink(n)
+			p.used += p.blocks(n)
 		}
-		r.users++
+		n.users++
 	}
 	return last
 }
 
-// split makes a run of tail's blocks up to a position, and returns it. The rest
+// split makes a node of tail's blocks up to a position, and returns it. The rest
 // stays tail, since users and children point to that.
-func (p *pool) split(tail *run, at int) *run {
-	head := &run{parent: tail.parent, children: 1, start: tail.start, end: at, key: tail.key, users: tail.users}
+func (p *pool) split(tail *node, at int) *node {
+	head := &node{parent: tail.parent, children: 1, start: tail.start, end: at, key: tail.key, users: tail.users}
 	head.content, tail.content = tail.content.cut(at)
 	tail.parent, tail.start, tail.key = head, at, tail.content.hash(at+p.blockTokens)
-	p.runs[head.key], p.runs[tail.key] = head, tail
+	p.nodes[head.key], p.nodes[tail.key] = head, tail
 	if tail.users == 0 {
 		link(head, tail)
 	}
@@ -121,19 +121,19 @@ func (p *pool) split(tail *run, at int) *run {
 }
 
 // release takes a user off the prefix that last ends.
-func (p *pool) release(last *run) {
-	for r := last; r != p.root; r = r.parent {
-		r.users--
-		if r.users == 0 {
-			p.retire(r)
+func (p *pool) release(last *node) {
+	for n := last; n != p.root; n = n.parent {
+		n.users--
+		if n.users == 0 {
+			p.retire(n)
 		}
 	}
 }
 
 // publish caches blocks that a user of last has taken and filled with c, up to
-// length, and returns the run that ends there. Where another was there first,
+// length, and returns the node that ends there. Where another was there first,
 // the user gets that one's blocks in exchange.
-func (p *pool) publish(c Content, last *run, length int) *run {
+func (p *pool) publish(c Content, last *node, length int) *node {
 	found, cached := p.match(c, last, length)
 	p.giveBack((cached - last.end) / p.blockTokens)
 	last = p.acquire(last, found, cached)
@@ -142,8 +142,8 @@ func (p *pool) publish(c Content, last *run, length int) *run {
 	}
 	if last.users != 1 || last.children > 0 {
 		last.children++
-		last = &run{parent: last, start: cached, key: c.hash(cached + p.blockTokens), users: 1}
-		p.runs[last.key] = last
+		last = &node{parent: last, start: cached, key: c.hash(cached + p.blockTokens), users: 1}
+		p.nodes[last.key] = last
 	}
 	last.content, last.end = last.content.extend(cached, c, length), length
 	return last
@@ -158,17 +158,17 @@ func (p *pool) keepPrefix(c Content, length int) {
 	p.release(p.publish(c, last, cached+blocks*p.blockTokens))
 }
 
-func (p *pool) hasState(key uint64) bool { return p.runs[key] != nil }
+func (p *pool) hasState(key uint64) bool { return p.nodes[key] != nil }
 
 // keepState makes a recurrent state the most recently used entry, if there is room for it. It takes one block.
 func (p *pool) keepState(key uint64) {
-	state := p.runs[key]
+	state := p.nodes[key]
 	switch {
 	case state != nil:
 		p.unlink(state)
 	case p.free() > 0:
-		state = &run{end: p.blockTokens, key: key}
-		p.runs[key] = state
+		state = &node{end: p.blockTokens, key: key}
+		p.nodes[key] = state
 	default:
 		return
 	}
@@ -176,20 +176,20 @@ func (p *pool) keepState(key uint64) {
 	p.retire(state)
 }
 
-// retire makes a run that has lost its last user the youngest idle one.
-func (p *pool) retire(r *run) {
-	link(r, p.root.prev)
-	p.used -= p.blocks(r)
-	p.idle += p.blocks(r)
+// retire makes a node that has lost its last user the youngest idle one.
+func (p *pool) retire(n *node) {
+	link(n, p.root.prev)
+	p.used -= p.blocks(n)
+	p.idle += p.blocks(n)
 }
 
-func link(r, after *run) {
-	r.prev, r.next = after, after.next
-	r.prev.next, r.next.prev = r, r
+func link(n, after *node) {
+	n.prev, n.next = after, after.next
+	n.prev.next, n.next.prev = n, n
 }
 
-func (p *pool) unlink(r *run) {
-	r.prev.next, r.next.prev = r.next, r.prev
-	r.prev, r.next = nil, nil
-	p.idle -= p.blocks(r)
+func (p *pool) unlink(n *node) {
+	n.prev.next, n.next.prev = n.next, n.prev
+	n.prev, n.next = nil, nil
+	p.idle -= p.blocks(n)
 }

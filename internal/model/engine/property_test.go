@@ -45,7 +45,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 			room := config.Blocks * config.BlockTokens()
 			prompt := tokens(rapid.IntRange(1, 2).Draw(t, "seed"), rapid.IntRange(1, room-1).Draw(t, "prompt"))
 			r := d.add("r", prompt, rapid.IntRange(1, room-len(prompt)).Draw(t, "reply"))
-			r.Role = rapid.SampledFrom([]Role{Whole, Export, Import}).Draw(t, "role")
+			r.Role = rapid.SampledFrom([]Role{Colocated, Export, Import}).Draw(t, "role")
 			live = append(live, r)
 		}
 		t.Repeat(map[string]func(*rapid.T){
@@ -62,7 +62,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 				d.Complete()
 			},
 			"": func(t *rapid.T) {
-				checkPool(t, d.pool, slices.Concat(d.ending, slices.DeleteFunc(slices.Clone(live), (*Request).Gone)))
+				checkPool(t, d.pool, slices.Concat(d.ending, slices.DeleteFunc(slices.Clone(live), func(r *Request) bool { return r.state == gone || r.state == ending })))
 			},
 		})
 		for range live { // each round may stop at an export that holds the pool
@@ -95,24 +95,24 @@ func checkStep(t *rapid.T, e *Engine) {
 	}
 }
 
-// checkPool compares the pool's books with what the requests hold.
+// checkPool compares the pool's state with what the requests hold.
 func checkPool(t *rapid.T, p *pool, requests []*Request) {
-	users, children := make(map[*run]int), make(map[*run]int)
+	users, children := make(map[*node]int), make(map[*node]int)
 	var used, idle int
 	for _, r := range requests {
-		if r.lastRun != nil {
-			used += r.blocks - r.lastRun.end/p.blockTokens
-			for held := r.lastRun; held != p.root; held = held.parent {
+		if r.lastNode != nil {
+			used += r.blocks - r.lastNode.end/p.blockTokens
+			for held := r.lastNode; held != p.root; held = held.parent {
 				users[held]++
 			}
 		}
 	}
-	for _, r := range p.runs {
+	for _, r := range p.nodes {
 		children[r.parent]++
 	}
-	for key, r := range p.runs {
+	for key, r := range p.nodes {
 		if r.key != key || r.users != users[r] || r.children != children[r] || r.end <= r.start || (r.parent != nil && r.parent.end != r.start) {
-			t.Fatalf("the run %+v has %d users and %d children", r, users[r], children[r])
+			t.Fatalf("the node %+v has %d users and %d children", r, users[r], children[r])
 		}
 		if r.users > 0 {
 			used += p.blocks(r)
@@ -136,7 +136,7 @@ func drawContent(t *rapid.T) (c Content, letters string) {
 	return c, letters
 }
 
-func TestRunsHoldWhatAListOfSingleBlocksWould(t *testing.T) {
+func TestNodesHoldWhatAListOfSingleBlocksWould(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size, block := rapid.IntRange(1, 30).Draw(t, "size"), rapid.IntRange(1, 3).Draw(t, "block")
 		p := newPool(size, block)
@@ -174,7 +174,7 @@ func TestStretchedStepsGiveTheSameResult(t *testing.T) {
 			prompt, _ := drawContent(t)
 			r := NewSpanRequest("", prompt, uint64(1000+i), rapid.IntRange(1, 70).Draw(t, "reply"))
 			arrival += time.Duration(rapid.IntRange(0, 30_000).Draw(t, "gap")) * time.Microsecond
-			r.Arrival, r.Role = arrival, rapid.SampledFrom([]Role{Whole, Whole, Import}).Draw(t, "role")
+			r.Arrival, r.Role = arrival, rapid.SampledFrom([]Role{Colocated, Colocated, Import}).Draw(t, "role")
 			sent = append(sent, *r)
 		}
 		want, wantTotals := play(config, slices.Clone(sent), false)

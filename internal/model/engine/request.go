@@ -26,12 +26,12 @@ func (p *Prefix) Generate() uint32 {
 	return token
 }
 
-// A Role is a request's part in a split cluster.
+// A Role is a request's part in a disaggregated cluster.
 type Role int
 
 const (
-	// Whole is prefilled and decoded here.
-	Whole Role = iota
+	// Colocated is prefilled and decoded here.
+	Colocated Role = iota
 	// Export keeps its blocks when it has finished, until it is removed.
 	Export
 	// Import receives its prompt's KV from another engine.
@@ -61,18 +61,18 @@ type Request struct {
 	Queued    time.Duration // when it reaches the queue
 	Started   time.Duration // when it was first scheduled
 	Generated int
-	Cached    int  // prompt tokens that were not computed here, however they came
-	Loaded    int  // of those, how many came from outside the pool
-	FromHost  bool // whether they came from host memory
+	Cached    int    // prompt tokens that were not computed here, however they came
+	Loaded    int    // of those, how many came from outside the pool
+	Source    Source // of the Loaded tokens
 
 	state     state
 	content   Content // of the prompt and the whole reply
 	prefix    Prefix
-	lastRun   *run // ends the cached prefix that it uses; nil until it is admitted
-	blocks    int  // that it holds, cached or not
-	computed  int  // tokens whose KV is in the pool
-	inherited int  // of those, how many came from a cache or another engine
-	published int  // tokens whose blocks the caches have been offered
+	lastNode  *node // ends the cached prefix that it uses; nil until it is admitted
+	blocks    int   // that it holds, cached or not
+	computed  int   // tokens whose KV is in the pool
+	inherited int   // of those, how many came from a cache or another engine
+	published int   // tokens whose blocks the caches have been offered
 	preempted bool
 	loadEnd   time.Duration
 	loadFails bool
@@ -112,9 +112,6 @@ func (r *Request) Prefix() Prefix { return r.prefix }
 
 // Blocks returns the number of blocks that r holds.
 func (r *Request) Blocks() int { return r.blocks }
-
-// Gone reports whether r has left the engine, so that removing it changes nothing.
-func (r *Request) Gone() bool { return r.state == gone || r.state == ending }
 
 // Finished reports whether the reply is whole.
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }

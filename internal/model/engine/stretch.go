@@ -15,7 +15,11 @@ const mostStretched = 1024
 // bring the step's End forward again.
 func (e *Engine) Stretch() {
 	s := &e.step
-	if s.Batch.Mixed || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 {
+	if s.Prefills || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 {
+		return
+	}
+	change := e.nextChange()
+	if change <= s.End() {
 		return
 	}
 	count := mostStretched
@@ -28,12 +32,9 @@ func (e *Engine) Stretch() {
 	for count > 1 && !e.hasRoomFor(count) {
 		count /= 2
 	}
-	batch, change := s.Batch, e.nextChange()
-	for end := s.End(); len(s.Ends) < count && end < change; s.Ends = append(s.Ends, end) {
-		batch.Context += batch.Tokens
-		batch.Attention += batch.Tokens
-		end += e.config.Cost.StepTime(batch)
-	}
+	// Steps grow longer with their contexts, so no more than these start before the change.
+	e.timeSteps(int(min(time.Duration(count), (change-s.Start)/s.Duration+1)))
+	e.Interrupt(change)
 }
 
 // hasRoomFor reports whether every running request can compute so many more tokens.

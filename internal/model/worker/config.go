@@ -1,11 +1,12 @@
-// Package worker models a vLLM worker without a clock.
 package worker
 
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/schema"
 )
 
 // Config describes each worker of a simulated cluster. It is kept in run.json, so its keys are part of that format.
@@ -26,10 +27,16 @@ func DefaultConfig() Config {
 	return Config{Model: "turnload-sim", Ranks: 1, Engine: engine.DefaultConfig()}
 }
 
-// EngineName returns what logs call the engine with that number, counting each worker's ranks in turn.
-func (c *Config) EngineName(i int) string {
-	if c.Ranks == 1 {
-		return strconv.Itoa(i)
+// NewRanks returns the ranks of the worker with that index. The external store may be nil.
+func (c *Config) NewRanks(index int, external *engine.Store, origin time.Time) []*Worker {
+	ranks := make([]*Worker, c.Ranks)
+	for rank := range ranks {
+		name := strconv.Itoa(index)
+		if c.Ranks > 1 {
+			name = fmt.Sprintf("%d_rank%d", index, rank)
+		}
+		ranks[rank] = New(engine.New(c.Engine, external))
+		ranks[rank].ID, ranks[rank].Origin = schema.WorkerID(name), origin
 	}
-	return fmt.Sprintf("%d_rank%d", i/c.Ranks, i%c.Ranks)
+	return ranks
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -24,7 +25,7 @@ const (
 	SamplesFile   = "samples.jsonl"
 	PrimingFile   = "priming.jsonl"
 	ScrapesFile   = "scrapes.jsonl"
-	BreakdownFile = "breakdown.jsonl"
+	BreakdownFile = schema.BreakdownFile
 	SummaryFile   = "window_summary.json"
 	AnalysisFile  = "analysis.json"
 	ReportFile    = "report.html"

@@ -26,26 +26,6 @@ func (m *Metrics) Counter(name, help string, value float64, labels ...Labels) {
 	*m = append(*m, prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.CounterValue, value))
 }
 
-// A Histogram counts values by the first of its rising Bounds that they do not
-// exceed. Count and Sum also cover the values above the last bound.
-type Histogram struct {
-	Bounds []float64
-	Counts []int64
-	Count  int64
-	Sum    float64
-}
-
-// Histogram adds a copy of a histogram.
-func (m *Metrics) Histogram(name, help string, h Histogram, labels ...Labels) {
-	buckets := make(map[float64]uint64)
-	var seen uint64
-	for i, bound := range h.Bounds {
-		seen += uint64(h.Counts[i])
-		buckets[bound] = seen
-	}
-	*m = append(*m, prometheus.MustNewConstHistogram(describe(name, help, labels), uint64(h.Count), h.Sum, buckets))
-}
-
 func describe(name, help string, labels []Labels) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, nil, ValidLabels(labels...))
 }
