@@ -2,7 +2,6 @@ package trace
 
 import (
 	"context"
-	"errors"
 
 	"github.com/turnload/turnload/internal/ingest/formats"
 )
@@ -22,9 +21,6 @@ type CapResult struct {
 // line; other formats come out native. Paths are as for Open and Save, and
 // dst may be src.
 func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (CapResult, error) {
-	if maxTurns < 1 {
-		return CapResult{}, errors.New("a session must keep at least one turn")
-	}
 	result, err := formats.Cap(ctx, dst, src, maxTurns, options.internal())
 	return CapResult{Size(result.Before), Size(result.After), result.Notes}, err
 }

@@ -230,3 +230,10 @@ func TestARowWithCountlessMessagesCountsByItsUsage(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIndexColumnStandsForNoMissingField(t *testing.T) {
+	const row = ",a,acompletion,m,1800000000.1,1800000001.1,100,10\n"
+	checkLogCases(t, map[string]logCase{"a repeated row, saved by pandas": {
+		",request_id,call_type,model,startTime,endTime,prompt_tokens,completion_tokens\n0" + row + "1" + row, "100+10", "count once: 1",
+	}})
+}

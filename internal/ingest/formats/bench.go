@@ -10,15 +10,13 @@ import (
 // A benchResults decodes what 'vllm bench serve' saves: one object a run, which
 // with --save-detailed has a list for each field of its requests.
 type benchResults struct {
-	runs, failed int
-	arena        fastjson.Arena
+	runs  int
+	arena fastjson.Arena
 }
 
 func isBenchResult(rec *record) bool {
 	return hasExactly("completed", "total_input_tokens")(rec) && rec.firstKey("backend", "num_prompts", "input_lens") != ""
 }
-
-func newBenchResults() decoder { return new(benchResults) }
 
 func (d *benchResults) decode(in *input, rec *record) {
 	switch {
@@ -65,12 +63,12 @@ func (d *benchResults) decode(in *input, rec *record) {
 		})
 	}
 	if rec.err == nil {
-		d.runs, d.failed = d.runs+1, d.failed+failed
+		d.runs++
+		in.counts[countedFailed] += failed
 	}
 }
 
 func (d *benchResults) finish(in *input) error {
-	in.NoteCount(d.failed, "requests passed over that failed")
 	if d.runs > 1 {
 		in.NoteCount(d.runs, "results of 'vllm bench serve' that play as one trace")
 	}

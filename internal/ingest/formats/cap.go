@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -24,6 +25,9 @@ type CapResult struct {
 
 // Cap writes the trace at src to dst with only the first maxTurns turns of each session.
 func Cap(ctx context.Context, dst, src string, maxTurns int, options Options) (CapResult, error) {
+	if maxTurns < 1 {
+		return CapResult{}, errors.New("a session must keep at least one turn")
+	}
 	in := newInput(src, options)
 	in.spool = newSpool()
 	t, err := in.load(ctx, func() error { return in.readPath(ctx, src) })

@@ -21,8 +21,7 @@ type claudeCode struct {
 	// launches holds what the parents say of their subagents.
 	launches map[traffic.Name]claudeLaunch
 	// failed holds the uuids of the rows that report an API error.
-	failed  map[traffic.Name]bool
-	untimed int
+	failed map[traffic.Name]bool
 }
 
 // A claudeRow is what counts of a row.
@@ -130,7 +129,7 @@ func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeA
 	}
 	if !rec.has("timestamp") {
 		if kind == "assistant" {
-			d.untimed++
+			in.counts["assistant rows passed over that have no timestamp"]++
 		}
 		return
 	}

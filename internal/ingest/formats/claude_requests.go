@@ -14,15 +14,14 @@ import (
 func (d *claudeCode) finish(in *input) error {
 	d.endFile()
 	slices.SortStableFunc(d.transcripts, originalFirst)
-	copies := findClaudeOriginals(d.transcripts)
+	in.counts[countedCopies] += findClaudeOriginals(d.transcripts)
 	logged := d.settleResults()
 
-	unmetered := 0
 	for _, t := range d.transcripts {
 		var previous *traffic.Call
 		for _, r := range t.replies {
 			if r.original == r && r.prompt() == 0 {
-				unmetered++
+				in.counts[countedNoUsage]++
 			} else if r.original == r {
 				if err := r.addCalls(in, t.session, previous); err != nil {
 					return err
@@ -40,10 +39,7 @@ func (d *claudeCode) finish(in *input) error {
 			missing[launch.subagent.agentID] = true
 		}
 	}
-	in.NoteCount(copies, "requests that the log holds more than once, as after a fork, and that count once")
-	in.NoteCount(len(d.failed), "requests passed over that failed")
-	in.NoteCount(unmetered, "replies passed over whose usage is missing or 0")
-	in.NoteCount(d.untimed, "assistant rows passed over that have no timestamp")
+	in.counts[countedFailed] += len(d.failed)
 	in.NoteCount(len(missing), "subagents passed over whose files were not read, which lie in a folder beside their session's")
 	return nil
 }

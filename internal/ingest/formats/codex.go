@@ -64,8 +64,6 @@ type codexCursor struct {
 	asked, metered bool
 }
 
-func newCodex() decoder { return new(codex) }
-
 func (d *codex) decode(in *input, rec *record) {
 	at := rec.instant("timestamp", time.Second)
 	if rec.err != nil {

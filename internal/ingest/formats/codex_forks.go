@@ -37,7 +37,6 @@ func (d *codex) finish(in *input) error {
 			cmp.Compare(a.session, b.session), cmp.Compare(len(b.requests), len(a.requests)))
 	})
 	originals := codexOriginals{}
-	var copies, orphans, unmetered int
 	for _, t := range d.threads {
 		var previous *traffic.Call
 		history := originals.history(t)
@@ -51,13 +50,13 @@ func (d *codex) finish(in *input) error {
 			switch {
 			case r.input == 0:
 				if i >= history {
-					unmetered++
+					in.counts[countedNoUsage]++
 				}
 			case original.call != nil && (i < history || original.written == r.written):
 				originals[key], previous = original, original.call
-				copies++
+				in.counts[countedCopies]++
 			case i < history:
-				orphans++
+				in.counts["requests passed over that a fork has copied from a thread whose file was not read"]++
 			default:
 				c, err := t.addCall(in, r, previous)
 				if err != nil {
@@ -67,9 +66,6 @@ func (d *codex) finish(in *input) error {
 			}
 		}
 	}
-	in.NoteCount(copies, "requests that the log holds more than once, as after a fork, and that count once")
-	in.NoteCount(orphans, "requests passed over that a fork has copied from a thread whose file was not read")
-	in.NoteCount(unmetered, "replies passed over whose usage is missing or 0")
 	return nil
 }
 

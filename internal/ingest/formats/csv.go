@@ -29,7 +29,7 @@ type header struct {
 
 // findHeader looks for the first line that names the columns of a known format.
 // Without one, it returns the line that is most like a header, if any is.
-func findHeader(head []byte, known func(*record) bool) (likeliest header, ok bool) {
+func (in *input) findHeader(head []byte) (likeliest header, ok bool) {
 	h := header{bareCR: !bytes.Contains(head, []byte("\n"))}
 	if h.bareCR {
 		head = bytes.ReplaceAll(head, []byte("\r"), []byte("\n"))
@@ -42,7 +42,7 @@ func findHeader(head []byte, known func(*record) bool) (likeliest header, ok boo
 			if len(h.columns) < 2 || line[0] == '{' {
 				continue
 			}
-			if known(h.record()) {
+			if in.formatOf(h.record()) != nil {
 				return h, true
 			}
 			const titleLines = 10
@@ -104,20 +104,16 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 	}
 	var arena fastjson.Arena
 	var rec record
-	limited := &io.LimitedReader{R: text}
-	if h.bareCR {
-		limited.R = crReader{text}
-	}
-	counter := &cellCounter{Reader: limited, separator: byte(h.separator)}
-	reader := h.reader(counter)
+	source := &csvSource{text: text, header: h}
+	reader := h.reader(source)
 	for line := h.line; ; {
-		limited.N, counter.count = int64(limit)+1, 0
+		source.bytesLeft, source.separators = limit+1, 0
 		cells, err := reader.Read()
 		syntax, malformed := errors.AsType[*csv.ParseError](err)
 		switch {
-		case limited.N == 0:
+		case source.bytesLeft == 0:
 			return rowTooLong(line+1, limit)
-		case counter.count > maxValues:
+		case source.separators > maxValues:
 			return fmt.Errorf("the row on line %d %w", line+1, errTooManyValues)
 		case errors.Is(err, io.EOF):
 			return nil
@@ -143,40 +139,26 @@ func scanCSV(name *string, text *bufio.Reader, h header, limit int, emit func(*r
 	}
 }
 
-// A cellCounter fails after maxValues separators, before their cells fill the memory.
-type cellCounter struct {
-	io.Reader
-	separator byte
-	count     int
+// A csvSource ends a row that is over a limit, before its cells fill the memory.
+type csvSource struct {
+	text io.Reader
+	header
+	bytesLeft, separators int
 }
 
-func (c *cellCounter) Read(p []byte) (int, error) {
-	if c.count > maxValues {
-		return 0, errTooManyValues
+func (s *csvSource) Read(p []byte) (int, error) {
+	if s.bytesLeft == 0 || s.separators > maxValues {
+		return 0, io.EOF
 	}
-	n, err := c.Reader.Read(p)
-	c.count += bytes.Count(p[:n], []byte{c.separator})
-	return n, err
-}
-
-// A crReader turns carriage returns into line feeds.
-type crReader struct{ io.Reader }
-
-func (r crReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	for i, c := range p[:n] {
-		if c == '\r' {
-			p[i] = '\n'
-		}
+	n, err := s.text.Read(p[:min(len(p), s.bytesLeft)])
+	if s.bareCR {
+		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
 	}
+	s.bytesLeft -= n
+	s.separators += bytes.Count(p[:n], []byte{byte(s.separator)})
 	return n, err
 }
 
 func blank(cells []string) bool {
-	for _, cell := range cells {
-		if strings.TrimSpace(cell) != "" {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }

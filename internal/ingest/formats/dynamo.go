@@ -7,35 +7,24 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// A dynamo decodes Dynamo's request traces.
-type dynamo struct{ otherEvents int }
-
 func isDynamo(rec *record) bool {
 	event := record{object: cmp.Or(rec.lookup("event").GetObject(), rec.object)}
 	return event.lookup("event_type") != nil && event.firstKey("schema", "request", "tool", "agent_context") != ""
 }
 
-func newDynamo() decoder { return new(dynamo) }
-
-func (d *dynamo) finish(in *input) error {
-	in.NoteCount(d.otherEvents, "events passed over, not being requests")
-	return nil
-}
-
-// decode reads one event, bare or in the
-// envelope that the file sink puts around it.
-func (d *dynamo) decode(in *input, rec *record) {
+// decodeDynamo reads one event of Dynamo's request traces, bare or in the envelope that the file sink puts around it.
+func decodeDynamo(in *input, rec *record) {
 	if rec.lookup("event") == nil {
-		d.event(in, rec)
+		decodeDynamoEvent(in, rec)
 		return
 	}
-	rec.within("event", func() { d.event(in, rec) })
+	rec.within("event", func() { decodeDynamoEvent(in, rec) })
 }
 
-func (d *dynamo) event(in *input, rec *record) {
+func decodeDynamoEvent(in *input, rec *record) {
 	if string(rec.required("event_type")) != "request_end" {
 		if rec.err == nil {
-			d.otherEvents++
+			in.counts["events passed over, not being requests"]++
 		}
 		return
 	}
@@ -44,7 +33,7 @@ func (d *dynamo) event(in *input, rec *record) {
 		r.ChatID = rec.id("request_id")
 		r.Start, r.Service = rec.instant("request_received_ms", in.unit), rec.duration("total_time_ms", in.unit)
 		r.Output = rec.count("output_tokens")
-		in.sawModel(rec, "model")
+		in.models.add(rec.str("model"))
 		hashed := false
 		rec.within("replay", func() {
 			hashed = rec.has("input_length")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -33,7 +34,7 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	if in.mapped == nil && !holdsTraces(paths) {
+	if in.mapped == nil && !in.holdsTraces(paths) {
 		if err := in.readLogs(ctx, folder); err != nil || in.logs != nil {
 			return err
 		}
@@ -56,37 +57,43 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 }
 
 // holdsTraces reports whether the first file in a known format is not a log.
-func holdsTraces(paths []string) bool {
+func (in *input) holdsTraces(paths []string) bool {
 	for _, path := range paths {
-		if f := sniff(path); f != nil {
-			return !f.isLog()
+		if f := in.sniff(path); f != nil {
+			return !f.isLog
 		}
 	}
 	return false
 }
 
 // sniff returns the format of one of a file's first records, or nil.
-// Reading the file reports its errors.
-func sniff(path string) *format {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
-		return nil
-	}
-	file, err := files.Open(path)
-	if err != nil {
+func (in *input) sniff(path string) *format {
+	file, ok := openAhead(path)
+	if !ok {
 		return nil
 	}
 	defer file.Close()
 	tried := 0
-	for rec, err := range newInput(path, Options{}).records(&path, file) {
+	for rec, err := range in.records(&path, file) {
 		tried++
 		if err != nil || tried > maxLeadingRecords {
 			break
 		}
-		if f := formatOf(rec); f != nil {
+		if f := in.formatOf(rec); f != nil {
 			return f
 		}
 	}
 	return nil
+}
+
+// openAhead opens a file for a look before it is read. It fails for a pipe, which
+// can be read only once, and leaves any error for the real read to report.
+func openAhead(path string) (file io.ReadCloser, ok bool) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	file, err := files.Open(path)
+	return file, err == nil
 }
 
 // maxLeadingRecords is how many records may precede the one that tells a log.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/turnload/turnload/internal/files"
@@ -52,21 +51,15 @@ type fileText struct {
 
 const copyHeadSize = 1024
 
-// readHead returns nil for a file that cannot be read, or only once. Reading it reports its errors.
+// readHead returns nil for a file that cannot be read, or only once.
 func readHead(path string) []byte {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
+	if file, ok := openAhead(path); ok {
+		defer file.Close()
+		if head, ok := readPiece(file, make([]byte, copyHeadSize)); ok {
+			return head
+		}
 	}
-	file, err := files.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	head, ok := readPiece(file, make([]byte, copyHeadSize))
-	if !ok {
-		return nil
-	}
-	return head
+	return nil
 }
 
 // readPiece fills a buffer, unless the text ends first. An archive that is cut off has what is left of its text.

@@ -141,11 +141,9 @@ func vote(tokens, room int) int {
 
 // note counts the mended calls, once those that are no requests have been dropped.
 func (cc *cacheCounts) note(in *input) {
-	played := 0
 	for _, c := range cc.mended {
 		if in.logs.Holds(c) {
-			played++
+			in.counts["prompts to whose length the cached tokens were added, as the log's counts leave them out"]++
 		}
 	}
-	in.NoteCount(played, "prompts to whose length the cached tokens were added, as the log's counts leave them out")
 }

@@ -21,10 +21,6 @@ type liteLLM struct {
 
 	rows   []liteLLMRow
 	counts cacheCounts
-	// The rows that are passed over, by their reason.
-	failed, fromCache, noText, repeatsUsage, uncounted int
-	// The rows that play, with a fault.
-	truncated, summed int
 }
 
 // isLiteLLM takes a row, or a page of them as the proxy's API returns it.
@@ -33,19 +29,10 @@ func isLiteLLM(rec *record) bool {
 	return row.lookup("startTime") != nil && row.lookup("prompt_tokens") != nil && row.firstKey("call_type", "completionStartTime", "spend") != ""
 }
 
-func newLiteLLM() decoder { return new(liteLLM) }
-
 func (d *liteLLM) finish(in *input) error {
 	d.counts.settle()
 	rows := slices.DeleteFunc(d.rows, func(r liteLLMRow) bool { return !in.logs.Holds(r.Call) })
-	in.NoteCount(mergeRepeatedRows(rows)+mergeBridgedRows(rows), "requests that the log holds more than once, and that count once")
-	in.NoteCount(d.failed, "requests passed over that failed")
-	in.NoteCount(d.fromCache, "rows passed over that generated nothing, being answered from LiteLLM's own cache")
-	in.NoteCount(d.noText, "rows passed over that generated no text, such as embeddings, images and calls of tools")
-	in.NoteCount(d.repeatsUsage, "rows passed over that are about a batch or a stored response, whose usage is that of other requests")
-	in.NoteCount(d.uncounted, "rows passed over that have no token counts, nor the whole text to estimate them from")
-	in.NoteCount(d.truncated, "prompts whose long texts LiteLLM cut short, so that what they share is less exact")
-	in.NoteCount(d.summed, "websocket connections that play as one request each, as the log has only the sum of their usage")
+	in.counts[countedRepeats] += mergeRepeatedRows(rows) + mergeBridgedRows(rows)
 	d.counts.note(in)
 	return nil
 }
@@ -86,16 +73,17 @@ func (t callType) generatesText() bool {
 }
 
 func (d *liteLLM) row(in *input, rec *record) {
+	const noText = "rows passed over that generated no text, such as embeddings, images and calls of tools"
 	kind := callType(strings.ToLower(rec.id("call_type")))
 	switch {
 	case strings.EqualFold(rec.id("cache_hit"), "true"):
-		d.fromCache++
+		in.counts["rows passed over that generated nothing, being answered from LiteLLM's own cache"]++
 		return
 	case kind.generatesNoText():
-		d.noText++
+		in.counts[noText]++
 		return
 	case kind.repeatsUsage():
-		d.repeatsUsage++
+		in.counts["rows passed over that are about a batch or a stored response, whose usage is that of other requests"]++
 		return
 	}
 	metadata, response := unwrap(&d.metadata, rec.lookup("metadata")), unwrap(&d.response, rec.lookup("response"))
@@ -109,7 +97,7 @@ func (d *liteLLM) row(in *input, rec *record) {
 	usage.reconcile()
 	// A stream that broke off has loaded the server all the same.
 	if strings.EqualFold(rec.id("status"), "failure") && (usage.input <= 0 || usage.output <= 0) {
-		d.failed++
+		in.counts[countedFailed]++
 		return
 	}
 
@@ -117,15 +105,15 @@ func (d *liteLLM) row(in *input, rec *record) {
 	truncated := prompt != nil && isTruncated(rec)
 	switch generated := usage.output > 0 || kind.generatesText() || hasContent(reply); {
 	case usage.input == wire.Unreported && (prompt == nil || truncated || !generated):
-		d.uncounted++
+		in.counts["rows passed over that have no token counts, nor the whole text to estimate them from"]++
 		return
 	case !generated:
-		d.noText++
+		in.counts[noText]++
 		return
 	case truncated:
-		d.truncated++
+		in.counts["prompts whose long texts LiteLLM cut short, so that what they share is less exact"]++
 	case kind.has("websocket", "realtime"):
-		d.summed++
+		in.counts["websocket connections that play as one request each, as the log has only the sum of their usage"]++
 	}
 	if c := d.add(in, rec, kind, usage); prompt != nil && rec.err == nil {
 		in.logs.SetText(c, prompt, reply)

@@ -18,37 +18,11 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// logFormats are those whose decoders feed a traffic.Log. They may be mixed in a folder.
-func logFormats() []format {
-	return []format{
-		{"recording", hasExactly("recording", "t_unix"), "t_unix", time.Second, newRecorded},
-		{"claude-code", isClaudeCode, "timestamp", time.Second, newClaudeCode},
-		{"codex", hasExactly("type", "payload", "timestamp"), "timestamp", time.Second, newCodex},
-		{"litellm", isLiteLLM, "startTime", time.Second, newLiteLLM},
-		{"otel", isOTel, "startTimeUnixNano", time.Nanosecond, newOTel},
-		{"aiperf-messages", isAIPerfMessages, "timestamp", time.Millisecond, newAIPerfMessages},
-	}
-}
-
-func logFormatOf(rec *record) *format { return firstFitting(logFormats(), rec) }
-
-func (f *format) isLog() bool {
-	return slices.ContainsFunc(logFormats(), func(log format) bool { return log.name == f.name })
-}
-
-// hasExactly returns a test for a record that has all of some keys, spelled just so.
-func hasExactly(keys ...string) func(*record) bool {
-	return func(rec *record) bool {
-		return rec.object != nil && !slices.ContainsFunc(keys, func(key string) bool { return rec.object.Get(key) == nil })
-	}
-}
-
 // logs is what the files of a log have in common.
 type logs struct {
 	*traffic.Log
-	// decoders holds one for each format in names.
-	names    []string
-	decoders []decoder
+	// formats are those that the files were in, in the order of their first use.
+	formats []*format
 	// torn counts the rows that are no JSON, as while they are being written.
 	torn      int
 	firstTorn string
@@ -56,25 +30,30 @@ type logs struct {
 
 func (l *logs) passOver(where string) { l.torn, l.firstTorn = l.torn+1, cmp.Or(l.firstTorn, where) }
 
-// logDecoder returns the one decoder of a log format.
-func (in *input) logDecoder(f *format) decoder {
+// startLog notes that a file is a log, in the current format.
+func (in *input) startLog() {
 	if in.logs == nil {
 		in.logs = &logs{Log: traffic.NewLog(in.Builder)}
 	}
-	l := in.logs
-	if !slices.Contains(l.names, f.name) {
-		l.names, l.decoders = append(l.names, f.name), append(l.decoders, f.newDecoder())
+	if !slices.Contains(in.logs.formats, in.format) {
+		in.logs.formats = append(in.logs.formats, in.format)
 	}
-	return l.decoders[slices.Index(l.names, f.name)]
+	for _, where := range in.leadingTorn { // as when a log is rotated in mid-row
+		in.logs.passOver(where)
+	}
 }
 
 func (in *input) finishLogs() error {
-	for _, d := range in.logs.decoders {
-		if err := d.finish(in); err != nil {
+	var names []string
+	for _, f := range in.logs.formats {
+		if err := f.decoder.finish(in); err != nil {
 			return err
 		}
+		names = append(names, f.name)
 	}
-	in.Trace.Format = strings.Join(slices.Sorted(slices.Values(in.logs.names)), "+")
+	slices.Sort(names)
+	in.Trace.Format = strings.Join(names, "+")
+	in.noteCounts()
 	if in.logs.torn > 0 {
 		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.torn), in.logs.firstTorn)
 	}
@@ -87,7 +66,7 @@ func (in *input) finishLogs() error {
 		fmt.Fprint(in.digest, "inline system ", in.options.InlineSystem)
 	}
 	in.logs.Finish(settings)
-	in.logs = nil
+	in.logs, in.formats = nil, nil // Build needs the memory
 	if o := in.options; o.SystemFirst || o.OldReasoning != "" {
 		fmt.Fprint(in.digest, o.SystemFirst, o.OldReasoning)
 	}

@@ -57,10 +57,6 @@ func (d *mapped) column(key string) *column {
 	return nil
 }
 
-func (d *mapped) format() *format {
-	return &format{formatMapped, d.fits, "timestamp", time.Second, func() decoder { return d }}
-}
-
 // fits reports whether a record has one of the lengths.
 func (d *mapped) fits(rec *record) bool {
 	return slices.ContainsFunc(d.columns, func(c column) bool {
@@ -73,7 +69,7 @@ func (d *mapped) fits(rec *record) bool {
 // without naming an index, it returns that list and the rest of the path.
 func follow(object *fastjson.Object, path string) (value *fastjson.Value, rest string) {
 	holder := record{object: object}
-	if value := holder.lookup(path); value != nil && path != "" {
+	if value := holder.lookup(path); value != nil {
 		return value, ""
 	}
 	for i := range len(path) { // a key may have dots of its own
@@ -131,10 +127,11 @@ func (d *mapped) decodeRow(in *input, rec *record, list, item *fastjson.Value) {
 			object.Set(c.key, value)
 		}
 	}
-	outer := rec.object
-	rec.object = object.GetObject()
-	defer func() { rec.object = outer }()
+	rec.enter(object, func() { d.decodeNative(in, rec) })
+}
 
+// decodeNative adds the row of a record that has been given native keys.
+func (d *mapped) decodeNative(in *input, rec *record) {
 	timestamp := d.column("timestamp")
 	if !d.started {
 		d.started, in.Trace.Untimed = true, timestamp == nil || timestamp.path == "" || !timestamp.named && !timestamp.seen
@@ -174,7 +171,7 @@ func (d *mapped) finish(in *input) error {
 	var read []string
 	for _, c := range d.columns {
 		if c.named && !c.seen && c.path != "" && len(in.Rows) > 0 {
-			return fmt.Errorf("%s: no row has %.80q, which %s names for %s; the keys are %.400q", in.Trace.Name, c.path, in.Names.Map, c.key, strings.Join(in.keys.names, ", "))
+			return fmt.Errorf("%s: no row has %.80q, which %s names for %s; the keys are %.400q", in.Trace.Name, c.path, in.Names.Map, c.key, strings.Join(in.keys, ", "))
 		}
 		if c.seen && (c.key == "service_time" || c.key == "time_to_parent_chat") {
 			in.Notef("%s taken as %s", c.key, unitName(d.unit(in, c.key)))

@@ -20,10 +20,6 @@ func isAIPerfMessages(rec *record) bool {
 	return rec.lookup("messages").GetArray() != nil && rec.lookup("output_length") != nil && rec.lookup("input_length") == nil
 }
 
-func newAIPerfMessages() decoder {
-	return &aiperfMessages{lastStarts: map[traffic.Name]time.Duration{}}
-}
-
 func (d *aiperfMessages) decode(in *input, rec *record) {
 	c := in.logs.Add(rec.at)
 	c.Output, c.Session, c.Think = rec.count("output_length"), traffic.NameOf(rec.scalar("session_id")), delay(in, rec)

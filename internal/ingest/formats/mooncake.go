@@ -17,9 +17,7 @@ type mooncake struct {
 
 	lastTurns map[string]lastTurn
 	// increments holds the rows whose input is only what the turn adds.
-	increments map[*rows.Row]bool
-	// timeless counts the sessions that start without a timestamp.
-	timeless     int
+	increments   map[*rows.Row]bool
 	dependencies dependencies
 }
 
@@ -94,7 +92,7 @@ func (d *mooncake) turn(in *input, rec *record, r *rows.Row, timed bool) {
 		r.Start = last.start + r.Think
 	}
 	if !timed && !later {
-		d.timeless++
+		in.counts["sessions without a timestamp, which start at once"]++
 	}
 	ids := in.hashIDs(rec, "hash_ids")
 	if rec.err != nil {
@@ -124,7 +122,6 @@ func (d *mooncake) finish(in *input) error {
 		d.timeKey, d.inputKey, d.outputKey, "hash_ids", "block_size", "session_id", "service_time",
 		"delay", "delay_ms", "request_id", "wait_for", "branches", "tool_wait_ms",
 	})
-	in.NoteCount(d.timeless, "sessions without a timestamp, which start at once")
 	if err := d.addHistory(in); err != nil {
 		return err
 	}
@@ -139,9 +136,9 @@ func (d *mooncake) addHistory(in *input) error {
 		return nil
 	}
 	in.Trace.Format = "aiperf"
-	size, increments := in.Trace.BlockSize, 0
+	size := in.Trace.BlockSize
 	previous := map[string]*rows.Row{}
-	err := in.Check(func(r *rows.Row) error {
+	return in.Check(func(r *rows.Row) error {
 		if last := previous[r.Session]; d.increments[r] && last != nil {
 			r.Input += last.Input + last.Output
 			if r.Input > workload.MaxTokens {
@@ -150,11 +147,9 @@ func (d *mooncake) addHistory(in *input) error {
 			if last.Prefix != nil {
 				r.Prefix = in.Extend(in.Tree.Truncate(last.Prefix, last.Input/size), (r.Input+size-1)/size, historyIDs)
 			}
-			increments++
+			in.counts["rows read as increments, with earlier messages and replies put before them"]++
 		}
 		previous[r.Session] = r
 		return nil
 	})
-	in.NoteCount(increments, "rows read as increments, with earlier messages and replies put before them")
-	return err
 }

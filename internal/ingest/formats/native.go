@@ -20,8 +20,6 @@ func nativeKeys() []string {
 // A native decodes turnload's own format, which is also Bailian's.
 type native struct{ untimed int }
 
-func newNative() decoder { return new(native) }
-
 func (d *native) decode(in *input, rec *record) {
 	in.sawKeys(rec)
 	rec.required("chat_id")

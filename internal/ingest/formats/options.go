@@ -47,7 +47,8 @@ func (in *input) checkOptions() (err error) {
 		if err != nil {
 			return fmt.Errorf("in %s, %w", in.Names.Map, err)
 		}
-		in.mapped = d.format()
+		in.mapped = &format{name: formatMapped, fits: d.fits, timeKey: "timestamp", unit: time.Second, decoder: d}
+		in.formats = []*format{in.mapped}
 	}
 	return nil
 }

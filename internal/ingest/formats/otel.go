@@ -21,8 +21,6 @@ type otel struct {
 	// calls holds the spans that describe a request, and blanks those that name a model but have neither counts nor text.
 	calls, blanks []*span
 	counts        cacheCounts
-	// The spans that are passed over, by their reason.
-	failed, noText, repeatsUsage int
 
 	// scope names the library whose spans are being read.
 	scope string
@@ -53,13 +51,11 @@ func isOTel(rec *record) bool {
 		rec.lookup("span_id") != nil && rec.lookup("attributes") != nil
 }
 
-func newOTel() decoder { return &otel{spans: map[traffic.Name]*span{}} }
-
 // decode goes down the lists that exporters wrap spans in.
 func (d *otel) decode(in *input, rec *record) {
 	key := rec.firstKey("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
 	switch {
-	case rec.lookup(key).GetArray() != nil && key != "":
+	case rec.lookup(key).GetArray() != nil:
 		scope := cmp.Or(rec.lookup("scope"), rec.lookup("instrumentationLibrary"))
 		d.scope = string(scope.GetStringBytes("name"))
 		rec.each(key, func() { d.decode(in, rec) })
@@ -113,11 +109,11 @@ func (d *otel) span(in *input, rec *record) {
 	switch {
 	case !described && (s.model == 0 || s.sums || repeated):
 	case operation.generatesNoText():
-		d.noText++
+		in.counts["spans passed over that generated no text, such as embeddings"]++
 	case operation.repeatsUsage():
-		d.repeatsUsage++
+		in.counts["spans passed over that are about a batch or a stored response, whose usage is that of other requests"]++
 	case failed && (usage.input <= 0 || usage.output <= 0): // a stream that broke off has loaded the server all the same
-		d.failed++
+		in.counts["spans passed over that failed"]++
 	case !described:
 		d.blanks = append(d.blanks, s)
 	default:
@@ -149,14 +145,11 @@ func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage
 func (d *otel) finish(in *input) error {
 	d.counts.settle()
 	d.calls = slices.DeleteFunc(d.calls, func(s *span) bool { return !in.logs.Holds(s.call) })
-	in.NoteCount(d.mergeRepeats(), "requests that the log holds more than once, and that count once")
+	in.counts[countedRepeats] += d.mergeRepeats()
 	d.inherit()
 	merged, sums := d.mergeNested()
 	in.NoteCount(merged+d.mergePrefills()+d.mergeSiblings(), "spans merged with another of the same request, beside, around or within them")
 	in.NoteCount(sums, "spans passed over that sum the requests within them")
-	in.NoteCount(d.failed, "spans passed over that failed")
-	in.NoteCount(d.noText, "spans passed over that generated no text, such as embeddings")
-	in.NoteCount(d.repeatsUsage, "spans passed over that are about a batch or a stored response, whose usage is that of other requests")
 	in.NoteCount(d.lostRequests(), "spans passed over that name a model, but have no token counts, nor the whole text to estimate them from")
 	agents := slices.DeleteFunc(d.calls, func(s *span) bool { return !s.sums || s.call.Dropped })
 	in.NoteCount(len(agents), "agents' spans that play as one request each, as the log has only the sum of their usage")

@@ -46,13 +46,13 @@ type input struct {
 	options Options
 	digest  hash.Hash
 	maxRow  int
-	// The first record sets format, decoder and the unit of times.
+	// formats are those that the trace may be in. The first record chooses one, and the unit of times.
+	formats []*format
 	format  *format
-	decoder decoder
 	unit    time.Duration
 	// started is set once a record has been accepted.
 	started bool
-	// mapped is the format that Options.Map asks for.
+	// mapped is set if Options.Map gives the format.
 	mapped *format
 	// logs is nil unless the trace is one. While onlyLogs is set, other files are
 	// passed over, and leading counts the records of a file that have not told its format.
@@ -64,6 +64,7 @@ type input struct {
 	// What the notes are made of.
 	clock        clock
 	keys, models nameSet
+	counts       map[string]int
 	// spool, if set, keeps the text of native and Mooncake JSON rows.
 	spool *spool
 	ids   []uint64
@@ -73,7 +74,7 @@ func newInput(name string, options Options) *input {
 	b := rows.NewBuilder(name)
 	b.Trace.BlockSize, b.SkipBadRows, b.Link = options.BlockSize, options.SkipBadRows, options.Link
 	b.Names = cmp.Or(options.Names, flagNames())
-	return &input{Builder: b, options: options, digest: sha256.New(), maxRow: maxRow}
+	return &input{Builder: b, options: options, digest: sha256.New(), maxRow: maxRow, formats: newFormats(), counts: map[string]int{}}
 }
 
 // load calls read and builds the trace. A read from a pipe cannot be interrupted,
@@ -136,7 +137,7 @@ func (in *input) read(ctx context.Context, name string, text io.Reader) error {
 // decode adds the rows of one record: all of them, or none if it is bad.
 func (in *input) decode(rec *record) error {
 	if in.onlyLogs && in.format == nil {
-		if f := formatOf(rec); f == nil || !f.isLog() {
+		if f := in.formatOf(rec); f == nil || !f.isLog {
 			in.leading++
 			if rec.object == nil {
 				in.leadingTorn = append(in.leadingTorn, rec.at.String())
@@ -155,7 +156,7 @@ func (in *input) decode(rec *record) error {
 		in.chooseFormat(rec)
 	}
 	if rec.err == nil {
-		in.decoder.decode(in, rec)
+		in.format.decoder.decode(in, rec)
 	}
 	if errors.Is(rec.err, errMissing) && !in.started {
 		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
@@ -199,27 +200,14 @@ func (in *input) suggestMap(rec *record) string {
 	return suggestMap(rec, in.Names.Map)
 }
 
-// knows reports whether a record is in a format that can be read.
-func (in *input) knows(rec *record) bool {
-	if in.mapped != nil {
-		return in.mapped.fits(rec)
-	}
-	return formatOf(rec) != nil
-}
-
 func (in *input) chooseFormat(rec *record) {
-	in.format = cmp.Or(in.mapped, formatOf(rec))
+	in.format = cmp.Or(in.mapped, in.formatOf(rec))
 	if in.format == nil {
 		rec.err = unknownKeys(rec, in.Names.Map)
 		return
 	}
-	if in.format.isLog() {
-		in.decoder = in.logDecoder(in.format)
-		for _, where := range in.leadingTorn { // as when a log is rotated in mid-row
-			in.logs.passOver(where)
-		}
-	} else {
-		in.decoder = in.format.newDecoder()
+	if in.format.isLog {
+		in.startLog()
 	}
 	in.unit = cmp.Or(time.Duration(in.options.TimeUnit), in.format.unit)
 	in.Trace.Format = in.format.name
@@ -239,7 +227,9 @@ func (in *input) finish() error {
 	if err != nil {
 		return err
 	}
-	in.noteModels()
+	if len(in.models) > 1 {
+		in.NoteCount(len(in.models), "models in the trace, whose requests all go to the run's one model")
+	}
 	if in.Trace.Untimed {
 		in.Notef("the rows have no timestamps, so they play only at a rate or a concurrency that the run sets")
 	}
@@ -263,5 +253,6 @@ func (in *input) finishFormat() error {
 	if err := in.checkTimeUnit(); err != nil {
 		return err
 	}
-	return in.decoder.finish(in)
+	defer in.noteCounts()
+	return in.format.decoder.finish(in)
 }

@@ -36,9 +36,10 @@ func (rec *record) fail(key, format string, args ...any) {
 	}
 }
 
-// lookup finds a key in any letter case, and however its words are joined.
+// lookup finds a key in any letter case, and however its words are joined. The key "" is
+// never found, although pandas gives its index column that name.
 func (rec *record) lookup(key string) *fastjson.Value {
-	if rec.object == nil {
+	if rec.object == nil || key == "" {
 		return nil
 	}
 	found := rec.object.Get(key)

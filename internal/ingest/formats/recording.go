@@ -12,10 +12,9 @@ import (
 
 // A recorded decodes what 'turnload record' writes.
 type recorded struct {
-	keys                      map[recording.Hash]bool
-	seen                      map[rowIdentity]bool
-	lastStart                 time.Duration
-	dropped, failed, repeated int
+	keys      map[recording.Hash]bool
+	seen      map[rowIdentity]bool
+	lastStart time.Duration
 }
 
 // A rowIdentity is the same for the copies of a row, and for no two requests.
@@ -67,17 +66,17 @@ func (d *recorded) decode(in *input, rec *record) {
 		return
 	case d.repeats(row, start, service, input, output):
 		if row.DroppedRows == 0 {
-			d.repeated++
+			in.counts[countedRepeats]++
 		}
 		in.logs.SetHashes(nil, row)
 		return
 	case row.DroppedRows > 0:
-		d.dropped += row.DroppedRows
+		in.counts["requests that the recorder could not record"] += row.DroppedRows
 		return
 	case row.Base == 0 && len(row.Parts) == 0 && input == wire.Unreported,
 		row.Outcome == "failed", row.Status >= 400,
 		row.Outcome != "finished" && row.OutputBytes == 0 && output <= 0:
-		d.failed++
+		in.counts["requests passed over that failed, or ended before their first token"]++
 		in.logs.SetHashes(nil, row)
 		return
 	}
@@ -137,9 +136,6 @@ func readRecordingRow(rec *record) *recording.Row {
 }
 
 func (d *recorded) finish(in *input) error {
-	in.NoteCount(d.dropped, "requests that the recorder could not record")
-	in.NoteCount(d.repeated, "requests that the log holds more than once, and that count once")
-	in.NoteCount(d.failed, "requests passed over that failed, or ended before their first token")
 	if len(d.keys) > 1 {
 		in.NoteCount(len(d.keys), "keys in the recording, whose requests share nothing across them")
 	}

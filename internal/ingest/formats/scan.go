@@ -3,11 +3,11 @@ package formats
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -46,7 +46,7 @@ func (in *input) records(name *string, file io.Reader) iter.Seq2[*record, error]
 			start := bytes.TrimSpace(head)
 			if len(start) == 0 || start[0] == '{' || start[0] == '[' {
 				err = scanJSON(name, text, limit, emit)
-			} else if header, ok := findHeader(head, in.knows); ok {
+			} else if header, ok := in.findHeader(head); ok {
 				err = scanCSV(name, text, header, limit, emit)
 			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
 				err = scanJSON(name, text, limit, emit)
@@ -104,23 +104,25 @@ func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fa
 	}
 	switch {
 	case err != nil:
-		return nil, syntaxError(text, unclosed, err)
+		return nil, syntaxError(text, unclosed)
 	case value.Type() != fastjson.TypeObject:
 		return nil, fmt.Errorf("a row must be a JSON object, not %.40q", text)
 	}
 	return value.GetObject(), nil
 }
 
-func syntaxError(text []byte, unclosed bool, cause error) error {
+func syntaxError(text []byte, unclosed bool) error {
 	switch {
 	case text[0] != '{':
 		return fmt.Errorf("invalid JSON: want an object, not %.40q", text)
 	case unclosed:
 		return errors.New("invalid JSON: the row is cut off, or lacks a closing quote or bracket")
 	}
-	// The parser repeats these for each level of nesting.
-	levels := strings.NewReplacer("cannot parse JSON: ", "", "cannot parse object: ", "", "cannot parse object value: ", "", "cannot parse array: ", "", "cannot parse array value: ", "")
-	return fmt.Errorf("invalid JSON: %.200s", levels.Replace(cause.Error()))
+	// The fast parser's error repeats itself for each level of nesting.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(struct{}))); ok {
+		return fmt.Errorf("invalid JSON at byte %d of the row: %w", syntax.Offset, syntax)
+	}
+	return errors.New("the row's lists or objects are nested too deeply")
 }
 
 // A framer splits text into JSON objects, whether they come one a line, spread

@@ -15,22 +15,12 @@ type weka struct {
 	names map[string]int
 	// absolute is set once the session has a subagent timed on the session's clock.
 	absolute bool
-
-	absoluteSubagents, ignoredThinkTimes int
 }
 
 func isWeka(rec *record) bool {
 	requests := rec.lookup("requests")
 	first := record{object: requests.GetObject("0")}
 	return requests != nil && (first.object == nil || first.firstKey("t", "in", "out") != "")
-}
-
-func newWeka() decoder { return &weka{names: map[string]int{}} }
-
-func (d *weka) finish(in *input) error {
-	in.NoteCount(d.absoluteSubagents, "subagents whose times are taken to be on their session's clock, as none precedes the subagent's own")
-	in.NoteCount(d.ignoredThinkTimes, "think times that contradict the starts and service times, which are played instead")
-	return nil
 }
 
 // A wekaAgent is the main agent of a Weka session, or one of its subagents.
@@ -61,15 +51,15 @@ func (d *weka) requests(in *input, rec *record, a wekaAgent) {
 			rec.fail("t", "out of range")
 		}
 		if rec.id("type") == "subagent" {
-			d.requests(in, rec, d.subagent(rec, a, at, in.unit))
+			d.requests(in, rec, d.subagent(in, rec, a, at))
 			return
 		}
 		r := in.Add(rec.at)
 		r.Session, r.Type, r.Subagent, r.Start = a.id, a.label, a.agent, at
 		r.Input, r.Output = rec.count("in"), rec.count("out")
-		r.Service, r.Think = rec.duration("api_time", in.unit), d.thinkTime(rec.duration("think_time", in.unit), r, last)
+		r.Service, r.Think = rec.duration("api_time", in.unit), d.thinkTime(in, rec, r, last)
 		in.setPrefix(r, rec, "hash_ids", a.scope)
-		in.sawModel(rec, "model")
+		in.models.add(rec.str("model"))
 		last = r
 	})
 }
@@ -77,13 +67,14 @@ func (d *weka) requests(in *input, rec *record, a wekaAgent) {
 // thinkTime returns a recorded think time if it counts from the end of last,
 // the same agent's previous request. In Weka's own files it counts from the last
 // request that has an api_time, and in SemiAnalysis's from any agent's last.
-func (d *weka) thinkTime(recorded time.Duration, r, last *rows.Row) time.Duration {
+func (d *weka) thinkTime(in *input, rec *record, r, last *rows.Row) time.Duration {
+	recorded := rec.duration("think_time", in.unit)
 	if recorded == workload.Unknown || last == nil || last.Service == workload.Unknown {
 		return workload.Unknown
 	}
 	idle := max(0, r.Start-last.Start-last.Service)
 	if (recorded - idle).Abs() > workload.ClockSlack {
-		d.ignoredThinkTimes++
+		in.counts["think times that contradict the starts and service times, which are played instead"]++
 		return workload.Unknown
 	}
 	if d.absolute {
@@ -95,7 +86,7 @@ func (d *weka) thinkTime(recorded time.Duration, r, last *rows.Row) time.Duratio
 // subagent reads a subagent's entry, whose time is at. In Weka's own files its
 // requests count from 0, and at is its finish if it has a duration. In
 // SemiAnalysis's they are on the session's clock, and at is its start.
-func (d *weka) subagent(rec *record, parent wekaAgent, at, unit time.Duration) wekaAgent {
+func (d *weka) subagent(in *input, rec *record, parent wekaAgent, at time.Duration) wekaAgent {
 	duration := max(0, rec.duration("duration_ms", time.Millisecond))
 	a := wekaAgent{
 		id:     d.uniqueName(parent.id + "/" + cmp.Or(rec.id("agent_id"), "agent")),
@@ -105,11 +96,11 @@ func (d *weka) subagent(rec *record, parent wekaAgent, at, unit time.Duration) w
 		agent:  &rows.Subagent{Parent: parent.id, Async: rec.id("status") == "async_launched", Finish: at},
 	}
 	first := record{object: rec.lookup("requests").GetObject("0"), text: rec.text}
-	firstAt := first.instant("t", unit)
+	firstAt := first.instant("t", in.unit)
 	if first.err == nil && parent.origin == 0 && firstAt >= at-time.Millisecond && (at > 0 || duration > 0) {
 		a.origin, a.agent.Finish = 0, at+duration
 		d.absolute = true
-		d.absoluteSubagents++
+		in.counts["subagents whose times are taken to be on their session's clock, as none precedes the subagent's own"]++
 	}
 	return a
 }

@@ -9,14 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/valyala/fastjson"
-
 	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 )
-
-// This file holds what the formats assume of a trace, and how the user is told.
 
 // unixUnit returns the unit in which a timestamp is a Unix time from 2017 to
 // 2040, or 0. A time counted from a trace's start is that large only by chance.
@@ -84,7 +80,7 @@ func (in *input) checkTimeUnit() error {
 				in.Trace.Name, units.Count(len(in.Rows)), span, longer, in.Names.TimeUnit)
 		}
 		in.Notef("times taken as milliseconds, as in Mooncake's traces, so they span %v; with %s s they span %v", span.Round(time.Millisecond), in.Names.TimeUnit, longer)
-	case in.format.name != formatMapped && in.format.name != "azure":
+	case in.format.name != formatMapped && in.format.name != formatAzure:
 	case earliest > firstDayNumber*in.unit && latest < lastDayNumber*in.unit && span%in.unit != 0 && span < 400*in.unit:
 		return fmt.Errorf("%s: the times look like a spreadsheet's day numbers; save them as dates, or give %s if they are not", in.Trace.Name, in.Names.TimeUnit)
 	default:
@@ -107,46 +103,5 @@ func (in *input) checkServiceTimes() {
 	}
 	if 2*odd > timed {
 		in.Notef("most service times come to under %v or over %v a token, so their unit may be wrong; check %s", fastest, slowest, in.Names.TimeUnit)
-	}
-}
-
-// A nameSet holds the first few distinct names that a trace uses, in order.
-type nameSet struct{ names []string }
-
-func (set *nameSet) add(name []byte) {
-	for _, known := range set.names {
-		if known == string(name) {
-			return
-		}
-	}
-	if len(name) > 0 && len(set.names) < maxKeysListed {
-		set.names = append(set.names, string(name))
-	}
-}
-
-// sawKeys remembers a record's keys, for noteUnreadKeys.
-func (in *input) sawKeys(rec *record) {
-	rec.object.Visit(func(key []byte, _ *fastjson.Value) { in.keys.add(key) })
-}
-
-// noteUnreadKeys lists the keys that were seen and are not among those read.
-// Some, such as a model or a priority, would have changed the request.
-func (in *input) noteUnreadKeys(read []string) {
-	unread := slices.DeleteFunc(in.keys.names, func(seen string) bool {
-		return slices.ContainsFunc(read, func(key string) bool { return sameKey([]byte(seen), key) })
-	})
-	if len(unread) > 0 {
-		in.Notef("keys that are not played: %.300q", strings.Join(unread, ", "))
-	}
-}
-
-// sawModel remembers the model that a request went to.
-func (in *input) sawModel(rec *record, key string) {
-	in.models.add(rec.lookup(key).GetStringBytes())
-}
-
-func (in *input) noteModels() {
-	if len(in.models.names) > 1 {
-		in.NoteCount(len(in.models.names), "models in the trace, whose requests all go to the run's one model")
 	}
 }
