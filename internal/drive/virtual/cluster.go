@@ -1,18 +1,17 @@
 // Package virtual is a simulated cluster in virtual time: the proxy's router and
-// the simulator's engines behind the session loop's Backend, with no socket
+// simulated workers behind the session loop's Backend, with no socket
 // between them. No token is ever made; a prompt stays the spans that it was built from.
 package virtual
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/drive/logs"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
@@ -37,13 +36,13 @@ type Options struct {
 // A Cluster implements backend.Backend. Only the tasks of its clock may use it.
 type Cluster struct {
 	clock   *clock.Virtual
-	origin  time.Time // of the engines' times
+	origin  time.Time // of the workers' times
 	config  cluster.Config
 	options Options
 
 	router       *route.Router
-	urls         []string
-	ranks        [][]*rank // by URL
+	servers      []*server
+	store        *engine.Store // that the workers share, or nil
 	logs         logs.Folder
 	logBreakdown func(*schema.BreakdownRow) // nil without a folder
 	// replyIDs stands for the ids of every reply, which nothing reads.
@@ -53,23 +52,9 @@ type Cluster struct {
 // New returns an idle cluster, given a config that has a Simulator. The caller must Close it.
 func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, error) {
 	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options, logs: logs.Folder{Dir: options.Dir}}
-	simulator := config.Simulator
-	store := simulator.Engine.NewStore(simulator.StoreBlocks)
-	c.ranks = make([][]*rank, config.WorkerCount())
-	for i := range c.ranks {
-		c.urls = append(c.urls, fmt.Sprintf("%s-%d", Endpoint, i))
-		for _, w := range simulator.NewRanks(i, store, c.origin) {
-			c.ranks[i] = append(c.ranks[i], c.newRank(w))
-		}
-	}
-	c.router = route.NewRouter(config.Routing)
-	numbers := make([]int, simulator.Ranks)
-	for rank := range numbers {
-		numbers[rank] = rank
-	}
-	cache := route.CacheSize{Pool: simulator.Engine.PoolTokens(), Host: simulator.Engine.HostTokens()}
-	for i, url := range c.urls {
-		c.router.Join(route.Server{URL: url, Role: config.Role(i), Ranks: numbers, Cache: cache})
+	c.router, c.store = route.NewRouter(config.Routing), config.Simulator.Engine.NewStore(config.Simulator.StoreBlocks)
+	for i := range config.WorkerCount() {
+		c.Join(config.Role(i))
 	}
 	if options.Dir != "" {
 		c.logBreakdown = logs.Open[*schema.BreakdownRow](&c.logs, schema.BreakdownFile)
@@ -102,8 +87,10 @@ func (c *Cluster) Close() error {
 func (c *Cluster) now() time.Duration { return c.clock.Now().Sub(c.origin) }
 
 func (c *Cluster) logSnapshots() {
-	for _, r := range slices.Concat(c.ranks...) {
-		r.logSnapshot(r.Snapshot(c.now()))
+	for _, s := range c.servers {
+		for _, r := range s.ranks {
+			r.logSnapshot(r.Snapshot(c.now()))
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func testConfig() cluster.Config {
 	}}
 }
 
-func split(c *cluster.Config) {
+func disaggregate(c *cluster.Config) {
 	c.Workers, c.PrefillWorkers, c.DecodeWorkers, c.Routing.Policy = 0, 2, 1, ""
 }
 
@@ -80,21 +80,37 @@ func oneTurn(t *testing.T) iter.Seq[workload.Arrival] {
 	return arrivalsOf(read)
 }
 
-func play(t testing.TB, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[workload.Arrival]) (records []metrics.Record) {
+func play(t testing.TB, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[workload.Arrival]) []metrics.Record {
+	t.Helper()
+	return playWith(t, nil, config, options, player, arrivals)
+}
+
+// An event changes the cluster, so long after the start.
+type event struct {
+	atMs   int
+	change func(*Cluster)
+}
+
+func playWith(t testing.TB, events []event, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[workload.Arrival]) (records []metrics.Record) {
 	t.Helper()
 	v := clock.NewVirtual(time.Unix(1e9, 0))
 	c, err := New(v, config, options)
 	if err != nil {
 		t.Fatal(err)
 	}
+	for _, e := range events {
+		v.NewTimer(func() { e.change(c) }).Set(v.Now().Add(time.Duration(e.atMs) * time.Millisecond))
+	}
 	player.Salt, player.OnRecord = "salt", func(r metrics.Record) error { records = append(records, r); return nil }
 	clockErr := v.Run(func() { err = player.Run(context.Background(), v, c, arrivals) })
 	if err := cmp.Or(clockErr, err, c.Close()); err != nil {
 		t.Fatal(err)
 	}
-	for _, w := range slices.Concat(c.ranks...) {
-		if status := w.Counters(); status.FreeBlocks != status.Blocks || status.Waiting > 0 {
-			t.Errorf("a worker is left with %+v", status)
+	for _, s := range c.servers {
+		for _, r := range s.ranks {
+			if status := r.Counters(); status.FreeBlocks != status.Blocks || status.Waiting > 0 {
+				t.Errorf("a worker is left with %+v", status)
+			}
 		}
 	}
 	return records
@@ -108,7 +124,7 @@ func TestTimesAreThoseOfTheCostModel(t *testing.T) {
 		"one worker": {func(*cluster.Config) {}, 0.020},
 		"front end":  {func(c *cluster.Config) { c.Simulator.Engine.Cost.Prompt = 7 * time.Millisecond }, 0.027},
 		// The prefill, 63 blocks of 16,000 bytes at 1 GB/s, and the decode worker's step.
-		"split": {split, 0.020 + 0.001008 + 0.010},
+		"disaggregated": {disaggregate, 0.020 + 0.001008 + 0.010},
 	} {
 		config := testConfig()
 		test.change(&config)
@@ -122,7 +138,7 @@ func TestTimesAreThoseOfTheCostModel(t *testing.T) {
 func TestTimeoutAndCancellationFreeEveryLeg(t *testing.T) {
 	for _, after := range []time.Duration{5, 20, 21, 25, 45} {
 		config := testConfig()
-		split(&config)
+		disaggregate(&config)
 		after *= time.Millisecond
 		r := play(t, config, Options{Timeout: after}, session.Player{}, oneTurn(t))[0]
 		if r.ErrorKind == nil || *r.ErrorKind != metrics.KindTimeout || *r.LatencyS != after.Seconds() {
@@ -165,7 +181,7 @@ func TestHitsAreThoseOfTheSimulatorOverHTTP(t *testing.T) {
 	testenv.Long(t)
 	for name, change := range map[string]func(*cluster.Config){
 		"an evicting pool": func(c *cluster.Config) { c.Simulator.Engine.Blocks, c.Routing.Policy = 380, "sticky" },
-		"split":            split,
+		"disaggregated":    disaggregate,
 		"a store":          func(c *cluster.Config) { c.Simulator.StoreBlocks = 1000 },
 	} {
 		t.Run(name, func(t *testing.T) {

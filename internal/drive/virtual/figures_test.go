@@ -67,7 +67,7 @@ func TestOnlyMooncakeCountsTransferredTokensAsCached(t *testing.T) {
 	// The decode worker computes the prompt's last token again.
 	for connector, want := range map[route.Connector]float64{"nixl": 0, "mooncake": 999} {
 		config := testConfig()
-		split(&config)
+		disaggregate(&config)
 		config.Routing.Connector = connector
 		r := play(t, config, Options{}, session.Player{}, shots(t, shot{input: 1000, output: 5}))[0]
 		expectFigure(t, "the cached count with the connector "+string(connector), float64(*r.CachedTokens), want)
@@ -76,7 +76,7 @@ func TestOnlyMooncakeCountsTransferredTokensAsCached(t *testing.T) {
 
 func TestAPrefillWorkerFreesItsBlocksAtTheFirstToken(t *testing.T) {
 	config := testConfig()
-	split(&config)
+	disaggregate(&config)
 	scrapes := scrapesOf(t, config, shot{input: 1000, output: 5})
 	expectFigure(t, "the prefill worker's KV usage", *scrapes[0][1].KVUsage, 0)
 	expectFigure(t, "the decode worker's KV usage", *scrapes[2][1].KVUsage, 63.0/512)

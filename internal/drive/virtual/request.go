@@ -30,7 +30,7 @@ type call struct {
 
 	wake      clock.Signal
 	timedOut  bool
-	err       error // with which a worker dropped a leg
+	err       error // why the router or a worker gave the request up
 	prefill   *leg  // in a disaggregated cluster
 	lastToken time.Duration
 }
@@ -49,10 +49,15 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	for name, end := range req.Prompt.Spans() {
 		call.prompt = call.prompt.Append(name, end)
 	}
-	call.assignment, _ = c.router.Decide(route.Request{ // no worker is ever down
+	call.assignment, call.err = c.router.Decide(route.Request{
 		ID: req.RequestID, Session: req.SessionID,
 		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
 	}, now)
+	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer
+		r.Finish, r.HTTPStatus = now, http.StatusBadGateway
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindHTTP, fmt.Sprintf("HTTP %d: %v", r.HTTPStatus, call.err)
+		return r
+	}
 	if c.options.Timeout > 0 {
 		timer := c.clock.NewTimer(func() {
 			call.timedOut = true
@@ -82,7 +87,9 @@ func (c *call) serve(ctx context.Context) *leg {
 	return c.run(ctx, c.rankAt(row.DecodeIndex, row.DecodeRank), engine.Import)
 }
 
-func (c *Cluster) rankAt(index int, number *int) *rank { return c.ranks[index][stats.Or(number, 0)] }
+func (c *Cluster) rankAt(index int, number *int) *rank {
+	return c.servers[index].ranks[stats.Or(number, 0)]
+}
 
 // run returns when a leg has finished, failed, timed out or been cancelled.
 func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {

@@ -78,7 +78,7 @@ func TestTheRouterFollowsARequestToItsFirstTokenAndItsEnd(t *testing.T) {
 
 func TestAPrefillWorkerHasNoLoadOnceItHasAnswered(t *testing.T) {
 	config := testConfig()
-	split(&config)
+	disaggregate(&config)
 	for ms, want := range map[int]schema.Load{15: {NumRequests: 1, OngoingTokens: 1000, PendingPrefillTokens: 1000}, 25: {}} {
 		if got := loadAfter(t, config, ms); got != want {
 			t.Errorf("after %d ms the load is %+v, want %+v", ms, got, want)

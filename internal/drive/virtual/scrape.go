@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/units"
@@ -9,18 +10,21 @@ import (
 
 // scrape reports what a scraper would read of each worker now.
 func (c *Cluster) scrape() {
-	for i, ranks := range c.ranks {
-		row := schema.ScrapeRow{
-			Unix: units.Unix(c.clock.Now()), URL: c.urls[i] + "/metrics", Figures: c.figures(ranks),
-			Simulated: true, TimeScale: c.config.Simulator.Engine.Cost.Scale,
-		}
-		if i < c.config.PrefillWorkers {
+	for _, s := range c.servers {
+		row := schema.ScrapeRow{Unix: units.Unix(c.clock.Now()), URL: s.URL + "/metrics"}
+		switch s.Role {
+		case route.Prefill:
 			row.Role = schema.Prefill
-		} else if c.config.Disaggregated() {
+		case route.Decode:
 			row.Role = schema.Decode
 		}
-		for rank := 0; len(ranks) > 1 && rank < len(ranks); rank++ {
-			row.Ranks = append(row.Ranks, schema.Rank{Rank: rank, Figures: c.figures(ranks[rank : rank+1])})
+		if s.Fault != nil {
+			row.Error, row.Down = s.Fault.Error(), true
+		} else {
+			row.Figures, row.Simulated, row.TimeScale = c.figures(s.ranks), true, c.config.Simulator.Engine.Cost.Scale
+			for i := 0; len(s.ranks) > 1 && i < len(s.ranks); i++ {
+				row.Ranks = append(row.Ranks, schema.Rank{Rank: i, Figures: c.figures(s.ranks[i : i+1])})
+			}
 		}
 		c.options.OnScrape(row)
 	}
