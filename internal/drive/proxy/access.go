@@ -26,8 +26,8 @@ var (
 	modelGets  = regexp.MustCompile(`^(/v1)?/models((/|%2[Ff])[[:alnum:]][\w.:@-]*)*$`)
 )
 
-// mayBorrow reports whether a request gets the server's credentials: it must be one for the model.
-func mayBorrow(call *serve.Call) bool {
+// mayUseCredentials reports whether a request gets the server's credentials: it must be one for the model.
+func mayUseCredentials(call *serve.Call) bool {
 	header, path := &call.Request.Header, call.Request.URI().PathOriginal()
 	// Some servers let these replace the method or the path.
 	overrides := []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
@@ -37,9 +37,9 @@ func mayBorrow(call *serve.Call) bool {
 	return (header.IsPost() && modelPosts.Match(path)) || ((header.IsGet() || header.IsHead()) && modelGets.Match(path))
 }
 
-// lend gives a request the credentials of the server's URL, and the Key, as far as it may have them.
-func (a Access) lend(call *serve.Call, request *transport.Request) {
-	request.UseCredentials = mayBorrow(call)
+// lendCredentials gives a request those of the server's URL, and the Key, if it may use them.
+func (a Access) lendCredentials(call *serve.Call, request *transport.Request) {
+	request.UseCredentials = mayUseCredentials(call)
 	if !request.UseCredentials || a.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
 		return
 	}
@@ -61,7 +61,7 @@ func (a Access) hidesState(call *serve.Call) bool {
 	return slices.Contains([]string{breakdownRoute, snapshotsRoute, StateRoute}, call.Path()) && !a.ExposeState && !call.IsLocal()
 }
 
-// refuseState answers such a request. It tells the size of the shadow's blocks, if any, which a run elsewhere checks.
+// refuseState answers such a request. It tells the size of the shadow cache's blocks, if any, which a run elsewhere checks.
 func refuseState(call *serve.Call, blockSize int) {
 	type reason struct {
 		Message string `json:"message"`

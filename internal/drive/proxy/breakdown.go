@@ -3,11 +3,13 @@ package proxy
 import (
 	"fmt"
 	"io"
-	"maps"
 	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 // keptRows bounds what /breakdown and /worker_state return, and the rows that may wait for a slow log.
@@ -27,17 +29,23 @@ type snapshot struct {
 type breakdown struct {
 	log *files.Log[*schema.BreakdownRow] // may be nil
 
+	decisions, outcomes *prometheus.CounterVec
+
 	mu        sync.Mutex
-	rows      ring[*schema.BreakdownRow]
-	snapshots ring[snapshot]
-	decisions map[schema.Decision]int
-	outcomes  map[schema.Outcome]int
+	rows      []*schema.BreakdownRow
+	snapshots []*snapshot
 }
 
 func newBreakdown(log io.Writer, notify func(string)) *breakdown {
 	b := &breakdown{
-		decisions: make(map[schema.Decision]int),
-		outcomes:  map[schema.Outcome]int{schema.Finished: 0, schema.Failed: 0, schema.Cut: 0, schema.Abandoned: 0},
+		decisions: prometheus.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "decisions_total", Help: "Routing decisions."}, []string{"decision"}),
+		outcomes:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "requests_total", Help: "Routed requests that have ended."}, []string{"outcome"}),
+		rows:      []*schema.BreakdownRow{}, // so that they are lists in JSON
+		snapshots: []*snapshot{},
+	}
+	// A series that starts at 0 lets rate() see its first rise.
+	for _, outcome := range []schema.Outcome{schema.Finished, schema.Failed, schema.Cut, schema.Abandoned} {
+		b.outcomes.WithLabelValues(string(outcome))
 	}
 	if log != nil {
 		onFailure := func(err error) { notify(incomplete(err).Error()) }
@@ -62,54 +70,35 @@ func (b *breakdown) close() error {
 func (b *breakdown) decided(row *schema.BreakdownRow) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.snapshots.add(snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.ChosenRank, row.Candidates})
-	b.decisions[row.Decision]++
+	b.snapshots = keepLatest(b.snapshots, &snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.ChosenRank, row.Candidates})
+	b.decisions.WithLabelValues(string(row.Decision)).Inc()
 }
 
 func (b *breakdown) ended(row schema.BreakdownRow) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rows.add(&row)
-	b.outcomes[row.Outcome]++
+	b.rows = keepLatest(b.rows, &row)
+	b.outcomes.WithLabelValues(string(row.Outcome)).Inc()
 	if b.log != nil {
 		b.log.Add(&row)
 	}
 }
 
-func (b *breakdown) latestRows() []*schema.BreakdownRow {
+func (b *breakdown) serveRows(call *serve.Call) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.rows.oldestFirst()
+	rows := b.rows
+	b.mu.Unlock()
+	serve.SendJSON(call, rows)
 }
 
-func (b *breakdown) latestSnapshots() []snapshot {
+func (b *breakdown) serveSnapshots(call *serve.Call) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.snapshots.oldestFirst()
+	snapshots := b.snapshots
+	b.mu.Unlock()
+	serve.SendJSON(call, snapshots)
 }
 
-func (b *breakdown) counts() (map[schema.Decision]int, map[schema.Outcome]int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return maps.Clone(b.decisions), maps.Clone(b.outcomes)
-}
-
-// A ring holds the last keptRows items.
-type ring[T any] struct {
-	items  []T
-	oldest int
-}
-
-func (r *ring[T]) add(item T) {
-	if len(r.items) < keptRows {
-		r.items = append(r.items, item)
-		return
-	}
-	r.items[r.oldest] = item
-	r.oldest = (r.oldest + 1) % keptRows
-}
-
-// oldestFirst returns a copy that is never nil, so that it is a list in JSON.
-func (r *ring[T]) oldestFirst() []T {
-	return append(append(make([]T, 0, len(r.items)), r.items[r.oldest:]...), r.items[:r.oldest]...)
+// keepLatest appends an item and drops the oldest past keptRows. It overwrites none, so readers need no copy.
+func keepLatest[T any](items []T, item T) []T {
+	return append(items[max(0, len(items)+1-keptRows):], item)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -43,7 +44,7 @@ type Config struct {
 
 	// Log, if set, gets one row a request, as JSON Lines.
 	Log io.Writer
-	// Notify, if set, is told when a worker goes or returns, and of other trouble.
+	// Notify is told when a worker goes or returns, and of other trouble.
 	Notify func(message string)
 
 	// Tests shorten these.
@@ -52,9 +53,27 @@ type Config struct {
 
 // DefaultConfig returns the settings that hold unless a flag says otherwise, without workers.
 func DefaultConfig() Config {
-	return Config{
-		Config: route.DefaultConfig().Resolved(), hangTime: defaultHangTime, transferTime: defaultTransferTime,
+	return Config{Config: route.DefaultConfig().Resolved(), Notify: func(string) {}, hangTime: defaultHangTime, transferTime: defaultTransferTime}
+}
+
+// NewConfig returns the proxy of a cluster whose workers are at urls, prefill before decode.
+func NewConfig(c cluster.Config, urls []string) (Config, error) {
+	config := DefaultConfig()
+	config.Config = c.Routing.Resolved()
+	for i, url := range urls {
+		endpoint, err := transport.ParseEndpoint(url)
+		switch {
+		case err != nil:
+			return config, err
+		case !c.Disaggregated():
+			config.Workers = append(config.Workers, endpoint)
+		case i < c.PrefillWorkers:
+			config.Prefill = append(config.Prefill, endpoint)
+		default:
+			config.Decode = append(config.Decode, endpoint)
+		}
 	}
+	return config, nil
 }
 
 // Validate reports a Config that describes no cluster, in the words of the command's flags.
@@ -62,16 +81,16 @@ func (c Config) Validate() error {
 	if err := c.Config.Validate(); err != nil {
 		return err
 	}
-	split := len(c.Prefill)+len(c.Decode) > 0
+	disaggregated := len(c.Prefill)+len(c.Decode) > 0
 	switch {
-	case split == (len(c.Workers) > 0):
+	case disaggregated == (len(c.Workers) > 0):
 		return errors.New("give either --worker URL, or --prefill URL and --decode URL")
 	case c.Ranks < 0 || c.Ranks > maxRanks:
 		return fmt.Errorf("--data-parallel-size must be from 1 to %d, or 0 to ask each worker", maxRanks)
-	case !split:
+	case !disaggregated:
 		return nil
 	case len(c.Prefill) == 0 || len(c.Decode) == 0:
-		return errors.New("a split cluster needs both --prefill and --decode")
+		return errors.New("a disaggregated cluster needs both --prefill and --decode")
 	case c.Connector != route.NIXL && c.Connector != route.Mooncake:
 		return fmt.Errorf("unknown connector %q; choose %s or %s", c.Connector, route.NIXL, route.Mooncake)
 	case len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):

@@ -46,8 +46,8 @@ func TestEveryCounterReturnsToZero(t *testing.T) {
 
 	for name, config := range map[string]Config{
 		"unified":  over(route.Unified, decode...),
-		"nixl":     split(t, route.NIXL, prefill, decode...),
-		"mooncake": split(t, route.Mooncake, prefill, decode...),
+		"nixl":     disaggregated(t, route.NIXL, prefill, decode...),
+		"mooncake": disaggregated(t, route.Mooncake, prefill, decode...),
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, sent := start(t, config), 0

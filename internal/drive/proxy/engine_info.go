@@ -29,52 +29,41 @@ const (
 
 var errLocked = errors.New("it wants a key")
 
-// engineInfo is what a worker says of itself.
-type engineInfo struct {
-	ranks []rank
-	cache route.CacheSize // of one rank
-}
-
-// readEngineInfo reads vLLM's metrics, or SGLang's settings: the metrics of one SGLang
-// node leave out the ranks of the others. With an error, it returns what the metrics have told.
-func (w *worker) readEngineInfo(ctx context.Context, key *string) (engineInfo, error) {
+// readEngineInfo returns a worker's ranks and the cache of each, from vLLM's metrics or SGLang's settings: the
+// metrics of one SGLang node leave out the ranks of the others. With an error, it returns what the metrics have told.
+func (w *worker) readEngineInfo(ctx context.Context, key string) (ranks []int, cache route.CacheSize, err error) {
 	page, err := w.get(ctx, "/metrics", key)
 	if err != nil {
-		return engineInfo{}, err
+		return nil, cache, err
 	}
 	// A page of another kind tells nothing.
 	series, _ := scrape.Parse(page, vllmRunning, vllmCacheConfig, vllmOffloadConfig, vllmConnectorHits, sglangPoolTokens, sglangHostTokens)
 	if len(series[vllmRunning])+len(series[vllmCacheConfig]) > 0 {
-		ranks := vllmRanks(series)
-		return engineInfo{ranks, vllmCacheSize(series, max(len(ranks), 1))}, nil
+		ranks = vllmRanks(series)
+		return ranks, vllmCacheSize(series, max(len(ranks), 1)), nil
 	}
-	info := engineInfo{cache: route.CacheSize{Pool: largest(series[sglangPoolTokens]), Host: largest(series[sglangHostTokens])}}
+	cache = route.CacheSize{Pool: largest(series[sglangPoolTokens]), Host: largest(series[sglangHostTokens])}
 	for _, path := range []string{"/server_info", "/get_server_info"} { // the second in older versions
 		page, err := w.get(ctx, path, key)
 		if err != nil {
-			return info, err
+			return nil, cache, err
 		}
 		var settings sglangSettings
 		if json.Unmarshal(page, &settings) == nil && (settings.Ranks > 0 || settings.PoolTokens > 0) {
-			return engineInfo{countedRanks(max(settings.Ranks, len(settings.States))), settings.cacheSize(info.cache.Host)}, nil
+			return countedRanks(max(settings.Ranks, len(settings.States))), settings.cacheSize(cache.Host), nil
 		}
 	}
-	return info, nil
+	return nil, cache, nil
 }
 
-func vllmRanks(series scrape.Series) []rank {
-	var numbers []int
+func vllmRanks(series scrape.Series) (numbers []int) {
 	for _, sample := range series[vllmRunning] {
 		if number, err := strconv.Atoi(sample.Labels["engine"]); err == nil && len(numbers) < maxRanks {
 			numbers = append(numbers, number)
 		}
 	}
 	slices.Sort(numbers)
-	var ranks []rank
-	for i, number := range slices.Compact(numbers) {
-		ranks = append(ranks, rank{number: number, pick: i})
-	}
-	return ranks
+	return slices.Compact(numbers)
 }
 
 func vllmCacheSize(series scrape.Series, ranks int) (size route.CacheSize) {
@@ -138,11 +127,11 @@ func tokens(count float64) int {
 }
 
 // get returns a page of the worker's, which is empty if it has none such. The key, if any, is shown only on demand.
-func (w *worker) get(ctx context.Context, path string, key *string) ([]byte, error) {
+func (w *worker) get(ctx context.Context, path, key string) ([]byte, error) {
 	request := transport.Request{Route: path}
 	status, page, err := fetch(ctx, w.pool, request, checkTimeout)
-	if key != nil && wantsKey(status) {
-		request.Headers = []wire.Header{{Name: "Authorization", Value: *key}}
+	if key != "" && wantsKey(status) {
+		request.Headers = []wire.Header{{Name: "Authorization", Value: key}}
 		status, page, err = fetch(ctx, w.pool, request, checkTimeout)
 	}
 	switch {

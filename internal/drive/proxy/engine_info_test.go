@@ -41,12 +41,12 @@ func TestShadowHasTheSizeOfTheWorkersCache(t *testing.T) {
 		w := newWorker(t, answerAtOnce).serve("/metrics", answerWith(200, c.metrics)).serve("/server_info", answerWith(200, c.info))
 		config := over(route.Unified, w)
 		config.Ranks, config.ShadowBlocks = c.ranks, c.given
-		cluster := newCluster(config, new(serve.Listener))
+		cluster := newProxy(config, new(serve.Listener))
 		if err := cluster.readRanks(t.Context(), cluster.workers[0]); err != nil {
 			t.Fatal(err)
 		}
-		for _, account := range cluster.router.Workers() {
-			equal(t, "blocks of "+c.name, account.ShadowBlocks, c.want)
+		for _, stats := range cluster.router.Workers() {
+			equal(t, "blocks of "+c.name, stats.ShadowBlocks, c.want)
 		}
 	}
 }
@@ -61,7 +61,7 @@ func TestACallersKeyServesOneReadingOfTheRanks(t *testing.T) {
 		shown.Add(1)
 		fmt.Fprint(w, `{"dp_size":3}`)
 	})
-	c := newCluster(over(route.Sticky, locked, newWorker(t, answerAtOnce)), new(serve.Listener))
+	c := newProxy(over(route.Sticky, locked, newWorker(t, answerAtOnce)), new(serve.Listener))
 	read := func() { _ = c.readRanks(t.Context(), c.workers[0]) } // it fails without a key
 	read()
 	c.offerKey("Bearer k")

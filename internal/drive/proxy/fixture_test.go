@@ -77,7 +77,7 @@ func (w *testWorker) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	w.script(response, r)
 }
 
-// page returns the script of a route that the proxy asks for on its own account.
+// page returns the script of a route that the proxy asks for on its own stats.
 func (w *testWorker) page(path string) (script, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -27,8 +27,8 @@ const (
 	largeBuffer = 32 << 10
 )
 
-// refuse answers a request that cannot be passed on, and reports whether it did.
-func refuse(call *serve.Call) bool {
+// refuseUnforwardable answers a request that cannot be passed on, and reports whether it did.
+func refuseUnforwardable(call *serve.Call) bool {
 	path := strings.ToLower(string(call.Request.URI().PathOriginal()))
 	if strings.ContainsAny(path, `%\;`) {
 		path = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/", ";", "/").Replace(path)
@@ -61,8 +61,8 @@ func perConnection(name, connection []byte) bool {
 	return false
 }
 
-// onward returns the client's request as a server is to get it. Its body is valid until the handler returns.
-func (a Access) onward(call *serve.Call) transport.Request {
+// upstreamRequest returns the client's request as a server is to get it. Its body is valid until the handler returns.
+func (a Access) upstreamRequest(call *serve.Call) transport.Request {
 	header, uri := &call.Request.Header, call.Request.URI()
 	request := transport.Request{
 		Method: string(header.Method()), Route: string(uri.PathOriginal()), Query: string(uri.QueryString()),
@@ -77,7 +77,7 @@ func (a Access) onward(call *serve.Call) transport.Request {
 	if body := call.Request.Body(); len(body) > 0 || header.IsPost() || header.IsPut() {
 		request.Body = transport.Bytes(body)
 	}
-	a.lend(call, &request)
+	a.lendCredentials(call, &request)
 	return request
 }
 

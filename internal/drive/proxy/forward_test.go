@@ -105,7 +105,7 @@ func TestCompressedRequestIsRoutedAndPassedAsItCame(t *testing.T) {
 	response, _ := p.post("torn", "Content-Encoding", "zstd")
 	equal(t, "status", response.StatusCode, http.StatusBadRequest)
 
-	start(t, split(t, route.NIXL, []*testWorker{prefill}, plain)).post(packed, "Content-Encoding", "zstd")
+	start(t, disaggregated(t, route.NIXL, []*testWorker{prefill}, plain)).post(packed, "Content-Encoding", "zstd")
 	equal(t, "a rewritten body's encoding", prefill.requests()[0].header.Get("Content-Encoding"), "")
 	contains(t, prefill.requests()[0].body, `{"prompt":[0,1,`)
 }

@@ -28,87 +28,82 @@ const (
 
 // ready returns why no request can be served, if so, having first asked the
 // workers again: one may have come back since the last check.
-func (c *cluster) ready(ctx context.Context) error {
-	if c.router.Outage() == nil {
+func (p *proxy) ready(ctx context.Context) error {
+	if p.router.Outage() == nil {
 		return nil
 	}
 	var checks sync.WaitGroup
-	for _, w := range c.workers {
-		if c.router.Down(w.index) {
-			checks.Go(func() { c.check(ctx, w, true) })
+	for _, w := range p.workers {
+		if p.router.Down(w.index) {
+			checks.Go(func() { p.checkRecovery(ctx, w, true) })
 		}
 	}
 	checks.Wait()
-	return c.router.Outage()
+	return p.router.Outage()
 }
 
 // noteAnswer learns of a worker's health from how it answered a request to generate.
-func (c *cluster) noteAnswer(w *worker, status int) {
+func (p *proxy) noteAnswer(w *worker, status int) {
 	w.answers.Add(1)
 	switch {
 	case status == http.StatusBadRequest:
-		w.doubtRanks.Store(true) // a rank that is gone gets this status
+		w.ranksInDoubt.Store(true) // a rank that is gone gets this status
 	case status < http.StatusInternalServerError:
 	case status == http.StatusServiceUnavailable || status > http.StatusGatewayTimeout:
-		w.suspect() // a worker that sheds load is not broken
+		w.checkSoon() // a worker that sheds load is not broken
 	default:
-		c.noteFailure(w)
+		p.noteFailure(w)
 	}
 }
 
-func (c *cluster) noteFailure(w *worker) {
+func (p *proxy) noteFailure(w *worker) {
 	if failures := w.failures.Add(1); failures >= maxFailures {
 		w.restUntil.Store(new(time.Now().Add(restTime)))
-		c.passOver(w, fmt.Errorf("it failed %d requests in a row", failures))
+		p.failUnlessLast(w, fmt.Errorf("it failed %d requests in a row", failures))
 	}
-	w.suspect()
+	w.checkSoon()
 }
 
-// suspect has the worker's health checked, without waiting for the result.
-func (w *worker) suspect() {
+// checkSoon has the worker's health checked, without waiting for the result.
+func (w *worker) checkSoon() {
 	select {
-	case w.suspected <- struct{}{}:
+	case w.checkWanted <- struct{}{}:
 	default:
 	}
 }
 
-// setFault takes a worker out of the rotation or, given nil, back in.
-func (c *cluster) setFault(w *worker, fault error) {
-	if c.router.Update(w.index, func(s *route.Server) { s.Fault = fault }) {
-		c.announce(w, fault)
+// setFault marks a worker as down or, given nil, as up again.
+func (p *proxy) setFault(w *worker, fault error) {
+	switch toggled := p.router.Update(w.index, func(s *route.Server) { s.Fault = fault }); {
+	case toggled && fault != nil:
+		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
+	case toggled:
+		p.notify(fmt.Sprintf("%s answers again", w))
 	}
 }
 
-// passOver takes a worker that still answers out of the rotation, unless it is the last.
-func (c *cluster) passOver(w *worker, fault error) {
-	if c.router.FailUnlessLast(w.index, fault) {
-		c.announce(w, fault)
+// failUnlessLast marks a worker that still answers as down, unless no other could take its requests.
+func (p *proxy) failUnlessLast(w *worker, fault error) {
+	if p.router.FailUnlessLast(w.index, fault) {
+		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
 	}
 }
 
-func (c *cluster) announce(w *worker, fault error) {
-	if fault != nil {
-		c.notify(fmt.Sprintf("passing over %s: %v", w, fault))
-	} else {
-		c.notify(fmt.Sprintf("%s answers again", w))
-	}
-}
-
-// watch asks the workers for their ranks, and then goes on checking in the
+// startChecks asks the workers for their ranks, and then goes on checking in the
 // background until stop is called.
-func (c *cluster) watch(ctx context.Context) (stop func()) {
+func (p *proxy) startChecks(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asked, watchers sync.WaitGroup
-	asked.Add(len(c.workers))
-	for _, w := range c.workers {
+	asked.Add(len(p.workers))
+	for _, w := range p.workers {
 		watchers.Go(func() {
 			if w.bootstrap != nil {
-				c.check(ctx, w, true) // it cannot be used before its engines are known
+				p.checkRecovery(ctx, w, true) // it cannot be used before its engines are known
 			} else {
-				_ = c.readRanks(ctx, w) // it is asked again until it answers
+				_ = p.readRanks(ctx, w) // it is asked again until it answers
 			}
 			asked.Done()
-			c.watchWorker(ctx, w)
+			p.watchWorker(ctx, w)
 		})
 	}
 	asked.Wait()
@@ -118,58 +113,58 @@ func (c *cluster) watch(ctx context.Context) (stop func()) {
 	}
 }
 
-func (c *cluster) watchWorker(ctx context.Context, w *worker) {
-	ticks, suspected := time.Tick(checkInterval), w.suspected
+func (p *proxy) watchWorker(ctx context.Context, w *worker) {
+	ticks, wanted := time.Tick(checkInterval), w.checkWanted
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-suspected:
-			c.examine(ctx, w)
-			suspected = nil // one look a tick, however many requests fail
+		case <-wanted:
+			p.checkAfterFailure(ctx, w)
+			wanted = nil // one check a tick, however many requests fail
 		case <-ticks:
-			suspected = w.suspected
-			c.followUp(ctx, w)
+			wanted = w.checkWanted
+			p.checkPeriodically(ctx, w)
 		}
 	}
 }
 
-func (c *cluster) followUp(ctx context.Context, w *worker) {
+func (p *proxy) checkPeriodically(ctx context.Context, w *worker) {
 	switch {
-	case c.router.Down(w.index):
+	case p.router.Down(w.index):
 		w.key.Store(nil)
-		c.check(ctx, w, false)
+		p.checkRecovery(ctx, w, false)
 	case w.ranksDue():
-		// A slow answer is no reason to pass over a busy worker.
-		if err := c.readRanks(ctx, w); w.bootstrap != nil && unreachable(ctx, err) {
-			c.setFault(w, err)
+		// A slow answer is no reason to take a busy worker for down.
+		if err := p.readRanks(ctx, w); w.bootstrap != nil && unreachable(ctx, err) {
+			p.setFault(w, err)
 		}
 	}
 }
 
-// examine looks at a worker in the rotation after a request to it went wrong.
-func (c *cluster) examine(ctx context.Context, w *worker) {
-	if c.router.Down(w.index) {
+// checkAfterFailure checks a worker that is up, after a request to it went wrong.
+func (p *proxy) checkAfterFailure(ctx context.Context, w *worker) {
+	if p.router.Down(w.index) {
 		return
 	}
 	answers := w.answers.Load()
-	err := w.health(ctx, c.hangTime)
+	err := w.health(ctx, p.config.hangTime)
 	switch {
 	case err == nil || ctx.Err() != nil || transport.IsClientLimit(err):
 	case unreachable(ctx, err):
-		c.setFault(w, err)
+		p.setFault(w, err)
 	case !errors.Is(err, context.DeadlineExceeded):
-		c.passOver(w, err)
+		p.failUnlessLast(w, err)
 	case w.answers.Load() == answers:
-		c.passOver(w, fmt.Errorf("it has answered nothing for %s", c.hangTime))
+		p.failUnlessLast(w, fmt.Errorf("it has answered nothing for %s", p.config.hangTime))
 	}
 }
 
-// check finds out whether a worker that is not known to be up is so. One that is needed gets no rest.
-func (c *cluster) check(ctx context.Context, w *worker, needed bool) {
+// checkRecovery finds out whether a worker that is down, or new, can serve. During an outage it gets no rest.
+func (p *proxy) checkRecovery(ctx context.Context, w *worker, outage bool) {
 	err := w.health(ctx, checkTimeout)
 	if transport.IsClientLimit(err) {
-		c.listener.CloseIdle()
+		p.listener.CloseIdle()
 		return
 	}
 	if err != nil {
@@ -177,17 +172,17 @@ func (c *cluster) check(ctx context.Context, w *worker, needed bool) {
 		w.restUntil.Store(nil)
 		w.failures.Store(0)
 	}
-	if until := w.restUntil.Load(); until != nil && time.Now().Before(*until) && !needed {
+	if until := w.restUntil.Load(); until != nil && time.Now().Before(*until) && !outage {
 		return
 	}
 	if err == nil {
 		// It may have been started again with other ranks.
-		if ranksErr := c.readRanks(ctx, w); w.bootstrap != nil {
+		if ranksErr := p.readRanks(ctx, w); w.bootstrap != nil {
 			err = ranksErr
 		}
 	}
 	if ctx.Err() == nil {
-		c.setFault(w, err)
+		p.setFault(w, err)
 	}
 }
 

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -45,8 +43,8 @@ func bootstrapPool(worker transport.Endpoint, port int) *transport.Pool {
 	return transport.NewPool(transport.Endpoint{Host: net.JoinHostPort(worker.Hostname(), strconv.Itoa(port))}, nil)
 }
 
-// mooncakeRanks asks a prefill worker's bootstrap server for its engines.
-func (w *worker) mooncakeRanks(ctx context.Context) ([]rank, error) {
+// mooncakeEngines asks a prefill worker's bootstrap server for the engine id of each rank.
+func (w *worker) mooncakeEngines(ctx context.Context) (map[int]string, error) {
 	var engines map[int]struct {
 		ID string `json:"engine_id"`
 	}
@@ -57,20 +55,20 @@ func (w *worker) mooncakeRanks(ctx context.Context) ([]rank, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
 	}
-	var ranks []rank
-	for _, number := range slices.Sorted(maps.Keys(engines)) {
-		ranks = append(ranks, rank{number: number, pick: number, engineID: engines[number].ID})
+	ids := make(map[int]string)
+	for number, engine := range engines {
+		ids[number] = engine.ID
 	}
-	return ranks, nil
+	return ids, nil
 }
 
-// A leg is how the prefill or the decode half of a request was answered.
-type leg struct {
+// A legResult is how the prefill or the decode half of a request was answered.
+type legResult struct {
 	answer *transport.Response // nil for a prefill that succeeded
 	err    error
 }
 
-func (l leg) failed() bool {
+func (l legResult) failed() bool {
 	return l.err != nil || (l.answer != nil && l.answer.Status() != http.StatusOK)
 }
 
@@ -95,26 +93,28 @@ func (r *request) transferContext() (ctx context.Context, prefillOver func()) {
 // sendMooncake runs both legs at once. The first to fail answers the client and
 // cancels the other, which would wait for it in vain.
 func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) {
-	chosen, _ := r.front().rank(r.assignment.Row.ChosenRank) // a worker that is up has its engines known
-	r.assignment.Row.PrefillRank = &chosen.number
+	rank, engineID, _ := r.front().rank(r.assignment.Row.ChosenRank) // a worker that is up has its engines known
+	r.assignment.Row.PrefillRank = &rank
 
-	var prefill, decode leg
-	var firstFailure atomic.Pointer[leg]
+	var prefill, decode legResult
+	var firstFailure atomic.Pointer[legResult]
 	ctx, prefillOver := r.transferContext()
 	prefillCtx, cancelPrefill := context.WithCancel(ctx)
 	decodeCtx, cancelDecode := context.WithCancel(ctx)
-	settle := func(l *leg, cancelOther func()) {
+	settle := func(l *legResult, cancelOther func()) {
 		if l.failed() && firstFailure.CompareAndSwap(nil, l) {
 			cancelOther()
 		}
 	}
 
 	var decoding sync.WaitGroup
-	prefillRequest := r.prefillLeg(body, mooncakeTransfer{RemoteDecode: true, TransferID: r.transferID()}.json())
+	offer := mooncakeTransfer{RemoteDecode: true, TransferID: "xfer-" + r.id}
+	pull := mooncakeTransfer{RemotePrefill: true, TransferID: offer.TransferID, Bootstrap: r.front().bootstrap.Endpoint().String(), EngineID: engineID}
+	prefillRequest := r.prefillLeg(body, offer.json())
 	// Starting here keeps a decode worker from being pointed at a prefill worker that is down.
 	prefillRequest.OnSent = sync.OnceFunc(func() {
 		decoding.Go(func() {
-			decode.answer, decode.err = r.sendDecode(decodeCtx, r.mooncakeDecode(body, chosen))
+			decode.answer, decode.err = r.sendDecode(decodeCtx, body.Rewrite(wire.Field{Name: wire.TransferField, Value: pull.json()}))
 			settle(&decode, cancelPrefill)
 		})
 	})
@@ -131,16 +131,4 @@ func (r *request) sendMooncake(body *wire.Request) (*transport.Response, error) 
 		dropped.answer.Close()
 	}
 	return kept.answer, kept.err
-}
-
-func (r *request) transferID() string { return "xfer-" + r.id }
-
-func (r *request) mooncakeDecode(body *wire.Request, chosen rank) []byte {
-	transfer := mooncakeTransfer{
-		RemotePrefill: true,
-		TransferID:    r.transferID(),
-		Bootstrap:     r.front().bootstrap.Endpoint().String(),
-		EngineID:      chosen.engineID,
-	}
-	return body.Rewrite(wire.Field{Name: wire.TransferField, Value: transfer.json()})
 }

@@ -57,7 +57,7 @@ func (p prefix) prompt() route.Prompt {
 	return route.Prompt{IsText: true, Blocks: p.blocks, Length: (p.bytes + route.BytesPerToken - 1) / route.BytesPerToken}
 }
 
-// A history is a prompt of Responses that a later one may go on from.
+// A history is a Responses prompt that a later one may continue.
 type history struct {
 	prefix
 	// The head is the tools and instructions, which every request brings anew.
@@ -65,7 +65,7 @@ type history struct {
 	headHash  uint64
 }
 
-// continuedBy returns the whole prompt of a request that goes on from h, which may be empty.
+// continuedBy returns the whole prompt of a request that continues h, which may be empty.
 func (h history) continuedBy(body *wire.Request, blockSize int) history {
 	var chunks []wire.Chunk
 	if body.Conversation != nil {

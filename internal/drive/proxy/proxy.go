@@ -30,7 +30,7 @@ const (
 	breakdownRoute = "/breakdown"
 )
 
-// State is the proxy's books as of now.
+// State is what the proxy believes of its workers now.
 type State struct {
 	Workers []schema.WorkerState `json:"workers"`
 	// BlockSize is the tokens in a block of the shadow cache, if the policy looks at that.
@@ -38,19 +38,37 @@ type State struct {
 }
 
 type proxy struct {
-	*cluster
-	config    Config
+	config  Config
+	workers []*worker
+	router  *route.Router
+	*sender
+	// ownRoutes are those that no worker sees.
+	ownRoutes map[string]func(*serve.Call)
 	breakdown *breakdown
 	decoder   wire.Decoder
 	stored    *storedIndex
-	// noTransfer keeps a warning about every request from being given more than once.
-	noTransfer sync.Once
+	// noTransferNotice gives once a warning that every request would bring.
+	noTransferNotice sync.Once
 	// exiting is closed when a stopping proxy can wait no longer for abandoned prefills.
 	exiting chan struct{}
-	// passed counts the bodies that were passed through, which go to the workers in turn.
-	passed atomic.Uint32
+	// passedBodies counts the bodies that were passed through, which go to the workers in turn.
+	passedBodies atomic.Uint32
 	// unpacking has a slot for each compressed or large body that is being read.
 	unpacking chan struct{}
+}
+
+func newProxy(config Config, listener *serve.Listener) *proxy {
+	p := &proxy{
+		config: config, router: route.NewRouter(config.Config), sender: newSender(listener, config.Notify),
+		breakdown: newBreakdown(config.Log, config.Notify), stored: newStoredIndex(),
+		exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking),
+	}
+	p.ownRoutes = map[string]func(*serve.Call){
+		breakdownRoute: p.breakdown.serveRows, snapshotsRoute: p.breakdown.serveSnapshots, StateRoute: p.serveState,
+		"/metrics": p.serveMetrics, "/health": p.serveHealth,
+	}
+	p.joinWorkers()
+	return p
 }
 
 // Serve runs a proxy on a listener until ctx ends and the open requests have
@@ -61,18 +79,13 @@ func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
 		listener.Close()
 		return err
 	}
-	if config.Notify == nil {
-		config.Notify = func(string) {}
-	}
-	p := &proxy{config: config, cluster: newCluster(config, listener), exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking)}
-	p.stored = newStoredIndex()
-	p.breakdown = newBreakdown(config.Log, config.Notify)
+	p := newProxy(config, listener)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
 
-	stopWatching := p.watch(ctx)
+	stopChecks := p.startChecks(ctx)
 	err := config.server(p.handle, p.reportShortage).Serve(ctx, listener)
-	stopWatching()
-	p.close()
+	stopChecks()
+	p.closeConnections()
 	return errors.Join(err, p.breakdown.close())
 }
 
@@ -81,29 +94,15 @@ func (p *proxy) handle(call *serve.Call) {
 		refuseState(call, p.blockSizeInUse())
 		return
 	}
-	var handler func(*serve.Call)
-	switch call.Path() {
-	case breakdownRoute:
-		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestRows()) }
-	case snapshotsRoute:
-		handler = func(call *serve.Call) { serve.SendJSON(call, p.breakdown.latestSnapshots()) }
-	case StateRoute:
-		handler = p.serveState
-	case "/metrics":
-		handler = p.serveMetrics
-	case "/health":
-		handler = p.serveHealth
-	default:
+	if handler := p.ownRoutes[call.Path()]; handler == nil {
 		p.forward(call)
-		return
-	}
-	if call.Allow(http.MethodGet) {
+	} else if call.Allow(http.MethodGet) {
 		handler(call)
 	}
 }
 
 func (p *proxy) forward(call *serve.Call) {
-	if refuse(call) {
+	if refuseUnforwardable(call) {
 		return
 	}
 	if p.config.Key == "" {
@@ -121,12 +120,12 @@ func (p *proxy) forward(call *serve.Call) {
 // can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
 // One that names a stored response or conversation starts with the worker that has it.
 func (p *proxy) passThrough(call *serve.Call) {
-	ctx, request := call.Context(), p.config.onward(call)
+	ctx, request := call.Context(), p.config.upstreamRequest(call)
 	first := 0
 	if named := p.stored.find(storedAt(call.Path())); named != nil {
 		first = named.holder.Index
 	} else if request.Body != nil {
-		first = int(p.passed.Add(1) % uint32(len(p.workers)))
+		first = int(p.passedBodies.Add(1) % uint32(len(p.workers)))
 	}
 	newConversation := call.Request.Header.IsPost() && strings.HasSuffix(call.Path(), "/conversations")
 	if newConversation {
@@ -148,7 +147,7 @@ func (p *proxy) passThrough(call *serve.Call) {
 			passAnswer(call, answer)
 			return
 		}
-		w.suspect()
+		w.checkSoon()
 		if !unreachable(ctx, err) {
 			break // it may have taken effect
 		}
@@ -166,8 +165,8 @@ func (p *proxy) blockSizeInUse() int {
 
 func (p *proxy) serveState(call *serve.Call) {
 	state := State{BlockSize: p.blockSizeInUse()}
-	for _, account := range p.router.Workers() {
-		state.Workers = append(state.Workers, account.WorkerState)
+	for _, w := range p.router.Workers() {
+		state.Workers = append(state.Workers, w.WorkerState)
 	}
 	serve.SendJSON(call, state)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/model/route"
@@ -19,19 +21,13 @@ const (
 	doubtInterval = 2 * time.Second
 )
 
-// A rank is one engine of a data-parallel worker.
-type rank struct {
-	// number is what the engine's metrics call it, and pick what wire.HeaderRank does. They differ
-	// on a vLLM node that serves a part of a deployment, where the header counts from 0.
-	number, pick int
-	engineID     string // Mooncake's
-}
-
 // A rankList is a worker's ranks as they were last read.
 type rankList struct {
-	ranks  []rank
-	readAt time.Time
-	failed bool // the ranks are those from before
+	// numbers are what the engines' metrics call them, in rising order.
+	numbers   []int
+	engineIDs map[int]string // Mooncake's, by number
+	readAt    time.Time
+	failed    bool // the ranks are those from before
 	// locked reports that the worker wants a key, and triedKey that it was shown one.
 	locked, triedKey bool
 }
@@ -41,7 +37,7 @@ func (w *worker) ranksDue() bool {
 	switch {
 	case list == nil || w.key.Load() != nil:
 		return true
-	case w.bootstrap != nil || list.failed || (len(list.ranks) > 1 && w.doubtRanks.Load()):
+	case w.bootstrap != nil || list.failed || (len(list.numbers) > 1 && w.ranksInDoubt.Load()):
 		return time.Since(list.readAt) > doubtInterval
 	}
 	return time.Since(list.readAt) > ranksInterval
@@ -49,84 +45,74 @@ func (w *worker) ranksDue() bool {
 
 // offerKey gives a client's Authorization to the workers that have just refused to
 // tell their ranks without one. It serves for one reading, and is then forgotten.
-func (c *cluster) offerKey(key string) {
-	for _, w := range c.workers {
+func (p *proxy) offerKey(key string) {
+	for _, w := range p.workers {
 		if list := w.ranks.Load(); key != "" && list != nil && list.locked && !list.triedKey {
 			w.key.Store(&key)
 		}
 	}
 }
 
-// rank returns the rank that the router has chosen, unless the choice is the worker's.
-func (w *worker) rank(number *int) (rank, bool) {
-	var ranks []rank
-	if list := w.ranks.Load(); list != nil {
-		ranks = list.ranks
+// rank returns the wire.HeaderRank for the rank that the router has chosen, or false if the choice is the worker'p.
+func (w *worker) rank(number *int) (header int, engineID string, ok bool) {
+	list := w.ranks.Load()
+	if list == nil || len(list.numbers) == 0 {
+		return 0, "", false
 	}
-	for _, r := range ranks {
-		if number != nil && r.number == *number {
-			return r, true
-		}
+	position := slices.IndexFunc(list.numbers, func(n int) bool { return number != nil && n == *number })
+	if w.bootstrap == nil {
+		return position, "", position >= 0 // the header counts from 0, also on a vLLM node that serves later ranks
 	}
-	if w.bootstrap != nil && len(ranks) > 0 {
-		return ranks[0], true // a transfer needs an engine's id, even if there is only one
-	}
-	return rank{}, false
+	header = list.numbers[max(position, 0)] // a transfer needs an engine, even if there is only one
+	return header, list.engineIDs[header], true
 }
 
 // readRanks finds a worker's ranks and the size of their caches, and has the router choose among them.
-func (c *cluster) readRanks(ctx context.Context, w *worker) error {
-	key := w.key.Load()
-	if key != nil {
+func (p *proxy) readRanks(ctx context.Context, w *worker) error {
+	key := p.config.authorization()
+	if offered := w.key.Load(); offered != nil {
+		key = *offered
 		defer w.key.Store(nil)
-	} else if c.authorization != "" {
-		key = &c.authorization
 	}
-	list, before := rankList{readAt: time.Now(), triedKey: key != nil}, w.ranks.Load()
-	w.doubtRanks.Store(false)
+	list, before := rankList{readAt: time.Now(), triedKey: key != ""}, w.ranks.Load()
+	w.ranksInDoubt.Store(false)
 	var err error
 	switch {
 	case w.bootstrap != nil:
-		list.ranks, err = w.mooncakeRanks(ctx)
-	case c.ranks == 0 || !c.sizeGiven:
-		var info engineInfo
-		info, err = w.readEngineInfo(ctx, key)
-		list.ranks = info.ranks
-		if err == nil || (before == nil && info.cache.Pool > 0) {
-			c.router.Update(w.index, func(s *route.Server) { s.Cache = info.cache })
+		list.engineIDs, err = w.mooncakeEngines(ctx)
+		list.numbers = slices.Sorted(maps.Keys(list.engineIDs))
+	case p.config.Ranks == 0 || p.config.ShadowBlocks == 0:
+		var cache route.CacheSize
+		list.numbers, cache, err = w.readEngineInfo(ctx, key)
+		if err == nil || (before == nil && cache.Pool > 0) {
+			p.router.Update(w.index, func(s *route.Server) { s.Cache = cache })
 		}
 	}
 	list.locked = errors.Is(err, errLocked)
 	list.failed = err != nil && !list.locked
-	if c.ranks > 0 && w.bootstrap == nil {
-		list.ranks, err = countedRanks(c.ranks), nil
+	if p.config.Ranks > 0 && w.bootstrap == nil {
+		list.numbers, err = countedRanks(p.config.Ranks), nil
 	}
 	if errors.Is(err, errLocked) && list.triedKey {
-		w.wrongKey.Do(func() {
-			c.notify(fmt.Sprintf("%s does not tell its data-parallel ranks without another key; if it has several, give --data-parallel-size", w))
+		w.wrongKeyNotice.Do(func() {
+			p.notify(fmt.Sprintf("%s does not tell its data-parallel ranks without another key; if it has several, give --data-parallel-size", w))
 		})
 	}
 	if err != nil && before != nil {
-		list.ranks = before.ranks
+		list.numbers, list.engineIDs = before.numbers, before.engineIDs
 	}
 	if before != nil || !unreachable(ctx, err) { // one that has yet to start is asked at every tick
 		w.ranks.Store(&list)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		p.router.Update(w.index, func(s *route.Server) { s.Ranks = list.numbers })
 	}
-	var numbers []int
-	for _, r := range list.ranks {
-		numbers = append(numbers, r.number)
-	}
-	c.router.Update(w.index, func(s *route.Server) { s.Ranks = numbers })
-	return nil
+	return err
 }
 
-func countedRanks(count int) []rank {
-	ranks := make([]rank, min(max(count, 0), maxRanks))
-	for i := range ranks {
-		ranks[i] = rank{number: i, pick: i}
+func countedRanks(count int) (numbers []int) {
+	for number := range min(count, maxRanks) {
+		numbers = append(numbers, number)
 	}
-	return ranks
+	return numbers
 }

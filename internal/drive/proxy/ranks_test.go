@@ -51,7 +51,7 @@ func TestRanksAreFoundAndPicked(t *testing.T) {
 	}
 }
 
-func TestClientsOwnRankIsKeptAndBooked(t *testing.T) {
+func TestClientsOwnRankIsKeptAndCounted(t *testing.T) {
 	w := withEngines(newWorker(t, answerAtOnce), 0, 1)
 	p := start(t, over(route.Sticky, w))
 	p.post(completion(0, 10), wire.HeaderRank, "1")
@@ -76,9 +76,9 @@ func TestRanksOfAWorkerThatStartsLateOrWantsAKey(t *testing.T) {
 	testenv.Eventually(t, "five ranks", func() bool { return len(p.workers()) == 5 })
 }
 
-func TestBothLegsOfASplitRequestPickTheirOwnRank(t *testing.T) {
+func TestBothLegsOfADisaggregatedRequestPickTheirOwnRank(t *testing.T) {
 	prefill, decode := withEngines(newWorker(t, answerPrefill), 0, 1), withEngines(newWorker(t, answerAtOnce), 0, 1, 2)
-	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
+	p := start(t, disaggregated(t, route.NIXL, []*testWorker{prefill}, decode))
 	equal(t, "named and asked of prefill", picks(p, prefill, "", ""), "0:0 1:1 ")
 	equal(t, "named, and asked of decode", picks(p, decode, "", ""), "0:2 1:0 ")
 	row := p.rows()[2]

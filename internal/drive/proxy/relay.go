@@ -20,8 +20,10 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 	streamed := streamAsked && answer.Status() < http.StatusMultipleChoices
 	var finder *tokenFinder
 	if streamed {
-		finder = newTokenFinder(r.api, &r.decoder, requestBytes)
-		finder.compressed = len(answer.Header.ContentEncoding()) > 0
+		finder = &tokenFinder{
+			api: r.api, decoder: &r.decoder, compressed: len(answer.Header.ContentEncoding()) > 0,
+			splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: wire.DropPromptIDs},
+		}
 		// Some routers label their streams as JSON.
 		if answer.Header.ContentLength() < 0 && !strings.HasPrefix(contentType, sse.ContentType) {
 			contentType = sse.ContentType
@@ -30,11 +32,11 @@ func (r *request) relay(answer *transport.Response, streamAsked bool, requestByt
 	if answer.Status() >= http.StatusMultipleChoices {
 		r.watcher = nil
 	} else if r.watcher != nil {
-		r.watcher.holder = r.assignment.Last()
+		r.watcher.stored.holder = r.assignment.Last()
 	}
 	r.call.Stream(contentType, func(client io.Writer) error {
-		// The books change before the client sees the cause, or its next turn
-		// would find its last one still counted as load.
+		// The router learns of a token or an end before the client does. Else the
+		// client's next turn would find its last one still counted as load.
 		outcome, err := copyBody(r.call, answer, func(piece []byte) error {
 			if finder != nil && finder.find(piece) {
 				finder = nil
@@ -61,7 +63,7 @@ func (r *request) endRelayed(outcome schema.Outcome, gotOutput bool) {
 	case outcome == schema.Cut:
 		r.noteFailure(r.last())
 	case !gotOutput:
-		r.last().suspect() // an engine that has died may still answer 200, and then an error event
+		r.last().checkSoon() // an engine that has died may still answer 200, and then an error event
 	case outcome == schema.Finished:
 		r.last().failures.Store(0)
 	}
@@ -99,10 +101,6 @@ type tokenFinder struct {
 	splitter sse.Splitter
 	scratch  []byte // decoding overwrites what it is given
 	event    wire.Event
-}
-
-func newTokenFinder(api wire.API, decoder *wire.Decoder, requestBytes int) *tokenFinder {
-	return &tokenFinder{api: api, decoder: decoder, splitter: sse.Splitter{Limit: sse.Limit(requestBytes), Shorten: wire.DropPromptIDs}}
 }
 
 // find reports whether the next piece completes an event with a token. What it

@@ -37,8 +37,8 @@ type request struct {
 	call *serve.Call
 	api  wire.API
 	id   string
-	// onward is the request for a worker, with the client's own body.
-	onward transport.Request
+	// upstream is the request for a worker, with the client's own body.
+	upstream transport.Request
 
 	assignment *route.Assignment // nil until it is routed
 	ended      bool
@@ -55,9 +55,9 @@ func (r *request) last() *worker { return r.workers[r.assignment.Last().Index] }
 
 func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
 	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
-	r.onward = withHeader(p.config.onward(call), wire.HeaderRequestID, r.id)
+	r.upstream = withHeader(p.config.upstreamRequest(call), wire.HeaderRequestID, r.id)
 	if !strings.Contains(strings.ToLower(call.Header("Content-Type")), "json") {
-		r.onward = withHeader(r.onward, "Content-Type", "application/json") // curl -d calls it a form
+		r.upstream = withHeader(r.upstream, "Content-Type", "application/json") // curl -d calls it a form
 	}
 	call.Response.Header.Set(wire.HeaderRequestID, r.id)
 
@@ -148,7 +148,7 @@ func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *tr
 		}
 		switch {
 		case r.assignment.Row.Disaggregation == nil:
-			answer, err = r.generate(r.call.Context(), r.front(), r.assignment.Row.ChosenRank, r.onward)
+			answer, err = r.generate(r.call.Context(), r.front(), r.assignment.Row.ChosenRank, r.upstream)
 		case r.config.Connector == route.Mooncake:
 			answer, err = r.sendMooncake(body)
 		default:
@@ -177,8 +177,8 @@ func (r *request) decide(routed route.Request) error {
 
 // generate sends a request to one rank of a worker, and learns of the worker's health from the result.
 func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, request transport.Request) (*transport.Response, error) {
-	if rank, chosen := w.rank(rankNumber); chosen {
-		request = withHeader(request, wire.HeaderRank, strconv.Itoa(rank.pick))
+	if rank, _, chosen := w.rank(rankNumber); chosen {
+		request = withHeader(request, wire.HeaderRank, strconv.Itoa(rank))
 	}
 	answer, err := r.send(ctx, w, request)
 	if !unreachable(ctx, err) {
@@ -188,7 +188,7 @@ func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, requ
 	case err == nil:
 		r.noteAnswer(w, answer.Status())
 	case ctx.Err() != nil:
-		w.suspect() // the client may have given up on a worker that hangs
+		w.checkSoon() // the client may have given up on a worker that hangs
 	case !unreachable(ctx, err) && !transport.IsClientLimit(err):
 		r.noteFailure(w)
 	}
@@ -197,7 +197,7 @@ func (r *request) generate(ctx context.Context, w *worker, rankNumber *int, requ
 
 // withBody returns the request with a body of the proxy's making.
 func (r *request) withBody(body []byte) transport.Request {
-	request := withHeader(r.onward, "Content-Encoding", "")
+	request := withHeader(r.upstream, "Content-Encoding", "")
 	request.Body = transport.Bytes(body)
 	return request
 }
@@ -215,7 +215,7 @@ func (r *request) fail(err error) {
 	}
 }
 
-// end gives back the request's load and records it. Only the first call counts.
+// end takes the request off its workers, and records it. Only the first call counts.
 func (r *request) end(outcome schema.Outcome) {
 	if r.ended {
 		return

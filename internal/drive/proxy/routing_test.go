@@ -21,7 +21,7 @@ import (
 	"github.com/turnload/turnload/internal/wire/openai"
 )
 
-func TestLoggedRowShowsTheStateBeforeItsBooking(t *testing.T) {
+func TestLoggedRowShowsTheStateBeforeItsOwnLoad(t *testing.T) {
 	script, steps := stepped()
 	busy, idle := newWorker(t, script), newWorker(t, answerAtOnce)
 	logged, log := io.Pipe()
@@ -168,7 +168,7 @@ func TestFailedLogStopsNothingAndBuffersStayBounded(t *testing.T) {
 		b.decided(&row)
 		b.ended(row)
 	}
-	rows, snapshots := b.latestRows(), b.latestSnapshots()
+	rows, snapshots := b.rows, b.snapshots
 	equal(t, "kept", [2]int{len(rows), len(snapshots)}, [2]int{keptRows, keptRows})
 	equal(t, "oldest row", rows[0].InputLength, total-keptRows)
 	equal(t, "newest snapshot", snapshots[keptRows-1].ChosenIndex, total-1)

@@ -27,30 +27,30 @@ const (
 	maxStoredAnswer = 16 << 20
 )
 
-// A stored is a response or a conversation that only one worker has.
-type stored struct {
+// A storedHistory is a response or a conversation that only one worker has.
+type storedHistory struct {
 	holder  route.Place
 	session string
 	history history
 }
 
-// A storedIndex finds a stored by its id. It is safe for concurrent use.
+// A storedIndex finds a storedHistory by its id. It is safe for concurrent use.
 type storedIndex struct {
 	mu          sync.Mutex
-	entries     *simplelru.LRU[uint64, stored] // without their blocks
+	entries     *simplelru.LRU[uint64, storedHistory] // without their blocks
 	blocks      *simplelru.LRU[uint64, []uint64]
 	totalBlocks int
 }
 
 func newStoredIndex() *storedIndex {
 	x := new(storedIndex)
-	x.entries, _ = simplelru.NewLRU[uint64, stored](maxStored, nil) // the size is above 0
+	x.entries, _ = simplelru.NewLRU[uint64, storedHistory](maxStored, nil) // the size is above 0
 	x.blocks, _ = simplelru.NewLRU(maxStored, func(_ uint64, blocks []uint64) { x.totalBlocks -= cap(blocks) })
 	return x
 }
 
 // find returns nil for an id that is empty or unknown.
-func (x *storedIndex) find(id string) *stored {
+func (x *storedIndex) find(id string) *storedHistory {
 	if id == "" {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (x *storedIndex) find(id string) *stored {
 	return &s
 }
 
-func (x *storedIndex) add(id string, s stored) {
+func (x *storedIndex) add(id string, s storedHistory) {
 	if id == "" {
 		return
 	}
@@ -81,8 +81,8 @@ func (x *storedIndex) add(id string, s stored) {
 	x.entries.Add(key, s)
 }
 
-// followStored completes a request of Responses by the history that it goes on from.
-// It sets the request's watcher, if a later one may go on from it in turn.
+// followStored adds to a Responses request the history that it continues.
+// It sets the request's watcher, if a later request may continue this one.
 func (r *request) followStored(body *wire.Request, routed *route.Request) {
 	var earlier history
 	if before := r.stored.find(cmp.Or(body.Stored.PreviousResponse, body.Stored.Conversation)); before != nil {
@@ -93,9 +93,9 @@ func (r *request) followStored(body *wire.Request, routed *route.Request) {
 	if body.Stored.NoStore && body.Stored.Conversation == "" {
 		return
 	}
-	r.onward = withHeader(r.onward, "Accept-Encoding", "") // the id must be readable as it passes
+	r.upstream = withHeader(r.upstream, "Accept-Encoding", "") // the id must be readable as it passes
 	r.watcher = &storedWatcher{
-		index: r.stored, decoder: &r.decoder, stored: stored{session: routed.Session, history: whole},
+		index: r.stored, decoder: &r.decoder, stored: storedHistory{session: routed.Session, history: whole},
 		conversation: body.Stored.Conversation, blockSize: r.config.BlockSize, streamed: body.Stream,
 		splitter: sse.Splitter{Limit: maxStoredAnswer},
 	}
@@ -106,7 +106,7 @@ func (p *proxy) passNewConversation(call *serve.Call, answer *transport.Response
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
 		defer answer.Close()
 		head, err := io.ReadAll(io.LimitReader(answer, 64<<10))
-		p.stored.add(fastjson.GetString(head, "id"), stored{holder: route.Place{Index: w.index}})
+		p.stored.add(fastjson.GetString(head, "id"), storedHistory{holder: route.Place{Index: w.index}})
 		if err == nil {
 			_, err = io.Copy(client, io.MultiReader(bytes.NewReader(head), answer))
 		}
@@ -114,11 +114,11 @@ func (p *proxy) passNewConversation(call *serve.Call, answer *transport.Response
 	})
 }
 
-// A storedWatcher reads an answer of Responses, and adds it to the index before the client can name it.
+// A storedWatcher reads a Responses answer, and adds it to the index before the client can name it.
 type storedWatcher struct {
-	index   *storedIndex
-	decoder *wire.Decoder
-	stored
+	index        *storedIndex
+	decoder      *wire.Decoder
+	stored       storedHistory
 	conversation string
 	blockSize    int
 	streamed     bool
@@ -160,7 +160,7 @@ func (w *storedWatcher) decode(data []byte) {
 	// The first event names the response, and the last one completes its history.
 	w.id = cmp.Or(w.id, string(w.event.ID))
 	answered := w.stored
-	answered.history.prefix = w.history.withUnknown(xxhash.Sum64String(w.id), partBytes+w.replyBytes, w.blockSize)
+	answered.history.prefix = w.stored.history.withUnknown(xxhash.Sum64String(w.id), partBytes+w.replyBytes, w.blockSize)
 	w.index.add(w.id, answered)
 	w.index.add(w.conversation, answered)
 }

@@ -82,7 +82,7 @@ func TestFollowUpsGoToTheWorkerThatStoredTheirHistory(t *testing.T) {
 	}
 }
 
-func TestFollowUpInASplitClusterGoesToItsDecodeWorkerAlone(t *testing.T) {
+func TestFollowUpInADisaggregatedClusterGoesToItsDecodeWorkerAlone(t *testing.T) {
 	prefill, config := storingWorker(t, "p"), DefaultConfig()
 	config.Prefill, config.Decode = endpoints(prefill), endpoints(storingWorker(t, "a"), storingWorker(t, "b"))
 	p := start(t, config)
@@ -106,14 +106,14 @@ func TestFollowUpGoesElsewhereIfItsWorkerIsDown(t *testing.T) {
 }
 
 func TestStoredIndexForgetsBlocksBeforeWorkers(t *testing.T) {
-	x, long := newStoredIndex(), stored{history: history{prefix: prefix{blocks: make([]uint64, maxStoredBlocks/4)}}}
+	x, long := newStoredIndex(), storedHistory{history: history{prefix: prefix{blocks: make([]uint64, maxStoredBlocks/4)}}}
 	for i := range 10 {
 		x.add(fmt.Sprint(i), long)
 	}
 	equal(t, "blocks in all, of the first and of the last", [3]int{x.totalBlocks, len(x.find("0").history.blocks), len(x.find("9").history.blocks)},
 		[3]int{maxStoredBlocks, 0, maxStoredBlocks / 4})
 	for i := range maxStored {
-		x.add(fmt.Sprint("short", i), stored{})
+		x.add(fmt.Sprint("short", i), storedHistory{})
 	}
 	equal(t, "the last long one is forgotten", x.find("9") == nil && x.totalBlocks == 0, true)
 }

@@ -17,7 +17,7 @@ import (
 type Tap struct {
 	Upstream transport.Endpoint
 	Serving
-	// Notify is as in Config, but must be set.
+	// Notify is as in Config.
 	Notify func(message string)
 	// Observe is called for each request to generate, before it is sent on. It must not block.
 	Observe func(Observed) Watcher
@@ -68,10 +68,10 @@ func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
 		refuseState(call, 0)
 		return
 	}
-	if refuse(call) {
+	if refuseUnforwardable(call) {
 		return
 	}
-	request := t.onward(call)
+	request := t.upstreamRequest(call)
 	var watcher Watcher
 	switch api, generates := generationAt(call.Path()); {
 	case !generates || !call.Request.Header.IsPost():

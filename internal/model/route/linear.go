@@ -16,16 +16,17 @@ type LinearOptions struct {
 
 func defaultLinearOptions() LinearOptions { return LinearOptions{Alpha: 1} }
 
-func scoreLinear(config *Config, candidates []schema.Candidate, _ int) {
-	for i := range candidates {
-		c := &candidates[i]
-		c.LinearScore = float64(c.OngoingTokens) - config.Alpha*float64(c.CacheHit)
-	}
+type linear struct {
+	LinearOptions
+	rotation
 }
 
-type linear struct{ rotation }
-
-func newLinear(Config) policy { return new(linear) }
+func (p *linear) scoreColumn(candidates []schema.Candidate, _ int) {
+	for i := range candidates {
+		c := &candidates[i]
+		c.LinearScore = float64(c.OngoingTokens) - p.Alpha*float64(c.CacheHit)
+	}
+}
 
 func (p *linear) choose(q query) choice {
 	c := p.lowest(q, Linear, func(a, b *schema.Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })

@@ -17,20 +17,21 @@ type LMetricOptions struct {
 
 func defaultLMetricOptions() LMetricOptions { return LMetricOptions{} }
 
-func scoreLMetric(config *Config, candidates []schema.Candidate, promptLength int) {
+type lmetric struct {
+	LMetricOptions
+	rotation
+}
+
+func (p *lmetric) scoreColumn(candidates []schema.Candidate, promptLength int) {
 	for i := range candidates {
 		c := &candidates[i]
 		requests := c.NumRequests
-		if config.CountNewRequest {
+		if p.CountNewRequest {
 			requests++
 		}
 		c.LMetricScore = float64(c.PendingPrefillTokens+promptLength-c.CacheHit) * float64(requests)
 	}
 }
-
-type lmetric struct{ rotation }
-
-func newLMetric(Config) policy { return new(lmetric) }
 
 func (p *lmetric) choose(q query) choice {
 	c := p.lowest(q, LMetric, func(a, b *schema.Candidate) int {

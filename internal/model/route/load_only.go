@@ -11,8 +11,6 @@ const LoadOnly PolicyName = "load_only"
 
 type loadOnly struct{ rotation }
 
-func newLoadOnly(Config) policy { return new(loadOnly) }
-
 func (p *loadOnly) choose(q query) choice {
 	c := p.lowest(q, LoadOnly, func(a, b *schema.Candidate) int { return cmp.Compare(a.NumRequests, b.NumRequests) })
 	c.score = new(float64(q.candidates[c.worker].NumRequests))

@@ -2,7 +2,6 @@ package route
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +23,11 @@ type observer interface {
 	started(l *leg, now time.Time)
 	firstToken(l *leg, now time.Time)
 	ended(l *leg, now time.Time)
+}
+
+// A columnScorer is a policy whose score is a column of the breakdown, and so is worked out under every policy.
+type columnScorer interface {
+	scoreColumn(candidates []schema.Candidate, promptLength int)
 }
 
 // A query is what a policy knows of a request and of the workers.
@@ -52,45 +56,48 @@ type choice struct {
 // A PolicyName names a policy.
 type PolicyName string
 
-type policyKind struct {
+type listedPolicy struct {
 	name       PolicyName
-	new        func(Config) policy
+	policy     policy
 	readsCache bool
-	// column, if set, gives the candidates a score that the breakdown has under every policy.
-	column func(c *Config, candidates []schema.Candidate, promptLength int)
 	// disaggregatedOnly keeps the name from --policy.
 	disaggregatedOnly bool
 }
 
-var policyKinds = []policyKind{
-	{name: RoundRobin, new: newRoundRobin},
-	{name: LoadOnly, new: newLoadOnly},
-	{name: Sticky, new: newSticky},
-	{name: Linear, new: newLinear, readsCache: true, column: scoreLinear},
-	{name: LMetric, new: newLMetric, readsCache: true, column: scoreLMetric},
-	{name: Unified, new: newUnified, readsCache: true},
-	{name: InTurn, new: newRoundRobin, disaggregatedOnly: true},
-	{name: BySession, new: newSessionHash, disaggregatedOnly: true},
+// policies returns a fresh value of every policy.
+func (c Config) policies() []listedPolicy {
+	return []listedPolicy{
+		{name: RoundRobin, policy: &roundRobin{}},
+		{name: LoadOnly, policy: &loadOnly{}},
+		{name: Sticky, policy: &sticky{}},
+		{name: Linear, policy: &linear{LinearOptions: c.LinearOptions}, readsCache: true},
+		{name: LMetric, policy: &lmetric{LMetricOptions: c.LMetricOptions}, readsCache: true},
+		{name: Unified, policy: &unified{UnifiedOptions: c.UnifiedOptions}, readsCache: true},
+		{name: InTurn, policy: &roundRobin{}, disaggregatedOnly: true},
+		{name: BySession, policy: &sessionHash{}, disaggregatedOnly: true},
+	}
 }
 
-// kind returns the zero value for an unknown name.
-func (p PolicyName) kind() policyKind {
-	if i := slices.IndexFunc(policyKinds, func(kind policyKind) bool { return kind.name == p }); i >= 0 {
-		return policyKinds[i]
+// newPolicy returns the zero value for an unknown name.
+func (c Config) newPolicy(name PolicyName) listedPolicy {
+	for _, listed := range c.policies() {
+		if listed.name == name {
+			return listed
+		}
 	}
-	return policyKind{}
+	return listedPolicy{}
 }
 
 // ReadsCache reports whether the policy's choice depends on the shadow cache.
-func (p PolicyName) ReadsCache() bool { return p.kind().readsCache }
+func (p PolicyName) ReadsCache() bool { return Config{}.newPolicy(p).readsCache }
 
 // Set reads the name of a policy for colocated workers, in either case and with - for _.
 func (p *PolicyName) Set(name string) error {
-	kind := PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")).kind()
-	if kind.name == "" || kind.disaggregatedOnly {
+	listed := Config{}.newPolicy(PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")))
+	if listed.name == "" || listed.disaggregatedOnly {
 		return fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames())
 	}
-	*p = kind.name
+	*p = listed.name
 	return nil
 }
 
@@ -99,9 +106,9 @@ func (p PolicyName) String() string { return string(p) }
 // PolicyNames lists the names that Set takes, for a help text or a message.
 func PolicyNames() string {
 	var names []string
-	for _, kind := range policyKinds {
-		if !kind.disaggregatedOnly {
-			names = append(names, string(kind.name))
+	for _, listed := range (Config{}).policies() {
+		if !listed.disaggregatedOnly {
+			names = append(names, string(listed.name))
 		}
 	}
 	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]

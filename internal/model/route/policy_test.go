@@ -30,12 +30,12 @@ func down(c schema.Candidate) schema.Candidate {
 
 // ask returns the query for a prompt of promptLength.
 func ask(config Config, affinity int, candidates ...schema.Candidate) query {
-	scoreLinear(&config, candidates, promptLength)
-	scoreLMetric(&config, candidates, promptLength)
+	(&linear{LinearOptions: config.LinearOptions}).scoreColumn(candidates, promptLength)
+	(&lmetric{LMetricOptions: config.LMetricOptions}).scoreColumn(candidates, promptLength)
 	return query{Request: &Request{Prompt: Prompt{Length: promptLength}}, candidates: candidates, affinity: affinity}
 }
 
-func newPolicy(config Config) policy { return config.Policy.kind().new(config) }
+func newPolicy(config Config) policy { return config.newPolicy(config.Policy).policy }
 
 func TestPolicies(t *testing.T) {
 	type workers = []schema.Candidate

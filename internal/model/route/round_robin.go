@@ -10,8 +10,6 @@ const (
 
 type roundRobin struct{ rotation }
 
-func newRoundRobin(Config) policy { return new(roundRobin) }
-
 func (p *roundRobin) choose(q query) choice {
 	c := p.lowest(q, RoundRobin, func(a, b *schema.Candidate) int { return 0 })
 	c.tieBreak = false

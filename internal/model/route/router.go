@@ -5,7 +5,7 @@
 // A cache belongs to a data-parallel rank, so each rank of a server is a worker
 // of its own. The ranks share their server's index and URL, and fail together.
 //
-// Each policy has its own file, and a line in policyKinds.
+// Each policy has its own file, and a line in Config.policies.
 package route
 
 import (
@@ -26,7 +26,8 @@ const maxSessions = 1 << 18
 // A Router chooses a worker and adds the request to its load in one step, so
 // that every decision sees all the earlier ones. It is safe for concurrent use.
 type Router struct {
-	config Config
+	config  Config
+	columns []columnScorer
 
 	mu       sync.Mutex
 	servers  []*server
@@ -37,8 +38,7 @@ type Router struct {
 
 // A pool is the workers of one role, and the policy that chooses among them.
 type pool struct {
-	name    PolicyName
-	policy  policy
+	listedPolicy
 	workers []*worker
 	offset  int // of its workers in Router.workers
 	// sessions has each session's last worker, by the hash of its id. The breakdown shows that under every policy.
@@ -50,7 +50,12 @@ func NewRouter(config Config) *Router {
 	r := &Router{config: config.Resolved()}
 	for role, name := range [roles]PolicyName{Colocated: r.config.Policy, Prefill: PolicyName(r.config.PrefillRouting), Decode: InTurn} {
 		sessions, _ := simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
-		r.pools[role] = pool{name: name, policy: name.kind().new(r.config), sessions: sessions}
+		r.pools[role] = pool{listedPolicy: config.newPolicy(name), sessions: sessions}
+	}
+	for _, listed := range config.policies() {
+		if column, ok := listed.policy.(columnScorer); ok {
+			r.columns = append(r.columns, column)
+		}
 	}
 	return r
 }
@@ -66,7 +71,7 @@ type Request struct {
 	Prompt  Prompt
 	// Pin, if set, is the one among the chosen server's ranks that the client insists on, counted from 0.
 	Pin *int
-	// Holder, if set, has stored the history that the request goes on from. It gets the request unless it is down.
+	// Holder, if set, has stored the history that the request continues. It gets the request unless it is down.
 	Holder *Place
 }
 
@@ -132,10 +137,8 @@ func (r *Router) candidates(prompt Prompt) []schema.Candidate {
 	for i, w := range r.workers {
 		candidates[i].WorkerState, candidates[i].CacheHit = w.WorkerState, r.config.BlockSize*w.shadow.match(prompt.Blocks)
 	}
-	for _, kind := range policyKinds {
-		if kind.column != nil {
-			kind.column(&r.config, candidates, prompt.Length)
-		}
+	for _, column := range r.columns {
+		column.scoreColumn(candidates, prompt.Length)
 	}
 	return candidates
 }

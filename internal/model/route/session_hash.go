@@ -15,8 +15,6 @@ const SessionHash schema.Decision = "session_hash"
 
 type sessionHash struct{ noSession roundRobin }
 
-func newSessionHash(Config) policy { return new(sessionHash) }
-
 // choose moves only the sessions of a worker that is down, and spreads them over all the others.
 func (p *sessionHash) choose(q query) choice {
 	if q.Session == "" {

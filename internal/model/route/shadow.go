@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// unknownBlocks is the shadow of a cache of unknown size. It errs on the large side,
-// since a shadow that forgets too soon moves sessions away from their caches.
+// unknownBlocks is the capacity of a shadow cache whose worker tells no size. It errs on the
+// large side, since forgetting too soon moves sessions away from their caches.
 const unknownBlocks = 1 << 15
 
 // A CacheSize is how many tokens each of a worker's own tiers holds, or 0 where that
@@ -19,7 +19,7 @@ type CacheSize struct {
 	UnknownTier bool
 }
 
-// shadowBlocks returns the capacity of a worker's shadow.
+// shadowBlocks returns the capacity of a worker's shadow cache.
 func (c Config) shadowBlocks(size CacheSize, getsText bool) int {
 	if c.ShadowBlocks > 0 {
 		return c.ShadowBlocks
@@ -34,7 +34,7 @@ func (c Config) shadowBlocks(size CacheSize, getsText bool) int {
 	return max(blocks, 1)
 }
 
-// A shadow is a guess at one prefix cache: the blocks most recently sent to it.
+// A shadow cache is an approximate index of one worker's prefix cache: the blocks most recently sent there.
 type shadow struct {
 	blocks *simplelru.LRU[uint64, struct{}]
 }

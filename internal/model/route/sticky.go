@@ -10,8 +10,6 @@ const Affinity schema.Decision = "affinity"
 
 type sticky struct{ firstTurn loadOnly }
 
-func newSticky(Config) policy { return new(sticky) }
-
 func (p *sticky) choose(q query) choice {
 	if q.affinity == noWorker {
 		return p.firstTurn.choose(q)

@@ -21,10 +21,8 @@ func defaultUnifiedOptions() UnifiedOptions { return UnifiedOptions{OverloadFact
 
 type unified struct {
 	UnifiedOptions
-	fallback lmetric
+	fallback lmetric // which needs no options, since it goes by the candidates' column
 }
-
-func newUnified(config Config) policy { return &unified{UnifiedOptions: config.UnifiedOptions} }
 
 func (p *unified) choose(q query) choice {
 	fallback := p.fallback // a copy, so that its rotation moves only if its choice is taken

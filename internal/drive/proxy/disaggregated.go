@@ -25,7 +25,7 @@ func (r *request) sendNIXL(body *wire.Request) (*transport.Response, error) {
 		return refusal, err
 	}
 	if transfer == nil {
-		r.noTransfer.Do(func() {
+		r.noTransferNotice.Do(func() {
 			r.notify(fmt.Sprintf("%s answered without %s, so decode workers compute such prompts again; "+
 				"check its --kv-transfer-config, and the proxy's --connector", r.front(), wire.TransferField))
 		})
@@ -63,7 +63,7 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 	}
 	defer answer.Close()
 	var event wire.Event
-	text, err := io.ReadAll(heldReader{io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))), r.call})
+	text, err := io.ReadAll(reservingReader{io.LimitReader(answer, int64(sse.Limit(leg.Body.Len()))), r.call})
 	if err == nil {
 		transfer, err = wire.TransferParams(text)
 	}
@@ -85,15 +85,15 @@ func (r *request) sendPrefill(ctx context.Context, leg transport.Request) (trans
 	return transfer, nil, nil
 }
 
-// A heldReader counts what it reads against the memory of all bodies.
-type heldReader struct {
+// A reservingReader counts what it reads against the memory of all bodies.
+type reservingReader struct {
 	source io.Reader
 	call   *serve.Call
 }
 
-func (h heldReader) Read(p []byte) (int, error) {
-	n, err := h.source.Read(p)
-	if !h.call.Reserve(n) {
+func (r reservingReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if !r.call.Reserve(n) {
 		return 0, serve.ErrBodyMemoryFull
 	}
 	return n, err

@@ -40,8 +40,8 @@ func bootstrap(t testing.TB, engines string) int {
 	return newWorker(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, engines) }).port()
 }
 
-// split returns the Config of a split cluster whose prefill workers have one rank.
-func split(t testing.TB, connector route.Connector, prefill []*testWorker, decode ...*testWorker) Config {
+// disaggregated returns the Config of a disaggregated cluster whose prefill workers have one rank.
+func disaggregated(t testing.TB, connector route.Connector, prefill []*testWorker, decode ...*testWorker) Config {
 	config := DefaultConfig()
 	config.Prefill, config.Decode = endpoints(prefill...), endpoints(decode...)
 	config.Connector, config.transferTime = connector, time.Millisecond
@@ -60,7 +60,7 @@ func sameJSON(t *testing.T, got, want string) {
 func TestNIXL(t *testing.T) {
 	script, steps := stepped()
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, script)
-	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
+	p := start(t, disaggregated(t, route.NIXL, []*testWorker{prefill}, decode))
 	response := p.open(clientBody, wire.HeaderRequestID, "id")
 	equal(t, "prefill load while decoding", p.workers()[0].Load, schema.Load{})
 	equal(t, "decode load", p.workers()[1].Load, schema.Load{NumRequests: 1, OngoingTokens: 3})
@@ -84,7 +84,7 @@ func TestPrefillWithoutTransferIsReported(t *testing.T) {
 	prefill := newWorker(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"kv_transfer_params":null}`) })
 	decode := newWorker(t, answerAtOnce)
 	notices := make(chan string, 2)
-	config := split(t, route.NIXL, []*testWorker{prefill}, decode)
+	config := disaggregated(t, route.NIXL, []*testWorker{prefill}, decode)
 	config.Notify = func(message string) { notices <- message }
 	p := start(t, config)
 	p.routed("", `{"prompt":"hi"}`)
@@ -105,7 +105,7 @@ func TestMooncakeRunsBothLegsAtOnceOverEveryRank(t *testing.T) {
 		decodeStarted <- struct{}{}
 		answerAtOnce(w, r)
 	})
-	config := split(t, route.Mooncake, []*testWorker{prefill}, decode)
+	config := disaggregated(t, route.Mooncake, []*testWorker{prefill}, decode)
 	config.BootstrapPorts = []int{bootstrap(t, `{"1":{"engine_id":"e1","worker_addr":{}},"0":{"engine_id":"e0"}}`)}
 	p := start(t, config)
 	for i, rank := range []int{0, 1, 0} {
@@ -130,7 +130,7 @@ func TestMooncakeWaitsForEnginesAndFollowsARestart(t *testing.T) {
 		}
 	})
 	decode := newWorker(t, answerAtOnce)
-	config := split(t, route.Mooncake, []*testWorker{newWorker(t, answerPrefill)}, decode)
+	config := disaggregated(t, route.Mooncake, []*testWorker{newWorker(t, answerPrefill)}, decode)
 	config.BootstrapPorts = []int{registry.port()}
 	p := start(t, config)
 	_, body := p.post(clientBody)
@@ -166,7 +166,7 @@ func TestFailedLegFailsTheRequest(t *testing.T) {
 		{route.Mooncake, hangUp, waitInVain, 502, "without an answer"},
 		{route.Mooncake, waitInVain, refuseAsTooLong, 400, "too long"},
 	} {
-		p := start(t, split(t, c.connector, []*testWorker{newWorker(t, c.prefill)}, newWorker(t, c.decode)))
+		p := start(t, disaggregated(t, c.connector, []*testWorker{newWorker(t, c.prefill)}, newWorker(t, c.decode)))
 		response, body := p.post(clientBody)
 		equal(t, "status", response.StatusCode, c.status)
 		contains(t, body, c.want)
@@ -178,7 +178,7 @@ func TestPrefillRouting(t *testing.T) {
 	// The MD5 of "a" is 1 modulo 3, and that of "d" is 0.
 	for routing, want := range map[route.PrefillRouting]string{route.InTurn: "03 14 23 04 13 24 ", route.BySession: "13 14 03 04 13 04 "} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
-		config := split(t, route.NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
+		config := disaggregated(t, route.NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
 		config.PrefillRouting = routing
 		p := start(t, config)
 		got := ""
@@ -190,11 +190,11 @@ func TestPrefillRouting(t *testing.T) {
 	}
 }
 
-func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
+func TestDisaggregatedClusterPassesOverRefusingWorkers(t *testing.T) {
 	for _, connector := range []route.Connector{route.NIXL, route.Mooncake} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
 		decode := []*testWorker{newWorker(t, answerAtOnce), newWorker(t, answerAtOnce)}
-		config := split(t, connector, prefill, decode...)
+		config := disaggregated(t, connector, prefill, decode...)
 		config.PrefillRouting = route.BySession
 		p := start(t, config)
 		p.get("/health") // the ranks have been read
@@ -209,7 +209,7 @@ func TestSplitClusterPassesOverRefusingWorkers(t *testing.T) {
 
 func TestPrefillLegHasEachAPIsOwnLimit(t *testing.T) {
 	prefill, decode := newWorker(t, answerPrefill), newWorker(t, answerAtOnce)
-	p := start(t, split(t, route.NIXL, []*testWorker{prefill}, decode))
+	p := start(t, disaggregated(t, route.NIXL, []*testWorker{prefill}, decode))
 	p.ask("POST", "/v1/responses", `{"input":"hi","max_output_tokens":9}`, "Accept-Encoding", "gzip")
 	p.ask("POST", "/v1/messages", `{"messages":[{"role":"user","content":"hi"}],"max_tokens":9}`)
 	contains(t, prefill.requests()[0].body, `{"input":"hi","stream":false,"max_output_tokens":1,"kv_transfer_params"`)
@@ -239,7 +239,7 @@ func TestMooncakePrefillOutlivesItsClient(t *testing.T) {
 		waitInVain(w, r)
 		close(decodeCut)
 	})
-	config := split(t, route.Mooncake, []*testWorker{prefill}, decode)
+	config := disaggregated(t, route.Mooncake, []*testWorker{prefill}, decode)
 	config.transferTime = time.Hour
 	p := start(t, config)
 	if response, err := p.try(ctx, clientBody); err == nil {
