@@ -20,3 +20,11 @@ func Ratio[P, W int | int64 | float64](part P, whole W) *float64 {
 	}
 	return &quotient
 }
+
+// Known returns a figure that is NaN where it is unknown as one that is nil there.
+func Known(value float64) *float64 {
+	if math.IsNaN(value) {
+		return nil
+	}
+	return &value
+}

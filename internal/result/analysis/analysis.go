@@ -95,6 +95,8 @@ type analyzer struct {
 	engines  []*engineLog
 	// targets are the scraped servers, and routers the scraped pages that speak for several.
 	targets, routers []*target
+	// The targets either read prompts, or only decode.
+	prefillers, decoders []*target
 	// passedOver holds, for each worker, when the proxy had it down.
 	passedOver map[string][]float64
 	// outside estimates, over time, what a first token lost outside the engines.
@@ -147,14 +149,10 @@ func (a *analyzer) chooseCacheSource() {
 	switch {
 	case a.prefillHits:
 		a.CacheSource = new(FromBreakdown)
-		var cached, input int64
 		for _, r := range a.Requests {
 			r.Cached, r.counted = r.prefillCached, r.inBreakdown
-			if r.Steady && r.OK && r.counted {
-				cached, input = cached+int64(r.Cached), input+int64(r.Input)
-			}
 		}
-		a.HitRatio = stats.Ratio(cached, input)
+		a.HitRatio = stats.Ratio(a.steadyHits(a.Requests))
 	case usage != nil && (!a.Disaggregated || a.usageIsOfPrefill(*usage, counted)):
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
 		// By the rule of the summary, a missing count is either 0 or unknown.
@@ -188,6 +186,16 @@ func (a *analyzer) usageIsOfPrefill(usage float64, counted *float64) bool {
 // HitKnown reports whether the cache source tells a request's Cached.
 func (a *Analysis) HitKnown(r *Request) bool {
 	return r.OK && r.counted && stats.Or(a.CacheSource, FromMetrics) != FromMetrics
+}
+
+// steadyHits sums the tokens of the steady requests whose hit is known.
+func (a *Analysis) steadyHits(requests []*Request) (cached, input int64) {
+	for _, r := range requests {
+		if r.Steady && a.HitKnown(r) {
+			cached, input = cached+int64(r.Cached), input+int64(r.Input)
+		}
+	}
+	return cached, input
 }
 
 // Describe returns the distribution of a figure over the steady successes among requests.

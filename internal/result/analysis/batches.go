@@ -29,7 +29,7 @@ func (d *diagnosis) newBatchCost(requests []*Request) batchCost {
 		for _, r := range replies {
 			tpots = append(tpots, r.TPOT-d.stall(r)/float64(r.Output-1))
 		}
-		return float64(replies[len(replies)/2].batch), percentile(tpots, 0.5)
+		return float64(replies[len(replies)/2].batch), stats.Percentile(tpots, 0.5)
 	}
 	small, quick := medians(replies[:len(replies)/10])
 	large, slow := medians(replies[len(replies)/2:])
@@ -37,7 +37,7 @@ func (d *diagnosis) newBatchCost(requests []*Request) batchCost {
 	if large < 1.2*small {
 		return batchCost{}
 	}
-	return batchCost{small, stats.Or(known(max(0, slow-quick)/(large-small)), 0)}
+	return batchCost{small, stats.Or(stats.Known(max(0, slow-quick)/(large-small)), 0)}
 }
 
 // measureBatches gives each of a worker's replies the mean, over its time, of the prompt tokens of all that were decoding.

@@ -25,7 +25,7 @@ type diagnosis struct {
 	// traffic is by the worker that prefilled, and decodeTraffic by that of a split cluster which decoded.
 	traffic, decodeTraffic []traffic
 	batchCosts             []batchCost
-	prefillers             []*scraped
+	scrapedPrefillers      []*scraped
 	// clientLate is the client's lateness, summed up to each of Samples.
 	clientLate []float64
 }
@@ -42,10 +42,8 @@ func (a *analyzer) newDiagnosis() *diagnosis {
 	for _, requests := range a.byWorker((*Request).Decoder) {
 		d.batchCosts = append(d.batchCosts, d.newBatchCost(requests))
 	}
-	for _, t := range a.targets {
-		if !t.decodes() {
-			d.prefillers = append(d.prefillers, &t.scraped)
-		}
+	for _, t := range a.prefillers {
+		d.scrapedPrefillers = append(d.scrapedPrefillers, &t.scraped)
 	}
 	sum := 0.0
 	for _, sample := range a.Facts.Samples {
@@ -77,10 +75,10 @@ func (d *diagnosis) calibrate() {
 			tpots = append(tpots, r.TPOT)
 		}
 	}
-	d.baseTTFT, d.baseTPOT = percentile(ttfts, 0.05), percentile(tpots, 0.05)
+	d.baseTTFT, d.baseTPOT = stats.Percentile(ttfts, 0.05), stats.Percentile(tpots, 0.05)
 	// Only prompts well above the smallest show what a token costs.
-	small := percentile(sizes, 0.05)
-	large := max(2*small+64, percentile(sizes, 0.99)/2)
+	small := stats.Percentile(sizes, 0.05)
+	large := max(2*small+64, stats.Percentile(sizes, 0.99)/2)
 	var slopes, depths []float64
 	for _, r := range d.Requests {
 		if size := d.computed(r); r.OK && size >= large && !math.IsNaN(r.TTFT) {
@@ -88,20 +86,11 @@ func (d *diagnosis) calibrate() {
 			depths = append(depths, d.depth(r))
 		}
 	}
-	d.perToken, d.usualDepth = percentile(slopes, 0.25), percentile(depths, 0.25)
+	d.perToken, d.usualDepth = stats.Percentile(slopes, 0.25), stats.Percentile(depths, 0.25)
 }
 
 // depth returns how many tokens come before the mean token that a request prefilled.
 func (d *diagnosis) depth(r *Request) float64 { return float64(r.Input) - d.computed(r)/2 }
-
-// percentile sorts values, and is 0 without any.
-func percentile(values []float64, p float64) float64 {
-	slices.Sort(values)
-	if len(values) == 0 {
-		return 0
-	}
-	return stats.Quantile(values, p)
-}
 
 // A cost is a cause and the seconds that it cost.
 type cost struct {
@@ -214,9 +203,8 @@ func (d *diagnosis) stall(r *Request) float64 {
 	if r.Worker == None || d.Disaggregated {
 		return 0
 	}
-	l := &d.traffic[r.Worker]
 	// A tick sets the request's own first token apart.
-	tokens := sumOf(l.prefilled, before(l.firstTokens, r.Finish+tick)) - sumOf(l.prefilled, before(l.firstTokens, r.FirstToken()+tick))
+	tokens := d.traffic[r.Worker].prefilledBetween(r.FirstToken()+tick, r.Finish+tick)
 	return max(0, tokens) * d.perToken
 }
 

@@ -52,7 +52,7 @@ func (a *analyzer) usualArrival() float64 {
 			times = append(times, float64(r.engine.queuedBy))
 		}
 	}
-	return percentile(times, 0.1)
+	return stats.Percentile(times, 0.1)
 }
 
 // outsideEngine returns how much of a request's TTFT passed outside the engines, or 0 if nothing tells.
@@ -111,10 +111,8 @@ func (a *analyzer) firstTokenByHistograms() (*FirstToken, string) {
 		queue.addGrowth(t.queue)
 		prefill.addGrowth(t.prefill)
 	}
-	for _, t := range a.targets {
-		if t.decodes() {
-			handover.addGrowth(t.ttft)
-		}
+	for _, t := range a.decoders {
+		handover.addGrowth(t.ttft)
 	}
 	var client, finished mean
 	for _, r := range a.Requests {
@@ -189,18 +187,16 @@ func (o *outsideTimes) fill(a *analyzer) {
 			ttfts = append(ttfts, r.TTFT)
 		}
 	}
-	o.quickest = percentile(ttfts, 0.05)
+	o.quickest = stats.Percentile(ttfts, 0.05)
 	for _, t := range a.promptReaders() {
 		for _, report := range t.firstTokenReports {
 			o.engine[o.bucket(report.at)].add(report.sum, report.count)
 		}
 	}
 	// A decode worker's time adds to that of the same requests.
-	for _, t := range a.targets {
+	for _, t := range a.decoders {
 		for _, report := range t.firstTokenReports {
-			if t.decodes() {
-				o.engine[o.bucket(report.at)].add(report.sum, 0)
-			}
+			o.engine[o.bucket(report.at)].add(report.sum, 0)
 		}
 	}
 }

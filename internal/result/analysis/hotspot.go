@@ -40,7 +40,7 @@ func (a *analyzer) measureHotspot() {
 	if len(p90s) == 0 {
 		return
 	}
-	a.HotspotIndex = stats.Ratio(slices.Max(p90s), percentile(p90s, 0.5))
+	a.HotspotIndex = stats.Ratio(slices.Max(p90s), stats.Percentile(p90s, 0.5))
 	if len(p90s) > 1 && a.HotspotIndex != nil {
 		a.HotspotInterval = hotspotInterval(*a.HotspotIndex, a.ttftsByWorker())
 	}
@@ -82,7 +82,7 @@ func hotspotInterval(index float64, workers []workerTTFTs) *Interval {
 			margins[i] = max(margins[i], orZero(math.Abs(ratio-observed[worker])))
 		}
 	}
-	factor := math.Exp(percentile(margins, 0.9))
+	factor := math.Exp(stats.Percentile(margins, 0.9))
 	return &Interval{max(1, index/factor), index * factor}
 }
 
@@ -93,7 +93,7 @@ func logRatios(workers []workerTTFTs, weights [hotspotBlocks]int) []float64 {
 	for i := range workers {
 		p90s[i] = workers[i].p90(weights)
 	}
-	median := percentile(slices.DeleteFunc(slices.Clone(p90s), math.IsNaN), 0.5)
+	median := stats.Percentile(slices.DeleteFunc(slices.Clone(p90s), math.IsNaN), 0.5)
 	for i := range p90s {
 		p90s[i] = math.Log(p90s[i] / median)
 	}

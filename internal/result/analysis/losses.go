@@ -196,34 +196,37 @@ func (c *cacheReplay) account(r *Request, h *history) {
 	if !r.Steady {
 		return
 	}
-	t := c.classify(r, h)
-	t.CachedShared, t.CachedOwn = int64(head), int64(r.Cached-head)
-	t.New = int64(r.Input - max(r.Expected, r.Cached))
-	c.reuse.add(t)
+	c.reuse.CachedShared += int64(head)
+	c.reuse.CachedOwn += int64(r.Cached - head)
+	c.reuse.New += int64(r.Input - max(r.Expected, r.Cached))
+	lostBefore := c.reuse.Lost()
+	c.classify(r, h)
 	if h.started {
-		c.reuse.addIdle(r.Dispatch-h.finished, r.Expected, t.Lost())
+		c.reuse.addIdle(r.Dispatch-h.finished, r.Expected, c.reuse.Lost()-lostBefore)
 	}
 }
 
-// classify splits what a prompt lost.
-func (c *cacheReplay) classify(r *Request, h *history) Tokens {
+// classify adds what a prompt lost to the classes of the reuse.
+func (c *cacheReplay) classify(r *Request, h *history) {
+	t := c.reuse
 	if c.isRounding(r.Cached, r.Expected) {
-		return Tokens{LostRounding: int64(max(0, r.Expected-r.Cached))}
+		t.LostRounding += int64(max(0, r.Expected-r.Cached))
+		return
 	}
 	// end is that of what a prefill worker can have had.
 	end := r.Expected
 	if c.Disaggregated && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
 		end = c.snap(h.replyFrom, r.Cached, r.Expected)
 	}
-	t := Tokens{LostMoved: int64(r.Expected - end)}
-	c.reuse.LostReplies += t.LostMoved
+	t.LostMoved += int64(r.Expected - end)
+	t.LostReplies += int64(r.Expected - end)
 
 	lost := int64(end - r.Cached)
 	switch {
 	case r.Worker == None:
-		t.LostUnattributed = lost
+		t.LostUnattributed += lost
 	case len(c.WorkerIDs) == 1 && !c.served[None] && !c.hiddenRanks[r.Worker]:
-		t.LostEvicted = lost
+		t.LostEvicted += lost
 	default:
 		had := c.computedOf(r, h)
 		if len(c.WorkerIDs) == 1 && c.hiddenRanks[r.Worker] {
@@ -237,14 +240,14 @@ func (c *cacheReplay) classify(r *Request, h *history) Tokens {
 		kept := c.snap(max(here, had.stillElsewhere), r.Cached, end)
 		anywhere := c.snap(max(kept, had.anywhere), r.Cached, end)
 		t.LostMoved += int64(kept - here)
-		t.LostEvicted, t.LostUnattributed = int64(anywhere-kept), int64(end-anywhere)
+		t.LostEvicted += int64(anywhere - kept)
+		t.LostUnattributed += int64(end - anywhere)
 		if c.hiddenRanks[r.Worker] {
 			t.LostUnattributed += int64(here - r.Cached) // another rank may have had them
 		} else {
 			t.LostEvicted += int64(here - r.Cached)
 		}
 	}
-	return t
 }
 
 // snap moves a length into the lost part of a prompt, and onto an end of that

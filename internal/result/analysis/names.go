@@ -75,7 +75,7 @@ func (a *analyzer) nameWorkers() {
 		}
 	}
 	// A few requests are on two engines because a router tried them again.
-	a.Disaggregated = a.Disaggregated || 2*handedOver > len(all) || slices.ContainsFunc(a.targets, (*target).decodes)
+	a.Disaggregated = a.Disaggregated || 2*handedOver > len(all) || a.decoders != nil
 	if !a.Disaggregated {
 		for _, r := range all {
 			r.decodeWorker = None
@@ -104,8 +104,7 @@ func (a *analyzer) nameByEngine(worker, index int32) int32 {
 // soleServer returns the only scraped server that reads prompts, if its
 // counters show that it read just about as much as the run sent.
 func (a *analyzer) soleServer() string {
-	readers := slices.DeleteFunc(slices.Clone(a.targets), (*target).decodes)
-	if len(readers) != 1 {
+	if len(a.prefillers) != 1 {
 		return ""
 	}
 	sent := 0.0
@@ -114,10 +113,10 @@ func (a *analyzer) soleServer() string {
 			sent += float64(r.Input)
 		}
 	}
-	if math.Abs(readers[0].queries.total-sent) > sent/10 || sent == 0 {
+	if math.Abs(a.prefillers[0].queries.total-sent) > sent/10 || sent == 0 {
 		return ""
 	}
-	return readers[0].Name
+	return a.prefillers[0].Name
 }
 
 func (a *analyzer) listGauges() {

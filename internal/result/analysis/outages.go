@@ -187,7 +187,7 @@ func (a *analyzer) recovery(o *Outage) *float64 {
 	if len(usual) < summary.FewestCalm {
 		return nil
 	}
-	return summary.Recovery(after, percentile(usual, 0.9))
+	return summary.Recovery(after, stats.Percentile(usual, 0.9))
 }
 
 // Describe says who was down, and when.

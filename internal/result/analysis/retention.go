@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A use is a request's turn on a worker's cache. Its position is that of its
@@ -112,5 +114,5 @@ func (a *analyzer) statedCapacity() float64 {
 	if len(pools) == 0 || a.HitsByTier != nil {
 		return math.Inf(1)
 	}
-	return percentile(pools, 0.5)
+	return stats.Percentile(pools, 0.5)
 }

@@ -26,16 +26,6 @@ func (t *Tokens) Total() int64 {
 	return t.CachedOwn + t.CachedShared + t.Lost() + t.LostRounding + t.New
 }
 
-func (t *Tokens) add(u Tokens) {
-	t.CachedOwn += u.CachedOwn
-	t.CachedShared += u.CachedShared
-	t.LostMoved += u.LostMoved
-	t.LostEvicted += u.LostEvicted
-	t.LostRounding += u.LostRounding
-	t.LostUnattributed += u.LostUnattributed
-	t.New += u.New
-}
-
 // Reuse accounts for the prompt tokens of the steady successes.
 type Reuse struct {
 	Tokens

@@ -25,23 +25,13 @@ type Scraped struct {
 	Unused   []UnusedScrape
 }
 
-// An UnusedScrape is a scraped URL that is in no figure.
+// An UnusedScrape is a scraped URL that is in no figure. If it is no router's relay, it never answered.
 type UnusedScrape struct {
-	Name        string
-	Fault       ScrapeFault
-	FirstTokens int
-	FirstError  string
+	Name, FirstError string
+	// A router relays the pages of several workers in turn, or that of one, which counts only FirstTokens.
+	RelaysInTurn, RelaysOneWorker bool
+	FirstTokens                   int
 }
-
-// A ScrapeFault says why.
-type ScrapeFault int
-
-// The faults. A router may relay the page of one worker, or those of several in turn.
-const (
-	NeverAnswered ScrapeFault = iota
-	RelaysOneWorker
-	RelaysInTurn
-)
 
 // scraped is what the scrapes of one server, or of one of its ranks, add up to.
 type scraped struct {
@@ -147,9 +137,6 @@ func (t *target) add(row *schema.ScrapeRow, at float64, steady span) {
 	}
 }
 
-// decodes reports whether the server is a decode worker of a split cluster.
-func (t *target) decodes() bool { return t.Role == schema.Decode }
-
 func validateScrape(row *schema.ScrapeRow) error {
 	valid := row.Unix >= 0 && row.Unix <= 1e12 && inRange(&row.Figures)
 	for _, rank := range row.Ranks {
@@ -192,9 +179,16 @@ func (a *analyzer) readScrapes() {
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
 		a.addTarget(byURL[url])
 	}
+	for _, t := range a.targets {
+		if t.Role == schema.Decode {
+			a.decoders = append(a.decoders, t)
+		} else {
+			a.prefillers = append(a.prefillers, t)
+		}
+	}
 	// Workers without a role prefill if others decode.
-	if slices.ContainsFunc(a.targets, (*target).decodes) {
-		for _, t := range a.targets {
+	if a.decoders != nil {
+		for _, t := range a.prefillers {
 			t.Role = cmp.Or(t.Role, schema.Prefill)
 		}
 	}
@@ -215,16 +209,10 @@ func (a *analyzer) addTarget(t *target) {
 	if t.Role == "" && t.peer.total > 0 && t.hits.total > 0.99*t.queries.total {
 		t.Role = schema.Decode
 	}
-	unused := func(fault ScrapeFault) {
-		a.Scraped.Unused = append(a.Scraped.Unused, UnusedScrape{t.Name, fault, int(t.ttft.count.total), t.firstError})
-	}
+	inTurn, oneWorker := t.relay.Relayed(), a.showsOnlyAPart(t)
 	switch {
-	case t.relay.Relayed():
-		unused(RelaysInTurn)
-	case a.showsOnlyAPart(t):
-		unused(RelaysOneWorker)
-	case t.failed == t.rows:
-		unused(NeverAnswered)
+	case inTurn || oneWorker || t.failed == t.rows:
+		a.Scraped.Unused = append(a.Scraped.Unused, UnusedScrape{t.Name, t.firstError, inTurn, oneWorker, int(t.ttft.count.total)})
 	case t.router:
 		a.routers = append(a.routers, t)
 	default:
@@ -257,9 +245,8 @@ func (run *Run) steady() span {
 // promptReaders returns the targets that count each prompt once: the workers
 // that prefill, or else their routers.
 func (a *analyzer) promptReaders() []*target {
-	readers := slices.DeleteFunc(slices.Clone(a.targets), (*target).decodes)
-	if slices.ContainsFunc(readers, func(t *target) bool { return t.queries.total > 0 }) || a.routers == nil {
-		return readers
+	if slices.ContainsFunc(a.prefillers, func(t *target) bool { return t.queries.total > 0 }) || a.routers == nil {
+		return a.prefillers
 	}
 	return a.routers
 }

@@ -194,7 +194,7 @@ func (a *analyzer) pickSlow() (slow []*Request) {
 // With one, it is the time lost in the phase that the cause is about.
 func (a *analyzer) delay(r *Request) float64 {
 	// One without a first token waited for as long as it lasted.
-	start := max(0, a.dispatchLag(r)) + stats.Or(known(r.TTFT), r.Finish-r.Dispatch)
+	start := max(0, a.dispatchLag(r)) + stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)
 	usualTPOT := stats.Or(a.Facts.Windows.Steady.TPOT.P50, 0)
 	if !r.OK {
 		// Its TPOT leaves out a stall after its last token.
@@ -223,7 +223,7 @@ func decodeExcess(r *Request, tpot float64) float64 {
 }
 
 func (a *analyzer) listing(r *Request) SlowRequest {
-	listed := SlowRequest{Request: r, Where: r.Worker, RequestID: r.ID, Cause: r.Cause, TTFTS: known(r.TTFT), TPOTS: known(r.TPOT), InputTokens: r.Input}
+	listed := SlowRequest{Request: r, Where: r.Worker, RequestID: r.ID, Cause: r.Cause, TTFTS: stats.Known(r.TTFT), TPOTS: stats.Known(r.TPOT), InputTokens: r.Input}
 	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
 	if r.Worker != None {
 		listed.Worker = new(a.WorkerIDs[r.Worker].String())
@@ -234,11 +234,4 @@ func (a *analyzer) listing(r *Request) SlowRequest {
 	return listed
 }
 
-func known(value float64) *float64 {
-	if math.IsNaN(value) {
-		return nil
-	}
-	return &value
-}
-
-func orZero(value float64) float64 { return stats.Or(known(value), 0) }
+func orZero(value float64) float64 { return stats.Or(stats.Known(value), 0) }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/stats"
+
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 )
@@ -200,7 +202,7 @@ func (s *stepReader) skew() float64 {
 	if 10*impossible <= len(waits) || s.prefills == 0 {
 		return 0
 	}
-	return percentile(waits, 0.02)
+	return stats.Percentile(waits, 0.02)
 }
 
 func (s *stepReader) admit(a admission, skew float64) {

@@ -71,6 +71,10 @@ func sumOf(sums []float64, count int) float64 {
 	return sums[count-1]
 }
 
+func (l *traffic) prefilledBetween(from, to float64) float64 {
+	return sumOf(l.prefilled, before(l.firstTokens, to)) - sumOf(l.prefilled, before(l.firstTokens, from))
+}
+
 func (l *traffic) inFlight(at float64) int { return before(l.dispatched, at) - before(l.finished, at) }
 
 // firstInLine returns the request that the worker had to admit next at some
@@ -166,7 +170,7 @@ func (d *diagnosis) suspects(r *Request) []*scraped {
 	if r.Worker != None && d.traffic[r.Worker].scraped != nil {
 		return []*scraped{d.traffic[r.Worker].scraped}
 	}
-	return d.prefillers
+	return d.scrapedPrefillers
 }
 
 // scrapedShortage returns nil unless the pool was full wherever a request may have waited.
@@ -223,9 +227,9 @@ func (d *diagnosis) workerState(r *Request) *WorkerState {
 	if r.Worker == None {
 		return nil
 	}
-	l, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(known(r.TTFT), r.Finish-r.Dispatch)/2
+	l, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)/2
 	state := d.stateAt(at, l, r.engine.index)
-	state.PrefilledTokens = sumOf(l.prefilled, before(l.firstTokens, r.Finish+tick)) - sumOf(l.prefilled, before(l.firstTokens, r.Dispatch))
+	state.PrefilledTokens = l.prefilledBetween(r.Dispatch, r.Finish+tick)
 	if !math.IsNaN(r.TTFT) {
 		state.PrefilledTokens = max(0, state.PrefilledTokens-d.computed(r))
 	}
@@ -245,12 +249,12 @@ func (d *diagnosis) stateAt(at float64, l *traffic, engine int32) *WorkerState {
 	state := &WorkerState{InFlight: max(0, l.inFlight(at)-1)}
 	if l.scraped != nil {
 		if reading, ok := l.scraped.near(at); ok {
-			state.Waiting, state.KVHeld = known(float64(reading.Waiting)), known(float64(reading.Held))
+			state.Waiting, state.KVHeld = stats.Known(float64(reading.Waiting)), stats.Known(float64(reading.Held))
 		}
 	}
 	if engine != None {
 		if reading, ok := d.engines[engine].pool.near(at); ok {
-			state.KVHeld = known(float64(reading.Held))
+			state.KVHeld = stats.Known(float64(reading.Held))
 		}
 	}
 	return state

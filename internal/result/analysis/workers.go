@@ -90,7 +90,7 @@ func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
 	if rank := a.WorkerIDs[worker].Rank; rank != None {
 		w.Rank = new(int(rank))
 	}
-	var cached, cacheable, expected int64
+	var expected int64
 	for _, r := range requests {
 		if !r.Steady {
 			continue
@@ -105,10 +105,8 @@ func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
 			w.TotalOutputTokens += int64(r.Output)
 			expected += int64(r.Expected)
 		}
-		if a.HitKnown(r) {
-			cached, cacheable = cached+int64(r.Cached), cacheable+int64(r.Input)
-		}
 	}
+	cached, cacheable := a.steadyHits(requests)
 	w.prefilled = cacheable - cached
 	w.HitRatio, w.ExpectedHitRatio = stats.Ratio(cached, cacheable), stats.Ratio(expected, w.TotalInputTokens)
 	return w

@@ -97,26 +97,22 @@ func cellsFindings(t *compare.Table) (sentences []string) {
 }
 
 func addTargetsRow(t *table, cells []compare.Side) {
-	row, tones := []string{"Targets"}, []string{""}
+	row := []cell{{Text: "Targets"}}
 	notPassed := func(run *compare.Run) bool { return run.Summary.Verdict.State != verdict.Passed }
 	for _, side := range cells {
 		switch {
 		case side.RunsMissed > 0:
-			row, tones = append(row, fmt.Sprintf("missed in %d of %d", side.RunsMissed, len(side.Runs))), append(tones, bad)
+			row = append(row, cell{Text: fmt.Sprintf("missed in %d of %d", side.RunsMissed, len(side.Runs)), Tone: bad})
 		case side.RunsInconclusive > 0:
-			row, tones = append(row, fmt.Sprintf("inconclusive in %d of %d", side.RunsInconclusive, len(side.Runs))), append(tones, "")
+			row = append(row, cell{Text: fmt.Sprintf("inconclusive in %d of %d", side.RunsInconclusive, len(side.Runs))})
 		case len(side.Runs) > 0 && !slices.ContainsFunc(side.Runs, notPassed):
-			row, tones = append(row, "met"), append(tones, good)
+			row = append(row, cell{Text: "met", Tone: good})
 		default:
-			row, tones = append(row, units.Unknown), append(tones, "")
+			row = append(row, cell{Text: units.Unknown})
 		}
 	}
-	if !slices.ContainsFunc(row[1:], func(text string) bool { return text != units.Unknown }) {
-		return
-	}
-	t.add(row...)
-	for i, tone := range tones {
-		t.mark(i, tone, "")
+	if slices.ContainsFunc(row[1:], func(c cell) bool { return c.Text != units.Unknown }) {
+		t.Rows = append(t.Rows, row)
 	}
 }
 

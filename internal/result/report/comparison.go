@@ -15,7 +15,7 @@ import (
 func PrintComparison(stdout io.Writer, t *compare.Table) error {
 	var s screen
 	for _, side := range t.Cells {
-		s.paragraph(side.Name+": ", strings.Join(slices.Concat(side.Dirs, bracketed(sideLabels(side))), " "))
+		s.paragraph(side.Name+": ", strings.Join(slices.Concat(side.Dirs, bracketed(labelsOf(side))), " "))
 	}
 	versus := t.Cells[1].Versus
 	s.paragraph("", "Settings that differ: "+describeSettings(t)+".")
@@ -72,9 +72,11 @@ func cellWarnings(t *compare.Table) (warnings []folder.Warning) {
 	return warnings
 }
 
-func sideLabels(side compare.Side) (words []string) {
-	for _, run := range side.Runs {
-		words = append(words, run.Summary.Labels()...)
+func labelsOf(sides ...compare.Side) (words []string) {
+	for _, side := range sides {
+		for _, run := range side.Runs {
+			words = append(words, run.Summary.Labels()...)
+		}
 	}
 	slices.Sort(words)
 	return slices.Compact(words)

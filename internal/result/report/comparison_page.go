@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,12 +17,11 @@ import (
 // WriteComparison writes the page of compare.Two or compare.Cells to path,
 // whole or not at all.
 func WriteComparison(path string, t *compare.Table) error {
-	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up")}
+	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up"), Labels: labelsOf(t.Cells...)}
 	p.Verdict, p.Tone = cellsConclusion(t)
 	p.Findings, p.Facts = cellsFindings(t), cellsFacts(t)
 	first, last := sideBySide(t), section{Title: "Differences"}
 	for _, side := range t.Cells {
-		p.Labels = append(p.Labels, sideLabels(side)...)
 		if len(side.Runs) > 0 && p.Subtitle == "" {
 			p.Subtitle = workloadTitle(&side.Runs[0].Manifest)
 		}
@@ -31,14 +31,9 @@ func WriteComparison(path string, t *compare.Table) error {
 			})
 		}
 	}
-	slices.Sort(p.Labels)
-	p.Labels = slices.Compact(p.Labels)
 	if len(t.Cells) == 2 && len(last.Panels) == 1 && t.Cells[0].Error+t.Cells[1].Error == "" {
 		p.Verdict, p.Tone = conclusion(t.Cells[0], t.Cells[1])
-		p.Findings = t.Cells[1].Versus.Notes
-		if missed := describeMisses(t); missed != "" {
-			p.Verdict = missed + " " + p.Verdict
-		}
+		p.Verdict, p.Findings = joinKnown(" ", describeMisses(t), p.Verdict), t.Cells[1].Versus.Notes
 		if t.Gate != nil {
 			p.Findings = append([]string{p.Verdict}, p.Findings...)
 			p.Verdict, p.Tone = t.Gate.Text, cmp.Or(when(t.Gate.State != compare.GatePassed, bad), when(!t.Cells[1].FallsShort(), good))
@@ -89,25 +84,32 @@ func sharedSLO(t *compare.Table) metrics.SLO {
 	return all[0]
 }
 
+// overlays draws the first run of each cell, each from its own start.
 func overlays(t *compare.Table) []panel {
-	slo := sharedSLO(t)
-	var ttfts, tpots, latencies []series
-	names, runs := make([]string, len(t.Cells)), make([]*analysis.Run, len(t.Cells))
-	for i, side := range t.Cells {
-		if len(side.Runs) == 0 {
-			continue
+	end, fewest := 1e-3, math.MaxInt
+	var gaps []gap
+	for _, side := range t.Cells {
+		if len(side.Runs) > 0 {
+			run := side.Runs[0].Run
+			end, fewest, gaps = max(end, endOf(run)), min(fewest, len(run.Requests)), append(gaps, findGaps(run, nil)...)
 		}
-		run := side.Runs[0].Run
-		ttfts = append(ttfts, distribution(side.Name, i, run.Requests, analysis.TTFT))
-		tpots = append(tpots, distribution(side.Name, i, run.Requests, analysis.TPOT))
-		latencies = append(latencies, distribution(side.Name, i, run.Requests, analysis.Latency))
-		names[i], runs[i] = side.Name, run
+	}
+	slo, grids := sharedSLO(t), requestGrids(newGrids(end, gaps[:min(len(gaps), maxGaps)]), fewest)
+	var ttfts, tpots, latencies, overTime []series
+	for i, side := range t.Cells {
+		if len(side.Runs) > 0 {
+			requests := side.Runs[0].Requests
+			ttfts = append(ttfts, distribution(side.Name, i, requests, analysis.TTFT))
+			tpots = append(tpots, distribution(side.Name, i, requests, analysis.TPOT))
+			latencies = append(latencies, distribution(side.Name, i, requests, analysis.Latency))
+			overTime = append(overTime, requestLine(side.Name, i, grids, requests, milliseconds(analysis.TTFT, 0.9)))
+		}
 	}
 	return []panel{
 		plot("TTFT distribution", noSuccess, distributionChart("TTFT", slo.TTFTS, ttfts...)),
 		plot("TPOT distribution", noSuccess, distributionChart("TPOT", slo.TPOTS, tpots...)),
 		plot("Latency distribution", noSuccess, distributionChart("latency", slo.LatencyS, latencies...)),
-		plot("TTFT p90 by time of dispatch", noSuccess, ttftsOverTime(names, runs, slo.TTFTS)),
+		plot("TTFT p90 by time of dispatch", noSuccess, timeChart(end, axis{Label: "TTFT (ms)", Log: true, Limit: 1000 * slo.TTFTS}, grids, overTime...)),
 	}
 }
 
@@ -153,7 +155,7 @@ func cellsFacts(t *compare.Table) []fact {
 func warningsTable(cells *compare.Table) *table {
 	t := &table{Head: []string{"Warning", "set-ups", "in the first of them"}, Words: map[int]bool{1: true, 2: true}}
 	for _, warning := range cellWarnings(cells) {
-		if slices.ContainsFunc(t.Rows, func(row []string) bool { return row[0] == warning.Code }) {
+		if slices.ContainsFunc(t.Rows, func(row []cell) bool { return row[0].Text == warning.Code }) {
 			continue
 		}
 		var names []string

@@ -45,7 +45,7 @@ func WriteCSV(w io.Writer, r *verdict.Result) error {
 			return err
 		}
 		for column, field := range fields {
-			row[column] = cell(reflect.ValueOf(&record).Elem().Field(field))
+			row[column] = csvField(reflect.ValueOf(&record).Elem().Field(field))
 		}
 		if err := out.Write(append(row, causes[record.RequestID].String())); err != nil {
 			return err
@@ -55,7 +55,7 @@ func WriteCSV(w io.Writer, r *verdict.Result) error {
 	return out.Error()
 }
 
-func cell(value reflect.Value) string {
+func csvField(value reflect.Value) string {
 	value = reflect.Indirect(value)
 	switch value.Kind() {
 	case reflect.Invalid:

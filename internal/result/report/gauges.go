@@ -42,8 +42,7 @@ func (t *timeline) gaugeChart(y axis, gauges []gauge) (chart, []grid) {
 			intervals = append(intervals, g.readings[i].at-g.readings[i-1].at)
 		}
 	}
-	slices.Sort(intervals)
-	interval := 0.98 * stats.Quantile(intervals, 0.9)
+	interval := 0.98 * stats.Percentile(intervals, 0.9)
 	// A bucket that falls between two readings looks like a gap. Such levels are only
 	// for the closest zooms, and below a second not worth their room.
 	wideEnough := func(least float64) int {

@@ -98,38 +98,25 @@ func split[T any](g grid, values []T, at func(T) float64) [][]T {
 	return buckets
 }
 
-// gapsIn returns the pauses among ordered times that outlast so many usual ones, both before and after.
-func gapsIn(times []float64, usual int) (gaps []gap) {
-	for i := usual; i+1+usual < len(times); i++ {
-		if pause := times[i+1] - times[i]; pause >= 2 && pause > times[i]-times[i-usual] && pause > times[i+1+usual]-times[i+1] {
-			gaps = append(gaps, gap{math.Floor(times[i]+1e-6) + 1, math.Floor(times[i+1])})
+// gapsIn returns the pauses among values, in the order of their times, that outlast so many usual ones, both before and after.
+func gapsIn[T any](values []T, at func(T) float64, usual int) (gaps []gap) {
+	for i := usual; i+1+usual < len(values); i++ {
+		from, to := at(values[i]), at(values[i+1])
+		if pause := to - from; pause >= 2 && pause > from-at(values[i-usual]) && pause > at(values[i+1+usual])-to {
+			gaps = append(gaps, gap{math.Floor(from+1e-6) + 1, math.Floor(to)})
 		}
 	}
 	return gaps
 }
 
-func timesOf[T any](values []T, at func(T) float64) []float64 {
-	times := make([]float64, len(values))
-	for i, value := range values {
-		times[i] = at(value)
-	}
-	return times
-}
-
 // findGaps returns a run's outages, and its longest pauses in requests, successes and readings.
 func findGaps(run *analysis.Run, outages []analysis.Outage) (gaps []gap) {
-	var sent, succeeded []float64
-	for _, r := range run.Requests {
-		sent = append(sent, r.Dispatch)
-		if r.OK {
-			succeeded = append(succeeded, r.Dispatch)
-		}
-	}
+	succeeded := slices.DeleteFunc(slices.Clone(run.Requests), func(r *analysis.Request) bool { return !r.OK })
 	// Requests come at random, and readings by the clock.
-	gaps = append(gapsIn(sent, 20), gapsIn(succeeded, 20)...)
-	gaps = append(gaps, gapsIn(timesOf(run.Facts.Samples, func(s metrics.Sample) float64 { return run.Since(s.Unix) }), 3)...)
+	gaps = append(gapsIn(run.Requests, dispatch, 20), gapsIn(succeeded, dispatch, 20)...)
+	gaps = append(gaps, gapsIn(run.Facts.Samples, func(s metrics.Sample) float64 { return run.Since(s.Unix) }, 3)...)
 	for _, g := range run.Gauges {
-		gaps = append(gaps, gapsIn(timesOf(g.Readings, func(r analysis.Reading) float64 { return r.At }), 3)...)
+		gaps = append(gaps, gapsIn(g.Readings, func(r analysis.Reading) float64 { return r.At }, 3)...)
 	}
 	slices.SortFunc(gaps, func(a, b gap) int { return cmp.Or(cmp.Compare(b.to-b.from, a.to-a.from), cmp.Compare(a.from, b.from)) })
 	gaps = slices.Compact(gaps)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
@@ -39,7 +40,7 @@ func (r runView) page() *page {
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
 	time, slo := newTimeline(r.Run, r.Analysis.Analysis), levelLimits(r.Run.Targets.SLO)
-	add(sent && len(r.Summary.Stages) > 0, "Stages", stagesPanel(r.Summary.Stages, r.Run.Targets))
+	add(sent && len(r.Summary.Stages) > 0, "Stages", panel{Wide: true, Table: r.stagesTable(), Note: stagesNote})
 	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
 	add(sent && r.Summary.Successes() == 0, "Over time", time.loadPanel(), time.ratePanel())
@@ -68,10 +69,13 @@ func (r runView) requestsPanels() []panel {
 }
 
 func throughputTable(s *verdict.Summary) *table {
-	t, w := &table{Head: []string{"Steady window", "live sessions", "requests/s", "input tokens/s", "output tokens/s", "goodput tokens/s"}}, &s.Windows.Steady
-	t.add("In all", number(s.MeanLiveSessions), number(w.RequestsPerS), number(w.InputTokensPerS), number(w.OutputTokensPerS), number(w.GoodputTokensPerS))
-	if g := s.PerGPU; g != nil {
-		t.add(fmt.Sprintf("Per GPU, of %d", g.GPUs), number(g.LiveSessions), number(g.RequestsPerS), number(g.InputTokensPerS), number(g.OutputTokensPerS), number(g.GoodputTokensPerS))
+	t := &table{Head: []string{"Steady window", "live sessions", "requests/s", "input tokens/s", "output tokens/s", "goodput tokens/s"}}
+	add := func(name string, load summary.Throughput) {
+		t.add(name, number(load.LiveSessions), number(load.RequestsPerS), number(load.InputTokensPerS), number(load.OutputTokensPerS), number(load.GoodputTokensPerS))
+	}
+	add("In all", s.Throughput(1))
+	if s.PerGPU != nil {
+		add(fmt.Sprintf("Per GPU, of %d", s.PerGPU.GPUs), s.PerGPU.Throughput)
 	}
 	return t
 }
@@ -81,7 +85,7 @@ func showVerdict(s *verdict.Summary, targets folder.Targets) (text, tone string)
 	v, warned := s.Verdict, len(s.Warnings) > 0 && s.Completed.Steady > 0
 	missedAnHour := s.WorstHour != nil && stats.Or(s.WorstHour.SLOAttainment, 1) < targets.Attainment
 	switch {
-	case v.Bad():
+	case v.State == verdict.Missed || v.State == verdict.GaveUp || v.State == verdict.NothingSucceeded:
 		return v.Text, bad
 	case v.State == verdict.Inconclusive:
 		return v.Text, doubtful
@@ -193,10 +197,10 @@ func (r runView) reusePanel() panel {
 	add("Lost: rounding to blocks", "neutral", u.LostRounding)
 	add("New", "neutral", u.New)
 	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(u.Total()))
-	if tiers := r.tiersFact(); tiers != "" {
+	if tiers := tiersFact(r.Analysis.HitsByTier); tiers != "" {
 		p.Note += " By the workers' counters: " + tiers + "."
 	}
-	if blocks := r.blockFact(); blocks != "" {
+	if blocks := blockFact(r.Analysis.Analysis); blocks != "" {
 		p.Note += " Here " + blocks + "."
 	}
 	return p

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -101,14 +102,6 @@ func (r runView) cachedOf(request *analysis.Request) string {
 	return units.Count(request.Cached)
 }
 
-// secondsOrUnknown spells a time that is NaN where it is unknown.
-func secondsOrUnknown(s float64) string {
-	if math.IsNaN(s) {
-		return units.Unknown
-	}
-	return units.Seconds(s)
-}
-
 func (r runView) investigate(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
 	request := slow.Request
 	took := max(request.Finish-request.Dispatch, 1e-3)
@@ -166,7 +159,7 @@ func (r runView) sessionTable(slow *analysis.Request, turns []*analysis.Request,
 	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Disaggregated, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
 		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch, 2), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
-			r.cachedOf(turn), secondsOrUnknown(turn.TTFT), secondsOrUnknown(turn.TPOT))
+			r.cachedOf(turn), seconds(stats.Known(turn.TTFT)), seconds(stats.Known(turn.TPOT)))
 		if turn == slow {
 			for column := range view.Head {
 				view.mark(column, bad, "")

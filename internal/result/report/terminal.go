@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
@@ -27,7 +28,7 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 		s.blank()
 	}
 	if len(r.Summary.Stages) > 0 {
-		s.table(stagesTable(r.Summary.Stages))
+		s.table(r.stagesTable())
 		s.blank()
 	}
 	for _, f := range r.facts() {
@@ -138,51 +139,45 @@ func number(x *float64) string  { return units.Maybe(units.Number, x) }
 type fact struct{ Name, Text string }
 
 func (r runView) facts() []fact {
-	steady := &r.Summary.Windows.Steady
+	// An empty analysis has nothing to say, as one that failed.
+	steady, a := &r.Summary.Windows.Steady, &analysis.Analysis{}
+	if r.Analysis != nil {
+		a = r.Analysis.Analysis
+	}
+	miss := steady.InputLengthError
 	facts := []fact{
-		{"Throughput", when(steady.RequestsPerS != nil, fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s",
-			number(steady.RequestsPerS), number(steady.InputTokensPerS), number(steady.OutputTokensPerS)))},
-		{"Per GPU", r.perGPUFact()},
+		{"Throughput", describeRates(r.Summary.Throughput(1))},
+		{"Per GPU", perGPUFact(r.Summary.PerGPU)},
 		{"Sessions", r.sessionsFact()},
-		{"Cache", r.cacheFact()},
-		{"Tiers", r.tiersFact()},
-		{"Blocks", r.blockFact()},
-		{"First token", r.firstTokenFact()},
-		{"Workers", r.workersFact()},
+		{"Cache", when(steady.SuccessCount > 0, r.cacheFact(stats.Or(a.CacheSource, analysis.FromUsage)))},
+		{"Tiers", tiersFact(a.HitsByTier)},
+		{"Blocks", blockFact(a)},
+		{"First token", firstTokenFact(a.FirstToken)},
+		{"Workers", workersFact(a)},
 		{"SLO", r.sloFact()},
 		{"Errors", verdict.DescribeErrors(steady)},
+		{"Wall clock", when(steady.Amplification != nil, number(steady.Amplification)+" times the trace's span of "+units.Maybe(units.Length, steady.TraceSpanS))},
+		{"Prompts", when(miss != nil && (*miss > 0 || r.Run.Settings.API == "chat"), percent(miss)+" mean length error, by the server's count")},
 	}
-	if steady.Amplification != nil {
-		facts = append(facts, fact{"Wall clock", fmt.Sprintf("%s times the trace's span of %s", number(steady.Amplification), units.Length(*steady.TraceSpanS))})
-	}
-	if miss := steady.InputLengthError; miss != nil && (*miss > 0 || r.Run.Settings.API == "chat") {
-		facts = append(facts, fact{"Prompts", percent(miss) + " mean length error, by the server's count"})
-	}
-	facts = slices.DeleteFunc(facts, func(f fact) bool { return f.Text == "" })
-	if r.Analysis != nil {
-		facts = append(facts, logFacts(&r.Analysis.Logs)...)
-	}
-	return facts
+	return slices.DeleteFunc(append(facts, logFacts(&a.Logs)...), func(f fact) bool { return f.Text == "" })
 }
 
-func (r runView) perGPUFact() string {
-	each := r.Summary.PerGPU
+func describeRates(t summary.Throughput) string {
+	return when(t.RequestsPerS != nil,
+		fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s", number(t.RequestsPerS), number(t.InputTokensPerS), number(t.OutputTokensPerS)))
+}
+
+func perGPUFact(each *summary.PerGPU) string {
 	if each == nil || each.RequestsPerS == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s requests/s, %s input tokens/s, %s output tokens/s, %s live sessions, over %s", number(each.RequestsPerS),
-		number(each.InputTokensPerS), number(each.OutputTokensPerS), number(each.LiveSessions), units.Counted(each.GPUs, "GPU"))
+	return fmt.Sprintf("%s, %s live sessions, over %s", describeRates(each.Throughput), number(each.LiveSessions), units.Counted(each.GPUs, "GPU"))
 }
 
 func (r runView) sessionsFact() string {
-	text := units.Count(r.Summary.SessionsArrived) + " arrived"
-	if live := r.Summary.MeanLiveSessions; live != nil {
-		text += ", " + number(live) + " live on average"
-	}
-	if r.Analysis != nil && r.Analysis.Sequentiality.Violations == 0 {
-		text += ", all turns in sequence"
-	}
-	return text
+	return joinKnown(", ", units.Count(r.Summary.SessionsArrived)+" arrived",
+		when(r.Summary.MeanLiveSessions != nil, number(r.Summary.MeanLiveSessions)+" live on average"),
+		when(r.Analysis != nil && r.Analysis.Sequentiality.Violations == 0, "all turns in sequence"))
 }
 
 func (r runView) hitRatio() *float64 {
@@ -192,27 +187,15 @@ func (r runView) hitRatio() *float64 {
 	return r.Analysis.HitRatio
 }
 
-func (r runView) cacheFact() string {
-	if r.Summary.Completed.Steady == 0 {
-		return ""
-	}
+func (r runView) cacheFact(source analysis.CacheSource) string {
 	if r.hitRatio() == nil {
 		return "hit ratio unknown, " + r.ExpectedHits() + " expected"
 	}
-	source := ""
-	if r.Analysis != nil {
-		source = map[analysis.CacheSource]string{
-			analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters",
-		}[*r.Analysis.CacheSource]
-	}
-	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), source, r.ExpectedHits())
+	by := map[analysis.CacheSource]string{analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters"}[source]
+	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), by, r.ExpectedHits())
 }
 
-func (r runView) workersFact() string {
-	a := r.Analysis
-	if a == nil {
-		return ""
-	}
+func workersFact(a *analysis.Analysis) string {
 	var parts []string
 	if len(a.DecodeWorkers) > 0 {
 		parts = append(parts, fmt.Sprintf("%d prefill and %d decode", len(a.Workers), len(a.DecodeWorkers)))
@@ -220,7 +203,7 @@ func (r runView) workersFact() string {
 		parts = append(parts, fmt.Sprintf("%d in use", len(a.Workers)))
 	}
 	if a.HotspotIndex != nil && len(a.Workers) > 1 {
-		parts = append(parts, "hotspot index "+hotspot(a.Analysis), requestShares(a.Workers))
+		parts = append(parts, "hotspot index "+hotspot(a), requestShares(a.Workers))
 	}
 	if a.InterferenceIndex != nil {
 		parts = append(parts, "interference index "+number(a.InterferenceIndex))
@@ -249,19 +232,11 @@ func (r runView) sloFact() string {
 }
 
 func describeSLO(slo metrics.SLO) string {
-	var limits []string
-	if slo.PrefillRate > 0 {
-		limits = append(limits, fmt.Sprintf("TTFT within %s plus the input at %s tokens/s", units.Seconds(slo.TTFTS), units.Number(slo.PrefillRate)))
-	} else if slo.TTFTS > 0 {
-		limits = append(limits, "TTFT within "+units.Seconds(slo.TTFTS))
-	}
-	if slo.TPOTS > 0 {
-		limits = append(limits, "TPOT within "+units.Seconds(slo.TPOTS))
-	}
-	if slo.LatencyS > 0 {
-		limits = append(limits, "latency within "+units.Seconds(slo.LatencyS))
-	}
-	return strings.Join(limits, ", ")
+	return joinKnown(", ",
+		when(slo.TTFTS > 0 || slo.PrefillRate > 0, "TTFT within "+units.Seconds(slo.TTFTS))+
+			when(slo.PrefillRate > 0, " plus the input at "+units.Number(slo.PrefillRate)+" tokens/s"),
+		when(slo.TPOTS > 0, "TPOT within "+units.Seconds(slo.TPOTS)),
+		when(slo.LatencyS > 0, "latency within "+units.Seconds(slo.LatencyS)))
 }
 
 // firstTokenParts returns the known parts of the mean TTFT, in the order in which they pass.
@@ -281,48 +256,35 @@ func firstTokenParts(f *analysis.FirstToken) (names []string, seconds []float64)
 	return names, seconds
 }
 
-func (r runView) firstTokenFact() string {
-	if r.Analysis == nil || r.Analysis.FirstToken == nil {
+func firstTokenFact(f *analysis.FirstToken) string {
+	if f == nil {
 		return ""
 	}
-	parts, seconds := firstTokenParts(r.Analysis.FirstToken)
+	parts, seconds := firstTokenParts(f)
 	for i := range parts {
 		parts[i] = units.Seconds(seconds[i]) + " " + parts[i]
 	}
 	return "on average " + strings.Join(parts, ", ")
 }
 
-func (r runView) tiersFact() string {
-	if r.Analysis == nil || r.Analysis.HitsByTier == nil {
+func tiersFact(t *analysis.Tiers) string {
+	if t == nil {
 		return ""
 	}
-	t := r.Analysis.HitsByTier
-	parts := []string{units.Percent(t.GPU) + " of prompt tokens from the GPU"}
-	add := func(share float64, tier string) {
-		if share > 0 {
-			parts = append(parts, units.Percent(share)+" from "+tier)
-		}
-	}
-	add(t.Host, "host memory")
-	add(t.Storage, "storage")
-	add(t.Peer, "other workers")
-	add(t.External, "a connector")
-	return strings.Join(parts, ", ")
+	from := func(share float64, tier string) string { return when(share > 0, units.Percent(share)+" from "+tier) }
+	return joinKnown(", ", units.Percent(t.GPU)+" of prompt tokens from the GPU",
+		from(t.Host, "host memory"), from(t.Storage, "storage"), from(t.Peer, "other workers"), from(t.External, "a connector"))
 }
 
 // blockFact speaks up for a block other than the usual.
-func (r runView) blockFact() string {
-	a := r.Analysis
-	if a == nil || a.Reuse == nil || a.EngineBlock <= analysis.DefaultEngineBlock && !a.DropsLastBlock {
+func blockFact(a *analysis.Analysis) string {
+	if a.Reuse == nil || a.EngineBlock <= analysis.DefaultEngineBlock && !a.DropsLastBlock {
 		return ""
 	}
 	text := "hits end on multiples of " + units.Counted(a.EngineBlock, "token") + map[analysis.BlockSource]string{
 		analysis.BlockByHits: ", by their own lengths (--engine-block overrides that)", analysis.BlockByMetrics: ", by /metrics",
 	}[a.EngineBlockSource]
-	if a.DropsLastBlock {
-		text += ", and one block early, as under EAGLE or MTP speculation"
-	}
-	return text
+	return text + when(a.DropsLastBlock, ", and one block early, as under EAGLE or MTP speculation")
 }
 
 // logFacts reports the rows that are in no figure.
@@ -331,23 +293,12 @@ func logFacts(logs *analysis.Logs) (facts []fact) {
 		if log == nil || log.Unreadable+log.Unjoined+log.Uncovered+log.Dropped == 0 {
 			return
 		}
-		text := units.Counted(log.Rows, "row") + " read"
-		if log.Unjoined > 0 {
-			text += ", " + units.Count(log.Unjoined) + " of them with requests that have no record"
-		}
-		if log.Uncovered > 0 {
-			text += ", none for " + units.Counted(log.Uncovered, "steady request")
-		}
-		if log.Uncovered > 0 && log.OutsideRun > 0 {
-			text += " (" + units.Count(log.OutsideRun) + " are from another time: is it this run's log, and is its clock right?)"
-		}
-		if log.Dropped > 0 {
-			text += ", " + units.Count(log.Dropped) + " more dropped by the writer"
-		}
-		if log.Unreadable > 0 {
-			text += fmt.Sprintf(", %s %s; the first: %s", units.Count(log.Unreadable), unreadable, log.FirstError)
-		}
-		facts = append(facts, fact{name, text})
+		facts = append(facts, fact{name, joinKnown(", ", units.Counted(log.Rows, "row")+" read",
+			when(log.Unjoined > 0, units.Count(log.Unjoined)+" of them with requests that have no record"),
+			when(log.Uncovered > 0, "none for "+units.Counted(log.Uncovered, "steady request")+
+				when(log.OutsideRun > 0, " ("+units.Count(log.OutsideRun)+" are from another time: is it this run's log, and is its clock right?)")),
+			when(log.Dropped > 0, units.Count(log.Dropped)+" more dropped by the writer"),
+			when(log.Unreadable > 0, fmt.Sprintf("%s %s; the first: %s", units.Count(log.Unreadable), unreadable, log.FirstError)))})
 	}
 	add("Breakdown", logs.Breakdown, "unreadable")
 	add("Step logs", logs.Steps, "unreadable")

@@ -71,41 +71,39 @@ func (s *screen) paragraph(prefix, text string) {
 // those that Words names are text; the others are figures, aligned right.
 type table struct {
 	Head  []string
-	Rows  [][]string
+	Rows  [][]cell
 	Words map[int]bool
-	// On a page, a cell may have a tone and a link. The keys are row and column.
-	tones, links map[[2]int]string
+}
+
+// On a page, a cell may have a tone and a link.
+type cell struct{ Text, Tone, Link string }
+
+func (t *table) add(texts ...string) {
+	row := make([]cell, len(texts))
+	for i, text := range texts {
+		row[i].Text = plain(text)
+	}
+	t.Rows = append(t.Rows, row)
 }
 
 // mark gives a cell of the last row a tone and a link, either of which may be "".
-func (t *table) mark(column int, tone, link string) { t.markAt(len(t.Rows)-1, column, tone, link) }
-
-func (t *table) markAt(row, column int, tone, link string) {
-	if t.tones == nil {
-		t.tones, t.links = make(map[[2]int]string), make(map[[2]int]string)
-	}
-	cell := [2]int{row, column}
-	t.tones[cell], t.links[cell] = tone, link
-}
-
-// Tone returns "good", "bad" or "".
-func (t *table) Tone(row, column int) string { return t.tones[[2]int{row, column}] }
-
-// Link returns a cell's URL, or "".
-func (t *table) Link(row, column int) string { return t.links[[2]int{row, column}] }
-
-func (t *table) add(cells ...string) {
-	for i := range cells {
-		cells[i] = plain(cells[i])
-	}
-	t.Rows = append(t.Rows, cells)
+func (t *table) mark(column int, tone, link string) {
+	marked := &t.Rows[len(t.Rows)-1][column]
+	marked.Tone, marked.Link = tone, link
 }
 
 // IsText reports whether a column holds words.
 func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
 
 func (s *screen) table(t *table) {
-	lined := units.Table{Rows: append([][]string{t.Head}, t.Rows...)}
+	lined := units.Table{Rows: [][]string{t.Head}}
+	for _, row := range t.Rows {
+		texts := make([]string, len(row))
+		for i := range row {
+			texts[i] = row[i].Text
+		}
+		lined.Add(texts...)
+	}
 	for i := range t.Head {
 		column := units.Column{Gap: 3}
 		if t.IsText(i) {

@@ -145,8 +145,7 @@ func milliseconds(figure func(*analysis.Request) float64, p float64) bucketFigur
 		if len(values) == 0 {
 			return math.NaN()
 		}
-		slices.Sort(values)
-		return 1000 * stats.Quantile(values, p)
+		return 1000 * stats.Percentile(values, p)
 	}
 }
 
@@ -154,25 +153,6 @@ func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) floa
 	return plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", t.requestChart(
 		axis{Label: name + " (ms)", Limit: 1000 * limit}, "succeeded", isSuccess,
 		t.line("worst", grey, milliseconds(figure, 1)), t.line("p90", 1, milliseconds(figure, 0.9)), t.line("p50", 0, milliseconds(figure, 0.5))))
-}
-
-// ttftsOverTime overlays the TTFT p90 of runs, each from its own start. A nil run has no line.
-func ttftsOverTime(names []string, runs []*analysis.Run, limit float64) chart {
-	end, fewest := 1e-3, math.MaxInt
-	var gaps []gap
-	for _, run := range runs {
-		if run != nil {
-			end, fewest, gaps = max(end, endOf(run)), min(fewest, len(run.Requests)), append(gaps, findGaps(run, nil)...)
-		}
-	}
-	grids := requestGrids(newGrids(end, gaps[:min(len(gaps), maxGaps)]), fewest)
-	c := timeChart(end, axis{Label: "TTFT (ms)", Log: true, Limit: 1000 * limit}, grids)
-	for i, run := range runs {
-		if run != nil {
-			c.Series = append(c.Series, requestLine(names[i], i, grids, run.Requests, milliseconds(analysis.TTFT, 0.9)))
-		}
-	}
-	return c
 }
 
 func (t *timeline) ratePanel() panel {

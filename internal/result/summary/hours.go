@@ -21,29 +21,23 @@ type Hour struct {
 	SLOAttainment *float64      `json:"slo_attainment"`
 }
 
-// An hourTally sorts the steady window's requests into its hours. It keeps less
-// of each than a metrics.Tally would, since the longest runs are those with hours.
+// An hourTally keeps less of each request than a metrics.Tally would, since the longest runs are those with hours.
 type hourTally struct {
-	run   *folder.Run
-	hours map[int]*hourCounts
-}
-
-type hourCounts struct {
 	requests, metSLO int
 	ttfts            []float64
 }
 
-func (t *hourTally) add(r *metrics.Record) {
-	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.run.WarmupEndUnix == nil || cutBySignal(t.run, r) {
+func (t *tally) addToHour(r *metrics.Record) {
+	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.Run.WarmupEndUnix == nil || cutBySignal(t.Run, r) {
 		return
 	}
-	number := int((*r.DispatchUnix - *t.run.WarmupEndUnix) / hourS)
+	number := int((*r.DispatchUnix - *t.Run.WarmupEndUnix) / hourS)
 	if t.hours[number] == nil {
-		t.hours[number] = new(hourCounts)
+		t.hours[number] = new(hourTally)
 	}
 	hour := t.hours[number]
 	hour.requests++
-	if t.run.Targets.SLO.Met(r) {
+	if t.Run.Targets.SLO.Met(r) {
 		hour.metSLO++
 	}
 	if r.Status == metrics.StatusOK && r.TTFTS != nil {
@@ -51,12 +45,12 @@ func (t *hourTally) add(r *metrics.Record) {
 	}
 }
 
-// worst returns the worst hour that has enough requests to tell, or nil if the window is under two hours.
-func (t *hourTally) worst(steadyS float64) (worst *Hour) {
-	if steadyS < 2*hourS {
+// worstHour returns the worst hour that has enough requests to tell, or nil if the window is under two hours.
+func (t *tally) worstHour() (worst *Hour) {
+	if t.Windows.Steady.WallClockS < 2*hourS {
 		return nil
 	}
-	targets := t.run.Targets
+	targets := t.Run.Targets
 	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
 		counts := t.hours[number]
 		if counts.requests < FewestRequests(UsualTarget) {

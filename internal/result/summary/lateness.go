@@ -2,9 +2,7 @@ package summary
 
 import (
 	"math"
-	"slices"
 
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -59,8 +57,7 @@ func schedulingDelayP99(samples []metrics.Sample) float64 {
 	if len(late) == 0 || rank < 0 {
 		return 0
 	}
-	slices.Sort(late)
-	return stats.Quantile(late, rank/math.Max(1, float64(len(late)-1)))
+	return stats.Percentile(late, rank/math.Max(1, float64(len(late)-1)))
 }
 
 // DispatchLagP99 is how late the steady window's requests left, or 0.
@@ -83,28 +80,15 @@ func (f *Facts) CappedByRate() bool {
 	return f.Run.Settings.MaxRequestRate > 0 && f.DistortsTTFT(lag) && lag > 2*f.SchedulingDelayP99
 }
 
-// Shifted returns the figures with those of the steady window as they would be
-// if every time were off by some seconds. It reads the records again: few runs
-// need this, and a second tally in Read would cost all of them its memory.
-func (f *Facts) Shifted(by float64) Figures {
-	windows, stages := metrics.Tally{SLO: f.Run.Targets.SLO}, newStageTally(f.Run)
-	for record, err := range f.Run.Records(folder.RecordsFile) {
-		if err == nil { // Read has counted the others
-			changed := shifted(record, by)
-			windows.Add(changed)
-			stages.add(changed)
-		}
-	}
-	other := f.Figures
-	other.Windows.Steady = windows.Summary(metrics.Steady, folder.Duration(f.Windows.Steady.WallClockS))
-	other.Stages = stages.stages(f.RunEndUnix)
-	other.PerGPU = perGPU(f.Run, &other)
-	return other
+// Shifted returns the figures as they would be if every time were off by some seconds. It reads
+// the records again: few runs need this, and a second tally would cost all of them its memory.
+func (f *Facts) Shifted(by float64) (*Facts, error) {
+	return Read(f.Run, func(r *metrics.Record) { shiftTimes(r, by) })
 }
 
-// shifted returns a record as it may really have been. A late stamp only adds to
+// shiftTimes makes a record what it may really have been. A late stamp only adds to
 // a time, but it takes from the gap after it, and on the first token from TPOT.
-func shifted(r metrics.Record, by float64) *metrics.Record {
+func shiftTimes(r *metrics.Record, by float64) {
 	shift := func(seconds *float64, by float64) *float64 {
 		if seconds == nil {
 			return nil
@@ -113,10 +97,9 @@ func shifted(r metrics.Record, by float64) *metrics.Record {
 	}
 	sooner := min(by, 0)
 	r.TTFTS, r.FirstAnswerS, r.LatencyS = shift(r.TTFTS, sooner), shift(r.FirstAnswerS, sooner), shift(r.LatencyS, sooner)
-	r.MaxGapS, r.ITLMicros = shift(r.MaxGapS, sooner), slices.Clone(r.ITLMicros)
+	r.MaxGapS = shift(r.MaxGapS, sooner)
 	for i, gaps := range r.ITLMicros {
 		r.ITLMicros[i][0] = max(0, gaps[0]+int64(by*1e6))
 	}
 	r.TPOTS = shift(r.TPOTS, by/float64(max(1, r.OutputTokens()-1)))
-	return &r
 }

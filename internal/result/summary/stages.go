@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"sort"
-	"strconv"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
@@ -24,56 +23,50 @@ type Stage struct {
 	attainmentUncut *float64
 }
 
-// A stageTally sorts the steady window's requests into its stages.
+// A stageTally gathers the steady requests that left during one stage.
 type stageTally struct {
-	run     *folder.Run
-	planned []folder.Stage
-	// bounds holds the Unix time at which each stage starts, and then the end of the last.
-	bounds    []float64
-	tally     metrics.Tally
-	requests  [][]TimedRequest
-	cutInTime []int
+	rate, fromUnix, lengthS float64
+	tally                   metrics.Tally
+	requests                []TimedRequest
+	cutInTime               int
 }
 
-func newStageTally(run *folder.Run) *stageTally {
-	t := &stageTally{run: run, planned: run.Settings.Stages, tally: metrics.Tally{SLO: run.Targets.SLO}, bounds: []float64{stats.Or(run.WarmupEndUnix, math.Inf(1))}}
-	for i, stage := range t.planned {
-		t.bounds = append(t.bounds, t.bounds[i]+stage.DurationS)
+func newStageTallies(run *folder.Run) (tallies []*stageTally) {
+	from := stats.Or(run.WarmupEndUnix, math.Inf(1))
+	for _, stage := range run.Settings.Stages {
+		tallies = append(tallies, &stageTally{rate: stage.Rate, fromUnix: from, lengthS: stage.DurationS, tally: metrics.Tally{SLO: run.Targets.SLO}})
+		from += stage.DurationS
 	}
-	t.requests, t.cutInTime = make([][]TimedRequest, len(t.planned)), make([]int, len(t.planned))
-	return t
+	return tallies
 }
 
-func (t *stageTally) add(r *metrics.Record) {
-	if len(t.planned) == 0 || r.Window != metrics.Steady {
+func (t *tally) addToStage(r *metrics.Record) {
+	if len(t.stages) == 0 || r.Window != metrics.Steady {
 		return
 	}
 	at := stats.Or(r.DispatchUnix, r.DueUnix)
-	i := sort.Search(len(t.planned)-1, func(i int) bool { return at < t.bounds[i+1] })
-	staged := *r
-	staged.Window = metrics.Window(strconv.Itoa(i))
-	t.tally.Add(&staged)
-	if CutInTime(t.run.Targets.SLO, r) {
-		t.cutInTime[i]++
+	stage := t.stages[sort.Search(len(t.stages)-1, func(i int) bool { return at < t.stages[i+1].fromUnix })]
+	stage.tally.Add(r)
+	if CutInTime(t.Run.Targets.SLO, r) {
+		stage.cutInTime++
 	}
 	switch {
-	case cutBySignal(t.run, r):
+	case cutBySignal(t.Run, r):
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):
-		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], math.Inf(1)})
+		stage.requests = append(stage.requests, TimedRequest{at - stage.fromUnix, math.Inf(1)})
 	case r.TTFTS != nil:
-		t.requests[i] = append(t.requests[i], TimedRequest{at - t.bounds[i], *r.TTFTS})
+		stage.requests = append(stage.requests, TimedRequest{at - stage.fromUnix, *r.TTFTS})
 	}
 }
 
-// stages describes each stage of a run that ended at some time.
-func (t *stageTally) stages(endUnix float64) (stages []Stage) {
-	for i, planned := range t.planned {
-		length := folder.Duration(min(planned.DurationS, max(0, endUnix-t.bounds[i])))
-		stage := Stage{Rate: planned.Rate, Summary: t.tally.Summary(metrics.Window(strconv.Itoa(i)), length)}
-		stage.attainmentUncut = leaveOutCut(t.run, &stage.Summary, t.cutInTime[i])
-		stage.AfterSurge = i > 0 && planned.Rate <= t.planned[0].Rate && t.planned[i-1].Rate > t.planned[0].Rate
+func (t *tally) describeStages() (stages []Stage) {
+	for i, s := range t.stages {
+		length := folder.Duration(min(s.lengthS, max(0, t.RunEndUnix-s.fromUnix)))
+		stage := Stage{Rate: s.rate, Summary: s.tally.Summary(metrics.Steady, length)}
+		stage.attainmentUncut = leaveOutCut(t.Run, &stage.Summary, s.cutInTime)
+		stage.AfterSurge = i > 0 && s.rate <= t.stages[0].rate && t.stages[i-1].rate > t.stages[0].rate
 		if stage.AfterSurge && stages[0].SuccessCount >= FewestCalm && stages[0].TTFT.P90 != nil {
-			stage.RecoveryS = Recovery(t.requests[i], *stages[0].TTFT.P90)
+			stage.RecoveryS = Recovery(s.requests, *stages[0].TTFT.P90)
 		}
 		stages = append(stages, stage)
 	}

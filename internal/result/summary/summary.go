@@ -89,9 +89,10 @@ type Facts struct {
 	FirstUnreadable                      error
 }
 
-// Read sums up a run folder. A non-nil visit sees every readable record, so that other folds need no second pass.
+// Read sums up a run folder. A non-nil visit gets each readable record before
+// it is counted, so that other folds need no second pass.
 func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
-	t := newTally(run)
+	t := &tally{Facts: &Facts{Run: run}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTallies(run), hours: map[int]*hourTally{}}
 	var err error
 	t.Samples, t.UnreadableSamples, err = run.Samples()
 	if err != nil {
@@ -106,10 +107,10 @@ func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		t.add(&record)
 		if visit != nil {
 			visit(&record)
 		}
+		t.add(&record)
 	}
 	t.describeRun()
 	t.describeWindows()

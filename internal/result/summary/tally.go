@@ -14,17 +14,13 @@ import (
 type tally struct {
 	*Facts
 	windows metrics.Tally
-	stages  *stageTally
-	hours   hourTally
+	stages  []*stageTally
+	hours   map[int]*hourTally
 	cache   cacheTally
 
 	lastUnix   float64
 	firstTurns int
 	cutInTime  int // in the steady window
-}
-
-func newTally(run *folder.Run) *tally {
-	return &tally{Facts: &Facts{Run: run}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTally(run), hours: hourTally{run, map[int]*hourCounts{}}}
 }
 
 func (t *tally) add(r *metrics.Record) {
@@ -51,8 +47,8 @@ func (t *tally) add(r *metrics.Record) {
 	}
 	t.addPrompt(r)
 	t.windows.Add(r)
-	t.stages.add(r)
-	t.hours.add(r)
+	t.addToStage(r)
+	t.addToHour(r)
 }
 
 // primingErrors counts the priming requests that failed.
@@ -131,6 +127,9 @@ func (t *tally) describeWindows() {
 	}
 
 	t.MeanLiveSessions = t.meanLiveSessions()
-	t.Stages, t.WorstHour = t.stages.stages(t.RunEndUnix), t.hours.worst(t.Windows.Steady.WallClockS)
-	t.PerGPU = perGPU(run, &t.Figures)
+	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
+	// The GPUs of a part of a run's shards served the other parts too.
+	if gpus := run.Settings.GPUs; gpus > 0 && run.Share() >= 1 {
+		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
+	}
 }

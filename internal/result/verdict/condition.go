@@ -112,22 +112,8 @@ func (c condition) check(f figures) error {
 	if err != nil || value == nil {
 		return errors.New("the figure is null")
 	}
-	less, equal := *value < c.limit, *value == c.limit
-	var holds bool
-	switch c.operator {
-	case "<":
-		holds = less
-	case "<=":
-		holds = less || equal
-	case ">":
-		holds = !less && !equal
-	case ">=":
-		holds = !less
-	case "!=":
-		holds = !equal
-	default:
-		holds = equal
-	}
+	x, limit := *value, c.limit
+	holds := map[string]bool{"<": x < limit, "<=": x <= limit, ">": x > limit, ">=": x >= limit, "=": x == limit, "==": x == limit, "!=": x != limit}[c.operator]
 	if !holds {
 		return fmt.Errorf("it is %.6g", *value)
 	}

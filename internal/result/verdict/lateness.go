@@ -32,8 +32,11 @@ func (j *judge) latenessCouldDecide() bool {
 	if missed > 0 {
 		late = -late
 	}
-	shifted := figures{summary: &Summary{Figures: j.Shifted(late)}}
-	return (len(j.missedOf(shifted, timed)) == 0) != (missed == 0)
+	shifted, err := j.Shifted(late)
+	if err != nil {
+		return true // the records are gone, so nothing rules it out
+	}
+	return (len(j.missedOf(figures{summary: &Summary{Figures: shifted.Figures}}, timed)) == 0) != (missed == 0)
 }
 
 // clientLostLoad reports whether the server was spared much of its load while sessions waited for the client.

@@ -101,19 +101,9 @@ func (s *Summary) Labels() []string {
 		labels = append(labels, fmt.Sprintf("times scaled by %g", *s.TimeScale))
 	}
 	if s.Interrupted {
-		labels = append(labels, s.stopLabel())
+		labels = append(labels, cmp.Or(map[folder.Stop]string{folder.StopGaveUp: "gave up", folder.StopFailed: "stopped early"}[s.Stop], "interrupted"))
 	}
 	return labels
-}
-
-func (s *Summary) stopLabel() string {
-	switch s.Stop {
-	case folder.StopGaveUp:
-		return "gave up"
-	case folder.StopFailed:
-		return "stopped early"
-	}
-	return "interrupted"
 }
 
 // Shortfall says why a run has not passed the targets that it was given. It is "" if it has, or had none.

@@ -33,11 +33,6 @@ type Verdict struct {
 	Text  string `json:"text"`
 }
 
-// Bad reports whether the server let the run down.
-func (v Verdict) Bad() bool {
-	return v.State == Missed || v.State == GaveUp || v.State == NothingSucceeded
-}
-
 func (j *judge) verdict() Verdict {
 	run := j.Run
 	counts := fmt.Sprintf("%s of %s succeeded.", units.Count(j.Completed.Steady), units.Counted(j.Attempted.Steady, "steady request"))

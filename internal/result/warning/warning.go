@@ -129,10 +129,10 @@ func (f *facts) workerDown() string {
 }
 
 func unusedScrape(s analysis.UnusedScrape) folder.Warning {
-	switch s.Fault {
-	case analysis.RelaysInTurn:
+	switch {
+	case s.RelaysInTurn:
 		return folder.Warning{Code: ScrapeRelayed, Message: fmt.Sprintf("%s %s. Its scrapes are in no figure.", s.Name, schema.RelayAdvice)}
-	case analysis.RelaysOneWorker:
+	case s.RelaysOneWorker:
 		return folder.Warning{Code: ScrapeRelayed, Message: fmt.Sprintf("%s is the run's endpoint, but its page counts only %s of the run's first tokens. "+
 			"It must be a router that relays one worker's page; scrape each worker at its own address. Its scrapes are in no figure.", s.Name, units.Count(s.FirstTokens))}
 	}
