@@ -78,7 +78,7 @@ type Record struct {
 	RoutedInstance *string `json:"routed_instance"`
 	PolicyDecision *string `json:"policy_decision"`
 	// RoutedRank is the data-parallel rank at RoutedInstance, if the answer
-	// names one. If it names both workers of a split cluster, RoutedInstance is
+	// names one. If it names both workers of a disaggregated cluster, RoutedInstance is
 	// the prefill worker and DecodeInstance the other.
 	RoutedRank     *int    `json:"routed_dp_rank,omitempty"`
 	DecodeInstance *string `json:"decode_instance,omitempty"`
@@ -119,8 +119,8 @@ type Record struct {
 	EarlyTokens  int `json:"early_tokens,omitempty"`
 	HiddenTokens int `json:"hidden_tokens,omitempty"`
 
-	// The plan. ReplyFed reports that the previous real reply is in this
-	// prompt. ReplyMissing reports that it belonged there and had arrived,
+	// The lengths that the trace calls for. ReplyFed reports that the previous real
+	// reply is in this prompt. ReplyMissing reports that it belonged there and had arrived,
 	// but that the server gave no usable token ids for it.
 	InputLength           int  `json:"input_length"`
 	OutputLength          int  `json:"output_length"`
@@ -149,10 +149,10 @@ type Record struct {
 	TraceHashIDs json.RawMessage `json:"trace_hash_ids,omitempty"`
 }
 
-// InputTokens returns the prompt's length by the server's usage, or else by the plan.
+// InputTokens returns the prompt's length by the server's usage, or else by the trace.
 func (r *Record) InputTokens() int { return stats.Or(r.EffectiveInputLength, r.InputLength) }
 
-// OutputTokens returns the reply's length by the server's usage, or else by the plan.
+// OutputTokens returns the reply's length by the server's usage, or else the length asked for.
 func (r *Record) OutputTokens() int {
 	return stats.Or(r.ActualOutputTokens, r.RequestedOutputTokens)
 }

@@ -45,7 +45,7 @@ type Summary struct {
 	ExpectedCacheHitRatio *float64 `json:"expected_cache_hit_ratio"`
 	UnknownCachedCount    int      `json:"unknown_cached_count"`
 	// InputLengthError is the mean relative distance of the server's count of
-	// a prompt from the plan.
+	// a prompt from its length in the trace.
 	InputLengthError *float64 `json:"input_length_error"`
 	// PlannedOutputShare is the tokens of the replies over the tokens asked for.
 	PlannedOutputShare *float64 `json:"planned_output_share"`

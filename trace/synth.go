@@ -7,7 +7,7 @@ import (
 )
 
 // SynthOptions describe a synthetic workload. A field left at 0 takes the
-// profile's value, and the zero SynthOptions is the built-in workload.
+// workload profile's value, and the zero SynthOptions is the built-in workload.
 type SynthOptions struct {
 	// Profile is "agent", the default, which is small and quick, or
 	// "claude-code", which is shaped like recorded Claude Code sessions.

@@ -176,13 +176,13 @@ func TestSynthOptionsShapeTheWorkload(t *testing.T) {
 
 func TestSynthesizeRefuses(t *testing.T) {
 	for want, options := range map[string]SynthOptions{
-		"unknown profile": {Profile: "chat"},
-		"from 0 to":       {Sessions: -1},
-		"finite":          {Rate: math.NaN()},
-		"not negative":    {Think: -1},
-		"no room":         {MaxContext: 2100},
-		"5,000,000":       {Sessions: 1 << 24},
-		"20 years":        {Rate: 1e-9},
+		"unknown workload profile": {Profile: "chat"},
+		"from 0 to":                {Sessions: -1},
+		"finite":                   {Rate: math.NaN()},
+		"not negative":             {Think: -1},
+		"no room":                  {MaxContext: 2100},
+		"5,000,000":                {Sessions: 1 << 24},
+		"20 years":                 {Rate: 1e-9},
 	} {
 		if _, err := Synthesize(options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", options, err, want)

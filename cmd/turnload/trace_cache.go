@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/reuse"
 )
 
@@ -52,16 +51,15 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 				return err
 			}
 			printTraceNotes(cmd, t.Notes)
-			curve, err := unlessStopped(cmd.Context(), func() (*reuse.Curve, error) { return f.measure(t) })
+			options := reuse.Options{Rate: f.rate, Seed: f.seed, MaxThink: f.maxThink, Sizes: sizes, TTLs: f.ttls, BytesPerToken: f.bytesPerToken}
+			report, err := unlessStopped(cmd.Context(), func() (reuse.Report, error) { return reuse.NewReport(t, options) })
 			if err != nil {
 				return usage(err)
 			}
-			result := f.result(curve, sizes)
-			result.Notes = append(result.Notes, t.Notes...)
 			if f.asJSON {
-				return printJSON(cmd.OutOrStdout(), result)
+				return printJSON(cmd.OutOrStdout(), report)
 			}
-			result.print(cmd.OutOrStdout())
+			printCacheReport(cmd.OutOrStdout(), report)
 			return nil
 		},
 	}
@@ -102,77 +100,7 @@ func (f *cacheFlags) check(set *pflag.FlagSet) (sizes []int64, err error) {
 	return sizes, nil
 }
 
-func (f *cacheFlags) measure(t *workload.Trace) (*reuse.Curve, error) {
-	w, err := workload.Transform{MaxThink: f.maxThink}.Apply(t)
-	if err != nil {
-		return nil, err
-	}
-	switch {
-	case w.BlockSize == 0:
-		return nil, errors.New("the trace has no hash ids, so what its prompts share is unknown")
-	case f.rate == 0 && w.Untimed:
-		return nil, errors.New("the trace has no timestamps; give --rate")
-	case f.rate == 0:
-		return reuse.Measure(w, reuse.AsRecorded(w)), nil
-	}
-	requests, err := reuse.AtRate(w, f.rate, f.seed)
-	if err != nil {
-		return nil, fmt.Errorf("%w; lower --rate, or shorten the sessions with --max-think", err)
-	}
-	return reuse.Measure(w, requests), nil
-}
-
-type cacheResult struct {
-	IdealHitRatio float64 `json:"ideal_hit_ratio"`
-	// Enough is the smallest cache within a point of the ideal.
-	Enough        cacheSize   `json:"enough"`
-	BySize        []cacheSize `json:"by_size"`
-	ByTTL         []cacheTTL  `json:"by_ttl"`
-	BytesPerToken int         `json:"kv_bytes_per_token"`
-	Notes         []string    `json:"notes"`
-}
-
-type cacheSize struct {
-	Tokens   int64   `json:"tokens"`
-	Bytes    int64   `json:"bytes"`
-	HitRatio float64 `json:"hit_ratio"`
-}
-
-type cacheTTL struct {
-	Seconds  float64 `json:"ttl_s"`
-	HitRatio float64 `json:"hit_ratio"`
-}
-
-func (f *cacheFlags) result(curve *reuse.Curve, sizes []int64) cacheResult {
-	at := func(tokens int64) cacheSize {
-		return cacheSize{tokens, tokens * int64(f.bytesPerToken), curve.BySize(tokens)}
-	}
-	r := cacheResult{IdealHitRatio: curve.Ideal(), Enough: at(curve.SizeWithin(0.01)), BytesPerToken: f.bytesPerToken, Notes: []string{}}
-	if len(sizes) == 0 {
-		sizes = roundSizes(r.Enough.Tokens)
-	}
-	for _, tokens := range sizes {
-		r.BySize = append(r.BySize, at(tokens))
-	}
-	for _, ttl := range f.ttls {
-		r.ByTTL = append(r.ByTTL, cacheTTL{ttl.Seconds(), curve.ByTTL(ttl)})
-	}
-	return r
-}
-
-// roundSizes returns up to nine sizes of the form 1, 2 or 5 and zeros, the last two above enough.
-func roundSizes(enough int64) (sizes []int64) {
-	for power := int64(100); ; power *= 10 {
-		for _, size := range []int64{power, 2 * power, 5 * power} {
-			sizes = append(sizes, size)
-			if len(sizes) >= 2 && sizes[len(sizes)-2] > enough {
-				return sizes[max(0, len(sizes)-9):]
-			}
-		}
-	}
-}
-
-func (r cacheResult) print(w io.Writer) {
+func printCacheReport(w io.Writer, r reuse.Report) {
 	const chartWidth = 40
 	bar := func(ratio float64) string {
 		return strings.Repeat("#", int(math.Round(chartWidth*ratio/max(r.IdealHitRatio, 1e-9))))

@@ -20,7 +20,7 @@ func newTraceSynthCommand() *cobra.Command {
 		Long: `synth writes a synthetic workload in the native format. With no other flag it is
 the built-in workload, and replays exactly as that does with the same seed.
 
-The profile "agent" is small and quick. The profile "claude-code" follows recorded
+The workload profile "agent" is small and quick. "claude-code" follows recorded
 Claude Code sessions, with their long contexts, compaction and subagents. A flag
 that is left out takes the profile's value; those of "agent" are shown.`,
 		Example: `  turnload trace synth -o agent.jsonl --sessions 200 --turns 20
@@ -45,7 +45,7 @@ that is left out takes the profile's value; those of "agent" are shown.`,
 		},
 	}
 	out.register(cmd)
-	cmd.Flags().StringVar(&options.Profile, "profile", "agent", "`name` of the workload's shape: agent or claude-code")
+	cmd.Flags().StringVar(&options.Profile, "profile", "agent", "`name` of the workload profile: agent or claude-code")
 	cmd.Flags().Uint64Var(&options.Seed, "seed", 42, "fixes every draw")
 	cmd.Flags().AddFlagSet(shape)
 	return cmd

@@ -66,7 +66,7 @@ func (t *Trace) Copies(count int) (*Trace, error) {
 
 // A copier makes one copy after another.
 type copier struct {
-	// Each copy's numbers, which fix its tokens, lie so far above the last one's.
+	// The numbers of sessions and nodes fix their tokens, so each copy's are higher than the last one's by these counts.
 	sessions, nodes int
 	number          int
 	clones          map[*Node]*Node
@@ -88,7 +88,7 @@ func (c *copier) makeOwn(tree *Session, shift time.Duration) {
 }
 
 // clone returns this copy's node for a prefix. It has hash ids of its own, since
-// the records show them, and tell by them which prompts share what.
+// the records show them, and a report tells from them which prompts share what.
 func (c *copier) clone(node *Node) *Node {
 	if node == nil || node.SystemPrompt {
 		return node

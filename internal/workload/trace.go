@@ -30,7 +30,7 @@ type Trace struct {
 	// Notes tell the user what the reader passed over or had to assume.
 	Notes []string
 
-	// Edited marks the result of Edit, which no file can hold.
+	// Edited marks the result of Edit, which a file may not be able to hold.
 	Edited bool
 	// From and To are where a Period cut the trace, counted from its old start. Each is 0 if none did.
 	From, To time.Duration

@@ -76,8 +76,8 @@ func (t *Trace) CapTurns(maxTurns int) {
 }
 
 // Edit returns a copy of the trace that change has altered, with its timeline
-// drawn again. The copy has its own sessions and turns, and shares the tree
-// unless it has lost turns, and with them some of its sharing.
+// computed again. The copy has its own sessions and turns. If it has lost turns, its
+// prompts share less than before, so it then gets a prefix tree of its own too.
 func (t *Trace) Edit(change func(*Trace)) *Trace {
 	edited := *t
 	edited.Edited = true
@@ -124,7 +124,7 @@ func cloneSessions(sessions []*Session, owner *Trace) []*Session {
 
 // Scale multiplies a time, stopping at MaxTime. Unknown stays unknown.
 func Scale(d time.Duration, factor float64) time.Duration {
-	if d == Unknown || d == 0 { // 0 times an infinite factor is no number
+	if d == Unknown || d == 0 { // 0 times an infinite factor is NaN
 		return d
 	}
 	return time.Duration(min(float64(d)*factor, float64(MaxTime)))

@@ -10,7 +10,7 @@ import (
 )
 
 // A Node stands for a whole prefix: its parent's blocks and then its own. It
-// covers a stretch of blocks in which no prompt ends and no two prompts part,
+// covers a run of blocks in which no prompt ends and no two prompts diverge,
 // so a tree has at most two nodes a turn, and each distinct block costs one id.
 type Node struct {
 	// Parent is nil where the prefix starts.
@@ -24,13 +24,13 @@ type Node struct {
 	// Number tells the nodes of a trace apart. It counts from 1 in the order
 	// of the sessions, so it depends on neither row order nor id spelling.
 	Number int
-	// SessionTrees counts the top-level sessions that use the node, themselves
-	// or through a subagent.
+	// SessionTrees counts the session trees that use the node. A session tree is
+	// a top-level session with its subagents.
 	SessionTrees int
 	// Shared reports use by more than one session, subagents included.
 	Shared bool
 	// SystemPrompt marks a prefix of more than half of the session trees, and of
-	// at least two. It alone stays the same across passes.
+	// at least two. Nothing else has the same tokens in every pass through the trace.
 	SystemPrompt bool
 
 	lastSession, lastTree *Session
@@ -156,13 +156,13 @@ type IDFormat struct {
 }
 
 // AppendJSON appends the ids of a prefix as a JSON array.
-func (s IDFormat) AppendJSON(dst []byte, prefix *Node) []byte {
+func (f IDFormat) AppendJSON(dst []byte, prefix *Node) []byte {
 	dst = append(dst, '[')
 	for _, node := range prefix.AppendPath(nil) {
 		for _, id := range node.IDs {
-			if name, ok := s.Names[id]; ok {
+			if name, ok := f.Names[id]; ok {
 				dst = append(dst, name...)
-			} else if s.Signed {
+			} else if f.Signed {
 				dst = strconv.AppendInt(dst, int64(id), 10)
 			} else {
 				dst = strconv.AppendUint(dst, id, 10)

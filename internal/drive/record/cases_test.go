@@ -12,7 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 // A scripted is a request, and its answer as events or as a whole reply.
@@ -25,7 +25,7 @@ type scripted struct {
 }
 
 // play sends requests through a recorder, one after the other, and describes its recording.
-func play(t *testing.T, path string, script ...scripted) trace.Stats {
+func play(t *testing.T, path string, script ...scripted) describe.Stats {
 	next := make(chan scripted, 1)
 	tap := startTap(t, upstream(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // a client that leaves shows in the test

@@ -10,22 +10,23 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func list(item string, count int) string {
 	return "[" + strings.Repeat(item+",", count-1) + item + "]"
 }
 
-func statsOf(t *testing.T, path string) trace.Stats {
+func statsOf(t *testing.T, path string) describe.Stats {
 	t.Helper()
-	recorded, err := trace.Open(path, trace.Options{})
+	recorded, err := formats.Open(t.Context(), path, formats.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return recorded.Stats()
+	return describe.StatsOf(recorded)
 }
 
 func TestRequestsAndAnswersPastALimitArePassedOnAndLeaveARowThatOpens(t *testing.T) {

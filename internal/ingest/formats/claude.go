@@ -52,7 +52,7 @@ type claudeSource int
 const (
 	inMainChain claudeSource = iota
 	inSidechain
-	// inProgress is a parent's account of its subagent: the tool calls in progress rows, and the last reply in the result.
+	// inProgress is what a parent logs of its subagent: the tool calls in progress rows, and the last reply in the result.
 	inProgress
 )
 

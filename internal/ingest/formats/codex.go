@@ -60,8 +60,8 @@ type codexCursor struct {
 	// inputAt is when the next prompt was complete. While replying, start and end bound the reply.
 	inputAt, start, end, latest time.Duration
 	replying                    bool
-	// asked is set from a user's message to the next reply, and metered once the turn has a usage.
-	asked, metered bool
+	// asked is set from a user's message to the next reply, and hasUsage once the turn has a usage.
+	asked, hasUsage bool
 }
 
 func (d *codex) decode(in *input, rec *record) {
@@ -90,7 +90,7 @@ func (d *codex) decode(in *input, rec *record) {
 	case "event_msg":
 		switch kind {
 		case "turn_aborted":
-			d.metered = false
+			d.hasUsage = false
 			d.endTurn(at)
 		case "task_started":
 			d.endTurn(at)
@@ -153,10 +153,10 @@ func (c *codexCursor) item(kind, role string, at time.Duration) {
 
 // endTurn keeps a reply that will get no usage, so that it can be counted.
 func (c *codexCursor) endTurn(at time.Duration) {
-	if c.replying && !c.metered {
+	if c.replying && !c.hasUsage {
 		c.thread.requests = append(c.thread.requests, codexRequest{start: c.start, end: c.end, written: c.end})
 	}
-	c.inputAt, c.replying, c.asked, c.metered = at, false, false, false
+	c.inputAt, c.replying, c.asked, c.hasUsage = at, false, false, false
 }
 
 func readCodexUsage(rec *record, usage *fastjson.Object, total int) (u codexUsage, ok bool) {
@@ -210,6 +210,6 @@ func (c *codexCursor) addRequest(position rows.Position, u codexUsage, at time.D
 	t := c.thread
 	t.requests = append(t.requests, codexRequest{at: position, codexUsage: u, model: c.model, start: c.start, end: c.end, written: at, newContext: c.compacted})
 	c.seen[u], c.inputAt = true, max(c.inputAt, c.end)
-	c.replying, c.compacted, c.metered = false, false, true
+	c.replying, c.compacted, c.hasUsage = false, false, true
 	return &t.requests[len(t.requests)-1]
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/turnload/turnload/internal/ingest/traffic"
 )
 
-// A fork writes the history that it copies in one go, with new timestamps. No
-// request is as quick as quickestRequest, and no copy as slow as slowestCopy.
+// A fork writes the history that it copies in one go, with new timestamps. So an entry
+// that took less than quickestRequest is a copy, and one that took more than slowestCopy is not.
 const (
 	quickestRequest = 50 * time.Millisecond
 	slowestCopy     = 2 * time.Second

@@ -115,7 +115,7 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 			continue
 		}
 		digest := sha256.New()
-		in.format, in.leading, in.leadingTorn, in.clock = nil, 0, nil, clock{}
+		in.format, in.leading, in.leadingTorn, in.timestamps = nil, 0, nil, timestampStyle{}
 		err := in.readFile(ctx, path, digest)
 		isLog[path] = in.format != nil
 		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil) {

@@ -81,11 +81,11 @@ func (u *loggedUsage) reconcile() {
 }
 
 // cacheCounts finds the prompt lengths that leave out cached tokens. Loggers use
-// the same names for both kinds, and a row tells only if its cached tokens
-// exceed its prompt. So what most such rows of a source show holds for all of them.
+// the same names whether or not they do, and a row proves it only if its cached tokens
+// exceed its prompt. So what most rows of a source show is taken to hold for all of them.
 type cacheCounts struct {
-	bySource map[traffic.Name][]cacheCount
-	mended   []*traffic.Call
+	bySource  map[traffic.Name][]cacheCount
+	corrected []*traffic.Call
 }
 
 type cacheCount struct {
@@ -108,7 +108,7 @@ func (cc *cacheCounts) set(c *traffic.Call, u loggedUsage, source traffic.Name) 
 // settle makes every Input a whole prompt. Some loggers include the reads but not the writes.
 func (cc *cacheCounts) settle() {
 	for _, counts := range cc.bySource {
-		// Each is the rows that show tokens to be left out, less those that do not.
+		// Each row votes: +1 if it shows that the tokens were left out, and -1 if they may be included.
 		readsLeftOut, writesLeftOut := 0, 0
 		for _, n := range counts {
 			readsLeftOut += vote(n.read, n.call.Input)
@@ -123,7 +123,7 @@ func (cc *cacheCounts) settle() {
 				n.call.Input = min(logged+n.written, workload.MaxTokens)
 			}
 			if n.call.Input != logged {
-				cc.mended = append(cc.mended, n.call)
+				cc.corrected = append(cc.corrected, n.call)
 			}
 		}
 	}
@@ -139,9 +139,9 @@ func vote(tokens, room int) int {
 	return -1
 }
 
-// note counts the mended calls, once those that are no requests have been dropped.
+// note counts the corrected calls, once those that are no requests have been dropped.
 func (cc *cacheCounts) note(in *input) {
-	for _, c := range cc.mended {
+	for _, c := range cc.corrected {
 		if in.logs.Holds(c) {
 			in.counts["prompts to whose length the cached tokens were added, as the log's counts leave them out"]++
 		}

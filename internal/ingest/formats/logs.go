@@ -23,7 +23,7 @@ type logs struct {
 	*traffic.Log
 	// formats are those that the files were in, in the order of their first use.
 	formats []*format
-	// torn counts the rows that are no JSON, as while they are being written.
+	// torn counts the rows that are not JSON, such as one that is still being written.
 	torn      int
 	firstTorn string
 }

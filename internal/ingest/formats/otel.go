@@ -18,9 +18,9 @@ import (
 type otel struct {
 	// spans spans all files, since a parent is exported after its children.
 	spans map[traffic.Name]*span
-	// calls holds the spans that describe a request, and blanks those that name a model but have neither counts nor text.
-	calls, blanks []*span
-	counts        cacheCounts
+	// calls holds the spans that describe a request, and undescribed those that name a model but have neither counts nor text.
+	calls, undescribed []*span
+	counts             cacheCounts
 
 	// scope names the library whose spans are being read.
 	scope string
@@ -115,7 +115,7 @@ func (d *otel) span(in *input, rec *record) {
 	case failed && (usage.input <= 0 || usage.output <= 0): // a stream that broke off has loaded the server all the same
 		in.counts["spans passed over that failed"]++
 	case !described:
-		d.blanks = append(d.blanks, s)
+		d.undescribed = append(d.undescribed, s)
 	default:
 		d.addCall(in, rec, s, a, usage)
 		if prompt != nil {

@@ -204,7 +204,7 @@ func (d *otel) mergeSiblings() (merged int) {
 	return merged
 }
 
-// lostRequests counts the blank spans whose request no other span describes.
+// lostRequests counts the undescribed spans whose request no other span describes.
 func (d *otel) lostRequests() (count int) {
 	described := func(s *span) bool {
 		for outer := range d.ancestors(s) {
@@ -214,7 +214,7 @@ func (d *otel) lostRequests() (count int) {
 		}
 		return s.aroundCall
 	}
-	for _, s := range d.blanks {
+	for _, s := range d.undescribed {
 		if !described(s) {
 			count++
 		}

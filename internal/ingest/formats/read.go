@@ -59,10 +59,10 @@ type input struct {
 	logs     *logs
 	onlyLogs bool
 	leading  int
-	// leadingTorn holds where those of them are that are no JSON.
+	// leadingTorn holds the positions of those leading records that are not JSON.
 	leadingTorn []string
 	// What the notes are made of.
-	clock        clock
+	timestamps   timestampStyle
 	keys, models nameSet
 	counts       map[string]int
 	// spool, if set, keeps the text of native and Mooncake JSON rows.

@@ -38,8 +38,8 @@ func unitName(unit time.Duration) string {
 	return "nanoseconds"
 }
 
-// A clock is what is known of how a trace writes its timestamps.
-type clock struct {
+// A timestampStyle is what is known of how a trace writes its timestamps.
+type timestampStyle struct {
 	seen bool
 	// numeric is false for dates, and unix true for numbers that count from 1970.
 	numeric, unix bool
@@ -48,9 +48,9 @@ type clock struct {
 // timestamp reads a request's start. The first one settles the trace's unit,
 // if it is a Unix time and the options leave the unit open.
 func (in *input) timestamp(rec *record, key string) time.Duration {
-	if text := rec.scalar(key); !in.clock.seen && len(text) > 0 {
+	if text := rec.scalar(key); !in.timestamps.seen && len(text) > 0 {
 		unit := unixUnit(text)
-		in.clock = clock{seen: true, numeric: !bytes.Contains(text, []byte(":")), unix: unit != 0}
+		in.timestamps = timestampStyle{seen: true, numeric: !bytes.Contains(text, []byte(":")), unix: unit != 0}
 		in.unit = cmp.Or(time.Duration(in.options.TimeUnit), unit, in.unit)
 	}
 	return rec.instant(key, in.unit)
@@ -59,7 +59,7 @@ func (in *input) timestamp(rec *record, key string) time.Duration {
 // A spreadsheet counts the days from 2017 to 2040 with these numbers.
 const firstDayNumber, lastDayNumber = 42_736, 51_136
 
-// checkTimeUnit holds a unit that the user did not give to the data, and notes what was assumed.
+// checkTimeUnit checks an assumed unit against the data, and notes what was assumed.
 func (in *input) checkTimeUnit() error {
 	if in.options.TimeUnit != 0 || len(in.Rows) == 0 {
 		return nil
@@ -68,8 +68,8 @@ func (in *input) checkTimeUnit() error {
 	earliest, latest := in.Span()
 	span, name := latest-earliest, unitName(in.unit)
 	switch {
-	case !in.clock.numeric || span == 0:
-	case in.clock.unix:
+	case !in.timestamps.numeric || span == 0:
+	case in.timestamps.unix:
 		in.Notef("times taken as Unix %s: from %s on, for %v", name, time.Unix(0, int64(earliest)).UTC().Format(time.DateTime+" UTC"), span.Round(time.Millisecond))
 	case in.format.name == formatMooncake:
 		// guidellm and vllm bench write the same keys in seconds, usually with fractions.

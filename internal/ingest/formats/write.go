@@ -18,16 +18,16 @@ func Save(ctx context.Context, path string, t *workload.Trace) error {
 }
 
 // WriteNative writes a trace as native rows, in time order.
-func WriteNative(file io.Writer, w *workload.Trace) error {
+func WriteNative(file io.Writer, t *workload.Trace) error {
 	parents := map[*workload.Session]*workload.Session{}
-	for session := range w.AllSessions() {
+	for session := range t.AllSessions() {
 		for _, child := range session.Children {
 			parents[child] = session
 		}
 	}
 	var line []byte
-	for _, r := range w.InTimeOrder() {
-		line = appendRow(line[:0], w, r, parents[r.Session])
+	for _, r := range t.InTimeOrder() {
+		line = appendRow(line[:0], t, r, parents[r.Session])
 		if _, err := file.Write(line); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func WriteNative(file io.Writer, w *workload.Trace) error {
 }
 
 // appendRow appends a request's line. parent is the session that launched the request's, or nil.
-func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workload.Session) []byte {
+func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workload.Session) []byte {
 	key := func(name string) []byte { return append(append(append(line, `,"`...), name...), `":`...) }
 	number := func(name string, n int) { line = strconv.AppendInt(key(name), int64(n), 10) }
 	seconds := func(name string, d time.Duration) {
@@ -64,12 +64,12 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 		line = appendString(key("type"), r.Type)
 	}
 	number("turn", r.ID)
-	if w.Sessionless {
+	if t.Sessionless {
 		line = append(key("standalone"), "true"...)
 	} else {
 		line = appendString(key("session_id"), r.Session.ID+suffix)
 	}
-	if w.Untimed {
+	if t.Untimed {
 		line = append(key("untimed"), "true"...)
 	}
 	seconds("time_to_parent_chat", r.Think)
@@ -80,11 +80,11 @@ func appendRow(line []byte, w *workload.Trace, r workload.Request, parent *workl
 		seconds("session_end", r.Session.Finish)
 	}
 	if r.Prefix != nil {
-		number("block_size", w.BlockSize)
+		number("block_size", t.BlockSize)
 		if r.Prefix.Scope != workload.Global {
-			line = appendString(key("hash_scope"), w.IDFormat.Scopes[r.Prefix.Scope])
+			line = appendString(key("hash_scope"), t.IDFormat.Scopes[r.Prefix.Scope])
 		}
-		line = w.IDFormat.AppendJSON(key("hash_ids"), r.Prefix)
+		line = t.IDFormat.AppendJSON(key("hash_ids"), r.Prefix)
 	}
 	return append(line, "}\n"...)
 }

@@ -1,4 +1,4 @@
-// Package rows makes a workload of single requests. Every trace format, and the
+// Package rows builds a workload from a list of requests. Every trace format, and the
 // synthesizer, feeds a Builder, which checks the rows against each other and
 // forms the sessions.
 package rows

@@ -61,7 +61,7 @@ func (d distribution) scaled(factor float64) distribution {
 	return d
 }
 
-// A profile is the shape of a synthetic workload. Its options state what its
+// A profile is a workload profile: the shape of synthetic traffic. Its options state what its
 // distributions come to. Times are in seconds.
 type profile struct {
 	Options
@@ -187,7 +187,7 @@ func profileFor(o Options) (profile, error) {
 	case claudeCodeProfile:
 		p = claudeCode()
 	default:
-		return p, fmt.Errorf("unknown profile %q: want %s or %s", o.Profile, agentProfile, claudeCodeProfile)
+		return p, fmt.Errorf("unknown workload profile %q: want %s or %s", o.Profile, agentProfile, claudeCodeProfile)
 	}
 	err := p.override(o)
 	return p, err

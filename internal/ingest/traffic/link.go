@@ -35,57 +35,57 @@ type linkKey struct {
 }
 
 func newLinker(calls []*Call) *linker {
-	k := &linker{map[recording.Hash]*Call{}, map[recording.Hash]bool{}, map[linkKey][]*Call{}, map[linkKey][]*Call{}}
+	links := &linker{map[recording.Hash]*Call{}, map[recording.Hash]bool{}, map[linkKey][]*Call{}, map[linkKey][]*Call{}}
 	for _, c := range calls {
 		if c.hashes == nil {
 			continue
 		}
 		for _, id := range c.hashes.replyCalls {
-			if _, used := k.byToolCall[id]; used {
-				k.byToolCall[id] = nil
+			if _, used := links.byToolCall[id]; used {
+				links.byToolCall[id] = nil
 			} else {
-				k.byToolCall[id] = c
+				links.byToolCall[id] = c
 			}
 		}
 		for _, id := range c.hashes.prompt.lastReply().calls {
-			k.repeated[id] = true
+			links.repeated[id] = true
 		}
 	}
-	return k
+	return links
 }
 
 // link sets the Previous of a call, or else returns the call that launched it
 // as a subagent, if any did. Calls must come in time order.
-func (k *linker) link(c *Call) (caller *Call) {
+func (links *linker) link(c *Call) (caller *Call) {
 	h, reply := c.hashes, c.hashes.prompt.lastReply()
-	c.Previous = cmp.Or(h.follows, k.madeToolCall(c, reply.calls))
+	c.Previous = cmp.Or(h.follows, links.madeToolCall(c, reply.calls))
 	if c.Previous == nil {
-		c.Previous = k.hadSameMessages(c, reply)
+		c.Previous = links.hadSameMessages(c, reply)
 	}
 	h.continues = c.Previous != nil
 	if c.Previous == nil {
-		caller = k.wroteTask(c)
+		caller = links.wroteTask(c)
 	}
 	if c.Previous == nil && caller == nil {
-		c.Previous = k.madeOlderToolCall(c, reply)
+		c.Previous = links.madeOlderToolCall(c, reply)
 	}
 	if c.Previous != nil {
 		c.Previous.hashes.answered = true
 	}
 
 	key := linkKey{c.strictSession(), h.prompt.messages}
-	k.byMessages[key] = append(k.byMessages[key], c)
+	links.byMessages[key] = append(links.byMessages[key], c)
 	for _, line := range h.replyLines {
 		key.hash = uint64(line)
-		k.byLine[key] = append(k.byLine[key], c)
+		links.byLine[key] = append(links.byLine[key], c)
 	}
 	return caller
 }
 
 // madeToolCall returns the earlier request whose reply alone made one of some tool calls.
-func (k *linker) madeToolCall(c *Call, ids []recording.Hash) *Call {
+func (links *linker) madeToolCall(c *Call, ids []recording.Hash) *Call {
 	for _, id := range ids {
-		if made := k.byToolCall[id]; made != nil && made.Number < c.Number && made.strictSession() == c.strictSession() {
+		if made := links.byToolCall[id]; made != nil && made.Number < c.Number && made.strictSession() == c.strictSession() {
 			return made
 		}
 	}
@@ -93,10 +93,10 @@ func (k *linker) madeToolCall(c *Call, ids []recording.Hash) *Call {
 }
 
 // madeOlderToolCall looks further back, for a history that has been rewritten or compacted.
-func (k *linker) madeOlderToolCall(c *Call, reply echo) *Call {
-	for steps := 0; reply.asked != nil && steps < maxCandidates; steps++ {
-		reply = reply.asked.lastReply()
-		if made := k.madeToolCall(c, reply.calls); made != nil {
+func (links *linker) madeOlderToolCall(c *Call, reply repeatedReply) *Call {
+	for steps := 0; reply.before != nil && steps < maxCandidates; steps++ {
+		reply = reply.before.lastReply()
+		if made := links.madeToolCall(c, reply.calls); made != nil {
 			if last := made.session.calls[len(made.session.calls)-1]; last.hashes != nil {
 				return last
 			}
@@ -109,8 +109,8 @@ func (k *linker) madeOlderToolCall(c *Call, reply echo) *Call {
 // hadSameMessages returns an earlier request whose messages are those before
 // the reply. Users who ask the same question have many. Then it prefers one
 // that has ended, whose reply had the right size, and that ended last.
-func (k *linker) hadSameMessages(c *Call, reply echo) (best *Call) {
-	if reply.asked == nil {
+func (links *linker) hadSameMessages(c *Call, reply repeatedReply) (best *Call) {
+	if reply.before == nil {
 		return nil
 	}
 	fit := func(other *Call) (score int) {
@@ -122,12 +122,12 @@ func (k *linker) hadSameMessages(c *Call, reply echo) (best *Call) {
 		}
 		return score
 	}
-	all := k.byMessages[linkKey{c.strictSession(), reply.asked.messages}]
+	all := links.byMessages[linkKey{c.strictSession(), reply.before.messages}]
 	for _, other := range all[max(0, len(all)-maxCandidates):] {
 		ids := other.hashes.replyCalls
-		anothers := len(ids) > 0 && k.repeated[ids[0]] && !slices.Contains(reply.calls, ids[0])
+		repeatedElsewhere := len(ids) > 0 && links.repeated[ids[0]] && !slices.Contains(reply.calls, ids[0])
 		taken := other.hashes.answered && len(all) > 1 // the only one may have been answered twice
-		if anothers || taken || other.end() > c.Start+endSlack {
+		if repeatedElsewhere || taken || other.end() > c.Start+endSlack {
 			continue
 		}
 		if best == nil || cmp.Or(fit(other)-fit(best), cmp.Compare(other.end(), best.end())) > 0 {
@@ -139,25 +139,25 @@ func (k *linker) hadSameMessages(c *Call, reply echo) (best *Call) {
 
 // wroteTask returns the request that has just made a tool call with a line of
 // c's user message. Each such call launches one subagent, the earliest first.
-func (k *linker) wroteTask(c *Call) *Call {
+func (links *linker) wroteTask(c *Call) *Call {
 	for _, line := range c.hashes.userLines {
 		key := linkKey{c.strictSession(), uint64(line)}
-		callers := k.byLine[key]
+		callers := links.byLine[key]
 		for len(callers) > 0 && callers[0].end() < c.Start-maxLaunchDelay {
 			callers = callers[1:]
 		}
 		i := slices.IndexFunc(callers[:min(len(callers), maxCandidates)], func(caller *Call) bool {
-			// Under one id and system prompt, this is a summary that quotes the call.
+			// With the same session id and system prompt, c is no subagent but a compaction summary that quotes the call.
 			compacted := key.session != 0 && caller.hashes.prompt.preamble == c.hashes.prompt.preamble
 			return !compacted && caller.end() <= c.Start+endSlack
 		})
 		if i >= 0 {
 			caller := callers[i]
-			k.byLine[key] = slices.Delete(callers, i, i+1)
+			links.byLine[key] = slices.Delete(callers, i, i+1)
 			return caller
 		}
-		if k.byLine[key] != nil {
-			k.byLine[key] = callers
+		if links.byLine[key] != nil {
+			links.byLine[key] = callers
 		}
 	}
 	return nil

@@ -69,7 +69,7 @@ type hashes struct {
 
 func (c *Call) end() time.Duration { return c.Start + max(0, c.Service) }
 
-// Merge drops another account of the same request, and takes from it what c lacks.
+// Merge drops another log entry of the same request, and takes from it what c lacks.
 func (c *Call) Merge(other *Call) {
 	other.Dropped = true
 	if c.Input == wire.Unreported {
@@ -177,7 +177,7 @@ func (l *Log) Finish(settings Settings) {
 	}
 	l.restoreHistories(hashed)
 	l.measureParts(hashed)
-	l.mendUsage()
+	l.completeUsage()
 	l.findSessions()
 	l.prefixesFromChunks(hashed, settings)
 	l.prefixesFromUsage(unhashed)
@@ -204,8 +204,8 @@ func inTimeOrder(a, b *Call) int {
 // bytesPerToken is about what tokenizers make of English and code.
 const bytesPerToken = 4
 
-// mendUsage estimates reply lengths, and adds cached tokens to a count that leaves them out.
-func (l *Log) mendUsage() {
+// completeUsage estimates reply lengths, and adds cached tokens to a count that leaves them out.
+func (l *Log) completeUsage() {
 	estimated, uncounted := 0, 0
 	for _, c := range l.calls {
 		if fromText := min(c.OutputBytes/bytesPerToken, workload.MaxTokens); c.Output == wire.Unreported || c.PartialOutput && fromText > c.Output {

@@ -50,21 +50,20 @@ func (p *part) byAssistant() bool {
 
 func (p *part) lastChunk() uint64 { return uint64(p.chunks[len(p.chunks)-1]) }
 
-// addParts returns the last part of a row's prompt. Files may come in any
-// order, so the base need not be known yet.
+// partNamed returns nil for the id 0. Files may come in any order, so a
+// row may name a part before the row that holds it has been read.
+func (l *Log) partNamed(id recording.Hash) *part {
+	if id != 0 && l.parts[id] == nil {
+		l.parts[id] = new(part)
+	}
+	return l.parts[id]
+}
+
+// addParts returns the last part of a row's prompt.
 func (l *Log) addParts(row *recording.Row) *part {
-	named := func(id recording.Hash) *part {
-		if l.parts[id] == nil {
-			l.parts[id] = new(part)
-		}
-		return l.parts[id]
-	}
-	var last *part
-	if row.Base != 0 {
-		last = named(row.Base)
-	}
+	last := l.partNamed(row.Base)
 	for _, written := range row.Parts {
-		p := named(written.ID)
+		p := l.partNamed(written.ID)
 		if p.chunks == nil {
 			*p = part{parent: last, chunks: written.Chunks, bytes: written.Bytes, kind: written.Kind, call: written.Call}
 		}
@@ -140,21 +139,21 @@ func mix(a, b uint64) uint64 {
 	return xxhash.Sum64(pair[:])
 }
 
-// An echo is the last reply as a prompt repeats it.
-type echo struct {
-	// asked is the end of what came before the reply, or nil.
-	asked *part
-	calls []recording.Hash
-	bytes int
+// A repeatedReply is the last reply as a prompt repeats it.
+type repeatedReply struct {
+	// before is the end of what came before the reply, or nil.
+	before *part
+	calls  []recording.Hash
+	bytes  int
 }
 
 // lastReply returns the last assistant message of the prompt that p ends.
-func (p *part) lastReply() (e echo) {
-	for e.asked = p.reply; e.asked != nil && e.asked.byAssistant(); e.asked = e.asked.parent {
-		e.bytes += e.asked.bytes
-		if e.asked.call != 0 {
-			e.calls = append(e.calls, e.asked.call)
+func (p *part) lastReply() (reply repeatedReply) {
+	for reply.before = p.reply; reply.before != nil && reply.before.byAssistant(); reply.before = reply.before.parent {
+		reply.bytes += reply.before.bytes
+		if reply.before.call != 0 {
+			reply.calls = append(reply.calls, reply.before.call)
 		}
 	}
-	return e
+	return reply
 }

@@ -175,17 +175,17 @@ func (s *session) splitSideCalls() (count int) {
 // requests that quote what a user has just said to an agent with another system prompt.
 func attachLoneSideCalls(sessions []*session) (count int) {
 	const within = 30 * time.Second
-	said := map[recording.Hash][]*Call{}
+	byQuote := map[recording.Hash][]*Call{}
 	for _, s := range sessions {
 		for _, c := range s.calls {
 			if len(s.calls) > 1 && c.hashes != nil {
 				for _, quote := range c.quotes() {
-					said[quote] = append(said[quote], c)
+					byQuote[quote] = append(byQuote[quote], c)
 				}
 			}
 		}
 	}
-	for _, calls := range said {
+	for _, calls := range byQuote {
 		slices.SortFunc(calls, func(a, b *Call) int { return a.Number - b.Number })
 	}
 	for _, s := range sessions {
@@ -195,7 +195,7 @@ func attachLoneSideCalls(sessions []*session) (count int) {
 		}
 		var nearest *Call
 		for _, quote := range c.quotes() {
-			calls := said[quote]
+			calls := byQuote[quote]
 			at, _ := slices.BinarySearchFunc(calls, c.Number, func(other *Call, number int) int { return other.Number - number })
 			for _, other := range calls[max(0, at-maxCandidates):min(len(calls), at+maxCandidates)] {
 				distance := (other.Start - c.Start).Abs()

@@ -12,7 +12,7 @@ import (
 // instructions. What came before them becomes one part, of the same size.
 const maxMoved = 512
 
-// A stored is a request of Responses as its server keeps it: a step in a history.
+// A stored is a request to the Responses API as its server keeps it: a step in a history.
 // The prompt of a step is its head, the steps before, and its input.
 type stored struct {
 	response, previous, conversation recording.Hash
@@ -34,12 +34,9 @@ func (l *Log) storedOf(row *recording.Row, last *part) *stored {
 	if row.Response == 0 && row.PreviousResponse == 0 && row.Conversation == 0 {
 		return nil
 	}
-	if row.HistoryAfter != 0 && l.parts[row.HistoryAfter] == nil { // its row may be in a later file
-		l.parts[row.HistoryAfter] = new(part)
-	}
 	return &stored{
 		response: row.Response, previous: row.PreviousResponse, conversation: row.Conversation,
-		head: l.parts[row.HistoryAfter], last: last, reply: row.ReplyParts,
+		head: l.partNamed(row.HistoryAfter), last: last, reply: row.ReplyParts,
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// A template holds the habits of a chat template that decide what prompts share.
+// A template holds the rules of a chat template that decide what prompts share.
 type template struct {
 	wire.Template
 	// mergesSystem moves each system message in mid-conversation to the end of the
@@ -45,11 +45,11 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 		t.mergesSystem = *settings.MergesSystem
 	case some(func(p *part) bool { return p.inlineSystem != nil }):
 		t.mergesSystem = cacheShowsMergedSystem(calls)
-		habit := "leave system messages in mid-conversation in place, as the cached tokens show nothing else"
+		behavior := "leave system messages in mid-conversation in place, as the cached tokens show nothing else"
 		if t.mergesSystem {
-			habit = "move system messages in mid-conversation to the front, as the cache missed after each"
+			behavior = "move system messages in mid-conversation to the front, as the cache missed after each"
 		}
-		l.builder.Notef("the server is taken to %s; %s settles it", habit, l.builder.Names.InlineSystem)
+		l.builder.Notef("the server is taken to %s; %s settles it", behavior, l.builder.Names.InlineSystem)
 	}
 	return t
 }
@@ -69,7 +69,8 @@ func cacheShowsMergedSystem(calls []*Call) bool {
 		if before.preamble != nil {
 			front = int(float64(last.Input) * float64(before.preamble.total) / float64(max(1, before.total)))
 		}
-		// A short conversation is lost in the error of bytes a token. Other tools, or dropped reasoning, miss in any case.
+		// Tokens are estimated from bytes, which is too rough for a short conversation.
+		// A turn with other tools, or with dropped reasoning, misses in any case.
 		messages := last.Input - front
 		if messages < max(256, front/2) || now.preamble != before.preamble || now.oldReasoning != before.oldReasoning {
 			continue
@@ -96,13 +97,13 @@ func reasoningEvidence(calls []*Call) (kept, dropped int) {
 			continue
 		}
 		before, now := last.hashes.prompt, c.hashes.prompt
-		added, atStake := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
-		// A little reasoning is lost in the error of bytes a token.
-		if added <= 0 || atStake < max(100, added/4) {
+		added, reasoning := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
+		// Tokens are estimated from bytes, which is too rough to show a little reasoning.
+		if added <= 0 || reasoning < max(100, added/4) {
 			continue
 		}
 		grown := float64(c.Input-last.Input) * float64(before.total) / float64(last.Input)
-		if grown > added-atStake/2 {
+		if grown > added-reasoning/2 {
 			kept++
 		} else {
 			dropped++

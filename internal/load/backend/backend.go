@@ -4,7 +4,6 @@ package backend
 
 import (
 	"context"
-	"time"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/workload/prompt"
@@ -41,23 +40,10 @@ type Info struct {
 	Chat *prompt.Chat
 }
 
-// A Request is one turn.
+// A Request is one turn. Its Endpoint is an index into Info.Endpoints. A Backend must call
+// OnDispatch once, as the request leaves, and OnFirstToken when a token comes. Neither waits.
 type Request struct {
-	// Endpoint is an index into Info.Endpoints.
-	Endpoint             int
-	SessionID, RequestID string
-	// Turn is the trace's number for the turn.
-	Turn int
-	// Echo is the last Result.Echo of the session.
-	Echo string
-
-	Prompt    *prompt.Prompt
-	MaxTokens int
-	// KeepReply asks for the generated text or ids in the result.
-	KeepReply bool
-
-	// OnDispatch must be called once, as the request leaves, and OnFirstToken
-	// when a token comes. Neither waits.
-	OnDispatch   func(time.Time)
-	OnFirstToken func()
+	client.Request
+	// Prompt hides the client's, which only the HTTP backend needs to build.
+	Prompt *prompt.Prompt
 }

@@ -50,7 +50,7 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 			SessionID: session, RequestID: id.String(), Turn: id.Turn,
 			Prompt: wire.Prompt{Conversation: conversation}, MaxTokens: 1,
 		})
-		// The count of the prompt holds even if the reply was amiss.
+		// The count of the prompt holds even if the reply was faulty.
 		if result.Status != metrics.StatusOK && result.Usage.Prompt == wire.Unreported && result.Events == 0 {
 			return 0, fmt.Errorf("a request to size chat prompts failed: %s", cmp.Or(result.Message, "cancelled"))
 		}
@@ -60,11 +60,8 @@ func (h *HTTP) counter(ctx context.Context, session string) prompt.Counter {
 
 // Do implements Backend.
 func (h *HTTP) Do(ctx context.Context, req *Request) *client.Result {
-	return h.client.Load().Do(ctx, &client.Request{
-		Endpoint: req.Endpoint, SessionID: req.SessionID, RequestID: req.RequestID, Turn: req.Turn, Echo: req.Echo,
-		Prompt: h.input(req.Prompt), PromptTokens: req.Prompt.Len(), MaxTokens: req.MaxTokens, KeepReply: req.KeepReply,
-		OnDispatch: req.OnDispatch, OnFirstToken: req.OnFirstToken,
-	})
+	req.Request.Prompt, req.PromptTokens = h.input(req.Prompt), req.Prompt.Len()
+	return h.client.Load().Do(ctx, &req.Request)
 }
 
 func (h *HTTP) input(p *prompt.Prompt) wire.Prompt {

@@ -37,8 +37,8 @@ type tokenWatch struct {
 
 	mu                       sync.Mutex
 	sent, inFlight, failures int
-	// Since failure number giveUpAfter, so many of the requests up to number
-	// lastAwaited are still in flight.
+	// lastAwaited is the number of the last request that had been sent when the failures
+	// reached giveUpAfter. awaited counts the requests up to it that are still in flight.
 	lastAwaited, awaited int
 }
 
@@ -53,7 +53,7 @@ func (w *tokenWatch) dispatch() int {
 
 // finish takes the result of a request. It reports whether the run has neither
 // had a token nor a request in flight that may get one, and the error to give up with.
-func (w *tokenWatch) finish(number int, result *client.Result) (hopeless bool, err error) {
+func (w *tokenWatch) finish(number int, result *client.Result) (givingUp bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.inFlight--
@@ -78,8 +78,8 @@ func (w *tokenWatch) requestsInFlight() int {
 	return w.inFlight
 }
 
-// An errorRateWatch holds each failure against the requests that left just
-// before it. In the order of finish, quick failures would crowd out slow successes.
+// An errorRateWatch computes the error rate over the requests that were sent just before
+// each failure. Counted in the order of finishing, quick failures would crowd out slow successes.
 type errorRateWatch struct {
 	limit float64
 	// span is how many requests are recent: enough for ten failures at the limit.
@@ -113,12 +113,12 @@ func (w *errorRateWatch) dispatch() failureMark {
 }
 
 // fail notes a failure, and returns an error if it is one too many.
-func (w *errorRateWatch) fail(o failureMark, message string) error {
+func (w *errorRateWatch) fail(mark failureMark, message string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o.batch[o.index] = true
+	mark.batch[mark.index] = true
 	recent, failures := 0, 0
-	for _, part := range [][]bool{o.batch[:o.index+1], o.previous[min(o.index+1, len(o.previous)):]} {
+	for _, part := range [][]bool{mark.batch[:mark.index+1], mark.previous[min(mark.index+1, len(mark.previous)):]} {
 		recent += len(part)
 		for _, failed := range part {
 			if failed {

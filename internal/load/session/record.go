@@ -59,9 +59,9 @@ func (a *attempt) addOutcome(record *metrics.Record) {
 	record.SystemPromptTokens = max(record.SystemPromptTokens, record.ToolTokens)
 	record.SharedPrefixTokens = max(record.SharedPrefixTokens, record.ToolTokens)
 
-	expected := a.expected
+	expected := a.expectedCached
 	if a.session.run.server.Chat != nil && result.Usage.Prompt > 0 {
-		// Chat prompts are only about as long as planned.
+		// Chat prompts are only about as long as the trace says.
 		scaled := func(tokens int) int {
 			return int(math.Round(float64(tokens) * float64(result.Usage.Prompt) / float64(record.InputLength)))
 		}

@@ -19,7 +19,7 @@ import (
 // never is later than any time of a run.
 const never = time.Duration(math.MaxInt64)
 
-// errOver ends what is left of a run that has reached its end as planned.
+// errOver ends what is left of a run that has reached its normal end.
 var errOver = errors.New("the run is over")
 
 // A run is one call of Player.Run.
@@ -39,10 +39,10 @@ type run struct {
 	// sessions are the top-level ones, and background the tasks that last until stop.
 	sessions, background *clock.Group
 
-	arrived   atomic.Int64
-	live      liveSessions
-	tokens    tokenWatch
-	errorRate *errorRateWatch // nil without a MaxErrorRate
+	arrived    atomic.Int64
+	live       liveSessions
+	tokenWatch tokenWatch
+	errorRate  *errorRateWatch // nil without a MaxErrorRate
 }
 
 func newRun(p Player, c clock.Clock, b backend.Backend) *run {
@@ -162,7 +162,7 @@ func (r *run) begin(ctx context.Context, s *session) {
 	})
 }
 
-// freeSlot frees the slot of a session that is done, after any pause that it owes.
+// freeSlot frees the slot of a session that is done, once any pause after a failure is over.
 func (r *run) freeSlot(ctx context.Context, s *session) {
 	if now := r.clock.elapsed(); now >= s.pausedUntil {
 		r.slots.free(now)

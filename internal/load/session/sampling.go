@@ -40,7 +40,7 @@ func (r *run) sample() {
 		Unix:            r.clock.unix(now),
 		Window:          r.Windows.At(now),
 		SessionsArrived: int(r.arrived.Load()),
-		InFlight:        r.tokens.requestsInFlight(),
+		InFlight:        r.tokenWatch.requestsInFlight(),
 	}
 	sample.LiveSessions, sample.SteadySessionS = r.live.at(r.intoSteady(now))
 	if r.pulse != nil {
@@ -57,7 +57,7 @@ func (r *run) intoSteady(at time.Duration) float64 {
 }
 
 // liveSessions counts the top-level sessions that are under way. It also adds
-// up their lives, since a short run has too few samples for a mean.
+// up their lives, since a short run has too few samples to give their mean.
 type liveSessions struct {
 	mutex sync.Mutex
 	count int

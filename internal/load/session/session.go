@@ -19,7 +19,7 @@ type session struct {
 	parent   *session
 	children []*session
 	prompts  *prompt.Writer
-	// echo is the last value that the router gave the echo header.
+	// echo is the last value of the header that --echo-header names, which later turns send back.
 	echo string
 	// pausedUntil is when the session may send again after a failure.
 	pausedUntil time.Duration

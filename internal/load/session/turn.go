@@ -20,10 +20,10 @@ type attempt struct {
 	maxTokens int
 	priming   bool
 	// These stay zero for a turn that is skipped.
-	prompt   *prompt.Prompt
-	expected int
-	result   *client.Result
-	// number and mark are the request's in the run's two watches.
+	prompt         *prompt.Prompt
+	expectedCached int
+	result         *client.Result
+	// number is the request's in the run's tokenWatch, and mark in its errorRateWatch.
 	number int
 	mark   failureMark
 }
@@ -60,19 +60,19 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 	a.prompt = s.prompts.Prompt(a.index)
 	served := func() {
 		a.prompt.MarkServed()
-		r.tokens.gotToken.Store(true)
+		r.tokenWatch.gotToken.Store(true)
 	}
 	turn := &s.Turns[a.index]
-	a.result = r.backend.Do(ctx, &backend.Request{
+	a.result = r.backend.Do(ctx, &backend.Request{Prompt: a.prompt, Request: client.Request{
 		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo,
-		Prompt: a.prompt, MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
+		MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
 			a.watchDispatch()
-			a.expected = a.prompt.Expected()
+			a.expectedCached = a.prompt.ExpectedCached()
 			dispatched(r.clock.at(at))
 		},
 		OnFirstToken: served,
-	})
+	}})
 	if a.result.Echo != "" {
 		s.echo = a.result.Echo
 	}
@@ -85,16 +85,16 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 
 func (a *attempt) watchDispatch() {
 	r := a.session.run
-	a.number = r.tokens.dispatch()
+	a.number = r.tokenWatch.dispatch()
 	if r.errorRate != nil && !a.priming {
 		a.mark = r.errorRate.dispatch()
 	}
 }
 
-// watchResult has a failed request pause its session, or stop the run.
+// watchResult pauses the session after a failed request, or stops the run.
 func (a *attempt) watchResult() {
 	r := a.session.run
-	hopeless, err := r.tokens.finish(a.number, a.result)
+	givingUp, err := r.tokenWatch.finish(a.number, a.result)
 	if a.result.Status != metrics.StatusError {
 		return
 	}
@@ -105,7 +105,7 @@ func (a *attempt) watchResult() {
 		r.stop(err)
 	}
 	// On the way to giving up, pauses would only delay the message.
-	if !hopeless {
+	if !givingUp {
 		a.session.pausedUntil = r.clock.at(a.result.Dispatch) + failurePause(a.maxTokens)
 	}
 }
@@ -134,7 +134,7 @@ func (a *attempt) reply() *prompt.Reply {
 	return &prompt.Reply{IDs: ids}
 }
 
-// tokens returns the length of a successful reply: by the server's count, else by the plan.
+// tokens returns the length of a successful reply: by the server's count, else the length asked for.
 func (a *attempt) tokens() int {
 	if counted := a.result.Tokens(); counted != wire.Unreported {
 		return counted

@@ -13,7 +13,7 @@ import (
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/vllm"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 func TestMain(m *testing.M) { realtest.Main(m) }
@@ -104,7 +104,7 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 	}
 }
 
-func statsOf(t *testing.T, path string) (stats trace.Stats) {
+func statsOf(t *testing.T, path string) (stats describe.Stats) {
 	t.Helper()
 	output := realtest.Turnload(t, "trace stats --json --block-size 16 "+path+" 2>/dev/null")
 	if err := json.Unmarshal([]byte(output), &stats); err != nil {
@@ -114,7 +114,7 @@ func statsOf(t *testing.T, path string) (stats trace.Stats) {
 }
 
 // checkLogs holds each user's own logs against the recording of them all.
-func checkLogs(t *testing.T, folders []string, recorded trace.Stats) {
+func checkLogs(t *testing.T, folders []string, recorded describe.Stats) {
 	var requests int
 	var input, output int64
 	for _, folder := range folders {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
-	"github.com/turnload/turnload/trace"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 const litellmURL, litellmKey = "http://127.0.0.1:4000", "sk-5f0c2b7e91d44a3c"
@@ -69,7 +69,7 @@ func checkLog(t *testing.T, log string, run realtest.Run, workers []string) {
 		return bytes.Count(written, []byte("\n")) >= requests
 	})
 
-	var stats trace.Stats
+	var stats describe.Stats
 	printed := realtest.Turnload(t, "trace stats --json --block-size 16 "+log+" 2>/dev/null")
 	if err := json.Unmarshal([]byte(printed), &stats); err != nil {
 		t.Fatal(err)

@@ -1,14 +1,14 @@
 package prompt
 
-// A builder assembles a prompt from its start, keeping to a history for as long
-// as nothing that is already fixed contradicts it.
+// A builder assembles a prompt from its start. It repeats a history, the previous prompt
+// and its reply, until the hash ids call for tokens that differ from it.
 type builder struct {
 	spans  []span
 	length int
 	// history holds the spans that lie ahead, and is empty once the prompt has
-	// left it. The prompt equals it up to agreed.
+	// left it. The prompt equals it up to matched.
 	history []span
-	agreed  int
+	matched int
 	// wordsEnd is that of the new sources.
 	wordsEnd int
 }
@@ -40,7 +40,7 @@ func (b *builder) takeHistory(limit int) {
 		b.history = b.history[1:]
 	}
 	b.push(next.source, min(next.end, limit))
-	b.agreed = b.length
+	b.matched = b.length
 }
 
 func (b *builder) push(s *source, end int) {

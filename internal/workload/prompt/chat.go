@@ -55,40 +55,40 @@ func (c Chat) Conversation(p *Prompt) *wire.Conversation {
 			tokens += c.PerWord
 		}
 		if len(conversation.Messages) == 0 {
-			conversation.Add(input.message(wire.RoleUser))
+			conversation.Add(UserMessage(input...))
 		} else {
-			Continue(conversation, lastReply, input.message(wire.RoleUser))
+			Continue(conversation, lastReply, UserMessage(input...))
 		}
 		input = nil
 	}
 	// fill brings the count up to a position, with the words named by key.
 	fill := func(key uint64, end int) {
 		if count := c.words(float64(end) - tokens); count > 0 {
-			input = append(input, wordRun{key, count})
+			input = append(input, Passage{key, count})
 			tokens += float64(count) * c.PerWord
 		}
 	}
 	for _, s := range p.spans {
-		length, said := s.end-start, s.source.reply
+		length, reply := s.end-start, s.source.reply
 		start = s.end
-		if said == nil {
+		if reply == nil {
 			fill(s.source.key, min(s.end, cmp.Or(s.source.wordsEnd, s.end)))
 			continue
 		}
 		endInput()
 		// The server's own count corrects the drift of re-tokenized replies.
-		if counted := float64(said.PromptTokens); math.Abs(counted-tokens) < tokens/4 {
+		if counted := float64(reply.PromptTokens); math.Abs(counted-tokens) < tokens/4 {
 			tokens = counted
 		}
 		tokens += float64(length) + c.PerExchange
 		lastKey = ^s.source.key
-		if said.standIn {
+		if reply.standIn {
 			lastReply = filler{{s.source.key, max(1, c.words(float64(length)))}}.message(wire.RoleAssistant)
 			continue
 		}
-		lastReply = said.leading(length)
+		lastReply = reply.leading(length)
 		if c.Reasoning != ReasoningKept && len(lastReply.Reasoning) > 0 {
-			tokens -= min(float64(length), said.reasoningTokens())
+			tokens -= min(float64(length), reply.reasoningTokens())
 			fill(lastKey, s.end)
 		}
 		if c.Reasoning == ReasoningRefused {
@@ -102,9 +102,9 @@ func (c Chat) Conversation(p *Prompt) *wire.Conversation {
 // words returns how many words make so many tokens.
 func (c Chat) words(tokens float64) int { return int(math.Round(tokens / c.PerWord)) }
 
-// headroom returns how many tokens short the turn at an index should fall. Turns
-// that add less than the template's own tokens run over, so the turns before
-// them give way, by up to maxHeadroom of their length.
+// headroom returns by how many tokens to shorten the turn at an index. A later turn that
+// adds fewer tokens than the chat template does comes out too long, so the turns
+// before it are made shorter, by up to maxHeadroom of their length.
 func (c Chat) headroom(session *workload.Session, index int) int {
 	trace, turns := session.Trace, session.Turns
 	over, most := 0.0, 0.0

@@ -74,7 +74,7 @@ func sample(salt string, tools []wire.Tool, words, reasoningWords int, exchange 
 		words -= 2
 	}
 	key := derive(saltKey(salt), kindStandIn, len(tools), words, reasoningWords)
-	text := func(name, count int) wire.Message { return filler{{derive(key, name), count}}.message(wire.RoleUser) }
+	text := func(name, count int) wire.Message { return UserMessage(Passage{derive(key, name), count}) }
 	conversation := &wire.Conversation{Tools: tools, Messages: []wire.Message{text(0, words)}}
 	if exchange {
 		reply, reasoning := text(1, 1), text(2, reasoningWords)

@@ -69,8 +69,8 @@ type Prompt struct {
 // Len returns the prompt's length in tokens.
 func (p *Prompt) Len() int { return p.spans[len(p.spans)-1].end }
 
-// Expected returns how many leading tokens a cache that never evicts holds now.
-func (p *Prompt) Expected() int {
+// ExpectedCached returns how many leading tokens a cache that never evicts holds now.
+func (p *Prompt) ExpectedCached() int {
 	start := 0
 	for _, s := range p.spans {
 		if served := int(s.source.served.Load()); served < s.end {

@@ -82,7 +82,7 @@ func (s *stage) play(arrival int, session *workload.Session) (turns []sent) {
 	w := s.run.NewWriter(arrival, session)
 	for i := range session.Turns {
 		p := w.Prompt(i)
-		turn := sent{Prompt: p, tokens: idsOf(p, DefaultVocabSize), expected: p.Expected()}
+		turn := sent{Prompt: p, tokens: idsOf(p, DefaultVocabSize), expected: p.ExpectedCached()}
 		for range session.Trace.Output(&session.Turns[i]) {
 			s.nextID++
 			turn.reply = append(turn.reply, s.nextID)
@@ -201,8 +201,8 @@ func TestAFailedOrUnusableReplyHasAStandIn(t *testing.T) {
 		first := w.Prompt(0)
 		first.MarkServed()
 		w.Finish(0, first, reply)
-		if p := w.Prompt(1); p.ReplyFed || p.ReplyMissing != (reply != nil) || p.Expected() != 6 || p.Len() != 12 {
-			t.Errorf("after the reply %v: %+v, expecting %d", reply, p, p.Expected())
+		if p := w.Prompt(1); p.ReplyFed || p.ReplyMissing != (reply != nil) || p.ExpectedCached() != 6 || p.Len() != 12 {
+			t.Errorf("after the reply %v: %+v, expecting %d", reply, p, p.ExpectedCached())
 		}
 	}
 }

@@ -37,7 +37,7 @@ func Tools(salt string, count int) []wire.Tool {
 // the conversation has tools, the input is the result of the reply's first call,
 // and a reply without a call gets one.
 func Continue(c *wire.Conversation, reply, input wire.Message) {
-	reply = withSoundCalls(reply)
+	reply = withValidCalls(reply)
 	// Mistral's templates take only ids of nine letters or digits.
 	callID := func(i int) string { return fmt.Sprintf("c%06d%02d", len(c.Messages), i%100) }
 	if len(reply.Calls) == 0 && len(c.Tools) > 0 {
@@ -62,9 +62,9 @@ func Continue(c *wire.Conversation, reply, input wire.Message) {
 	}
 }
 
-// withSoundCalls returns a reply with a list of calls of its own. One that was cut
+// withValidCalls returns a reply with a list of calls of its own. One that was cut
 // off or is malformed becomes text, since a server would refuse to take it back.
-func withSoundCalls(reply wire.Message) wire.Message {
+func withValidCalls(reply wire.Message) wire.Message {
 	calls := reply.Calls
 	reply.Calls = nil
 	for _, call := range calls {

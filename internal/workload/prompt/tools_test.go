@@ -94,7 +94,7 @@ func TestWhatAChatExpectsCached(t *testing.T) {
 		first := w.Prompt(0)
 		first.MarkServed()
 		w.Finish(0, first, &Reply{Message: message, Tokens: 10})
-		got := []int{w.Prompt(1).Expected(), run.NewWriter(1, trace.Sessions[1]).Prompt(0).Expected(), run.NewWriter(2, trace.Sessions[2]).Prompt(0).Expected()}
+		got := []int{w.Prompt(1).ExpectedCached(), run.NewWriter(1, trace.Sessions[1]).Prompt(0).ExpectedCached(), run.NewWriter(2, trace.Sessions[2]).Prompt(0).ExpectedCached()}
 		if !slices.Equal(got, []int{want, 200, 300}) {
 			t.Errorf("the next turn and two new sessions expect %v, want %d and the tools", got, want)
 		}

@@ -16,14 +16,17 @@ const (
 	wordsAtOnce = 256
 )
 
-// A wordRun is the first words of the stream named by key.
-type wordRun struct {
-	key   uint64
-	count int
+// A Passage is the first words of the made-up text that a key names.
+type Passage struct {
+	Key   uint64
+	Words int
 }
 
 // A filler is a made-up text.
-type filler []wordRun
+type filler []Passage
+
+// UserMessage returns a message of passages, in the words that a run's prompts have.
+func UserMessage(passages ...Passage) wire.Message { return filler(passages).message(wire.RoleUser) }
 
 func (f filler) message(role wire.Role) wire.Message {
 	return wire.Message{Role: role, Filler: f.pieces}
@@ -32,11 +35,11 @@ func (f filler) message(role wire.Role) wire.Message {
 func (f filler) pieces(yield func([]byte) bool) {
 	buffer := make([]byte, wordsAtOnce*wordBytes)
 	skip := len(" ") // before the first word
-	for _, run := range f {
-		for from := 0; from < run.count; from += wordsAtOnce {
-			count := min(wordsAtOnce, run.count-from)
+	for _, passage := range f {
+		for from := 0; from < passage.Words; from += wordsAtOnce {
+			count := min(wordsAtOnce, passage.Words-from)
 			for i := range count {
-				at := int(draw(run.key, from+i)>>32) % wordCount * wordBytes
+				at := int(draw(passage.Key, from+i)>>32) % wordCount * wordBytes
 				copy(buffer[i*wordBytes:], words[at:at+wordBytes])
 			}
 			if !yield(buffer[skip : count*wordBytes]) {

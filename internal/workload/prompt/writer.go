@@ -130,12 +130,12 @@ func (w *Writer) Prompt(index int) *Prompt {
 	b.extend(derive(w.key, kindTail, index), length)
 
 	// The reply is in place if the history held to its end, or to the prompt's.
-	reached := b.agreed > before.promptLength && b.agreed == min(length, endOf(before.spans))
+	reached := b.matched > before.promptLength && b.matched == min(length, endOf(before.spans))
 	return &Prompt{
 		spans:        b.spans,
 		ToolTokens:   toolTokens,
 		ReplyFed:     before.fed && reached,
-		ReplyMissing: before.missing && b.agreed >= before.promptLength && length > before.promptLength,
+		ReplyMissing: before.missing && b.matched >= before.promptLength && length > before.promptLength,
 	}
 }
 

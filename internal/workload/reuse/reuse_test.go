@@ -12,13 +12,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/trace"
 )
 
-func read(text string) (*trace.Trace, error) {
-	return trace.Read(context.Background(), "in", strings.NewReader(text), trace.Options{BlockSize: 4})
+func read(text string) (*workload.Trace, error) {
+	return formats.Read(context.Background(), "in", strings.NewReader(text), formats.Options{BlockSize: 4})
 }
 
 // plainCache plays requests block by block on a list, the most recent first.
@@ -67,8 +67,8 @@ func TestOnePassAgreesWithACacheOfEachSize(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := workload.Reveal(loaded)
-		requests := AsRecorded(w)
+		w := loaded
+		requests := testenv.Must(requestsOf(w, 0, 0))
 		for i := range requests {
 			requests[i].At -= 2 * time.Second
 			requests[i].Pass = rapid.IntRange(0, 1).Draw(t, "pass")
@@ -97,11 +97,11 @@ func TestMoreArrivalsNeedMoreCache(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, rate := range []float64{50, 200} {
-		requests, err := AtRate(workload.Reveal(loaded), rate, 1)
+		requests, err := atRate(loaded, rate, 1)
 		if err != nil {
 			t.Fatal(err)
 		}
-		curve, needed := Measure(workload.Reveal(loaded), requests), int64(2*rate*40)
+		curve, needed := Measure(loaded, requests), int64(2*rate*40)
 		if ideal, half := curve.Ideal(), curve.BySize(needed); math.Abs(ideal-0.5) > 0.02 || math.Abs(half-0.25) > 0.12 ||
 			curve.BySize(needed/2) > 0.01 || curve.BySize(needed*3/2) < ideal-0.01 {
 			t.Errorf("at %v a second the ideal ratio is %v, and %d tokens give %v", rate, ideal, needed, half)
@@ -111,12 +111,12 @@ func TestMoreArrivalsNeedMoreCache(t *testing.T) {
 
 // These figures were worked out apart from this package.
 func TestPublicMooncakeTrace(t *testing.T) {
-	loaded, err := trace.Open(testenv.Shared(t, "traces/mooncake/conversation_trace.jsonl.zst"), trace.Options{})
+	loaded, err := formats.Open(t.Context(), testenv.Shared(t, "traces/mooncake/conversation_trace.jsonl.zst"), formats.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := workload.Reveal(loaded)
-	curve := Measure(w, AsRecorded(w))
+	w := loaded
+	curve := Measure(w, testenv.Must(requestsOf(w, 0, 0)))
 	for blocks, want := range map[int64]float64{1000: 0.045, 10_000: 0.216, 30_000: 0.332, 50_000: 0.362, 1 << 40: 0.3736} {
 		if got := curve.BySize(512 * blocks); math.Abs(got-want) > 0.0005 {
 			t.Errorf("%d blocks give %.4f, want %v", blocks, got, want)

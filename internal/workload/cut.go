@@ -91,8 +91,8 @@ func (s *Session) rebase(origin time.Duration) {
 	}
 }
 
-// dropPastAwaits has a turn await no subagent that sends nothing more. It reports
-// whether one of those held the turn up beyond ready, for which a wait must then stand.
+// dropPastAwaits stops a turn from awaiting subagents whose turns are all Past. It reports
+// whether one of them finished after ready. The turn then needs a plain wait in its place.
 func (s *Session) dropPastAwaits(turn *Turn, ready time.Duration) (heldUp bool) {
 	if len(turn.Awaits) == 0 {
 		return false
