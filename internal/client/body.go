@@ -18,22 +18,22 @@ const (
 	fieldBytes = 256
 )
 
-// bodyBuffers lends the buffers in which bodies are rendered before dispatch.
+// bodyBuffers lends the buffers in which bodies are rendered before dispatch, up to bodyBudget.
 type bodyBuffers struct {
 	pool sync.Pool
 	lent atomic.Int64
 }
 
-// A body is rendered before its request is timed. When a burst of long prompts
-// has spent the budget, it is only measured then, and rendered again as the
-// connection takes it: neither memory nor the number of requests has to give.
+// A body is rendered before its request's clock starts. If a burst of long prompts has used
+// up bodyBudget, only its length is measured then, and it is rendered again into the
+// connection. That bounds memory without limiting the load.
 type body struct {
-	writer  *wire.BodyWriter
-	content wire.Body
-	length  int
-	buffers *bodyBuffers
-	buffer  *bytes.Buffer
-	booked  int64
+	writer   *wire.BodyWriter
+	content  wire.Body
+	length   int
+	buffers  *bodyBuffers
+	buffer   *bytes.Buffer
+	reserved int64
 }
 
 func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request, slack int) *body {
@@ -49,8 +49,8 @@ func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request, slack int) 
 		}
 		result.buffer.Reset()
 		result.buffer.Grow(size)
-		result.booked = int64(result.buffer.Cap())
-		b.lent.Add(result.booked - int64(size))
+		result.reserved = int64(result.buffer.Cap())
+		b.lent.Add(result.reserved - int64(size))
 		dst = result.buffer
 	}
 	length, _ := result.render(dst) // neither writer can fail
@@ -78,7 +78,7 @@ func (b *body) render(w io.Writer) (int64, error) {
 func (b *body) release() {
 	if b.buffer != nil {
 		b.buffers.pool.Put(b.buffer)
-		b.buffers.lent.Add(-b.booked)
+		b.buffers.lent.Add(-b.reserved)
 		b.buffer = nil
 	}
 }

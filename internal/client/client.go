@@ -2,7 +2,7 @@
 // tokens, and says exactly how it ended.
 //
 // Nothing that leaves this package holds a secret of its Config, even if the
-// server echoes one.
+// server sends one back.
 package client
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// What is read of an answer that is no stream is bounded in bytes and time.
+// These bound the reading of an error's body.
 const (
 	maxErrorBody  = 1 << 20
 	errorBodyTime = 2 * time.Second
@@ -36,7 +36,7 @@ type Request struct {
 	// SessionID, RequestID and Turn go out as headers, if there is a SessionID.
 	SessionID, RequestID string
 	Turn                 int
-	// Echo is the session's last Result.Echo.
+	// Echo is the value of --echo-header in the session's last answer, which this request sends back.
 	Echo string
 
 	Prompt wire.Prompt
@@ -52,18 +52,19 @@ type Request struct {
 
 // A Client is safe for concurrent use.
 type Client struct {
-	config  Config
-	server  wire.Server
-	api     wire.API
-	options wire.BodyOptions
-	writer  *wire.BodyWriter
-	secrets Secrets
-	pools   []*transport.Pool
-	headers [][]wire.Header // by endpoint
-	closes  bool            // each connection after one request
-	leftOut []string        // names of headers
-	timeout error
-	// needsNoSlack is set once a reply has used the writer's LengthSlack.
+	config            Config
+	server            wire.Server
+	api               wire.API
+	options           wire.BodyOptions
+	writer            *wire.BodyWriter
+	secrets           Secrets
+	pools             []*transport.Pool
+	headers           [][]wire.Header // by endpoint
+	closeAfterRequest bool
+	removedHeaders    []string // names of the headers that the user has removed
+	timeout           error
+	// needsNoSlack is set once a reply has run into the writer's LengthSlack, which
+	// shows that the server does not stop short.
 	needsNoSlack atomic.Bool
 
 	poller  *transport.Poller
@@ -91,7 +92,7 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	c.writer, _ = config.bodyWriter(c.options)
 	endpoints, _ := config.endpoints()
 	extra, _ := config.headers()
-	c.closes = c.server.ClosesAfterStream() || slices.ContainsFunc(extra, func(h wire.Header) bool {
+	c.closeAfterRequest = c.server.ClosesAfterStream() || slices.ContainsFunc(extra, func(h wire.Header) bool {
 		return strings.EqualFold(h.Name, "Connection") && strings.EqualFold(h.Value, "close")
 	})
 	for _, endpoint := range endpoints {
@@ -99,8 +100,8 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 		if endpoint.User != nil {
 			key = "" // the URL's credentials go in its place
 		}
-		headers, leftOut := withoutEmpty(append(c.api.AuthHeaders(key), extra...))
-		c.headers, c.leftOut = append(c.headers, headers), leftOut
+		headers, removedHeaders := withoutEmpty(append(c.api.AuthHeaders(key), extra...))
+		c.headers, c.removedHeaders = append(c.headers, headers), removedHeaders
 		c.pools = append(c.pools, transport.NewPool(endpoint, config.TLS))
 	}
 	return c, nil
@@ -124,7 +125,7 @@ func (c *Client) Endpoints() []string {
 // Connect opens connections for so many requests that are about to leave at
 // once, spread over the endpoints. It leaves most descriptors to others.
 func (c *Client) Connect(ctx context.Context, count int) {
-	if c.closes {
+	if c.closeAfterRequest {
 		return
 	}
 	count = min(count, transport.DescriptorLimit()/4) / len(c.pools)
@@ -135,7 +136,7 @@ func (c *Client) Connect(ctx context.Context, count int) {
 	pools.Wait()
 }
 
-// WaitForPendingReads waits as long as a token that arrives now waits for other streams to be read.
+// WaitForPendingReads blocks for as long as a token that arrives now would wait for other streams to be read.
 func (c *Client) WaitForPendingReads() { c.poller.WaitForPendingReads() }
 
 // Close closes the idle connections.
@@ -164,8 +165,8 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		Route:      c.api.Route(),
 		Headers:    c.headersFor(req),
 		Body:       body,
-		Close:      c.closes,
-		KeepSpares: !c.closes,
+		Close:      c.closeAfterRequest,
+		KeepSpares: !c.closeAfterRequest,
 		OnSent:     body.release,
 	})
 	s.result.Reconnects = reconnects
@@ -189,8 +190,8 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	default:
 		s.conclude(ctx, resp, s.read(resp))
 		s.result.KernelTimed = resp.KernelTimed()
-		s.settleUsage()
-		s.settleTiming()
+		s.resolveUsage()
+		s.resolveTiming()
 		s.result.Reply = s.reply.Message()
 		if slack > 0 && s.result.Usage.Completion > req.MaxTokens {
 			c.needsNoSlack.Store(true)
@@ -208,15 +209,15 @@ func (c *Client) lengthSlack() int {
 	return c.writer.LengthSlack()
 }
 
-// DoAndAdapt is Do for a request that is not measured, while no other is in flight.
-// If the server asks for max_completion_tokens, or shows that it needs no slack
-// in a reply's limit, it sends the request again, and all later ones, in that way.
+// DoAndAdapt is Do for a request that is not measured, while no other is in flight. If the
+// server asks for max_completion_tokens, or turns out to need no length slack, the client
+// adapts for all later requests and sends this one again.
 func (c *Client) DoAndAdapt(ctx context.Context, req *Request) *Result {
 	slack := c.lengthSlack()
 	result := c.Do(ctx, req)
 	switch {
 	case result.refusedMaxTokens:
-		c.options.NewerLengthField = true
+		c.options.UseNewerLengthField = true
 		c.writer, _ = c.config.bodyWriter(c.options) // New has validated it
 	case slack == c.lengthSlack():
 		return result
@@ -228,8 +229,8 @@ func (c *Client) headersFor(req *Request) []wire.Header {
 	// Without this a gateway may compress the stream, which holds tokens back.
 	headers := append([]wire.Header{{Name: "Accept-Encoding", Value: "identity"}}, c.headers[req.Endpoint]...)
 	add := func(name, value string) {
-		isLeftOut := func(leftOut string) bool { return strings.EqualFold(name, leftOut) }
-		if name != "" && value != "" && !slices.ContainsFunc(c.leftOut, isLeftOut) {
+		isRemoved := func(removed string) bool { return strings.EqualFold(name, removed) }
+		if name != "" && value != "" && !slices.ContainsFunc(c.removedHeaders, isRemoved) {
 			headers = append(headers, wire.Header{Name: name, Value: value})
 		}
 	}
@@ -243,15 +244,15 @@ func (c *Client) headersFor(req *Request) []wire.Header {
 	return headers
 }
 
-// withoutEmpty drops the headers that have no value, with all others of their names, as curl does.
-func withoutEmpty(headers []wire.Header) (kept []wire.Header, leftOut []string) {
+// withoutEmpty removes each header that has no value, and the earlier ones of its name, as curl does.
+func withoutEmpty(headers []wire.Header) (kept []wire.Header, removedHeaders []string) {
 	for _, header := range headers {
 		if header.Value == "" {
-			leftOut = append(leftOut, header.Name)
+			removedHeaders = append(removedHeaders, header.Name)
 			kept = slices.DeleteFunc(kept, func(h wire.Header) bool { return strings.EqualFold(h.Name, header.Name) })
 		} else {
 			kept = append(kept, header)
 		}
 	}
-	return kept, leftOut
+	return kept, removedHeaders
 }

@@ -32,7 +32,7 @@ type Discovery struct {
 	Endpoints []string
 	// Simulated reports that an endpoint is turnload's simulator.
 	Simulated bool
-	// Guessed reports that nothing named the dialect, so it is vLLM's.
+	// Guessed reports that neither the user nor a server named the dialect, so vLLM's is assumed.
 	Guessed bool
 	// Notes say what else was assumed, and which flag settles it.
 	Notes []string
@@ -108,14 +108,14 @@ func (c *Client) models(ctx context.Context, endpoint int) ([]openai.Model, erro
 	if errors.Is(err, openai.ErrNoModels) {
 		return nil, err
 	}
-	return models, nil // a page that is no list says nothing, like a 404
+	return models, nil // any other page is treated like a 404
 }
 
 func (c *Client) describeStatus(status int, body []byte) string {
 	return fmt.Sprintf("HTTP %d: %s", status, c.secrets.cleanMessage(wire.ErrorMessage(body)))
 }
 
-// add takes from one endpoint's models what the user left open.
+// add fills in what the user left open, from one endpoint's models.
 func (d *Discovery) add(models []openai.Model, given Config, secrets Secrets) error {
 	if len(models) == 0 {
 		return nil

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// gapBits is how many leading bits of their microseconds the gaps of a bucket
-// share, which keeps them within 1/16 of each other.
+// The gaps in a bucket share the leading gapBits bits of their microseconds, so
+// they are within 1/16 of each other.
 const gapBits = 5
 
 // Gaps counts the times between token events, in buckets. The zero value is empty.

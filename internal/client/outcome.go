@@ -25,11 +25,11 @@ func (s *stream) fail(kind metrics.ErrorKind, format string, args ...any) {
 	s.result.Message = cmp.Or(s.client.secrets.cleanMessage(fmt.Sprintf(format, args...)), blankError)
 }
 
-// failWithAdvice is fail for the server's own words, which may say what it refuses.
-func (s *stream) failWithAdvice(kind metrics.ErrorKind, prefix, message, otherwise string) {
+// failWithAdvice records a server's error message, with advice on what it refuses, or else with the fallback.
+func (s *stream) failWithAdvice(kind metrics.ErrorKind, prefix, message, fallback string) {
 	s.fail(kind, "%s%s", prefix, message)
 	s.result.refusedMaxTokens = wire.RefusesMaxTokens(message)
-	s.advise(cmp.Or(s.client.server.RefusalAdvice(message), otherwise))
+	s.advise(cmp.Or(s.client.server.RefusalAdvice(message), fallback))
 }
 
 // advise sets our advice, if there is any, apart from the server's words.
@@ -67,7 +67,7 @@ func (s *stream) failBeforeAnswer(ctx context.Context, err error) {
 	}
 }
 
-// connectAdvice returns a clause for an error that a flag can cure and waiting cannot, or else "".
+// connectAdvice returns advice to append to an error that a flag can fix and waiting cannot, or else "".
 func connectAdvice(err error) string {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return "; see --ca-cert and --insecure"
@@ -139,8 +139,8 @@ func (s *stream) conclude(ctx context.Context, resp *transport.Response, readErr
 	}
 }
 
-// seemsWhole decides on a stream that was closed properly, but without a finish
-// reason. vLLM sometimes leaves that out after a tool call.
+// seemsWhole reports whether a stream that closed properly, but without a finish reason, holds a
+// complete reply. vLLM sometimes omits the reason after a tool call.
 func (s *stream) seemsWhole() bool {
 	return s.provenComplete() || (s.called && !s.client.ForcesLength() && s.result.Usage.Completion > 0)
 }
@@ -166,7 +166,7 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 	asked, exact := s.request.MaxTokens, s.client.ForcesLength()
 	switch {
 	case s.result.Usage.Completion != wire.Unreported:
-		// Among workers that need no slack, one that does reaches its limit too soon.
+		// If workers of different versions share a router, one that needs slack stops short when none is added.
 		exact = exact || (finishReason == wire.FinishLength && s.client.writer.LengthSlack() > 0)
 		return s.result.Usage.Completion > asked || (exact && s.result.Usage.Completion < asked)
 	case exact && s.result.IDCount == 0 && !s.reasoned && !s.called && s.result.Events > asked:
@@ -178,7 +178,7 @@ func (s *stream) lengthDiffers(finishReason string) bool {
 	}
 	// An event may hold many tokens, so with no count the finish reason has to
 	// be believed, unless there is not even a byte for each token.
-	return finishReason != wire.FinishLength || s.all.bytes < asked
+	return finishReason != wire.FinishLength || s.received.bytes < asked
 }
 
 func (s *stream) describeCount() string {

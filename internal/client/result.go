@@ -22,15 +22,15 @@ type Result struct {
 	Events int
 	Gaps   Gaps
 	MaxGap time.Duration
-	// EarlyTokens came with the first token, or were generated before it and not
-	// sent. HiddenTokens are the latter, and OnlyReasoning reports that no answer followed.
+	// EarlyTokens arrived together with the first token, or were generated before it and never sent. HiddenTokens are
+	// those never sent. OnlyReasoning reports that the reply had reasoning and no answer.
 	EarlyTokens, HiddenTokens int
 	OnlyReasoning             bool
 
 	// Connected is when a new connection was ready, and Sent when the kernel had taken the request.
 	Connected, Sent time.Time
-	// KernelTimed reports that the tokens have the times at which the kernel
-	// received them. MergedReads held a token event and something later, whose time it then has.
+	// KernelTimed reports that tokens have the kernel's receive timestamps. MergedReads counts the reads that
+	// held a token event and something later, so that the token got the later time.
 	KernelTimed bool
 	MergedReads int
 
@@ -46,12 +46,12 @@ type Result struct {
 	IDs   []uint32
 	Reply wire.Message
 
-	// From the response's headers. Echo goes back to the server as it came, and nowhere else.
+	// These come from the response's headers. Echo is not cleaned of secrets, so it must go only back to the server.
 	RequestID, Worker, Decision, Echo string
-	// A split cluster's Worker is the prefill worker. A rank is nil unless the answer names it.
+	// In a disaggregated cluster, Worker is the prefill worker. A rank is nil unless the answer names it.
 	DecodeWorker     string
 	Rank, DecodeRank *int
-	// ResponseID is the id in the events, unless it holds the request's own.
+	// ResponseID is the id in the events, or "" if that only repeats the request's id.
 	ResponseID string
 
 	stoppedEarly, refusedMaxTokens bool
@@ -82,7 +82,7 @@ func (r *Result) TimedTokens(asked int) int {
 	return max(0, tokens-1-r.EarlyTokens)
 }
 
-// FillRecord fills in what a record holds of the server's answer, but for its times.
+// FillRecord copies the result into a record, except for the times of dispatch and of the tokens.
 func (r *Result) FillRecord(record *metrics.Record) {
 	record.Status = r.Status
 	record.ErrorKind, record.Error = nonZero(r.Kind), nonZero(r.Message)

@@ -19,7 +19,7 @@ const Hidden = "[hidden]"
 const (
 	// A shorter value is no secret, and hiding it would garble every message.
 	minSecret = 4
-	// So many bytes in a row of a secret are hidden by themselves in a message.
+	// An error message that holds this many consecutive bytes of a secret has them hidden.
 	minFragment = 12
 	// maxServerText bounds what a record keeps of a server's words, in bytes.
 	maxServerText = 1000
@@ -37,7 +37,7 @@ func (c *Config) Secrets() Secrets {
 	for _, text := range c.Headers {
 		_, value, _ := strings.Cut(text, ":")
 		secrets = append(secrets, value)
-		// A server may echo the token without its scheme, or a cookie without its name.
+		// A server may repeat the token without its scheme, or a cookie without its name.
 		for part := range strings.SplitSeq(value, ";") {
 			if i := strings.IndexAny(strings.TrimSpace(part), " ="); i >= 0 {
 				secrets = append(secrets, strings.TrimSpace(part)[i+1:])
@@ -100,9 +100,9 @@ func (s Secrets) Clean(text string) string {
 	return text
 }
 
-// cleanMessage is Clean for an error message, which may hold a secret that came
-// in part: wrapped or shortened by the server, or cut off by the end of a read.
-// Names get no such care, since two that differ must not become one.
+// cleanMessage is Clean for an error message, which may hold only a part of a secret: wrapped
+// or shortened by the server, or cut off by the end of a read. Ids and workers' names get only
+// Clean, since two that differ must not become equal.
 func (s Secrets) cleanMessage(text string) string {
 	var clean strings.Builder
 	for text = s.Clean(text); text != ""; {

@@ -11,19 +11,19 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// A stream is the state of one request while its answer arrives. It has left the
-// CPU's cache by the next token, so what a token touches lies together, and first.
+// A stream is the state of one request while its answer arrives. It leaves the CPU's cache between
+// tokens, so the fields that a token touches come first, and together.
 type stream struct {
 	client *Client
 
 	sawEvent, sawID, done, broken bool
-	// onPace reports that the last token event came about as soon after the one before as those did.
+	// onPace reports that the last gap between token events was at most 1.5 times the mean of the earlier ones.
 	onPace bool
 	// These report that the reply has had reasoning, a tool call, and anything but reasoning.
 	reasoned, called, answered bool
 	// firstBurst is what came together with the first token.
-	all, firstBurst delivery
-	serverError     string
+	received, firstBurst delivery
+	serverError          string
 	// preamble holds what came before the first event, which is the whole
 	// answer if that is no stream at all.
 	preamble []byte
@@ -31,27 +31,27 @@ type stream struct {
 	request  Request
 	result   Result
 
-	reply      wire.ReplyBuilder
-	mergedAt   time.Time // of the last read that was counted as merged
-	finishedAt time.Time
-	// waited returns how long the piece in hand lay unread.
-	waited func() time.Duration
+	reply        wire.ReplyBuilder
+	lastMergedAt time.Time // of the last read that was counted as merged
+	finishedAt   time.Time
+	// readDelay returns how long the piece in hand lay unread.
+	readDelay func() time.Duration
 }
 
-// errStop ends the reading of a stream that has said its last.
+// errStop ends the reading of a stream after its closing event or an error event.
 var errStop = errors.New("the stream is over")
 
 // read consumes the stream, and returns the error that cut it short, if any.
 // It allocates nothing for a token event.
 func (s *stream) read(resp *transport.Response) error {
-	s.waited = resp.Waited
+	s.readDelay = resp.Waited
 	err := resp.Stream(s.client.poller, s)
 	if errors.Is(err, errStop) {
 		return nil
 	}
 	// An event without its closing blank line counts if it is whole.
 	if !s.broken {
-		if last := s.splitter.Flush(); len(last) > 0 && errors.Is(s.take(last, resp.ReadAt()), errStop) {
+		if last := s.splitter.Flush(); len(last) > 0 && errors.Is(s.handleEvent(last, resp.ReadAt()), errStop) {
 			return nil
 		}
 	}
@@ -65,9 +65,9 @@ func (s *stream) Consume(piece []byte, at time.Time) error {
 		rest = after
 		if err == nil && len(data) > 0 {
 			events := s.result.Events
-			err = s.take(data, at)
+			err = s.handleEvent(data, at)
 			if s.result.Events > events {
-				s.checkStamp(at, len(rest) > 0)
+				s.checkMerged(at, len(rest) > 0)
 			}
 		}
 		if err != nil {
@@ -81,11 +81,11 @@ func (s *stream) Consume(piece []byte, at time.Time) error {
 	return nil
 }
 
-// Urgent implements transport.Consumer. A late read of the first token would bend TTFT.
+// Urgent implements transport.Consumer. A late read of the first token would inflate TTFT.
 func (s *stream) Urgent() bool { return s.result.Events == 0 }
 
-// take folds in an event that was read at the given time.
-func (s *stream) take(data []byte, at time.Time) error {
+// handleEvent folds in an event that was read at the given time.
+func (s *stream) handleEvent(data []byte, at time.Time) error {
 	e, r := s.client.events.Get().(*wire.Event), &s.result
 	defer s.client.events.Put(e)
 	kind := s.splitter.Kind()
@@ -95,7 +95,7 @@ func (s *stream) take(data []byte, at time.Time) error {
 	}
 	decode := s.client.decoder.Decode
 	if r.Events == 0 {
-		decode = s.client.decoder.Parse // for the names
+		decode = s.client.decoder.Parse // which also reads the reply's id and its workers
 	}
 	if err := decode(s.client.api, data, e); err != nil {
 		if kind == sse.Other && data[0] != '{' {
@@ -104,11 +104,11 @@ func (s *stream) take(data []byte, at time.Time) error {
 		return fmt.Errorf("%w: %s", err, data)
 	}
 	s.sawEvent, s.preamble = true, nil
-	s.readNames(e)
+	s.readIDs(e)
 	r.Usage.Update(e.Usage)
 	// A parser that holds text back may still count the tokens as they come.
-	if e.Token || (e.RunningUsage && r.FinishReason == "" && e.Usage.Completion > s.all.tokens()) {
-		s.takeTokens(e, at)
+	if e.Token || (e.RunningUsage && r.FinishReason == "" && e.Usage.Completion > s.received.tokens()) {
+		s.handleTokens(e, at)
 	}
 	if e.FinishReason != "" {
 		r.FinishReason, s.finishedAt = e.FinishReason, at
@@ -120,7 +120,7 @@ func (s *stream) take(data []byte, at time.Time) error {
 	return nil
 }
 
-func (s *stream) takeTokens(e *wire.Event, at time.Time) {
+func (s *stream) handleTokens(e *wire.Event, at time.Time) {
 	r, req := &s.result, &s.request
 	s.timeTokens(e, at)
 	if r.Events == 1 && req.OnFirstToken != nil {
@@ -128,12 +128,12 @@ func (s *stream) takeTokens(e *wire.Event, at time.Time) {
 	}
 	s.called = s.called || len(e.Calls) > 0
 
-	// A server that runs far past the length asked for fails the request, and is not kept up with.
+	// A reply far longer than asked for fails the request anyway, so the excess is not kept.
 	const maxTokenBytes = 256
 	switch {
 	case !req.KeepReply:
 	case s.client.api.TakesMessages():
-		if s.all.bytes <= maxTokenBytes*req.MaxTokens {
+		if s.received.bytes <= maxTokenBytes*req.MaxTokens {
 			s.reply.Add(e)
 		}
 	case len(e.IDs) > 0 && r.IDCount <= req.MaxTokens:

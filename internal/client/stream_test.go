@@ -17,8 +17,8 @@ func idleClient() *Client {
 
 func idleStream(maxTokens int) *stream {
 	return &stream{
-		waited: func() time.Duration { return 0 },
-		client: idleClient(), request: *asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
+		readDelay: func() time.Duration { return 0 },
+		client:    idleClient(), request: *asking(maxTokens, 1), result: Result{Usage: wire.NoUsage()},
 		splitter: sse.Splitter{Limit: 8 << 20, Shorten: wire.DropPromptIDs},
 	}
 }
@@ -78,7 +78,7 @@ func TestThePromptEchoIsPassedOver(t *testing.T) {
 					t.Fatalf("an echo of %d in pieces of %d: %v", length, size, err)
 				}
 			}
-			if r := s.result; !slices.Equal(r.IDs, []uint32{77}) || r.FirstToken != ms(reads) || s.all.bytes != 20 {
+			if r := s.result; !slices.Equal(r.IDs, []uint32{77}) || r.FirstToken != ms(reads) || s.received.bytes != 20 {
 				t.Fatalf("an echo of %d in pieces of %d: %+v", length, size, r)
 			}
 		}

@@ -6,7 +6,8 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// FastestStep is less than any engine takes for a step, and far more than a buffer takes to empty an event.
+// FastestStep is shorter than any engine's step, and far longer than the gap
+// between events that leave a buffer together.
 const FastestStep = 250 * time.Microsecond
 
 // A delivery is how much of a reply had come by some moment.
@@ -22,7 +23,7 @@ func (d delivery) tokens() int { return max(d.events, d.ids, d.counted) }
 // timeTokens notes that the event, which carries tokens, was read at the given time.
 func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 	r := &s.result
-	inFirstBurst := s.all == s.firstBurst
+	inFirstBurst := s.received == s.firstBurst
 	if r.Events == 0 {
 		r.FirstToken = at
 	} else {
@@ -39,12 +40,12 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 	r.LastToken = at
 	r.Events++
 	r.IDCount += len(e.IDs)
-	s.all = delivery{r.Events, r.IDCount, s.all.bytes + e.Size(), s.all.counted}
+	s.received = delivery{r.Events, r.IDCount, s.received.bytes + e.Size(), s.received.counted}
 	if e.RunningUsage {
-		s.all.counted = e.Usage.Completion
+		s.received.counted = e.Usage.Completion
 	}
 	if inFirstBurst {
-		s.firstBurst = s.all
+		s.firstBurst = s.received
 	}
 
 	isAnswer := len(e.Text)+len(e.Calls) > 0
@@ -56,44 +57,44 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 	r.OnlyReasoning = s.reasoned && !s.answered
 }
 
-// checkStamp counts a token event whose time may be that of whatever came after it. The
-// kernel keeps one time for all that lies unread, which a ping, the usage or even the
-// connection's end moves. Most replies end right after their last token, so this
-// counts only if the read was late and the token seems so too.
-func (s *stream) checkStamp(at time.Time, followed bool) {
-	const promptRead = 2 * time.Millisecond // a busy poller looks once a millisecond
-	isLast := s.result.FinishReason != "" || s.all.tokens() >= s.request.MaxTokens
-	if (followed || isLast) && !s.onPace && s.waited() > promptRead {
+// checkMerged counts a token event that may have the timestamp of whatever followed it. The kernel
+// keeps one timestamp for all unread bytes, and a ping, the usage or even the connection's end
+// moves it. Most replies end right after their last token, so the event counts only if it was read
+// late and also came later than the pace so far.
+func (s *stream) checkMerged(at time.Time, followed bool) {
+	const timelyRead = 2 * time.Millisecond // a busy poller looks once a millisecond
+	isLast := s.result.FinishReason != "" || s.received.tokens() >= s.request.MaxTokens
+	if (followed || isLast) && !s.onPace && s.readDelay() > timelyRead {
 		s.countMerged(at)
 	}
 }
 
 func (s *stream) countMerged(at time.Time) {
-	if !at.Equal(s.mergedAt) {
+	if !at.Equal(s.lastMergedAt) {
 		s.result.MergedReads++
-		s.mergedAt = at
+		s.lastMergedAt = at
 	}
 }
 
-// settleTiming works out which tokens lie between the first and the last token
+// resolveTiming works out which tokens lie between the first and the last token
 // event. One event for each token is the rule, but gateways buffer, parsers
 // hold text back, and some tokens are never sent.
-func (s *stream) settleTiming() {
+func (s *stream) resolveTiming() {
 	r := &s.result
 	if r.Events == 0 {
 		return
 	}
 	tokens := r.TimedTokens(s.request.MaxTokens) + 1
 	if !s.reasoned {
-		r.HiddenTokens = max(0, min(r.Usage.Reasoning, tokens-s.all.tokens()))
+		r.HiddenTokens = max(0, min(r.Usage.Reasoning, tokens-s.received.tokens()))
 	}
 	visible, first := tokens-r.HiddenTokens, s.firstBurst.tokens()
-	if untold := visible - s.all.tokens(); untold > 0 && s.endsInSilence(visible) {
+	if uncounted := visible - s.received.tokens(); uncounted > 0 && s.endsInSilence(visible) {
 		r.LastToken = s.finishedAt
-	} else if untold > 0 && s.all.bytes > 0 {
+	} else if uncounted > 0 && s.received.bytes > 0 {
 		// The events hold several tokens each, and only their text tells how many.
-		byText := (visible*s.firstBurst.bytes + s.all.bytes/2) / s.all.bytes
-		first = min(max(first, byText), first+untold)
+		byText := (visible*s.firstBurst.bytes + s.received.bytes/2) / s.received.bytes
+		first = min(max(first, byText), first+uncounted)
 	}
 	wait, span := r.FirstToken.Sub(r.Dispatch), r.LastToken.Sub(r.FirstToken)
 	if span < time.Duration(visible)*FastestStep && span <= wait/10 {
@@ -102,13 +103,13 @@ func (s *stream) settleTiming() {
 	r.EarlyTokens = max(0, r.HiddenTokens+min(first, visible)-1)
 }
 
-// endsInSilence reports a reply whose last tokens had no text, as those after an
-// ignored end of sequence often have: it has too little text, and finished late.
+// endsInSilence reports whether a reply's last tokens had no text, as is common past an ignored end of sequence.
+// Such a reply has too little text for its tokens, and finishes well after its last token event.
 func (s *stream) endsInSilence(tokens int) bool {
 	const fewBytesPerToken, noticeableWait = 3, 25 * time.Millisecond
 	r, usualGap := &s.result, noticeableWait
 	if later := r.Events - s.firstBurst.events; later > 0 {
 		usualGap = r.LastToken.Sub(r.FirstToken) / time.Duration(later)
 	}
-	return s.all.bytes < fewBytesPerToken*tokens && s.finishedAt.After(r.LastToken.Add(2*usualGap))
+	return s.received.bytes < fewBytesPerToken*tokens && s.finishedAt.After(r.LastToken.Add(2*usualGap))
 }

@@ -42,7 +42,7 @@ func play(t *testing.T, pieces ...[]piece) *Result {
 			t.Fatal(err)
 		}
 	}
-	s.settleTiming()
+	s.resolveTiming()
 	return &s.result
 }
 
@@ -179,7 +179,7 @@ func TestATokenThatMayHaveALaterSegmentsTimeIsCounted(t *testing.T) {
 		"two tokens and the usage":           {9, piece{250, events(token, token, usage(11))}, late, 1},
 	} {
 		s := idleStream(80)
-		s.waited = func() time.Duration { return c.waited }
+		s.readDelay = func() time.Duration { return c.waited }
 		for _, p := range append(steps(100, c.before, token), c.last) {
 			if err := s.Consume([]byte(p.text), ms(int(p.at))); err != nil {
 				t.Fatal(err)

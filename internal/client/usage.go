@@ -5,13 +5,13 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// settleUsage checks the server's counts against each other and against the
+// resolveUsage checks the server's counts against each other and against the
 // prompt that was sent. Some gateways leave the cached tokens out of the
 // prompt's count, as Anthropic does, and some include them where Anthropic does not.
-func (s *stream) settleUsage() {
+func (s *stream) resolveUsage() {
 	r, sent := &s.result, s.request.PromptTokens
 	counted, cached := max(0, r.Usage.Prompt), r.Usage.Cached
-	// A server may add a start token to ids. The length of messages is only an aim.
+	// A server may add a start token to ids. The length of messages is only an estimate.
 	tolerance := 2
 	if s.client.api.TakesMessages() {
 		tolerance = 8 + sent/12

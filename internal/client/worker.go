@@ -26,9 +26,9 @@ func (c *Client) readHeader(resp *transport.Response, r *Result) {
 	}
 }
 
-// readNames takes the names of the reply and of its workers from an event. A
-// header that names the worker, or was meant to, goes first.
-func (s *stream) readNames(e *wire.Event) {
+// readIDs takes the ids of the reply and of its workers from an event. The workers are
+// ignored if a header has named one, or --worker-header is set.
+func (s *stream) readIDs(e *wire.Event) {
 	r, clean := &s.result, s.client.secrets.Clean
 	if len(e.ID)+len(e.Decode.ID) == 0 {
 		return
@@ -40,7 +40,7 @@ func (s *stream) readNames(e *wire.Event) {
 		if !strings.Contains(id, s.request.RequestID) {
 			r.ResponseID = clean(id)
 		}
-		if prefill, decode, found := splitAddresses(r.ResponseID); found && !named {
+		if prefill, decode, found := disaggregatedAddresses(r.ResponseID); found && !named {
 			r.Worker, r.DecodeWorker = "http://"+prefill, "http://"+decode
 		}
 	}
@@ -54,9 +54,9 @@ func (s *stream) readNames(e *wire.Event) {
 	}
 }
 
-// splitAddresses reads the id that vllm-router gives a request in a split
+// disaggregatedAddresses reads the id that vllm-router gives a request in a disaggregated
 // cluster: ___prefill_addr_HOST:PORT___decode_addr_HOST:PORT_UUID.
-func splitAddresses(id string) (prefill, decode string, found bool) {
+func disaggregatedAddresses(id string) (prefill, decode string, found bool) {
 	_, rest, _ := strings.Cut(id, "___prefill_addr_")
 	prefill, rest, _ = strings.Cut(rest, "___decode_addr_")
 	end := strings.LastIndexByte(rest, '_')

@@ -62,23 +62,23 @@ func create(path string, write func(io.Writer) error) error {
 }
 
 func compress(file io.Writer, extension string, write func(io.Writer) error) error {
-	var packer io.WriteCloser
+	var compressor io.WriteCloser
 	switch strings.ToLower(extension) {
 	case ".gz":
-		packer = gzip.NewWriter(file)
+		compressor = gzip.NewWriter(file)
 	case ".zst":
 		var err error
-		if packer, err = zstd.NewWriter(file); err != nil {
+		if compressor, err = zstd.NewWriter(file); err != nil {
 			return err
 		}
 	default:
 		return buffer(file, write)
 	}
-	if err := buffer(packer, write); err != nil {
-		packer.Close()
+	if err := buffer(compressor, write); err != nil {
+		compressor.Close()
 		return err
 	}
-	return packer.Close()
+	return compressor.Close()
 }
 
 func buffer(w io.Writer, write func(io.Writer) error) error {

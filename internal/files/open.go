@@ -68,23 +68,23 @@ func decompress(file *bufio.Reader) (io.ReadCloser, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		content, err := gzip.NewReader(file)
-		return unpacker{content}, explain(err)
+		return decompressor{content}, explain(err)
 	// The second form is a skippable frame, with which pzstd starts its files.
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")):
 		content, err := zstd.NewReader(file)
 		if err != nil {
 			return nil, err
 		}
-		return unpacker{content.IOReadCloser()}, nil
+		return decompressor{content.IOReadCloser()}, nil
 	}
 	return io.NopCloser(file), nil
 }
 
-// An unpacker puts a decompressor's errors into a user's words.
-type unpacker struct{ io.ReadCloser }
+// A decompressor puts a gzip or zstd reader's errors into a user's words.
+type decompressor struct{ io.ReadCloser }
 
-func (u unpacker) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p)
+func (d decompressor) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
 	return n, explain(err)
 }
 

@@ -21,43 +21,43 @@ func (s Server) CacheReportAdvice() string {
 	return "Its older versions, and some gateways, leave the count out of usage."
 }
 
-// A complaint is a server's error message, in lower case.
-type complaint string
+// An errorText is a server's error message, in lower case.
+type errorText string
 
-func (c complaint) says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return phrase != "" && strings.Contains(string(c), phrase) })
+func (text errorText) mentions(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return phrase != "" && strings.Contains(string(text), phrase) })
 }
 
-// refuses reports that one of some fields is refused. A name alone proves
-// nothing, since a validation error may quote the whole request.
-func (c complaint) refuses(fields ...string) bool {
-	return c.says(fields...) && c.says("unknown", "unrecognized", "unsupported", "not supported", "not permitted", "not allowed",
+// refuses reports whether the message rejects one of the fields. It is not enough that it
+// names one, since a validation error may quote the whole request.
+func (text errorText) refuses(fields ...string) bool {
+	return text.mentions(fields...) && text.mentions("unknown", "unrecognized", "unsupported", "not supported", "not permitted", "not allowed",
 		"unexpected", "extra_forbidden", "extra inputs", "extra fields", "additional properties")
 }
 
-// RefusesIDs reports an error message that refuses a prompt of token ids, as
-// those of SGLang's gateway, LiteLLM and Ollama do.
+// RefusesIDs reports whether an error message rejects a prompt of token ids, as
+// SGLang's gateway, LiteLLM and Ollama do.
 func RefusesIDs(message string) bool {
-	return complaint(strings.ToLower(message)).says("untagged enum stringorarray", "unmapped prompt format", "prompt of type string")
+	return errorText(strings.ToLower(message)).mentions("untagged enum stringorarray", "unmapped prompt format", "prompt of type string")
 }
 
-// RefusesVocabulary reports an error message that refuses the value of a token id.
+// RefusesVocabulary reports whether an error message rejects a token id as outside the vocabulary.
 func RefusesVocabulary(message string) bool {
-	return complaint(strings.ToLower(message)).says("out of vocabulary", "out-of-vocab", "contains invalid tokens")
+	return errorText(strings.ToLower(message)).mentions("out of vocabulary", "out-of-vocab", "contains invalid tokens")
 }
 
-// RefusesMaxTokens reports an error message that asks for max_completion_tokens in its place.
+// RefusesMaxTokens reports whether an error message asks for max_completion_tokens in place of max_tokens.
 func RefusesMaxTokens(message string) bool {
-	c := complaint(strings.ToLower(message))
-	return c.says("max_completion_tokens") && (c.refuses("max_tokens") || c.says("instead", "required", "deprecated")) ||
-		c.says("extra_forbidden", "extra inputs") && c.says("'body', 'max_tokens'", `"body","max_tokens"`) ||
-		c.says("unknown field `max_tokens`", "parameter: 'max_tokens'")
+	text := errorText(strings.ToLower(message))
+	return text.mentions("max_completion_tokens") && (text.refuses("max_tokens") || text.mentions("instead", "required", "deprecated")) ||
+		text.mentions("extra_forbidden", "extra inputs") && text.mentions("'body', 'max_tokens'", `"body","max_tokens"`) ||
+		text.mentions("unknown field `max_tokens`", "parameter: 'max_tokens'")
 }
 
 // RefusalAdvice returns what to do about a server's error message, or "" if no flag is known to help.
 func (s Server) RefusalAdvice(message string) string {
 	const dropMinTokens = `--extra-body '{"min_tokens":null}'; ignore_eos alone keeps the length exact`
-	c := complaint(strings.ToLower(message))
+	text := errorText(strings.ToLower(message))
 	switch {
 	case RefusesIDs(message):
 		return "The server takes no prompt of token ids: use --api chat."
@@ -65,44 +65,44 @@ func (s Server) RefusalAdvice(message string) string {
 		return "Give a --vocab-size no larger than the model's."
 	case RefusesMaxTokens(message):
 		return `To send max_completion_tokens, use --extra-body '{"max_tokens":null}'.`
-	case c.says("min_tokens", "min_new_tokens") && c.says("speculative decoding", "skip_tokenizer_init"):
+	case text.mentions("min_tokens", "min_new_tokens") && text.mentions("speculative decoding", "skip_tokenizer_init"):
 		return "The server cannot take min_tokens: use " + dropMinTokens + "."
-	case c.says("min_tokens") && c.says("max_tokens=1,"):
+	case text.mentions("min_tokens") && text.mentions("max_tokens=1,"):
 		return "If a router lowered max_tokens for a prefill worker, use " + dropMinTokens + ". Otherwise the context is full: give --max-context."
-	case c.says("min_tokens must be less than", "min_new_tokens must be in"):
+	case text.mentions("min_tokens must be less than", "min_new_tokens must be in"):
 		return "The server lowered max_tokens. If its context is full, give --max-context; if the limit is always the same, as one " +
 			"from the model's generation_config.json is, give --max-output or start vLLM with --generation-config vllm."
-	case c.says("maximum context length", "model's context length", "context size", "context_length_exceeded", "maximum allowed length"):
+	case text.mentions("maximum context length", "model's context length", "context size", "context_length_exceeded", "maximum allowed length"):
 		return "Give a --max-context within the server's limit, so that longer turns are skipped."
-	case c.says("model") && c.says("does not exist", "model not found", "model_not_found", "invalid model name", "try pulling"):
+	case text.mentions("model") && text.mentions("does not exist", "model not found", "model_not_found", "invalid model name", "try pulling"):
 		return "Name a model that the workers serve with --model."
-	case c.says("repeating the same chunk"):
+	case text.mentions("repeating the same chunk"):
 		return "LiteLLM cuts off a reply that repeats one token, as a forced reply to a made-up prompt often does. " +
 			`Raise its REPEATED_STREAMING_CHUNK_LIMIT, or use --extra-body '{"temperature":1}'.`
-	case c.says("tool choice requires"):
+	case text.mentions("tool choice requires"):
 		return `Start vLLM as agents need it, or use --extra-body '{"tool_choice":"none"}'.`
-	case c.says("'temperature' does not support", "parameter: 'temperature'"):
+	case text.mentions("'temperature' does not support", "parameter: 'temperature'"):
 		return `Use --extra-body '{"temperature":null}'.`
 	}
-	if flags := s.otherDialect(c); flags != "" {
+	if flags := s.dialectFlags(text); flags != "" {
 		return fmt.Sprintf("The server refuses a field of the %s dialect: use %s.", s, flags)
 	}
 	return ""
 }
 
-// otherDialect returns the flags that avoid a refused field of this dialect, or "".
-func (s Server) otherDialect(c complaint) string {
+// dialectFlags returns the flags that avoid a refused field of this dialect, or "".
+func (s Server) dialectFlags(text errorText) string {
 	idField, _ := s.TokenIDField()
 	switch {
 	case !s.ForcesLength():
 		return ""
-	case c.refuses("ignore_eos", "min_tokens"):
+	case text.refuses("ignore_eos", "min_tokens"):
 		return "--server openai"
-	case !c.refuses(idField):
+	case !text.refuses(idField):
 		return ""
-	case s != TRTLLM && c.says("extra_forbidden", "extra inputs"):
+	case s != TRTLLM && text.mentions("extra_forbidden", "extra inputs"):
 		return "--server trtllm for TensorRT-LLM (else --server dynamo, --server openai or --no-feed-replies)"
-	case s != Dynamo && c.says("unsupported parameter"):
+	case s != Dynamo && text.mentions("unsupported parameter"):
 		return "--server dynamo for Dynamo (else --server trtllm, --server openai or --no-feed-replies)"
 	}
 	return "--server trtllm, --server dynamo or --server openai, whichever it is, or --no-feed-replies"

@@ -14,10 +14,10 @@ type API interface {
 	Name() string
 	// Route is the path to which requests go.
 	Route() string
-	// TakesMessages reports that a prompt is a Conversation, and not token ids.
+	// TakesMessages reports whether a prompt is a Conversation rather than token ids.
 	TakesMessages() bool
 
-	// AuthHeaders returns the headers that a request needs to be let in, with a key or with none.
+	// AuthHeaders returns the headers that carry a key, which may be empty, and any others that the API demands.
 	AuthHeaders(key string) []Header
 	// BodyLayout returns what goes around the prompt for a BodyWriter.
 	BodyLayout(server Server, tokenIDs bool) BodyLayout
@@ -27,8 +27,8 @@ type API interface {
 	// parsed: an event of a stream, or a whole unstreamed answer.
 	DecodeEvent(object *fastjson.Value, e *Event)
 
-	// ParseRequest reads a body as a server does. Its errors are fit for a 400.
-	// Of the result, only Has and Rewrite need body to stay as it is.
+	// ParseRequest reads a body as a server does. Its errors can be sent in a 400. The Request's Has and
+	// Rewrite read body again, so it must not change while they are in use.
 	ParseRequest(body []byte) (*Request, error)
 	// NewReplyWriter returns the writer of the answer to one request.
 	NewReplyWriter(ReplyOptions) ReplyWriter

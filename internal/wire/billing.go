@@ -9,7 +9,8 @@ import (
 // billingPrefix starts a line that Claude Code puts before its system prompt, and changes from request to request.
 const billingPrefix = "x-anthropic-billing-header"
 
-// WithoutBillingLine returns one part of a system message as vLLM renders it, and keeps the line that it strips.
+// WithoutBillingLine strips that line from one part of a system message, as vLLM
+// does, and keeps it in BillingLine.
 func (c *Conversation) WithoutBillingLine(text []byte) []byte {
 	if bytes.HasPrefix(text, []byte(billingPrefix)) {
 		c.BillingLine, text, _ = bytes.Cut(text, []byte("\n"))
@@ -24,7 +25,7 @@ func (c *Conversation) SystemText(content *fastjson.Value) (text []byte) {
 		return c.WithoutBillingLine(text)
 	}
 	for _, part := range content.GetArray() {
-		text = append(text, c.WithoutBillingLine(AppendPartText(nil, part))...)
+		text = append(text, c.WithoutBillingLine(appendPartText(nil, part))...)
 	}
 	return text
 }

@@ -17,9 +17,9 @@ import (
 type BodyLayout struct {
 	// Fields never change. Their values are JSON.
 	Fields map[string]json.RawMessage
-	// LengthFields are set to the length of the reply. The first is its upper limit.
+	// LengthFields are set to the number of output tokens. The first is max_tokens or its equivalent.
 	LengthFields []string
-	// NewerLengthField, if set, replaces the first of those for a server that refuses it.
+	// NewerLengthField, if set, replaces LengthFields[0] for a server that refuses that name.
 	NewerLengthField string
 	// LengthSlack is how many tokens fewer than that limit some versions of the server generate.
 	LengthSlack int
@@ -36,8 +36,8 @@ type BodyOptions struct {
 	Model string
 	// TokenIDs asks for the generated ids, where the dialect has a way to.
 	TokenIDs bool
-	// NewerLengthField chooses the BodyLayout's field of that name.
-	NewerLengthField bool
+	// UseNewerLengthField sends the BodyLayout's NewerLengthField in place of max_tokens.
+	UseNewerLengthField bool
 	// Extra is a JSON object, or empty. Its fields replace ours, objects and
 	// lists are merged into ours, and null leaves a field out.
 	Extra string
@@ -51,7 +51,7 @@ type BodyWriter struct {
 	buffers sync.Pool
 }
 
-// NewBodyWriter returns the writer for some options. Only Extra can be at fault.
+// NewBodyWriter returns a writer of requests to an API. It fails only if Extra is invalid.
 func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	layout := api.BodyLayout(o.Server, o.TokenIDs)
 	layout.Fields["stream"] = []byte("true")
@@ -62,7 +62,7 @@ func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	if err := layout.apply(o.Extra); err != nil {
 		return nil, err
 	}
-	if o.NewerLengthField {
+	if o.UseNewerLengthField {
 		layout.LengthFields[0] = cmp.Or(layout.NewerLengthField, layout.LengthFields[0])
 	}
 	object, err := json.Marshal(layout.Fields)
@@ -103,7 +103,8 @@ func (l *BodyLayout) apply(extraBody string) error {
 	return nil
 }
 
-// merged returns theirs, with what only ours has if both are objects, or both lists of strings.
+// merged combines two JSON objects, or two lists of strings. Otherwise, and
+// wherever both have a member, theirs wins.
 func merged(ours, theirs json.RawMessage) json.RawMessage {
 	var ourList, theirList []string
 	if json.Unmarshal(ours, &ourList) == nil && json.Unmarshal(theirs, &theirList) == nil && theirList != nil {
@@ -129,7 +130,7 @@ func merged(ours, theirs json.RawMessage) json.RawMessage {
 // ForcesLength reports whether the bodies tell the server to generate exactly MaxTokens.
 func (b *BodyWriter) ForcesLength() bool { return string(b.layout.Fields["ignore_eos"]) == "true" }
 
-// LengthSlack is the BodyLayout's, which the caller adds to MaxTokens for a server that needs it.
+// LengthSlack returns how many tokens the caller must add to MaxTokens for a server that stops short of it.
 func (b *BodyWriter) LengthSlack() int { return b.layout.LengthSlack }
 
 // A Body is what differs between the requests of a run.

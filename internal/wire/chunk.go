@@ -24,7 +24,7 @@ const (
 	PartResult    PartKind = "result"
 )
 
-// Preamble is the Message of the chunks of the tools and the system prompt.
+// Preamble is the Chunk.Message of the tools and the system prompt, which belong to no message.
 const Preamble = -1
 
 // A Chunk stands for some bytes of a part: of a tool's definition, the system
@@ -89,8 +89,8 @@ func (r Role) textKind() PartKind {
 	return PartUser
 }
 
-// A Template holds the two habits of a chat template that decide what prompts
-// share. The zero value is the commonest.
+// A Template holds the two properties of a chat template that decide which prefixes
+// prompts share. The zero value is the most common case.
 type Template struct {
 	// SystemFirst puts the system prompt before the tools.
 	SystemFirst bool

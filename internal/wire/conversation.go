@@ -16,7 +16,7 @@ type Prompt struct {
 // IDPrompt returns the prompt of some token ids.
 func IDPrompt(ids ...uint32) Prompt { return Prompt{IDs: slices.Values([][]uint32{ids})} }
 
-// A Conversation is what a chat template gets of a request, whatever its API.
+// A Conversation is the part of a request that a chat template renders, whatever the API.
 type Conversation struct {
 	Tools []Tool
 	// System is the system prompt. Further system messages are among the others.
@@ -28,7 +28,7 @@ type Conversation struct {
 	toolChanges []toolChange
 }
 
-// Add appends a message, or makes it the system prompt if it can be that. An empty system message is left out.
+// Add appends a message. A leading system message becomes System, and an empty one is left out.
 func (c *Conversation) Add(m Message) {
 	switch {
 	case m.Role == RoleSystem && !m.HasText():
@@ -39,7 +39,7 @@ func (c *Conversation) Add(m Message) {
 	}
 }
 
-// SetSystem puts a system prompt before all else.
+// SetSystem sets the system prompt. An earlier one becomes the first message.
 func (c *Conversation) SetSystem(text []byte) {
 	if len(text) == 0 {
 		return
@@ -56,7 +56,7 @@ type Tool struct {
 	Description []byte
 	// Schema is JSON, or empty.
 	Schema []byte
-	// Deferred is defer_loading. Once a request has been parsed, its Tools have none such.
+	// Deferred is defer_loading. Parsing moves such tools out of Conversation.Tools; see placeDeferredTools.
 	Deferred bool
 }
 

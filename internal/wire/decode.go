@@ -28,12 +28,12 @@ func (d *Decoder) Decode(api API, data []byte, e *Event) error {
 		e.Token = e.hasOutput()
 		return nil
 	}
-	learnable := len(data) < 1<<10 && bytes.Count(data, []byte("[")) <= 2 // the choices and the ids: no echo
+	learnable := len(data) < 1<<10 && bytes.Count(data, []byte("[")) <= 2 // the choices and the token ids, but no prompt ids
 	if err := d.Parse(api, data, e); err != nil {
 		return err
 	}
-	// Learning ever more rarely settles on the commonest shape, and costs next
-	// to nothing with a server whose events have none in common.
+	// A pattern is learned at the 1st, 2nd, 4th, ... mismatch. That settles on the most common
+	// shape, and costs next to nothing with a server whose events share none.
 	if learnable && e.isPlain() && bits.OnesCount32(d.parsed.Add(1)) == 1 {
 		d.learn(api, data)
 	}
@@ -45,7 +45,7 @@ func (e *Event) isPlain() bool {
 	return e.Token && !e.Done && len(e.Reasoning)+len(e.Calls) == 0 && e.Error == "" && e.FinishReason == "" && e.Usage == NoUsage()
 }
 
-// Parse is a slower Decode, which reads all of a plain token event.
+// Parse is Decode without the pattern. It is slower, but always reads the reply's id and its workers.
 func (d *Decoder) Parse(api API, data []byte, e *Event) error {
 	e.reset()
 	data = bytes.TrimSpace(data)

@@ -69,21 +69,21 @@ func changeTools(tools []Tool, changes []toolChange) []Tool {
 	if len(changes) == 0 {
 		return tools
 	}
-	places, removed := map[string]int{}, map[string]bool{}
+	indexOf, removed := map[string]int{}, map[string]bool{}
 	for i, tool := range tools {
-		places[tool.Name] = i
+		indexOf[tool.Name] = i
 	}
 	for _, change := range changes {
 		definition := change.tool.Get("definition")
 		tool := ReadTool(cmp.Or(definition, change.tool), "input_schema")
 		removed[tool.Name] = change.removes
-		switch i, known := places[tool.Name]; {
+		switch i, known := indexOf[tool.Name]; {
 		case known && definition != nil:
 			tools[i] = tool
 		case known:
 			tools[i].Deferred = false
 		case definition != nil:
-			places[tool.Name], tools = len(tools), append(tools, tool)
+			indexOf[tool.Name], tools = len(tools), append(tools, tool)
 		}
 	}
 	return slices.DeleteFunc(tools, func(tool Tool) bool { return removed[tool.Name] })

@@ -26,7 +26,7 @@ type Event struct {
 
 	FinishReason string
 	Usage        Usage
-	// RunningUsage reports that Usage counts the tokens so far of a reply that goes on.
+	// RunningUsage reports that Usage is a count so far, of a reply that is still being generated.
 	RunningUsage bool
 
 	// ID is the server's name for the reply, and Prefill and Decode are the

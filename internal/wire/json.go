@@ -14,7 +14,7 @@ import (
 const (
 	jsonBufferSize = 8 << 10
 	idsAtOnce      = 512
-	// idBytes is the most that spelling one id writes.
+	// idBytes is the most that one id takes.
 	idBytes = len(",4294967295")
 )
 
@@ -94,7 +94,7 @@ func (w JSONWriter) IDs(pieces iter.Seq[[]uint32]) {
 			if w.buffer.Available() < idBytes*len(ids) && w.buffer.Flush() != nil {
 				return
 			}
-			text := digits.spell(w.buffer.AvailableBuffer()[:idBytes*len(ids)], ids)
+			text := digits.format(w.buffer.AvailableBuffer()[:idBytes*len(ids)], ids)
 			if !opened {
 				text[0], opened = '[', true
 			}
@@ -104,7 +104,7 @@ func (w JSONWriter) IDs(pieces iter.Seq[[]uint32]) {
 	w.Raw("]")
 }
 
-// digitTables spell the ids from 100 to 999,999 several times faster than strconv.
+// digitTables format the ids from 100 to 999,999 several times faster than strconv.
 type digitTables struct {
 	// An entry of hundreds holds a comma and the digits, with their count in the top byte.
 	hundreds [10_000]uint64
@@ -124,20 +124,20 @@ var idDigits = sync.OnceValue(func() *digitTables {
 	return t
 })
 
-// spell writes each id after a comma, and returns the part of room that it used.
-func (t *digitTables) spell(room []byte, ids []uint32) []byte {
+// format writes each id after a comma, and returns the part of room that it used.
+func (t *digitTables) format(buffer []byte, ids []uint32) []byte {
 	n := 0
 	for _, id := range ids {
 		if id < 100 || id/100 >= uint32(len(t.hundreds)) {
-			n = len(strconv.AppendUint(append(room[:n], ','), uint64(id), 10))
+			n = len(strconv.AppendUint(append(buffer[:n], ','), uint64(id), 10))
 			continue
 		}
 		hundreds := t.hundreds[id/100]
-		binary.LittleEndian.PutUint64(room[n:], hundreds)
+		binary.LittleEndian.PutUint64(buffer[n:], hundreds)
 		n += int(hundreds>>56) + 2
-		binary.LittleEndian.PutUint16(room[n-2:], t.units[id%100])
+		binary.LittleEndian.PutUint16(buffer[n-2:], t.units[id%100])
 	}
-	return room[:n]
+	return buffer[:n]
 }
 
 // AppendString appends a JSON string. Plain ASCII costs no allocation.

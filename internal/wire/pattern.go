@@ -36,8 +36,8 @@ const (
 const changingValues = `[{,] ?"(?:(?:text|content|delta)": ?"([^"\\]+)"|token_ids": ?\[(\d+)\]|` +
 	`(?:id|item_id)": ?"([^"\\]*)"|(?:created|sequence_number|\w+_worker_id|\w+_dp_rank)": ?(\d+))`
 
-// learn makes a plain event's pattern the decoder's, if that is sound: with all
-// its values changed, the pattern and the parser must read the same.
+// learn derives a pattern from a plain event. The decoder adopts it only if the pattern and the
+// parser agree on a copy of the event in which every value is changed.
 func (d *Decoder) learn(api API, data []byte) {
 	p, end := &pattern{api: api}, 0
 	var changed []byte

@@ -8,11 +8,11 @@ type ReplyOptions struct {
 	Model string
 	// Created is in Unix seconds.
 	Created int64
-	// PromptIDs are echoed, if the request asks for token ids.
+	// PromptIDs are sent back, if the request asks for token ids.
 	PromptIDs []uint32
 }
 
-// An Output is a stretch of a reply: one step's tokens, or all of them.
+// An Output is a part of a reply: one step's tokens, or all of them.
 type Output struct {
 	// A streamed Output has just one of Reasoning, Text and Call, which come in
 	// that order. A reply has at most one call: each Output of it has its ID and
@@ -73,7 +73,7 @@ func (out *Output) AppendTransfer(dst []byte) []byte {
 	return append(dst, out.Transfer...)
 }
 
-// A ReplyWriter spells the answer to one request as vLLM does. An event in the
+// A ReplyWriter formats the answer to one request as vLLM does. An event in the
 // middle of a stream costs no allocation.
 type ReplyWriter interface {
 	// EngineID is what vLLM's scheduler calls the request.

@@ -52,8 +52,8 @@ type Field struct {
 	Value []byte
 }
 
-// ParseRequest does the work of an API's method of that name. It gives each
-// member of a body to read, which leaves to ReadOption those that are not its own.
+// ParseRequest is the shared part of API.ParseRequest. It calls read for each member of the body,
+// and read passes those that are not specific to its API on to ReadOption.
 //
 // With ErrTooManyParts it returns a Request all the same, which has options but no prompt.
 func ParseRequest(body []byte, promptField string, read func(*Request, Field) error) (*Request, error) {
@@ -88,7 +88,7 @@ func (r *Request) tooManyValues(body []byte, promptField string) bool {
 	return slices.ContainsFunc(r.fields, func(f Field) bool { return f.Name != promptField && TooManyValues(f.Value) })
 }
 
-// optionsOnly returns a Request with what the short members of a body say.
+// optionsOnly returns a Request without a prompt, by reading only the short members of a body.
 func optionsOnly(fields []Field) *Request {
 	r := &Request{Prompts: 1, fields: fields}
 	for _, field := range fields {
@@ -100,16 +100,16 @@ func optionsOnly(fields []Field) *Request {
 	return r
 }
 
-// ErrInvalidJSON follows the name of a field in an error.
-var ErrInvalidJSON = errors.New("is not valid JSON")
+// errInvalidJSON follows the name of a field in an error.
+var errInvalidJSON = errors.New("is not valid JSON")
 
-// Parse refuses what fastjson's parser lets pass; the parser goes first, because
-// only it limits the depth. Some raw control characters in a string still pass,
-// and are left to the engine: json.Valid would double the cost of a request.
-func (f Field) Parse() (*fastjson.Value, error) {
+// parse parses the value and also validates it, since fastjson's parser is lenient. The parser goes
+// first, because only it limits the depth. Some raw control characters in a string still pass, and are
+// left to the engine: json.Valid would double the cost of a request.
+func (f Field) parse() (*fastjson.Value, error) {
 	value, err := fastjson.ParseBytes(f.Value)
 	if err != nil || fastjson.ValidateBytes(f.Value) != nil {
-		return nil, ErrInvalidJSON
+		return nil, errInvalidJSON
 	}
 	return value, nil
 }
@@ -117,13 +117,13 @@ func (f Field) Parse() (*fastjson.Value, error) {
 // ReadOption reads a member that means the same in every API, and checks that any other is JSON.
 func (r *Request) ReadOption(field Field) (err error) {
 	if !json.Valid(field.Value) {
-		return ErrInvalidJSON
+		return errInvalidJSON
 	}
 	switch field.Name {
 	case "model":
 		return decodeAs(field.Value, &r.Model, "a string")
 	case "request_id":
-		_ = json.Unmarshal(field.Value, &r.ID) // one that is no string names nothing
+		_ = json.Unmarshal(field.Value, &r.ID) // an id that is not a string is ignored
 	case "tool_choice":
 		r.ToolChoice = cmp.Or(fastjson.GetString(field.Value), fastjson.GetString(field.Value, "type"))
 	case "metadata":
@@ -141,16 +141,16 @@ func (r *Request) ReadOption(field Field) (err error) {
 		err = decodeAs(field.Value, &options, `an object such as {"include_usage": true}`)
 		r.IncludeUsage = options.IncludeUsage
 	case "max_tokens", "max_completion_tokens", "max_output_tokens":
-		var most *int
-		most, err = wholeNumber(field.Value)
-		if most != nil && (r.MaxTokens == nil || field.Name != "max_tokens") { // the newer names win
-			r.MaxTokens = most
+		var limit *int
+		limit, err = wholeNumber(field.Value)
+		if limit != nil && (r.MaxTokens == nil || field.Name != "max_tokens") { // the newer names win
+			r.MaxTokens = limit
 		}
 	case "min_tokens":
-		var least *int
-		least, err = wholeNumber(field.Value)
-		if least != nil {
-			r.MinTokens = *least
+		var minimum *int
+		minimum, err = wholeNumber(field.Value)
+		if minimum != nil {
+			r.MinTokens = *minimum
 		}
 	case TransferField:
 		if field.Value[0] == '{' {
@@ -201,8 +201,7 @@ func (r *Request) Rewrite(changes ...Field) []byte {
 		if len(body) > 1 {
 			body = append(body, ',')
 		}
-		name, _ := json.Marshal(field.Name) // a string always marshals
-		body = append(append(append(body, name...), ':'), field.Value...)
+		body = append(append(AppendString(body, field.Name), ':'), field.Value...)
 	}
 	return append(body, '}')
 }

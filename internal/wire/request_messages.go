@@ -12,8 +12,8 @@ import (
 // A ValueReader reads the value of one member of a body.
 type ValueReader func(*fastjson.Value) error
 
-// ParseConversation is ParseRequest for an API that takes messages. It asks
-// readerFor how a member goes into the Conversation; nil means that it does not.
+// ParseConversation is ParseRequest for an API that takes messages. readerFor returns the reader
+// of a member that belongs to the Conversation, and nil for any other.
 func ParseConversation(body []byte, promptField string, readerFor func(c *Conversation, name string) ValueReader) (*Request, error) {
 	c := new(Conversation)
 	defer c.placeDeferredTools()
@@ -23,7 +23,7 @@ func ParseConversation(body []byte, promptField string, readerFor func(c *Conver
 		if read == nil {
 			return r.ReadOption(field)
 		}
-		value, err := field.Parse()
+		value, err := field.parse()
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func EachMessage(c *Conversation, read func(*Conversation, *fastjson.Value) erro
 		c.Messages = nil
 		for i, value := range list.GetArray() {
 			if err := read(c, value); err != nil {
-				return fmt.Errorf("has a fault in message %d: %w", i, err)
+				return fmt.Errorf("has an error in message %d: %w", i, err)
 			}
 		}
 		return nil
@@ -87,21 +87,21 @@ func ContentText(content *fastjson.Value) (text []byte, ok bool) {
 		return slices.Clip(content.GetStringBytes()), true
 	}
 	for _, part := range content.GetArray() {
-		text = AppendPartText(text, part)
+		text = appendPartText(text, part)
 	}
 	return text, content.Type() == fastjson.TypeArray
 }
 
-// AppendPartText appends the text of one part of a content. An image, a sound
-// or a file becomes a short hash: it tells prompts apart, but its bytes are no tokens.
-func AppendPartText(text []byte, part *fastjson.Value) []byte {
+// appendPartText appends the text of one part of a content. An image, a sound or a file becomes a
+// short hash, which tells prompts apart without counting its bytes as text.
+func appendPartText(text []byte, part *fastjson.Value) []byte {
 	if part.Type() == fastjson.TypeString {
 		return append(text, part.GetStringBytes()...)
 	}
-	if own := part.GetStringBytes("text"); len(text) == 0 && len(own) > 0 {
-		return slices.Clip(own) // most contents have one part, which needs no copy
-	} else if len(own) > 0 {
-		return append(text, own...)
+	if partText := part.GetStringBytes("text"); len(text) == 0 && len(partText) > 0 {
+		return slices.Clip(partText) // most contents have one part, which needs no copy
+	} else if len(partText) > 0 {
+		return append(text, partText...)
 	}
 	for _, key := range []string{"source", "image_url", "video_url", "audio_url", "input_audio", "file", "file_data", "file_id"} {
 		if media := part.Get(key); media != nil {

@@ -42,7 +42,7 @@ func (r *Request) readPrompts(value []byte) error {
 		}
 		list, isList = bytes.CutPrefix(list[end:], []byte(","))
 		if !isList {
-			return ErrInvalidJSON
+			return errInvalidJSON
 		}
 	}
 }
@@ -51,7 +51,7 @@ func (r *Request) appendText(value []byte) error {
 	if !bytes.HasPrefix(value, []byte(`"`)) {
 		return errPromptType
 	}
-	text, err := Field{Value: value}.Parse()
+	text, err := Field{Value: value}.parse()
 	r.Text = append(r.Text, text.GetStringBytes()...)
 	return err
 }

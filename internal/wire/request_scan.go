@@ -84,7 +84,7 @@ func valueEnd(text []byte) int {
 }
 
 // flatListLength returns the length of the list at the start of text if it
-// holds no string or list, and else 0. It reads many bytes at a step.
+// holds no string or list, and else 0. That skips a prompt of token ids at the speed of IndexByte.
 func flatListLength(text []byte) int {
 	if !bytes.HasPrefix(text, []byte("[")) {
 		return 0

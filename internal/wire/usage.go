@@ -15,16 +15,16 @@ type Usage struct {
 	Prompt, Completion, Cached int
 	// Reasoning is the part of Completion that the server calls reasoning, or 0.
 	Reasoning int
-	// SeparateCache is what Messages reports beside its input count: the tokens that
-	// were read from the cache or written to it. Prompt includes them.
+	// SeparateCache is the cache reads and writes that Anthropic's Messages reports
+	// apart from input_tokens. Prompt includes them.
 	SeparateCache int
 }
 
 // NoUsage returns a Usage in which nothing is reported.
 func NoUsage() Usage { return Usage{Prompt: Unreported, Completion: Unreported, Cached: Unreported} }
 
-// NewUsage returns the counts of a report, but for the zeros that stand where
-// the server has not counted: no prompt is empty.
+// NewUsage returns the counts that a server reported. No prompt is empty, so a prompt count of 0
+// means that the server did not count, and its zeros become Unreported.
 func NewUsage(prompt, completion, cached int) Usage {
 	if prompt == 0 {
 		if completion <= 0 {
@@ -51,8 +51,8 @@ func (u *Usage) Update(later Usage) {
 	u.Reasoning = max(u.Reasoning, later.Reasoning)
 }
 
-// reconcile mends a later report of Messages by the earlier one. Gateways
-// spread the parts of the prompt over several events, and some add them up.
+// reconcile completes a later Messages report from the earlier one. Gateways spread the parts
+// of the prompt's count over several events, and some add them up.
 func (u *Usage) reconcile(later Usage) Usage {
 	uncached, laterInput := u.Prompt-u.SeparateCache, later.Prompt-later.SeparateCache
 	switch {

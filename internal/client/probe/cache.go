@@ -10,18 +10,18 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// The lengths of a first turn, of which the second is for blocks of thousands of
-// tokens; of its reply; and of what the next turn adds. None ends near a block's edge.
+// These are lengths in tokens, none of which ends near a block's edge. longFirstTurn is for a server
+// whose blocks hold thousands of tokens, and newTokens is what the next turn adds.
 const (
 	firstTurn, longFirstTurn = 1210, 4826
 	replyTokens, newTokens   = 8, 56
 )
 
-// leastRoom holds a follow-up turn after a first one of a few blocks.
-const leastRoom = 128
+// minContext holds a first turn of a few blocks, and its follow-up.
+const minContext = 128
 
-// mostSlots is how many follow-ups may miss where nothing names the worker that got them.
-const mostSlots = 8
+// maxBlindTries is how many follow-ups may miss if no answer names its worker.
+const maxBlindTries = 8
 
 // turns are a new prompt and the turn that continues it.
 type turns struct {
@@ -32,13 +32,14 @@ type turns struct {
 	tries  int
 }
 
-// countsTransfers reports that even a new prompt came back as cached.
+// countsTransfers reports whether a new prompt came back as cached, as from a
+// decode worker that counts transferred KV.
 func (t turns) countsTransfers() bool { return 2*t.first.Usage.Cached > t.first.length }
 
 func (t turns) reused() bool { return 2*t.hit >= t.first.length }
 
 func (p *prober) playFollowUp(ctx context.Context) turns {
-	longest := p.room() - 2*replyTokens - newTokens - 1
+	longest := p.contextLimit() - 2*replyTokens - newTokens - 1
 	t := p.playTurns(ctx, min(firstTurn, longest))
 	if t.next.answered() && !t.reused() && longest > firstTurn {
 		// A server that names no context limit may refuse this one.
@@ -49,21 +50,21 @@ func (p *prober) playFollowUp(ctx context.Context) turns {
 	return t
 }
 
-// playTurns tries follow-ups until one hits. Before that, a router or llama.cpp
-// may hand them to each of its other workers or slots.
+// playTurns sends follow-ups until one hits the cache, since a router or llama.cpp
+// may first give them to its other workers or slots.
 func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
-	t.first = p.ask(ctx, p.fresh(length), replyTokens)
+	t.first = p.send(ctx, p.freshPrompt(length), replyTokens)
 	visited := map[string]bool{t.first.Worker: true}
-	for t.tries < mostRepeats {
+	for t.tries < maxRepeats {
 		t.tries++
 		before := p.readCounters(ctx)
-		t.next = p.ask(ctx, p.followUp(t.first, newTokens), replyTokens)
+		t.next = p.send(ctx, p.followUp(t.first, newTokens), replyTokens)
 		t.hit, t.source = t.next.Usage.Cached, "usage"
 		if t.countsTransfers() || t.hit == wire.Unreported {
 			t.hit, t.source = prefillHits(before, p.readCounters(ctx), t.next), "the workers' counters"
 		}
 		blind := t.countsTransfers() && t.hit == wire.Unreported
-		if t.reused() || blind || !t.next.answered() || (t.tries >= mostSlots && visited[t.next.Worker]) {
+		if t.reused() || blind || !t.next.answered() || (t.tries >= maxBlindTries && visited[t.next.Worker]) {
 			break
 		}
 		visited[t.next.Worker] = true
@@ -71,7 +72,7 @@ func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
 	return t
 }
 
-func (p *prober) checkReportsCached(t turns) outcome {
+func (p *prober) checkReportsCached(t turns) Finding {
 	switch {
 	case t.countsTransfers():
 		return Pass.because("Usage has cached_tokens, but gave %d for a new prompt of %d, as a decode worker does for transferred "+
@@ -85,7 +86,7 @@ func (p *prober) checkReportsCached(t turns) outcome {
 		"Some servers also leave it out when prefix caching is off.", p.server.CacheReportAdvice())
 }
 
-func checkPrefixReuse(t turns, repeats []repeat) outcome {
+func checkPrefixReuse(t turns, repeats []repeat) Finding {
 	switch {
 	case !t.first.answered():
 		return Unknown.because("A prompt of %d tokens failed; if it is too long, give --max-context: %s", t.first.length, t.first.Message)
@@ -133,9 +134,9 @@ func (r repeat) hit() bool { return 2*r.warm.Usage.Cached > r.cold.length }
 func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	around := func(edge int) {
 		for _, length := range []int{edge - 1, edge, edge + 1, edge + 17} {
-			if length+2 < p.room() {
-				text := p.fresh(length)
-				repeats = append(repeats, repeat{p.ask(ctx, text, 2), p.ask(ctx, text, 2)})
+			if length+2 < p.contextLimit() {
+				text := p.freshPrompt(length)
+				repeats = append(repeats, repeat{p.send(ctx, text, 2), p.send(ctx, text, 2)})
 			}
 		}
 	}
@@ -146,7 +147,7 @@ func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	// By now a prompt that missed may have reached a shared cache or a store.
 	for i, r := range repeats {
 		if r.warm.answered() && !r.hit() {
-			repeats[i].warm = p.ask(ctx, r.cold.input, 2)
+			repeats[i].warm = p.send(ctx, r.cold.input, 2)
 		}
 	}
 	block := blockSize(t, repeats)
@@ -159,7 +160,7 @@ func (p *prober) playRepeats(ctx context.Context, t turns) (repeats []repeat) {
 	return repeats
 }
 
-func checkBoundaries(repeats []repeat) outcome {
+func checkBoundaries(repeats []repeat) Finding {
 	var tried []int
 	var failed []string
 	var message string

@@ -26,8 +26,8 @@ const (
 const (
 	// settleTime lets a server count a request that it has just answered.
 	settleTime = 100 * time.Millisecond
-	// mostRepeats reaches some worker twice, of up to 32 that take turns.
-	mostRepeats = 33
+	// maxRepeats requests reach some worker twice, with up to 32 workers in round robin.
+	maxRepeats = 33
 )
 
 // counters are the targets' series at one moment.
@@ -60,7 +60,7 @@ func growth(before, after scrape.Series, name string, labels ...scrape.Label) (f
 	return now - then, found
 }
 
-// since is growth over all targets.
+// since sums a counter's growth over all targets.
 func (c counters) since(before counters, name string, labels ...scrape.Label) (total float64, found bool) {
 	for i := range min(len(before.series), len(c.series)) {
 		if n, ok := growth(before.series[i], c.series[i], name, labels...); ok {
@@ -70,12 +70,12 @@ func (c counters) since(before counters, name string, labels ...scrape.Label) (t
 	return total, found
 }
 
-// alone reports whether so many looked-up tokens are those of e and of no other request.
-func alone(queries float64, e exchange) bool {
+// wasAlone reports whether so many prefix cache queries can have come from e alone, with no other request.
+func wasAlone(queries float64, e exchange) bool {
 	return queries <= 1.5*float64(max(e.length, e.Usage.Prompt))
 }
 
-// prefillHits returns how much of e the workers that read prompts found cached, or wire.Unreported.
+// prefillHits returns how many tokens of e the prefill or colocated workers found cached, or wire.Unreported.
 func prefillHits(before, after counters, e exchange) int {
 	var queries, hits float64
 	for i := range min(len(before.series), len(after.series)) {
@@ -85,7 +85,7 @@ func prefillHits(before, after counters, e exchange) int {
 			hits += stats.Or(now.Hits, 0) - stats.Or(then.Hits, 0)
 		}
 	}
-	if queries <= 0 || !alone(queries, e) {
+	if queries <= 0 || !wasAlone(queries, e) {
 		return wire.Unreported
 	}
 	return int(hits)
@@ -95,15 +95,15 @@ func prefillHits(before, after counters, e exchange) int {
 type visit struct{ hits, queries, bytes float64 }
 
 // checkDecodeReuse repeats a prompt until some decode worker has had it twice.
-func (p *prober) checkDecodeReuse(ctx context.Context, length int) outcome {
+func (p *prober) checkDecodeReuse(ctx context.Context, length int) Finding {
 	before := p.readCounters(ctx)
 	if before.err == nil && !before.hasDecodeWorker() {
 		return Unknown.because("Not tried: no --scrape decode=URL names a vLLM decode worker.")
 	}
-	text := p.fresh(length)
+	text := p.freshPrompt(length)
 	firstVisits := make(map[int]visit)
-	for range mostRepeats {
-		e, after := p.ask(ctx, text, 2), p.readCounters(ctx)
+	for range maxRepeats {
+		e, after := p.send(ctx, text, 2), p.readCounters(ctx)
 		if err := cmp.Or(before.err, after.err); err != nil {
 			return Unknown.because("Cannot scrape %v", err)
 		}
@@ -118,7 +118,7 @@ func (p *prober) checkDecodeReuse(ctx context.Context, length int) outcome {
 			if v.bytes <= 0 && (v.queries <= 0 || target.Role != schema.Decode) || target.Role == schema.Prefill {
 				continue
 			}
-			if !alone(v.queries, e) {
+			if !wasAlone(v.queries, e) {
 				return Unknown.because("%s is serving other requests, which hide ours. Probe it while it is idle.", target.Endpoint)
 			}
 			if first, visited := firstVisits[i]; visited {
@@ -128,10 +128,10 @@ func (p *prober) checkDecodeReuse(ctx context.Context, length int) outcome {
 		}
 		before = after
 	}
-	return Unknown.because("Of %d requests, no two reached one of the scraped decode workers.", mostRepeats)
+	return Unknown.because("Of %d requests, no two reached one of the scraped decode workers.", maxRepeats)
 }
 
-// hasDecodeWorker takes a target without a role for one if it has received transfers.
+// hasDecodeWorker also counts a target without a role, if it has received KV transfers.
 func (c counters) hasDecodeWorker() bool {
 	for i, target := range c.targets {
 		_, isVLLM := c.series[i].Sum(cacheHits)
@@ -143,7 +143,7 @@ func (c counters) hasDecodeWorker() bool {
 	return false
 }
 
-func compareVisits(target scrape.Target, length int, first, second visit) outcome {
+func compareVisits(target scrape.Target, length int, first, second visit) Finding {
 	seen := fmt.Sprintf("For a repeated prompt of %d tokens, %s of %s grew by %.0f", length, cacheHits, target.Endpoint, second.hits)
 	if first.bytes > 0 {
 		seen += fmt.Sprintf(", and %s by %s after %s the first time", transferredBytes,
@@ -156,7 +156,7 @@ func compareVisits(target scrape.Target, length int, first, second visit) outcom
 		"with a hybrid model, it drops its attention hit for want of a recurrent state (joint-hit): use a vLLM with PR 44243.", seen)
 }
 
-func checkStoreLoads(before, after counters) outcome {
+func checkStoreLoads(before, after counters) Finding {
 	if err := cmp.Or(before.err, after.err); err != nil {
 		return Unknown.because("Cannot scrape %v", err)
 	}

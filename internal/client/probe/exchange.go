@@ -20,7 +20,7 @@ const shortPrompt = 24
 
 // An input is a prompt: ids for completions, and a conversation for the other APIs.
 type input struct {
-	// length is exact for ids, and the aim for a conversation.
+	// length is exact for ids, and an estimate for a conversation.
 	length       int
 	ids          []uint32
 	conversation *wire.Conversation
@@ -33,13 +33,13 @@ type exchange struct {
 	*client.Result
 }
 
-// answered leaves the length of the reply to the one check that is about it.
+// answered accepts a reply of the wrong length, which only checkLengths judges.
 func (e exchange) answered() bool {
 	return e.Status == metrics.StatusOK || e.Kind == metrics.KindLengthMismatch
 }
 
-// fresh returns a prompt that no cache holds.
-func (p *prober) fresh(length int) input {
+// freshPrompt returns a prompt that no cache holds.
+func (p *prober) freshPrompt(length int) input {
 	if !p.api.TakesMessages() {
 		return input{length: length, ids: p.randomIDs(length)}
 	}
@@ -76,8 +76,8 @@ func randomWords(count int) wire.Message {
 	return wire.Message{Role: wire.RoleUser, Text: words[1:]}
 }
 
-// room returns the most tokens that a request and its reply may have.
-func (p *prober) room() int {
+// contextLimit returns the most tokens that a request and its reply may have.
+func (p *prober) contextLimit() int {
 	if p.config.MaxContext == 0 {
 		return math.MaxInt32
 	}
@@ -87,11 +87,11 @@ func (p *prober) room() int {
 	return p.config.MaxContext
 }
 
-func (p *prober) ask(ctx context.Context, text input, tokens int) exchange {
-	return p.askThrough(ctx, p.client, text, tokens)
+func (p *prober) send(ctx context.Context, text input, tokens int) exchange {
+	return p.sendWith(ctx, p.client, text, tokens)
 }
 
-func (p *prober) askThrough(ctx context.Context, c *client.Client, text input, tokens int) exchange {
+func (p *prober) sendWith(ctx context.Context, c *client.Client, text input, tokens int) exchange {
 	turn := len(p.history)
 	if turn > 0 && p.history[turn-1].Kind == metrics.KindTimeout {
 		return exchange{text, tokens, p.history[turn-1].Result} // dozens more would wait as long

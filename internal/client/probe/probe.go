@@ -35,18 +35,14 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-type outcome struct {
-	result Result
-	detail string
+// because returns a Finding that checks.findings has yet to name.
+func (r Result) because(format string, args ...any) Finding {
+	return Finding{Result: r, Detail: fmt.Sprintf(format, args...)}
 }
 
-func (r Result) because(format string, args ...any) outcome {
-	return outcome{r, fmt.Sprintf(format, args...)}
-}
-
-// outcomes holds one outcome for each check.
-type outcomes struct {
-	streams, exactLength, tokenIDs, reportsCached, prefixReuse, boundaries, decodeReuse, storeLoads outcome
+// checks holds the finding of each check.
+type checks struct {
+	streams, exactLength, tokenIDs, reportsCached, prefixReuse, boundaries, decodeReuse, storeLoads Finding
 }
 
 // A prober sends one request at a time, all in one session, so that a router keeps them together.
@@ -75,32 +71,32 @@ func Run(ctx context.Context, config client.Config, targets []scrape.Target) ([]
 	defer c.Close()
 	p := &prober{config: config, server: wire.Server(config.Server), api: c.API(), client: c, targets: targets, session: "probe-" + rand.Text()}
 
-	if p.room() < leastRoom {
+	if p.contextLimit() < minContext {
 		return nil, fmt.Errorf("a context of %d tokens is too short for the probe's prompts; check --max-context", config.MaxContext)
 	}
-	var v outcomes
-	switch first := p.ask(ctx, p.fresh(shortPrompt), 1); {
+	var found checks
+	switch first := p.send(ctx, p.freshPrompt(shortPrompt), 1); {
 	case first.answered():
 		if p.api.TakesMessages() {
 			p.overhead = max(0, first.Usage.Prompt-shortPrompt)
 		}
-		v = p.checkAll(ctx)
+		found = p.checkAll(ctx)
 	case p.refusesIDs(ctx, first):
-		v.tokenIDs = Fail.because("If the server takes no prompt of token ids, use --api chat; if its vocabulary is small, --vocab-size. "+
+		found.tokenIDs = Fail.because("If the server takes no prompt of token ids, use --api chat; if its vocabulary is small, --vocab-size. "+
 			"It refused the first request: %s", first.Message)
 	case first.Kind == metrics.KindProtocol && first.HTTPStatus != 0, first.Kind == metrics.KindTruncated, first.Kind == metrics.KindStreamError:
-		v.streams = Fail.because("The answer is no whole stream of events: %s", first.Message)
+		found.streams = Fail.because("The answer is not a complete stream of events: %s", first.Message)
 	case ctx.Err() == nil:
 		return nil, fmt.Errorf("the first request failed: %s", first.Message)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return v.findings(len(targets) > 0), nil
+	return found.findings(len(targets) > 0), nil
 }
 
-// refusesIDs reports that a request failed for its token ids. Gateways give
-// that any status, so where neither status nor words tell, it tries chat.
+// refusesIDs reports whether a request failed because its prompt was token ids. Gateways answer that with
+// any status, so if neither status nor message tells, it tries the chat API.
 func (p *prober) refusesIDs(ctx context.Context, e exchange) bool {
 	switch {
 	case p.api.TakesMessages():
@@ -118,45 +114,45 @@ func (p *prober) refusesIDs(ctx context.Context, e exchange) bool {
 	}
 	defer chat.Close()
 	text := input{length: shortPrompt, conversation: &wire.Conversation{Messages: []wire.Message{randomWords(shortPrompt)}}}
-	return p.askThrough(ctx, chat, text, 1).answered()
+	return p.sendWith(ctx, chat, text, 1).answered()
 }
 
-func (p *prober) checkAll(ctx context.Context) (v outcomes) {
+func (p *prober) checkAll(ctx context.Context) (found checks) {
 	before := p.readCounters(ctx)
-	v.streams = p.checkStreams(ctx)
-	if hold := p.findHold(ctx); hold.result != "" {
-		v.streams = hold
+	found.streams = p.checkStreams(ctx)
+	if delay := p.checkDelayedACK(ctx); delay.Result != "" {
+		found.streams = delay
 	}
-	v.exactLength = p.checkLengths(ctx)
-	v.tokenIDs = p.checkTokenIDs()
+	found.exactLength = p.checkLengths(ctx)
+	found.tokenIDs = p.checkTokenIDs()
 	turns := p.playFollowUp(ctx)
 	repeats := p.playRepeats(ctx, turns)
-	v.reportsCached = p.checkReportsCached(turns)
-	v.prefixReuse = checkPrefixReuse(turns, repeats)
-	v.boundaries = checkBoundaries(repeats)
+	found.reportsCached = p.checkReportsCached(turns)
+	found.prefixReuse = checkPrefixReuse(turns, repeats)
+	found.boundaries = checkBoundaries(repeats)
 	if len(p.targets) > 0 {
-		v.decodeReuse = p.checkDecodeReuse(ctx, turns.first.length)
-		v.storeLoads = checkStoreLoads(before, p.readCounters(ctx))
+		found.decodeReuse = p.checkDecodeReuse(ctx, turns.first.length)
+		found.storeLoads = checkStoreLoads(before, p.readCounters(ctx))
 	}
-	return v
+	return found
 }
 
-func (v outcomes) findings(scraped bool) (findings []Finding) {
-	add := func(check string, v outcome) {
-		if v.result == "" {
-			v = Unknown.because("Not tried, since the first request failed.")
+func (found checks) findings(scraped bool) (findings []Finding) {
+	add := func(check string, f Finding) {
+		if f.Result == "" {
+			f = Unknown.because("Not tried, since the first request failed.")
 		}
-		findings = append(findings, Finding{check, v.result, v.detail})
+		findings = append(findings, Finding{check, f.Result, f.Detail})
 	}
-	add("streams", v.streams)
-	add("exact_length", v.exactLength)
-	add("token_ids", v.tokenIDs)
-	add("reports_cached_tokens", v.reportsCached)
-	add("prefix_reuse", v.prefixReuse)
-	add("boundaries", v.boundaries)
+	add("streams", found.streams)
+	add("exact_length", found.exactLength)
+	add("token_ids", found.tokenIDs)
+	add("reports_cached_tokens", found.reportsCached)
+	add("prefix_reuse", found.prefixReuse)
+	add("boundaries", found.boundaries)
 	if scraped {
-		add("decode_reuse", v.decodeReuse)
-		add("store_loads", v.storeLoads)
+		add("decode_reuse", found.decodeReuse)
+		add("store_loads", found.storeLoads)
 	}
 	return findings
 }

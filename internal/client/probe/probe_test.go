@@ -189,7 +189,7 @@ func TestServerThatTakesNoRequestIsAnError(t *testing.T) {
 
 func TestAShortContextIsProbedOrRefused(t *testing.T) {
 	config := serving(t, &server{})
-	config.MaxContext = leastRoom
+	config.MaxContext = minContext
 	findings, err := probe(t, config)
 	expect(t, findings, err, "pppppp", "after a turn of 55")
 	config.MaxContext = 60

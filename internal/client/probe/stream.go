@@ -13,31 +13,31 @@ import (
 const (
 	// Under this, the whole of a reply cannot be told from its first token.
 	noticeableWait = 25 * time.Millisecond
-	// streamTries outvotes a reply that a busy machine has bunched or spread.
+	// streamTries replies decide by majority, since a busy machine may bunch or spread the tokens of one.
 	streamTries = 5
 )
 
-func (e exchange) wait() time.Duration { return e.FirstToken.Sub(e.Dispatch) }
+func (e exchange) ttft() time.Duration { return e.FirstToken.Sub(e.Dispatch) }
 func (e exchange) span() time.Duration { return e.LastToken.Sub(e.FirstToken) }
 
-// spread reports whether the tokens came one after another, and not in a burst.
-func (e exchange) spread() bool {
-	return e.span() >= time.Duration(max(e.Events, 8))*client.FastestStep || e.span() >= max(e.wait(), noticeableWait)
+// isSpread reports whether the tokens came one after another, and not in a burst.
+func (e exchange) isSpread() bool {
+	return e.span() >= time.Duration(max(e.Events, 8))*client.FastestStep || e.span() >= max(e.ttft(), noticeableWait)
 }
 
 // checkStreams starts with a reply that fits in the smallest usual buffer, 4 KiB,
 // and asks for longer ones only from a server that is too fast to tell.
-func (p *prober) checkStreams(ctx context.Context) outcome {
+func (p *prober) checkStreams(ctx context.Context) Finding {
 	for _, tokens := range []int{8, 64, 512} {
-		tokens = max(2, min(tokens, p.room()-shortPrompt-1))
+		tokens = max(2, min(tokens, p.contextLimit()-shortPrompt-1))
 		var spread, held []exchange
 		for range streamTries {
-			switch e := p.ask(ctx, p.fresh(shortPrompt), tokens); {
+			switch e := p.send(ctx, p.freshPrompt(shortPrompt), tokens); {
 			case !e.answered():
 				return Fail.because("A request for %d tokens failed: %s", tokens, e.Message)
-			case e.spread():
+			case e.isSpread():
 				spread = append(spread, e)
-			case e.wait() >= noticeableWait && max(e.Events, e.Tokens()) >= tokens:
+			case e.ttft() >= noticeableWait && max(e.Events, e.Tokens()) >= tokens:
 				held = append(held, e)
 			}
 			if len(spread) > streamTries/2 {
@@ -46,41 +46,41 @@ func (p *prober) checkStreams(ctx context.Context) outcome {
 			if len(held) > streamTries/2 {
 				return Fail.because("After %v of silence, all %d tokens came within %v. Something buffers the stream, so TTFT and TPOT "+
 					"would be false. Turn off buffering and compression in any gateway (nginx: proxy_buffering off).",
-					rounded(held[0].wait()), tokens, rounded(held[0].span()))
+					rounded(held[0].ttft()), tokens, rounded(held[0].span()))
 			}
 		}
 	}
 	return Unknown.because("The replies were over too soon to tell a stream from a buffer.")
 }
 
-// findHold looks for a server that keeps back the first tokens on a reused
-// connection, until the client's delayed ACK 40 ms later. It returns no result if it finds none.
-func (p *prober) findHold(ctx context.Context) outcome {
-	const tries, leastHold = 15, 15 * time.Millisecond
+// checkDelayedACK looks for a server that, on a reused connection, holds the first token until the
+// client's delayed ACK 40 ms later. Its result is empty if it finds no such delay.
+func (p *prober) checkDelayedACK(ctx context.Context) Finding {
+	const tries, minDelay = 15, 15 * time.Millisecond
 	if p.server.ClosesAfterStream() {
-		return outcome{}
+		return Finding{}
 	}
 	unpooled, err := client.New(p.config, true)
 	if err != nil {
-		return outcome{}
+		return Finding{}
 	}
 	unpooled.Close() // so that it keeps no connection
 	var onReused, onNew []time.Duration
 	for try := 1; try <= tries; try++ {
-		reused, opened := p.ask(ctx, p.fresh(shortPrompt), 2), p.askThrough(ctx, unpooled, p.fresh(shortPrompt), 2)
+		reused, opened := p.send(ctx, p.freshPrompt(shortPrompt), 2), p.sendWith(ctx, unpooled, p.freshPrompt(shortPrompt), 2)
 		if reused.Events == 0 || opened.Events == 0 {
-			return outcome{}
+			return Finding{}
 		}
-		onReused, onNew = append(onReused, reused.wait()), append(onNew, opened.wait())
+		onReused, onNew = append(onReused, reused.ttft()), append(onNew, opened.ttft())
 		slices.Sort(onReused)
 		slices.Sort(onNew)
-		if try >= streamTries && onReused[try/2]-onNew[0] < leastHold {
-			return outcome{}
+		if try >= streamTries && onReused[try/2]-onNew[0] < minDelay {
+			return Finding{}
 		}
 	}
 	// A busy machine delays any request, and the kernel sends some ACKs at once, so not all tries agree.
-	if onReused[tries/5]-onNew[tries/2] < leastHold {
-		return outcome{}
+	if onReused[tries/5]-onNew[tries/2] < minDelay {
+		return Finding{}
 	}
 	return Fail.because("The first token came after %v on a reused connection, and after %v on a new one. The server holds it for the "+
 		"client's delayed ACK, which is in every TTFT. Use a version that sets TCP_NODELAY, or --header 'Connection: close' to measure without the hold.",
@@ -89,8 +89,8 @@ func (p *prober) findHold(ctx context.Context) outcome {
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
 
-func (p *prober) checkLengths(ctx context.Context) outcome {
-	last := p.ask(ctx, p.fresh(shortPrompt), max(1, min(100, p.room()-shortPrompt-1)))
+func (p *prober) checkLengths(ctx context.Context) Finding {
+	last := p.send(ctx, p.freshPrompt(shortPrompt), max(1, min(100, p.contextLimit()-shortPrompt-1)))
 	longest := 0
 	for _, e := range p.history {
 		const advice = "The server must honour max_tokens and ignore_eos, or a run generates other load than its trace; check --server and any gateway."
@@ -116,7 +116,7 @@ func (p *prober) checkLengths(ctx context.Context) outcome {
 	return Pass.because("Replies of 1 to %d tokens all had the length asked for.", longest)
 }
 
-func (p *prober) checkTokenIDs() outcome {
+func (p *prober) checkTokenIDs() Finding {
 	if p.api.TakesMessages() {
 		return Unknown.because("Not tried: --api %s sends no token ids.", p.api.Name())
 	}

@@ -1,8 +1,8 @@
 // Package pulse measures how promptly this process reacts to the network.
 //
-// A timer alone would flatter it: Go runs a goroutine that a timer woke ahead of
-// those that wait on sockets. So each beat travels through a pipe, and then
-// queues behind the streams that wait to be read, as a token does.
+// A timer alone would understate the delay: Go runs a goroutine that a timer woke ahead of
+// those that wait on sockets. So each beat travels through a pipe, and then queues behind
+// the streams that wait to be read, as a token does.
 package pulse
 
 import (
@@ -14,8 +14,8 @@ import (
 
 const (
 	interval = 10 * time.Millisecond
-	// late is the lateness from which a beat is listed.
-	late = 10 * time.Millisecond
+	// A beat that is later than this is listed in Reading.Late.
+	lateThreshold = 10 * time.Millisecond
 )
 
 // A Reading covers the time since the last one.
@@ -40,8 +40,8 @@ type Pulse struct {
 	cpu     time.Duration
 }
 
-// Start starts a Pulse, whose beats also wait for queue to return.
-func Start(queue func()) (*Pulse, error) {
+// Start starts a Pulse. Each beat calls waitForReads, which blocks while streams wait to be read.
+func Start(waitForReads func()) (*Pulse, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -66,13 +66,13 @@ func Start(queue func()) (*Pulse, error) {
 			if _, err := r.Read(beats); err != nil {
 				return
 			}
-			queue()
+			waitForReads()
 		}
 	})
 	return p, nil
 }
 
-// count books every beat that was due by now, so a stall weighs as long as it lasted.
+// count counts every beat that was due by now, so that a longer stall weighs more.
 func (p *Pulse) count(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -80,7 +80,7 @@ func (p *Pulse) count(now time.Time) {
 		lateness := now.Sub(p.due).Round(time.Microsecond)
 		p.reading.Beats++
 		p.reading.Worst = max(p.reading.Worst, lateness.Seconds())
-		if lateness > late {
+		if lateness > lateThreshold {
 			p.reading.Late = append(p.reading.Late, lateness.Seconds())
 		}
 	}
@@ -92,7 +92,7 @@ func (p *Pulse) Read() Reading {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	reading, now, cpu := p.reading, time.Now(), cpuTime()
-	// Over a moment, the kernel's account of CPU time is mostly rounding.
+	// Over a moment, the kernel's count of CPU time is mostly rounding.
 	reading.CPU = float64((cpu-p.cpu)*1000/max(now.Sub(p.readAt), interval)) / 1000
 	p.reading, p.readAt, p.cpu = Reading{}, now, cpu
 	return reading

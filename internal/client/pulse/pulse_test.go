@@ -6,7 +6,7 @@ import (
 )
 
 func TestABeatIsLateForAsLongAsItQueues(t *testing.T) {
-	const wait = 5 * late
+	const wait = 5 * lateThreshold
 	queued := make(chan struct{}, 1)
 	p, err := Start(func() {
 		time.Sleep(wait)

@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/stats"
 )
 
-// The series that are read, other than those in names.
+// The series that are read, besides those in the lists below.
 const (
 	vllmCached       = "vllm:prompt_tokens_cached_total"
 	vllmPrompt       = "vllm:prompt_tokens_total"
@@ -54,13 +54,13 @@ var (
 	}
 	blockNames = []string{"sglang:page_size", "dynamo_frontend_model_kv_cache_block_size"}
 	poolNames  = []string{"sglang:max_total_num_tokens"}
-	// In a split cluster of SGLang, requests wait in these before they reach its queue.
-	splitQueueNames = []string{
+	// In a disaggregated SGLang, requests wait in these before they reach its queue.
+	disaggregatedQueueNames = []string{
 		"sglang:num_prefill_bootstrap_queue_reqs", "sglang:num_decode_prealloc_queue_reqs", "sglang:num_decode_transfer_queue_reqs",
 	}
 
 	keptHistograms = slices.Concat(ttftNames, queueNames, prefillNames, []string{sglangStages})
-	keptNames      = slices.Concat(hitNames, queryNames, preemptionNames, kvUsageNames, runningNames, waitingNames, splitQueueNames, blockNames, poolNames,
+	keptNames      = slices.Concat(hitNames, queryNames, preemptionNames, kvUsageNames, runningNames, waitingNames, disaggregatedQueueNames, blockNames, poolNames,
 		[]string{vllmCached, vllmPrompt, vllmBySource, vllmExternalHits, vllmCacheConfig, processStart, simLateness, simTimeScale})
 )
 
@@ -84,7 +84,7 @@ func (s Series) Figures() schema.Figures {
 		PoolTokens: cmp.Or(s.setting("kv_cache_size_tokens"), s.highest(poolNames...)),
 	}
 	s.readCache(&f)
-	for _, name := range splitQueueNames {
+	for _, name := range disaggregatedQueueNames {
 		if queued := s.total(name); queued != nil {
 			f.Waiting = new(stats.Or(f.Waiting, 0) + *queued)
 		}
@@ -126,7 +126,7 @@ func (s Series) total(name string, labels ...Label) *float64 {
 		engine
 		tensorRank, pipelineRank string
 	}
-	isGauge := slices.Contains(runningNames, name) || slices.Contains(waitingNames, name) || slices.Contains(splitQueueNames, name)
+	isGauge := slices.Contains(runningNames, name) || slices.Contains(waitingNames, name) || slices.Contains(disaggregatedQueueNames, name)
 	_, hasTotal := s.Sum(name, Label{"priority", ""})
 	byProcess := make(map[process]float64)
 	for _, sample := range s[name] {
@@ -141,7 +141,7 @@ func (s Series) total(name string, labels ...Label) *float64 {
 	for p, value := range byProcess {
 		byEngine[p.engine] = max(byEngine[p.engine], value)
 	}
-	// In a map's order, the same page would round to another sum each time.
+	// Sorting keeps the rounding of the sum the same from scrape to scrape.
 	sum := 0.0
 	for _, value := range slices.Sorted(maps.Values(byEngine)) {
 		sum += value

@@ -97,7 +97,7 @@ func Parse(page []byte, names ...string) (Series, error) {
 // parse hands the parser only the samples that are wanted. Without the TYPE
 // lines, which some servers repeat, every series keeps its exact name.
 func parse(page []byte, keep func(name string) bool) (Series, error) {
-	// The parser's own messages quote the page, which may echo a secret.
+	// The parser's own messages quote the page, which may hold a secret.
 	notPrometheus := errors.New("the answer is not Prometheus text; TensorRT-LLM serves that at /prometheus/metrics")
 	var samples bytes.Buffer
 	for line := range bytes.Lines(page) {

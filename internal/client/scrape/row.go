@@ -64,7 +64,7 @@ func (s Series) ranks() []schema.Rank {
 	return ranks
 }
 
-// role returns the part that an SGLang server plays in a split cluster.
+// role returns the part that an SGLang server plays in a disaggregated cluster.
 func (s Series) role() string {
 	types := slices.Collect(maps.Keys(s.by(func(s Sample) string { return s.Labels["engine_type"] })))
 	if len(types) == 1 && (types[0] == schema.Prefill || types[0] == schema.Decode) {

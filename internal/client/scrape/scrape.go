@@ -1,7 +1,7 @@
 // Package scrape samples the Prometheus endpoints of a cluster's workers.
 //
-// A scrape is a side line of a run: whatever goes wrong becomes a row that says
-// so, and only a handful of figures is parsed and kept.
+// A scrape never fails a run: whatever goes wrong becomes a row that says so. Only
+// a handful of series is parsed and kept.
 package scrape
 
 import (
@@ -77,7 +77,7 @@ func read(ctx context.Context, pool *transport.Pool, target Target, limit time.D
 	return row
 }
 
-// isDown tells a server that is gone from one that is slow or dislikes the scrape.
+// isDown tells a server that is gone from one that is slow or refuses the scrape.
 func isDown(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, errServerFails)
 }

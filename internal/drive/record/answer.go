@@ -18,8 +18,8 @@ const (
 	// maxAnswer bounds an event, an unstreamed or compressed answer, and a reply's
 	// text. Past it, a row has only what came before.
 	maxAnswer = 16 << 20
-	// maxUnpacked bounds the time that a compressed stream takes. It holds some 250,000 events.
-	maxUnpacked = 64 << 20
+	// maxDecompressed bounds the time that a compressed stream takes. It holds some 250,000 events.
+	maxDecompressed = 64 << 20
 	// maxID leaves room for gateways that wrap the server's id of a reply.
 	maxID = 4 << 10
 )
@@ -39,7 +39,7 @@ type answerReader struct {
 
 	reply              wire.ReplyBuilder
 	replyBytes         int
-	unpacked           int
+	decompressed       int
 	usage              wire.Usage
 	id                 string
 	failed             bool
@@ -114,16 +114,16 @@ func (a *answerReader) decode(data []byte) {
 	}
 }
 
-// Write is read for a decompressor, whose bytes must stay as they are.
+// Write is read for a decompressor. It copies the piece, which read may overwrite.
 func (a *answerReader) Write(piece []byte) (int, error) {
-	if a.unpacked += len(piece); a.unpacked > maxUnpacked {
+	if a.decompressed += len(piece); a.decompressed > maxDecompressed {
 		return 0, errTooLarge
 	}
 	return len(piece), a.read(bytes.Clone(piece))
 }
 
-// unpack writes what a Content-Encoding has made of some data, as far as that is whole.
-func unpack(w io.Writer, encoding string, data []byte) (err error) {
+// decompress writes the decompressed data to w. Of data that is cut off, it writes what it can.
+func decompress(w io.Writer, encoding string, data []byte) (err error) {
 	switch strings.ToLower(encoding) {
 	case "gzip", "x-gzip":
 		_, err = fasthttp.WriteGunzip(w, data)

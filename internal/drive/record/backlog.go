@@ -32,5 +32,5 @@ func (b *backlog[T]) offer(item T, bytes, limit int64) bool {
 	return false
 }
 
-// done takes an item that came from items off the backlog's size.
+// done subtracts an item from the backlog's size, once the consumer has finished with it.
 func (b *backlog[T]) done(taken sized[T]) { b.bytes.Add(-taken.bytes) }

@@ -27,159 +27,161 @@ var (
 	errBodyTooLarge = errors.New("a request is larger than the limit of 64 MiB")
 )
 
-// An exchange is a request and its answer, from the request's arrival until its
-// row is written. All that costs time waits for the answer's end, so that it delays no token.
+// An exchange is a request and its answer, from the request's arrival until its row is written. Parsing
+// and hashing the prompt wait for the answer's end, so that they delay no token.
 type exchange struct {
 	recorder *Recorder
 	request  proxy.Observed
-	// released is set once the body is gone, and unread if that was before it had been read.
-	released bool
-	unread   error
+	// released is set once the body is freed. If that came before it was parsed, promptErr says why.
+	released  bool
+	promptErr error
 
 	status   int
 	outcome  schema.Outcome
 	answer   answerReader
 	tooLarge bool
-	// A compressed answer is kept as it came, in packed.
-	encoding string
-	packed   []byte
+	// A compressed answer is kept as it came, and decompressed at its end.
+	encoding   string
+	compressed []byte
 
 	start, firstByte, end time.Time
 }
 
-func (x *exchange) Header(status int, encoding string) { x.status, x.encoding = status, encoding }
+func (e *exchange) Header(status int, encoding string) { e.status, e.encoding = status, encoding }
 
-func (x *exchange) Piece(piece []byte) {
-	if x.tooLarge || len(piece) == 0 {
+func (e *exchange) Piece(piece []byte) {
+	if e.tooLarge || len(piece) == 0 {
 		return
 	}
-	if !isCompressed(x.encoding) {
-		x.tooLarge = x.answer.read(piece) != nil
+	if !isCompressed(e.encoding) {
+		e.tooLarge = e.answer.read(piece) != nil
 		return
 	}
-	if x.packed == nil {
-		x.firstByte = time.Now()
+	if e.compressed == nil {
+		e.firstByte = time.Now()
 	}
-	x.packed = append(x.packed, piece...)
-	x.tooLarge = len(x.packed) > maxAnswer
+	e.compressed = append(e.compressed, piece...)
+	e.tooLarge = len(e.compressed) > maxAnswer
 }
 
-func (x *exchange) End(outcome schema.Outcome) {
-	x.outcome, x.end = outcome, time.Now()
-	x.recorder.enqueue(x)
+func (e *exchange) End(outcome schema.Outcome) {
+	e.outcome, e.end = outcome, time.Now()
+	e.recorder.enqueue(e)
 }
 
-// shrinkBody keeps a body that will not be read, or the spare room in a huge buffer, from filling the backlog.
-func (x *exchange) shrinkBody() {
-	if body := x.request.Body; len(body) > maxBody {
-		x.releaseBody(errBodyTooLarge)
+// shrinkBody frees a body that is too large to parse, or a huge buffer's unused
+// part, so that neither fills the backlog.
+func (e *exchange) shrinkBody() {
+	if body := e.request.Body; len(body) > maxBody {
+		e.releaseBody(errBodyTooLarge)
 	} else if cap(body) > maxBody {
-		x.request.Body = bytes.Clone(body)
+		e.request.Body = bytes.Clone(body)
 	}
 }
 
-func (x *exchange) releaseBody(unread error) {
-	if !x.released {
-		x.request.Release()
-		x.request.Body, x.released, x.unread = nil, true, unread
+func (e *exchange) releaseBody(promptErr error) {
+	if !e.released {
+		e.request.Release()
+		e.request.Body, e.released, e.promptErr = nil, true, promptErr
 	}
 }
 
-func (x *exchange) bodySize() int64 { return int64(min(cap(x.request.Body), maxBody)) }
+func (e *exchange) bodySize() int64 { return int64(min(cap(e.request.Body), maxBody)) }
 
 // size returns about how much memory the exchange holds.
-func (x *exchange) size() int64 {
+func (e *exchange) size() int64 {
 	const fixed = 4 << 10
-	return x.bodySize() + int64(fixed+cap(x.packed)+cap(x.answer.whole)+x.answer.replyBytes)
+	return e.bodySize() + int64(fixed+cap(e.compressed)+cap(e.answer.whole)+e.answer.replyBytes)
 }
 
-// row returns why the prompt was not read, if so. The row then has only the usage, or is nil without that.
-func (x *exchange) row(encoder *recording.Encoder) (row *recording.Row, unread error) {
+// row returns the exchange's row. If the prompt could not be read, it also returns why, and
+// the row has only the usage, or is nil if there is no usage either.
+func (e *exchange) row(encoder *recording.Encoder) (row *recording.Row, promptErr error) {
 	// The recorder stands in production traffic, which a fault in a parser must not stop.
 	defer func() {
 		if recover() != nil {
-			row, unread = nil, x.notUnderstood()
+			row, promptErr = nil, e.notUnderstood()
 		}
 	}()
-	request, unread := x.parseRequest()
-	x.finishAnswer()
-	if unread != nil && x.answer.usage.Prompt == wire.Unreported {
-		return nil, unread
+	request, promptErr := e.parseRequest()
+	e.finishAnswer()
+	if promptErr != nil && e.answer.usage.Prompt == wire.Unreported {
+		return nil, promptErr
 	}
 	request = cmp.Or(request, new(wire.Request))
-	session := x.request.Session.OrUser(request.UserID)
-	exchanged := recording.Exchange{
-		Session: session.ID, ParentSession: session.Parent, Model: cmp.Or(request.Model, x.request.Model),
-		Conversation: conversationOf(request), Reply: x.answer.reply.Message(), Usage: x.answer.usage,
+	session := e.request.Session.OrUser(request.UserID)
+	recorded := recording.Exchange{
+		Session: session.ID, ParentSession: session.Parent, Model: cmp.Or(request.Model, e.request.Model),
+		Conversation: conversationOf(request), Reply: e.answer.reply.Message(), Usage: e.answer.usage,
 	}
-	if x.request.API == (openai.Responses{}) {
-		exchanged.Stored = request.Stored
+	if e.request.API == (openai.Responses{}) {
+		recorded.Stored = request.Stored
 		if !request.Stored.NoStore {
-			exchanged.Response = x.answer.id
+			recorded.Response = e.answer.id
 		}
 	}
-	row = new(encoder.EncodeWhole(exchanged))
-	row.Start, row.ServiceS = units.Unix(x.start), x.sinceStart(x.end)
-	if !x.answer.firstToken.IsZero() {
-		row.TTFTS = new(x.sinceStart(x.answer.firstToken))
+	row = new(encoder.EncodeWhole(recorded))
+	row.Start, row.ServiceS = units.Unix(e.start), e.sinceStart(e.end)
+	if !e.answer.firstToken.IsZero() {
+		row.TTFTS = new(e.sinceStart(e.answer.firstToken))
 	}
-	row.API, row.Status, row.Outcome = x.request.API.Name(), x.status, string(x.outcome)
-	return row, unread
+	row.API, row.Status, row.Outcome = e.request.API.Name(), e.status, string(e.outcome)
+	return row, promptErr
 }
 
-func (x *exchange) notUnderstood() error {
-	return fmt.Errorf("the body of a request to %s was not understood", x.request.API.Route())
+func (e *exchange) notUnderstood() error {
+	return fmt.Errorf("the body of a request to %s was not understood", e.request.API.Route())
 }
 
-func (x *exchange) sinceStart(t time.Time) float64 {
-	return float64(t.Sub(x.start).Microseconds()) / 1e6
+func (e *exchange) sinceStart(t time.Time) float64 {
+	return float64(t.Sub(e.start).Microseconds()) / 1e6
 }
 
-func (x *exchange) parseRequest() (request *wire.Request, err error) {
-	if x.unread != nil {
-		return nil, x.unread
+func (e *exchange) parseRequest() (request *wire.Request, err error) {
+	if e.promptErr != nil {
+		return nil, e.promptErr
 	}
-	body := x.request.Body
-	if isCompressed(x.request.Encoding) {
-		var packed fasthttp.Request
-		packed.Header.SetContentEncoding(x.request.Encoding)
-		packed.SetBodyRaw(body)
-		body, err = packed.BodyUncompressedWithLimit(maxBody)
+	body := e.request.Body
+	if isCompressed(e.request.Encoding) {
+		var compressed fasthttp.Request
+		compressed.Header.SetContentEncoding(e.request.Encoding)
+		compressed.SetBodyRaw(body)
+		body, err = compressed.BodyUncompressedWithLimit(maxBody)
 	}
 	if err == nil {
-		request, err = x.request.API.ParseRequest(body)
+		request, err = e.request.API.ParseRequest(body)
 	}
 	switch {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		return nil, errBodyTooLarge
 	case err != nil && !errors.Is(err, wire.ErrTooManyParts):
-		return nil, x.notUnderstood()
+		return nil, e.notUnderstood()
 	}
 	return request, err
 }
 
 // finishAnswer reads the rest of the answer, and lets its events correct the exchange's end and outcome.
-func (x *exchange) finishAnswer() {
-	a := &x.answer
-	if x.packed != nil {
-		_ = unpack(a, x.encoding, x.packed) // a cut answer still tells what it has
+func (e *exchange) finishAnswer() {
+	a := &e.answer
+	if e.compressed != nil {
+		_ = decompress(a, e.encoding, e.compressed) // a cut answer still tells what it has
 	}
 	a.finish()
-	if x.packed != nil && !a.firstToken.IsZero() {
-		a.firstToken = x.firstByte
+	if e.compressed != nil && !a.firstToken.IsZero() {
+		a.firstToken = e.firstByte
 	}
 	if !a.closed.IsZero() {
 		// Agents hang up on the closing event, and some servers linger after it.
-		x.outcome = schema.Finished
-		if a.closed.Before(x.end) {
-			x.end = a.closed
+		e.outcome = schema.Finished
+		if a.closed.Before(e.end) {
+			e.end = a.closed
 		}
 	}
-	if a.firstToken.After(x.end) { // it was in an event that only the body's end completed
-		a.firstToken = x.end
+	if a.firstToken.After(e.end) { // it was in an event that only the body's end completed
+		a.firstToken = e.end
 	}
-	if a.failed || x.status >= fasthttp.StatusMultipleChoices {
-		x.outcome = schema.Failed
+	if a.failed || e.status >= fasthttp.StatusMultipleChoices {
+		e.outcome = schema.Failed
 	}
 }
 

@@ -47,13 +47,14 @@ func openFile(path string, keyID recording.Hash) (*file, error) {
 		return nil, err
 	}
 	if info.Size() == 0 { // as touch or logrotate leaves it
-		keepFromOthers(opened)
+		restrictToOwner(opened)
 	}
 	return f, nil
 }
 
-// keepFromOthers makes a file its owner's only, if everybody may use it. Access for just a group is somebody's choice.
-func keepFromOthers(f *os.File) {
+// restrictToOwner makes a world-accessible file private. One that only a group may
+// use is left alone, since somebody chose that.
+func restrictToOwner(f *os.File) {
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Mode()&0o007 != 0 {
 		_ = f.Chmod(info.Mode() & 0o700) // only its owner can, and not on every file system
 	}
@@ -81,17 +82,17 @@ func (f *file) checkHead() error {
 	return fmt.Errorf("%s exists, and is not a recording of version %d", f.Name(), recording.Version)
 }
 
-// A fate is what somebody else has done to a file.
-type fate int
+// A fileState says what another program, such as logrotate, has done to an open file.
+type fileState int
 
 const (
-	inPlace fate = iota
+	inPlace fileState = iota
 	renamed
 	removed     // or replaced by another file
 	overwritten // or emptied
 )
 
-func (f *file) fate() fate {
+func (f *file) state() fileState {
 	if !f.regular {
 		return inPlace
 	}
@@ -146,7 +147,7 @@ func (f *file) Write(line []byte) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	if f.hasLastRow() { // or else fate must still find that the file was emptied just before this line
+	if f.hasLastRow() { // else state must still see that the file was emptied before this line
 		f.lastAt, f.lastHead = end+int64(len(text)-len(line)), append(f.lastHead[:0], line[:min(len(line), headSize)]...)
 	}
 	return len(line), nil

@@ -34,7 +34,7 @@ func LoadKey(path string) (key recording.Key, created bool, err error) {
 	if err != nil || len(raw) != len(key) {
 		return key, false, fmt.Errorf("%s does not hold a key of %d hex digits", path, 2*len(key))
 	}
-	keepFromOthers(file) // as a copy from another machine may need
+	restrictToOwner(file) // as a copy from another machine may need
 	return recording.Key(raw), false, nil
 }
 

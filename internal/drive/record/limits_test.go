@@ -83,7 +83,7 @@ func TestCountsThatNoTraceCanHoldAreLeftOut(t *testing.T) {
 }
 
 func TestCompressedStreamIsUnpackedOnlyUpToALimit(t *testing.T) {
-	packed := fasthttp.AppendZstdBytes(nil, []byte(strings.Repeat(": "+strings.Repeat("x", 1<<10)+"\n\n", maxUnpacked>>10)+chatStream))
+	packed := fasthttp.AppendZstdBytes(nil, []byte(strings.Repeat(": "+strings.Repeat("x", 1<<10)+"\n\n", maxDecompressed>>10)+chatStream))
 	reader := newAnswerReader(nil, nil)
-	fails(t, unpack(&reader, "zstd", packed), errTooLarge.Error())
+	fails(t, decompress(&reader, "zstd", packed), errTooLarge.Error())
 }

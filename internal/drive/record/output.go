@@ -14,15 +14,15 @@ import (
 	"github.com/turnload/turnload/internal/ingest/recording"
 )
 
-// Whoever copies or compresses a file, and then empties or removes it, destroys
-// the rows that came in between. So the latest are kept, up to these limits.
+// Log rotation copies or compresses a file and then empties or removes it, which destroys the rows
+// written in between. So the latest rows are kept in memory, up to these limits.
 const (
 	recentTime     = time.Minute
 	maxRecentBytes = 32 << 20
 )
 
-// An output writes rows to whatever file has a path, and loses none when that is rotated.
-// Each file's rows rest only on rows of that file.
+// An output writes rows to whichever file is at a path, and loses none when that
+// is rotated. A row refers only to rows in its own file.
 type output struct {
 	path    string
 	file    *file
@@ -31,7 +31,7 @@ type output struct {
 
 	recent      []recentRow
 	recentBytes int64
-	// unconfirmed counts the last of recent, after whose writing the file has not been seen in its place.
+	// unconfirmed counts the rows at the end of recent that were written since the file was last seen at its path.
 	unconfirmed int
 }
 
@@ -67,8 +67,8 @@ func (o *output) add(row recording.Row) error {
 
 // follow moves on to the file that is at the path now. It fails if there is none to write to.
 func (o *output) follow() error {
-	fate := o.file.fate()
-	if fate == inPlace {
+	state := o.file.state()
+	if state == inPlace {
 		o.unconfirmed = 0
 		o.forgetOldRows()
 		if o.file.Name() == o.path {
@@ -78,20 +78,20 @@ func (o *output) follow() error {
 	next, err := openFile(o.path, o.file.keyID)
 	switch {
 	case err == nil:
-	case fate == inPlace:
+	case state == inPlace:
 		return nil
-	case fate == renamed:
+	case state == renamed:
 		o.tally.notice("rename", fmt.Sprintf("%v; rows still go to the file that was renamed", err))
 		o.forgetOldRows()
 		return nil
 	default:
-		if next, err = o.openSubstitute(fate, err); err != nil {
+		if next, err = o.openSubstitute(state, err); err != nil {
 			return err
 		}
 	}
 
 	again := o.recent[len(o.recent)-min(o.unconfirmed, len(o.recent)):]
-	if fate == removed || fate == overwritten {
+	if state == removed || state == overwritten {
 		again = withoutCopied(o.recent, o.path, o.file.keyID)
 	}
 	o.file.Close() // a failed write has been reported already
@@ -105,14 +105,15 @@ func (o *output) follow() error {
 	return nil
 }
 
-// openSubstitute opens a file beside one that something else has taken the place of, and saves that one's rows there.
-func (o *output) openSubstitute(fate fate, cause error) (*file, error) {
+// openSubstitute opens a file beside the path, which now holds something else. If
+// the old file was removed, its rows are copied there.
+func (o *output) openSubstitute(state fileState, cause error) (*file, error) {
 	extension := filepath.Ext(o.path)
 	substitute, err := openFile(strings.TrimSuffix(o.path, extension)+time.Now().Format("-20060102-150405")+extension, o.file.keyID)
 	if err != nil {
 		return nil, cause
 	}
-	if fate == removed {
+	if state == removed {
 		if err := substitute.addAllOf(o.file); err != nil {
 			o.tally.notice("rescue", fmt.Sprintf("the rows of the file that was replaced could not be saved: %v", err))
 		}
@@ -129,8 +130,8 @@ func (o *output) forgetOldRows() {
 	}
 }
 
-// withoutCopied returns the rows that no recording beside path holds, packed or not.
-// A copy that is elsewhere, or cannot be read, costs only rows that appear twice.
+// withoutCopied returns the rows that are in no recording in path's folder, compressed or not. If a copy
+// is elsewhere or cannot be read, the only harm is that some rows appear twice.
 func withoutCopied(rows []recentRow, path string, keyID recording.Hash) []recentRow {
 	if len(rows) == 0 {
 		return nil
@@ -148,14 +149,14 @@ func withoutCopied(rows []recentRow, path string, keyID recording.Hash) []recent
 			continue
 		}
 		if len(missing) > 0 && rows[0].written.Sub(info.ModTime()) < coarsestClock {
-			strikeRowsOf(filepath.Join(folder, entry.Name()), keyID, missing)
+			removeIDsIn(filepath.Join(folder, entry.Name()), keyID, missing)
 		}
 	}
 	return slices.DeleteFunc(rows, func(row recentRow) bool { return !missing[row.ID] })
 }
 
-// strikeRowsOf deletes from a set the ids of a file's whole rows, if it is a recording under the key.
-func strikeRowsOf(path string, keyID recording.Hash, ids map[recording.Hash]bool) {
+// removeIDsIn deletes from ids those of a file's complete rows, if the file is a recording under the key.
+func removeIDsIn(path string, keyID recording.Hash, ids map[recording.Hash]bool) {
 	content, err := files.Open(path)
 	if err != nil {
 		return

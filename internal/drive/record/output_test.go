@@ -106,7 +106,7 @@ func TestEmptyingIsNoticedAlsoAfterALaterRow(t *testing.T) {
 		return f.writeRow(recording.Row{Version: recording.Version, KeyID: 1, ID: id})
 	}
 	equal(t, "error", errors.Join(write(1), write(2)), nil)
-	equal(t, "fate before", f.fate(), inPlace)
+	equal(t, "fate before", f.state(), inPlace)
 	equal(t, "error", errors.Join(os.Truncate(path, 0), write(3), write(4), write(5)), nil)
-	equal(t, "fate", f.fate(), overwritten)
+	equal(t, "fate", f.state(), overwritten)
 }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// Requests that have ended may hold what open ones have held at once, and spareBytes more.
-	// So all that are open can end together. Past that, they hold no body, for as many bytes again.
+	// Requests that wait to be hashed may take as much memory as the open ones did at their peak, plus spareBytes, so
+	// that all open requests can end together. Past that, they lose their bodies and may take another spareBytes.
 	spareBytes = 128 << 20
 	// maxRowBytes bounds the rows that wait for a slow disk. A row is some 5% of its request.
 	maxRowBytes = 128 << 20
@@ -34,12 +34,12 @@ type Recorder struct {
 	ended     *backlog[*exchange]
 	rows      *backlog[*recording.Row]
 	reopen    chan struct{}
-	hashed    chan struct{} // closed when ended is
+	hashed    chan struct{} // closed once all of ended is hashed
 	done      chan error
 	closeTime time.Duration
 
 	openMu                   sync.Mutex
-	openBytes, mostOpenBytes int64
+	openBytes, peakOpenBytes int64
 }
 
 // Open starts adding rows to the recording at path, which need not exist.
@@ -69,9 +69,9 @@ func (r *Recorder) Observe(request proxy.Observed) proxy.Watcher {
 		r.drop(recording.DropUnreadable, "a request to generate is in none of the four APIs that can be recorded")
 		return nil
 	}
-	x := &exchange{recorder: r, request: request, answer: newAnswerReader(request.API, &r.decoder), start: time.Now()}
-	r.countOpen(x.bodySize())
-	return x
+	e := &exchange{recorder: r, request: request, answer: newAnswerReader(request.API, &r.decoder), start: time.Now()}
+	r.countOpen(e.bodySize())
+	return e
 }
 
 // countOpen adds to the size of the open requests' bodies, and returns the most that it has been.
@@ -79,8 +79,8 @@ func (r *Recorder) countOpen(bytes int64) int64 {
 	r.openMu.Lock()
 	defer r.openMu.Unlock()
 	r.openBytes += bytes
-	r.mostOpenBytes = max(r.mostOpenBytes, r.openBytes)
-	return r.mostOpenBytes
+	r.peakOpenBytes = max(r.peakOpenBytes, r.openBytes)
+	return r.peakOpenBytes
 }
 
 // Reopen moves on to the file that is at the recording's path now. Without it, that takes up to a second.
@@ -121,14 +121,14 @@ func (r *Recorder) incomplete(waiting int) (err error) {
 }
 
 // enqueue takes an exchange that has ended.
-func (r *Recorder) enqueue(x *exchange) {
-	limit := r.countOpen(-x.bodySize()) + spareBytes
-	x.shrinkBody()
-	if r.ended.offer(x, x.size(), limit) {
+func (r *Recorder) enqueue(e *exchange) {
+	limit := r.countOpen(-e.bodySize()) + spareBytes
+	e.shrinkBody()
+	if r.ended.offer(e, e.size(), limit) {
 		return
 	}
-	x.releaseBody(errBehind)
-	if !r.ended.offer(x, x.size(), limit+spareBytes) {
+	e.releaseBody(errBehind)
+	if !r.ended.offer(e, e.size(), limit+spareBytes) {
 		r.drop(recording.DropCPU, errBehind.Error())
 	}
 }
@@ -141,18 +141,18 @@ func (r *Recorder) hashRequests(encoder *recording.Encoder) {
 	}
 }
 
-func (r *Recorder) hash(x *exchange, encoder *recording.Encoder) {
-	row, unread := x.row(encoder)
-	x.releaseBody(nil)
+func (r *Recorder) hash(e *exchange, encoder *recording.Encoder) {
+	row, promptErr := e.row(encoder)
+	e.releaseBody(nil)
 	switch {
-	case row == nil && errors.Is(unread, errBehind):
-		r.drop(recording.DropCPU, unread.Error())
+	case row == nil && errors.Is(promptErr, errBehind):
+		r.drop(recording.DropCPU, promptErr.Error())
 		return
 	case row == nil:
-		r.drop(recording.DropUnreadable, unread.Error())
+		r.drop(recording.DropUnreadable, promptErr.Error())
 		return
-	case unread != nil:
-		r.notice(unread.Error(), unread.Error()+"; it is recorded by its usage only")
+	case promptErr != nil:
+		r.notice(promptErr.Error(), promptErr.Error()+"; it is recorded by its usage only")
 	}
 	if !r.rows.offer(row, rowSize(row), maxRowBytes) {
 		r.drop(recording.DropBacklog, "the disk takes rows more slowly than requests end")

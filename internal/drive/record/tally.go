@@ -17,9 +17,9 @@ import (
 // Counts are what became of the requests that a Recorder has observed.
 type Counts struct {
 	Recorded int
-	// WithoutUsage are those of Recorded that succeeded, and whose server did not count their prompt.
+	// WithoutUsage counts the recorded successes for which the server gave no prompt count.
 	WithoutUsage int
-	// WithoutPrompt are those of Recorded of which only the usage is known.
+	// WithoutPrompt counts the recorded requests of which only the usage is known.
 	WithoutPrompt int
 	// Dropped is by cause, a Drop constant of package recording.
 	Dropped map[string]int

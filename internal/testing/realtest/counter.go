@@ -11,7 +11,7 @@ import (
 
 // Counter returns the sum of a server's counters or gauges of one name that have all the
 // labels given as NAME=VALUE, or 0 if it has none yet. It shares no code with turnload's
-// scraper, so that it can be held against it.
+// scraper, so that the two can be compared.
 func Counter(t testing.TB, serverURL, name string, labels ...string) float64 {
 	t.Helper()
 	response, err := http.Get(serverURL + "/metrics")

@@ -2,7 +2,8 @@ package realtest
 
 import "testing"
 
-// ShadowTokens starts a proxy before a worker, and returns how many tokens it takes all of that worker's ranks to cache.
+// ShadowTokens starts a proxy before a worker, and returns the size in tokens of
+// its shadow caches for all that worker's ranks.
 func ShadowTokens(t testing.TB, workerURL string) float64 {
 	const address = "127.0.0.1:9300"
 	proxy := Start(t, Shell("exec turnload proxy --block-size 1 --listen "+address+" --worker "+workerURL), "http://"+address+"/health")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
@@ -49,17 +50,13 @@ func (r Run) Succeeded(t testing.TB, requests int) {
 	}
 }
 
-// Moves counts the turns of a run of [Sessions] that went to another worker than the turn before.
-// It takes no router's word for that: only the worker of a turn has that turn's prompt in its cache.
+// Moves counts the turns of a run of [Sessions] that went to another worker than the turn before. It goes by
+// cached tokens, not by what a router says: only the worker that served a turn has its prompt cached.
 func (r Run) Moves() int {
 	moves := 0
 	lastPrompt := make(map[string]int)
 	for _, record := range r.Records {
-		cached := 0
-		if record.CachedTokens != nil {
-			cached = *record.CachedTokens
-		}
-		if cached < lastPrompt[record.SessionID]-traceBlock {
+		if stats.Or(record.CachedTokens, 0) < lastPrompt[record.SessionID]-traceBlock {
 			moves++
 		}
 		lastPrompt[record.SessionID] = record.InputTokens()

@@ -101,7 +101,7 @@ func (r Run) Scrapes(t testing.TB) (rows []schema.ScrapeRow) {
 	t.Helper()
 	file := testenv.Must(os.Open(filepath.Join(r.Dir, folder.ScrapesFile)))
 	defer file.Close()
-	for row, err := range files.ReadJSONLines(file, func(*schema.ScrapeRow) error { return nil }) {
+	for row, err := range files.ReadJSONLines[schema.ScrapeRow](file, nil) {
 		if err != nil || row.Error != "" {
 			t.Fatalf("a scrape failed: %v %s", err, row.Error)
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 // A Perfect is a server that answers at once, from a prefix cache that never
-// evicts. It shares no code with the product, so it can be the product's judge.
+// evicts. It shares no code with the product, so tests can check the product against it.
 // Chat costs it one token a word and three a message.
 type Perfect struct {
 	URL string
@@ -45,7 +45,7 @@ type Seen struct {
 	Text  string   `json:"-"`
 }
 
-// A Message is one of a chat.
+// A Message is one message of a chat.
 type Message struct{ Role, Content string }
 
 // decode takes the ids out of the body first, which is ten times as fast.

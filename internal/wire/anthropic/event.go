@@ -44,26 +44,26 @@ func decodeBlock(block *fastjson.Value, index int, e *wire.Event) {
 	}
 	if string(block.GetStringBytes("type")) == "tool_use" {
 		var arguments []byte
-		if input := block.GetObject("input"); input != nil && input.Len() > 0 { // an empty one opens a stream of them
+		if input := block.GetObject("input"); input != nil && input.Len() > 0 { // in a stream it is empty, and deltas follow
 			arguments = input.MarshalTo(nil)
 		}
 		e.AddCall(index, block.GetStringBytes("id"), block.GetStringBytes("name"), arguments)
 	}
 }
 
-// decodeUsage adds up the prompt, of which input_tokens is what was neither read from the cache nor written to it.
+// decodeUsage adds cache reads and writes to input_tokens, which leaves them out, to get the prompt's length.
 func decodeUsage(usage *fastjson.Value) wire.Usage {
 	input := usage
 	if first := firstIteration(usage); first != nil {
 		input = first
 	}
 	prompt, cached := wire.Count(input.Get("input_tokens")), wire.Count(input.Get("cache_read_input_tokens"))
-	apart := max(0, cached) + max(0, wire.Count(input.Get("cache_creation_input_tokens")))
+	separate := max(0, cached) + max(0, wire.Count(input.Get("cache_creation_input_tokens")))
 	if prompt != wire.Unreported {
-		prompt += apart
+		prompt += separate
 	}
 	decoded := wire.NewUsage(prompt, wire.Count(usage.Get("output_tokens")), cached)
-	decoded.SeparateCache = apart
+	decoded.SeparateCache = separate
 	return decoded
 }
 
@@ -79,7 +79,8 @@ func firstIteration(usage *fastjson.Value) *fastjson.Value {
 	return nil
 }
 
-// decodeClosingUsage leaves the prompt to message_start if all it has is the total of several passes.
+// decodeClosingUsage ignores a prompt count that is the total of several passes,
+// so that the one in message_start stands.
 func decodeClosingUsage(usage *fastjson.Value) wire.Usage {
 	ranTools := false
 	usage.GetObject("server_tool_use").Visit(func(_ []byte, calls *fastjson.Value) {

@@ -17,7 +17,7 @@ func (Messages) Name() string        { return "messages" }
 func (Messages) Route() string       { return RouteMessages }
 func (Messages) TakesMessages() bool { return true }
 
-// AuthHeaders sends a key twice: Anthropic reads the one header, and vLLM and SGLang the other.
+// AuthHeaders sends a key twice: Anthropic reads X-Api-Key, and vLLM and SGLang read Authorization.
 func (Messages) AuthHeaders(key string) []wire.Header {
 	headers := []wire.Header{{Name: "Anthropic-Version", Value: "2023-06-01"}}
 	if key == "" {

@@ -34,7 +34,8 @@ func decodeChoices(object *fastjson.Value, e *wire.Event) {
 	e.Error = wire.EventError(object)
 }
 
-// decodeUsage knows the names that DeepSeek, Moonshot, SGLang and gateways have for the details.
+// decodeUsage also reads cached and reasoning tokens under the names that
+// DeepSeek, Moonshot, SGLang and gateways use.
 func decodeUsage(value *fastjson.Value) wire.Usage {
 	if value.Type() != fastjson.TypeObject {
 		return wire.NoUsage()
@@ -49,7 +50,7 @@ func decodeUsage(value *fastjson.Value) wire.Usage {
 	return usage
 }
 
-// decodeWorker keeps one of Dynamo's worker ids as it is spelled, since it may not fit an int64.
+// decodeWorker keeps one of Dynamo's worker ids as text, since it may not fit an int64.
 func decodeWorker(workers *fastjson.Value, idKey, rankKey string, worker *wire.Worker) {
 	if id := workers.Get(idKey); id != nil && id.Type() == fastjson.TypeNumber {
 		worker.ID = id.MarshalTo(worker.ID[:0])

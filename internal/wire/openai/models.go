@@ -16,7 +16,7 @@ type Model struct {
 	VocabSize  int
 	// Simulated marks turnload's own simulator.
 	Simulated bool
-	// LiteLLM reports that gateway, which lists every model as OpenAI's.
+	// LiteLLM reports that the server is a LiteLLM gateway, which lists every model as OpenAI's.
 	LiteLLM bool
 }
 

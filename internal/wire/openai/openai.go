@@ -1,7 +1,12 @@
 // Package openai implements wire.API for OpenAI's APIs, as vLLM and its peers serve them.
 package openai
 
-import "github.com/turnload/turnload/internal/wire"
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/turnload/turnload/internal/wire"
+)
 
 // The routes.
 const (
@@ -22,3 +27,14 @@ func (common) AuthHeaders(key string) []wire.Header {
 }
 
 func (common) ErrorBody(status int, message string) []byte { return ErrorBody(status, message) }
+
+// ErrorBody returns an error as vLLM words it, for a response or for an event.
+func ErrorBody(status int, message string) []byte {
+	kind := "InternalServerError"
+	if status == http.StatusNotFound {
+		kind = "NotFoundError"
+	} else if status < http.StatusInternalServerError {
+		kind = "BadRequestError"
+	}
+	return fmt.Appendf(nil, `{"error":{"message":%s,"type":%q,"param":null,"code":%d}}`, wire.AppendString(nil, message), kind, status)
+}

@@ -18,10 +18,10 @@ type choicesWriter struct {
 	// messageKey opens a chat's delta or message, and is empty for a completion.
 	messageKey string
 	callNamed  bool
-	// firstChoice, if set, is sent before the first token. The echo then goes
+	// firstChoice, if set, is sent before the first token. The prompt's ids then go
 	// beside the choices, and otherwise into the choice.
 	firstChoice string
-	echo        []uint32
+	promptIDs   []uint32
 }
 
 func newChoicesWriter(o wire.ReplyOptions, idPrefix, object string) *choicesWriter {
@@ -29,7 +29,7 @@ func newChoicesWriter(o wire.ReplyOptions, idPrefix, object string) *choicesWrit
 	w.head = fmt.Sprintf(`{"id":%s,"object":%q,"created":%d,"model":%s,`,
 		wire.AppendString(nil, w.engineID), object, o.Created, wire.AppendString(nil, o.Model))
 	if w.withIDs {
-		w.echo = o.PromptIDs
+		w.promptIDs = o.PromptIDs
 	}
 	return w
 }
@@ -38,7 +38,7 @@ func (w *choicesWriter) EngineID() string { return w.engineID }
 
 func (w *choicesWriter) AppendEvents(dst []byte, out *wire.Output) []byte {
 	if w.firstChoice != "" {
-		dst = w.appendEcho(w.openEvent(dst))
+		dst = w.appendPromptIDs(w.openEvent(dst))
 		dst = append(append(dst, w.firstChoice...), "}\n\n"...)
 		w.firstChoice = ""
 	}
@@ -60,7 +60,7 @@ func (w *choicesWriter) AppendError(dst []byte, status int, message string) []by
 func (w *choicesWriter) Whole(out *wire.Output) []byte {
 	body := []byte(w.head)
 	if w.firstChoice != "" {
-		body = w.appendEcho(body)
+		body = w.appendPromptIDs(body)
 	}
 	body = appendUsage(w.appendChoice(body, out), out.Usage)
 	return append(out.AppendTransfer(body), '}')
@@ -71,7 +71,7 @@ func (w *choicesWriter) openEvent(dst []byte) []byte {
 }
 
 func (w *choicesWriter) appendChoice(dst []byte, out *wire.Output) []byte {
-	dst = w.appendEcho(append(dst, `"choices":[{"index":0,`...))
+	dst = w.appendPromptIDs(append(dst, `"choices":[{"index":0,`...))
 	if w.messageKey == "" {
 		dst = append(wire.AppendString(append(dst, `"text":`...), out.Text), ',')
 	} else {
@@ -108,11 +108,11 @@ func (w *choicesWriter) appendMessage(dst []byte, out *wire.Output) []byte {
 	return append(dst[:len(dst)-1], "},"...)
 }
 
-// appendEcho appends the prompt's ids, once and only if they were asked for.
-func (w *choicesWriter) appendEcho(dst []byte) []byte {
-	if w.echo != nil {
-		dst = appendIDs(dst, `"prompt_token_ids":[`, w.echo)
-		w.echo = nil
+// appendPromptIDs appends the prompt's ids, once and only if they were asked for.
+func (w *choicesWriter) appendPromptIDs(dst []byte) []byte {
+	if w.promptIDs != nil {
+		dst = appendIDs(dst, `"prompt_token_ids":[`, w.promptIDs)
+		w.promptIDs = nil
 	}
 	return dst
 }

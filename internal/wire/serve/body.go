@@ -31,7 +31,8 @@ func hideBody(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
 	return fasthttp.RequestConfig{}
 }
 
-// declaredLength finds what hideBody has hidden. fasthttp has refused any value that is not valid.
+// declaredLength reads the body's length from the raw header, since hideBody has
+// zeroed it. fasthttp has validated it.
 func declaredLength(header *fasthttp.RequestHeader) (length int) {
 	if raw := header.RawHeaders(); bytes.Contains(raw, []byte("\n ")) || bytes.Contains(raw, []byte("\n\t")) {
 		// AllInOrder joins a folded field in place, and the handler's own call would read it garbled.
@@ -61,7 +62,7 @@ type upload struct {
 }
 
 func (u *upload) Read(p []byte) (n int, err error) {
-	if len(u.conn.ahead) == 0 {
+	if len(u.conn.readAhead) == 0 {
 		_ = u.conn.SetReadDeadline(time.Now().Add(min(u.stallTime, time.Until(u.end)))) // on a closed connection the read fails too
 	}
 	n, u.err = u.conn.readRaw(p)
@@ -131,15 +132,15 @@ func (c *Call) fill(source io.Reader, limit int) error {
 // MaxBody returns the size of the largest body that the server takes.
 func (c *Call) MaxBody() int { return c.maxBody }
 
-// Reserve counts bytes that the caller is about to keep against the server's
-// BodyMemory, and reports whether there is room. What the handler holds is given
-// back when it returns, unless it calls KeepBody, and the rest when the answer ends.
+// Reserve counts bytes that the caller is about to keep against the server's BodyMemory, and
+// reports whether they fit. A handler's bytes are released when it returns, unless it called
+// KeepBody. All others are released when the answer ends.
 func (c *Call) Reserve(bytes int) bool {
-	room := c.memory.take(c.held, bytes)
-	if room {
-		c.held += bytes
+	fits := c.memory.reserve(c.reserved, bytes)
+	if fits {
+		c.reserved += bytes
 	}
-	return room
+	return fits
 }
 
 // KeepBody returns the request's body, which then stays valid until recycle is called, if ever.
@@ -153,12 +154,12 @@ func (c *Call) releaseBody() {
 	c.Request.ResetBody()
 	if !c.keepsBody {
 		c.memory.recycle(c.body)
-		c.releaseHeld()
+		c.releaseReserved()
 	}
 	c.body = nil
 }
 
-func (c *Call) releaseHeld() {
-	c.memory.used.Add(-int64(c.held))
-	c.held = 0
+func (c *Call) releaseReserved() {
+	c.memory.used.Add(-int64(c.reserved))
+	c.reserved = 0
 }

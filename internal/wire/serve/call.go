@@ -23,8 +23,8 @@ type Call struct {
 	produce      func(io.Writer) error // nil unless the answer is a stream
 
 	maxBody   int
-	memory    *memory
-	held      int // bytes of memory
+	memory    *bodyMemory
+	reserved  int // bytes of the server's BodyMemory
 	body      []byte
 	keepsBody bool
 }
@@ -63,7 +63,7 @@ func (c *Call) Fail(status int, message string) {
 	c.Send(status, "application/json", openai.ErrorBody(status, message))
 }
 
-// FailBodyMemoryFull answers a request for which Hold found no room. Clients' libraries try such a one again.
+// FailBodyMemoryFull answers a request for which Reserve failed, with a status on which client libraries retry.
 func (c *Call) FailBodyMemoryFull() {
 	c.Response.Header.Set(fasthttp.HeaderRetryAfter, "1")
 	c.Fail(fasthttp.StatusServiceUnavailable, ErrBodyMemoryFull.Error())

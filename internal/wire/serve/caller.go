@@ -11,8 +11,8 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// Any page in a browser can send requests to this machine's loopback. It then names
-// itself in Origin or, if it has had its own name resolve to loopback, in Host.
+// Any page in a browser can send requests to this machine's loopback. The page's
+// name is then in Origin or, after DNS rebinding, in Host.
 
 // hostname returns a host without its port, brackets or closing dot, in lower case.
 func hostname(host string) string {
@@ -28,8 +28,8 @@ func (c *Call) allows(name string) bool {
 	return slices.ContainsFunc(c.allowedHosts, func(allowed string) bool { return hostname(allowed) == name })
 }
 
-// hasForeignHost reports a Host that somebody could have in the public DNS. An
-// address is none, nor is a name without a dot or one by which containers call their host.
+// hasForeignHost reports whether Host could be somebody's name in the public DNS. An IP address cannot, nor can
+// a name without a dot, or the .internal name by which containers reach their host.
 func (c *Call) hasForeignHost() bool {
 	name := hostname(string(c.Request.Host()))
 	if !strings.Contains(name, ".") || isLoopbackName(name) || strings.HasSuffix(name, ".internal") || c.allows(name) {
@@ -56,8 +56,8 @@ func (c *Call) FromWebPage() bool {
 	return !isLoopbackName(name) && !c.allows(name)
 }
 
-// IsLocal reports whether the request comes from a program on this machine, and
-// not through it, from a web page or a reverse proxy that says so.
+// IsLocal reports whether the request comes from a program on this machine, other than a browser
+// acting for a foreign page or a reverse proxy that declares itself.
 func (c *Call) IsLocal() bool {
 	forwarded := c.Header(fasthttp.HeaderXForwardedFor)+c.Header(fasthttp.HeaderForwarded)+c.Header("X-Real-Ip") != ""
 	return isLoopback(c.conn.RemoteAddr()) && !forwarded && !c.hasForeignHost() && !c.FromWebPage()

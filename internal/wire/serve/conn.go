@@ -19,9 +19,9 @@ const (
 	writeTime, writeTimeStep = 5 * time.Minute, 10 * time.Second
 )
 
-// A conn gives fasthttp the headers of requests, and keeps their bodies for readBody.
-// fasthttp would allocate a whole Content-Length before the first byte or, told
-// to stream bodies, keep a buffer of maxHeaderSize for as long as the connection lasts.
+// A conn gives fasthttp only the headers of requests, and keeps their bodies for readBody. fasthttp would
+// allocate a whole Content-Length before the first byte arrives. If told to stream bodies, it would instead
+// keep a buffer of maxHeaderSize for as long as the connection lasts.
 type conn struct {
 	net.Conn
 	socket *net.TCPConn
@@ -29,15 +29,15 @@ type conn struct {
 	// unread is set when a request was refused before its end.
 	unread atomic.Bool
 
-	ahead       []byte // read from the socket, and not yet asked for
+	readAhead   []byte // read from the socket, and not yet asked for
 	lineHasText bool
 	deadlineSet time.Time // of writes
 }
 
 // Read stops at every blank line, and so at the end of a header.
 func (c *conn) Read(p []byte) (n int, err error) {
-	if len(c.ahead) > 0 {
-		return c.readRaw(p[:c.throughBlankLine(c.ahead[:min(len(p), len(c.ahead))])])
+	if len(c.readAhead) > 0 {
+		return c.readRaw(p[:c.throughBlankLine(c.readAhead[:min(len(p), len(c.readAhead))])])
 	}
 	n, err = c.Conn.Read(p[:min(len(p), headerRead)])
 	end := c.throughBlankLine(p[:n])
@@ -45,7 +45,8 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	return end, err
 }
 
-// throughBlankLine returns the length of the next bytes up to the end of their first blank line, or else of all.
+// throughBlankLine returns how many bytes of next lie up to the end of its first
+// blank line, or len(next) if it has none.
 func (c *conn) throughBlankLine(next []byte) int {
 	for i, b := range next {
 		if b == '\n' && !c.lineHasText {
@@ -59,19 +60,19 @@ func (c *conn) throughBlankLine(next []byte) int {
 }
 
 func (c *conn) readRaw(p []byte) (int, error) {
-	if len(c.ahead) == 0 {
+	if len(c.readAhead) == 0 {
 		return c.Conn.Read(p)
 	}
-	n := copy(p, c.ahead)
-	if c.ahead = c.ahead[n:]; len(c.ahead) == 0 {
-		c.ahead = nil
+	n := copy(p, c.readAhead)
+	if c.readAhead = c.readAhead[n:]; len(c.readAhead) == 0 {
+		c.readAhead = nil
 	}
 	return n, nil
 }
 
 func (c *conn) putBack(read []byte) {
 	if len(read) > 0 {
-		c.ahead = slices.Concat(read, c.ahead)
+		c.readAhead = slices.Concat(read, c.readAhead)
 	}
 }
 
@@ -84,7 +85,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// Close lets a refused upload run out first: closing on unread bytes sends a
+// Close first drains a refused upload: closing a socket with unread bytes sends a
 // reset, which destroys the answer that says what was wrong.
 func (c *conn) Close() error {
 	if c.unread.Load() && c.socket.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
@@ -96,7 +97,7 @@ func (c *conn) Close() error {
 
 // watch calls left when the client goes away or the connection is closed,
 // until stop is called. It consumes nothing, so the connection can be reused.
-func (c *conn) watch(left func()) (stop func()) {
+func (c *conn) watch(onGone func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -109,7 +110,7 @@ func (c *conn) watch(left func()) (stop func()) {
 			})
 		}
 		if closed || err != nil {
-			left()
+			onGone()
 		}
 	}()
 	return func() {

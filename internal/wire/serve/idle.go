@@ -13,8 +13,8 @@ const (
 	// idleTimeout outlasts the 90 s for which the commonest clients keep a
 	// connection, so that none sends a request just as it is closed.
 	idleTimeout = 2 * time.Minute
-	// briefIdle is the pause below which a connection counts as being in use.
-	briefIdle = 250 * time.Millisecond
+	// minIdle is the pause below which a connection counts as being in use.
+	minIdle = 250 * time.Millisecond
 	// handoverTime is how long a server that stops still takes a last request on a connection in use.
 	handoverTime = time.Second
 )
@@ -49,7 +49,7 @@ func (l *Listener) CloseIdle() {
 	l.idle.mu.Lock()
 	defer l.idle.mu.Unlock()
 	for c, since := range l.idle.since {
-		if time.Since(since) > briefIdle {
+		if time.Since(since) > minIdle {
 			c.(*conn).socket.Close()
 		}
 	}

@@ -18,17 +18,17 @@ const (
 	largeShift = 22
 )
 
-// A memory is the room that all the bodies of a server share.
-type memory struct {
+// A bodyMemory is the budget and the buffers that all the bodies of a server share.
+type bodyMemory struct {
 	limit int64
 	used  atomic.Int64
 	spare [largeShift - smallestShift + 1]sync.Pool
 }
 
-// take reports whether there is room for a call that holds so many bytes to hold more.
-func (m *memory) take(held, more int) bool {
+// reserve adds more bytes for a call that has so many already, and reports whether they fit the budget.
+func (m *bodyMemory) reserve(reserved, more int) bool {
 	limit := m.limit
-	if held+more > LargeBody {
+	if reserved+more > LargeBody {
 		limit /= 2
 	}
 	for {
@@ -54,12 +54,12 @@ func nextCapacity(full, length int) int {
 	return max(smallestBuffer, 1<<bits.Len(uint(next-1)))
 }
 
-func (m *memory) pool(capacity int) *sync.Pool {
+func (m *bodyMemory) pool(capacity int) *sync.Pool {
 	return &m.spare[bits.Len(uint(capacity-1))-smallestShift]
 }
 
-// buffer takes a result of nextCapacity.
-func (m *memory) buffer(capacity int) []byte {
+// buffer returns an empty buffer. The capacity must come from nextCapacity.
+func (m *bodyMemory) buffer(capacity int) []byte {
 	if capacity <= LargeBody {
 		if spare, ok := m.pool(capacity).Get().(*[]byte); ok {
 			return (*spare)[:0]
@@ -68,7 +68,7 @@ func (m *memory) buffer(capacity int) []byte {
 	return make([]byte, 0, capacity)
 }
 
-func (m *memory) recycle(buffer []byte) {
+func (m *bodyMemory) recycle(buffer []byte) {
 	if buffer != nil && cap(buffer) <= LargeBody {
 		m.pool(cap(buffer)).Put(&buffer)
 	}

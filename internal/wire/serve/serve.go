@@ -45,7 +45,7 @@ type Server struct {
 	OnShortage func(error)
 
 	stallTime  time.Duration // tests shorten it
-	memory     *memory
+	memory     *bodyMemory
 	onLoopback bool
 }
 
@@ -53,7 +53,7 @@ type Server struct {
 // the requests that outlast Grace, and returns when every call is over.
 func (s Server) Serve(ctx context.Context, listener *Listener) error {
 	s.MaxBody = cmp.Or(s.MaxBody, DefaultMaxBody)
-	s.memory = &memory{limit: cmp.Or(s.BodyMemory, max(DefaultBodyMemory, 2*int64(s.MaxBody)))}
+	s.memory = &bodyMemory{limit: cmp.Or(s.BodyMemory, max(DefaultBodyMemory, 2*int64(s.MaxBody)))}
 	s.MaxBody = int(min(int64(s.MaxBody), s.memory.limit/2))
 	s.stallTime = cmp.Or(s.stallTime, defaultStallTime)
 	s.onLoopback, s.AllowedHosts = isLoopback(listener.Addr()), append([]string{listener.host}, s.AllowedHosts...)
@@ -119,7 +119,7 @@ func (s *Server) handle(serving, abort context.Context, request *fasthttp.Reques
 		return
 	}
 	call.end()
-	call.releaseHeld()
+	call.releaseReserved()
 }
 
 // refuse answers a request that could not be read.

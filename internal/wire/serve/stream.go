@@ -30,7 +30,7 @@ func (s *stream) Close() (err error) {
 	if !s.started {
 		err = s.call.produce(closedWriter{})
 	}
-	s.call.releaseHeld()
+	s.call.releaseReserved()
 	return err
 }
 

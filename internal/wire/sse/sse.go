@@ -17,7 +17,7 @@ const ContentType = "text/event-stream"
 const keptCapacity = 2 << 10
 
 // Limit returns the size past which an event is refused, for a request body of
-// the given size. Servers may echo the whole prompt in one event.
+// the given size. Servers may repeat the whole prompt in one event.
 func Limit(requestBytes int) int { return 1<<20 + 2*requestBytes }
 
 // A TooLongError reports an event that outgrew its Splitter's limit.
@@ -27,7 +27,7 @@ func (e *TooLongError) Error() string {
 	return fmt.Sprintf("an event is longer than the limit of %d bytes (1 MiB plus twice the request)", e.Limit)
 }
 
-// A Kind is what an event's name makes of it.
+// A Kind classifies an event by its name.
 type Kind uint8
 
 // The kinds of event.
@@ -155,7 +155,8 @@ func (s *Splitter) endLine(line []byte) []byte {
 	return nil
 }
 
-// addData adds a line to the event. A joined one lies in a buffer that is about to be reused.
+// addData adds a line to the event. A line joined from several pieces is copied,
+// since its buffer is about to be reused.
 func (s *Splitter) addData(value []byte, joined bool) {
 	value = bytes.TrimPrefix(value, []byte(" "))
 	if s.hasData {

@@ -9,7 +9,7 @@ const clockStep = 200 * time.Microsecond
 // An arrival is when the bytes of a connection's last read came in.
 type arrival struct {
 	at time.Time
-	// byKernel reports that a read of this response has had the kernel's time.
+	// byKernel reports that some read of this response had a kernel timestamp.
 	byKernel bool
 	// last is the moment of that read, or of the request before any.
 	last moment
@@ -28,10 +28,10 @@ func now() moment {
 
 func (a *arrival) reset(now moment) { *a = arrival{at: now.Time, last: now} }
 
-// note takes a read that the kernel stamped with a time of the wall clock, or
-// with 0. A stamp tells only how long the bytes waited, so that at stays on the
-// monotonic clock; if the wall clock has been set since the last read, it tells nothing.
-func (a *arrival) note(stamp int64, now moment) {
+// record records a read and its kernel timestamp, which is wall-clock time, or 0 if there is none. The
+// timestamp is used only to tell how long the bytes waited, so that at stays on the monotonic clock. If the
+// wall clock has been set since the last read, the timestamp is ignored.
+func (a *arrival) record(stamp int64, now moment) {
 	step := time.Duration(now.wall-a.last.wall) - now.Sub(a.last.Time)
 	var waited time.Duration
 	if stamp != 0 && step.Abs() < clockStep {

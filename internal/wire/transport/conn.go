@@ -122,8 +122,8 @@ func (c *conn) isTLS() bool {
 	return secure
 }
 
-// usable reports whether an idle connection is open and has nothing to say.
-// One that has served no request may hold the session tickets of TLS 1.3.
+// usable reports whether an idle connection is open and has no unread bytes. A TLS 1.3
+// connection that has served no request may have some: its session tickets.
 func (c *conn) usable() bool {
 	pending, closed := Peek(c.socket)
 	return !closed && (!pending || (c.isTLS() && c.received == 0))

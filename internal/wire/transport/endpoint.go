@@ -4,7 +4,7 @@
 // Owning the connection is what a measuring client needs: a request can be
 // cancelled at any point, nothing caps the number of connections or the length
 // of a stream, a dead idle connection is noticed before use, and every read is
-// stamped before anything parses it. Proxy variables are ignored on purpose: a
+// timestamped before anything parses it. Proxy variables are ignored on purpose: a
 // hop that nobody asked for would be measured as the server.
 package transport
 

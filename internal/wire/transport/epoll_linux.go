@@ -7,7 +7,7 @@ import (
 	"unsafe"
 )
 
-// An epoll is an instance of the kernel's, with room for its events.
+// An epoll is an epoll instance, and a buffer for its events.
 type epoll struct {
 	fd     int
 	events [256]syscall.EpollEvent

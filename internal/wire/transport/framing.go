@@ -8,10 +8,9 @@ import (
 // maxChunkLine bounds the line that gives a chunk's size.
 const maxChunkLine = 2 << 10
 
-// A framing finds a body in the bytes that follow a header. It is pushed bytes
-// as they come, and gives back all of the body that they hold. fasthttp's reader
-// withholds a chunk until the CRLF after it has come, and net/http's until the
-// next chunk is whole; with some servers, either is one token later.
+// A framing decodes a body from the bytes that follow a header. It is fed bytes as they arrive, and returns all of
+// the body that they hold at once. fasthttp's reader withholds a chunk until the CRLF after it has come, and
+// net/http's until the next chunk is whole; with some servers, either is one token later.
 type framing struct {
 	state framingState
 	left  int    // bytes of the current chunk, or of a body of known length
@@ -33,7 +32,8 @@ const (
 	inExcess
 )
 
-// newFraming takes a length as fasthttp gives it: -1 for chunks, and less for none.
+// newFraming takes a length as fasthttp gives it: -1 for a chunked body, and -2
+// for one that ends with the connection.
 func newFraming(length int) framing {
 	switch {
 	case length == 0:

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A busy loop looks at its streams once a tick. The kernel's times do not
-	// depend on that, but the end of a reply is noticed so much later.
+	// A busy loop polls its streams once a tick. Kernel timestamps do not depend on
+	// that, but the end of a reply is noticed up to a tick later.
 	tick = time.Millisecond
 	// A loop is busy while it has busyStreams, and makes busyReads in a busyWindow.
 	busyStreams, busyReads, busyWindow = 32, 20, 10 * time.Millisecond
@@ -29,23 +29,24 @@ const (
 	readsAtOnce = 64
 	// An urgent stream waits for no more than urgentAfter others.
 	urgentAfter = 16
-	// In an event, these stand for the descriptors that are no streams.
-	urgentEvent, bellEvent = -1, -2
+	// These take the place of a stream's descriptor in the events of the urgent epoll and of the marker.
+	urgentEvent, markerEvent = -1, -2
 )
 
 // A loop reads streams as their bytes arrive.
 type loop struct {
-	// urgent holds the urgent streams. all holds the other streams, and urgent itself.
+	// urgent holds the streams that await a first token. all holds the other streams, and the urgent epoll itself.
 	all, urgent epoll
-	// gate is a third instance, which holds only all. The runtime waits
-	// on it, and it is armed only while the loop has nothing to do.
+	// gate is a third epoll, which holds only all. The Go runtime waits on it, and it
+	// is armed only while the loop is idle.
 	gate *os.File
-	// stamps is a socket that keeps the kernel stamping between connections: that starts with a delay.
-	stamps int
-	// bell is an eventfd in all. The loop answers when it comes to it.
-	bell     int
-	answer   chan struct{}
-	sweeping atomic.Bool
+	// timestampKeeper is an unused socket that keeps the kernel's timestamping on
+	// between connections, since it is slow to start.
+	timestampKeeper int
+	// marker is an eventfd in all. When a sweep reaches it, the loop sends on markerReached.
+	marker        int
+	markerReached chan struct{}
+	sweeping      atomic.Bool
 	// users counts the streams, and the Poller until that is closed.
 	users atomic.Int64
 
@@ -55,7 +56,7 @@ type loop struct {
 	buffer [loopBufferSize]byte
 }
 
-// A watch is a stream in a loop.
+// A watch is a stream that a loop reads.
 type watch struct {
 	fd       int
 	response *Response
@@ -71,16 +72,19 @@ func startLoop() (*loop, error) {
 	all, allErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	urgent, urgentErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
 	gate, gateErr := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
-	stamps, stampsErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	bell, bellErr := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	err := cmp.Or(allErr, urgentErr, gateErr, stampsErr, bellErr)
+	timestampKeeper, keeperErr := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	marker, markerErr := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	err := cmp.Or(allErr, urgentErr, gateErr, keeperErr, markerErr)
 	if err == nil {
-		err = cmp.Or(syscall.SetNonblock(gate, true), syscall.SetsockoptInt(stamps, syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1),
+		err = cmp.Or(syscall.SetNonblock(gate, true), syscall.SetsockoptInt(timestampKeeper, syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1),
 			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, urgent, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: urgentEvent}),
-			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, bell, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: bellEvent}),
+			syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, marker, &syscall.EpollEvent{Events: syscall.EPOLLIN, Fd: markerEvent}),
 			syscall.EpollCtl(gate, syscall.EPOLL_CTL_ADD, all, &syscall.EpollEvent{Events: syscall.EPOLLONESHOT}))
 	}
-	l := &loop{all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"), stamps: stamps, bell: bell, answer: make(chan struct{}, 1)}
+	l := &loop{
+		all: epoll{fd: all}, urgent: epoll{fd: urgent}, gate: os.NewFile(uintptr(gate), "epoll"),
+		timestampKeeper: timestampKeeper, marker: marker, markerReached: make(chan struct{}, 1),
+	}
 	if err == nil {
 		err = l.gate.SetReadDeadline(time.Time{}) // it fails if the runtime cannot wait on it
 	}
@@ -95,7 +99,7 @@ func startLoop() (*loop, error) {
 
 // close frees the descriptors. Those that could not be made are -1, or a nil gate.
 func (l *loop) close() {
-	_ = errors.Join(l.gate.Close(), syscall.Close(l.all.fd), syscall.Close(l.urgent.fd), syscall.Close(l.stamps), syscall.Close(l.bell))
+	_ = errors.Join(l.gate.Close(), syscall.Close(l.all.fd), syscall.Close(l.urgent.fd), syscall.Close(l.timestampKeeper), syscall.Close(l.marker))
 }
 
 // release ends the loop when its last user has gone.
@@ -129,10 +133,10 @@ func (l *loop) remove(w *watch) {
 	close(w.ended)
 }
 
-// queue waits for as long as bytes that arrive now do.
-func (l *loop) queue() {
-	if _, err := syscall.Write(l.bell, binary.NativeEndian.AppendUint64(nil, 1)); err == nil {
-		<-l.answer
+// waitForPendingReads queues the marker behind the streams that are ready, and waits until the loop reaches it.
+func (l *loop) waitForPendingReads() {
+	if _, err := syscall.Write(l.marker, binary.NativeEndian.AppendUint64(nil, 1)); err == nil {
+		<-l.markerReached
 	}
 }
 
@@ -181,9 +185,9 @@ func (l *loop) sweep(e *epoll) (count int, more bool) {
 		}
 		switch event.Fd {
 		case urgentEvent:
-		case bellEvent:
-			_, _ = syscall.Read(l.bell, l.buffer[:8]) // it has been rung, and so has a count
-			l.answer <- struct{}{}
+		case markerEvent:
+			_, _ = syscall.Read(l.marker, l.buffer[:8]) // it was written to, so the read succeeds
+			l.markerReached <- struct{}{}
 		default:
 			l.mu.Lock()
 			w := l.watches[event.Fd]
@@ -212,8 +216,8 @@ func (l *loop) read(w *watch) (more bool) {
 	return w.response.conn.tcp.filled
 }
 
-// read consumes what so many reads of the socket bring, and all that TLS holds.
-// It reports whether the stream has ended.
+// read consumes the bytes of at most so many reads of the socket, and all that TLS
+// has buffered. It reports whether the stream has ended.
 func (w *watch) read(buffer []byte, reads int) (ended bool) {
 	r, c := w.response, w.response.conn
 	c.tcp.readsLeft, c.tcp.filled = reads, false

@@ -95,7 +95,7 @@ func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) 
 	await(others + 1)
 	var readBefore int64
 	streams.Go(func() { poller.WaitForPendingReads(); readBefore = reads.Load() })
-	testenv.Eventually(t, "the bell", func() bool { return isReadable(l.bell) })
+	testenv.Eventually(t, "the bell", func() bool { return isReadable(l.marker) })
 	close(release)
 	streams.Wait()
 
@@ -105,4 +105,32 @@ func TestALoopThatIsBehindReadsUrgentStreamsFirstAndKeepsTheQueue(t *testing.T) 
 	if place := slices.Index(order, "urgent"); len(order) != others+1 || place < 0 || place > urgentAfter {
 		t.Errorf("the urgent stream was read after %d others, of %d reads", place, len(order))
 	}
+}
+
+func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
+	everyWay(t, func(t *testing.T, w way) {
+		start, written := make(chan struct{}), make(chan time.Time)
+		pool := scriptedWith(t, w.tls, func(p peer) {
+			for p.receive() != nil {
+				p.send(chunkedHeader)
+				<-start
+				p.send("5\r\ntoken\r\n0\r\n\r\n")
+				written <- time.Now()
+			}
+		})
+		// The kernel takes a moment to start stamping.
+		testenv.Eventually(t, "a stamped read", func() bool {
+			response, _, err := pool.Do(t.Context(), post())
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer response.Close()
+			before, arrived := time.Now(), time.Time{}
+			start <- struct{}{}
+			after := <-written
+			time.Sleep(20 * time.Millisecond)
+			err = response.Stream(w.poller, consumerFunc(func(_ []byte, at time.Time) error { arrived = at; return nil }))
+			return err == nil && response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(after.Add(10*time.Millisecond))
+		})
+	})
 }

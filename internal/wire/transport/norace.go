@@ -2,4 +2,4 @@
 
 package transport
 
-func showRead(uintptr) {}
+func syncWithRaceDetector(uintptr) {}

@@ -16,9 +16,9 @@ import (
 // streamsPerLoop is how many streams a loop gets before another is started, if there are cores for one.
 const streamsPerLoop = 1024
 
-// A Poller reads many streams on a few goroutines. A goroutine for each stream
-// costs a wake-up and an empty read at every event, which is more than the
-// event's own cost. It is safe for concurrent use.
+// A Poller reads many streams on a few goroutines. A goroutine for each stream costs a
+// wake-up and an empty read at every event, which is more than the event's own cost. The
+// zero value is ready, and it is safe for concurrent use.
 type Poller struct {
 	mu     sync.Mutex
 	loops  []*loop
@@ -35,8 +35,8 @@ func (p *Poller) Close() {
 	p.loops, p.closed = nil, true
 }
 
-// WaitForPendingReads waits behind the streams that have bytes to be read, as a token that
-// arrives now would. It allows one call at a time.
+// WaitForPendingReads blocks for as long as a token that arrives now would wait for
+// other streams to be read. It allows one call at a time.
 func (p *Poller) WaitForPendingReads() {
 	p.mu.Lock()
 	loops := slices.Clone(p.loops)
@@ -44,13 +44,13 @@ func (p *Poller) WaitForPendingReads() {
 		l.users.Add(1)
 	}
 	p.mu.Unlock()
-	var queues sync.WaitGroup
+	var waits sync.WaitGroup
 	for _, l := range loops {
-		if l.sweeping.Load() { // one at rest keeps nothing waiting, and is not woken
-			queues.Go(l.queue)
+		if l.sweeping.Load() { // an idle loop delays nothing, and is not woken
+			waits.Go(l.waitForPendingReads)
 		}
 	}
-	queues.Wait()
+	waits.Wait()
 	for _, l := range loops {
 		l.release()
 	}
@@ -60,19 +60,19 @@ func (p *Poller) WaitForPendingReads() {
 func (p *Poller) acquire() *loop {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var least *loop
+	var leastUsed *loop
 	if len(p.loops) > 0 {
-		least = slices.MinFunc(p.loops, func(a, b *loop) int { return int(a.users.Load() - b.users.Load()) })
+		leastUsed = slices.MinFunc(p.loops, func(a, b *loop) int { return int(a.users.Load() - b.users.Load()) })
 	}
-	if !p.closed && (least == nil || (least.users.Load() > streamsPerLoop && len(p.loops) < runtime.GOMAXPROCS(0)/2)) {
+	if !p.closed && (leastUsed == nil || (leastUsed.users.Load() > streamsPerLoop && len(p.loops) < runtime.GOMAXPROCS(0)/2)) {
 		if l, err := startLoop(); err == nil { // else the process is out of descriptors
-			p.loops, least = append(p.loops, l), l
+			p.loops, leastUsed = append(p.loops, l), l
 		}
 	}
-	if least != nil {
-		least.users.Add(1)
+	if leastUsed != nil {
+		leastUsed.users.Add(1)
 	}
-	return least
+	return leastUsed
 }
 
 // poll does the work of Stream if it can take the connection, which must have
@@ -92,8 +92,8 @@ func (p *Poller) poll(r *Response, consumer Consumer) (polled bool, err error) {
 		return false, nil
 	}
 	defer c.takeBack(fd)
-	r.pool.takeReader(c)
-	defer r.pool.giveReader(c)
+	r.pool.detachReader(c)
+	defer r.pool.attachReader(c)
 
 	w := &r.watch // its lock is left as it is: after an earlier Stream, the loop may still hold it
 	w.fd, w.response, w.consumer, w.ended, w.err = fd, r, consumer, make(chan struct{}), nil
@@ -112,14 +112,14 @@ func (p *Poller) poll(r *Response, consumer Consumer) (polled bool, err error) {
 		if w.in != nil {
 			l.remove(w)
 			r.err = context.Cause(r.ctx)
-			c.tcp.arrival.note(0, now()) // as a read that is cut off does
+			c.tcp.arrival.record(0, now()) // as a read that is cut off does
 		}
 	}
 	return true, w.err
 }
 
-// lend returns a descriptor of the socket that the runtime does not know. While
-// the runtime has one, every segment wakes a thread, even if no goroutine waits.
+// lend takes the socket away from the Go runtime, and returns a descriptor of it for a loop. While the
+// runtime has the socket, every TCP segment wakes a thread, even if no goroutine waits.
 func (c *conn) lend() (fd int, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

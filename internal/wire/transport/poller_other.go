@@ -6,8 +6,6 @@ package transport
 
 import "net"
 
-const kernelStamps = false
-
 // A Poller takes no connection on this system, so each stream is read by its own goroutine.
 type Poller struct{}
 
@@ -31,6 +29,6 @@ func (c *stampedConn) init(s socket) { c.Conn = s }
 
 func (c *stampedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.arrival.note(0, now())
+	c.arrival.record(0, now())
 	return n, err
 }

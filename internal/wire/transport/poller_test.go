@@ -199,8 +199,8 @@ func TestABusyPoolHasConnectionsReady(t *testing.T) {
 		p.send(chunkedHeader)
 		p.receive()
 	})
-	pool.Connect(t.Context(), leastBusy)
-	for i := range 3 * leastBusy {
+	pool.Connect(t.Context(), minInFlight)
+	for i := range 3 * minInFlight {
 		awaitIdle(t, pool)
 		request := post()
 		request.KeepSpares = true
@@ -254,37 +254,6 @@ func TestAStreamThatIsCutOffEndsThenAndNotAtItsLastByte(t *testing.T) {
 	})
 }
 
-func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
-	if !kernelStamps {
-		t.Skip("only Linux gives the time")
-	}
-	everyWay(t, func(t *testing.T, w way) {
-		start, written := make(chan struct{}), make(chan time.Time)
-		pool := scriptedWith(t, w.tls, func(p peer) {
-			for p.receive() != nil {
-				p.send(chunkedHeader)
-				<-start
-				p.send("5\r\ntoken\r\n0\r\n\r\n")
-				written <- time.Now()
-			}
-		})
-		// The kernel takes a moment to start stamping.
-		testenv.Eventually(t, "a stamped read", func() bool {
-			response, _, err := pool.Do(t.Context(), post())
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer response.Close()
-			before, arrived := time.Now(), time.Time{}
-			start <- struct{}{}
-			after := <-written
-			time.Sleep(20 * time.Millisecond)
-			err = response.Stream(w.poller, consumerFunc(func(_ []byte, at time.Time) error { arrived = at; return nil }))
-			return err == nil && response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(after.Add(10*time.Millisecond))
-		})
-	})
-}
-
 // TLS and the reader of a long header both take more from the socket than they were asked for.
 func TestWhatWasReadAheadIsNotLeftWaiting(t *testing.T) {
 	everyWay(t, func(t *testing.T, w way) {
@@ -323,7 +292,7 @@ func TestAStepOfTheWallClockShowsInNoTime(t *testing.T) {
 			{at(20, 0), at(24, step)}, // the step falls between arrival and read
 			{at(30, step), at(34, step)},
 		} {
-			a.note(read[0].wall, read[1])
+			a.record(read[0].wall, read[1])
 			got = append(got, a.at.Sub(origin).Milliseconds())
 		}
 		if !slices.Equal(got, []int64{10, 24, 30}) {

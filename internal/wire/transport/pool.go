@@ -23,12 +23,12 @@ import (
 // an idle connection.
 const idleLimit = 4 * time.Second
 
-// A Verbatim request that arrives just before the server's close is lost, since nothing shows
-// that it was not read. Once a server has been seen to close connections within idleLimit,
-// whether after an answer or a short timeout, such a request takes only one that has been idle for between these.
-const waryIdleFrom, waryIdleTo = 50 * time.Millisecond, 500 * time.Millisecond
+// A Verbatim request is lost if it arrives just before the server closes the connection, since it cannot safely be
+// sent again. So once a server has closed a connection within idleLimit, whether after an answer or after a short
+// timeout, such a request reuses only a connection whose idle time is in this range.
+const safeIdleMin, safeIdleMax = 50 * time.Millisecond, 500 * time.Millisecond
 
-// slowUpload is how long a request is written before anything listens for an answer.
+// slowUpload is how long an upload may take before the pool starts to listen for an early answer.
 const slowUpload = 100 * time.Millisecond
 
 // A Body is a request body of known length that can be written more than once.
@@ -55,8 +55,8 @@ type Request struct {
 	Route string
 	// Method, if set, replaces POST or GET. Query, if set, goes before the endpoint's own.
 	Method, Query string
-	// Verbatim is for a request that is passed on: all Headers go out as they are, and none but Host and
-	// Content-Length is added. Only if it Borrows does it get the endpoint's credentials and query.
+	// Verbatim is for a request that a proxy forwards: its Headers go out as they are, and only Host and
+	// Content-Length are added. It gets the credentials and query of the endpoint's URL only with UseCredentials.
 	Verbatim, UseCredentials bool
 	// Headers go out in order; of two with one name the later wins.
 	Headers []wire.Header
@@ -166,11 +166,11 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, error) {
-	p.giveReader(c)
+	p.attachReader(c)
 	c.received, c.readErr = 0, nil
 	c.tcp.arrival.reset(now())
 	resp := &Response{pool: p, conn: c, ctx: ctx, detach: context.AfterFunc(ctx, c.close)}
-	resp.bodiless = req.Method == fasthttp.MethodHead
+	resp.answersHead = req.Method == fasthttp.MethodHead
 	// A server may refuse a request in mid-upload, and may then neither read
 	// nor close. Its answer says more than the failed or blocked write does.
 	early := make(chan error, 1)
@@ -212,12 +212,12 @@ func (p *Pool) exchange(ctx context.Context, c *conn, req *Request) (*Response, 
 	return resp, nil
 }
 
-func (p *Pool) giveReader(c *conn) {
+func (p *Pool) attachReader(c *conn) {
 	c.reader = p.readers.Get().(*bufio.Reader)
 	c.reader.Reset(c)
 }
 
-func (p *Pool) takeReader(c *conn) {
+func (p *Pool) detachReader(c *conn) {
 	c.reader.Reset(nil)
 	if c.reader.Size() == readBufferSize {
 		p.readers.Put(c.reader)
@@ -299,14 +299,14 @@ func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
 }
 
 // takeIdle returns the most recently used connection that is still open.
-func (p *Pool) takeIdle(wary bool) *conn {
+func (p *Pool) takeIdle(verbatim bool) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expire()
 	for i := len(p.idle) - 1; i >= 0; i-- {
 		c := p.idle[i]
-		if wary && p.closesEarly.Load() {
-			if idle := time.Since(c.idleSince); idle < waryIdleFrom || idle > waryIdleTo {
+		if verbatim && p.closesEarly.Load() {
+			if idle := time.Since(c.idleSince); idle < safeIdleMin || idle > safeIdleMax {
 				continue
 			}
 		}

@@ -4,6 +4,6 @@ package transport
 
 import "syscall"
 
-// showRead makes a standard read of no bytes, from which the race detector
+// syncWithRaceDetector makes a standard read of no bytes, from which the race detector
 // learns that a raw read came after the write that it read.
-func showRead(fd uintptr) { _, _ = syscall.Read(int(fd), nil) }
+func syncWithRaceDetector(fd uintptr) { _, _ = syscall.Read(int(fd), nil) }

@@ -31,7 +31,7 @@ var ErrHeaderTooLong = errors.New("the answer's header is longer than the limit 
 // was cut short ends in an error other than io.EOF, unless only the
 // connection's end delimits it.
 type Response struct {
-	// What every read touches lies together, to spare misses of the CPU's cache.
+	// The fields that every read touches lie together, to save CPU cache misses.
 	conn    *conn
 	framing framing
 	err     error
@@ -46,7 +46,7 @@ type Response struct {
 	ctx    context.Context
 	detach func() bool // keeps the end of ctx from closing conn
 
-	bodiless         bool // it answers a HEAD
+	answersHead      bool
 	reusable, closed bool
 }
 
@@ -85,7 +85,7 @@ func (r *Response) readHeader() error {
 	r.reusable = !r.Header.ConnectionClose()
 
 	length := r.Header.ContentLength()
-	if r.bodiless || r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified {
+	if r.answersHead || r.Status() == fasthttp.StatusNoContent || r.Status() == fasthttp.StatusNotModified {
 		length, r.reusable = 0, false
 	}
 	r.framing = newFraming(length)
@@ -120,8 +120,8 @@ func (r *Response) take(raw []byte, readErr error) []byte {
 type Consumer interface {
 	// Consume takes a piece, and the time at which it arrived. It may overwrite the piece, but not keep it.
 	Consume(piece []byte, at time.Time) error
-	// Urgent asks a Poller that has fallen behind to read this stream before others,
-	// since a piece loses its own time once the next has come. It is asked until it says no.
+	// Urgent asks a Poller that has fallen behind to read this stream first, since the kernel keeps only the timestamp
+	// of the latest unread piece. Once Urgent has returned false, it is not called again.
 	Urgent() bool
 }
 
@@ -161,7 +161,7 @@ func (r *Response) deliver(raw []byte, readErr error, consumer Consumer) error {
 	return nil
 }
 
-// explain names the true cause of a failed read, which the codecs blur.
+// explain returns the true cause of a failed read, which fasthttp's errors hide.
 func (r *Response) explain(err error) error {
 	switch cause := r.conn.readErr; {
 	case r.ctx.Err() != nil:
@@ -169,7 +169,7 @@ func (r *Response) explain(err error) error {
 	case errors.Is(err, ErrHeaderTooLong):
 		return err
 	case cause == nil:
-		// The codec's message quotes the answer in part, where no secret could be recognized.
+		// fasthttp's message quotes a part of the answer, and a secret that is cut in two could not be hidden.
 		return ErrNotHTTP
 	case r.conn.received == 0 && errors.Is(cause, io.EOF):
 		return errNoAnswer
@@ -224,7 +224,7 @@ func (r *Response) drain() {
 
 func (r *Response) recycle() {
 	if r.framing.state == complete && r.conn.reader.Buffered() == 0 {
-		r.pool.takeReader(r.conn)
+		r.pool.detachReader(r.conn)
 		r.pool.putIdle(r.conn)
 	} else {
 		r.conn.close()

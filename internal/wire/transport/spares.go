@@ -8,23 +8,23 @@ import (
 )
 
 const (
-	// A pool keeps one spare connection for every spareShare requests in flight,
-	// from leastBusy of those on. A light load does without, since some small
-	// servers give each open connection one of a few threads.
-	leastBusy, spareShare, mostSpares = 16, 8, 64
+	// From minInFlight requests in flight on, a pool keeps one spare connection for every requestsPerSpare of them. A
+	// light load gets none, since some small servers spend one of their few threads on each open connection.
+	minInFlight, requestsPerSpare, maxSpares = 16, 8, 64
 	// A spare that takes longer to connect is not worth waiting for.
 	spareTimeout = time.Second
 )
 
-// addSpares replaces the connection that a request has just taken, and adds one, as far as there are too few.
+// addSpares dials up to two connections if there are too few spares: one replaces the
+// connection that a request has just taken, and one adds to them.
 func (p *Pool) addSpares() {
 	inFlight := int(p.inFlight.Load())
-	if inFlight < leastBusy {
+	if inFlight < minInFlight {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for range min(2, min(inFlight/spareShare, mostSpares)-len(p.idle)-p.dialing) {
+	for range min(2, min(inFlight/requestsPerSpare, maxSpares)-len(p.idle)-p.dialing) {
 		p.dialing++
 		go func() {
 			p.addIdle(context.Background())
@@ -47,7 +47,7 @@ func (p *Pool) addIdle(ctx context.Context) bool {
 // Connect opens connections for so many requests that are about to leave at
 // once. It stops at a failure, and after a second.
 func (p *Pool) Connect(ctx context.Context, count int) {
-	if count < leastBusy {
+	if count < minInFlight {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, spareTimeout)
@@ -55,7 +55,7 @@ func (p *Pool) Connect(ctx context.Context, count int) {
 	var left atomic.Int64
 	left.Store(int64(count))
 	var dialers sync.WaitGroup
-	for range leastBusy {
+	for range minInFlight {
 		dialers.Go(func() {
 			for left.Add(-1) >= 0 && p.addIdle(ctx) {
 			}

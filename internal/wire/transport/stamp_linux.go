@@ -11,9 +11,6 @@ import (
 	"unsafe"
 )
 
-// kernelStamps tells the tests what to expect.
-const kernelStamps = true
-
 // receive reads without blocking, and without telling the scheduler; see Quiet.
 // The stamp is that of the last segment read, or 0.
 func receive(fd uintptr, p []byte) (n int, stamp int64, errno syscall.Errno) {
@@ -33,20 +30,20 @@ func receive(fd uintptr, p []byte) (n int, stamp int64, errno syscall.Errno) {
 	if header.Controllen > 0 && control.Type == syscall.SCM_TIMESTAMPNS {
 		stamp = control.stamp.Nano()
 	}
-	showRead(fd)
+	syncWithRaceDetector(fd)
 	return int(read), stamp, 0
 }
 
-// errDrained ends a read of a lent socket that has nothing more for now. As a
-// temporary error it leaves TLS fit to be read again.
+// errDrained ends a read of a lent socket that has no more bytes for now. It is a
+// temporary error, so TLS can be read again.
 const errDrained = syscall.EAGAIN
 
 // A stampedConn notes the kernel's time of arrival at each read.
 type stampedConn struct {
 	arrival arrival
 
-	// While a loop has the socket, as the descriptor lent, no call waits. Then
-	// readsLeft bounds the system calls, and filled reports one that filled its buffer.
+	// lent is the descriptor while a loop has the socket, and else -1. No call on it blocks. readsLeft
+	// bounds its system calls, and filled reports that one of them filled the buffer.
 	lent, readsLeft int
 	filled          bool
 
@@ -68,7 +65,7 @@ func (c *stampedConn) attempt(fd uintptr) (done bool) {
 func (c *stampedConn) init(s socket) {
 	c.whenReady = c.attempt
 	c.attach(s)
-	// Without this, reads have the time at which they were made.
+	// If this fails, a read is timed when it returns.
 	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
 }
 
@@ -91,7 +88,7 @@ func (c *stampedConn) Read(p []byte) (int, error) {
 		return 0, errDrained
 	}
 	c.buffer = nil
-	c.arrival.note(c.stamp, now())
+	c.arrival.record(c.stamp, now())
 	switch {
 	case err != nil:
 		return 0, opError(c, "read", err)
