@@ -45,7 +45,7 @@ func TestOutcomes(t *testing.T) {
 		"a named event of JSON":      {script: says(streamOf("event: chunk\n", tokens(10), events(finish, done)))},
 		"an event of no kind":        {script: says(streamOf(tokens(5), events(`{"object":null}`), tokens(5), events(finish, done)))},
 		"a usage of zeros":           {script: says(streamOf(tokens(10), events(finish, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, done)))},
-		"an echo of nested lists":    {script: says(streamOf(events(`{"prompt_token_ids":[[1],[2]]}`), tokens(10), events(finish, done)))},
+		"prompt ids in nested lists": {script: says(streamOf(events(`{"prompt_token_ids":[[1],[2]]}`), tokens(10), events(finish, done)))},
 
 		"an error by name":        {says(streamOf(tokens(10), events(finish), "event: error\ndata: worker lost\n\n", events(done))), "", metrics.KindStreamError, "worker lost"},
 		"an error named last":     {says(streamOf(tokens(3), `data: {"detail":"worker lost"}`+"\nevent:error\n\n")), "", metrics.KindStreamError, "worker lost"},
@@ -158,7 +158,7 @@ func TestTheFirstTokenIsNotTheHeader(t *testing.T) {
 	}
 }
 
-func TestAnEchoOfFiveMegabytes(t *testing.T) {
+func TestFiveMegabytesOfPromptIDs(t *testing.T) {
 	ids := "[" + strings.Repeat("12345,", 900_000) + "1]"
 	c := connect(t, Config{}, says(streamOf(events(`{"choices":[{"text":"a","prompt_token_ids":`+ids+`,"token_ids":[9]}]}`, finish, done))))
 	if r := c.Do(t.Context(), asking(1, 900_000)); r.Status != metrics.StatusOK || len(r.IDs) != 1 {
@@ -231,7 +231,7 @@ func TestNothingCapsTheOpenRequests(t *testing.T) {
 	}
 }
 
-func TestSecretsThatTheServerEchoesAreHidden(t *testing.T) {
+func TestSecretsThatTheServerRepeatsAreHidden(t *testing.T) {
 	address := serve(t, func(conn *net.TCPConn, request *http.Request, _ []byte) bool {
 		_, password, _ := request.BasicAuth()
 		echo := fmt.Sprint(request.Header, " ", password, " ", request.URL.RawQuery, " ", strings.TrimPrefix(request.Header.Get("X-Token"), "Token "))

@@ -46,7 +46,7 @@ func FuzzStream(f *testing.F) {
 			}
 			outcomes = append(outcomes, fmt.Sprint(s.result, s.done, s.serverError != "", err != nil))
 		}
-		// Of two echoes in one event, where the pieces fall decides which is dropped.
+		// Of two lists of prompt ids in one event, where the pieces fall decides which is dropped.
 		if outcomes[0] != outcomes[1] && strings.Count(body, "prompt_token_ids") < 2 {
 			t.Errorf("in pieces %s\nwhole     %s", outcomes[0], outcomes[1])
 		}

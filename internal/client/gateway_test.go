@@ -145,12 +145,12 @@ func TestUsageIsCheckedAgainstThePrompt(t *testing.T) {
 
 func TestWorkersAreNamedInEvents(t *testing.T) {
 	const dynamo = `"id":"x","nvext":{"worker_id":{"prefill_worker_id":14976013801809282257,"prefill_dp_rank":1,"decode_worker_id":%s,"decode_dp_rank":1}}`
-	const split = "cmpl-___prefill_addr_gpu_1:8000___decode_addr_gpu_2:8000_c57e"
+	const routersID = "cmpl-___prefill_addr_gpu_1:8000___decode_addr_gpu_2:8000_c57e"
 	for members, want := range map[string]string{
 		`"id":"cmpl-s:1:c:0"`:                       "",
 		fmt.Sprintf(dynamo, "14976013801809282257"): "14976013801809282257 1 x",
 		fmt.Sprintf(dynamo, "7"):                    "14976013801809282257 1 7 1 x",
-		`"id":"` + split + `"`:                      "http://gpu_1:8000 http://gpu_2:8000 " + split,
+		`"id":"` + routersID + `"`:                  "http://gpu_1:8000 http://gpu_2:8000 " + routersID,
 	} {
 		// The streams are cut, so that the names must come from token events, also once those have a pattern.
 		c := connect(t, Config{}, says(streamOf(strings.Repeat(events(`{"choices":[{"text":"a"}],`+members+"}"), 3))))

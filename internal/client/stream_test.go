@@ -64,9 +64,9 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 	}
 }
 
-// However the pieces fall, the echo is dropped, the ids around it are kept, and
+// However the pieces fall, the prompt's ids are dropped, the ids around them are kept, and
 // the event is stamped with the read that ended it.
-func TestThePromptEchoIsPassedOver(t *testing.T) {
+func TestPromptIDsArePassedOver(t *testing.T) {
 	for length := 1; length < 3000; length += 37 {
 		for _, size := range []int{1, 700, 1024, 16 << 10} {
 			s := idleStream(1)
@@ -75,11 +75,11 @@ func TestThePromptEchoIsPassedOver(t *testing.T) {
 			for piece := range slices.Chunk([]byte(text), size) {
 				reads++
 				if err := s.Consume(piece, ms(reads)); err != nil {
-					t.Fatalf("an echo of %d in pieces of %d: %v", length, size, err)
+					t.Fatalf("%d prompt ids in pieces of %d: %v", length, size, err)
 				}
 			}
 			if r := s.result; !slices.Equal(r.IDs, []uint32{77}) || r.FirstToken != ms(reads) || s.received.bytes != 20 {
-				t.Fatalf("an echo of %d in pieces of %d: %+v", length, size, r)
+				t.Fatalf("%d prompt ids in pieces of %d: %+v", length, size, r)
 			}
 		}
 	}

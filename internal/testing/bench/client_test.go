@@ -39,12 +39,12 @@ func BenchmarkStreams(b *testing.B) {
 	}
 }
 
-// BenchmarkLongSessions has every session alive at once, with its prompt echoed.
+// BenchmarkLongSessions has every session alive at once, with its prompt's ids sent back.
 func BenchmarkLongSessions(b *testing.B) {
 	turnload := testenv.Build(b, "cmd/turnload")
 	for name, ramp := range map[string]time.Duration{"spread": 4 * time.Second, "burst": 0} {
 		b.Run(name, func(b *testing.B) {
-			l := load{Sessions: 800, Turns: 3, Ramp: ramp, Input: 128_000, Output: 50, TTFT: trueTTFT, Gap: 100 * time.Millisecond, Echo: true}.withServer(b)
+			l := load{Sessions: 800, Turns: 3, Ramp: ramp, Input: 128_000, Output: 50, TTFT: trueTTFT, Gap: 100 * time.Millisecond, ReturnPromptIDs: true}.withServer(b)
 			for b.Loop() {
 				ours, _ := l.replay(b, turnload)
 				b.ReportMetric(ours.peakMiB, "MiB")

@@ -25,8 +25,8 @@ type load struct {
 	Input, Output int
 	// TTFT and Gap are the server's time to the first token, and between tokens.
 	TTFT, Gap time.Duration
-	// Echo makes the server repeat the prompt in its first event, as vLLM does.
-	Echo bool
+	// ReturnPromptIDs makes the server repeat the prompt in its first event, as vLLM does.
+	ReturnPromptIDs bool
 	// Stamp makes the first event's id the time at which it is written, in Unix microseconds.
 	Stamp   bool
 	Address string
@@ -76,9 +76,9 @@ const (
 func chunk(text string) []byte { return fmt.Appendf(nil, "%x\r\n%s\r\n", len(text), text) }
 
 // event has the size and shape of vLLM's.
-func event(finish, echo string) string {
+func event(finish, promptIDs string) string {
 	return `data: {"id":"` + eventID + `","object":"text_completion","created":1798211405,"model":"meta-llama/Llama-3.1-8B-Instruct",` +
-		`"choices":[{"index":0,"text":" token","logprobs":null,"finish_reason":` + finish + `,"stop_reason":null,"prompt_token_ids":` + echo + `,"token_ids":[12345]}],"usage":null}` + "\n\n"
+		`"choices":[{"index":0,"text":" token","logprobs":null,"finish_reason":` + finish + `,"stop_reason":null,"prompt_token_ids":` + promptIDs + `,"token_ids":[12345]}],"usage":null}` + "\n\n"
 }
 
 // serve streams tokens on absolute times, for as little CPU as it can.
@@ -93,7 +93,7 @@ func (l load) serve() {
 	}
 	writes[l.Output-1] = append(chunk(event(`"length"`, "null")+fmt.Sprintf(
 		`data: {"choices":[],"usage":{"completion_tokens":%d,"prompt_tokens_details":{"cached_tokens":0}}}`+"\n\ndata: [DONE]\n\n", l.Output)), lastChunk...)
-	if l.Echo {
+	if l.ReturnPromptIDs {
 		writes[0] = chunk(event("null", "["+strings.Repeat("12345,", l.Input)+"1]"))
 	}
 	for {

@@ -35,13 +35,13 @@ func TestRealDynamo(t *testing.T) {
 	})
 }
 
-func TestRealDynamoSplit(t *testing.T) {
+func TestRealDynamoDisaggregated(t *testing.T) {
 	router := startDynamo(t, readRecipe(t, "Dynamo, disaggregated"), 4)
 	run := router.replay(t, "")
 	checkNoMoves(t, run)
 	checkNamed(t, run, 2)
 	if analysis := run.Analysis(t); !analysis.Disaggregated || len(analysis.DecodeWorkers) != 2 {
-		t.Errorf("split: %t, with %d decode workers", analysis.Disaggregated, len(analysis.DecodeWorkers))
+		t.Errorf("disaggregated: %t, with %d decode workers", analysis.Disaggregated, len(analysis.DecodeWorkers))
 	}
 }
 

@@ -50,7 +50,7 @@ func TestRealVLLMRouterInTurn(t *testing.T) {
 	})
 }
 
-func TestRealVLLMRouterSplit(t *testing.T) {
+func TestRealVLLMRouterDisaggregated(t *testing.T) {
 	logs := t.TempDir()
 	urls := simulate(t, 5, "--prefill-workers 2 --decode-workers 2 --log-dir "+logs)[1:] // the first is that of turnload's own proxy
 	router := readRecipe(t, "vllm-router, disaggregated").start(t, "vllm-router", "P1="+urls[0], "P2="+urls[1], "D1="+urls[2], "D2="+urls[3])
@@ -78,7 +78,7 @@ func TestRealVLLMRouterSplit(t *testing.T) {
 		run := router.run(t, 0, "replay "+longReplies(t)+" --concurrency 4", "")
 		analysis := run.Analysis(t)
 		if reuse := analysis.Reuse; !analysis.Disaggregated || reuse.LostReplies == 0 || reuse.LostEvicted+reuse.LostUnattributed > 0 {
-			t.Errorf("split: %t, with the reuse %+v; want the replies lost, and nothing else", analysis.Disaggregated, *reuse)
+			t.Errorf("disaggregated: %t, with the reuse %+v; want the replies lost, and nothing else", analysis.Disaggregated, *reuse)
 		}
 	})
 }

@@ -20,7 +20,7 @@ import (
 // oneRank stands for the rank of a server that has no others.
 const oneRank = -1
 
-// A step is a row of the plugin's log, beside the worker's own account of it.
+// A step is a row of the plugin's log, beside the worker's own row for it.
 type step struct {
 	schema.Step
 	DoneUnix float64 `json:"t_done_unix"`
