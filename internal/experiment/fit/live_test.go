@@ -51,7 +51,7 @@ func (s *scriptedWorker) answer(w http.ResponseWriter, _ *http.Request, seen *te
 	fmt.Fprint(w, `data: {"choices":[{"text":" word"}]}`+"\n\n")
 	if seen.MaxTokens > 1 {
 		w.(http.Flusher).Flush()
-		time.Sleep(3 * time.Millisecond)
+		time.Sleep(20 * time.Millisecond)
 	}
 	fmt.Fprintf(w, `data: {"choices":[{"text":%q,"finish_reason":"length"}]}`+"\n\n", strings.Repeat(" word", seen.MaxTokens-1))
 	fmt.Fprintf(w, `data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d}}}`+"\n\ndata: [DONE]\n\n",
@@ -59,16 +59,20 @@ func (s *scriptedWorker) answer(w http.ResponseWriter, _ *http.Request, seen *te
 	return true
 }
 
+func measure(t *testing.T, answer func(http.ResponseWriter, *http.Request, *testenv.Seen) bool) (*Measurement, error) {
+	url := (&testenv.Perfect{Forget: true, Before: answer}).Start(t).URL
+	config := client.Config{Endpoints: []string{url}, API: "completions", Server: "vllm", Model: "m", MaxContext: 2048, VocabSize: 32_000}
+	return FromWorker(t.Context(), WorkerOptions{
+		Discovery: client.Discovery{Config: config, Endpoints: config.Endpoints},
+		Metrics:   testenv.Must(scrape.ParseTarget(url + "/metrics")), Duration: time.Millisecond, Progress: func(string) {},
+	})
+}
+
 // This waits for the agents' first think times, but nothing that it checks depends on the clock.
 func TestALiveWorkerIsMeasured(t *testing.T) {
 	t.Parallel()
 	script := &scriptedWorker{blockTokens: 48, blocks: 100}
-	url := (&testenv.Perfect{Forget: true, Before: script.answer}).Start(t).URL
-	config := client.Config{Endpoints: []string{url}, API: "completions", Server: "vllm", Model: "m", MaxContext: 2048, VocabSize: 32_000}
-	m, err := FromWorker(t.Context(), WorkerOptions{
-		Discovery: client.Discovery{Config: config, Endpoints: config.Endpoints},
-		Metrics:   testenv.Must(scrape.ParseTarget(url + "/metrics")), Duration: time.Millisecond, Progress: func(string) {},
-	})
+	m, err := measure(t, script.answer)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,5 +90,48 @@ func TestALiveWorkerIsMeasured(t *testing.T) {
 				t.Errorf("%d tokens with %v s from the first to the last have a TPOT of %v, want %v", tokens, o.LongestGap, o.TPOT, want)
 			}
 		}
+	}
+}
+
+// holdBack answers with so many tokens in the first event, and all others in a second.
+func holdBack(tokens int) func(http.ResponseWriter, *http.Request, *testenv.Seen) bool {
+	return func(w http.ResponseWriter, _ *http.Request, seen *testenv.Seen) bool {
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprintf(w, `data: {"choices":[{"text":%q}]}`+"\n\n", strings.Repeat(" word", min(tokens, seen.MaxTokens)))
+		if seen.MaxTokens > tokens {
+			w.(http.Flusher).Flush()
+			time.Sleep(40 * time.Millisecond)
+			fmt.Fprintf(w, `data: {"choices":[{"text":%q}]}`+"\n\n", strings.Repeat(" word", seen.MaxTokens-tokens))
+		}
+		fmt.Fprintf(w, `data: {"choices":[{"text":"","finish_reason":"length"}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
+			len(seen.Prompt), seen.MaxTokens)
+		return true
+	}
+}
+
+func TestTokensThatCameWithTheFirstAreNotTimed(t *testing.T) {
+	t.Parallel()
+	m, err := measure(t, holdBack(8))
+	if err != nil {
+		t.Fatal(err)
+	}
+	mixed, checked := m.Loads[2], 0
+	for _, o := range mixed.Observations {
+		if o.LongestGap > 0 && o.TPOT > 0 {
+			checked++
+			if timed := math.Round(o.LongestGap / o.TPOT); int(timed) != mixed.Requests[o.First].Output-8 {
+				t.Errorf("the TPOT counts %v of %d tokens, of which 8 came at once", timed, mixed.Requests[o.First].Output)
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no reply was timed")
+	}
+}
+
+func TestAWorkerBehindABufferIsRefused(t *testing.T) {
+	t.Parallel()
+	if _, err := measure(t, holdBack(1000)); err == nil || !strings.Contains(err.Error(), "all at once") {
+		t.Errorf("got %v", err)
 	}
 }

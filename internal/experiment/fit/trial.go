@@ -113,8 +113,8 @@ func (t *trial) send(before turn, o order) turn {
 		played.Shared = min(played.Shared, next.cached)
 	}
 	seen := Observation{TTFT: next.ttft.Seconds()}
-	if played.Output >= shortestTimedReply {
-		seen.TPOT = result.LastToken.Sub(result.FirstToken).Seconds() / float64(played.Output-1)
+	if timed := result.TimedTokens(o.output); played.Output >= shortestTimedReply && timed > 0 {
+		seen.TPOT = result.LastToken.Sub(result.FirstToken).Seconds() / float64(timed)
 	}
 	if o.watchGap {
 		seen.LongestGap = result.MaxGap.Seconds()

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -84,6 +85,9 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 			return nil, err
 		}
 		m.Loads = append(m.Loads, load)
+		if i == essential-1 && mostlyUntimed(m.Loads) {
+			return nil, errors.New("most replies came all at once, which hides the engine's times; fit the worker without the gateway that buffers them")
+		}
 	}
 	for _, count := range []int{4, 16} {
 		w.progress(fmt.Sprintf("Playing %d agents, to check the fit on.", count))
@@ -97,6 +101,22 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 		m.Loads = append(m.Loads, load)
 	}
 	return m, nil
+}
+
+// mostlyUntimed reports whether most replies that are long enough for a TPOT have none.
+func mostlyUntimed(loads []*Load) bool {
+	long, timed := 0, 0
+	for _, load := range loads {
+		for _, o := range load.Observations {
+			if load.Requests[o.First].Output >= shortestTimedReply {
+				long++
+			}
+			if o.TPOT > 0 {
+				timed++
+			}
+		}
+	}
+	return 2*timed < long
 }
 
 // sizeUp warms the worker up, finds the sizes that m lacks, and returns the scale of a load that suits it.
