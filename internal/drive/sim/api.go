@@ -30,7 +30,7 @@ var errNotStored = errors.New("no response is stored under that id")
 type api struct {
 	config   *Config
 	ranks    []*rank
-	turn     atomic.Int64 // of the ranks, among equals
+	turn     atomic.Int64 // which rank goes first among those with equal load
 	down     atomic.Bool
 	exchange *exchange
 	listener *serve.Listener

@@ -27,7 +27,7 @@ func TestFedBackReplyHitsTheCache(t *testing.T) {
 			t.Errorf("stream %v: the ids %v are out of range, or not those of %q", stream, first.ids, first.text)
 		}
 		if strings.Count(first.raw, `"prompt_token_ids":[2000,2001,`) != 1 || strings.HasSuffix(first.raw, "data: [DONE]\n\n") != stream {
-			t.Errorf("stream %v: want one echo, and [DONE] at a stream's end:\n%s", stream, first.raw)
+			t.Errorf("stream %v: want the prompt's ids once, and [DONE] at a stream's end:\n%s", stream, first.raw)
 		}
 		second := body{Prompt: slices.Concat(ids(100), first.ids, ids(50)), Stream: stream}.ask(t, urls[0], nil)
 		if second.usage != (wire.Usage{Prompt: 450, Completion: 16, Cached: 384}) || strings.Contains(second.raw, "token_ids") {

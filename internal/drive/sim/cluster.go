@@ -36,7 +36,7 @@ type Config struct {
 	Warn func(error)
 }
 
-// A Cluster is workers whose ports are open, and perhaps the proxy before them.
+// A Cluster is workers whose ports are open, and perhaps the proxy in front of them.
 type Cluster struct {
 	config    Config
 	apis      []*api
@@ -168,7 +168,7 @@ func urls(listeners []*serve.Listener) []string {
 // Serve answers requests until ctx ends, then cuts those still open and closes the logs.
 func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	group, front := errgroup.WithContext(ctx)
-	// The workers outlast the proxy, which would else report them as down.
+	// The workers outlast the proxy, which would otherwise report them as down.
 	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		defer stopWorkers()

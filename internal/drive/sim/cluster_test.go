@@ -81,7 +81,7 @@ func TestLogsAreReadableWhileTheClusterRuns(t *testing.T) {
 	}
 }
 
-func TestSplitClusterTransfersOnlyWhatIsMissing(t *testing.T) {
+func TestDisaggregatedClusterTransfersOnlyWhatIsMissing(t *testing.T) {
 	const block = 16 * 1000
 	for _, test := range []struct {
 		connector route.Connector
@@ -153,7 +153,7 @@ func TestEachRankHasItsOwnCacheSeriesAndLogs(t *testing.T) {
 	}
 }
 
-func TestSplitClusterWithRanks(t *testing.T) {
+func TestDisaggregatedClusterWithRanks(t *testing.T) {
 	for _, connector := range []route.Connector{route.NIXL, route.Mooncake} {
 		config := testConfig()
 		config.Workers, config.PrefillWorkers, config.DecodeWorkers = 0, 1, 1

@@ -63,11 +63,11 @@ func (r *rank) addMetrics(m *serve.Metrics, c *cluster.Config) {
 	counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache.", status.Hits, nil)
 	counter("vllm:external_prefix_cache_queries_total", "Tokens asked of host memory, the store or a prefill worker.", status.ExternalQueries, nil)
 	counter("vllm:external_prefix_cache_hits_total", "Tokens found there.", status.ExternalHits, nil)
-	counter("vllm:num_preemptions_total", "Requests preempted for want of blocks.", status.Preemptions, nil)
+	counter("vllm:num_preemptions_total", "Requests preempted because the pool was full.", status.Preemptions, nil)
 	counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", status.PromptTokens, nil)
 	counter("vllm:prompt_tokens_cached_total", "Prompt tokens that were not computed here.", status.CachedTokens, nil)
 	cachedIn := func(source string, tokens int64) {
-		counter("vllm:prompt_tokens_cached_by_source_total", "Cached prompt tokens, by where they lay.", tokens, serve.Labels{"source": source})
+		counter("vllm:prompt_tokens_cached_by_source_total", "Cached prompt tokens, by where they were cached.", tokens, serve.Labels{"source": source})
 	}
 	onDevice := status.CachedTokens
 	for source, tokens := range status.Loaded {

@@ -7,7 +7,7 @@ import (
 	"github.com/turnload/turnload/internal/drive/proxy"
 )
 
-// serveProxy runs the real proxy before the workers, over real connections.
+// serveProxy runs the real proxy in front of the workers, over real connections.
 func (c *Cluster) serveProxy(ctx context.Context) error {
 	config, err := proxy.NewConfig(c.config.Config, c.URLs()[1:])
 	if err != nil {

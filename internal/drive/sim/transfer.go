@@ -68,7 +68,7 @@ func (a *api) readTransfer(j *job, text json.RawMessage) error {
 }
 
 // exportParams returns the kv_transfer_params of a finished job's answer. Only
-// a nixl prefill has any: they tell the decode worker where the KV lies.
+// a nixl prefill has any: they tell the decode worker where the KV is.
 func (a *api) exportParams(j *job) []byte {
 	if j.Role != engine.Export || j.handoff.transferID != "" {
 		return nil

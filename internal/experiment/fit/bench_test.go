@@ -33,7 +33,7 @@ func BenchmarkGPURuns(b *testing.B) {
 				Prompt: int(cell("input_tokens")), Output: int(cell("output_tokens")),
 			})
 			load.Observations = append(load.Observations, Observation{
-				First: i, Last: i, HeldBack: i >= 100, TTFT: cell("first_token_s") - cell("queued_s"),
+				First: i, Last: i, HeldOut: i >= 100, TTFT: cell("first_token_s") - cell("queued_s"),
 				TPOT: (cell("last_token_s") - cell("first_token_s")) / (cell("output_tokens") - 1),
 			})
 		}

@@ -174,7 +174,7 @@ func listed(values []string) string {
 	return text
 }
 
-// setUpColumns names the other columns that part the rows into groups, with their values. A
+// setUpColumns names the other columns that divide the rows into groups, with their values. A
 // column that differs in most rows is another measured figure.
 func (t *table) setUpColumns() string {
 	const mostColumns = 100

@@ -53,17 +53,17 @@ type Result struct {
 	engine engine.Config
 }
 
-// Fit fits the loads that are not held back, and checks that fit on those that are. It then
-// fits them all, since the heaviest loads are the ones held back.
+// Fit fits the loads that are not held out, and checks that fit on those that are. It then
+// fits them all, since the heaviest loads are the ones held out.
 func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 	result := &Result{Notes: slices.Clone(m.Notes)}
 	result.Source, result.Settings = m.Source, make(map[string]string)
-	config, err := result.shapeEngine(m, known)
+	config, err := result.sizeEngine(m, known)
 	if err != nil {
 		return nil, err
 	}
-	p := &problem{loads: only(m.Loads, false), ttftWeight: 1}
-	if len(p.loads) == 0 || len(only(m.Loads, true)) == 0 {
+	p := &problem{loads: observedIn(m.Loads, false), ttftWeight: 1}
+	if len(p.loads) == 0 || len(observedIn(m.Loads, true)) == 0 {
 		return nil, errors.New("there are too few measurements to fit some and check on the others")
 	}
 	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
@@ -79,13 +79,13 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 			best = p.choose(ctx, best, alternatives)
 		}
 	}
-	result.Error = check(best.config, only(m.Loads, true))
+	result.Error = check(best.config, observedIn(m.Loads, true))
 	result.Error.Method = m.Check
 
 	p.loads = m.Loads
 	best = p.improve(ctx, p.evaluate(best.config), mostSteps)
-	fitted, unsure := p.terms, p.barelySeen(best)
-	best = p.dropOptional(ctx, best, unsure)
+	fitted, undetermined := p.terms, p.undetermined(best)
+	best = p.dropOptional(ctx, best, undetermined)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -94,8 +94,8 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 		result.Notes = append(result.Notes, fmt.Sprintf("Requests seemed to wait once %d were running, so the profile has that limit. "+
 			"A slow API server looks the same: give --%s if you know it.", best.config.MaxSeqs, seqsFlag))
 	}
-	if len(unsure) > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(unsure, ", --")))
+	if len(undetermined) > 0 {
+		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(undetermined, ", --")))
 	}
 	maps.Copy(result.Settings, known.Flags)
 	return result, nil
@@ -124,8 +124,8 @@ func (p *problem) dropOptional(ctx context.Context, s solution, flags []string) 
 	return s
 }
 
-// shapeEngine returns the engine with the sizes that are known or measured, and notes them as settings.
-func (r *Result) shapeEngine(m *Measurement, known Known) (engine.Config, error) {
+// sizeEngine returns the engine with the sizes that are known or measured, and notes them as settings.
+func (r *Result) sizeEngine(m *Measurement, known Known) (engine.Config, error) {
 	config := known.Engine
 	if m.BlockTokens > 0 && !known.has(blockFlag) {
 		config.HashUnit = max(1, m.BlockTokens/config.ContextParallel)
@@ -192,7 +192,7 @@ func (p *problem) choose(ctx context.Context, s solution, changes []change) solu
 		}
 	}
 	// A setting that this load never meets changes nothing.
-	if best.misses == nil || best.loss == s.loss {
+	if best.residuals == nil || best.loss == s.loss {
 		return s
 	}
 	if best = p.improve(ctx, best, mostSteps); best.loss > 0.95*s.loss {

@@ -82,8 +82,8 @@ func TestALiveWorkerIsMeasured(t *testing.T) {
 	for i, load := range m.Loads {
 		isAgents := i >= len(m.Loads)-2
 		for _, o := range load.Observations {
-			if o.HeldBack != isAgents {
-				t.Fatalf("load %d of %d is held out: %v; only the two of agents should be", i+1, len(m.Loads), o.HeldBack)
+			if o.HeldOut != isAgents {
+				t.Fatalf("load %d of %d is held out: %v; only the two of agents should be", i+1, len(m.Loads), o.HeldOut)
 			}
 			tokens := load.Requests[o.First].Output
 			if want := o.LongestGap / float64(tokens-1); o.LongestGap > 0 && o.TPOT > 0 && math.Abs(o.TPOT/want-1) > 1e-4 {

@@ -12,7 +12,7 @@ const none = -1
 
 // A Measurement is all that a source tells of a worker.
 type Measurement struct {
-	// Source says where it came from, and Check which load is held back, each in a phrase.
+	// Source says where it came from, and Check which load is held out, each in a phrase.
 	Source, Check string
 	Loads         []*Load
 	// These are 0 if the source does not tell.
@@ -46,8 +46,8 @@ type Observation struct {
 	TTFT, TPOT  float64
 	// LongestGap is the longest wait for a token after the first.
 	LongestGap float64
-	// HeldBack keeps it from the fit that is checked on it.
-	HeldBack bool
+	// HeldOut keeps it from the fit that is checked on it.
+	HeldOut bool
 }
 
 // add appends a request, and returns its index.
@@ -56,12 +56,12 @@ func (l *Load) add(r Request) int {
 	return len(l.Requests) - 1
 }
 
-// only returns the loads with just the observations that are held back, or just the others.
-func only(loads []*Load, heldBack bool) (kept []*Load) {
+// observedIn returns the loads with just the observations that are held out, or just the others.
+func observedIn(loads []*Load, heldOut bool) (kept []*Load) {
 	for _, load := range loads {
 		part := &Load{Requests: load.Requests}
 		for _, o := range load.Observations {
-			if o.HeldBack == heldBack {
+			if o.HeldOut == heldOut {
 				part.Observations = append(part.Observations, o)
 			}
 		}

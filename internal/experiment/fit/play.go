@@ -63,7 +63,7 @@ func play(config engine.Config, load *Load) *playback {
 }
 
 // noteWaitNoise notes it for the requests that a step starts. One that was sent
-// because another had finished came at a step's end, and not by chance.
+// because another had finished came at a step's end, and not by random.
 func (p *playback) noteWaitNoise(step *engine.Step, decodeStep time.Duration) {
 	for _, w := range step.Work {
 		waited := step.Start - w.Request.Queued
@@ -98,27 +98,17 @@ type arrivals struct {
 	waiting [][]*worker.Job // by the index of the request that they wait for
 }
 
-// A span is the tokens of one name, up to a position.
-type span struct {
-	name uint64
-	end  int
-}
-
 func newArrivals(load *Load) *arrivals {
 	a := &arrivals{waiting: make([][]*worker.Job, len(load.Requests))}
-	spans := make([][]span, len(load.Requests))
+	contents := make([]engine.Content, len(load.Requests))
 	for i, r := range load.Requests {
 		// The rest of its prompt, and its reply, bear its own name.
 		name := uint64(i)
 		if r.Base != none {
-			spans[i] = head(spans[r.Base], min(r.Shared, r.Prompt-1))
+			contents[i] = contents[r.Base].Head(min(r.Shared, r.Prompt-1))
 		}
-		var prompt engine.Content
-		for _, s := range spans[i] {
-			prompt = prompt.Append(s.name, s.end)
-		}
-		spans[i] = append(spans[i], span{name, r.Prompt + r.Output})
-		job := &worker.Job{Request: engine.NewSpanRequest(strconv.Itoa(i), prompt.Append(name, r.Prompt), name, r.Output)}
+		contents[i] = contents[i].Append(name, r.Prompt+r.Output)
+		job := &worker.Job{Request: engine.NewSpanRequest(strconv.Itoa(i), contents[i].Head(r.Prompt), name, r.Output)}
 		job.Arrival, a.jobs = r.Arrival, append(a.jobs, job)
 		if r.After == none {
 			a.due = append(a.due, job)
@@ -128,18 +118,6 @@ func newArrivals(load *Load) *arrivals {
 	}
 	slices.SortStableFunc(a.due, func(x, y *worker.Job) int { return cmp.Compare(x.Arrival, y.Arrival) })
 	return a
-}
-
-// head returns a copy of the spans that hold the first so many tokens.
-func head(spans []span, tokens int) (first []span) {
-	start := 0
-	for _, s := range spans {
-		if start < tokens {
-			first = append(first, span{s.name, min(s.end, tokens)})
-		}
-		start = s.end
-	}
-	return first
 }
 
 func (a *arrivals) next() time.Duration {

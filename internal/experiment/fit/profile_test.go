@@ -22,7 +22,7 @@ func independent(arrival time.Duration, output int) Request {
 // heldOut returns a measurement that holds out some observations. Its first request is fitted, and takes steps of 10 ms.
 func heldOut(requests []Request, observations ...Observation) *Measurement {
 	for i := range observations {
-		observations[i].HeldBack = true
+		observations[i].HeldOut = true
 	}
 	return &Measurement{Loads: []*Load{{Requests: requests, Observations: append(observations, Observation{TTFT: 0.010, TPOT: 0.010})}}}
 }

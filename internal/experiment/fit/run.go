@@ -39,8 +39,8 @@ func FromRun(dir string) (*Measurement, error) {
 	switch {
 	case run.Shard != nil:
 		return nil, fmt.Errorf("%s is one shard, whose records lack the load of the others; merge them first", dir)
-	case scraped.split || run.Settings.Cluster != nil && run.Settings.Cluster.Disaggregated():
-		return nil, fmt.Errorf("%s ran on a split cluster, and a fit needs workers that both prefill and decode", dir)
+	case scraped.disaggregated || run.Settings.Cluster != nil && run.Settings.Cluster.Disaggregated():
+		return nil, fmt.Errorf("%s ran on a disaggregated cluster, and a fit needs workers that both prefill and decode", dir)
 	}
 	byWorker, err := recordsByWorker(run, folder.RecordsFile)
 	if err != nil {
@@ -54,7 +54,7 @@ func FromRun(dir string) (*Measurement, error) {
 	}
 	primed, _ := recordsByWorker(run, folder.PrimingFile) // most runs have none
 
-	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b loggedEngine) int {
+	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b rankID) int {
 		return cmp.Or(len(byWorker[b])-len(byWorker[a]), cmp.Compare(a.url, b.url), a.rank-b.rank)
 	})
 	busiest = busiest[:min(len(busiest), mostWorkers)]
@@ -80,8 +80,8 @@ func FromRun(dir string) (*Measurement, error) {
 
 // scrapedCluster is what a run's scrapes tell of its cluster.
 type scrapedCluster struct {
-	engines int
-	split   bool
+	engines       int
+	disaggregated bool
 }
 
 // readScrapes takes the sizes of the block and the pool from the run's first scrapes, if it has any.
@@ -97,7 +97,7 @@ func (m *Measurement) readScrapes(run *folder.Run) (c scrapedCluster) {
 			seen[row.URL] = true
 			m.takeSizes(row)
 			c.engines += max(1, len(row.Ranks))
-			c.split = c.split || row.Role != ""
+			c.disaggregated = c.disaggregated || row.Role != ""
 		}
 	}
 	return c
@@ -113,16 +113,16 @@ func (m *Measurement) takeSizes(row schema.ScrapeRow) {
 	m.BlockTokens, m.PoolTokens = cmp.Or(m.BlockTokens, size(row.BlockSize)), cmp.Or(m.PoolTokens, size(row.PoolTokens))
 }
 
-// A loggedEngine is one engine of a run.
-type loggedEngine struct {
+// A rankID names one engine of a run.
+type rankID struct {
 	url  string
 	rank int
 }
 
 // recordsByWorker returns the requests that loaded each worker, in order of dispatch. Of a
 // long run it returns the first few thousand.
-func recordsByWorker(run *folder.Run, name string) (map[loggedEngine][]metrics.Record, error) {
-	byWorker := make(map[loggedEngine][]metrics.Record)
+func recordsByWorker(run *folder.Run, name string) (map[rankID][]metrics.Record, error) {
+	byWorker := make(map[rankID][]metrics.Record)
 	for r, err := range run.Records(name) {
 		if _, unreadable := errors.AsType[*files.LineError](err); unreadable {
 			continue // as a kill leaves the last line
@@ -134,7 +134,7 @@ func recordsByWorker(run *folder.Run, name string) (map[loggedEngine][]metrics.R
 			continue
 		}
 		// Records come in order of their end, so twice as many hold nearly all that started first.
-		w := loggedEngine{stats.Or(r.RoutedInstance, r.EndpointURL), stats.Or(r.RoutedRank, 0)}
+		w := rankID{stats.Or(r.RoutedInstance, r.EndpointURL), stats.Or(r.RoutedRank, 0)}
 		if len(byWorker[w]) < 2*mostRequests {
 			r.TraceHashIDs = nil
 			byWorker[w] = append(byWorker[w], r)
@@ -197,14 +197,14 @@ func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
 		}
 	}
 	for i := len(load.Observations) * 2 / 3; i < len(load.Observations); i++ {
-		load.Observations[i].HeldBack = true
+		load.Observations[i].HeldOut = true
 	}
 	return load
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func mostlyBuffered(byWorker map[loggedEngine][]metrics.Record) bool {
+func mostlyBuffered(byWorker map[rankID][]metrics.Record) bool {
 	buffered, all := 0, 0
 	for _, records := range byWorker {
 		all += len(records)

@@ -34,11 +34,11 @@ func allTerms() []term {
 }
 
 const (
-	// outlier is the relative miss beyond which the loss grows linearly, so that a hiccup does not steer the fit.
+	// outlier is the relative residual beyond which the loss grows linearly, so that a hiccup does not steer the fit.
 	outlier = 0.05
-	// pull draws a cost that the data says nothing about to where it started. It is too weak to move any other.
-	pull = 0.003
-	// mostSteps is more than a search needs that gets anywhere.
+	// prior is the weight that keeps a cost at its start if the data says nothing about it. It is too weak to move any other.
+	prior = 0.003
+	// mostSteps is ample for any search that converges.
 	mostSteps = 30
 )
 
@@ -46,22 +46,22 @@ const (
 type problem struct {
 	terms []term
 	loads []*Load
-	// ttftWeight is the worth of a TTFT beside a TPOT.
+	// ttftWeight is the weight of a TTFT, where a TPOT has 1.
 	ttftWeight float64
 	// scale is how much slower than the typical one the worker is on the whole.
 	scale float64
 }
 
-// A miss is the logarithm of a simulated figure over the measured one.
-type miss struct{ value, weight float64 }
+// A residual is the logarithm of a simulated figure over the measured one.
+type residual struct{ value, weight float64 }
 
-// misses plays the loads. Each load has the same weight, however many requests it has.
-func (p *problem) misses(config engine.Config) (misses []miss) {
+// residuals plays the loads. Each load has the same weight, however many requests it has.
+func (p *problem) residuals(config engine.Config) (residuals []residual) {
 	for _, load := range p.loads {
 		playback := play(config, load)
 		add := func(simulated, measured, weight float64) {
 			if measured > 0 {
-				misses = append(misses, miss{math.Log(max(simulated, 1e-9) / measured), weight / float64(len(p.loads)*len(load.Observations))})
+				residuals = append(residuals, residual{math.Log(max(simulated, 1e-9) / measured), weight / float64(len(p.loads)*len(load.Observations))})
 			}
 		}
 		for _, measured := range load.Observations {
@@ -71,7 +71,7 @@ func (p *problem) misses(config engine.Config) (misses []miss) {
 			add(simulated.LongestGap, measured.LongestGap, 1)
 		}
 	}
-	return misses
+	return residuals
 }
 
 func (p *problem) unit(t term) float64 { return p.scale * float64(t.typical) }
@@ -98,18 +98,18 @@ func (t term) origin() float64 {
 
 // A solution is an engine, and how far it is from the observations.
 type solution struct {
-	config engine.Config
-	misses []miss
-	loss   float64
+	config    engine.Config
+	residuals []residual
+	loss      float64
 }
 
 func (p *problem) evaluate(config engine.Config) solution {
-	s := solution{config: config, misses: p.misses(config)}
-	for _, m := range s.misses {
-		s.loss += m.weight * 2 * outlier * (math.Hypot(outlier, m.value) - outlier)
+	s := solution{config: config, residuals: p.residuals(config)}
+	for _, r := range s.residuals {
+		s.loss += r.weight * 2 * outlier * (math.Hypot(outlier, r.value) - outlier)
 	}
 	for _, t := range p.terms {
-		drift := pull * (p.value(config, t) - t.origin())
+		drift := prior * (p.value(config, t) - t.origin())
 		s.loss += drift * drift
 	}
 	return s
@@ -150,16 +150,16 @@ func (p *problem) improve(ctx context.Context, s solution, steps int) solution {
 	return s
 }
 
-// slopes returns how each miss changes with each term. The engine's answer jumps whenever a
+// slopes returns how each residual changes with each term. The engine's answer jumps whenever a
 // request slips into another step, so the differences are wide.
 func (p *problem) slopes(s solution) *mat.Dense {
-	slopes := mat.NewDense(len(s.misses), len(p.terms), nil)
+	slopes := mat.NewDense(len(s.residuals), len(p.terms), nil)
 	var group sync.WaitGroup
 	for j, t := range p.terms {
 		group.Go(func() {
 			width := p.width(s, t)
 			low, high := p.moved(s.config, t, -width), p.moved(s.config, t, width)
-			below, above := p.misses(low), p.misses(high)
+			below, above := p.residuals(low), p.residuals(high)
 			for i := range below {
 				slopes.Set(i, j, (above[i].value-below[i].value)/max(1e-9, p.value(high, t)-p.value(low, t)))
 			}
@@ -173,34 +173,34 @@ func (p *problem) slopes(s solution) *mat.Dense {
 func (p *problem) width(s solution, t term) float64 {
 	const probe = 0.5
 	effect := 0.0
-	for i, m := range p.misses(p.moved(s.config, t, probe)) {
-		effect += m.weight * (m.value - s.misses[i].value) / 2 // a TTFT and a TPOT each have the whole weight
+	for i, r := range p.residuals(p.moved(s.config, t, probe)) {
+		effect += r.weight * (r.value - s.residuals[i].value) / 2 // a TTFT and a TPOT each have the whole weight
 	}
 	return min(max(0.05*probe/math.Abs(effect), 0.05), 2)
 }
 
-// direction returns the change of each term that removes most of the misses if they are
+// direction returns the change of each term that removes most of the residuals if they are
 // linear in the terms. A cost that would fall below 0 is held there.
 func (p *problem) direction(s solution) []float64 {
 	slopes, count := p.slopes(s), len(p.terms)
-	system, want := mat.NewDense(len(s.misses)+count, count, nil), mat.NewVecDense(len(s.misses)+count, nil)
-	for i, m := range s.misses {
-		weight := math.Sqrt(m.weight * outlier / math.Hypot(outlier, m.value))
+	system, want := mat.NewDense(len(s.residuals)+count, count, nil), mat.NewVecDense(len(s.residuals)+count, nil)
+	for i, r := range s.residuals {
+		weight := math.Sqrt(r.weight * outlier / math.Hypot(outlier, r.value))
 		for j := range count {
 			system.Set(i, j, weight*slopes.At(i, j))
 		}
-		want.SetVec(i, -weight*m.value)
+		want.SetVec(i, -weight*r.value)
 	}
 	aim := func(j int, value, strength float64) {
-		system.Set(len(s.misses)+j, j, strength)
-		want.SetVec(len(s.misses)+j, strength*(value-p.value(s.config, p.terms[j])))
+		system.Set(len(s.residuals)+j, j, strength)
+		want.SetVec(len(s.residuals)+j, strength*(value-p.value(s.config, p.terms[j])))
 	}
 	for j, t := range p.terms {
-		aim(j, t.origin(), pull)
+		aim(j, t.origin(), prior)
 	}
 	change := mat.NewVecDense(count, nil)
 	for held := make([]bool, count); ; {
-		_ = change.SolveVec(system, want) // the pull keeps it regular, and improve tries the answer
+		_ = change.SolveVec(system, want) // the prior keeps the matrix invertible, and improve tries the answer
 		after := make([]float64, count)
 		for j, t := range p.terms {
 			if !held[j] {
@@ -216,20 +216,20 @@ func (p *problem) direction(s solution) []float64 {
 	}
 }
 
-// barelySeen returns the flags of the terms whose typical size moves the simulated figures by
+// undetermined returns the flags of the terms whose typical size moves the simulated figures by
 // under 2%, beyond what the other terms could make up for.
-func (p *problem) barelySeen(s solution) (flags []string) {
+func (p *problem) undetermined(s solution) (flags []string) {
 	if len(p.terms) == 0 {
 		return nil
 	}
 	slopes := p.slopes(s)
-	slopes.Apply(func(i, _ int, slope float64) float64 { return slope * math.Sqrt(s.misses[i].weight) }, slopes)
+	slopes.Apply(func(i, _ int, slope float64) float64 { return slope * math.Sqrt(s.residuals[i].weight) }, slopes)
 	var information, covariance mat.Dense
 	information.Mul(slopes.T(), slopes)
 	for j := range p.terms {
-		information.Set(j, j, information.At(j, j)+pull*pull)
+		information.Set(j, j, information.At(j, j)+prior*prior)
 	}
-	_ = covariance.Inverse(&information) // the pull keeps it regular
+	_ = covariance.Inverse(&information) // the prior keeps the matrix invertible
 	for j, t := range p.terms {
 		if 1/math.Sqrt(covariance.At(j, j)) < 0.02 {
 			flags = append(flags, t.flag)

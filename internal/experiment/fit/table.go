@@ -28,7 +28,7 @@ const (
 type point struct {
 	input, output, concurrency int
 	ttft, tpot                 float64 // in seconds
-	heldBack                   bool
+	heldOut                    bool
 }
 
 // FromTable reads published mean latencies from a CSV file. It takes the rows in which
@@ -126,7 +126,7 @@ func (t *table) point(r row) (point, error) {
 	return p, nil
 }
 
-// measurePoints holds back the highest concurrency, since predictions mostly reach beyond a table.
+// measurePoints holds out the highest concurrency, since predictions mostly reach beyond a table.
 func measurePoints(points []point) (*Measurement, error) {
 	const fewestPoints = 3
 	if len(points) < fewestPoints {
@@ -143,7 +143,7 @@ func measurePoints(points []point) (*Measurement, error) {
 		m.Notes = append(m.Notes, "All rows have one concurrency, so the error says nothing about others.")
 	}
 	for i := range points {
-		points[i].heldBack = varies && points[i].concurrency == m.concurrency || !varies && i%3 == 2
+		points[i].heldOut = varies && points[i].concurrency == m.concurrency || !varies && i%3 == 2
 	}
 	m.Loads = loadsOf(points, 1)
 	return m, nil
@@ -156,7 +156,7 @@ func loadsOf(points []point, rounds int) (loads []*Load) {
 		for i := range rounds * p.concurrency {
 			load.add(Request{After: max(none, i-p.concurrency), Base: none, Prompt: p.input, Output: p.output})
 		}
-		load.Observations = []Observation{{Last: len(load.Requests) - 1, TTFT: p.ttft, TPOT: p.tpot, HeldBack: p.heldBack}}
+		load.Observations = []Observation{{Last: len(load.Requests) - 1, TTFT: p.ttft, TPOT: p.tpot, HeldOut: p.heldOut}}
 		loads = append(loads, load)
 	}
 	return loads
@@ -173,7 +173,7 @@ func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measure
 	best, bestProblem := solution{loss: math.Inf(1)}, *p
 	for _, rounds := range []int{1, 3, 10} {
 		loads := loadsOf(m.points, rounds)
-		p.loads = only(loads, false)
+		p.loads = observedIn(loads, false)
 		for _, config.MaxBatchedTokens = range budgets {
 			if s := p.improve(ctx, p.start(config), mostSteps); s.loss < best.loss {
 				best, bestProblem, m.Loads = s, *p, loads

@@ -42,8 +42,8 @@ type turn struct {
 // fresh is the turn before a prompt that shares nothing.
 func fresh() turn { return turn{index: none} }
 
-// An order says what to send after a turn.
-type order struct {
+// A nextRequest says what to send after a turn.
+type nextRequest struct {
 	newTokens, output int
 	// onFirstToken, if set, is called once: at the first token, or else when the request ends.
 	onFirstToken func()
@@ -53,7 +53,7 @@ type order struct {
 
 // A trial sends one load to an idle server, and records it. The first request that fails ends it.
 type trial struct {
-	worker *Worker
+	worker *liveWorker
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 	start  time.Time
@@ -64,7 +64,7 @@ type trial struct {
 }
 
 // try runs a design, waits for what it has started, and returns the load that it made.
-func (w *Worker) try(ctx context.Context, design func(*trial)) (*Load, error) {
+func (w *liveWorker) try(ctx context.Context, design func(*trial)) (*Load, error) {
 	t := &trial{worker: w, start: time.Now()}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	defer t.fail(nil)
@@ -84,7 +84,7 @@ func (t *trial) pause(d time.Duration) bool {
 }
 
 // send sends a prompt that continues an earlier one, and waits for the reply.
-func (t *trial) send(before turn, o order) turn {
+func (t *trial) send(before turn, o nextRequest) turn {
 	next := turn{text: before.text.extended(o.newTokens), index: none}
 	request := &client.Request{Prompt: t.worker.render(next.text), PromptTokens: next.text.length(), MaxTokens: o.output}
 	if o.onFirstToken != nil {
@@ -129,16 +129,16 @@ func (t *trial) send(before turn, o order) turn {
 }
 
 // render returns a text as the worker's API takes it.
-func (w *Worker) render(t text) wire.Prompt {
+func (w *liveWorker) render(t text) wire.Prompt {
 	if w.client.API().TakesMessages() {
 		return wire.Prompt{Conversation: &wire.Conversation{Messages: []wire.Message{prompt.UserMessage(t...)}}}
 	}
 	special := min(1000, w.config.VocabSize/2) // vocabularies start with control tokens and raw bytes
 	ids := make([]uint32, 0, t.length())
 	for _, passage := range t {
-		chance := rand.New(rand.NewPCG(passage.Key, 0))
+		random := rand.New(rand.NewPCG(passage.Key, 0))
 		for range passage.Words {
-			ids = append(ids, uint32(special+chance.IntN(w.config.VocabSize-special)))
+			ids = append(ids, uint32(special+random.IntN(w.config.VocabSize-special)))
 		}
 	}
 	return wire.IDPrompt(ids...)

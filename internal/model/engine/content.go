@@ -6,7 +6,7 @@ import (
 )
 
 // A Content says which tokens a sequence has, without holding them. It is a
-// list of spans, each of which a number names. Two sequences have the same token
+// list of spans, each named by a number. Two sequences have the same token
 // at a position if their spans there have the same name, however the spans are
 // cut. So the hash of any prefix costs a search, not a pass over the tokens.
 type Content []span
@@ -46,6 +46,16 @@ func (c Content) Append(name uint64, end int) Content {
 	return append(c, span{end: end, base: before - name*mix(uint64(c.Len())), name: name})
 }
 
+// Head returns a copy of the first so many tokens, or of all if there are fewer.
+func (c Content) Head(length int) Content {
+	if length = min(length, c.Len()); length <= 0 {
+		return nil
+	}
+	head := slices.Clone(c[:c.find(length)+1])
+	head[len(head)-1].end = length
+	return head
+}
+
 // BlockHashes returns the hash of the prefix that each whole block of size tokens ends.
 func (c Content) BlockHashes(size int) []uint64 {
 	hashes := make([]uint64, 0, c.Len()/size)
@@ -81,7 +91,7 @@ func (c Content) extend(from int, other Content, to int) Content {
 	return append(c, more...)
 }
 
-// cut parts c at a position. The longer part keeps c's memory.
+// cut divides c at a position. The longer part keeps c's memory.
 func (c Content) cut(at int) (head, tail Content) {
 	head, tail = c[:c.find(at)+1], c[c.find(at+1):]
 	if len(head) < len(tail) {

@@ -4,7 +4,7 @@
 //
 // It is a state machine with no clock and no goroutine. Its driver calls
 // Schedule, waits for the step's End, and calls Complete. Times are
-// offsets from an origin of the driver's choice.
+// offsets from an origin of the driver's choice. Package worker is that driver.
 package engine
 
 import (
@@ -22,7 +22,7 @@ type Config struct {
 	MaxSeqs          int `json:"max_num_seqs" flag:"max-num-seqs" range:"1..1048576" help:"most requests that run at once"`
 	CacheConfig
 	// With Async, a request that ends also frees its blocks a step late.
-	Async bool `json:"async_scheduling" flag:"async-scheduling" hidden:"run" help:"plan each step while the one before it runs, so that a new request waits a step longer"`
+	Async bool `json:"async_scheduling" flag:"async-scheduling" hidden:"run" help:"schedule each step while the one before it runs, so that a new request waits a step longer"`
 	TierConfig
 	Fault Fault `json:"fault,omitempty" flag:"fault" choices:"joint-hit,unaligned-hit" hidden:"run" help:"switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit"`
 	Cost  Cost  `json:"cost"`
@@ -37,7 +37,7 @@ func DefaultConfig() Config {
 type Fault string
 
 const (
-	// JointHit has a decode worker drop its attention hit for want of a recurrent state.
+	// JointHit has a decode worker drop its attention hit if it lacks the recurrent state.
 	JointHit Fault = "joint-hit"
 	// UnalignedHit lets a hit in the external store end inside an attention block.
 	UnalignedHit Fault = "unaligned-hit"

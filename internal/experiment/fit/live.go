@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -22,8 +22,8 @@ const (
 	smallestRoom = 1024
 )
 
-// A Worker is a real server that a fit measures.
-type Worker struct {
+// A liveWorker is a real server that a fit measures.
+type liveWorker struct {
 	config client.Config
 	client *client.Client
 	// progress is told of each part of the work as it starts.
@@ -68,7 +68,7 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 		return nil, err
 	}
 	defer c.Close()
-	w := &Worker{config: config, client: c, progress: options.Progress}
+	w := &liveWorker{config: config, client: c, progress: options.Progress}
 
 	size, err := w.sizeUp(ctx, m, options.Duration)
 	if err != nil {
@@ -96,7 +96,7 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 			return nil, err
 		}
 		for i := range load.Observations {
-			load.Observations[i].HeldBack = true
+			load.Observations[i].HeldOut = true
 		}
 		m.Loads = append(m.Loads, load)
 	}
@@ -119,8 +119,8 @@ func mostlyUntimed(loads []*Load) bool {
 	return 2*timed < long
 }
 
-// sizeUp warms the worker up, finds the sizes that m lacks, and returns the scale of a load that suits it.
-func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Duration) (scale, error) {
+// sizeUp warms the worker up, finds the sizes that m lacks, and returns the size of a load that suits it.
+func (w *liveWorker) sizeUp(ctx context.Context, m *Measurement, duration time.Duration) (loadSize, error) {
 	room := longestPrompt
 	if m.MaxContext > 0 {
 		room = min(room, m.MaxContext-replyRoom)
@@ -132,7 +132,7 @@ func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Durat
 		room = room * 3 / 4 // the length of messages is only a guess
 	}
 	if room < smallestRoom {
-		return scale{}, fmt.Errorf("a context of %d tokens is too short for the designed load; fit a run instead", m.MaxContext)
+		return loadSize{}, fmt.Errorf("a context of %d tokens is too short for the designed load; fit a run instead", m.MaxContext)
 	}
 
 	// This settles how to ask for a reply's length. If it fails, so does the next, which says why.
@@ -140,14 +140,14 @@ func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Durat
 	sample, perToken := min(room/2, 4096), time.Hour
 	_, err := w.try(ctx, func(t *trial) {
 		for range 3 { // the first may have to compile kernels
-			perToken = min(perToken, t.send(fresh(), order{newTokens: sample, output: 2}).ttft/time.Duration(sample)+1)
+			perToken = min(perToken, t.send(fresh(), nextRequest{newTokens: sample, output: 2}).ttft/time.Duration(sample)+1)
 		}
 		if m.BlockTokens == 0 {
 			m.BlockTokens = findBlock(t, sample)
 		}
 	})
 	if err != nil {
-		return scale{}, err
+		return loadSize{}, err
 	}
 	if m.PoolTokens == 0 && m.BlockTokens > 0 && !w.client.API().TakesMessages() {
 		w.progress("Filling the cache, since the worker does not state its size.")
@@ -161,18 +161,18 @@ func (w *Worker) sizeUp(ctx context.Context, m *Measurement, duration time.Durat
 	if m.PoolTokens > 0 {
 		tokens = min(tokens, m.PoolTokens/2)
 	}
-	return scale{tokens: tokens, longest: min(room, tokens)}, err
+	return loadSize{tokens: tokens, longest: min(room, tokens)}, err
 }
 
 // findBlock returns the greatest common divisor of some hits, or 0 if there were none.
 func findBlock(t *trial, tokens int) int {
-	divisor, last := new(big.Int), t.send(fresh(), order{newTokens: tokens / 2, output: 1})
-	// The steps between the hits come to one block for any block up to the longest of them.
+	divisor, last := 0, t.send(fresh(), nextRequest{newTokens: tokens / 2, output: 1})
+	// The prompt grows by little at first, so that some two hits are one block apart, whatever its size.
 	for more := 1; more <= tokens/2 && last.text.length()+more <= 2*tokens; more += 1 + more/2 {
-		last = t.send(last, order{newTokens: more, output: 1})
-		divisor.GCD(nil, nil, divisor, big.NewInt(int64(max(0, last.cached))))
+		last = t.send(last, nextRequest{newTokens: more, output: 1})
+		divisor = stats.GCD(divisor, max(0, last.cached))
 	}
-	return int(divisor.Int64())
+	return divisor
 }
 
 // findPool returns how many tokens the cache holds, or 0 if the time was too short to fill it.
@@ -187,12 +187,12 @@ func findPool(t *trial, block, room int, limit time.Duration) int {
 			if time.Since(t.start) > limit || t.ctx.Err() != nil {
 				return 0
 			}
-			sent = append(sent, t.send(fresh(), order{newTokens: each, output: 1}))
+			sent = append(sent, t.send(fresh(), nextRequest{newTokens: each, output: 1}))
 		}
 		slices.Reverse(sent)
 		held := block // the one that a request needs for its next token
 		for _, before := range sent {
-			cached := max(0, t.send(before, order{newTokens: 1, output: 1}).cached)
+			cached := max(0, t.send(before, nextRequest{newTokens: 1, output: 1}).cached)
 			held += cached
 			if cached < each-block {
 				return held
