@@ -107,6 +107,7 @@ func TestRanksAddUpTheirRequestsButNotTheirKVUsage(t *testing.T) {
 	expectFigure(t, "running", *row.Running, 2)
 	expectFigure(t, "waiting", *row.Waiting, 2)
 	expectFigure(t, "the KV usage", *row.KVUsage, 63.0/512)
+	expectFigure(t, "the pool of one rank", *row.PoolTokens, 8192)
 }
 
 func TestHitsAreCountedByWhereTheyCameFrom(t *testing.T) {
@@ -118,6 +119,7 @@ func TestHitsAreCountedByWhereTheyCameFrom(t *testing.T) {
 	row := lastOf(scrapesOf(t, config, first, again)[1])
 	expectFigure(t, "what the second worker read from the store", *row.ExternalHits, 1024)
 	expectFigure(t, "what it read from host memory", *row.HostHits, 0)
+	expectFigure(t, "all its hits", *row.Hits, 1024)
 
 	config = oneWorker()
 	config.Simulator.Engine.HostBytes = 1 << 30
@@ -125,4 +127,10 @@ func TestHitsAreCountedByWhereTheyCameFrom(t *testing.T) {
 	row = lastOf(scrapesOf(t, config, first, fillsThePool, again)[0])
 	expectFigure(t, "what a worker read from host memory after an eviction", *row.HostHits, 1024)
 	expectFigure(t, "what it read from elsewhere", *row.ExternalHits, 0)
+}
+
+func TestAPreemptionIsCounted(t *testing.T) {
+	// Both prompts fit the pool of 8,192 tokens, but not with their replies.
+	large := shot{input: 4000, output: 200}
+	expectFigure(t, "the count of preemptions", *lastOf(scrapesOf(t, oneWorker(), large, large)[0]).Preemptions, 1)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
@@ -38,12 +39,14 @@ type routing struct {
 	InputLength int           `json:"input_length"`
 	CacheHit    int           `json:"cache_hit"`
 	Candidates  []schema.Load `json:"candidates"`
+	Outcome     string        `json:"outcome"`
+	PrefillHit  int           `json:"prefill_cached_tokens"`
 }
 
 // lastRouting returns how the last of some shots was routed. No other may have its length.
 func lastRouting(t *testing.T, config cluster.Config, all ...shot) routing {
 	dir := t.TempDir()
-	play(t, config, Options{Dir: dir, FullLogs: true}, session.Player{}, shots(t, all...))
+	play(t, config, Options{Dir: dir, FullLogs: true, Timeout: time.Second}, session.Player{}, shots(t, all...))
 	for line := range bytes.Lines(testenv.Must(os.ReadFile(filepath.Join(dir, "breakdown.jsonl")))) {
 		var row routing
 		if err := json.Unmarshal(line, &row); err != nil {
@@ -95,6 +98,28 @@ func TestTheShadowCacheIsAsLargeAsThePool(t *testing.T) {
 	} {
 		if got := lastRouting(t, oneWorker(), first, between, again).CacheHit; got != want {
 			t.Errorf("after %d other tokens in a pool of 8192 the router expects a hit of %d, want %d", between.input, got, want)
+		}
+	}
+}
+
+func TestTheShadowCacheIsAsLargeAsHostMemory(t *testing.T) {
+	config := oneWorker()
+	config.Simulator.Engine.HostBytes = 1 << 30
+	got := lastRouting(t, config, shot{0, 1500, 1, "1,2,3"}, shot{100, 8190, 1, "11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26"}, shot{500, 1400, 1, "1,2,4"})
+	if got.CacheHit != 1024 {
+		t.Errorf("the router expects a hit of %d, want the 1024 that host memory holds", got.CacheHit)
+	}
+}
+
+func TestTheBreakdownHasThePrefillWorkersHitAndTheOutcome(t *testing.T) {
+	config := testConfig()
+	disaggregate(&config)
+	config.PrefillWorkers = 1
+	// A reply of 500 tokens outlasts the timeout.
+	for output, want := range map[int]string{5: "finished", 500: "abandoned"} {
+		got := lastRouting(t, config, shot{0, 1500, 1, "1,2,3"}, shot{500, 1400, output, "1,2,4"})
+		if got.PrefillHit != 1024 || got.Outcome != want {
+			t.Errorf("a reply of %d is %s after a hit of %d, want %s and 1024", output, got.Outcome, got.PrefillHit, want)
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // stepsOfTen says that every step takes 10 ms, which leaves nothing to fit.
@@ -95,4 +97,38 @@ func TestAnUnknownLatencyAddsNoError(t *testing.T) {
 	m := heldOut([]Request{independent(0, 5), independent(time.Second, 5), independent(2*time.Second, 5)},
 		Observation{First: 1, Last: 1, TTFT: 0.010}, Observation{First: 2, Last: 2, TPOT: 0.010})
 	expectErrors(t, fitTo(t, m, stepsOfTen()), 0, 0)
+}
+
+func TestTheLongestGapShowsTheTokenBudget(t *testing.T) {
+	// At 0.01 ms a token, a full step of 2,048 tokens stalls the first request for 30.48 ms.
+	long := independent(55*time.Millisecond, 1)
+	long.Prompt = 10_000
+	m := &Measurement{Loads: []*Load{{
+		Requests:     []Request{independent(0, 50), long},
+		Observations: []Observation{{LongestGap: 0.03048}, {TTFT: 0.011, HeldOut: true}},
+	}}}
+	given := stepsOfTen("max-num-seqs")
+	given.Engine.Cost.Token = 10 * time.Microsecond
+	delete(given.Flags, "max-num-batched-tokens")
+	if got := fitTo(t, m, given).Settings["max-num-batched-tokens"]; got != "2048" {
+		t.Errorf("--max-num-batched-tokens is %s, want 2048", got)
+	}
+}
+
+func TestAGivenFlagGoesIntoTheProfileUnchanged(t *testing.T) {
+	given := stepsOfTen()
+	given.Flags["step-time"] = "0.01s"
+	if got := fitTo(t, heldOut([]Request{independent(0, 5)}, Observation{TTFT: 0.5}), given).Settings["step-time"]; got != "0.01s" {
+		t.Errorf("--step-time is %q, want the given 0.01s", got)
+	}
+}
+
+func TestWhereTakesAlternativesForAColumnAndAllColumns(t *testing.T) {
+	path := testenv.Lines(t, "tp,isl,osl,concurrency,ttft_ms,tpot_ms",
+		"1,100,5,1,10,10", "1,100,5,2,10,10", "1,100,5,4,20,12.5", "1,100,5,8,99,99", "2,100,5,4,99,99")
+	m, err := FromTable(path, []string{"concurrency=1", "tp=1", "concurrency=2", "concurrency=4.0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectErrors(t, fitTo(t, m, onlyStepTime()), 0.5, 0.2)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,9 +31,8 @@ func oneASecond(count int) (records []metrics.Record) {
 	return records
 }
 
-// runOf measures a run folder that has the records, and the settings of a JSON object.
-func runOf(t *testing.T, settings string, records []metrics.Record) *Measurement {
-	t.Helper()
+// writeRun returns a run folder that has the records, and the settings of a JSON object.
+func writeRun(t *testing.T, settings string, records []metrics.Record) string {
 	dir := t.TempDir()
 	var lines []byte
 	for i, r := range records {
@@ -41,7 +41,12 @@ func runOf(t *testing.T, settings string, records []metrics.Record) *Measurement
 	}
 	testenv.WriteFile(t, filepath.Join(dir, "metrics.jsonl"), lines)
 	testenv.WriteFile(t, filepath.Join(dir, "run.json"), `{"format_version":1,"command":"replay","settings":`+settings+`}`)
-	m, err := FromRun(dir)
+	return dir
+}
+
+func runOf(t *testing.T, settings string, records []metrics.Record) *Measurement {
+	t.Helper()
+	m, err := FromRun(writeRun(t, settings, records))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,14 +80,18 @@ func TestAHiccupDoesNotSteerTheFit(t *testing.T) {
 	expectCost(t, fitTo(t, runOf(t, "{}", records), onlyStepTime()), "step-time", 10*time.Millisecond, 0.01)
 }
 
-func TestTheTimesOfFailedRequestsAreNotFitted(t *testing.T) {
+func TestFailedRequestsAreLoadButTheirTimesAreNotFitted(t *testing.T) {
 	records := oneASecond(12)
-	for i := 12; i < 18; i++ {
+	for i := 6; i < 12; i++ {
 		failed := served(float64(i), 0.1, 0.1)
-		failed.Status = metrics.StatusError
+		failed.SessionID, failed.Status = fmt.Sprint("failed", i), metrics.StatusError
 		records = append(records, failed)
 	}
-	expectErrors(t, fitTo(t, runOf(t, "{}", records), onlyStepTime()), 0, 0)
+	result := fitTo(t, runOf(t, "{}", records), onlyStepTime("max-num-seqs"))
+	expectErrors(t, result, 0, 0)
+	if result.Measured.MaxRunning != 2 {
+		t.Errorf("%d requests run at once, want a failed one beside one that succeeded", result.Measured.MaxRunning)
+	}
 }
 
 func TestARequestHitsWhatItReallyHit(t *testing.T) {
@@ -130,5 +139,60 @@ func TestEachRankIsAnEngineOfItsOwn(t *testing.T) {
 	}
 	if got := fitTo(t, runOf(t, "{}", records), stepsOfTen()).Measured.MaxRunning; got != 1 {
 		t.Errorf("%d requests run at once on ranks that each had one", got)
+	}
+}
+
+// onWorkers returns so many requests, one a second, on each of some workers.
+func onWorkers(counts ...int) (records []metrics.Record) {
+	for i, count := range counts {
+		for _, r := range oneASecond(count) {
+			r.SessionID, r.RoutedInstance = fmt.Sprint(r.SessionID, "/", i), new(fmt.Sprint("http://worker", i))
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func TestOfManyWorkersTheBusiestAreFitted(t *testing.T) {
+	if source := runOf(t, "{}", onWorkers(20, 12, 20, 20, 20)).Source; !strings.Contains(source, "80 requests on 4 workers") {
+		t.Errorf("the source is %q", source)
+	}
+}
+
+func TestRequestsThatOutlastTheCutOfALongRunAreNotFitted(t *testing.T) {
+	// Each takes 2.5 s, so the last two that are played would have met requests that are not.
+	var records []metrics.Record
+	for i := range 3010 {
+		records = append(records, served(float64(i), 0.5, 0.5))
+	}
+	load := runOf(t, "{}", records).Loads[0]
+	if unfitted := len(load.Requests) - 1 - load.Observations[len(load.Observations)-1].Last; unfitted != 2 {
+		t.Errorf("the last %d of %d requests are not fitted, want 2", unfitted, len(load.Requests))
+	}
+}
+
+func TestScrapesTellOneWorkersSizesAndTheCountOfEngines(t *testing.T) {
+	withScrapes := func(dir string) string {
+		const row = `{"t_unix":1,"url":"http://worker%d/metrics","block_size":32,"kv_cache_tokens":6400}` + "\n"
+		testenv.WriteFile(t, filepath.Join(dir, "scrapes.jsonl"), fmt.Sprintf(row+row+row, 0, 1, 0))
+		return dir
+	}
+	if m := testenv.Must(FromRun(withScrapes(writeRun(t, "{}", onWorkers(12, 12))))); m.BlockTokens != 32 || m.PoolTokens != 6400 {
+		t.Errorf("blocks of %d tokens and a pool of %d, want 32 and 6400", m.BlockTokens, m.PoolTokens)
+	}
+	if _, err := FromRun(withScrapes(writeRun(t, "{}", oneASecond(12)))); err == nil || !strings.Contains(err.Error(), "2 engines") {
+		t.Errorf("records that name neither of two engines give %v", err)
+	}
+}
+
+func TestARunIsRefusedIfMostRepliesWereBuffered(t *testing.T) {
+	for buffered, refused := range map[int]bool{6: false, 7: true} {
+		records := oneASecond(12)
+		for i := range buffered {
+			records[i].TPOTS, records[i].EarlyTokens = nil, 4
+		}
+		if _, err := FromRun(writeRun(t, "{}", records)); (err != nil) != refused {
+			t.Errorf("%d buffered replies of 12 give %v", buffered, err)
+		}
 	}
 }

@@ -29,8 +29,8 @@ func (l *testLog) chat(input int, system []byte, reply wire.Message, messages ..
 
 func TestPromptsShareTheWholeBlocksOfTheirCommonText(t *testing.T) {
 	log, system, reply := newLog(), text('s', 105), assistant(text('r', 5))
-	log.chat(105+640, system, reply, user(text('a', 640)))
 	log.chat(105+200, system, reply, user(text('b', 200)))
+	log.chat(105+640, system, reply, user(text('a', 640)))
 	log.chat(105+320+50, system, reply, user(text('a', 320), text('c', 50)))
 	log.expectHits(t, 0, 100, 420)
 }
@@ -111,4 +111,42 @@ func TestAnUnrecordedHistoryIsWhatTheLengthLeaves(t *testing.T) {
 		})
 	}
 	log.expectHits(t, 0, 900)
+}
+
+func TestAShortRequestThatQuotesAUserJustThenIsASideCall(t *testing.T) {
+	for what, c := range map[string]struct {
+		system   int
+		after    time.Duration
+		sideCall bool
+	}{"a title": {20, 29 * time.Second, true}, "too late": {20, 31 * time.Second, false}, "too long": {900, time.Second, false}} {
+		log, system, question, answer := newLog(), text('s', 1000), user(text('q', 20)), assistant(text('r', 10))
+		log.chat(1020, system, answer, question)
+		log.chat(1040, system, answer, question, answer, user(text('n', 10)))
+		lone := log.chat(c.system+20, text('z', c.system), answer, question)
+		lone.Start = c.after
+		if log.finish(); (lone.Subagent != nil && lone.Subagent.Async) != c.sideCall {
+			t.Errorf("%s: the request is the subagent %+v", what, lone.Subagent)
+		}
+	}
+}
+
+func TestThreeMissesShowThatSystemMessagesMoveToTheFront(t *testing.T) {
+	// In place, the last turn hits all of the one before. At the front, it hits the system prompt and the earlier reminders.
+	for misses, want := range map[int]int{2: 1370, 3: 320} {
+		log, system, answer := newLog(), text('s', 300), assistant(text('r', 10))
+		messages, input := []wire.Message{user(text('q', 1000))}, 1300
+		log.chat(input, system, answer, messages...).Cached = 0
+		for turn := range 2 + misses {
+			cached := input
+			messages, input = append(messages, answer, user(text('a'+byte(turn), 10))), input+20
+			if turn >= 2 {
+				messages = append(messages, wire.Message{Role: wire.RoleSystem, Text: text('A'+byte(turn), 10)})
+				input, cached = input+10, 300
+			}
+			log.chat(input, system, answer, messages...).Cached = cached
+		}
+		if hits := log.hits(t); hits[len(hits)-1] != want {
+			t.Errorf("after %d misses the hits are %v, want the last to be %d", misses, hits, want)
+		}
+	}
 }

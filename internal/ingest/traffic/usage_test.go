@@ -37,11 +37,10 @@ func (l *testLog) call(session string, input, cached int) *traffic.Call {
 
 func (l *testLog) finish() { l.Finish(traffic.Settings{}) }
 
-// expectHits finishes the log, and checks how many tokens each call finds in a cache that never evicts.
-func (l *testLog) expectHits(t *testing.T, want ...int) {
+// hits finishes the log, and returns how many tokens each call finds in a cache that never evicts.
+func (l *testLog) hits(t *testing.T) (hits []int) {
 	t.Helper()
 	l.finish()
-	var hits []int
 	seen := workload.PrefixSet{}
 	for _, c := range l.calls {
 		hits = append(hits, 10*seen.Add(c.Prefix).Len())
@@ -49,7 +48,12 @@ func (l *testLog) expectHits(t *testing.T, want ...int) {
 			t.Errorf("a prompt of %d tokens has %d blocks", c.Input, c.Prefix.Len())
 		}
 	}
-	if !slices.Equal(hits, want) {
+	return hits
+}
+
+func (l *testLog) expectHits(t *testing.T, want ...int) {
+	t.Helper()
+	if hits := l.hits(t); !slices.Equal(hits, want) {
 		t.Errorf("the hits are %v, want %v", hits, want)
 	}
 }
@@ -98,12 +102,12 @@ func TestATurnKeepsOfTheOneBefore(t *testing.T) {
 	}
 }
 
-func TestATurnPassesOverAShortSideCall(t *testing.T) {
+func TestATurnPassesOverShortSideCalls(t *testing.T) {
 	log := newLog()
-	log.call("a", 1000, 0)
-	log.call("a", 100, 0)
-	log.call("a", 1200, 0)
-	log.expectHits(t, 0, 0, 1000)
+	for _, input := range []int{1000, 100, 90, 80, 70, 1200} {
+		log.call("a", input, 0)
+	}
+	log.expectHits(t, 0, 0, 0, 0, 0, 1000)
 }
 
 func TestATurnBuildsOnTheLatestOfItsLength(t *testing.T) {
@@ -137,4 +141,24 @@ func TestSubagentsHaveASystemPromptOfTheirOwn(t *testing.T) {
 	log.call("first", 1000, 200).ParentSession = name("main")
 	log.call("second", 1000, 200).ParentSession = name("main")
 	log.expectHits(t, 0, 0, 200)
+}
+
+func TestLaterTurnsSayNothingOfTheSystemPrompt(t *testing.T) {
+	log := newLog()
+	log.call("a", 1000, 300)
+	log.call("a", 1100, 1000)
+	log.call("a", 1200, 1100)
+	log.call("b", 1000, 300)
+	log.call("resumed", 1000, 900)
+	log.call("resumed too", 1000, 900)
+	log.expectHits(t, 0, 1000, 1100, 300, 300, 300)
+}
+
+func TestAGatewaysRowsShareAllThatTheyRead(t *testing.T) {
+	// Each row has an id of its own, so none is known to be a first turn.
+	log := newLog()
+	log.call("1", 1000, 300).LooseSession = true
+	log.call("2", 1000, 900).LooseSession = true
+	log.call("3", 1000, 800).LooseSession = true
+	log.expectHits(t, 0, 300, 800)
 }

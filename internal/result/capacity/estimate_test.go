@@ -135,3 +135,75 @@ func TestAsManyIdleFailuresAsPassesSupportNoEstimate(t *testing.T) {
 		t.Errorf("%v workers are planned, though two of the four trials with as many failed", *s.Estimate)
 	}
 }
+
+func TestAStricterTargetHasALowerEdge(t *testing.T) {
+	// A hundredth of the requests miss at the cube root of ln 0.99 / ln 0.9, which is 0.457.
+	s := search(exactTrials(0.35, 0.4, 0.43, 0.52, 0.6, 0.7))
+	s.Targets.Attainment = 0.99
+	for i := 3; i < len(s.Trials); i++ {
+		s.Trials[i].Verdict = Fail
+	}
+	s.Conclude(func(float64) float64 { return 0 })
+	expectEstimate(t, s, 0.457, 0.02)
+}
+
+func TestATrialWithoutAVerdictChangesNothing(t *testing.T) {
+	trials, void := bothSides(), Trial{Value: 0.95, Level: math.Log(0.95), Verdict: None, Folder: "void"}
+	trials[2].Folder = "passed"
+	with, without := concluded(0, append(trials, void)...), concluded(0, trials...)
+	if *with.Estimate != *without.Estimate || *with.PassTrial != "passed" {
+		t.Errorf("the estimate moves from %v to %v, and the trial that passed is %q", *without.Estimate, *with.Estimate, *with.PassTrial)
+	}
+}
+
+func TestFewMissesLowerTheEdge(t *testing.T) {
+	// The logarithm of a small count is too low on average, so the same shares stand for more misses.
+	trials := bothSides()
+	for i := range trials {
+		trials[i].Summary.Attempted.Steady = 50
+	}
+	if edge := math.Exp(search(trials).Edge().Quantile(0.5)); edge > 0.98 {
+		t.Errorf("the edge is at %.3f, want it below that of large counts, which is 1", edge)
+	}
+}
+
+func TestNoisyTrialsLeaveHeadroom(t *testing.T) {
+	// Noise with a deviation of 0.25 raises the mean cube of the load by exp(9·0.25²/2), which 9% less load makes up for.
+	var trials []Trial
+	for _, value := range []float64{0.95, 1, 1.05} {
+		trials = append(trials, cubic(value*0.75, 0.25), cubic(value*0.75, -0.25), cubic(value*1.3, 0.25), cubic(value*1.3, -0.25))
+	}
+	s := concluded(0, trials...)
+	if share := *s.Estimate / math.Exp(s.Edge().Quantile(0.5)); math.Abs(share-0.91) > 0.04 {
+		t.Errorf("the estimate is %.3f of the edge, want 0.91", share)
+	}
+}
+
+func TestRequestsThatMissAtAnyLoadDoNotBlurTheEdge(t *testing.T) {
+	light := exactTrials(0.1, 0.15, 0.2, 0.25, 0.3, 0.4)
+	for i := range light {
+		light[i].SLOAttainment = new(0.96)
+	}
+	s := concluded(0, append(light, bothSides()...)...)
+	expectEstimate(t, s, 1, 0.02)
+	if without := concluded(0, bothSides()...); width(s) > 1.1*width(without) {
+		t.Errorf("light trials widen the interval from %.3f to %.3f", width(without), width(s))
+	}
+}
+
+func TestWithoutAFailureOnlyOneWorkerIsAnEstimate(t *testing.T) {
+	if s := aroundEdge(Workers, 0.3, 4, 2); s.Estimate != nil || s.Low != nil || *s.High < 2 {
+		t.Errorf("two workers passed and one was not tried: %v (%v to %v)", s.Estimate, s.Low, *s.High)
+	}
+	if s := aroundEdge(Workers, 0.3, 4, 2, 1); *s.Estimate != 1 || *s.Low != 1 {
+		t.Errorf("one worker passed: %v (%v to %v)", *s.Estimate, *s.Low, *s.High)
+	}
+}
+
+func TestOnlyARateIsRepeatedAsARate(t *testing.T) {
+	for _, vary := range []Vary{Rate, Concurrency, Workers} {
+		if s := aroundEdge(vary, 4.5, 4, 5); (s.PassRate != nil || s.FailRate != nil) != (vary == Rate) {
+			t.Errorf("a search by %s has the rates %v and %v", vary, s.PassRate, s.FailRate)
+		}
+	}
+}
