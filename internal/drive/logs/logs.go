@@ -51,10 +51,10 @@ func (f *Folder) Close() error {
 	return f.err
 }
 
-// Attach has a worker log its steps. It returns the function that logs a KV snapshot.
-func (f *Folder) Attach(w *worker.Worker) func(schema.Snapshot) {
+// Attach has a worker log its steps and KV snapshots.
+func (f *Folder) Attach(w *worker.Worker) {
 	w.OnStep = Open[schema.Step](f, "engine_"+string(w.ID)+".jsonl.zst")
-	return Open[schema.Snapshot](f, "kv_"+string(w.ID)+".jsonl")
+	w.OnSnapshot = Open[schema.Snapshot](f, "kv_"+string(w.ID)+".jsonl")
 }
 
 // Create creates a file, which must not exist. After an error, what is written to it is discarded.

@@ -34,8 +34,6 @@ type api struct {
 	down     atomic.Bool
 	exchange *exchange
 	listener *serve.Listener
-	// bootstrap is a mooncake prefill worker's second port, else nil.
-	bootstrap *serve.Listener
 }
 
 func (a *api) handle(call *serve.Call) {
@@ -131,7 +129,7 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	id := cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())
 	call.Response.Header.Set(wire.HeaderRequestID, id)
 	writer := format.NewReplyWriter(wire.ReplyOptions{Request: body, ID: id, Model: a.config.Simulator.Model, Created: time.Now().Unix(), PromptIDs: prompt})
-	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.length)
+	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.Length)
 	j := newJob(rank, request, newReply(shape, writer, body, request))
 	return j, a.readTransfer(j, body.KVTransfer)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,8 +44,9 @@ type Cluster struct {
 	ranks     []*rank // of all apis
 	exchange  *exchange
 	logs      logs.Folder
-	breakdown io.Writer         // the proxy's log, or nil
-	listeners []*serve.Listener // the proxy's, then the workers', then the bootstrap ports
+	breakdown io.Writer // the proxy's log, or nil
+	// listeners are the proxy's, if there is one, and then the workers'. Mooncake prefill workers have bootstraps too.
+	listeners, bootstraps []*serve.Listener
 }
 
 // Open opens a cluster's ports and logs. The caller must then call Serve.
@@ -61,19 +63,16 @@ func (c *Cluster) open() error {
 	if err := c.listen(); err != nil {
 		return err
 	}
-	simulator, listeners := c.config.Simulator, c.listeners[c.proxies():]
+	simulator, listeners := c.config.Simulator, c.listeners[len(c.listeners)-c.config.WorkerCount():]
 	store, origin := simulator.Engine.NewStore(simulator.StoreBlocks), time.Now()
 	for i := range c.config.WorkerCount() {
 		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}
-		if i < c.bootstraps() {
-			a.bootstrap = listeners[c.config.WorkerCount()+i]
-		}
 		for number, w := range simulator.NewRanks(i, store, origin) {
 			r := newRank(w, serve.ValidLabels(serve.Labels{"engine": strconv.Itoa(number), "model_name": simulator.Model}))
 			r.engineID = fmt.Sprintf("sim-%d_dp%d", a.listener.Port(), number)
 			c.exchange.engines[r.engineID] = true
 			if c.config.LogDir != "" {
-				r.logSnapshot = c.logs.Attach(w)
+				c.logs.Attach(w)
 			}
 			a.ranks = append(a.ranks, r)
 		}
@@ -85,20 +84,6 @@ func (c *Cluster) open() error {
 	return c.logs.Err()
 }
 
-func (c *Cluster) proxies() int {
-	if c.config.HasProxy() {
-		return 1
-	}
-	return 0
-}
-
-func (c *Cluster) bootstraps() int {
-	if c.config.Routing.Connector == route.Mooncake {
-		return c.config.PrefillWorkers
-	}
-	return 0
-}
-
 func (c *Cluster) listen() error {
 	first, err := serve.Listen(c.config.Listen)
 	if err != nil {
@@ -107,26 +92,33 @@ func (c *Cluster) listen() error {
 	c.listeners = append(c.listeners, first)
 	host := first.Addr().(*net.TCPAddr).IP.String()
 	anyPort := strings.Trim(c.config.Listen[strings.LastIndex(c.config.Listen, ":")+1:], "0") == ""
-	servers := c.proxies() + c.config.WorkerCount()
-	for i := 1; i < servers+c.bootstraps(); i++ {
-		port := first.Port() + i
-		if anyPort {
-			port = 0
-		} else if i >= servers {
-			port = c.config.Routing.BootstrapPort + i - servers
+	open := func(list *[]*serve.Listener, firstPort, count int) error {
+		for len(*list) < count {
+			port := firstPort + len(*list)
+			if anyPort {
+				port = 0
+			}
+			listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
+			if err != nil {
+				return fmt.Errorf("the cluster also needs port %d: %w", port, err)
+			}
+			*list = append(*list, listener)
 		}
-		listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
-		if err != nil {
-			return fmt.Errorf("the cluster also needs port %d: %w", port, err)
-		}
-		c.listeners = append(c.listeners, listener)
+		return nil
 	}
-	return nil
+	servers := c.config.WorkerCount()
+	if c.config.HasProxy() {
+		servers++
+	}
+	if err := open(&c.listeners, first.Port(), servers); err != nil || c.config.Routing.Connector != route.Mooncake {
+		return err
+	}
+	return open(&c.bootstraps, c.config.Routing.BootstrapPort, c.config.PrefillWorkers)
 }
 
 func (c *Cluster) close() error {
 	close(c.exchange.closed)
-	for _, listener := range c.listeners {
+	for _, listener := range slices.Concat(c.listeners, c.bootstraps) {
 		listener.Close()
 	}
 	return c.logs.Close()
@@ -150,15 +142,12 @@ func (c *Cluster) Restart(index int) {
 }
 
 // URLs returns the proxy's URL if there is one, then the workers', prefill before decode.
-func (c *Cluster) URLs() []string { return urls(c.listeners[:len(c.listeners)-c.bootstraps()]) }
+func (c *Cluster) URLs() []string { return urls(c.listeners) }
 
 // BootstrapURLs returns those of the mooncake prefill workers.
-func (c *Cluster) BootstrapURLs() []string {
-	return urls(c.listeners[len(c.listeners)-c.bootstraps():])
-}
+func (c *Cluster) BootstrapURLs() []string { return urls(c.bootstraps) }
 
-func urls(listeners []*serve.Listener) []string {
-	var urls []string
+func urls(listeners []*serve.Listener) (urls []string) {
 	for _, listener := range listeners {
 		urls = append(urls, listener.URL())
 	}
@@ -180,19 +169,31 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	})
 	for _, a := range c.apis {
 		group.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
-		if a.bootstrap != nil {
-			group.Go(func() error { return serve.Server{Handler: a.handleBootstrap}.Serve(ctx, a.bootstrap) })
-		}
+	}
+	for i, listener := range c.bootstraps {
+		group.Go(func() error { return serve.Server{Handler: c.apis[i].handleBootstrap}.Serve(ctx, listener) })
 	}
 	for _, r := range c.ranks {
 		group.Go(func() error { r.run(ctx); return nil })
-		if r.logSnapshot != nil {
-			group.Go(func() error { r.logSnapshots(ctx); return nil })
-		}
 	}
+	group.Go(func() error { c.logSnapshots(ctx); return nil })
 	err := group.Wait()
 	if err := c.close(); err != nil {
 		c.config.Warn(err)
 	}
 	return reportOf(c.ranks...), err
+}
+
+// logSnapshots logs every pool, busy or idle, until ctx ends.
+func (c *Cluster) logSnapshots(ctx context.Context) {
+	for tick := time.Tick(worker.SnapshotInterval); c.config.LogDir != ""; {
+		for _, r := range c.ranks {
+			r.use((*worker.Worker).LogSnapshot)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
 }

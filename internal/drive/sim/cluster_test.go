@@ -170,7 +170,7 @@ func TestDisaggregatedClusterWithRanks(t *testing.T) {
 func TestAKilledWorkerFailsItsRequestsAndComesBackEmpty(t *testing.T) {
 	config := testConfig()
 	config.Simulator.Engine.Cost.Step = 20 * time.Millisecond
-	cluster, _ := startCluster(t, config)
+	cluster, _ := startCluster(t, config, func(err error) { t.Error(err) })
 	url, short := cluster.URLs()[0], body{Prompt: ids(100), MaxTokens: 1}
 	short.ask(t, url, nil)
 
@@ -188,4 +188,17 @@ func TestAKilledWorkerFailsItsRequestsAndComesBackEmpty(t *testing.T) {
 	if got := short.ask(t, url, nil); got.usage.Completion != 1 || got.usage.Cached != 0 {
 		t.Errorf("after the restart: %+v, want a token and nothing cached", got)
 	}
+}
+
+func TestTheProxyAvoidsAKilledWorkerUntilItIsBack(t *testing.T) {
+	testenv.Long(t)
+	config := testConfig()
+	config.Workers, config.Routing.Policy = 2, route.RoundRobin
+	cluster, _ := startCluster(t, config, func(error) {}) // the proxy tells of each change
+	urls := cluster.URLs()
+	served := func() bool { return body{Prompt: ids(10), MaxTokens: 1}.ask(t, urls[0], nil).status == http.StatusOK }
+	cluster.Kill(0)
+	testenv.Eventually(t, "the proxy to avoid the worker", func() bool { return served() && served() && served() })
+	cluster.Restart(0)
+	testenv.Eventually(t, "the worker to get requests", func() bool { return served() && metric(t, urls[1], "generation_tokens_total") > 0 })
 }

@@ -36,13 +36,13 @@ func testConfig() Config {
 // start serves a cluster until stop is called or the test ends.
 func start(t *testing.T, config Config) (urls []string, stop func() Report) {
 	t.Helper()
-	cluster, stop := startCluster(t, config)
+	cluster, stop := startCluster(t, config, func(err error) { t.Errorf("warning: %v", err) })
 	return cluster.URLs(), stop
 }
 
-func startCluster(t *testing.T, config Config) (_ *Cluster, stop func() Report) {
+func startCluster(t *testing.T, config Config, warn func(error)) (_ *Cluster, stop func() Report) {
 	t.Helper()
-	config.Warn = func(err error) { t.Errorf("warning: %v", err) }
+	config.Warn = warn
 	cluster, err := Open(config)
 	if err != nil {
 		t.Fatal(err)

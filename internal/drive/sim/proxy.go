@@ -16,8 +16,8 @@ func (c *Cluster) serveProxy(ctx context.Context) error {
 	config.Serving = c.config.Proxy
 	config.Notify = func(message string) { c.config.Warn(errors.New(message)) }
 	config.Log = c.breakdown
-	for _, a := range c.apis[:c.bootstraps()] {
-		config.BootstrapPorts = append(config.BootstrapPorts, a.bootstrap.Port())
+	for _, listener := range c.bootstraps {
+		config.BootstrapPorts = append(config.BootstrapPorts, listener.Port())
 	}
 	return proxy.Serve(ctx, c.listeners[0], config)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/worker"
-	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
@@ -21,12 +20,11 @@ import (
 // step starts when the one before should have ended, so a late wake-up delays
 // some tokens but never lowers the throughput.
 type rank struct {
-	engineID    string // how the other leg of a disaggregated request names it
-	labels      serve.Labels
-	latencies   [worker.LatencyCount]prometheus.Histogram
-	lateness    prometheus.Histogram
-	logSnapshot func(schema.Snapshot) // nil without a log folder
-	changed     chan struct{}         // the worker may be due earlier
+	engineID  string // how the other leg of a disaggregated request names it
+	labels    serve.Labels
+	latencies [worker.LatencyCount]prometheus.Histogram
+	lateness  prometheus.Histogram
+	changed   chan struct{} // the worker may be due earlier
 
 	mu     sync.Mutex
 	worker *worker.Worker
@@ -43,7 +41,8 @@ func (r *rank) use(f func(w *worker.Worker, now time.Duration)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	due := r.worker.Due()
-	if f(r.worker, time.Since(r.worker.Origin)); r.worker.Due() < due {
+	f(r.worker, time.Since(r.worker.Origin))
+	if r.worker.Due() < due {
 		notify(r.changed)
 	}
 }
@@ -78,18 +77,6 @@ func (r *rank) run(ctx context.Context) {
 			case <-r.changed:
 			case <-ctx.Done():
 			}
-		}
-	}
-}
-
-// logSnapshots logs the pool, busy or idle, until ctx ends.
-func (r *rank) logSnapshots(ctx context.Context) {
-	for tick := time.Tick(worker.SnapshotInterval); ; {
-		r.use(func(w *worker.Worker, now time.Duration) { r.logSnapshot(w.Snapshot(now)) })
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
 		}
 	}
 }

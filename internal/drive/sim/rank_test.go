@@ -89,7 +89,7 @@ func TestLegsMeetInEitherOrder(t *testing.T) {
 func TestATokenEventAllocatesNothing(t *testing.T) {
 	request := testConfig().Simulator.Engine.NewRequest("a", ids(10), 1000)
 	writer := openai.Completions{}.NewReplyWriter(wire.ReplyOptions{Request: &wire.Request{Stream: true, ReturnTokenIDs: true}, PromptIDs: ids(10)})
-	r := newReply(shape{length: 1000, callFrom: 1000}, writer, new(wire.Request), request)
+	r := newReply(worker.Shape{Length: 1000, CallFrom: 1000}, writer, new(wire.Request), request)
 	if allocs := testing.AllocsPerRun(100, func() { _ = r.writeTokens(io.Discard, r.sent+1) }); allocs != 0 {
 		t.Errorf("%v allocations an event", allocs)
 	}

@@ -11,57 +11,18 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-const (
-	// defaultMaxTokens is the length of a reply for which none was asked.
-	defaultMaxTokens = 16
-	// requiredCallTokens is the length of a tool call that only the request asks for.
-	requiredCallTokens = 8
-	// maxBatch bounds the bytes that a reply gathers for one write, and keeps after it.
-	maxBatch = 16 << 10
-)
-
-// A shape says what a reply will hold: reasoning, then text, then a tool call.
-type shape struct {
-	length             int
-	textFrom, callFrom int // in tokens
-	finishReason       string
-}
+// maxBatch bounds the bytes that a reply gathers for one write, and keeps after it.
+const maxBatch = 16 << 10
 
 // shapeReply returns the shape of the answer to a request, and refuses what vLLM would.
-func shapeReply(config *worker.Config, body *wire.Request, prompt int) (shape, error) {
-	limit, replies := config.MaxModelLen, config.Replies
-	stops := replies.StopAfter > 0 && !body.IgnoreEOS
-	maxTokens := max(1, limit-prompt)
-	if body.MaxTokens != nil {
-		maxTokens = *body.MaxTokens
-	} else if !stops {
-		maxTokens = min(maxTokens, max(defaultMaxTokens, body.MinTokens))
-	}
-	if err := checkLengths(body, prompt, maxTokens, limit); err != nil {
-		return shape{}, err
-	}
-	s := shape{length: maxTokens, finishReason: wire.FinishLength}
-	if natural := max(replies.StopAfter, body.MinTokens); stops && natural < maxTokens {
-		s.length, s.finishReason = natural, wire.FinishStop
-	}
-	s.callFrom = max(0, s.length-callTokens(replies, body))
-	if s.callFrom < s.length && s.finishReason == wire.FinishStop {
-		s.finishReason = wire.FinishToolCalls
-	}
-	if body.Conversation != nil {
-		s.textFrom = int(replies.ReasoningShare * float64(s.callFrom))
-	}
-	return s, nil
-}
-
-func callTokens(replies worker.Replies, body *wire.Request) int {
-	switch {
-	case body.Conversation == nil || len(body.Conversation.Tools) == 0 || body.ToolChoice == "none":
-		return 0
-	case replies.ToolCallTokens == 0 && body.ToolChoice != "" && body.ToolChoice != "auto":
-		return requiredCallTokens
-	}
-	return replies.ToolCallTokens
+func shapeReply(config *worker.Config, body *wire.Request, prompt int) (worker.Shape, error) {
+	shape := config.Replies.Shape(worker.Ask{
+		MaxTokens: body.MaxTokens, MinTokens: body.MinTokens, IgnoreEOS: body.IgnoreEOS, Room: config.MaxModelLen - prompt,
+		Chat:     body.Conversation != nil,
+		MayCall:  body.Conversation != nil && len(body.Conversation.Tools) > 0 && body.ToolChoice != "none",
+		MustCall: body.ToolChoice != "" && body.ToolChoice != "auto",
+	})
+	return shape, checkLengths(body, prompt, shape.Limit, config.MaxModelLen)
 }
 
 func checkLengths(body *wire.Request, prompt, maxTokens, limit int) error {
@@ -85,7 +46,7 @@ func checkLengths(body *wire.Request, prompt, maxTokens, limit int) error {
 
 // A reply makes the words of one request's answer, for its API's writer.
 type reply struct {
-	shape
+	worker.Shape
 	writer   wire.ReplyWriter
 	streamed bool
 	prompt   int
@@ -98,9 +59,9 @@ type reply struct {
 	events []byte
 }
 
-func newReply(s shape, writer wire.ReplyWriter, body *wire.Request, request *engine.Request) *reply {
-	r := &reply{shape: s, writer: writer, streamed: body.Stream, prompt: request.Prompt, cached: &request.Cached, prefix: request.Prefix()}
-	if s.callFrom < s.length {
+func newReply(s worker.Shape, writer wire.ReplyWriter, body *wire.Request, request *engine.Request) *reply {
+	r := &reply{Shape: s, writer: writer, streamed: body.Stream, prompt: request.Prompt, cached: &request.Cached, prefix: request.Prefix}
+	if s.CallFrom < s.Length {
 		r.call = wire.ToolCall{ID: "call_" + rand.Text(), Name: body.Conversation.Tools[0].Name}
 	}
 	return r
@@ -114,19 +75,25 @@ func (r *reply) next(count int) *wire.Output {
 		token := r.prefix.Generate()
 		out.IDs = append(out.IDs, token)
 		switch {
-		case r.sent < r.textFrom:
+		case r.sent < r.TextFrom:
 			out.Reasoning = appendWord(out.Reasoning, token)
-		case r.sent < r.callFrom:
+		case r.sent < r.CallFrom:
 			out.Text = appendWord(out.Text, token)
 		default:
 			out.Call = &r.call
-			r.call.Arguments = appendArgument(r.call.Arguments, token, r.sent == r.callFrom, r.sent+1 == r.length)
+			r.call.Arguments = appendArgument(r.call.Arguments, token, r.sent == r.CallFrom, r.sent+1 == r.Length)
 		}
 		r.sent++
 	}
-	out.Usage = wire.Usage{Prompt: r.prompt, Completion: r.sent, Cached: *r.cached, Reasoning: min(r.sent, r.textFrom)}
-	if r.sent == r.length {
-		out.FinishReason = r.finishReason
+	out.Usage = wire.Usage{Prompt: r.prompt, Completion: r.sent, Cached: *r.cached, Reasoning: min(r.sent, r.TextFrom)}
+	switch {
+	case r.sent < r.Length:
+	case r.Length == r.Limit:
+		out.FinishReason = wire.FinishLength
+	case r.CallFrom < r.Length:
+		out.FinishReason = wire.FinishToolCalls
+	default:
+		out.FinishReason = wire.FinishStop
 	}
 	return out
 }
@@ -150,7 +117,7 @@ func (r *reply) writeTokens(w io.Writer, generated int) error {
 
 // whole returns the unstreamed answer to a request that has finished.
 func (r *reply) whole(transfer []byte) []byte {
-	out := r.next(r.length)
+	out := r.next(r.Length)
 	out.Transfer = transfer
 	return r.writer.Whole(out)
 }

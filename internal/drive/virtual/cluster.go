@@ -89,7 +89,7 @@ func (c *Cluster) now() time.Duration { return c.clock.Now().Sub(c.origin) }
 func (c *Cluster) logSnapshots() {
 	for _, s := range c.servers {
 		for _, r := range s.ranks {
-			r.logSnapshot(r.Snapshot(c.now()))
+			r.LogSnapshot(c.now())
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
-	"github.com/turnload/turnload/internal/schema"
 )
 
 // A server is the ranks behind one URL.
@@ -19,8 +18,7 @@ type server struct {
 // A rank runs one worker on a timer.
 type rank struct {
 	*worker.Worker
-	timer       *clock.Timer
-	logSnapshot func(schema.Snapshot) // nil without full logs
+	timer *clock.Timer
 }
 
 // Join starts one more worker, and returns its index.
@@ -34,7 +32,7 @@ func (c *Cluster) Join(role route.Role) (index int) {
 		r := &rank{Worker: w}
 		r.Stretch, r.timer = true, c.clock.NewTimer(r.advance)
 		if c.options.Dir != "" && c.options.FullLogs {
-			r.logSnapshot = c.logs.Attach(w)
+			c.logs.Attach(w)
 		}
 		s.ranks, s.Ranks = append(s.ranks, r), append(s.Ranks, number)
 	}

@@ -45,7 +45,7 @@ func (e *Engine) admit(r *Request) bool {
 		return false
 	}
 	r.lastNode = e.pool.acquire(e.pool.root, last, cached)
-	r.blocks, r.computed, r.published = cached/e.config.BlockTokens(), cached, cached
+	r.Blocks, r.computed, r.published = cached/e.config.BlockTokens(), cached, cached
 	if !r.preempted && e.config.PrefixCaching {
 		e.totals.Queries += int64(r.Prompt)
 		e.totals.Hits += int64(cached)
@@ -64,17 +64,17 @@ func (e *Engine) reserved() (blocks int) {
 
 // lacks returns how many more blocks r needs for so many tokens.
 func (e *Engine) lacks(r *Request, length int) int {
-	if length <= r.blocks*e.config.BlockTokens() {
+	if length <= r.Blocks*e.config.BlockTokens() {
 		return 0
 	}
-	return e.config.BlocksFor(length) - r.blocks
+	return e.config.BlocksFor(length) - r.Blocks
 }
 
 // grow gives r the blocks for so many tokens, which must be free.
 func (e *Engine) grow(r *Request, length int) {
 	blocks := e.lacks(r, length)
 	e.pool.take(blocks)
-	r.blocks += blocks
+	r.Blocks += blocks
 }
 
 // publish offers the caches the blocks that length tokens fill, whether of the
@@ -139,8 +139,8 @@ func (e *Engine) releaseBlocks(r *Request) {
 			e.pool.keepState(state)
 		}
 	}
-	e.pool.giveBack(r.blocks - r.lastNode.end/e.config.BlockTokens())
+	e.pool.giveBack(r.Blocks - r.lastNode.end/e.config.BlockTokens())
 	e.pool.release(r.lastNode)
 	e.offload(r, 0)
-	r.lastNode, r.blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
+	r.lastNode, r.Blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
 }

@@ -192,7 +192,7 @@ func TestGeneratedTokensAreCachedButTheLast(t *testing.T) {
 	for replyLength, want := range map[int]int{44: 48, 45: 64} {
 		d := newDriver(testConfig(), nil)
 		prompt := tokens(1, 20)
-		prefix := d.add("a", prompt, replyLength).Prefix()
+		prefix := d.add("a", prompt, replyLength).Prefix
 		d.drain()
 		for range replyLength {
 			prompt = append(prompt, prefix.Generate())
@@ -299,7 +299,7 @@ func TestHostMemoryGivesBackAnEvictedPromptButNoReply(t *testing.T) {
 	config.Blocks, config.HostBytes, config.Cost.HostGBps = 8, 20*16*1000, 0.5
 	d := newDriver(config, nil)
 	prompt := tokens(1, 64)
-	prefix := d.serve(Colocated, prompt, 40).Prefix()
+	prefix := d.serve(Colocated, prompt, 40).Prefix
 	for range 40 {
 		prompt = append(prompt, prefix.Generate())
 	}

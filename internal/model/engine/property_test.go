@@ -101,7 +101,7 @@ func checkPool(t *rapid.T, p *pool, requests []*Request) {
 	var used, idle int
 	for _, r := range requests {
 		if r.lastNode != nil {
-			used += r.blocks - r.lastNode.end/p.blockTokens
+			used += r.Blocks - r.lastNode.end/p.blockTokens
 			for held := r.lastNode; held != p.root; held = held.parent {
 				users[held]++
 			}

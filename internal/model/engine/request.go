@@ -57,22 +57,22 @@ type Request struct {
 	Arrival   time.Duration
 	Prompt    int
 	MaxTokens int
+	Prefix    Prefix // of a prompt that was given as tokens
 
 	Queued    time.Duration // when it reaches the queue
 	Started   time.Duration // when it was first scheduled
 	Generated int
+	Blocks    int    // that it holds, cached or not
 	Cached    int    // prompt tokens that were not computed here, however they came
 	Loaded    int    // of those, how many came from outside the pool
 	Source    Source // of the Loaded tokens
 
 	state     state
 	content   Content // of the prompt and the whole reply
-	prefix    Prefix
-	lastNode  *node // ends the cached prefix that it uses; nil until it is admitted
-	blocks    int   // that it holds, cached or not
-	computed  int   // tokens whose KV is in the pool
-	inherited int   // of those, how many came from a cache or another engine
-	published int   // tokens whose blocks the caches have been offered
+	lastNode  *node   // ends the cached prefix that it uses; nil until it is admitted
+	computed  int     // tokens whose KV is in the pool
+	inherited int     // of those, how many came from a cache or another engine
+	published int     // tokens whose blocks the caches have been offered
 	preempted bool
 	loadEnd   time.Duration
 	loadFails bool
@@ -88,7 +88,7 @@ func (c *Config) NewRequest(id string, prompt []uint32, maxTokens int) *Request 
 	for i := range length {
 		if i < len(prompt) {
 			prefix = prefix.with(prompt[i])
-			r.prefix = prefix
+			r.Prefix = prefix
 		} else {
 			prefix.Generate()
 		}
@@ -106,12 +106,6 @@ func NewSpanRequest(id string, prompt Content, replyName uint64, maxTokens int) 
 	length := prompt.Len()
 	return &Request{ID: id, Prompt: length, MaxTokens: maxTokens, content: prompt.Append(replyName, length+maxTokens)}
 }
-
-// Prefix returns the hash of a prompt that was given as tokens.
-func (r *Request) Prefix() Prefix { return r.prefix }
-
-// Blocks returns the number of blocks that r holds.
-func (r *Request) Blocks() int { return r.blocks }
 
 // Finished reports whether the reply is whole.
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }

@@ -43,8 +43,8 @@ func (w *Worker) stepRow(step *engine.Step) schema.Step {
 	return row
 }
 
-// Snapshot returns the row of the KV pool at a time on the driver's clock.
-func (w *Worker) Snapshot(now time.Duration) schema.Snapshot {
+// LogSnapshot gives OnSnapshot the state of the KV pool.
+func (w *Worker) LogSnapshot(now time.Duration) {
 	status := w.engine.Status()
 	row := schema.Snapshot{
 		Unix: units.Unix(w.Origin.Add(now)), Worker: w.ID,
@@ -52,7 +52,7 @@ func (w *Worker) Snapshot(now time.Duration) schema.Snapshot {
 		Running: make([]schema.Holding, len(status.Running)),
 	}
 	for i, r := range status.Running {
-		row.Running[i] = schema.Holding{ID: r.ID, Blocks: r.Blocks()}
+		row.Running[i] = schema.Holding{ID: r.ID, Blocks: r.Blocks}
 	}
-	return row
+	w.OnSnapshot(row)
 }

@@ -27,8 +27,9 @@ type Worker struct {
 	// ID and Origin go into log rows. Origin is when the driver's clock stood at 0.
 	ID     schema.WorkerID
 	Origin time.Time
-	// OnStep, if set, gets the step log.
-	OnStep func(schema.Step)
+	// OnStep and OnSnapshot, if set, get the rows of the step log and the KV snapshots.
+	OnStep     func(schema.Step)
+	OnSnapshot func(schema.Snapshot)
 	// OnLatency, if set, gets every latency, in seconds.
 	OnLatency func(Latency, float64)
 	// Stretch joins the steps in which nothing changes, unless they are logged. That is
@@ -140,7 +141,8 @@ func (w *Worker) Schedule() *engine.Step {
 
 // Fail ends every job with ErrDown, and refuses new ones until Restart. The worker's caches are lost.
 func (w *Worker) Fail(now time.Duration) {
-	if w.engine.Interrupt(now); w.step != nil && len(w.step.Ends) > 1 {
+	w.engine.Interrupt(now)
+	if w.step != nil && len(w.step.Ends) > 1 {
 		w.step.Ends = w.step.Ends[:len(w.step.Ends)-1] // the joined steps that are over have given their tokens
 		w.Complete()
 	}
