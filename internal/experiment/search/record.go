@@ -44,6 +44,8 @@ type trialRecord struct {
 	// Draw is the demand of the sessions that its seed drew, over the long-run mean.
 	Draw   float64 `json:"draw"`
 	Ending ending  `json:"ending"`
+	// Requests counts those of its steady window, to notice records that have gone since.
+	Requests int `json:"requests"`
 }
 
 func (t trialRecord) folder() string { return fmt.Sprintf("trial-%02d", t.Number) }
@@ -92,7 +94,9 @@ func Rebuild(ctx context.Context, dir string) (*capacity.Search, error) {
 			return nil, fmt.Errorf("%s: a value is out of range", filepath.Join(dir, recordFile))
 		}
 		trial, err := readTrial(ctx, filepath.Join(dir, t.folder()))
-		if err == nil {
+		if err == nil && trial.Summary.Attempted.Steady < t.Requests {
+			return nil, fmt.Errorf("%s has lost records since it was run", trial.Dir)
+		} else if err == nil {
 			s.Add(t.judge(r.Vary, trial).Trial, &trial.Manifest)
 		} else if t.Ending != "" || ctx.Err() != nil { // a killed trial may have nothing to read
 			return nil, err

@@ -85,7 +85,7 @@ func (s *search) prepare(number int, value float64) *attempt {
 	a.Draw = s.longRun.ChooseSeed(spec, number)
 	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
 	if spec.Player.Salt != "" {
-		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the next
+		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the cache for the next
 		spec.CommandLine = run.WithFlag(spec.CommandLine, "salt", spec.Player.Salt)
 	}
 	spec.Watch = newLossWatch(spec, cmp.Or(spec.Rate, value/s.longRun.Life())).check
@@ -164,7 +164,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}
-	a.Ending = endingOf(err)
+	a.Ending, a.Requests = endingOf(err), result.Summary.Attempted.Steady
 	a.manifest, a.judged = &result.Manifest, a.judge(s.Vary, result)
 	if a.Ending == broken {
 		a.err = err

@@ -93,6 +93,11 @@ func Read(dir string) (*compare.Table, error) {
 		if len(side.Dirs) < len(r.Cells[i].Dirs) {
 			return nil, errors.New(side.Error)
 		}
+		for _, run := range side.Runs {
+			if run.Summary.Successes() == 0 {
+				return nil, fmt.Errorf("%s has lost records since it was run", run.Dir)
+			}
+		}
 	}
 	return table, nil
 }
