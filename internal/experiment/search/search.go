@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	// startingSessions is the live sessions of a first trial for each worker, of
-	// which there are taken to be at least fewestWorkers.
+	// A first trial has startingSessions live for each worker, and assumes at least fewestWorkers.
 	startingSessions, fewestWorkers = 4, 4
 	// virtualTrials is how many trials a virtual search makes if it has no budget.
 	virtualTrials = 24
@@ -34,7 +33,7 @@ const (
 var (
 	errSpent     = errors.New("the budget has no room for another trial")
 	errTooLittle = errors.New("the load is too low to measure, as any lower one would be")
-	// errIdleWorkers has the bracket begin again with fewer.
+	// errIdleWorkers restarts the bracket with fewer workers.
 	errIdleWorkers = errors.New("more workers cannot help")
 )
 
@@ -45,8 +44,7 @@ type Options struct {
 	Min, Max, Start float64
 	// Tolerance ends the search once its bracket, or else its interval, is so narrow.
 	Tolerance float64
-	// Budget, unless 0, bounds the time of all trials, and has what is left after the
-	// bracket spent near the edge.
+	// Budget, unless 0, bounds the time of all trials. What the bracket leaves of it is spent near the edge.
 	Budget time.Duration
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/turnload/turnload/internal/files"
 )
 
-// secrets returns what hides all that the servers may have been told in
-// confidence: by the run, by their commands and by their environment.
+// secrets collects every secret that the servers may have been given: by the run's
+// requests, by their commands and by their environment.
 func (s Servers) secrets(config client.Config) client.Secrets {
 	config.Redact = slices.Clone(config.Redact)
 	variables := make(map[string]string)

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// stopTime is how long a server gets to end by itself after SIGTERM.
-const stopTime = 30 * time.Second
+// stopTimeout is how long a server gets to end by itself after SIGTERM.
+const stopTimeout = 30 * time.Second
 
 // A process is a shell command in a process group of its own, so that it can be
 // ended with all that it started, and Ctrl-C does not reach it before the records are written.
@@ -54,7 +54,7 @@ func startProcess(command, dir string, env []string, logPath string) (*process, 
 		err = p.watchdog.Start()
 	}
 	if err != nil {
-		_ = syscall.Kill(-p.group, syscall.SIGKILL) // the first error is the news
+		_ = syscall.Kill(-p.group, syscall.SIGKILL) // the error to report is the first
 		return nil, err
 	}
 	return p, nil
@@ -64,8 +64,8 @@ func startProcess(command, dir string, env []string, logPath string) (*process, 
 func (p *process) stop() {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		gone := syscall.Kill(-p.group, signal) != nil
-		for deadline := time.Now().Add(stopTime); !gone && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-			// Where turnload is a container's first process, orphans fall to it.
+		for deadline := time.Now().Add(stopTimeout); !gone && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+			// Where turnload is a container's first process, it must reap the orphans.
 			select {
 			case <-p.ended:
 				_, _ = syscall.Wait4(-p.group, nil, syscall.WNOHANG, nil)

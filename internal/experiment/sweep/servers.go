@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	// startTime is how long servers get to answer, unless the cell sets wait. Large models load slowly.
-	startTime  = 30 * time.Minute
-	askTimeout = 15 * time.Second
-	askPause   = 100 * time.Millisecond
-	// flushTime lets the last steps reach the step log, which is written every 0.1 s.
+	// startTimeout is how long servers get to answer, unless the cell sets wait. Large models load slowly.
+	startTimeout = 30 * time.Minute
+	pollTimeout  = 15 * time.Second
+	pollInterval = 100 * time.Millisecond
+	// flushDelay lets the last steps reach the step log, which is written every 0.1 s.
 	// On SIGTERM vLLM may kill its engine process before that has closed the log.
-	flushTime = time.Second
+	flushDelay = time.Second
 )
 
 // Servers are what a cell starts for each of its runs.
@@ -87,7 +87,7 @@ type startedServers struct {
 // must cancel ctx. On an error nothing is left running.
 func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *run.Spec, cell string, stderr io.Writer) (stop func() error, err error) {
 	started := &startedServers{Servers: s, spec: spec}
-	if started.ask(ctx, 0) == nil {
+	if started.awaitReady(ctx, 0) == nil {
 		return nil, errors.New("a server already answers at the cell's address, and would be measured in place of the cell's own; stop it first")
 	}
 	stopping := make(chan struct{})
@@ -121,7 +121,7 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	}
 	if err == nil {
 		fmt.Fprintf(stderr, "Waiting for the cell's servers, whose output is in %s\n", filepath.Join(spec.Out, "server_*.log"))
-		err = started.ask(ctx, cmp.Or(spec.Server.Wait, startTime))
+		err = started.awaitReady(ctx, cmp.Or(spec.Server.Wait, startTimeout))
 	}
 	if err != nil {
 		stopAll()
@@ -130,11 +130,11 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	return sync.OnceValue(func() error {
 		defer stopAll()
 		// A command may outlive a server that it started in the background.
-		if err := started.ask(ctx, 0); err != nil && ctx.Err() == nil {
+		if err := started.awaitReady(ctx, 0); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("a server stopped answering during the run: %w", err)
 		}
 		select {
-		case <-time.After(flushTime):
+		case <-time.After(flushDelay):
 		case <-ctx.Done():
 		}
 		return nil
@@ -167,8 +167,8 @@ func (s *startedServers) launch(cell string) error {
 	return nil
 }
 
-// ask returns why the servers do not all answer within wait, or nil if they do.
-func (s *startedServers) ask(ctx context.Context, wait time.Duration) error {
+// awaitReady returns why the servers do not all answer within wait, or nil if they do.
+func (s *startedServers) awaitReady(ctx context.Context, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
 	config := s.spec.Server.Config
 	config.Endpoints = s.spec.Server.OwnURLs()
@@ -178,14 +178,14 @@ func (s *startedServers) ask(ctx context.Context, wait time.Duration) error {
 			break
 		}
 		for err = get(ctx, url, config.TLS); err != nil && ctx.Err() == nil && time.Now().Before(deadline); err = get(ctx, url, config.TLS) {
-			time.Sleep(askPause)
+			time.Sleep(pollInterval)
 		}
 	}
 	return cmp.Or(context.Cause(ctx), err)
 }
 
 func get(ctx context.Context, url string, trust *tls.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	endpoint, _ := transport.ParseURL(url) // the plan's reader has checked it
 	pool := transport.NewPool(endpoint, trust)

@@ -307,8 +307,8 @@ func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, std
 			return err
 		}
 		defer stop() //nolint:errcheck // a run that got as far as its load has this error
-		// They end before the report, so that their step logs are whole. And
-		// they owe no likeness to the servers of the last run.
+		// The servers end before the report, so that their step logs are whole. They
+		// get a new gate, as they need not be as quick as those of the last run.
 		spec.Server.AfterLoad, gate = stop, new(run.IdleGate)
 	}
 	if err := gate.Wait(ctx, spec.Server, stderr); err != nil {

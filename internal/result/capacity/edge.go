@@ -27,15 +27,15 @@ const (
 	z90 = 1.645
 )
 
-// A reading is a trial as the fit sees it: its misses, on the scale on which they
-// are a line, are at most, exactly or at least so far above those allowed.
+// A reading is a trial as the fit sees it. excess is how far its misses are above
+// the allowed ones on the linear scale, and is exact, or only an upper or lower bound.
 type reading struct {
 	level, excess float64
-	bound         int     // -1 for at most, 1 for at least
+	bound         int     // -1 for at most, 0 for exactly, 1 for at least
 	variance      float64 // of excess, from the counts alone
 }
 
-// linear turns a share of misses into what grows in a line with the level.
+// linear maps a share of misses to the scale on which it is linear in the level (complementary log-log).
 func linear(missed float64) float64 { return math.Log(-math.Log1p(-missed)) }
 
 // Edge returns nil if no trial has a verdict.
@@ -50,7 +50,7 @@ func (s *Search) Edge() *Edge {
 	from, to := slices.MinFunc(readings, byLevel).level-1, slices.MaxFunc(readings, byLevel).level+1
 	for _, power := range []float64{1, 1.4, 2, 2.8, 4, 5.6, 8, 12, 20, 40} {
 		for _, noise := range []float64{0.015, 0.03, 0.05, 0.08, 0.12, 0.18, 0.27, 0.4} {
-			// Trials are thought to be off by a tenth, give or take a factor of 2.7.
+			// The prior on the noise is log-normal: 0.1, give or take a factor of e.
 			prior := math.Exp(-math.Pow(math.Log(noise/0.1), 2) / 2)
 			for step := range levelSteps {
 				p := point{from + (to-from)*float64(step)/levelSteps, power, noise, prior}
@@ -89,7 +89,7 @@ func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
 				counted = min(counted, 1.5*e.allowed)
 			}
 			r.excess = linear(counted) - linear(e.allowed)
-			// Misses come in bunches, which doubles their variance.
+			// Misses come in bursts, which doubles their variance.
 			r.variance = 2 / max(1, counted*float64(t.Summary.Attempted.Steady))
 			// Far from the edge the line does not hold: some requests miss at any load.
 			if counted == missed && !t.EndedEarly && t.Level > highestPass-0.5 && t.Level < lowestFail+0.5 {
@@ -152,12 +152,12 @@ func quantiles(points []point, probabilities ...float64) (levels []float64) {
 	return levels
 }
 
-// LongRun returns the level that the server holds in the long run, within a 90%
-// interval, if the load swings by so much, relatively, from window to window.
+// LongRun returns the level that the server holds in the long run, with a 90% interval.
+// swing is the relative standard deviation of the load from window to window.
 //
-// That is below the edge: busy windows miss more than quiet ones make up for, and
-// hold more of the requests. And a server that slows its sessions has more of them
-// live in the long run than a warm start gives it, which its pace corrects.
+// That level is below the edge: busy windows miss more than quiet ones make up for,
+// and hold more of the requests. The trials' pace corrects it further: a slow server
+// has more live sessions in the long run than a warm start gives it.
 func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
 	spread := math.Log1p(swing * swing)
 	points := slices.Clone(e.points)
@@ -174,9 +174,9 @@ func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
 	return levels[1] - math.Hypot(levels[1]-levels[0], unsure), levels[1], levels[1] + math.Hypot(levels[2]-levels[1], unsure)
 }
 
-// headroom returns how far from the edge the mean load is when, over all windows,
-// just the allowed share of requests miss. Windows are log-normal, with the
-// variance spread, and count by their requests.
+// headroom returns the mean level, relative to the edge, at which exactly the allowed
+// share of all requests miss. The windows' loads are log-normal, spread is the variance
+// of their logarithm, and each window is weighted by its requests.
 func (e *Edge) headroom(p point, spread float64) float64 {
 	deviation := math.Sqrt(spread + p.noise*p.noise)
 	var windows [200]float64

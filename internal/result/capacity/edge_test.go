@@ -12,9 +12,9 @@ import (
 )
 
 // cubic returns a trial of a server on which a tenth of the requests miss at a
-// load of 1, and misses grow as the cube of the load. luck moves its real level.
-func cubic(value, luck float64) Trial {
-	missed := -math.Expm1(math.Log(0.9) * math.Pow(value*math.Exp(luck), 3))
+// load of 1, and misses grow as the cube of the load. noise moves its real level.
+func cubic(value, noise float64) Trial {
+	missed := -math.Expm1(math.Log(0.9) * math.Pow(value*math.Exp(noise), 3))
 	trial := Trial{Value: value, Level: math.Log(value), Verdict: Pass, Load: Load{SLOAttainment: new(1 - missed)}, Summary: &verdict.Summary{}}
 	trial.Summary.Attempted.Steady = 100_000
 	if missed > 0.1 {
@@ -35,12 +35,12 @@ func concluded(swing float64, trials ...Trial) *Search {
 
 func TestTheEdgeIsInItsIntervalNineTimesInTen(t *testing.T) {
 	testenv.Long(t)
-	luck, held := rand.New(rand.NewPCG(1, 2)), 0
+	random, held := rand.New(rand.NewPCG(1, 2)), 0
 	const searches = 60
 	for range searches {
 		var trials []Trial
 		for _, value := range []float64{0.4, 0.8, 1.6, 0.9, 1.2, 1, 0.85, 1.1} {
-			trials = append(trials, cubic(value, 0.15*luck.NormFloat64()))
+			trials = append(trials, cubic(value, 0.15*random.NormFloat64()))
 		}
 		if edge := search(trials).Edge(); edge.Quantile(0.05) < 0 && 0 < edge.Quantile(0.95) {
 			held++

@@ -1,8 +1,6 @@
 package capacity
 
 import (
-	"slices"
-
 	"github.com/turnload/turnload/internal/model/route"
 )
 
@@ -31,17 +29,20 @@ func (s *Search) FailedIdle() (found *Trial) {
 	return found
 }
 
-// DropUnsupportedEstimate is for the end of a search. An estimate adds workers for
-// the busy stretches of the long run, which is no plan if trials with as many, or
-// with workers to spare, failed as often as they passed.
+// DropUnsupportedEstimate is for the end of a search. The estimate adds workers for
+// the busy stretches of the long run. It is dropped if trials with that many workers,
+// or with idle ones, failed at least as often as they passed.
 func (s *Search) DropUnsupportedEstimate() {
 	if s.FailedIdle() == nil {
 		return
 	}
-	ample := slices.DeleteFunc(slices.Clone(s.Trials), func(t Trial) bool {
-		return t.Verdict == None || !t.LeftIdle() && (s.Estimate == nil || t.Value < *s.Estimate)
-	})
-	if passed := slices.DeleteFunc(slices.Clone(ample), func(t Trial) bool { return t.Verdict != Pass }); 2*len(passed) <= len(ample) {
+	lead := 0 // of passes over failures
+	for _, t := range s.Trials {
+		if t.LeftIdle() || s.Estimate != nil && t.Value >= *s.Estimate {
+			lead += map[Verdict]int{Pass: 1, Fail: -1}[t.Verdict]
+		}
+	}
+	if lead <= 0 {
 		s.Estimate, s.Low, s.High = nil, nil, nil
 	}
 }

@@ -17,7 +17,7 @@ func TestNoPlanRestsOnIdleWorkers(t *testing.T) {
 		planned bool
 	}{
 		"more workers change nothing": {[]Trial{trial(100, 34, Pass)}, true},
-		"one of them is unlucky":      {[]Trial{trial(100, 34, Fail), trial(60, 34, Pass), trial(50, 34, Pass)}, true},
+		"one of them is noisy":        {[]Trial{trial(100, 34, Fail), trial(60, 34, Pass), trial(50, 34, Pass)}, true},
 		"they mostly fail":            {[]Trial{trial(100, 34, Fail), trial(60, 34, Fail), trial(50, 34, Fail), trial(70, 34, Pass)}, false},
 	} {
 		s := Search{Vary: Workers, Targets: folder.Targets{Attainment: 0.9}, Trials: append(c.more, edge...)}

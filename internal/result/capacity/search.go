@@ -78,7 +78,7 @@ type Trial struct {
 	WorkersUsed int `json:"workers_used,omitempty"`
 	Load
 
-	// Level is the logarithm of the load that its Value and its draw of sessions came to.
+	// Level is the logarithm of its load: its Value, corrected for the sessions that its seed drew.
 	Level float64 `json:"-"`
 	// TooFew reports that it has no verdict because it met its targets on too few requests.
 	TooFew bool `json:"-"`
@@ -154,19 +154,19 @@ func (s *Search) Conclude(swing func(value float64) float64) {
 	}
 	low, estimate, high := edge.LongRun(swing(s.Vary.Nearest(math.Exp(level))))
 	value := func(level float64) *float64 { return new(s.Vary.Within(math.Exp(level))) }
-	safe, bold := value(low), value(high)
+	lightest, heaviest := value(low), value(high)
 	switch {
 	case s.FailValue != nil:
 		s.Estimate = value(estimate)
 	// No trial has shown where the edge is, only where it is not.
 	case s.Vary == Workers && *s.PassValue == 1:
-		s.Estimate, bold = s.PassValue, s.PassValue
+		s.Estimate, heaviest = s.PassValue, s.PassValue
 	default:
-		safe, bold = value(min(low, level+1e-9)), nil
+		lightest, heaviest = value(min(low, level+1e-9)), nil
 	}
-	s.Low, s.High = safe, bold
+	s.Low, s.High = lightest, heaviest
 	if s.Vary == Workers {
-		s.Low, s.High = bold, safe
+		s.Low, s.High = heaviest, lightest
 	}
 }
 

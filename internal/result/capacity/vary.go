@@ -33,7 +33,7 @@ func (v Vary) Nearest(load float64) float64 {
 	return max(1, math.Round(v.Load(load)))
 }
 
-// Within returns the value of the setting that has the most load, but no more than given.
+// Within returns the value of the setting with the highest Load that is at most load.
 func (v Vary) Within(load float64) float64 {
 	switch v {
 	case Concurrency:

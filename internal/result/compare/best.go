@@ -39,9 +39,10 @@ func best(sides []Side) *Best {
 		return nil
 	}
 	fewestLost := lostShare(slices.MinFunc(ranked, func(a, b Side) int { return cmp.Compare(lostShare(a.Runs), lostShare(b.Runs)) }).Runs)
-	sheds := func(s Side) bool { return sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss }
+	shedsLoad := func(s Side) bool { return sign > 0 && lostShare(s.Runs) > fewestLost+maxExcessLoss }
+	// Before its figure, a cell is ranked by missed targets, then by doubts, then by lost requests.
 	tier := func(s Side) float64 {
-		return 4*one(s.RunsMissed > 0) + 2*one(s.RunsInconclusive > 0 || s.Doubt() != "") + one(sheds(s))
+		return 4*one(s.RunsMissed > 0) + 2*one(s.RunsInconclusive > 0 || s.Doubt() != "") + one(shedsLoad(s))
 	}
 	slices.SortStableFunc(ranked, func(a, b Side) int {
 		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(sign*a.Metrics[key].Mean, sign*b.Metrics[key].Mean))
@@ -49,7 +50,7 @@ func best(sides []Side) *Best {
 	found := &Best{Cell: ranked[0].Name, By: key, Tied: []string{}}
 	for _, other := range ranked[1:] {
 		found.Outdone = found.Outdone || sign*other.Metrics[key].Mean < sign*ranked[0].Metrics[key].Mean
-		if sheds(other) == sheds(ranked[0]) && tied(ranked[0], other, key) {
+		if shedsLoad(other) == shedsLoad(ranked[0]) && tied(ranked[0], other, key) {
 			found.Tied = append(found.Tied, other.Name)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 const (
 	// Few, long blocks keep what is correlated within one; Student's t makes up for their number.
 	blockCount = 5
-	// leak widens an interval for what is still correlated across the edge of two blocks.
-	leak = 1.1
+	// edgeCorrection widens an interval for the correlation between neighbouring blocks.
+	edgeCorrection = 1.1
 	// drift is the relative standard deviation allowed for a server's speed
 	// from run to run, which one run cannot show.
 	drift = 0.01
@@ -36,7 +36,7 @@ type request struct {
 	ok, failed, metSLO    bool
 }
 
-// A twinKey is the same for one turn in two runs of one seed.
+// A twinKey identifies a turn across two runs of one seed, whose requests for it are twins.
 type twinKey struct {
 	source        unique.Handle[string]
 	arrival, turn int32
@@ -78,18 +78,17 @@ type blockedRun struct {
 type blocks struct {
 	a, b  blockedRun
 	pairs int
-	draws []weightedDraw
 }
 
 // cutBlocks pairs the requests of two runs. Drawing a pair together takes the
-// luck of the workload out of the difference, and leaves out no request.
+// workload's variance out of the difference. Requests without a twin are kept too.
 func cutBlocks(a, b *Run) *blocks {
 	type timed struct {
 		*request
 		side *blockedRun
 		at   float32
 	}
-	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}, draws: allDraws()}
+	cut := &blocks{a: blockedRun{Run: a}, b: blockedRun{Run: b}}
 	var all []timed
 	// Branches of a conversation may share a turn's number; they pair in order.
 	waiting := make(map[twinKey][]float32)
@@ -121,7 +120,7 @@ func cutBlocks(a, b *Run) *blocks {
 // A draw says how many times each block was drawn.
 type draw [blockCount]int
 
-// An estimator returns a figure of a draw, or NaN. It is nil where the data are too few.
+// An estimator computes a figure from the drawn blocks, or NaN. It is nil where the data are too few.
 type estimator func(*draw) float64
 
 // variance returns that of b − a from block to block, or NaN.
@@ -133,7 +132,7 @@ func (c *blocks) variance(f *Figure) float64 {
 	}
 	var differences, weights []float64
 	draws, valued := 0, 0
-	for _, w := range c.draws {
+	for _, w := range allDraws() {
 		draws += w.ways
 		if difference := f.scale(estimateB(&w.draw)) - f.scale(estimateA(&w.draw)); !math.IsNaN(difference) {
 			differences, weights, valued = append(differences, difference), append(weights, float64(w.ways)), valued+w.ways
@@ -143,11 +142,11 @@ func (c *blocks) variance(f *Figure) float64 {
 	if 20*valued < 19*draws {
 		return math.NaN()
 	}
-	return leak * leak * max(0, stat.Variance(differences, weights)) * blockCount / (blockCount - 1)
+	return edgeCorrection * edgeCorrection * max(0, stat.Variance(differences, weights)) * blockCount / (blockCount - 1)
 }
 
-// pairNoise returns the noise in the difference of two runs, by the blocks of some such pairs.
-// a and b are the figure's values.
+// pairNoise returns the noise in the difference of two runs, averaged over pairs of
+// runs, plus an allowance for drift. a and b are the figure's values on each side.
 func pairNoise(f *Figure, pairs []*blocks, a, b float64) noise {
 	var variances []float64
 	for _, pair := range pairs {

@@ -76,7 +76,7 @@ type Run struct {
 	requests []request
 }
 
-// doubt says why a run is no evidence of its set-up, and what to change. It is "" if it is.
+// doubt returns why a run says nothing of its set-up, and what to change. It is "" if it is.
 func (r *Run) doubt() string {
 	switch s := r.Summary; {
 	case s.Interrupted:
@@ -156,7 +156,7 @@ func (s *Side) add(dir string) error {
 		return err
 	}
 	if slices.ContainsFunc(s.Dirs, func(other string) bool { return files.Same(dir, other) }) {
-		return fmt.Errorf("%s is given twice, and a copy is no repeat", dir)
+		return fmt.Errorf("%s is given twice, and counts as one run only", dir)
 	}
 	if ending := opened.Ending; ending != nil && ending.Stop == folder.StopFailed {
 		return fmt.Errorf("%s failed, so its figures are not those of its set-up: %s", dir, ending.Cause)

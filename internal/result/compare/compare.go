@@ -22,7 +22,8 @@ import (
 const (
 	// confidence is the level of every interval.
 	confidence = 0.95
-	eachEnd    = (1 + confidence) / 2
+	// upperQuantile is the probability below the interval's upper end.
+	upperQuantile = (1 + confidence) / 2
 	// maxExcessLoss is how much more of its requests a side may lose and still be called quicker.
 	maxExcessLoss = 0.01
 )
@@ -73,9 +74,9 @@ type Difference struct {
 	High       *float64 `json:"high"`
 	Verdict    Verdict  `json:"verdict"`
 
-	// worst is the loss that B is within at gateConfidence, if Low and High are known.
+	// worst is the most by which B is worse, at gateConfidence, if Low and High are known.
 	worst float64
-	// standsOut reports that B is worse by more than the noise within runs, whatever that between them.
+	// standsOut reports that B is worse by more than the noise within runs, ignoring the noise between runs.
 	standsOut bool
 }
 
@@ -105,8 +106,8 @@ func compare(a, b []*Run) (*Comparison, error) {
 		c.PairedRequests = new(pairs[0].pairs)
 	}
 	c.Notes = notes(c.a, c.b)
-	if left := slices.Concat(without(a, c.a), without(b, c.b)); left != nil {
-		c.Notes = append(c.Notes, fmt.Sprintf("Left out, for want of a run of the same seed on the other side: %s.", folders(left)))
+	if left := slices.Concat(without(a, c.a), without(b, c.b)); len(left) > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("Left out, because the other side has no run with the same seed: %s.", folders(left)))
 	}
 	for _, f := range Figures() {
 		as, bs := f.values(c.a), f.values(c.b)
@@ -114,13 +115,13 @@ func compare(a, b []*Run) (*Comparison, error) {
 			continue
 		}
 		d := meanDifference(&f, groups)
-		// A run without the figure, such as one in which nothing succeeded, is no run to leave out.
+		// There is no interval if a run lacks the figure: leaving out a run in which nothing succeeded would favour its side.
 		if whole := len(as) == len(c.a) && len(bs) == len(c.b); whole && c.Method == Repeats {
 			d.setInterval(&f, unpairedEstimate(f.scaled(a), f.scaled(b)))
 		} else if whole {
 			d.setInterval(&f, pairedEstimate(&f, groups, pairNoise(&f, pairs, *d.A, *d.B)))
 		}
-		if f.isTime && d.Verdict == flattered(c.a, c.b) {
+		if f.isTime && d.Verdict == biasedVerdict(c.a, c.b) {
 			d.Verdict = Inconclusive
 		}
 		c.Metrics[f.Key] = d
@@ -164,11 +165,11 @@ func (d *Difference) setInterval(f *Figure, e estimate) {
 		}
 	}
 	d.worst = -f.better * d.bound(f, e.centre, -f.better*e.noise.margin(gateConfidence))
-	d.standsOut = -f.better*e.centre > e.withinRuns.margin(eachEnd)
+	d.standsOut = -f.better*e.centre > e.withinRuns.margin(upperQuantile)
 }
 
-// bound returns the difference that lies an offset from the centre, both on the
-// figure's scale. It is one that A could have: no figure is negative, and no share above 1.
+// bound converts centre+offset from the figure's scale to a difference. It clamps
+// that so that A plus the difference is not negative, nor above 1 for a share.
 func (d *Difference) bound(f *Figure, centre, offset float64) float64 {
 	switch bound := centre + offset; {
 	// The offset belongs to the mean of the logarithms. One slow run can put
@@ -184,13 +185,8 @@ func (d *Difference) bound(f *Figure, centre, offset float64) float64 {
 	}
 }
 
-func without(runs, some []*Run) (rest []*Run) {
-	for _, run := range runs {
-		if !slices.Contains(some, run) {
-			rest = append(rest, run)
-		}
-	}
-	return rest
+func without(runs, some []*Run) []*Run {
+	return slices.DeleteFunc(slices.Clone(runs), func(run *Run) bool { return slices.Contains(some, run) })
 }
 
 // folders names the first few of some runs.
@@ -221,7 +217,7 @@ func sameWorkload(runs []*Run) error {
 	return nil
 }
 
-// lostShare returns the share of the steady requests of some runs that are in no latency.
+// lostShare returns the share of the steady requests that did not succeed, and so are in no latency figure.
 func lostShare(runs []*Run) float64 {
 	lost, sent := 0, 0
 	for _, run := range runs {
@@ -231,10 +227,10 @@ func lostShare(runs []*Run) float64 {
 	return stats.Or(stats.Ratio(lost, sent), 0)
 }
 
-// flattered returns the verdict on times that lost requests could explain, or
-// "" if there is none. The slowest requests are the ones that time out or are
+// biasedVerdict returns the verdict on latencies that failed or cancelled requests could
+// explain, or "". The slowest requests are the ones that time out or are
 // cut, and a server that sheds load is quick with the rest.
-func flattered(a, b []*Run) Verdict {
+func biasedVerdict(a, b []*Run) Verdict {
 	switch excess := lostShare(b) - lostShare(a); {
 	case excess > maxExcessLoss:
 		return Better
@@ -255,7 +251,7 @@ func notes(a, b []*Run) []string {
 	if differs(func(r *Run) string { return r.Settings.API }) {
 		notes = append(notes, "The runs used different APIs, so their prompts differ.")
 	}
-	if flattered(a, b) != "" {
+	if biasedVerdict(a, b) != "" {
 		notes = append(notes, fmt.Sprintf("The first side lost %s of its requests and the second %s. Latencies cover successes alone, so the side that lost more is not called quicker.",
 			units.Percent(lostShare(a)), units.Percent(lostShare(b))))
 	}
@@ -283,6 +279,9 @@ func (c *Comparison) Explain() string {
 // Two compares the runs of B with those of A. The result has the two cells,
 // and the second one's Versus.
 func Two(a, b []string) (*Table, error) {
+	if len(a) == 0 || len(b) == 0 {
+		return nil, errors.New("each side needs a run")
+	}
 	sides := make([]Side, 2)
 	for i, cell := range []Cell{{Name: "A", Dirs: a}, {Name: "B", Dirs: b}} {
 		side, err := load(cell)
@@ -295,9 +294,6 @@ func Two(a, b []string) (*Table, error) {
 				return nil, fmt.Errorf("%s has no request in its steady window", run.Dir)
 			}
 		}
-	}
-	if len(a) == 0 || len(b) == 0 {
-		return nil, errors.New("each side needs a run")
 	}
 	versus, err := compare(sides[0].Runs, sides[1].Runs)
 	if err != nil {

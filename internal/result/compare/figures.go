@@ -27,7 +27,7 @@ type Figure struct {
 	resample func(*blockedRun) estimator
 	// Times and rates follow the server's speed, which drifts from run to run.
 	isTime, isRate, needsSLO bool
-	// isRare marks a figure that a handful of requests decide, and so no gate can ask to be bounded.
+	// isRare marks a figure that a handful of requests decide. The gate does not ask for a bound on it.
 	isRare bool
 }
 
@@ -60,7 +60,7 @@ func (r *Run) steady() *metrics.Summary { return &r.Summary.Windows.Steady }
 
 // Figures returns every figure, in the order in which to show them.
 func Figures() []Figure {
-	count := func(x float64) string {
+	count := func(x float64) string { // or a mean of counts
 		if x == float64(int64(x)) {
 			return units.Count(int64(x))
 		}

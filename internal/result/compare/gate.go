@@ -46,13 +46,13 @@ func (c *Comparison) gate(b []*Run, limit float64) *Gate {
 	if worse := c.regressions(limit); worse != nil {
 		return &Gate{GateRegressed, fmt.Sprintf("B is worse by more than %s: %s.", allowed, strings.Join(worse, "; "))}
 	}
-	if doubt := cmp.Or(c.unfitRun(b, limit), c.missingFigure(), c.unboundedFigure(limit)); doubt != "" {
+	if doubt := cmp.Or(c.unusableRun(b, limit), c.missingFigure(), c.unboundedFigure(limit)); doubt != "" {
 		return &Gate{GateInconclusive, fmt.Sprintf("B is not shown to be within %s of A: %s.", allowed, doubt)}
 	}
 	return &Gate{GatePassed, fmt.Sprintf("B is within %s of A.", allowed)}
 }
 
-// beyond reports whether a loss is more than a share of A, and than the rounding of floats.
+// beyond reports whether a loss is more than limit times A, allowing for the rounding of floats.
 func (d *Difference) beyond(limit, loss float64) bool { return loss > (limit+1e-9)**d.A }
 
 func (d *Difference) describe(f *Figure) string {
@@ -68,9 +68,9 @@ func (c *Comparison) regressions(limit float64) (found []string) {
 	return found
 }
 
-// unfitRun returns why a run is no evidence of its set-up, or "". A baseline counts
+// unusableRun returns why a run says nothing of its set-up, or "". A baseline counts
 // too: one that is slow for a wrong reason hides a regression.
-func (c *Comparison) unfitRun(b []*Run, limit float64) string {
+func (c *Comparison) unusableRun(b []*Run, limit float64) string {
 	for _, run := range slices.Concat(b, c.a) {
 		switch s := run.Summary; {
 		case run.doubt() != "":
@@ -81,11 +81,11 @@ func (c *Comparison) unfitRun(b []*Run, limit float64) string {
 			return fmt.Sprintf("in %s this machine ran up to %s late, which is more than the limit allows of the TTFT; free some CPU", run.Dir, units.Seconds(s.LateS))
 		}
 	}
-	if left := without(b, c.b); left != nil {
+	if left := without(b, c.b); len(left) > 0 {
 		return fmt.Sprintf("no run of A has the seed of %s; run A with --seed %d", left[0].Dir, left[0].Seed)
 	}
-	if flattered(c.a, c.b) == Better {
-		return fmt.Sprintf("its latencies leave out the %s of its requests that failed or were cut, against %s in A; mend the errors, or use a longer --drain",
+	if biasedVerdict(c.a, c.b) == Better {
+		return fmt.Sprintf("its latencies leave out the %s of its requests that failed or were cut, against %s in A; fix the errors, or use a longer --drain",
 			units.Percent(lostShare(c.b)), units.Percent(lostShare(c.a)))
 	}
 	return ""
@@ -97,7 +97,7 @@ func (c *Comparison) missingFigure() string {
 	for _, f := range Figures() {
 		d, compared := c.Metrics[f.Key]
 		if i := slices.IndexFunc(runs, func(r *Run) bool { return f.of(r) == nil }); compared && i >= 0 && (f.isTime || d.A != nil) {
-			return fmt.Sprintf("%s has no %s; mend what its report warns of, and run it again", runs[i].Dir, f.Key)
+			return fmt.Sprintf("%s has no %s; fix what its report warns of, and run it again", runs[i].Dir, f.Key)
 		}
 	}
 	return ""

@@ -27,7 +27,7 @@ type model struct {
 }
 
 // run draws 300 s of 150 sessions of 8 turns. The seed fixes the workload, and
-// noise all else: the run's drift, each session's luck with its worker, and a
+// noise all else: the run's drift, the speed of each session's worker, and a
 // congestion that lasts about 8 s.
 func (m model) run(seed int64, noise *rand.Rand) *Run {
 	const seconds, sessions, turns = 300, 150, 8
@@ -45,10 +45,10 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 	}
 	for session := range sessions {
 		run.Sessions = append(run.Sessions, analysis.Session{Arrival: session})
-		at, size, luck := seconds*workload.Float64(), 0.5*workload.NormFloat64(), 0.2*noise.NormFloat64()
+		at, size, worker := seconds*workload.Float64(), 0.5*workload.NormFloat64(), 0.2*noise.NormFloat64()
 		for turn := range turns {
 			at = math.Mod(at+3*workload.ExpFloat64(), seconds)
-			ttft := math.Exp(speed + size + 0.5*workload.NormFloat64() + luck + congestion[int(at)] + 0.2*noise.NormFloat64())
+			ttft := math.Exp(speed + size + 0.5*workload.NormFloat64() + worker + congestion[int(at)] + 0.2*noise.NormFloat64())
 			run.Requests = append(run.Requests, &analysis.Request{
 				Session: int32(session), Turn: int32(turn), Steady: true, OK: true, Dispatch: at, TTFT: ttft,
 			})

@@ -30,7 +30,7 @@ func (n noise) plus(other noise) noise {
 	return noise{sum, sum * sum / (n.variance*n.variance/n.freedom + other.variance*other.variance/other.freedom)}
 }
 
-// margin returns what the estimate's error is below with a probability, by Student's t.
+// margin returns a quantile of the estimate's error, by Student's t.
 func (n noise) margin(probability float64) float64 {
 	if !n.known() || n.variance == 0 {
 		return n.variance
@@ -42,8 +42,8 @@ func (n noise) margin(probability float64) float64 {
 // A group is runs of both sides that are set against each other.
 type group struct{ a, b []*Run }
 
-// groupBySeed returns a group for each seed that both sides have. What a seed
-// draws then cancels out of the difference, and it is most of the noise. With
+// groupBySeed returns a group for each seed that both sides have. The choice of
+// sessions, which is most of the noise, then cancels out of the difference. With
 // under half the seeds of either side in common, it returns none.
 func groupBySeed(a, b []*Run) (groups []group) {
 	seedsA, seedsB := seedsOf(a), seedsOf(b)
@@ -77,10 +77,10 @@ type estimate struct {
 	betweenRuns noise
 }
 
-// margin returns half the width of the interval. Repeats that happen to agree
-// make a drifting server look as if blocks explained it, so the wider answer holds.
+// margin returns half the width of the interval. It takes the wider of two estimates,
+// because repeats that agree by chance would hide a server's drift.
 func (e estimate) margin() float64 {
-	return max(e.noise.margin(eachEnd), e.betweenRuns.margin(eachEnd))
+	return max(e.noise.margin(upperQuantile), e.betweenRuns.margin(upperQuantile))
 }
 
 // pairedEstimate is the mean of the groups' differences. pair is the noise that

@@ -117,14 +117,14 @@ func (s searchView) findings() (findings []string) {
 		}
 		findings = append(findings, "The estimate allows the load at which "+failed.Folder+" failed. "+why)
 	}
-	void := 0
+	unjudged := 0
 	for _, trial := range s.Trials {
 		if trial.Verdict == capacity.None {
-			void++
+			unjudged++
 		}
 	}
-	if void > 0 {
-		findings = append(findings, "The estimate and the charts leave out "+units.Counted(void, "trial")+" without a verdict.")
+	if unjudged > 0 {
+		findings = append(findings, "The estimate and the charts leave out "+units.Counted(unjudged, "trial")+" without a verdict.")
 	}
 	return findings
 }
