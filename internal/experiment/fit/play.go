@@ -63,7 +63,7 @@ func play(config engine.Config, load *Load) *playback {
 }
 
 // noteWaitNoise notes it for the requests that a step starts. One that was sent
-// because another had finished came at a step's end, and not by random.
+// because another had finished came at a step's end, and not at random.
 func (p *playback) noteWaitNoise(step *engine.Step, decodeStep time.Duration) {
 	for _, w := range step.Work {
 		waited := step.Start - w.Request.Queued
