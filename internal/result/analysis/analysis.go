@@ -2,7 +2,7 @@
 // lost, and why the slow requests were slow.
 //
 // It says only what the data shows. A figure whose evidence is missing is nil,
-// a token or a request that cannot be accounted for is called so, and a row that
+// a token or a request without a known cause is reported as that, and a row that
 // cannot be read or joined is counted.
 package analysis
 
@@ -71,7 +71,7 @@ type CacheSource string
 
 // The sources, the best first.
 const (
-	FromBreakdown CacheSource = "breakdown" // the prefill leg of a split cluster
+	FromBreakdown CacheSource = "breakdown" // the prefill leg of a disaggregated cluster
 	FromUsage     CacheSource = "usage"
 	FromMetrics   CacheSource = "metrics" // counters, which say nothing of single requests
 )
@@ -88,17 +88,17 @@ type analyzer struct {
 	*Run
 	Analysis
 	byID map[string]*Request
-	// prefillHits reports that the prefill legs of a split cluster told their hits.
+	// prefillHits reports that the prefill legs of a disaggregated cluster told their hits.
 	prefillHits bool
 	// serverAt names the server behind each index of the breakdown.
 	serverAt map[int32]string
 	engines  []*engineLog
-	// targets are the scraped servers, and routers the scraped pages that speak for several.
-	targets, routers []*target
-	// The targets either read prompts, or only decode.
-	prefillers, decoders []*target
-	// passedOver holds, for each worker, when the proxy had it down.
-	passedOver map[string][]float64
+	// servers are the scraped servers, and routers the scraped pages that speak for several.
+	servers, routers []*scrapedServer
+	// The servers either prefill, or only decode.
+	prefillers, decoders []*scrapedServer
+	// downAtProxy holds, for each worker, when the proxy had it down.
+	downAtProxy map[string][]float64
 	// outside estimates, over time, what a first token lost outside the engines.
 	outside *outsideTimes
 }
@@ -106,7 +106,7 @@ type analyzer struct {
 // Analyze joins the run with its logs and explains it. Call it once.
 // It fails only for a file that in names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
-	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated}, serverAt: make(map[int32]string), passedOver: make(map[string][]float64)}
+	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated}, serverAt: make(map[int32]string), downAtProxy: make(map[string][]float64)}
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err
@@ -123,8 +123,8 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	a.findEngineBlock(in.EngineBlock)
 	a.describeWorkers()
 	a.findOutages()
-	a.splitReuse()
-	a.splitFirstToken()
+	a.attributeReuse()
+	a.breakDownFirstToken()
 	a.measureInterference()
 	a.explainSlow()
 	return new(a.Analysis), nil
@@ -144,48 +144,48 @@ func (run *Run) sequentiality() Sequentiality {
 
 // chooseCacheSource also sets each request's Cached by that source.
 func (a *analyzer) chooseCacheSource() {
-	usage, counted := a.Facts.Windows.Steady.PrefixCacheHitRatio, a.scrapedHitRatio()
+	usage, byCounters := a.Facts.Windows.Steady.PrefixCacheHitRatio, a.scrapedHitRatio()
 	a.HitsByTier = a.scrapedTiers()
 	switch {
 	case a.prefillHits:
 		a.CacheSource = new(FromBreakdown)
 		for _, r := range a.Requests {
-			r.Cached, r.counted = r.prefillCached, r.inBreakdown
+			r.Cached, r.hitReported = r.prefillCached, r.inBreakdown
 		}
 		a.HitRatio = stats.Ratio(a.steadyHits(a.Requests))
-	case usage != nil && (!a.Disaggregated || a.usageIsOfPrefill(*usage, counted)):
+	case usage != nil && (!a.Disaggregated || a.usageIsOfPrefill(*usage, byCounters)):
 		a.CacheSource, a.HitRatio = new(FromUsage), usage
 		// By the rule of the summary, a missing count is either 0 or unknown.
-		if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.OK && r.counted && r.Cached == 0 }) {
+		if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.OK && r.hitReported && r.Cached == 0 }) {
 			for _, r := range a.Requests {
-				r.counted = r.countedWithoutZero
+				r.hitReported = r.hitReportedOrZero
 			}
 		}
 	default:
 		for _, r := range a.Requests {
 			r.Cached = 0
 		}
-		if counted != nil {
-			a.CacheSource, a.HitRatio = new(FromMetrics), counted
+		if byCounters != nil {
+			a.CacheSource, a.HitRatio = new(FromMetrics), byCounters
 		}
 	}
 }
 
-// usageIsOfPrefill reports whether the answers of a split cluster tell the
+// usageIsOfPrefill reports whether the answers of a disaggregated cluster tell the
 // prefill workers' hits, as those of NIXL pairs and of routers that merge the
 // two answers do. Others tell the decode worker's own, or count transfers.
-func (a *analyzer) usageIsOfPrefill(usage float64, counted *float64) bool {
+func (a *analyzer) usageIsOfPrefill(usage float64, byCounters *float64) bool {
 	// The counters' window does not begin and end with the same requests.
 	const tolerance = 0.05
-	if counted != nil {
-		return math.Abs(usage-*counted) <= tolerance
+	if byCounters != nil {
+		return math.Abs(usage-*byCounters) <= tolerance
 	}
 	return a.Logs.Breakdown == nil && !a.Facts.Cache.CannotExplain(usage)
 }
 
 // HitKnown reports whether the cache source tells a request's Cached.
 func (a *Analysis) HitKnown(r *Request) bool {
-	return r.OK && r.counted && stats.Or(a.CacheSource, FromMetrics) != FromMetrics
+	return r.OK && r.hitReported && stats.Or(a.CacheSource, FromMetrics) != FromMetrics
 }
 
 // steadyHits sums the tokens of the steady requests whose hit is known.

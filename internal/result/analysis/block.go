@@ -72,7 +72,7 @@ func (a *analyzer) blockByHits() int {
 // dropsLastBlock finds an engine whose best hits all end a block early, as
 // vLLM's do under EAGLE and MTP speculation.
 func (a *analyzer) dropsLastBlock() bool {
-	// In a split cluster, a short reply may be just what is missing.
+	// In a disaggregated cluster, a short reply may be just what is missing.
 	if a.Disaggregated || a.EngineBlock < DefaultEngineBlock {
 		return false
 	}

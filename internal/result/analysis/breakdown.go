@@ -27,7 +27,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	if path == "" {
 		return nil
 	}
-	log := a.readOwn(func(log *Log, within span) bool { return a.readBreakdown(path, log, within) })
+	log := a.readThisRun(func(log *Log, within span) bool { return a.readBreakdown(path, log, within) })
 	if given != "" && log.Rows+log.OutsideRun == 0 && log.Unreadable > 0 {
 		return &InputError{"--breakdown", log.FirstError}
 	}
@@ -36,7 +36,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	return nil
 }
 
-func (a *analyzer) readBreakdown(path string, log *Log, within span) (ownOutside bool) {
+func (a *analyzer) readBreakdown(path string, log *Log, within span) (namesOurRequests bool) {
 	byID, run := a.index(), a.span()
 	for row := range rows(path, log, validatePlacement) {
 		r := byID[row.RequestID]
@@ -45,48 +45,48 @@ func (a *analyzer) readBreakdown(path string, log *Log, within span) (ownOutside
 			decided = run.from // a row that does not say is taken to be of the run
 		}
 		switch {
-		case !log.admits(within, decided, 0, 0):
-			ownOutside = ownOutside || r != nil
+		case !log.keeps(within, decided, 0, 0):
+			namesOurRequests = namesOurRequests || r != nil
 		case r != nil:
 			a.joinRow(r, row)
 		case run.holds(decided) && !wire.IsSizing(row.RequestID):
 			log.Unjoined++
 		}
 	}
-	return ownOutside
+	return namesOurRequests
 }
 
 func (a *analyzer) joinRow(r *Request, row *schema.Placement) {
 	r.inBreakdown = true
-	index := whole(row.ChosenIndex)
+	index := countIn(row.ChosenIndex)
 	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
 		row.ChosenURL = fmt.Sprintf("worker %d", index)
 	}
 	if row.ChosenURL != "" {
-		r.Worker = a.worker(row.ChosenURL, whole(row.ChosenRank))
+		r.Worker = a.worker(row.ChosenURL, countIn(row.ChosenRank))
 		a.serverAt[index] = row.ChosenURL
 	}
 	for _, down := range row.Down {
-		a.passedOver[down.URL] = append(a.passedOver[down.URL], r.Dispatch)
+		a.downAtProxy[down.URL] = append(a.downAtProxy[down.URL], r.Dispatch)
 	}
 	if row.PrefillURL == "" {
 		return
 	}
 	a.Disaggregated = true
 	if row.DecodeURL != "" {
-		r.decodeWorker = a.worker(row.DecodeURL, whole(row.DecodeRank))
-		a.serverAt[whole(row.DecodeIndex)] = row.DecodeURL
+		r.decodeWorker = a.worker(row.DecodeURL, countIn(row.DecodeRank))
+		a.serverAt[countIn(row.DecodeIndex)] = row.DecodeURL
 	}
 	if done, err := row.PrefillDoneAt.Float64(); err == nil {
 		r.engine.prefillDone = float32(a.Since(done) - r.Dispatch)
 	}
-	if cached := whole(row.PrefillCachedTokens); cached != None {
+	if cached := countIn(row.PrefillCachedTokens); cached != None {
 		a.prefillHits, r.prefillCached = true, min(r.Input, cached)
 	}
 }
 
-// whole reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
-func whole(number json.Number) int32 {
+// countIn reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
+func countIn(number json.Number) int32 {
 	value, err := number.Float64()
 	if err != nil || value < 0 {
 		return None

@@ -22,7 +22,7 @@ type diagnosis struct {
 	baseTTFT, perToken, baseTPOT float64
 	// usualDepth is the depth of the prefills that show perToken.
 	usualDepth float64
-	// traffic is by the worker that prefilled, and decodeTraffic by that of a split cluster which decoded.
+	// traffic is by the worker that prefilled, and decodeTraffic by that of a disaggregated cluster which decoded.
 	traffic, decodeTraffic []traffic
 	batchCosts             []batchCost
 	scrapedPrefillers      []*scraped
@@ -32,7 +32,7 @@ type diagnosis struct {
 
 func (a *analyzer) newDiagnosis() *diagnosis {
 	d := &diagnosis{analyzer: a}
-	d.calibrate()
+	d.measureBaseSpeed()
 	for worker, requests := range a.byWorker(prefiller) {
 		d.traffic = append(d.traffic, d.newTraffic(int32(worker), requests))
 	}
@@ -64,8 +64,8 @@ func (d *diagnosis) computed(r *Request) float64 {
 	return float64(r.Input - r.Expected)
 }
 
-// calibrate reads the server's speed off the run's quickest requests, of any window.
-func (d *diagnosis) calibrate() {
+// measureBaseSpeed reads the server's speed off the run's quickest requests, of any window.
+func (d *diagnosis) measureBaseSpeed() {
 	var ttfts, tpots, sizes []float64
 	for _, r := range d.Requests {
 		if r.OK && !math.IsNaN(r.TTFT) {

@@ -15,7 +15,7 @@ const (
 	ByHistograms = "histograms"
 )
 
-// FirstToken splits the mean TTFT of the steady window into parts that add up
+// FirstToken divides the mean TTFT of the steady window into parts that add up
 // to it. A part that the source does not tell is nil, and within OtherS.
 type FirstToken struct {
 	Source string  `json:"source"`
@@ -25,13 +25,13 @@ type FirstToken struct {
 	BeforeEngineS float64  `json:"before_engine_s"`
 	QueueS        *float64 `json:"queue_s"`
 	PrefillS      *float64 `json:"prefill_s"`
-	// HandoverS is, in a split cluster, from the end of the prefill to the decode worker's token.
+	// HandoverS is, in a disaggregated cluster, from the end of the prefill to the decode worker's token.
 	HandoverS *float64 `json:"handover_s"`
 	// OtherS is the rest of what a server's histogram counts: tokenizing, and the step under way.
 	OtherS *float64 `json:"other_s"`
 }
 
-func (a *analyzer) splitFirstToken() {
+func (a *analyzer) breakDownFirstToken() {
 	a.outside = &outsideTimes{usual: a.usualArrival()}
 	byHistograms, why := a.firstTokenByHistograms()
 	if byHistograms != nil {
@@ -127,7 +127,7 @@ func (a *analyzer) firstTokenByHistograms() (*FirstToken, string) {
 	case client.count == 0:
 		return nil, "No first token came in the steady window."
 	case engine.count == 0:
-		return nil, "It takes the workers' histograms (--scrape) or step logs (--engine-logs)."
+		return nil, "This needs the workers' histograms (--scrape) or step logs (--engine-logs)."
 	case math.Abs(engine.count-client.count) > max(0.2*client.count, math.Sqrt(client.count)):
 		return nil, fmt.Sprintf("The scraped workers made %s first tokens, and the run got %s: some workers are not scraped, or have other clients.",
 			units.Number(math.Round(engine.count)), units.Count(int(client.count)))

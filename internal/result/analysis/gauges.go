@@ -12,7 +12,7 @@ import (
 // Gauges are one worker's readings over time, from KV snapshots or from scrapes.
 type Gauges struct {
 	Name string
-	// Role is "prefill" or "decode" in a split cluster, where that is known.
+	// Role is "prefill" or "decode" in a disaggregated cluster, where that is known.
 	Role     string
 	Scraped  bool
 	Readings []Reading
@@ -56,7 +56,7 @@ func (a *analyzer) readSnapshots(engine *engineLog) {
 	pool, log, within := &Gauges{}, a.Logs.KVSnapshots, a.span().padded()
 	for _, path := range engine.snapshotFiles {
 		for s := range rows(path, log, validateSnapshot) {
-			if !log.admits(within, s.Unix, s.DoneUnix, s.DroppedRows) {
+			if !log.keeps(within, s.Unix, s.DoneUnix, s.DroppedRows) {
 				continue
 			}
 			total := float32(s.TotalBlocks)

@@ -16,7 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 )
 
-// Logs accounts for every row of the evidence beside the records. A kind of log
+// Logs counts every row of the logs beside the records. A kind of log
 // that the run does not have is nil.
 type Logs struct {
 	Breakdown   *Log `json:"breakdown"`
@@ -72,9 +72,9 @@ func (s span) padded() span {
 	return span{s.from - skew, s.to + skew}
 }
 
-// admits reports whether a row that has been counted is a real one from within
+// keeps reports whether a row that has been counted is a real one from within
 // a span, and otherwise counts it as what it is.
-func (l *Log) admits(within span, unix, doneUnix float64, dropped int) bool {
+func (l *Log) keeps(within span, unix, doneUnix float64, dropped int) bool {
 	switch {
 	case max(unix, doneUnix) < within.from || unix > within.to:
 		l.OutsideRun++
@@ -87,10 +87,10 @@ func (l *Log) admits(within span, unix, doneUnix float64, dropped int) bool {
 	return false
 }
 
-// readOwn reads the rows of the run from a log that may hold other runs too.
+// readThisRun reads the rows of the run from a log that may hold other runs too.
 // If the rows that name its requests all lie outside its time, the log's clock
 // is wrong, and every row is read.
-func (run *Run) readOwn(read func(log *Log, within span) (ownOutside bool)) *Log {
+func (run *Run) readThisRun(read func(log *Log, within span) (namesOurRequests bool)) *Log {
 	log := &Log{}
 	if read(log, run.span().padded()) && log.Rows == 0 {
 		log = &Log{}

@@ -17,10 +17,10 @@ type history struct {
 }
 
 type contextCopy struct {
-	use
+	cacheUse
 	length int32
-	// booked is the tokens that its use put into the cache.
-	booked int32
+	// added is the tokens that its use put into the cache.
+	added int32
 }
 
 // A cacheReplay goes through the run to learn what each worker had computed
@@ -30,8 +30,8 @@ type cacheReplay struct {
 	capacity float64
 
 	histories []history
-	shared    map[heldPrefix]use
-	recency   *recency
+	shared    map[heldPrefix]cacheUse
+	lruOrder  *lruOrder
 	served    map[int32]bool
 	// hiddenRanks is by worker.
 	hiddenRanks []bool
@@ -40,7 +40,7 @@ type cacheReplay struct {
 	revisits []revisit
 }
 
-func (a *analyzer) splitReuse() {
+func (a *analyzer) attributeReuse() {
 	if !slices.ContainsFunc(a.Requests, func(r *Request) bool { return r.Steady && a.HitKnown(r) }) {
 		return
 	}
@@ -81,14 +81,14 @@ func (c *cacheReplay) showsNoCache() bool {
 func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 	c := &cacheReplay{
 		analyzer: a, capacity: capacity, reuse: newReuse(),
-		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]use), served: make(map[int32]bool),
+		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]cacheUse), served: make(map[int32]bool),
 	}
 	for worker := range a.WorkerIDs {
 		c.hiddenRanks = append(c.hiddenRanks, a.hasHiddenRanks(int32(worker)))
 	}
 	all := slices.Concat(a.primed, a.Requests)
-	var uses []use
-	uses, c.recency = positions(all, len(a.WorkerIDs))
+	var uses []cacheUse
+	uses, c.lruOrder = orderUses(all, len(a.WorkerIDs))
 	var prefilled []int // indexes of all, in the order of their first tokens
 	for i, r := range all {
 		if !math.IsNaN(r.TTFT) {
@@ -107,7 +107,7 @@ func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 			h.copies[j].length = min(h.copies[j].length, r.Expected)
 		}
 		if a.HitKnown(r) {
-			c.account(r, h)
+			c.countRequest(r, h)
 		}
 		c.remember(r, h, uses[i])
 	}
@@ -119,7 +119,7 @@ func (c *cacheReplay) pass(r *Request) int32 {
 }
 
 // enterShared notes a prompt that other sessions can now hit.
-func (c *cacheReplay) enterShared(r *Request, u use) {
+func (c *cacheReplay) enterShared(r *Request, u cacheUse) {
 	c.served[r.Worker] = true
 	// With one worker or none known, there is nothing to trace.
 	if len(c.WorkerIDs) > 1 && r.Worker != None {
@@ -127,7 +127,7 @@ func (c *cacheReplay) enterShared(r *Request, u use) {
 	}
 }
 
-func (c *cacheReplay) remember(r *Request, h *history, u use) {
+func (c *cacheReplay) remember(r *Request, h *history, u cacheUse) {
 	h.started, h.finished = true, r.Finish
 	if !r.OK && math.IsNaN(r.TTFT) {
 		return
@@ -136,13 +136,13 @@ func (c *cacheReplay) remember(r *Request, h *history, u use) {
 	if r.Worker == None {
 		return
 	}
-	fresh := contextCopy{use: u, length: r.Input}
-	// In a split cluster the reply exists only on the decode worker.
+	fresh := contextCopy{cacheUse: u, length: r.Input}
+	// In a disaggregated cluster the reply exists only on the decode worker.
 	if r.OK && !c.Disaggregated {
 		fresh.length += r.Output
 	}
-	fresh.booked = fresh.length - min(r.Cached, r.shared)
-	c.recency.add(u, fresh.booked)
+	fresh.added = fresh.length - min(r.Cached, r.shared)
+	c.lruOrder.add(u, fresh.added)
 
 	i := slices.IndexFunc(h.copies, func(old contextCopy) bool { return old.worker == r.Worker })
 	if i < 0 {
@@ -151,7 +151,7 @@ func (c *cacheReplay) remember(r *Request, h *history, u use) {
 	}
 	// What the prompt no longer has, as after a compaction, stays until it is evicted.
 	old := h.copies[i]
-	c.recency.add(old.use, -min(old.booked, max(0, old.length-min(r.Cached, r.shared))))
+	c.lruOrder.add(old.cacheUse, -min(old.added, max(0, old.length-min(r.Cached, r.shared))))
 	h.copies[i] = fresh
 }
 
@@ -163,17 +163,17 @@ func (c *cacheReplay) computedOf(r *Request, h *history) computed {
 	var had computed
 	// The head of a context is what others share and keep fresh.
 	head := min(r.Cached, r.shared)
-	add := func(length int32, last use) {
+	add := func(length int32, last cacheUse) {
 		had.anywhere = max(had.anywhere, length)
 		if last.worker == r.Worker {
 			had.here = max(had.here, length)
 		} else if length > head {
-			kept := surviving(float64(length-head), c.recency.newer(last), c.capacity)
+			kept := surviving(float64(length-head), c.lruOrder.newer(last), c.capacity)
 			had.stillElsewhere = max(had.stillElsewhere, head+int32(kept))
 		}
 	}
 	for _, context := range h.copies {
-		add(context.length, context.use)
+		add(context.length, context.cacheUse)
 	}
 	for _, worker := range []int32{r.Worker, None} {
 		length, last := c.prefixes.longest(c.shared, r.sharedNode, c.pass(r), worker)
@@ -182,7 +182,7 @@ func (c *cacheReplay) computedOf(r *Request, h *history) computed {
 	return had
 }
 
-func (c *cacheReplay) account(r *Request, h *history) {
+func (c *cacheReplay) countRequest(r *Request, h *history) {
 	head := min(r.Cached, r.shared)
 	for _, context := range h.copies {
 		if context.worker == r.Worker && !c.hiddenRanks[r.Worker] && !c.isRounding(head, context.length) {
@@ -190,7 +190,7 @@ func (c *cacheReplay) account(r *Request, h *history) {
 			if c.isRounding(found, context.length) {
 				found = context.length
 			}
-			c.revisits = append(c.revisits, revisit{float32(context.length - head), float32(c.recency.newer(context.use)), float32(found - head)})
+			c.revisits = append(c.revisits, revisit{float32(context.length - head), float32(c.lruOrder.newer(context.cacheUse)), float32(found - head)})
 		}
 	}
 	if !r.Steady {
@@ -216,7 +216,7 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 	// end is that of what a prefill worker can have had.
 	end := r.Expected
 	if c.Disaggregated && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
-		end = c.snap(h.replyFrom, r.Cached, r.Expected)
+		end = c.snapToLoss(h.replyFrom, r.Cached, r.Expected)
 	}
 	t.LostMoved += int64(r.Expected - end)
 	t.LostReplies += int64(r.Expected - end)
@@ -236,9 +236,9 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 		if !c.served[r.Worker] && had.anywhere == 0 && len(c.WorkerIDs) > 1 {
 			had = computed{0, end, end}
 		}
-		here := c.snap(had.here, r.Cached, end)
-		kept := c.snap(max(here, had.stillElsewhere), r.Cached, end)
-		anywhere := c.snap(max(kept, had.anywhere), r.Cached, end)
+		here := c.snapToLoss(had.here, r.Cached, end)
+		kept := c.snapToLoss(max(here, had.stillElsewhere), r.Cached, end)
+		anywhere := c.snapToLoss(max(kept, had.anywhere), r.Cached, end)
 		t.LostMoved += int64(kept - here)
 		t.LostEvicted += int64(anywhere - kept)
 		t.LostUnattributed += int64(end - anywhere)
@@ -250,9 +250,9 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 	}
 }
 
-// snap moves a length into the lost part of a prompt, and onto an end of that
+// snapToLoss moves a length into the lost part of a prompt, and onto an end of that
 // part if only rounding lies between, so that block rounding is not reported as eviction.
-func (c *cacheReplay) snap(length, cached, end int32) int32 {
+func (c *cacheReplay) snapToLoss(length, cached, end int32) int32 {
 	switch {
 	case c.isRounding(cached, length):
 		return cached

@@ -140,7 +140,7 @@ func (a *analyzer) listGauges() {
 		}
 		a.Gauges = append(a.Gauges, engine.pool)
 	}
-	for _, t := range slices.Concat(a.targets, a.routers) {
+	for _, t := range slices.Concat(a.servers, a.routers) {
 		if len(t.ranks) == 0 {
 			a.Gauges = append(a.Gauges, &t.Gauges)
 		}

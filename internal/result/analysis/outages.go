@@ -62,17 +62,17 @@ func (a *analyzer) findOutages() {
 	for server, own := range requests {
 		found[server] = outagesIn(requestChecks(own))
 	}
-	for _, t := range a.targets {
+	for _, t := range a.servers {
 		found[address(t.Name)] = append(found[address(t.Name)], outagesIn(t.health)...)
 	}
-	for url, times := range a.passedOver {
+	for url, times := range a.downAtProxy {
 		found[address(url)] = append(found[address(url)], outagesIn(a.proxyChecks(times))...)
 	}
 
-	total := confirm(outagesIn(requestChecks(a.Requests)), a.Requests)
+	total := confirmOutages(outagesIn(requestChecks(a.Requests)), a.Requests)
 	a.Outages = append([]Outage{}, total...)
 	for _, server := range slices.Sorted(maps.Keys(found)) {
-		for _, o := range confirm(found[server], requests[server]) {
+		for _, o := range confirmOutages(found[server], requests[server]) {
 			covers := func(all Outage) bool { return min(all.end(), o.end())-max(all.FromS, o.FromS) >= o.LengthS/2 }
 			if !slices.ContainsFunc(total, covers) {
 				o.Worker = &server
@@ -110,7 +110,7 @@ func (a *analyzer) proxyChecks(down []float64) []healthCheck {
 	return checks
 }
 
-// outagesIn returns the stretches of failed checks that are more than a mishap.
+// outagesIn returns the stretches of failed checks that are too long to be a passing error.
 func outagesIn(checks []healthCheck) []Outage {
 	const leastChecks, leastSeconds = 3, 2
 	var outages []Outage
@@ -127,9 +127,9 @@ func outagesIn(checks []healthCheck) []Outage {
 	return outages
 }
 
-// confirm joins the outages of one server that overlap, and keeps those in the
+// confirmOutages joins the outages of one server that overlap, and keeps those in the
 // middle of which it was not at work: a full server refuses requests too.
-func confirm(outages []Outage, requests []*Request) []Outage {
+func confirmOutages(outages []Outage, requests []*Request) []Outage {
 	slices.SortStableFunc(outages, func(x, y Outage) int { return cmp.Compare(x.FromS, y.FromS) })
 	var joined []Outage
 	for _, o := range outages {

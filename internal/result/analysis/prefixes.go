@@ -83,7 +83,7 @@ func (t *prefixTree) child(parent int32, id uint64, end int32) int32 {
 // A heldPrefix says that a worker, or with None any worker, has computed a node.
 type heldPrefix struct{ node, pass, worker int32 }
 
-// held accounts for each pass being a fresh copy of the trace, but for its system prompt.
+// held treats each pass as a fresh copy of the trace, but for its system prompt.
 func (t *prefixTree) held(node, pass, worker int32) heldPrefix {
 	if t.nodes[node].systemPrompt {
 		pass = 0
@@ -92,7 +92,7 @@ func (t *prefixTree) held(node, pass, worker int32) heldPrefix {
 }
 
 // hold notes in uses that a worker has computed a node and its ancestors.
-func (t *prefixTree) hold(uses map[heldPrefix]use, node, pass int32, by use) {
+func (t *prefixTree) hold(uses map[heldPrefix]cacheUse, node, pass int32, by cacheUse) {
 	for ; node > 0; node = t.nodes[node].parent {
 		uses[t.held(node, pass, by.worker)] = by
 		uses[t.held(node, pass, None)] = by
@@ -100,11 +100,11 @@ func (t *prefixTree) hold(uses map[heldPrefix]use, node, pass int32, by use) {
 }
 
 // longest returns how many tokens of a node's prefix a worker has computed, and its last use of them all.
-func (t *prefixTree) longest(uses map[heldPrefix]use, node, pass, worker int32) (int32, use) {
+func (t *prefixTree) longest(uses map[heldPrefix]cacheUse, node, pass, worker int32) (int32, cacheUse) {
 	for ; node > 0; node = t.nodes[node].parent {
 		if last, ok := uses[t.held(node, pass, worker)]; ok {
 			return t.nodes[node].end, last
 		}
 	}
-	return 0, use{worker: None}
+	return 0, cacheUse{worker: None}
 }

@@ -32,10 +32,10 @@ type Request struct {
 	Steady, OK, MetSLO bool
 	Failed             bool // with an error, as opposed to cancelled
 	Cause              Cause
-	// counted reports that Cached is known, and serverFailed an error that a server in order does not give.
-	counted, serverFailed bool
-	// countedWithoutZero is counted for a server that leaves out a count of 0.
-	countedWithoutZero bool
+	// hitReported says that Cached is known, and serverFailed that the error is one that a healthy server does not give.
+	hitReported, serverFailed bool
+	// hitReportedOrZero takes its place for a server that leaves out a count of 0.
+	hitReportedOrZero bool
 	// cutInTime reports a cancelled request that could still have met the SLO.
 	cutInTime bool
 
@@ -168,7 +168,7 @@ func (run *Run) request(record *metrics.Record) *Request {
 		Cached:       min(input, tokens(stats.Or(record.CachedTokens, 0))),
 		shared:       min(input, tokens(record.SharedPrefixTokens)),
 		systemPrompt: min(input, tokens(record.SystemPromptTokens)),
-		counted:      record.CachedTokens != nil, countedWithoutZero: record.CachedKnown(false), serverFailed: isServerFailure(record),
+		hitReported:  record.CachedTokens != nil, hitReportedOrZero: record.CachedKnown(false), serverFailed: isServerFailure(record),
 		Steady: record.Window == metrics.Steady, MetSLO: run.Targets.SLO.Met(record),
 		OK: record.Status == metrics.StatusOK, Failed: record.Status == metrics.StatusError,
 		Dispatch: *record.DispatchUnix, Finish: stats.Or(record.FinishUnix, *record.DispatchUnix),

@@ -8,26 +8,26 @@ import (
 	"github.com/turnload/turnload/internal/stats"
 )
 
-// A use is a request's turn on a worker's cache. Its position is that of its
+// A cacheUse is a request's turn on a worker's cache. Its position is that of its
 // finish among the worker's, which is when its blocks become free to evict.
-type use struct{ worker, position int32 }
+type cacheUse struct{ worker, position int32 }
 
-// A recency tells, for each worker, how many tokens stand between a use and
+// A lruOrder tells, for each worker, how many tokens stand between a use and
 // the fresh end of an LRU cache. What has more before it than the cache holds is gone.
-type recency struct {
+type lruOrder struct {
 	// sums is a Fenwick tree over positions, for each worker.
 	sums   [][]int64
 	totals []int64
 }
 
-// positions returns the use of each request.
-func positions(requests []*Request, workers int) ([]use, *recency) {
+// orderUses returns the use of each request.
+func orderUses(requests []*Request, workers int) ([]cacheUse, *lruOrder) {
 	order := make([]int32, len(requests))
 	for i := range order {
 		order[i] = int32(i)
 	}
 	slices.SortStableFunc(order, func(i, j int32) int { return cmp.Compare(requests[i].Finish, requests[j].Finish) })
-	uses, counts := make([]use, len(requests)), make([]int32, workers)
+	uses, counts := make([]cacheUse, len(requests)), make([]int32, workers)
 	for _, i := range order {
 		uses[i].worker = requests[i].Worker
 		if worker := uses[i].worker; worker != None {
@@ -35,15 +35,15 @@ func positions(requests []*Request, workers int) ([]use, *recency) {
 			uses[i].position = counts[worker]
 		}
 	}
-	c := &recency{totals: make([]int64, workers)}
+	c := &lruOrder{totals: make([]int64, workers)}
 	for _, count := range counts {
 		c.sums = append(c.sums, make([]int64, count+1))
 	}
 	return uses, c
 }
 
-// add books tokens on a use, or with a negative count takes them off.
-func (c *recency) add(u use, tokens int32) {
+// add puts tokens into the cache for a use, or with a negative count takes them out.
+func (c *lruOrder) add(u cacheUse, tokens int32) {
 	c.totals[u.worker] += int64(tokens)
 	for i, sums := int(u.position), c.sums[u.worker]; i < len(sums); i += i & -i {
 		sums[i] += int64(tokens)
@@ -51,7 +51,7 @@ func (c *recency) add(u use, tokens int32) {
 }
 
 // newer returns the tokens of the uses that finish after u.
-func (c *recency) newer(u use) float64 {
+func (c *lruOrder) newer(u cacheUse) float64 {
 	tokens := c.totals[u.worker]
 	for i := u.position; i > 0; i -= i & -i {
 		tokens -= c.sums[u.worker][i]

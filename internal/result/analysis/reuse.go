@@ -26,10 +26,10 @@ func (t *Tokens) Total() int64 {
 	return t.CachedOwn + t.CachedShared + t.Lost() + t.LostRounding + t.New
 }
 
-// Reuse accounts for the prompt tokens of the steady successes.
+// Reuse says where the prompt tokens of the steady successes came from.
 type Reuse struct {
 	Tokens
-	// LostReplies is the part of LostMoved that no routing avoids: in a split
+	// LostReplies is the part of LostMoved that no routing avoids: in a disaggregated
 	// cluster a reply is made on a decode worker, and prefilled by the next turn.
 	LostReplies int64 `json:"lost_moved_replies"`
 	// ByIdleTime leaves out each session's first request, which follows no other.

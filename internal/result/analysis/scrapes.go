@@ -25,7 +25,7 @@ type Scraped struct {
 	Unused   []UnusedScrape
 }
 
-// An UnusedScrape is a scraped URL that is in no figure. If it is no router's relay, it never answered.
+// An UnusedScrape is a scraped URL that is ignored. Unless a router relays it, it never answered.
 type UnusedScrape struct {
 	Name, FirstError string
 	// A router relays the pages of several workers in turn, or that of one, which counts only FirstTokens.
@@ -42,8 +42,8 @@ type scraped struct {
 	block, poolTokens             float64
 }
 
-// A target is one scraped URL.
-type target struct {
+// A scrapedServer is all the scrapes of one URL.
+type scrapedServer struct {
 	scraped
 	ranks  map[int32]*scraped
 	router bool
@@ -112,7 +112,7 @@ func (s *scraped) add(f *schema.Figures, at float64, steady span) firstTokenRepo
 	return s.ttft.add(f.TTFT, at, steady)
 }
 
-func (t *target) add(row *schema.ScrapeRow, at float64, steady span) {
+func (t *scrapedServer) add(row *schema.ScrapeRow, at float64, steady span) {
 	t.rows++
 	t.relay.Add(row)
 	t.Role = cmp.Or(t.Role, row.Role)
@@ -163,7 +163,7 @@ func (a *analyzer) readScrapes() {
 	if !exists(path) {
 		return
 	}
-	log, byURL := &Log{}, make(map[string]*target)
+	log, byURL := &Log{}, make(map[string]*scrapedServer)
 	for row := range rows(path, log, validateScrape) {
 		if row.Error != "" {
 			log.Rows--
@@ -171,15 +171,15 @@ func (a *analyzer) readScrapes() {
 		}
 		if byURL[row.URL] == nil {
 			name := strings.TrimSuffix(strings.TrimSuffix(row.URL, "/metrics"), "/prometheus")
-			byURL[row.URL] = &target{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
+			byURL[row.URL] = &scrapedServer{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
 		}
 		byURL[row.URL].add(row, a.Since(row.Unix), a.steady())
 	}
 	a.Logs.Scrapes = log
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
-		a.addTarget(byURL[url])
+		a.addServer(byURL[url])
 	}
-	for _, t := range a.targets {
+	for _, t := range a.servers {
 		if t.Role == schema.Decode {
 			a.decoders = append(a.decoders, t)
 		} else {
@@ -200,7 +200,7 @@ func (a *analyzer) readScrapes() {
 	}
 }
 
-func (a *analyzer) addTarget(t *target) {
+func (a *analyzer) addServer(t *scrapedServer) {
 	t.sort()
 	for _, rank := range t.ranks {
 		rank.sort()
@@ -216,7 +216,7 @@ func (a *analyzer) addTarget(t *target) {
 	case t.router:
 		a.routers = append(a.routers, t)
 	default:
-		a.targets = append(a.targets, t)
+		a.servers = append(a.servers, t)
 		a.Scraped.TimeScale = cmp.Or(a.Scraped.TimeScale, t.timeScale)
 		a.Scraped.HasRanks = a.Scraped.HasRanks || len(t.ranks) > 1
 	}
@@ -224,7 +224,7 @@ func (a *analyzer) addTarget(t *target) {
 }
 
 // showsOnlyAPart reports a scraped endpoint whose page misses many of the requests that it answered.
-func (a *analyzer) showsOnlyAPart(t *target) bool {
+func (a *analyzer) showsOnlyAPart(t *scrapedServer) bool {
 	if !t.timesFirstTokens || t.failed > 0 || len(a.Settings.Endpoints) != 1 || address(a.Settings.Endpoints[0]) != address(t.Name) {
 		return false
 	}
@@ -242,17 +242,17 @@ func (run *Run) steady() span {
 	return span{run.Since(run.Facts.WarmupEndUnix), run.Since(run.Facts.SteadyEndUnix)}
 }
 
-// promptReaders returns the targets that count each prompt once: the workers
+// promptReaders returns the servers that count each prompt once: the workers
 // that prefill, or else their routers.
-func (a *analyzer) promptReaders() []*target {
-	if slices.ContainsFunc(a.prefillers, func(t *target) bool { return t.queries.total > 0 }) || a.routers == nil {
+func (a *analyzer) promptReaders() []*scrapedServer {
+	if slices.ContainsFunc(a.prefillers, func(t *scrapedServer) bool { return t.queries.total > 0 }) || a.routers == nil {
 		return a.prefillers
 	}
 	return a.routers
 }
 
 // scrapedShare returns a counter's share of the prompt tokens of the steady window.
-func (a *analyzer) scrapedShare(of func(*target) counter) *float64 {
+func (a *analyzer) scrapedShare(of func(*scrapedServer) counter) *float64 {
 	var part, queries float64
 	for _, t := range a.promptReaders() {
 		part, queries = part+of(t).growth, queries+t.queries.growth
@@ -264,7 +264,7 @@ func (a *analyzer) scrapedShare(of func(*target) counter) *float64 {
 }
 
 func (a *analyzer) scrapedHitRatio() *float64 {
-	return a.scrapedShare(func(t *target) counter { return t.hits })
+	return a.scrapedShare(func(t *scrapedServer) counter { return t.hits })
 }
 
 // Tiers says where hits came from, as shares of the prompt tokens, by the workers' counters.
@@ -279,12 +279,12 @@ type Tiers struct {
 
 // scrapedTiers is nil unless a hit came from outside the pool.
 func (a *analyzer) scrapedTiers() *Tiers {
-	share := func(of func(*target) counter) float64 { return stats.Or(a.scrapedShare(of), 0) }
+	share := func(of func(*scrapedServer) counter) float64 { return stats.Or(a.scrapedShare(of), 0) }
 	tiers := &Tiers{
-		Host:     share(func(t *target) counter { return t.host }),
-		Storage:  share(func(t *target) counter { return t.storage }),
-		Peer:     share(func(t *target) counter { return t.peer }),
-		External: share(func(t *target) counter { return t.external }),
+		Host:     share(func(t *scrapedServer) counter { return t.host }),
+		Storage:  share(func(t *scrapedServer) counter { return t.storage }),
+		Peer:     share(func(t *scrapedServer) counter { return t.peer }),
+		External: share(func(t *scrapedServer) counter { return t.external }),
 	}
 	outside := tiers.Host + tiers.Storage + tiers.Peer + tiers.External
 	if outside == 0 {
@@ -294,13 +294,13 @@ func (a *analyzer) scrapedTiers() *Tiers {
 	return tiers
 }
 
-// targetOf returns the scraped server of a worker, or nil.
-func (a *analyzer) targetOf(worker int32) *target {
+// serverOf returns the scraped server of a worker, or nil.
+func (a *analyzer) serverOf(worker int32) *scrapedServer {
 	if worker == None {
 		return nil
 	}
 	server := address(a.WorkerIDs[worker].Server)
-	for _, t := range a.targets {
+	for _, t := range a.servers {
 		if address(t.Name) == server {
 			return t
 		}
@@ -310,7 +310,7 @@ func (a *analyzer) targetOf(worker int32) *target {
 
 // scrapeOf returns the scrapes of a worker, or of its whole server if its rank is not known.
 func (a *analyzer) scrapeOf(worker int32) *scraped {
-	t := a.targetOf(worker)
+	t := a.serverOf(worker)
 	if t == nil {
 		return nil
 	}
@@ -319,6 +319,6 @@ func (a *analyzer) scrapeOf(worker int32) *scraped {
 
 // hasHiddenRanks reports whether a worker is a server with several caches, of which nothing tells the one.
 func (a *analyzer) hasHiddenRanks(worker int32) bool {
-	t := a.targetOf(worker)
+	t := a.serverOf(worker)
 	return t != nil && len(t.ranks) > 1 && a.WorkerIDs[worker].Rank == None
 }

@@ -44,7 +44,7 @@ func (c Cause) String() string {
 func (c Cause) Phrase() string {
 	return [...]string{
 		"", "failed", "were cut by the end of the run", "were held up by the client",
-		"lost the time before they reached an engine", "prefilled tokens that the cache had lost",
+		"were delayed before they reached an engine", "prefilled tokens that the cache had lost",
 		"had a large new input", "queued on their worker", "were preempted or found the KV pool full",
 		"were stalled by other requests' prefills", "decoded in batches with a large total context", "have no cause that the data shows",
 	}[c]
@@ -95,7 +95,7 @@ type SlowRequest struct {
 	// one worker at one time. It is nil for one that was alone.
 	Incident *int `json:"incident"`
 
-	// DecodeWorker is set if that worker of a split cluster is where it was slow.
+	// DecodeWorker is set if that worker of a disaggregated cluster is where it was slow.
 	// WorkerState and Incident are then about it.
 	DecodeWorker *string `json:"decode_worker,omitempty"`
 

@@ -16,7 +16,7 @@ import (
 // from the request's dispatch.
 type engineTrace struct {
 	// index is the engine that admitted the request first, at scheduled, and
-	// lastIndex the one that did last, at admitted. Only in a split cluster do they differ.
+	// lastIndex the one that did last, at admitted. Only in a disaggregated cluster do they differ.
 	index, lastIndex    int32
 	scheduled, admitted float32
 	// It reached the first engine's queue between these two times.
@@ -35,8 +35,8 @@ func trimRoute(rid string) string {
 	return rid
 }
 
-// unwrap finds the request behind an engine's id for it, such as cmpl-<id>-0-8f3a.
-func (a *analyzer) unwrap(rid string) *Request {
+// requestBehind finds the request behind an engine's id for it, such as cmpl-<id>-0-8f3a.
+func (a *analyzer) requestBehind(rid string) *Request {
 	byID := a.index()
 	if r := byID[rid]; r != nil {
 		return r
@@ -64,7 +64,7 @@ func validateStep(step *schema.Step) error {
 type stepReader struct {
 	*analyzer
 	engine int32
-	seen   map[*Request]sighting
+	seen   map[*Request]lastSeen
 	queue  engineQueue
 	// admissions are in the order in which this engine first ran each request.
 	admissions []admission
@@ -77,8 +77,8 @@ type stepReader struct {
 	own                     []*Request // those that prefill in the latest step
 }
 
-// A sighting is a stepReader's totals at the last step that held a request.
-type sighting struct {
+// A lastSeen is a stepReader's totals at the last step that held a request.
+type lastSeen struct {
 	prefills    int
 	prefillTime float64
 	admission   int
@@ -92,9 +92,9 @@ type admission struct {
 }
 
 func (a *analyzer) joinSteps(engine int32) *Log {
-	s := &stepReader{analyzer: a, engine: engine, seen: make(map[*Request]sighting), done: math.NaN()}
+	s := &stepReader{analyzer: a, engine: engine, seen: make(map[*Request]lastSeen), done: math.NaN()}
 	s.queue.starts = [2]float64{math.Inf(-1), math.Inf(-1)}
-	log := a.readOwn(s.read)
+	log := a.readThisRun(s.read)
 	skew := s.skew()
 	for _, admission := range s.admissions {
 		s.admit(admission, skew)
@@ -102,12 +102,12 @@ func (a *analyzer) joinSteps(engine int32) *Log {
 	return log
 }
 
-func (s *stepReader) read(log *Log, within span) (ownOutside bool) {
+func (s *stepReader) read(log *Log, within span) (namesOurRequests bool) {
 	run := s.span()
 	for _, path := range s.engines[s.engine].stepFiles {
 		for step := range rows(path, log, validateStep) {
-			if !log.admits(within, step.Unix, step.DoneUnix, step.DroppedRows) {
-				ownOutside = ownOutside || len(step.Requests) > 0 && s.unwrap(step.Requests[0].ID) != nil
+			if !log.keeps(within, step.Unix, step.DoneUnix, step.DroppedRows) {
+				namesOurRequests = namesOurRequests || len(step.Requests) > 0 && s.requestBehind(step.Requests[0].ID) != nil
 				// The time of lost rows is no part of the step before them.
 				s.prefilling = false
 				continue
@@ -118,10 +118,10 @@ func (s *stepReader) read(log *Log, within span) (ownOutside bool) {
 			}
 		}
 	}
-	return ownOutside
+	return namesOurRequests
 }
 
-// endStep books the time of the latest step. It lasts until the next, unless
+// endStep adds up the time of the latest step. It lasts until the next, unless
 // the engine fell idle; but then no decode was waiting for it.
 func (s *stepReader) endStep(next *schema.Step) {
 	took := s.Since(next.Unix) - s.now
@@ -131,7 +131,7 @@ func (s *stepReader) endStep(next *schema.Step) {
 		s.decodeStep = max(0, took)
 	}
 	for _, r := range s.own {
-		s.seen[r] = sighting{s.prefills, s.prefillTime, s.seen[r].admission}
+		s.seen[r] = lastSeen{s.prefills, s.prefillTime, s.seen[r].admission}
 	}
 	s.own = s.own[:0]
 }
@@ -150,14 +150,14 @@ func (s *stepReader) beginStep(step *schema.Step) (joined bool) {
 	joined = true
 	for _, part := range step.Requests {
 		queued := s.queue.take(part)
-		if r := s.unwrap(part.ID); r != nil {
+		if r := s.requestBehind(part.ID); r != nil {
 			s.addPart(r, part, queued)
 		} else if !wire.IsSizing(part.ID) {
 			joined = false
 		}
 	}
 	for _, id := range step.PreemptedIDs {
-		if r := s.unwrap(id); r != nil {
+		if r := s.requestBehind(id); r != nil {
 			r.engine.preempted = true
 		}
 	}
@@ -167,11 +167,11 @@ func (s *stepReader) beginStep(step *schema.Step) (joined bool) {
 func (s *stepReader) addPart(r *Request, part schema.Scheduled, queued span) {
 	last, known := s.seen[r]
 	if !known {
-		last = sighting{s.prefills, s.prefillTime, len(s.admissions)}
+		last = lastSeen{s.prefills, s.prefillTime, len(s.admissions)}
 		s.admissions = append(s.admissions, admission{r, queued, s.now, math.NaN()})
 	}
 	r.engine.preempted = r.engine.preempted || part.Resumed
-	s.seen[r] = sighting{s.prefills, s.prefillTime, last.admission}
+	s.seen[r] = lastSeen{s.prefills, s.prefillTime, last.admission}
 	if isPrefill(part) {
 		s.own = append(s.own, r)
 		s.admissions[last.admission].prefillDone = s.done

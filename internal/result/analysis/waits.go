@@ -32,7 +32,7 @@ type traffic struct {
 }
 
 func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
-	l := traffic{requests: requests, scraped: d.scrapeOf(worker)}
+	load := traffic{requests: requests, scraped: d.scrapeOf(worker)}
 	cleared, started := math.Inf(-1), math.Inf(-1)
 	for _, r := range requests {
 		if !math.IsNaN(r.TTFT) {
@@ -43,22 +43,22 @@ func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
 		} else {
 			started = max(started, cleared)
 		}
-		l.dispatched, l.finished = append(l.dispatched, r.Dispatch), append(l.finished, r.Leaves(worker))
-		l.cleared, l.started = append(l.cleared, cleared), append(l.started, started)
+		load.dispatched, load.finished = append(load.dispatched, r.Dispatch), append(load.finished, r.Leaves(worker))
+		load.cleared, load.started = append(load.cleared, cleared), append(load.started, started)
 	}
-	slices.Sort(l.finished)
+	slices.Sort(load.finished)
 	answered := slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return math.IsNaN(r.TTFT) })
 	slices.SortFunc(answered, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
 	sum := 0.0
 	for _, r := range answered {
 		sum += d.computed(r)
-		l.firstTokens, l.prefilled = append(l.firstTokens, r.FirstToken()), append(l.prefilled, sum)
+		load.firstTokens, load.prefilled = append(load.firstTokens, r.FirstToken()), append(load.prefilled, sum)
 	}
-	return l
+	return load
 }
 
-// before counts the sorted times below at.
-func before(times []float64, at float64) int {
+// countBefore counts the sorted times below at.
+func countBefore(times []float64, at float64) int {
 	count, _ := slices.BinarySearch(times, at)
 	return count
 }
@@ -71,11 +71,13 @@ func sumOf(sums []float64, count int) float64 {
 	return sums[count-1]
 }
 
-func (l *traffic) prefilledBetween(from, to float64) float64 {
-	return sumOf(l.prefilled, before(l.firstTokens, to)) - sumOf(l.prefilled, before(l.firstTokens, from))
+func (t *traffic) prefilledBetween(from, to float64) float64 {
+	return sumOf(t.prefilled, countBefore(t.firstTokens, to)) - sumOf(t.prefilled, countBefore(t.firstTokens, from))
 }
 
-func (l *traffic) inFlight(at float64) int { return before(l.dispatched, at) - before(l.finished, at) }
+func (t *traffic) inFlight(at float64) int {
+	return countBefore(t.dispatched, at) - countBefore(t.finished, at)
+}
 
 // firstInLine returns the request that the worker had to admit next at some
 // time while r waited. An engine admits none past one that does not fit.
@@ -83,9 +85,9 @@ func (d *diagnosis) firstInLine(r *Request, at float64) *Request {
 	if r.Worker == None {
 		return r
 	}
-	l := &d.traffic[r.Worker]
-	if i := before(l.started, at); i < len(l.requests) && l.dispatched[i] < r.Dispatch {
-		return l.requests[i]
+	load := &d.traffic[r.Worker]
+	if i := countBefore(load.started, at); i < len(load.requests) && load.dispatched[i] < r.Dispatch {
+		return load.requests[i]
 	}
 	return r
 }
@@ -97,9 +99,9 @@ func (d *diagnosis) wait(r *Request) (seconds float64, shortage *PoolShortage) {
 	}
 	if r.Worker != None {
 		// Those dispatched earlier are prefilled first.
-		l := &d.traffic[r.Worker]
-		if ahead := before(l.dispatched, r.Dispatch); ahead > 0 {
-			seconds = max(0, min(l.cleared[ahead-1], r.FirstToken())-r.Dispatch)
+		load := &d.traffic[r.Worker]
+		if ahead := countBefore(load.dispatched, r.Dispatch); ahead > 0 {
+			seconds = max(0, min(load.cleared[ahead-1], r.FirstToken())-r.Dispatch)
 		}
 	}
 	t := r.engine
@@ -165,8 +167,8 @@ func findShortage(r *Request, pool *Gauges, tokens float64, waiting span, first 
 	return &found[len(found)/2]
 }
 
-// suspects returns the scraped workers on which a request may have waited.
-func (d *diagnosis) suspects(r *Request) []*scraped {
+// candidateWorkers returns the scraped workers on which a request may have waited.
+func (d *diagnosis) candidateWorkers(r *Request) []*scraped {
 	if r.Worker != None && d.traffic[r.Worker].scraped != nil {
 		return []*scraped{d.traffic[r.Worker].scraped}
 	}
@@ -175,7 +177,7 @@ func (d *diagnosis) suspects(r *Request) []*scraped {
 
 // scrapedShortage returns nil unless the pool was full wherever a request may have waited.
 func (d *diagnosis) scrapedShortage(r *Request, waiting span) (shortage *PoolShortage) {
-	for _, s := range d.suspects(r) {
+	for _, s := range d.candidateWorkers(r) {
 		shortage = findShortage(r, &s.Gauges, s.poolTokens, waiting, func(at float64) *Request { return d.firstInLine(r, at) })
 		if shortage == nil {
 			break
@@ -194,11 +196,11 @@ func (d *diagnosis) scrapedQueue(r *Request) bool {
 		return reading.Waiting
 	}
 	// A router counts a request as waiting until its first token, so also this one.
-	if slices.ContainsFunc(d.routers, func(t *target) bool { return waiting(&t.scraped) > 1 }) && len(d.targets) == 0 {
+	if slices.ContainsFunc(d.routers, func(t *scrapedServer) bool { return waiting(&t.scraped) > 1 }) && len(d.servers) == 0 {
 		return true
 	}
-	suspects := d.suspects(r)
-	return len(suspects) > 0 && !slices.ContainsFunc(suspects, func(s *scraped) bool { return !(waiting(s) > 0) })
+	workers := d.candidateWorkers(r)
+	return len(workers) > 0 && !slices.ContainsFunc(workers, func(s *scraped) bool { return !(waiting(s) > 0) })
 }
 
 // scrapedNoQueue reports whether a request's worker had nothing waiting in the
@@ -227,9 +229,9 @@ func (d *diagnosis) workerState(r *Request) *WorkerState {
 	if r.Worker == None {
 		return nil
 	}
-	l, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)/2
-	state := d.stateAt(at, l, r.engine.index)
-	state.PrefilledTokens = l.prefilledBetween(r.Dispatch, r.Finish+tick)
+	load, at := &d.traffic[r.Worker], r.Dispatch+stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)/2
+	state := d.stateAt(at, load, r.engine.index)
+	state.PrefilledTokens = load.prefilledBetween(r.Dispatch, r.Finish+tick)
 	if !math.IsNaN(r.TTFT) {
 		state.PrefilledTokens = max(0, state.PrefilledTokens-d.computed(r))
 	}
@@ -245,10 +247,10 @@ func (d *diagnosis) decoderState(r *Request) *WorkerState {
 	return d.stateAt((r.FirstToken()+r.Finish)/2, &d.decodeTraffic[r.decodeWorker], engine)
 }
 
-func (d *diagnosis) stateAt(at float64, l *traffic, engine int32) *WorkerState {
-	state := &WorkerState{InFlight: max(0, l.inFlight(at)-1)}
-	if l.scraped != nil {
-		if reading, ok := l.scraped.near(at); ok {
+func (d *diagnosis) stateAt(at float64, load *traffic, engine int32) *WorkerState {
+	state := &WorkerState{InFlight: max(0, load.inFlight(at)-1)}
+	if load.scraped != nil {
+		if reading, ok := load.scraped.near(at); ok {
 			state.Waiting, state.KVHeld = stats.Known(float64(reading.Waiting)), stats.Known(float64(reading.Held))
 		}
 	}

@@ -68,12 +68,12 @@ func (a *analyzer) describeWorkers() {
 	byName := func(x, y Worker) int { return compareNames(x.Name, y.Name) }
 	slices.SortFunc(a.Workers, byName)
 	slices.SortFunc(a.DecodeWorkers, byName)
-	shareOut(a.Workers)
-	shareOut(a.DecodeWorkers)
+	setShares(a.Workers)
+	setShares(a.DecodeWorkers)
 	a.measureHotspot()
 }
 
-func shareOut(workers []Worker) {
+func setShares(workers []Worker) {
 	var requests int
 	var input, prefilled int64
 	for _, w := range workers {

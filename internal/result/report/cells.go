@@ -155,7 +155,7 @@ func describeSettings(t *compare.Table) string {
 	var parts []string
 	for _, setting := range t.Settings {
 		var values []string
-		for i, value := range briefly(setting.Values) {
+		for i, value := range abbreviate(setting.Values) {
 			if len(t.Cells[i].Runs) > 0 {
 				values = append(values, value+" in "+t.Cells[i].Name)
 			}
@@ -174,7 +174,7 @@ func settingsTable(cells *compare.Table) *table {
 	for i, side := range cells.Cells {
 		row := []string{side.Name}
 		for _, setting := range cells.Settings {
-			row = append(row, briefly(setting.Values)[i])
+			row = append(row, abbreviate(setting.Values)[i])
 		}
 		if len(side.Runs) > 0 {
 			t.add(row...)
@@ -183,8 +183,8 @@ func settingsTable(cells *compare.Table) *table {
 	return t
 }
 
-// briefly shortens long values, such as commands, from the word before the first in which they differ.
-func briefly(values []string) (brief []string) {
+// abbreviate shortens long values, such as commands, from the word before the first in which they differ.
+func abbreviate(values []string) (brief []string) {
 	const length = 60
 	given := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" })
 	first, last := strings.Fields(slices.Min(given)), strings.Fields(slices.Max(given))

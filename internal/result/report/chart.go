@@ -52,8 +52,8 @@ type axis struct {
 	Limit float64 `json:"limit,omitempty"`
 }
 
-// levelLimits leaves out a limit that grows with the input, which is no line in a chart.
-func levelLimits(slo metrics.SLO) metrics.SLO {
+// constantLimits leaves out a limit that grows with the input, which is no line in a chart.
+func constantLimits(slo metrics.SLO) metrics.SLO {
 	if slo.PrefillRate > 0 {
 		slo.TTFTS = 0
 	}
@@ -101,8 +101,8 @@ const (
 
 func (s *series) add(x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
 
-// past returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
-func past(last, x float64) float64 { return max(x, last*(1+2e-7)) }
+// justAfter returns x, or a hair beyond last if that is more: uPlot keeps one point for each x.
+func justAfter(last, x float64) float64 { return max(x, last*(1+2e-7)) }
 
 // A band names a range of x, and shades it unless it is Outlined.
 type band struct {

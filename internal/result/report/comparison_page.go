@@ -75,7 +75,7 @@ func sharedSLO(t *compare.Table) metrics.SLO {
 	var all []metrics.SLO
 	for _, side := range t.Cells {
 		for _, run := range side.Runs {
-			all = append(all, levelLimits(run.Targets.SLO))
+			all = append(all, constantLimits(run.Targets.SLO))
 		}
 	}
 	if all = slices.Compact(all); len(all) != 1 {
@@ -102,7 +102,7 @@ func overlays(t *compare.Table) []panel {
 			ttfts = append(ttfts, distribution(side.Name, i, requests, analysis.TTFT))
 			tpots = append(tpots, distribution(side.Name, i, requests, analysis.TPOT))
 			latencies = append(latencies, distribution(side.Name, i, requests, analysis.Latency))
-			overTime = append(overTime, requestLine(side.Name, i, grids, requests, milliseconds(analysis.TTFT, 0.9)))
+			overTime = append(overTime, requestLine(side.Name, i, grids, requests, percentileMs(analysis.TTFT, 0.9)))
 		}
 	}
 	return []panel{

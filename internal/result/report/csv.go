@@ -63,14 +63,14 @@ func csvField(value reflect.Value) string {
 	case reflect.Float64:
 		return strconv.FormatFloat(value.Float(), 'f', -1, 64)
 	case reflect.String:
-		return inert(value.String())
+		return escapeFormulas(value.String())
 	}
 	return fmt.Sprint(value)
 }
 
-// inert keeps text from being a formula. A spreadsheet may split a row at a
+// escapeFormulas keeps text from being a formula. A spreadsheet may split a row at a
 // semicolon too, so what follows one is treated as the start of a cell.
-func inert(text string) string {
+func escapeFormulas(text string) string {
 	if _, err := strconv.ParseInt(text, 10, 64); err == nil && text[0] != '+' {
 		return text
 	}

@@ -62,14 +62,14 @@ func (g *gauge) line(grids []grid) series {
 	s := series{Name: g.name, Colour: g.colour}
 	for _, level := range grids {
 		var values bucketValues
-		for _, readings := range split(level, g.readings, readingTime) {
+		for _, readings := range intoBuckets(level, g.readings, readingTime) {
 			sum, peak := 0.0, math.NaN()
 			for i, r := range readings {
 				if sum += r.value; i == 0 || r.value > peak {
 					peak = r.value
 				}
 			}
-			values.Y, values.Peak = append(values.Y, short(sum/float64(len(readings)))), append(values.Peak, short(peak))
+			values.Y, values.Peak = append(values.Y, roundForPage(sum/float64(len(readings)))), append(values.Peak, roundForPage(peak))
 		}
 		s.Levels = append(s.Levels, values)
 	}
@@ -90,7 +90,7 @@ func (t *timeline) loadPanel() panel {
 		live.add(t.run.Since(sample.Unix), float64(sample.LiveSessions), t.end)
 		inFlight.add(t.run.Since(sample.Unix), float64(sample.InFlight), t.end)
 	}
-	return plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", t.gaugeLines(axis{Label: "count"}, live, inFlight)).noted(meansAndPeaks)
+	return plot("Load", "The run has no samples.jsonl, which counts sessions and requests each second.", t.gaugeLines(axis{Label: "count"}, live, inFlight)).withNote(meansAndPeaks)
 }
 
 func (t *timeline) workerGauges(workers []*analysis.Gauges, value func(analysis.Reading) float32) (gauges []gauge) {
@@ -133,7 +133,7 @@ func (t *timeline) busiest(value func(analysis.Reading) float32) (gauges []*anal
 
 func (t *timeline) gaugesPanel(title, missing string, y axis, value func(analysis.Reading) float32) panel {
 	workers, note := t.busiest(value)
-	return plot(title, missing, t.gaugeLines(y, t.workerGauges(workers, value)...)).noted(joinKnown(" ", meansAndPeaks, note))
+	return plot(title, missing, t.gaugeLines(y, t.workerGauges(workers, value)...)).withNote(joinKnown(" ", meansAndPeaks, note))
 }
 
 const noPools = "Run with --scrape, or report with KV snapshots in --engine-logs."

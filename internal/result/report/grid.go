@@ -83,8 +83,8 @@ func gridsFrom(grids []grid, buckets int) []grid {
 	return grids
 }
 
-// split returns the values that fall into each bucket. They are in the order of their times.
-func split[T any](g grid, values []T, at func(T) float64) [][]T {
+// intoBuckets returns the values that fall into each bucket. They are in the order of their times.
+func intoBuckets[T any](g grid, values []T, at func(T) float64) [][]T {
 	// Times are good to a microsecond, and one on an edge must not fall short of it.
 	const slack = 5e-7
 	buckets := make([][]T, len(g.Edges)-1)

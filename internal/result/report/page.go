@@ -64,7 +64,7 @@ type bar struct {
 	Percent             float64
 }
 
-func (p panel) noted(note string) panel {
+func (p panel) withNote(note string) panel {
 	if p.Missing == "" {
 		p.Note = note
 	}

@@ -161,7 +161,7 @@ func TestCellsShowRequestsThatAreInNoLatency(t *testing.T) {
 
 func TestSettingsShowWhereTheyDiffer(t *testing.T) {
 	const serve = "vllm serve a-model-with-a-long-name --port 8000 --enable-prompt-tokens-details --max-num-seqs "
-	got := briefly([]string{serve + "128", "", serve + "256"})
+	got := abbreviate([]string{serve + "128", "", serve + "256"})
 	if want := []string{"... --max-num-seqs 128", "not given", "... --max-num-seqs 256"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

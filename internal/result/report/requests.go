@@ -19,7 +19,7 @@ func distribution(name string, colour int, requests []*analysis.Request, figure 
 		if rank := max(1, (i*len(values)+999)/1000); rank > within && (i%5 == 0 || i > 950) {
 			value := values[rank-1]
 			within, _ = slices.BinarySearch(values, math.Nextafter(value, math.Inf(1)))
-			x = past(x, max(1000*value, 1e-3)) // a logarithmic axis has no 0
+			x = justAfter(x, max(1000*value, 1e-3)) // a logarithmic axis has no 0
 			s.add(x, 100*float64(within)/float64(len(values)))
 		}
 	}
@@ -35,8 +35,8 @@ func (r runView) distributionPanel(name string, figure func(*analysis.Request) f
 	return plot(name+" distribution", "No success of the steady window has a "+name+".", c)
 }
 
-// every returns at most count of the values, evenly spaced.
-func every[T any](values []T, count int) []T {
+// evenlySpaced returns at most count of the values, evenly spaced.
+func evenlySpaced[T any](values []T, count int) []T {
 	if len(values) <= count {
 		return values
 	}
@@ -55,11 +55,11 @@ func (r runView) scatterPanel() panel {
 			requests = append(requests, request)
 		}
 	}
-	shown := every(requests, maxDots)
+	shown := evenlySpaced(requests, maxDots)
 	slices.SortStableFunc(shown, func(a, b *analysis.Request) int { return cmp.Compare(a.Uncached(), b.Uncached()) })
 	usual, slow, x := series{Name: "requests", Style: dots}, series{Name: "slow requests", Style: dots, Colour: 1}, 0.0
 	for _, request := range shown {
-		x = past(x, max(1, float64(request.Uncached())))
+		x = justAfter(x, max(1, float64(request.Uncached())))
 		if y := max(1000*request.TTFT, 1e-3); request.Cause == 0 {
 			usual.add(x, y)
 		} else {
@@ -72,5 +72,5 @@ func (r runView) scatterPanel() panel {
 	}
 	return plot("TTFT against uncached tokens", noHits, chart{
 		X: axis{Label: "uncached prompt tokens", Log: true}, Y: axis{Label: "TTFT (ms)", Log: true}, Series: []series{usual, slow},
-	}).noted(note)
+	}).withNote(note)
 }

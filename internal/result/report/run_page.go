@@ -23,7 +23,7 @@ const (
 
 	noSuccess = "No request of the steady window succeeded."
 	noWorkers = "No request names its worker. Run with several --endpoint or with --worker-header, or report with --breakdown."
-	noHits    = "Nothing tells each request's cached tokens. Have the server report them or, in a split cluster, report with --breakdown."
+	noHits    = "The cached tokens of each request are unknown. Have the server report them or, in a disaggregated cluster, report with --breakdown."
 )
 
 func (r runView) page() *page {
@@ -39,7 +39,7 @@ func (r runView) page() *page {
 	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
-	time, slo := newTimeline(r.Run, r.Analysis.Analysis), levelLimits(r.Run.Targets.SLO)
+	time, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", panel{Wide: true, Table: r.stagesTable(), Note: stagesNote})
 	add(r.Summary.Successes() > 0, "Over time",
 		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())

@@ -31,7 +31,7 @@ func (s searchView) page() *page {
 	if passed := s.Passed(); passed != nil {
 		p.Tiles = s.tiles(passed)
 	}
-	slo, target := levelLimits(s.Targets.SLO), 100*s.Targets.Attainment
+	slo, target := constantLimits(s.Targets.SLO), 100*s.Targets.Attainment
 	attainment := func(w *metrics.Summary) *float64 {
 		return cmp.Or(w.SLOAttainment, stats.Ratio(w.SuccessCount, w.RequestCount))
 	}
@@ -94,7 +94,7 @@ func (s searchView) points(name string, colour int, scale float64, figure func(*
 			continue
 		}
 		if value := figure(&trial.Summary.Windows.Steady); value != nil {
-			x = past(x, trial.Value)
+			x = justAfter(x, trial.Value)
 			points.add(x, scale**value)
 		}
 	}

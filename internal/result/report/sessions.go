@@ -85,7 +85,7 @@ func (r runView) sessionTurn(request *analysis.Request, workers int) floats {
 		cached = float64(request.Cached)
 	}
 	return floats{
-		math.Round(request.Dispatch*1e4) / 1e4, short(1000*request.TTFT) / 1000, short(1000*(request.Finish-request.Dispatch)) / 1000,
+		math.Round(request.Dispatch*1e4) / 1e4, roundForPage(1000*request.TTFT) / 1000, roundForPage(1000*(request.Finish-request.Dispatch)) / 1000,
 		float64(worker), float64(cause), float64(request.Turn), float64(request.Input), cached, output,
 	}
 }
@@ -117,7 +117,7 @@ func (r runView) pickTurns() (picked []*analysis.Request, trees int) {
 	if len(r.Run.Requests) > maxTurns {
 		room = max(1, (maxTurns-len(chosen))*len(order)/len(r.Run.Requests))
 	}
-	for _, tree := range every(order, min(room, maxTrees)) {
+	for _, tree := range evenlySpaced(order, min(room, maxTrees)) {
 		choose(tree, slices.DeleteFunc(byTree[tree], func(turn *analysis.Request) bool { return chosen[turn] }))
 	}
 	return slices.DeleteFunc(slices.Clone(r.Run.Requests), func(turn *analysis.Request) bool { return !chosen[turn] }), len(chosenTrees)

@@ -72,10 +72,10 @@ func (r runView) slowestPanel(t *timeline) panel {
 		if slow.Incident != nil {
 			incident = fmt.Sprint(*slow.Incident)
 		}
-		p.Table.add(t.moment(slow.AtS, 2), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.slowWorker(&slow), incident,
+		p.Table.add(t.clockTime(slow.AtS, 2), clip(slow.SessionID, 40), fmt.Sprint(request.Turn), r.slowWorker(&slow), incident,
 			units.Count(request.Input), r.cachedOf(request), seconds(slow.TTFTS), seconds(slow.TPOTS), units.Seconds(slow.DelayS), causeName(slow.Cause))
 		p.Table.mark(0, "", fmt.Sprint("#slow-", i))
-		p.Slow = append(p.Slow, r.investigate(&slow, sessionTurns[request.Session], t))
+		p.Slow = append(p.Slow, r.describeSlow(&slow, sessionTurns[request.Session], t))
 	}
 	return p
 }
@@ -87,7 +87,7 @@ func (r runView) nameOf(worker int32) string {
 	return workerName(r.Run.WorkerIDs[worker].String())
 }
 
-// slowWorker names the worker on which a request was slow, with its role in a split cluster.
+// slowWorker names the worker on which a request was slow, with its role in a disaggregated cluster.
 func (r runView) slowWorker(slow *analysis.SlowRequest) string {
 	if slow.DecodeWorker != nil {
 		return "decode " + r.nameOf(slow.Where)
@@ -102,15 +102,15 @@ func (r runView) cachedOf(request *analysis.Request) string {
 	return units.Count(request.Cached)
 }
 
-func (r runView) investigate(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
+func (r runView) describeSlow(slow *analysis.SlowRequest, turns []*analysis.Request, t *timeline) slowRequest {
 	request := slow.Request
 	took := max(request.Finish-request.Dispatch, 1e-3)
 	margin := max(2*took, 1.5)
 	view := slowRequest{
-		Title:   fmt.Sprintf("%s, sent at %s", clip(slow.RequestID, 80), t.moment(slow.AtS, 2)),
+		Title:   fmt.Sprintf("%s, sent at %s", clip(slow.RequestID, 80), t.clockTime(slow.AtS, 2)),
 		Summary: fmt.Sprintf("Cause: %s, for a delay of %s.", strings.ToLower(causeName(slow.Cause)), units.Seconds(slow.DelayS)) + describeFullPool(slow),
 		Session: r.sessionTable(request, turns, t),
-		Worker:  "Nothing names its worker. These are the run's requests at that time.",
+		Worker:  "Its worker is unknown. These are the run's requests at that time.",
 		From:    request.Dispatch - margin, To: request.Finish + margin,
 		Tree: r.Run.Sessions[request.Session].Arrival, WorkerName: r.nameOf(slow.Where),
 	}
@@ -118,7 +118,7 @@ func (r runView) investigate(slow *analysis.SlowRequest, turns []*analysis.Reque
 		view.Worker = r.describeWorker(slow)
 	}
 	from, length := max(0, request.Dispatch-took/2), 1.75*took
-	view.Ticks = []string{t.moment(from, decimalsFor(length)), t.moment(from+length, decimalsFor(length))}
+	view.Ticks = []string{t.clockTime(from, decimalsFor(length)), t.clockTime(from+length, decimalsFor(length))}
 	others, omitted := r.neighbours(request, slow.Where, slow.DecodeWorker != nil)
 	view.Omitted = omitted
 	for _, other := range others {
@@ -158,7 +158,7 @@ func describeFullPool(slow *analysis.SlowRequest) string {
 func (r runView) sessionTable(slow *analysis.Request, turns []*analysis.Request, t *timeline) *table {
 	view := &table{Head: []string{"Turn", "sent at", when(r.Analysis.Disaggregated, "prefill ") + "worker", "input", "expected", "cached", "TTFT", "TPOT"}, Words: map[int]bool{2: true}}
 	for _, turn := range around(turns, slow, 4) {
-		view.add(fmt.Sprint(turn.Turn), t.moment(turn.Dispatch, 2), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
+		view.add(fmt.Sprint(turn.Turn), t.clockTime(turn.Dispatch, 2), r.nameOf(turn.Worker), units.Count(turn.Input), units.Count(turn.Expected),
 			r.cachedOf(turn), seconds(stats.Known(turn.TTFT)), seconds(stats.Known(turn.TPOT)))
 		if turn == slow {
 			for column := range view.Head {

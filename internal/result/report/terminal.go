@@ -139,7 +139,7 @@ func number(x *float64) string  { return units.Maybe(units.Number, x) }
 type fact struct{ Name, Text string }
 
 func (r runView) facts() []fact {
-	// An empty analysis has nothing to say, as one that failed.
+	// An empty analysis stands in for one that failed.
 	steady, a := &r.Summary.Windows.Steady, &analysis.Analysis{}
 	if r.Analysis != nil {
 		a = r.Analysis.Analysis
@@ -287,7 +287,7 @@ func blockFact(a *analysis.Analysis) string {
 	return text + when(a.DropsLastBlock, ", and one block early, as under EAGLE or MTP speculation")
 }
 
-// logFacts reports the rows that are in no figure.
+// logFacts reports the rows that the figures leave out.
 func logFacts(logs *analysis.Logs) (facts []fact) {
 	add := func(name string, log *analysis.Log, unreadable string) {
 		if log == nil || log.Unreadable+log.Unjoined+log.Uncovered+log.Dropped == 0 {

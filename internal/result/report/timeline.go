@@ -76,8 +76,8 @@ func (t *timeline) chart(y axis, grids []grid, lines ...series) chart {
 	return c
 }
 
-// short rounds to four digits or to a whole number, which keeps the page small.
-func short(x float64) float64 {
+// roundForPage rounds to four digits or to a whole number, which keeps the page small.
+func roundForPage(x float64) float64 {
 	if x == 0 {
 		return 0
 	}
@@ -98,8 +98,8 @@ type bucketFigure func(requests []*analysis.Request, seconds float64) float64
 func requestLine(name string, colour int, grids []grid, requests []*analysis.Request, figure bucketFigure) series {
 	s := series{Name: name, Colour: colour, Levels: make([]bucketValues, len(grids))}
 	for level, g := range grids {
-		for i, bucket := range split(g, requests, dispatch) {
-			s.Levels[level].Y = append(s.Levels[level].Y, short(figure(bucket, g.Edges[i+1]-g.Edges[i])))
+		for i, bucket := range intoBuckets(g, requests, dispatch) {
+			s.Levels[level].Y = append(s.Levels[level].Y, roundForPage(figure(bucket, g.Edges[i+1]-g.Edges[i])))
 		}
 	}
 	return s
@@ -126,15 +126,15 @@ func (t *timeline) requestChart(y axis, counted string, counts func(*analysis.Re
 	c := t.chart(y, requestGrids(t.grids, len(t.run.Requests)), lines...)
 	c.Counted = counted
 	for i := range c.Levels {
-		for _, bucket := range split(c.Levels[i].grid, t.run.Requests, dispatch) {
+		for _, bucket := range intoBuckets(c.Levels[i].grid, t.run.Requests, dispatch) {
 			c.Levels[i].Counts = append(c.Levels[i].Counts, count(bucket, counts))
 		}
 	}
 	return c
 }
 
-// milliseconds returns a percentile, in ms, of a figure of the successes of any window.
-func milliseconds(figure func(*analysis.Request) float64, p float64) bucketFigure {
+// percentileMs returns a percentile, in ms, of a figure of the successes of any window.
+func percentileMs(figure func(*analysis.Request) float64, p float64) bucketFigure {
 	return func(requests []*analysis.Request, _ float64) float64 {
 		var values []float64
 		for _, r := range requests {
@@ -152,7 +152,7 @@ func milliseconds(figure func(*analysis.Request) float64, p float64) bucketFigur
 func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) float64, limit float64) panel {
 	return plot(name+" by time of dispatch", "No request that succeeded has a "+name+".", t.requestChart(
 		axis{Label: name + " (ms)", Limit: 1000 * limit}, "succeeded", isSuccess,
-		t.line("worst", grey, milliseconds(figure, 1)), t.line("p90", 1, milliseconds(figure, 0.9)), t.line("p50", 0, milliseconds(figure, 0.5))))
+		t.line("worst", grey, percentileMs(figure, 1)), t.line("p90", 1, percentileMs(figure, 0.9)), t.line("p50", 0, percentileMs(figure, 0.5))))
 }
 
 func (t *timeline) ratePanel() panel {
@@ -192,13 +192,13 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 	actual := t.line("actual", 2, ratio(a.HitKnown, func(r *analysis.Request) int32 { return r.Cached }))
 	p := plot("Expected and actual hits", "No request succeeded.", t.requestChart(axis{Label: "prompt tokens (%)", Max: 100}, "succeeded", isSuccess, expected, actual))
 	if a.Reuse == nil {
-		return p.noted(noHits)
+		return p.withNote(noHits)
 	}
 	return p
 }
 
-// moment spells a time of the run as its charts do, with so many decimals.
-func (t *timeline) moment(seconds float64, decimals int) string {
+// clockTime spells a time of the run as its charts do, with so many decimals.
+func (t *timeline) clockTime(seconds float64, decimals int) string {
 	scale := math.Pow10(decimals)
 	seconds = math.Round(max(0, seconds)*scale) / scale
 	minutes := int(seconds / 60)

@@ -166,7 +166,7 @@ func TestADistributionHasOnlyTheTimesOfRequests(t *testing.T) {
 
 func TestMomentsReadAsAClock(t *testing.T) {
 	short, long := &timeline{end: 600}, &timeline{end: 7200}
-	got := []string{short.moment(5.254, 2), short.moment(59.97, 1), long.moment(3051.6, 2), long.moment(3599.6, 0)}
+	got := []string{short.clockTime(5.254, 2), short.clockTime(59.97, 1), long.clockTime(3051.6, 2), long.clockTime(3599.6, 0)}
 	if want := []string{"0:05.25", "1:00.0", "0:50:51.60", "1:00:00"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -60,16 +60,16 @@ func (t *tally) worstHour() (worst *Hour) {
 		if targets.HasSLO() {
 			hour.SLOAttainment = stats.Ratio(counts.metSLO, counts.requests)
 		}
-		if worst == nil || slices.Compare(badness(targets, hour.SLOAttainment, hour.TTFT), badness(targets, worst.SLOAttainment, worst.TTFT)) > 0 {
+		if worst == nil || slices.Compare(severity(targets, hour.SLOAttainment, hour.TTFT), severity(targets, worst.SLOAttainment, worst.TTFT)) > 0 {
 			worst = hour
 		}
 	}
 	return worst
 }
 
-// badness ranks the parts of a run by how far they miss the SLO's target, and
+// severity ranks the parts of a run by how far they miss the SLO's target, and
 // then by TTFT p90. Above the target, attainments differ mostly by stray requests.
-func badness(targets folder.Targets, attainment *float64, ttft metrics.Stats) []float64 {
+func severity(targets folder.Targets, attainment *float64, ttft metrics.Stats) []float64 {
 	return []float64{max(0, targets.Attainment-stats.Or(attainment, 1)), stats.Or(ttft.P90, math.Inf(1))}
 }
 

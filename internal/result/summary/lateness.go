@@ -21,39 +21,39 @@ func (f *Facts) LosesMuchLoad(share float64) bool {
 
 // StalledShare estimates how much of their time sessions lost to a client that
 // did not run. A stall costs a session little while it has a turn to finish, so
-// each pulse's lateness is weighed against the time from one turn to the next.
+// each beat's lateness is weighed against the time from one turn to the next.
 func (f *Facts) StalledShare() float64 {
 	// However long turns are, a stall of seconds holds arrivals back and then sends them in a burst.
 	const longestTurnS = 5
 	turnS := min(longestTurnS, stats.Or(stats.Ratio(stats.Or(f.MeanLiveSessions, 0)*f.Windows.Steady.WallClockS, f.Attempted.Steady), longestTurnS))
-	late, pulses := SteadyBeats(f.Samples)
+	late, beats := SteadyBeats(f.Samples)
 	lost := 0.0
 	for _, seconds := range late {
 		lost += seconds / max(seconds, turnS)
 	}
-	return stats.Or(stats.Ratio(lost, pulses), 0)
+	return stats.Or(stats.Ratio(lost, beats), 0)
 }
 
-// SteadyBeats returns the lateness of the steady window's late pulses, and the
+// SteadyBeats returns the lateness of the steady window's late beats, and the
 // number of all. A sample covers the time since the one before, so the first of
 // the drain holds the window's end, and any stall that lasted beyond it.
-func SteadyBeats(samples []metrics.Sample) (late []float64, pulses int) {
+func SteadyBeats(samples []metrics.Sample) (late []float64, beats int) {
 	for _, sample := range samples {
 		if sample.Window != metrics.Warmup {
-			late, pulses = append(late, sample.LateBeatsS...), pulses+sample.Beats
+			late, beats = append(late, sample.LateBeatsS...), beats+sample.Beats
 		}
 		if sample.Window == metrics.Drain {
 			break
 		}
 	}
-	return late, pulses
+	return late, beats
 }
 
-// schedulingDelayP99 is over the pulses of the steady window. A pulse that was
+// schedulingDelayP99 is over the beats of the steady window. A beat that was
 // not late enough to be listed counts as on time.
 func schedulingDelayP99(samples []metrics.Sample) float64 {
-	late, pulses := SteadyBeats(samples)
-	rank := 0.99*float64(pulses-1) - float64(pulses-len(late))
+	late, beats := SteadyBeats(samples)
+	rank := 0.99*float64(beats-1) - float64(beats-len(late))
 	if len(late) == 0 || rank < 0 {
 		return 0
 	}

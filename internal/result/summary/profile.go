@@ -35,7 +35,7 @@ func (x *Excess) add(value, weight float64, limit int) {
 	}
 }
 
-// Large reports that a prediction rests on it.
+// Large reports whether enough of the load is beyond the limit to affect a prediction.
 func (x *Excess) Large() bool { return x.Beyond > mostBeyondRange*x.All }
 
 func (t *tally) addPrompt(r *metrics.Record) {

@@ -82,7 +82,7 @@ func (s *Figures) WorstStage(targets folder.Targets) (worst int, ok bool) {
 			continue
 		}
 		used++
-		if bad := badness(targets, stage.SLOAttainment, stage.TTFT); slices.Compare(bad, most) > 0 {
+		if bad := severity(targets, stage.SLOAttainment, stage.TTFT); slices.Compare(bad, most) > 0 {
 			worst, most = i, bad
 		}
 	}

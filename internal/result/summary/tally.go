@@ -54,7 +54,7 @@ func (t *tally) add(r *metrics.Record) {
 // primingErrors counts the priming requests that failed.
 func (t *tally) primingErrors() int {
 	count := 0
-	// The analysis accounts for the lines that cannot be read.
+	// The analysis counts the lines that cannot be read.
 	for record := range t.Run.Records(folder.PrimingFile) {
 		if record.Status == metrics.StatusError {
 			count++
@@ -128,7 +128,7 @@ func (t *tally) describeWindows() {
 
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
-	// The GPUs of a part of a run's shards served the other parts too.
+	// With only some of a run's shards, the same GPUs served load that is missing here.
 	if gpus := run.Settings.GPUs; gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
 	}

@@ -21,7 +21,7 @@ func (s *Figures) Throughput(gpus int) Throughput {
 	return Throughput{each(s.MeanLiveSessions), each(w.RequestsPerS), each(w.InputTokensPerS), each(w.OutputTokensPerS), each(w.GoodputTokensPerS)}
 }
 
-// PerGPU is that over the GPUs that the user says served it.
+// PerGPU is the throughput of one of the GPUs that --gpus counts.
 type PerGPU struct {
 	GPUs int `json:"gpus"`
 	Throughput

@@ -29,7 +29,7 @@ func TestWarningsAboutAnswers(t *testing.T) {
 		"a held start":          {first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.01) }), warning.StreamBunched, "30.0 ms above"},
 		"a hold that is small":  {change: first(100, func(r *metrics.Record) { r.EarlyTokens, r.TPOTS = 3, new(0.005) })},
 		"hidden reasoning":      {first(50, func(r *metrics.Record) { r.EarlyTokens, r.HiddenTokens = 3, 3 }), warning.ReasoningHidden, "50 requests"},
-		"a corrected prompt":    {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageExcludesCached }), warning.UsageCorrected, "their sum"},
+		"a corrected prompt":    {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageExcludesCached }), warning.UsageCorrected, "the sum of both"},
 		"an impossible count":   {first(1, func(r *metrics.Record) { r.UsageFault = metrics.UsageCachedAbovePrompt }), warning.UsageCorrected, "left out"},
 		"short replies":         {first(50, func(r *metrics.Record) { r.ActualOutputTokens = new(1) }), warning.LengthsDiffer, "60.0% of its planned output"},
 		"a cut prompt":          {first(1, func(r *metrics.Record) { r.InputLength, r.EffectiveInputLength = 3000, new(1000) }), warning.LengthsDiffer, "--max-context"},
@@ -56,7 +56,7 @@ func TestWarningsAboutAnswers(t *testing.T) {
 func TestALateClientIsBlamedForWhatItDistorted(t *testing.T) {
 	for says, change := range map[string]func(*metrics.Record){
 		"":                                     func(*metrics.Record) {},
-		"that is in the latencies":             func(r *metrics.Record) { r.KernelTimed = false },
+		"that delay is part of the latencies":  func(r *metrics.Record) { r.KernelTimed = false },
 		"20 of 100 requests were slow":         func(r *metrics.Record) { r.ConnectS, r.UploadS = new(0.015), new(0.015) },
 		"first token read together":            func(r *metrics.Record) { r.MergedReads, r.EarlyTokens = 1, 1 },
 		"(p99): 20 of 100 requests had tokens": func(r *metrics.Record) { r.MergedReads = 1 },

@@ -10,8 +10,8 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// leastDraw is the share of its mean load under which a seed's window stands for another rate.
-const leastDraw = 0.5
+// leastShareOfMean is the share of the mean load below which a window no longer stands for its session rate.
+const leastShareOfMean = 0.5
 
 // A Reason is a kind of doubt.
 type Reason string
@@ -22,7 +22,7 @@ const (
 	Lateness Reason = "lateness"
 	// ShortDrain cut the only requests that missed the SLO, before they broke a limit.
 	ShortDrain Reason = "short_drain"
-	// LightLoad is a tenth or more below what was asked for, by the way that the run was set up.
+	// LightLoad is at least a tenth below the load that was asked for, or is not steady.
 	LightLoad Reason = "light_load"
 	// ShortLengths are prompts or replies that the server made shorter than planned.
 	ShortLengths Reason = "short_lengths"
@@ -42,12 +42,12 @@ func (d Doubts) Has(reason Reason) bool { return d[reason] != "" }
 func (j *judge) doubts() Doubts {
 	d := Doubts{LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall()}
 	if j.latenessCouldDecide() {
-		d[Lateness] = j.lateParty()
+		d[Lateness] = j.describeLateness()
 	} else if j.drainDecides() {
 		d[ShortDrain] = "the SLO was missed only for requests that the end of the drain cut before they broke a limit; use a longer --drain"
 	}
 	if j.summary.Warned(warning.ClientLimited) && (j.ClientLimitErrors > 0 || j.clientLostLoad()) {
-		d[LostLoad] = j.lateParty()
+		d[LostLoad] = j.describeLateness()
 	}
 	return d
 }
@@ -65,11 +65,11 @@ func (j *judge) lateS() (late float64) {
 // drainDecides reports an SLO that is the only target missed, and only for the requests that the drain's end cut in time.
 func (j *judge) drainDecides() bool {
 	missed := len(j.summary.Missed)
-	return j.summary.Warned(warning.SteadyRequestsCut) && missed > 0 && missed == len(j.missedOf(figures{summary: j.summary}, nil)) &&
+	return j.summary.Warned(warning.SteadyRequestsCut) && missed > 0 && missed == len(j.misses(figures{summary: j.summary}, nil)) &&
 		!slices.ContainsFunc(j.Parts(), func(p summary.Part) bool { return j.missesSLO(p, p.AttainmentUncut) })
 }
 
-// lightLoad returns how the server was spared a tenth or more of the load that was asked for, or "".
+// lightLoad says how the server got less load than was asked for, or returns "".
 func (j *judge) lightLoad() string {
 	steady := &j.Windows.Steady
 	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
@@ -90,8 +90,8 @@ func (j *judge) lightLoad() string {
 		return "live sessions kept growing, so a longer run would do worse; lower --rate, or use a longer --warmup"
 	case j.PaceIsOff() && *j.Pace < 1:
 		return "turns went slower than in the trace, so the run carried " + units.PercentDown(*j.Pace) + " of its load; use a --warmup nearer to the life of a session"
-	case j.drawnShare() < leastDraw:
-		return "this seed drew a quiet window, with " + units.PercentDown(j.drawnShare()) + " of the requests that the rate brings; use a longer --duration, or another --seed"
+	case j.shareOfMeanLoad() < leastShareOfMean:
+		return "this seed gives a quiet window, with " + units.PercentDown(j.shareOfMeanLoad()) + " of the requests that the rate brings; use a longer --duration, or another --seed"
 	case sent < summary.LeastOfferedLoad && !j.Run.Settings.SkipOverlong:
 		return "only " + units.PercentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
 	}
@@ -116,9 +116,9 @@ func (j *judge) shortLengths() string {
 	return ""
 }
 
-// drawnShare returns the turns that the run's own arrivals put in the steady
+// shareOfMeanLoad returns the turns that the run's own arrivals put in the steady
 // window over their mean for all seeds. It is 1 where that is not known.
-func (j *judge) drawnShare() float64 {
+func (j *judge) shareOfMeanLoad() float64 {
 	if j.Pace == nil || len(j.Stages) > 1 {
 		return 1
 	}

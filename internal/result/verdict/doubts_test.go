@@ -107,8 +107,8 @@ func TestAStoppedClientGivesNoVerdict(t *testing.T) {
 		d.Command, d.Targets = folder.CommandReplay, targets
 		d.all(func(r *metrics.Record) { r.KernelTimed = true })
 		d.samples[8].Beats = 400
-		for pulse := range 400 { // 4 s
-			d.samples[8].LateBeatsS = append(d.samples[8].LateBeatsS, float64(pulse+1)/100)
+		for beat := range 400 { // 4 s
+			d.samples[8].LateBeatsS = append(d.samples[8].LateBeatsS, float64(beat+1)/100)
 		}
 		s := d.summarize(t)
 		if s.Verdict.State != Inconclusive || !strings.Contains(s.Verdict.Text, "the rates are wrong") || !strings.Contains(s.Warnings[0].Message, "tokens/s and goodput are wrong") {
@@ -117,7 +117,7 @@ func TestAStoppedClientGivesNoVerdict(t *testing.T) {
 	}
 }
 
-func TestALongTTFTDoesNotHideABentITL(t *testing.T) {
+func TestALongTTFTDoesNotHideADistortedITL(t *testing.T) {
 	for condition, want := range map[string]State{"itl_stats_s.p50<0.01": Inconclusive, "itl_stats_s.p50<0.5": Passed} {
 		d := healthy()
 		d.Targets.Require = []string{condition}
@@ -126,7 +126,7 @@ func TestALongTTFTDoesNotHideABentITL(t *testing.T) {
 		d.all(func(r *metrics.Record) {
 			r.TTFTS, r.TPOTS, r.KernelTimed, r.MergedReads, r.ITLMicros = new(5.0), new(0.02), true, 1, [][2]int64{{0, 3}, {80_000, 1}}
 		})
-		if s := d.summarize(t); s.Verdict.State != want || !s.Warned(warning.ClientLimited) || !strings.Contains(s.Warnings[0].Message, "bends their ITL") {
+		if s := d.summarize(t); s.Verdict.State != want || !s.Warned(warning.ClientLimited) || !strings.Contains(s.Warnings[0].Message, "distorts their ITL") {
 			t.Errorf("%s: %+v, with %v", condition, s.Verdict, s.Warnings)
 		}
 	}
@@ -146,6 +146,24 @@ func TestAShortDrainIsNoMissOfTheServer(t *testing.T) {
 		}
 		if got := d.summarize(t).Verdict; got.State != c.want || strings.Contains(got.Text, "longer --drain") != (c.want == Inconclusive) {
 			t.Errorf("%+v: %+v", c, got)
+		}
+	}
+}
+
+func TestAShortDrainExcusesOnlyTheStageThatItCut(t *testing.T) {
+	for slowInFirstStage, want := range map[int]State{5: Inconclusive, 6: Missed} {
+		d := healthy()
+		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+		// Each stage has 50 requests, and the drain cuts the last 8.
+		d.Settings.Stages = []folder.Stage{{Rate: 1, DurationS: 2.5}, {Rate: 1, DurationS: 7.5}}
+		for i := range slowInFirstStage {
+			d.records[i].TTFTS = new(2.0)
+		}
+		for i := 92; i < 100; i++ {
+			d.records[i].Status, d.records[i].LatencyS = metrics.StatusCancelled, new(0.5)
+		}
+		if s := d.summarize(t); s.Verdict.State != want || s.Doubts.Has(ShortDrain) != (want == Inconclusive) {
+			t.Errorf("%d slow requests: %+v, with the doubts %v", slowInFirstStage, s.Verdict, s.Doubts)
 		}
 	}
 }

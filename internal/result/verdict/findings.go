@@ -108,7 +108,7 @@ func (r *Result) failuresFinding() finding {
 		text = fmt.Sprintf("Worker %s failed %s of its %s. In all, %s", analysis.ShortName(w.Name), units.Count(w.ErrorCount), units.Counted(w.RequestCount, "request"), text)
 	}
 	if 2*steady.Errors[metrics.KindClientLimit] > steady.ErrorCount {
-		text += " That is the client's doing, not the server's."
+		text += " The client caused that, not the server."
 	}
 	return finding{weightFailures, text}
 }
@@ -205,7 +205,7 @@ func (r *Result) slowFinding() finding {
 	f.text += strings.Join(parts, " and ") + "." + cut
 	switch {
 	case ranked[0] == analysis.Unknown && r.Summary.Warned(warning.StreamBuffered):
-		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: mend that first."
+		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: fix that first."
 	case r.Analysis.Logs.Steps != nil || r.Analysis.Logs.Scrapes != nil:
 	case ranked[0] == analysis.Unknown:
 		f.text += " --scrape or --engine-logs would show queues and full pools."
@@ -231,7 +231,7 @@ func (r *Result) reuseFinding() finding {
 	case r.Summary.Completed.Steady == 0:
 		return finding{}
 	case r.Analysis.HitRatio == nil:
-		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but nothing tells how much of it the cache served.", expected)}
+		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but the run has no data on how much of it the cache served.", expected)}
 	case r.Analysis.Reuse == nil:
 		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*r.Analysis.HitRatio), expected)}
 	}
@@ -243,15 +243,15 @@ func (r *Result) reuseFinding() finding {
 			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}
 	}
 	if lost <= needed/20 {
-		return finding{0.1, text + ": next to no reuse was lost."}
+		return finding{0.1, text + ": almost no reuse was lost."}
 	}
 	share := lost / (lost + needed)
-	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, r.whereLost())}
+	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, r.describeLosses())}
 }
 
-// whereLost advises only where one cause is at least twice as large as any other,
+// describeLosses advises only where one cause is at least twice as large as any other,
 // or where moves are a likely cause of the evictions beside them.
-func (r *Result) whereLost() string {
+func (r *Result) describeLosses() string {
 	type loss struct {
 		tokens       int64
 		what, advice string
@@ -270,7 +270,7 @@ func (r *Result) whereLost() string {
 	losses := []loss{
 		moved,
 		evicted,
-		{u.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any split cluster that does not send it back"},
+		{u.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
 		{u.LostUnattributed, "of something that the records do not show", ""},
 	}
 	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })

@@ -9,7 +9,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// latenessCouldDecide lets the p99 of the lateness fall on every record, and sees whether that turns the verdict.
+// latenessCouldDecide assumes that every record is off by the p99 of the lateness, and sees whether that changes the verdict.
 func (j *judge) latenessCouldDecide() bool {
 	targets, steady := j.Run.Targets, &j.Windows.Steady
 	if !hasTargets(targets) || !j.summary.Warned(warning.ClientLimited) && !j.summary.Warned(warning.SimLimited) {
@@ -19,13 +19,13 @@ func (j *judge) latenessCouldDecide() bool {
 	if steady.Errors[metrics.KindClientLimit] > 0 || distrusted(warning.ClientLimited) || distrusted(warning.SimLimited) {
 		return true
 	}
-	// Hiccups do not bear on counts. And a miss under less load stands, unless it is the load that was judged.
+	// Short delays do not affect a target on counts. A miss under less load is still a miss, unless the target is on a rate.
 	missed, stalled := len(j.summary.Missed), max(j.SchedulingDelayP99, j.DispatchLagP99()) > summary.LongStallS
 	if j.clientLostLoad() && (slices.ContainsFunc(j.conditions, condition.onRates) || missed == 0 && (j.judgesSpeed() || stalled)) {
 		return true
 	}
 	timed := slices.DeleteFunc(slices.Clone(j.conditions), func(c condition) bool { return !c.onTimes() })
-	if missed > len(j.missedOf(figures{summary: j.summary}, timed)) {
+	if missed > len(j.misses(figures{summary: j.summary}, timed)) {
 		return false // it missed a target that lateness has no part in
 	}
 	late := j.SchedulingDelayP99 + j.SimLatenessP99
@@ -36,7 +36,7 @@ func (j *judge) latenessCouldDecide() bool {
 	if err != nil {
 		return true // the records are gone, so nothing rules it out
 	}
-	return (len(j.missedOf(figures{summary: &Summary{Figures: shifted.Figures}}, timed)) == 0) != (missed == 0)
+	return (len(j.misses(figures{summary: &Summary{Figures: shifted.Figures}}, timed)) == 0) != (missed == 0)
 }
 
 // clientLostLoad reports whether the server was spared much of its load while sessions waited for the client.
@@ -51,8 +51,8 @@ func (j *judge) clientLostLoad() bool {
 	return j.LosesMuchLoad(lost)
 }
 
-// lateParty says who was late, and what to change.
-func (j *judge) lateParty() string {
+// describeLateness says who was late, and what to change.
+func (j *judge) describeLateness() string {
 	switch {
 	case !j.summary.Warned(warning.ClientLimited):
 		return "the simulator ran late enough to decide the verdict; free some CPU, or use --virtual"

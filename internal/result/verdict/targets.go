@@ -34,7 +34,7 @@ func CheckTargets(targets folder.Targets) error {
 
 // missedTargets returns a sentence for each target that the run did not meet.
 func (j *judge) missedTargets(analyzed *analysis.Analysis) []string {
-	sentences := append([]string{}, j.missedOf(figures{j.summary, analyzed}, j.conditions)...)
+	sentences := append([]string{}, j.misses(figures{j.summary, analyzed}, j.conditions)...)
 	for _, code := range j.Run.Targets.FailOn {
 		if j.summary.Warned(code) {
 			sentences = append(sentences, fmt.Sprintf("the run has the warning %s, which --fail-on names", code))
@@ -43,8 +43,8 @@ func (j *judge) missedTargets(analyzed *analysis.Analysis) []string {
 	return sentences
 }
 
-// missedOf returns a sentence for each miss of the SLO, and for each of some conditions that does not hold.
-func (j *judge) missedOf(f figures, conditions []condition) (sentences []string) {
+// misses returns a sentence for each miss of the SLO, and for each of some conditions that does not hold.
+func (j *judge) misses(f figures, conditions []condition) (sentences []string) {
 	for _, p := range f.summary.Parts() {
 		switch target := j.Run.Targets.Attainment; {
 		case !j.missesSLO(p, p.SLOAttainment):

@@ -35,7 +35,7 @@ type Verdict struct {
 
 func (j *judge) verdict() Verdict {
 	run := j.Run
-	counts := fmt.Sprintf("%s of %s succeeded.", units.Count(j.Completed.Steady), units.Counted(j.Attempted.Steady, "steady request"))
+	successes := fmt.Sprintf("%s of %s succeeded.", units.Count(j.Completed.Steady), units.Counted(j.Attempted.Steady, "steady request"))
 	failed := j.Errored.Warmup + j.Errored.Steady + j.Errored.Drain
 	switch {
 	case j.Successes() == 0 && failed > 0:
@@ -43,15 +43,15 @@ func (j *judge) verdict() Verdict {
 	case j.Successes() == 0 && j.PrimingErrors > 0 && j.Stop != folder.StopInterrupted:
 		return Verdict{NothingSucceeded, fmt.Sprintf("No request succeeded: priming failed for %s.", units.Counted(j.PrimingErrors, "session"))}
 	case j.Interrupted:
-		return j.stoppedVerdict(counts)
+		return j.stoppedVerdict(successes)
 	case j.Stop == folder.StopFailed:
-		return Verdict{NoVerdict, "The run reached its end, but something failed that its figures depend on. " + counts}
+		return Verdict{NoVerdict, "The run reached its end, but something failed that its figures depend on. " + successes}
 	case j.Attempted.Steady == 0:
 		return Verdict{NothingSucceeded, "No request was sent in the steady window."}
 	case j.Completed.Steady == 0:
 		return Verdict{NothingSucceeded, "No request of the steady window succeeded."}
 	case !hasTargets(run.Targets):
-		return Verdict{NoVerdict, counts + " No targets were set."}
+		return Verdict{NoVerdict, successes + " No targets were set."}
 	case j.summary.Doubts.Has(Lateness) || j.summary.Doubts.Has(ShortDrain):
 		return Verdict{Inconclusive, "Inconclusive: " + cmp.Or(j.summary.Doubts[Lateness], j.summary.Doubts[ShortDrain]) + "."}
 	case len(j.summary.Missed) > 0:
@@ -66,7 +66,7 @@ func (j *judge) verdict() Verdict {
 	if caveats := j.caveats(); caveats != nil {
 		text += ", but " + strings.Join(caveats, ", and ")
 	}
-	return Verdict{Passed, text + ". " + counts}
+	return Verdict{Passed, text + ". " + successes}
 }
 
 // caveats returns what a pass must not be quoted without.
@@ -79,14 +79,14 @@ func (j *judge) caveats() (caveats []string) {
 	}
 	// A stage that is short beside its sessions shows a surge, and not that its rate can be kept up.
 	if peak := slices.MaxFunc(j.Parts(), func(a, b summary.Part) int { return cmp.Compare(a.Rate, b.Rate) }); peak.Stage > 0 {
-		if share := j.longRunShare(peak.RequestCount+peak.SkippedCount, peak.Rate, peak.WallClockS); share < leastDraw {
+		if share := j.longRunShare(peak.RequestCount+peak.SkippedCount, peak.Rate, peak.WallClockS); share < leastShareOfMean {
 			caveats = append(caveats, fmt.Sprintf("%s had only %s of the requests that its rate brings in the long run", partName(peak), units.PercentDown(share)))
 		}
 	}
 	return caveats
 }
 
-func (j *judge) stoppedVerdict(counts string) Verdict {
+func (j *judge) stoppedVerdict(successes string) Verdict {
 	run := j.Run
 	v := Verdict{Interrupted, "The run was interrupted"}
 	switch {
@@ -111,7 +111,7 @@ func (j *judge) stoppedVerdict(counts string) Verdict {
 	if hasTargets(run.Targets) {
 		v.Text += ", so the targets are not shown to hold"
 	}
-	v.Text += ". " + counts
+	v.Text += ". " + successes
 	return v
 }
 

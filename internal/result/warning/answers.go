@@ -9,7 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// blamesServer reports that so many streams are more than chance bunches, and
+// blamesServer reports that too many streams came in bunches for chance, and
 // that neither a late client nor a late simulator explains them.
 func (f *facts) blamesServer(streams int) bool {
 	return 4*streams > f.Answers.Streams && f.clientLimited() == "" && f.simLimited() == ""
@@ -34,7 +34,7 @@ func (f *facts) streamBunched() string {
 		return ""
 	}
 	return fmt.Sprintf("In %d of %d replies the first tokens came in a bunch, so their TTFT is about %s above the engine's; TPOT leaves those tokens out. "+
-		"A gateway's buffer, a router that waits for a delayed ACK, a parser or a slow detokenizer holds them back; turnload probe tells the first two.",
+		"A gateway's buffer, a router that waits for a delayed ACK, a parser or a slow detokenizer holds them back; turnload probe detects the first two.",
 		a.Bunched, a.Streams, units.Seconds(a.BunchDelayS/float64(a.Bunched)))
 }
 
@@ -52,7 +52,7 @@ func (f *facts) usageCorrected() string {
 	case a.CachedAbovePrompt > 0:
 		return fmt.Sprintf("For %s the server called more tokens cached than the prompt had, so those counts are left out. Use --scrape for a hit ratio.", requests(a.CachedAbovePrompt))
 	case a.ExcludesCached > 0:
-		return fmt.Sprintf("For %s the server's count of the prompt left out the cached tokens, as the length that was sent shows. The figures have their sum.", requests(a.ExcludesCached))
+		return fmt.Sprintf("For %s the server's count of the prompt left out the cached tokens, as the length that was sent shows. The figures use the sum of both.", requests(a.ExcludesCached))
 	}
 	return ""
 }
@@ -61,7 +61,7 @@ func (f *facts) toolsIgnored() string {
 	if f.Run.Settings.Tools == 0 || f.Answers.Count == 0 || f.Answers.WithTools > 0 {
 		return ""
 	}
-	return "The server counts no tokens for the tools, so its chat template or a gateway leaves them out. Prompts have their length all the same, but do not share the tools as a prefix."
+	return "The server counts no tokens for the tools, so its chat template or a gateway leaves them out. Prompts still have their planned length, but do not share the tools as a prefix."
 }
 
 func (f *facts) workerUnnamed() string {

@@ -16,12 +16,12 @@ func (f *facts) cachedTokensMissing() string {
 	case f.Completed.Steady == 0 || stats.Or(f.analysis.CacheSource, "") == analysis.FromBreakdown:
 		return ""
 	case f.Cache.MissingCounts > 0:
-		return fmt.Sprintf("The count of cached tokens is missing from %d of %d answers, though others have an explicit 0, so usage tells the hit ratio of the rest only. A gateway may be dropping the count.",
+		return fmt.Sprintf("The count of cached tokens is missing from %d of %d answers, though others have an explicit 0, so the hit ratio covers only the answers that have it. A gateway may be dropping the count.",
 			f.Cache.MissingCounts, f.Completed.Steady)
 	case steady.TotalCachedTokens != nil:
 		return ""
 	case hits != nil:
-		return fmt.Sprintf("The answers have no count of cached tokens, so the hit ratio of %s is by the workers' counters, which include any other client, and nothing tells where reuse was lost. %s",
+		return fmt.Sprintf("The answers have no count of cached tokens, so the hit ratio of %s is by the workers' counters, which include any other client, and the run cannot show where reuse was lost. %s",
 			units.Percent(*hits), advice)
 	}
 	return "The server reported no cached tokens, so the hit ratio is unknown. " + advice
@@ -30,7 +30,7 @@ func (f *facts) cachedTokensMissing() string {
 func (f *facts) cachedAboveExpected() string {
 	const (
 		warm    = "the cache was warm from a run with the same --salt"
-		causes  = "Either " + warm + ", or a decode worker counts transferred tokens as cached. The analysis takes hits from the prefill workers where it has the proxy's breakdown or their --scrape."
+		causes  = "Either " + warm + ", or a decode worker counts transferred tokens as cached. With the proxy's breakdown or a --scrape of the prefill workers, the analysis takes the hits from those."
 		tooMany = "The server reported %.0f%% of prompt tokens as cached, but this run can explain only %.0f%%. %s"
 	)
 	steady, c, hits := &f.Windows.Steady, &f.Cache, f.analysis.HitRatio
@@ -47,7 +47,7 @@ func (f *facts) cachedAboveExpected() string {
 	case c.AbovePrompt && steady.PrefixCacheHitRatio == nil:
 		return "The server called more tokens cached than a prompt had, so its count of the prompt must leave them out. Its usage gives no hit ratio, and the input tokens are too few. Use --scrape."
 	case c.NewPromptsCached() && hits != nil:
-		return fmt.Sprintf("Even new prompts came back as cached, so the hit ratio of %s is by the workers' counters. Either %s, or this is a split cluster: then give each --scrape its role.", units.Percent(*hits), warm)
+		return fmt.Sprintf("Even new prompts came back as cached, so the hit ratio of %s is by the workers' counters. Either %s, or this is a disaggregated cluster: then give each --scrape its role.", units.Percent(*hits), warm)
 	case c.NewPromptsCached():
 		return "Even new prompts came back as cached, so the server's count says nothing of reuse and the hit ratio is left out. " + causes
 	case c.CannotExplain(cached):

@@ -43,15 +43,15 @@ func (f *facts) delayHarm(delay, lag float64) string {
 	kernelTimed := 10*t.KernelTimed > 9*t.Count
 	switch {
 	case !kernelTimed && inTTFT:
-		harms = append(harms, "that is in the latencies")
+		harms = append(harms, "that delay is part of the latencies")
 	case !kernelTimed && f.DistortsITL(delay):
-		harms = append(harms, "that is in ITL and TPOT")
+		harms = append(harms, "that delay is part of ITL and TPOT")
 	case inTTFT:
 		add(t.SlowToSend, "were slow to connect or upload, which is in their TTFT")
 		add(t.LateFirstToken, "had their first token read together with later ones, which is in their TTFT")
 		fallthrough
 	case f.DistortsITL(delay):
-		add(t.Merged, "had tokens that were read late, which bends their ITL and may bend their TPOT")
+		add(t.Merged, "had tokens that were read late, which distorts their ITL and may distort their TPOT")
 	}
 	if inTTFT && f.DistortsTTFT(lag) && !Has(f.Run.Warnings, StartedLate) {
 		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))

@@ -17,7 +17,7 @@ func (f *facts) notSteady() string {
 	first, last := f.LiveNear(f.WarmupEndUnix), f.LiveNear(f.SteadyEndUnix)
 	explained := f.Run.Share() * (f.Run.ExpectedLiveAtEnd - f.Run.ExpectedLiveAtStart)
 	if !f.Interrupted && f.Run.Ending.PlannedGrowth != nil {
-		explained = float64(*f.Run.Ending.PlannedGrowth) // which leaves out the luck of the arrivals
+		explained = float64(*f.Run.Ending.PlannedGrowth) // which leaves out the variance of the arrivals
 	}
 	explained = max(0, explained) // a server that is faster than the trace has fewer sessions to lose
 	if float64(last-first) <= explained+3*math.Sqrt(float64(first+last)) || f.rampLevelledOff() {
@@ -59,11 +59,11 @@ func (f *facts) offPace() string {
 	if cold := stats.Or(f.OfferedLoadFraction, 1); pace > 1 && cold < summary.LeastOfferedLoad && pace*cold <= 1 {
 		return "" // the cold start takes more load away than the pace adds
 	}
-	speed, figures := "slower", "flatter the server"
+	speed, figures := "slower", "make the server look faster than it is"
 	if pace > 1 {
-		speed, figures = "faster", "are too hard on the server"
+		speed, figures = "faster", "make the server look slower than it is"
 	}
-	return fmt.Sprintf("Turns went %s than the trace's timing has them, so the steady window got %s of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
+	return fmt.Sprintf("Turns went %s than in the trace, so the steady window got %s of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
 		speed, units.PercentDown(pace), pace*f.Run.Settings.Rate, figures)
 }
 
@@ -72,7 +72,7 @@ func (f *facts) warmupTooShort() string {
 	if stats.Or(f.OfferedLoadFraction, 1) >= summary.LeastOfferedLoad || f.Completed.Steady == 0 || outweighed {
 		return ""
 	}
-	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the figures flatter the server. Use --warm-start, or a longer --warmup.",
+	return fmt.Sprintf("The steady window carries only %.0f%% of the requests that this session rate brings in the long run, so the server looks faster than it is. Use --warm-start, or a longer --warmup.",
 		math.Floor(100**f.OfferedLoadFraction))
 }
 
@@ -81,7 +81,7 @@ func (f *facts) turnsSkipped() string {
 	if skipped == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The context limit of %d tokens kept back %s, so the load lacks its longest prompts. Use --shrink, or a server with a longer context.",
+	return fmt.Sprintf("The context limit of %d tokens made the run skip %s, so the load lacks its longest prompts. Use --shrink, or a server with a longer context.",
 		f.Run.Settings.MaxContext, requests(skipped))
 }
 

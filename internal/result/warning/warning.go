@@ -125,16 +125,16 @@ func (f *facts) workerDown() string {
 	if len(f.analysis.Outages) == 0 {
 		return ""
 	}
-	return f.analysis.Outages[0].Describe() + ", so the figures are not those of the whole cluster in good health."
+	return f.analysis.Outages[0].Describe() + ", so the figures do not describe a healthy cluster."
 }
 
 func unusedScrape(s analysis.UnusedScrape) folder.Warning {
 	switch {
 	case s.RelaysInTurn:
-		return folder.Warning{Code: ScrapeRelayed, Message: fmt.Sprintf("%s %s. Its scrapes are in no figure.", s.Name, schema.RelayAdvice)}
+		return folder.Warning{Code: ScrapeRelayed, Message: fmt.Sprintf("%s %s. Its scrapes are ignored.", s.Name, schema.RelayAdvice)}
 	case s.RelaysOneWorker:
 		return folder.Warning{Code: ScrapeRelayed, Message: fmt.Sprintf("%s is the run's endpoint, but its page counts only %s of the run's first tokens. "+
-			"It must be a router that relays one worker's page; scrape each worker at its own address. Its scrapes are in no figure.", s.Name, units.Count(s.FirstTokens))}
+			"It must be a router that relays one worker's page; scrape each worker at its own address. Its scrapes are ignored.", s.Name, units.Count(s.FirstTokens))}
 	}
 	return folder.Warning{Code: ScrapeFailed, Message: fmt.Sprintf("No scrape of %s succeeded: %s", s.Name, s.FirstError)}
 }
@@ -155,12 +155,12 @@ func (f *facts) stoppedEarly() string {
 
 func (f *facts) recordsUnreadable() string {
 	if f.UnreadableRecords == 0 && f.UnreadableSamples > 0 {
-		return fmt.Sprintf("Lines of %s that could not be read: %d. Live sessions and the client's lateness are of the rest.", folder.SamplesFile, f.UnreadableSamples)
+		return fmt.Sprintf("Lines of %s that could not be read: %d. Live sessions and the client's lateness come from the other lines.", folder.SamplesFile, f.UnreadableSamples)
 	}
 	if f.UnreadableRecords == 0 {
 		return ""
 	}
-	return fmt.Sprintf("Lines of the records that could not be read, and are in no figure: %d. The first: %v.", f.UnreadableRecords, f.FirstUnreadable)
+	return fmt.Sprintf("Lines of the records that could not be read, and are left out of all figures: %d. The first: %v.", f.UnreadableRecords, f.FirstUnreadable)
 }
 
 // mostFailed reports a run whose failures leave no room for other advice.
