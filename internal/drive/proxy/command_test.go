@@ -62,7 +62,7 @@ func TestRealLlamaCachesMoreUnderAffinity(t *testing.T) {
 	// With more slots, a prompt is out of reach until another displaces it from its own.
 	workers := testenv.Llama(t, "-np", "1") + "," + testenv.Llama(t, "-np", "1")
 	// Three sessions of four turns, which grow by 600 tokens a turn. An odd
-	// number of sessions keeps the rotation from being sticky by luck.
+	// number of sessions keeps the rotation from being sticky by chance.
 	var rows []byte
 	for turn := range 4 {
 		for session := range 3 {

@@ -55,6 +55,7 @@ func DefaultConfig() Config {
 // Resolved returns c with a value for each setting that was left open.
 func (c Config) Resolved() Config {
 	c.Policy, c.BlockSize = cmp.Or(c.Policy, DefaultPolicy), cmp.Or(c.BlockSize, DefaultBlockSize)
+	c.PrefillRouting = cmp.Or(c.PrefillRouting, InTurn)
 	return c
 }
 

@@ -2,11 +2,11 @@ package route
 
 import "github.com/turnload/turnload/internal/schema"
 
-// RoundRobin takes the workers in turn. InTurn is its name in a disaggregated cluster.
-const (
-	RoundRobin PolicyName = "round_robin"
-	InTurn                = "rr"
-)
+// RoundRobin takes the workers in turn.
+const RoundRobin PolicyName = "round_robin"
+
+// InTurn is the name of RoundRobin in a disaggregated cluster.
+const InTurn = "rr"
 
 type roundRobin struct{ rotation }
 
