@@ -42,7 +42,6 @@ func (t *Trace) keep(origin time.Duration, wanted func(*Session) bool, end time.
 		}
 	})
 	edited.cloneNodes()
-	edited.markSharing()
 	if !t.Origin.IsZero() {
 		edited.Origin = t.Origin.Add(origin)
 	}

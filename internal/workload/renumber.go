@@ -12,7 +12,6 @@ func (t *Trace) Renumbered() *Trace {
 	fresh.IDFormat = IDFormat{}
 	fresh.Sessions = cloneSessions(t.Sessions, &fresh)
 	fresh.cloneNodes()
-	fresh.markSharing()
 	for i, session := range fresh.Sessions {
 		session.rename("s" + strconv.Itoa(i+1))
 	}

@@ -85,7 +85,6 @@ func (t *Trace) Edit(change func(*Trace)) *Trace {
 	change(&edited)
 	if edited.Totals().Requests < t.Totals().Requests {
 		edited.cloneNodes()
-		edited.markSharing()
 	}
 	for _, session := range edited.Sessions {
 		session.schedule(0)
@@ -93,7 +92,7 @@ func (t *Trace) Edit(change func(*Trace)) *Trace {
 	return &edited
 }
 
-// cloneNodes gives the turns nodes of their own, numbered as before but not marked.
+// cloneNodes gives the turns nodes of their own, numbered as before, and counts anew who shares them.
 func (t *Trace) cloneNodes() {
 	clones := map[*Node]*Node{}
 	for session := range t.AllSessions() {
@@ -108,6 +107,7 @@ func (t *Trace) cloneNodes() {
 			*link = clones[*link]
 		}
 	}
+	t.markSharing()
 }
 
 func cloneSessions(sessions []*Session, owner *Trace) []*Session {

@@ -83,10 +83,7 @@ func (u *loggedUsage) reconcile() {
 // cacheCounts finds the prompt lengths that leave out cached tokens. Loggers use
 // the same names whether or not they do, and a row proves it only if its cached tokens
 // exceed its prompt. So what most rows of a source show is taken to hold for all of them.
-type cacheCounts struct {
-	bySource  map[traffic.Name][]cacheCount
-	corrected []*traffic.Call
-}
+type cacheCounts map[traffic.Name][]cacheCount
 
 type cacheCount struct {
 	call          *traffic.Call
@@ -94,20 +91,17 @@ type cacheCount struct {
 }
 
 // set gives a call its counts. A source is one logger's rows of one model.
-func (cc *cacheCounts) set(c *traffic.Call, u loggedUsage, source traffic.Name) {
+func (bySource cacheCounts) set(c *traffic.Call, u loggedUsage, source traffic.Name) {
 	c.Input, c.Output, c.Cached = u.input, u.output, u.cacheRead
-	if u.inputIsWhole || u.input == wire.Unreported || max(u.cacheRead, u.cacheWrite) <= 0 {
-		return
+	if !u.inputIsWhole && u.input != wire.Unreported && max(u.cacheRead, u.cacheWrite) > 0 {
+		bySource[source] = append(bySource[source], cacheCount{c, max(0, u.cacheRead), max(0, u.cacheWrite)})
 	}
-	if cc.bySource == nil {
-		cc.bySource = map[traffic.Name][]cacheCount{}
-	}
-	cc.bySource[source] = append(cc.bySource[source], cacheCount{c, max(0, u.cacheRead), max(0, u.cacheWrite)})
 }
 
-// settle makes every Input a whole prompt. Some loggers include the reads but not the writes.
-func (cc *cacheCounts) settle() {
-	for _, counts := range cc.bySource {
+// settle makes every Input a whole prompt, and returns the calls that it changes.
+// Some loggers include the reads but not the writes.
+func (bySource cacheCounts) settle() (corrected []*traffic.Call) {
+	for _, counts := range bySource {
 		// Each row votes: +1 if it shows that the tokens were left out, and -1 if they may be included.
 		readsLeftOut, writesLeftOut := 0, 0
 		for _, n := range counts {
@@ -123,10 +117,11 @@ func (cc *cacheCounts) settle() {
 				n.call.Input = min(logged+n.written, workload.MaxTokens)
 			}
 			if n.call.Input != logged {
-				cc.corrected = append(cc.corrected, n.call)
+				corrected = append(corrected, n.call)
 			}
 		}
 	}
+	return corrected
 }
 
 func vote(tokens, room int) int {
@@ -137,13 +132,4 @@ func vote(tokens, room int) int {
 		return 1
 	}
 	return -1
-}
-
-// note counts the corrected calls, once those that are no requests have been dropped.
-func (cc *cacheCounts) note(in *input) {
-	for _, c := range cc.corrected {
-		if in.logs.Holds(c) {
-			in.counts["prompts to whose length the cached tokens were added, as the log's counts leave them out"]++
-		}
-	}
 }

@@ -19,8 +19,7 @@ type liteLLM struct {
 	// Each field that may be JSON in a string has a parser of its own.
 	metadata, request, messages, response fastjson.Parser
 
-	rows   []liteLLMRow
-	counts cacheCounts
+	rows []liteLLMRow
 }
 
 // isLiteLLM takes a row, or a page of them as the proxy's API returns it.
@@ -30,10 +29,8 @@ func isLiteLLM(rec *record) bool {
 }
 
 func (d *liteLLM) finish(in *input) error {
-	d.counts.settle()
 	rows := slices.DeleteFunc(d.rows, func(r liteLLMRow) bool { return !in.logs.Holds(r.Call) })
 	in.counts[countedRepeats] += mergeRepeatedRows(rows) + mergeBridgedRows(rows)
-	d.counts.note(in)
 	return nil
 }
 
@@ -136,7 +133,7 @@ func (d *liteLLM) add(in *input, rec *record, kind callType, usage loggedUsage) 
 	// A group is one model to the client, whichever deployment answers.
 	c.Model = in.model([]byte(cmp.Or(rec.id("model_group"), rec.id("model"))))
 	c.Session, c.LooseSession = traffic.NameOf([]byte(cmp.Or(rec.id("session_id"), rec.id("trace_id")))), true
-	d.counts.set(c, usage, traffic.NameOf([]byte(string(kind)+" "+rec.id("model"))))
+	in.logs.cacheCounts.set(c, usage, traffic.NameOf([]byte(string(kind)+" "+rec.id("model"))))
 	d.rows = append(d.rows, newLiteLLMRow(c, rec, kind))
 	return c
 }

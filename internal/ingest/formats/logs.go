@@ -22,7 +22,8 @@ import (
 type logs struct {
 	*traffic.Log
 	// formats are those that the files were in, in the order of their first use.
-	formats []*format
+	formats     []*format
+	cacheCounts cacheCounts
 	// torn counts the rows that are not JSON, such as one that is still being written.
 	torn      int
 	firstTorn string
@@ -33,7 +34,7 @@ func (l *logs) passOver(where string) { l.torn, l.firstTorn = l.torn+1, cmp.Or(l
 // startLog notes that a file is a log, in the current format.
 func (in *input) startLog() {
 	if in.logs == nil {
-		in.logs = &logs{Log: traffic.NewLog(in.Builder)}
+		in.logs = &logs{Log: traffic.NewLog(in.Builder), cacheCounts: cacheCounts{}}
 	}
 	if !slices.Contains(in.logs.formats, in.format) {
 		in.logs.formats = append(in.logs.formats, in.format)
@@ -44,6 +45,7 @@ func (in *input) startLog() {
 }
 
 func (in *input) finishLogs() error {
+	corrected := in.logs.cacheCounts.settle()
 	var names []string
 	for _, f := range in.logs.formats {
 		if err := f.decoder.finish(in); err != nil {
@@ -51,6 +53,8 @@ func (in *input) finishLogs() error {
 		}
 		names = append(names, f.name)
 	}
+	corrected = slices.DeleteFunc(corrected, func(c *traffic.Call) bool { return !in.logs.Holds(c) }) // the decoders have dropped some
+	in.counts["prompts to whose length the cached tokens were added, as the log's counts leave them out"] = len(corrected)
 	slices.Sort(names)
 	in.Trace.Format = strings.Join(names, "+")
 	in.noteCounts()

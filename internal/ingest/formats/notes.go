@@ -28,7 +28,9 @@ func (in *input) noteCounts() {
 type nameSet []string
 
 func (set *nameSet) add(name []byte) {
-	if len(name) > 0 && len(*set) < maxKeysListed && !slices.Contains(*set, string(name)) {
+	// This runs for every key of every row, and the comparison copies nothing.
+	known := slices.ContainsFunc(*set, func(other string) bool { return other == string(name) })
+	if !known && len(name) > 0 && len(*set) < maxKeysListed {
 		*set = append(*set, string(name))
 	}
 }

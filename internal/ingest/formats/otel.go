@@ -20,7 +20,6 @@ type otel struct {
 	spans map[traffic.Name]*span
 	// calls holds the spans that describe a request, and undescribed those that name a model but have neither counts nor text.
 	calls, undescribed []*span
-	counts             cacheCounts
 
 	// scope names the library whose spans are being read.
 	scope string
@@ -135,7 +134,7 @@ func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage
 
 	engineKey := a.firstKey("gen_ai.latency.e2e", "gen_ai.latency.time_to_first_token")
 	logger := d.scope + " " + engineKey
-	d.counts.set(c, usage, nameOf(logger, a.model()))
+	in.logs.cacheCounts.set(c, usage, nameOf(logger, a.model()))
 	s.call, s.loggers, s.responseID = c, []traffic.Name{nameOf(logger)}, nameOf(a.first("gen_ai.response.id", "gen_ai.request.id"))
 	s.byEngine = engineKey != ""
 	s.prefill = s.byEngine && a.id("gen_ai.request.max_tokens") == "1"
@@ -143,7 +142,6 @@ func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage
 }
 
 func (d *otel) finish(in *input) error {
-	d.counts.settle()
 	d.calls = slices.DeleteFunc(d.calls, func(s *span) bool { return !in.logs.Holds(s.call) })
 	in.counts[countedRepeats] += d.mergeRepeats()
 	d.inherit()
@@ -153,6 +151,5 @@ func (d *otel) finish(in *input) error {
 	in.NoteCount(d.lostRequests(), "spans passed over that name a model, but have no token counts, nor the whole text to estimate them from")
 	agents := slices.DeleteFunc(d.calls, func(s *span) bool { return !s.sums || s.call.Dropped })
 	in.NoteCount(len(agents), "agents' spans that play as one request each, as the log has only the sum of their usage")
-	d.counts.note(in)
 	return nil
 }

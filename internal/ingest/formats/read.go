@@ -158,14 +158,15 @@ func (in *input) decode(rec *record) error {
 	if rec.err == nil {
 		in.format.decoder.decode(in, rec)
 	}
-	if errors.Is(rec.err, errMissing) && !in.started {
+	switch {
+	case rec.err == nil:
+		if !in.Commit() {
+			rec.fail(in.format.timeKey, "%w", in.errFarApart())
+		}
+	case errors.Is(rec.err, errMissing) && !in.started:
 		rec.err = fmt.Errorf("%w; the first row was read as %s, %s", rec.err, in.format.name, in.suggestMap(rec))
-	}
-	if errors.Is(rec.err, errOutOfRange) {
+	case errors.Is(rec.err, errOutOfRange):
 		rec.err = fmt.Errorf("%w; check %s", rec.err, in.Names.TimeUnit)
-	}
-	if rec.err == nil && !in.Commit() {
-		rec.fail(in.format.timeKey, "%v", in.errFarApart())
 	}
 	if rec.err != nil {
 		in.Rollback()
@@ -192,18 +193,10 @@ func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, 
 	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", in.errFarApart()))
 }
 
-// suggestMap is suggestMap for a record that nearly fits the trace's format.
-func (in *input) suggestMap(rec *record) string {
-	if in.unit == time.Millisecond && in.options.TimeUnit == 0 {
-		return suggestMap(rec, in.Names.Map) + " and " + in.Names.TimeUnit + " ms"
-	}
-	return suggestMap(rec, in.Names.Map)
-}
-
 func (in *input) chooseFormat(rec *record) {
 	in.format = cmp.Or(in.mapped, in.formatOf(rec))
 	if in.format == nil {
-		rec.err = unknownKeys(rec, in.Names.Map)
+		rec.err = in.unknownKeys(rec)
 		return
 	}
 	if in.format.isLog {

@@ -51,7 +51,7 @@ func (in *input) records(name *string, file io.Reader) iter.Seq2[*record, error]
 			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
 				err = scanJSON(name, text, limit, emit)
 			} else if header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<' {
-				err = unknownKeys(header.record(), in.Names.Map)
+				err = in.unknownKeys(header.record())
 			} else {
 				err = unknownContent(start)
 			}

@@ -27,15 +27,7 @@ func unixUnit(timestamp []byte) time.Duration {
 }
 
 func unitName(unit time.Duration) string {
-	switch unit {
-	case time.Second:
-		return "seconds"
-	case time.Millisecond:
-		return "milliseconds"
-	case time.Microsecond:
-		return "microseconds"
-	}
-	return "nanoseconds"
+	return cmp.Or(map[time.Duration]string{time.Second: "seconds", time.Millisecond: "milliseconds", time.Microsecond: "microseconds"}[unit], "nanoseconds")
 }
 
 // A timestampStyle is what is known of how a trace writes its timestamps.

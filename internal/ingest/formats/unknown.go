@@ -8,17 +8,18 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/valyala/fastjson"
 )
 
 // unknownKeys is the error for a record that fits no format.
-func unknownKeys(rec *record, mapOption string) error {
-	return errors.New("unknown format, " + suggestMap(rec, mapOption))
+func (in *input) unknownKeys(rec *record) error {
+	return errors.New("unknown format, " + in.suggestMap(rec))
 }
 
 // suggestMap lists a record's keys, and the mapping that they suggest.
-func suggestMap(rec *record, mapOption string) string {
+func (in *input) suggestMap(rec *record) string {
 	paths := appendPaths(nil, "", rec.object)
 	var pairs []string
 	for _, guess := range []struct{ key, pattern, otherwise string }{
@@ -39,7 +40,10 @@ func suggestMap(rec *record, mapOption string) string {
 	if strings.ContainsAny(mapping, " ()") {
 		mapping = "'" + mapping + "'"
 	}
-	return fmt.Sprintf("with the keys %.400q; to read it, start from %s %s", strings.Join(paths, ", "), mapOption, mapping)
+	if in.unit == time.Millisecond && in.options.TimeUnit == 0 { // the record nearly fits a format in milliseconds
+		mapping += " and " + in.Names.TimeUnit + " ms"
+	}
+	return fmt.Sprintf("with the keys %.400q; to read it, start from %s %s", strings.Join(paths, ", "), in.Names.Map, mapping)
 }
 
 // plainKey matches the keys that are safe to paste into a shell, in single quotes at most.

@@ -18,7 +18,6 @@ func (a *attempt) record() metrics.Record {
 		TurnID:                turn.ID,
 		ChatID:                metrics.ID(turn.ChatID),
 		SourceSessionID:       s.ID,
-		RequestType:           nonZero(turn.Type),
 		TraceTimestampS:       turn.Start.Round(time.Microsecond).Seconds(),
 		Window:                r.Windows.At(a.due),
 		EndpointURL:           r.server.Endpoints[s.endpoint()],
@@ -30,6 +29,9 @@ func (a *attempt) record() metrics.Record {
 		SystemPromptTokens:    s.Trace.SystemPromptTokens(turn),
 	}
 	record.ProxyRequestID = record.RequestID
+	if turn.Type != "" {
+		record.RequestType = new(turn.Type)
+	}
 	if s.parent != nil {
 		record.ParentSessionID = &s.parent.id
 	}
@@ -97,11 +99,3 @@ func (a *attempt) addTimes(record *metrics.Record) {
 
 // seconds divides once, so that the number prints without stray digits.
 func seconds(d time.Duration) *float64 { return new(float64(d) / float64(time.Second)) }
-
-func nonZero[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}
