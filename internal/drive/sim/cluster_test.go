@@ -198,7 +198,10 @@ func TestTheProxyAvoidsAKilledWorkerUntilItIsBack(t *testing.T) {
 	urls := cluster.URLs()
 	served := func() bool { return body{Prompt: ids(10), MaxTokens: 1}.ask(t, urls[0], nil).status == http.StatusOK }
 	cluster.Kill(0)
-	testenv.Eventually(t, "the proxy to avoid the worker", func() bool { return served() && served() && served() })
+	testenv.Eventually(t, "the proxy to avoid the worker", func() bool {
+		first, second := served(), served() // round robin would send one of them there
+		return first && second
+	})
 	cluster.Restart(0)
 	testenv.Eventually(t, "the worker to get requests", func() bool { return served() && metric(t, urls[1], "generation_tokens_total") > 0 })
 }
