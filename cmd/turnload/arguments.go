@@ -27,7 +27,7 @@ func checkRepeats(cmd *cobra.Command, args []string) error {
 	})
 	var err error
 	again.VisitAll(func(flag *pflag.Flag) {
-		_, isList := flag.Value.(pflag.SliceValue)
+		_, isList := flag.Value.(interface{ GetSlice() []string })
 		switch values := given[flag]; {
 		case len(values) < 2 || isList || strings.HasPrefix(flag.Value.Type(), "stringTo"):
 		case flag.Name == "model" && len(slices.Compact(values)) > 1:

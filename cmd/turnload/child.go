@@ -11,6 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // anyLocalPort is where the servers of a run listen.
@@ -50,8 +51,7 @@ func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {
 		return err
 	}
 	config.BodyMemory = childBodyMemory
-	trust := tlsFlags{caCert: workers.CACert, insecure: workers.Insecure}
-	config.TLS, err = trust.config()
+	config.TLS, err = setup.Trust{CACert: workers.CACert, Insecure: workers.Insecure}.ReadTLS()
 	if err != nil {
 		return err
 	}

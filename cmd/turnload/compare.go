@@ -8,13 +8,14 @@ import (
 
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 type compareFlags struct {
 	vs            versus
 	json          bool
 	html          string
-	maxRegression percent
+	maxRegression setup.Percent
 }
 
 // versus is the --vs flag. It notes how many arguments stood before it, because

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -13,20 +14,18 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/experiment/fit"
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
 
 // fitFlags say what to fit, and what is known of it.
 type fitFlags struct {
-	set      *pflag.FlagSet
-	target   targetFlags
-	sim      simFlags
-	server   *pflag.FlagSet // those that only --endpoint needs
-	engine   *pflag.FlagSet // those that describe a worker
-	out      string
-	duration time.Duration
-	where    []string
+	server, known setup.Setup
+	out           string
+	duration      time.Duration
+	where         []string
 }
 
 func newFitCommand() *cobra.Command {
@@ -54,46 +53,34 @@ Any flag of 'turnload sim' that describes a worker is a known fact, and goes int
 }
 
 func (f *fitFlags) register(set *pflag.FlagSet) {
-	f.set = set
-	underHeading(set, "Files", func(set *pflag.FlagSet) {
-		set.StringVarP(&f.out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
-		set.StringSliceVar(&f.where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
-	})
+	set.StringVarP(&f.out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
+	set.StringSliceVar(&f.where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
+	setHeading(set.Lookup("out"), "Files")
+	setHeading(set.Lookup("where"), "Files")
 
-	all := pflag.NewFlagSet("target", pflag.ContinueOnError)
-	f.target.register(all)
-	f.server = pflag.NewFlagSet("server", pflag.ContinueOnError)
-	f.server.SortFlags = false
-	for _, name := range []string{"endpoint", "api", "server", "model", "max-context", "vocab-size", "wait", "timeout", "api-key", "header", "extra-body", "ca-cert", "insecure", "scrape", "scrape-auth"} {
-		f.server.AddFlag(all.Lookup(name))
-	}
-	f.server.Lookup("endpoint").Usage = "`URL` of one idle worker"
-	f.server.Lookup("scrape").Usage = "`URL` of its Prometheus metrics, if they are not at its own /metrics"
-	underHeading(f.server, "Server", func(set *pflag.FlagSet) {
-		set.DurationVar(&f.duration, "duration", 5*time.Minute, "about how long to send load")
-	})
-	set.AddFlagSet(f.server)
+	f.server, f.known = setup.New(setup.Fit), setup.New(setup.Worker)
+	addSetupFlags(set, &f.server, "tools", "session-header", "echo-header", "worker-header")
+	set.Lookup("endpoint").Usage = "`URL` of one idle worker"
+	set.Lookup("scrape").Usage = "`URL` of its Prometheus metrics, if they are not at its own /metrics"
+	set.DurationVar(&f.duration, "duration", 5*time.Minute, "about how long to send load")
+	setHeading(set.Lookup("duration"), "Server")
 
-	f.sim.register(pflag.NewFlagSet("sim", pflag.ContinueOnError))
+	addSetupFlags(set, &f.known)
 	shown := []string{"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token"}
-	f.engine = pflag.NewFlagSet("engine", pflag.ContinueOnError)
-	engineFlags().VisitAll(func(name *pflag.Flag) {
-		flag := f.sim.set.Lookup(name.Name)
+	for _, field := range setup.Worker.Fields() {
+		flag := set.Lookup(setup.Worker.Flag(field))
 		flag.Hidden = !slices.Contains(shown, flag.Name)
-		f.engine.AddFlag(flag)
-	})
-	underHeading(set, "Known facts", func(set *pflag.FlagSet) { set.AddFlagSet(f.engine) })
+		setHeading(flag, "Known facts")
+	}
 }
 
 func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
-	if err := f.check(args); err != nil {
+	if err := f.check(cmd.Flags(), args); err != nil {
 		return usage(err)
 	}
-	known, err := f.known()
-	if err != nil {
-		return err
-	}
+	known := fit.Known{Engine: f.known.Cluster.Simulator.Engine, Flags: f.known.ProfileSettings()}
 	var measured *fit.Measurement
+	var err error
 	switch {
 	case len(args) == 0:
 		measured, err = f.measure(cmd, known)
@@ -127,9 +114,9 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 	return errors.Join(err, files.Create(cmd.Context(), f.out, result.Write))
 }
 
-func (f *fitFlags) check(args []string) error {
+func (f *fitFlags) check(set *pflag.FlagSet, args []string) error {
 	switch {
-	case f.set.Changed("endpoint") == (len(args) > 0):
+	case f.server.IsGiven("endpoint") == (len(args) > 0):
 		return errors.New("give one of --endpoint URL, a run folder and a CSV table")
 	case len(f.where) > 0 && (len(args) == 0 || isFolder(args[0])):
 		return errors.New("--where is for a table")
@@ -139,42 +126,21 @@ func (f *fitFlags) check(args []string) error {
 		return fmt.Errorf("-o %s must name a file in a folder that exists", f.out)
 	case len(args) > 0 && files.Same(args[0], f.out):
 		return fmt.Errorf("-o %s would replace the table", f.out)
+	case len(args) > 0 && (len(f.server.Given) > 0 || set.Changed("duration")):
+		return fmt.Errorf("--%s is for a fit with --endpoint", append(f.server.Given, "duration")[0])
 	}
-	if given := slices.Sorted(maps.Keys(changedFlags(f.server))); len(args) > 0 && len(given) > 0 {
-		return fmt.Errorf("--%s is for a fit with --endpoint", given[0])
-	}
-	return inRange(f.set, "duration", f.duration, time.Second, 24*time.Hour)
-}
-
-// changedFlags returns the values of the flags that were given, by name.
-func changedFlags(set *pflag.FlagSet) map[string]string {
-	values := make(map[string]string)
-	set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed {
-			values[flag.Name] = flag.Value.String()
-		}
-	})
-	return values
-}
-
-func (f *fitFlags) known() (fit.Known, error) {
-	f.sim.capContext = true // the pool may be yet to be found
-	config, err := f.sim.config()
-	if err != nil {
-		return fit.Known{}, err
-	}
-	return fit.Known{Engine: config.Simulator.Engine, Flags: changedFlags(f.engine)}, nil
+	return errors.Join(inRange(set, "duration", f.duration, time.Second, 24*time.Hour), f.known.Resolve(os.Getenv))
 }
 
 func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measurement, error) {
-	server, err := f.target.server()
-	if err != nil {
-		return nil, err
+	server := &f.server
+	if err := server.Resolve(os.Getenv); err != nil {
+		return nil, usage(err)
 	}
 	if len(server.Endpoints) > 1 || len(server.Scrape) > 1 {
 		return nil, usagef("fit takes one worker: one --endpoint, and at most one --scrape")
 	}
-	connection, err := server.Connect(cmd.Context(), "", cmd.ErrOrStderr())
+	connection, err := run.Connect(cmd.Context(), &server.Settings, "", cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +150,7 @@ func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measuremen
 		Duration:  f.duration,
 		Progress:  func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) },
 	}
-	if f.set.Changed("num-gpu-blocks-override") {
+	if f.known.IsGiven("num-gpu-blocks-override") {
 		options.PoolTokens = known.Engine.PoolTokens()
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], f.duration)

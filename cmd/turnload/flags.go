@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,37 +21,19 @@ func inRange[T int | float64 | time.Duration](set *pflag.FlagSet, name string, v
 	return fmt.Errorf("--%s must be from %v to %v, not %v", name, least, most, value)
 }
 
-// notEmpty refuses flags that were given an empty value, as by an unset shell
-// variable. Taken as absent, an empty --endpoint would measure the simulator.
-func notEmpty(set *pflag.FlagSet, names ...string) error {
-	var errs []error
-	for _, name := range names {
-		if set.Changed(name) && slices.ContainsFunc(valuesOf(set.Lookup(name)), func(v string) bool { return strings.TrimSpace(v) == "" }) {
-			errs = append(errs, fmt.Errorf("--%s is empty", name))
-		}
+// checkOut refuses an empty --out, as an unset shell variable gives it.
+func checkOut(set *pflag.FlagSet) error {
+	if out := set.Lookup("out"); out.Changed && strings.TrimSpace(out.Value.String()) == "" {
+		return errors.New("--out is empty")
 	}
-	return errors.Join(errs...)
-}
-
-// valuesOf returns a flag's value, or each value of one that is repeatable.
-func valuesOf(flag *pflag.Flag) []string {
-	if list, ok := flag.Value.(pflag.SliceValue); ok {
-		return list.GetSlice()
-	}
-	return []string{flag.Value.String()}
+	return nil
 }
 
 const headingKey = "heading"
 
-// underHeading files the flags that register adds under a heading of the help.
-func underHeading(set *pflag.FlagSet, heading string, register func(*pflag.FlagSet)) {
-	set.SortFlags = false
-	register(set)
-	set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Annotations[headingKey] == nil {
-			_ = set.SetAnnotation(flag.Name, headingKey, []string{heading}) // the flag exists
-		}
-	})
+// setHeading files a flag under a heading of the help.
+func setHeading(flag *pflag.Flag, heading string) {
+	flag.Annotations = map[string][]string{headingKey: {heading}}
 }
 
 // showHeadings makes a command's help list its flags under their headings.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -12,12 +13,43 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
-	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/setup"
 )
 
-func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
+// loadCommand is what the commands that send load share: a set-up, and how to print the result.
+type loadCommand struct {
+	setup.Setup
+	asJSON bool
+}
+
+func newLoadCommand(command setup.Command) *loadCommand {
+	return &loadCommand{Setup: setup.New(command)}
+}
+
+func (l *loadCommand) register(cmd *cobra.Command) {
+	addSetupFlags(cmd.Flags(), &l.Setup)
+	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print the result as JSON")
+	setHeading(cmd.Flag("json"), "Output")
+	showHeadings(cmd)
+}
+
+// spec checks the set-up, and only then reads its trace.
+func (l *loadCommand) spec(ctx context.Context) (run.Spec, error) {
+	if err := run.Resolve(&l.Setup, os.Getenv); err != nil {
+		return run.Spec{}, usage(err)
+	}
+	spec, err := unlessStopped(ctx, func() (run.Spec, error) { return new(run.Traces).Load(ctx, l.Setup) })
+	spec.Version = version
+	return spec, usage(err)
+}
+
+func (l *loadCommand) run(cmd *cobra.Command, _ []string) error {
+	spec, err := l.spec(cmd.Context())
+	if err != nil {
+		return err
+	}
 	// Not sooner: collecting more often would delay the client.
-	spec.Server.AfterLoad = func() error {
+	spec.AfterLoad = func() error {
 		tightenHeap()
 		return nil
 	}
@@ -25,7 +57,7 @@ func runLoad(cmd *cobra.Command, spec run.Spec, asJSON bool) error {
 	if result == nil {
 		return refusal(err)
 	}
-	return conclude(cmd, result, err, asJSON)
+	return conclude(cmd, result, err, l.asJSON)
 }
 
 // conclude prints a run that ended with err, and returns what decides the exit status.
@@ -60,15 +92,4 @@ func refusal(err error) error {
 		return usage(err)
 	}
 	return err
-}
-
-// finish puts a trace into a spec, and settles what depends on the trace.
-func (f *loadFlags) finish(ctx context.Context, spec run.Spec, t *workload.Trace) (run.Spec, error) {
-	return unlessStopped(ctx, func() (run.Spec, error) {
-		err := f.workload.apply(&spec, t)
-		if err == nil && !f.set.Changed("warm-start") {
-			spec.WarmStart = spec.NeedsWarmStart()
-		}
-		return spec, err
-	})
 }

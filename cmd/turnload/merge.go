@@ -29,7 +29,7 @@ given are checked on the whole, and a miss exits with 3.`,
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			set, err := shard.Gather(dirs)
-			if err = errors.Join(err, notEmpty(cmd.Flags(), "out")); err != nil {
+			if err = errors.Join(err, checkOut(cmd.Flags())); err != nil {
 				return usage(err)
 			}
 			if len(set.Problems) > 0 && !force {

@@ -4,21 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/client/probe"
 	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
 
-// probeTimeout is ample for requests as small as the probe's.
-const probeTimeout = time.Minute
-
 func newProbeCommand() *cobra.Command {
-	var target targetFlags
+	s := setup.New(setup.Probe)
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "probe",
@@ -40,29 +38,27 @@ With --scrape:
   turnload probe --fault joint-hit    # the built-in simulator, with a known vLLM defect`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			server, err := target.server()
-			if err != nil {
-				return err
+			if err := s.Resolve(os.Getenv); err != nil {
+				return usage(err)
 			}
-			if len(server.Endpoints) > 1 {
+			if len(s.Endpoints) > 1 {
 				return usagef("probe takes one --endpoint; run it once for each")
 			}
-			findings, err := probeServer(cmd, server)
+			findings, err := probeServer(cmd, &s.Settings)
 			if err != nil {
 				return err
 			}
 			return concludeProbe(cmd.OutOrStdout(), findings, asJSON)
 		},
 	}
-	target.register(cmd.Flags())
-	target.target.Timeout, cmd.Flag("timeout").DefValue = probeTimeout, probeTimeout.String()
+	addSetupFlags(cmd.Flags(), &s)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print an array of {check, result, detail}")
 	showHeadings(cmd)
 	return cmd
 }
 
-func probeServer(cmd *cobra.Command, server run.Server) ([]probe.Finding, error) {
-	connection, err := server.Connect(cmd.Context(), "", cmd.ErrOrStderr())
+func probeServer(cmd *cobra.Command, server *setup.Settings) ([]probe.Finding, error) {
+	connection, err := run.Connect(cmd.Context(), server, "", cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}

@@ -3,24 +3,23 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"os"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/drive/proxy"
-	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 type proxyFlags struct {
-	log                               string
-	policy, connector, prefillRouting string
-	settings                          proxy.Config // the flags that need no parsing
-	lists                             []urlList
-	serving                           servingFlags
-	supervision                       supervision
+	log         string
+	routing     setup.Setup
+	settings    proxy.Config // all but the routing
+	lists       []urlList
+	serving     servingFlags
+	supervision supervision
 }
 
 // A urlList is one use of --worker, --prefill or --decode. The arguments that
@@ -43,15 +42,11 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	*s = proxy.DefaultConfig()
 	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
 	list("worker", &s.Workers, "a worker's `URL`")
-	flags.StringVar(&f.policy, "policy", string(s.Policy), route.PolicyNames())
-	registerPolicySettings(flags, &s.Config)
 	list("prefill", &s.Prefill, "a prefill worker's `URL`")
 	list("decode", &s.Decode, "a decode worker's `URL`")
-	flags.StringVar(&f.connector, "connector", string(route.NIXL), "the workers' KV connector: nixl or mooncake")
-	flags.StringVar(&f.prefillRouting, "prefill-routing", string(s.PrefillRouting), "choose the prefill worker in turn (rr) or by session")
+	f.routing = setup.New(setup.Proxy)
+	addSetupFlags(flags, &f.routing, "bootstrap-port")
 	flags.IntSliceVar(&s.BootstrapPorts, "bootstrap-port", []int{s.BootstrapPort}, "mooncake: the bootstrap `PORT` of each prefill worker, or one for all")
-	flags.IntVar(&s.BlockSize, "block-size", s.BlockSize, "tokens in a block of the shadow cache")
-	flags.IntVar(&s.ShadowBlocks, "shadow-blocks", s.ShadowBlocks, "blocks that a worker is taken to keep cached (default: ask each)")
 	flags.IntVar(&s.Ranks, "data-parallel-size", 0, "the ranks of every worker; 1 leaves the choice of rank to the worker (default: ask each)")
 	f.serving.register(cmd, "127.0.0.1:9300", serve.DefaultMaxBody)
 	f.supervision.register(cmd)
@@ -60,24 +55,16 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	}
 }
 
-// registerPolicySettings adds the flags that go with --policy. Their defaults are c's values.
-func registerPolicySettings(flags *pflag.FlagSet, c *route.Config) {
-	flags.Float64Var(&c.Alpha, "alpha", c.Alpha, "linear: what a cached token is worth, in tokens of load")
-	flags.Float64Var(&c.OverloadFactor, "overload-factor", c.OverloadFactor, "unified: move a session when its worker has more than this multiple of the mean requests")
-	flags.BoolVar(&c.CountNewRequest, "lmetric-plus-one", c.CountNewRequest, "lmetric, unified: multiply by requests + 1")
-}
-
 func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, error) {
 	if err := f.readURLs(args); err != nil {
 		return proxy.Config{}, err
 	}
 	c := f.settings
-	c.Connector = route.Connector(strings.ToLower(f.connector))
-	c.PrefillRouting = route.PrefillRouting(strings.ToLower(f.prefillRouting))
-	err := c.Policy.Set(f.policy)
+	err := f.routing.Resolve(os.Getenv)
 	if err != nil {
 		return c, err
 	}
+	c.Config = f.routing.Cluster.Routing.Resolved()
 	c.Serving, err = f.serving.parse(cmd.Flags())
 	if err != nil {
 		return c, err

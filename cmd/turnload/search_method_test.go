@@ -12,15 +12,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/search"
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
@@ -78,14 +80,12 @@ func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
 }
 
 func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError float64) {
-	var flags searchFlags
-	flags.tolerance = 0.1
-	flags.register(pflag.NewFlagSet("search", pflag.ContinueOnError))
-	if err := flags.set.Parse(strings.Fields("--virtual --salt s " + c.flags)); err != nil {
+	load, cmd := newLoadCommand(setup.Search), new(cobra.Command)
+	load.register(cmd)
+	if err := cmd.ParseFlags(strings.Fields("--virtual --salt s " + c.flags)); err != nil {
 		t.Fatal(err)
 	}
-	base := testenv.Must(flags.load(t.Context(), flags.workload.open, flags.check()))
-	options := testenv.Must(flags.options(&base))
+	base := testenv.Must(load.spec(t.Context()))
 	dir := t.TempDir()
 
 	var group errgroup.Group
@@ -96,12 +96,12 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 		group.Go(func() error {
 			spec := base
 			spec.Seed = int64(1000 + i%longRuns)
-			spec.Rate, spec.WarmStart, spec.Out = value, true, filepath.Join(dir, fmt.Sprint("long", i))
-			if options.Vary == capacity.Concurrency {
-				spec.Rate, spec.Player.Concurrency = 0, int(value)
+			spec.Command, spec.Rate, spec.Out = setup.SRR, value, filepath.Join(dir, fmt.Sprint("long", i))
+			if base.Search.Vary == "concurrency" {
+				spec.Command, spec.Rate, spec.Concurrency = setup.Replay, 0, int(value)
 			}
-			spec.Player.Windows.Steady = testenv.Must(time.ParseDuration(c.length))
-			spec.Player.Windows.Warmup = spec.Player.Windows.Steady / 20
+			spec.SteadyS = testenv.Must(time.ParseDuration(c.length)).Seconds()
+			spec.WarmupS = spec.SteadyS / 20
 			defer os.RemoveAll(spec.Out)
 			result, err := run.Execute(t.Context(), spec, io.Discard)
 			if err == nil {
@@ -116,7 +116,7 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 			spec := base
 			spec.Seed, spec.Out = int64(i+1), filepath.Join(dir, fmt.Sprint(i))
 			defer os.RemoveAll(spec.Out)
-			found[i], err = search.Search(t.Context(), spec, options, io.Discard)
+			found[i], err = search.Search(t.Context(), spec, io.Discard)
 			return err
 		})
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/drive/proxy"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -29,7 +30,7 @@ type servingFlags struct {
 	listen, maxBody, bodyMemory string
 	access                      proxy.Access
 	grace                       time.Duration
-	tls                         tlsFlags
+	tls                         setup.Trust
 }
 
 func (f *servingFlags) register(cmd *cobra.Command, listen string, maxBody uint64) {
@@ -40,7 +41,8 @@ func (f *servingFlags) register(cmd *cobra.Command, listen string, maxBody uint6
 	flags.StringSliceVar(&f.access.AllowedHosts, "allow-host", nil, "on loopback, also take requests with this `NAME` in Host or Origin")
 	registerExposeState(flags, &f.access.ExposeState)
 	flags.DurationVar(&f.grace, "grace", 10*time.Minute, "how long open requests get to finish after SIGTERM or Ctrl-C")
-	f.tls.register(flags)
+	flags.StringVar(&f.tls.CACert, "ca-cert", "", "trust the certificates in this PEM `file` instead of the system's")
+	flags.BoolVar(&f.tls.Insecure, "insecure", false, "do not verify the server's certificate")
 }
 
 func registerExposeState(flags *pflag.FlagSet, expose *bool) {
@@ -67,7 +69,7 @@ func (f *servingFlags) parse(flags *pflag.FlagSet) (s proxy.Serving, err error) 
 	if flags.Changed("body-memory") { // else it makes room for any --max-body
 		s.BodyMemory = int64(memory)
 	}
-	s.TLS, err = f.tls.config()
+	s.TLS, err = f.tls.ReadTLS()
 	return s, err
 }
 

@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/turnload/turnload/internal/experiment/sweep"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -61,19 +60,6 @@ func TestAStoppedCommandLeavesItsWork(t *testing.T) {
 		var output strings.Builder
 		if status := execute(stopped, strings.Fields(strings.NewReplacer("DIR", dir, "PIPE", pipe, "PLAN", plan).Replace(line)), &output, &output); status != exitInterrupted {
 			t.Errorf("%s: status %d\n%s", line, status, &output)
-		}
-	}
-}
-
-func TestCellsShareATraceThatTheyPlayAlike(t *testing.T) {
-	path := writeTemp(t, "plan.yaml", `defaults: {rate: 1}
-cells: [{name: a}, {name: b, workers: 2}, {name: c, max-turns: 2}, {name: d, isl: 9, osl: 9}, {name: e, isl: 8, osl: 9}, {name: f, to: 1m}]`)
-	setups := testenv.Must(readCells(t.Context(), path, testenv.Must(sweep.ReadPlan(path)).Cells))
-	for i := 1; i < len(setups); i++ {
-		for j, earlier := range setups[:i] {
-			if shared := setups[i].Spec.Trace == earlier.Spec.Trace; shared != (i == 1 && j == 0) {
-				t.Errorf("%s and %s share a trace: %v", earlier.Name, setups[i].Name, shared)
-			}
 		}
 	}
 }

@@ -5,18 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/sim"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
 func newSimCommand() *cobra.Command {
-	var flags simFlags
+	s := setup.New(setup.Sim)
 	var listen, logDir string
 	var serving proxy.Serving
 	var supervised supervision
@@ -36,14 +38,10 @@ prefill before decode. It runs until it is interrupted.`,
   turnload sim --fault joint-hit`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := flags.config()
-			if err == nil && !config.HasProxy() {
-				err = usage(flags.routing.checkUnused())
+			if err := s.Resolve(os.Getenv); err != nil {
+				return usage(err)
 			}
-			if err != nil {
-				return err
-			}
-			return runSim(cmd, sim.Config{Config: config, Listen: listen, LogDir: logDir, Proxy: serving}, supervised)
+			return runSim(cmd, sim.Config{Config: *s.Cluster, Listen: listen, LogDir: logDir, Proxy: serving}, supervised)
 		},
 	}
 	set := cmd.Flags()
@@ -51,7 +49,7 @@ prefill before decode. It runs until it is interrupted.`,
 	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
 	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
 	registerExposeState(set, &serving.ExposeState)
-	flags.register(set)
+	addSetupFlags(set, &s)
 	supervised.register(cmd)
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -44,13 +45,13 @@ and env the variables that those read.
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			plan, err := sweep.ReadPlan(args[0])
-			if err = errors.Join(err, notEmpty(cmd.Flags(), "out")); err != nil {
+			if err = errors.Join(err, checkOut(cmd.Flags())); err != nil {
 				return usage(err)
 			}
 			ctx := cmd.Context()
 			dir := cmp.Or(out, filepath.Join("runs", "sweep-"+strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))))
 			runs, err := unlessStopped(ctx, func() (*sweep.Sweep, error) {
-				setups, err := readCells(ctx, args[0], plan.Cells)
+				setups, err := sweep.LoadCells(ctx, args[0], plan.Cells, version, os.Getenv)
 				if err != nil {
 					return nil, err
 				}

@@ -19,7 +19,7 @@ import (
 
 // cacheFlags are those of 'trace cache'.
 type cacheFlags struct {
-	read          partFlags
+	read          traceReader
 	sizes         []string
 	ttls          []time.Duration
 	rate          float64
@@ -78,7 +78,7 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 
 // check returns the sizes in tokens.
 func (f *cacheFlags) check(set *pflag.FlagSet) (sizes []int64, err error) {
-	err = errors.Join(inRange(set, "rate", f.rate, lowestRate, highestRate), inRange(set, "kv-bytes-per-token", f.bytesPerToken, 1, 1<<30),
+	err = errors.Join(inRange(set, "rate", f.rate, 1e-6, 1e6), inRange(set, "kv-bytes-per-token", f.bytesPerToken, 1, 1<<30),
 		inRange(set, "max-think", f.maxThink, time.Millisecond, longestTime))
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ import (
 
 func newTraceCapCommand() *cobra.Command {
 	var (
-		read     readFlags
+		read     traceReader
 		out      traceOutput
 		maxTurns int
 		asJSON   bool
@@ -33,11 +34,10 @@ OUT appears whole or not at all, and may be TRACE.`,
 			if maxTurns < 1 {
 				return usagef("--max-turns must be at least 1, not %d", maxTurns)
 			}
-			options, err := read.options()
-			if err != nil {
-				return err
+			if err := read.Resolve(os.Getenv); err != nil {
+				return usage(err)
 			}
-			result, err := formats.Cap(cmd.Context(), out.path, args[0], maxTurns, options)
+			result, err := formats.Cap(cmd.Context(), out.path, args[0], maxTurns, read.Trace.Reading)
 			if errors.Is(err, files.ErrWrite) {
 				return err
 			} else if err != nil {
@@ -54,7 +54,7 @@ OUT appears whole or not at all, and may be TRACE.`,
 	out.register(cmd)
 	cmd.Flags().IntVar(&maxTurns, "max-turns", 8, "`turns` to keep of each session")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")
-	read.register(cmd.Flags())
+	read.register(cmd.Flags(), "from", "to", "copies")
 	return cmd
 }
 

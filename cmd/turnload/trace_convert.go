@@ -4,7 +4,7 @@ import "github.com/spf13/cobra"
 
 func newTraceConvertCommand() *cobra.Command {
 	var (
-		read    partFlags
+		read    traceReader
 		out     traceOutput
 		keepIDs bool
 	)
@@ -28,7 +28,7 @@ Ids are numbered afresh, so OUT has no text, id, hash or date of TRACE, and can 
 		},
 	}
 	out.register(cmd)
-	cmd.Flags().BoolVar(&read.Link, "link", false, "recover conversations from the shared prefixes of a trace without sessions")
+	cmd.Flags().BoolVar(&read.Trace.Reading.Link, "link", false, "recover conversations from the shared prefixes of a trace without sessions")
 	cmd.Flags().BoolVar(&keepIDs, "keep-ids", false, "keep the trace's own session, chat and hash ids and its types, which may identify people")
 	read.register(cmd.Flags())
 	return cmd

@@ -16,7 +16,7 @@ import (
 
 func newTraceStatsCommand() *cobra.Command {
 	var (
-		read   partFlags
+		read   traceReader
 		asJSON bool
 	)
 	cmd := &cobra.Command{

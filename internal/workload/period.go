@@ -10,8 +10,8 @@ import (
 
 // A Period chooses a part of a trace by its recorded times. The zero Period is the whole trace.
 type Period struct {
-	From Moment `flag:"from" arg:"time" help:"use the trace from this time: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start"`
-	To   Moment `flag:"to" arg:"time" help:"and up to this time"`
+	From Moment `json:"from,omitzero" flag:"from" arg:"time" help:"use the trace from this time: a date such as 2026-12-22T09:00 (UTC unless it has a zone), or a duration from its start"`
+	To   Moment `json:"to,omitzero" flag:"to" arg:"time" help:"and up to this time"`
 }
 
 // Cut returns the sessions that start in the period, whole. With cutSessions, which
@@ -89,8 +89,11 @@ func (m *Moment) Set(text string) error {
 
 func (m Moment) String() string { return m.text }
 
-// Type names the value in --help.
-func (Moment) Type() string { return "time" }
+// MarshalText returns what Set was given.
+func (m Moment) MarshalText() ([]byte, error) { return []byte(m.text), nil }
+
+// UnmarshalText is Set.
+func (m *Moment) UnmarshalText(text []byte) error { return m.Set(string(text)) }
 
 // offset returns the moment's distance from a trace's start.
 func (m Moment) offset(t *Trace, ifUnset time.Duration) (time.Duration, error) {

@@ -13,14 +13,14 @@ const MaxTime = 20 * 365 * 24 * time.Hour
 // A Transform changes how a trace plays. The zero value changes nothing.
 // trace.Transform explains the fields.
 type Transform struct {
-	Sessions     int           `json:"sessions" flag:"sessions" range:"1..2147483647" arg:"N" help:"play only the first N sessions; with --input-len, send N requests (default: 10 a slot)"`
-	MaxTurns     int           `json:"max_turns" flag:"max-turns" range:"1..2147483647" arg:"N" help:"play only the first N turns of each session"`
-	Speed        float64       `json:"speed" flag:"speed" range:"1e-6..1e12" help:"divide all recorded times by this"`
-	ThinkScale   *float64      `json:"think_scale" flag:"think-scale" range:"0..1e6" help:"multiply every wait between turns; 0 sends turns back to back"`
-	MaxThink     time.Duration `json:"max_think_ns" flag:"max-think" range:"0s..8760h" help:"cap every wait between turns (default: no cap)"`
-	Shrink       int           `json:"shrink" flag:"shrink" range:"1..16777216" arg:"N" help:"divide all lengths by N, keeping the prefix structure"`
-	MaxOutput    int           `json:"max_output" flag:"max-output" range:"1..16777216" arg:"N" help:"cap replies at N tokens; 1 measures prefill alone"`
-	SharedPrefix int           `json:"shared_prefix" flag:"shared-prefix" range:"0..16777216" arg:"N" help:"make the first N tokens common to all prompts"`
+	Sessions     int           `json:"sessions" flag:"sessions" part:"load" only:"replay" range:"1..2147483647" arg:"N" help:"play only the first N sessions; with --input-len, send N requests (default: 10 a slot)"`
+	MaxTurns     int           `json:"max_turns" flag:"max-turns" match:"workload" range:"1..2147483647" arg:"N" help:"play only the first N turns of each session"`
+	Speed        float64       `json:"speed" flag:"speed" part:"load" only:"replay" match:"workload" range:"1e-6..1e12" help:"divide all recorded times by this"`
+	ThinkScale   *float64      `json:"think_scale" flag:"think-scale" match:"workload" range:"0..1e6" help:"multiply every wait between turns; 0 sends turns back to back"`
+	MaxThink     time.Duration `json:"max_think_ns" flag:"max-think" match:"workload" range:"0s..8760h" help:"cap every wait between turns (default: no cap)"`
+	Shrink       int           `json:"shrink" flag:"shrink" match:"workload" range:"1..16777216" arg:"N" help:"divide all lengths by N, keeping the prefix structure"`
+	MaxOutput    int           `json:"max_output" flag:"max-output" match:"workload" range:"1..16777216" arg:"N" help:"cap replies at N tokens; 1 measures prefill alone"`
+	SharedPrefix int           `json:"shared_prefix" flag:"shared-prefix" match:"workload" range:"0..16777216" arg:"N" help:"make the first N tokens common to all prompts"`
 }
 
 // Apply returns the transformed copy of a trace.

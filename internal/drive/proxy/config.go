@@ -78,9 +78,6 @@ func NewConfig(c cluster.Config, urls []string) (Config, error) {
 
 // Validate reports a Config that describes no cluster, in the words of the command's flags.
 func (c Config) Validate() error {
-	if err := c.Config.Validate(); err != nil {
-		return err
-	}
 	disaggregated := len(c.Prefill)+len(c.Decode) > 0
 	switch {
 	case disaggregated == (len(c.Workers) > 0):
@@ -91,8 +88,6 @@ func (c Config) Validate() error {
 		return nil
 	case len(c.Prefill) == 0 || len(c.Decode) == 0:
 		return errors.New("a disaggregated cluster needs both --prefill and --decode")
-	case c.Connector != route.NIXL && c.Connector != route.Mooncake:
-		return fmt.Errorf("unknown connector %q; choose %s or %s", c.Connector, route.NIXL, route.Mooncake)
 	case len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):
 		return fmt.Errorf("there are %d bootstrap ports for %d prefill workers; give one for each, or one for all",
 			len(c.BootstrapPorts), len(c.Prefill))

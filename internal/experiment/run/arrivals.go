@@ -45,13 +45,13 @@ func (s *Spec) wholeArrivals() iter.Seq[workload.Arrival] {
 		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
 		var occupants []workload.Arrival
 		if s.WarmStart && s.cycles() {
-			occupants = slotOccupants(s.Trace, s.Player.Concurrency, draws)
+			occupants = slotOccupants(s.Workload, s.Concurrency, draws)
 		}
 		for arrival := range s.drawArrivals() {
 			switch n := arrival.N; {
 			case n < len(occupants):
 				arrival, arrival.N = occupants[n], n
-			case s.Rate == 0 && s.WarmStart && n < s.Player.Concurrency:
+			case s.Rate == 0 && s.WarmStart && n < s.Concurrency:
 				arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
 			}
 			if !yield(arrival) {
@@ -64,15 +64,15 @@ func (s *Spec) wholeArrivals() iter.Seq[workload.Arrival] {
 func (s *Spec) drawArrivals() iter.Seq[workload.Arrival] {
 	switch {
 	case len(s.Stages) > 0:
-		return retime(s.Trace.Poisson(0, 1, s.Seed), s.rateChanges())
+		return retime(s.Workload.Poisson(0, 1, s.Seed), s.rateChanges())
 	case s.Rate > 0 && s.WarmStart:
-		return s.Trace.Poisson(-s.Trace.LongestLife(), s.Rate, s.Seed)
+		return s.Workload.Poisson(-s.Workload.LongestLife(), s.Rate, s.Seed)
 	case s.Rate > 0:
-		return s.Trace.Poisson(0, s.Rate, s.Seed)
+		return s.Workload.Poisson(0, s.Rate, s.Seed)
 	case s.cycles():
-		return s.Trace.Cycled()
+		return s.Workload.Cycled()
 	}
-	return s.Trace.Recorded()
+	return s.Workload.Recorded()
 }
 
 // slotOccupants draws what holds each slot at some moment of a long run. A session is
@@ -118,9 +118,9 @@ type rateChange struct {
 func (s *Spec) rateChanges() []rateChange {
 	changes := []rateChange{{rate: s.Rate}}
 	if s.WarmStart {
-		changes[0].at = -s.Trace.LongestLife()
+		changes[0].at = -s.Workload.LongestLife()
 	}
-	at := s.Player.Windows.Warmup
+	at := s.Windows().Warmup
 	for i, stage := range s.Stages {
 		if i == 0 {
 			changes[0].rate = stage.Rate
@@ -162,7 +162,7 @@ func retime(arrivals iter.Seq[workload.Arrival], changes []rateChange) iter.Seq[
 func (s *Spec) expectedLive(at time.Duration) (live float64) {
 	previous := 0.0
 	for _, change := range s.rateChanges() {
-		live += (change.rate - previous) * s.Trace.LiveSessions(max(0, at-change.at))
+		live += (change.rate - previous) * s.Workload.LiveSessions(max(0, at-change.at))
 		previous = change.rate
 	}
 	return live

@@ -17,7 +17,6 @@ import (
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
@@ -51,7 +50,7 @@ type played struct {
 }
 
 func play(t interface{ Fatal(...any) }, spec Spec, service time.Duration) (p played) {
-	v, player := clock.NewVirtual(time.Unix(0, 0)), spec.share()
+	v, player := clock.NewVirtual(time.Unix(0, 0)), spec.player()
 	var start time.Time
 	player.OnStart = func(at time.Time) error { start = at; return nil }
 	player.OnPrime = func(r metrics.Record) error { p.priming = append(p.priming, r); return nil }
@@ -102,17 +101,17 @@ func TestASpanOfATraceJoinsTheSessionsUnderWay(t *testing.T) {
 		{workload.Transform{Speed: 10}, "7@0/0 3@3/20 4@5/30"},
 		{workload.Transform{ThinkScale: new(0.0)}, "3@0/20 7@0/0 4@1/30"},
 	} {
-		spec := Spec{}
-		spec.Trace, _ = c.x.Apply(part) // the transforms are valid
+		spec := specOf(nil, "")
+		spec.Workload, _ = c.x.Apply(part) // the transforms are valid
 		p := play(t, spec, time.Second)
 		if got := spell(p.records); got != c.want || len(p.priming) != 1 || p.priming[0].ChatID != "2" {
 			t.Errorf("with %+v: %s after priming %s, want %s", c.x, got, spell(p.priming), c.want)
 		}
-		if requests, planned := spec.Trace.Totals().Requests, spec.priming(0); requests != 3 || planned.tokens != 20 {
+		if requests, planned := spec.Workload.Totals().Requests, spec.priming(0); requests != 3 || planned.tokens != 20 {
 			t.Errorf("the plan has %d requests and %+v", requests, planned)
 		}
 	}
-	if got := spell(play(t, Spec{Trace: whole.StartingBetween(0, 11*time.Second)}, time.Second).records); strings.Count(got, "@") != 6 {
+	if got := spell(play(t, specOf(whole.StartingBetween(0, 11*time.Second), ""), time.Second).records); strings.Count(got, "@") != 6 {
 		t.Errorf("the sessions that start in 11 s sent %s", got)
 	}
 }
@@ -137,12 +136,11 @@ func TestAnySpanSendsTheRequestsRecordedInItOnce(t *testing.T) {
 				want = append(want, slices.Repeat([]string{turn.ChatID}, copies)...)
 			}
 		}
-		spec := Spec{Trace: testenv.Must(whole.Between(from, to).Copies(copies))}
-		spec.Player.NoHashIDs = true
-		spec.Player.Dispatch = rapid.SampledFrom([]session.Dispatch{session.DispatchThink, session.DispatchTimestamp}).Draw(draws, "dispatch")
+		spec := specOf(testenv.Must(whole.Between(from, to).Copies(copies)), "no-hash-ids=true")
+		spec.Dispatch = rapid.SampledFrom([]session.Dispatch{session.DispatchThink, session.DispatchTimestamp}).Draw(draws, "dispatch")
 		for _, r := range play(draws, spec, time.Millisecond).records {
 			got = append(got, string(r.ChatID))
-			if spec.Player.Dispatch == session.DispatchTimestamp && math.Abs(r.DueUnix-r.TraceTimestampS) > 0.01 {
+			if spec.Dispatch == session.DispatchTimestamp && math.Abs(r.DueUnix-r.TraceTimestampS) > 0.01 {
 				draws.Fatalf("%s was due at %v, and recorded at %v", r.ChatID, r.DueUnix, r.TraceTimestampS)
 			}
 		}
@@ -157,7 +155,7 @@ func TestAnySpanSendsTheRequestsRecordedInItOnce(t *testing.T) {
 func TestCopiesAreShiftedAndShareOnlyTheSystemPrompt(t *testing.T) {
 	// Block 1 is in all five sessions, and block 2 in two.
 	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 100, 1, 2, 3), row(3, -1, 200, 1, 4), row(4, -1, 300, 1, 5), row(5, -1, 400, 1, 6))
-	records := play(t, Spec{Trace: testenv.Must(one.Copies(2))}, time.Second).records
+	records := play(t, specOf(testenv.Must(one.Copies(2)), ""), time.Second).records
 	if got, want := spell(records[:6]), "1@0/0 1@10/10 2@100/20 2@110/20 3@200/10 3@210/10"; got != want || len(records) != 10 {
 		t.Errorf("got %s and %d in all, want %s", got, len(records), want)
 	}
@@ -167,8 +165,7 @@ func TestCopiesAreShiftedAndShareOnlyTheSystemPrompt(t *testing.T) {
 }
 
 func TestAWarmStartGivesLongSessionsTheirShareOfTheSlots(t *testing.T) {
-	spec := Spec{WarmStart: true, Trace: open(t, row(1, -1, 0, 1), row(2, 1, 90, 1, 2), row(3, -1, 0, 3), row(4, 3, 10, 3, 4))}
-	spec.Player.Concurrency, spec.Player.Windows.Steady = 100, 100*time.Second
+	spec := specOf(open(t, row(1, -1, 0, 1), row(2, 1, 90, 1, 2), row(3, -1, 0, 3), row(4, 3, 10, 3, 4)), "warm-start=true concurrency=100 duration=100s")
 	slots := make(map[metrics.ID]int)
 	for _, r := range play(t, spec, time.Millisecond).priming {
 		slots[r.ChatID]++
@@ -182,8 +179,7 @@ func TestAWarmStartGivesLongSessionsTheirShareOfTheSlots(t *testing.T) {
 }
 
 func TestAWarmStartFillsEachSlotPartOfTheWayThrough(t *testing.T) {
-	spec := Spec{WarmStart: true, Trace: open(t, row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 100, 1, 2, 3))}
-	spec.Player.Concurrency, spec.Player.Windows.Steady = 400, 25*time.Second
+	spec := specOf(open(t, row(1, -1, 0, 1), row(2, 1, 50, 1, 2), row(3, 2, 100, 1, 2, 3)), "warm-start=true concurrency=400 duration=25s")
 	p := play(t, spec, time.Millisecond)
 	// A quarter of the sessions reach turn 2 in the window, and a quarter turn 3, whose slots start anew.
 	sent := make(map[int]int)
@@ -204,8 +200,7 @@ func TestAWarmStartFillsEachSlotPartOfTheWayThrough(t *testing.T) {
 }
 
 func TestStagesBringTheirOwnRates(t *testing.T) {
-	spec := Spec{Trace: twoTurns(t), Rate: 30, WarmStart: true, Stages: []folder.Stage{{Rate: 10, DurationS: 50}, {DurationS: 50}, {Rate: 80, DurationS: 50}}}
-	spec.Player.Windows = metrics.Windows{Warmup: 50 * time.Second, Steady: 150 * time.Second}
+	spec := specOf(twoTurns(t), "rate=30 warm-start=true stage=10:50s stage=0:50s stage=80:50s warmup=50s duration=150s")
 	// By 50 s, from the 100 s of a warm start's past.
 	var counts [6]float64
 	for arrival := range spec.arrivals() {
@@ -234,7 +229,7 @@ func TestASpanKeepsTheRecordedTimesOfSubagents(t *testing.T) {
 		request(0, 0), request(0, 0), request(2.5, 1.5), request(6, 5)))
 	for from, want := range map[time.Duration]string{1000: "[0.5 3 5]", 2000: "[2 4]", 4500: "[1.5]"} {
 		var due []float64
-		for _, r := range play(t, Spec{Trace: whole.Between(from*time.Millisecond, time.Hour)}, time.Second).records {
+		for _, r := range play(t, specOf(whole.Between(from*time.Millisecond, time.Hour), ""), time.Second).records {
 			due = append(due, r.DueUnix)
 		}
 		if fmt.Sprint(due) != want {
@@ -255,7 +250,7 @@ func TestATurnStillWaitsForASubagentWhoseLastRequestLeftBeforeTheSpan(t *testing
 	for _, beside := range []string{subagent("quick", 5, request(3, 1)), request(4, 1)} {
 		whole := open(t, fmt.Sprintf(`{"id":"w","block_size":10,"hash_id_scope":"local","requests":[%s,%s,%s,%s]}`, request(0, 1), beside, slow, request(10, 1)))
 		var due []float64
-		for _, r := range play(t, Spec{Trace: whole.Between(2*time.Second, time.Hour)}, time.Second).records {
+		for _, r := range play(t, specOf(whole.Between(2*time.Second, time.Hour), ""), time.Second).records {
 			due = append(due, r.DueUnix)
 		}
 		if fmt.Sprint(due) != "[2 8]" {
@@ -266,7 +261,7 @@ func TestATurnStillWaitsForASubagentWhoseLastRequestLeftBeforeTheSpan(t *testing
 
 func TestAServerFindsOnlyTheSystemPromptOfOneCopyInAnother(t *testing.T) {
 	one := open(t, row(1, -1, 0, 1, 2), row(2, -1, 1, 1, 2, 3), row(3, -1, 2, 1, 4), row(4, -1, 3, 1, 5), row(5, -1, 4, 1, 6))
-	spec := Spec{Trace: testenv.Must(one.Copies(3))}
+	spec := specOf(testenv.Must(one.Copies(3)), "")
 	cached := 0
 	player := session.Player{Concurrency: 1, Salt: "s", OnRecord: func(r metrics.Record) error { cached += *r.CachedTokens; return nil }}
 	server := (&testenv.Perfect{Block: 10}).Start(t)

@@ -26,16 +26,16 @@ type claimedFolder struct {
 
 func claim(spec *Spec) (*claimedFolder, error) {
 	f := &claimedFolder{dir: spec.Out}
-	if spec.Server.BuiltIn() {
+	if spec.BuiltIn() {
 		f.childLogs = []string{"engine_*.jsonl*", "kv_*.jsonl*"}
 	}
-	if len(spec.Server.Endpoints) == 0 {
+	if len(spec.Endpoints) == 0 {
 		f.childLogs = append(f.childLogs, folder.BreakdownFile+"*")
 	}
 	_, err := os.Stat(f.dir)
 	f.isNew, err = err != nil, nil
 	if f.dir == "" {
-		label := spec.command()
+		label := string(spec.Command)
 		if spec.Shard != nil {
 			label += fmt.Sprintf("-shard%d", spec.Shard.Index)
 		}

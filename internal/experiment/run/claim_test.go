@@ -7,18 +7,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 func TestOnlyAChildsLargeLogsAreCompressed(t *testing.T) {
 	large := strings.Repeat("{}\n", largeLog)
-	for want, server := range map[string]Server{
-		"breakdown.jsonl.zst": {},
-		"breakdown.jsonl":     {Config: client.Config{Endpoints: []string{"a proxy of the user's"}}},
+	for want, server := range map[string]string{
+		"breakdown.jsonl.zst": "",
+		"breakdown.jsonl":     "endpoint=proxy.test",
 	} {
-		p, err := claim(&Spec{Out: t.TempDir(), Server: server})
+		p, err := claim(new(specOf(nil, server+" out="+t.TempDir())))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -16,9 +16,9 @@ const assumedPrefillRate = 10_000
 // Estimate returns about how long the run takes, priming included. Under Virtual
 // that is simulated time.
 func (s *Spec) Estimate() time.Duration {
-	limit := s.Server.MaxContext
-	if s.Server.BuiltIn() && limit == 0 {
-		limit = s.Server.Cluster.Simulator.MaxModelLen
+	limit := s.MaxContext
+	if s.BuiltIn() && limit == 0 {
+		limit = s.Cluster.Simulator.MaxModelLen
 	}
 	return s.priming(limit).time + s.loadTime()
 }
@@ -36,9 +36,9 @@ func (s *Spec) loadTime() time.Duration {
 
 // passTime estimates how long a replay of the whole trace takes.
 func (s *Spec) passTime() time.Duration {
-	totals := s.Trace.Totals()
-	if slots := s.Player.Concurrency; slots > 0 {
-		return max(folder.Duration(min(totals.Life/float64(slots), 1e9)), s.Trace.LongestLife())
+	totals := s.Workload.Totals()
+	if slots := s.Concurrency; slots > 0 {
+		return max(folder.Duration(min(totals.Life/float64(slots), 1e9)), s.Workload.LongestLife())
 	}
 	return totals.End
 }
@@ -62,15 +62,15 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 	for _, primer := range session.Primers(past, otherShards, end, contextLimit) {
 		p.sessions++
 		p.tokens += primer.Tokens()
-		seconds += s.Server.prefillSeconds(primer.Tokens())
+		seconds += s.prefillSeconds(primer.Tokens())
 	}
-	atOnce := min(s.Server.prefillWorkers(), session.PrimingConcurrency*max(1, len(s.Server.Endpoints)), max(1, p.sessions))
+	atOnce := min(s.prefillWorkers(), session.PrimingConcurrency*max(1, len(s.Endpoints)), max(1, p.sessions))
 	p.time = folder.Duration(min(seconds/float64(atOnce), 1e9))
 	return p
 }
 
 // prefillSeconds estimates how long one worker takes for a prompt that it has not seen.
-func (s *Server) prefillSeconds(tokens int) float64 {
+func (s *Spec) prefillSeconds(tokens int) float64 {
 	if !s.BuiltIn() {
 		return float64(tokens) / assumedPrefillRate
 	}
@@ -80,7 +80,7 @@ func (s *Server) prefillSeconds(tokens int) float64 {
 }
 
 // prefillWorkers returns how many workers are known to compute prompts.
-func (s *Server) prefillWorkers() int {
+func (s *Spec) prefillWorkers() int {
 	if s.BuiltIn() {
 		return (s.Cluster.Workers + s.Cluster.PrefillWorkers) * max(1, s.Cluster.Simulator.Ranks)
 	} else if s.Cluster != nil {

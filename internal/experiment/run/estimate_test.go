@@ -3,15 +3,11 @@ package run
 import (
 	"testing"
 	"time"
-
-	"github.com/turnload/turnload/internal/client"
-	"github.com/turnload/turnload/metrics"
 )
 
 func TestTheEstimateCountsPriming(t *testing.T) {
 	// About 9,900 sessions are between their turns, and each is primed with 100 tokens.
-	spec := Spec{Trace: twoTurns(t), Rate: 100, WarmStart: true, Server: Server{Config: client.Config{Endpoints: []string{"a", "b"}}}}
-	spec.Player.Windows = metrics.Windows{Steady: 100 * time.Second}
+	spec := specOf(twoTurns(t), "rate=100 warm-start=true endpoint=a endpoint=b duration=100s")
 	if got := spec.Estimate(); (got - 149500*time.Millisecond).Abs() > 2*time.Second {
 		t.Errorf("got %v, want 100 s and 990,000 tokens at 20,000 a second", got)
 	}
@@ -19,8 +15,7 @@ func TestTheEstimateCountsPriming(t *testing.T) {
 
 func TestAReplayEndsWithItsTraceOrItsWindows(t *testing.T) {
 	for steady, want := range map[time.Duration]time.Duration{0: 100 * time.Second, time.Hour: 100 * time.Second, time.Minute: time.Minute} {
-		spec := Spec{Trace: twoTurns(t)}
-		spec.Player.Windows.Steady = steady
+		spec := specOf(twoTurns(t), "duration="+steady.String())
 		if got := spec.Estimate(); got != want {
 			t.Errorf("with a duration of %v: got %v, want %v", steady, got, want)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
@@ -42,13 +43,14 @@ type IdleGate struct {
 // Wait returns when the server's workers report no request and no used KV cache,
 // as far as they export that and it moves, and a one-token request is about as quick
 // as it was before the first run. The built-in simulator starts anew for every run.
-func (g *IdleGate) Wait(ctx context.Context, s Server, stderr io.Writer) error {
+func (g *IdleGate) Wait(ctx context.Context, s *setup.Settings, stderr io.Writer) error {
 	g.Warnings = nil
 	if s.BuiltIn() {
 		return nil
 	}
-	s.Endpoints = s.OwnURLs()
-	found, err := client.Discover(ctx, s.Config, s.Wait)
+	config := s.Client()
+	config.Endpoints = s.OwnURLs()
+	found, err := client.Discover(ctx, config, s.Wait())
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -37,7 +36,7 @@ func TestTheGateWaitsOutABacklog(t *testing.T) {
 	}{{new(atomic.Int64), ""}, {&reported, "has 1 requests"}, {&hidden, "for one token"}} {
 		c.backlog.Store(1)
 		var said strings.Builder
-		if err := gate.Wait(t.Context(), Server{Config: client.Config{Endpoints: []string{server.URL}}}, &said); err != nil || !strings.Contains(said.String(), c.says) {
+		if err := gate.Wait(t.Context(), new(specOf(nil, "endpoint="+server.URL).Settings), &said); err != nil || !strings.Contains(said.String(), c.says) {
 			t.Errorf("the gate said %q and %v, want %q", &said, err, c.says)
 		}
 	}
@@ -64,7 +63,7 @@ func TestTheGateGoesOnPastGaugesThatStandStill(t *testing.T) {
 	} {
 		page.Store(c[0])
 		var said strings.Builder
-		err := gate.Wait(t.Context(), Server{Config: client.Config{Endpoints: []string{server.URL}}}, &said)
+		err := gate.Wait(t.Context(), new(specOf(nil, "endpoint="+server.URL).Settings), &said)
 		if warned := fmt.Sprint(gate.Warnings); err != nil || (c[1] == "") != (len(gate.Warnings) == 0) || !strings.Contains(warned, c[1]) || !strings.Contains(said.String(), c[1]) {
 			t.Errorf("with %s it said %q, warned %s and returned %v", c[0], &said, warned, err)
 		}

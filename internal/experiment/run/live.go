@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/metrics"
@@ -19,7 +20,7 @@ import (
 // live holds a run's figures so far, and serves them to Prometheus.
 type live struct {
 	run           serve.Labels
-	targets       folder.Targets
+	targets       setup.Targets
 	disaggregated bool
 	listener      *serve.Listener
 
@@ -43,7 +44,7 @@ func listenLive(spec *Spec, run *folder.Run) (*live, error) {
 	l := &live{
 		run:           serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
 		targets:       spec.Targets,
-		disaggregated: spec.Server.Disaggregated(),
+		disaggregated: spec.Disaggregated(),
 		listener:      listener,
 		requests:      newCounters("turnload_requests_total", "Requests that have ended.", "status"),
 		errors:        newCounters("turnload_errors_total", "Requests that have failed.", "kind"),

@@ -12,7 +12,7 @@ import (
 )
 
 func TestLiveFiguresCountAsASummaryDoes(t *testing.T) {
-	l := testenv.Must(listenLive(&Spec{MetricsListen: "0"}, &folder.Run{Dir: "runs/first"}))
+	l := testenv.Must(listenLive(new(specOf(nil, "metrics-listen=0")), &folder.Run{Dir: "runs/first"}))
 	defer l.serve()()
 	scrape := func() string {
 		response := testenv.Must(http.Get(l.url()))

@@ -84,7 +84,7 @@ func (l *load) play(ctx context.Context) error {
 	if l.live != nil {
 		defer l.live.serve()()
 	}
-	player := l.spec.share()
+	player := l.spec.player()
 	player.OnRecord, player.OnPrime, player.OnStart, player.OnSample = l.onRecord, l.onPrime, l.onStart, l.onSample
 	if l.spec.Shard != nil {
 		_, player.OtherShards = l.spec.underWay()
@@ -132,7 +132,7 @@ func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.recorder, folder
 
 // arrivals yields those of the spec, and counts what the trace's timing makes of them.
 func (l *load) arrivals(yield func(workload.Arrival) bool) {
-	w := l.spec.Player.Windows
+	w := l.spec.Windows()
 	for arrival := range l.spec.arrivals() {
 		if l.spec.Rate > 0 {
 			l.plannedTurns += arrival.Session.TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
@@ -165,7 +165,7 @@ func (l *load) onStart(start time.Time) error {
 		l.warn(warning.PrimingFailed, "Priming failed for %s, whose next turns will miss the cache. The last error: %s",
 			units.Counted(l.primingFailed, "session"), l.primingError)
 	}
-	if late := time.Since(start); !l.spec.Player.StartAt.IsZero() && late > startSlack {
+	if late := time.Since(start); !l.spec.StartAt.IsZero() && late > startSlack {
 		l.warn(warning.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
 			units.Seconds(late.Seconds()))
 		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ type plan struct {
 }
 
 func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
-	p := &plan{spec: spec, connection: c, run: run, totals: spec.Trace.Totals(), priming: spec.priming(c.Config.MaxContext)}
+	p := &plan{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(c.Config.MaxContext)}
 	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
@@ -41,7 +42,7 @@ func (p *plan) print(w io.Writer) {
 			}
 		}
 	}
-	line("Trace", append([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Trace.Notes...)...)
+	line("Trace", slices.Concat([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Workload.Notes, []string{p.describeGrownPool()})...)
 	line("Server", p.describeServer()...)
 	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
 	line("Time", p.describeTime())
@@ -53,7 +54,7 @@ func (p *plan) print(w io.Writer) {
 }
 
 func (p *plan) describeTrace() string {
-	w, t := p.spec.Trace, p.totals
+	w, t := p.spec.Workload, p.totals
 	parts := []string{w.Format, units.Counted(t.Sessions, "session")}
 	if w.Sessionless {
 		parts[1] = "each row its own session"
@@ -74,9 +75,16 @@ func (p *plan) describeTrace() string {
 	return w.Name + ": " + strings.Join(parts, ", ")
 }
 
+func (p *plan) describeGrownPool() string {
+	if !p.spec.PoolHasGrown() {
+		return ""
+	}
+	return "each simulated pool has grown to " + units.Count(p.spec.Cluster.Simulator.Engine.PoolTokens()) + " tokens, to hold the longest turn; --num-gpu-blocks-override sizes it"
+}
+
 func (p *plan) describeOverlong() string {
 	if limit := p.connection.Config.MaxContext; limit > 0 {
-		if overlong := p.spec.Trace.Overlong(limit); overlong > 0 {
+		if overlong := p.spec.Workload.Overlong(limit); overlong > 0 {
 			return units.Counted(overlong, "turn") + " over the context limit will be skipped"
 		}
 	}
@@ -89,14 +97,14 @@ func (p *plan) describeServer() []string {
 	switch {
 	case p.spec.Virtual:
 		where = "the built-in simulator (" + strings.Join(s.Simulator, " ") + "), in virtual time: every figure is simulated"
-	case p.spec.Server.BuiltIn():
+	case p.spec.BuiltIn():
 		where = "the built-in simulator (" + strings.Join(s.Simulator, " ") + "): every figure is simulated"
 	case p.run.Simulated:
 		where += ", turnload's simulator: every figure is simulated"
-	case p.spec.Server.Cluster != nil:
+	case p.spec.Cluster != nil:
 		where += ", a proxy started for this run"
 	}
-	dialect, limit := s.Server, "no known context limit"
+	dialect, limit := s.Dialect, "no known context limit"
 	if p.connection.Guessed {
 		dialect += " (assumed; see --server)"
 	}
@@ -120,10 +128,10 @@ func (p *plan) describeLoad() string {
 		load += fmt.Sprintf("as Poisson arrivals, seed %d", spec.Seed)
 	case spec.Rate > 0:
 		load = fmt.Sprintf("%.4g sessions/s as Poisson arrivals, seed %d", spec.Rate, spec.Seed)
-	case spec.Player.Concurrency > 0:
-		load = units.Counted(spec.Player.Concurrency, "session") + " at a time"
+	case spec.Concurrency > 0:
+		load = units.Counted(spec.Concurrency, "session") + " at a time"
 	default:
-		load = "sessions at their recorded times, turns by " + string(spec.Player.Dispatch)
+		load = "sessions at their recorded times, turns by " + string(spec.Dispatch)
 	}
 	return load + ", salt " + p.run.Salt
 }
@@ -134,7 +142,7 @@ func (p *plan) describeShard() string {
 		return ""
 	}
 	text := fmt.Sprintf("shard %d of %d, which sends that share of it", shard.Index, shard.Count)
-	if p.spec.Player.StartAt.IsZero() {
+	if p.spec.StartAt.IsZero() {
 		text += "; give all shards one --start-at, or they will not merge"
 	}
 	return text
@@ -142,20 +150,20 @@ func (p *plan) describeShard() string {
 
 // describeEmptySlots names a concurrency that the trace is too small for.
 func (p *plan) describeEmptySlots() string {
-	if p.spec.cycles() || p.spec.Player.Concurrency <= p.totals.Sessions {
+	if p.spec.cycles() || p.spec.Concurrency <= p.totals.Sessions {
 		return ""
 	}
 	return fmt.Sprintf("The trace has %s, so the figures are not those of --concurrency %d. With --duration it is played again to fill the slots.",
-		units.Counted(p.totals.Sessions, "session"), p.spec.Player.Concurrency)
+		units.Counted(p.totals.Sessions, "session"), p.spec.Concurrency)
 }
 
 func (p *plan) describeTime() string {
-	w := p.spec.Player.Windows
+	w := p.spec.Windows()
 	text := fmt.Sprintf("%v warmup + %v steady + up to %v drain = %v", w.Warmup, w.Steady, w.Drain, p.spec.length())
 	if w.Steady == 0 {
 		text = "until every session is done: about " + rounded(p.spec.loadTime()) + " on a server as fast as the recorded one"
 	}
-	if start := p.spec.Player.StartAt; !start.IsZero() {
+	if start := p.spec.StartAt; !start.IsZero() {
 		text += ", from " + start.Format(time.RFC3339)
 	}
 	return text
@@ -165,7 +173,7 @@ func (p *plan) describeRates() string {
 	// passes is how many times a second the whole trace is played.
 	passes := p.spec.Rate / float64(p.totals.Sessions) * p.run.Share()
 	if p.spec.cycles() {
-		passes = float64(p.spec.share().Concurrency) / max(p.totals.Life, 1e-3)
+		passes = float64(p.spec.player().Concurrency) / max(p.totals.Life, 1e-3)
 	} else if p.spec.Rate == 0 {
 		passes = p.run.Share() / max(p.spec.passTime().Seconds(), 1e-3)
 	}
@@ -186,8 +194,8 @@ func (p *plan) describePriming() []string {
 		return nil
 	}
 	speed := "at the simulator's speed"
-	if !p.spec.Server.BuiltIn() {
-		speed = "if it has " + units.Counted(p.spec.Server.prefillWorkers(), "worker") + " of " + units.Count(assumedPrefillRate) + " tokens/s"
+	if !p.spec.BuiltIn() {
+		speed = "if it has " + units.Counted(p.spec.prefillWorkers(), "worker") + " of " + units.Count(assumedPrefillRate) + " tokens/s"
 	}
 	return []string{
 		fmt.Sprintf("%s under way, %s prompt tokens, before the clock starts", units.Counted(p.priming.sessions, "session"), units.Count(p.priming.tokens)),

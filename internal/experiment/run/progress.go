@@ -1,12 +1,10 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"time"
 
-	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
@@ -54,7 +52,7 @@ func newProgress(w io.Writer, plan *plan) *progress {
 	p := &progress{display: newDisplay(w), plan: plan, createdAt: time.Now(), recent: make([]tally, 1)}
 	p.stall = time.AfterFunc(stallTime, func() {
 		p.say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
-			stallTime, cmp.Or(plan.spec.Server.Timeout, client.DefaultTimeout)))
+			stallTime, plan.spec.Client().Timeout))
 	})
 	return p
 }
@@ -126,7 +124,7 @@ func (p *progress) show(sample metrics.Sample) {
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	if !p.cacheReports.giveRatio(p.plan.spec.Server.Disaggregated()) {
+	if !p.cacheReports.giveRatio(p.plan.spec.Disaggregated()) {
 		sum.input = 0
 	}
 	ttft := metrics.Describe(sum.ttfts)
@@ -155,11 +153,11 @@ func (p *progress) remaining(sample metrics.Sample) string {
 		return wholeSeconds(left) + " left"
 	}
 	total := len(p.plan.schedule)
-	if p.records >= total || (p.records == 0 && spec.Player.Concurrency > 0) {
+	if p.records >= total || (p.records == 0 && spec.Concurrency > 0) {
 		return fmt.Sprintf("%d done", p.records)
 	}
 	estimate := p.plan.schedule.left(p.records, elapsed)
-	if spec.Player.Concurrency > 0 {
+	if spec.Concurrency > 0 {
 		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.records)/float64(p.records), 1e9))
 	}
 	if spec.length() > 0 && left < estimate {

@@ -19,12 +19,12 @@ const (
 // coarseProxyBlocks returns a warning if the endpoint is turnload's proxy, and its
 // blocks are too large for shrunk prompts. A run's own proxy has its blocks scaled.
 func (s *Spec) coarseProxyBlocks(ctx context.Context) string {
-	shrink := s.Trace.Shrink
-	if shrink <= 1 || len(s.Server.Endpoints) == 0 {
+	shrink := s.Workload.Shrink
+	if shrink <= 1 || len(s.Endpoints) == 0 {
 		return ""
 	}
-	endpoint, _ := transport.ParseEndpoint(s.Server.Endpoints[0]) // a faulty one has stopped the command
-	pool := transport.NewPool(endpoint, s.Server.TLS)
+	endpoint, _ := transport.ParseEndpoint(s.Endpoints[0]) // a faulty one has stopped the command
+	pool := transport.NewPool(endpoint, s.Client().TLS)
 	defer pool.Close()
 	ctx, cancel := context.WithTimeout(ctx, proxyStateTimeout)
 	defer cancel()

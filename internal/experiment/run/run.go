@@ -40,8 +40,7 @@ func (r *Result) Unsuccessful() error {
 // Execute makes a run, and writes its plan and progress to stderr. A run that
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {
-	spec.saltGiven = spec.Player.Salt != ""
-	spec.Player.Salt = cmp.Or(spec.Player.Salt, strings.ToLower(rand.Text()[:12]))
+	spec.Salt = cmp.Or(spec.Salt, strings.ToLower(rand.Text()[:12]))
 	out, err := claim(&spec)
 	if err != nil {
 		return nil, err
@@ -65,6 +64,9 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) 
 
 	loadErr := l.play(ctx)
 	lateness, childErr := connection.Close()
+	if spec.AfterLoad != nil {
+		childErr = errors.Join(childErr, spec.AfterLoad())
+	}
 	run.Ending.SimLatenessP99S = lateness
 	noteError(run.Ending, childErr)
 	saveErr := run.Save()
@@ -81,5 +83,5 @@ func (s *Spec) connect(ctx context.Context, logDir string, stderr io.Writer) (*C
 	if s.Virtual {
 		return s.virtualConnection(), nil
 	}
-	return s.Server.Connect(ctx, logDir, stderr)
+	return Connect(ctx, &s.Settings, logDir, stderr)
 }

@@ -2,22 +2,23 @@ package run
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/turnload/turnload/internal/ingest/formats"
-	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/metrics"
 )
 
 func TestShardsDivideTheLimits(t *testing.T) {
 	var got []float64
 	for index := range 3 {
-		spec := Spec{Player: session.Player{Concurrency: 16, MaxRequestRate: 6}, Shard: &folder.Shard{Index: index, Count: 3}}
-		got = append(got, float64(spec.share().Concurrency), spec.share().MaxRequestRate)
+		spec := specOf(nil, "concurrency=16 max-request-rate=6")
+		spec.Shard = &setup.Shard{Index: index, Count: 3}
+		got = append(got, float64(spec.player().Concurrency), spec.player().MaxRequestRate)
 	}
 	if fmt.Sprint(got) != "[6 2 5 2 5 2]" {
 		t.Errorf("concurrency and rate by shard: %v", got)
@@ -37,8 +38,7 @@ func twoTurns(t *testing.T) *workload.Trace {
 
 func TestExpectedLiveSessionsFollowLittlesLaw(t *testing.T) {
 	for warmStart, want := range map[bool]string{false: "30 150 0.5", true: "300 300 1"} {
-		spec := Spec{Trace: twoTurns(t), Rate: 3, WarmStart: warmStart}
-		spec.Player.Windows = metrics.Windows{Warmup: 10 * time.Second, Steady: 40 * time.Second}
+		spec := specOf(twoTurns(t), fmt.Sprint("rate=3 warmup=10s duration=40s warm-start=", warmStart))
 		m := spec.manifest(new(Connection))
 		if got := fmt.Sprint(m.ExpectedLiveAtStart, m.ExpectedLiveAtEnd, *m.OfferedLoadFraction); got != want {
 			t.Errorf("warm start %v: live at the start, at the end, and offered load are %s, want %s", warmStart, got, want)
@@ -47,7 +47,8 @@ func TestExpectedLiveSessionsFollowLittlesLaw(t *testing.T) {
 }
 
 func TestThePlanExpectsThisShardsShareOfTheLoad(t *testing.T) {
-	spec := Spec{Trace: twoTurns(t), Rate: 4, Shard: &folder.Shard{Count: 2}}
+	spec := specOf(twoTurns(t), "rate=4")
+	spec.Shard = &setup.Shard{Count: 2}
 	connection := new(Connection)
 	got := newPlan(&spec, connection, &folder.Run{Manifest: spec.manifest(connection)}).describeRates()
 	if want := "about 200 live sessions, 4.00 requests/s, 800 input and 180 output tokens/s"; got != want {
@@ -56,8 +57,7 @@ func TestThePlanExpectsThisShardsShareOfTheLoad(t *testing.T) {
 }
 
 func TestPlannedTurnsAreThoseOfTheSteadyWindow(t *testing.T) {
-	spec := Spec{Trace: twoTurns(t), Rate: 50, WarmStart: true}
-	spec.Player.Windows = metrics.Windows{Warmup: 20 * time.Second, Steady: 40 * time.Second}
+	spec := specOf(twoTurns(t), "rate=50 warm-start=true warmup=20s duration=40s")
 	l := load{spec: &spec}
 	for arrival := range l.arrivals {
 		if arrival.At >= time.Minute {
@@ -68,4 +68,17 @@ func TestPlannedTurnsAreThoseOfTheSteadyWindow(t *testing.T) {
 	if l.plannedTurns < 3800 || l.plannedTurns > 4200 {
 		t.Errorf("%d turns were planned, want about 4,000", l.plannedTurns)
 	}
+}
+
+// specOf returns a run with only the fields that settings name, as KEY=VALUE. It has no server.
+func specOf(trace *workload.Trace, settings string) Spec {
+	spec := Spec{Setup: setup.New(setup.Replay), Workload: trace}
+	spec.Cluster = nil
+	for setting := range strings.FieldsSeq(settings) {
+		key, value, _ := strings.Cut(setting, "=")
+		if err := spec.Set(key, value); err != nil {
+			panic(err)
+		}
+	}
+	return spec
 }

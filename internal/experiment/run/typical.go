@@ -56,8 +56,8 @@ type LongRun struct {
 // LongRun returns the same for any rate or concurrency of a run that is
 // warm-started. It leaves out the turns beyond a context limit, unless that is 0.
 func (s *Spec) LongRun(contextLimit int) *LongRun {
-	w := s.Trace
-	l := &LongRun{window: s.Player.Windows.Warmup + s.Player.Windows.Steady, contextLimit: contextLimit, life: max(w.LiveSessions(workload.MaxTime), shortestLife.Seconds())}
+	w := s.Workload
+	l := &LongRun{window: s.Windows().Warmup + s.Windows().Steady, contextLimit: contextLimit, life: max(w.LiveSessions(workload.MaxTime), shortestLife.Seconds())}
 	offsets := rand.New(rand.NewPCG(1, 1))
 	for _, tree := range w.Sessions {
 		step := max(l.window/4, (tree.End+l.window)/windowsASession, 1)
@@ -82,7 +82,7 @@ func (l *LongRun) rate(s *Spec) float64 {
 	if s.Rate > 0 {
 		return s.Rate
 	}
-	return float64(s.Player.Concurrency) / l.life
+	return float64(s.Concurrency) / l.life
 }
 
 // Variability says how a trace's demand varies from one window to another. It is
@@ -117,7 +117,7 @@ func (v Variability) SwingAtConcurrency(sessions float64) float64 {
 // window is most like the long run. It returns that window's demand over the mean.
 func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 	seeds := rand.New(rand.NewPCG(uint64(s.Seed), uint64(number)))
-	arrivals := l.rate(s)*(s.Trace.LongestLife()+l.window).Seconds() + float64(len(s.Trace.Sessions))
+	arrivals := l.rate(s)*(s.Workload.LongestLife()+l.window).Seconds() + float64(len(s.Workload.Sessions))
 	candidate, nearest := *s, math.Inf(1)
 	for range int(min(mostSeeds, 1+mostArrivals/arrivals)) {
 		candidate.Seed = int64(seeds.Int32())
@@ -138,7 +138,7 @@ func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 func (s *Spec) demand(l *LongRun) (d demand) {
 	var free []time.Duration // when each slot is next free, in order
 	for arrival := range s.arrivals() {
-		if slots := s.Player.Concurrency; slots > 0 {
+		if slots := s.Concurrency; slots > 0 {
 			if len(free) == slots {
 				arrival.At, free = free[0], free[1:]
 			}

@@ -11,7 +11,6 @@ import (
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload/prompt"
 )
 
@@ -26,12 +25,9 @@ const (
 
 // virtualConnection says of the simulator what it would say of itself over HTTP.
 func (s *Spec) virtualConnection() *Connection {
-	simulator, config := s.Server.Cluster.Simulator, s.Server.Config
-	config.Server, config.Model = string(wire.VLLM), simulator.Model
-	// A prompt beyond the engine's own limit may never fit its pool, and would hold up all behind it.
-	config.MaxContext = min(cmp.Or(config.MaxContext, simulator.MaxModelLen), simulator.MaxModelLen)
+	config := s.Client()
 	config.VocabSize = cmp.Or(config.VocabSize, prompt.DefaultVocabSize)
-	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}, afterLoad: s.Server.AfterLoad}
+	return &Connection{Discovery: client.Discovery{Config: config, Endpoints: []string{virtual.Endpoint}, Simulated: true}}
 }
 
 // playVirtual plays the load on a simulated cluster in this process, and in virtual time.
@@ -44,8 +40,8 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	player.SampleInterval = min(interval(virtualSamples), time.Minute)
 
 	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
-	cluster, err := virtual.New(v, *l.spec.Server.Cluster, virtual.Options{
-		Timeout: l.spec.Server.Timeout, Dir: l.run.Dir, FullLogs: l.spec.StepLogs,
+	cluster, err := virtual.New(v, *l.spec.Cluster, virtual.Options{
+		Timeout: l.connection.Config.Timeout, Dir: l.run.Dir, FullLogs: l.spec.StepLogs,
 		OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
 	})
 	if err != nil {

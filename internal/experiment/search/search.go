@@ -12,12 +12,12 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/turnload/turnload/internal/experiment/bracket"
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 const (
@@ -37,19 +37,9 @@ var (
 	errIdleWorkers = errors.New("more workers cannot help")
 )
 
-// Options say what a search varies, and how far.
-type Options struct {
-	Vary capacity.Vary
-	// Min and Max bound the values. Start is the first, or 0 to choose it by the trace.
-	Min, Max, Start float64
-	// Tolerance ends the search once its bracket, or else its interval, is so narrow.
-	Tolerance float64
-	// Budget, unless 0, bounds the time of all trials. What the bracket leaves of it is spent near the edge.
-	Budget time.Duration
-}
-
 type search struct {
-	Options
+	setup.SearchOptions
+	vary    capacity.Vary
 	base    run.Spec
 	longRun *run.LongRun
 	gate    run.IdleGate
@@ -62,12 +52,11 @@ type search struct {
 
 // Search runs trials of base, each in a folder within base.Out. If it fails after
 // a trial, it returns the result so far too.
-func Search(ctx context.Context, base run.Spec, options Options, stderr io.Writer) (*capacity.Search, error) {
-	base.WarmStart = true
-	s := &search{Options: options, base: base, longRun: base.LongRun(0), stderr: stderr}
-	s.result.Vary = s.Vary
+func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Search, error) {
+	s := &search{SearchOptions: base.Search, vary: capacity.Vary(base.Search.Vary), base: base, longRun: base.LongRun(0), stderr: stderr}
+	s.result.Vary = s.vary
 	s.record = record{
-		FormatVersion: folder.FormatVersion, Vary: s.Vary, Variability: s.longRun.Variability(),
+		FormatVersion: folder.FormatVersion, Vary: s.vary, Variability: s.longRun.Variability(),
 		Stopped: "The search did not end: it was killed, or is still running.",
 	}
 	if err := s.claim(); err != nil {
@@ -118,17 +107,17 @@ func (s *search) refines() bool { return s.Budget > 0 || s.base.Virtual }
 
 // start returns a first value that neither swamps a cluster nor wastes many trials.
 func (s *search) start() float64 {
-	workers := max(fewestWorkers, len(s.base.Server.Endpoints), len(s.base.Server.Scrape))
-	if cluster := s.base.Server.Cluster; cluster != nil {
+	workers := max(fewestWorkers, len(s.base.Endpoints), len(s.base.Scrape))
+	if cluster := s.base.Cluster; cluster != nil {
 		workers = max(workers, cluster.WorkerCount())
 	}
 	live := float64(startingSessions * workers)
 	switch {
 	case s.Start > 0:
 		return s.Start
-	case s.Vary == capacity.Workers:
+	case s.vary == capacity.Workers:
 		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
-	case s.Vary == capacity.Concurrency:
+	case s.vary == capacity.Concurrency:
 		return live
 	}
 	return live / s.longRun.Life()
@@ -137,8 +126,8 @@ func (s *search) start() float64 {
 // bracket doubles or halves the load until one trial has passed and one has
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
-	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
-	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: s.Tolerance}
+	a, b := s.vary.Load(s.Min), s.vary.Load(s.Max)
+	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
 	if s.refines() {
 		options.Tolerance = 1.01
 	}
@@ -146,14 +135,14 @@ func (s *search) bracket(ctx context.Context) error {
 		if _, _, err := bracket.Find(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
 			return err
 		}
-		options.Min = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.Min = s.vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
 		options.Start = options.Min
 	}
 }
 
 // try reports whether the search should go on to more load.
 func (s *search) try(ctx context.Context, load float64) (bool, error) {
-	value := s.Vary.Nearest(load)
+	value := s.vary.Nearest(load)
 	// A value gets a second trial if the first says nothing of the server: one
 	// hiccup of this machine should not end the search below the truth.
 	for {
@@ -187,11 +176,11 @@ func (s *search) refine(ctx context.Context) error {
 		if s.Budget == 0 {
 			left = virtualTrials - len(r.Trials)
 		}
-		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+s.Tolerance) {
+		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+float64(s.Tolerance)) {
 			return nil
 		}
 		if s.Budget > 0 {
-			w := s.base.Player.Windows
+			w := s.base.Windows()
 			left = min(left, int((s.Budget-s.record.Spent)/(w.Warmup+w.Steady+w.Drain)))
 		}
 		values := []float64{0}
@@ -203,7 +192,7 @@ func (s *search) refine(ctx context.Context) error {
 		step := max(0.15, edge.Quantile(0.7)-centre)
 		for i := range values {
 			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
-			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
+			values[i] = min(max(s.vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
 		}
 		if err := s.runTrials(ctx, values...); err != nil {
 			return err

@@ -10,16 +10,15 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // An attempt is a trial on its way to a verdict.
@@ -35,42 +34,20 @@ type attempt struct {
 	err error
 }
 
-// spec returns the run at a value, with a command line that repeats it.
+// spec returns the run at a value.
 func (s *search) spec(value float64) run.Spec {
 	spec := s.base
-	spec.CommandLine = append(slices.Clone(spec.CommandLine), "--warm-start")
-	switch s.Vary {
+	spec.Command = setup.SRR
+	spec.Give("seed") // each trial has its own
+	switch s.vary {
 	case capacity.Rate:
 		spec.Rate = value
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "rate", strconv.FormatFloat(value, 'g', -1, 64))
+		spec.Give("rate")
 	case capacity.Concurrency:
-		spec.Player.Concurrency, spec.Player.Dispatch = int(value), session.DispatchThink
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "concurrency", strconv.Itoa(int(value)))
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "duration", spec.Player.Windows.Steady.String())
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "warmup", spec.Player.Windows.Warmup.String())
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "drain", spec.Player.Windows.Drain.String())
-		spec.CommandLine[1] = folder.CommandReplay
-		for i, word := range spec.CommandLine {
-			spec.CommandLine[i] = strings.TrimPrefix(word, "--trace=")
-		}
+		spec.Command, spec.Concurrency = setup.Replay, int(value)
+		spec.Give("concurrency", "duration") // a replay has no default duration
 	case capacity.Workers:
-		cluster := *spec.Server.Cluster
-		cluster.Workers, spec.Server.Cluster = int(value), &cluster
-		if cluster.Real == nil {
-			spec.CommandLine = run.WithFlag(spec.CommandLine, "workers", strconv.Itoa(cluster.Workers))
-			spec.Server.SimulatorFlags = run.WithFlag(spec.Server.SimulatorFlags, "workers", strconv.Itoa(cluster.Workers))
-			break
-		}
-		cluster.Real = new(*cluster.Real)
-		cluster.Real.URLs = cluster.Real.URLs[:cluster.Workers]
-		workers := 0
-		spec.CommandLine = slices.DeleteFunc(spec.CommandLine, func(word string) bool {
-			if !strings.HasPrefix(word, "--worker=") {
-				return false
-			}
-			workers++
-			return workers > cluster.Workers
-		})
+		spec.SetWorkers(int(value))
 	}
 	return spec
 }
@@ -83,10 +60,8 @@ func (s *search) prepare(number int, value float64) *attempt {
 		return a // its run says why
 	}
 	a.Draw = s.longRun.ChooseSeed(spec, number)
-	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
-	if spec.Player.Salt != "" {
-		spec.Player.Salt += "-" + strconv.Itoa(number) // or one trial would warm the cache for the next
-		spec.CommandLine = run.WithFlag(spec.CommandLine, "salt", spec.Player.Salt)
+	if spec.Salt != "" {
+		spec.Salt += "-" + strconv.Itoa(number) // or one trial would warm the cache for the next
 	}
 	spec.Watch = newLossWatch(spec, cmp.Or(spec.Rate, value/s.longRun.Life())).check
 	a.took = spec.Estimate()
@@ -127,7 +102,7 @@ func (s *search) runTrials(ctx context.Context, values ...float64) (err error) {
 
 	for _, a := range attempts {
 		if a.manifest != nil {
-			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.Number, s.Vary.Describe(a.Value), a.judged.Verdict, a.judged.Reason)
+			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.Number, s.vary.Describe(a.Value), a.judged.Verdict, a.judged.Reason)
 			s.result.Add(a.judged.Trial, a.manifest)
 		} else {
 			s.record.Trials = slices.DeleteFunc(s.record.Trials, func(t trialRecord) bool { return t.Number == a.Number })
@@ -145,10 +120,10 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	if a.Number > 1 {
 		fmt.Fprintln(progress)
 	}
-	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.Vary.Describe(a.Value))
+	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.vary.Describe(a.Value))
 	if !a.spec.Virtual {
 		defer func() { a.took = time.Since(began) }()
-		if a.err = s.gate.Wait(ctx, a.spec.Server, progress); a.err != nil {
+		if a.err = s.gate.Wait(ctx, &a.spec.Settings, progress); a.err != nil {
 			return
 		}
 		a.spec.Warnings = s.gate.Warnings
@@ -158,14 +133,14 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		a.err = err
 		return
 	}
-	w := a.spec.Player.Windows
+	w := a.spec.Windows()
 	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - w.Warmup - w.Steady - w.Drain
 	if limit := result.Settings.MaxContext; a.Number == 1 && limit > 0 {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}
 	a.Ending, a.Requests = endingOf(err), result.Summary.Attempted.Steady
-	a.manifest, a.judged = &result.Manifest, a.judge(s.Vary, result)
+	a.manifest, a.judged = &result.Manifest, a.judge(s.vary, result)
 	if a.Ending == broken {
 		a.err = err
 	}

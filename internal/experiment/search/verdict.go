@@ -10,9 +10,9 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -146,7 +146,7 @@ func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
 // A lossWatch ends a trial whose misses already exceed what the target allows of
 // all the requests that its steady window could plausibly hold.
 type lossWatch struct {
-	targets          folder.Targets
+	targets          setup.Targets
 	expected         float64
 	attempts, misses float64
 }
@@ -154,8 +154,8 @@ type lossWatch struct {
 // newLossWatch takes the session rate that the run stands for.
 func newLossWatch(spec *run.Spec, rate float64) *lossWatch {
 	// Requests come in sessions, so their count varies as that of sessions does.
-	sessions := rate * spec.Player.Windows.Steady.Seconds()
-	totals := spec.Trace.Totals()
+	sessions := rate * spec.Windows().Steady.Seconds()
+	totals := spec.Workload.Totals()
 	return &lossWatch{targets: spec.Targets, expected: float64(totals.Requests) / float64(totals.Sessions) * (1.5*sessions + 4*math.Sqrt(sessions))}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -56,7 +57,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
-	w := lossWatch{targets: folder.Targets{SLO: metrics.SLO{LatencyS: 1}, Attainment: 0.75}, expected: 400}
+	w := lossWatch{targets: setup.Targets{SLO: metrics.SLO{LatencyS: 1}, Attainment: 0.75}, expected: 400}
 	for range 1000 {
 		if w.check(&metrics.Record{Window: metrics.Warmup, Status: metrics.StatusError}) != nil {
 			t.Fatal("misses in the warmup lost the trial")

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"math"
-	"strings"
 
 	"github.com/turnload/turnload/internal/result/folder"
 )
@@ -14,12 +13,8 @@ const slack = 1
 func differences(a, b *folder.Manifest) (names []string) {
 	theirs := b.Traits()
 	for i, trait := range a.Traits() {
-		switch {
-		case trait == theirs[i]:
-		case strings.HasPrefix(trait.Name, "--"):
+		if trait != theirs[i] {
 			names = append(names, trait.Name)
-		default:
-			names = append(names, "the "+trait.Name)
 		}
 	}
 	if math.Abs(*a.RunStartUnix-*b.RunStartUnix) > slack {

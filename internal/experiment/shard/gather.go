@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -42,7 +43,7 @@ func Gather(dirs []string) (*Set, error) {
 		return nil, fmt.Errorf("there is no shard to merge: %s", strings.Join(set.Problems, "; "))
 	}
 	first := groups[0][0]
-	seen := make(map[folder.Shard]string)
+	seen := make(map[setup.Shard]string)
 	for i, group := range groups {
 		for _, run := range group {
 			earlier, doubled := seen[*run.Shard]
@@ -134,10 +135,10 @@ func (s *Set) group(runs []*folder.Run) (groups [][]*folder.Run) {
 	return groups
 }
 
-func (s *Set) checkMissing(count int, seen map[folder.Shard]string) {
+func (s *Set) checkMissing(count int, seen map[setup.Shard]string) {
 	var missing []string
 	for i := 0; i < count && len(missing) <= maxListed; i++ {
-		if seen[folder.Shard{Index: i, Count: count}] == "" {
+		if seen[setup.Shard{Index: i, Count: count}] == "" {
 			missing = append(missing, strconv.Itoa(i))
 		}
 	}

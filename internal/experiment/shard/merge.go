@@ -1,3 +1,5 @@
+// Package shard merges the folders of a run that was spread over several
+// processes, which never talk to each other.
 package shard
 
 import (
@@ -35,7 +37,7 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 	}
 	merged = &folder.Run{Dir: staging, Manifest: s.manifest()}
 	// Shards that scraped at all scraped the same workers, whose counters must count once.
-	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Settings.Scrape) > 0 && run.Settings.Simulator == nil })
+	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Settings.Scrape) > 0 && !run.BuiltIn() })
 	var scrapers []*folder.Run
 	merged.Settings.Scrape = nil
 	if scraper >= 0 {
@@ -66,6 +68,8 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 func (s *Set) manifest() folder.Manifest {
 	m := s.runs[0].Manifest
 	m.Shard, m.Warnings, m.Ending = nil, s.warnings(), s.ending()
+	m.Unset("shard")
+	m.CommandLine = m.Setup.CommandLine()
 	m.Settings.Endpoints = nil
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)
@@ -76,7 +80,6 @@ func (s *Set) manifest() folder.Manifest {
 			}
 		}
 	}
-	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
 	if len(s.Problems) > 0 {
 		m.Warnings = append(m.Warnings, folder.Warning{
 			Code:    warning.ShardsIncomplete,

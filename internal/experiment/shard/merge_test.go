@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
@@ -24,9 +25,9 @@ func writeShards(t *testing.T, edit func(index int, run *folder.Run)) string {
 	parent := t.TempDir()
 	for i := range 3 {
 		run := &folder.Run{Dir: filepath.Join(parent, strconv.Itoa(i)), Manifest: folder.Manifest{
-			FormatVersion: folder.FormatVersion, Command: folder.CommandSRR, Salt: "salt", SteadyS: 10,
-			Shard: &folder.Shard{Index: i, Count: 3}, Ending: &folder.Ending{Unix: origin + 10},
+			FormatVersion: folder.FormatVersion, Setup: setup.New(setup.SRR), Ending: &folder.Ending{Unix: origin + 10},
 		}}
+		run.Salt, run.SteadyS, run.Shard, run.Cluster = "salt", 10, &setup.Shard{Index: i, Count: 3}, nil
 		run.Start(time.Unix(origin, 0))
 		testenv.Must(folder.Claim(run.Dir)).Close()
 		edit(i, run)
@@ -56,7 +57,7 @@ func TestGatherNamesTheOddShard(t *testing.T) {
 		"start":             {func(r *folder.Run) { r.Start(time.Unix(origin+60, 0)) }, []string{"0 is foreign: it differs from 1 in its start"}},
 		"trace":             {func(r *folder.Run) { r.Trace.Digest = "other" }, []string{"0 is foreign: it differs from 1 in the trace"}},
 		"shrink":            {func(r *folder.Run) { r.Trace.Transform.Shrink = 4 }, []string{"0 is foreign: it differs from 1 in --shrink"}},
-		"targets":           {func(r *folder.Run) { r.Targets.FailOn = []string{"not_steady"} }, []string{"0 is foreign: it differs from 1 in the targets"}},
+		"targets":           {func(r *folder.Run) { r.Targets.FailOn = []string{"not_steady"} }, []string{"0 is foreign: it differs from 1 in --fail-on"}},
 		"count":             {func(r *folder.Run) { r.Shard.Count = 4 }, []string{"0 is foreign: it differs from 1 in the share of the shards", "shard 0/3 is missing"}},
 		"index":             {func(r *folder.Run) { r.Shard.Index = 2 }, []string{"shard 2/3 is doubled: 2 repeats 0", "shard 0/3 is missing"}},
 	} {

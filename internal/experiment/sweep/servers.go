@@ -94,7 +94,7 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	stopAll := sync.OnceFunc(func() {
 		close(stopping)
 		var all sync.WaitGroup
-		secrets := s.secrets(spec.Server.Config)
+		secrets := s.secrets(spec.Client())
 		for i, p := range started.processes {
 			all.Go(func() {
 				p.stop()
@@ -121,7 +121,7 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	}
 	if err == nil {
 		fmt.Fprintf(stderr, "Waiting for the cell's servers, whose output is in %s\n", filepath.Join(spec.Out, "server_*.log"))
-		err = started.awaitReady(ctx, cmp.Or(spec.Server.Wait, startTimeout))
+		err = started.awaitReady(ctx, cmp.Or(spec.Wait(), startTimeout))
 	}
 	if err != nil {
 		stopAll()
@@ -170,8 +170,8 @@ func (s *startedServers) launch(cell string) error {
 // awaitReady returns why the servers do not all answer within wait, or nil if they do.
 func (s *startedServers) awaitReady(ctx context.Context, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
-	config := s.spec.Server.Config
-	config.Endpoints = s.spec.Server.OwnURLs()
+	config := s.spec.Client()
+	config.Endpoints = s.spec.OwnURLs()
 	_, err := client.Discover(ctx, config, wait)
 	for _, url := range s.Ready {
 		if err != nil {

@@ -29,8 +29,8 @@ func TestServersGetTimeToWriteTheirLastSteps(t *testing.T) {
 		engine.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	spec := run.Spec{Out: filepath.Join(dir, "run")}
-	spec.Server.Endpoints, spec.Server.Wait = []string{server.URL}, time.Minute
+	var spec run.Spec
+	spec.Out, spec.Endpoints, spec.WaitS = filepath.Join(dir, "run"), []string{server.URL}, 60
 	servers := Servers{Dir: dir, Servers: folder.Servers{Commands: []string{"trap 'touch ended; exit' TERM; sleep 120 & touch started; wait"}}}
 	ctx, died := context.WithCancelCause(t.Context())
 	defer died(nil)
@@ -60,15 +60,6 @@ func TestTheServersOfAReleasedSweepAreComparedByTheirText(t *testing.T) {
 		if got := now.comparison()(earlier); got != c.want {
 			t.Errorf("%+v: the same servers: %v", c, got)
 		}
-	}
-}
-
-func TestTheFlagsOfAReleasedSweepAreTodays(t *testing.T) {
-	if !sameFlag(`--extra-body={"api_key":"abcd"}`, `--extra-body={"api_key":"[hidden]"}`) || !sameFlag("--block-size=64", "--trace-block-size=64") {
-		t.Error("a run of the release would not be kept")
-	}
-	if sameFlag(`--extra-body={"top_k":1}`, `--extra-body={"top_k":2}`) || sameFlag("--block-size=64", "--engine-block-size=64") {
-		t.Error("a run with other settings would be kept")
 	}
 }
 

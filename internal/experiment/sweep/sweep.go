@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"reflect"
 	"runtime"
 	"slices"
 	"strconv"
@@ -61,7 +60,7 @@ func (s *Sweep) spec(step *step) run.Spec {
 	spec := s.setups[step.cell].Spec
 	spec.Seed += int64(step.repeat)
 	spec.Out = s.folder(step)
-	spec.CommandLine = run.WithFlag(spec.CommandLine, "seed", fmt.Sprint(spec.Seed))
+	spec.Give("seed")
 	return spec
 }
 
@@ -96,23 +95,18 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 	return s, errors.Join(errs...)
 }
 
-func isWarmStartFlag(word string) bool {
-	return word == "--warm-start" || strings.HasPrefix(word, "--warm-start=")
-}
-
 // keepColdStart has a sweep that began cold, where the default is warm, go on so.
 // Its remaining runs could not be compared with the others if they did not.
 func (s *Sweep) keepColdStart() {
-	warmByDefault := func(spec *run.Spec) bool {
-		return spec.WarmStart && !slices.ContainsFunc(spec.CommandLine, isWarmStartFlag)
-	}
+	warmByDefault := func(spec *run.Spec) bool { return spec.WarmStart && !spec.IsGiven("warm-start") }
 	for i := range s.setups {
 		first, err := folder.Open(s.folder(&step{cell: i}))
 		s.keptCold = s.keptCold || err == nil && !first.Settings.WarmStart && warmByDefault(&s.setups[i].Spec)
 	}
 	for i := range s.setups {
 		if spec := &s.setups[i].Spec; s.keptCold && warmByDefault(spec) {
-			spec.WarmStart, spec.CommandLine = false, run.WithFlag(spec.CommandLine, "warm-start", "false")
+			spec.WarmStart = false
+			spec.Give("warm-start")
 		}
 	}
 }
@@ -135,34 +129,20 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	if earlier == nil {
 		return false, nil // whatever is there is set aside, and the run is made again
 	}
-	// --warm-start is compared by its effect, which its default may decide.
-	flags := func(line []string) []string {
-		return slices.DeleteFunc(slices.Clone(line), isWarmStartFlag)
+	changes := spec.ChangesSince(earlier.Setup)
+	if earlier.Seed != spec.Seed {
+		changes = append(changes, "seed")
 	}
-	if !slices.EqualFunc(flags(earlier.CommandLine), flags(spec.CommandLine), sameFlag) || earlier.Trace.Digest != spec.Trace.Digest ||
-		!reflect.DeepEqual(earlier.Trace.Transform, spec.Transform) {
-		return false, fmt.Errorf("%s was run with other settings or another trace than the plan now has; remove it, or choose another --out", spec.Out)
+	if earlier.Trace.Digest != spec.Workload.Digest {
+		changes = append(changes, "the trace's content")
 	}
-	if earlier.Settings.WarmStart != spec.WarmStart {
-		return false, fmt.Errorf("%s was run with warm-start: %v, unlike its cell now; set that in the plan, or choose another --out", spec.Out, earlier.Settings.WarmStart)
-	}
-	// An engine profile may have changed under its name.
-	if cluster := earlier.Settings.Cluster; cluster != nil && spec.Server.BuiltIn() && !reflect.DeepEqual(cluster.Simulator, spec.Server.Cluster.Simulator) {
-		return false, fmt.Errorf("%s was run on another simulator than the plan now has; remove it, or choose another --out", spec.Out)
+	if len(changes) > 0 {
+		return false, fmt.Errorf("%s was run with other settings than the plan now has (%s); remove it, or choose another --out", spec.Out, strings.Join(changes, ", "))
 	}
 	if !sameServers(earlier.Servers()) {
 		return false, fmt.Errorf("%s was run on servers with other commands or variables than the plan now has; remove it, or choose another --out", spec.Out)
 	}
 	return true, nil
-}
-
-// sameFlag compares a word of an earlier command line with today's. The first
-// release hid less of --extra-body, and had one name for a trace's block size.
-func sameFlag(earlier, now string) bool {
-	if strings.HasPrefix(now, "--extra-body=") {
-		return matchesHidden(now, earlier)
-	}
-	return earlier == now || earlier == strings.Replace(now, "--trace-block-size=", "--block-size=", 1)
 }
 
 // DescribeServers says what each cell starts, and which key it sends. It quotes no command and no value.
@@ -179,7 +159,7 @@ func (s *Sweep) DescribeServers() string {
 			}
 			text.WriteString("\n")
 		}
-		if key := setup.Spec.Server.DescribeKey(setup.Spec.Server.Addresses()); key != "" {
+		if key := setup.Spec.DescribeKey(); key != "" {
 			fmt.Fprintf(&text, "%s: %s\n", setup.Name, key)
 		}
 	}
@@ -309,9 +289,9 @@ func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, std
 		defer stop() //nolint:errcheck // a run that got as far as its load has this error
 		// The servers end before the report, so that their step logs are whole. They
 		// get a new gate, as they need not be as quick as those of the last run.
-		spec.Server.AfterLoad, gate = stop, new(run.IdleGate)
+		spec.AfterLoad, gate = stop, new(run.IdleGate)
 	}
-	if err := gate.Wait(ctx, spec.Server, stderr); err != nil {
+	if err := gate.Wait(ctx, &spec.Settings, stderr); err != nil {
 		return err
 	}
 	spec.Warnings = gate.Warnings

@@ -12,17 +12,17 @@ import (
 
 // Options say how to read a trace. trace.Options explains the fields.
 type Options struct {
-	BlockSize    int      `flag:"trace-block-size" range:"1..16777216" arg:"tokens" help:"tokens that one hash id covers (default: as the trace states, or as its hash counts imply)"`
-	TimeUnit     TimeUnit `flag:"time-unit" arg:"unit" help:"unit of the trace's times: s, ms, us or ns (default: the format's own)"`
-	Map          []string `flag:"map" arg:"KEY=COLUMN,..." help:"read any CSV or JSON Lines file as native rows: KEY=COLUMN,..., such as timestamp=ts,input_length=usage.in"`
-	SystemFirst  bool     `flag:"system-first" help:"the chat template behind a recording or log puts the system prompt before the tools"`
-	OldReasoning string   `flag:"old-reasoning" choices:"keep,drop" arg:"keep|drop" help:"whether that template is to keep or drop reasoning before the last user message (default: as usage shows)"`
-	InlineSystem string   `flag:"inline-system" choices:"keep,merge" arg:"keep|merge" help:"whether the server is to keep a system message in mid-conversation in place, or merge it into the first (default: as cached tokens show)"`
-	SkipBadRows  bool     `flag:"skip-bad-rows" help:"pass over rows that cannot be read, and count them"`
-	Link         bool
+	BlockSize    int      `json:"block_size,omitempty" flag:"trace-block-size" range:"1..16777216" arg:"tokens" help:"tokens that one hash id covers (default: as the trace states, or as its hash counts imply)"`
+	TimeUnit     TimeUnit `json:"time_unit_ns,omitempty" flag:"time-unit" arg:"unit" help:"unit of the trace's times: s, ms, us or ns (default: the format's own)"`
+	Map          []string `json:"map,omitempty" flag:"map" arg:"KEY=COLUMN,..." help:"read any CSV or JSON Lines file as native rows: KEY=COLUMN,..., such as timestamp=ts,input_length=usage.in"`
+	SystemFirst  bool     `json:"system_first,omitempty" flag:"system-first" help:"the chat template behind a recording or log puts the system prompt before the tools"`
+	OldReasoning string   `json:"old_reasoning,omitempty" flag:"old-reasoning" choices:"keep,drop" arg:"keep|drop" help:"whether that template is to keep or drop reasoning before the last user message (default: as usage shows)"`
+	InlineSystem string   `json:"inline_system,omitempty" flag:"inline-system" choices:"keep,merge" arg:"keep|merge" help:"whether the server is to keep a system message in mid-conversation in place, or merge it into the first (default: as cached tokens show)"`
+	SkipBadRows  bool     `json:"skip_bad_rows,omitempty" flag:"skip-bad-rows" help:"pass over rows that cannot be read, and count them"`
+	Link         bool     `json:"-"`
 
 	// Names are the command's flags, unless they are set.
-	Names rows.OptionNames
+	Names rows.OptionNames `json:"-"`
 }
 
 func flagNames() rows.OptionNames {
@@ -72,6 +72,3 @@ func (u *TimeUnit) Set(name string) error {
 func (u TimeUnit) String() string {
 	return map[time.Duration]string{time.Second: "s", time.Millisecond: "ms", time.Microsecond: "us", time.Nanosecond: "ns"}[time.Duration(u)]
 }
-
-// Type names the value in --help.
-func (TimeUnit) Type() string { return "unit" }

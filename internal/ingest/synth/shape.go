@@ -14,8 +14,8 @@ const MaxShapeRequests = 1_000_000
 
 // A Shape stands in for a trace: single requests of one size, which share nothing.
 type Shape struct {
-	Input  int `flag:"input-len" range:"1..16777216" arg:"tokens" help:"in place of a trace, send single requests of so many prompt tokens (also --isl)"`
-	Output int `flag:"output-len" range:"1..16777216" arg:"tokens" help:"and so many reply tokens (also --osl)"`
+	Input  int `json:"input_len" flag:"input-len" range:"1..16777216" arg:"tokens" help:"in place of a trace, send single requests of so many prompt tokens (also --isl)"`
+	Output int `json:"output_len" flag:"output-len" range:"1..16777216" arg:"tokens" help:"and so many reply tokens (also --osl)"`
 }
 
 // Trace returns so many requests of the shape, and at least one.

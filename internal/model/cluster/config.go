@@ -1,11 +1,8 @@
 // Package cluster describes the servers that turnload can start: simulated
-// workers, or the proxy before the user's own. The packages below it are
-// those servers and their parts.
+// workers, or the proxy before the user's own.
 package cluster
 
 import (
-	"slices"
-
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/model/worker"
 )
@@ -13,20 +10,28 @@ import (
 // A Config describes a cluster: either Workers, or PrefillWorkers and
 // DecodeWorkers. It is kept in run.json, so its keys are part of that format.
 type Config struct {
-	Workers        int `json:"workers"`
-	PrefillWorkers int `json:"prefill_workers"`
-	DecodeWorkers  int `json:"decode_workers"`
+	Workers        int `json:"workers" flag:"workers" range:"1..256" help:"number of simulated workers"`
+	PrefillWorkers int `json:"prefill_workers" flag:"prefill-workers" range:"1..256" help:"number of prefill workers in a disaggregated cluster"`
+	DecodeWorkers  int `json:"decode_workers" flag:"decode-workers" range:"1..256" help:"number of decode workers in a disaggregated cluster"`
 
-	Routing route.Config `json:"routing"`
+	Routing route.Config `json:"routing" part:"routing"`
 
 	// Exactly one of these is set.
-	Simulator *worker.Config `json:"simulator,omitempty"`
+	Simulator *worker.Config `json:"simulator,omitempty" part:"worker"`
 	Real      *Real          `json:"real,omitempty"`
+}
+
+// MaxWorkers bounds each kind of simulated worker.
+const MaxWorkers = 256
+
+// DefaultConfig returns the simulator of a run that is given no server.
+func DefaultConfig() Config {
+	return Config{Workers: 4, Routing: route.DefaultConfig(), Simulator: new(worker.DefaultConfig())}
 }
 
 // Real names the user's own workers.
 type Real struct {
-	// URLs lists prefill before decode. They may hold credentials; see Config.MapURLs.
+	// URLs lists prefill before decode. They may hold credentials.
 	URLs     []string `json:"urls"`
 	CACert   string   `json:"ca_cert,omitempty"`
 	Insecure bool     `json:"insecure,omitempty"`
@@ -52,15 +57,14 @@ func (c *Config) Role(index int) route.Role {
 // HasProxy reports whether the proxy stands before the workers.
 func (c *Config) HasProxy() bool { return c.Routing.Policy != "" || c.Disaggregated() }
 
-// MapURLs returns a copy of c in which each real worker's URL has passed
-// through rewrite, so that it can be written down without its credentials.
-func (c Config) MapURLs(rewrite func(url string) string) *Config {
-	if c.Real != nil {
-		c.Real = new(*c.Real)
-		c.Real.URLs = slices.Clone(c.Real.URLs)
-		for i, url := range c.Real.URLs {
-			c.Real.URLs[i] = rewrite(url)
-		}
+// Clone returns a copy whose settings can be changed, or nil for nil.
+func (c *Config) Clone() *Config {
+	if c == nil {
+		return nil
 	}
-	return &c
+	clone := *c
+	if c.Simulator != nil {
+		clone.Simulator = new(*c.Simulator)
+	}
+	return &clone
 }

@@ -2,9 +2,6 @@ package route
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"math"
 )
 
 // A PrefillRouting names the policy of a disaggregated cluster's prefill workers: InTurn or BySession.
@@ -29,16 +26,16 @@ const (
 // A Config says how requests are routed. It is kept in run.json, so its keys are part of that format.
 type Config struct {
 	// Policy chooses among colocated workers. Without one, simulated workers have no proxy.
-	Policy PolicyName `json:"policy,omitempty" flag:"policy" help:"routing policy of the proxy before the workers"`
+	Policy PolicyName `json:"policy,omitempty" flag:"policy" arg:"name" help:"routing policy of the proxy before the workers"`
 	LinearOptions
 	UnifiedOptions
 	LMetricOptions
 
 	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 512; a run divides that by --shrink)"`
-	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"1..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
+	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"0..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
 
-	Connector      Connector      `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster: nixl or mooncake"`
-	PrefillRouting PrefillRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" choices:"rr,session" help:"choice of the prefill worker: rr or session"`
+	Connector      Connector      `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster"`
+	PrefillRouting PrefillRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" choices:"rr,session" help:"choice of the prefill worker"`
 	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
 	BootstrapPort int `json:"bootstrap_port,omitempty" flag:"bootstrap-port" range:"1..65535" hidden:"run" help:"mooncake bootstrap port of the first prefill worker"`
 }
@@ -57,21 +54,4 @@ func (c Config) Resolved() Config {
 	c.Policy, c.BlockSize = cmp.Or(c.Policy, DefaultPolicy), cmp.Or(c.BlockSize, DefaultBlockSize)
 	c.PrefillRouting = cmp.Or(c.PrefillRouting, InTurn)
 	return c
-}
-
-// Validate reports a setting of a resolved Config that is out of range, in the words of its flag.
-func (c Config) Validate() error {
-	switch {
-	case !(c.Alpha >= 0 && c.Alpha <= 1e9):
-		return errors.New("--alpha must be from 0 to 1e9")
-	case !(c.OverloadFactor > 0) || math.IsInf(c.OverloadFactor, 0):
-		return errors.New("--overload-factor must be a number above 0")
-	case c.BlockSize < 1 || c.BlockSize > 1<<24:
-		return errors.New("--block-size must be from 1 to 16777216")
-	case c.ShadowBlocks < 0:
-		return errors.New("--shadow-blocks must be at least 1, or 0 to ask each worker")
-	case c.PrefillRouting != InTurn && c.PrefillRouting != BySession:
-		return fmt.Errorf("unknown prefill routing %q; choose %s or %s", c.PrefillRouting, InTurn, BySession)
-	}
-	return c.Policy.Set(string(c.Policy))
 }

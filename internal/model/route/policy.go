@@ -1,8 +1,6 @@
 package route
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/schema"
@@ -91,25 +89,12 @@ func (c Config) newPolicy(name PolicyName) listedPolicy {
 // ReadsCache reports whether the policy's choice depends on the shadow cache.
 func (p PolicyName) ReadsCache() bool { return Config{}.newPolicy(p).readsCache }
 
-// Set reads the name of a policy for colocated workers, in either case and with - for _.
-func (p *PolicyName) Set(name string) error {
-	listed := Config{}.newPolicy(PolicyName(strings.ReplaceAll(strings.ToLower(name), "-", "_")))
-	if listed.name == "" || listed.disaggregatedOnly {
-		return fmt.Errorf("unknown policy %q; choose %s", name, PolicyNames())
-	}
-	*p = listed.name
-	return nil
-}
-
-func (p PolicyName) String() string { return string(p) }
-
-// PolicyNames lists the names that Set takes, for a help text or a message.
-func PolicyNames() string {
-	var names []string
+// Choices lists the policies for colocated workers.
+func (PolicyName) Choices() (names []string) {
 	for _, listed := range (Config{}).policies() {
 		if !listed.disaggregatedOnly {
 			names = append(names, string(listed.name))
 		}
 	}
-	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+	return names
 }

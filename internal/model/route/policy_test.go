@@ -105,19 +105,6 @@ func TestUnifiedMovesItsRotationOnlyWhenItFallsBack(t *testing.T) {
 	}
 }
 
-func TestPolicyNames(t *testing.T) {
-	var name PolicyName
-	if err := name.Set("Load-Only"); err != nil || name != LoadOnly {
-		t.Errorf("got %s, %v", name, err)
-	}
-	for _, given := range []string{"", "fastest", BySession} {
-		want := fmt.Sprintf("unknown policy %q; choose round_robin, load_only, sticky, linear, lmetric or unified", given)
-		if err := name.Set(given); err == nil || err.Error() != want {
-			t.Errorf("got %v, want %s", err, want)
-		}
-	}
-}
-
 // fastest is a policy with an option, state and a named score: it takes the
 // worker whose last first token came soonest, and guesses for one that has had none.
 type fastest struct {

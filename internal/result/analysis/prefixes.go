@@ -5,7 +5,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // A prefixTree holds the parts of prompts that sessions share, rebuilt from the
@@ -31,7 +31,7 @@ type prefixEdge struct {
 	id     uint64
 }
 
-func newPrefixTree(trace folder.Trace) *prefixTree {
+func newPrefixTree(trace setup.Trace) *prefixTree {
 	shrink := float64(max(1, trace.Transform.Shrink))
 	return &prefixTree{
 		nodes: make([]prefixNode, 1), children: make(map[prefixEdge]int32),

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -144,7 +145,7 @@ func TestOnlyFiguresOfTheAnalysisCanBeRequired(t *testing.T) {
 		"logs.steps.dropped_rows==0": true, "per_gpu.output_tokens_per_s>100": true,
 		"hotspot<2": false, "reuse<1": false, "findings<1": false,
 	} {
-		if err := verdict.CheckTargets(folder.Targets{Require: []string{condition}}); (err == nil) != valid {
+		if err := verdict.CheckTargets(setup.Targets{Require: []string{condition}}); (err == nil) != valid {
 			t.Errorf("%s: %v", condition, err)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
@@ -24,7 +24,7 @@ func cubic(value, noise float64) Trial {
 }
 
 func search(trials []Trial) *Search {
-	return &Search{Vary: Rate, Targets: folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
+	return &Search{Vary: Rate, Targets: setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
 }
 
 func concluded(swing float64, trials ...Trial) *Search {

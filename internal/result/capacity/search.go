@@ -9,6 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // A Verdict says how a trial went.
@@ -47,7 +48,7 @@ type Search struct {
 
 	// First is the manifest of the first trial, whose set-up the others share but for Vary.
 	First   *folder.Manifest `json:"-"`
-	Targets folder.Targets   `json:"-"`
+	Targets setup.Targets    `json:"-"`
 	// Stopped says why the search is not Complete.
 	Stopped string `json:"-"`
 }

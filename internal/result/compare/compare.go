@@ -14,7 +14,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -209,8 +209,8 @@ func sameWorkload(runs []*Run) error {
 	first := runs[0].Traits()
 	for _, run := range runs[1:] {
 		for i, trait := range run.Traits() {
-			if trait != first[i] && (trait.Scope == folder.OfWorkload || trait.Scope == folder.OfSkipping && skipped) {
-				return fmt.Errorf("different workloads: the %s is %q in %s and %q in %s", trait.Name, first[i].Value, runs[0].Dir, trait.Value, run.Dir)
+			if trait != first[i] && (trait.Match == setup.MatchWorkload || trait.Match == setup.MatchSkipping && skipped) {
+				return fmt.Errorf("different workloads: %s is %q in %s and %q in %s", trait.Name, first[i].Value, runs[0].Dir, trait.Value, run.Dir)
 			}
 		}
 	}
@@ -258,7 +258,7 @@ func notes(a, b []*Run) []string {
 	if a[0].Targets.SLO != b[0].Targets.SLO {
 		notes = append(notes, "The sides have different SLOs, so attainment and goodput are left out.")
 	}
-	if groupBySeed(a, b) == nil && a[0].Command == folder.CommandSRR {
+	if groupBySeed(a, b) == nil && a[0].Command == setup.SRR {
 		notes = append(notes, "The seeds differ, so the runs drew different sessions, which widens the intervals.")
 	}
 	return notes

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
@@ -112,7 +114,7 @@ func TestRefusals(t *testing.T) {
 		"trace digest":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
 		"--rate":             {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
 		"--think-scale":      {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
-		"turn cap":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
+		"--max-turns":        {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
 		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 })},
 		"trace's span":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
 		"sim died":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Ending.Stop, m.Ending.Cause = folder.StopFailed, "sim died" })},
@@ -139,7 +141,7 @@ func TestCells(t *testing.T) {
 	if slow := cells[1]; slow.Versus.Metrics[p90].Verdict != Worse || len(slow.Dirs) != 2 || !strings.Contains(slow.Error, "not a run folder") {
 		t.Errorf("slow: %+v", slow)
 	}
-	if capped := cells[2]; capped.Versus != nil || !strings.Contains(capped.NotCompared, `turn cap is "none"`) || capped.Metrics[p90].Mean != 1 {
+	if capped := cells[2]; capped.Versus != nil || !strings.Contains(capped.NotCompared, `--max-turns is "none"`) || capped.Metrics[p90].Mean != 1 {
 		t.Errorf("capped: %+v", capped)
 	}
 	if broken := cells[3]; broken.Error != "no proxy" || len(broken.Metrics) != 0 {
@@ -173,7 +175,7 @@ func TestAContextLimitCountsOnceItCuts(t *testing.T) {
 	records := testrun.Records(steadyTurns(1)...)
 	records[7] = metrics.Record{RequestID: "long", Window: metrics.Steady, Status: metrics.StatusSkipped, DueUnix: testrun.Start + 3}
 	_, err := Two([]string{steadyRun(t, 1)}, []string{testrun.New(t, 100, records, limit).Dir})
-	if err == nil || !strings.Contains(err.Error(), `context limit is "none"`) {
+	if err == nil || !strings.Contains(err.Error(), `--max-context is "none"`) {
 		t.Errorf("a limit that kept a turn back: %v", err)
 	}
 }
@@ -200,7 +202,7 @@ func TestTheBestCellAndWhatDiffers(t *testing.T) {
 		c := Cell{Name: name}
 		for repeat := range int64(3) {
 			c.Dirs = append(c.Dirs, steadyRun(t, ttft+0.1*float64(repeat), func(m *folder.Manifest) {
-				m.CommandLine = append(m.CommandLine, "--rate=2", "--policy="+name, fmt.Sprint("--seed=", repeat))
+				m.Seed, m.Cluster = repeat, &cluster.Config{Routing: route.Config{Policy: route.PolicyName(name)}}
 				m.Targets.Require = []string{"ttft_stats_s.p90<4"}
 			}))
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
@@ -38,7 +39,7 @@ func (m model) run(seed int64, noise *rand.Rand) *Run {
 		level = 0.88*level + math.Sqrt(1-0.88*0.88)*noise.NormFloat64()
 		congestion[i] = 0.25 * level
 	}
-	run := &analysis.Run{Run: &folder.Run{Manifest: folder.Manifest{Command: folder.CommandSRR, Seed: seed}}, Facts: &summary.Facts{}}
+	run := &analysis.Run{Run: &folder.Run{Manifest: folder.Manifest{Setup: setup.Setup{Command: setup.SRR, Seed: seed}}}, Facts: &summary.Facts{}}
 	speed := math.Log(1+m.slowdown) + m.drift*noise.NormFloat64()
 	if m.seeds > 0 {
 		speed += m.seeds * workload.NormFloat64()

@@ -1,67 +1,57 @@
 package compare
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // A Setting is one in which the cells differ.
 type Setting struct {
 	Name string `json:"name"`
-	// Values has one for each cell, which is empty where the cell does not set it.
+	// Values has one for each cell, which is empty where the setting does not apply.
 	Values []string `json:"values"`
 }
 
-// settingsOf returns by name what a run was given, and what it found its server to be.
-func settingsOf(run *Run) map[string]string {
-	settings := map[string]string{"model": run.Settings.Model, "dialect": run.Settings.Server}
-	servers := run.Servers().Fingerprints()
-	settings["serve"] = strings.Join(servers.Commands, "; ")
-	for _, word := range slices.Concat(run.CommandLine, servers.Env) {
-		name, value, isSetting := strings.Cut(word, "=")
-		if isSetting && !slices.Contains([]string{"--seed", "--salt", "--model", "--server"}, name) {
-			settings[name] = strings.TrimSpace(settings[name] + " " + value)
-		}
-	}
-	// A default is the same setting as its value given.
-	if c := run.Settings.Cluster; c != nil && c.Disaggregated() {
-		settings["--prefill-routing"] = string(c.Routing.PrefillRouting)
-	} else if c != nil {
-		settings["--policy"] = string(c.Routing.Policy)
-		if c.Simulator != nil {
-			settings["--workers"] = strconv.Itoa(c.Workers)
-		}
-	}
-	return settings
-}
-
-// differing goes by the first run of each side that has one.
+// differing compares the set-ups, and the servers that a sweep started, of the first run of each side that has one.
 func differing(sides []Side) []Setting {
-	values := make(map[string][]string)
+	var cells []int
+	var setups []*setup.Setup
+	byName := make(map[string][]string)
+	put := func(name string, cell int, value string) {
+		if byName[name] == nil {
+			byName[name] = make([]string, len(sides))
+		}
+		byName[name][cell] = value
+	}
 	for i, side := range sides {
 		if len(side.Runs) == 0 {
 			continue
 		}
-		for name, value := range settingsOf(side.Runs[0]) {
-			if values[name] == nil {
-				values[name] = make([]string, len(sides))
-			}
-			values[name][i] = value
+		cells, setups = append(cells, i), append(setups, &side.Runs[0].Setup)
+		servers := side.Runs[0].Servers().Fingerprints()
+		put("serve", i, strings.Join(servers.Commands, "; "))
+		for _, variable := range servers.Env {
+			name, value, _ := strings.Cut(variable, "=")
+			put(name, i, value)
+		}
+	}
+	maps.DeleteFunc(byName, func(_ string, values []string) bool {
+		return !slices.ContainsFunc(cells, func(i int) bool { return values[i] != values[cells[0]] })
+	})
+	for _, difference := range setup.Differences(setups...) {
+		// These two are mostly found and not given, so they are not named as flags.
+		name := cmp.Or(map[string]string{"model": "model", "server": "dialect"}[difference.Key], "--"+difference.Key)
+		for i, value := range difference.Values {
+			put(name, cells[i], value)
 		}
 	}
 	settings := []Setting{}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		distinct := make(map[string]bool)
-		for i, value := range values[name] {
-			if len(sides[i].Runs) > 0 {
-				distinct[value] = true
-			}
-		}
-		if len(distinct) > 1 {
-			settings = append(settings, Setting{name, values[name]})
-		}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		settings = append(settings, Setting{name, byName[name]})
 	}
 	return settings
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -60,12 +61,12 @@ func Open(dir string) (*Run, error) {
 }
 
 func (m *Manifest) validate() error {
-	if m.Command != CommandSRR && m.Command != CommandReplay {
-		return fmt.Errorf("the command is %q, not %s or %s", m.Command, CommandSRR, CommandReplay)
+	if m.Command != setup.SRR && m.Command != setup.Replay {
+		return fmt.Errorf("the command is %q, not %s or %s", m.Command, setup.SRR, setup.Replay)
 	}
 	shards := m.Merged
 	if m.Shard != nil {
-		shards = []Shard{*m.Shard}
+		shards = []setup.Shard{*m.Shard}
 	}
 	for _, shard := range shards {
 		if shard.Index < 0 || shard.Index >= shard.Count {

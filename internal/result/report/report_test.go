@@ -141,7 +141,7 @@ func TestPrintCells(t *testing.T) {
 	got := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
 		"[simulated]", "Runs 3 3 1 0", "TTFT p90 1.00 s ±10.0 ms 500 ms ±10.0 ms (+) 2.00 s -",
-		"Against base, fast is better on TTFT p50/p90/p99, latency p50/p90/p99.", "capped gets no verdict: different workloads: the turn cap", "broken failed: no proxy",
+		"Against base, fast is better on TTFT p50/p90/p99, latency p50/p90/p99.", "capped gets no verdict: different workloads: --max-turns", "broken failed: no proxy",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in:\n%s", want, &out)

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -81,7 +81,7 @@ func throughputTable(s *verdict.Summary) *table {
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
-func showVerdict(s *verdict.Summary, targets folder.Targets) (text, tone string) {
+func showVerdict(s *verdict.Summary, targets setup.Targets) (text, tone string) {
 	v, warned := s.Verdict, len(s.Warnings) > 0 && s.Completed.Steady > 0
 	missedAnHour := s.WorstHour != nil && stats.Or(s.WorstHour.SLOAttainment, 1) < targets.Attainment
 	switch {

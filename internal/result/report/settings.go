@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -52,14 +53,14 @@ func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
 		when(steadyS > 0, units.Length(steadyS)+" measured"))
 }
 
-func describeTargets(t folder.Targets) string {
+func describeTargets(t setup.Targets) string {
 	return cmp.Or(joinKnown("; ",
 		when(t.HasSLO(), fmt.Sprintf("%s, for %.4g%% of requests", describeSLO(t.SLO), 100*t.Attainment)),
 		strings.Join(t.Require, "; "),
 		when(len(t.FailOn) > 0, "no warning "+strings.Join(t.FailOn, " or "))), "none")
 }
 
-func describeServer(settings *folder.Settings) string {
+func describeServer(settings *setup.Settings) string {
 	server := strings.Join(settings.Endpoints, ", ")
 	switch {
 	case settings.Simulator != nil:
@@ -94,7 +95,7 @@ func (r runView) settingsPanels() []panel {
 		{"Digest", m.Trace.Digest},
 		{"Endpoints", strings.Join(m.Settings.Endpoints, ", ")},
 		{"Simulator", strings.Join(m.Settings.Simulator, " ")},
-		{"Server", joinKnown(" ", m.Settings.Server, m.Settings.API, m.Settings.Model)},
+		{"Server", joinKnown(" ", m.Settings.Dialect, m.Settings.API, m.Settings.Model)},
 		{"Seed and salt", fmt.Sprintf("%d, %s", m.Seed, m.Salt)},
 		{"Sequentiality", fmt.Sprintf("%s in %s", units.Counted(r.Analysis.Sequentiality.Violations, "overlapping turn"), units.Counted(r.Analysis.Sequentiality.Sessions, "session"))},
 		{"turnload", m.Version},

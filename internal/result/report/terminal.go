@@ -10,6 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -74,7 +75,7 @@ func workloadName(trace string) string {
 func workloadTitle(m *folder.Manifest) string {
 	name := workloadName(m.Trace.Name)
 	title := "Replay of " + name
-	if m.Command == folder.CommandSRR {
+	if m.Command == setup.SRR {
 		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
 		if len(m.Settings.Stages) > 1 {
 			title += fmt.Sprintf(", the mean of %d stages", len(m.Settings.Stages))

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -69,7 +69,7 @@ func (t *tally) worstHour() (worst *Hour) {
 
 // severity ranks the parts of a run by how far they miss the SLO's target, and
 // then by TTFT p90. Above the target, attainments differ mostly by stray requests.
-func severity(targets folder.Targets, attainment *float64, ttft metrics.Stats) []float64 {
+func severity(targets setup.Targets, attainment *float64, ttft metrics.Stats) []float64 {
 	return []float64{max(0, targets.Attainment-stats.Or(attainment, 1)), stats.Or(ttft.P90, math.Inf(1))}
 }
 

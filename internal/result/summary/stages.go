@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -74,7 +75,7 @@ func (t *tally) describeStages() (stages []Stage) {
 }
 
 // WorstStage returns the index of the worst stage. It reports false unless several had requests.
-func (s *Figures) WorstStage(targets folder.Targets) (worst int, ok bool) {
+func (s *Figures) WorstStage(targets setup.Targets) (worst int, ok bool) {
 	var most []float64
 	used := 0
 	for i, stage := range s.Stages {

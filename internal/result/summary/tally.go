@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
@@ -84,7 +85,7 @@ func (t *tally) describeRun() {
 	if run.Ending != nil {
 		t.Stop, t.SimLatenessP99 = run.Ending.Stop, stats.Or(run.Ending.SimLatenessP99S, 0)
 	}
-	if run.Command == folder.CommandSRR {
+	if run.Command == setup.SRR {
 		t.ArrivalRate = new(run.Settings.Rate)
 	}
 	t.RunEndUnix = t.end()
@@ -104,7 +105,7 @@ func (t *tally) describeWindows() {
 		t.windows.Summary(metrics.Drain, length(t.SteadyEndUnix, t.DrainEndUnix)),
 	}
 	t.attainmentUncut = leaveOutCut(run, &t.Windows.Steady, t.cutInTime)
-	if run.Command == folder.CommandReplay {
+	if run.Command == setup.Replay {
 		steady := &t.Windows.Steady
 		steady.TraceSpanS = new(run.Trace.SpanS)
 		// Only a replay played to its end can be held against the trace's span.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -14,7 +15,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	keep := func(count int) func(*draft) { return func(d *draft) { d.records = d.records[:count] } }
 	require := func(condition string, failures int) func(*draft) {
 		return func(d *draft) {
-			d.Targets = folder.Targets{Require: []string{condition}}
+			d.Targets = setup.Targets{Require: []string{condition}}
 			for range failures {
 				d.add(metrics.StatusError, metrics.KindTimeout)
 			}
@@ -31,7 +32,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 	drawn := func(rate float64) func(*draft) {
 		return func(d *draft) {
-			d.Ending.PlannedTurns, d.Settings.Rate, d.Trace = 100, rate, folder.Trace{Sessions: 1, Requests: 10}
+			d.Ending.PlannedTurns, d.Settings.Rate, d.Trace = 100, rate, setup.Trace{Sessions: 1, Requests: 10}
 		}
 	}
 	startedLate := func(seconds float64) func(*draft) {
@@ -42,7 +43,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 	merged := func(simulator []string) func(*draft) {
 		return func(d *draft) {
-			d.Merged, d.Settings.Simulator = []folder.Shard{{Count: 2}, {Index: 1, Count: 2}}, simulator
+			d.Merged, d.Settings.Simulator = []setup.Shard{{Count: 2}, {Index: 1, Count: 2}}, simulator
 		}
 	}
 	for name, c := range map[string]struct {
@@ -79,7 +80,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 		"cut prompts":              {func(d *draft) { d.all(func(r *metrics.Record) { r.EffectiveInputLength = new(500) }) }, "counted 50%"},
 	} {
 		d := healthy()
-		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+		d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
 		c.change(d)
 		s := d.summarize(t)
 		want := Inconclusive
@@ -102,9 +103,9 @@ func TestAnEmptyWindowPassesNoTarget(t *testing.T) {
 }
 
 func TestAStoppedClientGivesNoVerdict(t *testing.T) {
-	for _, targets := range []folder.Targets{{SLO: metrics.SLO{TTFTS: 60}, Attainment: 0.9}, {Require: []string{"requests_per_s>15"}}} {
+	for _, targets := range []setup.Targets{{SLO: metrics.SLO{TTFTS: 60}, Attainment: 0.9}, {Require: []string{"requests_per_s>15"}}} {
 		d := healthy()
-		d.Command, d.Targets = folder.CommandReplay, targets
+		d.Command, d.Targets = setup.Replay, targets
 		d.all(func(r *metrics.Record) { r.KernelTimed = true })
 		d.samples[8].Beats = 400
 		for beat := range 400 { // 4 s
@@ -139,7 +140,7 @@ func TestAShortDrainIsNoMissOfTheServer(t *testing.T) {
 		want    State
 	}{{0.2, nil, Inconclusive}, {1.5, nil, Missed}, {0.2, []string{"cancelled_count==0"}, Missed}} {
 		d := healthy()
-		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9, Require: c.require}
+		d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9, Require: c.require}
 		for i := range 20 {
 			r := &d.records[i]
 			r.Status, r.TTFTS, r.LatencyS = metrics.StatusCancelled, &c.ttft, new(2.0)
@@ -153,9 +154,9 @@ func TestAShortDrainIsNoMissOfTheServer(t *testing.T) {
 func TestAShortDrainExcusesOnlyTheStageThatItCut(t *testing.T) {
 	for slowInFirstStage, want := range map[int]State{5: Inconclusive, 6: Missed} {
 		d := healthy()
-		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+		d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
 		// Each stage has 50 requests, and the drain cuts the last 8.
-		d.Settings.Stages = []folder.Stage{{Rate: 1, DurationS: 2.5}, {Rate: 1, DurationS: 7.5}}
+		d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2.5}, {Rate: 1, DurationS: 7.5}}
 		for i := range slowInFirstStage {
 			d.records[i].TTFTS = new(2.0)
 		}

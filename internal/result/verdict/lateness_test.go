@@ -7,6 +7,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testrun"
 	"github.com/turnload/turnload/metrics"
 )
@@ -22,20 +23,20 @@ func TestLatenessCountsOnlyNearATarget(t *testing.T) {
 	}
 	// Every request has a TTFT of 300 ms and ten gaps of 10 ms on average, and 42 ms of that may be lateness.
 	for name, c := range map[string]struct {
-		targets folder.Targets
+		targets setup.Targets
 		want    bool
 	}{
-		"far within the SLO":        {folder.Targets{SLO: metrics.SLO{TTFTS: 5, TPOTS: 0.05}}, false},
-		"just within its TTFT":      {folder.Targets{SLO: metrics.SLO{TTFTS: 0.31}}, false},
-		"just within its TPOT":      {folder.Targets{SLO: metrics.SLO{TPOTS: 0.012}}, true},
-		"just beyond it":            {folder.Targets{SLO: metrics.SLO{TTFTS: 0.28}}, true},
-		"far beyond it":             {folder.Targets{SLO: metrics.SLO{TTFTS: 0.2}}, false},
-		"just beyond a condition":   {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28"}}, true},
-		"and beyond one on a count": {folder.Targets{Require: []string{"ttft_stats_s.p90<0.28", "success_count>999"}}, false},
-		"just beyond one on ITL":    {folder.Targets{Require: []string{"itl_stats_s.p99<0.09"}}, true},
-		"far beyond that":           {folder.Targets{Require: []string{"itl_stats_s.p99<0.05"}}, false},
-		"just beyond the answer's":  {folder.Targets{Require: []string{"first_answer_stats_s.p90<0.28"}}, true},
-		"the user distrusts it":     {folder.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{warning.SimLimited}}, true},
+		"far within the SLO":        {setup.Targets{SLO: metrics.SLO{TTFTS: 5, TPOTS: 0.05}}, false},
+		"just within its TTFT":      {setup.Targets{SLO: metrics.SLO{TTFTS: 0.31}}, false},
+		"just within its TPOT":      {setup.Targets{SLO: metrics.SLO{TPOTS: 0.012}}, true},
+		"just beyond it":            {setup.Targets{SLO: metrics.SLO{TTFTS: 0.28}}, true},
+		"far beyond it":             {setup.Targets{SLO: metrics.SLO{TTFTS: 0.2}}, false},
+		"just beyond a condition":   {setup.Targets{Require: []string{"ttft_stats_s.p90<0.28"}}, true},
+		"and beyond one on a count": {setup.Targets{Require: []string{"ttft_stats_s.p90<0.28", "success_count>999"}}, false},
+		"just beyond one on ITL":    {setup.Targets{Require: []string{"itl_stats_s.p99<0.09"}}, true},
+		"far beyond that":           {setup.Targets{Require: []string{"itl_stats_s.p99<0.05"}}, false},
+		"just beyond the answer's":  {setup.Targets{Require: []string{"first_answer_stats_s.p90<0.28"}}, true},
+		"the user distrusts it":     {setup.Targets{SLO: metrics.SLO{TTFTS: 5}, FailOn: []string{warning.SimLimited}}, true},
 	} {
 		run := testrun.New(t, 100, records, func(m *folder.Manifest) {
 			m.Targets, m.Ending.SimLatenessP99S = c.targets, new(0.042)

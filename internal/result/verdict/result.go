@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // A Result is all that is known of a run.
@@ -107,7 +108,7 @@ func (s *Summary) Labels() []string {
 }
 
 // Shortfall says why a run has not passed the targets that it was given. It is "" if it has, or had none.
-func (s *Summary) Shortfall(targets folder.Targets) string {
+func (s *Summary) Shortfall(targets setup.Targets) string {
 	switch {
 	case s.Verdict.State == Passed || !hasTargets(targets):
 		return ""

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -16,7 +16,7 @@ func TestStagesHaveTheirOwnFiguresAndATimeToRecover(t *testing.T) {
 	// Requests leave at 20 a second. The surge is from 2 s to 5 s, and every twentieth request is a stray.
 	for slowUntil, want := range map[float64]float64{5: 0, 7: 2, 9.8: -1} {
 		d := healthy()
-		d.Settings.Stages = []folder.Stage{{Rate: 1, DurationS: 2}, {Rate: 9, DurationS: 3}, {Rate: 1, DurationS: 5}}
+		d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 9, DurationS: 3}, {Rate: 1, DurationS: 5}}
 		d.records = nil
 		for i := range 200 {
 			at, ttft := float64(i)/20, 0.2
@@ -42,12 +42,12 @@ func TestStagesHaveTheirOwnFiguresAndATimeToRecover(t *testing.T) {
 // staged returns a run of one stage for each list of TTFTs, whose requests are evenly spread.
 func staged(stageS float64, ttfts ...[]float64) *draft {
 	d := healthy()
-	d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+	d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
 	d.records, d.SteadyS = nil, stageS*float64(len(ttfts))
 	d.Start(time.Unix(start, 0))
 	d.Ending.Unix = *d.DrainEndUnix
 	for i, stage := range ttfts {
-		d.Settings.Stages = append(d.Settings.Stages, folder.Stage{Rate: float64(i + 1), DurationS: stageS})
+		d.Settings.Stages = append(d.Settings.Stages, setup.Stage{Rate: float64(i + 1), DurationS: stageS})
 		for j, ttft := range stage {
 			at := start + 2 + stageS*(float64(i)+float64(j)/float64(len(stage)))
 			d.records = append(d.records, metrics.Record{Window: metrics.Steady, Status: metrics.StatusOK, DueUnix: at, DispatchUnix: &at, TTFTS: &ttft, LatencyS: &ttft})

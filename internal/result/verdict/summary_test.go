@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -26,8 +27,9 @@ type draft struct {
 
 func healthy() *draft {
 	d := &draft{Manifest: folder.Manifest{
-		FormatVersion: 1, Command: folder.CommandSRR, WarmupS: 2, SteadyS: 10, DrainS: 2, OfferedLoadFraction: new(0.9),
-		Settings: folder.Settings{Server: "sglang"}, Ending: &folder.Ending{Unix: start + 14},
+		FormatVersion: 1, OfferedLoadFraction: new(0.9),
+		Setup:  setup.Setup{Command: setup.SRR, WarmupS: 2, SteadyS: 10, DrainS: 2, Settings: setup.Settings{Server: setup.Server{Dialect: "sglang"}}},
+		Ending: &folder.Ending{Unix: start + 14},
 	}}
 	d.Start(time.Unix(start, 0))
 	for i := range 100 {
@@ -90,7 +92,7 @@ func TestWarnings(t *testing.T) {
 	}
 	ramp := func(liveHalfway int) func(*draft) {
 		return func(d *draft) {
-			d.Settings.Stages = []folder.Stage{{Rate: 1, DurationS: 2}, {Rate: 3, DurationS: 8}}
+			d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 3, DurationS: 8}}
 			d.samples[8].LiveSessions, d.samples[12].LiveSessions = liveHalfway, 150
 		}
 	}
@@ -111,7 +113,7 @@ func TestWarnings(t *testing.T) {
 		"growth within noise":                {change: func(d *draft) { d.samples[12].LiveSessions = 84 }},
 		"growth beyond it":                   {func(d *draft) { d.samples[12].LiveSessions = 85 }, warning.NotSteady, "from 50 to 85"},
 		"growth that is explained":           {change: func(d *draft) { d.samples[12].LiveSessions, d.ExpectedLiveAtEnd = 85, 1 }},
-		"growth in a replay":                 {change: func(d *draft) { d.samples[12].LiveSessions, d.Command = 500, folder.CommandReplay }},
+		"growth in a replay":                 {change: func(d *draft) { d.samples[12].LiveSessions, d.Command = 500, setup.Replay }},
 		"a pace within noise":                {change: func(d *draft) { d.Ending.PlannedTurns = 134 }},
 		"a slow pace":                        {func(d *draft) { d.Ending.PlannedTurns, d.Settings.Rate = 200, 3 }, warning.OffPace, "50% of its planned requests, as 1.5 sessions/s"},
 		"a pace that outweighs a cold start": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.6) }, warning.OffPace, "look slower"},
@@ -121,11 +123,11 @@ func TestWarnings(t *testing.T) {
 		"a cut request":                      {func(d *draft) { d.add(metrics.StatusCancelled, "") }, warning.SteadyRequestsCut, "--drain"},
 		"one cut in hundreds":                {change: func(d *draft) { d.records = slices.Repeat(d.records, 3); d.add(metrics.StatusCancelled, "") }},
 		"one that misses the target": {func(d *draft) {
-			d.records, d.Targets = slices.Repeat(d.records, 3), folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.999}
+			d.records, d.Targets = slices.Repeat(d.records, 3), setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.999}
 			d.add(metrics.StatusCancelled, "")
 		}, warning.SteadyRequestsCut, "1 request"},
 		"growth that the seed explains":       {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
-		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]folder.Stage, 2) }, warning.NotSteady, "quiet stage"},
+		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]setup.Stage, 2) }, warning.NotSteady, "quiet stage"},
 		"no growth where the seed has a fall": {change: func(d *draft) { d.Ending.PlannedGrowth = new(-40) }},
 		"a ramp that levels off":              {change: ramp(150)},
 		"a ramp that does not":                {ramp(100), warning.NotSteady, "from 50 to 150"},
@@ -187,23 +189,23 @@ func TestRequirements(t *testing.T) {
 		}
 	}
 	for _, condition := range []string{"ttft_stats_s<1", "errors<1", "http_errors<1", "http_errors.42<1", "interrupted<1", "errors.htp<1", "p90<1", "success_count", "success_count<2s", "success_count<NaN"} {
-		if CheckTargets(folder.Targets{Require: []string{condition}}) == nil {
+		if CheckTargets(setup.Targets{Require: []string{condition}}) == nil {
 			t.Errorf("%s was accepted", condition)
 		}
 	}
 }
 
 func TestAShardExplainsOnlyItsShareOfTheGrowth(t *testing.T) {
-	quarter := folder.Shard{Count: 4}
+	quarter := setup.Shard{Count: 4}
 	for name, c := range map[string]struct {
-		shard  *folder.Shard
-		merged []folder.Shard
+		shard  *setup.Shard
+		merged []setup.Shard
 		warns  bool
 	}{
 		"the whole run": {},
 		"one shard":     {shard: &quarter, warns: true},
-		"half merged":   {merged: []folder.Shard{quarter, quarter}, warns: true},
-		"all merged":    {merged: []folder.Shard{quarter, quarter, quarter, quarter}},
+		"half merged":   {merged: []setup.Shard{quarter, quarter}, warns: true},
+		"all merged":    {merged: []setup.Shard{quarter, quarter, quarter, quarter}},
 	} {
 		d := healthy()
 		d.Shard, d.Merged = c.shard, c.merged
@@ -240,7 +242,7 @@ func TestLiveSessionsAreThoseOfTheSteadyWindow(t *testing.T) {
 
 func TestAmplificationNeedsAWholeReplay(t *testing.T) {
 	d := healthy()
-	d.Command, d.Trace.SpanS = folder.CommandReplay, 7
+	d.Command, d.Trace.SpanS = setup.Replay, 7
 	if got := d.summarize(t).Windows.Steady.Amplification; got != nil {
 		t.Errorf("a replay that its duration cut has an amplification of %g", *got)
 	}
@@ -253,7 +255,7 @@ func TestAmplificationNeedsAWholeReplay(t *testing.T) {
 
 func TestAttainmentMayEqualItsTarget(t *testing.T) {
 	d := healthy()
-	d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.99}
+	d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.99}
 	d.records[0].TTFTS = new(2.0)
 	if missed := d.summarize(t).Missed; len(missed) > 0 {
 		t.Errorf("99 of 100: %v", missed)

@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // CheckTargets reports a condition that does not parse, an unknown figure or an
 // unknown warning, so that a typo is found before the run and not after it.
-func CheckTargets(targets folder.Targets) error {
+func CheckTargets(targets setup.Targets) error {
 	everyKey := figures{&Summary{Figures: summary.Figures{PerGPU: &summary.PerGPU{}}}, analysis.WithEveryKey()}
 	var errs []error
 	for _, c := range parseConditions(targets.Require) {

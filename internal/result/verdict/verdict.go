@@ -9,6 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -115,4 +116,4 @@ func (j *judge) stoppedVerdict(successes string) Verdict {
 	return v
 }
 
-func hasTargets(t folder.Targets) bool { return t.HasSLO() || len(t.Require)+len(t.FailOn) > 0 }
+func hasTargets(t setup.Targets) bool { return t.HasSLO() || len(t.Require)+len(t.FailOn) > 0 }

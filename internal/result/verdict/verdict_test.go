@@ -5,10 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -28,9 +30,12 @@ func TestVerdict(t *testing.T) {
 	}{
 		"met":        {func(*draft) {}, Passed, "All targets met. 100 of 100", ""},
 		"missed":     {func(d *draft) { d.Targets.SLO.TTFTS = 0.1 }, Missed, "0.0% of requests met the SLO", ""},
-		"no targets": {func(d *draft) { d.Targets = folder.Targets{} }, NoVerdict, "No targets", ""},
+		"no targets": {func(d *draft) { d.Targets = setup.Targets{} }, NoVerdict, "No targets", ""},
 		"met on a scaled clock": {
-			func(d *draft) { d.Settings.Simulator = []string{"--time-scale=0.1"} }, Passed, "met with the simulator's times scaled by 0.1", "times scaled by 0.1"},
+			func(d *draft) {
+				d.Cluster = new(cluster.DefaultConfig())
+				d.Cluster.Simulator.Engine.Cost.Scale = 0.1
+			}, Passed, "met with the simulator's times scaled by 0.1", "times scaled by 0.1"},
 		"Ctrl-C": {
 			func(d *draft) { d.stop(folder.StopInterrupted, 6) }, Interrupted, "4.00 s into a steady window of 10.0 s, so the targets are not shown", "interrupted"},
 		"Ctrl-C in the warmup": {
@@ -41,7 +46,7 @@ func TestVerdict(t *testing.T) {
 		"only failures": {func(d *draft) { d.stop(folder.StopGaveUp, 6); d.failAll() }, NothingSucceeded, "100 failed", "gave up"},
 	} {
 		d := healthy()
-		d.Targets = folder.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+		d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
 		c.change(d)
 		s := d.summarize(t)
 		if s.Verdict.State != c.state || !strings.Contains(s.Verdict.Text, c.says) || strings.Join(s.Labels(), ",") != c.labels {

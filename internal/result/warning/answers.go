@@ -89,7 +89,7 @@ func (f *facts) lengthsDiffer() string {
 		sentences = append(sentences, fmt.Sprintf("These requests cannot force a reply's length, so %s got a shorter reply than the trace has, and the run got %s of its planned output. Later prompts keep their length. Compare tokens a second, not latencies.",
 			requests(a.ShortReplies), units.Percent(float64(a.Output)/float64(a.PlannedOutput))))
 	}
-	if settings := &f.Run.Settings; a.ShortReplies > 0 && settings.Server == string(wire.OpenAI) && settings.API != "messages" {
+	if settings := &f.Run.Settings; a.ShortReplies > 0 && settings.Dialect == string(wire.OpenAI) && settings.API != "messages" {
 		sentences = append(sentences, "If this is a gateway in front of vLLM or SGLang, --server vllm forces the length.")
 	}
 	return strings.Join(sentences, " ")

@@ -11,7 +11,7 @@ import (
 
 func (f *facts) cachedTokensMissing() string {
 	steady, hits := &f.Windows.Steady, f.analysis.HitRatio
-	advice := wire.Server(f.Run.Settings.Server).CacheReportAdvice()
+	advice := wire.Server(f.Run.Settings.Dialect).CacheReportAdvice()
 	switch {
 	case f.Completed.Steady == 0 || stats.Or(f.analysis.CacheSource, "") == analysis.FromBreakdown:
 		return ""

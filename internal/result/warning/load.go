@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
 func (f *facts) notSteady() string {
-	if f.Run.Command != folder.CommandSRR || len(f.Samples) == 0 || f.Windows.Steady.WallClockS == 0 {
+	if f.Run.Command != setup.SRR || len(f.Samples) == 0 || f.Windows.Steady.WallClockS == 0 {
 		return ""
 	}
 	first, last := f.LiveNear(f.WarmupEndUnix), f.LiveNear(f.SteadyEndUnix)

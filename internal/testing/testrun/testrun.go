@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
 )
@@ -84,12 +85,11 @@ func Fail(r *metrics.Record, message string) {
 func New(t testing.TB, seconds float64, records []metrics.Record, edits ...func(*folder.Manifest)) *folder.Run {
 	t.Helper()
 	run := &folder.Run{Dir: t.TempDir(), Manifest: folder.Manifest{
-		FormatVersion: folder.FormatVersion, Command: folder.CommandSRR, CommandLine: []string{"turnload", "srr"}, SteadyS: seconds,
-		Trace:    folder.Trace{Name: "test", Digest: "digest", BlockSize: 100, Sessions: 1 << 20},
-		Settings: folder.Settings{Rate: 2, Endpoints: []string{"http://router"}},
-		Targets:  folder.Targets{Attainment: 0.9},
-		Ending:   &folder.Ending{Unix: Start + seconds},
+		FormatVersion: folder.FormatVersion, CommandLine: []string{"turnload", "srr"}, Setup: setup.New(setup.SRR),
+		Ending: &folder.Ending{Unix: Start + seconds},
 	}}
+	run.SteadyS, run.Rate, run.Endpoints, run.Cluster = seconds, 2, []string{"http://router"}, nil
+	run.Trace.Name, run.Trace.Digest, run.Trace.BlockSize, run.Trace.Sessions = "test", "digest", 100, 1<<20
 	run.Start(time.Unix(Start, 0))
 	for _, edit := range edits {
 		edit(&run.Manifest)

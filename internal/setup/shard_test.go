@@ -1,4 +1,4 @@
-package shard
+package setup
 
 import (
 	"fmt"
@@ -56,7 +56,7 @@ func TestParse(t *testing.T) {
 				name, value, _ := strings.Cut(pair, "=")
 				env[name] = value
 			}
-			s, err := Parse(c.text, func(name string) string { return env[name] })
+			s, err := parseShard(c.text, func(name string) string { return env[name] })
 			checkParsed(t, fmt.Sprintf("%d/%d", s.Index, s.Count), err, c.want)
 		})
 	}
@@ -83,7 +83,7 @@ func TestParseStart(t *testing.T) {
 		{"-Inf", "too late"},
 	} {
 		t.Run(c.text, func(t *testing.T) {
-			start, err := ParseStart(c.text, now)
+			start, err := parseStart(c.text, now)
 			checkParsed(t, start.Sub(now).String(), err, c.want)
 		})
 	}

@@ -1,13 +1,8 @@
-package main
+package setup
 
 import (
 	"fmt"
-	"strings"
 	"testing"
-
-	"github.com/spf13/pflag"
-
-	"github.com/turnload/turnload/internal/experiment/run"
 )
 
 func TestTheKeyGoesOnlyToScrapesOfTheServerItself(t *testing.T) {
@@ -20,8 +15,8 @@ func TestTheKeyGoesOnlyToScrapesOfTheServerItself(t *testing.T) {
 		"--endpoint gpu.test:8000 --scrape other.test:8000 --scrape-auth": sent,
 		"--endpoint gpu.test:8000 --scrape me:password@gpu.test:8000":     "[]",
 	} {
-		server := serverOf(t, args+" --api-key key --header X-Team:a")
-		if got := fmt.Sprint(server.Scrape[0].Headers); got != want {
+		server := resolved(t, Probe, args+" --api-key key --header X-Team:a")
+		if got := fmt.Sprint(server.ScrapeTargets()[0].Headers); got != want {
 			t.Errorf("%s: sends %s, want %s", args, got, want)
 		}
 	}
@@ -51,23 +46,9 @@ func TestWhichKeyTheFlagsChoose(t *testing.T) {
 		{"own", "--workers 1", ""},
 	} {
 		t.Setenv("TURNLOAD_API_KEY", c.own)
-		server := serverOf(t, c.args)
-		if announced := server.DescribeKey(server.Addresses()); server.APIKey != c.want || (announced != "") != (c.want != "") {
+		server := resolved(t, Probe, c.args)
+		if announced := server.DescribeKey(); server.APIKey != c.want || (announced != "") != (c.want != "") {
 			t.Errorf("%+v: the key is %q, announced as %q", c, server.APIKey, announced)
 		}
 	}
-}
-
-func serverOf(t *testing.T, args string) run.Server {
-	var flags targetFlags
-	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.register(set)
-	if err := set.Parse(strings.Fields(args)); err != nil {
-		t.Fatal(err)
-	}
-	server, err := flags.server()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return server
 }

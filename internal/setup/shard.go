@@ -1,6 +1,4 @@
-// Package shard spreads one run over several processes that never talk to each
-// other: it tells each its part and its start, and merges their folders.
-package shard
+package setup
 
 import (
 	"errors"
@@ -9,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/turnload/turnload/internal/result/folder"
 )
 
 const (
@@ -20,10 +16,52 @@ const (
 	// oldestStart catches a time left over from an earlier run, all of whose
 	// sessions would be sent at once.
 	oldestStart = time.Hour
+	// shardMark stands in --out for the shard's index.
+	shardMark = "{shard}"
 )
 
-// Parse reads "I/N", or "auto" or "auto/N" with the scheduler's variables that getenv gives.
-func Parse(text string, getenv func(string) string) (s folder.Shard, err error) {
+// A Shard plays the arrivals whose number is Index modulo Count.
+type Shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// Sharding lets several machines play one schedule.
+type Sharding struct {
+	ShardText string `json:"shard,omitempty" flag:"shard" arg:"I/N" nonempty:"true" compare:"no" help:"play only the arrivals whose number is I modulo N: I/N, auto (Slurm) or auto/N (Kubernetes); {shard} in --out becomes I"`
+	StartText string `json:"-" flag:"start-at" arg:"time" nonempty:"true" repeat:"no" help:"time at which the clock starts, as Unix seconds or RFC 3339; shards without --salt take theirs from it"`
+	// StartAt is zero for a run that starts when it is ready.
+	StartAt time.Time `json:"-"`
+}
+
+func (s *Setup) resolveShard(getenv func(string) string) error {
+	if s.ShardText == "" {
+		return refuseIf(strings.Contains(s.Out, shardMark), "--out has %s in it, which needs --shard", shardMark)
+	}
+	shard, err := parseShard(s.ShardText, getenv)
+	if err != nil {
+		return fmt.Errorf("--shard: %w", err)
+	}
+	s.Shard, s.Out = &shard, strings.ReplaceAll(s.Out, shardMark, strconv.Itoa(shard.Index))
+	return nil
+}
+
+func (s *Setup) resolveStart() (err error) {
+	if s.StartText == "" {
+		return nil
+	}
+	if s.StartAt, err = parseStart(s.StartText, time.Now()); err != nil {
+		return fmt.Errorf("--start-at: %w", err)
+	}
+	if s.IsGiven("shard") && !s.IsGiven("salt") {
+		// The start is the same for all shards and new each run, as a salt must be.
+		s.Salt = strconv.FormatInt(s.StartAt.UnixMicro(), 36)
+	}
+	return nil
+}
+
+// parseShard reads "I/N", or "auto" or "auto/N" with the scheduler's variables that getenv gives.
+func parseShard(text string, getenv func(string) string) (s Shard, err error) {
 	indexText, countText, hasCount := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "/")
 	index, indexErr := strconv.Atoi(indexText)
 	count, countErr := strconv.Atoi(countText)
@@ -55,7 +93,7 @@ func Parse(text string, getenv func(string) string) (s folder.Shard, err error) 
 }
 
 // fromScheduler leaves Count at 0 if the scheduler does not tell it.
-func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
+func fromScheduler(getenv func(string) string) (s Shard, err error) {
 	number := func(name string, fallback int) int {
 		if getenv(name) == "" {
 			return fallback
@@ -77,13 +115,13 @@ func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
 		// Each job may start several tasks with srun. Without srun it is one
 		// process, however many SLURM_NTASKS has set aside.
 		tasks := number("SLURM_STEP_NUM_TASKS", 1)
-		s = folder.Shard{Index: job*tasks + number("SLURM_PROCID", 0), Count: jobs * tasks}
+		s = Shard{Index: job*tasks + number("SLURM_PROCID", 0), Count: jobs * tasks}
 	case getenv("SLURM_PROCID") != "":
 		// A batch script has a rank and the job's tasks too, but no step, and is one process.
 		if getenv("SLURM_JOB_ID") != "" && getenv("SLURM_STEP_ID") == "" && number("SLURM_NTASKS", 1) > 1 {
 			return s, errors.New("this Slurm job has several tasks, and without srun only the first shard would be played; start turnload with srun")
 		}
-		s = folder.Shard{Index: number("SLURM_PROCID", 0), Count: number("SLURM_STEP_NUM_TASKS", number("SLURM_NTASKS", 0))}
+		s = Shard{Index: number("SLURM_PROCID", 0), Count: number("SLURM_STEP_NUM_TASKS", number("SLURM_NTASKS", 0))}
 	case getenv("JOB_COMPLETION_INDEX") != "":
 		s.Index = number("JOB_COMPLETION_INDEX", 0)
 	default:
@@ -92,8 +130,8 @@ func fromScheduler(getenv func(string) string) (s folder.Shard, err error) {
 	return s, err
 }
 
-// ParseStart reads a time, near now, as Unix seconds or RFC 3339.
-func ParseStart(text string, now time.Time) (time.Time, error) {
+// parseStart reads a time, near now, as Unix seconds or RFC 3339.
+func parseStart(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	// date --rfc-3339 writes a space for the T, and its %z has no colon.
 	normal := strings.ToUpper(strings.Replace(text, " ", "T", 1))

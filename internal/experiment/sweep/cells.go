@@ -1,0 +1,74 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/setup"
+)
+
+// LoadCells turns each cell of the plan at planPath into a run, and loads its
+// trace, so that every mistake in a plan shows before anything runs.
+func LoadCells(ctx context.Context, planPath string, cells []Cell, version string, getenv func(string) string) ([]Setup, error) {
+	var traces run.Traces
+	var loaded []Setup
+	var errs []error
+	for _, cell := range cells {
+		var spec run.Spec
+		s, err := cell.setup(filepath.Dir(planPath))
+		if err == nil {
+			err = run.Resolve(&s, getenv)
+		}
+		if err == nil {
+			spec, err = traces.Load(ctx, s)
+		}
+		if err == nil {
+			err = spec.Check(spec.MaxContext)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s, cell %s: %w", planPath, cell.Name, err))
+		}
+		spec.Version = version
+		loaded = append(loaded, Setup{Name: cell.Name, Spec: spec, Servers: cell.Servers})
+	}
+	return loaded, errors.Join(errs...)
+}
+
+func (c *Cell) setup(planDir string) (setup.Setup, error) {
+	s := setup.New(setup.SRR)
+	var errs []error
+	for _, setting := range c.Settings {
+		if err := setting.apply(&s, planDir); err != nil {
+			errs = append(errs, fmt.Errorf("line %d: %w", setting.Line, err))
+		}
+	}
+	return s, errors.Join(errs...)
+}
+
+func (setting *Setting) apply(s *setup.Setup, planDir string) (err error) {
+	field := setup.SRR.Lookup(setting.Flag)
+	switch {
+	case slices.Contains([]string{"out", "json", "salt"}, setting.Flag):
+		return fmt.Errorf("%s is the sweep's to set: each run gets a folder and a salt of its own", setting.Flag)
+	case field == nil || field.Key == "shard" || field.Key == "start-at":
+		return fmt.Errorf("%q is no flag that a cell can set; see 'turnload srr --help'", setting.Flag)
+	case !field.IsList() && len(setting.Values) > 1:
+		return fmt.Errorf("%s takes one value; give each value a cell of its own", setting.Flag)
+	}
+	for _, value := range setting.Values {
+		if field.IsPath && value != "" && !filepath.IsAbs(value) {
+			// Absolute, so that the sweep can be taken up from any folder.
+			if value, err = filepath.Abs(filepath.Join(planDir, value)); err != nil {
+				return err
+			}
+		}
+		if err := s.Set(field.Key, value); err != nil {
+			return fmt.Errorf("invalid value %q for %s: %w", value, setting.Flag, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/wire/transport"
+)
+
+// BuiltIn reports whether the server is the built-in simulator.
+func (s *Settings) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulator != nil }
+
+// Disaggregated reports whether the run starts a cluster of prefill and decode workers.
+func (s *Settings) Disaggregated() bool { return s.Cluster != nil && s.Cluster.Disaggregated() }
+
+// resolveCluster decides what a run starts: nothing, the proxy before real workers, or the simulator.
+func (s *Setup) resolveCluster() (err error) {
+	given, hasWorkers := s.givenIn("cluster", "routing", "worker"), s.IsGiven("worker", "prefill", "decode")
+	switch {
+	case s.IsGiven("endpoint") && hasWorkers:
+		return errors.New("--endpoint sends to a server as it is; --worker, --prefill and --decode put a proxy before it. Give one or the other")
+	case s.IsGiven("endpoint") && len(given) > 0:
+		return fmt.Errorf("--%s sets up the built-in simulator or proxy, which --endpoint replaces", given[0].Key)
+	case s.IsGiven("endpoint"):
+		s.Cluster = nil
+		return nil
+	case hasWorkers:
+		err = s.resolveRealWorkers()
+	default:
+		err = s.resolveSimulator()
+	}
+	routing := &s.Cluster.Routing
+	if routing.Policy == "" && !s.Disaggregated() {
+		routing.Policy = route.DefaultPolicy
+	}
+	// Prompts that --shrink has shortened would look mostly uncached in long blocks.
+	byDefault(s, "shadow-block-size", &routing.BlockSize, max(1, route.DefaultBlockSize/s.Trace.Transform.Shrink))
+	return err
+}
+
+// disaggregatedOnly names the fields that mean nothing to colocated workers.
+func disaggregatedOnly() []string { return []string{"connector", "prefill-routing", "bootstrap-port"} }
+
+func (s *Setup) resolveRealWorkers() error {
+	s.Cluster.Simulator = nil
+	s.listRealWorkers()
+	unused := []string{"policy"}
+	if len(s.WorkerURLs) > 0 {
+		unused = disaggregatedOnly()
+	}
+	for _, f := range s.givenIn("cluster", "worker") {
+		unused = append(unused, f.Key)
+	}
+	if key := s.firstGiven(unused...); key != "" {
+		return fmt.Errorf("--%s does not apply to the workers given", key)
+	}
+	if s.IsGiven("prefill") != s.IsGiven("decode") || s.IsGiven("worker") == s.IsGiven("prefill") {
+		return errors.New("give either --worker, or both --prefill and --decode")
+	}
+	for _, f := range s.givenIn("real workers") {
+		for _, url := range s.Values(f) {
+			if _, err := transport.ParseEndpoint(url); err != nil {
+				return fmt.Errorf("--%s: %w", f.Key, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Setup) listRealWorkers() {
+	c := s.Cluster
+	c.Workers, c.PrefillWorkers, c.DecodeWorkers = len(s.WorkerURLs), len(s.PrefillURLs), len(s.DecodeURLs)
+	c.Real = &cluster.Real{URLs: slices.Concat(s.WorkerURLs, s.PrefillURLs, s.DecodeURLs), CACert: s.CACert, Insecure: s.Insecure}
+}
+
+// SetWorkers has a resolved set-up use so many colocated workers: simulated ones, or the first of its real ones.
+func (s *Setup) SetWorkers(count int) {
+	s.Cluster = s.Cluster.Clone()
+	if s.BuiltIn() {
+		s.Cluster.Workers = count
+		s.Give("workers")
+		return
+	}
+	s.WorkerURLs = s.WorkerURLs[:count]
+	s.listRealWorkers()
+}
+
+// checkProxyUnused refuses the proxy's settings for simulated workers that have no proxy.
+func (s *Setup) checkProxyUnused() error {
+	for _, f := range s.givenIn("routing") {
+		if !s.Cluster.HasProxy() && f.Key != "policy" && !slices.Contains(disaggregatedOnly(), f.Key) {
+			return fmt.Errorf("--%s sets up the proxy, which --policy starts", f.Key)
+		}
+	}
+	return nil
+}

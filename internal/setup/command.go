@@ -1,0 +1,93 @@
+package setup
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A Command is a use of a set-up. It decides which fields can be set, and some defaults.
+type Command string
+
+// The commands. Only SRR and Replay make a run; the trials of a Search are one or the other.
+const (
+	SRR    Command = "srr"
+	Replay Command = "replay"
+	Search Command = "search"
+	Probe  Command = "probe"
+	// Fit is the real worker that 'turnload fit' measures.
+	Fit   Command = "fit"
+	Sim   Command = "sim"
+	Proxy Command = "proxy"
+	// Worker describes one simulated worker, as an engine profile and the known facts of 'turnload fit' do.
+	Worker Command = "worker"
+	// Reading is for the commands that only read a trace.
+	Reading Command = "trace"
+)
+
+// A part is a group of fields that commands take together.
+type part struct {
+	name, heading string
+	commands      []Command
+}
+
+// parts are in the order of the help, and of a command line.
+func parts() []part {
+	const targets, withoutEndpoint = "Targets (a miss exits with 3)", "Without --endpoint"
+	runs := []Command{SRR, Replay, Search}
+	runsAnd := func(others ...Command) []Command { return slices.Concat(runs, others) }
+	return []part{
+		{"search", "Search", []Command{Search}},
+		{"load", "Load", runs},
+		{"workload", "Workload", runs},
+		{"span", "Workload", runsAnd(Reading)},
+		{"reading", "Workload", runsAnd(Reading)},
+		{"server", "Server", runsAnd(Probe, Fit)},
+		{"cluster", withoutEndpoint, runsAnd(Probe, Sim)},
+		{"routing", withoutEndpoint, runsAnd(Probe, Sim, Proxy)},
+		{"worker", withoutEndpoint, runsAnd(Probe, Sim, Worker)},
+		{"real workers", withoutEndpoint, runsAnd(Probe)},
+		{"virtual", withoutEndpoint, runs},
+		{"targets", targets, runs},
+		{"output", "Output", runs},
+		{"shards", "More than one machine", []Command{SRR, Replay}},
+	}
+}
+
+// Fields returns the fields that a command takes.
+func (c Command) Fields() []*Field {
+	return slices.DeleteFunc(slices.Clone(table()), func(f *Field) bool { return !c.takes(f) })
+}
+
+func (c Command) takes(f *Field) bool {
+	kind := c
+	if c == Search {
+		kind = SRR
+	}
+	return slices.Contains(f.part.commands, c) && (len(f.only) == 0 || slices.Contains(f.only, string(kind)))
+}
+
+// Flag returns a field's name in a command. A run has three kinds of block; a
+// command that has only one calls it --block-size.
+func (c Command) Flag(f *Field) string {
+	sole := map[Command]string{Sim: engineBlockSize, Worker: engineBlockSize, Proxy: "shadow-block-size", Reading: "trace-block-size"}
+	if sole[c] == f.Key {
+		return "block-size"
+	}
+	return f.Key
+}
+
+// Lookup returns the field that a command knows by a name, or nil.
+func (c Command) Lookup(name string) *Field {
+	name = Spell(name)
+	for _, f := range c.Fields() {
+		if c.Flag(f) == name {
+			return f
+		}
+	}
+	return nil
+}
+
+// Spell returns the usual name of a flag that has two.
+func Spell(name string) string {
+	return cmp.Or(map[string]string{"isl": "input-len", "osl": "output-len"}[name], name)
+}

@@ -1,0 +1,63 @@
+package setup
+
+import "slices"
+
+// A Difference is a field in which some set-ups differ.
+type Difference struct {
+	*Field
+	// Values has one for each set-up, which is empty where the field does not apply.
+	Values []string
+}
+
+// Differences returns the fields whose resolved values are not the same in all of
+// some Public set-ups. It does not matter whether a value came from a flag, an engine
+// profile or a default. A field that only some of them have counts only if it was given.
+func Differences(setups ...*Setup) (differences []Difference) {
+	for _, f := range table() {
+		if f.tag.Get("compare") == "no" {
+			continue
+		}
+		values, applied, given := make([]string, len(setups)), []string{}, false
+		for i, s := range setups {
+			if s.uses(f) {
+				values[i] = s.Text(f)
+				applied, given = append(applied, values[i]), given || s.IsGiven(f.Key)
+			}
+		}
+		if len(slices.Compact(applied)) > 1 || given && len(applied) < len(setups) {
+			differences = append(differences, Difference{f, values})
+		}
+	}
+	return differences
+}
+
+// uses reports whether a field has a say in what the run does.
+func (s *Setup) uses(f *Field) bool {
+	switch {
+	case !f.in(s).IsValid():
+		return false
+	case f.tag.Get("compare") == "given", f.has("found") && s.BuiltIn(): // the simulator's own fields tell those
+		return s.IsGiven(f.Key)
+	case slices.Contains(disaggregatedOnly(), f.Key):
+		return s.Disaggregated()
+	case f.Key == "policy", f.Key == "workers":
+		return !s.Disaggregated()
+	}
+	return true
+}
+
+// ChangesSince returns the keys of the fields in which a resolved set-up differs
+// from the stored one of an earlier run, but for what that run learnt from its server.
+func (s Setup) ChangesSince(earlier Setup) (keys []string) {
+	// The first release hid less of --extra-body.
+	now, earlier := s.Public(), earlier.Public()
+	for _, f := range table() {
+		if f.has("found") && !earlier.IsGiven(f.Key) {
+			earlier.Unset(f.Key)
+		}
+	}
+	for _, difference := range Differences(&earlier, &now) {
+		keys = append(keys, difference.Key)
+	}
+	return keys
+}
