@@ -1,7 +1,11 @@
 package virtual
 
 import (
+	"bytes"
+	"encoding/json"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +14,8 @@ import (
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/testing/testenv"
+	"github.com/turnload/turnload/metrics"
 )
 
 func oneWorker() cluster.Config {
@@ -133,4 +139,41 @@ func TestAPreemptionIsCounted(t *testing.T) {
 	// Both prompts fit the pool of 8,192 tokens, but not with their replies.
 	large := shot{input: 4000, output: 200}
 	expectFigure(t, "the count of preemptions", *lastOf(scrapesOf(t, oneWorker(), large, large)[0]).Preemptions, 1)
+}
+
+func TestAPrefillThatWaitsForBlocksStartsWhenTheyAreFreed(t *testing.T) {
+	config := testConfig()
+	disaggregate(&config)
+	config.PrefillWorkers = 1
+	// The first takes 16 steps, 500 blocks of 16,000 bytes at 1 GB/s, and a step to decode. Only then does the second fit.
+	large := shot{input: 8000, output: 1}
+	records := play(t, config, Options{Timeout: time.Second}, session.Player{}, shots(t, large, large))
+	for i, want := range []float64{0.178, 0.356} {
+		expectFigure(t, "the latency", *records[i].LatencyS, want)
+	}
+}
+
+func TestALoadThatFailsIsAnErrorOfTheServer(t *testing.T) {
+	// With this fault the second prompt's hit ends inside a block, which the store does not have.
+	config := oneWorker()
+	config.Simulator.StoreBlocks = 1000
+	engine := &config.Simulator.Engine
+	engine.Fault, engine.ContextParallel, engine.Hybrid, engine.Speculative, engine.PrefixCaching = "unaligned-hit", 2, true, true, false
+	r := play(t, config, Options{Timeout: time.Second}, session.Player{}, shots(t, shot{0, 1025, 1, "1,2,3"}, shot{500, 1025, 1, "1,2,3"}))[1]
+	if r.Status != metrics.StatusError || *r.ErrorKind != metrics.KindStreamError {
+		t.Errorf("the request ends as %s after %v s", r.Status, *r.LatencyS)
+	}
+}
+
+func TestASnapshotCountsCachedBlocksAsFree(t *testing.T) {
+	// At 250 ms the first has left 64 blocks in the cache, and the second holds 10.
+	dir := t.TempDir()
+	play(t, oneWorker(), Options{Dir: dir, FullLogs: true}, session.Player{}, shots(t, shot{0, 1024, 1, "1,2"}, shot{205, 150, 10, "3"}))
+	var row schema.Snapshot
+	if err := json.Unmarshal(bytes.Split(testenv.Must(os.ReadFile(filepath.Join(dir, "kv_0.jsonl"))), []byte("\n"))[1], &row); err != nil {
+		t.Fatal(err)
+	}
+	if row.TotalBlocks != 512 || row.FreeBlocks != 502 || row.CachedBlocks != 64 || len(row.Running) != 1 || row.Running[0].Blocks != 10 {
+		t.Errorf("the snapshot is %+v", row)
+	}
 }

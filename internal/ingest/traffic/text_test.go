@@ -118,7 +118,7 @@ func TestAShortRequestThatQuotesAUserJustThenIsASideCall(t *testing.T) {
 		system   int
 		after    time.Duration
 		sideCall bool
-	}{"a title": {20, 29 * time.Second, true}, "too late": {20, 31 * time.Second, false}, "too long": {900, time.Second, false}} {
+	}{"a title": {20, 29 * time.Second, true}, "too late": {20, 31 * time.Second, false}, "too long": {900, 20 * time.Second, false}} {
 		log, system, question, answer := newLog(), text('s', 1000), user(text('q', 20)), assistant(text('r', 10))
 		log.chat(1020, system, answer, question)
 		log.chat(1040, system, answer, question, answer, user(text('n', 10)))
