@@ -128,7 +128,7 @@ func (c *Config) APIName() string {
 }
 
 func (c *Config) api() (wire.API, error) {
-	endpoints, _ := c.endpoints() // a faulty one implies nothing
+	endpoints, _ := c.endpoints() // an invalid endpoint implies no API
 	var implied wire.API
 	for _, endpoint := range endpoints {
 		api := apis.ForRoute(endpoint.Route)

@@ -14,9 +14,8 @@ const (
 	openAIKeyVariable = "OPENAI_API_KEY"
 )
 
-// KeyFromEnvironment returns the key for some servers, and the variable that it
-// came from. OpenAI's key is in many a shell for other programs, so it is taken
-// only if nobody but OpenAI would get it.
+// KeyFromEnvironment returns the key for some servers, and the variable that it came from. Many shells hold
+// OPENAI_API_KEY for other programs, so that is used only if every server is OpenAI's own.
 func KeyFromEnvironment(getenv func(string) string, servers []transport.Endpoint, verifiesTLS bool) (key, source string) {
 	variables := []string{KeyVariable}
 	if verifiesTLS && len(servers) > 0 && !slices.ContainsFunc(servers, func(e transport.Endpoint) bool { return !isOpenAI(e) }) {
