@@ -44,3 +44,11 @@ func TestErrorsNameFields(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnErrorQuotesAValueAsItWasGiven(t *testing.T) {
+	p := replay.Player{Target: replay.Target{Endpoints: []string{"http://127.0.0.1:1"}, Server: "--model"}}
+	err := p.Run(t.Context(), slices.Values([]replay.Arrival{}), discard)
+	if err == nil || !strings.HasPrefix(err.Error(), "Target.Server: ") || !strings.Contains(err.Error(), `"--model"`) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/drive/sim"
+	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
@@ -26,7 +28,6 @@ import (
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 func testConfig() cluster.Config {
@@ -45,39 +46,27 @@ func disaggregate(c *cluster.Config) {
 	c.Workers, c.PrefillWorkers, c.DecodeWorkers, c.Routing.Policy = 0, 2, 1, ""
 }
 
-func arrivalsOf(t *trace.Trace) iter.Seq[workload.Arrival] {
-	return func(yield func(workload.Arrival) bool) {
-		n := 0
-		for s := range t.Sessions() {
-			if !yield(workload.Arrival{N: n, At: workload.Reveal(s).Start, Session: workload.Reveal(s)}) {
-				return
-			}
-			n++
-		}
-	}
-}
-
-func agents(t testing.TB, options trace.SynthOptions) iter.Seq[workload.Arrival] {
-	made, err := trace.Synthesize(options)
+func agents(t testing.TB, options synth.Options) iter.Seq[workload.Arrival] {
+	made, err := synth.Agents(options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return arrivalsOf(made)
+	return made.Recorded()
 }
 
 func smallAgents(t *testing.T, sessions, output int, think time.Duration) iter.Seq[workload.Arrival] {
-	return agents(t, trace.SynthOptions{
+	return agents(t, synth.Options{
 		Seed: 1, Sessions: sessions, Rate: 20, SystemPrompt: 512, FirstMessage: 600, Turns: 4, NewTokens: 300, Output: output, Think: think, MaxContext: 6000,
 	})
 }
 
 // oneTurn is a request of 1,000 tokens, which take two steps, for a reply of 5.
 func oneTurn(t *testing.T) iter.Seq[workload.Arrival] {
-	read, err := trace.Read(t.Context(), "one", strings.NewReader(`{"chat_id":1,"parent_chat_id":-1,"timestamp":0,"input_length":1000,"output_length":5}`), trace.Options{})
+	read, err := formats.Read(t.Context(), "one", strings.NewReader(`{"chat_id":1,"parent_chat_id":-1,"timestamp":0,"input_length":1000,"output_length":5}`), formats.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return arrivalsOf(read)
+	return read.Recorded()
 }
 
 func play(t testing.TB, config cluster.Config, options Options, player session.Player, arrivals iter.Seq[workload.Arrival]) []metrics.Record {
@@ -230,7 +219,7 @@ func BenchmarkTurn(b *testing.B) {
 			config := testConfig()
 			config.Workers, config.Routing.Policy, config.Simulator.MaxModelLen = 8, "unified", 1<<20
 			config.Simulator.Engine.Blocks, config.Simulator.Engine.MaxBatchedTokens = 1<<17, 8192
-			arrivals := agents(b, trace.SynthOptions{
+			arrivals := agents(b, synth.Options{
 				Seed: 1, Sessions: 200, Rate: 0.2, SystemPrompt: context * 3 / 4, FirstMessage: context / 8, Turns: 30, NewTokens: 100, Output: 200,
 				Think: 5 * time.Second, MaxContext: 2 * context,
 			})

@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
-	"github.com/turnload/turnload/trace"
 )
 
 // A shot is a session of one request. It shares no prefix, unless it has hash ids, which cover 512 tokens each.
@@ -31,7 +31,7 @@ func shots(t *testing.T, all ...shot) iter.Seq[workload.Arrival] {
 		fmt.Fprintf(&lines, `{"chat_id":%d,"parent_chat_id":-1,"timestamp":%v,"input_length":%d,"output_length":%d,"hash_ids":[%s]}`+"\n",
 			i, float64(s.atMs)/1000, s.input, s.output, s.hashIDs)
 	}
-	return arrivalsOf(testenv.Must(trace.Read(t.Context(), "shots", strings.NewReader(lines.String()), trace.Options{})))
+	return testenv.Must(formats.Read(t.Context(), "shots", strings.NewReader(lines.String()), formats.Options{})).Recorded()
 }
 
 // A routing is what the tests read of a row of the breakdown.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
@@ -20,7 +21,6 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
-	"github.com/turnload/turnload/trace"
 )
 
 // A tap notes each request that passes to vLLM, as the simulator's engine takes it.
@@ -47,15 +47,15 @@ func (p *tap) Do(ctx context.Context, req *backend.Request) *client.Result {
 
 // playAgents sends more sessions at once than a small pool holds.
 func playAgents(t *testing.T, url string) *tap {
-	agents, err := trace.Synthesize(trace.SynthOptions{
+	agents, err := synth.Agents(synth.Options{
 		Seed: 1, Sessions: 24, SystemPrompt: 512, FirstMessage: 900, Turns: 3, NewTokens: 300, Output: 220, Think: 200 * time.Millisecond, MaxContext: 12_000,
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var arrivals []workload.Arrival
-	for s := range agents.Sessions() {
-		arrivals = append(arrivals, workload.Arrival{N: len(arrivals), Session: workload.Reveal(s)})
+	for _, s := range agents.Sessions {
+		arrivals = append(arrivals, workload.Arrival{N: len(arrivals), Session: s})
 	}
 	p := &tap{requests: make(map[string]*simulated.Request)}
 	p.Config = client.Config{Endpoints: []string{url}, Server: "vllm", Model: Model}
