@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/setup"
+	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -78,12 +79,11 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.check(cmd.Flags(), args); err != nil {
 		return usage(err)
 	}
-	known := fit.Known{Engine: f.known.Cluster.Simulator.Engine, Flags: f.known.ProfileSettings()}
 	var measured *fit.Measurement
 	var err error
 	switch {
 	case len(args) == 0:
-		measured, err = f.measure(cmd, known)
+		measured, err = f.measure(cmd)
 	case isFolder(args[0]):
 		measured, err = unlessStopped(cmd.Context(), func() (*fit.Measurement, error) { return fit.FromRun(args[0]) })
 		err = usage(err)
@@ -95,7 +95,7 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Fitting %s.\n", measured.Source)
-	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, known) })
+	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, &f.known) })
 	if cmd.Context().Err() != nil {
 		return err
 	} else if err != nil {
@@ -107,11 +107,12 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 	if f.out == "-" {
 		table = cmd.ErrOrStderr()
 	}
-	_, err = io.WriteString(table, describeFit(result))
+	fitted := profile.Profile{Settings: result.Worker.ProfileSettings(), Fit: result.Fit}
+	_, err = io.WriteString(table, describeFit(fitted))
 	for _, note := range result.Notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
-	return errors.Join(err, files.Create(cmd.Context(), f.out, result.Write))
+	return errors.Join(err, files.Create(cmd.Context(), f.out, fitted.Write))
 }
 
 func (f *fitFlags) check(set *pflag.FlagSet, args []string) error {
@@ -132,7 +133,7 @@ func (f *fitFlags) check(set *pflag.FlagSet, args []string) error {
 	return errors.Join(inRange(set, "duration", f.duration, time.Second, 24*time.Hour), f.known.Resolve(os.Getenv))
 }
 
-func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measurement, error) {
+func (f *fitFlags) measure(cmd *cobra.Command) (*fit.Measurement, error) {
 	server := &f.server
 	if err := server.Resolve(os.Getenv); err != nil {
 		return nil, usage(err)
@@ -151,7 +152,7 @@ func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measuremen
 		Progress:  func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) },
 	}
 	if f.known.IsGiven("num-gpu-blocks-override") {
-		options.PoolTokens = known.Engine.PoolTokens()
+		options.PoolTokens = f.known.Cluster.Simulator.Engine.PoolTokens()
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], f.duration)
 	for _, note := range connection.Notes {
@@ -160,12 +161,12 @@ func (f *fitFlags) measure(cmd *cobra.Command, known fit.Known) (*fit.Measuremen
 	return fit.FromWorker(cmd.Context(), options)
 }
 
-func describeFit(result *fit.Result) string {
+func describeFit(p profile.Profile) string {
 	table := units.Table{Columns: []units.Column{{Gap: 2, Text: true}, {Gap: 2, Text: true}}}
-	for _, name := range slices.Sorted(maps.Keys(result.Settings)) {
-		table.Add("--"+name, result.Settings[name])
+	for _, name := range slices.Sorted(maps.Keys(p.Settings)) {
+		table.Add("--"+name, p.Settings[name])
 	}
 	return fmt.Sprintf("%s\nMeasured  prompts of up to %s tokens, and up to %s at once\nError     TTFT %s, TPOT %s: %s\n",
-		table.String(), units.Count(result.Measured.MaxPrompt), units.Counted(result.Measured.MaxRunning, "request"),
-		units.Maybe(units.Percent, result.Error.TTFT), units.Maybe(units.Percent, result.Error.TPOT), result.Error.Method)
+		table.String(), units.Count(p.Measured.MaxPrompt), units.Counted(p.Measured.MaxRunning, "request"),
+		units.Maybe(units.Percent, p.Error.TTFT), units.Maybe(units.Percent, p.Error.TPOT), p.Error.Method)
 }

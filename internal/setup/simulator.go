@@ -31,8 +31,8 @@ func (s *Setup) resolveSimulator() error {
 	}
 	s.Cluster = merged.Cluster
 	merged.setUpFault()
-	// A profile's limit is lowered to fit a smaller pool, as is that of a worker whose pool is yet to be found.
-	capContext := s.Command == Worker || !s.IsGiven("max-model-len")
+	// A profile's limit is lowered to fit a smaller pool.
+	capContext := !s.IsGiven("max-model-len")
 	return errors.Join(merged.countWorkers(), merged.sizePool(capContext))
 }
 
@@ -82,7 +82,11 @@ func workerOf(settings map[string]string) (Setup, error) {
 func (s *Setup) ProfileSettings() map[string]string {
 	settings := make(map[string]string)
 	for _, f := range s.givenIn("worker") {
-		settings[Worker.Flag(f)] = s.Text(f)
+		text := s.Text(f)
+		if f.ValueName() == "duration" {
+			text = strings.Replace(text, "µ", "u", 1) // people edit profiles, and can type that
+		}
+		settings[Worker.Flag(f)] = text
 	}
 	return settings
 }
@@ -133,7 +137,8 @@ func (s *Setup) sizePool(capContext bool) error {
 	if capContext {
 		w.MaxModelLen = min(w.MaxModelLen, pool)
 	}
-	return refuseIf(w.MaxModelLen > pool, "--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
+	// The pool of a worker that is to be fitted may be yet to be found.
+	return refuseIf(w.MaxModelLen > pool && s.Command != Worker, "--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
 		w.MaxModelLen, pool, e.BlocksFor(w.MaxModelLen))
 }
 

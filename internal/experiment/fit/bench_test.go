@@ -37,8 +37,8 @@ func BenchmarkGPURuns(b *testing.B) {
 				TPOT: (cell("last_token_s") - cell("first_token_s")) / (cell("output_tokens") - 1),
 			})
 		}
-		given := known(budgetFlag, seqsFlag)
-		given.Engine.MaxBatchedTokens, given.Engine.MaxSeqs = 2048, 128
+		given := known(budgetKey, seqsKey)
+		given.Cluster.Simulator.Engine.MaxBatchedTokens, given.Cluster.Simulator.Engine.MaxSeqs = 2048, 128
 		b.Run(run, func(b *testing.B) {
 			for b.Loop() {
 				result := testenv.Must(Fit(b.Context(), &Measurement{Loads: []*Load{load}, PoolTokens: 16 * blocks}, given))
@@ -70,7 +70,7 @@ func BenchmarkGPUTables(b *testing.B) {
 					rounds := len(light.Loads[0].Requests) / light.points[0].concurrency
 					for _, load := range loadsOf(heavy.points, rounds) {
 						measured := load.Observations[0]
-						predicted := play(result.engine, load).predict(measured)
+						predicted := play(result.Worker.Cluster.Simulator.Engine, load).predict(measured)
 						ttft = append(ttft, 100*math.Abs(predicted.TTFT/measured.TTFT-1))
 						tpot = append(tpot, 100*math.Abs(predicted.TPOT/measured.TPOT-1))
 					}

@@ -5,17 +5,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // onlyStepTime says that a step's fixed time is the worker's only cost. A short request
 // then has that time as both its TTFT and its TPOT, so a fit can be worked out by hand.
-func onlyStepTime(flags ...string) Known {
+func onlyStepTime(flags ...string) *setup.Setup {
 	return known(append(flags, "token-time", "context-time", "attention-time", "mixed-context-time", "request-time", "prompt-time",
 		"max-num-batched-tokens", "async-scheduling")...)
 }
 
-func fitTo(t *testing.T, m *Measurement, given Known) *Result {
+func fitTo(t *testing.T, m *Measurement, given *setup.Setup) *Result {
 	t.Helper()
 	result, err := Fit(t.Context(), m, given)
 	if err != nil {
@@ -40,8 +41,8 @@ func expectErrors(t *testing.T, result *Result, ttft, tpot float64) {
 
 func expectCost(t *testing.T, result *Result, flag string, want time.Duration, tolerance float64) {
 	t.Helper()
-	if got, err := time.ParseDuration(result.Settings[flag]); err != nil || math.Abs(float64(got)/float64(want)-1) > tolerance {
-		t.Errorf("--%s is %q, want %v", flag, result.Settings[flag], want)
+	if got, err := time.ParseDuration(result.Worker.ProfileSettings()[flag]); err != nil || math.Abs(float64(got)/float64(want)-1) > tolerance {
+		t.Errorf("--%s is %q, want %v", flag, result.Worker.ProfileSettings()[flag], want)
 	}
 }
 

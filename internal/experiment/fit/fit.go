@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -14,50 +13,39 @@ import (
 
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/worker"
-	"github.com/turnload/turnload/internal/setup/profile"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
-// The flags of the settings that a fit can find, beside the costs.
+// The keys of the settings that a fit can find, beside the costs.
 const (
-	blockFlag   = "block-size"
-	poolFlag    = "num-gpu-blocks-override"
-	contextFlag = "max-model-len"
-	budgetFlag  = "max-num-batched-tokens"
-	seqsFlag    = "max-num-seqs"
-	asyncFlag   = "async-scheduling"
-	cachingFlag = "enable-prefix-caching"
+	blockKey   = "engine-block-size"
+	poolKey    = "num-gpu-blocks-override"
+	contextKey = "max-model-len"
+	budgetKey  = "max-num-batched-tokens"
+	seqsKey    = "max-num-seqs"
+	asyncKey   = "async-scheduling"
+	cachingKey = "enable-prefix-caching"
 )
 
 // endlessPool is the blocks of a pool whose size is unknown.
 const endlessPool = 1 << 28
 
-// Known is what the user says of the worker.
-type Known struct {
-	// Engine has the simulator's defaults, and the values of Flags.
-	Engine engine.Config
-	// Flags holds the values of the simulator's flags that were given, by name.
-	Flags map[string]string
-}
-
-func (k Known) has(flag string) bool {
-	_, given := k.Flags[flag]
-	return given
-}
-
-// A Result is a profile, with what its user should know.
+// A Result is the worker that a fit has found, with what its user should know.
 type Result struct {
-	profile.Profile
-	Notes  []string
-	engine engine.Config
+	// Worker counts as given what was known, and what the fit has settled.
+	Worker setup.Setup
+	worker.Fit
+	Notes []string
 }
 
 // Fit fits the loads that are not held out, and checks that fit on those that are. It then
-// fits them all, since the heaviest loads are the ones held out.
-func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
-	result := &Result{Notes: slices.Clone(m.Notes)}
-	result.Source, result.Settings = m.Source, make(map[string]string)
+// fits them all, since the heaviest loads are the ones held out. What is given in known, a
+// resolved set-up of one worker, stays as it is.
+func Fit(ctx context.Context, m *Measurement, known *setup.Setup) (*Result, error) {
+	result := &Result{Worker: *known, Fit: worker.Fit{Source: m.Source}, Notes: slices.Clone(m.Notes)}
+	result.Worker.Cluster = known.Cluster.Clone()
 	config, err := result.sizeEngine(m, known)
 	if err != nil {
 		return nil, err
@@ -68,7 +56,7 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 	}
 	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
 	isTable := m.points != nil
-	p.terms = slices.DeleteFunc(allTerms(), func(t term) bool { return known.has(t.flag) || t.optional && isTable })
+	p.terms = slices.DeleteFunc(allTerms(), func(t term) bool { return known.IsGiven(t.flag) || t.optional && isTable })
 	var best solution
 	if isTable {
 		p.ttftWeight = publishedTTFTWeight
@@ -92,12 +80,11 @@ func Fit(ctx context.Context, m *Measurement, known Known) (*Result, error) {
 	result.describe(best.config, m, fitted)
 	if best.config.MaxSeqs < config.MaxSeqs {
 		result.Notes = append(result.Notes, fmt.Sprintf("Requests seemed to wait once %d were running, so the profile has that limit. "+
-			"A slow API server looks the same: give --%s if you know it.", best.config.MaxSeqs, seqsFlag))
+			"A slow API server looks the same: give --%s if you know it.", best.config.MaxSeqs, seqsKey))
 	}
 	if len(undetermined) > 0 {
 		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(undetermined, ", --")))
 	}
-	maps.Copy(result.Settings, known.Flags)
 	return result, nil
 }
 
@@ -124,33 +111,34 @@ func (p *problem) dropOptional(ctx context.Context, s solution, flags []string) 
 	return s
 }
 
-// sizeEngine returns the engine with the sizes that are known or measured, and notes them as settings.
-func (r *Result) sizeEngine(m *Measurement, known Known) (engine.Config, error) {
-	config := known.Engine
-	if m.BlockTokens > 0 && !known.has(blockFlag) {
+// sizeEngine returns the engine with the sizes that are known or measured, and marks them as given.
+func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, error) {
+	config := known.Cluster.Simulator.Engine
+	if m.BlockTokens > 0 && !known.IsGiven(blockKey) {
 		config.HashUnit = max(1, m.BlockTokens/config.ContextParallel)
-		r.Settings[blockFlag] = strconv.Itoa(config.HashUnit)
+		r.Worker.Give(blockKey)
 	}
 	switch {
-	case known.has(poolFlag):
+	case known.IsGiven(poolKey):
 	case m.PoolTokens > 0:
 		config.Blocks = m.PoolTokens / config.BlockTokens()
-		r.Settings[poolFlag] = strconv.Itoa(config.Blocks)
+		r.Worker.Give(poolKey)
 	default:
 		config.Blocks = endlessPool
 		r.Notes = append(r.Notes, "The pool's size is unknown. The fit took it to be endless, and a prediction takes the simulator's default, "+
-			"which decides its hit ratio. Give --"+poolFlag+": the tokens that the engine prints as it starts, over --"+blockFlag+".")
+			"which decides its hit ratio. Give --"+poolKey+": the tokens that the engine prints as it starts, over --block-size.")
 	}
-	if m.MaxContext > 0 && config.Blocks != endlessPool {
-		r.Settings[contextFlag] = strconv.Itoa(min(m.MaxContext, config.PoolTokens()))
+	if m.MaxContext > 0 && config.Blocks != endlessPool && !known.IsGiven(contextKey) {
+		r.Worker.Cluster.Simulator.MaxModelLen = min(m.MaxContext, config.PoolTokens())
+		r.Worker.Give(contextKey)
 	}
-	if !known.has(seqsFlag) {
+	if !known.IsGiven(seqsKey) {
 		config.MaxSeqs = max(config.MaxSeqs, m.concurrency, m.mostDecoding())
 	}
 	for _, load := range m.Loads {
 		for _, request := range load.Requests {
 			if tokens := request.Prompt + request.Output; tokens > config.PoolTokens() {
-				return config, fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolFlag)
+				return config, fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolKey)
 			}
 		}
 	}
@@ -161,20 +149,20 @@ func (r *Result) sizeEngine(m *Measurement, known Known) (engine.Config, error) 
 type change func(*engine.Config)
 
 // choices lists the values to try for each setting of the scheduler that is not known.
-func choices(m *Measurement, known Known) (choices [][]change) {
+func choices(m *Measurement, known *setup.Setup) (choices [][]change) {
 	add := func(flag string, changes ...change) {
-		if !known.has(flag) {
+		if !known.IsGiven(flag) {
 			choices = append(choices, changes)
 		}
 	}
-	add(cachingFlag, func(c *engine.Config) { c.PrefixCaching = !c.PrefixCaching })
-	add(seqsFlag, func(c *engine.Config) { c.MaxSeqs = max(1, m.mostDecoding()) })
+	add(cachingKey, func(c *engine.Config) { c.PrefixCaching = !c.PrefixCaching })
+	add(seqsKey, func(c *engine.Config) { c.MaxSeqs = max(1, m.mostDecoding()) })
 	var budgets []change
 	for tokens := 512; tokens <= 32_768; tokens *= 2 {
 		budgets = append(budgets, func(c *engine.Config) { c.MaxBatchedTokens = tokens })
 	}
-	add(budgetFlag, budgets...)
-	add(asyncFlag, func(c *engine.Config) { c.Async = !c.Async })
+	add(budgetKey, budgets...)
+	add(asyncKey, func(c *engine.Config) { c.Async = !c.Async })
 	return choices
 }
 
@@ -236,16 +224,15 @@ func medianError(errors []float64) *float64 {
 
 // describe writes down the fitted engine, and the range of the loads.
 func (r *Result) describe(config engine.Config, m *Measurement, terms []term) {
-	r.engine = config
+	fitted := &r.Worker.Cluster.Simulator.Engine
+	*fitted = config
 	for _, t := range terms {
-		cost := *t.in(&config.Cost)
-		threeDigits := time.Duration(math.Pow10(max(0, len(strconv.Itoa(int(cost)))-3)))
-		r.Settings[t.flag] = strings.Replace(cost.Round(threeDigits).String(), "µ", "u", 1)
+		cost := t.in(&fitted.Cost)
+		threeDigits := time.Duration(math.Pow10(max(0, len(strconv.Itoa(int(*cost)))-3)))
+		*cost = cost.Round(threeDigits)
+		r.Worker.Give(t.flag)
 	}
-	r.Settings[budgetFlag] = strconv.Itoa(config.MaxBatchedTokens)
-	r.Settings[seqsFlag] = strconv.Itoa(config.MaxSeqs)
-	r.Settings[asyncFlag] = strconv.FormatBool(config.Async)
-	r.Settings[cachingFlag] = strconv.FormatBool(config.PrefixCaching)
+	r.Worker.Give(budgetKey, seqsKey, asyncKey, cachingKey)
 	for _, load := range m.Loads {
 		r.Measured.MaxRunning = max(r.Measured.MaxRunning, play(config, load).mostRunning)
 		for _, o := range load.Observations {

@@ -1,18 +1,20 @@
 package fit
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // stepsOfTen says that every step takes 10 ms, which leaves nothing to fit.
-func stepsOfTen(flags ...string) Known {
+func stepsOfTen(flags ...string) *setup.Setup {
 	given := onlyStepTime(append(flags, "step-time", "enable-prefix-caching")...)
-	given.Engine.Cost.Step = 10 * time.Millisecond
+	given.Cluster.Simulator.Engine.Cost.Step = 10 * time.Millisecond
 	return given
 }
 
@@ -39,7 +41,7 @@ func TestCostsAreRecoveredFromAWorkersOwnTimes(t *testing.T) {
 		rows = append(rows, fmt.Sprintf("%v,2,1,%.5f,%.5f", prompt, ttft, tpot))
 	}
 	given := known("max-num-batched-tokens")
-	given.Engine.MaxBatchedTokens = 65_536
+	given.Cluster.Simulator.Engine.MaxBatchedTokens = 65_536
 	result := fitTo(t, tableOf(t, rows...), given)
 	expectCost(t, result, "step-time", 8*time.Millisecond, 0.03)
 	expectCost(t, result, "token-time", 40*time.Microsecond, 0.03)
@@ -54,14 +56,14 @@ func TestATablesSlotsEachSendOneRequestAfterAnother(t *testing.T) {
 	// The worker serves one request at a time, in 50 ms. With c slots the first requests have
 	// TTFTs of 10, 60, 110... and all later ones of 10 + 50(c-1). These are the means of ten rounds.
 	given := stepsOfTen("max-num-seqs")
-	given.Engine.MaxSeqs = 1
+	given.Cluster.Simulator.Engine.MaxSeqs = 1
 	expectErrors(t, fitTo(t, tableOf(t, "100,5,2,57.5,10", "100,5,3,105,10", "100,5,4,152.5,10"), given), 0, 0)
 }
 
 func TestThePoolIsWrittenInBlocksAndBoundsTheContext(t *testing.T) {
 	m, given := heldOut([]Request{independent(0, 5)}, Observation{TTFT: 0.010}), stepsOfTen()
-	m.BlockTokens, m.PoolTokens, m.MaxContext, given.Engine.ContextParallel = 128, 6400, 10_000, 4
-	settings := fitTo(t, m, given).Settings
+	m.BlockTokens, m.PoolTokens, m.MaxContext, given.Cluster.Simulator.Engine.ContextParallel = 128, 6400, 10_000, 4
+	settings := fitTo(t, m, given).Worker.ProfileSettings()
 	for flag, want := range map[string]string{"block-size": "32", "num-gpu-blocks-override": "50", "max-model-len": "6400"} {
 		if settings[flag] != want {
 			t.Errorf("--%s is %q, want %s", flag, settings[flag], want)
@@ -108,18 +110,23 @@ func TestTheLongestGapShowsTheTokenBudget(t *testing.T) {
 		Observations: []Observation{{LongestGap: 0.03048}, {TTFT: 0.011, HeldOut: true}},
 	}}}
 	given := stepsOfTen("max-num-seqs")
-	given.Engine.Cost.Token = 10 * time.Microsecond
-	delete(given.Flags, "max-num-batched-tokens")
-	if got := fitTo(t, m, given).Settings["max-num-batched-tokens"]; got != "2048" {
+	given.Cluster.Simulator.Engine.Cost.Token = 10 * time.Microsecond
+	given.Unset("max-num-batched-tokens")
+	if got := fitTo(t, m, given).Worker.ProfileSettings()["max-num-batched-tokens"]; got != "2048" {
 		t.Errorf("--max-num-batched-tokens is %s, want 2048", got)
 	}
 }
 
 func TestAGivenFlagGoesIntoTheProfileUnchanged(t *testing.T) {
 	given := stepsOfTen()
-	given.Flags["step-time"] = "0.01s"
-	if got := fitTo(t, heldOut([]Request{independent(0, 5)}, Observation{TTFT: 0.5}), given).Settings["step-time"]; got != "0.01s" {
-		t.Errorf("--step-time is %q, want the given 0.01s", got)
+	// The context limit is beyond the default pool, which is not the worker's.
+	if err := errors.Join(given.Set("step-time", "12345us"), given.Set("max-model-len", "1000000"), given.Resolve(func(string) string { return "" })); err != nil {
+		t.Fatal(err)
+	}
+	m := heldOut([]Request{independent(0, 5)}, Observation{TTFT: 0.5})
+	m.MaxContext, m.PoolTokens = 4096, 8192
+	if got := fitTo(t, m, given).Worker.ProfileSettings(); got["step-time"] != "12.345ms" || got["max-model-len"] != "1000000" {
+		t.Errorf("the profile has %v, want the given 12.345ms and 1000000", got)
 	}
 }
 

@@ -68,8 +68,8 @@ func TestARequestDecodesUntilItsLastToken(t *testing.T) {
 		records = append(records, served(0.045*float64(i), 0.005, 0.010))
 	}
 	given := stepsOfTen()
-	given.Engine.MaxSeqs = 1
-	if got := fitTo(t, runOf(t, "{}", records), given).Settings["max-num-seqs"]; got != "1" {
+	given.Cluster.Simulator.Engine.MaxSeqs = 1
+	if got := fitTo(t, runOf(t, "{}", records), given).Worker.ProfileSettings()["max-num-seqs"]; got != "1" {
 		t.Errorf("--max-num-seqs is %s, though no two requests were seen to decode at once", got)
 	}
 }
@@ -103,7 +103,7 @@ func TestARequestHitsWhatItReallyHit(t *testing.T) {
 		records = append(records, r)
 	}
 	given := stepsOfTen()
-	given.Engine.Cost.Token = 100 * time.Microsecond
+	given.Cluster.Simulator.Engine.Cost.Token = 100 * time.Microsecond
 	expectErrors(t, fitTo(t, runOf(t, "{}", records), given), 0, 0)
 }
 

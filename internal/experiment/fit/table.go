@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -165,9 +166,9 @@ func loadsOf(points []point, rounds int) (loads []*Load) {
 // fitTable finds, along with the costs, two things that a table does not state: the rounds of its
 // benchmark, by which it sets m.Loads, and the token budget. All slots start at once, so with
 // few rounds or a large budget more of the prefills fall into the TTFT, and less into the TPOT.
-func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measurement, known Known) solution {
+func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measurement, known *setup.Setup) solution {
 	budgets := []int{8192, 4096, 2048, 1024}
-	if known.has(budgetFlag) {
+	if known.IsGiven(budgetKey) {
 		budgets = []int{config.MaxBatchedTokens}
 	}
 	best, bestProblem := solution{loss: math.Inf(1)}, *p

@@ -44,19 +44,19 @@ func runUntil(w *Worker, end time.Duration) {
 func TestCountersTimeEachPhaseOfARequest(t *testing.T) {
 	for _, stretch := range []bool{false, true} {
 		config := testConfig()
-		config.MaxSeqs = 1
+		config.MaxSeqs, config.Cost.Request = 1, time.Second
 		w := New(engine.New(config, nil))
 		var sums [LatencyCount]float64
 		w.Stretch, w.OnLatency = stretch, func(kind Latency, seconds float64) { sums[kind] += seconds }
 		add(w, 0, "a", 600, 3) // two steps of prefill, and two of decode
 		add(w, 0, "a", 600, 1)
 		runUntil(w, engine.Never)
-		if want := [...]float64{TTFT: 2 + 5, InterToken: 2, Queue: 0 + 4, Prefill: 2 + 1, Decode: 2, EndToEnd: 4 + 5}; sums != want {
+		if want := [...]float64{TTFT: 3 + 6, InterToken: 2, Queue: 0 + 4, Prefill: 2 + 1, Decode: 2, EndToEnd: 5 + 6}; sums != want {
 			t.Errorf("stretch %v: the latencies add up to %v, want %v", stretch, sums, want)
 		}
 		c := w.Counters()
 		got := [...]int64{c.PromptTokens, c.CachedTokens, c.GeneratedTokens, c.Finished}
-		if want := [...]int64{1200, 592, 4, 2}; got != want || c.Latencies[TTFT] != (schema.Timing{Sum: 7, Count: 2}) || len(w.jobs) > 0 {
+		if want := [...]int64{1200, 592, 4, 2}; got != want || c.Latencies[TTFT] != (schema.Timing{Sum: 9, Count: 2}) || len(w.jobs) > 0 {
 			t.Errorf("stretch %v: the counters are %+v with %d jobs left, want %v", stretch, c, len(w.jobs), want)
 		}
 	}
