@@ -34,12 +34,12 @@ func FromRun(dir string) (*Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Measurement{MaxContext: run.Settings.MaxContext, Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
+	m := &Measurement{MaxContext: run.MaxContext, Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
 	scraped := m.readScrapes(run)
 	switch {
 	case run.Shard != nil:
 		return nil, fmt.Errorf("%s is one shard, whose records lack the load of the others; merge them first", dir)
-	case scraped.disaggregated || run.Settings.Cluster != nil && run.Settings.Cluster.Disaggregated():
+	case scraped.disaggregated || run.Cluster != nil && run.Cluster.Disaggregated():
 		return nil, fmt.Errorf("%s ran on a disaggregated cluster, and a fit needs workers that both prefill and decode", dir)
 	}
 	byWorker, err := recordsByWorker(run, folder.RecordsFile)
@@ -60,7 +60,7 @@ func FromRun(dir string) (*Measurement, error) {
 	busiest = busiest[:min(len(busiest), mostWorkers)]
 	observed := 0
 	for _, w := range busiest {
-		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), run.Settings.Concurrency > 0)
+		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), run.Concurrency > 0)
 		if len(load.Observations) >= fewestObserved {
 			m.Loads, observed = append(m.Loads, load), observed+len(load.Observations)
 		}
@@ -72,7 +72,7 @@ func FromRun(dir string) (*Measurement, error) {
 	if run.Simulated {
 		m.Source += " (simulated)"
 	}
-	if len(byWorker) == 1 && scraped.engines == 0 && run.Settings.Cluster == nil {
+	if len(byWorker) == 1 && scraped.engines == 0 && run.Cluster == nil {
 		m.Notes = append(m.Notes, "The run's endpoint is taken for one engine. If it is a router or has several ranks, this profile is wrong.")
 	}
 	return m, nil
