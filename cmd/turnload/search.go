@@ -67,7 +67,7 @@ func searchOutcome(result *capacity.Search, lowest float64, err error) error {
 		return missedf("target missed with %s, of which --policy %s used only %d", result.Vary.Describe(idle.Value), result.Policy(), idle.WorkersUsed)
 	case result.FailValue != nil && result.TooFew() != nil:
 		return missedf("target missed with %s, and with less load %s", result.Vary.Describe(*result.FailValue), result.TooFew().Reason)
-	case result.FailValue != nil && result.Vary == capacity.Rate && *result.FailValue <= lowest:
+	case result.FailValue != nil && result.Vary == setup.VaryRate && *result.FailValue <= lowest:
 		return missedf("target missed at the lowest rate; try a lower --min-rate")
 	case result.FailValue != nil:
 		return missedf("target missed even with %s", result.Vary.Describe(*result.FailValue))

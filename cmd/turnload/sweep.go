@@ -51,11 +51,10 @@ and env the variables that those read.
 			ctx := cmd.Context()
 			dir := cmp.Or(out, filepath.Join("runs", "sweep-"+strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))))
 			runs, err := unlessStopped(ctx, func() (*sweep.Sweep, error) {
-				setups, err := sweep.LoadCells(ctx, args[0], plan.Cells, version, os.Getenv)
-				if err != nil {
+				if err := plan.Load(ctx, version, os.Getenv); err != nil {
 					return nil, err
 				}
-				return sweep.Prepare(dir, setups, plan.Repeats)
+				return sweep.Prepare(dir, plan)
 			})
 			if err != nil {
 				return usage(err)

@@ -9,7 +9,7 @@ import (
 
 // SearchOptions say what a search varies, and how far. They are no part of its trials.
 type SearchOptions struct {
-	Vary           string        `flag:"vary" choices:"rate,concurrency,workers" repeat:"no" help:"find the highest rate, the most concurrency, or the fewest workers for --rate"`
+	Vary           Vary          `flag:"vary" choices:"rate,concurrency,workers" repeat:"no" help:"find the highest rate, the most concurrency, or the fewest workers for --rate"`
 	Budget         time.Duration `flag:"budget" repeat:"no" help:"the most time for all trials, which is spent near the edge; under --virtual, simulated time"`
 	MinRate        float64       `flag:"min-rate" arg:"sessions" range:"1e-6..1e6" repeat:"no" help:"the fewest sessions a second to try; with --budget or --virtual there is no default"`
 	MaxRate        float64       `flag:"max-rate" arg:"sessions" range:"1e-6..1e6" repeat:"no" help:"the most sessions a second to try"`
@@ -22,7 +22,7 @@ type SearchOptions struct {
 }
 
 func defaultSearchOptions() SearchOptions {
-	return SearchOptions{Vary: "rate", MinRate: 0.5, MaxRate: 1000, MaxConcurrency: 100_000, MaxWorkers: cluster.MaxWorkers, Tolerance: 0.1}
+	return SearchOptions{Vary: VaryRate, MinRate: 0.5, MaxRate: 1000, MaxConcurrency: 100_000, MaxWorkers: cluster.MaxWorkers, Tolerance: 0.1}
 }
 
 func (s *Setup) resolveSearch() error {
@@ -39,7 +39,7 @@ func (s *Setup) resolveSearch() error {
 		s.boundSearch(),
 	}
 	for _, bound := range [][2]string{{"min-rate", "rate"}, {"max-rate", "rate"}, {"max-concurrency", "concurrency"}, {"max-workers", "workers"}} {
-		errs = append(errs, refuseIf(s.IsGiven(bound[0]) && o.Vary != bound[1], "--%s needs --vary %s", bound[0], bound[1]))
+		errs = append(errs, refuseIf(s.IsGiven(bound[0]) && o.Vary != Vary(bound[1]), "--%s needs --vary %s", bound[0], bound[1]))
 	}
 	s.WarmStart = true
 	s.Give("warm-start")
@@ -49,7 +49,7 @@ func (s *Setup) resolveSearch() error {
 func (s *Setup) boundSearch() error {
 	o := &s.Search
 	switch o.Vary {
-	case "rate":
+	case VaryRate:
 		o.Min, o.Max, o.Start = o.MinRate, o.MaxRate, o.MinRate
 		if o.Budget > 0 || s.Virtual {
 			byDefault(s, "min-rate", &o.Min, lowestRate)
@@ -58,10 +58,10 @@ func (s *Setup) boundSearch() error {
 		return errors.Join(
 			refuseIf(o.Min > o.Max, "--min-rate is above --max-rate"),
 			refuseIf(s.IsGiven("rate"), "a search chooses its rates; bound them with --min-rate and --max-rate, not --rate"))
-	case "concurrency":
+	case VaryConcurrency:
 		o.Min, o.Max = 1, float64(o.MaxConcurrency)
 		return refuseIf(s.IsGiven("rate"), "under --vary concurrency a session starts when another ends, so --rate does not apply")
-	case "workers":
+	case VaryWorkers:
 		o.Min, o.Max = 1, float64(o.MaxWorkers)
 		if s.IsGiven("worker") {
 			o.Max = float64(min(len(s.WorkerURLs), o.MaxWorkers))

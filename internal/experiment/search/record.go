@@ -17,6 +17,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/verdict"
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // The files of a search's folder, beside the folders of its trials.
@@ -30,7 +31,7 @@ const (
 // say. It is written before and after each trial, so a kill loses nothing.
 type record struct {
 	FormatVersion int             `json:"format_version"`
-	Vary          capacity.Vary   `json:"vary"`
+	Vary          setup.Vary      `json:"vary"`
 	Variability   run.Variability `json:"variability"`
 	Trials        []trialRecord   `json:"trials"`
 	Spent         time.Duration   `json:"spent_ns"`
@@ -54,9 +55,9 @@ func (t trialRecord) folder() string { return fmt.Sprintf("trial-%02d", t.Number
 func (r *record) estimate(s *capacity.Search) {
 	s.Conclude(func(value float64) float64 {
 		switch r.Vary {
-		case capacity.Concurrency:
+		case setup.VaryConcurrency:
 			return r.Variability.SwingAtConcurrency(value)
-		case capacity.Workers:
+		case setup.VaryWorkers:
 			return r.Variability.SwingAtRate(s.Trials[0].Rate)
 		}
 		return r.Variability.SwingAtRate(value)
@@ -118,7 +119,7 @@ func rebuildPage(ctx context.Context, dir string) (*capacity.Search, error) {
 		return nil, err
 	}
 	if s.Vary == "" { // the first release varied only the rate, and made no estimate
-		s.Vary, s.PassValue, s.FailValue = capacity.Rate, s.PassRate, s.FailRate
+		s.Vary, s.PassValue, s.FailValue = setup.VaryRate, s.PassRate, s.FailRate
 	}
 	stored := s.Trials
 	s.Folder, s.Trials = dir, nil

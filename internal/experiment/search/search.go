@@ -39,7 +39,6 @@ var (
 
 type search struct {
 	setup.SearchOptions
-	vary    capacity.Vary
 	base    run.Spec
 	longRun *run.LongRun
 	gate    run.IdleGate
@@ -53,10 +52,10 @@ type search struct {
 // Search runs trials of base, each in a folder within base.Out. If it fails after
 // a trial, it returns the result so far too.
 func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Search, error) {
-	s := &search{SearchOptions: base.Search, vary: capacity.Vary(base.Search.Vary), base: base, longRun: base.LongRun(0), stderr: stderr}
-	s.result.Vary = s.vary
+	s := &search{SearchOptions: base.Search, base: base, longRun: base.LongRun(0), stderr: stderr}
+	s.result.Vary = s.Vary
 	s.record = record{
-		FormatVersion: folder.FormatVersion, Vary: s.vary, Variability: s.longRun.Variability(),
+		FormatVersion: folder.FormatVersion, Vary: s.Vary, Variability: s.longRun.Variability(),
 		Stopped: "The search did not end: it was killed, or is still running.",
 	}
 	if err := s.claim(); err != nil {
@@ -115,9 +114,9 @@ func (s *search) start() float64 {
 	switch {
 	case s.Start > 0:
 		return s.Start
-	case s.vary == capacity.Workers:
+	case s.Vary == setup.VaryWorkers:
 		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
-	case s.vary == capacity.Concurrency:
+	case s.Vary == setup.VaryConcurrency:
 		return live
 	}
 	return live / s.longRun.Life()
@@ -126,8 +125,8 @@ func (s *search) start() float64 {
 // bracket doubles or halves the load until one trial has passed and one has
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
-	a, b := s.vary.Load(s.Min), s.vary.Load(s.Max)
-	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
+	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
 	if s.refines() {
 		options.Tolerance = 1.01
 	}
@@ -135,14 +134,14 @@ func (s *search) bracket(ctx context.Context) error {
 		if _, _, err := bracket.Find(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
 			return err
 		}
-		options.Min = s.vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.Min = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
 		options.Start = options.Min
 	}
 }
 
 // try reports whether the search should go on to more load.
 func (s *search) try(ctx context.Context, load float64) (bool, error) {
-	value := s.vary.Nearest(load)
+	value := s.Vary.Nearest(load)
 	// A value gets a second trial if the first says nothing of the server: one
 	// hiccup of this machine should not end the search below the truth.
 	for {
@@ -192,7 +191,7 @@ func (s *search) refine(ctx context.Context) error {
 		step := max(0.15, edge.Quantile(0.7)-centre)
 		for i := range values {
 			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
-			values[i] = min(max(s.vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
+			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
 		}
 		if err := s.runTrials(ctx, values...); err != nil {
 			return err

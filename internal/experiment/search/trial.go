@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/setup"
@@ -39,14 +38,19 @@ func (s *search) spec(value float64) run.Spec {
 	spec := s.base
 	spec.Command = setup.SRR
 	spec.Give("seed") // each trial has its own
-	switch s.vary {
-	case capacity.Rate:
+	switch s.Vary {
+	case setup.VaryRate:
 		spec.Rate = value
 		spec.Give("rate")
-	case capacity.Concurrency:
+	case setup.VaryConcurrency:
 		spec.Command, spec.Concurrency = setup.Replay, int(value)
 		spec.Give("concurrency", "duration") // a replay has no default duration
-	case capacity.Workers:
+		// By default a replay makes a trace of ten requests a slot, and its command line must repeat the search's trace.
+		if spec.IsGiven("input-len") {
+			spec.Trace.Transform.Sessions = spec.Trace.Sessions
+			spec.Give("sessions")
+		}
+	case setup.VaryWorkers:
 		spec.SetWorkers(int(value))
 	}
 	return spec
@@ -102,7 +106,7 @@ func (s *search) runTrials(ctx context.Context, values ...float64) (err error) {
 
 	for _, a := range attempts {
 		if a.manifest != nil {
-			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.Number, s.vary.Describe(a.Value), a.judged.Verdict, a.judged.Reason)
+			fmt.Fprintf(s.stderr, "Trial %d, %s: %s (%s)\n", a.Number, s.Vary.Describe(a.Value), a.judged.Verdict, a.judged.Reason)
 			s.result.Add(a.judged.Trial, a.manifest)
 		} else {
 			s.record.Trials = slices.DeleteFunc(s.record.Trials, func(t trialRecord) bool { return t.Number == a.Number })
@@ -120,7 +124,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	if a.Number > 1 {
 		fmt.Fprintln(progress)
 	}
-	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.vary.Describe(a.Value))
+	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.Vary.Describe(a.Value))
 	if !a.spec.Virtual {
 		defer func() { a.took = time.Since(began) }()
 		if a.err = s.gate.Wait(ctx, &a.spec.Settings, progress); a.err != nil {
@@ -140,7 +144,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		s.record.Variability = s.longRun.Variability()
 	}
 	a.Ending, a.Requests = endingOf(err), result.Summary.Attempted.Steady
-	a.manifest, a.judged = &result.Manifest, a.judge(s.vary, result)
+	a.manifest, a.judged = &result.Manifest, a.judge(s.Vary, result)
 	if a.Ending == broken {
 		a.err = err
 	}

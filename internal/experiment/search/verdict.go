@@ -53,7 +53,7 @@ type judged struct {
 const emptyWindow verdict.Reason = "empty_window"
 
 // judge needs only the trial's record and its folder, so a report can do it again.
-func (t trialRecord) judge(vary capacity.Vary, r *run.Result) judged {
+func (t trialRecord) judge(vary setup.Vary, r *run.Result) judged {
 	s, steady := r.Summary, &r.Summary.Windows.Steady
 	j := judged{Trial: capacity.Trial{
 		Value: t.Value, Rate: r.Settings.Rate, Seed: r.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
@@ -66,7 +66,7 @@ func (t trialRecord) judge(vary capacity.Vary, r *run.Result) judged {
 	}}
 	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Targets.Attainment, t.Ending)
 	j.TooFew, j.Empty = j.doubt == verdict.SmallSample, j.doubt == emptyWindow
-	if vary == capacity.Workers && len(r.Analysis.Outages) == 0 {
+	if vary == setup.VaryWorkers && len(r.Analysis.Outages) == 0 {
 		j.WorkersUsed = workersUsed(r.Analysis.Analysis)
 	}
 	if j.LeftIdle() {

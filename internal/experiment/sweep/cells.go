@@ -11,31 +11,29 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 )
 
-// LoadCells turns each cell of the plan at planPath into a run, and loads its
+// Load turns each cell into a run of a version of turnload, and loads its
 // trace, so that every mistake in a plan shows before anything runs.
-func LoadCells(ctx context.Context, planPath string, cells []Cell, version string, getenv func(string) string) ([]Setup, error) {
+func (p *Plan) Load(ctx context.Context, version string, getenv func(string) string) error {
 	var traces run.Traces
-	var loaded []Setup
 	var errs []error
-	for _, cell := range cells {
-		var spec run.Spec
-		s, err := cell.setup(filepath.Dir(planPath))
+	for i := range p.Cells {
+		cell := &p.Cells[i]
+		s, err := cell.setup(filepath.Dir(p.path))
 		if err == nil {
 			err = run.Resolve(&s, getenv)
 		}
 		if err == nil {
-			spec, err = traces.Load(ctx, s)
+			cell.spec, err = traces.Load(ctx, s)
 		}
 		if err == nil {
-			err = spec.Check(spec.MaxContext)
+			err = cell.spec.Check(cell.spec.MaxContext)
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s, cell %s: %w", planPath, cell.Name, err))
+			errs = append(errs, fmt.Errorf("%s, cell %s: %w", p.path, cell.Name, err))
 		}
-		spec.Version = version
-		loaded = append(loaded, Setup{Name: cell.Name, Spec: spec, Servers: cell.Servers})
+		cell.spec.Version, cell.Servers.Dir = version, filepath.Dir(p.path)
 	}
-	return loaded, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 func (c *Cell) setup(planDir string) (setup.Setup, error) {

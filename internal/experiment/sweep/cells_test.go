@@ -15,11 +15,14 @@ cells: [{name: a}, {name: b, workers: 2}, {name: c, max-turns: 2}, {name: d, isl
 	if err != nil {
 		t.Fatal(err)
 	}
-	setups := testenv.Must(LoadCells(t.Context(), path, testenv.Must(ReadPlan(path)).Cells, "", os.Getenv))
-	for i := 1; i < len(setups); i++ {
-		for j, earlier := range setups[:i] {
-			if shared := setups[i].Spec.Workload == earlier.Spec.Workload; shared != (i == 1 && j == 0) {
-				t.Errorf("%s and %s share a trace: %v", earlier.Name, setups[i].Name, shared)
+	plan := testenv.Must(ReadPlan(path))
+	if err := plan.Load(t.Context(), "", os.Getenv); err != nil {
+		t.Fatal(err)
+	}
+	for i := 1; i < len(plan.Cells); i++ {
+		for j, earlier := range plan.Cells[:i] {
+			if shared := plan.Cells[i].spec.Workload == earlier.spec.Workload; shared != (i == 1 && j == 0) {
+				t.Errorf("%s and %s share a trace: %v", earlier.Name, plan.Cells[i].Name, shared)
 			}
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
@@ -28,6 +28,7 @@ const (
 type Plan struct {
 	Repeats int
 	Cells   []Cell
+	path    string
 }
 
 // A Cell is one set-up: the plan's defaults, with its own settings in their place.
@@ -35,6 +36,9 @@ type Cell struct {
 	Name     string
 	Settings []Setting
 	Servers  Servers
+
+	// spec is its run, once the plan is loaded.
+	spec run.Spec
 }
 
 // A Setting is a flag of srr, with one value or, if it is repeatable, any number.
@@ -45,7 +49,7 @@ type Setting struct {
 }
 
 // ReadPlan reads a YAML plan. It checks the plan's shape and leaves the
-// settings to the flags that they name.
+// settings to Load.
 func ReadPlan(path string) (*Plan, error) {
 	file, err := files.Open(path)
 	if err != nil {
@@ -63,9 +67,7 @@ func ReadPlan(path string) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	for i := range plan.Cells {
-		plan.Cells[i].Servers.Dir = filepath.Dir(path)
-	}
+	plan.path = path
 	return plan, nil
 }
 

@@ -33,10 +33,10 @@ type record struct {
 }
 
 func (s *Sweep) record() record {
-	r := record{FormatVersion: folder.FormatVersion, Cells: make([]compare.Cell, len(s.setups))}
+	r := record{FormatVersion: folder.FormatVersion, Cells: make([]compare.Cell, len(s.cells))}
 	for _, step := range s.steps {
 		cell := &r.Cells[step.cell]
-		cell.Name = s.setups[step.cell].Name
+		cell.Name = s.cells[step.cell].Name
 		switch {
 		case step.done:
 			cell.Dirs = append(cell.Dirs, runFolder(step.repeat))

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,21 +21,13 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
-	"github.com/turnload/turnload/internal/units"
 )
-
-// A Setup is a cell, ready to run.
-type Setup struct {
-	Name    string
-	Spec    run.Spec
-	Servers Servers
-}
 
 // A Sweep is the runs of a plan, in order.
 type Sweep struct {
-	dir    string
-	setups []Setup
-	steps  []step
+	dir   string
+	cells []Cell
+	steps []step
 	// mu guards the outcomes of the steps, and the terminal, while virtual runs go side by side.
 	mu sync.Mutex
 	// keptCold reports that keepColdStart overrode the default.
@@ -53,37 +44,37 @@ type step struct {
 func runFolder(repeat int) string { return "run-" + strconv.Itoa(repeat+1) }
 
 func (s *Sweep) folder(step *step) string {
-	return filepath.Join(s.dir, s.setups[step.cell].Name, runFolder(step.repeat))
+	return filepath.Join(s.dir, s.cells[step.cell].Name, runFolder(step.repeat))
 }
 
 func (s *Sweep) spec(step *step) run.Spec {
-	spec := s.setups[step.cell].Spec
+	spec := s.cells[step.cell].spec
 	spec.Seed += int64(step.repeat)
 	spec.Out = s.folder(step)
 	spec.Give("seed")
 	return spec
 }
 
-// Prepare lays out the runs within dir and finds those that are already done.
+// Prepare lays out the runs of a loaded plan within dir, and finds those that are already done.
 //
 // Each repeat has a seed of its own, which all cells share so that they meet
 // the same arrivals. Every other repeat takes the cells in reverse, so that a
 // drift of the cluster does not pass for a difference between them.
-func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
-	setups = slices.Clone(setups)
-	s := &Sweep{dir: dir, setups: setups}
+func Prepare(dir string, plan *Plan) (*Sweep, error) {
+	cells, repeats := slices.Clone(plan.Cells), plan.Repeats
+	s := &Sweep{dir: dir, cells: cells}
 	s.keepColdStart()
-	s.steps = make([]step, repeats*len(setups))
+	s.steps = make([]step, repeats*len(cells))
 	var errs []error
-	for i, setup := range setups {
-		begun := files.Exists(filepath.Join(dir, setup.Name))
-		sameServers := setup.Servers.comparison()
+	for i, cell := range cells {
+		begun := files.Exists(filepath.Join(dir, cell.Name))
+		sameServers := cell.Servers.comparison()
 		for repeat := range repeats {
 			place := i
 			if repeat%2 == 1 {
-				place = len(setups) - 1 - i
+				place = len(cells) - 1 - i
 			}
-			step := &s.steps[repeat*len(setups)+place]
+			step := &s.steps[repeat*len(cells)+place]
 			step.cell, step.repeat = i, repeat
 			if begun {
 				var err error
@@ -99,12 +90,12 @@ func Prepare(dir string, setups []Setup, repeats int) (*Sweep, error) {
 // Its remaining runs could not be compared with the others if they did not.
 func (s *Sweep) keepColdStart() {
 	warmByDefault := func(spec *run.Spec) bool { return spec.WarmStart && !spec.IsGiven("warm-start") }
-	for i := range s.setups {
+	for i := range s.cells {
 		first, err := folder.Open(s.folder(&step{cell: i}))
-		s.keptCold = s.keptCold || err == nil && !first.Settings.WarmStart && warmByDefault(&s.setups[i].Spec)
+		s.keptCold = s.keptCold || err == nil && !first.Settings.WarmStart && warmByDefault(&s.cells[i].spec)
 	}
-	for i := range s.setups {
-		if spec := &s.setups[i].Spec; s.keptCold && warmByDefault(spec) {
+	for i := range s.cells {
+		if spec := &s.cells[i].spec; s.keptCold && warmByDefault(spec) {
 			spec.WarmStart = false
 			spec.Give("warm-start")
 		}
@@ -145,76 +136,6 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	return true, nil
 }
 
-// DescribeServers says what each cell starts, and which key it sends. It quotes no command and no value.
-func (s *Sweep) DescribeServers() string {
-	var text strings.Builder
-	for _, setup := range s.setups {
-		if count := len(setup.Servers.Commands); count > 0 {
-			fmt.Fprintf(&text, "%s runs %s for each run", setup.Name, units.Counted(count, "shell command"))
-			separator := ", with "
-			for _, variable := range setup.Servers.Env {
-				name, _, _ := strings.Cut(variable, "=")
-				text.WriteString(separator + name)
-				separator = ", "
-			}
-			text.WriteString("\n")
-		}
-		if key := setup.Spec.DescribeKey(); key != "" {
-			fmt.Fprintf(&text, "%s: %s\n", setup.Name, key)
-		}
-	}
-	return text.String()
-}
-
-// Describe says what is left to do.
-func (s *Sweep) Describe() string {
-	var left int
-	var length, simulated float64 // seconds, which may be more than a Duration holds
-	leftOfCell := make([]int, len(s.setups))
-	for _, step := range s.steps {
-		if !step.done {
-			left++
-			leftOfCell[step.cell]++
-		}
-	}
-	// The first seed stands for all: an estimate draws a warm start's whole past.
-	for i, setup := range s.setups {
-		if leftOfCell[i] == 0 {
-			continue
-		}
-		if seconds := float64(leftOfCell[i]) * setup.Spec.Estimate().Seconds(); setup.Spec.Virtual {
-			simulated += seconds
-		} else {
-			length += seconds
-		}
-	}
-	text := fmt.Sprintf("Sweep in %s: %s, %s", s.dir, units.Counted(len(s.setups), "cell"), units.Counted(len(s.steps), "run"))
-	if left < len(s.steps) {
-		text += fmt.Sprintf(", of which %d are done and kept", len(s.steps)-left)
-	}
-	if length > 0 || simulated == 0 {
-		text += fmt.Sprintf("; about %v to go", roughly(length))
-	}
-	if simulated > 0 {
-		text += fmt.Sprintf("; %v of simulated time to go", roughly(simulated))
-	}
-	if slices.ContainsFunc(s.setups, func(setup Setup) bool { return len(setup.Servers.Commands) > 0 }) {
-		text += ", and the time that servers take to start"
-	}
-	if s.keptCold {
-		text += ". It began with cold starts, and goes on so; with another --out it would start warm"
-	}
-	return text + "."
-}
-
-func roughly(seconds float64) string {
-	const year = 365 * 24 * 3600
-	if seconds > 2*year {
-		return units.Number(seconds/year) + " years"
-	}
-	return folder.Duration(seconds).Round(time.Second).String()
-}
-
 // Run makes the runs that are not done. A run that fails costs only itself, and is the error of its cell.
 func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 	unlock, err := lock(s.dir)
@@ -229,7 +150,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 	var virtual errgroup.Group
 	virtual.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range s.steps {
-		if s.setups[s.steps[i].cell].Spec.Virtual && ctx.Err() == nil {
+		if s.cells[s.steps[i].cell].spec.Virtual && ctx.Err() == nil {
 			virtual.Go(func() error {
 				var output bytes.Buffer
 				s.runStep(ctx, i, new(run.IdleGate), &output)
@@ -243,7 +164,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 	_ = virtual.Wait() // a closed terminal costs no result
 	var gate run.IdleGate
 	for i := range s.steps {
-		if !s.setups[s.steps[i].cell].Spec.Virtual {
+		if !s.cells[s.steps[i].cell].spec.Virtual {
 			s.runStep(ctx, i, &gate, stderr)
 		}
 	}
@@ -258,9 +179,9 @@ func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr i
 	if step.done || ctx.Err() != nil {
 		return
 	}
-	label := fmt.Sprintf("%s, repeat %d", s.setups[step.cell].Name, step.repeat+1)
+	label := fmt.Sprintf("%s, repeat %d", s.cells[step.cell].Name, step.repeat+1)
 	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", label, i+1, len(s.steps))
-	err := s.setups[step.cell].play(ctx, s.spec(step), gate, stderr)
+	err := s.cells[step.cell].play(ctx, s.spec(step), gate, stderr)
 	if err != nil && ctx.Err() != nil {
 		return // an interrupted run is still to make
 	} else if err != nil {
@@ -274,15 +195,15 @@ func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr i
 	}
 }
 
-func (s *Setup) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {
+func (c *Cell) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stderr io.Writer) error {
 	if err := setAside(spec.Out); err != nil {
 		return err
 	}
-	if len(s.Servers.Commands) > 0 {
+	if len(c.Servers.Commands) > 0 {
 		var died context.CancelCauseFunc
 		ctx, died = context.WithCancelCause(ctx)
 		defer died(nil)
-		stop, err := s.Servers.start(ctx, died, &spec, s.Name, stderr)
+		stop, err := c.Servers.start(ctx, died, &spec, c.Name, stderr)
 		if err != nil {
 			return err
 		}

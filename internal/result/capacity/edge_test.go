@@ -24,7 +24,7 @@ func cubic(value, noise float64) Trial {
 }
 
 func search(trials []Trial) *Search {
-	return &Search{Vary: Rate, Targets: setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
+	return &Search{Vary: setup.VaryRate, Targets: setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}, Trials: trials}
 }
 
 func concluded(swing float64, trials ...Trial) *Search {

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/turnload/turnload/internal/setup"
 )
 
 // exactTrials returns trials without noise, of a server whose edge is at 1.
@@ -104,7 +106,7 @@ func TestAnotherTargetCanSetTheEdge(t *testing.T) {
 }
 
 func TestTheSwingIsAskedForAtACountOfWorkers(t *testing.T) {
-	s := aroundEdge(Workers, 20, 15, 17, 19, 21, 23, 27)
+	s := aroundEdge(setup.VaryWorkers, 20, 15, 17, 19, 21, 23, 27)
 	s.Conclude(func(workers float64) float64 {
 		if workers != 20 {
 			t.Errorf("the swing is asked for at %v workers, want 20", workers)
@@ -124,7 +126,7 @@ func TestAQuarterOfTheWorkersUnusedIsIdle(t *testing.T) {
 }
 
 func TestAsManyIdleFailuresAsPassesSupportNoEstimate(t *testing.T) {
-	s := Search{Vary: Workers, Estimate: new(30.0), Trials: []Trial{
+	s := Search{Vary: setup.VaryWorkers, Estimate: new(30.0), Trials: []Trial{
 		{Value: 100, WorkersUsed: 34, Verdict: Fail}, {Value: 50, WorkersUsed: 34, Verdict: Fail}, {Value: 60, WorkersUsed: 34, Verdict: Pass},
 		{Value: 30, WorkersUsed: 30, Verdict: Pass}, {Value: 25, WorkersUsed: 25, Verdict: Pass},
 	}}
@@ -192,17 +194,17 @@ func TestRequestsThatMissAtAnyLoadDoNotBlurTheEdge(t *testing.T) {
 }
 
 func TestWithoutAFailureOnlyOneWorkerIsAnEstimate(t *testing.T) {
-	if s := aroundEdge(Workers, 0.3, 4, 2); s.Estimate != nil || s.Low != nil || *s.High < 2 {
+	if s := aroundEdge(setup.VaryWorkers, 0.3, 4, 2); s.Estimate != nil || s.Low != nil || *s.High < 2 {
 		t.Errorf("two workers passed and one was not tried: %v (%v to %v)", s.Estimate, s.Low, *s.High)
 	}
-	if s := aroundEdge(Workers, 0.3, 4, 2, 1); *s.Estimate != 1 || *s.Low != 1 {
+	if s := aroundEdge(setup.VaryWorkers, 0.3, 4, 2, 1); *s.Estimate != 1 || *s.Low != 1 {
 		t.Errorf("one worker passed: %v (%v to %v)", *s.Estimate, *s.Low, *s.High)
 	}
 }
 
 func TestOnlyARateIsRepeatedAsARate(t *testing.T) {
-	for _, vary := range []Vary{Rate, Concurrency, Workers} {
-		if s := aroundEdge(vary, 4.5, 4, 5); (s.PassRate != nil || s.FailRate != nil) != (vary == Rate) {
+	for _, vary := range []setup.Vary{setup.VaryRate, setup.VaryConcurrency, setup.VaryWorkers} {
+		if s := aroundEdge(vary, 4.5, 4, 5); (s.PassRate != nil || s.FailRate != nil) != (vary == setup.VaryRate) {
 			t.Errorf("a search by %s has the rates %v and %v", vary, s.PassRate, s.FailRate)
 		}
 	}

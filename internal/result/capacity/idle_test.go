@@ -20,7 +20,7 @@ func TestNoPlanRestsOnIdleWorkers(t *testing.T) {
 		"one of them is noisy":        {[]Trial{trial(100, 34, Fail), trial(60, 34, Pass), trial(50, 34, Pass)}, true},
 		"they mostly fail":            {[]Trial{trial(100, 34, Fail), trial(60, 34, Fail), trial(50, 34, Fail), trial(70, 34, Pass)}, false},
 	} {
-		s := Search{Vary: Workers, Targets: setup.Targets{Attainment: 0.9}, Trials: append(c.more, edge...)}
+		s := Search{Vary: setup.VaryWorkers, Targets: setup.Targets{Attainment: 0.9}, Trials: append(c.more, edge...)}
 		s.Conclude(func(float64) float64 { return 0.05 })
 		s.DropUnsupportedEstimate()
 		if (s.Estimate != nil) != c.planned || c.planned && *s.Estimate > 34 || *s.PassValue != 25 || *s.FailValue != 20 {

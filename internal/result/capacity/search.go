@@ -24,7 +24,7 @@ const (
 
 // A Search is search.json. What was not found is nil.
 type Search struct {
-	Vary Vary `json:"vary"`
+	Vary setup.Vary `json:"vary"`
 	// Estimate is the value of that setting to plan on, and Low and High a 90% interval.
 	Estimate *float64 `json:"estimate"`
 	Low      *float64 `json:"low"`
@@ -160,13 +160,13 @@ func (s *Search) Conclude(swing func(value float64) float64) {
 	case s.FailValue != nil:
 		s.Estimate = value(estimate)
 	// No trial has shown where the edge is, only where it is not.
-	case s.Vary == Workers && *s.PassValue == 1:
+	case s.Vary == setup.VaryWorkers && *s.PassValue == 1:
 		s.Estimate, heaviest = s.PassValue, s.PassValue
 	default:
 		lightest, heaviest = value(min(low, level+1e-9)), nil
 	}
 	s.Low, s.High = lightest, heaviest
-	if s.Vary == Workers {
+	if s.Vary == setup.VaryWorkers {
 		s.Low, s.High = heaviest, lightest
 	}
 }
@@ -191,7 +191,7 @@ func (s *Search) bracket() {
 	if passed := s.Passed(); passed != nil {
 		s.PassTrial, s.Load = new(passed.Folder), passed.Load
 	}
-	if s.Vary == Rate {
+	if s.Vary == setup.VaryRate {
 		s.PassRate, s.FailRate = s.PassValue, s.FailValue
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -53,7 +54,7 @@ func (s searchView) page() *page {
 // facts describes the set-up by the first trial.
 func (s searchView) facts() []fact {
 	settings := s.First.Settings
-	if s.Vary == capacity.Workers && settings.Cluster != nil {
+	if s.Vary == setup.VaryWorkers && settings.Cluster != nil {
 		settings.Cluster = new(*settings.Cluster)
 		settings.Cluster.Workers, settings.GPUs = 0, 0
 	}
@@ -73,7 +74,7 @@ func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 		tile{"Live sessions", number(t.LiveSessions), trial}, tile{"Output tokens/s", number(w.OutputTokensPerS), trial},
 		tile{"TTFT p90", seconds(w.TTFT.P90), trial}, tile{"TPOT p90", seconds(w.TPOT.P90), trial})
 	// --gpus does not follow the number of workers.
-	if each := t.Summary.PerGPU; each != nil && s.Vary != capacity.Workers {
+	if each := t.Summary.PerGPU; each != nil && s.Vary != setup.VaryWorkers {
 		tiles = append(tiles, tile{"Live sessions per GPU", number(each.LiveSessions), trial})
 	}
 	return tiles

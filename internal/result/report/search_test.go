@@ -19,7 +19,7 @@ func TestASearchGivesOneValueToPlanOn(t *testing.T) {
 		return capacity.Trial{Value: value, Verdict: outcome, Folder: "trial", Summary: s}
 	}
 	search := capacity.Search{
-		First: &folder.Manifest{}, Vary: capacity.Rate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
+		First: &folder.Manifest{}, Vary: setup.VaryRate, Complete: true, PassValue: new(2.0), FailValue: new(2.2), Estimate: new(1.7), Low: new(1.5), High: new(1.9),
 		Targets: setup.Targets{Attainment: 0.9, Require: []string{"error_count==0"}},
 		Trials:  []capacity.Trial{trial(2.2, capacity.Fail, 4321), trial(2, capacity.Pass, 1), trial(3, capacity.None, 8765)},
 	}
@@ -53,7 +53,7 @@ func TestThePageAndTheJSONNameOneTrial(t *testing.T) {
 		s := &verdict.Summary{Warnings: []folder.Warning{{Code: warning.FewSamples}, {Code: warning.OffPace}}}
 		return capacity.Trial{Value: value, Level: math.Log(value), Verdict: outcome, Folder: name, Summary: s, Load: capacity.Load{LiveSessions: &live}}
 	}
-	search := capacity.Search{First: &folder.Manifest{}, Vary: capacity.Concurrency, Complete: true, Targets: setup.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
+	search := capacity.Search{First: &folder.Manifest{}, Vary: setup.VaryConcurrency, Complete: true, Targets: setup.Targets{Attainment: 0.9}, Trials: []capacity.Trial{
 		trial("trial-01", 8, 7.5, capacity.Pass), trial("trial-02", 16, 15, capacity.Fail), trial("trial-03", 8, 7.75, capacity.Pass),
 	}}
 	search.Conclude(func(float64) float64 { return 0 })

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -55,8 +56,8 @@ func (s searchView) interval() string { return s.Vary.Number(*s.Low) + " to " + 
 // conclusion is the one place that gives a value to plan on.
 func (s searchView) conclusion() (text, tone string) {
 	load := ""
-	if s.Vary == capacity.Workers {
-		load = " for " + capacity.Rate.Describe(s.Trials[0].Rate)
+	if s.Vary == setup.VaryWorkers {
+		load = " for " + setup.VaryRate.Describe(s.Trials[0].Rate)
 	}
 	tone = good
 	switch {

@@ -1,4 +1,4 @@
-package capacity
+package setup
 
 import (
 	"fmt"
@@ -12,14 +12,14 @@ type Vary string
 
 // What a search can vary.
 const (
-	Rate        Vary = "rate"
-	Concurrency Vary = "concurrency"
-	Workers     Vary = "workers"
+	VaryRate        Vary = "rate"
+	VaryConcurrency Vary = "concurrency"
+	VaryWorkers     Vary = "workers"
 )
 
 // Load returns a number that grows with the load on a worker, at a value of the setting.
 func (v Vary) Load(value float64) float64 {
-	if v == Workers {
+	if v == VaryWorkers {
 		return 1 / value
 	}
 	return value
@@ -27,7 +27,7 @@ func (v Vary) Load(value float64) float64 {
 
 // Nearest returns the value of the setting that is nearest to a Load.
 func (v Vary) Nearest(load float64) float64 {
-	if v == Rate {
+	if v == VaryRate {
 		return load
 	}
 	return max(1, math.Round(v.Load(load)))
@@ -36,9 +36,9 @@ func (v Vary) Nearest(load float64) float64 {
 // Within returns the value of the setting with the highest Load that is at most load.
 func (v Vary) Within(load float64) float64 {
 	switch v {
-	case Concurrency:
+	case VaryConcurrency:
 		return math.Floor(load)
-	case Workers:
+	case VaryWorkers:
 		return math.Ceil(1 / load)
 	}
 	return load
@@ -46,7 +46,7 @@ func (v Vary) Within(load float64) float64 {
 
 // Number formats a value of the setting.
 func (v Vary) Number(value float64) string {
-	if v == Rate {
+	if v == VaryRate {
 		return fmt.Sprintf("%.3g", value)
 	}
 	return units.Count(int(value))
@@ -55,9 +55,9 @@ func (v Vary) Number(value float64) string {
 // Unit names what the setting counts.
 func (v Vary) Unit() string {
 	switch v {
-	case Concurrency:
+	case VaryConcurrency:
 		return "concurrent sessions"
-	case Workers:
+	case VaryWorkers:
 		return "workers"
 	}
 	return "sessions/s"
@@ -66,7 +66,7 @@ func (v Vary) Unit() string {
 // Describe formats a value with its unit.
 func (v Vary) Describe(value float64) string {
 	text := v.Number(value) + " " + v.Unit()
-	if v != Rate && value == 1 {
+	if v != VaryRate && value == 1 {
 		return text[:len(text)-1]
 	}
 	return text
