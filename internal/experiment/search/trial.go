@@ -139,7 +139,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	}
 	w := a.spec.Windows()
 	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - w.Warmup - w.Steady - w.Drain
-	if limit := result.Settings.MaxContext; a.Number == 1 && limit > 0 {
+	if limit := result.MaxContext; a.Number == 1 && limit > 0 {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}

@@ -56,7 +56,7 @@ const emptyWindow verdict.Reason = "empty_window"
 func (t trialRecord) judge(vary setup.Vary, r *run.Result) judged {
 	s, steady := r.Summary, &r.Summary.Windows.Steady
 	j := judged{Trial: capacity.Trial{
-		Value: t.Value, Rate: r.Settings.Rate, Seed: r.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
+		Value: t.Value, Rate: r.Rate, Seed: r.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
 		EndedEarly: t.Ending == lost || t.Ending == tooManyErrors, Summary: s, Findings: r.Analysis.Findings,
 		Load: capacity.Load{
 			CarriedRate: carriedRate(steady, float64(r.Trace.Requests)/float64(r.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,

@@ -92,7 +92,7 @@ func (s *Sweep) keepColdStart() {
 	warmByDefault := func(spec *run.Spec) bool { return spec.WarmStart && !spec.IsGiven("warm-start") }
 	for i := range s.cells {
 		first, err := folder.Open(s.folder(&step{cell: i}))
-		s.keptCold = s.keptCold || err == nil && !first.Settings.WarmStart && warmByDefault(&s.cells[i].spec)
+		s.keptCold = s.keptCold || err == nil && !first.WarmStart && warmByDefault(&s.cells[i].spec)
 	}
 	for i := range s.cells {
 		if spec := &s.cells[i].spec; s.keptCold && warmByDefault(spec) {

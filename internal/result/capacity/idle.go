@@ -13,7 +13,7 @@ func (t *Trial) failedIdle() bool { return t.Verdict == Fail && t.LeftIdle() }
 
 // Policy returns what routed the trials, if they started their own proxy.
 func (s *Search) Policy() route.PolicyName {
-	if cluster := s.First.Settings.Cluster; cluster != nil {
+	if cluster := s.First.Cluster; cluster != nil {
 		return cluster.Routing.Policy
 	}
 	return ""

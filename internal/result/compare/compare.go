@@ -248,7 +248,7 @@ func notes(a, b []*Run) []string {
 	if differs(func(r *Run) string { return fmt.Sprint(r.Summary.Simulated) }) {
 		notes = append(notes, "Some runs are simulated and some are not.")
 	}
-	if differs(func(r *Run) string { return r.Settings.API }) {
+	if differs(func(r *Run) string { return r.API }) {
 		notes = append(notes, "The runs used different APIs, so their prompts differ.")
 	}
 	if biasedVerdict(a, b) != "" {

@@ -112,10 +112,10 @@ func TestRefusals(t *testing.T) {
 	base := steadyRun(t, 1)
 	for want, b := range map[string][]string{
 		"trace digest":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Digest = "other" })},
-		"--rate":             {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.Rate = 3 })},
+		"--rate":             {base, steadyRun(t, 1, func(m *folder.Manifest) { m.Rate = 3 })},
 		"--think-scale":      {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.ThinkScale = new(0.0) })},
 		"--max-turns":        {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.Transform.MaxTurns = 8 })},
-		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 })},
+		"--max-request-rate": {steadyRun(t, 1, func(m *folder.Manifest) { m.MaxRequestRate = 1 })},
 		"trace's span":       {steadyRun(t, 1, func(m *folder.Manifest) { m.Trace.SpanS = 60 })},
 		"sim died":           {steadyRun(t, 1, func(m *folder.Manifest) { m.Ending.Stop, m.Ending.Cause = folder.StopFailed, "sim died" })},
 		"given twice":        {base, base + "/."},
@@ -168,7 +168,7 @@ func TestAPairStaysInOneBlock(t *testing.T) {
 }
 
 func TestAContextLimitCountsOnceItCuts(t *testing.T) {
-	limit := func(m *folder.Manifest) { m.Settings.MaxContext = 4096 }
+	limit := func(m *folder.Manifest) { m.MaxContext = 4096 }
 	if _, err := Two([]string{steadyRun(t, 1)}, []string{steadyRun(t, 1, limit)}); err != nil {
 		t.Errorf("a limit that no turn reached: %v", err)
 	}
