@@ -9,7 +9,6 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/shard"
-	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 )
@@ -39,7 +38,7 @@ given are checked on the whole, and a miss exits with 3.`,
 			if err != nil {
 				return refusal(err)
 			}
-			if merged.Settings.Simulator != nil && len(merged.Merged) > 1 {
+			if merged.BuiltIn() && len(merged.Merged) > 1 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Each shard had a simulator of its own, so no server bore the whole load. To share one, start turnload sim and give its --endpoint.")
 			}
 			written, err := writeResults(cmd.Context(), merged, analysis.Inputs{})
@@ -64,7 +63,7 @@ func shardFailure(merged *folder.Run) error {
 	switch ending := merged.Ending; {
 	case !ending.Broken():
 		return nil
-	case ending.Stop == folder.StopGaveUp && strings.Contains(ending.Cause, session.ErrErrorRate.Error()):
+	case ending.OverErrorRate:
 		return missedf("stopped by --max-error-rate: %s", ending.Cause)
 	}
 	return errors.New(merged.Ending.Cause)

@@ -18,7 +18,7 @@ func newProxyCommand() *cobra.Command {
 		Use:   "proxy (--worker URL... | --prefill URL... --decode URL...)",
 		Short: "Route requests over workers by a cache-aware policy",
 		Long: `Serve the completions, chat, Messages and Responses APIs in front of several
-workers, or of a vLLM cluster split into prefill and decode workers, and record why
+workers, or of the prefill and decode workers of a disaggregated vLLM cluster, and record why
 each request went where it did. Each data-parallel rank of a vLLM or SGLang server
 is a worker of its own. The proxy's URL is the first line of standard output.
 

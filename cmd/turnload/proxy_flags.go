@@ -50,8 +50,8 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&s.Ranks, "data-parallel-size", 0, "the ranks of every worker; 1 leaves the choice of rank to the worker (default: ask each)")
 	f.serving.register(cmd, "127.0.0.1:9300", serve.DefaultMaxBody)
 	f.supervision.register(cmd)
-	for _, split := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
-		cmd.MarkFlagsMutuallyExclusive("worker", split)
+	for _, name := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
+		cmd.MarkFlagsMutuallyExclusive("worker", name)
 	}
 }
 
@@ -70,7 +70,7 @@ func (f *proxyFlags) config(cmd *cobra.Command, args []string) (proxy.Config, er
 		return c, err
 	}
 	if len(c.Prefill) > 0 && cmd.Flags().Changed("policy") {
-		return c, errors.New("--policy chooses among --worker URLs; a split cluster is routed by --prefill-routing")
+		return c, errors.New("--policy chooses among --worker URLs; a disaggregated cluster is routed by --prefill-routing")
 	}
 	return c, c.Validate()
 }

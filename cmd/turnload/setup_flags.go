@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/setup"
 )
 
@@ -29,6 +30,9 @@ func addSetupFlags(set *pflag.FlagSet, s *setup.Setup, leftOut ...string) {
 		}
 		if flag.DefValue == "0s" {
 			flag.DefValue = "" // pflag shows no other kind of zero
+		}
+		if field.Key == "policy" && s.Command != setup.Sim { // which has no proxy without one
+			flag.DefValue = string(route.DefaultPolicy)
 		}
 		setHeading(flag, field.Heading())
 	}

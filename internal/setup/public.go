@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/client"
@@ -12,7 +13,7 @@ import (
 func (s Setup) Public() Setup {
 	config := s.Client()
 	secrets := config.Secrets()
-	s.HeaderNames, s.Simulator = config.HeaderNames(), s.simulatorFlags()
+	s.HeaderNames, s.Simulator = config.HeaderNames(), s.SimulatorFlags()
 	byDefault(&s, "api-key", &s.APIKey, "") // one from the environment is no part of the set-up
 	for _, f := range table() {
 		if f.has("repeat") {
@@ -67,8 +68,8 @@ func (s Setup) CommandLine() []string {
 	return append(words, s.flags(s.Command)...)
 }
 
-// simulatorFlags returns the flags that give 'turnload sim' the cluster that a run simulates.
-func (s Setup) simulatorFlags() []string {
+// SimulatorFlags returns the flags that give 'turnload sim' the cluster that a run simulates, but for those left out.
+func (s Setup) SimulatorFlags(leftOut ...string) []string {
 	if !s.BuiltIn() {
 		return nil
 	}
@@ -78,13 +79,13 @@ func (s Setup) simulatorFlags() []string {
 	if s.PoolHasGrown() {
 		s.Give("num-gpu-blocks-override")
 	}
-	return s.flags(Sim)
+	return s.flags(Sim, leftOut...)
 }
 
 // flags spells the given fields that a command takes.
-func (s *Setup) flags(command Command) (words []string) {
+func (s *Setup) flags(command Command, leftOut ...string) (words []string) {
 	for _, f := range command.Fields() {
-		if s.IsGiven(f.Key) {
+		if s.IsGiven(f.Key) && !slices.Contains(leftOut, f.Key) {
 			for _, value := range s.Values(f) {
 				words = append(words, "--"+command.Flag(f)+"="+value)
 			}

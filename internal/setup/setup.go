@@ -15,7 +15,6 @@ import (
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
-	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
 )
@@ -149,8 +148,6 @@ func New(command Command) Setup {
 		s.TimeoutS = time.Minute.Seconds() // ample for requests so small
 	case Sim:
 		s.Cluster.Workers = 1
-	case Proxy:
-		s.Cluster.Routing.Policy = route.DefaultPolicy
 	}
 	return s
 }

@@ -108,7 +108,7 @@ func TestASpanOfATraceJoinsTheSessionsUnderWay(t *testing.T) {
 			t.Errorf("with %+v: %s after priming %s, want %s", c.x, got, spell(p.priming), c.want)
 		}
 		if requests, planned := spec.Workload.Totals().Requests, spec.priming(0); requests != 3 || planned.tokens != 20 {
-			t.Errorf("the plan has %d requests and %+v", requests, planned)
+			t.Errorf("the preview has %d requests and %+v", requests, planned)
 		}
 	}
 	if got := spell(play(t, specOf(whole.StartingBetween(0, 11*time.Second), ""), time.Second).records); strings.Count(got, "@") != 6 {

@@ -20,6 +20,6 @@ func (c *cacheReports) count(r *metrics.Record) (cached, input int) {
 	return cached, input
 }
 
-// giveRatio reports whether those make a hit ratio. In a split cluster they do
+// giveRatio reports whether those make a hit ratio. In a disaggregated cluster they do
 // not: a decode worker may count what was transferred to it as cached.
-func (c *cacheReports) giveRatio(split bool) bool { return c.sent && !split }
+func (c *cacheReports) giveRatio(disaggregated bool) bool { return c.sent && !disaggregated }

@@ -26,7 +26,7 @@ func noteError(ending *folder.Ending, err error) {
 	case errors.Is(err, context.Canceled): // as the cause of a signal is
 		ending.Stop = folder.StopInterrupted
 	case watched || errors.Is(err, session.ErrGaveUp) || errors.Is(err, session.ErrErrorRate):
-		ending.Stop = folder.StopGaveUp
+		ending.Stop, ending.OverErrorRate = folder.StopGaveUp, errors.Is(err, session.ErrErrorRate)
 	default:
 		ending.Stop = folder.StopFailed
 	}

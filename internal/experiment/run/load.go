@@ -28,7 +28,7 @@ type load struct {
 	spec       *Spec
 	connection *Connection
 	run        *folder.Run
-	recorder   *recorder
+	logs       *logWriter
 	progress   *progress
 	live       *live // nil without --metrics-listen
 
@@ -39,7 +39,7 @@ type load struct {
 	primingError  string
 }
 
-// prepareLoad does all that may refuse a run, prints the plan, and writes run.json.
+// prepareLoad does all that may refuse a run, prints the preview, and writes run.json.
 func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (_ *load, err error) {
 	if err := spec.Check(c.Config.MaxContext); err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 		}()
 		fmt.Fprintln(stderr, "Live figures:", figures.url())
 	}
-	p := newPlan(spec, c, run)
+	p := newPreview(spec, c, run)
 	p.print(stderr)
 	if message := p.describeEmptySlots(); message != "" {
 		run.Warnings = append(run.Warnings, folder.Warning{Code: warning.ConcurrencyNotReached, Message: message})
@@ -72,11 +72,11 @@ func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, s
 	if len(c.Scrape) > 0 || spec.Virtual {
 		files = append(files, folder.ScrapesFile)
 	}
-	recorder, err := newRecorder(run, records, files...)
+	logs, err := newLogWriter(run, records, files...)
 	if err != nil {
 		return nil, err
 	}
-	return &load{spec: spec, connection: c, run: run, recorder: recorder, live: figures, progress: newProgress(stderr, p)}, nil
+	return &load{spec: spec, connection: c, run: run, logs: logs, live: figures, progress: newProgress(stderr, p)}, nil
 }
 
 // play sends the load, and leaves its Ending in the manifest.
@@ -103,7 +103,7 @@ func (l *load) play(ctx context.Context) error {
 	if l.spec.Rate > 0 {
 		l.run.Ending.PlannedGrowth = &l.plannedGrowth
 	}
-	closeErr := l.recorder.close()
+	closeErr := l.logs.close()
 	noteError(l.run.Ending, err)
 	noteError(l.run.Ending, closeErr)
 	return errors.Join(err, closeErr)
@@ -128,7 +128,7 @@ func (l *load) playHTTP(ctx context.Context, player session.Player) error {
 }
 
 // onScrape never harms the run. If the disk is full, the next record says so.
-func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.recorder, folder.ScrapesFile, row) }
+func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.logs, folder.ScrapesFile, row) }
 
 // arrivals yields those of the spec, and counts what the trace's timing makes of them.
 func (l *load) arrivals(yield func(workload.Arrival) bool) {
@@ -157,7 +157,7 @@ func (l *load) onPrime(record metrics.Record) error {
 		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
 	}
 	l.progress.addPriming(&record)
-	return appendRow(l.recorder, folder.PrimingFile, record)
+	return appendRow(l.logs, folder.PrimingFile, record)
 }
 
 func (l *load) onStart(start time.Time) error {
@@ -180,7 +180,7 @@ func (l *load) warn(code, format string, args ...any) {
 }
 
 func (l *load) onRecord(record metrics.Record) error {
-	err := appendRow(l.recorder, folder.RecordsFile, record)
+	err := appendRow(l.logs, folder.RecordsFile, record)
 	l.progress.add(&record)
 	if l.live != nil {
 		l.live.add(&record)
@@ -200,5 +200,5 @@ func (l *load) onSample(sample metrics.Sample) error {
 	if l.live != nil {
 		l.live.setSample(sample)
 	}
-	return appendRow(l.recorder, folder.SamplesFile, sample)
+	return appendRow(l.logs, folder.SamplesFile, sample)
 }

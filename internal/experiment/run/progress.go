@@ -23,7 +23,7 @@ const (
 // progress shows how a run is going.
 type progress struct {
 	*display
-	plan *plan
+	preview *preview
 	// stall fires if the server seems to hang, which no figure would show until --timeout.
 	stall *time.Timer
 
@@ -48,18 +48,18 @@ type tally struct {
 	input, cached int
 }
 
-func newProgress(w io.Writer, plan *plan) *progress {
-	p := &progress{display: newDisplay(w), plan: plan, createdAt: time.Now(), recent: make([]tally, 1)}
+func newProgress(w io.Writer, preview *preview) *progress {
+	p := &progress{display: newDisplay(w), preview: preview, createdAt: time.Now(), recent: make([]tally, 1)}
 	p.stall = time.AfterFunc(stallTime, func() {
 		p.say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
-			stallTime, plan.spec.Client().Timeout))
+			stallTime, preview.spec.Client().Timeout))
 	})
 	return p
 }
 
 func (p *progress) addPriming(r *metrics.Record) {
 	p.stall.Reset(stallTime)
-	planned := p.plan.priming
+	planned := p.preview.priming
 	p.primed.sessions++
 	p.primed.tokens += r.InputLength
 	line := fmt.Sprintf("priming %d/%d sessions", p.primed.sessions, planned.sessions)
@@ -93,7 +93,7 @@ func (p *progress) add(r *metrics.Record) {
 	case metrics.StatusOK:
 		now.attempts++
 		now.successes++
-		if p.plan.spec.Targets.SLO.Met(r) {
+		if p.preview.spec.Targets.SLO.Met(r) {
 			now.metSLO++
 		}
 		if r.TTFTS != nil {
@@ -106,7 +106,7 @@ func (p *progress) add(r *metrics.Record) {
 }
 
 func (p *progress) show(sample metrics.Sample) {
-	if p.plan.spec.Virtual && sample.Window == p.shownWindow && time.Since(p.lookedAt) < virtualInterval {
+	if p.preview.spec.Virtual && sample.Window == p.shownWindow && time.Since(p.lookedAt) < virtualInterval {
 		return
 	}
 	p.lookedAt = time.Now()
@@ -124,12 +124,12 @@ func (p *progress) show(sample metrics.Sample) {
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	if !p.cacheReports.giveRatio(p.plan.spec.Disaggregated()) {
+	if !p.cacheReports.giveRatio(p.preview.spec.Disaggregated()) {
 		sum.input = 0
 	}
 	ttft := metrics.Describe(sum.ttfts)
 	when := p.remaining(sample)
-	if p.plan.spec.Virtual {
+	if p.preview.spec.Virtual {
 		when = wholeSeconds(folder.Duration(sample.Unix-p.startUnix)) + " simulated, " + when
 	}
 	parts := []string{
@@ -139,7 +139,7 @@ func (p *progress) show(sample metrics.Sample) {
 		"TTFT " + units.Maybe(units.Seconds, ttft.P50) + ", p90 " + units.Maybe(units.Seconds, ttft.P90),
 		"hit " + units.Maybe(units.Percent, stats.Ratio(sum.cached, sum.input)),
 	}
-	if p.plan.spec.Targets.HasSLO() {
+	if p.preview.spec.Targets.HasSLO() {
 		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(sum.metSLO, sum.attempts)))
 	}
 	p.status(sample.Window != p.shownWindow, append(parts, units.Counted(p.errors, "error"))...)
@@ -147,16 +147,16 @@ func (p *progress) show(sample metrics.Sample) {
 }
 
 func (p *progress) remaining(sample metrics.Sample) string {
-	spec, elapsed := p.plan.spec, folder.Duration(sample.Unix-p.startUnix)
+	spec, elapsed := p.preview.spec, folder.Duration(sample.Unix-p.startUnix)
 	left := max(0, spec.length()-elapsed)
 	if !spec.onePass() {
 		return wholeSeconds(left) + " left"
 	}
-	total := len(p.plan.schedule)
+	total := len(p.preview.schedule)
 	if p.records >= total || (p.records == 0 && spec.Concurrency > 0) {
 		return fmt.Sprintf("%d done", p.records)
 	}
-	estimate := p.plan.schedule.left(p.records, elapsed)
+	estimate := p.preview.schedule.left(p.records, elapsed)
 	if spec.Concurrency > 0 {
 		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.records)/float64(p.records), 1e9))
 	}

@@ -15,7 +15,7 @@ func TestPlainProgressComesNowAndThenAndShowsTheRecentPast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		windows := metrics.Windows{Warmup: 3 * time.Second, Steady: time.Minute}
 		var out strings.Builder
-		p := newProgress(&out, &plan{spec: new(specOf(nil, fmt.Sprintf("rate=1 slo-ttft=5s warmup=%v duration=%v drain=%v", windows.Warmup, windows.Steady, windows.Drain)))})
+		p := newProgress(&out, &preview{spec: new(specOf(nil, fmt.Sprintf("rate=1 slo-ttft=5s warmup=%v duration=%v drain=%v", windows.Warmup, windows.Steady, windows.Drain)))})
 		start := time.Now()
 		p.start(start)
 		p.add(&metrics.Record{Status: metrics.StatusError, Error: new("boom")})
@@ -41,7 +41,7 @@ func TestAServerThatHangsIsNamedOnce(t *testing.T) {
 	for inFlight, want := range []int{0, 1} {
 		synctest.Test(t, func(t *testing.T) {
 			var out strings.Builder
-			p := newProgress(&out, &plan{spec: new(specOf(nil, "rate=1"))})
+			p := newProgress(&out, &preview{spec: new(specOf(nil, "rate=1"))})
 			p.start(time.Now().Add(time.Hour))
 			time.Sleep(time.Hour)
 			for range 200 {
@@ -59,7 +59,7 @@ func TestAServerThatHangsIsNamedOnce(t *testing.T) {
 func TestProgressCountsAMissingCachedCountAsASummaryDoes(t *testing.T) {
 	for want, counts := range map[string][]*int{"hit 40.0%": {nil, new(80)}, "hit 30.0%": {new(0), nil, new(60)}, "hit - ": {nil}} {
 		var out strings.Builder
-		p, start := newProgress(&out, &plan{spec: new(specOf(nil, "rate=1"))}), time.Now()
+		p, start := newProgress(&out, &preview{spec: new(specOf(nil, "rate=1"))}), time.Now()
 		p.start(start)
 		for _, cached := range counts {
 			p.add(&metrics.Record{Status: metrics.StatusOK, InputLength: 100, CachedTokens: cached})

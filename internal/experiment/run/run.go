@@ -1,5 +1,5 @@
 // Package run makes one run from end to end: it finds the server, prints the
-// plan, owns the run folder, shows progress, and has the folder reported on.
+// preview, owns the run folder, shows progress, and has the folder reported on.
 package run
 
 import (
@@ -37,7 +37,7 @@ func (r *Result) Unsuccessful() error {
 	return errors.New("no request succeeded; none was sent, or none finished in time")
 }
 
-// Execute makes a run, and writes its plan and progress to stderr. A run that
+// Execute makes a run, and writes its preview and progress to stderr. A run that
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {
 	spec.Salt = cmp.Or(spec.Salt, strings.ToLower(rand.Text()[:12]))

@@ -50,7 +50,7 @@ func TestThePlanExpectsThisShardsShareOfTheLoad(t *testing.T) {
 	spec := specOf(twoTurns(t), "rate=4")
 	spec.Shard = &setup.Shard{Count: 2}
 	connection := new(Connection)
-	got := newPlan(&spec, connection, &folder.Run{Manifest: spec.manifest(connection)}).describeRates()
+	got := newPreview(&spec, connection, &folder.Run{Manifest: spec.manifest(connection)}).describeRates()
 	if want := "about 200 live sessions, 4.00 requests/s, 800 input and 180 output tokens/s"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -128,7 +128,7 @@ func (s *Set) ending() *folder.Ending {
 			last.SimLatenessP99S = late
 		}
 		if ending.Cause != "" && (last.Cause == "" || ending.Broken() && !last.Broken()) {
-			last.Stop, last.Cause = ending.Stop, fmt.Sprintf("shard %d: %s", run.Shard.Index, ending.Cause)
+			last.Stop, last.OverErrorRate, last.Cause = ending.Stop, ending.OverErrorRate, fmt.Sprintf("shard %d: %s", run.Shard.Index, ending.Cause)
 		}
 	}
 	return &last

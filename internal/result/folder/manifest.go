@@ -2,6 +2,7 @@ package folder
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/setup"
@@ -44,6 +45,9 @@ func (m *Manifest) UnmarshalJSON(data []byte) (err error) {
 	if err = json.Unmarshal(data, (*withoutMethods)(m)); err == nil {
 		m.Setup, err = setup.Decode(data)
 	}
+	if e := m.Ending; e != nil && e.Stop == StopGaveUp && strings.Contains(e.Cause, "too many requests failed") {
+		e.OverErrorRate = true // earlier releases said so only in these words
+	}
 	return err
 }
 
@@ -64,6 +68,8 @@ type Ending struct {
 	// sentence. The first release wrote no Stop.
 	Stop  Stop   `json:"stop,omitempty"`
 	Cause string `json:"cause,omitempty"`
+	// OverErrorRate reports that it gave up for --max-error-rate.
+	OverErrorRate bool `json:"over_max_error_rate,omitempty"`
 	// PlannedTurns is, for srr, how many turns of the run's arrivals the trace's
 	// own timing puts in the steady window.
 	PlannedTurns int `json:"planned_steady_turns,omitempty"`

@@ -53,7 +53,7 @@ func (s searchView) page() *page {
 
 // facts describes the set-up by the first trial.
 func (s searchView) facts() []fact {
-	settings := s.First.Settings
+	settings := s.First.Setup
 	if s.Vary == setup.VaryWorkers && settings.Cluster != nil {
 		settings.Cluster = new(*settings.Cluster)
 		settings.Cluster.Workers, settings.GPUs = 0, 0

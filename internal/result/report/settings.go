@@ -41,7 +41,7 @@ func (r runView) setUp() []fact {
 	for _, warning := range r.Summary.Warnings {
 		codes = append(codes, warning.Code)
 	}
-	return []fact{{"Load", load}, {"Server", describeServer(&m.Settings)}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+	return []fact{{"Load", load}, {"Server", describeServer(&m.Setup)}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
 }
 
 func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
@@ -60,11 +60,13 @@ func describeTargets(t setup.Targets) string {
 		when(len(t.FailOn) > 0, "no warning "+strings.Join(t.FailOn, " or "))), "none")
 }
 
-func describeServer(settings *setup.Settings) string {
+func describeServer(settings *setup.Setup) string {
 	server := strings.Join(settings.Endpoints, ", ")
 	switch {
-	case settings.Simulator != nil:
-		server = "the built-in simulator" + simulatorFlags(settings.Simulator)
+	case settings.BuiltIn():
+		// The flags that the words below do not cover, such as an engine profile.
+		flags := settings.SimulatorFlags("workers", "prefill-workers", "decode-workers", "policy", "prefill-routing")
+		server = "the built-in simulator" + when(len(flags) > 0, " ("+clip(strings.Join(flags, " "), 160)+")")
 	case settings.Cluster != nil:
 		server = "turnload's proxy"
 	case len(settings.Endpoints) > 2:
@@ -78,13 +80,7 @@ func describeServer(settings *setup.Settings) string {
 		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+string(c.Routing.Policy))
 	}
 	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
-		when(settings.Simulator == nil && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))
-}
-
-// simulatorFlags returns, in brackets, those that describeServer has no words for, such as an engine profile.
-func simulatorFlags(flags []string) string {
-	flags = slices.DeleteFunc(slices.Clone(flags), regexp.MustCompile(`^--(\w+-)?(workers|policy|routing)=`).MatchString)
-	return when(len(flags) > 0, " ("+clip(strings.Join(flags, " "), 160)+")")
+		when(!settings.BuiltIn() && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))
 }
 
 func (r runView) settingsPanels() []panel {

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"maps"
+	"slices"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -68,18 +68,17 @@ func parse(text []byte) (*Profile, error) {
 	if version < 1 || version > Version {
 		return nil, fmt.Errorf("the profile has version %.20s, and this turnload reads 1 to %d", head.Version, Version)
 	}
-	p := new(Profile)
+	var file struct {
+		Profile `yaml:",inline"`
+		Unknown map[string]yaml.Node `yaml:",inline"`
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	err := decoder.Decode(p)
-	if faults, ok := errors.AsType[*yaml.TypeError](err); ok {
-		unknownKey := regexp.MustCompile(`field (.*) not found in type [\w.]+`)
-		return nil, errors.New(unknownKey.ReplaceAllString(strings.Join(faults.Errors, "; "), "unknown key $1"))
+	errs := []error{decoder.Decode(&file), file.validate()}
+	for _, key := range slices.Sorted(maps.Keys(file.Unknown)) {
+		errs = append(errs, fmt.Errorf("line %d: unknown key %s", file.Unknown[key].Line, key))
 	}
-	if err != nil {
-		return nil, err
-	}
-	return p, p.validate()
+	return &file.Profile, errors.Join(errs...)
 }
 
 func (p *Profile) validate() error {

@@ -14,15 +14,13 @@ import (
 // maxReserve is the most disk space that a run sets aside for its own end.
 const maxReserve = 16 << 20
 
-// A recorder appends rows to the files of a run folder. Each row is one write,
+// A logWriter appends rows to the files of a run folder. Each row is one write,
 // so a kill loses nothing that was handed over.
 //
 // It holds some disk space in a file without a name. When the disk fills, half
 // of it is let go, so that the requests in flight still get their records. The
 // rest is kept for the summary: whoever filled the disk may take what is free.
-type recorder struct {
-	run *folder.Run
-
+type logWriter struct {
 	mu      sync.Mutex
 	files   map[string]*logFile
 	reserve *os.File
@@ -35,9 +33,9 @@ type logFile struct {
 	size int64
 }
 
-// newRecorder opens every file now, while descriptors are still to be had.
-func newRecorder(run *folder.Run, records *os.File, others ...string) (*recorder, error) {
-	r := &recorder{run: run, files: map[string]*logFile{folder.RecordsFile: {File: records}}}
+// newLogWriter opens every file now, while descriptors are still to be had.
+func newLogWriter(run *folder.Run, records *os.File, others ...string) (*logWriter, error) {
+	r := &logWriter{files: map[string]*logFile{folder.RecordsFile: {File: records}}}
 	for _, name := range others {
 		file, err := os.OpenFile(run.Path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
 		if err != nil {
@@ -70,7 +68,7 @@ func reserveSpace(dir string) *os.File {
 }
 
 // appendRow appends a row to one file of the folder.
-func appendRow[T any](r *recorder, name string, row T) error {
+func appendRow[T any](r *logWriter, name string, row T) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err := files.WriteJSONLine(r.files[name], row)
@@ -94,14 +92,14 @@ func (f *logFile) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (r *recorder) releaseHalf() {
+func (r *logWriter) releaseHalf() {
 	if info, err := r.reserve.Stat(); err == nil && !r.halved {
 		r.halved = true
 		_ = r.reserve.Truncate(info.Size() / 2) // if it fails, the records that are lost are counted
 	}
 }
 
-func (r *recorder) close() error {
+func (r *logWriter) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reserve.Close() // it may be nil

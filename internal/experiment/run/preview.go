@@ -14,8 +14,8 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// A plan is what a run is about to do, by the trace's own timing.
-type plan struct {
+// A preview is what a run is about to do, by the trace's own timing.
+type preview struct {
 	spec       *Spec
 	connection *Connection
 	run        *folder.Run
@@ -24,15 +24,15 @@ type plan struct {
 	schedule   schedule // of a replay that makes one pass
 }
 
-func newPlan(spec *Spec, c *Connection, run *folder.Run) *plan {
-	p := &plan{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(c.Config.MaxContext)}
+func newPreview(spec *Spec, c *Connection, run *folder.Run) *preview {
+	p := &preview{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(c.Config.MaxContext)}
 	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
 	return p
 }
 
-func (p *plan) print(w io.Writer) {
+func (p *preview) print(w io.Writer) {
 	table := units.Table{Columns: []units.Column{{Width: 8, Text: true}, {Gap: 1, Text: true}}}
 	line := func(name string, parts ...string) {
 		for _, part := range parts {
@@ -48,12 +48,12 @@ func (p *plan) print(w io.Writer) {
 	line("Time", p.describeTime())
 	line("Expect", p.describeRates(), p.describeColdStart())
 	line("Priming", p.describePriming()...)
-	line("Assumed", p.describeGuesses()...)
+	line("Assumed", p.describeAssumptions()...)
 	line("Folder", p.run.Dir)
 	fmt.Fprintln(w, table.String())
 }
 
-func (p *plan) describeTrace() string {
+func (p *preview) describeTrace() string {
 	w, t := p.spec.Workload, p.totals
 	parts := []string{w.Format, units.Counted(t.Sessions, "session")}
 	if w.Sessionless {
@@ -75,14 +75,14 @@ func (p *plan) describeTrace() string {
 	return w.Name + ": " + strings.Join(parts, ", ")
 }
 
-func (p *plan) describeGrownPool() string {
+func (p *preview) describeGrownPool() string {
 	if !p.spec.PoolHasGrown() {
 		return ""
 	}
 	return "each simulated pool has grown to " + units.Count(p.spec.Cluster.Simulator.Engine.PoolTokens()) + " tokens, to hold the longest turn; --num-gpu-blocks-override sizes it"
 }
 
-func (p *plan) describeOverlong() string {
+func (p *preview) describeOverlong() string {
 	if limit := p.connection.Config.MaxContext; limit > 0 {
 		if overlong := p.spec.Workload.Overlong(limit); overlong > 0 {
 			return units.Counted(overlong, "turn") + " over the context limit will be skipped"
@@ -91,7 +91,7 @@ func (p *plan) describeOverlong() string {
 	return ""
 }
 
-func (p *plan) describeServer() []string {
+func (p *preview) describeServer() []string {
 	s := p.run.Settings
 	where := strings.Join(s.Endpoints, " ")
 	switch {
@@ -118,7 +118,7 @@ func (p *plan) describeServer() []string {
 	return append([]string{where, fmt.Sprintf("%s %s, model %s, %s", dialect, api, cmp.Or(s.Model, "left out"), limit)}, p.connection.Notes...)
 }
 
-func (p *plan) describeLoad() string {
+func (p *preview) describeLoad() string {
 	var load string
 	switch spec := p.spec; {
 	case len(spec.Stages) > 0:
@@ -136,7 +136,7 @@ func (p *plan) describeLoad() string {
 	return load + ", salt " + p.run.Salt
 }
 
-func (p *plan) describeShard() string {
+func (p *preview) describeShard() string {
 	shard := p.spec.Shard
 	if shard == nil {
 		return ""
@@ -149,7 +149,7 @@ func (p *plan) describeShard() string {
 }
 
 // describeEmptySlots names a concurrency that the trace is too small for.
-func (p *plan) describeEmptySlots() string {
+func (p *preview) describeEmptySlots() string {
 	if p.spec.cycles() || p.spec.Concurrency <= p.totals.Sessions {
 		return ""
 	}
@@ -157,7 +157,7 @@ func (p *plan) describeEmptySlots() string {
 		units.Counted(p.totals.Sessions, "session"), p.spec.Concurrency)
 }
 
-func (p *plan) describeTime() string {
+func (p *preview) describeTime() string {
 	w := p.spec.Windows()
 	text := fmt.Sprintf("%v warmup + %v steady + up to %v drain = %v", w.Warmup, w.Steady, w.Drain, p.spec.length())
 	if w.Steady == 0 {
@@ -169,7 +169,7 @@ func (p *plan) describeTime() string {
 	return text
 }
 
-func (p *plan) describeRates() string {
+func (p *preview) describeRates() string {
 	// passes is how many times a second the whole trace is played.
 	passes := p.spec.Rate / float64(p.totals.Sessions) * p.run.Share()
 	if p.spec.cycles() {
@@ -182,14 +182,14 @@ func (p *plan) describeRates() string {
 		units.Number(passes*float64(p.totals.Input)), units.Number(passes*float64(p.totals.Output)))
 }
 
-func (p *plan) describeColdStart() string {
+func (p *preview) describeColdStart() string {
 	if offered := p.run.OfferedLoadFraction; offered != nil && *offered < summary.LeastOfferedLoad {
 		return "in the long run; from a cold start the steady window gets " + units.Percent(*offered) + " of that (see --warm-start)"
 	}
 	return ""
 }
 
-func (p *plan) describePriming() []string {
+func (p *preview) describePriming() []string {
 	if !p.spec.primes() {
 		return nil
 	}
