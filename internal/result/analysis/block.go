@@ -23,8 +23,8 @@ const (
 func (a *analyzer) findEngineBlock(given int) {
 	a.EngineBlock, a.EngineBlockSource = DefaultEngineBlock, BlockAssumed
 	stated := 0.0
-	for _, t := range a.promptReaders() {
-		stated = max(stated, t.block)
+	for _, server := range a.promptReaders() {
+		stated = max(stated, server.block)
 	}
 	if stated >= 1 {
 		a.EngineBlock, a.EngineBlockSource = int(min(stated, maxTokens)), BlockByMetrics

@@ -1,10 +1,11 @@
 package analysis
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
@@ -20,14 +21,15 @@ func validatePlacement(row *schema.Placement) error {
 func (a *analyzer) joinBreakdown(given string) error {
 	path := given
 	for _, extension := range []string{"", ".zst", ".gz"} {
-		if own := a.Path(folder.BreakdownFile + extension); path == "" && exists(own) {
+		if own := a.Path(folder.BreakdownFile + extension); path == "" && files.Exists(own) {
 			path = own
 		}
 	}
 	if path == "" {
 		return nil
 	}
-	log := a.readThisRun(func(log *Log, within span) bool { return a.readBreakdown(path, log, within) })
+	log := &Log{}
+	a.readThisRun(log, func(within span) bool { return a.readBreakdown(path, log, within) })
 	if given != "" && log.Rows+log.OutsideRun == 0 && log.Unreadable > 0 {
 		return &InputError{"--breakdown", log.FirstError}
 	}
@@ -85,9 +87,9 @@ func (a *analyzer) joinRow(r *Request, row *schema.Placement) {
 	}
 }
 
-// countIn reads a count however it is spelled, as 3, 3.0 or "3". It is None for null.
-func countIn(number json.Number) int32 {
-	value, err := number.Float64()
+// countIn reads a count however it is spelled, as 3, 3.0 or "3". It is None where there is none.
+func countIn[T ~string](number T) int32 {
+	value, err := strconv.ParseFloat(string(number), 64)
 	if err != nil || value < 0 {
 		return None
 	}

@@ -26,24 +26,24 @@ type diagnosis struct {
 	traffic, decodeTraffic []traffic
 	batchCosts             []batchCost
 	scrapedPrefillers      []*scraped
-	// clientLate is the client's lateness, summed up to each of Samples.
+	// clientLate[i] is the client's lateness, summed over the first i Samples.
 	clientLate []float64
 }
 
 func (a *analyzer) newDiagnosis() *diagnosis {
-	d := &diagnosis{analyzer: a}
+	d := &diagnosis{analyzer: a, clientLate: []float64{0}}
 	d.measureBaseSpeed()
-	for worker, requests := range a.byWorker(prefiller) {
+	for worker, requests := range a.byWorker(prefillWorker) {
 		d.traffic = append(d.traffic, d.newTraffic(int32(worker), requests))
 	}
-	for worker, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
+	for worker, requests := range a.byWorker(decodeWorker) {
 		d.decodeTraffic = append(d.decodeTraffic, d.newTraffic(int32(worker), requests))
 	}
 	for _, requests := range a.byWorker((*Request).Decoder) {
 		d.batchCosts = append(d.batchCosts, d.newBatchCost(requests))
 	}
-	for _, t := range a.prefillers {
-		d.scrapedPrefillers = append(d.scrapedPrefillers, &t.scraped)
+	for _, server := range a.prefillers {
+		d.scrapedPrefillers = append(d.scrapedPrefillers, &server.scraped)
 	}
 	sum := 0.0
 	for _, sample := range a.Facts.Samples {
@@ -191,7 +191,7 @@ func (d *diagnosis) clientLateness(from, to, unexplained float64) float64 {
 		i, _ := slices.BinarySearchFunc(d.Facts.Samples, at, func(s metrics.Sample, at float64) int { return cmp.Compare(d.Since(s.Unix), at) })
 		return i
 	}
-	late := sumOf(d.clientLate, min(index(to)+1, len(d.Facts.Samples))) - sumOf(d.clientLate, index(from))
+	late := d.clientLate[min(index(to)+1, len(d.Facts.Samples))] - d.clientLate[index(from)]
 	return max(0, min(late, unexplained))
 }
 

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 )
 
 // An engineLog is the files of one engine: a server, or one rank of it.
@@ -22,8 +21,10 @@ type engineLog struct {
 	worker int32
 }
 
-// name stands in where nothing else names the engine's server.
-func (e *engineLog) name() string { return fmt.Sprintf("engine %d", e.server) }
+// idOf names an engine by the breakdown's server of its index, or else by that index.
+func (a *analyzer) idOf(engine *engineLog) WorkerID {
+	return WorkerID{cmp.Or(a.serverAt[engine.server], fmt.Sprintf("engine %d", engine.server)), engine.rank}
+}
 
 func (a *analyzer) joinEngineLogs(given string) error {
 	var err error
@@ -37,7 +38,7 @@ func (a *analyzer) joinEngineLogs(given string) error {
 	for i, engine := range a.engines {
 		if engine.stepFiles != nil {
 			a.Logs.Steps = cmp.Or(a.Logs.Steps, &Log{})
-			a.Logs.Steps.add(a.joinSteps(int32(i)))
+			a.joinSteps(int32(i))
 		}
 		if engine.snapshotFiles != nil {
 			a.Logs.KVSnapshots = cmp.Or(a.Logs.KVSnapshots, &Log{})
@@ -65,7 +66,7 @@ func findEngineLogs(dir string) ([]*engineLog, error) {
 			continue
 		}
 		seen[parts[1]] = true
-		kind, server, rank, rotated := parts[2], numberIn(parts[3]), numberIn(parts[4]), parts[5] != ""
+		kind, server, rank, rotated := parts[2], countIn(parts[3]), countIn(parts[4]), parts[5] != ""
 
 		i := slices.IndexFunc(engines, func(e *engineLog) bool { return e.server == server && e.rank == rank })
 		if i < 0 {
@@ -83,13 +84,4 @@ func findEngineLogs(dir string) ([]*engineLog, error) {
 		*paths = slices.Insert(*paths, position, filepath.Join(dir, entry.Name()))
 	}
 	return engines, nil
-}
-
-// numberIn reads the few digits in a part of a file's name, and is None without any.
-func numberIn(part string) int32 {
-	n, err := strconv.Atoi(part)
-	if err != nil {
-		return None
-	}
-	return int32(n)
 }

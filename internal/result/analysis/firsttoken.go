@@ -58,8 +58,8 @@ func (a *analyzer) usualArrival() float64 {
 // outsideEngine returns how much of a request's TTFT passed outside the engines, or 0 if nothing tells.
 func (a *analyzer) outsideEngine(r *Request) float64 {
 	seconds := a.outside.of(r)
-	if t := r.engine; t.index != None {
-		seconds = min(max(a.outside.usual, float64(t.queuedAfter)), float64(t.queuedBy))
+	if logged := r.engine; logged.index != None {
+		seconds = min(max(a.outside.usual, float64(logged.queuedAfter)), float64(logged.queuedBy))
 	}
 	return orZero(min(seconds, r.TTFT))
 }
@@ -67,17 +67,17 @@ func (a *analyzer) outsideEngine(r *Request) float64 {
 func (a *analyzer) firstTokenBySteps() *FirstToken {
 	var count, ttft, outside, queue, handover float64
 	for _, r := range a.Requests {
-		t := r.engine
-		if !r.Steady || !r.OK || math.IsNaN(r.TTFT) || t.index == None {
+		logged := r.engine
+		if !r.Steady || !r.OK || math.IsNaN(r.TTFT) || logged.index == None {
 			continue
 		}
-		scheduled, arrived := min(float64(t.scheduled), r.TTFT), a.outsideEngine(r)
+		scheduled, arrived := min(float64(logged.scheduled), r.TTFT), a.outsideEngine(r)
 		count++
 		ttft += r.TTFT
 		outside += arrived
 		queue += max(0, scheduled-arrived)
-		if a.Disaggregated && t.prefillDone > 0 {
-			handover += max(0, r.TTFT-max(float64(t.prefillDone), scheduled))
+		if a.Disaggregated && logged.prefillDone > 0 {
+			handover += max(0, r.TTFT-max(float64(logged.prefillDone), scheduled))
 		}
 	}
 	if count == 0 || count < 0.9*float64(a.Facts.Windows.Steady.TTFT.Count) {
@@ -106,13 +106,13 @@ func (m *mean) value() *float64 { return stats.Ratio(m.sum, m.count) }
 // against the servers' own. Without an answer, it says why.
 func (a *analyzer) firstTokenByHistograms() (*FirstToken, string) {
 	var engine, queue, prefill, handover mean
-	for _, t := range a.promptReaders() {
-		engine.addGrowth(t.ttft)
-		queue.addGrowth(t.queue)
-		prefill.addGrowth(t.prefill)
+	for _, server := range a.promptReaders() {
+		engine.addGrowth(server.ttft)
+		queue.addGrowth(server.queue)
+		prefill.addGrowth(server.prefill)
 	}
-	for _, t := range a.decoders {
-		handover.addGrowth(t.ttft)
+	for _, server := range a.decoders {
+		handover.addGrowth(server.ttft)
 	}
 	var client, finished mean
 	for _, r := range a.Requests {
@@ -174,8 +174,8 @@ func (o *outsideTimes) fill(a *analyzer) {
 	o.width = max(2, length/maxBuckets)
 	o.client = make([]mean, int(max(length, 0)/o.width)+1)
 	o.engine = slices.Clone(o.client)
-	for _, t := range a.promptReaders() {
-		for _, report := range t.firstTokenReports {
+	for _, server := range a.promptReaders() {
+		for _, report := range server.firstTokenReports {
 			o.reported = append(o.reported, report.at)
 		}
 	}
@@ -188,14 +188,14 @@ func (o *outsideTimes) fill(a *analyzer) {
 		}
 	}
 	o.quickest = stats.Percentile(ttfts, 0.05)
-	for _, t := range a.promptReaders() {
-		for _, report := range t.firstTokenReports {
+	for _, server := range a.promptReaders() {
+		for _, report := range server.firstTokenReports {
 			o.engine[o.bucket(report.at)].add(report.sum, report.count)
 		}
 	}
 	// A decode worker's time adds to that of the same requests.
-	for _, t := range a.decoders {
-		for _, report := range t.firstTokenReports {
+	for _, server := range a.decoders {
+		for _, report := range server.firstTokenReports {
 			o.engine[o.bucket(report.at)].add(report.sum, 0)
 		}
 	}

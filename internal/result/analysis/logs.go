@@ -10,10 +10,10 @@ import (
 	"io"
 	"iter"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // Logs counts every row of the logs beside the records. A kind of log
@@ -41,15 +41,6 @@ type Log struct {
 	OutsideRun int `json:"outside_run"`
 	// Dropped rows were lost by the log's writer during the run.
 	Dropped int `json:"dropped_rows"`
-}
-
-func (l *Log) add(part *Log) {
-	l.Rows += part.Rows
-	l.Unreadable += part.Unreadable
-	l.FirstError = cmp.Or(l.FirstError, part.FirstError)
-	l.Unjoined += part.Unjoined
-	l.OutsideRun += part.OutsideRun
-	l.Dropped += part.Dropped
 }
 
 // A span is a stretch of time, in seconds.
@@ -87,16 +78,15 @@ func (l *Log) keeps(within span, unix, doneUnix float64, dropped int) bool {
 	return false
 }
 
-// readThisRun reads the rows of the run from a log that may hold other runs too.
-// If the rows that name its requests all lie outside its time, the log's clock
+// readThisRun adds to log the rows of the run, from files that may hold other runs too.
+// If the rows that name its requests all lie outside its time, the writer's clock
 // is wrong, and every row is read.
-func (run *Run) readThisRun(read func(log *Log, within span) (namesOurRequests bool)) *Log {
-	log := &Log{}
-	if read(log, run.span().padded()) && log.Rows == 0 {
-		log = &Log{}
-		read(log, span{math.Inf(-1), math.Inf(1)})
+func (run *Run) readThisRun(log *Log, read func(within span) (namesOurRequests bool)) {
+	before := *log
+	if read(run.span().padded()) && log.Rows == before.Rows {
+		*log = before
+		read(span{math.Inf(-1), math.Inf(1)})
 	}
-	return log
 }
 
 // count notes the outcome of reading a row, and reports whether there is one.
@@ -111,11 +101,7 @@ func (l *Log) count(err error) bool {
 }
 
 func (l *Log) countUncovered(requests []*Request, covered func(*Request) bool) {
-	for _, r := range requests {
-		if r.Steady && r.OK && !covered(r) {
-			l.Uncovered++
-		}
-	}
+	l.Uncovered = stats.Count(requests, func(r *Request) bool { return r.Steady && r.OK && !covered(r) })
 }
 
 // rows yields the readable rows of a file, which may be compressed and may be
@@ -194,8 +180,3 @@ func (a *analyzer) index() map[string]*Request {
 type InputError struct{ flag, reason string }
 
 func (e *InputError) Error() string { return e.flag + ": " + e.reason }
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A history is where a session's context has been computed.
@@ -60,21 +62,13 @@ func (a *analyzer) attributeReuse() {
 // showsNoCache reports that no request had a hit though many could have, and
 // that a pool known to be too small does not explain it.
 func (c *cacheReplay) showsNoCache() bool {
+	if slices.ContainsFunc(c.Requests, func(r *Request) bool { return r.Cached > 0 }) {
+		return false
+	}
 	const many = 20
-	misses, pushedOut, capacity := 0, 0, c.statedCapacity()
-	for _, r := range c.Requests {
-		if r.Cached > 0 {
-			return false
-		}
-		if c.HitKnown(r) && r.Expected > DefaultEngineBlock {
-			misses++
-		}
-	}
-	for _, v := range c.revisits {
-		if float64(v.length+v.newer) > capacity {
-			pushedOut++
-		}
-	}
+	capacity := c.statedCapacity()
+	misses := stats.Count(c.Requests, func(r *Request) bool { return c.HitKnown(r) && r.Expected > DefaultEngineBlock })
+	pushedOut := stats.Count(c.revisits, func(v revisit) bool { return float64(v.length+v.newer) > capacity })
 	return misses >= many && 2*pushedOut <= len(c.revisits)
 }
 
@@ -208,9 +202,9 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 
 // classify adds what a prompt lost to the classes of the reuse.
 func (c *cacheReplay) classify(r *Request, h *history) {
-	t := c.reuse
+	reuse := c.reuse
 	if c.isRounding(r.Cached, r.Expected) {
-		t.LostRounding += int64(max(0, r.Expected-r.Cached))
+		reuse.LostRounding += int64(max(0, r.Expected-r.Cached))
 		return
 	}
 	// end is that of what a prefill worker can have had.
@@ -218,15 +212,15 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 	if c.Disaggregated && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
 		end = c.snapToLoss(h.replyFrom, r.Cached, r.Expected)
 	}
-	t.LostMoved += int64(r.Expected - end)
-	t.LostReplies += int64(r.Expected - end)
+	reuse.LostMoved += int64(r.Expected - end)
+	reuse.LostReplies += int64(r.Expected - end)
 
 	lost := int64(end - r.Cached)
 	switch {
 	case r.Worker == None:
-		t.LostUnattributed += lost
+		reuse.LostUnattributed += lost
 	case len(c.WorkerIDs) == 1 && !c.served[None] && !c.hiddenRanks[r.Worker]:
-		t.LostEvicted += lost
+		reuse.LostEvicted += lost
 	default:
 		had := c.computedOf(r, h)
 		if len(c.WorkerIDs) == 1 && c.hiddenRanks[r.Worker] {
@@ -239,13 +233,13 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 		here := c.snapToLoss(had.here, r.Cached, end)
 		kept := c.snapToLoss(max(here, had.stillElsewhere), r.Cached, end)
 		anywhere := c.snapToLoss(max(kept, had.anywhere), r.Cached, end)
-		t.LostMoved += int64(kept - here)
-		t.LostEvicted += int64(anywhere - kept)
-		t.LostUnattributed += int64(end - anywhere)
+		reuse.LostMoved += int64(kept - here)
+		reuse.LostEvicted += int64(anywhere - kept)
+		reuse.LostUnattributed += int64(end - anywhere)
 		if c.hiddenRanks[r.Worker] {
-			t.LostUnattributed += int64(here - r.Cached) // another rank may have had them
+			reuse.LostUnattributed += int64(here - r.Cached) // another rank may have had them
 		} else {
-			t.LostEvicted += int64(here - r.Cached)
+			reuse.LostEvicted += int64(here - r.Cached)
 		}
 	}
 }

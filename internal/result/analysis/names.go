@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A WorkerID is the owner of a cache: a server, or one of its data-parallel
@@ -59,21 +60,19 @@ func (run *Run) worker(server string, rank int32) int32 {
 // request's worker from the scrapes and the step logs, and names the gauges.
 func (a *analyzer) nameWorkers() {
 	all := slices.Concat(a.primed, a.Requests)
-	sole, handedOver := a.soleServer(), 0
+	sole := a.soleServer()
 	for _, r := range all {
 		if r.Worker == None && sole != "" {
 			r.Worker = a.worker(sole, None)
 		}
-		if t := r.engine; t.index != None {
-			r.Worker = a.nameByEngine(r.Worker, t.index)
-			if t.lastIndex != t.index {
-				r.decodeWorker = a.nameByEngine(r.decodeWorker, t.lastIndex)
+		if logged := r.engine; logged.index != None {
+			r.Worker = a.nameByEngine(r.Worker, logged.index)
+			if logged.lastIndex != logged.index {
+				r.decodeWorker = a.nameByEngine(r.decodeWorker, logged.lastIndex)
 			}
 		}
-		if r.decodeWorker != None {
-			handedOver++
-		}
 	}
+	handedOver := stats.Count(all, func(r *Request) bool { return r.decodeWorker != None })
 	// A few requests are on two engines because a router tried them again.
 	a.Disaggregated = a.Disaggregated || 2*handedOver > len(all) || a.decoders != nil
 	if !a.Disaggregated {
@@ -88,7 +87,7 @@ func (a *analyzer) nameWorkers() {
 // that engine's name if it has none.
 func (a *analyzer) nameByEngine(worker, index int32) int32 {
 	engine := a.engines[index]
-	id := WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}
+	id := a.idOf(engine)
 	switch {
 	case worker != None && (engine.rank == None || a.WorkerIDs[worker].Rank != None):
 		id = a.WorkerIDs[worker]
@@ -128,7 +127,7 @@ func (a *analyzer) listGauges() {
 		if engine.pool == nil {
 			continue
 		}
-		engine.pool.Name = WorkerID{cmp.Or(a.serverAt[engine.server], engine.name()), engine.rank}.String()
+		engine.pool.Name = a.idOf(engine).String()
 		if engine.worker != None {
 			engine.pool.Name = a.WorkerIDs[engine.worker].String()
 		}
@@ -140,12 +139,12 @@ func (a *analyzer) listGauges() {
 		}
 		a.Gauges = append(a.Gauges, engine.pool)
 	}
-	for _, t := range slices.Concat(a.servers, a.routers) {
-		if len(t.ranks) == 0 {
-			a.Gauges = append(a.Gauges, &t.Gauges)
+	for _, server := range slices.Concat(a.servers, a.routers) {
+		if len(server.ranks) == 0 {
+			a.Gauges = append(a.Gauges, &server.Gauges)
 		}
-		for _, rank := range t.ranks {
-			rank.Role = t.Role
+		for _, rank := range server.ranks {
+			rank.Role = server.Role
 			a.Gauges = append(a.Gauges, &rank.Gauges)
 		}
 	}

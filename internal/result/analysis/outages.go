@@ -62,8 +62,8 @@ func (a *analyzer) findOutages() {
 	for server, own := range requests {
 		found[server] = outagesIn(requestChecks(own))
 	}
-	for _, t := range a.servers {
-		found[address(t.Name)] = append(found[address(t.Name)], outagesIn(t.health)...)
+	for _, server := range a.servers {
+		found[address(server.Name)] = append(found[address(server.Name)], outagesIn(server.health)...)
 	}
 	for url, times := range a.downAtProxy {
 		found[address(url)] = append(found[address(url)], outagesIn(a.proxyChecks(times))...)

@@ -12,7 +12,7 @@ import (
 // finish among the worker's, which is when its blocks become free to evict.
 type cacheUse struct{ worker, position int32 }
 
-// A lruOrder tells, for each worker, how many tokens stand between a use and
+// An lruOrder tells, for each worker, how many tokens stand between a use and
 // the fresh end of an LRU cache. What has more before it than the cache holds is gone.
 type lruOrder struct {
 	// sums is a Fenwick tree over positions, for each worker.
@@ -104,8 +104,8 @@ func fitCapacity(revisits []revisit, stated float64) float64 {
 // prefills, or infinity if no log tells.
 func (a *analyzer) statedCapacity() float64 {
 	var pools []float64
-	for _, t := range a.promptReaders() {
-		pools = append(pools, t.poolTokens)
+	for _, server := range a.promptReaders() {
+		pools = append(pools, server.poolTokens)
 	}
 	for _, engine := range a.engines {
 		pools = append(pools, float64(engine.blocks)*float64(a.EngineBlock))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
@@ -112,28 +113,28 @@ func (s *scraped) add(f *schema.Figures, at float64, steady span) firstTokenRepo
 	return s.ttft.add(f.TTFT, at, steady)
 }
 
-func (t *scrapedServer) add(row *schema.ScrapeRow, at float64, steady span) {
-	t.rows++
-	t.relay.Add(row)
-	t.Role = cmp.Or(t.Role, row.Role)
+func (server *scrapedServer) add(row *schema.ScrapeRow, at float64, steady span) {
+	server.rows++
+	server.relay.Add(row)
+	server.Role = cmp.Or(server.Role, row.Role)
 	if row.Error == "" || row.Down {
-		t.health = append(t.health, healthCheck{at, !row.Down})
+		server.health = append(server.health, healthCheck{at, !row.Down})
 	}
 	if row.Error != "" {
-		t.failed, t.firstError = t.failed+1, cmp.Or(t.firstError, row.Error)
+		server.failed, server.firstError = server.failed+1, cmp.Or(server.firstError, row.Error)
 		return
 	}
-	t.router, t.simulated, t.timeScale = row.Router, row.Simulated, row.TimeScale
-	t.timesFirstTokens = t.timesFirstTokens || row.TTFT != nil
-	if report := t.scraped.add(&row.Figures, at, steady); report.count > 0 {
-		t.firstTokenReports = append(t.firstTokenReports, report)
+	server.router, server.simulated, server.timeScale = row.Router, row.Simulated, row.TimeScale
+	server.timesFirstTokens = server.timesFirstTokens || row.TTFT != nil
+	if report := server.scraped.add(&row.Figures, at, steady); report.count > 0 {
+		server.firstTokenReports = append(server.firstTokenReports, report)
 	}
 	for _, rank := range row.Ranks {
-		id := WorkerID{t.Name, tokens(rank.Rank)}
-		if t.ranks[id.Rank] == nil {
-			t.ranks[id.Rank] = &scraped{Gauges: Gauges{Name: id.String(), Scraped: true}}
+		id := WorkerID{server.Name, tokens(rank.Rank)}
+		if server.ranks[id.Rank] == nil {
+			server.ranks[id.Rank] = &scraped{Gauges: Gauges{Name: id.String(), Scraped: true}}
 		}
-		t.ranks[id.Rank].add(&rank.Figures, at, steady)
+		server.ranks[id.Rank].add(&rank.Figures, at, steady)
 	}
 }
 
@@ -160,7 +161,7 @@ func inRange(f *schema.Figures) bool {
 
 func (a *analyzer) readScrapes() {
 	path := a.Path(folder.ScrapesFile)
-	if !exists(path) {
+	if !files.Exists(path) {
 		return
 	}
 	log, byURL := &Log{}, make(map[string]*scrapedServer)
@@ -179,62 +180,52 @@ func (a *analyzer) readScrapes() {
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
 		a.addServer(byURL[url])
 	}
-	for _, t := range a.servers {
-		if t.Role == schema.Decode {
-			a.decoders = append(a.decoders, t)
-		} else {
-			a.prefillers = append(a.prefillers, t)
-		}
-	}
 	// Workers without a role prefill if others decode.
 	if a.decoders != nil {
-		for _, t := range a.prefillers {
-			t.Role = cmp.Or(t.Role, schema.Prefill)
+		for _, server := range a.prefillers {
+			server.Role = cmp.Or(server.Role, schema.Prefill)
 		}
 	}
-	for _, t := range a.promptReaders() {
-		a.Scraped.Prefillers++
-		if t.queries.started && t.queries.growth == 0 {
-			a.Scraped.IdlePrefillers++
-		}
-	}
+	idle := func(server *scrapedServer) bool { return server.queries.started && server.queries.growth == 0 }
+	a.Scraped.Prefillers, a.Scraped.IdlePrefillers = len(a.promptReaders()), stats.Count(a.promptReaders(), idle)
 }
 
-func (a *analyzer) addServer(t *scrapedServer) {
-	t.sort()
-	for _, rank := range t.ranks {
+func (a *analyzer) addServer(server *scrapedServer) {
+	server.sort()
+	for _, rank := range server.ranks {
 		rank.sort()
 	}
 	// A worker that computes next to nothing, and gets the rest from its peers, only decodes.
-	if t.Role == "" && t.peer.total > 0 && t.hits.total > 0.99*t.queries.total {
-		t.Role = schema.Decode
+	if server.Role == "" && server.peer.total > 0 && server.hits.total > 0.99*server.queries.total {
+		server.Role = schema.Decode
 	}
-	inTurn, oneWorker := t.relay.Relayed(), a.showsOnlyAPart(t)
+	inTurn, oneWorker := server.relay.Relayed(), a.showsOnlyAPart(server)
 	switch {
-	case inTurn || oneWorker || t.failed == t.rows:
-		a.Scraped.Unused = append(a.Scraped.Unused, UnusedScrape{t.Name, t.firstError, inTurn, oneWorker, int(t.ttft.count.total)})
-	case t.router:
-		a.routers = append(a.routers, t)
+	case inTurn || oneWorker || server.failed == server.rows:
+		a.Scraped.Unused = append(a.Scraped.Unused, UnusedScrape{server.Name, server.firstError, inTurn, oneWorker, int(server.ttft.count.total)})
+	case server.router:
+		a.routers = append(a.routers, server)
 	default:
-		a.servers = append(a.servers, t)
-		a.Scraped.TimeScale = cmp.Or(a.Scraped.TimeScale, t.timeScale)
-		a.Scraped.HasRanks = a.Scraped.HasRanks || len(t.ranks) > 1
+		a.servers = append(a.servers, server)
+		if server.Role == schema.Decode {
+			a.decoders = append(a.decoders, server)
+		} else {
+			a.prefillers = append(a.prefillers, server)
+		}
+		a.Scraped.TimeScale = cmp.Or(a.Scraped.TimeScale, server.timeScale)
+		a.Scraped.HasRanks = a.Scraped.HasRanks || len(server.ranks) > 1
 	}
-	a.Simulated = a.Simulated || t.simulated
+	a.Simulated = a.Simulated || server.simulated
 }
 
 // showsOnlyAPart reports a scraped endpoint whose page misses many of the requests that it answered.
-func (a *analyzer) showsOnlyAPart(t *scrapedServer) bool {
-	if !t.timesFirstTokens || t.failed > 0 || len(a.Settings.Endpoints) != 1 || address(a.Settings.Endpoints[0]) != address(t.Name) {
+func (a *analyzer) showsOnlyAPart(server *scrapedServer) bool {
+	if !server.timesFirstTokens || server.failed > 0 || len(a.Settings.Endpoints) != 1 || address(a.Settings.Endpoints[0]) != address(server.Name) {
 		return false
 	}
-	scraped, answered := span{t.Readings[0].At, t.Readings[len(t.Readings)-1].At}, 0.0
-	for _, r := range a.Requests {
-		if r.OK && scraped.holds(r.Dispatch) && scraped.holds(r.Finish) {
-			answered++
-		}
-	}
-	return t.ttft.count.total < 0.9*answered-2
+	scraped := span{server.Readings[0].At, server.Readings[len(server.Readings)-1].At}
+	answered := stats.Count(a.Requests, func(r *Request) bool { return r.OK && scraped.holds(r.Dispatch) && scraped.holds(r.Finish) })
+	return server.ttft.count.total < 0.9*float64(answered)-2
 }
 
 // steady returns the steady window, from the start of the run.
@@ -245,7 +236,7 @@ func (run *Run) steady() span {
 // promptReaders returns the servers that count each prompt once: the workers
 // that prefill, or else their routers.
 func (a *analyzer) promptReaders() []*scrapedServer {
-	if slices.ContainsFunc(a.prefillers, func(t *scrapedServer) bool { return t.queries.total > 0 }) || a.routers == nil {
+	if slices.ContainsFunc(a.prefillers, func(server *scrapedServer) bool { return server.queries.total > 0 }) || a.routers == nil {
 		return a.prefillers
 	}
 	return a.routers
@@ -254,8 +245,8 @@ func (a *analyzer) promptReaders() []*scrapedServer {
 // scrapedShare returns a counter's share of the prompt tokens of the steady window.
 func (a *analyzer) scrapedShare(of func(*scrapedServer) counter) *float64 {
 	var part, queries float64
-	for _, t := range a.promptReaders() {
-		part, queries = part+of(t).growth, queries+t.queries.growth
+	for _, server := range a.promptReaders() {
+		part, queries = part+of(server).growth, queries+server.queries.growth
 	}
 	if part > queries {
 		return nil
@@ -264,7 +255,7 @@ func (a *analyzer) scrapedShare(of func(*scrapedServer) counter) *float64 {
 }
 
 func (a *analyzer) scrapedHitRatio() *float64 {
-	return a.scrapedShare(func(t *scrapedServer) counter { return t.hits })
+	return a.scrapedShare(func(s *scrapedServer) counter { return s.hits })
 }
 
 // Tiers says where hits came from, as shares of the prompt tokens, by the workers' counters.
@@ -281,10 +272,10 @@ type Tiers struct {
 func (a *analyzer) scrapedTiers() *Tiers {
 	share := func(of func(*scrapedServer) counter) float64 { return stats.Or(a.scrapedShare(of), 0) }
 	tiers := &Tiers{
-		Host:     share(func(t *scrapedServer) counter { return t.host }),
-		Storage:  share(func(t *scrapedServer) counter { return t.storage }),
-		Peer:     share(func(t *scrapedServer) counter { return t.peer }),
-		External: share(func(t *scrapedServer) counter { return t.external }),
+		Host:     share(func(s *scrapedServer) counter { return s.host }),
+		Storage:  share(func(s *scrapedServer) counter { return s.storage }),
+		Peer:     share(func(s *scrapedServer) counter { return s.peer }),
+		External: share(func(s *scrapedServer) counter { return s.external }),
 	}
 	outside := tiers.Host + tiers.Storage + tiers.Peer + tiers.External
 	if outside == 0 {
@@ -296,13 +287,10 @@ func (a *analyzer) scrapedTiers() *Tiers {
 
 // serverOf returns the scraped server of a worker, or nil.
 func (a *analyzer) serverOf(worker int32) *scrapedServer {
-	if worker == None {
-		return nil
-	}
-	server := address(a.WorkerIDs[worker].Server)
-	for _, t := range a.servers {
-		if address(t.Name) == server {
-			return t
+	wanted := address(a.WorkerIDs[worker].Server)
+	for _, server := range a.servers {
+		if address(server.Name) == wanted {
+			return server
 		}
 	}
 	return nil
@@ -310,15 +298,15 @@ func (a *analyzer) serverOf(worker int32) *scrapedServer {
 
 // scrapeOf returns the scrapes of a worker, or of its whole server if its rank is not known.
 func (a *analyzer) scrapeOf(worker int32) *scraped {
-	t := a.serverOf(worker)
-	if t == nil {
+	server := a.serverOf(worker)
+	if server == nil {
 		return nil
 	}
-	return cmp.Or(t.ranks[a.WorkerIDs[worker].Rank], &t.scraped)
+	return cmp.Or(server.ranks[a.WorkerIDs[worker].Rank], &server.scraped)
 }
 
 // hasHiddenRanks reports whether a worker is a server with several caches, of which nothing tells the one.
 func (a *analyzer) hasHiddenRanks(worker int32) bool {
-	t := a.serverOf(worker)
-	return t != nil && len(t.ranks) > 1 && a.WorkerIDs[worker].Rank == None
+	server := a.serverOf(worker)
+	return server != nil && len(server.ranks) > 1 && a.WorkerIDs[worker].Rank == None
 }

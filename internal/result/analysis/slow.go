@@ -129,17 +129,7 @@ func (a *analyzer) explainSlow() {
 		r.Cause = diagnosis.cause(r)
 		a.SlowRequests.Causes[r.Cause]++
 		if i < maxListed {
-			listed := a.listing(r)
-			if r.decodeWorker != None && r.OK && !diagnosis.startedLate(r) {
-				listed.Where, listed.DecodeWorker = r.decodeWorker, new(a.WorkerIDs[r.decodeWorker].String())
-				listed.WorkerState = diagnosis.decoderState(r)
-			} else {
-				listed.WorkerState = diagnosis.workerState(r)
-			}
-			if listed.Preempted = r.Cause == FullPool && r.engine.preempted; r.Cause == FullPool && !listed.Preempted {
-				_, listed.PoolShortage = diagnosis.wait(r)
-			}
-			a.SlowRequests.Requests = append(a.SlowRequests.Requests, listed)
+			a.SlowRequests.Requests = append(a.SlowRequests.Requests, diagnosis.listing(r))
 		}
 	}
 	numberIncidents(a.SlowRequests.Requests)
@@ -222,14 +212,23 @@ func decodeExcess(r *Request, tpot float64) float64 {
 	return orZero((r.TPOT - tpot) * float64(r.Output-1))
 }
 
-func (a *analyzer) listing(r *Request) SlowRequest {
-	listed := SlowRequest{Request: r, Where: r.Worker, RequestID: r.ID, Cause: r.Cause, TTFTS: stats.Known(r.TTFT), TPOTS: stats.Known(r.TPOT), InputTokens: r.Input}
-	listed.SessionID, listed.AtS, listed.DelayS = a.Sessions[r.Session].ID, r.Dispatch, a.delay(r)
-	if r.Worker != None {
-		listed.Worker = new(a.WorkerIDs[r.Worker].String())
+func (d *diagnosis) listing(r *Request) SlowRequest {
+	listed := SlowRequest{
+		Request: r, RequestID: r.ID, SessionID: d.Sessions[r.Session].ID, Cause: r.Cause, Preempted: r.Cause == FullPool && r.engine.preempted,
+		AtS: r.Dispatch, DelayS: d.delay(r), TTFTS: stats.Known(r.TTFT), TPOTS: stats.Known(r.TPOT), InputTokens: r.Input,
+		Where: r.Worker, WorkerState: d.workerState(r),
 	}
-	if a.HitKnown(r) {
+	if r.Worker != None {
+		listed.Worker = new(d.WorkerIDs[r.Worker].String())
+	}
+	if d.HitKnown(r) {
 		listed.CachedTokens = new(r.Cached)
+	}
+	if r.decodeWorker != None && r.OK && !d.startedLate(r) {
+		listed.Where, listed.DecodeWorker, listed.WorkerState = r.decodeWorker, new(d.WorkerIDs[r.decodeWorker].String()), d.decoderState(r)
+	}
+	if r.Cause == FullPool && !listed.Preempted {
+		_, listed.PoolShortage = d.wait(r)
 	}
 	return listed
 }

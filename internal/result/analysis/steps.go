@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnload/turnload/internal/stats"
-
 	"github.com/turnload/turnload/internal/schema"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -91,19 +90,18 @@ type admission struct {
 	at, prefillDone float64
 }
 
-func (a *analyzer) joinSteps(engine int32) *Log {
+func (a *analyzer) joinSteps(engine int32) {
 	s := &stepReader{analyzer: a, engine: engine, seen: make(map[*Request]lastSeen), done: math.NaN()}
 	s.queue.starts = [2]float64{math.Inf(-1), math.Inf(-1)}
-	log := a.readThisRun(s.read)
+	a.readThisRun(a.Logs.Steps, s.read)
 	skew := s.skew()
 	for _, admission := range s.admissions {
 		s.admit(admission, skew)
 	}
-	return log
 }
 
-func (s *stepReader) read(log *Log, within span) (namesOurRequests bool) {
-	run := s.span()
+func (s *stepReader) read(within span) (namesOurRequests bool) {
+	log, run := s.Logs.Steps, s.span()
 	for _, path := range s.engines[s.engine].stepFiles {
 		for step := range rows(path, log, validateStep) {
 			if !log.keeps(within, step.Unix, step.DoneUnix, step.DroppedRows) {
@@ -189,12 +187,13 @@ func isDecode(part schema.Scheduled) bool  { return !isPrefill(part) }
 // requests to have begun between their dispatch and their first token. Where
 // they did not, the quickest are taken to have begun at once.
 func (s *stepReader) skew() float64 {
+	const slack = 0.001 // seconds
 	var waits []float64
 	impossible := 0
 	for _, a := range s.admissions {
 		wait := a.at - a.request.Dispatch
 		waits = append(waits, wait)
-		if tick := 0.001; wait < -tick || wait > a.request.TTFT+tick {
+		if wait < -slack || wait > a.request.TTFT+slack {
 			impossible++
 		}
 	}
@@ -206,18 +205,18 @@ func (s *stepReader) skew() float64 {
 }
 
 func (s *stepReader) admit(a admission, skew float64) {
-	r, t := a.request, &a.request.engine
+	r, logged := a.request, &a.request.engine
 	since := func(at float64) float32 { return float32(max(0, at-skew-r.Dispatch)) }
-	first, at := t.index == None, since(a.at)
-	if first || at < t.scheduled {
-		t.index, t.scheduled = s.engine, at
-		t.queuedAfter, t.queuedBy = since(a.queued.from), since(a.queued.to)
+	first, at := logged.index == None, since(a.at)
+	if first || at < logged.scheduled {
+		logged.index, logged.scheduled = s.engine, at
+		logged.queuedAfter, logged.queuedBy = since(a.queued.from), since(a.queued.to)
 		if !r.inBreakdown && !math.IsNaN(a.prefillDone) {
-			t.prefillDone = since(a.prefillDone)
+			logged.prefillDone = since(a.prefillDone)
 		}
 	}
-	if first || at > t.admitted {
-		t.lastIndex, t.admitted = s.engine, at
+	if first || at > logged.admitted {
+		logged.lastIndex, logged.admitted = s.engine, at
 	}
 }
 

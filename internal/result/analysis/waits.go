@@ -26,13 +26,13 @@ type traffic struct {
 	requests                     []*Request
 	dispatched, cleared, started []float64
 	finished                     []float64
-	// In the order of first tokens: when, and the tokens prefilled up to there.
+	// In the order of first tokens: when, and at index i the tokens that the first i prefilled.
 	firstTokens, prefilled []float64
 	scraped                *scraped
 }
 
 func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
-	load := traffic{requests: requests, scraped: d.scrapeOf(worker)}
+	load := traffic{requests: requests, prefilled: []float64{0}, scraped: d.scrapeOf(worker)}
 	cleared, started := math.Inf(-1), math.Inf(-1)
 	for _, r := range requests {
 		if !math.IsNaN(r.TTFT) {
@@ -49,10 +49,9 @@ func (d *diagnosis) newTraffic(worker int32, requests []*Request) traffic {
 	slices.Sort(load.finished)
 	answered := slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return math.IsNaN(r.TTFT) })
 	slices.SortFunc(answered, func(x, y *Request) int { return cmp.Compare(x.FirstToken(), y.FirstToken()) })
-	sum := 0.0
-	for _, r := range answered {
-		sum += d.computed(r)
-		load.firstTokens, load.prefilled = append(load.firstTokens, r.FirstToken()), append(load.prefilled, sum)
+	for i, r := range answered {
+		load.firstTokens = append(load.firstTokens, r.FirstToken())
+		load.prefilled = append(load.prefilled, load.prefilled[i]+d.computed(r))
 	}
 	return load
 }
@@ -63,16 +62,8 @@ func countBefore(times []float64, at float64) int {
 	return count
 }
 
-// sumOf returns the sum of the first count values, given their running sums.
-func sumOf(sums []float64, count int) float64 {
-	if count == 0 {
-		return 0
-	}
-	return sums[count-1]
-}
-
 func (t *traffic) prefilledBetween(from, to float64) float64 {
-	return sumOf(t.prefilled, countBefore(t.firstTokens, to)) - sumOf(t.prefilled, countBefore(t.firstTokens, from))
+	return t.prefilled[countBefore(t.firstTokens, to)] - t.prefilled[countBefore(t.firstTokens, from)]
 }
 
 func (t *traffic) inFlight(at float64) int {
@@ -104,8 +95,8 @@ func (d *diagnosis) wait(r *Request) (seconds float64, shortage *PoolShortage) {
 			seconds = max(0, min(load.cleared[ahead-1], r.FirstToken())-r.Dispatch)
 		}
 	}
-	t := r.engine
-	if t.index == None {
+	logged := r.engine
+	if logged.index == None {
 		if d.scrapedQueue(r) {
 			seconds = max(seconds, r.TTFT-d.baseTTFT-d.perToken*d.computed(r))
 		} else if d.scrapedNoQueue(r, seconds) {
@@ -114,12 +105,12 @@ func (d *diagnosis) wait(r *Request) (seconds float64, shortage *PoolShortage) {
 		return max(0, seconds-d.outsideEngine(r)), d.scrapedShortage(r, span{r.Dispatch, r.Dispatch + seconds})
 	}
 
-	seconds = max(seconds, float64(t.scheduled)) - d.outsideEngine(r)
-	engine, waiting := d.engines[t.index], span{r.Dispatch, r.Dispatch + float64(t.scheduled)}
+	seconds = max(seconds, float64(logged.scheduled)) - d.outsideEngine(r)
+	engine, waiting := d.engines[logged.index], span{r.Dispatch, r.Dispatch + float64(logged.scheduled)}
 	first := func(at float64) *Request { return d.firstInLine(r, at) }
-	if handover := float64(t.admitted - t.prefillDone); t.lastIndex != t.index && t.prefillDone > 0 && handover > 0 {
+	if handover := float64(logged.admitted - logged.prefillDone); logged.lastIndex != logged.index && logged.prefillDone > 0 && handover > 0 {
 		if handover > seconds {
-			engine, waiting = d.engines[t.lastIndex], span{r.Dispatch + float64(t.prefillDone), r.Dispatch + float64(t.admitted)}
+			engine, waiting = d.engines[logged.lastIndex], span{r.Dispatch + float64(logged.prefillDone), r.Dispatch + float64(logged.admitted)}
 			first = func(float64) *Request { return r }
 		}
 		seconds += handover

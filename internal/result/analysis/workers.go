@@ -45,35 +45,27 @@ func (run *Run) byWorker(of func(*Request) int32) [][]*Request {
 	return groups
 }
 
-func prefiller(r *Request) int32 { return r.Worker }
+func prefillWorker(r *Request) int32 { return r.Worker }
+func decodeWorker(r *Request) int32  { return r.decodeWorker }
 
 func (a *analyzer) describeWorkers() {
-	for i, requests := range a.byWorker(prefiller) {
-		if len(requests) == 0 {
-			continue
-		}
-		worker := a.describeWorker(int32(i), requests)
-		if s := a.scrapeOf(int32(i)); s != nil && worker.HitRatio == nil {
-			worker.HitRatio = stats.Ratio(s.hits.growth, s.queries.growth)
-		}
-		a.Workers = append(a.Workers, worker)
+	a.Workers, a.DecodeWorkers = a.listWorkers(prefillWorker), a.listWorkers(decodeWorker)
+	// A request's hit is on the worker that prefilled it.
+	for i := range a.DecodeWorkers {
+		w := &a.DecodeWorkers[i]
+		w.HitRatio, w.ExpectedHitRatio, w.PrefillShare = nil, nil, nil
 	}
-	for i, requests := range a.byWorker(func(r *Request) int32 { return r.decodeWorker }) {
-		if len(requests) > 0 {
-			worker := a.describeWorker(int32(i), requests)
-			worker.HitRatio, worker.ExpectedHitRatio, worker.prefilled = nil, nil, 0
-			a.DecodeWorkers = append(a.DecodeWorkers, worker)
-		}
-	}
-	byName := func(x, y Worker) int { return compareNames(x.Name, y.Name) }
-	slices.SortFunc(a.Workers, byName)
-	slices.SortFunc(a.DecodeWorkers, byName)
-	setShares(a.Workers)
-	setShares(a.DecodeWorkers)
 	a.measureHotspot()
 }
 
-func setShares(workers []Worker) {
+// listWorkers describes, in the order of their names, the workers that of names for any request.
+func (a *analyzer) listWorkers(of func(*Request) int32) (workers []Worker) {
+	for i, requests := range a.byWorker(of) {
+		if len(requests) > 0 {
+			workers = append(workers, a.describeWorker(int32(i), requests))
+		}
+	}
+	slices.SortFunc(workers, func(x, y Worker) int { return compareNames(x.Name, y.Name) })
 	var requests int
 	var input, prefilled int64
 	for _, w := range workers {
@@ -83,6 +75,7 @@ func setShares(workers []Worker) {
 		w := &workers[i]
 		w.RequestShare, w.InputShare, w.PrefillShare = stats.Ratio(w.RequestCount, requests), stats.Ratio(w.TotalInputTokens, input), stats.Ratio(w.prefilled, prefilled)
 	}
+	return workers
 }
 
 func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
@@ -109,5 +102,8 @@ func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
 	cached, cacheable := a.steadyHits(requests)
 	w.prefilled = cacheable - cached
 	w.HitRatio, w.ExpectedHitRatio = stats.Ratio(cached, cacheable), stats.Ratio(expected, w.TotalInputTokens)
+	if s := a.scrapeOf(worker); s != nil && w.HitRatio == nil {
+		w.HitRatio = stats.Ratio(s.hits.growth, s.queries.growth)
+	}
 	return w
 }

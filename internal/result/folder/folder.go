@@ -1,17 +1,15 @@
-// Package folder lays out a run folder: it names the files, defines the rows of
-// every log, and reads and writes them.
+// Package folder lays out a run folder: it names the files, defines run.json, and
+// reads the records and samples.
 package folder
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/schema"
@@ -85,25 +83,16 @@ func (r *Run) Path(name string) string { return filepath.Join(r.Dir, name) }
 // Save writes the manifest, whole or not at all.
 func (r *Run) Save() error { return WriteJSON(r.Path(ManifestFile), r.Manifest) }
 
-// WriteJSON writes an indented JSON file, whole or not at all.
-func WriteJSON[T any](path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return renameio.WriteFile(path, append(data, '\n'), 0o666, renameio.WithTempDir(filepath.Dir(path)))
-}
-
 // Records yields the records of RecordsFile or PrimingFile. An error that is no
 // *files.LineError ends them.
 func (r *Run) Records(name string) iter.Seq2[metrics.Record, error] {
-	return rows(r.Path(name), func(f *os.File) iter.Seq2[metrics.Record, error] { return metrics.Read(f) })
+	return rows(r.Path(name), metrics.Read)
 }
 
 // Samples returns the samples that can be read, and the count of lines that
 // cannot. No figure depends on the file being there.
 func (r *Run) Samples() (samples []metrics.Sample, unreadable int, err error) {
-	read := func(f *os.File) iter.Seq2[metrics.Sample, error] { return files.ReadJSONLines(f, validateSample) }
+	read := func(f io.Reader) iter.Seq2[metrics.Sample, error] { return files.ReadJSONLines(f, validateSample) }
 	for sample, err := range rows(r.Path(SamplesFile), read) {
 		switch _, badLine := errors.AsType[*files.LineError](err); {
 		case err == nil:
@@ -127,7 +116,7 @@ func validateSample(s *metrics.Sample) error {
 	return nil
 }
 
-func rows[T any](path string, read func(*os.File) iter.Seq2[T, error]) iter.Seq2[T, error] {
+func rows[T any](path string, read func(io.Reader) iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		file, err := os.Open(path)
 		if err != nil {

@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // ReadJSON reads a file that WriteJSON wrote, and refuses one of a later format.
@@ -25,4 +28,13 @@ func ReadJSON[T any](path string) (value T, err error) {
 		return value, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil
+}
+
+// WriteJSON writes an indented JSON file, whole or not at all.
+func WriteJSON[T any](path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return renameio.WriteFile(path, append(data, '\n'), 0o666, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -3,9 +3,7 @@ package folder
 import (
 	"crypto/pbkdf2"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 )
 
@@ -47,9 +45,7 @@ func fingerprint(name, text string) string {
 }
 
 // Servers returns the run's ServersFile, which is empty if there is none that can be read.
-func (r *Run) Servers() (servers Servers) {
-	if text, err := os.ReadFile(r.Path(ServersFile)); err == nil {
-		_ = json.Unmarshal(text, &servers)
-	}
+func (r *Run) Servers() Servers {
+	servers, _ := ReadJSON[Servers](r.Path(ServersFile))
 	return servers
 }

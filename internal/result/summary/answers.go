@@ -7,7 +7,7 @@ import (
 
 // Answers counts the successes of all windows.
 type Answers struct {
-	Count, NamedWorker, WithTools int
+	NamedWorker, WithTools int
 	// Streams have enough tokens to show how they are delivered. Of those, some
 	// came all at once, and some began with a bunch that cost them BunchDelayS in all.
 	Streams, Buffered, Bunched        int
@@ -25,26 +25,20 @@ type Answers struct {
 }
 
 func (a *Answers) add(r *metrics.Record) {
-	count := func(counter *int, applies bool) {
-		if applies {
-			*counter++
-		}
-	}
-	a.Count++
 	if r.Window == metrics.Steady {
 		a.Timing.add(r)
 	}
-	count(&a.NamedWorker, r.RoutedInstance != nil)
-	count(&a.WithTools, r.ToolTokens > 0)
-	count(&a.BelowTools, r.ToolTokens > 0 && r.ToolTokens >= r.InputLength)
-	count(&a.ExcludesCached, r.UsageFault == metrics.UsageExcludesCached)
-	count(&a.CachedAbovePrompt, r.UsageFault == metrics.UsageCachedAbovePrompt)
-	count(&a.WithHidden, r.HiddenTokens > 0)
+	countIf(&a.NamedWorker, r.RoutedInstance != nil)
+	countIf(&a.WithTools, r.ToolTokens > 0)
+	countIf(&a.BelowTools, r.ToolTokens > 0 && r.ToolTokens >= r.InputLength)
+	countIf(&a.ExcludesCached, r.UsageFault == metrics.UsageExcludesCached)
+	countIf(&a.CachedAbovePrompt, r.UsageFault == metrics.UsageCachedAbovePrompt)
+	countIf(&a.WithHidden, r.HiddenTokens > 0)
 	a.HiddenTokens += r.HiddenTokens
-	count(&a.ShortReplies, r.OutputTokens() < r.RequestedOutputTokens)
+	countIf(&a.ShortReplies, r.OutputTokens() < r.RequestedOutputTokens)
 	a.Output += r.OutputTokens()
 	a.PlannedOutput += r.RequestedOutputTokens
-	count(&a.CutPrompts, r.InputLength-r.InputTokens() > max(64, r.InputLength/5))
+	countIf(&a.CutPrompts, r.InputLength-r.InputTokens() > max(64, r.InputLength/5))
 	a.Input += r.InputTokens()
 	a.PlannedInput += r.InputLength
 	a.LongestPrompt = max(a.LongestPrompt, r.InputTokens())
@@ -54,7 +48,7 @@ func (a *Answers) add(r *metrics.Record) {
 		return
 	}
 	a.Streams++
-	count(&a.Buffered, r.Buffered())
+	countIf(&a.Buffered, r.Buffered())
 	early := r.EarlyTokens - r.HiddenTokens
 	if delay := float64(early) * stats.Or(r.TPOTS, 0); early >= 2 && delay > max(0.010, *r.TTFTS/10) {
 		a.Bunched++
@@ -63,23 +57,11 @@ func (a *Answers) add(r *metrics.Record) {
 }
 
 // Timing counts the steady successes in which a late client would show.
-type Timing struct {
-	Count, KernelTimed                 int
-	SlowToSend, LateFirstToken, Merged int
-}
+type Timing struct{ KernelTimed, SlowToSend, LateFirstToken, Merged int }
 
 func (t *Timing) add(r *metrics.Record) {
-	t.Count++
-	if r.KernelTimed {
-		t.KernelTimed++
-	}
-	if stats.Or(r.ConnectS, 0)+stats.Or(r.UploadS, 0) > max(0.010, stats.Or(r.TTFTS, 0)/10) {
-		t.SlowToSend++
-	}
-	if r.MergedReads > 0 {
-		t.Merged++
-	}
-	if r.MergedReads > 0 && (r.EarlyTokens > r.HiddenTokens || r.OutputTokens() == 1) {
-		t.LateFirstToken++
-	}
+	countIf(&t.KernelTimed, r.KernelTimed)
+	countIf(&t.SlowToSend, stats.Or(r.ConnectS, 0)+stats.Or(r.UploadS, 0) > max(0.010, stats.Or(r.TTFTS, 0)/10))
+	countIf(&t.Merged, r.MergedReads > 0)
+	countIf(&t.LateFirstToken, r.MergedReads > 0 && (r.EarlyTokens > r.HiddenTokens || r.OutputTokens() == 1))
 }

@@ -28,9 +28,7 @@ func (c *CacheCounts) add(r *metrics.Record) {
 	const block = 16
 	if fresh := input - possible; fresh > 2*block {
 		c.newPrompts++
-		if input-cached <= max(block, fresh/10) {
-			c.newPromptsHit++
-		}
+		countIf(&c.newPromptsHit, input-cached <= max(block, fresh/10))
 	}
 }
 

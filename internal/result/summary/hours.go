@@ -37,9 +37,7 @@ func (t *tally) addToHour(r *metrics.Record) {
 	}
 	hour := t.hours[number]
 	hour.requests++
-	if t.Run.Targets.SLO.Met(r) {
-		hour.metSLO++
-	}
+	countIf(&hour.metSLO, t.Run.Targets.SLO.Met(r))
 	if r.Status == metrics.StatusOK && r.TTFTS != nil {
 		hour.ttfts = append(hour.ttfts, *r.TTFTS)
 	}

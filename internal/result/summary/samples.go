@@ -7,16 +7,6 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// sessionsArrived takes the samples' count, which a kill leaves up to a second
-// behind the records.
-func (t *tally) sessionsArrived() int {
-	arrived := t.firstTurns
-	for _, sample := range t.Samples {
-		arrived = max(arrived, sample.SessionsArrived)
-	}
-	return arrived
-}
-
 // LiveNear returns the live sessions in the sample closest to a time.
 func (f *Facts) LiveNear(unix float64) int {
 	return slices.MinFunc(f.Samples, func(a, b metrics.Sample) int {

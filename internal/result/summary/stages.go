@@ -48,9 +48,7 @@ func (t *tally) addToStage(r *metrics.Record) {
 	at := stats.Or(r.DispatchUnix, r.DueUnix)
 	stage := t.stages[sort.Search(len(t.stages)-1, func(i int) bool { return at < t.stages[i+1].fromUnix })]
 	stage.tally.Add(r)
-	if CutInTime(t.Run.Targets.SLO, r) {
-		stage.cutInTime++
-	}
+	countIf(&stage.cutInTime, CutInTime(t.Run.Targets.SLO, r))
 	switch {
 	case cutBySignal(t.Run, r):
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):

@@ -19,31 +19,24 @@ type tally struct {
 	hours   map[int]*hourTally
 	cache   cacheTally
 
-	lastUnix   float64
-	firstTurns int
-	cutInTime  int // in the steady window
+	lastUnix  float64 // of any record or sample
+	cutInTime int     // in the steady window
 }
 
 func (t *tally) add(r *metrics.Record) {
 	t.lastUnix = max(t.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
 	// A warm-start session does not begin at request 0.
 	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil {
-		t.firstTurns++
+		t.SessionsArrived++
 	}
-	if r.Window == metrics.Steady && CutInTime(t.Run.Targets.SLO, r) {
-		t.cutInTime++
-	}
-	if r.ReplyMissing {
-		t.RepliesMissing++
-	}
+	countIf(&t.cutInTime, r.Window == metrics.Steady && CutInTime(t.Run.Targets.SLO, r))
+	countIf(&t.RepliesMissing, r.ReplyMissing)
 	switch r.Status {
 	case metrics.StatusOK:
 		t.Answers.add(r)
 		t.cache.add(r)
 	case metrics.StatusError:
-		if stats.Or(r.ErrorKind, "") == metrics.KindClientLimit {
-			t.ClientLimitErrors++
-		}
+		countIf(&t.ClientLimitErrors, stats.Or(r.ErrorKind, "") == metrics.KindClientLimit)
 		t.FirstError = cmp.Or(t.FirstError, stats.Or(r.Error, ""))
 	}
 	t.addPrompt(r)
@@ -52,43 +45,28 @@ func (t *tally) add(r *metrics.Record) {
 	t.addToHour(r)
 }
 
-// primingErrors counts the priming requests that failed.
-func (t *tally) primingErrors() int {
-	count := 0
-	// The analysis counts the lines that cannot be read.
-	for record := range t.Run.Records(folder.PrimingFile) {
-		if record.Status == metrics.StatusError {
-			count++
-		}
-	}
-	return count
-}
-
-// end returns when the run ended; for a killed one, its last sign of life.
-func (t *tally) end() float64 {
-	if t.Run.Ending != nil {
-		return t.Run.Ending.Unix
-	}
-	end := max(t.lastUnix, stats.Or(t.Run.RunStartUnix, 0))
-	for _, sample := range t.Samples {
-		end = max(end, sample.Unix)
-	}
-	return end
-}
-
 func (t *tally) describeRun() {
 	run := t.Run
 	t.SessionPoolSize, t.RNGSeed, t.OfferedLoadFraction = run.Trace.Sessions, run.Seed, run.OfferedLoadFraction
-	t.SessionsArrived, t.PrimingErrors = t.sessionsArrived(), t.primingErrors()
+	// The analysis counts the lines that cannot be read.
+	for record := range run.Records(folder.PrimingFile) {
+		countIf(&t.PrimingErrors, record.Status == metrics.StatusError)
+	}
+	for _, sample := range t.Samples {
+		// A kill leaves the samples' count up to a second behind that of the records.
+		t.SessionsArrived = max(t.SessionsArrived, sample.SessionsArrived)
+		t.lastUnix = max(t.lastUnix, sample.Unix)
+	}
 	t.SchedulingDelayP99, t.LargeBatches = schedulingDelayP99(t.Samples), t.largeBatches()
 	t.Interrupted = run.Ending == nil || run.Ending.Interrupted
+	// A run that was killed ends with its last sign of life.
+	t.RunEndUnix = max(t.lastUnix, stats.Or(run.RunStartUnix, 0))
 	if run.Ending != nil {
-		t.Stop, t.SimLatenessP99 = run.Ending.Stop, stats.Or(run.Ending.SimLatenessP99S, 0)
+		t.RunEndUnix, t.Stop, t.SimLatenessP99 = run.Ending.Unix, run.Ending.Stop, stats.Or(run.Ending.SimLatenessP99S, 0)
 	}
 	if run.Command == setup.SRR {
 		t.ArrivalRate = new(run.Settings.Rate)
 	}
-	t.RunEndUnix = t.end()
 	t.RunStartUnix = stats.Or(run.RunStartUnix, t.RunEndUnix)
 	t.WarmupEndUnix = stats.Or(run.WarmupEndUnix, t.RunEndUnix)
 	t.SteadyEndUnix = stats.Or(run.SteadyEndUnix, max(t.WarmupEndUnix, t.RunEndUnix))
@@ -132,5 +110,11 @@ func (t *tally) describeWindows() {
 	// With only some of a run's shards, the same GPUs served load that is missing here.
 	if gpus := run.Settings.GPUs; gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
+	}
+}
+
+func countIf(counter *int, applies bool) {
+	if applies {
+		*counter++
 	}
 }

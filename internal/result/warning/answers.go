@@ -58,7 +58,7 @@ func (f *facts) usageCorrected() string {
 }
 
 func (f *facts) toolsIgnored() string {
-	if f.Run.Settings.Tools == 0 || f.Answers.Count == 0 || f.Answers.WithTools > 0 {
+	if f.Run.Settings.Tools == 0 || f.Successes() == 0 || f.Answers.WithTools > 0 {
 		return ""
 	}
 	return "The server counts no tokens for the tools, so its chat template or a gateway leaves them out. Prompts still have their planned length, but do not share the tools as a prefix."
@@ -66,7 +66,7 @@ func (f *facts) toolsIgnored() string {
 
 func (f *facts) workerUnnamed() string {
 	header := f.Run.Settings.WorkerHeader
-	if header == "" || f.Answers.Count == 0 || f.Answers.NamedWorker > 0 {
+	if header == "" || f.Successes() == 0 || f.Answers.NamedWorker > 0 {
 		return ""
 	}
 	return fmt.Sprintf("No answer had the header %s, so no worker is named. Check --worker-header against the router's answers.", header)

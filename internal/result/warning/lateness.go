@@ -30,28 +30,28 @@ func (f *facts) clientLimited() string {
 // delayHarm ends the sentence that says how late the client ran with what that
 // distorted. It returns "" if that was too little to show, or the kernel's times have kept it out of the figures.
 func (f *facts) delayHarm(delay, lag float64) string {
-	t, inTTFT := &f.Answers.Timing, f.DistortsTTFT(delay)
+	timing, inTTFT := &f.Answers.Timing, f.DistortsTTFT(delay)
 	var harms []string
 	if share := f.StalledShare(); f.LosesMuchLoad(share) {
 		harms = append(harms, fmt.Sprintf("sessions waited for it about %.0f%% of the time, so requests/s, tokens/s and goodput are wrong", 100*share))
 	}
 	add := func(requests int, harm string) {
-		if 100*requests > t.Count { // enough to reach a p99
-			harms = append(harms, fmt.Sprintf("%d of %d requests %s", requests, t.Count, harm))
+		if 100*requests > f.Completed.Steady { // enough to reach a p99
+			harms = append(harms, fmt.Sprintf("%d of %d requests %s", requests, f.Completed.Steady, harm))
 		}
 	}
-	kernelTimed := 10*t.KernelTimed > 9*t.Count
+	kernelTimed := 10*timing.KernelTimed > 9*f.Completed.Steady
 	switch {
 	case !kernelTimed && inTTFT:
 		harms = append(harms, "that delay is part of the latencies")
 	case !kernelTimed && f.DistortsITL(delay):
 		harms = append(harms, "that delay is part of ITL and TPOT")
 	case inTTFT:
-		add(t.SlowToSend, "were slow to connect or upload, which is in their TTFT")
-		add(t.LateFirstToken, "had their first token read together with later ones, which is in their TTFT")
+		add(timing.SlowToSend, "were slow to connect or upload, which is in their TTFT")
+		add(timing.LateFirstToken, "had their first token read together with later ones, which is in their TTFT")
 		fallthrough
 	case f.DistortsITL(delay):
-		add(t.Merged, "had tokens that were read late, which distorts their ITL and may distort their TPOT")
+		add(timing.Merged, "had tokens that were read late, which distorts their ITL and may distort their TPOT")
 	}
 	if inTTFT && f.DistortsTTFT(lag) && !Has(f.Run.Warnings, StartedLate) {
 		harms = append(harms, fmt.Sprintf("requests left up to %s late (p99), so the server did not get the planned load", units.Seconds(lag)))
