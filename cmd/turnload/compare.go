@@ -73,7 +73,7 @@ func (f *compareFlags) run(cmd *cobra.Command, a, b []string) error {
 	if cmd.Flags().Changed("max-regression") {
 		table.ApplyGate(float64(f.maxRegression))
 	}
-	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
+	report.PrintWarnings(cmd.ErrOrStderr(), table.Warnings)
 	if err := f.print(cmd, table); err != nil {
 		return err
 	}

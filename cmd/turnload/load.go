@@ -70,7 +70,7 @@ func conclude(cmd *cobra.Command, result *run.Result, err error, asJSON bool) er
 		printErr = report.Print(cmd.OutOrStdout(), result.Result)
 	}
 	fmt.Fprintln(cmd.ErrOrStderr())
-	report.PrintWarnings(cmd.ErrOrStderr(), summary)
+	report.PrintWarnings(cmd.ErrOrStderr(), summary.Warnings)
 	if printErr != nil {
 		printErr = fmt.Errorf("the summary is in %s, but could not be printed: %w", result.Dir, printErr)
 	} else if err == nil {

@@ -139,7 +139,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || written == nil {
 		return usage(err)
 	}
-	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary)
+	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary.Warnings)
 	err = errors.Join(err, f.print(cmd, written), f.exportAIPerf(cmd, run, written.Summary.Simulated))
 	if err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Report:", run.Path(folder.ReportFile))

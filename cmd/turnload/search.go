@@ -52,7 +52,7 @@ func printSearch(cmd *cobra.Command, result *capacity.Search, asJSON bool) (err 
 	} else {
 		err = report.PrintSearch(cmd.OutOrStdout(), result)
 	}
-	report.PrintSearchWarnings(cmd.ErrOrStderr(), result)
+	report.PrintWarnings(cmd.ErrOrStderr(), result.Warnings())
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))
 	return err
 }

@@ -91,7 +91,7 @@ func printSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON boo
 	} else {
 		err = report.PrintCells(cmd.OutOrStdout(), table)
 	}
-	report.PrintCellWarnings(cmd.ErrOrStderr(), table)
+	report.PrintWarnings(cmd.ErrOrStderr(), table.Warnings)
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(dir, sweep.PageFile))
 	return err
 }

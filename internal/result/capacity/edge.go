@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/stat"
 )
 
 // An Edge is what all trials together say of the level at which a typical window
@@ -132,24 +134,16 @@ func paceNear(trials []Trial, level float64) float64 {
 
 // Quantile returns the level that the edge is below with the given probability.
 func (e *Edge) Quantile(probability float64) float64 {
-	return quantiles(e.points, probability)[0]
+	return quantile(e.points, probability)
 }
 
-func quantiles(points []point, probabilities ...float64) (levels []float64) {
-	points = slices.SortedFunc(slices.Values(points), func(a, b point) int { return cmp.Compare(a.level, b.level) })
-	total := 0.0
+func quantile(points []point, probability float64) float64 {
+	var levels, weights []float64
 	for _, p := range points {
-		total += p.weight
+		levels, weights = append(levels, p.level), append(weights, p.weight)
 	}
-	below, i := points[0].weight, 0
-	for _, probability := range probabilities {
-		for below < probability*total && i+1 < len(points) {
-			i++
-			below += points[i].weight
-		}
-		levels = append(levels, points[i].level)
-	}
-	return levels
+	stat.SortWeighted(levels, weights)
+	return stat.Quantile(probability, stat.Empirical, levels, weights)
 }
 
 // LongRun returns the level that the server holds in the long run, with a 90% interval.
@@ -168,10 +162,10 @@ func (e *Edge) LongRun(swing float64) (low, estimate, high float64) {
 		}
 		points[i].level += shift
 	}
-	levels := quantiles(points, 0.05, 0.5, 0.95)
+	low, estimate, high = quantile(points, 0.05), quantile(points, 0.5), quantile(points, 0.95)
 	// No short trial shows how long an overload lasts, so the shift is itself unsure.
 	unsure := z90 * math.Hypot(0.02, 0.4*math.Sqrt(spread))
-	return levels[1] - math.Hypot(levels[1]-levels[0], unsure), levels[1], levels[1] + math.Hypot(levels[2]-levels[1], unsure)
+	return estimate - math.Hypot(estimate-low, unsure), estimate, estimate + math.Hypot(high-estimate, unsure)
 }
 
 // headroom returns the mean level, relative to the edge, at which exactly the allowed

@@ -30,7 +30,7 @@ type Search struct {
 	Low      *float64 `json:"low"`
 	High     *float64 `json:"high"`
 	// FailValue is the easiest value at which a trial failed, and PassValue the
-	// hardest short of that at which one passed. The rates repeat them under Rate.
+	// hardest short of that at which one passed. A search of the rate repeats them as PassRate and FailRate.
 	PassValue *float64 `json:"pass_value"`
 	FailValue *float64 `json:"fail_value"`
 	PassRate  *float64 `json:"pass_rate"`
@@ -68,14 +68,14 @@ type Load struct {
 
 // A Trial is one run of a search. Its Folder is within the search's.
 type Trial struct {
-	// Value is that of the setting which the search varies. Rate is 0 under Concurrency.
+	// Value is that of the setting which the search varies. Rate is 0 if that is the concurrency.
 	Value   float64 `json:"value"`
 	Rate    float64 `json:"rate"`
 	Seed    int64   `json:"seed"`
 	Verdict Verdict `json:"verdict"`
 	Reason  string  `json:"reason"`
 	Folder  string  `json:"folder"`
-	// WorkersUsed is how many got a request, under Workers.
+	// WorkersUsed is how many got a request, if the search varies the workers.
 	WorkersUsed int `json:"workers_used,omitempty"`
 	Load
 
@@ -109,18 +109,15 @@ func (s *Search) Passed() *Trial { return s.trialAt(s.PassValue, Pass) }
 func (s *Search) Failed() *Trial { return s.trialAt(s.FailValue, Fail) }
 
 // TooFew returns the last trial that met its targets on too few requests, if there is one.
-func (s *Search) TooFew() *Trial {
-	for i, t := range slices.Backward(s.Trials) {
-		if t.TooFew {
-			return &s.Trials[i]
-		}
-	}
-	return nil
-}
+func (s *Search) TooFew() *Trial { return s.lastTrial(func(t Trial) bool { return t.TooFew }) }
 
 func (s *Search) trialAt(value *float64, verdict Verdict) *Trial {
+	return s.lastTrial(func(t Trial) bool { return value != nil && t.Value == *value && t.Verdict == verdict })
+}
+
+func (s *Search) lastTrial(matches func(Trial) bool) *Trial {
 	for i, t := range slices.Backward(s.Trials) {
-		if value != nil && t.Value == *value && t.Verdict == verdict {
+		if matches(t) {
 			return &s.Trials[i]
 		}
 	}

@@ -29,9 +29,9 @@ func best(sides []Side) *Best {
 	}
 	// Attainment counts failures too, but cannot tell cells apart in which nearly all requests meet the SLO.
 	key, sign := "ttft_stats_s.p90", 1.0
-	slo := ranked[0].Runs[0].Targets
-	sameSLO := !slices.ContainsFunc(ranked, func(s Side) bool { return s.Runs[0].Targets.SLO != slo.SLO })
-	if slo.HasSLO() && sameSLO && slices.ContainsFunc(ranked, func(s Side) bool { return s.Metrics["slo_attainment"].Mean < 0.99 }) {
+	targets := ranked[0].Runs[0].Targets
+	sameSLO := !slices.ContainsFunc(ranked, func(s Side) bool { return s.Runs[0].Targets.SLO != targets.SLO })
+	if targets.HasSLO() && sameSLO && slices.ContainsFunc(ranked, func(s Side) bool { return s.Metrics["slo_attainment"].Mean < 0.99 }) {
 		key, sign = "slo_attainment", -1
 	}
 	ranked = slices.DeleteFunc(ranked, func(s Side) bool { return s.Metrics[key].Runs < len(s.Runs) })

@@ -213,20 +213,11 @@ func perSecond(value func(*request) float64) func(*blockedRun) estimator {
 	}
 }
 
-func quotient(part, whole estimator) estimator {
-	return func(d *draw) float64 { return part(d) / whole(d) }
-}
-
-func attainment(run *blockedRun) estimator {
-	return quotient(
-		sum(&run.byPair, func(r *request) float64 { return one(r.metSLO) }),
-		sum(&run.byPair, func(*request) float64 { return 1 }))
-}
-
-func hitRatio(run *blockedRun) estimator {
-	return quotient(
-		sum(&run.byPair, func(r *request) float64 { return float64(r.cached) }),
-		sum(&run.byPair, func(r *request) float64 { return float64(r.input) }))
+func ratio(part, whole func(*request) float64) func(*blockedRun) estimator {
+	return func(run *blockedRun) estimator {
+		parts, wholes := sum(&run.byPair, part), sum(&run.byPair, whole)
+		return func(d *draw) float64 { return parts(d) / wholes(d) }
+	}
 }
 
 // percentile finds a draw's order statistics by bisection, so that a resample

@@ -35,6 +35,8 @@ type Table struct {
 	RunsLeft int `json:"runs_left,omitempty"`
 	// Gate is set by ApplyGate.
 	Gate *Gate `json:"-"`
+	// Warnings has each code once a cell, in the words of its first run to have it.
+	Warnings []folder.Warning `json:"-"`
 }
 
 // A Side is a cell with its figures.
@@ -53,7 +55,8 @@ type Side struct {
 	Versus      *Comparison `json:"versus_first"`
 	NotCompared string      `json:"not_compared,omitempty"`
 
-	Runs []*Run `json:"-"`
+	Runs     []*Run `json:"-"`
+	warnings []folder.Warning
 }
 
 // FallsShort reports whether a run of the side has not shown that it meets its targets.
@@ -76,7 +79,7 @@ type Run struct {
 	requests []request
 }
 
-// doubt returns why a run says nothing of its set-up, and what to change. It is "" if it is.
+// doubt returns why a run says nothing of its set-up, and what to change. It is "" for a sound run.
 func (r *Run) doubt() string {
 	switch s := r.Summary; {
 	case s.Interrupted:
@@ -129,10 +132,12 @@ func Cells(cells []Cell) *Table {
 }
 
 func newTable(sides []Side) *Table {
-	simulated := func(s Side) bool {
-		return slices.ContainsFunc(s.Runs, func(r *Run) bool { return r.Summary.Simulated })
+	t := &Table{Cells: sides, Settings: differing(sides)}
+	for _, side := range sides {
+		t.Simulated = t.Simulated || slices.ContainsFunc(side.Runs, func(r *Run) bool { return r.Summary.Simulated })
+		t.Warnings = append(t.Warnings, side.warnings...)
 	}
-	return &Table{Simulated: slices.ContainsFunc(sides, simulated), Cells: sides, Settings: differing(sides)}
+	return t
 }
 
 // load returns a side with the runs that could be read, also with an error.
@@ -178,6 +183,7 @@ func (s *Side) add(dir string) error {
 	for _, warning := range run.Summary.Warnings {
 		if !slices.Contains(s.Warnings, warning.Code) {
 			s.Warnings = append(s.Warnings, warning.Code)
+			s.warnings = append(s.warnings, folder.Warning{Code: warning.Code, Message: dir + ": " + warning.Message})
 		}
 	}
 	return nil

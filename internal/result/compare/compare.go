@@ -241,14 +241,11 @@ func biasedVerdict(a, b []*Run) Verdict {
 }
 
 func notes(a, b []*Run) []string {
-	notes := []string{}
-	differs := func(of func(*Run) string) bool {
-		return slices.ContainsFunc(slices.Concat(a, b), func(r *Run) bool { return of(r) != of(a[0]) })
-	}
-	if differs(func(r *Run) string { return fmt.Sprint(r.Summary.Simulated) }) {
+	notes, all := []string{}, slices.Concat(a, b)
+	if slices.ContainsFunc(all, func(r *Run) bool { return r.Summary.Simulated != a[0].Summary.Simulated }) {
 		notes = append(notes, "Some runs are simulated and some are not.")
 	}
-	if differs(func(r *Run) string { return r.API }) {
+	if slices.ContainsFunc(all, func(r *Run) bool { return r.API != a[0].API }) {
 		notes = append(notes, "The runs used different APIs, so their prompts differ.")
 	}
 	if biasedVerdict(a, b) != "" {
@@ -266,11 +263,11 @@ func notes(a, b []*Run) []string {
 
 // Explain says in a sentence or two what the intervals do and do not cover.
 func (c *Comparison) Explain() string {
-	if c.Method == Blocks {
+	switch c.Method {
+	case Blocks:
 		return fmt.Sprintf("95%% intervals from blocks of time, with %s paired. One run a side cannot show how a server drifts between runs; "+
 			"%.0f%% is allowed for that. Repeat each side three times to measure it.", units.Counted(*c.PairedRequests, "request"), 100*drift)
-	}
-	if c.Method == PairedRepeats {
+	case PairedRepeats:
 		return "95% intervals from the spread between blocks of time and between repeats, paired by seed."
 	}
 	return "95% intervals from the spread between repeats."

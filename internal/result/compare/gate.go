@@ -119,10 +119,9 @@ func (c *Comparison) unboundedFigure(limit float64) (doubt string) {
 		case f.isRare:
 		case d.beyond(limit, -f.better**d.Difference):
 			doubt, furthest = fmt.Sprintf("%s, which may be noise; %s", d.describe(&f), remedy), math.Inf(1)
+		case math.IsInf(furthest, 1): // what follows is a lesser doubt than the one found
 		case d.Low == nil:
-			if !math.IsInf(furthest, 1) {
-				doubt, furthest = fmt.Sprintf("the runs have too few data to bound %s; use a longer --duration, or %s", f.Key, remedy), math.Inf(1)
-			}
+			doubt, furthest = fmt.Sprintf("the runs have too few data to bound %s; use a longer --duration, or %s", f.Key, remedy), math.Inf(1)
 		case d.beyond(limit, d.worst) && d.worst / *d.A > furthest:
 			furthest = d.worst / *d.A
 			doubt = fmt.Sprintf("the noise leaves room for %s to be %.0f%% worse; %s, or allow that much", f.Key, math.Ceil(100*furthest), remedy)

@@ -12,8 +12,6 @@ import (
 // on. The variance is NaN where the data are too few.
 type noise struct{ variance, freedom float64 }
 
-func unknownNoise() noise { return noise{variance: math.NaN()} }
-
 func (n noise) known() bool { return !math.IsNaN(n.variance) && !math.IsInf(n.variance, 0) }
 
 func (n noise) times(factor float64) noise { return noise{factor * n.variance, n.freedom} }
@@ -116,7 +114,7 @@ func pairedEstimate(f *Figure, groups []group, pair noise) estimate {
 
 // unpairedEstimate is Welch's. A side with one run is taken to vary as the other does.
 func unpairedEstimate(as, bs []float64) estimate {
-	e := estimate{centre: stat.Mean(bs, nil) - stat.Mean(as, nil), withinRuns: unknownNoise()}
+	e := estimate{centre: stat.Mean(bs, nil) - stat.Mean(as, nil), withinRuns: noise{variance: math.NaN()}}
 	ofOneRun := func(values []float64) noise { return noise{stat.Variance(values, nil), float64(len(values) - 1)} }
 	if len(as) < len(bs) {
 		as, bs = bs, as

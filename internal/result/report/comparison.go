@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/compare"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -15,13 +14,12 @@ import (
 func PrintComparison(stdout io.Writer, t *compare.Table) error {
 	var s screen
 	for _, side := range t.Cells {
-		s.paragraph(side.Name+": ", strings.Join(slices.Concat(side.Dirs, bracketed(labelsOf(side))), " "))
+		s.paragraph(side.Name+": ", joinKnown(" ", strings.Join(side.Dirs, " "), bracketed(labelsOf(side))))
 	}
 	versus := t.Cells[1].Versus
 	s.paragraph("", "Settings that differ: "+describeSettings(t)+".")
 	s.blank()
 	s.table(differenceTable(t.Cells[0], t.Cells[1]))
-	s.blank()
 	s.paragraph("", strings.Join(append([]string{versus.Explain()}, versus.Notes...), " "))
 	s.blank()
 	text, _ := conclusion(t.Cells[0], t.Cells[1])
@@ -41,7 +39,6 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 	}
 	for _, cells := range cellsTables(t) {
 		s.table(cells)
-		s.blank()
 	}
 	s.paragraph("", cellsKey(t))
 	s.blank()
@@ -51,25 +48,6 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 		s.paragraph("* ", sentence)
 	}
 	return s.flush(stdout)
-}
-
-// PrintCellWarnings writes the warnings of the compared runs for a terminal.
-func PrintCellWarnings(stderr io.Writer, t *compare.Table) { printWarnings(stderr, cellWarnings(t)) }
-
-// cellWarnings gives each code once a cell, as its first run to have it words it.
-func cellWarnings(t *compare.Table) (warnings []folder.Warning) {
-	for _, side := range t.Cells {
-		said := make(map[string]bool)
-		for _, run := range side.Runs {
-			for _, w := range run.Summary.Warnings {
-				if !said[w.Code] {
-					said[w.Code] = true
-					warnings = append(warnings, folder.Warning{Code: w.Code, Message: run.Dir + ": " + w.Message})
-				}
-			}
-		}
-	}
-	return warnings
 }
 
 func labelsOf(sides ...compare.Side) (words []string) {

@@ -154,7 +154,7 @@ func cellsFacts(t *compare.Table) []fact {
 // warningsTable has one row for each code, in the words of the first run to have it.
 func warningsTable(cells *compare.Table) *table {
 	t := &table{Head: []string{"Warning", "set-ups", "in the first of them"}, Words: map[int]bool{1: true, 2: true}}
-	for _, warning := range cellWarnings(cells) {
+	for _, warning := range cells.Warnings {
 		if slices.ContainsFunc(t.Rows, func(row []cell) bool { return row[0].Text == warning.Code }) {
 			continue
 		}

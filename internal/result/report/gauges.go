@@ -24,8 +24,6 @@ type gauge struct {
 
 type reading struct{ at, value float64 }
 
-func readingTime(r reading) float64 { return r.at }
-
 // add keeps a reading if it has a value and is of the run's time. They come in order.
 func (g *gauge) add(at, value, end float64) {
 	// The closing reading is of a run that has stopped.
@@ -62,7 +60,7 @@ func (g *gauge) line(grids []grid) series {
 	s := series{Name: g.name, Colour: g.colour}
 	for _, level := range grids {
 		var values bucketValues
-		for _, readings := range intoBuckets(level, g.readings, readingTime) {
+		for _, readings := range intoBuckets(level, g.readings, func(r reading) float64 { return r.at }) {
 			sum, peak := 0.0, math.NaN()
 			for i, r := range readings {
 				if sum += r.value; i == 0 || r.value > peak {
@@ -108,21 +106,18 @@ func (t *timeline) workerGauges(workers []*analysis.Gauges, value func(analysis.
 // it and else from scrapes. Of many, it keeps those with the highest sum, and says so.
 func (t *timeline) busiest(value func(analysis.Reading) float32) (gauges []*analysis.Gauges, note string) {
 	sums := make(map[*analysis.Gauges]float64)
-	for _, scraped := range []bool{false, true} {
-		for _, g := range t.run.Gauges {
-			known := false
-			for _, reading := range g.Readings {
-				if v := float64(value(reading)); g.Scraped == scraped && !math.IsNaN(v) {
-					sums[g], known = sums[g]+v, true
-				}
-			}
-			if known {
-				gauges = append(gauges, g)
+	for _, g := range t.run.Gauges {
+		for _, reading := range g.Readings {
+			if v := float64(value(reading)); !math.IsNaN(v) {
+				sums[g] += v
 			}
 		}
-		if gauges != nil {
-			break
+		if _, hasValue := sums[g]; hasValue {
+			gauges = append(gauges, g)
 		}
+	}
+	if scraped := func(g *analysis.Gauges) bool { return g.Scraped }; stats.Count(gauges, scraped) < len(gauges) {
+		gauges = slices.DeleteFunc(gauges, scraped)
 	}
 	if len(gauges) <= maxLines {
 		return gauges, ""

@@ -71,23 +71,15 @@ func (p panel) withNote(note string) panel {
 	return p
 }
 
+// asset returns a file of assets as the type that tells the template how to escape it.
+func asset[T ~string](name string) (T, error) {
+	data, err := assets.ReadFile("assets/" + name)
+	return T(data), err
+}
+
 func (p *page) write(w io.Writer) error {
-	asset := func(name string) (string, error) {
-		data, err := assets.ReadFile("assets/" + name)
-		return string(data), err
-	}
-	layout, err := template.New("page.html").Funcs(template.FuncMap{
-		"plain": plain,
-		"text":  asset,
-		"style": func(name string) (template.CSS, error) {
-			text, err := asset(name)
-			return template.CSS(text), err
-		},
-		"script": func(name string) (template.JS, error) {
-			text, err := asset(name)
-			return template.JS(text), err
-		},
-	}).ParseFS(assets, "assets/page.html")
+	functions := template.FuncMap{"plain": plain, "text": asset[string], "style": asset[template.CSS], "script": asset[template.JS]}
+	layout, err := template.New("page.html").Funcs(functions).ParseFS(assets, "assets/page.html")
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,10 @@
 package report
 
 import (
+	"fmt"
+	"io"
+
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 )
 
@@ -11,3 +15,45 @@ type runView struct{ *verdict.Result }
 
 // WritePage writes the page of a run that has an analysis, whole or not at all.
 func WritePage(path string, r *verdict.Result) error { return runView{r}.page().save(path) }
+
+// Print writes the summary of a run for a terminal. The findings come last.
+func Print(stdout io.Writer, result *verdict.Result) error {
+	r := runView{result}
+	var s screen
+	s.paragraph("", joinKnown(" ", workloadTitle(&r.Run.Manifest), bracketed(r.Summary.Labels())))
+	s.blank()
+	s.table(windowsTable(r.Summary))
+	if r.Summary.Attempted.Steady > 0 {
+		s.table(latencyTable(&r.Summary.Windows.Steady))
+	}
+	if len(r.Summary.Stages) > 0 {
+		s.table(r.stagesTable())
+	}
+	for _, f := range r.facts() {
+		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)
+	}
+	switch v := r.Summary.Verdict; {
+	case v.State == verdict.Missed:
+		for _, sentence := range r.Summary.Missed {
+			s.paragraph("  MISSED      ", sentence)
+		}
+	// A whole run without targets needs no line.
+	case v.State != verdict.NoVerdict || r.Summary.Stop != "":
+		s.paragraph("  Verdict     ", v.Text)
+	}
+	if r.Analysis != nil {
+		s.blank()
+		for _, sentence := range r.Analysis.Findings {
+			s.paragraph("* ", sentence)
+		}
+	}
+	return s.flush(stdout)
+}
+
+// PrintWarnings writes warnings for a terminal.
+func PrintWarnings(stderr io.Writer, warnings []folder.Warning) {
+	for _, warning := range warnings {
+		// Unwrapped, so that a log can be searched for a message.
+		fmt.Fprintf(stderr, "warning: %s: %s\n", plain(warning.Code), plain(warning.Message))
+	}
+}

@@ -75,7 +75,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	run := hostileRun(t, 1)
 	result := write(t, run)
 	var out bytes.Buffer
-	PrintWarnings(&out, result.Summary)
+	PrintWarnings(&out, result.Summary.Warnings)
 	if err := Print(&out, result.Result); err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
@@ -39,19 +38,19 @@ func (r runView) page() *page {
 	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
-	time, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)
+	charts, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", panel{Wide: true, Table: r.stagesTable(), Note: stagesNote})
 	add(r.Summary.Successes() > 0, "Over time",
-		time.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), time.loadPanel(), time.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), time.ratePanel())
-	add(sent && r.Summary.Successes() == 0, "Over time", time.loadPanel(), time.ratePanel())
+		charts.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), charts.loadPanel(), charts.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), charts.ratePanel())
+	add(sent && r.Summary.Successes() == 0, "Over time", charts.loadPanel(), charts.ratePanel())
 	slow := []panel{r.causesPanel(), r.firstTokenPanel()}
 	if len(r.listedSlow()) > 0 {
-		slow = append(slow, r.slowestPanel(time))
+		slow = append(slow, r.slowestPanel(charts))
 	}
 	add(succeeded, "Slow requests", slow...)
-	add(sent, "Sessions", r.sessionsPanel(time))
-	add(succeeded, "Workers", append(r.workersPanels(), time.poolPanel(), time.queuePanel())...)
-	add(succeeded, "Prefix cache", time.hitsPanel(r.Analysis.Analysis), r.reusePanel(), time.poolUsePanel(), r.idlePanel())
+	add(sent, "Sessions", r.sessionsPanel(charts))
+	add(succeeded, "Workers", append(r.workersPanels(), charts.poolPanel(), charts.queuePanel())...)
+	add(succeeded, "Prefix cache", charts.hitsPanel(r.Analysis.Analysis), r.reusePanel(), charts.poolUsePanel(), r.idlePanel())
 	add(succeeded, "Latency",
 		r.distributionPanel("TTFT", analysis.TTFT, slo.TTFTS), r.distributionPanel("TPOT", analysis.TPOT, slo.TPOTS),
 		r.scatterPanel(), panel{Title: "In the steady window", Table: latencyTable(&r.Summary.Windows.Steady)})
@@ -66,18 +65,6 @@ func (r runView) requestsPanels() []panel {
 		panels = append(panels, panel{Title: "Throughput", Wide: true, Table: throughputTable(r.Summary), Note: "Input tokens include the cached ones."})
 	}
 	return append(panels, r.errorsPanel())
-}
-
-func throughputTable(s *verdict.Summary) *table {
-	t := &table{Head: []string{"Steady window", "live sessions", "requests/s", "input tokens/s", "output tokens/s", "goodput tokens/s"}}
-	add := func(name string, load summary.Throughput) {
-		t.add(name, number(load.LiveSessions), number(load.RequestsPerS), number(load.InputTokensPerS), number(load.OutputTokensPerS), number(load.GoodputTokensPerS))
-	}
-	add("In all", s.Throughput(1))
-	if s.PerGPU != nil {
-		add(fmt.Sprintf("Per GPU, of %d", s.PerGPU.GPUs), s.PerGPU.Throughput)
-	}
-	return t
 }
 
 // showVerdict returns the line and the tone of a run's verdict.
@@ -125,7 +112,7 @@ func (r runView) tiles() []tile {
 	tiles := []tile{
 		{"TTFT p90", seconds(w.TTFT.P90), "p50 " + seconds(w.TTFT.P50) + " · p99 " + seconds(w.TTFT.P99)},
 		{"TPOT p90", seconds(w.TPOT.P90), "p50 " + seconds(w.TPOT.P50) + " · p99 " + seconds(w.TPOT.P99)},
-		{"Cache hit ratio", percent(r.hitRatio()), r.ExpectedHits() + " expected"},
+		{"Cache hit ratio", percent(r.Analysis.HitRatio), r.ExpectedHits() + " expected"},
 		{"Output tokens/s", number(w.OutputTokensPerS), output},
 		{"Live sessions", number(r.Summary.MeanLiveSessions), live},
 	}
@@ -134,8 +121,6 @@ func (r runView) tiles() []tile {
 	}
 	return append(tiles, tile{"Errors", units.Count(w.ErrorCount), "of " + units.Counted(w.RequestCount, "request")})
 }
-
-func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
 
 func (r runView) causesPanel() panel {
 	slow := &r.Analysis.SlowRequests
@@ -147,11 +132,8 @@ func (r runView) causesPanel() panel {
 		return p
 	}
 	for _, cause := range slow.Ranked() {
-		count, class := slow.Causes[cause], ""
-		if cause == analysis.Unknown {
-			class = "neutral"
-		}
-		p.Bars = append(p.Bars, bar{causeName(cause), units.Count(count), class, 100 * share(int64(count), int64(slow.Count))})
+		count, class := slow.Causes[cause], when(cause == analysis.Unknown, "neutral")
+		p.Bars = append(p.Bars, bar{causeName(cause), units.Count(count), class, 100 * (float64(count) / float64(slow.Count))})
 	}
 	if i := r.Analysis.Interference; r.Analysis.InterferenceIndex != nil {
 		p.Note = fmt.Sprintf("Interference index %s: TPOT p90 was %s for the %s that overlapped another's prefill, and %s for the other %s.",
@@ -178,25 +160,25 @@ func causeName(cause analysis.Cause) string {
 }
 
 func (r runView) reusePanel() panel {
-	p, u := panel{Title: "Where the prompt tokens went", Missing: noHits}, r.Analysis.Reuse
-	if u == nil {
+	p, reuse := panel{Title: "Where the prompt tokens went", Missing: noHits}, r.Analysis.Reuse
+	if reuse == nil {
 		return p
 	}
 	add := func(label, class string, tokens int64) {
-		part := share(tokens, u.Total())
+		part := stats.Or(stats.Ratio(tokens, reuse.Total()), 0)
 		p.Bars = append(p.Bars, bar{label, units.Percent(part), class, 100 * part})
 	}
-	add("Cached: the session's history", "cached", u.CachedOwn)
-	add("Cached: shared with others", "cached", u.CachedShared)
-	add("Lost: on another worker", "lost", u.LostMoved-u.LostReplies)
+	add("Cached: the session's history", "cached", reuse.CachedOwn)
+	add("Cached: shared with others", "cached", reuse.CachedShared)
+	add("Lost: on another worker", "lost", reuse.LostMoved-reuse.LostReplies)
 	if r.Analysis.Disaggregated {
-		add("Lost: reply on a decode worker", "lost", u.LostReplies)
+		add("Lost: reply on a decode worker", "lost", reuse.LostReplies)
 	}
-	add("Lost: evicted", "lost", u.LostEvicted)
-	add("Lost: cause not shown", "lost", u.LostUnattributed)
-	add("Lost: rounding to blocks", "neutral", u.LostRounding)
-	add("New", "neutral", u.New)
-	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(u.Total()))
+	add("Lost: evicted", "lost", reuse.LostEvicted)
+	add("Lost: cause not shown", "lost", reuse.LostUnattributed)
+	add("Lost: rounding to blocks", "neutral", reuse.LostRounding)
+	add("New", "neutral", reuse.New)
+	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(reuse.Total()))
 	if tiers := tiersFact(r.Analysis.HitsByTier); tiers != "" {
 		p.Note += " By the workers' counters: " + tiers + "."
 	}
@@ -247,19 +229,6 @@ func hotspot(a *analysis.Analysis) string {
 		return number(a.HotspotIndex)
 	}
 	return fmt.Sprintf("%s (90%% interval %s to %s)", number(a.HotspotIndex), units.Number(a.HotspotInterval.Low), units.Number(a.HotspotInterval.High))
-}
-
-func workersTable(kind string, workers []analysis.Worker) *table {
-	t := &table{Head: []string{kind, "requests", "share", "errors", "input tokens", "share of prefill", "output tokens", "hit ratio", "expected", "TTFT p50", "TTFT p90", "TPOT p90", "latency p90"}}
-	for _, w := range workers[:min(maxWorkers, len(workers))] {
-		t.add(workerName(w.Name), units.Count(w.RequestCount), percent(w.RequestShare), units.Count(w.ErrorCount),
-			units.Count(w.TotalInputTokens), percent(w.PrefillShare), units.Count(w.TotalOutputTokens),
-			percent(w.HitRatio), percent(w.ExpectedHitRatio), seconds(w.TTFT.P50), seconds(w.TTFT.P90), seconds(w.TPOT.P90), seconds(w.Latency.P90))
-	}
-	if len(workers) > maxWorkers {
-		t.add(fmt.Sprintf("and %d more in analysis.json", len(workers)-maxWorkers))
-	}
-	return t
 }
 
 func (r runView) errorsPanel() panel {

@@ -17,19 +17,13 @@ func PrintSearch(stdout io.Writer, result *capacity.Search) error {
 	search := searchView{result}
 	var s screen
 	s.table(search.table())
-	s.blank()
 	s.paragraph("", "Targets: "+search.targets()+".")
 	text, _ := search.conclusion()
-	s.paragraph("", strings.Join(append(bracketed(search.labels()), text), " "))
+	s.paragraph("", joinKnown(" ", bracketed(search.labels()), text))
 	for _, finding := range search.findings() {
 		s.paragraph("* ", finding)
 	}
 	return s.flush(stdout)
-}
-
-// PrintSearchWarnings writes the warnings of a search for a terminal.
-func PrintSearchWarnings(stderr io.Writer, result *capacity.Search) {
-	printWarnings(stderr, result.Warnings())
 }
 
 func (s searchView) labels() (labels []string) {
@@ -118,13 +112,7 @@ func (s searchView) findings() (findings []string) {
 		}
 		findings = append(findings, "The estimate allows the load at which "+failed.Folder+" failed. "+why)
 	}
-	unjudged := 0
-	for _, trial := range s.Trials {
-		if trial.Verdict == capacity.None {
-			unjudged++
-		}
-	}
-	if unjudged > 0 {
+	if unjudged := stats.Count(s.Trials, func(t capacity.Trial) bool { return t.Verdict == capacity.None }); unjudged > 0 {
 		findings = append(findings, "The estimate and the charts leave out "+units.Counted(unjudged, "trial")+" without a verdict.")
 	}
 	return findings

@@ -13,19 +13,6 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// joinKnown joins the parts that are not empty.
-func joinKnown(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
-}
-
-// when returns text if a condition holds.
-func when(holds bool, text string) string {
-	if !holds {
-		return ""
-	}
-	return text
-}
-
 func (r runView) subtitle() string {
 	if r.Run.Settings.Virtual {
 		return "In virtual time"
@@ -117,4 +104,28 @@ func shellLine(words []string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+func workloadName(trace string) string {
+	if trace == "built-in" {
+		return "the built-in workload"
+	}
+	return trace
+}
+
+func workloadTitle(m *folder.Manifest) string {
+	name := workloadName(m.Trace.Name)
+	title := "Replay of " + name
+	if m.Command == setup.SRR {
+		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
+		if len(m.Settings.Stages) > 1 {
+			title += fmt.Sprintf(", the mean of %d stages", len(m.Settings.Stages))
+		}
+	} else if m.Settings.Concurrency > 0 {
+		title += fmt.Sprintf(", %s at a time", units.Counted(m.Settings.Concurrency, "session"))
+	}
+	if m.Shard != nil {
+		title += fmt.Sprintf(", shard %d/%d", m.Shard.Index, m.Shard.Count)
+	}
+	return plain(title)
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -95,6 +96,7 @@ func (t *table) mark(column int, tone, link string) {
 // IsText reports whether a column holds words.
 func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
 
+// table writes a table, and a blank line after it.
 func (s *screen) table(t *table) {
 	lined := units.Table{Rows: [][]string{t.Head}}
 	for _, row := range t.Rows {
@@ -111,5 +113,27 @@ func (s *screen) table(t *table) {
 		}
 		lined.Columns = append(lined.Columns, column)
 	}
-	s.text.WriteString(lined.String())
+	s.text.WriteString(lined.String() + "\n")
+}
+
+// joinKnown joins the parts that are not empty.
+func joinKnown(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// when returns text if a condition holds.
+func when(holds bool, text string) string {
+	if !holds {
+		return ""
+	}
+	return text
+}
+
+func seconds(x *float64) string { return units.Maybe(units.Seconds, x) }
+func percent(x *float64) string { return units.Maybe(units.Percent, x) }
+func number(x *float64) string  { return units.Maybe(units.Number, x) }
+
+// bracketed spells labels as in "[simulated] [interrupted]".
+func bracketed(labels []string) string {
+	return when(len(labels) > 0, "["+strings.Join(labels, "] [")+"]")
 }

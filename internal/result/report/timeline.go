@@ -109,15 +109,6 @@ func (t *timeline) line(name string, colour int, figure bucketFigure) series {
 	return requestLine(name, colour, requestGrids(t.grids, len(t.run.Requests)), t.run.Requests, figure)
 }
 
-func count(requests []*analysis.Request, counts func(*analysis.Request) bool) (n int) {
-	for _, r := range requests {
-		if counts(r) {
-			n++
-		}
-	}
-	return n
-}
-
 func isSuccess(r *analysis.Request) bool { return r.OK }
 func isSent(*analysis.Request) bool      { return true }
 
@@ -127,7 +118,7 @@ func (t *timeline) requestChart(y axis, counted string, counts func(*analysis.Re
 	c.Counted = counted
 	for i := range c.Levels {
 		for _, bucket := range intoBuckets(c.Levels[i].grid, t.run.Requests, dispatch) {
-			c.Levels[i].Counts = append(c.Levels[i].Counts, count(bucket, counts))
+			c.Levels[i].Counts = append(c.Levels[i].Counts, stats.Count(bucket, counts))
 		}
 	}
 	return c
@@ -158,7 +149,7 @@ func (t *timeline) latencyPanel(name string, figure func(*analysis.Request) floa
 func (t *timeline) ratePanel() panel {
 	rate := func(name string, colour int, counts func(*analysis.Request) bool) series {
 		return t.line(name, colour, func(requests []*analysis.Request, seconds float64) float64 {
-			return float64(count(requests, counts)) / seconds
+			return float64(stats.Count(requests, counts)) / seconds
 		})
 	}
 	failed := func(r *analysis.Request) bool { return r.Failed }

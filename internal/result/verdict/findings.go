@@ -226,19 +226,19 @@ func (r *Result) ExpectedHits() string {
 }
 
 func (r *Result) reuseFinding() finding {
-	expected := r.ExpectedHits()
+	expected, reuse := r.ExpectedHits(), r.Analysis.Reuse
 	switch {
 	case r.Summary.Completed.Steady == 0:
 		return finding{}
 	case r.Analysis.HitRatio == nil:
 		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but the run has no data on how much of it the cache served.", expected)}
-	case r.Analysis.Reuse == nil:
+	case reuse == nil:
 		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*r.Analysis.HitRatio), expected)}
 	}
 	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
 	// What a loss costs is the prefill that it adds.
-	lost, needed := float64(r.Analysis.Reuse.Lost()), float64(r.Analysis.Reuse.New+r.Analysis.Reuse.LostRounding)
-	if rounding := float64(r.Analysis.Reuse.LostRounding) / (lost + needed); rounding > 0.1 && r.Analysis.Reuse.LostRounding > r.Analysis.Reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
+	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding)
+	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
 		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
 			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}
 	}
@@ -256,36 +256,36 @@ func (r *Result) describeLosses() string {
 		tokens       int64
 		what, advice string
 	}
-	u := r.Analysis.Reuse
-	moved := loss{u.LostMoved - u.LostReplies, "turns went to a worker that did not have their prefix", ": look at the routing"}
+	reuse := r.Analysis.Reuse
+	moved := loss{reuse.LostMoved - reuse.LostReplies, "turns went to a worker that did not have their prefix", ": look at the routing"}
 	if len(r.Analysis.Outages) > 0 {
 		moved.advice = ", as some must when a worker is down"
 	} else if r.ranksOfOneServer() {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", ": look at the routing among the server's data-parallel ranks"}
 	}
-	evicted := loss{u.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
+	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
 	if idle, all := r.Analysis.Scraped.IdlePrefillers, r.Analysis.Scraped.Prefillers; 4*idle >= all && 0 < idle && idle < all && len(r.Analysis.Outages) == 0 {
 		evicted.advice = fmt.Sprintf(", while %d of the %d workers got no request: look at the routing", idle, all)
 	}
 	losses := []loss{
 		moved,
 		evicted,
-		{u.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
-		{u.LostUnattributed, "of something that the records do not show", ""},
+		{reuse.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
+		{reuse.LostUnattributed, "of something that the records do not show", ""},
 	}
 	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
 	first, second := losses[0], losses[1]
-	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(u.Lost()) }
+	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(reuse.Lost()) }
 	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
-	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(u.LostReplies, u.LostUnattributed) && len(r.Analysis.Outages) == 0
+	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(reuse.LostReplies, reuse.LostUnattributed) && len(r.Analysis.Outages) == 0
 	switch {
 	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
 		return both + moved.advice + " first, since a context that moves takes room in several caches"
-	case first.tokens == u.LostUnattributed && r.Analysis.NoCacheShown:
+	case first.tokens == reuse.LostUnattributed && r.Analysis.NoCacheShown:
 		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe"
-	case first.tokens == u.LostUnattributed && r.Analysis.Scraped.HasRanks:
+	case first.tokens == reuse.LostUnattributed && r.Analysis.Scraped.HasRanks:
 		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
-	case first.tokens == u.LostUnattributed && r.Analysis.Workers == nil:
+	case first.tokens == reuse.LostUnattributed && r.Analysis.Workers == nil:
 		return "and without the worker's name (--worker-header or --breakdown) routing cannot be told from eviction"
 	case first.tokens >= 2*second.tokens:
 		return "mostly because " + first.what + first.advice
@@ -327,9 +327,10 @@ func (r *Result) interferenceFinding() finding {
 	if index < 1.2 {
 		return finding{}
 	}
-	share := float64(r.Analysis.Interference.Overlapped.Count) / float64(r.Analysis.Interference.Overlapped.Count+r.Analysis.Interference.Clean.Count)
+	overlapped, clean := r.Analysis.Interference.Overlapped.Count, r.Analysis.Interference.Clean.Count
+	share := float64(overlapped) / float64(overlapped+clean)
 	return finding{share * (1 - 1/index), fmt.Sprintf("Prefills slow decoding: the %s that overlapped one had %s times the TPOT p90 of the %s that did not.",
-		units.Counted(r.Analysis.Interference.Overlapped.Count, "request"), units.Number(index), units.Count(r.Analysis.Interference.Clean.Count))}
+		units.Counted(overlapped, "request"), units.Number(index), units.Count(clean))}
 }
 
 // DescribeErrors spells the errors of a window by kind, and those of HTTP by status.

@@ -154,13 +154,13 @@ func (f *facts) stoppedEarly() string {
 }
 
 func (f *facts) recordsUnreadable() string {
-	if f.UnreadableRecords == 0 && f.UnreadableSamples > 0 {
+	switch {
+	case f.UnreadableRecords > 0:
+		return fmt.Sprintf("Lines of the records that could not be read, and are left out of all figures: %d. The first: %v.", f.UnreadableRecords, f.FirstUnreadable)
+	case f.UnreadableSamples > 0:
 		return fmt.Sprintf("Lines of %s that could not be read: %d. Live sessions and the client's lateness come from the other lines.", folder.SamplesFile, f.UnreadableSamples)
 	}
-	if f.UnreadableRecords == 0 {
-		return ""
-	}
-	return fmt.Sprintf("Lines of the records that could not be read, and are left out of all figures: %d. The first: %v.", f.UnreadableRecords, f.FirstUnreadable)
+	return ""
 }
 
 // mostFailed reports a run whose failures leave no room for other advice.

@@ -2,146 +2,23 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
-	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
-	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
-// Print writes the summary of a run for a terminal. The findings come last.
-func Print(stdout io.Writer, result *verdict.Result) error {
-	r := runView{result}
-	var s screen
-	s.paragraph("", strings.Join(append([]string{workloadTitle(&r.Run.Manifest)}, bracketed(r.Summary.Labels())...), " "))
-	s.blank()
-	s.table(windowsTable(r.Summary))
-	s.blank()
-	if r.Summary.Attempted.Steady > 0 {
-		s.table(latencyTable(&r.Summary.Windows.Steady))
-		s.blank()
-	}
-	if len(r.Summary.Stages) > 0 {
-		s.table(r.stagesTable())
-		s.blank()
-	}
-	for _, f := range r.facts() {
-		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)
-	}
-	switch v := r.Summary.Verdict; {
-	case v.State == verdict.Missed:
-		for _, sentence := range r.Summary.Missed {
-			s.paragraph("  MISSED      ", sentence)
-		}
-	// A whole run without targets needs no line.
-	case v.State != verdict.NoVerdict || r.Summary.Stop != "":
-		s.paragraph("  Verdict     ", v.Text)
-	}
-	if r.Analysis != nil {
-		s.blank()
-		for _, sentence := range r.Analysis.Findings {
-			s.paragraph("* ", sentence)
-		}
-	}
-	return s.flush(stdout)
-}
-
-// PrintWarnings writes the warnings of a run for a terminal.
-func PrintWarnings(stderr io.Writer, s *verdict.Summary) { printWarnings(stderr, s.Warnings) }
-
-func printWarnings(stderr io.Writer, warnings []folder.Warning) {
-	var s screen
-	for _, warning := range warnings {
-		// Unwrapped, so that a log can be searched for a message.
-		s.text.WriteString("warning: " + plain(warning.Code) + ": " + plain(warning.Message) + "\n")
-	}
-	_ = s.flush(stderr) // there is nowhere left to report that
-}
-
-func workloadName(trace string) string {
-	if trace == "built-in" {
-		return "the built-in workload"
-	}
-	return trace
-}
-
-func workloadTitle(m *folder.Manifest) string {
-	name := workloadName(m.Trace.Name)
-	title := "Replay of " + name
-	if m.Command == setup.SRR {
-		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
-		if len(m.Settings.Stages) > 1 {
-			title += fmt.Sprintf(", the mean of %d stages", len(m.Settings.Stages))
-		}
-	} else if m.Settings.Concurrency > 0 {
-		title += fmt.Sprintf(", %s at a time", units.Counted(m.Settings.Concurrency, "session"))
-	}
-	if m.Shard != nil {
-		title += fmt.Sprintf(", shard %d/%d", m.Shard.Index, m.Shard.Count)
-	}
-	return plain(title)
-}
-
-func bracketed(words []string) []string {
-	for i := range words {
-		words[i] = "[" + words[i] + "]"
-	}
-	return words
-}
-
-func windowsTable(s *verdict.Summary) *table {
-	t := &table{Head: []string{"Window", "length", "attempted", "completed", "errored", "cancelled", "skipped"}}
-	add := func(name metrics.Window, w *metrics.Summary) {
-		if name == metrics.Steady || w.WallClockS > 0 || w.RequestCount+w.SkippedCount > 0 {
-			t.add(string(name), units.Length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
-				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount))
-		}
-	}
-	if s.PrimingErrors > 0 {
-		t.add("priming", units.Unknown, units.Unknown, units.Unknown, units.Count(s.PrimingErrors), units.Unknown, units.Unknown)
-	}
-	add(metrics.Warmup, &s.Windows.Warmup)
-	add(metrics.Steady, &s.Windows.Steady)
-	add(metrics.Drain, &s.Windows.Drain)
-	return t
-}
-
-func latencyTable(w *metrics.Summary) *table {
-	t := &table{Head: []string{"Steady window", "mean", "p50", "p90", "p99", "max"}}
-	add := func(name string, s metrics.Stats) {
-		t.add(name, seconds(s.Mean), seconds(s.P50), seconds(s.P90), seconds(s.P99), seconds(s.Max))
-	}
-	add("TTFT", w.TTFT)
-	// Without reasoning the first answer token is the first token.
-	if w.FirstAnswer.Count > 0 && stats.Or(w.FirstAnswer.Mean, 0) != stats.Or(w.TTFT.Mean, 0) {
-		add("First answer", w.FirstAnswer)
-	}
-	add("TPOT", w.TPOT)
-	if w.ITL.Count > 0 {
-		add("ITL", w.ITL)
-	}
-	add("Latency", w.Latency)
-	add("Dispatch lag", w.DispatchLag)
-	return t
-}
-
-func seconds(x *float64) string { return units.Maybe(units.Seconds, x) }
-func percent(x *float64) string { return units.Maybe(units.Percent, x) }
-func number(x *float64) string  { return units.Maybe(units.Number, x) }
-
 // A fact is one labelled line of a summary.
 type fact struct{ Name, Text string }
 
 func (r runView) facts() []fact {
-	// An empty analysis stands in for one that failed.
-	steady, a := &r.Summary.Windows.Steady, &analysis.Analysis{}
+	steady := &r.Summary.Windows.Steady
+	a := &analysis.Analysis{HitRatio: steady.PrefixCacheHitRatio} // in place of one that failed
 	if r.Analysis != nil {
 		a = r.Analysis.Analysis
 	}
@@ -150,7 +27,7 @@ func (r runView) facts() []fact {
 		{"Throughput", describeRates(r.Summary.Throughput(1))},
 		{"Per GPU", perGPUFact(r.Summary.PerGPU)},
 		{"Sessions", r.sessionsFact()},
-		{"Cache", when(steady.SuccessCount > 0, r.cacheFact(stats.Or(a.CacheSource, analysis.FromUsage)))},
+		{"Cache", when(steady.SuccessCount > 0, r.cacheFact(a))},
 		{"Tiers", tiersFact(a.HitsByTier)},
 		{"Blocks", blockFact(a)},
 		{"First token", firstTokenFact(a.FirstToken)},
@@ -181,19 +58,12 @@ func (r runView) sessionsFact() string {
 		when(r.Analysis != nil && r.Analysis.Sequentiality.Violations == 0, "all turns in sequence"))
 }
 
-func (r runView) hitRatio() *float64 {
-	if r.Analysis == nil {
-		return r.Summary.Windows.Steady.PrefixCacheHitRatio
-	}
-	return r.Analysis.HitRatio
-}
-
-func (r runView) cacheFact(source analysis.CacheSource) string {
-	if r.hitRatio() == nil {
+func (r runView) cacheFact(a *analysis.Analysis) string {
+	if a.HitRatio == nil {
 		return "hit ratio unknown, " + r.ExpectedHits() + " expected"
 	}
-	by := map[analysis.CacheSource]string{analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters"}[source]
-	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(r.hitRatio()), by, r.ExpectedHits())
+	by := map[analysis.CacheSource]string{analysis.FromBreakdown: " on the prefill workers", analysis.FromMetrics: " by the workers' counters"}
+	return fmt.Sprintf("%s hit ratio%s, %s expected", percent(a.HitRatio), by[stats.Or(a.CacheSource, analysis.FromUsage)], r.ExpectedHits())
 }
 
 func workersFact(a *analysis.Analysis) string {
