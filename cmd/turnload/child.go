@@ -1,16 +1,21 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"os"
+	"os/signal"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/setup"
 )
 
@@ -19,6 +24,28 @@ const anyLocalPort = "127.0.0.1:0"
 
 // childBodyMemory keeps a run's own proxy from refusing the run's load, which would count against the workers.
 const childBodyMemory = 64 << 30
+
+// registerSupervised adds the hidden flag that has a server behave as a run's child does.
+func registerSupervised(flags *pflag.FlagSet, supervised *bool) {
+	flags.BoolVar(supervised, "supervised", false, "ignore Ctrl-C, say nothing, and stop when standard input closes")
+	flags.Lookup("supervised").Hidden = true
+}
+
+// supervise returns the context whose end stops a server, and where that says what is no failure.
+// A supervised server outlives Ctrl-C, so that its parent can finish its records, and
+// stops when its standard input closes, so that it never outlives its parent.
+func supervise(cmd *cobra.Command, supervised bool) (ctx context.Context, notices io.Writer) {
+	if !supervised {
+		return cmd.Context(), cmd.ErrOrStderr()
+	}
+	signal.Ignore(os.Interrupt)
+	ctx, cancel := context.WithCancel(cmd.Context())
+	go func() {
+		defer cancel()
+		_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // an error means the parent is gone, too
+	}()
+	return ctx, io.Discard
+}
 
 // newChildCommand returns the command by which a run starts its own cluster.
 func newChildCommand() *cobra.Command {
@@ -35,7 +62,7 @@ func newChildCommand() *cobra.Command {
 			switch {
 			case spec.Cluster.Simulator != nil:
 				config := sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir, Proxy: proxy.Serving{BodyMemory: childBodyMemory}}
-				return runSim(cmd, config, supervision{on: true})
+				return runSim(cmd, config, true)
 			case spec.Cluster.Real != nil:
 				return runChildProxy(cmd, spec)
 			}
@@ -55,9 +82,9 @@ func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {
 	if err != nil {
 		return err
 	}
-	flags := proxyFlags{serving: servingFlags{listen: anyLocalPort}, supervision: supervision{on: true}}
+	flags := proxyFlags{config: config, listen: anyLocalPort, supervised: true}
 	if spec.LogDir != "" {
-		flags.log = filepath.Join(spec.LogDir, folder.BreakdownFile)
+		flags.log = filepath.Join(spec.LogDir, schema.BreakdownFile)
 	}
-	return runProxy(cmd, &flags, config)
+	return runProxy(cmd, &flags)
 }

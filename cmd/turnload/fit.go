@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -21,16 +20,8 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// fitFlags say what to fit, and what is known of it.
-type fitFlags struct {
-	server, known setup.Setup
-	out           string
-	duration      time.Duration
-	where         []string
-}
-
 func newFitCommand() *cobra.Command {
-	var f fitFlags
+	var o fit.Options
 	cmd := &cobra.Command{
 		Use:   "fit [RUN | TABLE.csv] -o PROFILE",
 		Short: "Fit the simulator to one real worker, for predictions with --engine-profile",
@@ -46,27 +37,33 @@ Any flag of 'turnload sim' that describes a worker is a known fact, and goes int
   turnload fit published.csv --where model=llama-8b,tp=2 --num-gpu-blocks-override 60000 -o h100.yaml
   turnload srr --virtual --engine-profile h100.yaml --workers 64 --rate 0.5 --duration 8h`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: f.run,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.Inputs, o.DurationGiven = args, cmd.Flags().Changed("duration")
+			if err := o.Resolve(os.Getenv); err != nil {
+				return usage(err)
+			}
+			return runFit(cmd, &o)
+		},
 	}
-	f.register(cmd.Flags())
+	registerFit(cmd.Flags(), &o)
 	showHeadings(cmd)
 	return cmd
 }
 
-func (f *fitFlags) register(set *pflag.FlagSet) {
-	set.StringVarP(&f.out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
-	set.StringSliceVar(&f.where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
+func registerFit(set *pflag.FlagSet, o *fit.Options) {
+	set.StringVarP(&o.Out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
+	set.StringSliceVar(&o.Where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
 	setHeading(set.Lookup("out"), "Files")
 	setHeading(set.Lookup("where"), "Files")
 
-	f.server, f.known = setup.New(setup.Fit), setup.New(setup.Worker)
-	addSetupFlags(set, &f.server, "tools", "session-header", "echo-header", "worker-header")
+	o.Server, o.Known = setup.New(setup.Fit), setup.New(setup.Worker)
+	addSetupFlags(set, &o.Server, "tools", "session-header", "echo-header", "worker-header")
 	set.Lookup("endpoint").Usage = "`URL` of one idle worker"
 	set.Lookup("scrape").Usage = "`URL` of its Prometheus metrics, if they are not at its own /metrics"
-	set.DurationVar(&f.duration, "duration", 5*time.Minute, "about how long to send load")
+	set.DurationVar(&o.Duration, "duration", 5*time.Minute, "about how long to send load")
 	setHeading(set.Lookup("duration"), "Server")
 
-	addSetupFlags(set, &f.known)
+	addSetupFlags(set, &o.Known)
 	shown := []string{"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token"}
 	for _, field := range setup.Worker.Fields() {
 		flag := set.Lookup(setup.Worker.Flag(field))
@@ -75,27 +72,13 @@ func (f *fitFlags) register(set *pflag.FlagSet) {
 	}
 }
 
-func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
-	if err := f.check(cmd.Flags(), args); err != nil {
-		return usage(err)
-	}
-	var measured *fit.Measurement
-	var err error
-	switch {
-	case len(args) == 0:
-		measured, err = f.measure(cmd)
-	case isFolder(args[0]):
-		measured, err = unlessStopped(cmd.Context(), func() (*fit.Measurement, error) { return fit.FromRun(args[0]) })
-		err = usage(err)
-	default:
-		measured, err = fit.FromTable(args[0], f.where)
-		err = usage(err)
-	}
+func runFit(cmd *cobra.Command, o *fit.Options) error {
+	measured, err := measure(cmd, o)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Fitting %s.\n", measured.Source)
-	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, &f.known) })
+	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, &o.Known) })
 	if cmd.Context().Err() != nil {
 		return err
 	} else if err != nil {
@@ -104,7 +87,7 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 
 	// What was measured is shown first, so that it outlives a file that cannot be written.
 	table := cmd.OutOrStdout()
-	if f.out == "-" {
+	if o.Out == "-" {
 		table = cmd.ErrOrStderr()
 	}
 	fitted := profile.Profile{Settings: result.Worker.ProfileSettings(), Fit: result.Fit}
@@ -112,49 +95,28 @@ func (f *fitFlags) run(cmd *cobra.Command, args []string) error {
 	for _, note := range result.Notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
-	return errors.Join(err, files.Create(cmd.Context(), f.out, fitted.Write))
+	return errors.Join(err, files.Create(cmd.Context(), o.Out, fitted.Write))
 }
 
-func (f *fitFlags) check(set *pflag.FlagSet, args []string) error {
-	switch {
-	case f.server.IsGiven("endpoint") == (len(args) > 0):
-		return errors.New("give one of --endpoint URL, a run folder and a CSV table")
-	case len(f.where) > 0 && (len(args) == 0 || isFolder(args[0])):
-		return errors.New("--where is for a table")
-	case f.out == "":
-		return errors.New("give -o FILE for the engine profile")
-	case isFolder(f.out) || !isFolder(filepath.Dir(f.out)):
-		return fmt.Errorf("-o %s must name a file in a folder that exists", f.out)
-	case len(args) > 0 && files.Same(args[0], f.out):
-		return fmt.Errorf("-o %s would replace the table", f.out)
-	case len(args) > 0 && (len(f.server.Given) > 0 || set.Changed("duration")):
-		return fmt.Errorf("--%s is for a fit with --endpoint", append(f.server.Given, "duration")[0])
+func measure(cmd *cobra.Command, o *fit.Options) (*fit.Measurement, error) {
+	if len(o.Inputs) > 0 {
+		measured, err := unlessStopped(cmd.Context(), o.ReadInput)
+		return measured, usage(err)
 	}
-	return errors.Join(inRange(set, "duration", f.duration, time.Second, 24*time.Hour), f.known.Resolve(os.Getenv))
-}
-
-func (f *fitFlags) measure(cmd *cobra.Command) (*fit.Measurement, error) {
-	server := &f.server
-	if err := server.Resolve(os.Getenv); err != nil {
-		return nil, usage(err)
-	}
-	if len(server.Endpoints) > 1 || len(server.Scrape) > 1 {
-		return nil, usagef("fit takes one worker: one --endpoint, and at most one --scrape")
-	}
-	connection, err := run.Connect(cmd.Context(), &server.Settings, "", cmd.ErrOrStderr())
+	connection, err := run.Connect(cmd.Context(), &o.Server.Settings, "", cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}
 	options := fit.WorkerOptions{
 		Discovery: connection.Discovery,
-		Metrics:   server.MetricsPages()[0],
-		Duration:  f.duration,
+		Metrics:   o.Server.MetricsPages()[0],
+		Duration:  o.Duration,
 		Progress:  func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) },
 	}
-	if f.known.IsGiven("num-gpu-blocks-override") {
-		options.PoolTokens = f.known.Cluster.Simulator.Engine.PoolTokens()
+	if o.Known.IsGiven("num-gpu-blocks-override") {
+		options.PoolTokens = o.Known.Cluster.Simulator.Engine.PoolTokens()
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], f.duration)
+	fmt.Fprintf(cmd.ErrOrStderr(), "Measuring %s for about %v. It must have no other load.\n", connection.Endpoints[0], o.Duration)
 	for _, note := range connection.Notes {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Note: %s.\n", note)
 	}

@@ -1,34 +1,20 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/record"
 	"github.com/turnload/turnload/internal/ingest/recording"
-	"github.com/turnload/turnload/internal/wire/serve"
-	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-type recordFlags struct {
-	upstream, output, keyFile string
-	serving                   servingFlags
-}
-
 func newRecordCommand() *cobra.Command {
-	var flags recordFlags
+	var options record.Options
+	var listen string
 	cmd := &cobra.Command{
 		Use:   "record --upstream URL -o FILE",
 		Short: "Record agents' traffic as a trace that holds no text",
@@ -43,32 +29,34 @@ It may be rotated at any time; SIGHUP reopens it.`,
 		Example: `  turnload record --upstream http://127.0.0.1:8000 -o traffic.jsonl
   turnload trace stats traffic.jsonl`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return runRecord(cmd, &flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runRecord(cmd, &options, listen) },
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.StringVar(&flags.upstream, "upstream", "", "the server's `URL`")
-	set.StringVarP(&flags.output, "out", "o", "", "add the rows to `FILE`")
-	set.StringVar(&flags.keyFile, "key-file", "", "read the hashes' key from `FILE`, or make it there (default turnload/record.key in the user's configuration folder)")
-	flags.serving.register(cmd, "127.0.0.1:9400", 1<<30)
+	set.StringVar(&options.URL, "upstream", "", "the server's `URL`")
+	set.StringVarP(&options.Out, "out", "o", "", "add the rows to `FILE`")
+	set.StringVar(&options.KeyFile, "key-file", "", "read the hashes' key from `FILE`, or make it there (default turnload/record.key in the user's configuration folder)")
+	set.StringVar(&listen, "listen", "127.0.0.1:9400", listenHelp)
+	registerServing(set, &options.Serving, 1<<30)
 	return cmd
 }
 
-func runRecord(cmd *cobra.Command, flags *recordFlags) error {
-	tap, err := flags.tap(cmd.Flags())
+func runRecord(cmd *cobra.Command, options *record.Options, listen string) error {
+	notices := cmd.ErrOrStderr()
+	tap, err := options.Tap(os.Getenv)
 	if err != nil {
 		return usage(err)
 	}
-	tap.Notify = func(message string) { fmt.Fprintln(cmd.ErrOrStderr(), "turnload record:", message) }
-	listener, err := flags.serving.open()
+	tap.Notify = func(message string) { fmt.Fprintln(notices, "turnload record:", message) }
+	listener, err := takePort(listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if listensAt(listener, tap.Upstream) {
-		return usagef("--upstream is the recorder's own address; give the server's")
+	if err := tap.CheckListener(listener); err != nil {
+		return usage(err)
 	}
-	recorder, err := flags.openRecorder(cmd.ErrOrStderr(), tap.Notify)
+	recorder, err := options.Open(notices, tap.Notify)
 	if err != nil {
 		return usage(err)
 	}
@@ -76,62 +64,12 @@ func runRecord(cmd *cobra.Command, flags *recordFlags) error {
 	defer onHangup(recorder.Reopen)()
 
 	fmt.Fprintln(cmd.OutOrStdout(), listener.URL())
-	fmt.Fprintf(cmd.ErrOrStderr(), "Recording the traffic to %s.\n", tap.Upstream)
-	sayLent(cmd.ErrOrStderr(), tap.Key, tap.Upstream)
-	defer context.AfterFunc(cmd.Context(), func() { sayStopping(cmd.ErrOrStderr(), tap.Grace) })()
-	err = tap.Serve(cmd.Context(), listener)
-	err = errors.Join(err, recorder.Close())
-	printRecorded(cmd.ErrOrStderr(), recorder.Counts())
+	fmt.Fprintf(notices, "Recording the traffic to %s.\n", tap.Upstream)
+	sayLent(notices, tap.Key, tap.Upstream)
+	defer sayWhenStopping(cmd.Context(), notices, tap.Grace)()
+	err = errors.Join(tap.Serve(cmd.Context(), listener), recorder.Close())
+	printRecorded(notices, recorder.Counts())
 	return failed(err)
-}
-
-func (f *recordFlags) tap(set *pflag.FlagSet) (tap proxy.Tap, err error) {
-	switch {
-	case f.upstream == "" || f.output == "":
-		return tap, errors.New("give --upstream URL and -o FILE")
-	case f.output == "-":
-		return tap, errors.New("-o needs a file: standard output is for the recorder's URL")
-	case slices.Contains([]string{".gz", ".zst"}, strings.ToLower(filepath.Ext(f.output))):
-		return tap, errors.New("-o: a recording is written uncompressed, so that a kill loses no row; compress it afterwards")
-	}
-	tap.Upstream, err = transport.ParseEndpoint(f.upstream)
-	if err != nil {
-		return tap, fmt.Errorf("--upstream: %w", err)
-	}
-	tap.Serving, err = f.serving.parse(set)
-	return tap, err
-}
-
-// listensAt reports whether a request to the upstream would plainly come back to the listener.
-func listensAt(listener *serve.Listener, upstream transport.Endpoint) bool {
-	port := ":" + strconv.Itoa(listener.Port())
-	own, err := url.Parse(listener.URL())
-	return err == nil && (upstream.Host == own.Host || (upstream.Host == "localhost"+port && own.Host == "127.0.0.1"+port))
-}
-
-func (f *recordFlags) openRecorder(stderr io.Writer, notify func(string)) (*record.Recorder, error) {
-	if f.keyFile == "" {
-		folder, err := os.UserConfigDir()
-		if err != nil {
-			return nil, fmt.Errorf("there is no place for the key (%w); give --key-file", err)
-		}
-		f.keyFile = filepath.Join(folder, "turnload", "record.key")
-	}
-	key, created, err := record.LoadKey(f.keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("--key-file: %w", err)
-	}
-	if created {
-		fmt.Fprintf(stderr, "Made a key in %s. Keep it for a restart, and do not share it with the recording.\n", f.keyFile)
-	}
-	recorder, err := record.Open(f.output, key, notify)
-	if errors.Is(err, record.ErrOtherKey) {
-		return nil, fmt.Errorf("-o: %w; give that key with --key-file, or choose a new file", err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("-o: %w", err)
-	}
-	return recorder, nil
 }
 
 func printRecorded(w io.Writer, counts record.Counts) {

@@ -54,7 +54,7 @@ page from the runs within, also if it was killed or is still going.`,
 			if len(args) == 2 && f.csv != "-" {
 				return usagef("report takes one folder; to set two side by side, use compare")
 			} else if len(args) == 2 {
-				if isFolder(args[1]) && !isFolder(args[0]) {
+				if files.IsFolder(args[1]) && !files.IsFolder(args[0]) {
 					args[0], args[1] = args[1], args[0]
 				}
 				f.csv = args[1]
@@ -126,7 +126,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 		return usagef("--engine-block must be at least 1")
 	case f.json && f.csv == "-":
 		return usagef("--json and --csv both write to standard output; give --csv a file")
-	case f.csv != "" && (isFolder(f.csv) || filepath.Ext(f.csv) == ".jsonl" || filepath.Ext(f.csv) == ".json"):
+	case f.csv != "" && (files.IsFolder(f.csv) || filepath.Ext(f.csv) == ".jsonl" || filepath.Ext(f.csv) == ".json"):
 		return usagef("--csv %s: name a file such as requests.csv", f.csv)
 	case f.aiperf != "" && aiperf.HoldsOwnRun(f.aiperf):
 		return usagef("--aiperf %s: that folder holds a run of AIPerf, whose records would be lost; name another", f.aiperf)
@@ -185,9 +185,4 @@ func (f *reportFlags) exportAIPerf(cmd *cobra.Command, run *folder.Run, simulate
 		return fmt.Errorf("--aiperf: %w", err)
 	}
 	return files.Create(cmd.Context(), filepath.Join(f.aiperf, aiperf.File), func(w io.Writer) error { return aiperf.Write(w, run, simulated) })
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

@@ -2,12 +2,12 @@ package main
 
 import (
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
@@ -22,12 +22,10 @@ func TestOnlyTheUpstreamsKeyIsLentAndThatIsSaid(t *testing.T) {
 		{variable: "hunter2\n", key: "hunter2", said: "Lending the key in $TURNLOAD_UPSTREAM_API_KEY to every caller"},
 		{user: url.UserPassword("u", "hunter3"), said: "Lending the credentials"},
 	} {
-		t.Setenv(upstreamKeyVariable, c.variable)
-		var flags servingFlags
-		var cmd cobra.Command
+		t.Setenv(proxy.KeyVariable, c.variable)
+		var serving proxy.Serving
 		var said strings.Builder
-		flags.register(&cmd, "0", 1<<20)
-		serving, err := flags.parse(cmd.Flags())
+		err := serving.Resolve(os.Getenv)
 		sayLent(&said, serving.Key, transport.Endpoint{User: c.user})
 		if err != nil || serving.Key != c.key || !strings.Contains(said.String(), c.said) || strings.Contains(said.String(), "hunter") {
 			t.Errorf("%+v: the key is %q, %v, and it says %q", c, serving.Key, err, said.String())

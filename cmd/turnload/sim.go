@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
@@ -19,9 +18,8 @@ import (
 
 func newSimCommand() *cobra.Command {
 	s := setup.New(setup.Sim)
-	var listen, logDir string
-	var serving proxy.Serving
-	var supervised supervision
+	var config sim.Config
+	var supervised bool
 	cmd := &cobra.Command{
 		Use:   "sim",
 		Short: "Serve simulated vLLM workers, for trying workloads and policies without GPUs",
@@ -41,21 +39,21 @@ prefill before decode. It runs until it is interrupted.`,
 			if err := s.Resolve(os.Getenv); err != nil {
 				return usage(err)
 			}
-			return runSim(cmd, sim.Config{Config: *s.Cluster, Listen: listen, LogDir: logDir, Proxy: serving}, supervised)
+			config.Config = *s.Cluster
+			return runSim(cmd, config, supervised)
 		},
 	}
 	set := cmd.Flags()
-	set.SortFlags = false
-	set.StringVar(&listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
-	set.StringVar(&logDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
-	registerExposeState(set, &serving.ExposeState)
+	set.StringVar(&config.Listen, "listen", "127.0.0.1:8000", "first address; the other servers take the next ports, or free ones for port 0")
+	set.StringVar(&config.LogDir, "log-dir", "", "folder for step logs, KV snapshots and the proxy's breakdown")
+	registerExposeState(set, &config.Proxy.ExposeState)
 	addSetupFlags(set, &s)
-	supervised.register(cmd)
+	registerSupervised(set, &supervised)
 	return cmd
 }
 
-func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error {
-	ctx := supervised.context(cmd)
+func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
+	ctx, notices := supervise(cmd, supervised)
 	config.Warn = func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "turnload sim:", err) }
 	cluster, err := sim.Open(config)
 	if errors.Is(err, serve.ErrAddress) {
@@ -64,11 +62,11 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised supervision) error
 		return err
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), strings.Join(cluster.URLs(), "\n"))
-	notes := log.New(supervised.notices(cmd), "", 0)
+	notes := log.New(notices, "", 0)
 	describeSim(notes, &config, cluster)
 	report, err := cluster.Serve(ctx)
 	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", units.Count(report.Steps), report.LatenessP99*1000)
-	if supervised.on {
+	if supervised {
 		_ = json.NewEncoder(cmd.OutOrStdout()).Encode(report) // a parent that was killed is not there to read it
 	}
 	return err

@@ -10,16 +10,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/transport"
 )
 
-// Access says who may use a proxy or a Tap, and with whose credentials.
-type Access struct {
-	// AllowedHosts is that of serve.Server.
-	AllowedHosts []string
-	// ExposeState has the state routes, which name every client's session, answer other machines too.
-	ExposeState bool
-	// Key, if set, is lent to the callers that bring none. One with a space is a whole Authorization, such as "Basic dTpw".
-	Key string
-}
-
 // These match a path as it is sent on, so that no other spelling can lead a server elsewhere.
 var (
 	modelPosts = regexp.MustCompile(`^(/v1)?/(completions|chat/completions|messages(/count_tokens)?|responses(/compact|/input_tokens)?|embeddings|tokenize|detokenize)$`)
@@ -38,31 +28,30 @@ func mayUseCredentials(call *serve.Call) bool {
 }
 
 // lendCredentials gives a request those of the server's URL, and the Key, if it may use them.
-func (a Access) lendCredentials(call *serve.Call, request *transport.Request) {
+func (s *Serving) lendCredentials(call *serve.Call, request *transport.Request) {
 	request.UseCredentials = mayUseCredentials(call)
-	if !request.UseCredentials || a.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
+	if !request.UseCredentials || s.Key == "" || call.Header("Authorization")+call.Header("X-Api-Key")+call.Header("Api-Key") != "" {
 		return
 	}
-	*request = withHeader(*request, "Authorization", a.authorization())
-	if strings.Contains(request.Route, "/messages") && a.authorization() != a.Key {
-		*request = withHeader(*request, "X-Api-Key", a.Key) // the only one that Anthropic reads
+	*request = withHeader(*request, "Authorization", s.authorization())
+	if strings.Contains(request.Route, "/messages") && s.authorization() != s.Key {
+		*request = withHeader(*request, "X-Api-Key", s.Key) // the only one that Anthropic reads
 	}
 }
 
-func (a Access) authorization() string {
-	if a.Key == "" || strings.Contains(a.Key, " ") {
-		return a.Key
+func (s *Serving) authorization() string {
+	if s.Key == "" || strings.Contains(s.Key, " ") {
+		return s.Key
 	}
-	return "Bearer " + a.Key
+	return "Bearer " + s.Key
 }
 
-// hidesState reports whether a request asks for a state route that it may not see.
-func (a Access) hidesState(call *serve.Call) bool {
-	return slices.Contains([]string{breakdownRoute, snapshotsRoute, StateRoute}, call.Path()) && !a.ExposeState && !call.IsLocal()
-}
-
-// refuseState answers such a request. It tells the size of the shadow cache's blocks, if any, which a run elsewhere checks.
-func refuseState(call *serve.Call, blockSize int) {
+// refuseState answers a request for a state route that its caller may not see, and reports whether it did.
+// It tells the size of the shadow cache's blocks, if any, which a run elsewhere checks.
+func (s *Serving) refuseState(call *serve.Call, blockSize int) bool {
+	if !slices.Contains([]string{breakdownRoute, snapshotsRoute, StateRoute}, call.Path()) || s.ExposeState || call.IsLocal() {
+		return false
+	}
 	type reason struct {
 		Message string `json:"message"`
 	}
@@ -71,4 +60,5 @@ func refuseState(call *serve.Call, blockSize int) {
 		BlockSize int    `json:"block_size,omitempty"`
 	}{reason{call.Path() + " answers loopback only, since the proxy's state names its clients' sessions; ask on its machine, or start it with --expose-state"}, blockSize})
 	call.Response.SetStatusCode(http.StatusForbidden)
+	return true
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -9,24 +8,8 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/model/route"
-	"github.com/turnload/turnload/internal/wire/serve"
 	"github.com/turnload/turnload/internal/wire/transport"
 )
-
-// Serving is what a proxy and a Tap are both told.
-type Serving struct {
-	Access
-	// MaxBody, BodyMemory and Grace are those of serve.Server.
-	MaxBody    int
-	BodyMemory int64
-	Grace      time.Duration
-	// TLS is for https servers; nil trusts the system's roots.
-	TLS *tls.Config
-}
-
-func (s Serving) server(handler func(*serve.Call), onShortage func(error)) serve.Server {
-	return serve.Server{Handler: handler, MaxBody: s.MaxBody, BodyMemory: s.BodyMemory, AllowedHosts: s.AllowedHosts, Grace: s.Grace, OnShortage: onShortage}
-}
 
 // A Config describes a proxy. It has either Workers, or Prefill and Decode.
 type Config struct {
@@ -53,33 +36,49 @@ type Config struct {
 
 // DefaultConfig returns the settings that hold unless a flag says otherwise, without workers.
 func DefaultConfig() Config {
-	return Config{Config: route.DefaultConfig().Resolved(), Notify: func(string) {}, hangTime: defaultHangTime, transferTime: defaultTransferTime}
+	return Config{Config: route.DefaultConfig(), Notify: func(string) {}, hangTime: defaultHangTime, transferTime: defaultTransferTime}
 }
 
 // NewConfig returns the proxy of a cluster whose workers are at urls, prefill before decode.
 func NewConfig(c cluster.Config, urls []string) (Config, error) {
 	config := DefaultConfig()
-	config.Config = c.Routing.Resolved()
+	config.Config = c.Routing
 	for i, url := range urls {
-		endpoint, err := transport.ParseEndpoint(url)
-		switch {
-		case err != nil:
+		if err := config.AddWorkers(c.Role(i), url); err != nil {
 			return config, err
-		case !c.Disaggregated():
-			config.Workers = append(config.Workers, endpoint)
-		case i < c.PrefillWorkers:
-			config.Prefill = append(config.Prefill, endpoint)
-		default:
-			config.Decode = append(config.Decode, endpoint)
 		}
 	}
 	return config, nil
 }
 
+// endpoints returns the list of the workers of each role.
+func (c *Config) endpoints() []*[]transport.Endpoint {
+	return []*[]transport.Endpoint{route.Colocated: &c.Workers, route.Prefill: &c.Prefill, route.Decode: &c.Decode}
+}
+
+// AddWorkers adds the workers at some URLs, which commas separate.
+func (c *Config) AddWorkers(role route.Role, list string) error {
+	urls, err := transport.SplitURLs(list)
+	if err != nil {
+		return err
+	}
+	workers := c.endpoints()[role]
+	for _, url := range urls {
+		endpoint, err := transport.ParseEndpoint(url)
+		if err != nil {
+			return err
+		}
+		*workers = append(*workers, endpoint)
+	}
+	return nil
+}
+
 // Validate reports a Config that describes no cluster, in the words of the command's flags.
-func (c Config) Validate() error {
+func (c *Config) Validate() error {
 	disaggregated := len(c.Prefill)+len(c.Decode) > 0
 	switch {
+	case len(c.Prefill) > 0 && c.Policy != "":
+		return errors.New("--policy chooses among --worker URLs; a disaggregated cluster is routed by --prefill-routing")
 	case disaggregated == (len(c.Workers) > 0):
 		return errors.New("give either --worker URL, or --prefill URL and --decode URL")
 	case c.Ranks < 0 || c.Ranks > maxRanks:
@@ -100,7 +99,7 @@ func (c Config) Validate() error {
 	return nil
 }
 
-func (c Config) bootstrapPort(prefillWorker int) int {
+func (c *Config) bootstrapPort(prefillWorker int) int {
 	if len(c.BootstrapPorts) == 0 {
 		return c.BootstrapPort
 	}

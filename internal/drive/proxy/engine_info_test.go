@@ -41,7 +41,7 @@ func TestShadowHasTheSizeOfTheWorkersCache(t *testing.T) {
 		w := newWorker(t, answerAtOnce).serve("/metrics", answerWith(200, c.metrics)).serve("/server_info", answerWith(200, c.info))
 		config := over(route.Unified, w)
 		config.Ranks, config.ShadowBlocks = c.ranks, c.given
-		cluster := newProxy(config, new(serve.Listener))
+		cluster := New(config, new(serve.Listener))
 		if err := cluster.readRanks(t.Context(), cluster.workers[0]); err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +61,7 @@ func TestACallersKeyServesOneReadingOfTheRanks(t *testing.T) {
 		shown.Add(1)
 		fmt.Fprint(w, `{"dp_size":3}`)
 	})
-	c := newProxy(over(route.Sticky, locked, newWorker(t, answerAtOnce)), new(serve.Listener))
+	c := New(over(route.Sticky, locked, newWorker(t, answerAtOnce)), new(serve.Listener))
 	read := func() { _ = c.readRanks(t.Context(), c.workers[0]) } // it fails without a key
 	read()
 	c.offerKey("Bearer k")

@@ -77,7 +77,7 @@ func (w *testWorker) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	w.script(response, r)
 }
 
-// page returns the script of a route that the proxy asks for on its own stats.
+// page returns the script of a route that the proxy asks for on its own.
 func (w *testWorker) page(path string) (script, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -155,7 +155,7 @@ func start(t testing.TB, config Config) *testProxy {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)
-	go func() { result <- Serve(ctx, listener, config) }()
+	go func() { result <- New(config, listener).Serve(ctx) }()
 	p := &testProxy{t, listener.URL(), sync.OnceValue(func() error {
 		http.DefaultClient.CloseIdleConnections()
 		cancel()

@@ -62,7 +62,7 @@ func perConnection(name, connection []byte) bool {
 }
 
 // upstreamRequest returns the client's request as a server is to get it. Its body is valid until the handler returns.
-func (a Access) upstreamRequest(call *serve.Call) transport.Request {
+func (s *Serving) upstreamRequest(call *serve.Call) transport.Request {
 	header, uri := &call.Request.Header, call.Request.URI()
 	request := transport.Request{
 		Method: string(header.Method()), Route: string(uri.PathOriginal()), Query: string(uri.QueryString()),
@@ -77,7 +77,7 @@ func (a Access) upstreamRequest(call *serve.Call) transport.Request {
 	if body := call.Request.Body(); len(body) > 0 || header.IsPost() || header.IsPut() {
 		request.Body = transport.Bytes(body)
 	}
-	a.lendCredentials(call, &request)
+	s.lendCredentials(call, &request)
 	return request
 }
 

@@ -28,7 +28,7 @@ const (
 
 // ready returns why no request can be served, if so, having first asked the
 // workers again: one may have come back since the last check.
-func (p *proxy) ready(ctx context.Context) error {
+func (p *Proxy) ready(ctx context.Context) error {
 	if p.router.Outage() == nil {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (p *proxy) ready(ctx context.Context) error {
 }
 
 // noteAnswer learns of a worker's health from how it answered a request to generate.
-func (p *proxy) noteAnswer(w *worker, status int) {
+func (p *Proxy) noteAnswer(w *worker, status int) {
 	w.answers.Add(1)
 	switch {
 	case status == http.StatusBadRequest:
@@ -56,7 +56,7 @@ func (p *proxy) noteAnswer(w *worker, status int) {
 	}
 }
 
-func (p *proxy) noteFailure(w *worker) {
+func (p *Proxy) noteFailure(w *worker) {
 	if failures := w.failures.Add(1); failures >= maxFailures {
 		w.restUntil.Store(new(time.Now().Add(restTime)))
 		p.failUnlessLast(w, fmt.Errorf("it failed %d requests in a row", failures))
@@ -73,7 +73,7 @@ func (w *worker) checkSoon() {
 }
 
 // setFault marks a worker as down or, given nil, as up again.
-func (p *proxy) setFault(w *worker, fault error) {
+func (p *Proxy) setFault(w *worker, fault error) {
 	switch toggled := p.router.Update(w.index, func(s *route.Server) { s.Fault = fault }); {
 	case toggled && fault != nil:
 		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
@@ -83,7 +83,7 @@ func (p *proxy) setFault(w *worker, fault error) {
 }
 
 // failUnlessLast marks a worker that still answers as down, unless no other could take its requests.
-func (p *proxy) failUnlessLast(w *worker, fault error) {
+func (p *Proxy) failUnlessLast(w *worker, fault error) {
 	if p.router.FailUnlessLast(w.index, fault) {
 		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
 	}
@@ -91,7 +91,7 @@ func (p *proxy) failUnlessLast(w *worker, fault error) {
 
 // startChecks asks the workers for their ranks, and then goes on checking in the
 // background until stop is called.
-func (p *proxy) startChecks(ctx context.Context) (stop func()) {
+func (p *Proxy) startChecks(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asked, watchers sync.WaitGroup
 	asked.Add(len(p.workers))
@@ -113,7 +113,7 @@ func (p *proxy) startChecks(ctx context.Context) (stop func()) {
 	}
 }
 
-func (p *proxy) watchWorker(ctx context.Context, w *worker) {
+func (p *Proxy) watchWorker(ctx context.Context, w *worker) {
 	ticks, wanted := time.Tick(checkInterval), w.checkWanted
 	for {
 		select {
@@ -129,7 +129,7 @@ func (p *proxy) watchWorker(ctx context.Context, w *worker) {
 	}
 }
 
-func (p *proxy) checkPeriodically(ctx context.Context, w *worker) {
+func (p *Proxy) checkPeriodically(ctx context.Context, w *worker) {
 	switch {
 	case p.router.Down(w.index):
 		w.key.Store(nil)
@@ -143,7 +143,7 @@ func (p *proxy) checkPeriodically(ctx context.Context, w *worker) {
 }
 
 // checkAfterFailure checks a worker that is up, after a request to it went wrong.
-func (p *proxy) checkAfterFailure(ctx context.Context, w *worker) {
+func (p *Proxy) checkAfterFailure(ctx context.Context, w *worker) {
 	if p.router.Down(w.index) {
 		return
 	}
@@ -161,7 +161,7 @@ func (p *proxy) checkAfterFailure(ctx context.Context, w *worker) {
 }
 
 // checkRecovery finds out whether a worker that is down, or new, can serve. During an outage it gets no rest.
-func (p *proxy) checkRecovery(ctx context.Context, w *worker, outage bool) {
+func (p *Proxy) checkRecovery(ctx context.Context, w *worker, outage bool) {
 	err := w.health(ctx, checkTimeout)
 	if transport.IsClientLimit(err) {
 		p.listener.CloseIdle()

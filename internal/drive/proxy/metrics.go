@@ -8,7 +8,7 @@ import (
 
 const metricPrefix = "turnload_proxy_"
 
-func (p *proxy) serveMetrics(call *serve.Call) {
+func (p *Proxy) serveMetrics(call *serve.Call) {
 	var page serve.Metrics
 	for _, w := range p.router.Workers() {
 		labels := serve.Labels{"idx": strconv.Itoa(w.Index), "url": w.URL}

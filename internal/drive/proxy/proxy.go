@@ -37,7 +37,8 @@ type State struct {
 	BlockSize int `json:"block_size,omitempty"`
 }
 
-type proxy struct {
+// A Proxy serves on one listener.
+type Proxy struct {
 	config  Config
 	workers []*worker
 	router  *route.Router
@@ -57,8 +58,10 @@ type proxy struct {
 	unpacking chan struct{}
 }
 
-func newProxy(config Config, listener *serve.Listener) *proxy {
-	p := &proxy{
+// New returns the proxy of a valid config.
+func New(config Config, listener *serve.Listener) *Proxy {
+	config.Config = config.Resolved()
+	p := &Proxy{
 		config: config, router: route.NewRouter(config.Config), sender: newSender(listener, config.Notify),
 		breakdown: newBreakdown(config.Log, config.Notify), stored: newStoredIndex(),
 		exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking),
@@ -71,37 +74,26 @@ func newProxy(config Config, listener *serve.Listener) *proxy {
 	return p
 }
 
-// Serve runs a proxy on a listener until ctx ends and the open requests have
-// finished or been cut. By then every row has been written to config.Log. A log
-// that cannot be written does not stop the proxy, and is its error at the end.
-func Serve(ctx context.Context, listener *serve.Listener, config Config) error {
-	if err := config.Validate(); err != nil {
-		listener.Close()
-		return err
-	}
-	p := newProxy(config, listener)
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(config.Grace+exitTime, func() { close(p.exiting) }) })()
+// Serve runs the proxy until ctx ends and the open requests have finished or
+// been cut. By then every row has been written to the config's Log. A log that
+// cannot be written does not stop the proxy, and is its error at the end.
+func (p *Proxy) Serve(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(p.config.Grace+exitTime, func() { close(p.exiting) }) })()
 
 	stopChecks := p.startChecks(ctx)
-	err := config.server(p.handle, p.reportShortage).Serve(ctx, listener)
+	err := p.config.server(p.handle, p.reportShortage).Serve(ctx, p.listener)
 	stopChecks()
 	p.closeConnections()
 	return errors.Join(err, p.breakdown.close())
 }
 
-func (p *proxy) handle(call *serve.Call) {
-	if p.config.hidesState(call) {
-		refuseState(call, p.blockSizeInUse())
+func (p *Proxy) handle(call *serve.Call) {
+	if handler := p.ownRoutes[call.Path()]; handler != nil {
+		if !p.config.refuseState(call, p.blockSizeInUse()) && call.Allow(http.MethodGet) {
+			handler(call)
+		}
 		return
 	}
-	if handler := p.ownRoutes[call.Path()]; handler == nil {
-		p.forward(call)
-	} else if call.Allow(http.MethodGet) {
-		handler(call)
-	}
-}
-
-func (p *proxy) forward(call *serve.Call) {
 	if refuseUnforwardable(call) {
 		return
 	}
@@ -119,7 +111,7 @@ func (p *proxy) forward(call *serve.Call) {
 // passThrough relays a request that generates nothing to the first worker that
 // can be reached. Those with a body, which may cost a worker time to tokenize, take turns.
 // One that names a stored response or conversation starts with the worker that has it.
-func (p *proxy) passThrough(call *serve.Call) {
+func (p *Proxy) passThrough(call *serve.Call) {
 	ctx, request := call.Context(), p.config.upstreamRequest(call)
 	first := 0
 	if named := p.stored.find(storedAt(call.Path())); named != nil {
@@ -156,14 +148,14 @@ func (p *proxy) passThrough(call *serve.Call) {
 }
 
 // blockSizeInUse is 0 unless the policy looks at the shadow cache.
-func (p *proxy) blockSizeInUse() int {
+func (p *Proxy) blockSizeInUse() int {
 	if len(p.config.Workers) > 0 && p.config.Policy.ReadsCache() {
 		return p.config.BlockSize
 	}
 	return 0
 }
 
-func (p *proxy) serveState(call *serve.Call) {
+func (p *Proxy) serveState(call *serve.Call) {
 	state := State{BlockSize: p.blockSizeInUse()}
 	for _, w := range p.router.Workers() {
 		state.Workers = append(state.Workers, w.WorkerState)
@@ -171,7 +163,7 @@ func (p *proxy) serveState(call *serve.Call) {
 	serve.SendJSON(call, state)
 }
 
-func (p *proxy) serveHealth(call *serve.Call) {
+func (p *Proxy) serveHealth(call *serve.Call) {
 	if err := p.ready(call.Context()); err != nil {
 		call.Fail(http.StatusServiceUnavailable, err.Error())
 		return

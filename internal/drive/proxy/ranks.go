@@ -45,7 +45,7 @@ func (w *worker) ranksDue() bool {
 
 // offerKey gives a client's Authorization to the workers that have just refused to
 // tell their ranks without one. It serves for one reading, and is then forgotten.
-func (p *proxy) offerKey(key string) {
+func (p *Proxy) offerKey(key string) {
 	for _, w := range p.workers {
 		if list := w.ranks.Load(); key != "" && list != nil && list.locked && !list.triedKey {
 			w.key.Store(&key)
@@ -53,7 +53,7 @@ func (p *proxy) offerKey(key string) {
 	}
 }
 
-// rank returns the wire.HeaderRank for the rank that the router has chosen, or false if the choice is the worker'p.
+// rank returns the wire.HeaderRank for the rank that the router has chosen, or false if the choice is the worker's.
 func (w *worker) rank(number *int) (header int, engineID string, ok bool) {
 	list := w.ranks.Load()
 	if list == nil || len(list.numbers) == 0 {
@@ -68,7 +68,7 @@ func (w *worker) rank(number *int) (header int, engineID string, ok bool) {
 }
 
 // readRanks finds a worker's ranks and the size of their caches, and has the router choose among them.
-func (p *proxy) readRanks(ctx context.Context, w *worker) error {
+func (p *Proxy) readRanks(ctx context.Context, w *worker) error {
 	key := p.config.authorization()
 	if offered := w.key.Load(); offered != nil {
 		key = *offered

@@ -33,7 +33,7 @@ const (
 
 // A request is a request to generate, on its way through the proxy.
 type request struct {
-	*proxy
+	*Proxy
 	call *serve.Call
 	api  wire.API
 	id   string
@@ -53,8 +53,8 @@ func (r *request) front() *worker { return r.workers[r.assignment.Row.ChosenInde
 // last returns the worker that writes the reply.
 func (r *request) last() *worker { return r.workers[r.assignment.Last().Index] }
 
-func (p *proxy) serveGeneration(call *serve.Call, api wire.API) {
-	r := &request{proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
+func (p *Proxy) serveGeneration(call *serve.Call, api wire.API) {
+	r := &request{Proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
 	r.upstream = withHeader(p.config.upstreamRequest(call), wire.HeaderRequestID, r.id)
 	if !strings.Contains(strings.ToLower(call.Header("Content-Type")), "json") {
 		r.upstream = withHeader(r.upstream, "Content-Type", "application/json") // curl -d calls it a form

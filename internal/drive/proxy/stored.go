@@ -102,7 +102,7 @@ func (r *request) followStored(body *wire.Request, routed *route.Request) {
 }
 
 // passNewConversation relays a worker's answer to POST /conversations, and notes where that is.
-func (p *proxy) passNewConversation(call *serve.Call, answer *transport.Response, w *worker) {
+func (p *Proxy) passNewConversation(call *serve.Call, answer *transport.Response, w *worker) {
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
 		defer answer.Close()
 		head, err := io.ReadAll(io.LimitReader(answer, 64<<10))

@@ -3,8 +3,11 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
@@ -55,20 +58,26 @@ type Watcher interface {
 	End(schema.Outcome)
 }
 
+// CheckListener refuses a listener to which a request for the upstream would plainly come back.
+func (t *Tap) CheckListener(listener *serve.Listener) error {
+	own, port := strings.TrimPrefix(listener.URL(), "http://"), ":"+strconv.Itoa(listener.Port())
+	if t.Upstream.Host == own || (t.Upstream.Host == "localhost"+port && own == "127.0.0.1"+port) {
+		return errors.New("--upstream is the recorder's own address; give the server's")
+	}
+	return nil
+}
+
 // Serve passes requests on until ctx ends and the open ones have finished or been cut.
-func (t Tap) Serve(ctx context.Context, listener *serve.Listener) error {
+func (t *Tap) Serve(ctx context.Context, listener *serve.Listener) error {
 	pool, sender := transport.NewPool(t.Upstream, t.TLS), newSender(listener, t.Notify)
 	defer pool.Close()
 	handle := func(call *serve.Call) { t.handle(call, pool, sender) }
 	return t.server(handle, sender.reportShortage).Serve(ctx, listener)
 }
 
-func (t Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
-	if t.hidesState(call) { // a proxy behind the Tap would take the caller for a local one
-		refuseState(call, 0)
-		return
-	}
-	if refuseUnforwardable(call) {
+func (t *Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
+	// A proxy behind the Tap would take every caller for a local one, and show its state.
+	if t.refuseState(call, 0) || refuseUnforwardable(call) {
 		return
 	}
 	request := t.upstreamRequest(call)

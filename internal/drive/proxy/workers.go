@@ -32,9 +32,9 @@ type worker struct {
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.pool.Endpoint()) }
 
 // joinWorkers has the configured workers join the router, prefill before decode.
-func (p *proxy) joinWorkers() {
-	for role, endpoints := range [][]transport.Endpoint{route.Colocated: p.config.Workers, route.Prefill: p.config.Prefill, route.Decode: p.config.Decode} {
-		for i, endpoint := range endpoints {
+func (p *Proxy) joinWorkers() {
+	for role, endpoints := range p.config.endpoints() {
+		for i, endpoint := range *endpoints {
 			w := &worker{pool: transport.NewPool(endpoint, p.config.TLS), checkWanted: make(chan struct{}, 1)}
 			w.index = p.router.Join(route.Server{URL: endpoint.String(), Role: route.Role(role)})
 			if p.config.Connector == route.Mooncake && route.Role(role) == route.Prefill {
@@ -45,8 +45,13 @@ func (p *proxy) joinWorkers() {
 	}
 }
 
+// SetDraining has the worker with an index finish its requests and get no new ones, or undoes that.
+func (p *Proxy) SetDraining(index int, draining bool) {
+	p.router.Update(index, func(s *route.Server) { s.Draining = draining })
+}
+
 // send sends a request to a worker, and marks the worker as down if it could not be reached.
-func (p *proxy) send(ctx context.Context, w *worker, request transport.Request) (*transport.Response, error) {
+func (p *Proxy) send(ctx context.Context, w *worker, request transport.Request) (*transport.Response, error) {
 	answer, err := p.do(ctx, w.pool, request)
 	if err == nil {
 		return answer, nil
@@ -57,7 +62,7 @@ func (p *proxy) send(ctx context.Context, w *worker, request transport.Request) 
 	return nil, fmt.Errorf("%s: %w", w, err)
 }
 
-func (p *proxy) closeConnections() {
+func (p *Proxy) closeConnections() {
 	for _, w := range p.workers {
 		w.pool.Close()
 		if w.bootstrap != nil {

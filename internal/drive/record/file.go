@@ -13,8 +13,8 @@ import (
 	"github.com/turnload/turnload/internal/ingest/recording"
 )
 
-// ErrOtherKey reports a recording that was begun under another key.
-var ErrOtherKey = errors.New("was recorded under another key, so new rows would share nothing with its own")
+// errOtherKey reports a recording that was begun under another key.
+var errOtherKey = errors.New("was recorded under another key, so new rows would share nothing with its own")
 
 // headSize covers a row's version, key and id.
 const headSize = 80
@@ -77,7 +77,7 @@ func (f *file) checkHead() error {
 	case bytes.HasPrefix(want, head) && (len(head) > 0 || !torn):
 		return nil
 	case bytes.HasPrefix(head, want[:bytes.IndexByte(want, ',')+1]):
-		return fmt.Errorf("%s %w", f.Name(), ErrOtherKey)
+		return fmt.Errorf("%s %w", f.Name(), errOtherKey)
 	}
 	return fmt.Errorf("%s exists, and is not a recording of version %d", f.Name(), recording.Version)
 }

@@ -125,7 +125,7 @@ func TestOnlyARecordingUnderTheSameKeyIsContinued(t *testing.T) {
 	row := string(testenv.Must(os.ReadFile(path)))
 
 	_, err := Open(path, recording.Key{2}, nil)
-	equal(t, "the other key is refused", errors.Is(err, ErrOtherKey), true)
+	equal(t, "the other key is refused", errors.Is(err, errOtherKey), true)
 	for content, continued := range map[string]bool{row + row[:50]: true, row[:5]: true, "\n" + row: false, `{"timestamp":0}`: false, `{"recording":2,`: false} {
 		equal(t, "error", os.WriteFile(path, []byte(content), 0o600), nil)
 		r, err := Open(path, recording.Key{1}, nil)
@@ -156,23 +156,23 @@ func TestNewRecordingIsItsOwnersOnly(t *testing.T) {
 
 func TestKeyIsMadeOnceAndKeptPrivate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "key")
-	made, created, err := LoadKey(path)
+	made, created, err := loadKey(path)
 	if !created || err != nil || made == (recording.Key{}) {
 		t.Fatalf("made %x, %v, %v", made, created, err)
 	}
 	equal(t, "mode", testenv.Must(os.Stat(path)).Mode().Perm(), 0o600)
 	for _, spelling := range []string{"%x\n", "\ufeff%X\r\n\r\n"} {
 		equal(t, "error", os.WriteFile(path, fmt.Appendf(nil, spelling, made), 0o600), nil)
-		if read, created, err := LoadKey(path); read != made || created || err != nil {
+		if read, created, err := loadKey(path); read != made || created || err != nil {
 			t.Errorf("%q gave %x, %v, %v", spelling, read, created, err)
 		}
 	}
 	equal(t, "error", os.Chmod(path, 0o644), nil)
-	_, _, err = LoadKey(path)
+	_, _, err = loadKey(path)
 	equal(t, "error and mode of a copy", fmt.Sprint(err, modeOf(path)), "<nil> -rw-------")
 	for _, content := range []string{"", "abcd", "a password"} {
 		equal(t, "error", os.WriteFile(path, []byte(content), 0o600), nil)
-		_, _, err := LoadKey(path)
+		_, _, err := loadKey(path)
 		fails(t, err, "does not hold a key of 64 hex digits")
 	}
 }

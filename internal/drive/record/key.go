@@ -14,9 +14,9 @@ import (
 	"github.com/turnload/turnload/internal/ingest/recording"
 )
 
-// LoadKey reads a key from a file of hex digits. If there is no such file, it
+// loadKey reads a key from a file of hex digits. If there is no such file, it
 // makes one with a new key, which only its owner can read.
-func LoadKey(path string) (key recording.Key, created bool, err error) {
+func loadKey(path string) (key recording.Key, created bool, err error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		rand.Read(key[:])

@@ -4,9 +4,10 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -39,12 +40,12 @@ type Config struct {
 
 // A Cluster is workers whose ports are open, and perhaps the proxy in front of them.
 type Cluster struct {
-	config    Config
-	apis      []*api
-	ranks     []*rank // of all apis
-	exchange  *exchange
-	logs      logs.Folder
-	breakdown io.Writer // the proxy's log, or nil
+	config   Config
+	apis     []*api
+	ranks    []*rank // of all apis
+	exchange *exchange
+	logs     logs.Folder
+	proxy    *proxy.Proxy // or nil
 	// listeners are the proxy's, if there is one, and then the workers'. Mooncake prefill workers have bootstraps too.
 	listeners, bootstraps []*serve.Listener
 }
@@ -52,7 +53,7 @@ type Cluster struct {
 // Open opens a cluster's ports and logs. The caller must then call Serve.
 func Open(config Config) (*Cluster, error) {
 	c := &Cluster{config: config, exchange: newExchange(), logs: logs.Folder{Dir: config.LogDir, Warn: config.Warn}}
-	if err := c.open(); err != nil {
+	if err := cmp.Or(c.open(), c.logs.Err()); err != nil {
 		_ = c.close() // the first error is the cause
 		return nil, err
 	}
@@ -78,10 +79,28 @@ func (c *Cluster) open() error {
 		}
 		c.apis, c.ranks = append(c.apis, a), append(c.ranks, a.ranks...)
 	}
-	if c.config.LogDir != "" && c.config.HasProxy() {
-		c.breakdown = c.logs.Create(schema.BreakdownFile)
+	if c.config.HasProxy() {
+		return c.openProxy()
 	}
-	return c.logs.Err()
+	return nil
+}
+
+// openProxy puts the real proxy in front of the workers, which it reaches over real connections.
+func (c *Cluster) openProxy() error {
+	config, err := proxy.NewConfig(c.config.Config, c.URLs()[1:])
+	if err != nil {
+		return err
+	}
+	config.Serving = c.config.Proxy
+	config.Notify = func(message string) { c.config.Warn(errors.New(message)) }
+	if c.config.LogDir != "" {
+		config.Log = c.logs.Create(schema.BreakdownFile)
+	}
+	for _, listener := range c.bootstraps {
+		config.BootstrapPorts = append(config.BootstrapPorts, listener.Port())
+	}
+	c.proxy = proxy.New(config, c.listeners[0])
+	return nil
 }
 
 func (c *Cluster) listen() error {
@@ -133,12 +152,24 @@ func (c *Cluster) Kill(index int) {
 	}
 }
 
-// Restart brings back a worker that was killed. One that is to join late is killed before Serve.
+// Drain has a worker leave: it finishes its requests, and the proxy sends it no new ones.
+// One that is to join late is drained before Serve.
+func (c *Cluster) Drain(index int) {
+	if c.proxy != nil {
+		c.proxy.SetDraining(index, true)
+	}
+}
+
+// Restart kills a worker unless it is down already, and brings it back with empty caches.
 func (c *Cluster) Restart(index int) {
+	c.Kill(index)
 	for _, r := range c.apis[index].ranks {
 		r.use(func(w *worker.Worker, _ time.Duration) { w.Restart() })
 	}
 	c.apis[index].down.Store(false)
+	if c.proxy != nil {
+		c.proxy.SetDraining(index, false)
+	}
 }
 
 // URLs returns the proxy's URL if there is one, then the workers', prefill before decode.
@@ -161,8 +192,8 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		defer stopWorkers()
-		if c.config.HasProxy() {
-			return c.serveProxy(front)
+		if c.proxy != nil {
+			return c.proxy.Serve(front)
 		}
 		<-front.Done()
 		return nil

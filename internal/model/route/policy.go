@@ -57,6 +57,7 @@ type PolicyName string
 type listedPolicy struct {
 	name       PolicyName
 	policy     policy
+	chooses    string // for the help
 	readsCache bool
 	// disaggregatedOnly keeps the name from --policy.
 	disaggregatedOnly bool
@@ -65,12 +66,21 @@ type listedPolicy struct {
 // policies returns a fresh value of every policy.
 func (c Config) policies() []listedPolicy {
 	return []listedPolicy{
-		{name: RoundRobin, policy: &roundRobin{}},
-		{name: LoadOnly, policy: &loadOnly{}},
-		{name: Sticky, policy: &sticky{}},
-		{name: Linear, policy: &linear{LinearOptions: c.LinearOptions}, readsCache: true},
-		{name: LMetric, policy: &lmetric{LMetricOptions: c.LMetricOptions}, readsCache: true},
-		{name: Unified, policy: &unified{UnifiedOptions: c.UnifiedOptions}, readsCache: true},
+		{name: RoundRobin, policy: &roundRobin{}, chooses: "each worker in turn"},
+		{name: LoadOnly, policy: &loadOnly{}, chooses: "the worker with the fewest requests"},
+		{name: Sticky, policy: &sticky{}, chooses: "a session's first turn as load_only, later turns to the same worker"},
+		{
+			name: Linear, policy: &linear{LinearOptions: c.LinearOptions}, readsCache: true,
+			chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit",
+		},
+		{
+			name: LMetric, policy: &lmetric{LMetricOptions: c.LMetricOptions}, readsCache: true,
+			chooses: "the lowest (pending prefill + new tokens) x requests",
+		},
+		{
+			name: Unified, policy: &unified{UnifiedOptions: c.UnifiedOptions}, readsCache: true,
+			chooses: "the session's worker, unless it is overloaded or lacks half the prompt; else lmetric",
+		},
 		{name: InTurn, policy: &roundRobin{}, disaggregatedOnly: true},
 		{name: BySession, policy: &sessionHash{}, disaggregatedOnly: true},
 	}
@@ -98,3 +108,6 @@ func (PolicyName) Choices() (names []string) {
 	}
 	return names
 }
+
+// Describe says in a phrase how the policy chooses.
+func (p PolicyName) Describe() string { return Config{}.newPolicy(p).chooses }
