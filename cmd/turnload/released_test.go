@@ -141,3 +141,24 @@ func holdsAllOf(t *testing.T, key string, got, want any) {
 		}
 	}
 }
+
+func TestTheSecretsThatAReleaseKeptInExtraBodyAreNotShown(t *testing.T) {
+	const released = "../../testdata/runs/v1"
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(released)); err != nil {
+		t.Fatal(err)
+	}
+	const body = `{"api_key":"SECRET"}`
+	manifest := readJSON(t, filepath.Join(dir, folder.ManifestFile)).(map[string]any)
+	manifest["command_line"] = append(manifest["command_line"].([]any), "--extra-body="+body)
+	manifest["settings"].(map[string]any)["extra_body"] = body
+	if err := folder.WriteJSON(filepath.Join(dir, folder.ManifestFile), manifest); err != nil {
+		t.Fatal(err)
+	}
+	var shown strings.Builder
+	status := execute(t.Context(), []string{"report", dir}, &shown, &shown) + execute(t.Context(), []string{"compare", dir, "--vs", released}, &shown, &shown)
+	page, err := os.ReadFile(filepath.Join(dir, folder.ReportFile))
+	if status != 0 || err != nil || !strings.Contains(shown.String(), "--extra-body") || strings.Contains(shown.String()+string(page), "SECRET") {
+		t.Errorf("the status is %d (%v), after:\n%s", status, err, &shown)
+	}
+}

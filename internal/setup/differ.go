@@ -34,7 +34,7 @@ func Differences(setups ...*Setup) (differences []Difference) {
 // uses reports whether a field has a say in what the run does.
 func (s *Setup) uses(f *Field) bool {
 	switch {
-	case !f.in(s).IsValid():
+	case !f.in(s).IsValid(), f.Key == "scrape" && s.BuiltIn(): // a run adds its simulator's pages, at new ports
 		return false
 	case f.tag.Get("compare") == "given", f.has("found") && s.BuiltIn(): // the simulator's own fields tell those
 		return s.IsGiven(f.Key)
@@ -49,11 +49,11 @@ func (s *Setup) uses(f *Field) bool {
 // ChangesSince returns the keys of the fields in which a resolved set-up differs
 // from the stored one of an earlier run, but for what that run learnt from its server.
 func (s Setup) ChangesSince(earlier Setup) (keys []string) {
-	// The first release hid less of --extra-body.
-	now, earlier := s.Public(), earlier.Public()
+	now := s.Public()
 	for _, f := range table() {
-		if f.has("found") && !earlier.IsGiven(f.Key) {
-			earlier.Unset(f.Key)
+		// A value such as --model '' also leaves it to the server.
+		if f.has("found") && (!earlier.IsGiven(f.Key) || now.IsGiven(f.Key) && f.in(&now).IsZero()) {
+			f.in(&earlier).SetZero()
 		}
 	}
 	for _, difference := range Differences(&earlier, &now) {

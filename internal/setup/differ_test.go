@@ -63,3 +63,14 @@ func TestWhatARunLearntFromItsServerIsNoChange(t *testing.T) {
 		t.Errorf("got the changes %s", got)
 	}
 }
+
+func TestAPlanThatIsTheSameHasNoChanges(t *testing.T) {
+	for _, line := range []string{"--endpoint a.test --model= --vocab-size 0", "--scrape a.test"} {
+		now := resolved(t, SRR, "--rate 1 "+line)
+		earlier := now.Public()
+		earlier.Model, earlier.VocabSize, earlier.Scrape = "llama", 32000, append(earlier.Scrape, "http://127.0.0.1:1/metrics")
+		if changes := now.ChangesSince(earlier); changes != nil {
+			t.Errorf("%s has the changes %s", line, changes)
+		}
+	}
+}

@@ -9,7 +9,7 @@ import (
 
 // SearchOptions say what a search varies, and how far. They are no part of its trials.
 type SearchOptions struct {
-	Vary           Vary          `flag:"vary" choices:"rate,concurrency,workers" repeat:"no" help:"find the highest rate, the most concurrency, or the fewest workers for --rate"`
+	Vary           Vary          `flag:"vary" choices:"rate,concurrency,workers" nonempty:"true" repeat:"no" help:"find the highest rate, the most concurrency, or the fewest workers for --rate"`
 	Budget         time.Duration `flag:"budget" repeat:"no" help:"the most time for all trials, which is spent near the edge; under --virtual, simulated time"`
 	MinRate        float64       `flag:"min-rate" arg:"sessions" range:"1e-6..1e6" repeat:"no" help:"the fewest sessions a second to try; with --budget or --virtual there is no default"`
 	MaxRate        float64       `flag:"max-rate" arg:"sessions" range:"1e-6..1e6" repeat:"no" help:"the most sessions a second to try"`

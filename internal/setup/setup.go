@@ -74,7 +74,7 @@ type Load struct {
 	// Rate is over all shards, and 0 for a replay. Stages, if any, fill the steady window in order, and Rate is their mean.
 	Rate        float64          `json:"rate" only:"srr" flag:"rate" arg:"sessions" range:"1e-6..1e6" match:"workload" help:"sessions that start in a second"`
 	Stages      []Stage          `json:"stages,omitempty" only:"srr" flag:"stage" arg:"RATE:DURATION" match:"workload" help:"a part of the steady window, in place of --rate and --duration; repeatable"`
-	Dispatch    session.Dispatch `json:"dispatch" only:"replay" flag:"dispatch" choices:"think,timestamp" match:"workload" help:"think waits the recorded time after each turn; timestamp holds turns to their recorded times"`
+	Dispatch    session.Dispatch `json:"dispatch" only:"replay" flag:"dispatch" choices:"think,timestamp" nonempty:"true" match:"workload" help:"think waits the recorded time after each turn; timestamp holds turns to their recorded times"`
 	Concurrency int              `json:"concurrency" only:"replay" flag:"concurrency" arg:"N" range:"1..1000000" match:"workload" help:"keep N sessions going, whatever their recorded starts"`
 	WarmStart   bool             `json:"warm_start" flag:"warm-start" match:"workload" help:"begin with the sessions that would already be under way, and prime their contexts; a replay needs --concurrency for it (default: if a cold start would carry under 90% of the load)"`
 
@@ -106,7 +106,7 @@ type Server struct {
 	VocabSize     int      `json:"vocab_size" flag:"vocab-size" arg:"N" found:"true" match:"shards" help:"draw token ids below N (default 32000, or the server's if smaller)"`
 	WaitS         float64  `json:"wait_s,omitempty" flag:"wait" unit:"s" range:"0s..8760h" help:"poll this long for a server that is starting"`
 	TimeoutS      float64  `json:"timeout_s" flag:"timeout" unit:"s" range:"1ms..8760h" match:"shards" help:"time limit of one request"`
-	APIKey        string   `json:"api_key,omitempty" flag:"api-key" arg:"key" secret:"key" help:"bearer key, or '' for none (default: $TURNLOAD_API_KEY, or $OPENAI_API_KEY for api.openai.com)"`
+	APIKey        string   `json:"api_key,omitempty" flag:"api-key" arg:"key" secret:"key" compare:"no" help:"bearer key, or '' for none (default: $TURNLOAD_API_KEY, or $OPENAI_API_KEY for api.openai.com)"`
 	Headers       []string `json:"headers,omitempty" flag:"header" arg:"Name:value" secret:"header" help:"extra header; repeatable"`
 	ExtraBody     string   `json:"extra_body" flag:"extra-body" arg:"JSON" secret:"text" match:"shards" help:"JSON object of extra fields for every request"`
 	SessionHeader string   `json:"session_header" flag:"session-header" arg:"header" help:"also send the session id as this header"`

@@ -142,7 +142,7 @@ func (s *Setup) sizePool(capContext bool) error {
 		w.MaxModelLen, pool, e.BlocksFor(w.MaxModelLen))
 }
 
-func defaultBlocks(e *engine.Config) int { return max(2, engine.DefaultPoolTokens/e.HashUnit) }
+func defaultBlocks(e *engine.Config) int { return max(2, engine.DefaultPoolTokens/max(1, e.HashUnit)) }
 
 // hasDefaultPool reports whether the built-in simulator's pool is one that the user has not sized.
 func (s *Setup) hasDefaultPool() bool {

@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 )
@@ -18,4 +20,13 @@ func TestSimFaultAddsOnlyTheFaultToItsDocumentedSetUp(t *testing.T) {
 			t.Errorf("--fault %s gives\n%+v, want\n%+v", fault, got, want)
 		}
 	}
+}
+
+func TestAnEmptyFaultSwitchesAProfilesOff(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "worker.yaml")
+	if err := os.WriteFile(path, []byte("engine_profile: 1\nsettings: {fault: unaligned-hit}"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	checkValues(t, new(resolved(t, Sim, "--engine-profile "+path)), "fault=unaligned-hit hybrid=true")
+	checkValues(t, new(resolved(t, Sim, "--fault= --engine-profile "+path)), "fault= hybrid=false")
 }

@@ -28,15 +28,16 @@ func Decode(data []byte) (Setup, error) {
 	}
 	s, storedCluster := New(outline.Command), outline.Settings.Cluster
 	if outline.Given == nil {
-		s.setFromCommandLine(outline.CommandLine, outline.Settings.SimulatorFlags)
+		s.setFromCommandLine(outline.CommandLine)
 	}
 	switch {
 	case storedCluster != nil && storedCluster.Simulator == nil:
 		s.Cluster.Simulator = nil
 	case storedCluster != nil:
 	case outline.Given == nil && (outline.Settings.SimulatorFlags != nil || s.IsGiven("worker", "prefill")):
-		_ = s.resolveCluster() // the first release kept only the flags, which it had checked
-		s.Cluster.Routing.BlockSize = firstShadowBlock
+		if err := s.restoreCluster(outline.Settings.SimulatorFlags); err != nil {
+			return s, err
+		}
 	default:
 		s.Cluster = nil
 	}
@@ -51,36 +52,49 @@ func Decode(data []byte) (Setup, error) {
 	x, usual := &s.Trace.Transform, New(s.Command)
 	x.Speed, x.Shrink, x.ThinkScale = cmp.Or(x.Speed, 1), cmp.Or(x.Shrink, 1), cmp.Or(x.ThinkScale, usual.Trace.Transform.ThinkScale)
 	s.Dispatch = cmp.Or(s.Dispatch, usual.Dispatch)
+	if outline.Given == nil {
+		s.ExtraBody = new(s.Client()).Secrets().Hide(s.ExtraBody) // they kept the secrets within it
+	}
 	return s, nil
 }
 
 // setFromCommandLine is the one conversion of run folders from before run.json had the whole
 // set-up. They say what was given, and hold some fields, only in their command line.
-func (s *Setup) setFromCommandLine(words, simulatorFlags []string) {
-	for _, word := range words[min(2, len(words)):] {
-		name, value, hasValue := strings.Cut(strings.TrimPrefix(word, "--"), "=")
-		if !strings.HasPrefix(word, "--") {
-			_ = s.Set("trace", word) // any text is a path
-			continue
-		}
-		if !hasValue {
-			value = "true"
-		}
-		if f := s.Command.Lookup(name); f != nil {
-			_ = s.Set(f.Key, value) // it was parsed before it was stored
-		}
-	}
+func (s *Setup) setFromCommandLine(words []string) {
+	s.setFlags(s.Command, words[min(2, len(words)):])
 	if s.IsGiven("block-size") && s.IsGiven("trace") {
 		_ = s.moveBlockSize("trace-block-size")
 	}
 	s.Unset("block-size") // it was always the trace's
-	// These also say where the simulator had the defaults of its day.
+}
+
+// restoreCluster is for the first release, which kept only the flags of its simulator.
+// Those also say where it had the defaults of its day.
+func (s *Setup) restoreCluster(simulatorFlags []string) error {
 	given := s.Given
-	for _, word := range simulatorFlags {
-		name, value, _ := strings.Cut(strings.TrimPrefix(word, "--"), "=")
-		if f := Sim.Lookup(name); f != nil {
+	s.setFlags(Sim, simulatorFlags)
+	if err := s.checkFields(); err != nil {
+		return err
+	}
+	s.Given = given
+	err := s.resolveCluster()
+	if s.Cluster != nil {
+		s.Cluster.Routing.BlockSize = firstShadowBlock
+	}
+	return err
+}
+
+// setFlags passes over what it cannot parse: the words were parsed before they were stored.
+func (s *Setup) setFlags(command Command, words []string) {
+	for _, word := range words {
+		name, value, hasValue := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		if !hasValue {
+			value = "true"
+		}
+		if !strings.HasPrefix(word, "--") {
+			_ = s.Set("trace", word)
+		} else if f := command.Lookup(name); f != nil {
 			_ = s.Set(f.Key, value)
 		}
 	}
-	s.Given = given
 }

@@ -85,3 +85,19 @@ func TestAnOldRunAndTodaysDifferOnlyInWhatWasChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedRunIsRefusedOrReadButNeverPanics(t *testing.T) {
+	for _, flags := range []string{`"--block-size=0"`, `"--decode-context-parallel-size=0"`, `"--kv-bytes-per-token=0", "--kv-offloading-size=1"`} {
+		if _, err := Decode([]byte(`{"command": "srr", "settings": {"simulator": [` + flags + `]}}`)); err == nil {
+			t.Errorf("the simulator %s is taken", flags)
+		}
+	}
+	if _, err := Decode([]byte(`{"command": "srr", "command_line": ["turnload", "srr", "--shrink=0"], "settings": {"simulator": []}}`)); err == nil {
+		t.Error("--shrink=0 is taken")
+	}
+	s, err := Decode([]byte(`{"command": "srr", "given": ["kv-offloading-size"],
+		"settings": {"cluster": {"simulator": {"engine": {"block_size": 0, "kv_offloading_bytes": 9007199254740993}}}}}`))
+	if flags := fmt.Sprint(s.SimulatorFlags()); err != nil || !strings.Contains(flags, "--kv-offloading-size=8388608") {
+		t.Errorf("got %s, %v", flags, err)
+	}
+}

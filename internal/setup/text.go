@@ -18,8 +18,10 @@ const gibibyte = 1 << 30
 // list. Resolve checks its range.
 func (s *Setup) Set(key, text string) error {
 	f := fieldOf(key)
-	if text == "" && f.choices != nil {
+	if text == "" && f.choices != nil && !f.has("nonempty") {
+		// An empty choice asks for the default, also in place of an engine profile's value.
 		s.Unset(key)
+		s.Give(key)
 		return nil
 	}
 	s.Cluster = s.Cluster.Clone()
@@ -158,9 +160,10 @@ func (f *Field) format(value reflect.Value) string {
 		return duration(value.Float()).String()
 	case unit == "GiB":
 		// The size was cut to whole bytes, so the shortest number that gives as many is the one that was meant.
+		exact := float64(value.Int()) / gibibyte
 		for digits := 0; ; digits++ {
-			text := strconv.FormatFloat(float64(value.Int())/gibibyte, 'f', digits, 64)
-			if size, _ := strconv.ParseFloat(text, 64); int64(size*gibibyte) == value.Int() {
+			text := strconv.FormatFloat(exact, 'f', digits, 64)
+			if size, _ := strconv.ParseFloat(text, 64); size == exact || int64(size*gibibyte) == value.Int() {
 				return text
 			}
 		}
@@ -191,7 +194,7 @@ func (f *Field) check(flag, text string) error {
 		// An unset shell variable gives that. Taken as absent, an empty --endpoint would measure the simulator.
 		return fmt.Errorf("--%s is empty", flag)
 	}
-	if f.choices != nil && !slices.Contains(f.choices, text) {
+	if f.choices != nil && text != "" && !slices.Contains(f.choices, text) {
 		return f.noChoice(flag, text)
 	}
 	least, most, bounded := strings.Cut(f.tag.Get("range"), "..")

@@ -18,7 +18,7 @@ type Trace struct {
 	Transform workload.Transform `json:"transform"`
 	Shape     synth.Shape        `json:"shape,omitzero"`
 	// AnyBlockSize is moved by Resolve to the field that it stands for.
-	AnyBlockSize int             `json:"-" flag:"block-size" arg:"tokens" range:"1..16777216" help:"short for --trace-block-size or, without a trace, for --engine-block-size"`
+	AnyBlockSize int             `json:"-" flag:"block-size" arg:"tokens" help:"short for --trace-block-size or, without a trace, for --engine-block-size"`
 	Reading      formats.Options `json:"reading,omitzero" part:"reading"`
 
 	// These identify what is played, after the transform. UseTrace fills them in.
@@ -82,10 +82,10 @@ func (s *Setup) resolveBlockSize() error {
 
 func (s *Setup) moveBlockSize(key string) error {
 	text := fmt.Sprint(s.Trace.AnyBlockSize)
+	s.Unset("block-size")
 	if err := fieldOf(key).check("block-size", text); err != nil {
 		return err
 	}
-	s.Unset("block-size")
 	return s.Set(key, text)
 }
 

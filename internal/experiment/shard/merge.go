@@ -69,7 +69,8 @@ func (s *Set) manifest() folder.Manifest {
 	m := s.runs[0].Manifest
 	m.Shard, m.Warnings, m.Ending = nil, s.warnings(), s.ending()
 	m.Unset("shard")
-	m.CommandLine = m.Setup.CommandLine()
+	// Not the set-up's own, which by now has the addresses of the shard's simulator.
+	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
 	m.Settings.Endpoints = nil
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)

@@ -147,3 +147,14 @@ func TestMergeTakesOverFromOneThatWasKilled(t *testing.T) {
 		t.Errorf("the folder holds %v", testenv.Must(os.ReadDir(out)))
 	}
 }
+
+func TestAMergedRunRepeatsWhatWasGivenAndNotWhatAShardStarted(t *testing.T) {
+	merged := mergeIn(t, writeShards(t, func(i int, run *folder.Run) {
+		run.CommandLine = []string{"turnload", "srr", "--scrape=http://a.test/metrics", "--shard=" + strconv.Itoa(i) + "/3"}
+		run.Scrape = []string{"http://a.test/metrics", "http://127.0.0.1:40971/metrics"}
+		run.Give("scrape", "shard")
+	}))
+	if got := strings.Join(merged.CommandLine, " "); got != "turnload srr --scrape=http://a.test/metrics" {
+		t.Errorf("the command line is %s", got)
+	}
+}

@@ -45,6 +45,11 @@ func (m *Manifest) UnmarshalJSON(data []byte) (err error) {
 	if err = json.Unmarshal(data, (*withoutMethods)(m)); err == nil {
 		m.Setup, err = setup.Decode(data)
 	}
+	for i, word := range m.CommandLine {
+		if strings.HasPrefix(word, "--extra-body=") {
+			m.CommandLine[i] = "--extra-body=" + m.ExtraBody // earlier releases left its secrets in
+		}
+	}
 	if e := m.Ending; e != nil && e.Stop == StopGaveUp && strings.Contains(e.Cause, "too many requests failed") {
 		e.OverErrorRate = true // earlier releases said so only in these words
 	}
