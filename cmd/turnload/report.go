@@ -136,7 +136,7 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 		return usage(err)
 	}
 	written, err := writeResults(cmd.Context(), run, f.inputs)
-	if _, badInput := errors.AsType[*analysis.InputError](err); badInput || written == nil {
+	if written == nil {
 		return usage(err)
 	}
 	report.PrintWarnings(cmd.ErrOrStderr(), written.Summary.Warnings)
@@ -151,10 +151,10 @@ func (f *reportFlags) run(cmd *cobra.Command, dir string) error {
 func writeResults(ctx context.Context, run *folder.Run, in analysis.Inputs) (*verdict.Result, error) {
 	tightenHeap()
 	explained, err := unlessStopped(ctx, func() (*verdict.Result, error) { return verdict.Read(run, in) })
-	if explained == nil {
+	if err != nil {
 		return nil, err
 	}
-	return explained, errors.Join(result.Save(run, explained), err)
+	return explained, result.Save(run, explained)
 }
 
 // tightenHeap is for the rest of a process that loads runs. A long run's requests

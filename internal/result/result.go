@@ -4,28 +4,24 @@
 package result
 
 import (
-	"errors"
-
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/verdict"
 )
 
-// Write explains a run and saves the results. If there is a summary, the result
-// is not nil, whatever the error.
+// Write explains a run and saves the results. It returns them even if they could not be saved.
 func Write(dir *folder.Run, in analysis.Inputs) (*verdict.Result, error) {
 	result, err := verdict.Read(dir, in)
-	if result == nil {
+	if err != nil {
 		return nil, err
 	}
-	return result, errors.Join(Save(dir, result), err)
+	return result, Save(dir, result)
 }
 
-// Save writes window_summary.json and then, if there is an analysis, analysis.json
-// and report.html, each whole or not at all.
+// Save writes window_summary.json, analysis.json and report.html, each whole or not at all.
 func Save(dir *folder.Run, result *verdict.Result) error {
-	if err := folder.WriteJSON(dir.Path(folder.SummaryFile), result.Summary); err != nil || result.Analysis == nil {
+	if err := folder.WriteJSON(dir.Path(folder.SummaryFile), result.Summary); err != nil {
 		return err
 	}
 	if err := folder.WriteJSON(dir.Path(folder.AnalysisFile), result.Analysis); err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -23,12 +24,19 @@ func TestSummarySurvivesAFailedWrite(t *testing.T) {
 	if _, missing := os.Stat(run.Path(folder.SummaryFile)); err == nil || missing != nil || result.Summary.Completed.Steady != 1 {
 		t.Fatalf("error %v; the summary: %v", err, missing)
 	}
-	if result, err = Write(run, analysis.Inputs{Breakdown: run.Path("absent")}); err == nil {
-		t.Fatal("a missing breakdown is no error")
-	}
 	var out bytes.Buffer
 	if err := report.Print(&out, result); err != nil || !strings.Contains(out.String(), "TTFT") {
-		t.Errorf("without an analysis: %v\n%s", err, &out)
+		t.Errorf("printing what could not be saved: %v\n%s", err, &out)
+	}
+}
+
+// A summary without its analysis would lack warnings such as worker_down, and the misses that they cause.
+func TestAnUnusableLogChangesNoResult(t *testing.T) {
+	run := testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))
+	for _, in := range []analysis.Inputs{{Breakdown: run.Path("absent")}, {EngineLogs: run.Path("absent")}} {
+		if result, err := Write(run, in); err == nil || result != nil || files.Exists(run.Path(folder.SummaryFile)) {
+			t.Errorf("with %+v: error %v, result %v, summary written: %t", in, err, result, files.Exists(run.Path(folder.SummaryFile)))
+		}
 	}
 }
 

@@ -133,7 +133,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		a.spec.Warnings = s.gate.Warnings
 	}
 	result, err := run.Execute(ctx, a.spec, progress)
-	if result == nil || result.Analysis == nil {
+	if result == nil {
 		a.err = err
 		return
 	}

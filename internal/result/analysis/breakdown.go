@@ -31,7 +31,7 @@ func (a *analyzer) joinBreakdown(given string) error {
 	log := &Log{}
 	a.readThisRun(log, func(within span) bool { return a.readBreakdown(path, log, within) })
 	if given != "" && log.Rows+log.OutsideRun == 0 && log.Unreadable > 0 {
-		return &InputError{"--breakdown", log.FirstError}
+		return errors.New("--breakdown: " + log.FirstError)
 	}
 	log.countUncovered(a.Requests, func(r *Request) bool { return r.inBreakdown })
 	a.Logs.Breakdown = log

@@ -29,11 +29,13 @@ func (a *analyzer) idOf(engine *engineLog) WorkerID {
 func (a *analyzer) joinEngineLogs(given string) error {
 	var err error
 	a.engines, err = findEngineLogs(cmp.Or(given, a.Dir))
-	if err != nil {
-		return &InputError{"--engine-logs", err.Error()}
-	}
-	if given != "" && len(a.engines) == 0 {
-		return &InputError{"--engine-logs", given + " has no engine_<i>.jsonl or kv_<i>.jsonl, plain or compressed"}
+	switch {
+	case given != "" && err != nil:
+		return fmt.Errorf("--engine-logs: %w", err)
+	case given != "" && len(a.engines) == 0:
+		return fmt.Errorf("--engine-logs: %s has no engine_<i>.jsonl or kv_<i>.jsonl, plain or compressed", given)
+	case err != nil:
+		a.Logs.Steps = &Log{Unreadable: 1, FirstError: err.Error()}
 	}
 	for i, engine := range a.engines {
 		if engine.stepFiles != nil {

@@ -175,8 +175,3 @@ func (a *analyzer) index() map[string]*Request {
 	}
 	return a.byID
 }
-
-// An InputError reports that what a field of Inputs names cannot be used at all.
-type InputError struct{ flag, reason string }
-
-func (e *InputError) Error() string { return e.flag + ": " + e.reason }

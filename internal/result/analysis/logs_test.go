@@ -2,10 +2,10 @@ package analysis_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -50,7 +50,11 @@ func TestInputsThatCannotBeUsed(t *testing.T) {
 		if err == nil {
 			_, err = run.Analyze(in)
 		}
-		if _, ok := errors.AsType[*analysis.InputError](err); !ok {
+		flag := "--breakdown: "
+		if in.EngineLogs != "" {
+			flag = "--engine-logs: "
+		}
+		if err == nil || !strings.HasPrefix(err.Error(), flag) {
 			t.Errorf("%+v: got %v", in, err)
 		}
 	}

@@ -17,11 +17,7 @@ import (
 type fact struct{ Name, Text string }
 
 func (r runView) facts() []fact {
-	steady := &r.Summary.Windows.Steady
-	a := &analysis.Analysis{HitRatio: steady.PrefixCacheHitRatio} // in place of one that failed
-	if r.Analysis != nil {
-		a = r.Analysis.Analysis
-	}
+	steady, a := &r.Summary.Windows.Steady, r.Analysis.Analysis
 	miss := steady.InputLengthError
 	facts := []fact{
 		{"Throughput", describeRates(r.Summary.Throughput(1))},
@@ -55,7 +51,7 @@ func perGPUFact(each *summary.PerGPU) string {
 func (r runView) sessionsFact() string {
 	return joinKnown(", ", units.Count(r.Summary.SessionsArrived)+" arrived",
 		when(r.Summary.MeanLiveSessions != nil, number(r.Summary.MeanLiveSessions)+" live on average"),
-		when(r.Analysis != nil && r.Analysis.Sequentiality.Violations == 0, "all turns in sequence"))
+		when(r.Analysis.Sequentiality.Violations == 0, "all turns in sequence"))
 }
 
 func (r runView) cacheFact(a *analysis.Analysis) string {

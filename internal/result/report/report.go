@@ -13,7 +13,7 @@ import (
 // A runView words and draws one run.
 type runView struct{ *verdict.Result }
 
-// WritePage writes the page of a run that has an analysis, whole or not at all.
+// WritePage writes the page of a run, whole or not at all.
 func WritePage(path string, r *verdict.Result) error { return runView{r}.page().save(path) }
 
 // Print writes the summary of a run for a terminal. The findings come last.
@@ -41,11 +41,9 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 	case v.State != verdict.NoVerdict || r.Summary.Stop != "":
 		s.paragraph("  Verdict     ", v.Text)
 	}
-	if r.Analysis != nil {
-		s.blank()
-		for _, sentence := range r.Analysis.Findings {
-			s.paragraph("* ", sentence)
-		}
+	s.blank()
+	for _, sentence := range r.Analysis.Findings {
+		s.paragraph("* ", sentence)
 	}
 	return s.flush(stdout)
 }

@@ -107,7 +107,7 @@ func (c condition) checkParts(f figures) error {
 }
 
 func (c condition) check(f figures) error {
-	// The key has been checked, so it can only be missing with the analysis.
+	// The key has been checked, so it is missing only if the object that holds it is null.
 	value, err := f.lookUp(c.key)
 	if err != nil || value == nil {
 		return errors.New("the figure is null")
@@ -123,7 +123,7 @@ func (c condition) check(f figures) error {
 // figures are what a condition may name.
 type figures struct {
 	summary *Summary
-	// analysis is nil if there is none.
+	// analysis is nil where only the summary matters, as for a stage.
 	analysis *analysis.Analysis
 }
 

@@ -17,9 +17,8 @@ import (
 
 // A Result is all that is known of a run.
 type Result struct {
-	Run     *analysis.Run
-	Summary *Summary
-	// Analysis is nil if its inputs could not be read.
+	Run      *analysis.Run
+	Summary  *Summary
 	Analysis *Analysis
 }
 
@@ -45,19 +44,19 @@ type Analysis struct {
 	*analysis.Analysis
 }
 
-// Read summarizes, analyzes and concludes a run, and writes nothing. If only the analysis fails, the result has the summary.
+// Read summarizes, analyzes and concludes a run, and writes nothing.
 func Read(dir *folder.Run, in analysis.Inputs) (*Result, error) {
 	run, err := analysis.Read(dir)
 	if err != nil {
 		return nil, err
 	}
 	analyzed, err := run.Analyze(in)
-	r := &Result{Run: run, Summary: conclude(run.Facts, analyzed)}
-	if analyzed != nil {
-		r.Analysis = &Analysis{Analysis: analyzed}
-		r.Analysis.Findings = r.findings()
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	r := &Result{run, conclude(run.Facts, analyzed), &Analysis{Analysis: analyzed}}
+	r.Analysis.Findings = r.findings()
+	return r, nil
 }
 
 // A judge holds a run's facts against its targets. Each step reads only what the steps before it have put into summary.
@@ -67,12 +66,10 @@ type judge struct {
 	summary    *Summary
 }
 
-// conclude takes a nil analysis for one that failed.
 func conclude(facts *summary.Facts, analyzed *analysis.Analysis) *Summary {
-	known := cmp.Or(analyzed, &analysis.Analysis{Simulated: facts.Run.Simulated})
 	s := &Summary{
-		Figures: facts.Figures, Warnings: warning.List(facts, known),
-		Simulated: known.Simulated, TimeScale: cmp.Or(timeScale(facts.Run.TimeScale()), timeScale(known.Scraped.TimeScale)),
+		Figures: facts.Figures, Warnings: warning.List(facts, analyzed),
+		Simulated: analyzed.Simulated, TimeScale: cmp.Or(timeScale(facts.Run.TimeScale()), timeScale(analyzed.Scraped.TimeScale)),
 	}
 	j := &judge{facts, parseConditions(facts.Run.Targets.Require), s}
 	s.Missed = j.missedTargets(analyzed)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
@@ -67,7 +68,9 @@ func writeLines[T any](t *testing.T, path string, rows []T) {
 	}
 }
 
-func (d *draft) summarize(t *testing.T) *Summary { return conclude(d.facts(t), nil) }
+func (d *draft) summarize(t *testing.T) *Summary {
+	return conclude(d.facts(t), &analysis.Analysis{})
+}
 
 func (d *draft) facts(t *testing.T) *summary.Facts {
 	run := &folder.Run{Dir: t.TempDir(), Manifest: d.Manifest}

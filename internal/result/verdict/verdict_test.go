@@ -66,7 +66,7 @@ func TestFailedPrimingIsTheVerdict(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s := conclude(facts, nil); s.Verdict.State != NothingSucceeded || !strings.Contains(s.Verdict.Text, "priming failed for 7 sessions") || s.Warned(warning.FewSamples) {
+	if s := conclude(facts, &analysis.Analysis{}); s.Verdict.State != NothingSucceeded || !strings.Contains(s.Verdict.Text, "priming failed for 7 sessions") || s.Warned(warning.FewSamples) {
 		t.Errorf("%+v, with %v", s.Verdict, s.Warnings)
 	}
 }
