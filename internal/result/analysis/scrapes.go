@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 )
@@ -23,7 +24,9 @@ type Scraped struct {
 	Prefillers, IdlePrefillers int
 	// HasRanks reports a server with several data-parallel ranks.
 	HasRanks bool
-	Unused   []UnusedScrape
+	// LargeBatches are beyond those on which the engine profile was measured.
+	LargeBatches summary.Excess
+	Unused       []UnusedScrape
 }
 
 // An UnusedScrape is a scraped URL that is ignored. Unless a router relays it, it never answered.
@@ -175,6 +178,7 @@ func (a *analyzer) readScrapes() {
 			byURL[row.URL] = &scrapedServer{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
 		}
 		byURL[row.URL].add(row, a.Since(row.Unix), a.steady())
+		a.countBatches(row)
 	}
 	a.Logs.Scrapes = log
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
@@ -188,6 +192,21 @@ func (a *analyzer) readScrapes() {
 	}
 	idle := func(server *scrapedServer) bool { return server.queries.started && server.queries.growth == 0 }
 	a.Scraped.Prefillers, a.Scraped.IdlePrefillers = len(a.promptReaders()), stats.Count(a.promptReaders(), idle)
+}
+
+// countBatches weighs each scrape of an engine by its running requests, so that idle workers dilute nothing.
+func (a *analyzer) countBatches(row *schema.ScrapeRow) {
+	fit, engines := a.Facts.ProfileFit(), row.Ranks
+	if fit == nil || row.Unix < stats.Or(a.WarmupEndUnix, math.Inf(1)) {
+		return
+	}
+	if len(engines) == 0 {
+		engines = []schema.Rank{{Figures: row.Figures}}
+	}
+	for _, engine := range engines {
+		running := stats.Or(engine.Running, 0)
+		a.Scraped.LargeBatches.Add(running, running, fit.Measured.MaxRunning)
+	}
 }
 
 func (a *analyzer) addServer(server *scrapedServer) {

@@ -79,8 +79,8 @@ type Facts struct {
 	Cache   CacheCounts
 	// SchedulingDelayP99 is how late the client ran, and SimLatenessP99 the built-in simulator, in seconds.
 	SchedulingDelayP99, SimLatenessP99 float64
-	// LongPrompts and LargeBatches are beyond those on which the engine profile was measured.
-	LongPrompts, LargeBatches Excess
+	// LongPrompts are beyond those on which the engine profile was measured.
+	LongPrompts Excess
 	// ClientLimitErrors are requests that failed for want of file descriptors or ports.
 	ClientLimitErrors int
 	RepliesMissing    int

@@ -57,7 +57,7 @@ func (t *tally) describeRun() {
 		t.SessionsArrived = max(t.SessionsArrived, sample.SessionsArrived)
 		t.lastUnix = max(t.lastUnix, sample.Unix)
 	}
-	t.SchedulingDelayP99, t.LargeBatches = schedulingDelayP99(t.Samples), t.largeBatches()
+	t.SchedulingDelayP99 = schedulingDelayP99(t.Samples)
 	t.Interrupted = run.Ending == nil || run.Ending.Interrupted
 	// A run that was killed ends with its last sign of life.
 	t.RunEndUnix = max(t.lastUnix, stats.Or(run.RunStartUnix, 0))

@@ -22,7 +22,7 @@ func (f *facts) beyondProfile() string {
 		parts = append(parts, fmt.Sprintf("%s of the prompts are well over its %s tokens, and reach %s",
 			units.Percent(prompts.Beyond/prompts.All), units.Count(fit.Measured.MaxPrompt), units.Count(int(prompts.Most))))
 	}
-	if batches := f.LargeBatches; batches.Large() {
+	if batches := f.analysis.Scraped.LargeBatches; batches.Large() {
 		parts = append(parts, fmt.Sprintf("%s of the decoding is in batches well over its %s, and they reach %s",
 			units.Percent(batches.Beyond/batches.All), units.Counted(fit.Measured.MaxRunning, "request"), units.Count(int(batches.Most))))
 	}
