@@ -37,31 +37,27 @@ type api struct {
 }
 
 func (a *api) handle(call *serve.Call) {
-	if a.down.Load() {
-		call.Fail(http.StatusServiceUnavailable, worker.ErrDown.Error())
-		return
-	}
 	path := call.Path()
-	if format := apis.ForRoute(path); format != nil {
+	switch format := apis.ForRoute(path); {
+	case a.down.Load():
+		call.Fail(http.StatusServiceUnavailable, worker.ErrDown.Error())
+	case format != nil:
 		if call.Allow(http.MethodPost) {
 			a.generate(call, format)
 		}
-		return
-	}
-	switch path {
-	case openai.RouteModels:
-		if call.Allow(http.MethodGet) {
-			serve.SendJSON(call, a.models())
-		}
-	case routeCountTokens:
+	case path == routeCountTokens:
 		if call.Allow(http.MethodPost) {
 			a.countTokens(call)
 		}
-	case "/metrics":
+	case path == openai.RouteModels:
+		if call.Allow(http.MethodGet) {
+			serve.SendJSON(call, a.models())
+		}
+	case path == "/metrics":
 		if call.Allow(http.MethodGet) {
 			call.SendMetrics(a.metrics())
 		}
-	case "/health":
+	case path == "/health":
 		call.Allow(http.MethodGet)
 	default:
 		call.Fail(http.StatusNotFound, fmt.Sprintf("the simulator has no route %.100q", path))
@@ -92,23 +88,20 @@ func fail(call *serve.Call, format wire.API, status int, err error) {
 
 func (a *api) generate(call *serve.Call, format wire.API) {
 	job, err := a.accept(call, format)
-	if errors.Is(err, errNotStored) {
+	switch ctx := call.Context(); {
+	case errors.Is(err, errNotStored):
 		fail(call, format, http.StatusNotFound, err)
-		return
-	} else if err != nil {
+	case err != nil:
 		fail(call, format, http.StatusBadRequest, err)
-		return
-	}
-	ctx := call.Context()
-	if job.reply.streamed {
+	case job.reply.streamed:
 		call.Stream("text/event-stream; charset=utf-8", func(w io.Writer) error { return a.stream(ctx, job, w) })
-		return
+	default:
+		if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
+			fail(call, format, http.StatusInternalServerError, err)
+			return
+		}
+		call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
 	}
-	if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
-		fail(call, format, http.StatusInternalServerError, err)
-		return
-	}
-	call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
 }
 
 // accept reads a request, and refuses what vLLM would.
@@ -117,7 +110,7 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	prompt := promptTokens(body, a.config.Simulator.Replies.KeepReasoning)
+	prompt := a.promptTokens(body)
 	shape, err := shapeReply(a.config.Simulator, body, len(prompt))
 	if err != nil {
 		return nil, err
@@ -132,18 +125,6 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.Length)
 	j := newJob(rank, request, newReply(shape, writer, body, request))
 	return j, a.readTransfer(j, body.KVTransfer)
-}
-
-// countTokens answers Claude Code's question of how long a prompt is.
-func (a *api) countTokens(call *serve.Call) {
-	body, err := anthropic.Messages{}.ParseRequest(call.Request.Body())
-	if err != nil {
-		fail(call, anthropic.Messages{}, http.StatusBadRequest, err)
-		return
-	}
-	serve.SendJSON(call, struct {
-		InputTokens int `json:"input_tokens"`
-	}{len(promptTokens(body, a.config.Simulator.Replies.KeepReasoning))})
 }
 
 // parse reads a request as vLLM does on the route of that API.
@@ -165,6 +146,36 @@ func parse(format wire.API, text []byte) (*wire.Request, error) {
 		}
 	}
 	return body, nil
+}
+
+func (a *api) promptTokens(body *wire.Request) []uint32 {
+	chat := body.Conversation
+	if chat == nil {
+		return worker.AppendWords(body.IDs, body.Text)
+	}
+	tools, messages := make([]worker.Tool, len(chat.Tools)), make([]worker.Message, len(chat.Messages))
+	for i, tool := range chat.Tools {
+		tools[i] = worker.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema}
+	}
+	for i, message := range chat.Messages {
+		messages[i] = worker.Message{Role: string(message.Role), Reasoning: message.Reasoning, Text: message.Text}
+		for _, call := range message.Calls {
+			messages[i].Calls = append(messages[i].Calls, call.Arguments)
+		}
+	}
+	return a.config.Simulator.Replies.Template.Tokens(tools, chat.System, messages)
+}
+
+// countTokens answers Claude Code's question of how long a prompt is.
+func (a *api) countTokens(call *serve.Call) {
+	body, err := anthropic.Messages{}.ParseRequest(call.Request.Body())
+	if err != nil {
+		fail(call, anthropic.Messages{}, http.StatusBadRequest, err)
+		return
+	}
+	serve.SendJSON(call, struct {
+		InputTokens int `json:"input_tokens"`
+	}{len(a.promptTokens(body))})
 }
 
 // stream writes a job's events. As in vLLM, a failure is an event too.

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
@@ -23,7 +24,7 @@ func TestFedBackReplyHitsTheCache(t *testing.T) {
 		if first.usage != (wire.Usage{Prompt: 100, Completion: 300}) || len(first.ids) != 300 || first.finish != "length" {
 			t.Fatalf("stream %v: got %+v", stream, first)
 		}
-		if slices.Min(first.ids) < 1000 || slices.Max(first.ids) >= 32000 || !slices.Equal(appendWords(nil, []byte(first.text)), first.ids) {
+		if slices.Min(first.ids) < 1000 || slices.Max(first.ids) >= 32000 || !slices.Equal(worker.AppendWords(nil, []byte(first.text)), first.ids) {
 			t.Errorf("stream %v: the ids %v are out of range, or not those of %q", stream, first.ids, first.text)
 		}
 		if strings.Count(first.raw, `"prompt_token_ids":[2000,2001,`) != 1 || strings.HasSuffix(first.raw, "data: [DONE]\n\n") != stream {
@@ -59,9 +60,9 @@ func TestGeneratedWordsReadBack(t *testing.T) {
 		tokens := rapid.SliceOf(rapid.Uint32Range(engine.FirstToken, engine.EndToken-1)).Draw(t, "tokens")
 		var text []byte
 		for _, token := range tokens {
-			text = appendWord(text, token)
+			text = worker.AppendWord(text, token)
 		}
-		if got := appendWords(nil, text); !slices.Equal(got, tokens) {
+		if got := worker.AppendWords(nil, text); !slices.Equal(got, tokens) {
 			t.Fatalf("%q reads as %v", text, got)
 		}
 	})

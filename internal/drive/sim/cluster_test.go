@@ -205,3 +205,47 @@ func TestTheProxyAvoidsAKilledWorkerUntilItIsBack(t *testing.T) {
 	cluster.Restart(0)
 	testenv.Eventually(t, "the worker to get requests", func() bool { return served() && metric(t, urls[1], "generation_tokens_total") > 0 })
 }
+
+func TestADecodeFailsIfItsKVWasLostWithThePrefillWorker(t *testing.T) {
+	config := testConfig()
+	config.Workers = 2
+	cluster, _ := startCluster(t, config, func(err error) { t.Error(err) })
+	urls := cluster.URLs()
+	for _, killed := range []bool{false, true} {
+		prefilled := body{Prompt: ids(100), MaxTokens: 1, Transfer: []byte(`{"do_remote_decode":true}`)}.ask(t, urls[0], nil)
+		if killed {
+			cluster.Kill(0)
+		}
+		decoded := body{Prompt: ids(100), MaxTokens: 2, Transfer: testenv.Must(wire.TransferParams([]byte(prefilled.raw)))}.ask(t, urls[1], nil)
+		if failed := strings.Contains(decoded.fail, errPrefillLost.Error()); failed != killed || failed == (decoded.status == http.StatusOK) {
+			t.Errorf("killed %v: got %+v", killed, decoded)
+		}
+	}
+}
+
+func TestWorkersJoinLateAndDrainWithoutAnError(t *testing.T) {
+	config := testConfig()
+	config.Workers, config.Routing.Policy = 2, route.RoundRobin
+	cluster, _ := startCluster(t, config, func(err error) { t.Error(err) })
+	urls := cluster.URLs()
+	wantTokens := func(first, second float64) {
+		t.Helper()
+		for range 2 {
+			body{Prompt: ids(10), MaxTokens: 1}.ask(t, urls[0], nil)
+		}
+		if a, b := metric(t, urls[1], "generation_tokens_total"), metric(t, urls[2], "generation_tokens_total"); a != first || b != second {
+			t.Errorf("the workers have generated %v and %v tokens, want %v and %v", a, b, first, second)
+		}
+	}
+	cluster.Drain(1)
+	wantTokens(2, 0)
+	cluster.Restart(1)
+	wantTokens(3, 1)
+
+	open, err := body{Prompt: ids(10), MaxTokens: 2000, Stream: true}.send(t.Context(), urls[0], nil)
+	cluster.Drain(0)
+	cluster.Drain(1)
+	if events := read(t, open, err); !strings.Contains(events, `"completion_tokens":2000`) {
+		t.Errorf("a request on a worker that drains ends in %q", events[max(0, len(events)-300):])
+	}
+}

@@ -14,7 +14,10 @@ const (
 	prefillWait = 8 * time.Minute
 )
 
-var errNoBlocks = errors.New("the prefill worker holds no blocks for these kv_transfer_params: they have expired, were claimed before, or the prefill never ended")
+var (
+	errPrefillLost = errors.New("the prefill worker failed before its KV cache was read")
+	errNoBlocks    = errors.New("the prefill worker holds no blocks for these kv_transfer_params: they have expired, were claimed before, or the prefill never ended")
+)
 
 // A handoff names one prompt's KV on its way to a decode worker. Mooncake
 // gives it a transferID before either leg starts; nixl, a requestID afterwards.
@@ -31,8 +34,8 @@ type exchange struct {
 
 type meeting struct {
 	present int
-	// free passes from prefill to decode the function that frees the blocks.
-	free chan func()
+	// free passes from prefill to decode the function that frees the blocks, and reports whether they were still there.
+	free chan func() bool
 }
 
 func newExchange() *exchange {
@@ -40,7 +43,7 @@ func newExchange() *exchange {
 }
 
 // offer holds a finished prefill's blocks for a decode worker, and frees them if none comes.
-func (x *exchange) offer(h handoff, free func()) {
+func (x *exchange) offer(h handoff, free func() bool) {
 	m, _ := x.join(h)
 	go func() {
 		defer x.leave(h)
@@ -54,7 +57,7 @@ func (x *exchange) offer(h handoff, free func()) {
 }
 
 // claim waits for a prefill's blocks. The caller frees them once it has their content.
-func (x *exchange) claim(ctx context.Context, h handoff) (free func(), err error) {
+func (x *exchange) claim(ctx context.Context, h handoff) (free func() bool, err error) {
 	m, first := x.join(h)
 	defer x.leave(h)
 	if first && h.transferID == "" { // a nixl prefill has ended before its decode is sent
@@ -75,7 +78,7 @@ func (x *exchange) join(h handoff) (m *meeting, first bool) {
 	defer x.mu.Unlock()
 	m = x.meetings[h]
 	if m == nil {
-		m = &meeting{free: make(chan func())}
+		m = &meeting{free: make(chan func() bool)}
 		x.meetings[h] = m
 	}
 	m.present++

@@ -34,9 +34,10 @@ func newJob(r *rank, request *engine.Request, reply *reply) *job {
 // add queues the job, which the caller must remove in the end.
 func (j *job) add() { j.rank.use(func(w *worker.Worker, now time.Duration) { w.Add(&j.Job, now) }) }
 
-// remove aborts the job unless it has ended, and frees what it still holds.
-func (j *job) remove() {
-	j.rank.use(func(w *worker.Worker, now time.Duration) { w.Remove(&j.Job, now) })
+// remove aborts the job unless it has ended, and frees what it still holds. It reports false if the job had left already.
+func (j *job) remove() (held bool) {
+	j.rank.use(func(w *worker.Worker, now time.Duration) { held = w.Remove(&j.Job, now) })
+	return held
 }
 
 // await returns the number of generated tokens once it is above seen.
@@ -58,7 +59,7 @@ func (j *job) await(ctx context.Context, seen int) (int, error) {
 // run takes a job through its worker, and reports each rise in the number of
 // generated tokens. If ctx ends or progress fails, the request is aborted.
 func (a *api) run(ctx context.Context, j *job, progress func(generated int) error) (err error) {
-	freeSource := func() {}
+	freeSource := func() bool { return true }
 	if j.Role == engine.Import {
 		freeSource, err = a.exchange.claim(ctx, j.handoff)
 		if err != nil {
@@ -67,7 +68,9 @@ func (a *api) run(ctx context.Context, j *job, progress func(generated int) erro
 	}
 	j.add()
 	generated, err := j.await(ctx, 0)
-	freeSource()
+	if !freeSource() && err == nil {
+		err = errPrefillLost
+	}
 	for err == nil {
 		err = progress(generated)
 		if err != nil || generated == j.MaxTokens {

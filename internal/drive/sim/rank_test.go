@@ -56,7 +56,7 @@ func TestLatenessIsWithinTwoPercentOverAllRanks(t *testing.T) {
 func TestLegsMeetInEitherOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		x, freed := newExchange(), make(chan time.Time, 1)
-		free := func() { freed <- time.Now() }
+		free := func() bool { freed <- time.Now(); return true }
 		mooncake, nixl := handoff{transferID: "x"}, handoff{requestID: "x"}
 		claim := func(ctx context.Context, h handoff, want error) {
 			t.Helper()

@@ -14,34 +14,30 @@ import (
 // maxBatch bounds the bytes that a reply gathers for one write, and keeps after it.
 const maxBatch = 16 << 10
 
-// shapeReply returns the shape of the answer to a request, and refuses what vLLM would.
-func shapeReply(config *worker.Config, body *wire.Request, prompt int) (worker.Shape, error) {
-	shape := config.Replies.Shape(worker.Ask{
+// shapeReply returns the shape of the answer to a request, and refuses the lengths that vLLM would.
+func shapeReply(config *worker.Config, body *wire.Request, prompt int) (shape worker.Shape, err error) {
+	shape = config.Replies.Shape(worker.Ask{
 		MaxTokens: body.MaxTokens, MinTokens: body.MinTokens, IgnoreEOS: body.IgnoreEOS, Room: config.MaxModelLen - prompt,
 		Chat:     body.Conversation != nil,
 		MayCall:  body.Conversation != nil && len(body.Conversation.Tools) > 0 && body.ToolChoice != "none",
 		MustCall: body.ToolChoice != "" && body.ToolChoice != "auto",
 	})
-	return shape, checkLengths(body, prompt, shape.Limit, config.MaxModelLen)
-}
-
-func checkLengths(body *wire.Request, prompt, maxTokens, limit int) error {
-	switch {
+	switch maxTokens := shape.Limit; {
 	case body.Prompts > 1:
-		return errors.New("the simulator takes one prompt a request")
+		err = errors.New("the simulator takes one prompt a request")
 	case prompt == 0:
-		return errors.New("the prompt has no tokens")
+		err = errors.New("the prompt has no tokens")
 	case maxTokens < 1:
-		return fmt.Errorf("max_tokens must be at least 1, got %d", maxTokens)
+		err = fmt.Errorf("max_tokens must be at least 1, got %d", maxTokens)
 	case body.MinTokens < 0:
-		return fmt.Errorf("min_tokens must be greater than or equal to 0, got %d", body.MinTokens)
+		err = fmt.Errorf("min_tokens must be greater than or equal to 0, got %d", body.MinTokens)
 	case body.MinTokens > maxTokens:
-		return fmt.Errorf("min_tokens must be less than or equal to max_tokens=%d, got %d", maxTokens, body.MinTokens)
-	case prompt+maxTokens > limit:
-		return fmt.Errorf("this model's maximum context length is %d tokens, but the request needs %d: %d for the prompt and %d for the completion",
-			limit, prompt+maxTokens, prompt, maxTokens)
+		err = fmt.Errorf("min_tokens must be less than or equal to max_tokens=%d, got %d", maxTokens, body.MinTokens)
+	case prompt+maxTokens > config.MaxModelLen:
+		err = fmt.Errorf("this model's maximum context length is %d tokens, but the request needs %d: %d for the prompt and %d for the completion",
+			config.MaxModelLen, prompt+maxTokens, prompt, maxTokens)
 	}
-	return nil
+	return shape, err
 }
 
 // A reply makes the words of one request's answer, for its API's writer.
@@ -76,12 +72,12 @@ func (r *reply) next(count int) *wire.Output {
 		out.IDs = append(out.IDs, token)
 		switch {
 		case r.sent < r.TextFrom:
-			out.Reasoning = appendWord(out.Reasoning, token)
+			out.Reasoning = worker.AppendWord(out.Reasoning, token)
 		case r.sent < r.CallFrom:
-			out.Text = appendWord(out.Text, token)
+			out.Text = worker.AppendWord(out.Text, token)
 		default:
 			out.Call = &r.call
-			r.call.Arguments = appendArgument(r.call.Arguments, token, r.sent == r.CallFrom, r.sent+1 == r.Length)
+			r.call.Arguments = worker.AppendArgument(r.call.Arguments, token, r.sent == r.CallFrom, r.sent+1 == r.Length)
 		}
 		r.sent++
 	}

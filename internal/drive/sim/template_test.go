@@ -44,7 +44,7 @@ func TestReasoningAndCallsHitTheCacheUntilTheTemplateDropsThem(t *testing.T) {
 	for _, api := range apis.All()[1:] {
 		for keep, wantCached := range map[bool]int{false: 32, true: 240} {
 			config := testConfig()
-			config.Simulator.Replies = worker.Replies{ReasoningShare: 0.5, ToolCallTokens: 10, KeepReasoning: keep}
+			config.Simulator.Replies = worker.Replies{ReasoningShare: 0.5, ToolCallTokens: 10, Template: worker.Template{KeepReasoning: keep}}
 			urls, _ := start(t, config)
 			c := &wire.Conversation{
 				Tools:    []wire.Tool{{Name: "read", Description: []byte("reads a file"), Schema: []byte(`{"type": "object"}`)}},

@@ -15,7 +15,8 @@ type Replies struct {
 	ToolCallTokens int `json:"tool_call_tokens" flag:"tool-call-tokens" range:"0..16777216" arg:"N" hidden:"run" help:"end each reply to a request with tools in a call of N tokens"`
 	// ReasoningShare is a share of the tokens before the tool call.
 	ReasoningShare float64 `json:"reasoning_share" flag:"reasoning-share" range:"0..1" hidden:"run" help:"share of a reply to messages that is reasoning, from 0 to 1"`
-	KeepReasoning  bool    `json:"keep_reasoning" flag:"keep-reasoning" hidden:"run" help:"let the chat template keep reasoning before the last user message"`
+	// The Template's settings are kept among these in run.json.
+	Template
 }
 
 // An Ask is what a request says of its reply.

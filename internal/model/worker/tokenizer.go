@@ -1,4 +1,4 @@
-package sim
+package worker
 
 import (
 	"bytes"
@@ -12,7 +12,8 @@ import (
 	"github.com/turnload/turnload/internal/model/engine"
 )
 
-func appendWords(tokens []uint32, text []byte) []uint32 {
+// AppendWords tokenizes text, at one token a word.
+func AppendWords(tokens []uint32, text []byte) []uint32 {
 	for word := range bytes.FieldsSeq(text) {
 		tokens = append(tokens, wordToken(word))
 	}
@@ -27,13 +28,13 @@ func appendJSONWords(tokens []uint32, text []byte) []uint32 {
 	return tokens
 }
 
-// appendArgument appends a generated token to the arguments of a tool call.
+// AppendArgument appends a generated token to the arguments of a tool call.
 // The first is their one key, and the others are the words of its value.
-func appendArgument(text []byte, token uint32, first, last bool) []byte {
+func AppendArgument(text []byte, token uint32, first, last bool) []byte {
 	if first {
 		text = fmt.Appendf(text, `{"t%d":"`, token)
 	} else {
-		text = appendWord(text, token)
+		text = AppendWord(text, token)
 	}
 	if last {
 		text = append(text, `"}`...)
@@ -41,8 +42,8 @@ func appendArgument(text []byte, token uint32, first, last bool) []byte {
 	return text
 }
 
-// appendWord appends a generated token as a word that wordToken reads back.
-func appendWord(text []byte, token uint32) []byte {
+// AppendWord appends a generated token as a word that wordToken reads back.
+func AppendWord(text []byte, token uint32) []byte {
 	return strconv.AppendUint(append(text, " t"...), uint64(token), 10)
 }
 
