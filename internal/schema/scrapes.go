@@ -1,6 +1,6 @@
 package schema
 
-// The roles of a worker in a split cluster. One that does both has none.
+// The roles of a worker in a disaggregated cluster. One that does both has none.
 const (
 	Prefill = "prefill"
 	Decode  = "decode"

@@ -31,17 +31,14 @@ type breakdown struct {
 
 	decisions, outcomes *prometheus.CounterVec
 
-	mu        sync.Mutex
-	rows      []*schema.BreakdownRow
-	snapshots []*snapshot
+	rows      latest[*schema.BreakdownRow]
+	snapshots latest[*snapshot]
 }
 
 func newBreakdown(log io.Writer, notify func(string)) *breakdown {
 	b := &breakdown{
 		decisions: prometheus.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "decisions_total", Help: "Routing decisions."}, []string{"decision"}),
 		outcomes:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "requests_total", Help: "Routed requests that have ended."}, []string{"outcome"}),
-		rows:      []*schema.BreakdownRow{}, // so that they are lists in JSON
-		snapshots: []*snapshot{},
 	}
 	// A series that starts at 0 lets rate() see its first rise.
 	for _, outcome := range []schema.Outcome{schema.Finished, schema.Failed, schema.Cut, schema.Abandoned} {
@@ -68,37 +65,33 @@ func (b *breakdown) close() error {
 }
 
 func (b *breakdown) decided(row *schema.BreakdownRow) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.snapshots = keepLatest(b.snapshots, &snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.ChosenRank, row.Candidates})
 	b.decisions.WithLabelValues(string(row.Decision)).Inc()
+	b.snapshots.add(&snapshot{row.RequestID, row.SessionID, row.DecidedAt, row.ChosenIndex, row.ChosenRank, row.Candidates})
 }
 
 func (b *breakdown) ended(row schema.BreakdownRow) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.rows = keepLatest(b.rows, &row)
 	b.outcomes.WithLabelValues(string(row.Outcome)).Inc()
 	if b.log != nil {
 		b.log.Add(&row)
 	}
+	b.rows.add(&row)
 }
 
-func (b *breakdown) serveRows(call *serve.Call) {
-	b.mu.Lock()
-	rows := b.rows
-	b.mu.Unlock()
-	serve.SendJSON(call, rows)
+// latest holds the last keptRows items. It is safe for concurrent use.
+type latest[T any] struct {
+	mu    sync.Mutex
+	items []T
 }
 
-func (b *breakdown) serveSnapshots(call *serve.Call) {
-	b.mu.Lock()
-	snapshots := b.snapshots
-	b.mu.Unlock()
-	serve.SendJSON(call, snapshots)
+func (l *latest[T]) add(item T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.items = append(l.items[max(0, len(l.items)+1-keptRows):], item)
 }
 
-// keepLatest appends an item and drops the oldest past keptRows. It overwrites none, so readers need no copy.
-func keepLatest[T any](items []T, item T) []T {
-	return append(items[max(0, len(items)+1-keptRows):], item)
+func (l *latest[T]) serve(call *serve.Call) {
+	l.mu.Lock()
+	items := append([]T{}, l.items...) // a list in JSON, even if it is empty
+	l.mu.Unlock()
+	serve.SendJSON(call, items)
 }

@@ -43,11 +43,12 @@ func bootstrapPool(worker transport.Endpoint, port int) *transport.Pool {
 	return transport.NewPool(transport.Endpoint{Host: net.JoinHostPort(worker.Hostname(), strconv.Itoa(port))}, nil)
 }
 
-// mooncakeEngines asks a prefill worker's bootstrap server for the engine id of each rank.
-func (w *worker) mooncakeEngines(ctx context.Context) (map[int]string, error) {
-	var engines map[int]struct {
-		ID string `json:"engine_id"`
-	}
+type mooncakeEngine struct {
+	ID string `json:"engine_id"`
+}
+
+// mooncakeEngines asks a prefill worker's bootstrap server for the engine of each rank.
+func (w *worker) mooncakeEngines(ctx context.Context) (engines map[int]mooncakeEngine, err error) {
 	status, body, err := fetch(ctx, w.bootstrap, transport.Request{Route: "/query"}, checkTimeout)
 	if err == nil && (status != http.StatusOK || json.Unmarshal(body, &engines) != nil || len(engines) == 0) {
 		err = errors.New("it lists no engines")
@@ -55,11 +56,7 @@ func (w *worker) mooncakeEngines(ctx context.Context) (map[int]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its bootstrap server %s (see --bootstrap-port): %w", w.bootstrap.Endpoint(), err)
 	}
-	ids := make(map[int]string)
-	for number, engine := range engines {
-		ids[number] = engine.ID
-	}
-	return ids, nil
+	return engines, nil
 }
 
 // A legResult is how the prefill or the decode half of a request was answered.

@@ -67,7 +67,7 @@ func New(config Config, listener *serve.Listener) *Proxy {
 		exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking),
 	}
 	p.ownRoutes = map[string]func(*serve.Call){
-		breakdownRoute: p.breakdown.serveRows, snapshotsRoute: p.breakdown.serveSnapshots, StateRoute: p.serveState,
+		breakdownRoute: p.breakdown.rows.serve, snapshotsRoute: p.breakdown.snapshots.serve, StateRoute: p.serveState,
 		"/metrics": p.serveMetrics, "/health": p.serveHealth,
 	}
 	p.joinWorkers()

@@ -24,10 +24,10 @@ const (
 // A rankList is a worker's ranks as they were last read.
 type rankList struct {
 	// numbers are what the engines' metrics call them, in rising order.
-	numbers   []int
-	engineIDs map[int]string // Mooncake's, by number
-	readAt    time.Time
-	failed    bool // the ranks are those from before
+	numbers []int
+	engines map[int]mooncakeEngine // by number
+	readAt  time.Time
+	failed  bool // the ranks are those from before
 	// locked reports that the worker wants a key, and triedKey that it was shown one.
 	locked, triedKey bool
 }
@@ -64,7 +64,7 @@ func (w *worker) rank(number *int) (header int, engineID string, ok bool) {
 		return position, "", position >= 0 // the header counts from 0, also on a vLLM node that serves later ranks
 	}
 	header = list.numbers[max(position, 0)] // a transfer needs an engine, even if there is only one
-	return header, list.engineIDs[header], true
+	return header, list.engines[header].ID, true
 }
 
 // readRanks finds a worker's ranks and the size of their caches, and has the router choose among them.
@@ -79,8 +79,8 @@ func (p *Proxy) readRanks(ctx context.Context, w *worker) error {
 	var err error
 	switch {
 	case w.bootstrap != nil:
-		list.engineIDs, err = w.mooncakeEngines(ctx)
-		list.numbers = slices.Sorted(maps.Keys(list.engineIDs))
+		list.engines, err = w.mooncakeEngines(ctx)
+		list.numbers = slices.Sorted(maps.Keys(list.engines))
 	case p.config.Ranks == 0 || p.config.ShadowBlocks == 0:
 		var cache route.CacheSize
 		list.numbers, cache, err = w.readEngineInfo(ctx, key)
@@ -99,7 +99,7 @@ func (p *Proxy) readRanks(ctx context.Context, w *worker) error {
 		})
 	}
 	if err != nil && before != nil {
-		list.numbers, list.engineIDs = before.numbers, before.engineIDs
+		list.numbers, list.engines = before.numbers, before.engines
 	}
 	if before != nil || !unreachable(ctx, err) { // one that has yet to start is asked at every tick
 		w.ranks.Store(&list)

@@ -168,7 +168,7 @@ func TestFailedLogStopsNothingAndBuffersStayBounded(t *testing.T) {
 		b.decided(&row)
 		b.ended(row)
 	}
-	rows, snapshots := b.rows, b.snapshots
+	rows, snapshots := b.rows.items, b.snapshots.items
 	equal(t, "kept", [2]int{len(rows), len(snapshots)}, [2]int{keptRows, keptRows})
 	equal(t, "oldest row", rows[0].InputLength, total-keptRows)
 	equal(t, "newest snapshot", snapshots[keptRows-1].ChosenIndex, total-1)

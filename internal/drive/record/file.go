@@ -9,7 +9,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/recording"
 )
 
@@ -151,10 +150,6 @@ func (f *file) Write(line []byte) (int, error) {
 		f.lastAt, f.lastHead = end+int64(len(text)-len(line)), append(f.lastHead[:0], line[:min(len(line), headSize)]...)
 	}
 	return len(line), nil
-}
-
-func (f *file) writeRow(row recording.Row) error {
-	return files.WriteJSONLine(f, row)
 }
 
 // addAllOf adds the content of another file.

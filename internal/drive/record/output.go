@@ -53,7 +53,7 @@ func (o *output) write(row recording.Row) error {
 }
 
 func (o *output) add(row recording.Row) error {
-	if err := o.file.writeRow(o.encoder.Shorten(row)); err != nil {
+	if err := files.WriteJSONLine(o.file, o.encoder.Shorten(row)); err != nil {
 		o.encoder.Forget()
 		return err
 	}

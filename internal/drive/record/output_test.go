@@ -10,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
@@ -103,7 +104,7 @@ func TestEmptyingIsNoticedAlsoAfterALaterRow(t *testing.T) {
 	f := testenv.Must(openFile(path, 1))
 	defer f.Close()
 	write := func(id recording.Hash) error {
-		return f.writeRow(recording.Row{Version: recording.Version, KeyID: 1, ID: id})
+		return files.WriteJSONLine(f, recording.Row{Version: recording.Version, KeyID: 1, ID: id})
 	}
 	equal(t, "error", errors.Join(write(1), write(2)), nil)
 	equal(t, "fate before", f.state(), inPlace)

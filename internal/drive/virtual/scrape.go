@@ -10,14 +10,9 @@ import (
 
 // scrape reports what a scraper would read of each worker now.
 func (c *Cluster) scrape() {
+	roleNames := map[route.Role]string{route.Prefill: schema.Prefill, route.Decode: schema.Decode}
 	for _, s := range c.servers {
-		row := schema.ScrapeRow{Unix: units.Unix(c.clock.Now()), URL: s.URL + "/metrics"}
-		switch s.Role {
-		case route.Prefill:
-			row.Role = schema.Prefill
-		case route.Decode:
-			row.Role = schema.Decode
-		}
+		row := schema.ScrapeRow{Unix: units.Unix(c.clock.Now()), URL: s.URL + "/metrics", Role: roleNames[s.Role]}
 		if s.Fault != nil {
 			row.Error, row.Down = s.Fault.Error(), true
 		} else {

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -30,7 +31,8 @@ type row struct {
 	cells []string
 }
 
-func readTable(path string) (*table, error) {
+// readTable returns the rows that meet the conditions in where.
+func readTable(path string, where []string) (*table, error) {
 	file, err := files.Open(path)
 	if err != nil {
 		return nil, err
@@ -56,7 +58,7 @@ func readTable(path string) (*table, error) {
 			t.columns = trimmed(cells)
 			lacks := slices.DeleteFunc(figureColumns(), func(name string) bool { return slices.Contains(t.columns, name) })
 			if len(lacks) == 0 {
-				return t, t.readRows(strings.Join(lines[i+1:], "\n"), i+1)
+				return t, cmp.Or(t.readRows(strings.Join(lines[i+1:], "\n"), i+1), t.filter(where))
 			}
 			if len(lacks) < len(missing) {
 				missing = lacks

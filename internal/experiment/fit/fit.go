@@ -218,8 +218,7 @@ func medianError(errors []float64) *float64 {
 	if len(errors) == 0 {
 		return nil
 	}
-	slices.Sort(errors)
-	return new(math.Round(stats.Quantile(errors, 0.5)*1000) / 1000)
+	return new(math.Round(stats.Percentile(errors, 0.5)*1000) / 1000)
 }
 
 // describe writes down the fitted engine, and the range of the loads.

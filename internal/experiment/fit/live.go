@@ -24,9 +24,8 @@ const (
 
 // A liveWorker is a real server that a fit measures.
 type liveWorker struct {
-	config client.Config
-	client *client.Client
-	// progress is told of each part of the work as it starts.
+	config   client.Config
+	client   *client.Client
 	progress func(string)
 }
 
@@ -38,7 +37,8 @@ type WorkerOptions struct {
 	Duration time.Duration
 	// PoolTokens is the size of the pool if the user gave it, and else 0.
 	PoolTokens int
-	Progress   func(string)
+	// Progress is told of each part of the work as it starts.
+	Progress func(string)
 }
 
 // FromWorker sends a designed load to a worker that has nothing else to do, for about the duration.

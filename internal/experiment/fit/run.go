@@ -35,19 +35,19 @@ func FromRun(dir string) (*Measurement, error) {
 		return nil, err
 	}
 	m := &Measurement{MaxContext: run.MaxContext, Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
-	scraped := m.readScrapes(run)
+	engines, disaggregated := m.readScrapes(run)
 	switch {
 	case run.Shard != nil:
 		return nil, fmt.Errorf("%s is one shard, whose records lack the load of the others; merge them first", dir)
-	case scraped.disaggregated || run.Cluster != nil && run.Cluster.Disaggregated():
+	case disaggregated || run.Cluster != nil && run.Cluster.Disaggregated():
 		return nil, fmt.Errorf("%s ran on a disaggregated cluster, and a fit needs workers that both prefill and decode", dir)
 	}
 	byWorker, err := recordsByWorker(run, folder.RecordsFile)
 	if err != nil {
 		return nil, err
 	}
-	if len(byWorker) == 1 && scraped.engines > 1 {
-		return nil, fmt.Errorf("%s does not say which of %d engines got each request; run behind turnload's proxy, or on one engine", dir, scraped.engines)
+	if len(byWorker) == 1 && engines > 1 {
+		return nil, fmt.Errorf("%s does not say which of %d engines got each request; run behind turnload's proxy, or on one engine", dir, engines)
 	}
 	if mostlyBuffered(byWorker) {
 		return nil, fmt.Errorf("in %s most replies came all at once, which hides the engine's times; run it without the gateway that buffers them", dir)
@@ -72,35 +72,30 @@ func FromRun(dir string) (*Measurement, error) {
 	if run.Simulated {
 		m.Source += " (simulated)"
 	}
-	if len(byWorker) == 1 && scraped.engines == 0 && run.Cluster == nil {
+	if len(byWorker) == 1 && engines == 0 && run.Cluster == nil {
 		m.Notes = append(m.Notes, "The run's endpoint is taken for one engine. If it is a router or has several ranks, this profile is wrong.")
 	}
 	return m, nil
 }
 
-// scrapedCluster is what a run's scrapes tell of its cluster.
-type scrapedCluster struct {
-	engines       int
-	disaggregated bool
-}
-
-// readScrapes takes the sizes of the block and the pool from the run's first scrapes, if it has any.
-func (m *Measurement) readScrapes(run *folder.Run) (c scrapedCluster) {
+// readScrapes takes the sizes of the block and the pool from the run's first scrapes, if it has any,
+// and returns what they tell of its cluster.
+func (m *Measurement) readScrapes(run *folder.Run) (engines int, disaggregated bool) {
 	file, err := files.Open(run.Path(folder.ScrapesFile))
 	if err != nil {
-		return c
+		return 0, false
 	}
 	defer file.Close()
 	seen := make(map[string]bool)
-	for row, err := range files.ReadJSONLines(file, func(*schema.ScrapeRow) error { return nil }) {
+	for row, err := range files.ReadJSONLines[schema.ScrapeRow](file, nil) {
 		if err == nil && row.Error == "" && !seen[row.URL] {
 			seen[row.URL] = true
 			m.takeSizes(row)
-			c.engines += max(1, len(row.Ranks))
-			c.disaggregated = c.disaggregated || row.Role != ""
+			engines += max(1, len(row.Ranks))
+			disaggregated = disaggregated || row.Role != ""
 		}
 	}
-	return c
+	return engines, disaggregated
 }
 
 func (m *Measurement) takeSizes(row schema.ScrapeRow) {

@@ -20,6 +20,7 @@ const (
 	// A published TTFT depends on how the benchmark ramps up and on the engine's flags, which no table states.
 	publishedTTFTWeight = 0.1
 
+	fewestPoints    = 3
 	mostPoints      = 500
 	mostConcurrency = 4096
 	longestLength   = 1 << 20
@@ -35,10 +36,7 @@ type point struct {
 // FromTable reads published mean latencies from a CSV file. It takes the rows in which
 // each column that where names, as KEY=VALUE, has one of the values given for it.
 func FromTable(path string, where []string) (*Measurement, error) {
-	t, err := readTable(path)
-	if err == nil {
-		err = t.filter(where)
-	}
+	t, err := readTable(path, where)
 	var points []point
 	if err == nil {
 		points, err = t.points()
@@ -46,10 +44,7 @@ func FromTable(path string, where []string) (*Measurement, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	m, err := measurePoints(points)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
+	m := measurePoints(points)
 	m.Source = units.Counted(len(points), "row") + " of " + filepath.Base(path)
 	if len(where) > 0 {
 		m.Source += " where " + strings.Join(where, ",")
@@ -73,11 +68,13 @@ func (t *table) points() (points []point, err error) {
 		seen[shape] = true
 		points = append(points, p)
 	}
-	if mixed := t.setUpColumns(); repeated && mixed != "" {
+	switch mixed := t.setUpColumns(); {
+	case repeated && mixed != "":
 		return nil, errors.New("the rows are of several set-ups, which differ in " + mixed + "; pick one with --where KEY=VALUE,...")
-	}
-	if len(points) > mostPoints {
+	case len(points) > mostPoints:
 		return nil, fmt.Errorf("a fit takes up to %d rows, not %s; pick some with --where", mostPoints, units.Count(len(points)))
+	case len(points) < fewestPoints:
+		return nil, fmt.Errorf("a fit needs at least %d rows, and there are %d", fewestPoints, len(points))
 	}
 	return points, nil
 }
@@ -128,11 +125,7 @@ func (t *table) point(r row) (point, error) {
 }
 
 // measurePoints holds out the highest concurrency, since predictions mostly reach beyond a table.
-func measurePoints(points []point) (*Measurement, error) {
-	const fewestPoints = 3
-	if len(points) < fewestPoints {
-		return nil, fmt.Errorf("a fit needs at least %d rows, and there are %d", fewestPoints, len(points))
-	}
+func measurePoints(points []point) *Measurement {
 	m := &Measurement{points: points}
 	for _, p := range points {
 		m.concurrency = max(m.concurrency, p.concurrency)
@@ -147,7 +140,7 @@ func measurePoints(points []point) (*Measurement, error) {
 		points[i].heldOut = varies && points[i].concurrency == m.concurrency || !varies && i%3 == 2
 	}
 	m.Loads = loadsOf(points, 1)
-	return m, nil
+	return m
 }
 
 // loadsOf returns the points as benchmarks in which each slot sent so many requests, one after another.

@@ -1,8 +1,6 @@
 package route
 
-import (
-	"cmp"
-)
+import "cmp"
 
 // A PrefillRouting names the policy of a disaggregated cluster's prefill workers: InTurn or BySession.
 type PrefillRouting string

@@ -16,17 +16,12 @@ type LinearOptions struct {
 
 func defaultLinearOptions() LinearOptions { return LinearOptions{Alpha: 1} }
 
-type linear struct {
-	LinearOptions
-	rotation
+// linearScore is a column of the breakdown, and so is worked out under every policy.
+func (o LinearOptions) linearScore(c *schema.Candidate) float64 {
+	return float64(c.OngoingTokens) - o.Alpha*float64(c.CacheHit)
 }
 
-func (p *linear) scoreColumn(candidates []schema.Candidate, _ int) {
-	for i := range candidates {
-		c := &candidates[i]
-		c.LinearScore = float64(c.OngoingTokens) - p.Alpha*float64(c.CacheHit)
-	}
-}
+type linear struct{ rotation }
 
 func (p *linear) choose(q query) choice {
 	c := p.lowest(q, Linear, func(a, b *schema.Candidate) int { return cmp.Compare(a.LinearScore, b.LinearScore) })

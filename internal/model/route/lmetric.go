@@ -17,21 +17,16 @@ type LMetricOptions struct {
 
 func defaultLMetricOptions() LMetricOptions { return LMetricOptions{} }
 
-type lmetric struct {
-	LMetricOptions
-	rotation
+// lmetricScore is a column of the breakdown, and so is worked out under every policy.
+func (o LMetricOptions) lmetricScore(c *schema.Candidate, promptLength int) float64 {
+	requests := c.NumRequests
+	if o.CountNewRequest {
+		requests++
+	}
+	return float64(c.PendingPrefillTokens+promptLength-c.CacheHit) * float64(requests)
 }
 
-func (p *lmetric) scoreColumn(candidates []schema.Candidate, promptLength int) {
-	for i := range candidates {
-		c := &candidates[i]
-		requests := c.NumRequests
-		if p.CountNewRequest {
-			requests++
-		}
-		c.LMetricScore = float64(c.PendingPrefillTokens+promptLength-c.CacheHit) * float64(requests)
-	}
-}
+type lmetric struct{ rotation }
 
 func (p *lmetric) choose(q query) choice {
 	c := p.lowest(q, LMetric, func(a, b *schema.Candidate) int {

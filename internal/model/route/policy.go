@@ -23,11 +23,6 @@ type observer interface {
 	ended(l *leg, now time.Time)
 }
 
-// A columnScorer is a policy whose score is a column of the breakdown, and so is worked out under every policy.
-type columnScorer interface {
-	scoreColumn(candidates []schema.Candidate, promptLength int)
-}
-
 // A query is what a policy knows of a request and of the workers.
 type query struct {
 	*Request
@@ -69,14 +64,8 @@ func (c Config) policies() []listedPolicy {
 		{name: RoundRobin, policy: &roundRobin{}, chooses: "each worker in turn"},
 		{name: LoadOnly, policy: &loadOnly{}, chooses: "the worker with the fewest requests"},
 		{name: Sticky, policy: &sticky{}, chooses: "a session's first turn as load_only, later turns to the same worker"},
-		{
-			name: Linear, policy: &linear{LinearOptions: c.LinearOptions}, readsCache: true,
-			chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit",
-		},
-		{
-			name: LMetric, policy: &lmetric{LMetricOptions: c.LMetricOptions}, readsCache: true,
-			chooses: "the lowest (pending prefill + new tokens) x requests",
-		},
+		{name: Linear, policy: &linear{}, readsCache: true, chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit"},
+		{name: LMetric, policy: &lmetric{}, readsCache: true, chooses: "the lowest (pending prefill + new tokens) x requests"},
 		{
 			name: Unified, policy: &unified{UnifiedOptions: c.UnifiedOptions}, readsCache: true,
 			chooses: "the session's worker, unless it is overloaded or lacks half the prompt; else lmetric",

@@ -30,8 +30,10 @@ func down(c schema.Candidate) schema.Candidate {
 
 // ask returns the query for a prompt of promptLength.
 func ask(config Config, affinity int, candidates ...schema.Candidate) query {
-	(&linear{LinearOptions: config.LinearOptions}).scoreColumn(candidates, promptLength)
-	(&lmetric{LMetricOptions: config.LMetricOptions}).scoreColumn(candidates, promptLength)
+	for i := range candidates {
+		c := &candidates[i]
+		c.LinearScore, c.LMetricScore = config.linearScore(c), config.lmetricScore(c, promptLength)
+	}
 	return query{Request: &Request{Prompt: Prompt{Length: promptLength}}, candidates: candidates, affinity: affinity}
 }
 

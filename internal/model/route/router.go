@@ -26,8 +26,7 @@ const maxSessions = 1 << 18
 // A Router chooses a worker and adds the request to its load in one step, so
 // that every decision sees all the earlier ones. It is safe for concurrent use.
 type Router struct {
-	config  Config
-	columns []columnScorer
+	config Config
 
 	mu       sync.Mutex
 	servers  []*server
@@ -51,11 +50,6 @@ func NewRouter(config Config) *Router {
 	for role, name := range [roles]PolicyName{Colocated: r.config.Policy, Prefill: PolicyName(r.config.PrefillRouting), Decode: InTurn} {
 		sessions, _ := simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
 		r.pools[role] = pool{listedPolicy: config.newPolicy(name), sessions: sessions}
-	}
-	for _, listed := range config.policies() {
-		if column, ok := listed.policy.(columnScorer); ok {
-			r.columns = append(r.columns, column)
-		}
 	}
 	return r
 }
@@ -135,10 +129,9 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 func (r *Router) candidates(prompt Prompt) []schema.Candidate {
 	candidates := make([]schema.Candidate, len(r.workers))
 	for i, w := range r.workers {
-		candidates[i].WorkerState, candidates[i].CacheHit = w.WorkerState, r.config.BlockSize*w.shadow.match(prompt.Blocks)
-	}
-	for _, column := range r.columns {
-		column.scoreColumn(candidates, prompt.Length)
+		c := &candidates[i]
+		c.WorkerState, c.CacheHit = w.WorkerState, r.config.BlockSize*w.shadow.match(prompt.Blocks)
+		c.LinearScore, c.LMetricScore = r.config.linearScore(c), r.config.lmetricScore(c, prompt.Length)
 	}
 	return candidates
 }

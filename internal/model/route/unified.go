@@ -21,7 +21,7 @@ func defaultUnifiedOptions() UnifiedOptions { return UnifiedOptions{OverloadFact
 
 type unified struct {
 	UnifiedOptions
-	fallback lmetric // which needs no options, since it goes by the candidates' column
+	fallback lmetric
 }
 
 func (p *unified) choose(q query) choice {
