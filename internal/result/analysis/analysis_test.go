@@ -100,7 +100,7 @@ func TestEndpointIsTheWorkerOnlyAmongSeveral(t *testing.T) {
 		t.Errorf("one endpoint may be a router, but got workers %+v", a.Workers)
 	}
 	records[1].EndpointURL = "http://other"
-	two := func(m *folder.Manifest) { m.Settings.Endpoints = []string{"http://router", "http://other"} }
+	two := func(m *folder.Manifest) { m.Endpoints = []string{"http://router", "http://other"} }
 	wantNear(t, "hotspot index", analyze(t, testrun.New(t, 10, records, two), analysis.Inputs{}).HotspotIndex, 1.5)
 }
 
@@ -189,7 +189,7 @@ func TestTheSlowestShareIsRoundedUp(t *testing.T) {
 func TestWaitingForTheRateCapIsNotClientLag(t *testing.T) {
 	records := testrun.Records(turn{TTFT: 0.1}, turn{Session: 1, At: 5, TTFT: 0.1}, turn{Session: 2, At: 9, TTFT: 1})
 	records[2].DueUnix -= 5
-	capped := func(m *folder.Manifest) { m.Settings.MaxRequestRate = 1 }
+	capped := func(m *folder.Manifest) { m.MaxRequestRate = 1 }
 	if slow := analyze(t, testrun.New(t, 20, records, capped), analysis.Inputs{}).SlowRequests; slow.Causes[analysis.Unknown] != 1 {
 		t.Errorf("causes: %v", slow.Causes)
 	}

@@ -178,7 +178,7 @@ func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {
 
 // dispatchLag is 0 under a cap on the rate, where waiting is what was asked for.
 func (run *Run) dispatchLag(r *Request) float64 {
-	if run.Settings.MaxRequestRate > 0 {
+	if run.MaxRequestRate > 0 {
 		return 0
 	}
 	return float64(r.lag)

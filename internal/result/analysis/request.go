@@ -185,7 +185,7 @@ func (run *Run) request(record *metrics.Record) *Request {
 		run.aliases[trimRoute(record.ResponseID)] = r
 	}
 	server := stats.Or(record.RoutedInstance, "")
-	if server == "" && len(run.Settings.Endpoints) > 1 {
+	if server == "" && len(run.Endpoints) > 1 {
 		server = record.EndpointURL
 	}
 	if server != "" {

@@ -239,7 +239,7 @@ func (a *analyzer) addServer(server *scrapedServer) {
 
 // showsOnlyAPart reports a scraped endpoint whose page misses many of the requests that it answered.
 func (a *analyzer) showsOnlyAPart(server *scrapedServer) bool {
-	if !server.timesFirstTokens || server.failed > 0 || len(a.Settings.Endpoints) != 1 || address(a.Settings.Endpoints[0]) != address(server.Name) {
+	if !server.timesFirstTokens || server.failed > 0 || len(a.Endpoints) != 1 || address(a.Endpoints[0]) != address(server.Name) {
 		return false
 	}
 	scraped := span{server.Readings[0].At, server.Readings[len(server.Readings)-1].At}

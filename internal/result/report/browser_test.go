@@ -62,7 +62,7 @@ func manyCells(t *testing.T) (cells []compare.Cell) {
 	for i := range 12 {
 		name := fmt.Sprint("a-long-policy-name-", i)
 		policy := func(m *folder.Manifest) {
-			m.Settings.Cluster = &cluster.Config{Workers: 2, Routing: route.Config{Policy: route.PolicyName(name)}}
+			m.Cluster = &cluster.Config{Workers: 2, Routing: route.Config{Policy: route.PolicyName(name)}}
 		}
 		cell := compare.Cell{Name: name}
 		for repeat := range 3 {

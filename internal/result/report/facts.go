@@ -31,7 +31,7 @@ func (r runView) facts() []fact {
 		{"SLO", r.sloFact()},
 		{"Errors", verdict.DescribeErrors(steady)},
 		{"Wall clock", when(steady.Amplification != nil, number(steady.Amplification)+" times the trace's span of "+units.Maybe(units.Length, steady.TraceSpanS))},
-		{"Prompts", when(miss != nil && (*miss > 0 || r.Run.Settings.API == "chat"), percent(miss)+" mean length error, by the server's count")},
+		{"Prompts", when(miss != nil && (*miss > 0 || r.Run.API == "chat"), percent(miss)+" mean length error, by the server's count")},
 	}
 	return slices.DeleteFunc(append(facts, logFacts(&a.Logs)...), func(f fact) bool { return f.Text == "" })
 }

@@ -51,7 +51,7 @@ func hostileRun(t testing.TB, slowdown float64) *folder.Run {
 	records[5].ErrorKind = new(metrics.ErrorKind(hostile))
 	scrapes[3].Error = hostile
 	run := testrun.New(t, 60, records, testrun.SLO(metrics.SLO{TTFTS: 0.3}), func(m *folder.Manifest) {
-		m.Trace.Name, m.Settings.Model, m.CommandLine = hostile, hostile, []string{"turnload", hostile}
+		m.Trace.Name, m.Model, m.CommandLine = hostile, hostile, []string{"turnload", hostile}
 	})
 	testrun.Write(t, run.Path(folder.SamplesFile), slices.Values(samples))
 	testrun.Write(t, run.Path(folder.ScrapesFile), slices.Values(scrapes))

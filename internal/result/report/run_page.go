@@ -146,7 +146,7 @@ func (r runView) causesPanel() panel {
 
 // logsFlag names the flag that would give a run its step logs and KV snapshots.
 func logsFlag(run *analysis.Run) string {
-	if run.Settings.Virtual {
+	if run.Virtual {
 		return "--step-logs"
 	}
 	return "--engine-logs"

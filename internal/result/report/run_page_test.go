@@ -127,7 +127,7 @@ func TestThePageHasStagesTokenGapsAndFiguresPerGPU(t *testing.T) {
 		records = append(records, record)
 	}
 	run := testrun.New(t, 30, records, testrun.SLO(metrics.SLO{TTFTS: 1}), func(m *folder.Manifest) {
-		m.Settings.GPUs, m.Settings.Stages = 4, []setup.Stage{{Rate: 1, DurationS: 10}, {Rate: 5, DurationS: 10}, {Rate: 1, DurationS: 10}}
+		m.GPUs, m.Stages = 4, []setup.Stage{{Rate: 1, DurationS: 10}, {Rate: 5, DurationS: 10}, {Rate: 1, DurationS: 10}}
 	})
 	says(t, pageText(t, runPage(t, run)),
 		"The worst stage, number 2 at 5 sessions/s, had a TTFT p90 of 2.00 s, and 0.0% of its requests met the SLO. TTFTs were back to normal 4.10 s after",

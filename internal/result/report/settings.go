@@ -14,7 +14,7 @@ import (
 )
 
 func (r runView) subtitle() string {
-	if r.Run.Settings.Virtual {
+	if r.Run.Virtual {
 		return "In virtual time"
 	}
 	return time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC")
@@ -35,7 +35,7 @@ func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
 	return joinKnown(", ",
 		units.Counted(m.Trace.Sessions, "session")+" in the trace",
 		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
-		when(m.Settings.WarmStart, "warm start"),
+		when(m.WarmStart, "warm start"),
 		when(warmupS > 0, units.Length(warmupS)+" of warmup"),
 		when(steadyS > 0, units.Length(steadyS)+" measured"))
 }
@@ -76,9 +76,9 @@ func (r runView) settingsPanels() []panel {
 	facts := append([]fact{
 		{"Trace", fmt.Sprintf("%s: %s, %s", m.Trace.Name, units.Counted(m.Trace.Sessions, "session"), units.Counted(m.Trace.Requests, "request"))},
 		{"Digest", m.Trace.Digest},
-		{"Endpoints", strings.Join(m.Settings.Endpoints, ", ")},
-		{"Simulator", strings.Join(m.Settings.Simulator, " ")},
-		{"Server", joinKnown(" ", m.Settings.Dialect, m.Settings.API, m.Settings.Model)},
+		{"Endpoints", strings.Join(m.Endpoints, ", ")},
+		{"Simulator", strings.Join(m.Simulator, " ")},
+		{"Server", joinKnown(" ", m.Dialect, m.API, m.Model)},
 		{"Seed and salt", fmt.Sprintf("%d, %s", m.Seed, m.Salt)},
 		{"Sequentiality", fmt.Sprintf("%s in %s", units.Counted(r.Analysis.Sequentiality.Violations, "overlapping turn"), units.Counted(r.Analysis.Sequentiality.Sessions, "session"))},
 		{"turnload", m.Version},
@@ -117,12 +117,12 @@ func workloadTitle(m *folder.Manifest) string {
 	name := workloadName(m.Trace.Name)
 	title := "Replay of " + name
 	if m.Command == setup.SRR {
-		title = fmt.Sprintf("%.4g sessions/s of %s", m.Settings.Rate, name)
-		if len(m.Settings.Stages) > 1 {
-			title += fmt.Sprintf(", the mean of %d stages", len(m.Settings.Stages))
+		title = fmt.Sprintf("%.4g sessions/s of %s", m.Rate, name)
+		if len(m.Stages) > 1 {
+			title += fmt.Sprintf(", the mean of %d stages", len(m.Stages))
 		}
-	} else if m.Settings.Concurrency > 0 {
-		title += fmt.Sprintf(", %s at a time", units.Counted(m.Settings.Concurrency, "session"))
+	} else if m.Concurrency > 0 {
+		title += fmt.Sprintf(", %s at a time", units.Counted(m.Concurrency, "session"))
 	}
 	if m.Shard != nil {
 		title += fmt.Sprintf(", shard %d/%d", m.Shard.Index, m.Shard.Count)

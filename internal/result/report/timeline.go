@@ -33,7 +33,7 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	if hour := s.WorstHour; hour != nil {
 		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: min(from+hour.FromS+3600, run.Since(s.SteadyEndUnix))})
 	}
-	for i, stage := range run.Settings.Stages {
+	for i, stage := range run.Stages {
 		to := from + stage.DurationS
 		t.bands, from = append(t.bands, band{Name: fmt.Sprintf("#%d: %.4g/s", i+1, stage.Rate), From: from, To: to, Outlined: true}), to
 	}

@@ -77,7 +77,7 @@ func (f *Facts) DistortsITL(lateness float64) bool {
 // CappedByRate reports requests that left late because of --max-request-rate, and not of a slow client.
 func (f *Facts) CappedByRate() bool {
 	lag := f.DispatchLagP99()
-	return f.Run.Settings.MaxRequestRate > 0 && f.DistortsTTFT(lag) && lag > 2*f.SchedulingDelayP99
+	return f.Run.MaxRequestRate > 0 && f.DistortsTTFT(lag) && lag > 2*f.SchedulingDelayP99
 }
 
 // Shifted returns the figures as they would be if every time were off by some seconds. It reads

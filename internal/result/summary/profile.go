@@ -14,7 +14,7 @@ const (
 
 // ProfileFit returns the evidence for the engine profile that the run simulated, or nil.
 func (f *Facts) ProfileFit() *worker.Fit {
-	if c := f.Run.Settings.Cluster; c != nil && c.Simulator != nil {
+	if c := f.Run.Cluster; c != nil && c.Simulator != nil {
 		return c.Simulator.Profile
 	}
 	return nil

@@ -34,7 +34,7 @@ type stageTally struct {
 
 func newStageTallies(run *folder.Run) (tallies []*stageTally) {
 	from := stats.Or(run.WarmupEndUnix, math.Inf(1))
-	for _, stage := range run.Settings.Stages {
+	for _, stage := range run.Stages {
 		tallies = append(tallies, &stageTally{rate: stage.Rate, fromUnix: from, lengthS: stage.DurationS, tally: metrics.Tally{SLO: run.Targets.SLO}})
 		from += stage.DurationS
 	}

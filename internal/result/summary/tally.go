@@ -65,7 +65,7 @@ func (t *tally) describeRun() {
 		t.RunEndUnix, t.Stop, t.SimLatenessP99 = run.Ending.Unix, run.Ending.Stop, stats.Or(run.Ending.SimLatenessP99S, 0)
 	}
 	if run.Command == setup.SRR {
-		t.ArrivalRate = new(run.Settings.Rate)
+		t.ArrivalRate = new(run.Rate)
 	}
 	t.RunStartUnix = stats.Or(run.RunStartUnix, t.RunEndUnix)
 	t.WarmupEndUnix = stats.Or(run.WarmupEndUnix, t.RunEndUnix)
@@ -108,7 +108,7 @@ func (t *tally) describeWindows() {
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
 	// With only some of a run's shards, the same GPUs served load that is missing here.
-	if gpus := run.Settings.GPUs; gpus > 0 && run.Share() >= 1 {
+	if gpus := run.GPUs; gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
 	}
 }

@@ -34,10 +34,10 @@ func TestWarningsAboutAnswers(t *testing.T) {
 		"short replies":         {first(50, func(r *metrics.Record) { r.ActualOutputTokens = new(1) }), warning.LengthsDiffer, "60.0% of its planned output"},
 		"a cut prompt":          {first(1, func(r *metrics.Record) { r.InputLength, r.EffectiveInputLength = 3000, new(1000) }), warning.LengthsDiffer, "--max-context"},
 		"too many tools":        {first(100, func(r *metrics.Record) { r.ToolTokens, r.EffectiveInputLength = 1000, new(2000) }), warning.LengthsDiffer, "fewer --tools"},
-		"ignored tools":         {func(d *draft) { d.Settings.Tools = 2 }, warning.ToolsIgnored, "template"},
-		"a header never seen":   {func(d *draft) { d.Settings.WorkerHeader = "X-Pod" }, warning.WorkerUnnamed, "X-Pod"},
+		"ignored tools":         {func(d *draft) { d.Tools = 2 }, warning.ToolsIgnored, "template"},
+		"a header never seen":   {func(d *draft) { d.WorkerHeader = "X-Pod" }, warning.WorkerUnnamed, "X-Pod"},
 		"both at work": {change: func(d *draft) {
-			d.Settings.Tools, d.Settings.WorkerHeader = 2, "X-Pod"
+			d.Tools, d.WorkerHeader = 2, "X-Pod"
 			d.records[0].ToolTokens, d.records[0].RoutedInstance = 200, new("a")
 		}},
 	} {

@@ -78,7 +78,7 @@ func (j *judge) lightLoad() string {
 		return "from a cold start the run carried " + units.PercentDown(*j.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
 	case j.summary.Warned(warning.ShardsIncomplete):
 		return "the shards were merged by force, and do not make up the planned load; run them all again together"
-	case len(j.Run.Merged) > 1 && j.Run.Settings.Simulator != nil && j.judgesSpeed():
+	case len(j.Run.Merged) > 1 && j.Run.Simulator != nil && j.judgesSpeed():
 		return "each shard had a simulator of its own, so none bore the whole load; start turnload sim, and give all shards its --endpoint"
 	case j.startedIntoWindow() && j.judgesSpeed():
 		return "the load began " + units.Seconds(*steady.DispatchLag.Max) + " after --start-at, well into the steady window; leave more time for loading and priming"
@@ -92,7 +92,7 @@ func (j *judge) lightLoad() string {
 		return "turns went slower than in the trace, so the run carried " + units.PercentDown(*j.Pace) + " of its load; use a --warmup nearer to the life of a session"
 	case j.shareOfMeanLoad() < leastShareOfMean:
 		return "this seed gives a quiet window, with " + units.PercentDown(j.shareOfMeanLoad()) + " of the requests that the rate brings; use a longer --duration, or another --seed"
-	case sent < summary.LeastOfferedLoad && !j.Run.Settings.SkipOverlong:
+	case sent < summary.LeastOfferedLoad && !j.Run.SkipOverlong:
 		return "only " + units.PercentDown(sent) + " of the turns fit the context limit; raise that, or accept it with --skip-overlong"
 	}
 	return ""
@@ -122,7 +122,7 @@ func (j *judge) shareOfMeanLoad() float64 {
 	if j.Pace == nil || len(j.Stages) > 1 {
 		return 1
 	}
-	return j.longRunShare(j.Run.Ending.PlannedTurns, j.Run.Settings.Rate, j.Run.SteadyS)
+	return j.longRunShare(j.Run.Ending.PlannedTurns, j.Run.Rate, j.Run.SteadyS)
 }
 
 // longRunShare returns a number of turns over those that a session rate brings in so many seconds of a long run.

@@ -24,7 +24,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	warned := func(code string) func(*draft) { return func(d *draft) { d.Warnings = []folder.Warning{{Code: code}} } }
 	skip := func(asked bool) func(*draft) {
 		return func(d *draft) {
-			d.Settings.SkipOverlong = asked
+			d.SkipOverlong = asked
 			for range 25 {
 				d.add(metrics.StatusSkipped, "")
 			}
@@ -32,7 +32,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 	drawn := func(rate float64) func(*draft) {
 		return func(d *draft) {
-			d.Ending.PlannedTurns, d.Settings.Rate, d.Trace = 100, rate, setup.Trace{Sessions: 1, Requests: 10}
+			d.Ending.PlannedTurns, d.Rate, d.Trace = 100, rate, setup.Trace{Sessions: 1, Requests: 10}
 		}
 	}
 	startedLate := func(seconds float64) func(*draft) {
@@ -43,7 +43,7 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 	merged := func(simulator []string) func(*draft) {
 		return func(d *draft) {
-			d.Merged, d.Settings.Simulator = []setup.Shard{{Count: 2}, {Index: 1, Count: 2}}, simulator
+			d.Merged, d.Simulator = []setup.Shard{{Count: 2}, {Index: 1, Count: 2}}, simulator
 		}
 	}
 	for name, c := range map[string]struct {
@@ -156,7 +156,7 @@ func TestAShortDrainExcusesOnlyTheStageThatItCut(t *testing.T) {
 		d := healthy()
 		d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
 		// Each stage has 50 requests, and the drain cuts the last 8.
-		d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2.5}, {Rate: 1, DurationS: 7.5}}
+		d.Stages = []setup.Stage{{Rate: 1, DurationS: 2.5}, {Rate: 1, DurationS: 7.5}}
 		for i := range slowInFirstStage {
 			d.records[i].TTFTS = new(2.0)
 		}

@@ -16,7 +16,7 @@ func TestStagesHaveTheirOwnFiguresAndATimeToRecover(t *testing.T) {
 	// Requests leave at 20 a second. The surge is from 2 s to 5 s, and every twentieth request is a stray.
 	for slowUntil, want := range map[float64]float64{5: 0, 7: 2, 9.8: -1} {
 		d := healthy()
-		d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 9, DurationS: 3}, {Rate: 1, DurationS: 5}}
+		d.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 9, DurationS: 3}, {Rate: 1, DurationS: 5}}
 		d.records = nil
 		for i := range 200 {
 			at, ttft := float64(i)/20, 0.2
@@ -47,7 +47,7 @@ func staged(stageS float64, ttfts ...[]float64) *draft {
 	d.Start(time.Unix(start, 0))
 	d.Ending.Unix = *d.DrainEndUnix
 	for i, stage := range ttfts {
-		d.Settings.Stages = append(d.Settings.Stages, setup.Stage{Rate: float64(i + 1), DurationS: stageS})
+		d.Stages = append(d.Stages, setup.Stage{Rate: float64(i + 1), DurationS: stageS})
 		for j, ttft := range stage {
 			at := start + 2 + stageS*(float64(i)+float64(j)/float64(len(stage)))
 			d.records = append(d.records, metrics.Record{Window: metrics.Steady, Status: metrics.StatusOK, DueUnix: at, DispatchUnix: &at, TTFTS: &ttft, LatencyS: &ttft})
@@ -99,7 +99,7 @@ func TestAStrayMissDoesNotMakeTheWorstStage(t *testing.T) {
 
 func TestALongRunNamesItsWorstHour(t *testing.T) {
 	d := staged(3600, ttfts(500, 0.1, 0), ttfts(0, 0, 3), ttfts(76, 0.1, 24), ttfts(500, 0.9, 0))
-	d.Settings.Stages = nil
+	d.Stages = nil
 	s := d.summarize(t)
 	if hour := s.WorstHour; hour.FromS != 7200 || hour.RequestCount != 100 || *hour.SLOAttainment != 0.76 || *hour.TTFT.P90 != 9 {
 		t.Errorf("the worst hour is %+v", hour)

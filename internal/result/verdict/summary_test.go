@@ -95,7 +95,7 @@ func TestWarnings(t *testing.T) {
 	}
 	ramp := func(liveHalfway int) func(*draft) {
 		return func(d *draft) {
-			d.Settings.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 3, DurationS: 8}}
+			d.Stages = []setup.Stage{{Rate: 1, DurationS: 2}, {Rate: 3, DurationS: 8}}
 			d.samples[8].LiveSessions, d.samples[12].LiveSessions = liveHalfway, 150
 		}
 	}
@@ -106,7 +106,7 @@ func TestWarnings(t *testing.T) {
 		"healthy":                            {change: func(*draft) {}},
 		"lag under a tenth of TTFT":          {change: lag(0.019)},
 		"lag over it":                        {lag(0.021), warning.ClientLimited, "21.0 ms late"},
-		"lag from the cap":                   {func(d *draft) { lag(1)(d); d.Settings.MaxRequestRate = 5 }, warning.ClientLimited, "--max-request-rate"},
+		"lag from the cap":                   {func(d *draft) { lag(1)(d); d.MaxRequestRate = 5 }, warning.ClientLimited, "--max-request-rate"},
 		"one hiccup":                         {change: latePulses(9)},
 		"over 1% of beats late":              {latePulses(12), warning.ClientLimited, "50.0 ms late"},
 		"a stall across the end":             {func(d *draft) { d.samples[12].LateBeatsS = slices.Repeat([]float64{0.5}, 50) }, warning.ClientLimited, "500 ms late"},
@@ -118,7 +118,7 @@ func TestWarnings(t *testing.T) {
 		"growth that is explained":           {change: func(d *draft) { d.samples[12].LiveSessions, d.ExpectedLiveAtEnd = 85, 1 }},
 		"growth in a replay":                 {change: func(d *draft) { d.samples[12].LiveSessions, d.Command = 500, setup.Replay }},
 		"a pace within noise":                {change: func(d *draft) { d.Ending.PlannedTurns = 134 }},
-		"a slow pace":                        {func(d *draft) { d.Ending.PlannedTurns, d.Settings.Rate = 200, 3 }, warning.OffPace, "50% of its planned requests, as 1.5 sessions/s"},
+		"a slow pace":                        {func(d *draft) { d.Ending.PlannedTurns, d.Rate = 200, 3 }, warning.OffPace, "50% of its planned requests, as 1.5 sessions/s"},
 		"a pace that outweighs a cold start": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.6) }, warning.OffPace, "look slower"},
 		"a cold start that outweighs a pace": {func(d *draft) { d.Ending.PlannedTurns, d.OfferedLoadFraction = 50, new(0.4) }, warning.WarmupTooShort, "looks faster"},
 		"a fast pace":                        {func(d *draft) { d.Ending.PlannedTurns = 50 }, warning.OffPace, "look slower"},
@@ -130,7 +130,7 @@ func TestWarnings(t *testing.T) {
 			d.add(metrics.StatusCancelled, "")
 		}, warning.SteadyRequestsCut, "1 request"},
 		"growth that the seed explains":       {change: func(d *draft) { d.samples[12].LiveSessions, d.Ending.PlannedGrowth = 85, new(30) }},
-		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Settings.Stages = 85, make([]setup.Stage, 2) }, warning.NotSteady, "quiet stage"},
+		"growth through stages":               {func(d *draft) { d.samples[12].LiveSessions, d.Stages = 85, make([]setup.Stage, 2) }, warning.NotSteady, "quiet stage"},
 		"no growth where the seed has a fall": {change: func(d *draft) { d.Ending.PlannedGrowth = new(-40) }},
 		"a ramp that levels off":              {change: ramp(150)},
 		"a ramp that does not":                {ramp(100), warning.NotSteady, "from 50 to 150"},

@@ -58,14 +58,14 @@ func (f *facts) usageCorrected() string {
 }
 
 func (f *facts) toolsIgnored() string {
-	if f.Run.Settings.Tools == 0 || f.Successes() == 0 || f.Answers.WithTools > 0 {
+	if f.Run.Tools == 0 || f.Successes() == 0 || f.Answers.WithTools > 0 {
 		return ""
 	}
 	return "The server counts no tokens for the tools, so its chat template or a gateway leaves them out. Prompts still have their planned length, but do not share the tools as a prefix."
 }
 
 func (f *facts) workerUnnamed() string {
-	header := f.Run.Settings.WorkerHeader
+	header := f.Run.WorkerHeader
 	if header == "" || f.Successes() == 0 || f.Answers.NamedWorker > 0 {
 		return ""
 	}

@@ -36,7 +36,7 @@ func (f *facts) notSteady() string {
 // second half live sessions no longer grew. A server that is slower than the trace's
 // timing takes on more of them for a higher rate, and may still keep up.
 func (f *facts) rampLevelledOff() bool {
-	stages := f.Run.Settings.Stages
+	stages := f.Run.Stages
 	if len(stages) < 2 || stages[len(stages)-1].Rate <= stages[0].Rate {
 		return false
 	}
@@ -64,7 +64,7 @@ func (f *facts) offPace() string {
 		speed, figures = "faster", "make the server look slower than it is"
 	}
 	return fmt.Sprintf("Turns went %s than in the trace, so the steady window got %s of its planned requests, as %.3g sessions/s would bring, and the figures %s. Use a --warmup nearer to the life of a session.",
-		speed, units.PercentDown(pace), pace*f.Run.Settings.Rate, figures)
+		speed, units.PercentDown(pace), pace*f.Run.Rate, figures)
 }
 
 func (f *facts) warmupTooShort() string {
@@ -82,7 +82,7 @@ func (f *facts) turnsSkipped() string {
 		return ""
 	}
 	return fmt.Sprintf("The context limit of %d tokens made the run skip %s, so the load lacks its longest prompts. Use --shrink, or a server with a longer context.",
-		f.Run.Settings.MaxContext, requests(skipped))
+		f.Run.MaxContext, requests(skipped))
 }
 
 func (f *facts) repliesNotFed() string {
