@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -44,7 +45,7 @@ type Options struct {
 func (o Options) internal() formats.Options {
 	options := formats.Options{
 		BlockSize: o.BlockSize, TimeUnit: formats.TimeUnit(o.TimeUnit), SkipBadRows: o.SkipBadRows, Link: o.Link,
-		SystemFirst: o.SystemFirst, OldReasoning: o.OldReasoning, InlineSystem: o.InlineSystem,
+		Settings: traffic.Settings{SystemFirst: o.SystemFirst, OldReasoning: o.OldReasoning, InlineSystem: o.InlineSystem},
 		Names: rows.OptionNames{
 			BlockSize: "Options.BlockSize", TimeUnit: "Options.TimeUnit", Link: "Options.Link", Map: "Options.Map",
 			SystemFirst: "Options.SystemFirst", OldReasoning: "Options.OldReasoning", InlineSystem: "Options.InlineSystem",

@@ -82,7 +82,6 @@ func (set PrefixSet) Add(prefix *Node) *Node {
 // Nodes do not refer to their Tree, so drop it when loading is done.
 type Tree struct {
 	children map[branch]*Node
-	scopes   int
 }
 
 // A Scope is a space of hash ids. Equal ids in two scopes mean nothing.
@@ -95,12 +94,6 @@ type branch struct {
 	parent *Node
 	scope  Scope
 	id     uint64
-}
-
-// NewScope returns a scope that nothing has used yet.
-func (t *Tree) NewScope() Scope {
-	t.scopes++
-	return Scope(t.scopes)
 }
 
 // Insert returns the node for the prefix parent followed by ids. Pass a nil

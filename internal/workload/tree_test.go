@@ -33,7 +33,7 @@ func sharedLength(a, b []uint64) int {
 func TestTreeAgreesWithComparingLists(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var tree Tree
-		lists, local := prompts(t), tree.NewScope()
+		lists, local := prompts(t), Scope(1)
 		nodes, scopes := make([]*Node, len(lists)), make([]Scope, len(lists))
 		for i, ids := range lists {
 			scopes[i] = rapid.SampledFrom([]Scope{Global, local}).Draw(t, "scope")
@@ -82,7 +82,7 @@ func TestTreeHoldsEachDistinctBlockOnce(t *testing.T) {
 func TestTruncate(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var tree Tree
-		scope := tree.NewScope()
+		const scope = Scope(1)
 		for _, ids := range prompts(t) {
 			whole, blocks := tree.Insert(scope, nil, ids), rapid.IntRange(0, 9).Draw(t, "blocks")
 			got := tree.Truncate(whole, blocks)

@@ -10,7 +10,7 @@ import (
 )
 
 // dependencies holds what Dynamo's agentic rows wait for. They become sessions
-// and subagents, which is as much of a graph as a replay knows.
+// and subagents, since a replay can express no other dependency.
 type dependencies struct {
 	byID  map[string]*rows.Row
 	waits map[*rows.Row]wait
@@ -28,9 +28,6 @@ func (d *dependencies) decode(in *input, rec *record, r *rows.Row, timed bool) b
 	id := rec.id("request_id")
 	if id == "" {
 		return false
-	}
-	if d.byID == nil {
-		d.byID, d.waits = map[string]*rows.Row{}, map[*rows.Row]wait{}
 	}
 	w := wait{timed: timed}
 	for _, item := range rec.lookup("wait_for").GetArray() {
@@ -69,7 +66,7 @@ func (d *dependencies) resolve(in *input) error {
 			}
 		}
 		if r.Session == "" {
-			r.Session, r.Standalone = "request "+strconv.Itoa(r.Number), false
+			r.Session = "request " + strconv.Itoa(r.Number)
 			if len(awaited) > 0 && lastRows[awaited[0].Session] == awaited[0] {
 				r.Session = awaited[0].Session
 			}
@@ -103,9 +100,8 @@ func (d *dependencies) resolve(in *input) error {
 
 // earliestAfter returns the first time at which a row can start, given one that it waits for.
 func (w wait) earliestAfter(other *rows.Row) time.Duration {
-	service := other.Service
-	if service == workload.Unknown && !w.timed {
-		service = workload.NominalService(other.Output)
+	if other.Service == workload.Unknown && !w.timed {
+		return other.Start + workload.NominalService(other.Output) + w.then
 	}
-	return other.Start + max(0, service) + w.then
+	return other.End() + w.then
 }

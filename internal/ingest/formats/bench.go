@@ -56,7 +56,7 @@ func (d *benchResults) decode(in *input, rec *record) {
 				return
 			}
 			r := in.Add(rec.at)
-			r.Input, r.Output, r.Service, r.Standalone = rec.count("input_lens"), output, rec.duration("latencies", in.unit), true
+			r.Input, r.Output, r.Service = rec.count("input_lens"), output, rec.duration("latencies", in.unit)
 			if !in.Trace.Untimed {
 				r.Start = rec.instant("start_times", in.unit)
 			}

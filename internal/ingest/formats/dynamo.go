@@ -53,5 +53,4 @@ func decodeDynamoEvent(in *input, rec *record) {
 			r.Subagent = &rows.Subagent{Parent: parent, Finish: r.Start}
 		}
 	})
-	r.Standalone = r.Session == "" && r.Subagent == nil
 }

@@ -67,23 +67,18 @@ func (in *input) holdsTraces(paths []string) bool {
 }
 
 // sniff returns the format of one of a file's first records, or nil.
-func (in *input) sniff(path string) *format {
+func (in *input) sniff(path string) (found *format) {
 	file, ok := openAhead(path)
 	if !ok {
 		return nil
 	}
 	defer file.Close()
 	tried := 0
-	for rec, err := range in.records(&path, file) {
-		tried++
-		if err != nil || tried > maxLeadingRecords {
-			break
-		}
-		if f := in.formatOf(rec); f != nil {
-			return f
-		}
-	}
-	return nil
+	_ = in.scan(&path, file, func(rec *record) bool { // the real read reports any error
+		found, tried = in.formatOf(rec), tried+1
+		return found == nil && tried < maxLeadingRecords
+	})
+	return found
 }
 
 // openAhead opens a file for a look before it is read. It fails for a pipe, which

@@ -1,13 +1,16 @@
 package formats
 
 import (
+	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/apis"
 )
 
 // loggedPrompt reads a request of any API from its messages and the rest of its
@@ -112,4 +115,36 @@ func loggedReply(response *fastjson.Value) wire.Message {
 // hasContent reports whether a reply has anything from which to estimate its length.
 func hasContent(reply wire.Message) bool {
 	return len(reply.Text)+len(reply.Reasoning)+len(reply.Calls) > 0
+}
+
+// unwrap returns the JSON that a string holds, and any other value as it is. It is nil for other text.
+func unwrap(parser *fastjson.Parser, value *fastjson.Value) *fastjson.Value {
+	if value == nil || value.Type() != fastjson.TypeString {
+		return value
+	}
+	text := value.GetStringBytes()
+	if wire.TooManyValues(text) {
+		return nil
+	}
+	inner, _ := parser.ParseBytes(text)
+	return inner
+}
+
+// conversation parses the request of an API, given its fields. It returns nil if they make none.
+func conversation(api string, fields map[string]*fastjson.Value) *wire.Conversation {
+	body := []byte("{")
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if value := fields[name]; value != nil && value.Type() != fastjson.TypeNull {
+			body = append(value.MarshalTo(append(body, `"`+name+`":`...)), ',')
+		}
+	}
+	parser, err := apis.Named(api)
+	if err != nil {
+		return nil
+	}
+	request, err := parser.ParseRequest(append(bytes.TrimSuffix(body, []byte(",")), '}'))
+	if err != nil || request.Conversation == nil || len(request.Conversation.Messages) == 0 {
+		return nil
+	}
+	return request.Conversation
 }

@@ -28,7 +28,6 @@ func (keys lengthKeys) decode(in *input, rec *record) {
 	r.Service = rec.duration(keys.service, in.unit)
 	r.Input, r.Output = rec.count(keys.input), rec.count(keys.output)
 	r.Session, r.Type = rec.id(keys.session), rec.id(keys.label)
-	r.Standalone = r.Session == ""
 	in.models.add(rec.str(keys.model))
 }
 
@@ -40,7 +39,6 @@ func decodeTraceLab(in *input, rec *record) {
 	r := in.Add(rec.at)
 	r.Input, r.Output = rec.count("input_tokens_total"), rec.count("output_tokens")
 	r.Session, r.Start = rec.id("session_id"), maxClock
-	r.Standalone = r.Session == ""
 	in.models.add(rec.str("model"))
 	rec.each("timing_events", func() { r.Start = min(r.Start, rec.instant("timestamp", in.unit)) })
 	if r.Start == maxClock {

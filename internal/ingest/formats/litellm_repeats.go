@@ -88,7 +88,7 @@ func mergeAlike(rows []liteLLMRow, slack time.Duration, key func(liteLLMRow) tra
 			if compare(*kept, *row) != 0 || row.Start-kept.Start > slack {
 				break
 			}
-			endsAlike := min(kept.Service, row.Service) < 0 || (kept.Start+kept.Service-row.Start-row.Service).Abs() <= slack
+			endsAlike := min(kept.Service, row.Service) < 0 || (kept.End()-row.End()).Abs() <= slack
 			if !kept.Dropped && endsAlike && same(kept, row) {
 				kept.Merge(row.Call)
 				merged++

@@ -1,20 +1,15 @@
 package formats
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/valyala/fastjson"
-
+	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/wire"
-	"github.com/turnload/turnload/internal/wire/apis"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -61,16 +56,11 @@ func (in *input) finishLogs() error {
 	if in.logs.torn > 0 {
 		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.torn), in.logs.firstTorn)
 	}
-	settings := traffic.Settings{SystemFirst: in.options.SystemFirst}
-	if in.options.OldReasoning != "" {
-		settings.KeepsReasoning = new(in.options.OldReasoning == "keep")
-	}
+	in.logs.Finish(in.options.Settings)
+	in.logs, in.formats = nil, nil // Build needs the memory
 	if in.options.InlineSystem != "" {
-		settings.MergesSystem = new(in.options.InlineSystem == "merge")
 		fmt.Fprint(in.digest, "inline system ", in.options.InlineSystem)
 	}
-	in.logs.Finish(settings)
-	in.logs, in.formats = nil, nil // Build needs the memory
 	if o := in.options; o.SystemFirst || o.OldReasoning != "" {
 		fmt.Fprint(in.digest, o.SystemFirst, o.OldReasoning)
 	}
@@ -83,19 +73,6 @@ func (in *input) model(name []byte) traffic.Name {
 	return traffic.NameOf(name)
 }
 
-// reported returns the count under the first of some keys that has one, or wire.Unreported.
-func (rec *record) reported(keys ...string) int {
-	for _, key := range keys {
-		if rec.has(key) {
-			return rec.count(key)
-		}
-	}
-	return wire.Unreported
-}
-
-// str returns a field's string, valid until the next record. It is nil for any other value.
-func (rec *record) str(key string) []byte { return rec.lookup(key).GetStringBytes() }
-
 // between returns how long a request took, or workload.Unknown if its times make no sense.
 func between(start, end time.Duration) time.Duration {
 	if end < start || end > start+24*time.Hour {
@@ -104,34 +81,12 @@ func between(start, end time.Duration) time.Duration {
 	return end - start
 }
 
-// unwrap returns the JSON that a string holds, and any other value as it is. It is nil for other text.
-func unwrap(parser *fastjson.Parser, value *fastjson.Value) *fastjson.Value {
-	if value == nil || value.Type() != fastjson.TypeString {
-		return value
+// addCall adds a request after its record has been read. It returns nil for a bad row, and no error if those are skipped.
+func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, error) {
+	c := in.logs.Add(at)
+	if c.Start = start; in.Commit() {
+		return c, nil
 	}
-	text := value.GetStringBytes()
-	if wire.TooManyValues(text) {
-		return nil
-	}
-	inner, _ := parser.ParseBytes(text)
-	return inner
-}
-
-// conversation parses the request of an API, given its fields. It returns nil if they make none.
-func conversation(api string, fields map[string]*fastjson.Value) *wire.Conversation {
-	body := []byte("{")
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if value := fields[name]; value != nil && value.Type() != fastjson.TypeNull {
-			body = append(value.MarshalTo(append(body, `"`+name+`":`...)), ',')
-		}
-	}
-	parser, err := apis.Named(api)
-	if err != nil {
-		return nil
-	}
-	request, err := parser.ParseRequest(append(bytes.TrimSuffix(body, []byte(",")), '}'))
-	if err != nil || request.Conversation == nil || len(request.Conversation.Messages) == 0 {
-		return nil
-	}
-	return request.Conversation
+	in.Rollback()
+	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", in.errFarApart()))
 }

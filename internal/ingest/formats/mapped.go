@@ -141,10 +141,7 @@ func (d *mapped) decodeNative(in *input, rec *record) {
 	if !in.Trace.Untimed {
 		start = in.timestamp(rec, "timestamp")
 	}
-	r := decodeNativeKeys(in, rec, d.unit(in, "time_to_parent_chat"), d.unit(in, "service_time"))
-	r.Start = start
-	decodeSubagent(in, rec, r)
-	r.Standalone = r.Session == "" && r.ParentChat == "" && r.Subagent == nil
+	decodeNativeKeys(in, rec, start, d.unit(in, "time_to_parent_chat"), d.unit(in, "service_time"))
 }
 
 // unit returns the unit of a key's times: that which its column's name ends in, or else the trace's.

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/valyala/fastjson"
+
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/ingest/traffic"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -29,7 +33,10 @@ func isMooncake(rec *record) bool {
 }
 
 func newMooncake() decoder {
-	return &mooncake{lastTurns: map[string]lastTurn{}, increments: map[*rows.Row]bool{}}
+	return &mooncake{
+		lastTurns: map[string]lastTurn{}, increments: map[*rows.Row]bool{},
+		dependencies: dependencies{map[string]*rows.Row{}, map[*rows.Row]wait{}},
+	}
 }
 
 // A lastTurn is what an AIPerf session's next row builds on.
@@ -70,7 +77,6 @@ func (d *mooncake) decode(in *input, rec *record) {
 	if !timed && !waits && !in.Trace.Untimed {
 		rec.required(d.timeKey)
 	}
-	r.Standalone = r.Session == ""
 	in.setPrefix(r, rec, "hash_ids", workload.Global)
 }
 
@@ -152,4 +158,40 @@ func (d *mooncake) addHistory(in *input) error {
 		previous[r.Session] = r
 		return nil
 	})
+}
+
+// An aiperfMessages decodes the Mooncake rows in which AIPerf takes a whole
+// chat request, as messages and tools, in place of input_length and hash_ids.
+type aiperfMessages struct {
+	lastStarts map[traffic.Name]time.Duration
+	timed      bool
+}
+
+func isAIPerfMessages(rec *record) bool {
+	return rec.lookup("messages").GetArray() != nil && rec.lookup("output_length") != nil && rec.lookup("input_length") == nil
+}
+
+func (d *aiperfMessages) decode(in *input, rec *record) {
+	c := in.logs.Add(rec.at)
+	c.Output, c.Session, c.Think = rec.count("output_length"), traffic.NameOf(rec.scalar("session_id")), delay(in, rec)
+	if rec.has("timestamp") {
+		c.Start, d.timed = in.timestamp(rec, "timestamp"), true
+	} else {
+		c.Think = max(0, c.Think)
+		c.Start = d.lastStarts[c.Session] + c.Think
+	}
+	prompt := conversation("chat", map[string]*fastjson.Value{"messages": rec.lookup("messages"), "tools": rec.lookup("tools")})
+	if prompt == nil {
+		rec.fail("messages", "want the messages of a chat request")
+	}
+	if rec.err == nil {
+		d.lastStarts[c.Session] = min(c.Start, maxClock)
+		in.logs.SetText(c, prompt, wire.Message{})
+	}
+}
+
+func (d *aiperfMessages) finish(in *input) error {
+	_, sessionless := d.lastStarts[0]
+	in.Trace.Untimed = !d.timed && sessionless
+	return nil
 }

@@ -24,10 +24,8 @@ func (d *native) decode(in *input, rec *record) {
 	in.sawKeys(rec)
 	rec.required("chat_id")
 	start := in.timestamp(rec, "timestamp")
-	r := decodeNativeKeys(in, rec, in.unit, in.unit)
-	r.Start = start
-	r.Standalone = rec.flag("standalone") && r.Session == "" && r.ParentChat == ""
-	decodeSubagent(in, rec, r)
+	r := decodeNativeKeys(in, rec, start, in.unit, in.unit)
+	r.InSession = !rec.flag("standalone")
 	if start == 0 && rec.flag("untimed") && rec.err == nil {
 		d.untimed++
 	}
@@ -40,8 +38,9 @@ func (d *native) finish(in *input) error {
 }
 
 // decodeNativeKeys adds a row with what native and mapped rows have in common.
-func decodeNativeKeys(in *input, rec *record, thinkUnit, serviceUnit time.Duration) *rows.Row {
+func decodeNativeKeys(in *input, rec *record, start, thinkUnit, serviceUnit time.Duration) *rows.Row {
 	r := in.Add(rec.at)
+	r.Start = start
 	r.ChatID, r.Type, r.Session = rec.id("chat_id"), rec.id("type"), rec.id("session_id")
 	if r.ChatID == noParent {
 		rec.fail("chat_id", "-1 is not an id: it stands for no parent")
@@ -56,15 +55,11 @@ func decodeNativeKeys(in *input, rec *record, thinkUnit, serviceUnit time.Durati
 	}
 	in.stateBlockSize(rec, "block_size")
 	in.setPrefix(r, rec, "hash_ids", in.Scope(rec.id("hash_scope")))
-	return r
-}
-
-// decodeSubagent reads what a row, whose start is known, says of its parent session.
-func decodeSubagent(in *input, rec *record, r *rows.Row) {
 	if parent := rec.id("parent_session_id"); parent != "" {
 		r.Subagent = &rows.Subagent{Parent: parent, Async: rec.flag("async"), Finish: r.Start}
 		if rec.has("session_end") {
 			r.Subagent.Finish = rec.instant("session_end", in.unit)
 		}
 	}
+	return r
 }

@@ -7,19 +7,18 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/workload"
 )
 
 // Options say how to read a trace. trace.Options explains the fields.
 type Options struct {
-	BlockSize    int      `json:"block_size,omitempty" flag:"trace-block-size" range:"1..16777216" arg:"tokens" help:"tokens that one hash id covers (default: as the trace states, or as its hash counts imply)"`
-	TimeUnit     TimeUnit `json:"time_unit_ns,omitempty" flag:"time-unit" arg:"unit" help:"unit of the trace's times: s, ms, us or ns (default: the format's own)"`
-	Map          []string `json:"map,omitempty" flag:"map" arg:"KEY=COLUMN,..." help:"read any CSV or JSON Lines file as native rows: KEY=COLUMN,..., such as timestamp=ts,input_length=usage.in"`
-	SystemFirst  bool     `json:"system_first,omitempty" flag:"system-first" help:"the chat template behind a recording or log puts the system prompt before the tools"`
-	OldReasoning string   `json:"old_reasoning,omitempty" flag:"old-reasoning" choices:"keep,drop" arg:"keep|drop" help:"whether that template is to keep or drop reasoning before the last user message (default: as usage shows)"`
-	InlineSystem string   `json:"inline_system,omitempty" flag:"inline-system" choices:"keep,merge" arg:"keep|merge" help:"whether the server is to keep a system message in mid-conversation in place, or merge it into the first (default: as cached tokens show)"`
-	SkipBadRows  bool     `json:"skip_bad_rows,omitempty" flag:"skip-bad-rows" help:"pass over rows that cannot be read, and count them"`
-	Link         bool     `json:"-"`
+	BlockSize int      `json:"block_size,omitempty" flag:"trace-block-size" range:"1..16777216" arg:"tokens" help:"tokens that one hash id covers (default: as the trace states, or as its hash counts imply)"`
+	TimeUnit  TimeUnit `json:"time_unit_ns,omitempty" flag:"time-unit" arg:"unit" help:"unit of the trace's times: s, ms, us or ns (default: the format's own)"`
+	Map       []string `json:"map,omitempty" flag:"map" arg:"KEY=COLUMN,..." help:"read any CSV or JSON Lines file as native rows: KEY=COLUMN,..., such as timestamp=ts,input_length=usage.in"`
+	traffic.Settings
+	SkipBadRows bool `json:"skip_bad_rows,omitempty" flag:"skip-bad-rows" help:"pass over rows that cannot be read, and count them"`
+	Link        bool `json:"-"`
 
 	// Names are the command's flags, unless they are set.
 	Names rows.OptionNames `json:"-"`

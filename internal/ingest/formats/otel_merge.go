@@ -21,8 +21,6 @@ func (d *otel) ancestors(s *span) iter.Seq[*span] {
 	}
 }
 
-func (s *span) end() time.Duration { return s.call.Start + max(0, s.call.Service) }
-
 // absorb makes s stand for another span of its request too.
 func (s *span) absorb(other *span) {
 	s.call.Merge(other.call)
@@ -134,7 +132,7 @@ func (d *otel) wrapper(s *span) *span {
 			continue
 		}
 		// A server has a clock of its own, and a span without usage may end before its stream.
-		ended := outer.call.Service >= 0 && outer.end() <= s.call.Start
+		ended := outer.call.Service >= 0 && outer.call.End() <= s.call.Start
 		if !ended || s.byEngine || outer.sums || outer.call.Input == wire.Unreported && !slices.Equal(outer.loggers, s.loggers) {
 			return outer
 		}
@@ -166,7 +164,7 @@ func (d *otel) mergePrefills() (merged int) {
 	}
 	for _, s := range spans {
 		if waiting := prefills[key(s)]; s.byEngine && !s.prefill && len(waiting) > 0 {
-			prefill, end := waiting[0], s.end()
+			prefill, end := waiting[0], s.call.End()
 			s.absorb(prefill)
 			s.call.Start = min(s.call.Start, prefill.call.Start)
 			s.call.Service, prefills[key(s)] = end-s.call.Start, waiting[1:]
@@ -192,7 +190,7 @@ func (d *otel) mergeSiblings() (merged int) {
 			earlier := open[key][max(0, len(open[key])-maxLookBack):]
 			i := slices.IndexFunc(earlier, func(other *span) bool {
 				sameLogger := slices.ContainsFunc(other.loggers, func(logger traffic.Name) bool { return slices.Contains(s.loggers, logger) })
-				return !other.call.Dropped && other != s && s.call.Start < other.end() && !sameLogger
+				return !other.call.Dropped && other != s && s.call.Start < other.call.End() && !sameLogger
 			})
 			if i >= 0 {
 				s.absorb(earlier[i])

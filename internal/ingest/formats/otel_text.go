@@ -81,14 +81,6 @@ func (a *spanAttributes) addTools(prompt *wire.Conversation) {
 	}
 }
 
-// textOf returns a string's text, and any other value's JSON.
-func textOf(value *fastjson.Value) []byte {
-	if value == nil || value.Type() == fastjson.TypeString || value.Type() == fastjson.TypeNull {
-		return value.GetStringBytes()
-	}
-	return value.MarshalTo(nil)
-}
-
 // addListedMessage adds a message that has typed parts, or else OpenAI's content, and perhaps its tool_calls.
 func addListedMessage(c *wire.Conversation, message *fastjson.Value) {
 	var calls []wire.ToolCall

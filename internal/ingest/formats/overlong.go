@@ -6,7 +6,7 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// dropOverlongPrompts undescribed, in place, each prompt of a row that has more values than a
+// dropOverlongPrompts overwrites with spaces each prompt of a row that has more values than a
 // request may. The parser would need gigabytes for it, and the row still counts by its usage.
 func dropOverlongPrompts(row []byte) {
 	for i := 0; i < len(row); i++ {

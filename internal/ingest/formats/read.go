@@ -118,20 +118,17 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) er
 	return in.read(ctx, path, io.TeeReader(file, digest))
 }
 
-func (in *input) read(ctx context.Context, name string, text io.Reader) error {
-	for rec, err := range in.records(&name, text) {
-		if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
-			in.logs.passOver(name)
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		if err := cmp.Or(context.Cause(ctx), in.decode(rec)); err != nil {
-			return err
-		}
+func (in *input) read(ctx context.Context, name string, text io.Reader) (rowErr error) {
+	err := in.scan(&name, text, func(rec *record) bool {
+		rowErr = cmp.Or(context.Cause(ctx), in.decode(rec))
+		return rowErr == nil
+	})
+	if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
+		in.logs.passOver(name)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	return nil
+	return rowErr
 }
 
 // decode adds the rows of one record: all of them, or none if it is bad.
@@ -183,16 +180,6 @@ func (in *input) errFarApart() error {
 	return fmt.Errorf("more than 20 years from another row's; check %s", in.Names.TimeUnit)
 }
 
-// addCall adds a request after its record has been read. It returns nil for a bad row, and no error if those are skipped.
-func (in *input) addCall(at rows.Position, start time.Duration) (*traffic.Call, error) {
-	c := in.logs.Add(at)
-	if c.Start = start; in.Commit() {
-		return c, nil
-	}
-	in.Rollback()
-	return nil, in.Reject(at, fmt.Errorf("timestamp: %w", in.errFarApart()))
-}
-
 func (in *input) chooseFormat(rec *record) {
 	in.format = cmp.Or(in.mapped, in.formatOf(rec))
 	if in.format == nil {
@@ -231,7 +218,7 @@ func (in *input) finish() error {
 }
 
 func (in *input) finishFormat() error {
-	if in.options.SystemFirst || in.options.OldReasoning != "" || in.options.InlineSystem != "" {
+	if in.options.Settings != (traffic.Settings{}) {
 		return fmt.Errorf("%s: %s, %s and %s are for recordings and logs, and this is a %s trace",
 			in.Trace.Name, in.Names.SystemFirst, in.Names.OldReasoning, in.Names.InlineSystem, in.format.name)
 	}

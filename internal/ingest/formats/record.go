@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -246,4 +247,25 @@ func (rec *record) enter(value *fastjson.Value, read func()) (failed bool) {
 	read()
 	rec.object = outer
 	return rec.err != nil
+}
+
+// reported returns the count under the first of some keys that has one, or wire.Unreported.
+func (rec *record) reported(keys ...string) int {
+	for _, key := range keys {
+		if rec.has(key) {
+			return rec.count(key)
+		}
+	}
+	return wire.Unreported
+}
+
+// str returns a field's string, valid until the next record. It is nil for any other value.
+func (rec *record) str(key string) []byte { return rec.lookup(key).GetStringBytes() }
+
+// textOf returns a string's text, and any other value's JSON.
+func textOf(value *fastjson.Value) []byte {
+	if value == nil || value.Type() == fastjson.TypeString || value.Type() == fastjson.TypeNull {
+		return value.GetStringBytes()
+	}
+	return value.MarshalTo(nil)
 }

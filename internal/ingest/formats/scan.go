@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -34,32 +33,28 @@ func rowTooLong(line, limit int) error {
 	return fmt.Errorf("the row on line %d is longer than the limit of %s", line, humanize.IBytes(uint64(limit)))
 }
 
-// records yields the JSON objects or CSV rows of a file, each valid until the
-// next. A record carries its own fault; an error, such as a row that is too
-// long, ends the file. A CSV header is a line whose keys are known.
-func (in *input) records(name *string, file io.Reader) iter.Seq2[*record, error] {
-	text, limit := bufio.NewReaderSize(file, headSize), in.maxRow
-	return func(yield func(*record, error) bool) {
-		emit := func(rec *record) bool { return yield(rec, nil) }
-		head, err := text.Peek(headSize)
-		if err == nil || errors.Is(err, io.EOF) {
-			start := bytes.TrimSpace(head)
-			if len(start) == 0 || start[0] == '{' || start[0] == '[' {
-				err = scanJSON(name, text, limit, emit)
-			} else if header, ok := in.findHeader(head); ok {
-				err = scanCSV(name, text, header, limit, emit)
-			} else if bytes.Contains(start, []byte("\n{\"")) { // rows after a bad first line
-				err = scanJSON(name, text, limit, emit)
-			} else if header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<' {
-				err = in.unknownKeys(header.record())
-			} else {
-				err = unknownContent(start)
-			}
-		}
-		if err != nil {
-			yield(nil, err)
-		}
+// scan passes the JSON objects or CSV rows of a file to emit, until that returns false. A
+// record is valid until the next, and carries its own fault. An error, such as a row
+// that is too long, ends the file.
+func (in *input) scan(name *string, file io.Reader, emit func(*record) bool) error {
+	text := bufio.NewReaderSize(file, headSize)
+	head, err := text.Peek(headSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
 	}
+	start := bytes.TrimSpace(head)
+	if len(start) == 0 || start[0] == '{' || start[0] == '[' {
+		return scanJSON(name, text, in.maxRow, emit)
+	}
+	switch header, known := in.findHeader(head); {
+	case known:
+		return scanCSV(name, text, header, in.maxRow, emit)
+	case bytes.Contains(start, []byte("\n{\"")): // rows after a bad first line
+		return scanJSON(name, text, in.maxRow, emit)
+	case header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<':
+		return in.unknownKeys(header.record())
+	}
+	return unknownContent(start)
 }
 
 func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) error {

@@ -15,11 +15,12 @@ func TestRowsAreFramedHoweverTheyAreRead(t *testing.T) {
 	text := strings.Repeat("\n", headSize) + "{\"a\":\"\\\"}\",\"b\":[1,2,{}]}\n{\"torn\":[1,\n{\n \"c\":1\n}\nnoise\n{\"d\":\"x"
 	for name, reader := range map[string]io.Reader{"whole": strings.NewReader(text), "by bytes": iotest.OneByteReader(strings.NewReader(text))} {
 		var got []string
-		for rec, err := range newInput("in", Options{}).records(new("in"), reader) {
-			if err != nil {
-				t.Fatal(err)
-			}
+		err := newInput("in", Options{}).scan(new("in"), reader, func(rec *record) bool {
 			got = append(got, fmt.Sprint(rec.at.Line-headSize, rec.err == nil))
+			return true
+		})
+		if err != nil {
+			t.Fatal(err)
 		}
 		if want := "[1 true 2 false 3 true 6 false 7 false]"; fmt.Sprint(got) != want {
 			t.Errorf("%s: got the lines %v, want %v", name, got, want)

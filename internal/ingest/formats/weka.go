@@ -72,7 +72,7 @@ func (d *weka) thinkTime(in *input, rec *record, r, last *rows.Row) time.Duratio
 	if recorded == workload.Unknown || last == nil || last.Service == workload.Unknown {
 		return workload.Unknown
 	}
-	idle := max(0, r.Start-last.Start-last.Service)
+	idle := max(0, r.Start-last.End())
 	if (recorded - idle).Abs() > workload.ClockSlack {
 		in.counts["think times that contradict the starts and service times, which are played instead"]++
 		return workload.Unknown

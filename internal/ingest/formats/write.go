@@ -1,8 +1,10 @@
 package formats
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"strconv"
 	"time"
@@ -100,4 +102,10 @@ func appendID(dst []byte, id string) []byte {
 func appendString(dst []byte, s string) []byte {
 	quoted, _ := json.Marshal(s) // cannot fail on a string
 	return append(dst, quoted...)
+}
+
+// appendSeconds writes a time that is not negative so that parseUnits reads it back exactly.
+func appendSeconds(dst []byte, d time.Duration) []byte {
+	dst = fmt.Appendf(dst, "%d.%09d", int64(d/time.Second), int64(d%time.Second))
+	return bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
 }

@@ -24,6 +24,8 @@ type Row struct {
 	ChatID, Type string
 	// Session is "" if only ParentChat tells.
 	Session, ParentChat string
+	// Parent is the earlier row that this one answers. Build sets it from ParentChat, if that is given.
+	Parent *Row
 	// Subagent is nil in a top-level session.
 	Subagent *Subagent
 	// Turn is the trace's turn number, or workload.None.
@@ -34,20 +36,19 @@ type Row struct {
 	Blocks int
 	// Service and Think may be workload.Unknown.
 	Start, Service, Think time.Duration
-	// Standalone marks a row from a trace that has no sessions.
-	Standalone bool
+	// InSession marks a row that is a session's turn even if it names neither a session nor a parent.
+	InSession bool
 
 	visiting bool
-	parent   *Row
 	group    *group
 	index    int // among its session's turns
 }
 
+// End returns when the request ended, or its start if that is not known.
+func (r *Row) End() time.Duration { return r.Start + max(0, r.Service) }
+
 // Built returns the session that Build put the row in, and the index of its turn there.
 func (r *Row) Built() (*workload.Session, int) { return r.group.session, r.index }
-
-// Answers says which earlier row of its session this one answers, in place of ParentChat.
-func (r *Row) Answers(parent *Row) { r.parent = parent }
 
 // A Subagent holds what a row says of its session, if another launched it.
 type Subagent struct {
@@ -182,7 +183,7 @@ func (b *Builder) NoteCount(count int, what string) {
 func (b *Builder) Scope(name string) workload.Scope {
 	scope, ok := b.scopes[name]
 	if !ok {
-		scope = b.Tree.NewScope()
+		scope = workload.Scope(len(b.scopes))
 		b.scopes[name], b.Trace.IDFormat.Scopes[scope] = scope, name
 	}
 	return scope

@@ -15,7 +15,7 @@ func (b *Builder) link() error {
 	if !b.Link || len(b.Rows) == 0 {
 		return nil
 	}
-	if slices.ContainsFunc(b.Rows, func(r *Row) bool { return r.Session != "" || r.parent != nil }) {
+	if slices.ContainsFunc(b.Rows, func(r *Row) bool { return r.Session != "" || r.Parent != nil }) {
 		return errors.New(b.Trace.Name + ": nothing to link: the trace has sessions already")
 	}
 	if !b.hashed() {
@@ -25,15 +25,15 @@ func (b *Builder) link() error {
 	waiting := map[*workload.Node]*Row{} // unanswered rows, by their whole blocks
 	linked := 0
 	for _, r := range slices.SortedStableFunc(slices.Values(b.Rows), byStart) {
-		r.Standalone, r.Turn = false, workload.None
-		for node := r.Prefix; node != nil && r.parent == nil; node = node.Parent {
+		r.InSession, r.Turn = true, workload.None
+		for node := r.Prefix; node != nil && r.Parent == nil; node = node.Parent {
 			if last := waiting[node]; last != nil && r.Input > last.Input {
-				r.parent = last
+				r.Parent = last
 				delete(waiting, node)
 				linked++
 			}
 		}
-		if anchor := r.anchor(b.Trace.BlockSize); anchor != nil && (!seen[anchor] || r.parent != nil) {
+		if anchor := r.anchor(b.Trace.BlockSize); anchor != nil && (!seen[anchor] || r.Parent != nil) {
 			waiting[anchor] = r
 		}
 		seen.Add(r.Prefix)

@@ -44,8 +44,8 @@ func (b *Builder) findParents() error {
 	orphans := 0
 	for _, r := range b.Rows {
 		if r.ParentChat != "" {
-			r.parent = find(r.Session, r.ParentChat)
-			if r.parent == nil {
+			r.Parent = find(r.Session, r.ParentChat)
+			if r.Parent == nil {
 				orphans++
 			}
 		}
@@ -86,12 +86,16 @@ func (b *Builder) assemble() error {
 			return err
 		}
 	}
-	b.Trace.Sessionless = !slices.ContainsFunc(b.Rows, func(r *Row) bool { return !r.Standalone })
+	b.Trace.Sessionless = !slices.ContainsFunc(b.Rows, (*Row).hasSession)
 	if !b.hashed() {
 		b.Trace.BlockSize = 0
 	}
 	b.Trace.Build()
 	return nil
+}
+
+func (r *Row) hasSession() bool {
+	return r.InSession || r.Session != "" || r.ParentChat != "" || r.Subagent != nil
 }
 
 // hashed reports whether any prompt has hash ids.
@@ -107,7 +111,7 @@ func (b *Builder) groupRows() (groups []*group, named map[string]*group, err err
 	early := 0
 	for _, last := range b.Rows {
 		chain = chain[:0]
-		for r := last; r != nil && r.group == nil; r = r.parent {
+		for r := last; r != nil && r.group == nil; r = r.Parent {
 			if r.visiting {
 				return nil, nil, fmt.Errorf("%v: parent_chat_id: a cycle of parents leads back to chat_id %.40q", r.At, r.ChatID)
 			}
@@ -115,8 +119,8 @@ func (b *Builder) groupRows() (groups []*group, named map[string]*group, err err
 		}
 		for _, r := range slices.Backward(chain) {
 			r.group = named[r.Session]
-			if r.Session == "" && r.parent != nil {
-				r.group = r.parent.group
+			if r.Session == "" && r.Parent != nil {
+				r.group = r.Parent.group
 			}
 			if r.group == nil {
 				r.group = &group{session: &workload.Session{ID: r.Session}}
@@ -126,8 +130,8 @@ func (b *Builder) groupRows() (groups []*group, named map[string]*group, err err
 				}
 			}
 			r.group.rows = append(r.group.rows, r)
-			if r.parent != nil && r.parent.group == r.group && r.Start < r.parent.Start {
-				r.Start = r.parent.Start
+			if r.Parent != nil && r.Parent.group == r.group && r.Start < r.Parent.Start {
+				r.Start = r.Parent.Start
 				early++
 			}
 		}
@@ -150,8 +154,8 @@ func (b *Builder) fill(g *group) {
 		if r.Turn == workload.None {
 			turn.ID = i + 1
 		}
-		if r.parent != nil && r.parent.group == g {
-			turn.Parent = r.parent.index
+		if r.Parent != nil && r.Parent.group == g {
+			turn.Parent = r.Parent.index
 		}
 	}
 	turns[0].Think = workload.Unknown
@@ -206,4 +210,45 @@ func (b *Builder) attach(first *group) error {
 		}
 	}
 	return nil
+}
+
+// handleOverlaps finds the requests that started while an earlier one of their
+// session ran. With SplitOverlaps it moves each into a group that it returns.
+func (b *Builder) handleOverlaps(groups []*group, named map[string]*group) (parallel []*group) {
+	overlaps := 0
+	for _, g := range groups {
+		kept, afterSplit := g.rows[:1], false
+		for _, r := range g.rows[1:] {
+			overlapping := r.overlaps(kept[len(kept)-1])
+			if overlapping {
+				overlaps++
+			}
+			if overlapping && b.SplitOverlaps {
+				id := unusedName(g.session.ID+"/parallel-"+strconv.Itoa(overlaps), named)
+				r.group = &group{session: &workload.Session{ID: id, Async: true}, rows: []*Row{r}, parent: g}
+				parallel, afterSplit = append(parallel, r.group), true
+				continue
+			}
+			if afterSplit { // its think time counts from a request that has left
+				r.Think, afterSplit = workload.Unknown, false
+			}
+			kept = append(kept, r)
+		}
+		g.rows = kept
+	}
+	if b.SplitOverlaps {
+		b.NoteCount(overlaps, "requests that overlap an earlier one of their session, and play beside it as subagents")
+	} else {
+		b.NoteCount(overlaps, "requests that overlap an earlier one of their session, but play after it")
+	}
+	return parallel
+}
+
+// overlaps reports whether r started before last ended, by more than clocks may be off.
+func (r *Row) overlaps(last *Row) bool {
+	slack := 100 * time.Millisecond
+	if r.Start%time.Second == 0 && last.Start%time.Second == 0 {
+		slack = workload.ClockSlack
+	}
+	return last.Service != workload.Unknown && r.Start < last.End()-slack
 }

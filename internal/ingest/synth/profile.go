@@ -53,14 +53,6 @@ func (d distribution) at(score float64) float64 {
 	return d[len(d)-1].value
 }
 
-func (d distribution) scaled(factor float64) distribution {
-	d = slices.Clone(d)
-	for i := range d {
-		d[i].value *= factor
-	}
-	return d
-}
-
 // A profile is a workload profile: the shape of synthetic traffic. Its options state what its
 // distributions come to. Times are in seconds.
 type profile struct {
@@ -152,11 +144,11 @@ func (p *profile) override(o Options) error {
 	p.SystemPrompt, p.MaxContext = cmp.Or(o.SystemPrompt, p.SystemPrompt), cmp.Or(o.MaxContext, p.MaxContext)
 	// The tail grows with the mean, unless the options cut it.
 	p.MaxTurns = cmp.Or(o.MaxTurns, int(min(float64(p.MaxTurns)*max(1, o.Turns/p.Turns), workload.MaxTokens)))
-	rescale(&p.turns, &p.Turns, o.Turns)
-	rescale(&p.firstMessage, &p.FirstMessage, o.FirstMessage)
-	rescale(&p.newTokens, &p.NewTokens, o.NewTokens)
-	rescale(&p.output, &p.Output, o.Output)
-	rescale(&p.think, &p.Think, o.Think)
+	rescale(p.turns, &p.Turns, o.Turns)
+	rescale(p.firstMessage, &p.FirstMessage, o.FirstMessage)
+	rescale(p.newTokens, &p.NewTokens, o.NewTokens)
+	rescale(p.output, &p.Output, o.Output)
+	rescale(p.think, &p.Think, o.Think)
 	if p.SystemPrompt+p.longestReply() >= p.MaxContext {
 		return fmt.Errorf("a context of %d tokens leaves no room after a system prompt of %d and a reply of up to %d",
 			p.MaxContext, p.SystemPrompt, p.longestReply())
@@ -168,10 +160,14 @@ func (p *profile) override(o Options) error {
 }
 
 // rescale moves a distribution from its typical value to the wanted one, unless that is 0.
-func rescale[T int | float64 | time.Duration](d *distribution, typical *T, wanted T) {
-	if wanted != 0 {
-		*d, *typical = d.scaled(float64(wanted)/float64(*typical)), wanted
+func rescale[T int | float64 | time.Duration](d distribution, typical *T, wanted T) {
+	if wanted == 0 {
+		return
 	}
+	for i := range d {
+		d[i].value *= float64(wanted) / float64(*typical)
+	}
+	*typical = wanted
 }
 
 func (p *profile) longestReply() int {

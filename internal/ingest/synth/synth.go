@@ -2,14 +2,17 @@
 package synth
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/workload"
 )
@@ -113,7 +116,7 @@ func (s *synthesizer) session(number int, start time.Duration) error {
 		} else {
 			s.answer(&main, resume)
 		}
-		resume = main.last.Start + main.last.Service
+		resume = main.last.End()
 		if i == launchAfter {
 			resume = s.launch(id, resume)
 		}
@@ -134,9 +137,9 @@ func (s *synthesizer) launch(parent string, start time.Duration) (finish time.Du
 		}
 		s.open(&child, start, s.count(s.subagentTask))
 		for range s.count(s.subagentTurns) - 1 {
-			s.answer(&child, child.last.Start+child.last.Service)
+			s.answer(&child, child.last.End())
 		}
-		finish = max(finish, child.last.Start+child.last.Service)
+		finish = max(finish, child.last.End())
 	}
 	return finish
 }
@@ -188,7 +191,7 @@ func (s *synthesizer) answer(c *conversation, resume time.Duration) {
 		r := s.turn(c, start)
 		r.Input, r.Prefix = input, s.Extend(kept, input/blockSize, messageIDs)
 	}
-	c.last.Think = max(0, start-last.Start-last.Service)
+	c.last.Think = max(0, start-last.End())
 }
 
 func (s *synthesizer) compacts(input int) bool {
@@ -210,3 +213,22 @@ func (s *synthesizer) count(d distribution) int { return whole(d.draw(s.random))
 
 // whole rounds a drawn value to a count of at least 1.
 func whole(value float64) int { return int(max(1, min(value+0.5, workload.MaxTokens))) }
+
+// MaxShapeRequests bounds the trace of a Shape. A run with a duration plays it again and again.
+const MaxShapeRequests = 1_000_000
+
+// A Shape stands in for a trace: single requests of one size, which share nothing.
+type Shape struct {
+	Input  int `json:"input_len" flag:"input-len" range:"1..16777216" arg:"tokens" help:"in place of a trace, send single requests of so many prompt tokens (also --isl)"`
+	Output int `json:"output_len" flag:"output-len" range:"1..16777216" arg:"tokens" help:"and so many reply tokens (also --osl)"`
+}
+
+// Trace returns so many requests of the shape, and at least one.
+func (s Shape) Trace(ctx context.Context, requests int) (*workload.Trace, error) {
+	var text strings.Builder
+	for id := range max(1, requests) {
+		fmt.Fprintf(&text, `{"chat_id":%d,"parent_chat_id":-1,"timestamp":0,"input_length":%d,"output_length":%d}`+"\n", id+1, s.Input, s.Output)
+	}
+	name := fmt.Sprintf("%d tokens in and %d out", s.Input, s.Output)
+	return formats.Read(ctx, name, strings.NewReader(text.String()), formats.Options{})
+}

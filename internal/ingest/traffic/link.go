@@ -114,7 +114,7 @@ func (links *linker) hadSameMessages(c *Call, reply repeatedReply) (best *Call) 
 		return nil
 	}
 	fit := func(other *Call) (score int) {
-		if other.end() <= c.Start {
+		if other.End() <= c.Start {
 			score += 2
 		}
 		if other.OutputBytes == reply.bytes {
@@ -127,10 +127,10 @@ func (links *linker) hadSameMessages(c *Call, reply repeatedReply) (best *Call) 
 		ids := other.hashes.replyCalls
 		repeatedElsewhere := len(ids) > 0 && links.repeated[ids[0]] && !slices.Contains(reply.calls, ids[0])
 		taken := other.hashes.answered && len(all) > 1 // the only one may have been answered twice
-		if repeatedElsewhere || taken || other.end() > c.Start+endSlack {
+		if repeatedElsewhere || taken || other.End() > c.Start+endSlack {
 			continue
 		}
-		if best == nil || cmp.Or(fit(other)-fit(best), cmp.Compare(other.end(), best.end())) > 0 {
+		if best == nil || cmp.Or(fit(other)-fit(best), cmp.Compare(other.End(), best.End())) > 0 {
 			best = other
 		}
 	}
@@ -143,13 +143,13 @@ func (links *linker) wroteTask(c *Call) *Call {
 	for _, line := range c.hashes.userLines {
 		key := linkKey{c.strictSession(), uint64(line)}
 		callers := links.byLine[key]
-		for len(callers) > 0 && callers[0].end() < c.Start-maxLaunchDelay {
+		for len(callers) > 0 && callers[0].End() < c.Start-maxLaunchDelay {
 			callers = callers[1:]
 		}
 		i := slices.IndexFunc(callers[:min(len(callers), maxCandidates)], func(caller *Call) bool {
 			// With the same session id and system prompt, c is no subagent but a compaction summary that quotes the call.
 			compacted := key.session != 0 && caller.hashes.prompt.preamble == c.hashes.prompt.preamble
-			return !compacted && caller.end() <= c.Start+endSlack
+			return !compacted && caller.End() <= c.Start+endSlack
 		})
 		if i >= 0 {
 			caller := callers[i]

@@ -8,7 +8,6 @@ package traffic
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -66,8 +65,6 @@ type hashes struct {
 
 	continues, answered, hasSideCall bool
 }
-
-func (c *Call) end() time.Duration { return c.Start + max(0, c.Service) }
 
 // Merge drops another log entry of the same request, and takes from it what c lacks.
 func (c *Call) Merge(other *Call) {
@@ -146,13 +143,6 @@ func (l *Log) SetText(c *Call, prompt *wire.Conversation, reply wire.Message) {
 	l.SetHashes(c, &row)
 }
 
-// Settings say how the server's chat template renders a prompt.
-type Settings struct {
-	SystemFirst bool
-	// KeepsReasoning and MergesSystem are nil if usage is to tell.
-	KeepsReasoning, MergesSystem *bool
-}
-
 // defaultBlockSize is about the length of a chunk.
 const defaultBlockSize = 64
 
@@ -192,7 +182,7 @@ func inTimeOrder(a, b *Call) int {
 	case a.Start != b.Start:
 		return cmp.Compare(a.Start, b.Start)
 	case a.LooseSession && b.LooseSession:
-		return cmp.Or(cmp.Compare(a.end(), b.end()), a.Input-b.Input, a.Output-b.Output, a.Cached-b.Cached, cmp.Compare(a.Session, b.Session))
+		return cmp.Or(cmp.Compare(a.End(), b.End()), a.Input-b.Input, a.Output-b.Output, a.Cached-b.Cached, cmp.Compare(a.Session, b.Session))
 	case a.LooseSession:
 		return 1
 	case b.LooseSession:

@@ -73,7 +73,12 @@ func (l *Log) findSessions() {
 		sideCalls += s.splitSideCalls()
 	}
 	l.builder.NoteCount(sideCalls, "side calls, such as for a title, which play as subagents that nobody waits for")
-	l.nameSessions(len(sessions) == len(l.calls) && linked+sideCalls == 0)
+	anyNamed := slices.ContainsFunc(l.calls, func(c *Call) bool { return c.strictSession() != 0 })
+	if anyNamed || len(sessions) < len(l.calls) || linked+sideCalls > 0 {
+		l.nameSessions()
+	} else if len(l.calls) > 1 {
+		l.builder.Notef("no two requests could be put in one session, so each plays alone")
+	}
 }
 
 // strictSession returns the session that the client is known to have named, or 0.
@@ -96,7 +101,7 @@ func (s *session) adopt(parent *session) bool {
 }
 
 // nameSessions numbers the sessions in order of start.
-func (l *Log) nameSessions(unrelated bool) {
+func (l *Log) nameSessions() {
 	count := 0
 	var name func(*session) string
 	name = func(s *session) string {
@@ -111,23 +116,15 @@ func (l *Log) nameSessions(unrelated bool) {
 		}
 		return s.id
 	}
-	unrelated = unrelated && !slices.ContainsFunc(l.calls, func(c *Call) bool { return c.strictSession() != 0 })
 	for _, c := range l.calls {
-		if unrelated {
-			c.Standalone = true
-			continue
-		}
 		s := c.session
 		c.Row.Session = name(s)
 		if s.parent != nil {
 			c.Subagent = &rows.Subagent{Parent: s.parent.id, Async: s.async, Finish: c.Start}
 		}
 		if c.hashes != nil && c.Previous != nil && c.Previous.session == s {
-			c.Answers(c.Previous.Row)
+			c.Parent = c.Previous.Row
 		}
-	}
-	if unrelated && len(l.calls) > 1 {
-		l.builder.Notef("no two requests could be put in one session, so each plays alone")
 	}
 }
 

@@ -7,6 +7,13 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
+// Settings say how the server's chat template renders a prompt. What they leave empty, usage tells.
+type Settings struct {
+	SystemFirst  bool   `json:"system_first,omitempty" flag:"system-first" help:"the chat template behind a recording or log puts the system prompt before the tools"`
+	OldReasoning string `json:"old_reasoning,omitempty" flag:"old-reasoning" choices:"keep,drop" arg:"keep|drop" help:"whether that template is to keep or drop reasoning before the last user message (default: as usage shows)"`
+	InlineSystem string `json:"inline_system,omitempty" flag:"inline-system" choices:"keep,merge" arg:"keep|merge" help:"whether the server is to keep a system message in mid-conversation in place, or merge it into the first (default: as cached tokens show)"`
+}
+
 // A template holds the rules of a chat template that decide what prompts share.
 type template struct {
 	wire.Template
@@ -26,11 +33,9 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 	if !settings.SystemFirst && some(hasBoth) {
 		l.builder.Notef("the chat template is taken to put tools before the system prompt; %s says otherwise", l.builder.Names.SystemFirst)
 	}
-	t := template{Template: wire.Template{SystemFirst: settings.SystemFirst}}
-	switch {
-	case settings.KeepsReasoning != nil:
-		t.KeepsReasoning = *settings.KeepsReasoning
-	case some(func(p *part) bool { return p.oldReasoning > 0 }):
+	t := template{mergesSystem: settings.InlineSystem == "merge"}
+	t.SystemFirst, t.KeepsReasoning = settings.SystemFirst, settings.OldReasoning == "keep"
+	if settings.OldReasoning == "" && some(func(p *part) bool { return p.oldReasoning > 0 }) {
 		kept, dropped := reasoningEvidence(calls)
 		t.KeepsReasoning = kept > dropped
 		verb := "drop"
@@ -40,10 +45,7 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 		l.builder.Notef("the chat template is taken to %s reasoning before the last user message, as usage shows at %d of %d new user messages; %s settles it",
 			verb, max(kept, dropped), kept+dropped, l.builder.Names.OldReasoning)
 	}
-	switch {
-	case settings.MergesSystem != nil:
-		t.mergesSystem = *settings.MergesSystem
-	case some(func(p *part) bool { return p.inlineSystem != nil }):
+	if settings.InlineSystem == "" && some(func(p *part) bool { return p.inlineSystem != nil }) {
 		t.mergesSystem = cacheShowsMergedSystem(calls)
 		behavior := "leave system messages in mid-conversation in place, as the cached tokens show nothing else"
 		if t.mergesSystem {
@@ -61,7 +63,7 @@ func cacheShowsMergedSystem(calls []*Call) bool {
 	var withSystem, others struct{ hits, misses int }
 	for _, c := range calls {
 		last := c.Previous
-		if !c.hashes.continues || c.Cached == wire.Unreported || last.Input <= 0 || c.Start-last.end() > expiry {
+		if !c.hashes.continues || c.Cached == wire.Unreported || last.Input <= 0 || c.Start-last.End() > expiry {
 			continue
 		}
 		before, now := last.hashes.prompt, c.hashes.prompt

@@ -33,7 +33,7 @@ func (l *Log) prefixesFromUsage(calls []*Call) {
 		if base, blocks := c.keptFromContext(size); base != nil {
 			kept = b.Tree.Truncate(base.Prefix, blocks)
 			if base.session == c.session {
-				c.Answers(base.Row)
+				c.Parent = base.Row
 			}
 		} else {
 			key, read := c.systemPrompt(), max(0, c.Cached)
