@@ -1,12 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/turnload/turnload/internal/ingest/formats"
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/describe"
@@ -34,10 +38,7 @@ OpenTelemetry spans are traces too.`,
 }
 
 // A traceOutput is the file that a trace command writes.
-type traceOutput struct {
-	path     string
-	renumber bool
-}
+type traceOutput struct{ path string }
 
 func (o *traceOutput) register(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&o.path, "out", "o", "", "`file` to write, compressed if it ends in .gz or .zst; - is stdout (required)")
@@ -60,9 +61,6 @@ func (o *traceOutput) results(cmd *cobra.Command) io.Writer {
 // save writes a trace in the native format and says what it holds.
 func (o *traceOutput) save(cmd *cobra.Command, t *workload.Trace) error {
 	printTraceNotes(cmd, t.Notes)
-	if o.renumber {
-		t = t.Renumbered()
-	}
 	if err := formats.Save(cmd.Context(), o.path, t); err != nil {
 		return err
 	}
@@ -83,4 +81,26 @@ func countOrNone(count *int) string {
 		return "none"
 	}
 	return units.Count(*count)
+}
+
+// traceReader reads a trace, or a part or copies of it, for a command that plays nothing.
+type traceReader struct{ setup.Setup }
+
+func (r *traceReader) register(set *pflag.FlagSet, leftOut ...string) {
+	r.Setup = setup.New(setup.Reading)
+	addSetupFlags(set, &r.Setup, leftOut...)
+}
+
+// open gives up when ctx ends.
+func (r *traceReader) open(ctx context.Context, path string) (*workload.Trace, error) {
+	if err := r.Resolve(os.Getenv); err != nil {
+		return nil, usage(err)
+	}
+	r.Trace.Path = path
+	t, err := r.OpenTrace(ctx)
+	if err == nil {
+		whole := t
+		t, err = unlessStopped(ctx, func() (*workload.Trace, error) { return r.Edit(whole) })
+	}
+	return t, usage(err)
 }

@@ -19,14 +19,10 @@ import (
 
 // cacheFlags are those of 'trace cache'.
 type cacheFlags struct {
-	read          traceReader
-	sizes         []string
-	ttls          []time.Duration
-	rate          float64
-	seed          int64
-	maxThink      time.Duration
-	bytesPerToken int
-	asJSON        bool
+	reuse.Options
+	read      traceReader
+	sizeTexts []string
+	asJSON    bool
 }
 
 func newTraceCacheCommand() *cobra.Command {
@@ -42,8 +38,7 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
   turnload trace cache ~/.claude/projects --rate 0.05 --size 1000000,200GiB --ttl 5m,1h`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			sizes, err := f.check(cmd.Flags())
-			if err != nil {
+			if err := f.resolve(cmd.Flags()); err != nil {
 				return usage(err)
 			}
 			t, err := f.read.open(cmd.Context(), args[0])
@@ -51,8 +46,7 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 				return err
 			}
 			printTraceNotes(cmd, t.Notes)
-			options := reuse.Options{Rate: f.rate, Seed: f.seed, MaxThink: f.maxThink, Sizes: sizes, TTLs: f.ttls, BytesPerToken: f.bytesPerToken}
-			report, err := unlessStopped(cmd.Context(), func() (reuse.Report, error) { return reuse.NewReport(t, options) })
+			report, err := unlessStopped(cmd.Context(), func() (reuse.Report, error) { return reuse.NewReport(t, f.Options) })
 			if err != nil {
 				return usage(err)
 			}
@@ -65,39 +59,39 @@ as recorded; with it, as in srr, and more of them at once need more cache.`,
 	}
 	set := cmd.Flags()
 	ttls := []time.Duration{10 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 6 * time.Hour}
-	set.StringSliceVar(&f.sizes, "size", nil, "cache `sizes` in tokens, or in bytes with a unit such as GiB (default: a range that suits the trace)")
-	set.DurationSliceVar(&f.ttls, "ttl", ttls, "`times` for which a block lives after its last use")
-	set.Float64Var(&f.rate, "rate", 0, "let so many sessions arrive a second (default: as recorded)")
-	set.Int64Var(&f.seed, "seed", 42, "fixes the arrivals of --rate")
-	set.DurationVar(&f.maxThink, "max-think", 0, "cap every wait between turns (default: no cap)")
-	set.IntVar(&f.bytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV in your model")
+	set.StringSliceVar(&f.sizeTexts, "size", nil, "cache `sizes` in tokens, or in bytes with a unit such as GiB (default: a range that suits the trace)")
+	set.DurationSliceVar(&f.TTLs, "ttl", ttls, "`times` for which a block lives after its last use")
+	set.Float64Var(&f.Rate, "rate", 0, "let so many sessions arrive a second (default: as recorded)")
+	set.Int64Var(&f.Seed, "seed", 42, "fixes the arrivals of --rate")
+	set.DurationVar(&f.MaxThink, "max-think", 0, "cap every wait between turns (default: no cap)")
+	set.IntVar(&f.BytesPerToken, "kv-bytes-per-token", 128<<10, "size of a token's KV in your model")
 	set.BoolVar(&f.asJSON, "json", false, "print JSON instead of tables")
 	f.read.register(set)
 	return cmd
 }
 
-// check returns the sizes in tokens.
-func (f *cacheFlags) check(set *pflag.FlagSet) (sizes []int64, err error) {
-	err = errors.Join(inRange(set, "rate", f.rate, 1e-6, 1e6), inRange(set, "kv-bytes-per-token", f.bytesPerToken, 1, 1<<30),
-		inRange(set, "max-think", f.maxThink, time.Millisecond, longestTime))
+// resolve checks the flags, and sets Sizes from their texts.
+func (f *cacheFlags) resolve(set *pflag.FlagSet) error {
+	err := errors.Join(inRange(set, "rate", f.Rate, 1e-6, 1e6), inRange(set, "kv-bytes-per-token", f.BytesPerToken, 1, 1<<30),
+		inRange(set, "max-think", f.MaxThink, time.Millisecond, longestTime))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if slices.ContainsFunc(f.ttls, func(ttl time.Duration) bool { return ttl < 0 }) {
-		return nil, errors.New("--ttl must not be negative")
+	if slices.ContainsFunc(f.TTLs, func(ttl time.Duration) bool { return ttl < 0 }) {
+		return errors.New("--ttl must not be negative")
 	}
-	for _, text := range f.sizes {
+	for _, text := range f.sizeTexts {
 		// Without the B, a suffix such as M multiplies tokens.
 		size, err := humanize.ParseBytes(text)
 		if strings.HasSuffix(strings.ToUpper(strings.TrimSpace(text)), "B") {
-			size /= uint64(f.bytesPerToken)
+			size /= uint64(f.BytesPerToken)
 		}
-		if err != nil || size == 0 || size > math.MaxInt64/uint64(f.bytesPerToken) {
-			return nil, fmt.Errorf("--size takes at least one token, written like 1000000 or 10M, or in bytes like 200GiB; not %q", text)
+		if err != nil || size == 0 || size > math.MaxInt64/uint64(f.BytesPerToken) {
+			return fmt.Errorf("--size takes at least one token, written like 1000000 or 10M, or in bytes like 200GiB; not %q", text)
 		}
-		sizes = append(sizes, int64(size))
+		f.Sizes = append(f.Sizes, int64(size))
 	}
-	return sizes, nil
+	return nil
 }
 
 func printCacheReport(w io.Writer, r reuse.Report) {

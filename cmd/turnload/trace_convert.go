@@ -23,7 +23,9 @@ Ids are numbered afresh, so OUT has no text, id, hash or date of TRACE, and can 
 			if err != nil {
 				return err
 			}
-			out.renumber = !keepIDs
+			if !keepIDs {
+				t = t.Renumbered()
+			}
 			return out.save(cmd, t)
 		},
 	}

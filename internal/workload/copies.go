@@ -11,8 +11,8 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// MaxCopiedTurns bounds what Copies makes. A turn takes some hundred bytes.
-const MaxCopiedTurns = 10_000_000
+// maxCopiedTurns bounds what Copies makes. A turn takes some hundred bytes.
+const maxCopiedTurns = 10_000_000
 
 // Copies returns a trace of so many copies of this one, each a little later than
 // the last. They share only the system prompt. Session trees with a Past come first.
@@ -22,21 +22,16 @@ func (t *Trace) Copies(count int) (*Trace, error) {
 		return t, nil
 	}
 	totals := t.Totals()
-	if totals.Requests > MaxCopiedTurns/count {
+	if totals.Requests > maxCopiedTurns/count {
 		return nil, fmt.Errorf("--copies %d of %s would be over %s; take a part, with --from and --to",
-			count, units.Counted(totals.Requests, "request"), units.Count(MaxCopiedTurns))
+			count, units.Counted(totals.Requests, "request"), units.Count(maxCopiedTurns))
 	}
 	// Long enough that a request's copies do not come as a burst, and short against the trace, so that its peaks stay peaks.
 	spread := min(totals.Span/20, time.Minute)
 	step := spread / time.Duration(count)
-	c := copier{digest: t.Digest}
+	c := copier{nodes: t.HighestNodeNumber(), digest: t.Digest}
 	for session := range t.AllSessions() {
 		c.sessions = max(c.sessions, session.Number+1)
-		for i := range session.Turns {
-			for node := session.Turns[i].Prefix; node != nil; node = node.Parent {
-				c.nodes = max(c.nodes, node.Number)
-			}
-		}
 	}
 	return t.Edit(func(edited *Trace) {
 		edited.ProviderHitRatio = nil // the provider saw one copy
@@ -48,7 +43,7 @@ func (t *Trace) Copies(count int) (*Trace, error) {
 		for c.number = 1; c.number < count; c.number++ {
 			c.clones = make(map[*Node]*Node)
 			for _, tree := range cloneSessions(t.Sessions, edited) {
-				c.makeOwn(tree, time.Duration(c.number)*step)
+				c.separate(tree, time.Duration(c.number)*step)
 				edited.Sessions = append(edited.Sessions, tree)
 			}
 		}
@@ -74,7 +69,8 @@ type copier struct {
 	digest string
 }
 
-func (c *copier) makeOwn(tree *Session, shift time.Duration) {
+// separate gives a cloned session tree the numbers, times and prefixes of the current copy.
+func (c *copier) separate(tree *Session, shift time.Duration) {
 	for s := range tree.WithSubagents() {
 		s.Copy = c.number + 1
 		s.Number += c.number * c.sessions

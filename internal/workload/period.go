@@ -24,29 +24,23 @@ func (p Period) Cut(t *Trace, cutSessions bool) (*Trace, error) {
 		return nil, errors.New("--from and --to need a trace that records times")
 	}
 	last := t.Totals().Span
-	from, fromErr := p.From.offset(t, 0)
-	to, toErr := p.To.offset(t, MaxTime)
-	if fromErr != nil || toErr != nil {
+	if t.Origin.IsZero() && (p.From.isDate() || p.To.isDate()) {
 		return nil, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, last.Round(time.Second))
 	}
+	from, to := p.From.offset(t, 0), p.To.offset(t, MaxTime)
 	if p.From.text != "" && p.To.text != "" && from >= to {
 		return nil, errors.New("--from must come before --to")
 	}
 	from = max(0, from) // nothing is gained by waiting for the trace to begin
-	cut, kept := t.StartingBetween, "session starts"
+	cut, kept, note := t.StartingBetween, "session starts", "only the sessions that start %s, whole"
 	if cutSessions {
-		cut, kept = t.Between, "request is recorded"
+		cut, kept, note = t.Between, "request is recorded", "only the requests %s"
 	}
 	part := cut(from, to)
-	span := describeSpan(t, from, min(to, max(from, last)))
 	if len(part.Sessions) == 0 {
 		return nil, fmt.Errorf("no %s between --from and --to; %s runs %s", kept, t.Name, describeSpan(t, 0, last))
 	}
-	note := "only the sessions that start " + span + ", whole"
-	if cutSessions {
-		note = "only the requests " + span
-	}
-	part.Notes = append(slices.Clone(part.Notes), note)
+	part.Notes = append(slices.Clone(part.Notes), fmt.Sprintf(note, describeSpan(t, from, min(to, max(from, last)))))
 	part.From = from
 	if p.To.text != "" {
 		part.To = to
@@ -95,15 +89,15 @@ func (m Moment) MarshalText() ([]byte, error) { return []byte(m.text), nil }
 // UnmarshalText is Set.
 func (m *Moment) UnmarshalText(text []byte) error { return m.Set(string(text)) }
 
+func (m Moment) isDate() bool { return !m.date.IsZero() }
+
 // offset returns the moment's distance from a trace's start.
-func (m Moment) offset(t *Trace, ifUnset time.Duration) (time.Duration, error) {
+func (m Moment) offset(t *Trace, ifUnset time.Duration) time.Duration {
 	switch {
 	case m.text == "":
-		return ifUnset, nil
-	case m.date.IsZero():
-		return m.after, nil
-	case t.Origin.IsZero():
-		return 0, errors.New("the trace has no dates")
+		return ifUnset
+	case m.isDate():
+		return m.date.Sub(t.Origin)
 	}
-	return m.date.Sub(t.Origin), nil
+	return m.after
 }

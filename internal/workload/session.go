@@ -2,11 +2,15 @@ package workload
 
 import (
 	"iter"
+	"math"
 	"time"
 )
 
 // Unknown stands for a duration that the trace does not record.
 const Unknown time.Duration = -1
+
+// Never is later than any time of a run.
+const Never time.Duration = math.MaxInt64
 
 // None stands for no turn where the index of one is expected.
 const None = -1
@@ -97,27 +101,27 @@ type Session struct {
 
 // WithSubagents yields the session and then all its subagents, at any depth.
 func (s *Session) WithSubagents() iter.Seq[*Session] {
-	return func(yield func(*Session) bool) { s.walk(yield) }
+	return func(yield func(*Session) bool) { walk([]*Session{s}, yield) }
 }
 
-func (s *Session) walk(yield func(*Session) bool) bool {
-	if !yield(s) {
-		return false
-	}
-	for _, child := range s.Children {
-		if !child.walk(yield) {
+// AllTurns yields the turns of the session and of its subagents, unless they are Past.
+func (s *Session) AllTurns() iter.Seq[*Turn] { return turnsOf(s.WithSubagents()) }
+
+// walk yields each session and then its subagents, and reports whether it got through all.
+func walk(sessions []*Session, yield func(*Session) bool) bool {
+	for _, s := range sessions {
+		if !yield(s) || !walk(s.Children, yield) {
 			return false
 		}
 	}
 	return true
 }
 
-// AllTurns yields the turns of the session and of its subagents, unless they are Past.
-func (s *Session) AllTurns() iter.Seq[*Turn] {
+func turnsOf(sessions iter.Seq[*Session]) iter.Seq[*Turn] {
 	return func(yield func(*Turn) bool) {
-		for member := range s.WithSubagents() {
-			for i := range member.Turns {
-				if !member.Turns[i].Past && !yield(&member.Turns[i]) {
+		for s := range sessions {
+			for i := range s.Turns {
+				if !s.Turns[i].Past && !yield(&s.Turns[i]) {
 					return
 				}
 			}

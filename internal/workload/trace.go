@@ -45,26 +45,24 @@ type Trace struct {
 
 // AllSessions yields every session, each followed by its subagents.
 func (t *Trace) AllSessions() iter.Seq[*Session] {
-	return func(yield func(*Session) bool) {
-		for _, session := range t.Sessions {
-			if !session.walk(yield) {
-				return
-			}
-		}
-	}
+	return func(yield func(*Session) bool) { walk(t.Sessions, yield) }
 }
 
-// AllTurns yields every turn, session by session.
-func (t *Trace) AllTurns() iter.Seq[*Turn] {
-	return func(yield func(*Turn) bool) {
-		for _, session := range t.Sessions {
-			for turn := range session.AllTurns() {
-				if !yield(turn) {
-					return
-				}
-			}
+// AllTurns yields every turn that is not Past, session by session.
+func (t *Trace) AllTurns() iter.Seq[*Turn] { return turnsOf(t.AllSessions()) }
+
+// HighestNodeNumber returns the highest Number of any prompt's nodes.
+func (t *Trace) HighestNodeNumber() (highest int) {
+	seen := PrefixSet{}
+	for session := range t.AllSessions() {
+		for i := range session.Turns {
+			seen.Add(session.Turns[i].Prefix)
 		}
 	}
+	for node := range seen {
+		highest = max(highest, node.Number)
+	}
+	return highest
 }
 
 // A Request is a turn with its session.
@@ -107,18 +105,19 @@ func (t *Trace) Position(prefix *Node) int { return prefix.Len() * t.BlockSize /
 // SharedTokens returns how much of a turn's prompt, as played, is also in
 // other top-level sessions.
 func (t *Trace) SharedTokens(turn *Turn) int {
-	node := turn.Prefix
-	for node != nil && node.SessionTrees < 2 {
-		node = node.Parent
-	}
-	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))
+	return t.leadingTokens(turn, func(node *Node) bool { return node.SessionTrees >= 2 })
 }
 
 // SystemPromptTokens returns how much of a turn's prompt, as played, is the
 // system prompt, and so the same in every pass.
 func (t *Trace) SystemPromptTokens(turn *Turn) int {
+	return t.leadingTokens(turn, func(node *Node) bool { return node.SystemPrompt })
+}
+
+// leadingTokens returns the length, as played, of the longest prefix of a prompt that counts. SharedPrefix always does.
+func (t *Trace) leadingTokens(turn *Turn, counts func(*Node) bool) int {
 	node := turn.Prefix
-	for node != nil && !node.SystemPrompt {
+	for node != nil && !counts(node) {
 		node = node.Parent
 	}
 	return min(t.Input(turn), max(t.Position(node), t.SharedPrefix/t.Shrink))

@@ -61,7 +61,7 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 				session.ScaleTimes(1 / x.Speed)
 			}
 			if thinkScale != 1 || x.MaxThink > 0 {
-				session.MapWaits(wait)
+				session.mapWaits(wait, session.Start)
 			}
 		}
 	}), nil
@@ -144,10 +144,8 @@ func (s *Session) ScaleTimes(factor float64) {
 	}
 }
 
-// MapWaits replaces every wait within the session and its subagents by
-// f(wait), and moves the recorded starts to match.
-func (s *Session) MapWaits(f func(time.Duration) time.Duration) { s.mapWaits(f, s.Start) }
-
+// mapWaits replaces every wait within the session and its subagents by f(wait),
+// and moves the recorded times to match, with the session's own start at start.
 func (s *Session) mapWaits(f func(time.Duration) time.Duration, start time.Duration) {
 	recorded, moved := s.Start, start
 	for i := range s.Turns {

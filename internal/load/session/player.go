@@ -32,9 +32,6 @@ const (
 	DispatchTimestamp Dispatch = "timestamp"
 )
 
-// MaxConcurrency bounds Player.Concurrency.
-const MaxConcurrency = 1_000_000
-
 // A Player plays arrivals. The fields that it shares with replay.Player are
 // documented there.
 type Player struct {
@@ -99,7 +96,7 @@ func (p *Player) validate() error {
 		return errors.New("a length in Player.Windows is out of range")
 	case p.Dispatch != "" && p.Dispatch != DispatchThink && p.Dispatch != DispatchTimestamp:
 		return errors.New("the Dispatch of a Player must be DispatchThink or DispatchTimestamp")
-	case p.Concurrency < 0 || p.Concurrency > MaxConcurrency:
+	case p.Concurrency < 0 || p.Concurrency > 1_000_000:
 		return errors.New("the Concurrency of a Player must be from 0 to 1,000,000")
 	case !(p.MaxRequestRate >= 0) || math.IsInf(p.MaxRequestRate, 1):
 		return errors.New("the MaxRequestRate of a Player must be finite and not negative")

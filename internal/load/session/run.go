@@ -13,11 +13,9 @@ import (
 
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/prompt"
 )
-
-// never is later than any time of a run.
-const never = time.Duration(math.MaxInt64)
 
 // errOver ends what is left of a run that has reached its normal end.
 var errOver = errors.New("the run is over")
@@ -49,7 +47,7 @@ func newRun(p Player, c clock.Clock, b backend.Backend) *run {
 	r := &run{
 		Player: p, backend: b, clock: newTimebase(c),
 		tag:       fmt.Sprintf("%012x", xxhash.Sum64String("ids "+p.Salt)>>16),
-		steadyEnd: never, drainEnd: never,
+		steadyEnd: workload.Never, drainEnd: workload.Never,
 		sessions: clock.NewGroup(c), background: clock.NewGroup(c),
 	}
 	if w := p.Windows; w.Steady > 0 {

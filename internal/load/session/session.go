@@ -72,7 +72,7 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 		}
 		due := s.due(ctx, turn, dispatch, finish)
 		if due >= s.run.drainEnd {
-			due = never // it must not race with the end of the run
+			due = workload.Never // it must not race with the end of the run
 		}
 		if !s.run.clock.sleepUntil(ctx, due) {
 			return
@@ -100,7 +100,7 @@ func (s *session) due(ctx context.Context, turn *workload.Turn, dispatch, finish
 	for _, index := range turn.Awaits {
 		child := s.children[index]
 		if !child.finished.Wait(ctx) {
-			return never
+			return workload.Never
 		}
 		due = max(due, child.finish+remainder)
 	}

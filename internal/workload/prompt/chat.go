@@ -118,7 +118,7 @@ func (c Chat) headroom(session *workload.Session, index int) int {
 }
 
 // size returns the bytes of all of a reply's message.
-func (r *reply) size() int {
+func (r *Reply) size() int {
 	size := len(r.Message.Reasoning) + len(r.Message.Text)
 	for _, call := range r.Message.Calls {
 		size += len(call.Name) + len(call.Arguments)
@@ -127,12 +127,12 @@ func (r *reply) size() int {
 }
 
 // reasoningTokens takes the server's count, or else goes by the text.
-func (r *reply) reasoningTokens() float64 {
+func (r *Reply) reasoningTokens() float64 {
 	return cmp.Or(float64(r.ReasoningTokens), float64(r.Tokens*len(r.Message.Reasoning))/float64(r.size()))
 }
 
 // leading returns about the first so many tokens of a reply. A part of one has no calls.
-func (r *reply) leading(tokens int) wire.Message {
+func (r *Reply) leading(tokens int) wire.Message {
 	m := r.Message
 	if tokens >= r.Tokens {
 		return m

@@ -18,7 +18,7 @@ import (
 type source struct {
 	key uint64
 	// reply is set if the source is, or stands in for, what the assistant said.
-	reply *reply
+	reply *Reply
 	// wordsEnd, unless 0, is the position at which a chat prompt stops giving the source words.
 	wordsEnd int
 	// served is the position up to which the server has processed the source.
@@ -36,16 +36,14 @@ type Reply struct {
 	ReasoningTokens int
 	// PromptTokens is the server's count of the prompt that it answers, if known.
 	PromptTokens int
+
+	// standIn marks a reply that is made up, for lack of a real one.
+	standIn bool
 }
 
 // parsed reports that the server has parsed reasoning or a tool call out of the
 // reply. Whether a cache can hold it then depends on the chat template.
 func (r *Reply) parsed() bool { return len(r.Message.Reasoning)+len(r.Message.Calls) > 0 }
-
-type reply struct {
-	Reply
-	standIn bool
-}
 
 // A span covers the positions from the end of the span before it to its own.
 type span struct {
@@ -67,7 +65,7 @@ type Prompt struct {
 }
 
 // Len returns the prompt's length in tokens.
-func (p *Prompt) Len() int { return p.spans[len(p.spans)-1].end }
+func (p *Prompt) Len() int { return endOf(p.spans) }
 
 // ExpectedCached returns how many leading tokens a cache that never evicts holds now.
 func (p *Prompt) ExpectedCached() int {

@@ -1,6 +1,8 @@
 package prompt
 
-import "iter"
+import (
+	"iter"
+)
 
 // The sizes of vocabulary that token ids may be drawn for.
 const (
@@ -39,5 +41,26 @@ func (p *Prompt) IDs(vocabSize int) iter.Seq[[]uint32] {
 func drawIDs(ids []uint32, key uint64, position int, first, count uint64) {
 	for i := range ids {
 		ids[i] = uint32(first + (draw(key, position+i)>>32)*count>>32)
+	}
+}
+
+// ReplyName names the tokens of every reply in Spans. One name does for all, as
+// for a model at temperature 0, whose reply depends only on what precedes it.
+const ReplyName = 0
+
+// Spans yields a prompt for a simulator that needs no tokens: for each stretch,
+// a name and the position at which it ends. Two prompts have the same token at
+// a position if they have the same name there.
+func (p *Prompt) Spans() iter.Seq2[uint64, int] {
+	return func(yield func(uint64, int) bool) {
+		for _, s := range p.spans {
+			name := s.source.key
+			if s.source.reply != nil {
+				name = ReplyName
+			}
+			if !yield(name, s.end) {
+				return
+			}
+		}
 	}
 }

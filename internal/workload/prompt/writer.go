@@ -185,9 +185,9 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 		return
 	}
 	h := history{spans: slices.Clip(p.spans), promptLength: p.Len()}
-	answer := &source{key: derive(w.key, kindStandIn, index), reply: new(reply)}
+	answer := &source{key: derive(w.key, kindStandIn, index), reply: new(Reply)}
 	if options.FeedReplies && generated != nil {
-		answer.reply.Reply = *generated
+		*answer.reply = *generated
 		if len(generated.Message.Reasoning) == 0 { // any reasoning was hidden, and cannot go back
 			answer.reply.Tokens = max(min(1, generated.Tokens), generated.Tokens-generated.ReasoningTokens)
 		}

@@ -43,7 +43,7 @@ func Measure(t *workload.Trace, requests []Request) *Curve {
 	c := &Curve{blockSize: t.BlockSize}
 	// held has the blocks that each request was the last to use.
 	held := make(prefixSums, len(requests))
-	users := newLastUsers(t)
+	users := lastUsers{nodes: t.HighestNodeNumber() + 1}
 	var stored int64
 	for i, r := range requests {
 		// A run nearer the tail was used longer ago, so taking it out leaves the distances of the others.
@@ -76,17 +76,6 @@ func Measure(t *workload.Trace, requests []Request) *Curve {
 type lastUsers struct {
 	nodes  int
 	passes [][]int32
-}
-
-func newLastUsers(t *workload.Trace) *lastUsers {
-	u, seen := new(lastUsers), workload.PrefixSet{}
-	for turn := range t.AllTurns() {
-		seen.Add(turn.Prefix)
-	}
-	for node := range seen {
-		u.nodes = max(u.nodes, node.Number+1)
-	}
-	return u
 }
 
 func (u *lastUsers) of(node *workload.Node, pass int) *int32 {
