@@ -51,3 +51,16 @@ func TestATornFirstRowIsCounted(t *testing.T) {
 	w := openTree(t, map[string]string{"a/0.jsonl": "{\n", "a/log.jsonl": `tokens":12}}}` + "\n" + contentOf(t, sample("codex.jsonl"))})
 	requireNote(t, w, "damaged or still being written: 1")
 }
+
+func TestALogWhoseFirstRowIsBadIsStillALog(t *testing.T) {
+	folder := writeTree(t, map[string]string{
+		"agent.jsonl": claudeTurn("main", "", "1", 0, 100, 0),
+		"spend.csv":   "startTime,prompt_tokens,completion_tokens,spend\n1800000000,10,5,0,stray\n1800000001,10,5,0\n",
+	})
+	if _, err := Open(folder, Options{}); err == nil || !strings.Contains(err.Error(), "spend.csv:2: 5 cells under a header of 4") {
+		t.Errorf("got %v, want the bad row to be named", err)
+	}
+	if got := mustOpen(t, folder, Options{SkipBadRows: true}).Size().Requests; got != 2 {
+		t.Errorf("got %d requests without the bad row, want 2", got)
+	}
+}

@@ -33,7 +33,7 @@ func TooManyValues(text []byte) bool {
 	for i := 0; i < len(text) && values <= MaxValues; i++ {
 		switch text[i] {
 		case '"':
-			i = closingQuote(text, i)
+			i = ClosingQuote(text, i)
 		case ',', '[', '{':
 			values++
 		}

@@ -66,7 +66,7 @@ func valueEnd(text []byte) int {
 	for i := flatListLength(text); i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = closingQuote(text, i)
+			i = ClosingQuote(text, i)
 		case '[', '{':
 			depth++
 		case ']', '}':
@@ -96,8 +96,8 @@ func flatListLength(text []byte) int {
 	return end + 1
 }
 
-// closingQuote returns the index of the quote that ends the string opened at start, or len(text).
-func closingQuote(text []byte, start int) int {
+// ClosingQuote returns the index of the quote that ends the string opened at start, or len(text).
+func ClosingQuote(text []byte, start int) int {
 	for i := start + 1; ; i++ {
 		next := bytes.IndexByte(text[i:], '"')
 		if next < 0 {

@@ -50,9 +50,9 @@ func (d *dependencies) resolve(in *input) error {
 	}
 	in.Trace.Format, in.Trace.Untimed = "dynamo-agentic", false
 	var (
-		lastRows  = map[string]*rows.Row{}
-		subagents = map[string]*rows.Subagent{}
-		unplayed  int
+		lastRows     = map[string]*rows.Row{}
+		subagents    = map[string]*rows.Subagent{}
+		ignoredLinks int
 	)
 	earliest, _ := in.Span()
 	err := in.Check(func(r *rows.Row) error {
@@ -62,7 +62,7 @@ func (d *dependencies) resolve(in *input) error {
 			if other := d.byID[id]; other != nil && other.Number < r.Number {
 				awaited = append(awaited, other)
 			} else {
-				unplayed++
+				ignoredLinks++
 			}
 		}
 		if r.Session == "" {
@@ -88,13 +88,13 @@ func (d *dependencies) resolve(in *input) error {
 			case child != nil && child.Parent == r.Session:
 				child.Async, child.Finish = false, r.Start-w.then
 			default:
-				unplayed++
+				ignoredLinks++
 			}
 		}
 		lastRows[r.Session] = r
 		return nil
 	})
-	in.NoteCount(unplayed, "wait_for links that are not played, as they name no earlier row of the session, its parent or its subagents")
+	in.NoteCount(ignoredLinks, "wait_for links that are not played, as they name no earlier row of the session, its parent or its subagents")
 	return err
 }
 

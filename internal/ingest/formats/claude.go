@@ -24,7 +24,7 @@ type claudeCode struct {
 	failed map[traffic.Name]bool
 }
 
-// A claudeRow is what counts of a row.
+// A claudeRow holds the fields of a row that matter here.
 type claudeRow struct {
 	at               rows.Position
 	time             time.Duration
@@ -46,7 +46,7 @@ type claudeAgent struct {
 	source          claudeSource
 }
 
-// A claudeSource is where rows are found. The later ones repeat requests of the earlier.
+// A claudeSource is where in a transcript rows are found. A higher one may repeat the requests of a lower.
 type claudeSource int
 
 const (

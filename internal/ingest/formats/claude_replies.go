@@ -17,7 +17,7 @@ type claudeTranscript struct {
 	// hasRows is false if nothing but a result tells of the agent.
 	hasRows bool
 
-	// Where it stands while its file is read: the time of its last row, and how many inputs it has had.
+	// While its file is read: its last row's time, its count of inputs, and whether it has just been compacted.
 	latest    time.Duration
 	inputs    int
 	compacted bool
@@ -29,7 +29,7 @@ type claudeReply struct {
 	at                  rows.Position
 	start, end          time.Duration
 	firstUUID, lastUUID traffic.Name
-	// inputs is its transcript's count at the last block.
+	// inputs is how many inputs its transcript had at the reply's last block.
 	inputs     int
 	newContext bool
 	// repeated marks a reply whose rows its file holds twice.
@@ -96,7 +96,7 @@ func (f *claudeFile) add(t *claudeTranscript, row *claudeRow) {
 func (f *claudeFile) addBlock(t *claudeTranscript, row *claudeRow) {
 	ids := claudeReplyIDs{t, row.block.messageID, row.block.requestID}
 	r := f.latest[ids]
-	if r != nil && !row.block.isResult && r.goesOnWith(row.block, t.inputs) {
+	if r != nil && !row.block.isResult && r.continuesWith(row.block, t.inputs) {
 		r.updateUsage(row.block)
 		r.outputBytes, r.endsTurn = r.outputBytes+row.block.outputBytes, row.block.endsTurn
 	} else {
@@ -113,9 +113,9 @@ func (f *claudeFile) addBlock(t *claudeTranscript, row *claudeRow) {
 	r.end, r.lastUUID, r.inputs, f.byUUID[row.uuid] = row.time, row.uuid, t.inputs, r
 }
 
-// goesOnWith reports whether a block with the reply's ids is a part of it. A gateway
+// continuesWith reports whether a block with the reply's ids is a part of it. A gateway
 // may give every reply one id, and a tool's result may come between two blocks of one reply.
-func (r *claudeReply) goesOnWith(next *claudeBlock, inputs int) bool {
+func (r *claudeReply) continuesWith(next *claudeBlock, inputs int) bool {
 	switch {
 	case r.finished && next.finished && r.prompt() > 0 && next.prompt() > 0 && r.prompt() != next.prompt():
 		return false

@@ -44,8 +44,8 @@ func (d *claudeCode) finish(in *input) error {
 	return nil
 }
 
-// originalFirst orders transcripts so that a request belongs to the first that holds it,
-// whatever the files are called. Where no row tells, that is the one which went on first.
+// originalFirst orders transcripts so that a request belongs to the first that holds it, whatever
+// the files are called. Unless a row marks the fork, the original is the one whose next reply came first.
 func originalFirst(a, b *claudeTranscript) int {
 	switch {
 	case a.source != b.source:
@@ -63,29 +63,29 @@ func originalFirst(a, b *claudeTranscript) int {
 	return cmp.Or(cmp.Compare(len(b.replies), len(a.replies)), cmp.Compare(a.session, b.session))
 }
 
-// A claudeMark is a message id with more that only copies of its reply have in common.
-type claudeMark struct {
+// A claudeCopyKey is a message id and further fields, in all of which only copies of a reply agree.
+type claudeCopyKey struct {
 	message, uuid, request traffic.Name
 	prompt, output         int
 	end                    time.Duration
 }
 
-// marks returns what a copy may have kept of a reply. Each kind of copy changes some of it.
-func (r *claudeReply) marks(idIsReused bool) []claudeMark {
+// copyKeys returns one key for each kind of copy, since each kind changes other fields.
+func (r *claudeReply) copyKeys(idIsReused bool) []claudeCopyKey {
 	id, prompt, output := r.messageID, r.prompt(), 0
 	if idIsReused { // else a copy may have been made before the final count
 		output = r.output()
 	}
-	marks := []claudeMark{{message: id, prompt: prompt, output: output, end: r.end}}
+	keys := []claudeCopyKey{{message: id, prompt: prompt, output: output, end: r.end}}
 	if r.firstUUID != 0 {
-		marks = append(marks, claudeMark{message: id, uuid: r.firstUUID}, claudeMark{message: id, uuid: r.lastUUID})
+		keys = append(keys, claudeCopyKey{message: id, uuid: r.firstUUID}, claudeCopyKey{message: id, uuid: r.lastUUID})
 	}
 	if !idIsReused && r.longID {
-		marks = append(marks, claudeMark{message: id, prompt: prompt})
+		keys = append(keys, claudeCopyKey{message: id, prompt: prompt})
 	} else if r.requestID != 0 {
-		marks = append(marks, claudeMark{message: id, prompt: prompt, output: output, request: r.requestID})
+		keys = append(keys, claudeCopyKey{message: id, prompt: prompt, output: output, request: r.requestID})
 	}
-	return marks
+	return keys
 }
 
 // findClaudeOriginals gives each reply its original, and returns how many are copies.
@@ -124,16 +124,16 @@ func mergeClaudeCopies(replies []*claudeReply) {
 		}
 	}
 	idIsReused := len(prompts) > 2 || len(outputs) > 1
-	originals := map[claudeMark]*claudeReply{}
+	originals := map[claudeCopyKey]*claudeReply{}
 	for _, r := range replies {
-		marks := r.marks(idIsReused)
-		if i := slices.IndexFunc(marks, func(mark claudeMark) bool { return originals[mark] != nil }); i >= 0 {
-			r.original = originals[marks[i]]
+		keys := r.copyKeys(idIsReused)
+		if i := slices.IndexFunc(keys, func(key claudeCopyKey) bool { return originals[key] != nil }); i >= 0 {
+			r.original = originals[keys[i]]
 			r.original.updateUsage(&r.claudeBlock)
 			r.original.outputBytes = max(r.original.outputBytes, r.outputBytes)
 		}
-		for _, mark := range marks {
-			originals[mark] = r.original
+		for _, key := range keys {
+			originals[key] = r.original
 		}
 	}
 }

@@ -48,7 +48,7 @@ type codexUsage struct {
 
 type codexCounts struct{ input, cached, output int }
 
-// A codexCursor is where the thread that is being read stands.
+// A codexCursor is the state of the thread that is being read.
 type codexCursor struct {
 	file             *string
 	thread           *codexThread
@@ -100,8 +100,8 @@ func (d *codex) decode(in *input, rec *record) {
 	}
 }
 
-// opensAnother tells the first row of a file that was joined to this one from
-// a session_meta in a fork's history, or one that a thread writes again.
+// opensAnother reports whether a session_meta starts another thread, as in concatenated files.
+// It does not if it is part of a fork's copied history, or if the thread writes it again.
 func (c *codexCursor) opensAnother(id traffic.Name, at time.Duration) bool {
 	t := c.thread
 	related := id == t.session || slices.Contains(t.forkOf, id)

@@ -34,7 +34,7 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	if in.mapped == nil && !in.holdsTraces(paths) {
+	if in.mapped == nil && !in.startsWithTrace(paths) {
 		if err := in.readLogs(ctx, folder); err != nil || in.logs != nil {
 			return err
 		}
@@ -49,15 +49,15 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 		if copies[path] != "" {
 			continue
 		}
-		if err := in.readFile(ctx, path, in.digest); err != nil {
+		if err := in.readFile(ctx, path, in.digest, in.decode); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// holdsTraces reports whether the first file in a known format is not a log.
-func (in *input) holdsTraces(paths []string) bool {
+// startsWithTrace reports whether the first file in a known format is a trace, and not a log.
+func (in *input) startsWithTrace(paths []string) bool {
 	for _, path := range paths {
 		if f := in.sniff(path); f != nil {
 			return !f.isLog
@@ -68,7 +68,7 @@ func (in *input) holdsTraces(paths []string) bool {
 
 // sniff returns the format of one of a file's first records, or nil.
 func (in *input) sniff(path string) (found *format) {
-	file, ok := openAhead(path)
+	file, ok := openForPeek(path)
 	if !ok {
 		return nil
 	}
@@ -81,9 +81,9 @@ func (in *input) sniff(path string) (found *format) {
 	return found
 }
 
-// openAhead opens a file for a look before it is read. It fails for a pipe, which
+// openForPeek opens a file for a look before it is read. It fails for a pipe, which
 // can be read only once, and leaves any error for the real read to report.
-func openAhead(path string) (file io.ReadCloser, ok bool) {
+func openForPeek(path string) (file io.ReadCloser, ok bool) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
@@ -91,10 +91,8 @@ func openAhead(path string) (file io.ReadCloser, ok bool) {
 	return file, err == nil
 }
 
-// maxLeadingRecords is how many records may precede the one that tells a log.
+// maxLeadingRecords is how many records of a file are searched for one that shows its format.
 const maxLeadingRecords = 20
-
-var errNotALog = errors.New("not a log")
 
 // readLogs reads the logs under a folder, each in its own format.
 func (in *input) readLogs(ctx context.Context, folder string) error {
@@ -102,22 +100,15 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	in.onlyLogs = true
-	defer func() { in.onlyLogs = false }()
 	copies, isLog := findCopies(ctx, paths), map[string]bool{}
 	for _, path := range paths {
 		if copies[path] != "" {
 			continue
 		}
-		digest := sha256.New()
-		in.format, in.leading, in.leadingTorn, in.timestamps = nil, 0, nil, timestampStyle{}
-		err := in.readFile(ctx, path, digest)
+		err := in.readIfLog(ctx, path)
 		isLog[path] = in.format != nil
 		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil) {
 			return err
-		}
-		if isLog[path] {
-			in.digest.Write(digest.Sum(nil))
 		}
 	}
 	if in.logs != nil {
@@ -126,6 +117,36 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 		in.noteCopies(logs, copies)
 	}
 	return nil
+}
+
+// readIfLog reads a file if one of its first records is in a log's format, and else leaves in.format nil.
+func (in *input) readIfLog(ctx context.Context, path string) error {
+	in.format, in.timestamps = nil, timestampStyle{}
+	digest, leading := sha256.New(), 0
+	var damaged []string // as when a log is rotated in mid-row
+	err := in.readFile(ctx, path, digest, func(rec *record) error {
+		if in.format != nil {
+			return in.decode(rec)
+		}
+		if f := in.formatOf(rec); f != nil && f.isLog {
+			in.chooseFormat(rec)
+			for _, where := range damaged {
+				in.logs.skipDamaged(where)
+			}
+			return in.decode(rec)
+		}
+		if rec.object == nil {
+			damaged = append(damaged, rec.at.String())
+		}
+		if leading++; leading > maxLeadingRecords {
+			return errors.New("not a log")
+		}
+		return nil
+	})
+	if in.format != nil {
+		in.digest.Write(digest.Sum(nil))
+	}
+	return err
 }
 
 // findLogFiles returns the files under a folder that are named like logs, and counts the others.

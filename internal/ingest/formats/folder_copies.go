@@ -28,7 +28,7 @@ func findCopies(ctx context.Context, paths []string) map[string]string {
 	})
 	copies := map[string]string{}
 	for i := len(texts) - 2; i >= 0; i-- {
-		if _, isStart := texts[i].compare(ctx, texts[i+1]); isStart {
+		if _, isPrefix := texts[i].compare(ctx, texts[i+1]); isPrefix {
 			copies[texts[i].path] = cmp.Or(copies[texts[i+1].path], texts[i+1].path)
 		}
 	}
@@ -53,7 +53,7 @@ const copyHeadSize = 1024
 
 // readHead returns nil for a file that cannot be read, or only once.
 func readHead(path string) []byte {
-	if file, ok := openAhead(path); ok {
+	if file, ok := openForPeek(path); ok {
 		defer file.Close()
 		if head, ok := readPiece(file, make([]byte, copyHeadSize)); ok {
 			return head
@@ -69,7 +69,7 @@ func readPiece(text io.Reader, buffer []byte) (piece []byte, ok bool) {
 }
 
 // compare orders two texts, and reports whether b starts with all of a. It reads them only as far as they agree.
-func (a fileText) compare(ctx context.Context, b fileText) (order int, isStart bool) {
+func (a fileText) compare(ctx context.Context, b fileText) (order int, isPrefix bool) {
 	if len(a.head) < copyHeadSize || !bytes.Equal(a.head, b.head) {
 		return bytes.Compare(a.head, b.head), bytes.HasPrefix(b.head, a.head)
 	}

@@ -18,7 +18,7 @@ const (
 // A format is one way to write requests down, as JSON objects or CSV rows.
 type format struct {
 	name string
-	// fits tells the format from a trace's first record, if no earlier format does.
+	// fits recognizes the format from a trace's first record. The first format that fits is taken.
 	fits    func(*record) bool
 	timeKey string
 	unit    time.Duration
@@ -59,7 +59,7 @@ func newFormats() []*format {
 		{"vidur", anyKey("num_prefill_tokens"), "arrived_at", s,
 			lengthKeys{input: "num_prefill_tokens", output: "num_decode_tokens", session: "session_id", mayBeUntimed: true}, trace},
 
-		{"recording", hasExactly("recording", "t_unix"), "t_unix", s, newRecorded(), log},
+		{"recording", hasExactly("recording", "t_unix"), "t_unix", s, newRecordingDecoder(), log},
 		{"claude-code", isClaudeCode, "timestamp", s, newClaudeCode(), log},
 		{"codex", hasExactly("type", "payload", "timestamp"), "timestamp", s, new(codex), log},
 		{"litellm", isLiteLLM, "startTime", s, new(liteLLM), log},

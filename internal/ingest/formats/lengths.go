@@ -12,7 +12,7 @@ type lengthKeys struct {
 	mayBeUntimed bool
 }
 
-// format returns a format in seconds, which either length tells.
+// format returns a format whose times are seconds, and which is recognized by the key of either length.
 func (keys lengthKeys) format(name, timeKey string) *format {
 	return &format{name: name, fits: anyKey(keys.input, keys.output), timeKey: timeKey, unit: time.Second, decoder: keys}
 }

@@ -34,29 +34,29 @@ func mergeRepeatedRows(rows []liteLLMRow) int {
 	// The database keeps milliseconds, and a logging payload microseconds.
 	const rounding = time.Millisecond
 	differ := func(a, b traffic.Name) bool { return a != 0 && b != 0 && a != b }
-	vague := vagueIDs(rows)
+	ambiguous := ambiguousIDs(rows)
 	return mergeAlike(rows, rounding, func(r liteLLMRow) traffic.Name { return r.id }, func(kept, other *liteLLMRow) bool {
-		if vague[kept.id] && *kept.At.File == *other.At.File {
+		if ambiguous[kept.id] && *kept.At.File == *other.At.File {
 			return false
 		}
 		return !differ(kept.callID, other.callID) && !differ(kept.Session, other.Session) && !differ(kept.apiKey, other.apiKey)
 	})
 }
 
-// vagueIDs returns the ids under which equal rows of one file are twins, and no copies:
-// the missing id, and one that several requests have, in a log of whole seconds.
-func vagueIDs(rows []liteLLMRow) map[traffic.Name]bool {
-	vague, starts := map[traffic.Name]bool{0: true}, map[traffic.Name]time.Duration{}
+// ambiguousIDs returns the ids under which equal rows of one file are separate requests:
+// the missing id, and any that several requests share in a log of whole seconds.
+func ambiguousIDs(rows []liteLLMRow) map[traffic.Name]bool {
+	ambiguous, starts := map[traffic.Name]bool{0: true}, map[traffic.Name]time.Duration{}
 	for _, r := range rows {
 		if r.Start%time.Second != 0 || max(0, r.Service)%time.Second != 0 {
 			continue
 		}
 		if start, seen := starts[r.id]; seen && start != r.Start {
-			vague[r.id] = true
+			ambiguous[r.id] = true
 		}
 		starts[r.id] = r.Start
 	}
-	return vague
+	return ambiguous
 }
 
 // mergeBridgedRows merges the two rows that some versions write for a request

@@ -13,18 +13,20 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// logs is what the files of a log have in common.
+// logs is the state that all files of a recording or a log share.
 type logs struct {
 	*traffic.Log
 	// formats are those that the files were in, in the order of their first use.
 	formats     []*format
 	cacheCounts cacheCounts
-	// torn counts the rows that are not JSON, such as one that is still being written.
-	torn      int
-	firstTorn string
+	// damaged counts the rows that are not JSON, such as one that is still being written.
+	damaged      int
+	firstDamaged string
 }
 
-func (l *logs) passOver(where string) { l.torn, l.firstTorn = l.torn+1, cmp.Or(l.firstTorn, where) }
+func (l *logs) skipDamaged(where string) {
+	l.damaged, l.firstDamaged = l.damaged+1, cmp.Or(l.firstDamaged, where)
+}
 
 // startLog notes that a file is a log, in the current format.
 func (in *input) startLog() {
@@ -33,9 +35,6 @@ func (in *input) startLog() {
 	}
 	if !slices.Contains(in.logs.formats, in.format) {
 		in.logs.formats = append(in.logs.formats, in.format)
-	}
-	for _, where := range in.leadingTorn { // as when a log is rotated in mid-row
-		in.logs.passOver(where)
 	}
 }
 
@@ -53,8 +52,8 @@ func (in *input) finishLogs() error {
 	slices.Sort(names)
 	in.Trace.Format = strings.Join(names, "+")
 	in.noteCounts()
-	if in.logs.torn > 0 {
-		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.torn), in.logs.firstTorn)
+	if in.logs.damaged > 0 {
+		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.damaged), in.logs.firstDamaged)
 	}
 	in.logs.Finish(in.options.Settings)
 	in.logs, in.formats = nil, nil // Build needs the memory

@@ -97,7 +97,7 @@ func follow(object *fastjson.Object, path string) (value *fastjson.Value, rest s
 
 // decode adds a row for the record, or for each item of the list that holds its input_length.
 func (d *mapped) decode(in *input, rec *record) {
-	in.sawKeys(rec)
+	in.collectKeys(rec)
 	if c := d.column("input_length"); c != nil {
 		if list, rest := follow(rec.object, c.path); rest != "" {
 			for _, item := range list.GetArray() {

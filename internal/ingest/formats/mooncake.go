@@ -57,7 +57,7 @@ func (d *mooncake) decode(in *input, rec *record) {
 		d.outputKey = cmp.Or(rec.firstKey("output_length", "output_tokens"), "output_length")
 		in.Trace.Untimed = !rec.has(d.timeKey) && !rec.has("session_id")
 	}
-	in.sawKeys(rec)
+	in.collectKeys(rec)
 	r := in.Add(rec.at)
 	r.Input, r.Output, r.Session = rec.count(d.inputKey), rec.count(d.outputKey), rec.id("session_id")
 	timed := rec.has(d.timeKey)
@@ -135,7 +135,7 @@ func (d *mooncake) finish(in *input) error {
 }
 
 // addHistory makes whole prompts of increments. An increment follows a reply,
-// so its own ids are out of step with the prompt's blocks, and can match no
+// so its own ids are not aligned with the prompt's blocks, and can match no
 // other session's. The prompt keeps the last one's whole blocks and gets new ids after them.
 func (d *mooncake) addHistory(in *input) error {
 	if len(d.lastTurns) == 0 {

@@ -21,7 +21,7 @@ func nativeKeys() []string {
 type native struct{ untimed int }
 
 func (d *native) decode(in *input, rec *record) {
-	in.sawKeys(rec)
+	in.collectKeys(rec)
 	rec.required("chat_id")
 	start := in.timestamp(rec, "timestamp")
 	r := decodeNativeKeys(in, rec, start, in.unit, in.unit)

@@ -35,8 +35,8 @@ func (set *nameSet) add(name []byte) {
 	}
 }
 
-// sawKeys remembers a record's keys, for noteUnreadKeys.
-func (in *input) sawKeys(rec *record) {
+// collectKeys remembers a record's keys, for noteUnreadKeys.
+func (in *input) collectKeys(rec *record) {
 	rec.object.Visit(func(key []byte, _ *fastjson.Value) { in.keys.add(key) })
 }
 

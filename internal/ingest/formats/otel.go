@@ -16,7 +16,7 @@ import (
 // An otel decodes OpenTelemetry spans. A client's libraries, a gateway and the
 // server may each describe one request, so the spans are merged when all have been read.
 type otel struct {
-	// spans spans all files, since a parent is exported after its children.
+	// spans holds those of all files, since a parent is exported after its children.
 	spans map[traffic.Name]*span
 	// calls holds the spans that describe a request, and undescribed those that name a model but have neither counts nor text.
 	calls, undescribed []*span

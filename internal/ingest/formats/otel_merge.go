@@ -66,8 +66,8 @@ func (d *otel) inherit() {
 	}
 }
 
-// mergeNested leaves of the spans that wrap each other the innermost, which is
-// nearest to the server, with what the others know of its request.
+// mergeNested keeps the innermost of the spans that wrap each other, since it is
+// nearest to the server, and adds to it what the others know of its request.
 func (d *otel) mergeNested() (merged, sums int) {
 	within := map[*span][]*span{}
 	var outermost []*span

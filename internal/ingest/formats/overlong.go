@@ -13,7 +13,7 @@ func dropOverlongPrompts(row []byte) {
 		if row[i] != '"' {
 			continue
 		}
-		end := endOfString(row, i)
+		end := wire.ClosingQuote(row, i)
 		key, rest := string(row[i+1:min(end, i+16)]), bytes.TrimLeft(row[min(end+1, len(row)):], " \t\r\n:")
 		i = end
 		holdsPrompt := key == "messages" || key == "input" || key == "contents" || key == "tools" || key == "attributes"
@@ -56,22 +56,12 @@ func fillWithSpaces(text []byte) {
 	}
 }
 
-// endOfString returns where the string that opens at i closes, or the length of text.
-func endOfString(text []byte, i int) int {
-	for i++; i < len(text) && text[i] != '"'; i++ {
-		if text[i] == '\\' {
-			i++
-		}
-	}
-	return min(i, len(text))
-}
-
 // eachMember visits what the list or object at the start of text holds, and returns its size, or -1 if it does not end.
 func eachMember(text []byte, visit func([]byte)) int {
 	for i, start, depth := 0, 1, 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = endOfString(text, i)
+			i = wire.ClosingQuote(text, i)
 		case '[', '{':
 			depth++
 		case ',':

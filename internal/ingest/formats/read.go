@@ -36,7 +36,7 @@ func Read(ctx context.Context, name string, r io.Reader, options Options) (*work
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		defer text.Close()
-		return in.read(ctx, name, io.TeeReader(text, in.digest))
+		return in.read(ctx, name, io.TeeReader(text, in.digest), in.decode)
 	})
 }
 
@@ -54,13 +54,8 @@ type input struct {
 	started bool
 	// mapped is set if Options.Map gives the format.
 	mapped *format
-	// logs is nil unless the trace is one. While onlyLogs is set, other files are
-	// passed over, and leading counts the records of a file that have not told its format.
-	logs     *logs
-	onlyLogs bool
-	leading  int
-	// leadingTorn holds the positions of those leading records that are not JSON.
-	leadingTorn []string
+	// logs is nil unless the trace is a recording or a log.
+	logs *logs
 	// What the notes are made of.
 	timestamps   timestampStyle
 	keys, models nameSet
@@ -103,10 +98,10 @@ func (in *input) readPath(ctx context.Context, path string) error {
 	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
 		return in.readFolder(ctx, path)
 	}
-	return in.readFile(ctx, path, in.digest)
+	return in.readFile(ctx, path, in.digest, in.decode)
 }
 
-func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) error {
+func (in *input) readFile(ctx context.Context, path string, digest hash.Hash, decode func(*record) error) error {
 	file, err := files.Open(path)
 	if err != nil {
 		return err
@@ -115,16 +110,16 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash) er
 	if path == "-" {
 		path = "stdin"
 	}
-	return in.read(ctx, path, io.TeeReader(file, digest))
+	return in.read(ctx, path, io.TeeReader(file, digest), decode)
 }
 
-func (in *input) read(ctx context.Context, name string, text io.Reader) (rowErr error) {
+func (in *input) read(ctx context.Context, name string, text io.Reader, decode func(*record) error) (rowErr error) {
 	err := in.scan(&name, text, func(rec *record) bool {
-		rowErr = cmp.Or(context.Cause(ctx), in.decode(rec))
+		rowErr = cmp.Or(context.Cause(ctx), decode(rec))
 		return rowErr == nil
 	})
 	if errors.Is(err, files.ErrCutOff) && in.format != nil && in.logs != nil {
-		in.logs.passOver(name)
+		in.logs.skipDamaged(name)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -133,20 +128,8 @@ func (in *input) read(ctx context.Context, name string, text io.Reader) (rowErr 
 
 // decode adds the rows of one record: all of them, or none if it is bad.
 func (in *input) decode(rec *record) error {
-	if in.onlyLogs && in.format == nil {
-		if f := in.formatOf(rec); f == nil || !f.isLog {
-			in.leading++
-			if rec.object == nil {
-				in.leadingTorn = append(in.leadingTorn, rec.at.String())
-			}
-			if in.leading > maxLeadingRecords {
-				return errNotALog
-			}
-			return nil
-		}
-	}
 	if in.logs != nil && rec.object == nil && !errors.Is(rec.err, errTooManyValues) {
-		in.logs.passOver(rec.at.String())
+		in.logs.skipDamaged(rec.at.String())
 		return nil
 	}
 	if rec.err == nil && in.format == nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// A recorded decodes what 'turnload record' writes.
-type recorded struct {
+// A recordingDecoder decodes what 'turnload record' writes.
+type recordingDecoder struct {
 	keys      map[recording.Hash]bool
 	seen      map[rowIdentity]bool
 	lastStart time.Duration
@@ -24,16 +24,16 @@ type rowIdentity struct {
 	promptEnd, base                recording.Hash
 	start, service                 time.Duration
 	input, output, status, dropped int
-	// after is the start of the request before a count of dropped rows. Those of one burst may be alike but for that.
+	// after is the start of the request before a count of dropped rows. Two counts from one burst may differ in nothing else.
 	after time.Duration
 }
 
-func newRecorded() decoder {
-	return &recorded{keys: map[recording.Hash]bool{}, seen: map[rowIdentity]bool{}}
+func newRecordingDecoder() decoder {
+	return &recordingDecoder{keys: map[recording.Hash]bool{}, seen: map[rowIdentity]bool{}}
 }
 
 // repeats reports whether a row has been read before.
-func (d *recorded) repeats(row *recording.Row, start, service time.Duration, input, output int) bool {
+func (d *recordingDecoder) repeats(row *recording.Row, start, service time.Duration, input, output int) bool {
 	identity := rowIdentity{
 		key: row.KeyID, id: row.ID, session: row.Session, model: row.Model, promptEnd: row.Base,
 		start: start, service: service, input: input, output: output, status: row.Status, dropped: row.DroppedRows,
@@ -54,7 +54,7 @@ func (d *recorded) repeats(row *recording.Row, start, service time.Duration, inp
 	return repeats
 }
 
-func (d *recorded) decode(in *input, rec *record) {
+func (d *recordingDecoder) decode(in *input, rec *record) {
 	if version := rec.count("recording"); version != recording.Version {
 		rec.fail("recording", "version %d needs a newer turnload; this one reads %d", version, recording.Version)
 	}
@@ -135,7 +135,7 @@ func readRecordingRow(rec *record) *recording.Row {
 	return row
 }
 
-func (d *recorded) finish(in *input) error {
+func (d *recordingDecoder) finish(in *input) error {
 	if len(d.keys) > 1 {
 		in.NoteCount(len(d.keys), "keys in the recording, whose requests share nothing across them")
 	}

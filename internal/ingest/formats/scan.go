@@ -67,7 +67,7 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	scanner := bufio.NewScanner(text)
 	scanner.Buffer(make([]byte, headSize), limit+1)
 	scanner.Split(frames.split)
-	// A read error tears the last row, and is the better explanation.
+	// A read error cuts the last row short, and is the better explanation.
 	for scanner.Scan() && scanner.Err() == nil {
 		rec = record{at: rows.Position{File: name, Line: frames.rowLine}, text: scanner.Bytes(), scratch: rec.scratch}
 		quoted = append(quoted[:0], rec.text...)
@@ -245,7 +245,7 @@ func quoteNumberLists(text []byte) (values int) {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = endOfString(text, i)
+			i = wire.ClosingQuote(text, i)
 		case ',', '{':
 			values++
 		case '[':

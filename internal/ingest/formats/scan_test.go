@@ -43,7 +43,7 @@ func TestRowThatNeverEndsIsRefused(t *testing.T) {
 	for _, start := range []string{"\n" + `{"hash_ids":[`, "TIMESTAMP,ContextTokens,GeneratedTokens\n"} {
 		in := newInput("in", Options{SkipBadRows: true})
 		in.maxRow = limit
-		err := in.read(t.Context(), "in", io.MultiReader(strings.NewReader(start), endless('1')))
+		err := in.read(t.Context(), "in", io.MultiReader(strings.NewReader(start), endless('1')), in.decode)
 		if want := "in: the row on line 2 is longer than the limit of 256 KiB"; err == nil || err.Error() != want {
 			t.Errorf("%q: got %v, want %s", start, err, want)
 		}

@@ -179,7 +179,7 @@ func unusedName(name string, named map[string]*group) string {
 
 func byStart(a, b *Row) int { return cmp.Compare(a.Start, b.Start) }
 
-// agent returns what the first row that knows of a parent session says, or nil.
+// agent returns the Subagent of the first row that has one, or nil.
 func (g *group) agent() *Subagent {
 	for _, r := range g.rows {
 		if r.Subagent != nil {

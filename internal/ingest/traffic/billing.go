@@ -7,7 +7,7 @@ import (
 )
 
 // noteBillingLines says what Claude Code's billing line costs on a server that
-// leaves it in. There a prompt shares more than its tools only with those that have the same line.
+// leaves it in. On such a server, prompts with different lines share only their tools.
 func (l *Log) noteBillingLines(calls []*Call, toolTokens func(*Call) int) {
 	left := map[recording.Hash]int{}
 	for _, c := range calls {

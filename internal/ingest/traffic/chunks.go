@@ -27,7 +27,7 @@ const unseen = -1
 // A rendering remembers where a part ends in the tree of one model.
 type rendering struct {
 	root *stretch
-	// asLast is for a prompt with no later user message, and asOld for one with.
+	// asLast is for a prompt in which no user message follows the part, and asOld for one in which one does.
 	asLast, asOld *stretch
 }
 
@@ -62,7 +62,7 @@ func (r *renderer) renderPrompt(root *stretch, p *part) *stretch {
 	return r.render(r.fronts[key], p, false)
 }
 
-// render returns the stretch at which p ends; with old, in a prompt whose last user message follows p.
+// render returns the stretch at which p ends. old says that a user message follows p, so its reasoning may be dropped.
 // The root is a model's, or a front that holds the tools and all system messages.
 func (r *renderer) render(root *stretch, p *part, old bool) *stretch {
 	afterFront := root.parent != nil

@@ -60,7 +60,7 @@ type hashes struct {
 	replyCalls, replyLines, userLines []recording.Hash
 	billingLine                       recording.Hash
 	// stored is set for a step in a history that the server keeps, and follows is the call of the step before.
-	stored  *stored
+	stored  *storedStep
 	follows *Call
 
 	continues, answered, hasSideCall bool

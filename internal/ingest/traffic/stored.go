@@ -8,20 +8,20 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// maxMoved bounds the parts of a history that are put behind other tools or
-// instructions. What came before them becomes one part, of the same size.
+// maxMoved bounds the parts that are copied when a history continues under other tools or
+// instructions. All parts before those are replaced by a single one of their total size.
 const maxMoved = 512
 
-// A stored is a request to the Responses API as its server keeps it: a step in a history.
+// A storedStep is a request to the Responses API as its server keeps it: a step in a history.
 // The prompt of a step is its head, the steps before, and its input.
-type stored struct {
+type storedStep struct {
 	response, previous, conversation recording.Hash
 	// head ends the tools and instructions, and last the row's own parts. head may be nil.
 	head, last *part
 	reply      []recording.Part
 
 	call   *Call
-	before *stored
+	before *storedStep
 	// parts are the input and the reply, and bytes is the size of the history up to their end.
 	parts []*part
 	bytes int
@@ -30,11 +30,11 @@ type stored struct {
 }
 
 // storedOf returns nil for a row that has no part in a history.
-func (l *Log) storedOf(row *recording.Row, last *part) *stored {
+func (l *Log) storedOf(row *recording.Row, last *part) *storedStep {
 	if row.Response == 0 && row.PreviousResponse == 0 && row.Conversation == 0 {
 		return nil
 	}
-	return &stored{
+	return &storedStep{
 		response: row.Response, previous: row.PreviousResponse, conversation: row.Conversation,
 		head: l.partNamed(row.HistoryAfter), last: last, reply: row.ReplyParts,
 	}
@@ -42,7 +42,7 @@ func (l *Log) storedOf(row *recording.Row, last *part) *stored {
 
 // restoreHistories completes the prompts that go on from a stored history. Calls must come in time order.
 func (l *Log) restoreHistories(calls []*Call) {
-	steps, unknown := map[recording.Hash]*stored{}, 0
+	steps, unknown := map[recording.Hash]*storedStep{}, 0
 	for _, c := range calls {
 		s := c.hashes.stored
 		if s == nil {
@@ -79,7 +79,7 @@ func (c *Call) follow(earlier *Call) {
 
 // unknownHistory returns a step as long as the usage says that the prompt's missing start is.
 // It is nil for a conversation that seems to be new.
-func (l *Log) unknownHistory(s *stored, name recording.Hash) *stored {
+func (l *Log) unknownHistory(s *storedStep, name recording.Hash) *storedStep {
 	known := 0
 	for _, p := range l.partsBetween(nil, s.last) {
 		known += p.bytes
@@ -89,10 +89,10 @@ func (l *Log) unknownHistory(s *stored, name recording.Hash) *stored {
 		return nil
 	}
 	whole := &part{chunks: []recording.Hash{name}, bytes: max(1, bytes), kind: wire.PartResult}
-	return &stored{parts: []*part{whole}, bytes: whole.bytes, ends: map[*part]*part{}}
+	return &storedStep{parts: []*part{whole}, bytes: whole.bytes, ends: map[*part]*part{}}
 }
 
-func (l *Log) inputOf(s *stored) []*part { return l.partsBetween(s.head, s.last) }
+func (l *Log) inputOf(s *storedStep) []*part { return l.partsBetween(s.head, s.last) }
 
 // partsBetween returns the known parts that follow first, up to last.
 func (l *Log) partsBetween(first, last *part) (parts []*part) {
@@ -104,8 +104,8 @@ func (l *Log) partsBetween(first, last *part) (parts []*part) {
 	return parts
 }
 
-// endOf returns the last part of a history behind a head.
-func (l *Log) endOf(s *stored, head *part) *part {
+// endOf returns the last part of a prompt that is head followed by the history up to s.
+func (l *Log) endOf(s *storedStep, head *part) *part {
 	if s.ends == nil {
 		var reply []*part
 		for _, p := range s.reply {
@@ -123,7 +123,7 @@ func (l *Log) endOf(s *stored, head *part) *part {
 	return s.endBehind(head, maxMoved)
 }
 
-func (s *stored) endBehind(head *part, mayMove int) *part {
+func (s *storedStep) endBehind(head *part, mayMove int) *part {
 	if s == nil {
 		return head
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/workload"
 )
 
-// position returns the arrival's place in the passes through the trace, before which copies lie.
+// position returns the arrival's place in the passes through the trace. Each Copy gets a pass of its own, before the first.
 func position(a workload.Arrival) int {
 	if a.Copy == 0 {
 		return a.N
@@ -19,7 +19,7 @@ func position(a workload.Arrival) int {
 	return -a.Copy * len(a.Session.Trace.Sessions)
 }
 
-// A queue shows the next arrival before it is taken.
+// A queue holds the arrivals, and shows the next as its head before it is taken.
 type queue struct {
 	head workload.Arrival
 	ok   bool

@@ -115,7 +115,7 @@ func (r *run) load(ctx context.Context, underWay []*session, arrivals *queue) {
 	stopSampling := r.startSampling(ctx)
 	defer stopSampling()
 	if cutOff := r.admit(ctx, arrivals); cutOff {
-		// The window is as long as it is, however early its last session ends.
+		// The steady window keeps its full length, however early its last session ends.
 		r.clock.sleepUntil(ctx, r.steadyEnd)
 	}
 	r.sessions.Wait()

@@ -9,11 +9,11 @@ type builder struct {
 	// left it. The prompt equals it up to matched.
 	history []span
 	matched int
-	// wordsEnd is that of the new sources.
+	// wordsEnd goes into each source that extend makes.
 	wordsEnd int
 }
 
-// follow appends a source that is fixed, up to a position.
+// follow appends a given source up to a position, and leaves the history unless that has the same source.
 func (b *builder) follow(s *source, end int) {
 	for b.length < end && len(b.history) > 0 && b.history[0].source == s {
 		b.takeHistory(end)

@@ -32,7 +32,7 @@ type Chat struct {
 // A ReasoningUse says what a server does with the reasoning of earlier replies.
 type ReasoningUse int
 
-// The uses.
+// What a server may do with reasoning.
 const (
 	ReasoningKept    ReasoningUse = iota
 	ReasoningDropped              // by the chat template
