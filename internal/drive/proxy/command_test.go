@@ -133,5 +133,5 @@ func TestLongProxyOutlastsAShortageOfDescriptors(t *testing.T) {
 	})
 	said, _ := os.ReadFile(notices.Name())
 	contains(t, string(said), "raise ulimit -n")
-	equal(t, "the worker was blamed", strings.Contains(string(said), "passing over"), false)
+	equal(t, "the worker was blamed", strings.Contains(string(said), "is marked down"), false)
 }

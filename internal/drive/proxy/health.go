@@ -76,7 +76,7 @@ func (w *worker) checkSoon() {
 func (p *Proxy) setFault(w *worker, fault error) {
 	switch toggled := p.router.Update(w.index, func(s *route.Server) { s.Fault = fault }); {
 	case toggled && fault != nil:
-		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
+		p.notify(fmt.Sprintf("%s is marked down: %v", w, fault))
 	case toggled:
 		p.notify(fmt.Sprintf("%s answers again", w))
 	}
@@ -85,7 +85,7 @@ func (p *Proxy) setFault(w *worker, fault error) {
 // failUnlessLast marks a worker that still answers as down, unless no other could take its requests.
 func (p *Proxy) failUnlessLast(w *worker, fault error) {
 	if p.router.FailUnlessLast(w.index, fault) {
-		p.notify(fmt.Sprintf("passing over %s: %v", w, fault))
+		p.notify(fmt.Sprintf("%s is marked down: %v", w, fault))
 	}
 }
 

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,11 +34,6 @@ type mooncakeTransfer struct {
 func (t mooncakeTransfer) json() []byte {
 	text, _ := json.Marshal(t) // strings and booleans always marshal
 	return text
-}
-
-// bootstrapPool connects to a prefill worker's bootstrap server, which never has TLS.
-func bootstrapPool(worker transport.Endpoint, port int) *transport.Pool {
-	return transport.NewPool(transport.Endpoint{Host: net.JoinHostPort(worker.Hostname(), strconv.Itoa(port))}, nil)
 }
 
 type mooncakeEngine struct {

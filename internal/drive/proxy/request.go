@@ -62,17 +62,26 @@ func (p *Proxy) serveGeneration(call *serve.Call, api wire.API) {
 	call.Response.Header.Set(wire.HeaderRequestID, r.id)
 
 	body, size, err := r.parse()
-	if err != nil {
-		refuseBody(call, err)
-		return
+	switch {
+	case errors.Is(err, serve.ErrBodyMemoryFull):
+		call.FailBodyMemoryFull()
+	case errors.Is(err, fasthttp.ErrBodyTooLarge):
+		failWith(call, http.StatusRequestEntityTooLarge, "the request's body unpacks to more than the limit of "+humanize.IBytes(uint64(call.MaxBody())))
+	case err != nil:
+		failWith(call, http.StatusBadRequest, err.Error())
+	default:
+		r.serve(body, size)
 	}
+}
+
+func (r *request) serve(body *wire.Request, size int) {
 	answer, err := r.dispatch(body, r.routed(body, size))
 	if r.assignment != nil {
-		row := &r.assignment.Row
-		call.Response.Header.Set(wire.HeaderRoutedInstance, row.ChosenURL)
-		call.Response.Header.Set(wire.HeaderPolicyDecision, string(row.Decision))
+		row, header := &r.assignment.Row, &r.call.Response.Header
+		header.Set(wire.HeaderRoutedInstance, row.ChosenURL)
+		header.Set(wire.HeaderPolicyDecision, string(row.Decision))
 		if row.ChosenRank != nil {
-			call.Response.Header.Set(wire.HeaderRoutedRank, strconv.Itoa(*row.ChosenRank))
+			header.Set(wire.HeaderRoutedRank, strconv.Itoa(*row.ChosenRank))
 		}
 	}
 	if err != nil {
@@ -101,17 +110,6 @@ func (r *request) parse() (body *wire.Request, size int, err error) {
 		err = nil
 	}
 	return body, len(text), err
-}
-
-func refuseBody(call *serve.Call, err error) {
-	switch {
-	case errors.Is(err, serve.ErrBodyMemoryFull):
-		call.FailBodyMemoryFull()
-	case errors.Is(err, fasthttp.ErrBodyTooLarge):
-		failWith(call, http.StatusRequestEntityTooLarge, "the request's body unpacks to more than the limit of "+humanize.IBytes(uint64(call.MaxBody())))
-	default:
-		failWith(call, http.StatusBadRequest, err.Error())
-	}
 }
 
 // shortID returns an id of at most maxID bytes, which differs as the given one does.
@@ -143,9 +141,15 @@ func (r *request) routed(body *wire.Request, size int) route.Request {
 // It routes again for as long as the chosen worker cannot be reached.
 func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *transport.Response, err error) {
 	for range len(r.workers) + 1 {
-		if err := r.decide(routed); err != nil {
+		if err := r.ready(r.call.Context()); err != nil {
 			return nil, err
 		}
+		assignment, outage := r.router.Decide(routed, time.Now())
+		if outage != nil {
+			return nil, outage
+		}
+		r.assignment = assignment
+		r.breakdown.decided(&assignment.Row)
 		switch {
 		case r.assignment.Row.Disaggregation == nil:
 			answer, err = r.generate(r.call.Context(), r.front(), r.assignment.Row.ChosenRank, r.upstream)
@@ -160,19 +164,6 @@ func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *tr
 		r.router.End(r.assignment, schema.Failed, time.Now())
 	}
 	return answer, err
-}
-
-func (r *request) decide(routed route.Request) error {
-	if err := r.ready(r.call.Context()); err != nil {
-		return err
-	}
-	assignment, err := r.router.Decide(routed, time.Now())
-	if err != nil {
-		return err
-	}
-	r.assignment = assignment
-	r.breakdown.decided(&assignment.Row)
-	return nil
 }
 
 // generate sends a request to one rank of a worker, and learns of the worker's health from the result.

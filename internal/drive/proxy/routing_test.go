@@ -105,7 +105,7 @@ func TestRefusingWorkerIsPassedOverAndTakenBack(t *testing.T) {
 	}
 	equal(t, "state", p.workers()[0], schema.WorkerState{URL: flaky.url(), Down: true})
 	equal(t, "rows", len(p.rows()), 4)
-	contains(t, <-notices, "passing over worker 0")
+	contains(t, <-notices, "worker 0 ("+config.Workers[0].String()+") is marked down")
 	status, _ := p.get(openai.RouteModels)
 	equal(t, "status of the models", status, http.StatusOK)
 

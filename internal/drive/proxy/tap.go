@@ -94,23 +94,17 @@ func (t *Tap) handle(call *serve.Call, pool *transport.Pool, sender *sender) {
 	switch {
 	case err != nil:
 		status := fail(call, fmt.Errorf("%s: %w", t.Upstream, err))
-		if watcher != nil {
-			endUnanswered(call, watcher, status)
+		if watcher != nil && call.Context().Err() != nil {
+			watcher.End(schema.Abandoned)
+		} else if watcher != nil {
+			watcher.Header(status, "")
+			watcher.End(schema.Failed)
 		}
 	case watcher != nil:
 		watchAnswer(call, answer, watcher)
 	default:
 		passAnswer(call, answer)
 	}
-}
-
-func endUnanswered(call *serve.Call, watcher Watcher, status int) {
-	if call.Context().Err() != nil {
-		watcher.End(schema.Abandoned)
-		return
-	}
-	watcher.Header(status, "")
-	watcher.End(schema.Failed)
 }
 
 func watchAnswer(call *serve.Call, answer *transport.Response, watcher Watcher) {

@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,7 +40,8 @@ func (p *Proxy) joinWorkers() {
 			w := &worker{pool: transport.NewPool(endpoint, p.config.TLS), checkWanted: make(chan struct{}, 1)}
 			w.index = p.router.Join(route.Server{URL: endpoint.String(), Role: route.Role(role)})
 			if p.config.Connector == route.Mooncake && route.Role(role) == route.Prefill {
-				w.bootstrap = bootstrapPool(endpoint, p.config.bootstrapPort(i))
+				host := net.JoinHostPort(endpoint.Hostname(), strconv.Itoa(p.config.bootstrapPort(i)))
+				w.bootstrap = transport.NewPool(transport.Endpoint{Host: host}, nil) // a bootstrap server never has TLS
 			}
 			p.workers = append(p.workers, w)
 		}

@@ -1,9 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -96,16 +97,8 @@ func (a *api) pickRank(call *serve.Call) (*rank, error) {
 
 // leastLoaded knows nothing of the caches. Ranks that are equally loaded take turns.
 func (a *api) leastLoaded() *rank {
-	first := int(a.turn.Add(1) - 1)
-	var best *rank
-	least := math.Inf(1)
-	for i := range a.ranks {
-		r := a.ranks[(first+i)%len(a.ranks)]
-		if load := r.load(); load < least {
-			best, least = r, load
-		}
-	}
-	return best
+	first := int(a.turn.Add(1)-1) % len(a.ranks)
+	return slices.MinFunc(slices.Concat(a.ranks[first:], a.ranks[:first]), func(x, y *rank) int { return cmp.Compare(x.load(), y.load()) })
 }
 
 // load counts a rank's requests. One that waits counts up to four times as
