@@ -163,7 +163,7 @@ func (a *api) promptTokens(body *wire.Request) []uint32 {
 			messages[i].Calls = append(messages[i].Calls, call.Arguments)
 		}
 	}
-	return a.config.Simulator.Replies.Template.Tokens(tools, chat.System, messages)
+	return a.config.Simulator.Replies.ChatTokens(tools, chat.System, messages)
 }
 
 // countTokens answers Claude Code's question of how long a prompt is.

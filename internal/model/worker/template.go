@@ -25,10 +25,10 @@ type Message struct {
 	Calls           [][]byte
 }
 
-// Tokens returns a chat's prompt: one token a word, and three more a message. It
+// ChatTokens returns a chat's prompt: one token a word, and three more a message. It
 // ends by opening the assistant's message, so that a reply which is sent back
 // continues the very tokens that the engine has seen.
-func (t Template) Tokens(tools []Tool, system []byte, messages []Message) (tokens []uint32) {
+func (t Template) ChatTokens(tools []Tool, system []byte, messages []Message) (tokens []uint32) {
 	if len(tools)+len(system) > 0 {
 		tokens = openMessage(tokens, "system")
 		for _, tool := range tools {
