@@ -27,9 +27,10 @@ func checkRepeats(cmd *cobra.Command, args []string) error {
 	})
 	var err error
 	again.VisitAll(func(flag *pflag.Flag) {
-		_, isList := flag.Value.(interface{ GetSlice() []string })
+		_, isList := flag.Value.(pflag.SliceValue)
+		setting, isSetting := flag.Value.(fieldFlag)
 		switch values := given[flag]; {
-		case len(values) < 2 || isList || strings.HasPrefix(flag.Value.Type(), "stringTo"):
+		case len(values) < 2 || isList || isSetting && setting.field.IsList() || strings.HasPrefix(flag.Value.Type(), "stringTo"):
 		case flag.Name == "model" && len(slices.Compact(values)) > 1:
 			err = errors.New("--model names more than one model, and a run sends to one; make a run for each")
 		default:

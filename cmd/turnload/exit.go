@@ -19,25 +19,23 @@ type exitError struct {
 func (e *exitError) Error() string { return e.err.Error() }
 func (e *exitError) Unwrap() error { return e.err }
 
-// usage marks err, unless nil, as the fault of a flag or an input file.
-func usage(err error) error {
+// withStatus marks err, unless it is nil.
+func withStatus(status int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &exitError{exitUsage, err}
+	return &exitError{status, err}
 }
+
+// usage marks the fault of a flag or an input file.
+func usage(err error) error { return withStatus(exitUsage, err) }
 
 func usagef(format string, args ...any) error { return usage(fmt.Errorf(format, args...)) }
 
-// failed marks err, unless nil, as a failure even if a signal has come: that is how a server is meant to end.
-func failed(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &exitError{exitFailed, err}
-}
+// failed marks a failure even if a signal has come: that is how a server is meant to end.
+func failed(err error) error { return withStatus(exitFailed, err) }
 
 // missedf reports a target that was asked for and missed.
 func missedf(format string, args ...any) error {
-	return &exitError{exitMissed, fmt.Errorf(format, args...)}
+	return withStatus(exitMissed, fmt.Errorf(format, args...))
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/shard"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -48,7 +47,7 @@ given are checked on the whole, and a miss exits with 3.`,
 			if !force {
 				err = errors.Join(err, shardFailure(merged))
 			}
-			return conclude(cmd, &run.Result{Run: merged, Result: written}, err, asJSON)
+			return conclude(cmd, written, err, asJSON)
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "`folder` for the merged run")

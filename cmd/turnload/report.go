@@ -59,6 +59,7 @@ page from the runs within, also if it was killed or is still going.`,
 				}
 				f.csv = args[1]
 			}
+			tightenHeap()
 			dir := filepath.Clean(args[0])
 			switch {
 			case files.Exists(filepath.Join(dir, folder.ManifestFile)):
@@ -100,7 +101,6 @@ func (f *reportFlags) search(cmd *cobra.Command, dir string) error {
 	if err := refuseRunFlags(cmd, "search", filepath.Join(dir, "trial-01")); err != nil {
 		return err
 	}
-	tightenHeap()
 	result, err := search.Rebuild(cmd.Context(), dir)
 	if result == nil {
 		return notRebuilt(dir, err)
@@ -112,7 +112,6 @@ func (f *reportFlags) sweep(cmd *cobra.Command, dir string) error {
 	if err := refuseRunFlags(cmd, "sweep", filepath.Join(dir, "CELL", "run-1")); err != nil {
 		return err
 	}
-	tightenHeap()
 	table, err := unlessStopped(cmd.Context(), func() (*compare.Table, error) { return sweep.Read(dir) })
 	if err != nil {
 		return notRebuilt(dir, err)

@@ -14,7 +14,7 @@ import (
 )
 
 func newSearchCommand() *cobra.Command {
-	load := newLoadCommand(setup.Search)
+	var load loadCommand
 	cmd := &cobra.Command{
 		Use:   "search --slo-ttft D",
 		Short: "Find the load that a cluster holds, or the workers that a load needs",
@@ -40,18 +40,14 @@ to plan on for the long run, and a 90% interval, from all trials together.`,
 			return searchOutcome(result, spec.Search.Min, errors.Join(err, printSearch(cmd, result, load.asJSON)))
 		},
 	}
-	load.register(cmd)
+	load.register(cmd, setup.Search)
 	cmd.Flag("rate").Usage += ", for --vary workers"
 	cmd.Flag("stage").Hidden, cmd.Flag("warm-start").Hidden = true, true
 	return cmd
 }
 
-func printSearch(cmd *cobra.Command, result *capacity.Search, asJSON bool) (err error) {
-	if asJSON {
-		err = printJSON(cmd.OutOrStdout(), result)
-	} else {
-		err = report.PrintSearch(cmd.OutOrStdout(), result)
-	}
+func printSearch(cmd *cobra.Command, result *capacity.Search, asJSON bool) error {
+	err := printResult(cmd, asJSON, result, report.PrintSearch)
 	report.PrintWarnings(cmd.ErrOrStderr(), result.Warnings())
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(result.Folder, search.PageFile))
 	return err

@@ -80,8 +80,8 @@ func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
 }
 
 func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError float64) {
-	load, cmd := newLoadCommand(setup.Search), new(cobra.Command)
-	load.register(cmd)
+	load, cmd := new(loadCommand), new(cobra.Command)
+	load.register(cmd, setup.Search)
 	if err := cmd.ParseFlags(strings.Fields("--virtual --salt s " + c.flags)); err != nil {
 		t.Fatal(err)
 	}

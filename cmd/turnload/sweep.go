@@ -50,18 +50,15 @@ and env the variables that those read.
 			}
 			ctx := cmd.Context()
 			dir := cmp.Or(out, filepath.Join("runs", "sweep-"+strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0]))))
-			runs, err := unlessStopped(ctx, func() (*sweep.Sweep, error) {
-				if err := plan.Load(ctx, version, os.Getenv); err != nil {
-					return nil, err
+			var runs *sweep.Sweep
+			left, err := unlessStopped(ctx, func() (_ string, err error) {
+				if runs, err = sweep.Prepare(ctx, dir, plan, version, os.Getenv); err != nil {
+					return "", err
 				}
-				return sweep.Prepare(dir, plan)
+				return runs.Describe(), nil
 			})
 			if err != nil {
 				return usage(err)
-			}
-			left, err := unlessStopped(ctx, func() (string, error) { return runs.Describe(), nil })
-			if err != nil {
-				return err
 			}
 			fmt.Fprintln(cmd.ErrOrStderr(), left)
 			if check {
@@ -85,12 +82,8 @@ and env the variables that those read.
 	return cmd
 }
 
-func printSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON bool) (err error) {
-	if asJSON {
-		err = printJSON(cmd.OutOrStdout(), table)
-	} else {
-		err = report.PrintCells(cmd.OutOrStdout(), table)
-	}
+func printSweep(cmd *cobra.Command, table *compare.Table, dir string, asJSON bool) error {
+	err := printResult(cmd, asJSON, table, report.PrintCells)
 	report.PrintWarnings(cmd.ErrOrStderr(), table.Warnings)
 	fmt.Fprintln(cmd.ErrOrStderr(), "Report:", filepath.Join(dir, sweep.PageFile))
 	return err

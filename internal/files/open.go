@@ -39,6 +39,20 @@ func Open(path string) (io.ReadCloser, error) {
 	return text, nil
 }
 
+// ReadHead returns at most limit bytes of what Open gives, so that a wrong file is refused quickly.
+func ReadHead(path string, limit int64) ([]byte, error) {
+	file, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, limit))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
 // NewReader is like Open for content that comes from r. Close leaves r open.
 func NewReader(r io.Reader) (io.ReadCloser, error) { return newReader(io.NopCloser(r)) }
 

@@ -51,11 +51,10 @@ func (s *Setup) resolveRealWorkers() error {
 	if len(s.WorkerURLs) > 0 {
 		unused = disaggregatedOnly()
 	}
-	for _, f := range s.givenIn("cluster", "worker") {
-		unused = append(unused, f.Key)
-	}
-	if key := s.firstGiven(unused...); key != "" {
-		return fmt.Errorf("--%s does not apply to the workers given", key)
+	for _, f := range s.givenIn("cluster", "routing", "worker") {
+		if f.part.name != "routing" || slices.Contains(unused, f.Key) {
+			return fmt.Errorf("--%s does not apply to the workers given", f.Key)
+		}
 	}
 	if s.IsGiven("prefill") != s.IsGiven("decode") || s.IsGiven("worker") == s.IsGiven("prefill") {
 		return errors.New("give either --worker, or both --prefill and --decode")

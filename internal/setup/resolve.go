@@ -27,19 +27,19 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 		}
 		return s.checkProxyUnused()
 	case Probe, Fit:
-		return s.resolveTarget(getenv)
+		return s.resolveDestination(getenv)
 	}
 	// In this order, since later steps read what earlier ones fill in.
 	return errors.Join(
-		s.resolveBlockSize(), s.resolveTarget(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(),
+		s.resolveBlockSize(), s.resolveDestination(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(),
 		s.resolveVirtual(), s.resolveShard(getenv), s.resolveStart(), s.resolveSearch(),
 		refuseIf(s.IsGiven("slo-target") && !s.Targets.HasSLO(), "--slo-target needs an SLO: --slo-ttft, --slo-tpot or --slo-latency"),
 		refuseIf(s.MaxErrorRate != nil && *s.MaxErrorRate >= 1, "--max-error-rate must be below 100%%"),
 	)
 }
 
-// resolveTarget resolves where the load goes. A cluster is worked out only from values that are in range.
-func (s *Setup) resolveTarget(getenv func(string) string) error {
+// resolveDestination resolves where the load goes. A cluster is worked out only from values that are in range.
+func (s *Setup) resolveDestination(getenv func(string) string) error {
 	if err := s.splitURLLists(); err != nil {
 		return err
 	}

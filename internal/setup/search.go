@@ -46,12 +46,15 @@ func (s *Setup) resolveSearch() error {
 	return errors.Join(errs...)
 }
 
+// Refines reports whether a search goes on near the edge once it has found it.
+func (s *Setup) Refines() bool { return s.Search.Budget > 0 || s.Virtual }
+
 func (s *Setup) boundSearch() error {
 	o := &s.Search
 	switch o.Vary {
 	case VaryRate:
 		o.Min, o.Max, o.Start = o.MinRate, o.MaxRate, o.MinRate
-		if o.Budget > 0 || s.Virtual {
+		if s.Refines() {
 			byDefault(s, "min-rate", &o.Min, lowestRate)
 			o.Start = 0
 		}

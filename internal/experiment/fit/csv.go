@@ -5,7 +5,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -33,12 +32,7 @@ type row struct {
 
 // readTable returns the rows that meet the conditions in where.
 func readTable(path string, where []string) (*table, error) {
-	file, err := files.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, largestTable+1))
+	data, err := files.ReadHead(path, largestTable+1)
 	if err != nil {
 		return nil, err
 	}

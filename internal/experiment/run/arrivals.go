@@ -11,12 +11,10 @@ import (
 )
 
 // arrivals yields this shard's part of the run's arrivals.
-func (s *Spec) arrivals() iter.Seq[workload.Arrival] {
-	return func(yield func(workload.Arrival) bool) {
-		for arrival := range s.wholeArrivals() {
-			if s.plays(arrival) && !yield(arrival) {
-				return
-			}
+func (s *Spec) arrivals(yield func(workload.Arrival) bool) {
+	for arrival := range s.wholeArrivals {
+		if s.plays(arrival) && !yield(arrival) {
+			return
 		}
 	}
 }
@@ -27,7 +25,7 @@ func (s *Spec) plays(a workload.Arrival) bool {
 
 // underWay returns the sessions that a warm start joins, in this shard and in the others.
 func (s *Spec) underWay() (own, others []workload.Arrival) {
-	for arrival := range s.wholeArrivals() {
+	for arrival := range s.wholeArrivals {
 		if !arrival.UnderWay {
 			break
 		} else if s.plays(arrival) {
@@ -40,23 +38,21 @@ func (s *Spec) underWay() (own, others []workload.Arrival) {
 }
 
 // wholeArrivals yields the arrivals of all shards.
-func (s *Spec) wholeArrivals() iter.Seq[workload.Arrival] {
-	return func(yield func(workload.Arrival) bool) {
-		draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
-		var occupants []workload.Arrival
-		if s.WarmStart && s.cycles() {
-			occupants = slotOccupants(s.Workload, s.Concurrency, draws)
+func (s *Spec) wholeArrivals(yield func(workload.Arrival) bool) {
+	draws := rand.New(rand.NewPCG(uint64(s.Seed), 3))
+	var occupants []workload.Arrival
+	if s.WarmStart && s.cycles() {
+		occupants = slotOccupants(s.Workload, s.Concurrency, draws)
+	}
+	for arrival := range s.drawArrivals() {
+		switch n := arrival.N; {
+		case n < len(occupants):
+			arrival, arrival.N = occupants[n], n
+		case s.Rate == 0 && s.WarmStart && n < s.Concurrency:
+			arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
 		}
-		for arrival := range s.drawArrivals() {
-			switch n := arrival.N; {
-			case n < len(occupants):
-				arrival, arrival.N = occupants[n], n
-			case s.Rate == 0 && s.WarmStart && n < s.Concurrency:
-				arrival.At, arrival.UnderWay = -workload.Scale(lastDue(arrival.Session), draws.Float64()), true
-			}
-			if !yield(arrival) {
-				return
-			}
+		if !yield(arrival) {
+			return
 		}
 	}
 }

@@ -61,7 +61,7 @@ func play(t interface{ Fatal(...any) }, spec Spec, service time.Duration) (p pla
 		return nil
 	}
 	var runErr error
-	if err := v.Run(func() { runErr = player.Run(context.Background(), v, steadyServer{v, service}, spec.arrivals()) }); err != nil || runErr != nil {
+	if err := v.Run(func() { runErr = player.Run(context.Background(), v, steadyServer{v, service}, spec.arrivals) }); err != nil || runErr != nil {
 		t.Fatal(err, runErr)
 	}
 	return p
@@ -203,7 +203,7 @@ func TestStagesBringTheirOwnRates(t *testing.T) {
 	spec := specOf(twoTurns(t), "rate=30 warm-start=true stage=10:50s stage=0:50s stage=80:50s warmup=50s duration=150s")
 	// By 50 s, from the 100 s of a warm start's past.
 	var counts [6]float64
-	for arrival := range spec.arrivals() {
+	for arrival := range spec.arrivals {
 		if arrival.At >= 200*time.Second {
 			break
 		}
@@ -266,7 +266,7 @@ func TestAServerFindsOnlyTheSystemPromptOfOneCopyInAnother(t *testing.T) {
 	player := session.Player{Concurrency: 1, Salt: "s", OnRecord: func(r metrics.Record) error { cached += *r.CachedTokens; return nil }}
 	server := (&testenv.Perfect{Block: 10}).Start(t)
 	// All but the first request find block 1, and one of each copy block 2.
-	if err := player.RunHTTP(t.Context(), client.Config{Endpoints: []string{server.URL}}, spec.arrivals()); err != nil || cached != 14*10+3*10 {
+	if err := player.RunHTTP(t.Context(), client.Config{Endpoints: []string{server.URL}}, spec.arrivals); err != nil || cached != 14*10+3*10 {
 		t.Errorf("%d tokens were cached: %v", cached, err)
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -24,29 +24,26 @@ type claimedFolder struct {
 	childLogs []string
 }
 
-func claim(spec *Spec) (*claimedFolder, error) {
-	f := &claimedFolder{dir: spec.Out}
+func claim(spec *Spec) (f *claimedFolder, err error) {
+	f = &claimedFolder{dir: spec.Out, isNew: !files.Exists(spec.Out)}
 	if spec.BuiltIn() {
 		f.childLogs = []string{"engine_*.jsonl*", "kv_*.jsonl*"}
 	}
 	if len(spec.Endpoints) == 0 {
 		f.childLogs = append(f.childLogs, folder.BreakdownFile+"*")
 	}
-	_, err := os.Stat(f.dir)
-	f.isNew, err = err != nil, nil
 	if f.dir == "" {
 		label := string(spec.Command)
 		if spec.Shard != nil {
 			label += fmt.Sprintf("-shard%d", spec.Shard.Index)
 		}
-		f.dir, err = folder.Fresh(label)
-	}
-	if err != nil {
-		return nil, err
+		if f.dir, err = folder.Fresh(label); err != nil {
+			return nil, err
+		}
 	}
 	// A child that was killed with its run, before any load, has left empty logs.
 	logs := f.find(f.childLogs)
-	wasClaimed := len(f.find([]string{folder.RecordsFile})) > 0
+	wasClaimed := files.Exists(filepath.Join(f.dir, folder.RecordsFile))
 	for _, name := range logs {
 		if info, err := os.Lstat(filepath.Join(f.dir, name)); err != nil || info.Size() > 0 || !wasClaimed {
 			return nil, fmt.Errorf("%s %w: it has a %s", f.dir, folder.ErrTaken, name)
@@ -105,14 +102,9 @@ func compress(path string) error {
 
 // find returns the names in the folder that match any of some patterns.
 func (f *claimedFolder) find(patterns []string) (names []string) {
-	entries, _ := os.ReadDir(f.dir) // a folder that cannot be read fails the claim
-	for _, entry := range entries {
-		if slices.ContainsFunc(patterns, func(pattern string) bool {
-			matched, _ := filepath.Match(pattern, entry.Name())
-			return matched
-		}) {
-			names = append(names, entry.Name())
-		}
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(f.dir), pattern) // a folder that cannot be read fails the claim
+		names = append(names, matches...)
 	}
 	return names
 }

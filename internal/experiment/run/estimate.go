@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,13 +26,10 @@ func (s *Spec) Estimate() time.Duration {
 
 // loadTime estimates how long the clock runs, on a server as fast as the recorded one.
 func (s *Spec) loadTime() time.Duration {
-	if !s.onePass() {
-		return s.length()
+	if s.onePass() && (s.Length() == 0 || s.passTime() < s.Length()) {
+		return s.passTime()
 	}
-	if s.length() > 0 {
-		return min(s.passTime(), s.length())
-	}
-	return s.passTime()
+	return s.Length()
 }
 
 // passTime estimates how long a replay of the whole trace takes.
@@ -53,10 +51,7 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 	if s.checkHistory() != nil {
 		return p // the run is refused
 	}
-	end := s.length()
-	if end == 0 {
-		end = workload.MaxTime
-	}
+	end := cmp.Or(s.Length(), workload.MaxTime)
 	past, otherShards := s.underWay()
 	seconds := 0.0
 	for _, primer := range session.Primers(past, otherShards, end, contextLimit) {
@@ -93,7 +88,7 @@ func (s *Spec) prefillWorkers() int {
 type schedule []time.Duration
 
 func (s *Spec) schedule() (ends schedule) {
-	for arrival := range s.arrivals() {
+	for arrival := range s.arrivals {
 		for turn := range arrival.Session.AllTurns() {
 			if arrival.At+turn.Due >= 0 {
 				ends = append(ends, arrival.At+turn.End)

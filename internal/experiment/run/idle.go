@@ -12,7 +12,6 @@ import (
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/warning"
-	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/metrics"
@@ -36,15 +35,13 @@ type IdleGate struct {
 	usual    map[string]time.Duration
 	gauges   map[string]*gaugeWatch
 	patience time.Duration // in place of gaugePatience
-	// Warnings say what the last Wait had to leave as it was. They belong in the next run's Spec.
-	Warnings []folder.Warning
 }
 
 // Wait returns when the server's workers report no request and no used KV cache,
 // as far as they export that and it moves, and a one-token request is about as quick
-// as it was before the first run. The built-in simulator starts anew for every run.
-func (g *IdleGate) Wait(ctx context.Context, s *setup.Settings, stderr io.Writer) error {
-	g.Warnings = nil
+// as it was before the first run. What it has to leave as it is becomes a warning of the run.
+// The built-in simulator starts anew for every run.
+func (g *IdleGate) Wait(ctx context.Context, s *Spec, stderr io.Writer) error {
 	if s.BuiltIn() {
 		return nil
 	}
@@ -67,17 +64,20 @@ func (g *IdleGate) Wait(ctx context.Context, s *setup.Settings, stderr io.Writer
 	deadline, told := time.Now().Add(idleTimeout), false
 	for {
 		late := time.Now().After(deadline)
-		busy := g.readGauges(ctx, targets)
+		signs, busy := g.readGauges(ctx, targets)
 		if busy == "" || late {
 			busy = g.sendCanaries(ctx, c)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case busy == "" && len(signs) == 0:
+			return nil
 		case busy == "":
-			for _, warning := range g.Warnings {
-				fmt.Fprintln(stderr, warning.Message)
-			}
+			message := "The run starts although " + strings.Join(signs, ", and ") +
+				", since small requests are quick. That may be a stuck gauge, other users, or what cancelled requests left; a restart of the server tells."
+			s.warnings = []folder.Warning{{Code: warning.ServerNotIdle, Message: message}}
+			fmt.Fprintln(stderr, message)
 			return nil
 		case late:
 			return fmt.Errorf("the server did not go idle within %v: %s", idleTimeout, busy)
@@ -89,9 +89,8 @@ func (g *IdleGate) Wait(ctx context.Context, s *setup.Settings, stderr io.Writer
 	}
 }
 
-// readGauges sets the Warnings, and returns a sign that is worth waiting for, or "".
-func (g *IdleGate) readGauges(ctx context.Context, targets []scrape.Target) (busy string) {
-	var signs []string
+// readGauges returns the signs that the server is not idle, and one that is worth waiting for, or "".
+func (g *IdleGate) readGauges(ctx context.Context, targets []scrape.Target) (signs []string, busy string) {
 	for _, target := range targets {
 		url := target.Endpoint.String()
 		if g.gauges[url] == nil {
@@ -108,12 +107,7 @@ func (g *IdleGate) readGauges(ctx context.Context, targets []scrape.Target) (bus
 			busy = cmp.Or(busy, url+" "+amiss)
 		}
 	}
-	g.Warnings = nil
-	if len(signs) > 0 {
-		g.Warnings = []folder.Warning{{Code: warning.ServerNotIdle, Message: "The run starts although " + strings.Join(signs, ", and ") +
-			", since small requests are quick. That may be a stuck gauge, other users, or what cancelled requests left; a restart of the server tells."}}
-	}
-	return busy
+	return signs, busy
 }
 
 // sendCanaries returns the sign that small requests are not quick, or "".

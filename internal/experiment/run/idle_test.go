@@ -36,7 +36,7 @@ func TestTheGateWaitsOutABacklog(t *testing.T) {
 	}{{new(atomic.Int64), ""}, {&reported, "has 1 requests"}, {&hidden, "for one token"}} {
 		c.backlog.Store(1)
 		var said strings.Builder
-		if err := gate.Wait(t.Context(), new(specOf(nil, "endpoint="+server.URL).Settings), &said); err != nil || !strings.Contains(said.String(), c.says) {
+		if err := gate.Wait(t.Context(), new(specOf(nil, "endpoint="+server.URL)), &said); err != nil || !strings.Contains(said.String(), c.says) {
 			t.Errorf("the gate said %q and %v, want %q", &said, err, c.says)
 		}
 	}
@@ -63,8 +63,9 @@ func TestTheGateGoesOnPastGaugesThatStandStill(t *testing.T) {
 	} {
 		page.Store(c[0])
 		var said strings.Builder
-		err := gate.Wait(t.Context(), new(specOf(nil, "endpoint="+server.URL).Settings), &said)
-		if warned := fmt.Sprint(gate.Warnings); err != nil || (c[1] == "") != (len(gate.Warnings) == 0) || !strings.Contains(warned, c[1]) || !strings.Contains(said.String(), c[1]) {
+		spec := specOf(nil, "endpoint="+server.URL)
+		err := gate.Wait(t.Context(), &spec, &said)
+		if warned := fmt.Sprint(spec.warnings); err != nil || (c[1] == "") != (len(spec.warnings) == 0) || !strings.Contains(warned, c[1]) || !strings.Contains(said.String(), c[1]) {
 			t.Errorf("with %s it said %q, warned %s and returned %v", c[0], &said, warned, err)
 		}
 	}

@@ -27,12 +27,9 @@ type live struct {
 	requests, errors         *prometheus.CounterVec
 	ttft, tpot, latency, lag prometheus.Histogram
 
-	mu                   sync.Mutex
-	sample               metrics.Sample
-	metSLO               int
-	input, output        int
-	cached, cacheQueries int
-	cacheReports         cacheReports
+	mu     sync.Mutex
+	sample metrics.Sample
+	tally  tally
 }
 
 // listenLive opens the port of --metrics-listen.
@@ -110,20 +107,12 @@ func (l *live) add(r *metrics.Record) {
 	if r.Status == metrics.StatusError {
 		l.errors.WithLabelValues(string(stats.Or(r.ErrorKind, "unknown"))).Inc()
 	}
-	if r.Status != metrics.StatusOK {
-		return
+	if r.Status == metrics.StatusOK {
+		observe(l.ttft, r.TTFTS)
+		observe(l.tpot, r.TPOTS)
+		observe(l.latency, r.LatencyS)
 	}
-	l.input += r.InputTokens()
-	l.output += r.OutputTokens()
-	observe(l.ttft, r.TTFTS)
-	observe(l.tpot, r.TPOTS)
-	observe(l.latency, r.LatencyS)
-	if l.targets.SLO.Met(r) {
-		l.metSLO++
-	}
-	cached, queried := l.cacheReports.count(r)
-	l.cached += cached
-	l.cacheQueries += queried
+	l.tally.add(r, l.targets.SLO)
 }
 
 func (l *live) handle(call *serve.Call) {
@@ -153,13 +142,13 @@ func (l *live) snapshot() serve.Metrics {
 	page.Gauge("turnload_client_cpu_cores", "Cores that the client used in the last second.", l.sample.CPU)
 
 	if l.targets.HasSLO() {
-		page.Counter("turnload_slo_met_total", "Successes that met the SLO.", float64(l.metSLO))
+		page.Counter("turnload_slo_met_total", "Successes that met the SLO.", float64(l.tally.metSLO))
 	}
-	page.Counter("turnload_input_tokens_total", "Prompt tokens of successes.", float64(l.input))
-	page.Counter("turnload_output_tokens_total", "Output tokens of successes.", float64(l.output))
-	if l.cacheReports.giveRatio(l.disaggregated) {
-		page.Counter("turnload_cache_hits_total", "Prompt tokens that the server called cached.", float64(l.cached))
-		page.Counter("turnload_cache_queries_total", "Prompt tokens of the successes whose cached tokens are known.", float64(l.cacheQueries))
+	page.Counter("turnload_input_tokens_total", "Prompt tokens of successes.", float64(l.tally.input))
+	page.Counter("turnload_output_tokens_total", "Output tokens of successes.", float64(l.tally.output))
+	if l.tally.hasHitRatio(l.disaggregated) {
+		page.Counter("turnload_cache_hits_total", "Prompt tokens that the server called cached.", float64(l.tally.cached))
+		page.Counter("turnload_cache_queries_total", "Prompt tokens of the successes whose cached tokens are known.", float64(l.tally.cacheQueries))
 	}
 	return page
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -39,44 +38,52 @@ type load struct {
 	primingError  string
 }
 
-// prepareLoad does all that may refuse a run, prints the preview, and writes run.json.
-func prepareLoad(spec *Spec, c *Connection, run *folder.Run, records *os.File, stderr io.Writer) (_ *load, err error) {
-	if err := spec.Check(c.Config.MaxContext); err != nil {
-		return nil, err
+// prepare connects, does all that may refuse a run, prints the preview, and writes run.json.
+func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer) (err error) {
+	spec := l.spec
+	if spec.Virtual {
+		l.connection = spec.virtualConnection()
+	} else if l.connection, err = Connect(ctx, &spec.Settings, out.dir, stderr); err != nil {
+		return err
 	}
-	var figures *live
+	l.run = &folder.Run{Dir: out.dir, Manifest: spec.manifest(l.connection)}
+	if message := spec.coarseProxyBlocks(ctx); message != "" {
+		l.warn(warning.ProxyBlocksCoarse, "%s", message)
+		fmt.Fprintln(stderr, message)
+	}
+	if err := spec.Check(l.run.MaxContext); err != nil {
+		return err
+	}
 	if spec.MetricsListen != "" {
-		figures, err = listenLive(spec, run)
-		if err != nil {
-			return nil, err
+		if l.live, err = listenLive(spec, l.run); err != nil {
+			return err
 		}
 		defer func() {
 			if err != nil {
-				figures.listener.Close()
+				l.live.listener.Close()
 			}
 		}()
-		fmt.Fprintln(stderr, "Live figures:", figures.url())
+		fmt.Fprintln(stderr, "Live figures:", l.live.url())
 	}
-	p := newPreview(spec, c, run)
+	p := newPreview(spec, l.connection, l.run)
 	p.print(stderr)
 	if message := p.describeEmptySlots(); message != "" {
-		run.Warnings = append(run.Warnings, folder.Warning{Code: warning.ConcurrencyNotReached, Message: message})
+		l.warn(warning.ConcurrencyNotReached, "%s", message)
 	}
-	if err := run.Save(); err != nil {
-		return nil, err
+	if err := l.run.Save(); err != nil {
+		return err
 	}
 	files := []string{folder.SamplesFile}
 	if spec.primes() {
 		files = append(files, folder.PrimingFile)
 	}
-	if len(c.Scrape) > 0 || spec.Virtual {
+	if len(l.connection.Scrape) > 0 || spec.Virtual {
 		files = append(files, folder.ScrapesFile)
 	}
-	logs, err := newLogWriter(run, records, files...)
-	if err != nil {
-		return nil, err
+	if l.logs, err = newLogWriter(l.run, out.records, files...); err == nil {
+		l.progress = newProgress(stderr, p)
 	}
-	return &load{spec: spec, connection: c, run: run, logs: logs, live: figures, progress: newProgress(stderr, p)}, nil
+	return err
 }
 
 // play sends the load, and leaves its Ending in the manifest.
@@ -133,7 +140,7 @@ func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.logs, folder.Scr
 // arrivals yields those of the spec, and counts what the trace's timing makes of them.
 func (l *load) arrivals(yield func(workload.Arrival) bool) {
 	w := l.spec.Windows()
-	for arrival := range l.spec.arrivals() {
+	for arrival := range l.spec.arrivals {
 		if l.spec.Rate > 0 {
 			l.plannedTurns += arrival.Session.TurnsDue(arrival.At, w.Warmup, w.Warmup+w.Steady)
 			l.plannedGrowth += alive(arrival, w.Warmup+w.Steady) - alive(arrival, w.Warmup)

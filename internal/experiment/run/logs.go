@@ -35,18 +35,18 @@ type logFile struct {
 
 // newLogWriter opens every file now, while descriptors are still to be had.
 func newLogWriter(run *folder.Run, records *os.File, others ...string) (*logWriter, error) {
-	r := &logWriter{files: map[string]*logFile{folder.RecordsFile: {File: records}}}
+	w := &logWriter{files: map[string]*logFile{folder.RecordsFile: {File: records}}}
 	for _, name := range others {
 		file, err := os.OpenFile(run.Path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
 		if err != nil {
-			return nil, errors.Join(err, r.close())
+			return nil, errors.Join(err, w.close())
 		}
-		r.files[name] = &logFile{File: file}
+		w.files[name] = &logFile{File: file}
 	}
 	if !run.Settings.Virtual { // which is quicker to repeat
-		r.reserve = reserveSpace(run.Dir)
+		w.reserve = reserveSpace(run.Dir)
 	}
-	return r, nil
+	return w, nil
 }
 
 // reserveSpace does its best: a run can do without.
@@ -68,16 +68,16 @@ func reserveSpace(dir string) *os.File {
 }
 
 // appendRow appends a row to one file of the folder.
-func appendRow[T any](r *logWriter, name string, row T) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	err := files.WriteJSONLine(r.files[name], row)
+func appendRow[T any](w *logWriter, name string, row T) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := files.WriteJSONLine(w.files[name], row)
 	if err == nil {
 		return nil
 	}
-	r.releaseHalf()
-	if files.WriteJSONLine(r.files[name], row) != nil && name == folder.RecordsFile {
-		r.lost++
+	w.releaseHalf()
+	if files.WriteJSONLine(w.files[name], row) != nil && name == folder.RecordsFile {
+		w.lost++
 	}
 	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)
 }
@@ -92,23 +92,23 @@ func (f *logFile) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (r *logWriter) releaseHalf() {
-	if info, err := r.reserve.Stat(); err == nil && !r.halved {
-		r.halved = true
-		_ = r.reserve.Truncate(info.Size() / 2) // if it fails, the records that are lost are counted
+func (w *logWriter) releaseHalf() {
+	if info, err := w.reserve.Stat(); err == nil && !w.halved {
+		w.halved = true
+		_ = w.reserve.Truncate(info.Size() / 2) // if it fails, the records that are lost are counted
 	}
 }
 
-func (r *logWriter) close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.reserve.Close() // it may be nil
+func (w *logWriter) close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reserve.Close() // it may be nil
 	var errs []error
-	for _, file := range r.files {
+	for _, file := range w.files {
 		errs = append(errs, file.Close())
 	}
-	if r.lost > 0 {
-		errs = append(errs, fmt.Errorf("%d records could not be written, and all others are whole", r.lost))
+	if w.lost > 0 {
+		errs = append(errs, fmt.Errorf("%d records could not be written, and all others are whole", w.lost))
 	}
 	return errors.Join(errs...)
 }

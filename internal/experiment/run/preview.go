@@ -25,7 +25,7 @@ type preview struct {
 }
 
 func newPreview(spec *Spec, c *Connection, run *folder.Run) *preview {
-	p := &preview{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(c.Config.MaxContext)}
+	p := &preview{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(run.MaxContext)}
 	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
@@ -83,10 +83,8 @@ func (p *preview) describeGrownPool() string {
 }
 
 func (p *preview) describeOverlong() string {
-	if limit := p.connection.Config.MaxContext; limit > 0 {
-		if overlong := p.spec.Workload.Overlong(limit); overlong > 0 {
-			return units.Counted(overlong, "turn") + " over the context limit will be skipped"
-		}
+	if overlong := p.spec.Workload.Overlong(p.run.MaxContext); p.run.MaxContext > 0 && overlong > 0 {
+		return units.Counted(overlong, "turn") + " over the context limit will be skipped"
 	}
 	return ""
 }
@@ -159,7 +157,7 @@ func (p *preview) describeEmptySlots() string {
 
 func (p *preview) describeTime() string {
 	w := p.spec.Windows()
-	text := fmt.Sprintf("%v warmup + %v steady + up to %v drain = %v", w.Warmup, w.Steady, w.Drain, p.spec.length())
+	text := fmt.Sprintf("%v warmup + %v steady + up to %v drain = %v", w.Warmup, w.Steady, w.Drain, p.spec.Length())
 	if w.Steady == 0 {
 		text = "until every session is done: about " + rounded(p.spec.loadTime()) + " on a server as fast as the recorded one"
 	}

@@ -30,26 +30,24 @@ type progress struct {
 	createdAt time.Time
 	primed    priming
 
-	startUnix    float64
-	shownWindow  metrics.Window
-	lookedAt     time.Time
-	records      int
-	errors       int
-	cacheReports cacheReports
-	// recent holds the requests that ended since each of the last samples.
-	recent []tally
+	startUnix   float64
+	shownWindow metrics.Window
+	lookedAt    time.Time
+	records     int
+	tally       tally
+	// recent begins at each of the last samples.
+	recent []interval
 }
 
-type tally struct {
-	sinceUnix                   float64
-	successes, attempts, metSLO int
-	ttfts                       []float64
-	// input and cached cover the requests whose cached tokens are known.
-	input, cached int
+// An interval lasts from one sample to the next.
+type interval struct {
+	sinceUnix float64
+	before    tally
+	ttfts     []float64
 }
 
 func newProgress(w io.Writer, preview *preview) *progress {
-	p := &progress{display: newDisplay(w), preview: preview, createdAt: time.Now(), recent: make([]tally, 1)}
+	p := &progress{display: newDisplay(w), preview: preview, createdAt: time.Now(), recent: make([]interval, 1)}
 	p.stall = time.AfterFunc(stallTime, func() {
 		p.say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
 			stallTime, preview.spec.Client().Timeout))
@@ -82,26 +80,12 @@ func (p *progress) start(at time.Time) {
 
 func (p *progress) add(r *metrics.Record) {
 	p.records++
-	now := &p.recent[len(p.recent)-1]
-	switch r.Status {
-	case metrics.StatusError:
-		now.attempts++
-		p.errors++
-		if p.errors == 1 {
-			p.say("First error: " + *r.Error)
-		}
-	case metrics.StatusOK:
-		now.attempts++
-		now.successes++
-		if p.preview.spec.Targets.SLO.Met(r) {
-			now.metSLO++
-		}
-		if r.TTFTS != nil {
-			now.ttfts = append(now.ttfts, *r.TTFTS)
-		}
-		cached, input := p.cacheReports.count(r)
-		now.cached += cached
-		now.input += input
+	p.tally.add(r, p.preview.spec.Targets.SLO)
+	switch now := &p.recent[len(p.recent)-1]; {
+	case r.Status == metrics.StatusError && p.tally.errors == 1:
+		p.say("First error: " + *r.Error)
+	case r.Status == metrics.StatusOK && r.TTFTS != nil:
+		now.ttfts = append(now.ttfts, *r.TTFTS)
 	}
 }
 
@@ -110,24 +94,23 @@ func (p *progress) show(sample metrics.Sample) {
 		return
 	}
 	p.lookedAt = time.Now()
-	if sample.InFlight == 0 || p.recent[len(p.recent)-1].attempts > 0 {
+	if sample.InFlight == 0 || p.tally.attempts() > p.recent[len(p.recent)-1].before.attempts() {
 		p.stall.Reset(stallTime)
 	}
-	var sum tally
-	for _, t := range p.recent {
-		sum.successes, sum.attempts, sum.metSLO = sum.successes+t.successes, sum.attempts+t.attempts, sum.metSLO+t.metSLO
-		sum.input, sum.cached = sum.input+t.input, sum.cached+t.cached
-		sum.ttfts = append(sum.ttfts, t.ttfts...)
+	var ttfts []float64
+	for _, past := range p.recent {
+		ttfts = append(ttfts, past.ttfts...)
 	}
-	span := sample.Unix - p.recent[0].sinceUnix
-	p.recent = append(p.recent[max(0, len(p.recent)+1-recentSamples):], tally{sinceUnix: sample.Unix})
+	now, before, span := p.tally, p.recent[0].before, sample.Unix-p.recent[0].sinceUnix
+	p.recent = append(p.recent[max(0, len(p.recent)+1-recentSamples):], interval{sinceUnix: sample.Unix, before: now})
 	if span < 0.5 {
 		return // nothing has happened yet
 	}
-	if !p.cacheReports.giveRatio(p.preview.spec.Disaggregated()) {
-		sum.input = 0
+	var hit *float64
+	if now.hasHitRatio(p.preview.spec.Disaggregated()) {
+		hit = stats.Ratio(now.cached-before.cached, now.cacheQueries-before.cacheQueries)
 	}
-	ttft := metrics.Describe(sum.ttfts)
+	ttft := metrics.Describe(ttfts)
 	when := p.remaining(sample)
 	if p.preview.spec.Virtual {
 		when = wholeSeconds(folder.Duration(sample.Unix-p.startUnix)) + " simulated, " + when
@@ -135,20 +118,20 @@ func (p *progress) show(sample metrics.Sample) {
 	parts := []string{
 		fmt.Sprintf("%-6s %s", sample.Window, when),
 		fmt.Sprint(sample.LiveSessions, " live"),
-		units.Number(float64(sum.successes)/span) + " req/s",
+		units.Number(float64(now.successes-before.successes)/span) + " req/s",
 		"TTFT " + units.Maybe(units.Seconds, ttft.P50) + ", p90 " + units.Maybe(units.Seconds, ttft.P90),
-		"hit " + units.Maybe(units.Percent, stats.Ratio(sum.cached, sum.input)),
+		"hit " + units.Maybe(units.Percent, hit),
 	}
 	if p.preview.spec.Targets.HasSLO() {
-		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(sum.metSLO, sum.attempts)))
+		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(now.metSLO-before.metSLO, now.attempts()-before.attempts())))
 	}
-	p.status(sample.Window != p.shownWindow, append(parts, units.Counted(p.errors, "error"))...)
+	p.status(sample.Window != p.shownWindow, append(parts, units.Counted(now.errors, "error"))...)
 	p.shownWindow = sample.Window
 }
 
 func (p *progress) remaining(sample metrics.Sample) string {
 	spec, elapsed := p.preview.spec, folder.Duration(sample.Unix-p.startUnix)
-	left := max(0, spec.length()-elapsed)
+	left := max(0, spec.Length()-elapsed)
 	if !spec.onePass() {
 		return wholeSeconds(left) + " left"
 	}
@@ -160,7 +143,7 @@ func (p *progress) remaining(sample metrics.Sample) string {
 	if spec.Concurrency > 0 {
 		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.records)/float64(p.records), 1e9))
 	}
-	if spec.length() > 0 && left < estimate {
+	if spec.Length() > 0 && left < estimate {
 		return wholeSeconds(left) + " left"
 	}
 	return fmt.Sprintf("%d/%d, ~%s left", p.records, total, wholeSeconds(estimate))

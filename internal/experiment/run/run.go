@@ -11,27 +11,21 @@ import (
 	"io"
 	"strings"
 
+	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
-	"github.com/turnload/turnload/internal/result/warning"
 )
 
-// A Result is a run that got as far as its load.
-type Result struct {
-	*folder.Run
-	*verdict.Result
-}
-
-// Unsuccessful returns an error if no request of the run succeeded.
-func (r *Result) Unsuccessful() error {
+// CheckSuccess returns an error if no request of a run succeeded.
+func CheckSuccess(r *verdict.Result) error {
 	switch s := r.Summary; {
 	case s.Successes() > 0:
 		return nil
 	case s.FirstError != "":
 		return fmt.Errorf("no request succeeded; the first error: %s", s.FirstError)
-	case r.Shard != nil && s.SessionsArrived == 0:
+	case r.Run.Shard != nil && s.SessionsArrived == 0:
 		return nil // with few arrivals, a shard may rightly get none
 	}
 	return errors.New("no request succeeded; none was sent, or none finished in time")
@@ -39,49 +33,52 @@ func (r *Result) Unsuccessful() error {
 
 // Execute makes a run, and writes its preview and progress to stderr. A run that
 // stopped early returns both what it measured and the cause.
-func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*Result, error) {
+func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*verdict.Result, error) {
 	spec.Salt = cmp.Or(spec.Salt, strings.ToLower(rand.Text()[:12]))
 	out, err := claim(&spec)
 	if err != nil {
 		return nil, err
 	}
-	connection, err := spec.connect(ctx, out.dir, stderr)
-	if err != nil {
-		out.abandon()
-		return nil, err
-	}
-	run := &folder.Run{Dir: out.dir, Manifest: spec.manifest(connection)}
-	if message := spec.coarseProxyBlocks(ctx); message != "" {
-		run.Warnings = append(run.Warnings, folder.Warning{Code: warning.ProxyBlocksCoarse, Message: message})
-		fmt.Fprintln(stderr, message)
-	}
-	l, err := prepareLoad(&spec, connection, run, out.records, stderr)
-	if err != nil {
-		_, _ = connection.Close() // the refusal is the news
+	l := &load{spec: &spec}
+	if err := l.prepare(ctx, out, stderr); err != nil {
+		_, _ = l.connection.Close() // the refusal is the news
 		out.abandon()
 		return nil, err
 	}
 
 	loadErr := l.play(ctx)
-	lateness, childErr := connection.Close()
+	lateness, childErr := l.connection.Close()
 	if spec.AfterLoad != nil {
 		childErr = errors.Join(childErr, spec.AfterLoad())
 	}
-	run.Ending.SimLatenessP99S = lateness
-	noteError(run.Ending, childErr)
-	saveErr := run.Save()
-	explained, reportErr := result.Write(run, analysis.Inputs{})
+	l.run.Ending.SimLatenessP99S = lateness
+	noteError(l.run.Ending, childErr)
+	saveErr := l.run.Save()
+	explained, reportErr := result.Write(l.run, analysis.Inputs{})
 	out.compressLogs()
-	err = errors.Join(loadErr, childErr, cmp.Or(saveErr, reportErr))
-	if explained == nil {
-		return nil, err
-	}
-	return &Result{run, explained}, err
+	return explained, errors.Join(loadErr, childErr, cmp.Or(saveErr, reportErr))
 }
 
-func (s *Spec) connect(ctx context.Context, logDir string, stderr io.Writer) (*Connection, error) {
-	if s.Virtual {
-		return s.virtualConnection(), nil
+// A watchError is one with which Spec.Watch stopped the run.
+type watchError struct{ error }
+
+func (e watchError) Unwrap() error { return e.error }
+
+// noteError adds an error, unless nil, to a run's ending. The first gives the reason.
+func noteError(ending *folder.Ending, err error) {
+	if err == nil {
+		return
 	}
-	return Connect(ctx, &s.Settings, logDir, stderr)
+	_, watched := errors.AsType[watchError](err)
+	switch {
+	case ending.Stop != "":
+		ending.Cause += "; "
+	case errors.Is(err, context.Canceled): // as the cause of a signal is
+		ending.Stop = folder.StopInterrupted
+	case watched || errors.Is(err, session.ErrGaveUp) || errors.Is(err, session.ErrErrorRate):
+		ending.Stop, ending.OverErrorRate = folder.StopGaveUp, errors.Is(err, session.ErrErrorRate)
+	default:
+		ending.Stop = folder.StopFailed
+	}
+	ending.Cause += strings.ReplaceAll(err.Error(), "\n", "; ")
 }

@@ -53,10 +53,10 @@ func Connect(ctx context.Context, s *setup.Settings, logDir string, stderr io.Wr
 	return c, nil
 }
 
-// Close stops the child process, if there is one. For the simulator it returns
+// Close stops the child process, if c is not nil and has one. For the simulator it returns
 // the p99 of how late its steps ran.
 func (c *Connection) Close() (lateness *float64, err error) {
-	if c.child == nil {
+	if c == nil || c.child == nil {
 		return nil, nil
 	}
 	return c.child.stop()

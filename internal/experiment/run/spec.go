@@ -3,7 +3,6 @@ package run
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sort"
 	"time"
 
@@ -36,12 +35,12 @@ type Spec struct {
 	Watch func(*metrics.Record) error
 	// AfterLoad, if set, is called between the load and the report. Its error fails the run.
 	AfterLoad func() error
-	// Warnings are those known before the run, as an IdleGate's.
-	Warnings []folder.Warning
+	// warnings are an IdleGate's.
+	warnings []folder.Warning
 }
 
-// length returns the time to the end of the drain, or 0 if the run has no set duration.
-func (s *Spec) length() time.Duration {
+// Length returns the time to the end of the drain, or 0 if the run has no set duration.
+func (s *Spec) Length() time.Duration {
 	if w := s.Windows(); w.Steady > 0 {
 		return w.Warmup + w.Steady + w.Drain
 	}
@@ -65,30 +64,27 @@ func (s *Spec) player() session.Player {
 func (s *Spec) primes() bool { return s.WarmStart || s.Workload.Sessions[0].HasPast() }
 
 // cycles reports whether the trace is played again to keep the slots of --concurrency taken.
-func (s *Spec) cycles() bool { return s.Concurrency > 0 && s.length() > 0 }
+func (s *Spec) cycles() bool { return s.Concurrency > 0 && s.Length() > 0 }
 
 // onePass reports whether the run ends with its trace, if not sooner.
 func (s *Spec) onePass() bool { return s.Rate == 0 && !s.cycles() }
 
 // Check refuses a run that cannot be what the user wants, given a context limit (0 for none).
 func (s *Spec) Check(contextLimit int) error {
-	windows := s.Windows()
-	if s.Workload.Untimed && s.Rate == 0 && s.Concurrency == 0 {
+	windows, late := s.Windows(), time.Since(s.StartAt)
+	switch historyErr, live := s.checkHistory(), s.mostLive(); {
+	case s.Workload.Untimed && s.Rate == 0 && s.Concurrency == 0:
 		return fmt.Errorf("%w: %s records no times, so all its sessions would start at once; give --concurrency, or use 'turnload srr --rate'",
 			ErrRefused, s.Workload.Name)
-	}
-	if err := s.checkHistory(); err != nil {
-		return err
-	}
-	if live := s.mostLive(); live > maxLiveSessions {
+	case historyErr != nil:
+		return historyErr
+	case live > maxLiveSessions:
 		return fmt.Errorf("%w: %s sessions would be live at once, and one process holds %s; lower --rate, or spread the load with --shard",
 			ErrRefused, units.Number(live), units.Number(maxLiveSessions))
-	}
-	if start := s.StartAt; !start.IsZero() && windows.Steady > 0 && time.Since(start) > windows.Warmup+windows.Steady {
-		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, time.Since(start).Round(time.Second))
-	}
-	if slots := s.Concurrency; s.Shard != nil && slots > 0 && slots < s.Shard.Count {
-		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, slots, s.Shard.Count)
+	case !s.StartAt.IsZero() && windows.Steady > 0 && late > windows.Warmup+windows.Steady:
+		return fmt.Errorf("%w: --start-at was %v ago, so this shard is too late for the whole steady window", ErrRefused, late.Round(time.Second))
+	case s.Shard != nil && s.Concurrency > 0 && s.Concurrency < s.Shard.Count:
+		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, s.Concurrency, s.Shard.Count)
 	}
 	return s.checkFit(contextLimit)
 }
@@ -139,7 +135,7 @@ func (s *Spec) checkFit(contextLimit int) error {
 func (s *Spec) manifest(c *Connection) folder.Manifest {
 	m := folder.Manifest{
 		FormatVersion: folder.FormatVersion, Version: s.Version, CommandLine: s.CommandLine(), Setup: s.Public(),
-		Simulated: c.Simulated, Warnings: slices.Clone(s.Warnings),
+		Simulated: c.Simulated, Warnings: s.warnings,
 	}
 	m.UseServer(c.Discovery, c.Scrape)
 	windows := s.Windows()

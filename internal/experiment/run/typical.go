@@ -137,7 +137,7 @@ func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 
 func (s *Spec) demand(l *LongRun) (d demand) {
 	var free []time.Duration // when each slot is next free, in order
-	for arrival := range s.arrivals() {
+	for arrival := range s.arrivals {
 		if slots := s.Concurrency; slots > 0 {
 			if len(free) == slots {
 				arrival.At, free = free[0], free[1:]

@@ -96,9 +96,9 @@ func Rebuild(ctx context.Context, dir string) (*capacity.Search, error) {
 		}
 		trial, err := readTrial(ctx, filepath.Join(dir, t.folder()))
 		if err == nil && trial.Summary.Attempted.Steady < t.Requests {
-			return nil, fmt.Errorf("%s has lost records since it was run", trial.Dir)
+			return nil, fmt.Errorf("%s has lost records since it was run", trial.Run.Dir)
 		} else if err == nil {
-			s.Add(t.judge(r.Vary, trial).Trial, &trial.Manifest)
+			s.Add(t.judge(r.Vary, trial).Trial, &trial.Run.Manifest)
 		} else if t.Ending != "" || ctx.Err() != nil { // a killed trial may have nothing to read
 			return nil, err
 		}
@@ -131,7 +131,7 @@ func rebuildPage(ctx context.Context, dir string) (*capacity.Search, error) {
 		now := trialRecord{Ending: finished}.judge(s.Vary, trial)
 		t.Value, t.Seed = cmp.Or(t.Value, t.Rate), now.Seed
 		t.Summary, t.Findings, t.TooFew = now.Summary, now.Findings, now.TooFew && t.Verdict == capacity.None
-		s.Add(t, &trial.Manifest)
+		s.Add(t, &trial.Run.Manifest)
 	}
 	if len(s.Trials) == 0 || s.Estimate != nil && (s.Low == nil || s.High == nil) {
 		return nil, fmt.Errorf("%s lacks keys that the page needs; report on each trial instead", path)
@@ -143,7 +143,7 @@ func rebuildPage(ctx context.Context, dir string) (*capacity.Search, error) {
 }
 
 // readTrial also writes a trial's own results if it has no page for the search's to link to, as after a kill.
-func readTrial(ctx context.Context, dir string) (*run.Result, error) {
+func readTrial(ctx context.Context, dir string) (*verdict.Result, error) {
 	opened, err := folder.Open(dir)
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
@@ -152,5 +152,5 @@ func readTrial(ctx context.Context, dir string) (*run.Result, error) {
 	if err == nil && !files.Exists(opened.Path(folder.ReportFile)) {
 		err = result.Save(opened, explained)
 	}
-	return &run.Result{Run: opened, Result: explained}, err
+	return explained, err
 }

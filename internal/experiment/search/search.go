@@ -62,7 +62,7 @@ func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Sea
 		return nil, err
 	}
 	err := s.bracket(ctx)
-	if err == nil && s.refines() {
+	if err == nil && s.base.Refines() {
 		err = s.refine(ctx)
 	}
 	if len(s.result.Trials) == 0 {
@@ -102,8 +102,6 @@ func (s *search) claim() (err error) {
 	return os.MkdirAll(s.base.Out, 0o777)
 }
 
-func (s *search) refines() bool { return s.Budget > 0 || s.base.Virtual }
-
 // start returns a first value that neither swamps a cluster nor wastes many trials.
 func (s *search) start() float64 {
 	workers := max(fewestWorkers, len(s.base.Endpoints), len(s.base.Scrape))
@@ -127,7 +125,7 @@ func (s *search) start() float64 {
 func (s *search) bracket(ctx context.Context) error {
 	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
 	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
-	if s.refines() {
+	if s.base.Refines() {
 		options.Tolerance = 1.01
 	}
 	for {
@@ -179,8 +177,7 @@ func (s *search) refine(ctx context.Context) error {
 			return nil
 		}
 		if s.Budget > 0 {
-			w := s.base.Windows()
-			left = min(left, int((s.Budget-s.record.Spent)/(w.Warmup+w.Steady+w.Drain)))
+			left = min(left, int((s.Budget-s.record.Spent)/s.base.Length()))
 		}
 		values := []float64{0}
 		if s.base.Virtual {

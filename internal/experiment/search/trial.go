@@ -127,24 +127,22 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	fmt.Fprintf(progress, "=== Trial %d: %s\n", a.Number, s.Vary.Describe(a.Value))
 	if !a.spec.Virtual {
 		defer func() { a.took = time.Since(began) }()
-		if a.err = s.gate.Wait(ctx, &a.spec.Settings, progress); a.err != nil {
+		if a.err = s.gate.Wait(ctx, &a.spec, progress); a.err != nil {
 			return
 		}
-		a.spec.Warnings = s.gate.Warnings
 	}
 	result, err := run.Execute(ctx, a.spec, progress)
 	if result == nil {
 		a.err = err
 		return
 	}
-	w := a.spec.Windows()
-	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - w.Warmup - w.Steady - w.Drain
-	if limit := result.MaxContext; a.Number == 1 && limit > 0 {
+	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - a.spec.Length()
+	if limit := result.Run.MaxContext; a.Number == 1 && limit > 0 {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}
 	a.Ending, a.Requests = endingOf(err), result.Summary.Attempted.Steady
-	a.manifest, a.judged = &result.Manifest, a.judge(s.Vary, result)
+	a.manifest, a.judged = &result.Run.Manifest, a.judge(s.Vary, result)
 	if a.Ending == broken {
 		a.err = err
 	}

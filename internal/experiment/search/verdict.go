@@ -53,18 +53,18 @@ type judged struct {
 const emptyWindow verdict.Reason = "empty_window"
 
 // judge needs only the trial's record and its folder, so a report can do it again.
-func (t trialRecord) judge(vary setup.Vary, r *run.Result) judged {
+func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 	s, steady := r.Summary, &r.Summary.Windows.Steady
 	j := judged{Trial: capacity.Trial{
-		Value: t.Value, Rate: r.Rate, Seed: r.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
+		Value: t.Value, Rate: r.Run.Rate, Seed: r.Run.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
 		EndedEarly: t.Ending == lost || t.Ending == tooManyErrors, Summary: s, Findings: r.Analysis.Findings,
 		Load: capacity.Load{
-			CarriedRate: carriedRate(steady, float64(r.Trace.Requests)/float64(r.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,
+			CarriedRate: carriedRate(steady, float64(r.Run.Trace.Requests)/float64(r.Run.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,
 			RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
 			GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
 		},
 	}}
-	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Targets.Attainment, t.Ending)
+	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Run.Targets.Attainment, t.Ending)
 	j.TooFew, j.Empty = j.doubt == verdict.SmallSample, j.doubt == emptyWindow
 	if vary == setup.VaryWorkers && len(r.Analysis.Outages) == 0 {
 		j.WorkersUsed = workersUsed(r.Analysis.Analysis)

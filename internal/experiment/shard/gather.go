@@ -6,12 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/setup"
@@ -73,11 +76,7 @@ func (s *Set) problem(format string, args ...any) {
 
 func open(dirs []string) (runs []*folder.Run, err error) {
 	for _, dir := range dirs {
-		inner := runsIn(dir)
-		if len(inner) == 0 {
-			inner = []string{dir}
-		}
-		for _, path := range inner {
+		for _, path := range runsIn(dir) {
 			run, err := folder.Open(path)
 			if err != nil {
 				return nil, err
@@ -94,20 +93,14 @@ func open(dirs []string) (runs []*folder.Run, err error) {
 	return runs, nil
 }
 
-// runsIn returns the run folders directly inside a folder that is none itself.
+// runsIn returns the run folders directly inside a folder or, if it is one itself or holds none, the folder.
 func runsIn(dir string) (paths []string) {
-	isRun := func(path string) bool {
-		_, err := os.Stat(filepath.Join(path, folder.ManifestFile))
-		return err == nil
+	manifests, _ := fs.Glob(os.DirFS(dir), "*/"+folder.ManifestFile) // folder.Open says what is wrong with it
+	if len(manifests) == 0 || files.Exists(filepath.Join(dir, folder.ManifestFile)) {
+		return []string{dir}
 	}
-	if isRun(dir) {
-		return nil
-	}
-	entries, _ := os.ReadDir(dir) // folder.Open says what is wrong with it
-	for _, entry := range entries {
-		if path := filepath.Join(dir, entry.Name()); isRun(path) {
-			paths = append(paths, path)
-		}
+	for _, manifest := range manifests {
+		paths = append(paths, filepath.Join(dir, filepath.Dir(manifest)))
 	}
 	return paths
 }
@@ -197,4 +190,21 @@ type lineCounter int
 func (c *lineCounter) Write(text []byte) (int, error) {
 	*c += lineCounter(bytes.Count(text, []byte{'\n'}))
 	return len(text), nil
+}
+
+// slack is how far apart, in seconds, shards may start or be stopped and still count as one run.
+const slack = 1
+
+// differences names what two shards of one run would have in common, and these do not.
+func differences(a, b *folder.Manifest) (names []string) {
+	theirs := b.Traits()
+	for i, trait := range a.Traits() {
+		if trait != theirs[i] {
+			names = append(names, trait.Name)
+		}
+	}
+	if math.Abs(*a.RunStartUnix-*b.RunStartUnix) > slack {
+		names = append(names, "its start (--start-at)")
+	}
+	return names
 }

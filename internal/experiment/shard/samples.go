@@ -48,10 +48,7 @@ func (s *Set) mergeSamples(ctx context.Context, merged *folder.Run) error {
 		var before metrics.Sample
 		for _, second := range slices.Sorted(maps.Keys(all)) {
 			row, beats := *all[second], worst.at(second)
-			row.SessionsArrived += before.SessionsArrived
-			row.LiveSessions += before.LiveSessions
-			row.InFlight += before.InFlight
-			row.SteadySessionS += before.SteadySessionS
+			addCounts(&row, &before, 1)
 			row.Beats, row.LateBeatsS = beats.Beats, beats.LateBeatsS
 			before = row
 			if row.Unix == 0 {
@@ -74,10 +71,7 @@ func newTimeline(run *folder.Run, samples []metrics.Sample) timeline {
 			second++ // the closing sample follows that of its second
 		}
 		change := sample
-		change.SessionsArrived -= before.SessionsArrived
-		change.LiveSessions -= before.LiveSessions
-		change.InFlight -= before.InFlight
-		change.SteadySessionS -= before.SteadySessionS
+		addCounts(&change, &before, -1)
 		fold(t.at(second), &change)
 		t[second].Beats += sample.Beats
 		t[second].LateBeatsS = append(t[second].LateBeatsS, sample.LateBeatsS...)
@@ -102,9 +96,14 @@ func fold(sum, change *metrics.Sample) {
 	if change.Unix > sum.Unix {
 		sum.Unix, sum.Window = change.Unix, change.Window
 	}
-	sum.SessionsArrived += change.SessionsArrived
-	sum.LiveSessions += change.LiveSessions
-	sum.InFlight += change.InFlight
-	sum.SteadySessionS += change.SteadySessionS
+	addCounts(sum, change, 1)
 	sum.CPU, sum.SchedulingDelayS = max(sum.CPU, change.CPU), max(sum.SchedulingDelayS, change.SchedulingDelayS)
+}
+
+// addCounts adds the counts of one sample to another's or, with a sign of -1, takes them off.
+func addCounts(sum, other *metrics.Sample, sign int) {
+	sum.SessionsArrived += sign * other.SessionsArrived
+	sum.LiveSessions += sign * other.LiveSessions
+	sum.InFlight += sign * other.InFlight
+	sum.SteadySessionS += float64(sign) * other.SteadySessionS
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 )
 
-// Load turns each cell into a run of a version of turnload, and loads its
+// load turns each cell into a run of a version of turnload, and loads its
 // trace, so that every mistake in a plan shows before anything runs.
-func (p *Plan) Load(ctx context.Context, version string, getenv func(string) string) error {
+func (p *Plan) load(ctx context.Context, version string, getenv func(string) string) error {
 	var traces run.Traces
 	var errs []error
 	for i := range p.Cells {

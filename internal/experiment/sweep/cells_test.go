@@ -16,7 +16,7 @@ cells: [{name: a}, {name: b, workers: 2}, {name: c, max-turns: 2}, {name: d, isl
 		t.Fatal(err)
 	}
 	plan := testenv.Must(ReadPlan(path))
-	if err := plan.Load(t.Context(), "", os.Getenv); err != nil {
+	if err := plan.load(t.Context(), "", os.Getenv); err != nil {
 		t.Fatal(err)
 	}
 	for i := 1; i < len(plan.Cells); i++ {

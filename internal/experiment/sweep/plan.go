@@ -49,21 +49,13 @@ type Setting struct {
 }
 
 // ReadPlan reads a YAML plan. It checks the plan's shape and leaves the
-// settings to Load.
+// settings to Prepare.
 func ReadPlan(path string) (*Plan, error) {
-	file, err := files.Open(path)
+	text, err := files.ReadHead(path, maxPlanBytes+1)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxPlanBytes+1))
-	if err == nil && len(text) > maxPlanBytes {
-		err = errors.New("a plan may be at most 1 MiB")
-	}
-	var plan *Plan
-	if err == nil {
-		plan, err = parsePlan(text)
-	}
+	plan, err := parsePlan(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -72,6 +64,9 @@ func ReadPlan(path string) (*Plan, error) {
 }
 
 func parsePlan(text []byte) (*Plan, error) {
+	if len(text) > maxPlanBytes {
+		return nil, errors.New("a plan may be at most 1 MiB")
+	}
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {

@@ -35,19 +35,14 @@ func (s *Sweep) DescribeServers() string {
 func (s *Sweep) Describe() string {
 	var left int
 	var length, simulated float64 // seconds, which may be more than a Duration holds
-	leftOfCell := make([]int, len(s.cells))
-	for _, step := range s.steps {
-		if !step.done {
-			left++
-			leftOfCell[step.cell]++
-		}
-	}
 	// The first seed stands for all: an estimate draws a warm start's whole past.
-	for i, cell := range s.cells {
-		if leftOfCell[i] == 0 {
+	for i, recorded := range s.record().Cells {
+		cell, leftOfCell := &s.cells[i], len(s.steps)/len(s.cells)-len(recorded.Dirs)
+		left += leftOfCell
+		if leftOfCell == 0 {
 			continue
 		}
-		if seconds := float64(leftOfCell[i]) * cell.spec.Estimate().Seconds(); cell.spec.Virtual {
+		if seconds := float64(leftOfCell) * cell.spec.Estimate().Seconds(); cell.spec.Virtual {
 			simulated += seconds
 		} else {
 			length += seconds

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -90,9 +91,9 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	if started.awaitReady(ctx, 0) == nil {
 		return nil, errors.New("a server already answers at the cell's address, and would be measured in place of the cell's own; stop it first")
 	}
-	stopping := make(chan struct{})
+	var stopping atomic.Bool
 	stopAll := sync.OnceFunc(func() {
-		close(stopping)
+		stopping.Store(true)
 		var all sync.WaitGroup
 		secrets := s.secrets(spec.Client())
 		for i, p := range started.processes {
@@ -108,14 +109,9 @@ func (s Servers) start(ctx context.Context, died context.CancelCauseFunc, spec *
 	err = started.launch(cell)
 	for i, p := range started.processes {
 		go func() {
-			select {
-			case <-stopping:
-			case <-p.ended:
-				select {
-				case <-stopping:
-				default:
-					died(fmt.Errorf("server %d ended (%w); see %s", i, p.status, started.logPath(i)))
-				}
+			<-p.ended
+			if !stopping.Load() {
+				died(fmt.Errorf("server %d ended (%w); see %s", i, p.status, started.logPath(i)))
 			}
 		}()
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,6 +27,7 @@ type Sweep struct {
 	dir   string
 	cells []Cell
 	steps []step
+	gate  run.IdleGate
 	// mu guards the outcomes of the steps, and the terminal, while virtual runs go side by side.
 	mu sync.Mutex
 	// keptCold reports that keepColdStart overrode the default.
@@ -55,13 +55,16 @@ func (s *Sweep) spec(step *step) run.Spec {
 	return spec
 }
 
-// Prepare lays out the runs of a loaded plan within dir, and finds those that are already done.
+// Prepare loads a plan's cells, lays out their runs within dir, and finds those that are already done.
 //
 // Each repeat has a seed of its own, which all cells share so that they meet
 // the same arrivals. Every other repeat takes the cells in reverse, so that a
 // drift of the cluster does not pass for a difference between them.
-func Prepare(dir string, plan *Plan) (*Sweep, error) {
-	cells, repeats := slices.Clone(plan.Cells), plan.Repeats
+func Prepare(ctx context.Context, dir string, plan *Plan, version string, getenv func(string) string) (*Sweep, error) {
+	if err := plan.load(ctx, version, getenv); err != nil {
+		return nil, err
+	}
+	cells, repeats := plan.Cells, plan.Repeats
 	s := &Sweep{dir: dir, cells: cells}
 	s.keepColdStart()
 	s.steps = make([]step, repeats*len(cells))
@@ -153,7 +156,7 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 		if s.cells[s.steps[i].cell].spec.Virtual && ctx.Err() == nil {
 			virtual.Go(func() error {
 				var output bytes.Buffer
-				s.runStep(ctx, i, new(run.IdleGate), &output)
+				s.runStep(ctx, i, &output)
 				s.mu.Lock()
 				defer s.mu.Unlock()
 				_, err := output.WriteTo(stderr)
@@ -162,10 +165,9 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 		}
 	}
 	_ = virtual.Wait() // a closed terminal costs no result
-	var gate run.IdleGate
 	for i := range s.steps {
 		if !s.cells[s.steps[i].cell].spec.Virtual {
-			s.runStep(ctx, i, &gate, stderr)
+			s.runStep(ctx, i, stderr)
 		}
 	}
 	if ctx.Err() != nil {
@@ -174,14 +176,14 @@ func (s *Sweep) Run(ctx context.Context, stderr io.Writer) error {
 	return nil
 }
 
-func (s *Sweep) runStep(ctx context.Context, i int, gate *run.IdleGate, stderr io.Writer) {
+func (s *Sweep) runStep(ctx context.Context, i int, stderr io.Writer) {
 	step := &s.steps[i]
 	if step.done || ctx.Err() != nil {
 		return
 	}
 	label := fmt.Sprintf("%s, repeat %d", s.cells[step.cell].Name, step.repeat+1)
 	fmt.Fprintf(stderr, "\n=== %s (run %d of %d)\n", label, i+1, len(s.steps))
-	err := s.cells[step.cell].play(ctx, s.spec(step), gate, stderr)
+	err := s.cells[step.cell].play(ctx, s.spec(step), &s.gate, stderr)
 	if err != nil && ctx.Err() != nil {
 		return // an interrupted run is still to make
 	} else if err != nil {
@@ -212,15 +214,14 @@ func (c *Cell) play(ctx context.Context, spec run.Spec, gate *run.IdleGate, stde
 		// get a new gate, as they need not be as quick as those of the last run.
 		spec.AfterLoad, gate = stop, new(run.IdleGate)
 	}
-	if err := gate.Wait(ctx, &spec.Settings, stderr); err != nil {
+	if err := gate.Wait(ctx, &spec, stderr); err != nil {
 		return err
 	}
-	spec.Warnings = gate.Warnings
 	result, err := run.Execute(ctx, spec, stderr)
 	if err != nil {
 		return err
 	}
-	return result.Unsuccessful()
+	return run.CheckSuccess(result)
 }
 
 // setAside renames the folder of a run that was stopped, so that its records are not lost.

@@ -33,14 +33,9 @@ type Profile struct {
 
 // Read reads the profile at path. The caller checks the Settings, as it does flags.
 func Read(path string) (*Profile, error) {
-	file, err := files.Open(path)
+	text, err := files.ReadHead(path, maxSize+1)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	p, err := parse(text)
 	if err != nil {
