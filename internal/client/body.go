@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/wire/transport"
 )
 
 const (
@@ -30,7 +31,7 @@ type bodyBuffers struct {
 type body struct {
 	writer   *wire.BodyWriter
 	content  wire.Body
-	length   int
+	length   byteCount
 	buffers  *bodyBuffers
 	buffer   *bytes.Buffer
 	reserved int64
@@ -39,39 +40,31 @@ type body struct {
 func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request, slack int) *body {
 	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens + slack, RequestID: req.RequestID}, buffers: b}
 	size := fieldBytes + bytesPerToken*req.PromptTokens
-	dst := io.Discard
 	if b.lent.Add(int64(size)) > bodyBudget {
 		b.lent.Add(-int64(size))
-	} else {
-		result.buffer, _ = b.pool.Get().(*bytes.Buffer)
-		if result.buffer == nil {
-			result.buffer = new(bytes.Buffer)
-		}
-		result.buffer.Reset()
-		result.buffer.Grow(size)
-		result.reserved = int64(result.buffer.Cap())
-		b.lent.Add(result.reserved - int64(size))
-		dst = result.buffer
+		_ = writer.Write(&result.length, result.content) // a byteCount takes all
+		return result
 	}
-	length, _ := result.render(dst) // neither writer can fail
-	result.length = int(length)
+	result.buffer, _ = b.pool.Get().(*bytes.Buffer)
+	if result.buffer == nil {
+		result.buffer = new(bytes.Buffer)
+	}
+	result.buffer.Reset()
+	result.buffer.Grow(size)
+	result.reserved = int64(result.buffer.Cap())
+	b.lent.Add(result.reserved - int64(size))
+	_ = writer.Write(result.buffer, result.content) // a buffer takes all
+	result.length = byteCount(result.buffer.Len())
 	return result
 }
 
-func (b *body) Len() int { return b.length }
+func (b *body) Len() int { return int(b.length) }
 
-func (b *body) WriteTo(w io.Writer) (int64, error) {
+func (b *body) Send(w io.Writer) error {
 	if b.buffer == nil {
-		return b.render(w)
+		return b.writer.Write(w, b.content)
 	}
-	n, err := w.Write(b.buffer.Bytes())
-	return int64(n), err
-}
-
-func (b *body) render(w io.Writer) (int64, error) {
-	counted := &countingWriter{w: w}
-	err := b.writer.Write(counted, b.content)
-	return counted.n, err
+	return transport.Bytes(b.buffer.Bytes()).Send(w)
 }
 
 // release gives back the buffer. The body can still be written, by rendering it again.
@@ -83,13 +76,10 @@ func (b *body) release() {
 	}
 }
 
-type countingWriter struct {
-	w io.Writer
-	n int64
-}
+// A byteCount counts what is written to it.
+type byteCount int
 
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.w.Write(p)
-	c.n += int64(n)
-	return n, err
+func (c *byteCount) Write(p []byte) (int, error) {
+	*c += byteCount(len(p))
+	return len(p), nil
 }

@@ -55,7 +55,6 @@ type Client struct {
 	config            Config
 	server            wire.Server
 	api               wire.API
-	options           wire.BodyOptions
 	writer            *wire.BodyWriter
 	secrets           Secrets
 	pools             []*transport.Pool
@@ -67,7 +66,7 @@ type Client struct {
 	// shows that the server does not stop short.
 	needsNoSlack atomic.Bool
 
-	poller  *transport.Poller
+	poller  transport.Poller
 	bodies  bodyBuffers
 	decoder wire.Decoder
 	events  sync.Pool // of *wire.Event: one for each stream would be out of the CPU's cache
@@ -83,24 +82,18 @@ func New(config Config, tokenIDs bool) (*Client, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	c := &Client{config: config, secrets: config.Secrets(), timeout: fmt.Errorf("no complete answer within --timeout %v", config.Timeout)}
-	c.poller = new(transport.Poller)
 	c.events.New = func() any { return new(wire.Event) }
 	// Validate has met every error that these can give.
 	c.server, _ = config.server()
 	c.api, _ = config.api()
-	c.options.TokenIDs = tokenIDs
-	c.writer, _ = config.bodyWriter(c.options)
+	c.writer, _ = config.bodyWriter(c.api, c.server, tokenIDs)
 	endpoints, _ := config.endpoints()
 	extra, _ := config.headers()
 	c.closeAfterRequest = c.server.ClosesAfterStream() || slices.ContainsFunc(extra, func(h wire.Header) bool {
 		return strings.EqualFold(h.Name, "Connection") && strings.EqualFold(h.Value, "close")
 	})
 	for _, endpoint := range endpoints {
-		key := strings.TrimSpace(config.APIKey)
-		if endpoint.User != nil {
-			key = "" // the URL's credentials go in its place
-		}
-		headers, removedHeaders := withoutEmpty(append(c.api.AuthHeaders(key), extra...))
+		headers, removedHeaders := withoutEmpty(append(c.api.AuthHeaders(config.keyFor(endpoint)), extra...))
 		c.headers, c.removedHeaders = append(c.headers, headers), removedHeaders
 		c.pools = append(c.pools, transport.NewPool(endpoint, config.TLS))
 	}
@@ -217,8 +210,7 @@ func (c *Client) DoAndAdapt(ctx context.Context, req *Request) *Result {
 	result := c.Do(ctx, req)
 	switch {
 	case result.refusedMaxTokens:
-		c.options.UseNewerLengthField = true
-		c.writer, _ = c.config.bodyWriter(c.options) // New has validated it
+		c.writer.UseNewerLengthField()
 	case slack == c.lengthSlack():
 		return result
 	}

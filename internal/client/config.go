@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -58,12 +59,12 @@ func (c *Config) ValidateNaming(name func(field, flag string) string) error {
 	check(err == nil, "Endpoints", "--endpoint", ": %w", err)
 	_, err = c.headers()
 	check(err == nil, "Headers", "--header", " %w", err)
-	_, serverErr := c.server()
+	server, serverErr := c.server()
 	check(serverErr == nil, "Server", "--server", ": %w", serverErr)
 	api, apiErr := c.api()
 	check(apiErr == nil, "API", "--api", ": %w", apiErr)
 	if apiErr == nil && serverErr == nil {
-		_, err = c.bodyWriter(wire.BodyOptions{})
+		_, err = c.bodyWriter(api, server, false)
 		check(err == nil, "ExtraBody", "--extra-body", ": %w", err)
 	}
 	check(c.Tools == 0 || apiErr != nil || api.TakesMessages(), "Tools", "--tools", " needs %s chat, messages or responses", name("API", "--api"))
@@ -147,18 +148,11 @@ func (c *Config) api() (wire.API, error) {
 }
 
 func (c *Config) server() (wire.Server, error) {
-	if c.Server == "" {
-		return wire.VLLM, nil
-	}
-	return wire.ParseServer(c.Server)
+	return wire.ParseServer(cmp.Or(c.Server, string(wire.VLLM)))
 }
 
-// bodyWriter needs a valid API and server.
-func (c *Config) bodyWriter(options wire.BodyOptions) (*wire.BodyWriter, error) {
-	api, _ := c.api()
-	options.Server, _ = c.server()
-	options.Model, options.Extra = c.Model, c.ExtraBody
-	return wire.NewBodyWriter(api, options)
+func (c *Config) bodyWriter(api wire.API, server wire.Server, tokenIDs bool) (*wire.BodyWriter, error) {
+	return wire.NewBodyWriter(api, wire.BodyOptions{Server: server, Model: c.Model, TokenIDs: tokenIDs, Extra: c.ExtraBody})
 }
 
 func isHeaderName(name string) bool {

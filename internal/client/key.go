@@ -34,14 +34,17 @@ func isOpenAI(e transport.Endpoint) bool {
 	return e.TLS && strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(e.Host), ":443"), ".api.openai.com")
 }
 
-// sendsKey reports whether requests to an endpoint carry the key. A URL's credentials go in its place.
-func (c *Config) sendsKey(endpoint transport.Endpoint) bool {
-	return strings.TrimSpace(c.APIKey) != "" && endpoint.User == nil
+// keyFor returns the key that requests to an endpoint carry, if any.
+func (c *Config) keyFor(endpoint transport.Endpoint) string {
+	if endpoint.User != nil {
+		return "" // the URL's credentials go in its place
+	}
+	return strings.TrimSpace(c.APIKey)
 }
 
 // DescribeKey says that a key is sent to some servers, and from where. It is empty if none is.
 func (c *Config) DescribeKey(servers []transport.Endpoint) string {
-	servers = slices.DeleteFunc(slices.Clone(servers), func(e transport.Endpoint) bool { return !c.sendsKey(e) })
+	servers = slices.DeleteFunc(slices.Clone(servers), func(e transport.Endpoint) bool { return c.keyFor(e) == "" })
 	if len(servers) == 0 {
 		return ""
 	}
@@ -66,7 +69,7 @@ func (c *Client) keyAdvice(endpoint, status int) string {
 		return ""
 	case address.User != nil:
 		return "The server refused the credentials in its URL, which go in the place of --api-key."
-	case c.config.sendsKey(address):
+	case c.config.keyFor(address) != "":
 		return "The server refused " + c.config.keyName() + "."
 	}
 	return "No key was sent: give --api-key, or set $" + KeyVariable + ". $" + openAIKeyVariable + " goes only to OpenAI."

@@ -114,12 +114,11 @@ func (s *stream) conclude(ctx context.Context, resp *transport.Response, readErr
 	r.Finish = resp.ReadAt()
 	finishReason := r.FinishReason
 	r.FinishReason = s.client.secrets.Clean(finishReason)
-	_, tooLong := errors.AsType[*sse.TooLongError](readErr)
 
 	switch {
 	case s.serverError != "":
 		s.failWithAdvice(metrics.KindStreamError, "", s.serverError, "")
-	case tooLong || errors.Is(readErr, wire.ErrNotJSON) || errors.Is(readErr, transport.ErrNotHTTP):
+	case errors.Is(readErr, sse.ErrTooLong), errors.Is(readErr, wire.ErrNotJSON), errors.Is(readErr, transport.ErrNotHTTP):
 		s.fail(metrics.KindProtocol, "%v", readErr)
 	case readErr != nil && s.failByContext(ctx):
 	case slices.Contains([]string{"abort", "error", "cancelled", "timeout"}, finishReason):

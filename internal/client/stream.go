@@ -45,7 +45,7 @@ var errStop = errors.New("the stream is over")
 // It allocates nothing for a token event.
 func (s *stream) read(resp *transport.Response) error {
 	s.readDelay = resp.Waited
-	err := resp.Stream(s.client.poller, s)
+	err := resp.Stream(&s.client.poller, s)
 	if errors.Is(err, errStop) {
 		return nil
 	}

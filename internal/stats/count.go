@@ -9,3 +9,11 @@ func Count[T any](items []T, matches func(T) bool) (count int) {
 	}
 	return count
 }
+
+// GCD returns the greatest common divisor of two counts. That of 0 and n is n.
+func GCD[T int | int32](a, b T) T {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

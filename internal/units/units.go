@@ -74,3 +74,6 @@ func Length(seconds float64) string {
 	}
 	return (time.Duration(math.Round(min(seconds, 1e9))) * time.Second).String()
 }
+
+// Unix returns t as every log holds it: seconds since 1970, to the microsecond.
+func Unix(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }

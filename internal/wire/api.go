@@ -35,3 +35,18 @@ type API interface {
 	// ErrorBody returns the body of an answer with an error status.
 	ErrorBody(status int, message string) []byte
 }
+
+// A Header is one field of a request's header.
+type Header struct{ Name, Value string }
+
+// The headers that client, proxy and simulator exchange.
+const (
+	HeaderRequestID      = "X-Request-Id"
+	HeaderSessionID      = "X-Session-Id"
+	HeaderSessionTurn    = "X-Session-Turn"
+	HeaderRoutedInstance = "X-Routed-Instance"
+	HeaderRoutedRank     = "X-Routed-Rank"
+	HeaderPolicyDecision = "X-Policy-Decision"
+	// HeaderRank picks a data-parallel rank, in both vLLM and SGLang.
+	HeaderRank = "X-Data-Parallel-Rank"
+)

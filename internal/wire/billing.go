@@ -18,8 +18,8 @@ func (c *Conversation) WithoutBillingLine(text []byte) []byte {
 	return text
 }
 
-// SystemText is ContentText for a system message.
-func (c *Conversation) SystemText(content *fastjson.Value) (text []byte) {
+// systemText is ContentText for a system message.
+func (c *Conversation) systemText(content *fastjson.Value) (text []byte) {
 	if content.GetArray() == nil {
 		text, _ = ContentText(content)
 		return c.WithoutBillingLine(text)

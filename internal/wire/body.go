@@ -36,8 +36,6 @@ type BodyOptions struct {
 	Model string
 	// TokenIDs asks for the generated ids, where the dialect has a way to.
 	TokenIDs bool
-	// UseNewerLengthField sends the BodyLayout's NewerLengthField in place of max_tokens.
-	UseNewerLengthField bool
 	// Extra is a JSON object, or empty. Its fields replace ours, objects and
 	// lists are merged into ours, and null leaves a field out.
 	Extra string
@@ -61,9 +59,6 @@ func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	}
 	if err := layout.apply(o.Extra); err != nil {
 		return nil, err
-	}
-	if o.UseNewerLengthField {
-		layout.LengthFields[0] = cmp.Or(layout.NewerLengthField, layout.LengthFields[0])
 	}
 	object, err := json.Marshal(layout.Fields)
 	if err != nil {
@@ -125,6 +120,11 @@ func merged(ours, theirs json.RawMessage) json.RawMessage {
 	}
 	object, _ := json.Marshal(ourFields) // it holds only valid JSON
 	return object
+}
+
+// UseNewerLengthField has later bodies carry the NewerLengthField, if there is one. No body may be being written.
+func (b *BodyWriter) UseNewerLengthField() {
+	b.layout.LengthFields[0] = cmp.Or(b.layout.NewerLengthField, b.layout.LengthFields[0])
 }
 
 // ForcesLength reports whether the bodies tell the server to generate exactly MaxTokens.

@@ -3,6 +3,8 @@ package wire
 import (
 	"iter"
 	"slices"
+
+	"github.com/valyala/fastjson"
 )
 
 // A Prompt is the input of a request that is being sent: IDs, or for an API
@@ -25,7 +27,8 @@ type Conversation struct {
 	// BillingLine is what WithoutBillingLine has taken out, or nil.
 	BillingLine []byte
 
-	toolChanges []toolChange
+	// toolChanges are the tool_addition and tool_removal blocks of Messages, until parsing ends.
+	toolChanges []*fastjson.Value
 }
 
 // Add appends a message. A leading system message becomes System, and an empty one is left out.
@@ -37,17 +40,6 @@ func (c *Conversation) Add(m Message) {
 	default:
 		c.Messages = append(c.Messages, m)
 	}
-}
-
-// SetSystem sets the system prompt. An earlier one becomes the first message.
-func (c *Conversation) SetSystem(text []byte) {
-	if len(text) == 0 {
-		return
-	}
-	if len(c.System) > 0 {
-		c.Messages = slices.Insert(c.Messages, 0, Message{Role: RoleSystem, Text: c.System})
-	}
-	c.System = text
 }
 
 // A Tool is the definition of a function that the model may call.

@@ -48,24 +48,16 @@ func (c *Conversation) placeDeferredTools() {
 	}
 }
 
-// A toolChange is a tool_addition or a tool_removal block of Messages.
-type toolChange struct {
-	removes bool
-	// tool is a reference or a definition.
-	tool *fastjson.Value
-}
-
-func appendToolChanges(changes []toolChange, message *fastjson.Value) []toolChange {
+func (c *Conversation) noteToolChanges(message *fastjson.Value) {
 	for _, block := range message.GetArray("content") {
 		if kind := string(block.GetStringBytes("type")); kind == "tool_addition" || kind == "tool_removal" {
-			changes = append(changes, toolChange{kind == "tool_removal", block.Get("tool")})
+			c.toolChanges = append(c.toolChanges, block)
 		}
 	}
-	return changes
 }
 
 // changeTools returns the tools at the conversation's end, which is the one list that vLLM gives the template.
-func changeTools(tools []Tool, changes []toolChange) []Tool {
+func changeTools(tools []Tool, changes []*fastjson.Value) []Tool {
 	if len(changes) == 0 {
 		return tools
 	}
@@ -74,9 +66,9 @@ func changeTools(tools []Tool, changes []toolChange) []Tool {
 		indexOf[tool.Name] = i
 	}
 	for _, change := range changes {
-		definition := change.tool.Get("definition")
-		tool := ReadTool(cmp.Or(definition, change.tool), "input_schema")
-		removed[tool.Name] = change.removes
+		definition := change.Get("tool", "definition") // without one, the tool is a reference
+		tool := ReadTool(cmp.Or(definition, change.Get("tool")), "input_schema")
+		removed[tool.Name] = string(change.GetStringBytes("type")) == "tool_removal"
 		switch i, known := indexOf[tool.Name]; {
 		case known && definition != nil:
 			tools[i] = tool

@@ -124,7 +124,7 @@ var idDigits = sync.OnceValue(func() *digitTables {
 	return t
 })
 
-// format writes each id after a comma, and returns the part of room that it used.
+// format writes each id after a comma, and returns the part of the buffer that it used.
 func (t *digitTables) format(buffer []byte, ids []uint32) []byte {
 	n := 0
 	for _, id := range ids {

@@ -9,17 +9,17 @@ import (
 	"github.com/valyala/fastjson"
 )
 
-// A ValueReader reads the value of one member of a body.
-type ValueReader func(*fastjson.Value) error
+// A Reader reads a member of a body, or one message, into a Conversation.
+type Reader func(*Conversation, *fastjson.Value) error
 
-// ParseConversation is ParseRequest for an API that takes messages. readerFor returns the reader
-// of a member that belongs to the Conversation, and nil for any other.
-func ParseConversation(body []byte, promptField string, readerFor func(c *Conversation, name string) ValueReader) (*Request, error) {
+// ParseConversation is ParseRequest for an API that takes messages. It has a
+// Reader for each member that belongs to the Conversation.
+func ParseConversation(body []byte, promptField string, readers map[string]Reader) (*Request, error) {
 	c := new(Conversation)
 	defer c.placeDeferredTools()
 	return ParseRequest(body, promptField, func(r *Request, field Field) error {
 		r.Conversation = c
-		read := readerFor(c, field.Name)
+		read := readers[field.Name]
 		if read == nil {
 			return r.ReadOption(field)
 		}
@@ -27,13 +27,13 @@ func ParseConversation(body []byte, promptField string, readerFor func(c *Conver
 		if err != nil {
 			return err
 		}
-		return read(value)
+		return read(c, value)
 	})
 }
 
-// EachMessage returns the reader of a list of messages.
-func EachMessage(c *Conversation, read func(*Conversation, *fastjson.Value) error) ValueReader {
-	return func(list *fastjson.Value) error {
+// EachMessage returns the Reader of a list of messages.
+func EachMessage(read Reader) Reader {
+	return func(c *Conversation, list *fastjson.Value) error {
 		if len(list.GetArray()) == 0 {
 			return errors.New("must be a list of at least one message")
 		}
@@ -47,6 +47,17 @@ func EachMessage(c *Conversation, read func(*Conversation, *fastjson.Value) erro
 	}
 }
 
+// ReadSystem is the Reader of a system prompt. An earlier one becomes the first message.
+func ReadSystem(c *Conversation, content *fastjson.Value) error {
+	if text := c.systemText(content); len(text) > 0 {
+		if len(c.System) > 0 {
+			c.Messages = slices.Insert(c.Messages, 0, Message{Role: RoleSystem, Text: c.System})
+		}
+		c.System = text
+	}
+	return nil
+}
+
 // ReadMessage reads the role and the text of a message.
 func (c *Conversation) ReadMessage(value *fastjson.Value) (Message, error) {
 	role := RoleNamed(value.GetStringBytes("role"))
@@ -57,10 +68,10 @@ func (c *Conversation) ReadMessage(value *fastjson.Value) (Message, error) {
 	if !ok {
 		return Message{}, errors.New(`its "content" must be a string or a list of parts`)
 	}
-	c.toolChanges = appendToolChanges(c.toolChanges, value)
+	c.noteToolChanges(value)
 	switch role {
 	case RoleSystem:
-		return Message{Role: role, Text: c.SystemText(value.Get("content"))}, nil
+		return Message{Role: role, Text: c.systemText(value.Get("content"))}, nil
 	case RoleTool:
 		return Message{Role: role, Text: text, LoadsTools: ToolReferences(value.Get("content"))}, nil
 	}

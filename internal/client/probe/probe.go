@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -119,10 +120,8 @@ func (p *prober) refusesIDs(ctx context.Context, e exchange) bool {
 
 func (p *prober) checkAll(ctx context.Context) (found checks) {
 	before := p.readCounters(ctx)
-	found.streams = p.checkStreams(ctx)
-	if delay := p.checkDelayedACK(ctx); delay.Result != "" {
-		found.streams = delay
-	}
+	streams := p.checkStreams(ctx)
+	found.streams = cmp.Or(p.checkDelayedACK(ctx), streams)
 	found.exactLength = p.checkLengths(ctx)
 	found.tokenIDs = p.checkTokenIDs()
 	turns := p.playFollowUp(ctx)
@@ -139,9 +138,7 @@ func (p *prober) checkAll(ctx context.Context) (found checks) {
 
 func (found checks) findings(scraped bool) (findings []Finding) {
 	add := func(check string, f Finding) {
-		if f.Result == "" {
-			f = Unknown.because("Not tried, since the first request failed.")
-		}
+		f = cmp.Or(f, Unknown.because("Not tried, since the first request failed."))
 		findings = append(findings, Finding{check, f.Result, f.Detail})
 	}
 	add("streams", found.streams)

@@ -7,6 +7,7 @@ package scrape
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"syscall"
 	"time"
@@ -80,4 +81,32 @@ func read(ctx context.Context, pool *transport.Pool, target Target, limit time.D
 // isDown tells a server that is gone from one that is slow or refuses the scrape.
 func isDown(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, errServerFails)
+}
+
+// Check refuses the targets that a few scrapes in a row show to be relays. A
+// target that fails or is slow passes: its rows will say so.
+func Check(ctx context.Context, targets []Target) error {
+	const scrapes = 8
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	errs := make([]error, len(targets))
+	var wg sync.WaitGroup
+	for i, target := range targets {
+		wg.Go(func() {
+			var detector schema.RelayDetector
+			for range scrapes {
+				row := Once(ctx, target)
+				if row.Error != "" {
+					break
+				}
+				detector.Add(&row)
+			}
+			// Within so short a time, one change is no restart.
+			if detector.Changes > 0 {
+				errs[i] = fmt.Errorf("--scrape %s %s", target, schema.RelayAdvice)
+			}
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
 }

@@ -7,26 +7,17 @@ import (
 )
 
 func (Messages) ParseRequest(body []byte) (*wire.Request, error) {
-	return wire.ParseConversation(body, "messages", func(c *wire.Conversation, name string) wire.ValueReader {
-		switch name {
-		case "messages":
-			return wire.EachMessage(c, readMessage)
-		case "system":
-			return func(system *fastjson.Value) error {
-				c.SetSystem(c.SystemText(system))
-				return nil
-			}
-		case "tools":
-			return func(tools *fastjson.Value) error {
-				c.Tools = nil
-				for _, tool := range tools.GetArray() {
-					c.Tools = append(c.Tools, wire.ReadTool(tool, "input_schema"))
-				}
-				return nil
-			}
-		}
-		return nil
+	return wire.ParseConversation(body, "messages", map[string]wire.Reader{
+		"messages": wire.EachMessage(readMessage), "system": wire.ReadSystem, "tools": readTools,
 	})
+}
+
+func readTools(c *wire.Conversation, tools *fastjson.Value) error {
+	c.Tools = nil
+	for _, tool := range tools.GetArray() {
+		c.Tools = append(c.Tools, wire.ReadTool(tool, "input_schema"))
+	}
+	return nil
 }
 
 // readMessage makes each tool result a message, before the text that comes with them.

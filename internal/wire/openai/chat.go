@@ -9,7 +9,7 @@ import (
 )
 
 // Chat is the API of chat completions.
-type Chat struct{ common }
+type Chat struct{ choices }
 
 func (Chat) Name() string        { return "chat" }
 func (Chat) Route() string       { return RouteChat }
@@ -65,21 +65,13 @@ func writeCall(w wire.JSONWriter, call wire.ToolCall) {
 	w.Text(call.Arguments)
 }
 
-func (Chat) DecodeEvent(object *fastjson.Value, e *wire.Event) { decodeChoices(object, e) }
-
 func (Chat) ParseRequest(body []byte) (*wire.Request, error) {
-	return wire.ParseConversation(body, "messages", func(c *wire.Conversation, name string) wire.ValueReader {
-		switch name {
-		case "messages":
-			return wire.EachMessage(c, readChatMessage)
-		case "tools":
-			return func(tools *fastjson.Value) error {
-				c.Tools = appendTools(nil, tools)
-				return nil
-			}
-		}
-		return nil
-	})
+	return wire.ParseConversation(body, "messages", map[string]wire.Reader{"messages": wire.EachMessage(readChatMessage), "tools": readChatTools})
+}
+
+func readChatTools(c *wire.Conversation, tools *fastjson.Value) error {
+	c.Tools = appendTools(nil, tools)
+	return nil
 }
 
 func readChatMessage(c *wire.Conversation, value *fastjson.Value) error {

@@ -3,13 +3,11 @@ package openai
 import (
 	"encoding/json"
 
-	"github.com/valyala/fastjson"
-
 	"github.com/turnload/turnload/internal/wire"
 )
 
 // Completions is the API that takes a prompt of token ids.
-type Completions struct{ common }
+type Completions struct{ choices }
 
 func (Completions) Name() string        { return "completions" }
 func (Completions) Route() string       { return RouteCompletions }
@@ -48,8 +46,6 @@ func (Completions) WritePrompt(w wire.JSONWriter, p wire.Prompt) {
 	w.Raw(`"prompt":`)
 	w.IDs(p.IDs)
 }
-
-func (Completions) DecodeEvent(object *fastjson.Value, e *wire.Event) { decodeChoices(object, e) }
 
 func (Completions) ParseRequest(body []byte) (*wire.Request, error) {
 	return wire.ParseRequest(body, "prompt", func(r *wire.Request, field wire.Field) error {

@@ -6,14 +6,16 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-// decodeChoices decodes an event of completions or of chat, since gateways may answer one with the other.
-func decodeChoices(object *fastjson.Value, e *wire.Event) {
+// choices decodes the events of both completions and chat, since gateways may answer one with the other.
+type choices struct{ common }
+
+func (choices) DecodeEvent(object *fastjson.Value, e *wire.Event) {
 	var cacheTimings *fastjson.Value
 	object.GetObject().Visit(func(key []byte, value *fastjson.Value) {
 		switch string(key) {
 		case "choices":
-			if choices := value.GetArray(); len(choices) > 0 {
-				decodeChoice(choices[0], e)
+			if list := value.GetArray(); len(list) > 0 {
+				decodeChoice(list[0], e)
 			}
 		case "usage":
 			e.Usage = decodeUsage(value)

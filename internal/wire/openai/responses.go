@@ -94,31 +94,22 @@ func writeOutputItems(w wire.JSONWriter, m *wire.Message, id string) {
 
 func (Responses) ParseRequest(body []byte) (*wire.Request, error) {
 	noItems := false
-	request, err := wire.ParseConversation(body, "input", func(c *wire.Conversation, name string) wire.ValueReader {
-		switch name {
-		case "input":
-			return func(input *fastjson.Value) error {
-				if input.Type() == fastjson.TypeString {
-					c.Messages = []wire.Message{{Role: wire.RoleUser, Text: input.GetStringBytes()}}
-					return nil
-				}
-				if noItems = input.Type() == fastjson.TypeArray && len(input.GetArray()) == 0; noItems {
-					return nil
-				}
-				return wire.EachMessage(c, readItem)(input)
-			}
-		case "instructions":
-			return func(instructions *fastjson.Value) error {
-				c.SetSystem(c.SystemText(instructions))
+	request, err := wire.ParseConversation(body, "input", map[string]wire.Reader{
+		"input": func(c *wire.Conversation, input *fastjson.Value) error {
+			if input.Type() == fastjson.TypeString {
+				c.Messages = []wire.Message{{Role: wire.RoleUser, Text: input.GetStringBytes()}}
 				return nil
 			}
-		case "tools":
-			return func(tools *fastjson.Value) error {
-				c.Tools = append(appendTools(nil, tools), c.Tools...) // before any additional_tools
+			if noItems = input.Type() == fastjson.TypeArray && len(input.GetArray()) == 0; noItems {
 				return nil
 			}
-		}
-		return nil
+			return wire.EachMessage(readItem)(c, input)
+		},
+		"instructions": wire.ReadSystem,
+		"tools": func(c *wire.Conversation, tools *fastjson.Value) error {
+			c.Tools = append(appendTools(nil, tools), c.Tools...) // before any additional_tools
+			return nil
+		},
 	})
 	if err == nil && noItems && !request.Stored.Continues() {
 		return nil, errors.New(`"input" must be a list of at least one message`)

@@ -115,8 +115,8 @@ func (c *Call) fill(source io.Reader, limit int) error {
 				return ErrBodyMemoryFull
 			}
 			full := c.body
-			c.body = append(c.memory.buffer(capacity), full...)
-			c.memory.recycle(full)
+			c.body = append(c.server.memory.buffer(capacity), full...)
+			c.server.memory.recycle(full)
 		}
 		n, err := source.Read(c.body[len(c.body):min(cap(c.body), limit)])
 		c.body = c.body[:len(c.body)+n]
@@ -130,13 +130,13 @@ func (c *Call) fill(source io.Reader, limit int) error {
 }
 
 // MaxBody returns the size of the largest body that the server takes.
-func (c *Call) MaxBody() int { return c.maxBody }
+func (c *Call) MaxBody() int { return c.server.MaxBody }
 
 // Reserve counts bytes that the caller is about to keep against the server's BodyMemory, and
 // reports whether they fit. A handler's bytes are released when it returns, unless it called
 // KeepBody. All others are released when the answer ends.
 func (c *Call) Reserve(bytes int) bool {
-	fits := c.memory.reserve(c.reserved, bytes)
+	fits := c.server.memory.reserve(c.reserved, bytes)
 	if fits {
 		c.reserved += bytes
 	}
@@ -145,7 +145,7 @@ func (c *Call) Reserve(bytes int) bool {
 
 // KeepBody returns the request's body, which then stays valid until recycle is called, if ever.
 func (c *Call) KeepBody() (body []byte, recycle func()) {
-	body, memory := c.body, c.memory
+	body, memory := c.body, c.server.memory
 	c.keepsBody = true
 	return body, func() { memory.recycle(body) }
 }
@@ -153,13 +153,13 @@ func (c *Call) KeepBody() (body []byte, recycle func()) {
 func (c *Call) releaseBody() {
 	c.Request.ResetBody()
 	if !c.keepsBody {
-		c.memory.recycle(c.body)
+		c.server.memory.recycle(c.body)
 		c.releaseReserved()
 	}
 	c.body = nil
 }
 
 func (c *Call) releaseReserved() {
-	c.memory.used.Add(-int64(c.reserved))
+	c.server.memory.used.Add(-int64(c.reserved))
 	c.reserved = 0
 }

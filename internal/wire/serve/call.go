@@ -16,14 +16,12 @@ type Call struct {
 	Request  *fasthttp.Request
 	Response *fasthttp.Response
 
-	conn         *conn
-	allowedHosts []string
-	ctx          context.Context
-	end          func()
-	produce      func(io.Writer) error // nil unless the answer is a stream
+	server  *Server
+	conn    *conn
+	ctx     context.Context
+	end     func()
+	produce func(io.Writer) error // nil unless the answer is a stream
 
-	maxBody   int
-	memory    *bodyMemory
 	reserved  int // bytes of the server's BodyMemory
 	body      []byte
 	keepsBody bool

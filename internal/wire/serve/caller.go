@@ -25,7 +25,7 @@ func isLoopbackName(name string) bool {
 }
 
 func (c *Call) allows(name string) bool {
-	return slices.ContainsFunc(c.allowedHosts, func(allowed string) bool { return hostname(allowed) == name })
+	return slices.ContainsFunc(c.server.AllowedHosts, func(allowed string) bool { return hostname(allowed) == name })
 }
 
 // hasForeignHost reports whether Host could be somebody's name in the public DNS. An IP address cannot, nor can

@@ -95,7 +95,7 @@ func (c *conn) Close() error {
 	return c.socket.Close()
 }
 
-// watch calls left when the client goes away or the connection is closed,
+// watch calls onGone when the client goes away or the connection is closed,
 // until stop is called. It consumes nothing, so the connection can be reused.
 func (c *conn) watch(onGone func()) (stop func()) {
 	done := make(chan struct{})

@@ -2,8 +2,6 @@ package serve
 
 import (
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -19,36 +17,28 @@ const (
 	handoverTime = time.Second
 )
 
-// idleConns are the connections that wait for a request, and since when.
-type idleConns struct {
-	mu    sync.Mutex
-	since map[net.Conn]time.Time
-	// open counts the busy connections too.
-	open atomic.Int64
-}
-
-func (i *idleConns) track(c net.Conn, state fasthttp.ConnState) {
+func (l *Listener) track(c net.Conn, state fasthttp.ConnState) {
 	switch state {
 	case fasthttp.StateNew:
-		i.open.Add(1)
+		l.open.Add(1)
 	case fasthttp.StateClosed, fasthttp.StateHijacked:
-		i.open.Add(-1)
+		l.open.Add(-1)
 	}
-	i.mu.Lock()
-	defer i.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if state == fasthttp.StateNew || state == fasthttp.StateIdle {
-		i.since[c] = time.Now()
+		l.idleSince[c] = time.Now()
 	} else {
-		delete(i.since, c)
+		delete(l.idleSince, c)
 	}
 }
 
 // CloseIdle frees the descriptors of the connections that wait for a request.
 // It is for a process that has run out of them, or stops.
 func (l *Listener) CloseIdle() {
-	l.idle.mu.Lock()
-	defer l.idle.mu.Unlock()
-	for c, since := range l.idle.since {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c, since := range l.idleSince {
 		if time.Since(since) > minIdle {
 			c.(*conn).socket.Close()
 		}
@@ -58,7 +48,7 @@ func (l *Listener) CloseIdle() {
 // awaitHandover waits at most so long for the connections in use to end. Closing
 // one at once would destroy the request that a busy client is just sending on it.
 func (l *Listener) awaitHandover(limit time.Duration) {
-	for start := time.Now(); l.idle.open.Load() > 0 && time.Since(start) < limit; time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); l.open.Load() > 0 && time.Since(start) < limit; time.Sleep(10 * time.Millisecond) {
 		l.CloseIdle()
 	}
 }

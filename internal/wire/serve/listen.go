@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,8 +23,11 @@ var ErrAddress = errors.New("write the address as host:port, with a port from 0 
 // A Listener is an open TCP port.
 type Listener struct {
 	*net.TCPListener
-	idle idleConns
-	host string // as it was given
+	host string       // as it was given
+	open atomic.Int64 // connections, idle or busy
+
+	mu        sync.Mutex
+	idleSince map[net.Conn]time.Time // of the connections that wait for a request
 }
 
 // Listen opens "host:port". Without a host, as in ":8000" or "8000", it
@@ -48,7 +53,7 @@ func Listen(address string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{listener.(*net.TCPListener), idleConns{since: make(map[net.Conn]time.Time)}, host}, nil
+	return &Listener{TCPListener: listener.(*net.TCPListener), host: host, idleSince: make(map[net.Conn]time.Time)}, nil
 }
 
 // Port returns the port that was opened.

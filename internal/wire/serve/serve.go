@@ -71,7 +71,7 @@ func (s Server) Serve(ctx context.Context, listener *Listener) error {
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
 		IdleTimeout:                  idleTimeout,
-		ConnState:                    listener.idle.track,
+		ConnState:                    listener.track,
 		Logger:                       log.New(io.Discard, "", 0), // it would report every client that leaves
 	}
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
@@ -83,10 +83,7 @@ func (s Server) Serve(ctx context.Context, listener *Listener) error {
 }
 
 func (s *Server) newCall(request *fasthttp.RequestCtx) *Call {
-	return &Call{
-		Request: &request.Request, Response: &request.Response, conn: request.Conn().(*conn),
-		allowedHosts: s.AllowedHosts, maxBody: s.MaxBody, memory: s.memory,
-	}
+	return &Call{Request: &request.Request, Response: &request.Response, server: s, conn: request.Conn().(*conn)}
 }
 
 func (s *Server) handle(serving, abort context.Context, request *fasthttp.RequestCtx) {

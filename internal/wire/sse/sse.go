@@ -6,6 +6,7 @@ package sse
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -20,12 +21,8 @@ const keptCapacity = 2 << 10
 // the given size. Servers may repeat the whole prompt in one event.
 func Limit(requestBytes int) int { return 1<<20 + 2*requestBytes }
 
-// A TooLongError reports an event that outgrew its Splitter's limit.
-type TooLongError struct{ Limit int }
-
-func (e *TooLongError) Error() string {
-	return fmt.Sprintf("an event is longer than the limit of %d bytes (1 MiB plus twice the request)", e.Limit)
-}
+// ErrTooLong reports an event that outgrew its Splitter's limit.
+var ErrTooLong = errors.New("an event is longer than the limit")
 
 // A Kind classifies an event by its name.
 type Kind uint8
@@ -86,7 +83,7 @@ func (s *Splitter) Next(piece []byte) (data, rest []byte, err error) {
 		}
 		end := lineEnd(piece)
 		if s.size += min(end+1, len(piece)); s.size > s.Limit {
-			return nil, nil, &TooLongError{s.Limit}
+			return nil, nil, fmt.Errorf("%w of %d bytes (1 MiB plus twice the request)", ErrTooLong, s.Limit)
 		}
 		if end == len(piece) {
 			s.save()

@@ -108,7 +108,7 @@ func TestLimitIsOnOneEvent(t *testing.T) {
 		strings.Repeat(": keep alive\n", 99): false,
 	} {
 		_, err := split(&Splitter{Limit: 100}, stream, 7)
-		if _, got := errors.AsType[*TooLongError](err); got != tooLong {
+		if errors.Is(err, ErrTooLong) != tooLong {
 			t.Errorf("%.20q... gave %v", stream, err)
 		}
 	}

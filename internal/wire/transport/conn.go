@@ -147,12 +147,8 @@ func (c *conn) close() {
 
 // Peek looks at a TCP connection without consuming anything or blocking. It
 // reports whether bytes are waiting, and whether the peer has gone.
-func Peek(c net.Conn) (pending, closed bool) {
-	socket, ok := c.(syscall.Conn)
-	if !ok {
-		return false, false
-	}
-	raw, err := socket.SyscallConn()
+func Peek(c syscall.Conn) (pending, closed bool) {
+	raw, err := c.SyscallConn()
 	if err != nil {
 		return false, true
 	}

@@ -9,6 +9,7 @@
 package transport
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -133,12 +134,28 @@ func (e Endpoint) Address() string {
 }
 
 func (e Endpoint) requestURI(route string) string {
-	uri := e.PathOf(route)
-	if uri == "" {
-		uri = "/"
-	}
+	uri := cmp.Or(e.PathOf(route), "/")
 	if e.Query != "" {
 		uri += "?" + e.Query
 	}
 	return uri
+}
+
+// SplitURLs returns the URLs of a list that is separated by commas. It refuses a
+// comma that may belong to a password or a query, part of which would be taken
+// for a host. Its errors never repeat a URL.
+func SplitURLs(list string) (urls []string, err error) {
+	previous := ""
+	for text := range strings.SplitSeq(list, ",") {
+		text = strings.TrimSpace(text)
+		mayContinue := strings.Contains(previous, "?") || (previous != "" && !strings.Contains(previous, "@") && strings.Contains(text, "@"))
+		if mayContinue && !strings.Contains(text, "://") {
+			return nil, errors.New("a comma separates URLs; write one in a password or a query as %2C, or start the next URL with http://")
+		}
+		if _, err := strconv.Atoi(text); err == nil {
+			return nil, errors.New("a number is not a URL; write host:port, and give a bootstrap port with --bootstrap-port")
+		}
+		urls, previous = append(urls, text), text
+	}
+	return urls, nil
 }

@@ -34,7 +34,7 @@ const slowUpload = 100 * time.Millisecond
 // A Body is a request body of known length that can be written more than once.
 type Body interface {
 	Len() int
-	io.WriterTo
+	Send(io.Writer) error
 }
 
 // Bytes is a Body in memory.
@@ -43,10 +43,10 @@ type Bytes []byte
 // Len returns the length of b.
 func (b Bytes) Len() int { return len(b) }
 
-// WriteTo writes all of b.
-func (b Bytes) WriteTo(w io.Writer) (int64, error) {
-	n, err := w.Write(b)
-	return int64(n), err
+// Send writes all of b.
+func (b Bytes) Send(w io.Writer) error {
+	_, err := w.Write(b)
+	return err
 }
 
 // A Request is a POST of JSON if it has a body, and else a GET.
@@ -95,10 +95,7 @@ func NewPool(endpoint Endpoint, config *tls.Config) *Pool {
 	p.writers.New = func() any { return bufio.NewWriterSize(nil, 32<<10) }
 	p.readers.New = func() any { return bufio.NewReaderSize(nil, readBufferSize) }
 	if endpoint.TLS {
-		p.tls = config.Clone()
-		if p.tls == nil {
-			p.tls = new(tls.Config)
-		}
+		p.tls = cmp.Or(config.Clone(), new(tls.Config))
 		p.tls.ServerName = cmp.Or(p.tls.ServerName, endpoint.Hostname())
 		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	}
@@ -264,7 +261,7 @@ func (p *Pool) write(c *conn, req *Request) error {
 		return err
 	}
 	if req.Body != nil {
-		if _, err := req.Body.WriteTo(w); err != nil {
+		if err := req.Body.Send(w); err != nil {
 			return err
 		}
 	}

@@ -14,9 +14,9 @@ type lateBody struct {
 	before func()
 }
 
-func (b lateBody) WriteTo(w io.Writer) (int64, error) {
+func (b lateBody) Send(w io.Writer) error {
 	b.before()
-	return b.Bytes.WriteTo(w)
+	return b.Bytes.Send(w)
 }
 
 func TestVerbatimRequestThatCrossesAnIdleCloseIsSentAgain(t *testing.T) {
