@@ -41,7 +41,7 @@ type BodyOptions struct {
 	Extra string
 }
 
-// A BodyWriter writes the bodies of streamed requests. It is safe for concurrent use.
+// A BodyWriter writes the bodies of streamed requests. Write is safe for concurrent use.
 type BodyWriter struct {
 	api     API
 	layout  BodyLayout
@@ -122,7 +122,7 @@ func merged(ours, theirs json.RawMessage) json.RawMessage {
 	return object
 }
 
-// UseNewerLengthField has later bodies carry the NewerLengthField, if there is one. No body may be being written.
+// UseNewerLengthField has later bodies carry the NewerLengthField, if there is one. Call it only while no request is in flight.
 func (b *BodyWriter) UseNewerLengthField() {
 	b.layout.LengthFields[0] = cmp.Or(b.layout.NewerLengthField, b.layout.LengthFields[0])
 }

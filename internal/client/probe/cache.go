@@ -20,7 +20,7 @@ const (
 // minContext holds a first turn of a few blocks, and its follow-up.
 const minContext = 128
 
-// maxBlindTries is how many follow-ups may miss if no answer names its worker.
+// maxUnnamedTries is how many follow-ups may miss if no answer names its worker.
 const maxBlindTries = 8
 
 // turns are a new prompt and the turn that continues it.

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-	"github.com/valyala/fasthttp"
 
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/transport"
@@ -73,15 +73,15 @@ func fetch(ctx context.Context, pool *transport.Pool, target Target, limit time.
 		return nil, err
 	case status/100 == 3:
 		return nil, fmt.Errorf("HTTP %d; give the address that it redirects to, which may start with https://", status)
-	case status == fasthttp.StatusNotFound || status == fasthttp.StatusNotImplemented:
+	case status == http.StatusNotFound || status == http.StatusNotImplemented:
 		return nil, fmt.Errorf("HTTP %d; SGLang needs --enable-metrics, and llama.cpp --metrics", status)
-	case (status == fasthttp.StatusUnauthorized || status == fasthttp.StatusForbidden) && len(target.Headers) == 0:
+	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && len(target.Headers) == 0:
 		return nil, fmt.Errorf("HTTP %d; the key (--api-key or $TURNLOAD_API_KEY) and --header reach a target at another host or port than the server's only with --scrape-auth", status)
-	case status == fasthttp.StatusUnauthorized:
+	case status == http.StatusUnauthorized:
 		return nil, fmt.Errorf("HTTP %d; it refused the key or --header that it was sent", status)
-	case status >= fasthttp.StatusInternalServerError:
+	case status >= http.StatusInternalServerError:
 		return nil, fmt.Errorf("HTTP %d; %w", status, errServerFails)
-	case status != fasthttp.StatusOK:
+	case status != http.StatusOK:
 		return nil, fmt.Errorf("HTTP %d", status)
 	case len(page) > maxPage:
 		return nil, fmt.Errorf("the page is over %d MiB", maxPage>>20)

@@ -83,8 +83,8 @@ func isDown(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, errServerFails)
 }
 
-// Check refuses the targets that a few scrapes in a row show to be relays. A
-// target that fails or is slow passes: its rows will say so.
+// Check scrapes each target a few times, and refuses one that answers with the pages of several
+// workers in turn. A target that fails or is slow passes: its rows will say so.
 func Check(ctx context.Context, targets []Target) error {
 	const scrapes = 8
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)

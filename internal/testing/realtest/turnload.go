@@ -1,7 +1,6 @@
 package realtest
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -66,9 +65,7 @@ func ReadRun(t testing.TB, dir, output string) Run {
 		}
 	})
 	run := Run{Dir: dir, Output: output, Summary: testrun.Summary(t, dir)}
-	file := testenv.Must(os.Open(filepath.Join(dir, folder.RecordsFile)))
-	defer file.Close()
-	for record, err := range metrics.Read(file) {
+	for record, err := range (&folder.Run{Dir: dir}).Records(folder.RecordsFile) {
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -88,12 +85,8 @@ type Analysis struct {
 }
 
 // Analysis reads the run's analysis as it was last written.
-func (r Run) Analysis(t testing.TB) (read Analysis) {
-	t.Helper()
-	if err := json.Unmarshal(testenv.Must(os.ReadFile(filepath.Join(r.Dir, folder.AnalysisFile))), &read); err != nil {
-		t.Fatal(err)
-	}
-	return read
+func (r Run) Analysis() Analysis {
+	return testenv.Must(folder.ReadJSON[Analysis](filepath.Join(r.Dir, folder.AnalysisFile)))
 }
 
 // Scrapes reads the rows of the run's --scrape.

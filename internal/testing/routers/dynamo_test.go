@@ -40,7 +40,7 @@ func TestRealDynamoDisaggregated(t *testing.T) {
 	run := router.replay(t, "")
 	checkNoMoves(t, run)
 	checkNamed(t, run, 2)
-	if analysis := run.Analysis(t); !analysis.Disaggregated || len(analysis.DecodeWorkers) != 2 {
+	if analysis := run.Analysis(); !analysis.Disaggregated || len(analysis.DecodeWorkers) != 2 {
 		t.Errorf("disaggregated: %t, with %d decode workers", analysis.Disaggregated, len(analysis.DecodeWorkers))
 	}
 }
@@ -57,7 +57,7 @@ func TestRealDynamoSaturated(t *testing.T) {
 	if mostWaiting < 10 {
 		t.Errorf("at most %v of 24 requests waited, before two workers that run one each", mostWaiting)
 	}
-	if slow := run.Analysis(t).SlowRequests; 2*slow.Causes["hot_worker_queue"] <= slow.Count {
+	if slow := run.Analysis().SlowRequests; 2*slow.Causes["hot_worker_queue"] <= slow.Count {
 		t.Errorf("the slow requests have the causes %v, want the queue", slow.Causes)
 	}
 }

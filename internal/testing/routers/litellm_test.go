@@ -32,7 +32,7 @@ func TestRealLiteLLM(t *testing.T) {
 	})
 	t.Run("its own delay is not blamed on the workers", func(t *testing.T) {
 		// LiteLLM needs far more CPU for a request than the workers need time.
-		analysis := router.run(t, 0, "replay "+realtest.Sessions(t, 48, 2)+" --concurrency 24", "").Analysis(t)
+		analysis := router.run(t, 0, "replay "+realtest.Sessions(t, 48, 2)+" --concurrency 24", "").Analysis()
 		if split := analysis.FirstToken; split == nil || split.BeforeEngineS < split.TTFTS/2 {
 			t.Errorf("the first token's time is split as %+v. %s", split, analysis.FirstTokenUnknown)
 		}

@@ -66,7 +66,7 @@ func TestRealVLLMRouterDisaggregated(t *testing.T) {
 		// The workers write their logs in the background.
 		testenv.Eventually(t, "a step of every request", func() bool {
 			realtest.Turnload(t, "report "+run.Dir+" --engine-logs "+logs)
-			steps = *run.Analysis(t).Logs.Steps
+			steps = *run.Analysis().Logs.Steps
 			return steps.Uncovered == 0
 		})
 		if steps.Rows == 0 || steps.Unjoined > 0 {
@@ -76,7 +76,7 @@ func TestRealVLLMRouterDisaggregated(t *testing.T) {
 	t.Run("no loss is blamed on eviction", func(t *testing.T) {
 		// Only a reply that fills blocks can be missed by the next turn.
 		run := router.run(t, 0, "replay "+longReplies(t)+" --concurrency 4", "")
-		analysis := run.Analysis(t)
+		analysis := run.Analysis()
 		if reuse := analysis.Reuse; !analysis.Disaggregated || reuse.LostReplies == 0 || reuse.LostEvicted+reuse.LostUnattributed > 0 {
 			t.Errorf("disaggregated: %t, with the reuse %+v; want the replies lost, and nothing else", analysis.Disaggregated, *reuse)
 		}

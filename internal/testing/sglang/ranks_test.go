@@ -28,7 +28,7 @@ func TestRealTwoRanks(t *testing.T) {
 	t.Run("its own routing is not taken for eviction", func(t *testing.T) {
 		// SGLang gives requests to its ranks in turn, so each turn of a lone session moves.
 		run, _ := engine.load(t, 6, "replay "+realtest.Sessions(t, 1, 6)+direct)
-		reuse := run.Analysis(t).Reuse
+		reuse := run.Analysis().Reuse
 		if run.Moves() != 5 || reuse.LostEvicted > 0 || !strings.Contains(run.Output, "rank") {
 			t.Errorf("%d turns moved, and the reuse is %+v", run.Moves(), *reuse)
 		}
@@ -46,7 +46,7 @@ func TestRealTwoRanks(t *testing.T) {
 			if moves := run.Moves(); moves > 0 {
 				t.Errorf("%d turns left their session's rank", moves)
 			}
-			if workers := run.Analysis(t).Workers; len(workers) != 2 {
+			if workers := run.Analysis().Workers; len(workers) != 2 {
 				t.Errorf("the analysis has %d workers, want one for each rank", len(workers))
 			}
 			for _, record := range run.Records {

@@ -21,3 +21,9 @@ func Lines(t testing.TB, lines ...string) string {
 	t.Helper()
 	return WriteFile(t, filepath.Join(t.TempDir(), "trace.jsonl"), strings.Join(lines, "\n")+"\n")
 }
+
+// Descriptors counts the files and sockets that this process has open.
+func Descriptors() int {
+	entries, _ := os.ReadDir("/dev/fd") // it returns those that it could read
+	return len(entries)
+}

@@ -123,10 +123,10 @@ func Write[T any](t testing.TB, path string, rows iter.Seq[T]) {
 }
 
 // Summary reads the window_summary.json of a run folder.
-func Summary(t testing.TB, dir string) (summary verdict.Summary) {
+func Summary(t testing.TB, dir string) verdict.Summary {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join(dir, folder.SummaryFile))
-	if err = errors.Join(err, json.Unmarshal(data, &summary)); err != nil {
+	summary, err := folder.ReadJSON[verdict.Summary](filepath.Join(dir, folder.SummaryFile))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return summary

@@ -17,6 +17,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 )
 
 // Model shape.
@@ -143,25 +144,21 @@ func addMetadata(f *ggufFile, v *vocabulary) {
 
 func addWeights(f *ggufFile, v *vocabulary) {
 	source := rand.NewPCG(1, 2)
-	// addMatrix adds uniform random weights that turn unit-variance inputs
-	// into outputs with the given standard deviation.
-	addMatrix := func(name string, inputs, outputs int, spread float64) []float32 {
+	// random returns uniform weights that turn unit-variance inputs into
+	// outputs with the given standard deviation.
+	random := func(inputs, outputs uint64, spread float64) []float32 {
 		limit := spread * math.Sqrt(3/float64(inputs))
 		weights := make([]float32, inputs*outputs)
 		for i := range weights {
 			unit := float64(int32(source.Uint64())) / (1 << 31) // in [-1, 1)
 			weights[i] = float32(unit * limit)
 		}
-		f.addTensor(name, weights, inputs, outputs)
 		return weights
 	}
-	addNorm := func(name string) {
-		gains := make([]float32, embeddingSize)
-		for i := range gains {
-			gains[i] = 1
-		}
-		f.addTensor(name, gains, embeddingSize)
+	addMatrix := func(name string, inputs, outputs uint64, spread float64) {
+		f.addTensor(name, random(inputs, outputs, spread), inputs, outputs)
 	}
+	addNorm := func(name string) { f.addTensor(name, slices.Repeat([]float32{1}, embeddingSize), embeddingSize) }
 
 	addMatrix("token_embd.weight", embeddingSize, vocabSize, 1)
 	for layer := range layerCount {
@@ -178,8 +175,9 @@ func addWeights(f *ggufFile, v *vocabulary) {
 		addMatrix(block+"ffn_down.weight", hiddenSize, embeddingSize, 1)
 	}
 	addNorm("output_norm.weight")
-	output := addMatrix("output.weight", embeddingSize, vocabSize, logitSpread)
+	output := random(embeddingSize, vocabSize, logitSpread)
 	clear(output[:v.firstWord*embeddingSize]) // see logitSpread
+	f.addTensor("output.weight", output, embeddingSize, vocabSize)
 }
 
 // GGUF format constants.
@@ -198,17 +196,10 @@ const (
 	tensorFloat32 uint32 = 0
 )
 
-// A ggufFile collects the metadata and tensors of a GGUF file.
+// A ggufFile collects the three parts of a GGUF file that follow its header.
 type ggufFile struct {
-	metadata encoder
-	keyCount uint64
-	tensors  []tensor
-}
-
-type tensor struct {
-	name   string
-	values []float32
-	shape  []int // fastest-varying dimension first
+	metadata, directory, data encoder
+	keyCount, tensorCount     uint64
 }
 
 // set adds a metadata entry.
@@ -238,28 +229,19 @@ func (f *ggufFile) set(key string, value any) {
 	}
 }
 
-// addTensor adds a tensor. Its values are not read until encode.
-func (f *ggufFile) addTensor(name string, values []float32, shape ...int) {
-	f.tensors = append(f.tensors, tensor{name, values, shape})
+// addTensor adds a tensor, whose shape starts with the fastest-varying dimension.
+func (f *ggufFile) addTensor(name string, values []float32, shape ...uint64) {
+	f.tensorCount++
+	f.directory.put(name, uint32(len(shape)), shape, tensorFloat32, uint64(f.data.Len()))
+	f.data.put(values)
+	f.data.align()
 }
 
-// encode returns the file: header, metadata, tensor directory, tensor data.
 func (f *ggufFile) encode() []byte {
-	var out, data encoder
-	out.WriteString(ggufMagic)
-	out.put(uint32(ggufVersion), uint64(len(f.tensors)), f.keyCount, f.metadata.Bytes())
-	for _, t := range f.tensors {
-		out.put(t.name, uint32(len(t.shape)))
-		for _, size := range t.shape {
-			out.put(uint64(size))
-		}
-		out.put(tensorFloat32, uint64(data.Len()))
-		data.put(t.values)
-		data.align()
-	}
+	var out encoder
+	out.put([]byte(ggufMagic), uint32(ggufVersion), f.tensorCount, f.keyCount, f.metadata.Bytes(), f.directory.Bytes())
 	out.align()
-	out.Write(data.Bytes())
-	return out.Bytes()
+	return append(out.Bytes(), f.data.Bytes()...)
 }
 
 // An encoder is a buffer of GGUF-encoded values.

@@ -247,10 +247,10 @@ func (e *epoll) remove(fd int) {
 }
 
 // readyEvents returns the events of an instance, without waiting.
-func readyEvents(epoll uintptr, room []syscall.EpollEvent) []syscall.EpollEvent {
-	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&room[0])), uintptr(len(room)), 0, 0, 0)
+func readyEvents(epoll uintptr, buffer []syscall.EpollEvent) []syscall.EpollEvent {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
 	if errno != 0 {
 		return nil
 	}
-	return room[:n]
+	return buffer[:n]
 }
