@@ -20,7 +20,7 @@ const (
 // minContext holds a first turn of a few blocks, and its follow-up.
 const minContext = 128
 
-// maxUnnamedTries is how many follow-ups may miss if no answer names its worker.
+// maxBlindTries is how many follow-ups may miss if no answer names its worker.
 const maxBlindTries = 8
 
 // turns are a new prompt and the turn that continues it.
@@ -63,8 +63,8 @@ func (p *prober) playTurns(ctx context.Context, length int) (t turns) {
 		if t.countsTransfers() || t.hit == wire.Unreported {
 			t.hit, t.source = prefillHits(before, p.readCounters(ctx), t.next), "the workers' counters"
 		}
-		blind := t.countsTransfers() && t.hit == wire.Unreported
-		if t.reused() || blind || !t.next.answered() || (t.tries >= maxBlindTries && visited[t.next.Worker]) {
+		unknowable := t.countsTransfers() && t.hit == wire.Unreported
+		if t.reused() || unknowable || !t.next.answered() || (t.tries >= maxBlindTries && visited[t.next.Worker]) {
 			break
 		}
 		visited[t.next.Worker] = true

@@ -55,7 +55,7 @@ func TestOnlyProgramsOfThisMachineAreLocal(t *testing.T) {
 		{"127.0.0.1", "Host", "other.example", false},
 		{"127.0.0.1", "Origin", "https://other.example", false},
 	} {
-		call := Call{Request: new(fasthttp.Request), conn: &conn{Conn: peerAt{ip: c.peer}}}
+		call := Call{server: new(Server), Request: new(fasthttp.Request), conn: &conn{Conn: peerAt{ip: c.peer}}}
 		if call.Request.Header.Set(c.name, c.value); call.IsLocal() != c.want {
 			t.Errorf("%+v is wrong", c)
 		}
