@@ -64,7 +64,7 @@ func TestAKilledRunIsRebuiltAndTakesItsSimulatorAlong(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = p.Wait() // it returns once the simulator too has let go of standard error
-	if testenv.Answers(run.Settings.Endpoints[0] + "/health") {
+	if testenv.Answers(run.Endpoints[0] + "/health") {
 		t.Error("the simulator outlived its parent")
 	}
 

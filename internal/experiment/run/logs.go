@@ -43,7 +43,7 @@ func newLogWriter(run *folder.Run, records *os.File, others ...string) (*logWrit
 		}
 		w.files[name] = &logFile{File: file}
 	}
-	if !run.Settings.Virtual { // which is quicker to repeat
+	if !run.Virtual { // which is quicker to repeat
 		w.reserve = reserveSpace(run.Dir)
 	}
 	return w, nil

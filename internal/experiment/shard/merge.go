@@ -37,11 +37,11 @@ func (s *Set) Merge(ctx context.Context, dir string) (merged *folder.Run, err er
 	}
 	merged = &folder.Run{Dir: staging, Manifest: s.manifest()}
 	// Shards that scraped at all scraped the same workers, whose counters must count once.
-	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Settings.Scrape) > 0 && !run.BuiltIn() })
+	scraper := slices.IndexFunc(s.runs, func(run *folder.Run) bool { return len(run.Scrape) > 0 && !run.BuiltIn() })
 	var scrapers []*folder.Run
-	merged.Settings.Scrape = nil
+	merged.Scrape = nil
 	if scraper >= 0 {
-		scrapers, merged.Settings.Scrape = s.runs[scraper:scraper+1], s.runs[scraper].Settings.Scrape
+		scrapers, merged.Scrape = s.runs[scraper:scraper+1], s.runs[scraper].Scrape
 	}
 	err = errors.Join(
 		concatenate(ctx, merged, folder.RecordsFile, s.runs),
@@ -71,13 +71,13 @@ func (s *Set) manifest() folder.Manifest {
 	m.Unset("shard")
 	// Not the set-up's own, which by now has the addresses of the shard's simulator.
 	m.CommandLine = slices.DeleteFunc(slices.Clone(m.CommandLine), func(word string) bool { return strings.HasPrefix(word, "--shard=") })
-	m.Settings.Endpoints = nil
+	m.Endpoints = nil
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)
 		m.Simulated = m.Simulated || run.Simulated
-		for _, url := range run.Settings.Endpoints {
-			if !slices.Contains(m.Settings.Endpoints, url) {
-				m.Settings.Endpoints = append(m.Settings.Endpoints, url)
+		for _, url := range run.Endpoints {
+			if !slices.Contains(m.Endpoints, url) {
+				m.Endpoints = append(m.Endpoints, url)
 			}
 		}
 	}

@@ -47,13 +47,13 @@ func TestGatherNamesTheOddShard(t *testing.T) {
 		edit func(*folder.Run)
 		want []string
 	}{
-		"another address":   {func(r *folder.Run) { r.Settings.Endpoints = []string{"http://127.0.0.2"} }, nil},
+		"another address":   {func(r *folder.Run) { r.Endpoints = []string{"http://127.0.0.2"} }, nil},
 		"done early":        {func(r *folder.Run) { r.Ending.Unix -= 5 }, nil},
 		"stopped with them": {func(r *folder.Run) { r.Ending.Unix, r.Ending.Interrupted = origin+9.5, true }, nil},
 		"stopped alone":     {func(r *folder.Run) { r.Ending.Unix, r.Ending.Interrupted = origin+4, true }, []string{"0 stopped 6.00 s before"}},
 		"killed":            {func(r *folder.Run) { r.Ending = nil }, []string{"0 was killed"}},
 		"never started":     {func(r *folder.Run) { r.Bounds = folder.Bounds{} }, []string{"0 never started", "shard 0/3 is missing"}},
-		"seed and rate":     {func(r *folder.Run) { r.Seed, r.Settings.Rate = 7, 2 }, []string{"0 is foreign: it differs from 1 in --rate, --seed"}},
+		"seed and rate":     {func(r *folder.Run) { r.Seed, r.Rate = 7, 2 }, []string{"0 is foreign: it differs from 1 in --rate, --seed"}},
 		"start":             {func(r *folder.Run) { r.Start(time.Unix(origin+60, 0)) }, []string{"0 is foreign: it differs from 1 in its start"}},
 		"trace":             {func(r *folder.Run) { r.Trace.Digest = "other" }, []string{"0 is foreign: it differs from 1 in the trace"}},
 		"shrink":            {func(r *folder.Run) { r.Trace.Transform.Shrink = 4 }, []string{"0 is foreign: it differs from 1 in --shrink"}},
@@ -112,7 +112,7 @@ func TestMergeKeepsLinesApartAndCountsScrapesOnce(t *testing.T) {
 	merged := mergeIn(t, writeShards(t, func(i int, run *folder.Run) {
 		testenv.WriteFile(t, run.Path(folder.RecordsFile), []string{"a\ntorn", "", "c\n"}[i])
 		if i > 0 {
-			run.Settings.Scrape = []string{"http://127.0.0.1/metrics"}
+			run.Scrape = []string{"http://127.0.0.1/metrics"}
 			testenv.WriteFile(t, run.Path(folder.ScrapesFile), "scraped by "+strconv.Itoa(i)+"\n")
 		}
 	}))
