@@ -107,7 +107,7 @@ func ExampleSummarize() {
 	var records []metrics.Record
 	for record, err := range metrics.Read(strings.NewReader(file)) {
 		if err != nil {
-			fmt.Println("passed over:", err)
+			fmt.Println("skipped:", err)
 			continue
 		}
 		records = append(records, record)

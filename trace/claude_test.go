@@ -68,9 +68,9 @@ func requireEitherOrder(t *testing.T, contents []string, want ...string) (w *wor
 	return w
 }
 
-func requireNothingPassedOver(t *testing.T, w *workload.Trace) {
+func requireNothingSkipped(t *testing.T, w *workload.Trace) {
 	t.Helper()
-	if notes := strings.Join(w.Notes, "\n"); strings.Contains(notes, "passed over") || strings.Contains(notes, "count once") {
+	if notes := strings.Join(w.Notes, "\n"); strings.Contains(notes, "skipped") || strings.Contains(notes, "count once") {
 		t.Errorf("a healthy log has the notes\n%s", notes)
 	}
 }
@@ -112,7 +112,7 @@ func TestClaudeCodeRowsOfOneReply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := mustParse(t, test.log.String(), Options{})
 			requireOutline(t, w, test.want)
-			requireNothingPassedOver(t, w)
+			requireNothingSkipped(t, w)
 		})
 	}
 }
@@ -138,12 +138,12 @@ func TestClaudeCodeSubagentsInProgressRows(t *testing.T) {
 	main.add("user", 7, result).turn(8, "m2", 1280)
 
 	for _, contents := range [][]string{{main.String()}, {main.String(), subagent.String()}} {
-		requireNothingPassedOver(t, requireEitherOrder(t, contents, "s1: 1 640+8 @0s, 4 1280+8 @8s* awaits[0]", "s1/agent1: 2 320+20 @2s, 3 960+77 @5s*"))
+		requireNothingSkipped(t, requireEitherOrder(t, contents, "s1: 1 640+8 @0s, 4 1280+8 @8s* awaits[0]", "s1/agent1: 2 320+20 @2s, 3 960+77 @5s*"))
 	}
 
 	w := mustParse(t, claudeSession("a").turn(0, "m1", 640).add("user", 7, result).String(), Options{})
 	requireOutline(t, w, "s1: 1 640+8 @0s")
-	requireNote(t, w, "subagents passed over whose files were not read, which lie in a folder beside their session's: 1")
+	requireNote(t, w, "skipped subagents whose files were not read, which lie in a folder beside their session's: 1")
 }
 
 func TestClaudeCodeCopiesCountOnce(t *testing.T) {
@@ -176,13 +176,13 @@ func TestClaudeCodeCopiesCountOnce(t *testing.T) {
 	}
 
 	twins := []string{claudeSession("a").turn(0, "relay", 640).String(), claudeSession("b").turn(3, "relay", 640).String()}
-	requireNothingPassedOver(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+8 @3s"))
+	requireNothingSkipped(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+8 @3s"))
 
 	// Agents that start together send one prompt, and an id may be made of the time.
 	for _, end := range []float64{1, 1.5} {
 		const id = "chatcmpl-1800000000"
 		twins = []string{claudeSession("a").turn(0, id, 640).String(), claudeSession("b").user(0.5).block(end, id, "end_turn", claudeUsage(640, 9)).String()}
-		requireNothingPassedOver(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+9 @500ms"))
+		requireNothingSkipped(t, requireEitherOrder(t, twins, "s1: 1 640+8 @0s", "s2: 2 640+9 @500ms"))
 	}
 }
 

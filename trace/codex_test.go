@@ -74,7 +74,7 @@ func TestCodexUsageCountsOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := mustParse(t, test.log.text, Options{})
 			requireOutline(t, w, test.want)
-			requireNothingPassedOver(t, w)
+			requireNothingSkipped(t, w)
 		})
 	}
 
@@ -129,5 +129,5 @@ func TestCodexForks(t *testing.T) {
 		t.Errorf("got %d hits: the fork must share its parent's prompt", got)
 	}
 	unrelated := []string{parent().text, thread("q", 20, "").older(20, 21, 640).text}
-	requireNothingPassedOver(t, requireEitherOrder(t, unrelated, first, "s2: 3 640+8 @20s"))
+	requireNothingSkipped(t, requireEitherOrder(t, unrelated, first, "s2: 3 640+8 @20s"))
 }

@@ -25,7 +25,7 @@ func TestCopiesOfAFileCountOnce(t *testing.T) {
 			text, want := contentOf(t, path), workload.Reveal(mustOpen(t, path, Options{}))
 			w := openTree(t, map[string]string{"a.jsonl": text[:len(text)/2], "b.jsonl.1.gz": zipped(t, text), "c.json": text})
 			requireSameModel(t, w, want)
-			requireNote(t, w, "files passed over that repeat another, or its start: 2")
+			requireNote(t, w, "skipped files that repeat another, or its start: 2")
 		})
 	}
 }
@@ -42,7 +42,7 @@ func TestFilesThatOnlyStartAlikeAllCount(t *testing.T) {
 	}
 
 	w := openTree(t, map[string]string{"a/log.jsonl": contentOf(t, sample("codex.jsonl")), "a/meta.json": "{}", "b/meta.json": "{}"})
-	if notes := strings.Join(w.Notes, "\n"); !strings.Contains(notes, "not being logs: 2") || strings.Contains(notes, "repeat") {
+	if notes := strings.Join(w.Notes, "\n"); !strings.Contains(notes, "that are not logs: 2") || strings.Contains(notes, "repeat") {
 		t.Errorf("got the notes\n%s", notes)
 	}
 }

@@ -74,7 +74,7 @@ func TestSamples(t *testing.T) {
 			"demo/agent_002: 3 130+10 @2.5s, 4 200+20 @8.5s*",
 			"demo/agent_001: 2 70+5 @4s",
 		}},
-		{"dynamo.jsonl", "dynamo", 16, 16, "not being requests: 1", []string{
+		{"dynamo.jsonl", "dynamo", 16, 16, "that are not requests: 1", []string{
 			"root: r1 20+4 @0s, r3 40+6 @3.1s* awaits[0]",
 			"scout: r2 16+3 @1s",
 		}},

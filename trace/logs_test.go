@@ -96,7 +96,7 @@ func TestClaudeCodeFolderAsItLiesOnDisk(t *testing.T) {
 	if got, want := idealHits(w), int64(1280+1920+1280+640+640); got != want {
 		t.Errorf("got %d hits, want %d", got, want)
 	}
-	for _, note := range []string{"not being logs: 7", "being written: 1", "that count once: 1"} {
+	for _, note := range []string{"that are not logs: 7", "being written: 1", "that count once: 1"} {
 		requireNote(t, w, note)
 	}
 	if shared := native(t, w); strings.Contains(shared, "SECRET") {
@@ -140,7 +140,7 @@ func TestLiteLLMSpendLogs(t *testing.T) {
 	w = mustParse(t, header+row(0, 640, "a", body(""))+row(2, 700, "b", body(`,{"role":"assistant","content":"yes"},{"role":"user","content":"so"}`)), Options{})
 	requireOutline(t, w, "s1: 1 640+8 @0s, 2 700+8 @2s*")
 
-	requireRefusal(t, header+row(0, 640, "a", "TRUE,{},{}"), Options{}, "holds no requests; rows passed over that generated nothing")
+	requireRefusal(t, header+row(0, 640, "a", "TRUE,{},{}"), Options{}, "holds no requests; skipped rows that generated nothing")
 
 	if w = mustParse(t, header+row(0, 640, "a", "None,{},{}")+row(1, 700, "b", "None,{},{}"), Options{}); w.BlockSize != 0 || !w.Sessionless {
 		t.Errorf("rows that say nothing of sharing got hash ids or sessions: %q", w.Notes)

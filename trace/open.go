@@ -20,7 +20,7 @@ type Options struct {
 	// TimeUnit is the unit of timestamps and of the waits and durations that
 	// go with them. At 0 it is the format's own, or that in which they are Unix times.
 	TimeUnit time.Duration
-	// SkipBadRows passes over rows that cannot be read, and counts them in Notes.
+	// SkipBadRows skips rows that cannot be read, and counts them in Notes.
 	SkipBadRows bool
 	// Link recovers conversations from the shared prefixes of a trace that
 	// has hash ids but no sessions.
@@ -82,5 +82,5 @@ func public(w *workload.Trace, err error) (*Trace, error) {
 	return workload.Hide[Trace](w), nil
 }
 
-// Notes returns what the reader passed over or had to assume, a sentence each.
+// Notes returns what the reader skipped or had to assume, a sentence each.
 func (t *Trace) Notes() []string { return append([]string(nil), t.model().Notes...) }

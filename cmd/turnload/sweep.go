@@ -23,7 +23,7 @@ func newSweepCommand() *cobra.Command {
 		Short: "Run a plan of set-ups and compare them",
 		Long: `sweep makes an srr run for each cell of a YAML plan, as often as it says, and ends
 with one table and one page. Each key of a cell is a flag of srr. The same command
-takes up a sweep that was stopped, and tries the failed runs again.
+resumes a sweep that was stopped, and tries the failed runs again.
 
   repeats: 3
   defaults: {rate: 8, duration: 1m, warm-start: true, workers: 8}

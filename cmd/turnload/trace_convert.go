@@ -13,7 +13,7 @@ func newTraceConvertCommand() *cobra.Command {
 		Short: "Write a trace in the native format",
 		Long: `convert writes any trace as native JSON Lines that replay exactly as the original
 does, with its sessions, subagents, prefixes and times. OUT appears whole or not at all.
-Ids are numbered afresh, so OUT has no text, id, hash or date of TRACE, and can be shared.`,
+Ids are renumbered, so OUT has no text, id, hash or date of TRACE, and can be shared.`,
 		Example: `  turnload trace convert weka/ -o sessions.jsonl.zst
   turnload trace convert ~/.claude/projects --from 2026-12-21 --to 2026-12-26 -o week.jsonl
   turnload trace convert conversation_trace.jsonl --link -o conversations.jsonl`,

@@ -66,7 +66,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 
 // However the pieces fall, the prompt's ids are dropped, the ids around them are kept, and
 // the event is stamped with the read that ended it.
-func TestPromptIDsArePassedOver(t *testing.T) {
+func TestPromptIDsAreSkipped(t *testing.T) {
 	for length := 1; length < 3000; length += 37 {
 		for _, size := range []int{1, 700, 1024, 16 << 10} {
 			s := idleStream(1)

@@ -55,7 +55,7 @@ type Settings struct {
 	// Simulator spells a simulated Cluster as flags of 'turnload sim'. Public fills it in.
 	Simulator []string `json:"simulator"`
 
-	WorkerURLs  []string `json:"worker_urls,omitempty" part:"real workers" flag:"worker" arg:"URL" secret:"url" help:"put the proxy before the real worker at this URL, in place of the simulator; repeat the flag or list several"`
+	WorkerURLs  []string `json:"worker_urls,omitempty" part:"real workers" flag:"worker" arg:"URL" secret:"url" help:"put the proxy in front of the real worker at this URL, in place of the simulator; repeat the flag or list several"`
 	PrefillURLs []string `json:"prefill_urls,omitempty" part:"real workers" flag:"prefill" arg:"URL" secret:"url" help:"the same for a prefill worker's URL"`
 	DecodeURLs  []string `json:"decode_urls,omitempty" part:"real workers" flag:"decode" arg:"URL" secret:"url" help:"the same for a decode worker's URL"`
 

@@ -84,7 +84,7 @@ func (s *Setup) restoreCluster(simulatorFlags []string) error {
 	return err
 }
 
-// setFlags passes over what it cannot parse: the words were parsed before they were stored.
+// setFlags skips what it cannot parse: the words were parsed before they were stored.
 func (s *Setup) setFlags(command Command, words []string) {
 	for _, word := range words {
 		name, value, hasValue := strings.Cut(strings.TrimPrefix(word, "--"), "=")

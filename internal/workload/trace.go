@@ -27,7 +27,7 @@ type Trace struct {
 	Sessions []*Session
 	// ProviderHitRatio is the share of the input that the recorded server took from its cache, if it said.
 	ProviderHitRatio *float64
-	// Notes tell the user what the reader passed over or had to assume.
+	// Notes tell the user what the reader skipped or had to assume.
 	Notes []string
 
 	// Edited marks the result of Edit, which a file may not be able to hold.

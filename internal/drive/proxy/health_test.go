@@ -14,7 +14,7 @@ func awaitDown(p *testProxy, down bool) {
 	testenv.Eventually(p.t, "the first worker's state to change", func() bool { return p.workers()[0].Down == down })
 }
 
-func TestWorkerThatSaysItIsUnwellIsPassedOverUntilItIsWell(t *testing.T) {
+func TestWorkerThatSaysItIsUnwellIsSkippedUntilItIsWell(t *testing.T) {
 	errorEvent := func(w http.ResponseWriter, _ *http.Request) {
 		emit(w, `data: {"error":"engine dead"}`+"\n\n", doneEvent)
 	}
@@ -64,7 +64,7 @@ func TestLastWorkersOwnErrorsReachTheClient(t *testing.T) {
 	}
 }
 
-func TestWorkerThatHangsIsPassedOver(t *testing.T) {
+func TestWorkerThatHangsIsSkipped(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	frozen := newWorker(t, func(w http.ResponseWriter, r *http.Request) {
 		giveUp()

@@ -91,7 +91,7 @@ func TestChatFindsItsHistory(t *testing.T) {
 	equal(t, "hit", second.CacheHit, 1024)
 }
 
-func TestRefusingWorkerIsPassedOverAndTakenBack(t *testing.T) {
+func TestRefusingWorkerIsSkippedAndTakenBack(t *testing.T) {
 	flaky, steady := newWorker(t, answerAtOnce), newWorker(t, answerAtOnce)
 	notices := make(chan string, 10)
 	config := over(route.Sticky, flaky, steady)

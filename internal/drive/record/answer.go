@@ -85,7 +85,7 @@ func (a *answerReader) finish() {
 	}
 }
 
-// decode passes over what it cannot read.
+// decode skips what it cannot read.
 func (a *answerReader) decode(data []byte) {
 	if len(data) > wire.MaxValues {
 		data = wire.DropPromptIDs(data)

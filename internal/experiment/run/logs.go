@@ -85,7 +85,7 @@ func appendRow[T any](w *logWriter, name string, row T) error {
 // Write leaves no torn line behind if it fails.
 func (f *logFile) Write(line []byte) (int, error) {
 	if _, err := f.File.Write(line); err != nil {
-		_ = f.Truncate(f.size) // if this fails too, readers pass over the torn line
+		_ = f.Truncate(f.size) // if this fails too, readers skip the torn line
 		return 0, err
 	}
 	f.size += int64(len(line))

@@ -193,7 +193,7 @@ func (s *Sweep) runStep(ctx context.Context, i int, stderr io.Writer) {
 	defer s.mu.Unlock()
 	step.done, step.err = err == nil, err
 	if err := s.saveRecord(); err != nil {
-		fmt.Fprintf(stderr, "'turnload report' will miss this run until the sweep is taken up again: %v\n", err)
+		fmt.Fprintf(stderr, "'turnload report' will miss this run until the sweep is resumed: %v\n", err)
 	}
 }
 

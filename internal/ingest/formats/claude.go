@@ -129,7 +129,7 @@ func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeA
 	}
 	if !rec.has("timestamp") {
 		if kind == "assistant" {
-			in.counts["assistant rows passed over that have no timestamp"]++
+			in.counts["skipped assistant rows that have no timestamp"]++
 		}
 		return
 	}

@@ -40,7 +40,7 @@ func (d *claudeCode) finish(in *input) error {
 		}
 	}
 	in.counts[countedFailed] += len(d.failed)
-	in.NoteCount(len(missing), "subagents passed over whose files were not read, which lie in a folder beside their session's")
+	in.NoteCount(len(missing), "skipped subagents whose files were not read, which lie in a folder beside their session's")
 	return nil
 }
 

@@ -56,7 +56,7 @@ func (d *codex) finish(in *input) error {
 				originals[key], previous = original, original.call
 				in.counts[countedCopies]++
 			case i < history:
-				in.counts["requests passed over that a fork has copied from a thread whose file was not read"]++
+				in.counts["skipped requests that a fork has copied from a thread whose file was not read"]++
 			default:
 				c, err := t.addCall(in, r, previous)
 				if err != nil {

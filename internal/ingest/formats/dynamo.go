@@ -24,7 +24,7 @@ func decodeDynamo(in *input, rec *record) {
 func decodeDynamoEvent(in *input, rec *record) {
 	if string(rec.required("event_type")) != "request_end" {
 		if rec.err == nil {
-			in.counts["events passed over, not being requests"]++
+			in.counts["skipped events that are not requests"]++
 		}
 		return
 	}

@@ -42,7 +42,7 @@ func (in *input) readFolder(ctx context.Context, folder string) error {
 	if len(paths) == 0 {
 		return errors.New(folder + ": the folder holds no .json, .jsonl, .csv, .gz or .zst file, and its subfolders no log")
 	}
-	in.NoteCount(len(entries)-len(paths), "folder entries passed over, not being named like traces")
+	in.NoteCount(len(entries)-len(paths), "skipped folder entries that are not named like traces")
 	copies := findCopies(ctx, paths)
 	in.noteCopies(paths, copies)
 	for _, path := range paths {
@@ -113,7 +113,7 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 	}
 	if in.logs != nil {
 		logs := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isLog[cmp.Or(copies[path], path)] })
-		in.NoteCount(others+len(paths)-len(logs), "files passed over, not being logs")
+		in.NoteCount(others+len(paths)-len(logs), "skipped files that are not logs")
 		in.noteCopies(logs, copies)
 	}
 	return nil

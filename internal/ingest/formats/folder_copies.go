@@ -39,7 +39,7 @@ func findCopies(ctx context.Context, paths []string) map[string]string {
 func (in *input) noteCopies(paths []string, copies map[string]string) {
 	paths = slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return copies[path] == "" })
 	if len(paths) > 0 {
-		in.Notef("files passed over that repeat another, or its start: %s (the first: %s, which %s holds)", units.Count(len(paths)), paths[0], copies[paths[0]])
+		in.Notef("skipped files that repeat another, or its start: %s (the first: %s, which %s holds)", units.Count(len(paths)), paths[0], copies[paths[0]])
 	}
 }
 

@@ -70,17 +70,17 @@ func (t callType) generatesText() bool {
 }
 
 func (d *liteLLM) row(in *input, rec *record) {
-	const noText = "rows passed over that generated no text, such as embeddings, images and calls of tools"
+	const noText = "skipped rows that generated no text, such as embeddings, images and calls of tools"
 	kind := callType(strings.ToLower(rec.id("call_type")))
 	switch {
 	case strings.EqualFold(rec.id("cache_hit"), "true"):
-		in.counts["rows passed over that generated nothing, being answered from LiteLLM's own cache"]++
+		in.counts["skipped rows that generated nothing, being answered from LiteLLM's own cache"]++
 		return
 	case kind.generatesNoText():
 		in.counts[noText]++
 		return
 	case kind.repeatsUsage():
-		in.counts["rows passed over that are about a batch or a stored response, whose usage is that of other requests"]++
+		in.counts["skipped rows that are about a batch or a stored response, whose usage is that of other requests"]++
 		return
 	}
 	metadata, response := unwrap(&d.metadata, rec.lookup("metadata")), unwrap(&d.response, rec.lookup("response"))
@@ -102,7 +102,7 @@ func (d *liteLLM) row(in *input, rec *record) {
 	truncated := prompt != nil && isTruncated(rec)
 	switch generated := usage.output > 0 || kind.generatesText() || hasContent(reply); {
 	case usage.input == wire.Unreported && (prompt == nil || truncated || !generated):
-		in.counts["rows passed over that have no token counts, nor the whole text to estimate them from"]++
+		in.counts["skipped rows that have no token counts, nor the whole text to estimate them from"]++
 		return
 	case !generated:
 		in.counts[noText]++

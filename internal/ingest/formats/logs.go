@@ -53,7 +53,7 @@ func (in *input) finishLogs() error {
 	in.Trace.Format = strings.Join(names, "+")
 	in.noteCounts()
 	if in.logs.damaged > 0 {
-		in.Notef("rows passed over that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.damaged), in.logs.firstDamaged)
+		in.Notef("skipped rows that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.damaged), in.logs.firstDamaged)
 	}
 	in.logs.Finish(in.options.Settings)
 	in.logs, in.formats = nil, nil // Build needs the memory

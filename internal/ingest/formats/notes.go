@@ -12,8 +12,8 @@ import (
 const (
 	countedRepeats = "requests that the log holds more than once, and that count once"
 	countedCopies  = "requests that the log holds more than once, as after a fork, and that count once"
-	countedFailed  = "requests passed over that failed"
-	countedNoUsage = "replies passed over whose usage is missing or 0"
+	countedFailed  = "skipped requests that failed"
+	countedNoUsage = "skipped replies whose usage is missing or 0"
 )
 
 // noteCounts makes notes of in.counts, which holds how often each thing happened. They

@@ -17,7 +17,7 @@ type Options struct {
 	TimeUnit  TimeUnit `json:"time_unit_ns,omitempty" flag:"time-unit" arg:"unit" help:"unit of the trace's times: s, ms, us or ns (default: the format's own)"`
 	Map       []string `json:"map,omitempty" flag:"map" arg:"KEY=COLUMN,..." help:"read any CSV or JSON Lines file as native rows: KEY=COLUMN,..., such as timestamp=ts,input_length=usage.in"`
 	traffic.Settings
-	SkipBadRows bool `json:"skip_bad_rows,omitempty" flag:"skip-bad-rows" help:"pass over rows that cannot be read, and count them"`
+	SkipBadRows bool `json:"skip_bad_rows,omitempty" flag:"skip-bad-rows" help:"skip rows that cannot be read, and count them"`
 	Link        bool `json:"-"`
 
 	// Names are the command's flags, unless they are set.

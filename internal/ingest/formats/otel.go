@@ -108,11 +108,11 @@ func (d *otel) span(in *input, rec *record) {
 	switch {
 	case !described && (s.model == 0 || s.sums || repeated):
 	case operation.generatesNoText():
-		in.counts["spans passed over that generated no text, such as embeddings"]++
+		in.counts["skipped spans that generated no text, such as embeddings"]++
 	case operation.repeatsUsage():
-		in.counts["spans passed over that are about a batch or a stored response, whose usage is that of other requests"]++
+		in.counts["skipped spans that are about a batch or a stored response, whose usage is that of other requests"]++
 	case failed && (usage.input <= 0 || usage.output <= 0): // a stream that broke off has loaded the server all the same
-		in.counts["spans passed over that failed"]++
+		in.counts["skipped spans that failed"]++
 	case !described:
 		d.undescribed = append(d.undescribed, s)
 	default:
@@ -147,8 +147,8 @@ func (d *otel) finish(in *input) error {
 	d.inherit()
 	merged, sums := d.mergeNested()
 	in.NoteCount(merged+d.mergePrefills()+d.mergeSiblings(), "spans merged with another of the same request, beside, around or within them")
-	in.NoteCount(sums, "spans passed over that sum the requests within them")
-	in.NoteCount(d.lostRequests(), "spans passed over that name a model, but have no token counts, nor the whole text to estimate them from")
+	in.NoteCount(sums, "skipped spans that sum the requests within them")
+	in.NoteCount(d.lostRequests(), "skipped spans that name a model, but have no token counts, nor the whole text to estimate them from")
 	agents := slices.DeleteFunc(d.calls, func(s *span) bool { return !s.sums || s.call.Dropped })
 	in.NoteCount(len(agents), "agents' spans that play as one request each, as the log has only the sum of their usage")
 	return nil

@@ -76,7 +76,7 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 	case row.Base == 0 && len(row.Parts) == 0 && input == wire.Unreported,
 		row.Outcome == "failed", row.Status >= 400,
 		row.Outcome != "finished" && row.OutputBytes == 0 && output <= 0:
-		in.counts["requests passed over that failed, or ended before their first token"]++
+		in.counts["skipped requests that failed, or ended before their first token"]++
 		in.logs.SetHashes(nil, row)
 		return
 	}

@@ -220,7 +220,7 @@ func plainRun(data []byte) int {
 }
 
 // quoteIDLists rewrites each list of numeric hash ids as a JSON string, in
-// place. The parser then passes over it instead of making a value of every id,
+// place. The parser then skips it instead of making a value of every id,
 // which would cost most of the time and ten times the row's size.
 func quoteIDLists(text []byte) {
 	for _, key := range []string{`"hash_ids"`, `"input_sequence_hashes"`} {

@@ -234,6 +234,6 @@ func (b *Builder) requireRows() error {
 	case b.skipped > 0:
 		return fmt.Errorf("no row could be read; the first: %w", b.firstSkipped)
 	}
-	// The notes say which rows were passed over.
+	// The notes say which rows were skipped.
 	return errors.New(strings.Join(append([]string{b.Trace.Name + ": the trace holds no requests"}, b.Trace.Notes...), "; "))
 }

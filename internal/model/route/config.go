@@ -24,7 +24,7 @@ const (
 // A Config says how requests are routed. It is kept in run.json, so its keys are part of that format.
 type Config struct {
 	// Policy chooses among colocated workers. Without one, simulated workers have no proxy.
-	Policy PolicyName `json:"policy,omitempty" flag:"policy" arg:"name" help:"routing policy of the proxy before the workers"`
+	Policy PolicyName `json:"policy,omitempty" flag:"policy" arg:"name" help:"routing policy of the proxy in front of the workers"`
 	LinearOptions
 	UnifiedOptions
 	LMetricOptions

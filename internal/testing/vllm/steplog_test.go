@@ -155,7 +155,7 @@ func checkPrefillTimes(t testing.TB, steps []step) {
 	}
 }
 
-// checkJoined checks that the report finds every success in the step logs, and passes over earlier runs.
+// checkJoined checks that the report finds every success in the step logs, and skips earlier runs.
 func checkJoined(t testing.TB, run realtest.Run, logs string) {
 	t.Helper()
 	joined := analyze(t, run, "--engine-logs "+logs).Logs

@@ -117,7 +117,7 @@ func (Responses) ParseRequest(body []byte) (*wire.Request, error) {
 	return request, err
 }
 
-// readItem passes over items that hold nothing for a self-hosted model to read.
+// readItem skips items that hold nothing for a self-hosted model to read.
 func readItem(c *wire.Conversation, item *fastjson.Value) error {
 	switch kind := string(item.GetStringBytes("type")); {
 	case kind == "" && item.Exists("id") && !item.Exists("role"): // a reference to a stored item

@@ -1,7 +1,7 @@
 // Package sse frames server-sent events as the WHATWG standard defines them.
 //
 // Only the data and the kind of an event matter to an LLM stream, so comments
-// and the id and retry fields are passed over.
+// and the id and retry fields are skipped.
 package sse
 
 import (
