@@ -5,7 +5,7 @@ import "slices"
 // A Difference is a field in which some set-ups differ.
 type Difference struct {
 	*Field
-	// Values has one for each set-up, which is empty where the field does not apply.
+	// Values has one for each set-up, which is empty where the field does not apply or is switched off by default.
 	Values []string
 }
 
@@ -20,8 +20,12 @@ func Differences(setups ...*Setup) (differences []Difference) {
 		values, applied, given := make([]string, len(setups)), []string{}, false
 		for i, s := range setups {
 			if s.uses(f) {
-				values[i] = s.Text(f)
-				applied, given = append(applied, values[i]), given || s.IsGiven(f.Key)
+				text := s.Text(f)
+				applied, given = append(applied, text), given || text != "" && s.IsGiven(f.Key)
+				// A limit or a count that was left at 0 is off, which "0" would not say.
+				if s.IsGiven(f.Key) || text != "0" && text != "0s" {
+					values[i] = text
+				}
 			}
 		}
 		if len(slices.Compact(applied)) > 1 || given && len(applied) < len(setups) {

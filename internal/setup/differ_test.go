@@ -22,11 +22,13 @@ func TestDifferencesAreOfResolvedValues(t *testing.T) {
 	for _, c := range []struct{ a, b, want string }{
 		{"", "--policy unified --workers 4 --warmup 1m --step-time 6ms --warm-start=false", ""},
 		{"--seed 1 --salt a --out a", "--seed 2 --salt b --out b", ""},
-		{"", "--alpha 2 --kv-offloading-size 8", `alpha["1" "2"] kv-offloading-size["0" "8"] `},
+		{"", "--alpha 2 --kv-offloading-size 8", `alpha["1" "2"] kv-offloading-size["" "8"] `},
 		{"--endpoint a.test", "--endpoint b.test", `endpoint["http://a.test" "http://b.test"] `},
+		{"--kv-offloading-size 0 --gpus 2", "", `gpus["2" ""] `},
+		{"--endpoint a.test", "--fault=", `endpoint["http://a.test" ""] `},
 		// The simulator's forty defaults are no news beside a real server.
 		{"--endpoint a.test", "--max-num-seqs 8", `endpoint["http://a.test" ""] max-num-seqs["" "8"] `},
-		{"--policy sticky", "--prefill-workers 1 --decode-workers 3", `prefill-workers["0" "1"] decode-workers["0" "3"] policy["sticky" ""] `},
+		{"--policy sticky", "--prefill-workers 1 --decode-workers 3", `prefill-workers["" "1"] decode-workers["" "3"] policy["sticky" ""] `},
 	} {
 		if got := differencesOf(resolved(t, SRR, "--rate 1 "+c.a), resolved(t, SRR, "--rate 1 "+c.b)); got != c.want {
 			t.Errorf("%q and %q differ in %s, want %s", c.a, c.b, got, c.want)
