@@ -35,8 +35,10 @@ func comparisonPage(t *testing.T, cells ...compare.Cell) string {
 }
 
 func searchPage(t *testing.T, fast, slow *folder.Run) string {
+	first := fast.Manifest
+	first.Trace.Name = hostile
 	search := &capacity.Search{
-		Vary: setup.VaryRate, First: &folder.Manifest{Setup: setup.Setup{Trace: setup.Trace{Name: hostile}}}, Targets: fast.Targets, Complete: true, Folder: filepath.Dir(slow.Dir),
+		Vary: setup.VaryRate, First: &first, Targets: fast.Targets, Complete: true, Folder: filepath.Dir(slow.Dir),
 		PassValue: new(2.0), FailValue: new(4.0), Estimate: new(2.5), Low: new(2.1), High: new(3.0),
 		Trials: []capacity.Trial{
 			{Value: 4, Verdict: capacity.Fail, Reason: hostile, Folder: filepath.Base(slow.Dir), Summary: write(t, slow).Summary},
