@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bufio"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -12,15 +13,25 @@ import (
 	"time"
 )
 
-// FreePort returns a loopback port on which nothing listened just now.
+// FreePort returns a loopback port on which nothing listens. It is below the range from
+// which the kernel hands out ports, or a server's other sockets could take it first.
 func FreePort(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range 100 {
+		port := strconv.Itoa(18_000 + rand.IntN(11_000))
+		// The UDP port of that number keeps every other test from choosing it.
+		reservation, err := net.ListenPacket("udp", "127.0.0.1:"+port)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { reservation.Close() })
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			listener.Close()
+			return port
+		}
 	}
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	t.Fatal("found no free port")
+	return ""
 }
 
 // Start starts a process that is killed when the test ends. Its standard error
