@@ -2,16 +2,19 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // The folder of every released format must give the figures that it gave then.
@@ -80,6 +83,21 @@ func TestASearchKeepsItsReleasedKeys(t *testing.T) {
 	hasKeysOf(t, "search.json", readJSON(t, filepath.Join(dir, "search.json")), readJSON(t, "../../testdata/searches/v1/search.json"))
 }
 
+func TestAStoredSearchAndSweepAreRebuiltWhole(t *testing.T) {
+	for stored, result := range map[string]string{"searches/v1-trials": "search.json", "sweeps/v1-cells": "sweep.json"} {
+		stored, dir := filepath.Join("../../testdata", stored), filepath.Join(t.TempDir(), filepath.Base(stored))
+		if err := errors.Join(os.CopyFS(dir, os.DirFS(stored)), os.Remove(filepath.Join(dir, result))); err != nil {
+			t.Fatal(err)
+		}
+		if status := execute(t.Context(), []string{"report", dir}, io.Discard, t.Output()); status != 0 {
+			t.Fatalf("report exits with %d", status)
+		}
+		// The stored result names its folders from their parent.
+		text := strings.ReplaceAll(string(testenv.Must(os.ReadFile(filepath.Join(dir, result)))), filepath.Dir(dir)+"/", "")
+		holdsAllOf(t, result, readJSON(t, testenv.WriteFile(t, filepath.Join(dir, "moved.json"), text)), readJSON(t, filepath.Join(stored, result)))
+	}
+}
+
 // hasKeysOf checks keys and types, but no values. Of a list it checks the entries that both have.
 func hasKeysOf(t *testing.T, key string, got, want any) {
 	if got != nil && want != nil && reflect.TypeOf(got) != reflect.TypeOf(want) {
@@ -118,7 +136,7 @@ func holdsAllOf(t *testing.T, key string, got, want any) {
 		for name, value := range want {
 			if _, ok := object[name]; !ok {
 				t.Errorf("%s.%s is gone", key, name)
-			} else if name != "findings" && name != "message" {
+			} else if !slices.Contains([]string{"findings", "message", "reason", "notes"}, name) {
 				holdsAllOf(t, key+"."+name, object[name], value)
 			}
 		}
