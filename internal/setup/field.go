@@ -57,12 +57,18 @@ const (
 const engineBlockSize = "engine-block-size"
 
 // table is built once, and never changes.
-var table = sync.OnceValue(func() []*Field {
-	fields := fieldsWithin(reflect.TypeFor[Setup](), nil, "")
-	position := func(f *Field) int {
-		return slices.IndexFunc(parts(), func(p part) bool { return p.name == f.part.name })
+var table = sync.OnceValue(func() (fields []*Field) {
+	declared := fieldsWithin(reflect.TypeFor[Setup](), nil, "")
+	for _, p := range parts() {
+		for _, f := range declared {
+			if f.part.name == p.name {
+				f.part, fields = p, append(fields, f)
+			}
+		}
 	}
-	slices.SortStableFunc(fields, func(a, b *Field) int { return position(a) - position(b) })
+	if len(fields) < len(declared) {
+		panic("setup: a field names no known part")
+	}
 	return fields
 })
 
@@ -95,7 +101,7 @@ func fieldsWithin(t reflect.Type, index []int, partName string) (fields []*Field
 		}
 		fields = append(fields, &Field{
 			Key: key, Help: help, Arg: tag.Get("arg"), Hidden: tag.Get("hidden") == "run", IsPath: tag.Get("path") != "", Match: Match(tag.Get("match")),
-			part: parts()[slices.IndexFunc(parts(), func(p part) bool { return p.name == partName })],
+			part: part{name: partName},
 			only: strings.Fields(tag.Get("only")), choices: choices, tag: tag, kind: member.Type, index: index,
 		})
 	}

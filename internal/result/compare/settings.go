@@ -12,7 +12,7 @@ import (
 // A Setting is one in which the cells differ.
 type Setting struct {
 	Name string `json:"name"`
-	// Values has one for each cell, which is empty where the setting does not apply.
+	// Values has one for each cell, which is empty where the setting is off or does not apply.
 	Values []string `json:"values"`
 }
 
