@@ -36,13 +36,17 @@ func (s *Setup) resolveCluster() (err error) {
 	if routing.Policy == "" && !s.Disaggregated() {
 		routing.Policy = route.DefaultPolicy
 	}
-	// Prompts that --shrink has shortened would look mostly uncached in long blocks.
-	byDefault(s, "shadow-block-size", &routing.BlockSize, max(1, route.DefaultBlockSize/s.Trace.Transform.Shrink))
-	return err
+	byDefault(s, "shadow-block-size", &routing.BlockSize, routing.BlockSizeFor(s.Trace.Transform.Shrink))
+	if err != nil {
+		return err
+	}
+	return routing.CheckOptions(s.Disaggregated())
 }
 
 // disaggregatedOnly names the fields that mean nothing to colocated workers.
-func disaggregatedOnly() []string { return []string{"connector", "prefill-routing", "bootstrap-port"} }
+func disaggregatedOnly() []string {
+	return []string{"connector", "prefill-routing", "decode-routing", "bootstrap-port"}
+}
 
 func (s *Setup) resolveRealWorkers() error {
 	s.Cluster.Simulator = nil

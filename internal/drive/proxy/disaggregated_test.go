@@ -176,7 +176,7 @@ func TestFailedLegFailsTheRequest(t *testing.T) {
 
 func TestPrefillRouting(t *testing.T) {
 	// The MD5 of "a" is 1 modulo 3, and that of "d" is 0.
-	for routing, want := range map[route.PrefillRouting]string{route.InTurn: "03 14 23 04 13 24 ", route.BySession: "13 14 03 04 13 04 "} {
+	for routing, want := range map[route.SideRouting]string{route.InTurn: "03 14 23 04 13 24 ", route.BySession: "13 14 03 04 13 04 "} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill), newWorker(t, answerPrefill)}
 		config := disaggregated(t, route.NIXL, prefill, newWorker(t, answerAtOnce), newWorker(t, answerAtOnce))
 		config.PrefillRouting = routing

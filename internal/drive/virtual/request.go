@@ -50,7 +50,7 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 		call.prompt = call.prompt.Append(name, end)
 	}
 	call.assignment, call.err = c.router.Decide(route.Request{
-		ID: req.RequestID, Session: req.SessionID,
+		ID: req.RequestID, Session: req.SessionID, Unexplained: !c.options.FullLogs,
 		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
 	}, now)
 	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer

@@ -70,11 +70,14 @@ func (l *leg) end(now time.Time) {
 	l.worker = nil
 }
 
-func (r *Router) startDecode(a *Assignment, candidates []schema.Candidate, now time.Time) {
+func (r *Router) startDecode(a *Assignment, q query) {
 	decode := &r.pools[Decode]
-	w := decode.workers[decode.policy.choose(decode.query(&a.request, candidates, now)).worker]
+	w := q.workers[decode.policy.choose(q).worker]
+	if decode.readsCache {
+		w.notePrompt(q.Prompt, q.now)
+	}
 	decode.remember(a.request.Session, w)
-	r.start(&a.decode, &a.request, w, 0, now)
+	r.start(&a.decode, &a.request, w, 0, q.now)
 	a.Row.DecodeIndex, a.Row.DecodeURL, a.Row.DecodeRank = w.Index, w.URL, w.Rank
 }
 
@@ -86,7 +89,7 @@ func (r *Router) ReplaceDecode(a *Assignment, now time.Time) error {
 	if err := r.pools[Decode].outage(); err != nil {
 		return err
 	}
-	r.startDecode(a, r.candidates(a.request.Prompt), now)
+	r.startDecode(a, r.query(&r.pools[Decode], &a.request, make([]schema.Candidate, len(r.workers)), now))
 	return nil
 }
 

@@ -2,8 +2,13 @@ package route
 
 import "cmp"
 
-// A PrefillRouting names the policy of a disaggregated cluster's prefill workers: InTurn or BySession.
-type PrefillRouting string
+// A SideRouting names the policy of a disaggregated cluster's prefill or decode workers.
+type SideRouting string
+
+// Choices lists InTurn and BySession, and then the policies for colocated workers.
+func (SideRouting) Choices() []string {
+	return append([]string{InTurn, BySession}, DefaultPolicy.Choices()...)
+}
 
 // A Connector is the protocol by which vLLM hands a prompt's KV cache from a
 // prefill worker to a decode worker.
@@ -25,17 +30,23 @@ const (
 type Config struct {
 	// Policy chooses among colocated workers. Without one, simulated workers have no proxy.
 	Policy PolicyName `json:"policy,omitempty" flag:"policy" arg:"name" help:"routing policy of the proxy in front of the workers"`
+	// Options are the policies' own, each as [SIDE.]NAME=VALUE.
+	Options []string `json:"policy_options,omitempty" flag:"policy-option" arg:"name=value" help:"an option of the policy, as its real router names it; repeatable. prefill.NAME or decode.NAME is for one side"`
 	LinearOptions
 	UnifiedOptions
 	LMetricOptions
 
-	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 512; a run divides that by --shrink)"`
+	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 64, or 512 under the simple policies; a run divides that by --shrink)"`
 	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"0..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
 
-	Connector      Connector      `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster"`
-	PrefillRouting PrefillRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" choices:"rr,session" help:"choice of the prefill worker"`
+	Connector      Connector   `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster"`
+	PrefillRouting SideRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" arg:"name" help:"routing policy among the prefill workers"`
+	DecodeRouting  SideRouting `json:"decode_routing,omitempty" flag:"decode-routing" arg:"name" help:"routing policy among the decode workers"`
 	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
 	BootstrapPort int `json:"bootstrap_port,omitempty" flag:"bootstrap-port" range:"1..65535" hidden:"run" help:"mooncake bootstrap port of the first prefill worker"`
+
+	// Seed starts the policies' random choices.
+	Seed uint64 `json:"-"`
 }
 
 // DefaultConfig returns the settings that hold unless a flag says otherwise. It leaves
@@ -43,13 +54,24 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		LinearOptions: defaultLinearOptions(), UnifiedOptions: defaultUnifiedOptions(), LMetricOptions: defaultLMetricOptions(),
-		Connector: NIXL, PrefillRouting: InTurn, BootstrapPort: 8998, // vLLM's
+		Connector: NIXL, PrefillRouting: InTurn, DecodeRouting: InTurn, BootstrapPort: 8998, // vLLM's
 	}
 }
 
 // Resolved returns c with a value for each setting that was left open.
 func (c Config) Resolved() Config {
-	c.Policy, c.BlockSize = cmp.Or(c.Policy, DefaultPolicy), cmp.Or(c.BlockSize, DefaultBlockSize)
-	c.PrefillRouting = cmp.Or(c.PrefillRouting, InTurn)
+	c.Policy = cmp.Or(c.Policy, DefaultPolicy)
+	c.PrefillRouting, c.DecodeRouting = cmp.Or(c.PrefillRouting, InTurn), cmp.Or(c.DecodeRouting, InTurn)
+	c.BlockSize = cmp.Or(c.BlockSize, c.BlockSizeFor(1))
 	return c
+}
+
+// BlockSizeFor returns the default block of the shadow cache: the finest that one of the named policies asks
+// for. Prompts that are shrunk by a factor get shorter blocks, or they would look mostly uncached.
+func (c Config) BlockSizeFor(shrink int) int {
+	size := DefaultBlockSize
+	for _, name := range []PolicyName{c.Policy, PolicyName(c.PrefillRouting), PolicyName(c.DecodeRouting)} {
+		size = min(size, cmp.Or(name.listed().blockSize, size))
+	}
+	return max(1, size/shrink)
 }

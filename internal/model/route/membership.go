@@ -24,6 +24,8 @@ const (
 	roles
 )
 
+func (r Role) String() string { return [roles]string{"colocated", schema.Prefill, schema.Decode}[r] }
+
 // A Server is what listens at one URL.
 type Server struct {
 	URL  string
@@ -57,7 +59,8 @@ type WorkerStats struct {
 type worker struct {
 	WorkerStats
 	server *server
-	shadow shadow
+	shadow *prefixTree
+	polled Metrics
 }
 
 // Join adds a server and returns its index. Indices count from 0, and are never changed or reused.
@@ -95,10 +98,10 @@ func (r *Router) update(index int, change func(*Server)) (toggled bool) {
 	change(&s.Server)
 	count := max(len(s.Ranks), 1)
 	for len(s.workers) < count {
-		s.workers = append(s.workers, &worker{server: s, shadow: newShadow(1)})
+		s.workers = append(s.workers, &worker{server: s, shadow: newPrefixTree()})
 	}
 	for _, gone := range s.workers[count:] {
-		gone.shadow = shadow{} // sessions may point at the worker for long
+		gone.shadow = newPrefixTree() // sessions may point at the worker for long
 	}
 	s.workers = slices.Clip(s.workers[:count])
 	for i, w := range s.workers {
@@ -107,7 +110,7 @@ func (r *Router) update(index int, change func(*Server)) (toggled bool) {
 			w.Rank = new(s.Ranks[i])
 		}
 		if w.Down {
-			w.shadow = newShadow(1)
+			w.shadow, w.polled = newPrefixTree(), Metrics{}
 		}
 	}
 	r.listWorkers()
@@ -126,14 +129,6 @@ func (r *Router) listWorkers() {
 			}
 		}
 		p.workers = r.workers[p.offset:]
-	}
-}
-
-func (r *Router) sizeShadows() {
-	for _, w := range r.workers {
-		w.ShadowBlocks = r.config.shadowBlocks(w.server.Cache, r.getsText)
-		w.shadow.blocks.Resize(w.ShadowBlocks)
-		w.CachedBlocks = w.shadow.len()
 	}
 }
 
@@ -160,6 +155,7 @@ func (r *Router) Workers() []WorkerStats {
 	stats := make([]WorkerStats, len(r.workers))
 	for i, w := range r.workers {
 		stats[i] = w.WorkerStats
+		stats[i].WorkerState = w.state()
 	}
 	return stats
 }

@@ -173,7 +173,7 @@ func TestOutageLastsUntilEachRoleHasAWorker(t *testing.T) {
 
 func TestLoadIsThatOfTheRequestsInFlightWhateverTheServersDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		config, roles := usual(rapid.SampledFrom(policies).Draw(t, "policy")), []Role{Colocated}
+		config, roles := usual(rapid.SampledFrom(simpleRules).Draw(t, "policy")), []Role{Colocated}
 		if rapid.Bool().Draw(t, "disaggregated") {
 			config.PrefillRouting, roles = BySession, []Role{Prefill, Decode}
 		}

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/turnload/turnload/internal/schema"
@@ -10,7 +11,7 @@ import (
 // which holds the policy's options and state. The router calls it under its lock.
 type policy interface {
 	// choose picks a candidate that is not Down, of which there is at least one.
-	// It may log its reasons with Candidate.SetScore.
+	// It may log its reasons with query.setScore.
 	choose(query) choice
 }
 
@@ -33,6 +34,16 @@ type query struct {
 	workers    []*worker
 	// affinity is the position of the worker of the session's last turn if that is up, or noWorker.
 	affinity int
+	// held[i] is what workers[i] really has of the prompt. It is nil unless the policy reads KV events and the driver has them.
+	held   []Held
+	random *rand.Rand
+}
+
+// setScore logs a named score of a candidate, which must be finite.
+func (q query) setScore(position int, name string, score float64) {
+	if !q.Unexplained {
+		q.candidates[position].SetScore(name, score)
+	}
 }
 
 const noWorker = -1
@@ -51,34 +62,46 @@ type PolicyName string
 
 type listedPolicy struct {
 	name       PolicyName
-	policy     policy
+	build      func(*options) policy
 	chooses    string // for the help
 	readsCache bool
+	// blockSize is the default length of the shadow cache's blocks, if not DefaultBlockSize.
+	blockSize int
 	// disaggregatedOnly keeps the name from --policy.
 	disaggregatedOnly bool
 }
 
-// policies returns a fresh value of every policy.
-func (c Config) policies() []listedPolicy {
+// fineBlockSize is for a policy to which a few hundred tokens matter, as at a threshold for short prompts.
+const fineBlockSize = 64
+
+// plain builds a policy that has no options.
+func plain[T any, P interface {
+	*T
+	policy
+}](*options) policy {
+	return P(new(T))
+}
+
+func policies() []listedPolicy {
 	return []listedPolicy{
-		{name: RoundRobin, policy: &roundRobin{}, chooses: "each worker in turn"},
-		{name: LoadOnly, policy: &loadOnly{}, chooses: "the worker with the fewest requests"},
-		{name: Sticky, policy: &sticky{}, chooses: "a session's first turn as load_only, later turns to the same worker"},
-		{name: Linear, policy: &linear{}, readsCache: true, chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit"},
-		{name: LMetric, policy: &lmetric{}, readsCache: true, chooses: "the lowest (pending prefill + new tokens) x requests"},
-		{
-			name: Unified, policy: &unified{UnifiedOptions: c.UnifiedOptions}, readsCache: true,
-			chooses: "the session's worker, unless it is overloaded or lacks half the prompt; else lmetric",
-		},
-		{name: InTurn, policy: &roundRobin{}, disaggregatedOnly: true},
-		{name: BySession, policy: &sessionHash{}, disaggregatedOnly: true},
+		// Models of real routers.
+
+		// Simple rules.
+		{name: RoundRobin, build: plain[roundRobin], chooses: "each worker in turn"},
+		{name: LoadOnly, build: plain[loadOnly], chooses: "the worker with the fewest requests"},
+		{name: Sticky, build: plain[sticky], chooses: "a session's first turn as load_only, later turns to the same worker"},
+		{name: Linear, build: plain[linear], readsCache: true, chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit"},
+		{name: LMetric, build: plain[lmetric], readsCache: true, chooses: "the lowest (pending prefill + new tokens) x requests"},
+		{name: Unified, build: newUnified, readsCache: true, chooses: "the session's worker, unless it is overloaded or lacks half the prompt; else lmetric"},
+		{name: InTurn, build: plain[roundRobin], disaggregatedOnly: true},
+		{name: BySession, build: plain[sessionHash], disaggregatedOnly: true},
 	}
 }
 
-// newPolicy returns the zero value for an unknown name.
-func (c Config) newPolicy(name PolicyName) listedPolicy {
-	for _, listed := range c.policies() {
-		if listed.name == name {
+// listed returns the zero value for an unknown name.
+func (p PolicyName) listed() listedPolicy {
+	for _, listed := range policies() {
+		if listed.name == p {
 			return listed
 		}
 	}
@@ -86,11 +109,11 @@ func (c Config) newPolicy(name PolicyName) listedPolicy {
 }
 
 // ReadsCache reports whether the policy's choice depends on the shadow cache.
-func (p PolicyName) ReadsCache() bool { return Config{}.newPolicy(p).readsCache }
+func (p PolicyName) ReadsCache() bool { return p.listed().readsCache }
 
 // Choices lists the policies for colocated workers.
 func (PolicyName) Choices() (names []string) {
-	for _, listed := range (Config{}).policies() {
+	for _, listed := range policies() {
 		if !listed.disaggregatedOnly {
 			names = append(names, string(listed.name))
 		}
@@ -99,4 +122,4 @@ func (PolicyName) Choices() (names []string) {
 }
 
 // Describe says in a phrase how the policy chooses.
-func (p PolicyName) Describe() string { return Config{}.newPolicy(p).chooses }
+func (p PolicyName) Describe() string { return p.listed().chooses }

@@ -37,7 +37,7 @@ func ask(config Config, affinity int, candidates ...schema.Candidate) query {
 	return query{Request: &Request{Prompt: Prompt{Length: promptLength}}, candidates: candidates, affinity: affinity}
 }
 
-func newPolicy(config Config) policy { return config.newPolicy(config.Policy).policy }
+func newPolicy(config Config) policy { return config.sides(nil)[Colocated].policy }
 
 func TestPolicies(t *testing.T) {
 	type workers = []schema.Candidate
@@ -75,11 +75,11 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
-var policies = []PolicyName{RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified}
+var simpleRules = []PolicyName{RoundRobin, LoadOnly, Sticky, Linear, LMetric, Unified}
 
 func TestTiesRotateEvenly(t *testing.T) {
 	idle, busy := loaded(0, 0, 0, 0), loaded(1, 1, 1, 0)
-	for _, policy := range policies {
+	for _, policy := range simpleRules {
 		var choice choice
 		p := newPolicy(usual(policy))
 		got, want := "", "034034 true"

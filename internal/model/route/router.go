@@ -5,10 +5,11 @@
 // A cache belongs to a data-parallel rank, so each rank of a server is a worker
 // of its own. The ranks share their server's index and URL, and fail together.
 //
-// Each policy has its own file, and a line in Config.policies.
+// Each policy has its own file, and a line in policies.
 package route
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -32,12 +33,13 @@ type Router struct {
 	servers  []*server
 	pools    [roles]pool
 	workers  []*worker // those of each pool in turn, as the breakdown lists them
-	getsText bool      // some prompt's length has been an estimate
+	random   *rand.Rand
+	getsText bool // some prompt's length has been an estimate
 }
 
 // A pool is the workers of one role, and the policy that chooses among them.
 type pool struct {
-	listedPolicy
+	side
 	workers []*worker
 	offset  int // of its workers in Router.workers
 	// sessions has each session's last worker, by the hash of its id. The breakdown shows that under every policy.
@@ -46,10 +48,11 @@ type pool struct {
 
 // NewRouter returns a router that no server has joined yet. The config must be valid.
 func NewRouter(config Config) *Router {
-	r := &Router{config: config.Resolved()}
-	for role, name := range [roles]PolicyName{Colocated: r.config.Policy, Prefill: PolicyName(r.config.PrefillRouting), Decode: InTurn} {
+	r := &Router{config: config.Resolved(), random: rand.New(rand.NewPCG(config.Seed, 0))}
+	given, _ := parseOptions(config.Options)
+	for role, side := range r.config.sides(given) {
 		sessions, _ := simplelru.NewLRU[uint64, *worker](maxSessions, nil) // the size is above 0
-		r.pools[role] = pool{listedPolicy: config.newPolicy(name), sessions: sessions}
+		r.pools[role] = pool{side: side, sessions: sessions}
 	}
 	return r
 }
@@ -67,6 +70,10 @@ type Request struct {
 	Pin *int
 	// Holder, if set, has stored the history that the request continues. It gets the request unless it is down.
 	Holder *Place
+	// Held, if the driver has the workers' KV events, tells what they say of the prompt. It is called only while the request is routed.
+	Held func(Place) Held
+	// Unexplained says that no one will read the candidates' scores.
+	Unexplained bool
 }
 
 // StoredHistory is the decision for a request that went to its Holder.
@@ -85,9 +92,15 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 		r.sizeShadows()
 	}
 	a := &Assignment{request: request, Row: schema.BreakdownRow{
-		RequestID: request.ID, Policy: string(front.name), InputLength: prompt.Length, DecidedAt: units.Unix(now), Candidates: r.candidates(prompt),
+		RequestID: request.ID, Policy: string(front.name), InputLength: prompt.Length, DecidedAt: units.Unix(now),
+		Candidates: make([]schema.Candidate, len(r.workers)),
 	}}
 	row := &a.Row
+	q := r.query(front, &a.request, row.Candidates, now)
+	var decodes query
+	if front == &r.pools[Prefill] {
+		decodes = r.query(&r.pools[Decode], &a.request, row.Candidates, now)
+	}
 	if request.Session != "" {
 		row.SessionID = new(request.Session)
 	}
@@ -101,7 +114,6 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	if w != nil {
 		row.Decision, row.MeanRequests = StoredHistory, meanRequests(row.Candidates)
 	} else {
-		q := front.query(&a.request, row.Candidates, now)
 		c := front.policy.choose(q)
 		w, row.Decision, row.TieBreakUsed = q.workers[c.worker], c.decision, c.tieBreak
 		row.ChosenScore, row.FallbackScore, row.MeanRequests = c.score, c.fallbackScore, meanRequests(q.candidates)
@@ -113,32 +125,37 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	row.CacheHit = row.Candidates[slices.Index(r.workers, w)].CacheHit
 	row.CacheRatio = float64(row.CacheHit) / float64(max(prompt.Length, 1))
 
-	w.shadow.add(prompt.Blocks)
-	w.CachedBlocks = w.shadow.len()
+	w.notePrompt(prompt, now)
 	w.HitTokens += row.CacheHit
 	front.remember(request.Session, w)
 	r.start(&a.front, &a.request, w, prompt.Length-row.CacheHit, now)
 	if twoLegs {
 		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
-		r.startDecode(a, row.Candidates, now)
+		r.startDecode(a, decodes)
 	}
 	return a, nil
 }
 
-// candidates returns every worker as a prompt finds it.
-func (r *Router) candidates(prompt Prompt) []schema.Candidate {
-	candidates := make([]schema.Candidate, len(r.workers))
-	for i, w := range r.workers {
-		c := &candidates[i]
-		c.WorkerState, c.CacheHit = w.WorkerState, r.config.BlockSize*w.shadow.match(prompt.Blocks)
-		c.LinearScore, c.LMetricScore = r.config.linearScore(c), r.config.lmetricScore(c, prompt.Length)
+// query describes a pool's workers as a request finds them, in its part of the candidates of all pools.
+func (r *Router) query(p *pool, request *Request, candidates []schema.Candidate, now time.Time) query {
+	q := query{Request: request, now: now, candidates: candidates[p.offset:][:len(p.workers)], workers: p.workers, affinity: noWorker, random: r.random}
+	if own, ok := p.policy.(indexer); ok {
+		own.forget(p.workers, now)
 	}
-	return candidates
-}
-
-// query takes the candidates of all pools.
-func (p *pool) query(request *Request, candidates []schema.Candidate, now time.Time) query {
-	q := query{Request: request, now: now, candidates: candidates[p.offset:][:len(p.workers)], workers: p.workers, affinity: noWorker}
+	if reader, ok := p.policy.(eventReader); ok && reader.usesEvents() && request.Held != nil {
+		q.held = make([]Held, len(p.workers))
+	}
+	for i, w := range p.workers {
+		c := &q.candidates[i]
+		c.WorkerState = w.state()
+		if q.held != nil {
+			q.held[i] = request.Held(Place{w.Index, w.Rank})
+			c.CacheHit = q.held[i].Pool
+		} else {
+			c.CacheHit = r.config.BlockSize * w.shadow.match(request.Prompt.Blocks)
+		}
+		c.LinearScore, c.LMetricScore = r.config.linearScore(c), r.config.lmetricScore(c, request.Prompt.Length)
+	}
 	if last := p.lastWorker(request.Session); last != nil && !last.Down {
 		q.affinity = slices.Index(p.workers, last) // noWorker for a rank that is gone
 	}

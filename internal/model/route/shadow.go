@@ -1,15 +1,16 @@
 package route
 
 import (
-	"slices"
-	"sort"
+	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/turnload/turnload/internal/schema"
 )
 
-// unknownBlocks is the capacity of a shadow cache whose worker tells no size. It errs on the
+// A worker's shadow cache is an approximate index of its prefix cache: the blocks most recently sent there.
+
+// unknownTokens is the capacity of a shadow cache whose worker tells no size. It errs on the
 // large side, since forgetting too soon moves sessions away from their caches.
-const unknownBlocks = 1 << 15
+const unknownTokens = 1 << 24
 
 // A CacheSize is how many tokens each of a worker's own tiers holds, or 0 where that
 // is not known. A store that all workers share is none of them: a hit there favors no worker.
@@ -29,33 +30,38 @@ func (c Config) shadowBlocks(size CacheSize, getsText bool) int {
 		blocks += blocks / 2 // plain words take some 6 bytes a token, and so count as more tokens than they are
 	}
 	if size.Pool == 0 || size.UnknownTier {
-		return max(blocks, unknownBlocks)
+		return max(blocks, unknownTokens/max(c.BlockSize, fineBlockSize))
 	}
 	return max(blocks, 1)
 }
 
-// A shadow cache is an approximate index of one worker's prefix cache: the blocks most recently sent there.
-type shadow struct {
-	blocks *simplelru.LRU[uint64, struct{}]
+// An indexer is a policy whose router keeps its approximate index by rules of its own, and not as large as the worker's cache.
+type indexer interface {
+	// capacity returns the most tokens that it remembers of a worker.
+	capacity(CacheSize) int
+	// forget drops from the workers' shadow caches what that router would have dropped by now.
+	forget(workers []*worker, now time.Time)
 }
 
-func newShadow(capacity int) shadow {
-	blocks, _ := simplelru.NewLRU[uint64, struct{}](capacity, nil) // the capacity is above 0
-	return shadow{blocks}
-}
-
-func (s shadow) len() int { return s.blocks.Len() }
-
-// add marks a prompt's blocks as the most recently used. As in vLLM the tail
-// will go before the head, without which it is useless.
-func (s shadow) add(blocks []uint64) {
-	for _, block := range slices.Backward(blocks) {
-		s.blocks.Add(block, struct{}{})
+func (r *Router) sizeShadows() {
+	for _, w := range r.workers {
+		w.ShadowBlocks = r.config.shadowBlocks(w.server.Cache, r.getsText)
+		if own, ok := r.pools[w.server.Role].policy.(indexer); ok && r.config.ShadowBlocks == 0 {
+			w.ShadowBlocks = max(1, own.capacity(w.server.Cache)/r.config.BlockSize)
+		}
+		w.shadow.trim(w.ShadowBlocks)
 	}
 }
 
-// match returns how many of a prompt's leading blocks are held, and changes nothing.
-func (s shadow) match(blocks []uint64) int {
-	// The order of adding means that no block outlives one that precedes it.
-	return sort.Search(len(blocks), func(i int) bool { return !s.blocks.Contains(blocks[i]) })
+// notePrompt adds a prompt that was sent to a worker to its shadow cache.
+func (w *worker) notePrompt(prompt Prompt, now time.Time) {
+	w.shadow.add(prompt.Blocks, now)
+	w.shadow.trim(w.ShadowBlocks)
+}
+
+// state returns the worker as the breakdown shows it.
+func (w *worker) state() schema.WorkerState {
+	state := w.WorkerState
+	state.CachedBlocks = w.shadow.blocks
+	return state
 }

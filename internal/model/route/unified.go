@@ -24,6 +24,8 @@ type unified struct {
 	fallback lmetric
 }
 
+func newUnified(o *options) policy { return &unified{UnifiedOptions: o.config.UnifiedOptions} }
+
 func (p *unified) choose(q query) choice {
 	fallback := p.fallback // a copy, so that its rotation moves only if its choice is taken
 	c := fallback.choose(q)

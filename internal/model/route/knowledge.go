@@ -1,0 +1,42 @@
+package route
+
+import "time"
+
+// Beside its own counts and the shadow cache, a policy knows of the workers only what its real router would.
+
+// Held is how much of a prompt a worker really has in each tier, in tokens from the prompt's start.
+type Held struct{ Pool, Host, External int }
+
+// An eventReader is a policy whose index may be fed by the workers' KV events, and so sees
+// evictions. Where the driver has those, a candidate's CacheHit is what its pool holds.
+type eventReader interface{ usesEvents() bool }
+
+// Metrics are a worker's load as its /metrics showed it.
+type Metrics struct {
+	Running, Waiting int
+	KVUsage          float64
+	// At is when they were read, or zero if they never were.
+	At time.Time
+}
+
+// A poller is a policy that reads worker.polled. An interval of 0 says that it does not after all.
+type poller interface{ pollInterval() time.Duration }
+
+// PollInterval returns how often the driver must Report each worker's metrics, or 0 if no policy reads them.
+func (r *Router) PollInterval() (interval time.Duration) {
+	for _, p := range r.pools {
+		if polls, ok := p.policy.(poller); ok && polls.pollInterval() > 0 && (interval == 0 || polls.pollInterval() < interval) {
+			interval = polls.pollInterval()
+		}
+	}
+	return interval
+}
+
+// Report notes a reading of a worker's metrics.
+func (r *Router) Report(place Place, metrics Metrics) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.workerAt(&place); w != nil {
+		w.polled = metrics
+	}
+}
