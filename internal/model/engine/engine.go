@@ -96,6 +96,8 @@ type Work struct {
 	Tokens       int // that the step computes
 	Prefill      bool
 	New, Resumed bool
+
+	pooled int // of a prefill: its tokens that the pool had cached before
 }
 
 // Totals count what an engine has done since it started.
@@ -243,6 +245,9 @@ func (e *Engine) addWork(w Work, budget int) int {
 	}
 	// One token left is a decode step, unless it ends a prompt computed here.
 	w.Prefill = left > 1 || (r.Generated == 0 && r.Role != Import)
+	if w.Prefill {
+		_, w.pooled = e.pool.match(r.content, r.lastNode, r.computed+w.Tokens)
+	}
 	e.step.Work = append(e.step.Work, w)
 	e.step.Prefills = e.step.Prefills || w.Prefill
 	// As in vLLM, a later request in this very step can hit these blocks.

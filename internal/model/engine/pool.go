@@ -91,6 +91,18 @@ func (p *pool) idleWithin(last *node, length int) (blocks int) {
 	return blocks
 }
 
+// leftAfter returns how much of a prefix that match found would be left if so many blocks were taken.
+func (p *pool) leftAfter(blocks int, last *node, length int) int {
+	excess := p.used + blocks + p.idle - p.size
+	for n := p.root.next; excess > 0 && n != p.root; n = n.next {
+		if n == last {
+			last, length = n.parent, min(length, max(n.start, n.end-excess*p.blockTokens))
+		}
+		excess -= p.blocks(n)
+	}
+	return length
+}
+
 // acquire adds a user to a prefix that match found, but for the part up to
 // from, which it has already. It returns the node that ends the prefix.
 func (p *pool) acquire(from, last *node, length int) *node {

@@ -177,10 +177,13 @@ func TestStretchedStepsGiveTheSameResult(t *testing.T) {
 			r.Arrival, r.Role = arrival, rapid.SampledFrom([]Role{Colocated, Colocated, Import}).Draw(t, "role")
 			sent = append(sent, *r)
 		}
-		want, wantTotals := play(config, slices.Clone(sent), false)
-		got, gotTotals := play(config, slices.Clone(sent), true)
+		want, wantHeld, wantTotals := play(config, slices.Clone(sent), false)
+		got, gotHeld, gotTotals := play(config, slices.Clone(sent), true)
 		if !slices.Equal(got, want) || gotTotals != wantTotals {
 			t.Fatalf("stretched:\n%v %+v\nstep by step:\n%v %+v", got, gotTotals, want, wantTotals)
+		}
+		if !slices.Equal(gotHeld, wantHeld) {
+			t.Fatalf("stretched, the events tell\n%v\nand step by step\n%v", gotHeld, wantHeld)
 		}
 	})
 }
@@ -191,8 +194,9 @@ type outcome struct {
 }
 
 // play adds each request only when it arrives, and returns their outcomes in the order of their ends.
-func play(config Config, sent []Request, stretch bool) (outcomes []outcome, totals Totals) {
-	e := New(config, nil)
+// It also returns what the engine holds of every prompt at each arrival during a step.
+func play(config Config, sent []Request, stretch bool) (outcomes []outcome, held []Held, totals Totals) {
+	e, all := New(config, nil), sent
 	for now := time.Duration(0); now != Never; {
 		for ; len(sent) > 0 && sent[0].Arrival <= now; sent = sent[1:] {
 			e.Add(&sent[0])
@@ -208,7 +212,10 @@ func play(config Config, sent []Request, stretch bool) (outcomes []outcome, tota
 		if stretch {
 			e.Stretch()
 		}
-		for ; len(sent) > 0 && sent[0].Arrival < step.End(); sent = sent[1:] {
+		for ; len(sent) > 0 && sent[0].Arrival <= step.End(); sent = sent[1:] {
+			for _, r := range all {
+				held = append(held, e.Held(r.content.Head(r.Prompt), sent[0].Arrival))
+			}
 			e.Add(&sent[0])
 		}
 		now = step.End()
@@ -218,5 +225,5 @@ func play(config Config, sent []Request, stretch bool) (outcomes []outcome, tota
 			}
 		}
 	}
-	return outcomes, e.totals
+	return outcomes, held, e.totals
 }

@@ -49,6 +49,19 @@ func (e *Engine) hasRoomFor(tokens int) bool {
 	return free >= 0
 }
 
+// stretchedBlocks returns the blocks that the joined steps have needed by now. Only Complete takes them from the pool.
+func (e *Engine) stretchedBlocks(now time.Duration) (blocks int) {
+	s := &e.step
+	if len(s.Ends) < 2 {
+		return 0
+	}
+	started, _ := slices.BinarySearch(s.Ends[:len(s.Ends)-1], now)
+	for _, r := range e.running {
+		blocks += e.lacks(r, r.computed+1+started)
+	}
+	return blocks
+}
+
 // Interrupt drops the stretched steps that start at or after now. The driver
 // calls it before it removes a request, which may let another start.
 func (e *Engine) Interrupt(now time.Duration) {

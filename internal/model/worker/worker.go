@@ -73,6 +73,11 @@ func (w *Worker) Due() time.Duration {
 	return w.idleEnd
 }
 
+// Held returns what the worker's KV events have told of a prompt by now.
+func (w *Worker) Held(prompt engine.Content, now time.Duration) engine.Held {
+	return w.engine.Held(prompt, now)
+}
+
 // Add queues a job that arrives now. One that exports its KV stays until it is removed.
 func (w *Worker) Add(j *Job, now time.Duration) {
 	if w.down {
