@@ -45,11 +45,17 @@ func Run(ctx context.Context, targets []Target, emit func(schema.ScrapeRow)) {
 func follow(ctx context.Context, target Target, emit func(schema.ScrapeRow)) {
 	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
+	repeat(ctx, pool, target, interval, isKept, emit)
+	emit(read(context.WithoutCancel(ctx), pool, target, closingTimeout, isKept))
+}
+
+// repeat scrapes until ctx ends. The ticks that a slow answer outlasts are left out.
+func repeat(ctx context.Context, pool *transport.Pool, target Target, interval time.Duration, keep func(name string) bool, emit func(schema.ScrapeRow)) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		// A scrape that the end of the run cut short is no failure.
-		if row := read(ctx, pool, target, timeout); ctx.Err() == nil {
+		if row := read(ctx, pool, target, timeout, keep); ctx.Err() == nil {
 			emit(row)
 		}
 		select {
@@ -57,18 +63,17 @@ func follow(ctx context.Context, target Target, emit func(schema.ScrapeRow)) {
 		case <-ctx.Done():
 		}
 	}
-	emit(read(context.WithoutCancel(ctx), pool, target, closingTimeout))
 }
 
 // Once scrapes a target once, on a connection of its own.
 func Once(ctx context.Context, target Target) schema.ScrapeRow {
 	pool := transport.NewPool(target.Endpoint, target.TLS)
 	defer pool.Close()
-	return read(ctx, pool, target, timeout)
+	return read(ctx, pool, target, timeout, isKept)
 }
 
-func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration) schema.ScrapeRow {
-	series, err := fetch(ctx, pool, target, limit, isKept)
+func read(ctx context.Context, pool *transport.Pool, target Target, limit time.Duration, keep func(name string) bool) schema.ScrapeRow {
+	series, err := fetch(ctx, pool, target, limit, keep)
 	row := schema.ScrapeRow{Unix: units.Unix(time.Now()), URL: target.Endpoint.String(), Role: target.Role}
 	if err != nil {
 		row.Error, row.Down = err.Error(), isDown(err)

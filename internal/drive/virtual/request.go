@@ -49,6 +49,7 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	for name, end := range req.Prompt.Spans() {
 		call.prompt = call.prompt.Append(name, end)
 	}
+	c.reportMetrics()
 	call.assignment, call.err = c.router.Decide(route.Request{
 		ID: req.RequestID, Session: req.SessionID, Unexplained: !c.options.FullLogs,
 		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
@@ -112,6 +113,7 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 		c.err = err
 		c.wake.Notify()
 	}
+	r.catchUp(c.now())
 	r.Add(&l.Job, c.now())
 	r.setTimer()
 	for !l.Finished() && c.err == nil && !c.timedOut && c.wake.Wait(ctx) {
@@ -124,6 +126,7 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 
 // remove aborts a leg unless it has ended, and frees what it still holds. Doing so twice is harmless.
 func (c *call) remove(l *leg) {
+	l.rank.catchUp(c.now())
 	if l.rank.Remove(&l.Job, c.now()) {
 		l.rank.setTimer()
 	}

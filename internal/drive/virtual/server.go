@@ -19,6 +19,7 @@ type server struct {
 type rank struct {
 	*worker.Worker
 	timer *clock.Timer
+	poll  poll
 }
 
 // Join starts one more worker, and returns its index.
@@ -29,7 +30,7 @@ func (c *Cluster) Join(role route.Role) (index int) {
 		Cache: route.CacheSize{Pool: config.Engine.PoolTokens(), Host: config.Engine.HostTokens()},
 	}}
 	for number, w := range config.NewRanks(len(c.servers), c.store, c.origin) {
-		r := &rank{Worker: w}
+		r := &rank{Worker: w, poll: poll{interval: c.pollInterval, place: route.Place{Index: len(c.servers), Rank: &number}}}
 		r.Stretch, r.timer = true, c.clock.NewTimer(r.advance)
 		if c.options.Dir != "" && c.options.FullLogs {
 			c.logs.Attach(w)
@@ -50,6 +51,7 @@ func (c *Cluster) Kill(index int) {
 	c.servers[index].Fault = worker.ErrDown
 	c.router.Update(index, func(s *route.Server) { s.Fault = worker.ErrDown })
 	for _, r := range c.servers[index].ranks {
+		r.catchUp(c.now())
 		r.Fail(c.now())
 		r.setTimer()
 	}
@@ -66,6 +68,7 @@ func (c *Cluster) Restart(index int) {
 }
 
 func (r *rank) advance() {
+	r.catchUp(r.Due())
 	r.Complete()
 	r.Schedule()
 	r.setTimer()

@@ -72,3 +72,11 @@ func (w *Worker) observe(kind Latency, latency time.Duration) {
 		w.OnLatency(kind, latency.Seconds())
 	}
 }
+
+// StatusAt returns the engine's state at a time from the worker's last change until it is Due, as if no steps were joined.
+func (w *Worker) StatusAt(now time.Duration) engine.Status {
+	if w.step == nil {
+		return w.engine.Status()
+	}
+	return w.engine.StatusAt(now)
+}
