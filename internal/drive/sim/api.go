@@ -21,8 +21,6 @@ import (
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
-const routeCountTokens = anthropic.RouteMessages + "/count_tokens"
-
 // errNotStored is the answer of a vLLM that, as by default, stores no response.
 var errNotStored = errors.New("no response is stored under that id")
 
@@ -48,6 +46,14 @@ func (a *api) handle(call *serve.Call) {
 	case path == routeCountTokens:
 		if call.Allow(http.MethodPost) {
 			a.countTokens(call)
+		}
+	case path == routeTokenize:
+		if call.Allow(http.MethodPost) {
+			a.tokenize(call)
+		}
+	case renderedAPI(path) != nil:
+		if call.Allow(http.MethodPost) {
+			a.render(call, renderedAPI(path))
 		}
 	case path == openai.RouteModels:
 		if call.Allow(http.MethodGet) {
@@ -86,13 +92,20 @@ func fail(call *serve.Call, format wire.API, status int, err error) {
 	call.Send(status, "application/json", format.ErrorBody(status, err.Error()))
 }
 
+// refuse answers a request that cannot be served as it is.
+func refuse(call *serve.Call, format wire.API, err error) {
+	status := http.StatusBadRequest
+	if errors.Is(err, errNotStored) {
+		status = http.StatusNotFound
+	}
+	fail(call, format, status, err)
+}
+
 func (a *api) generate(call *serve.Call, format wire.API) {
 	job, err := a.accept(call, format)
 	switch ctx := call.Context(); {
-	case errors.Is(err, errNotStored):
-		fail(call, format, http.StatusNotFound, err)
 	case err != nil:
-		fail(call, format, http.StatusBadRequest, err)
+		refuse(call, format, err)
 	case job.reply.streamed:
 		call.Stream("text/event-stream; charset=utf-8", func(w io.Writer) error { return a.stream(ctx, job, w) })
 	default:
@@ -104,14 +117,20 @@ func (a *api) generate(call *serve.Call, format wire.API) {
 	}
 }
 
-// accept reads a request, and refuses what vLLM would.
-func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
-	body, err := parse(format, call.Request.Body())
+// read reads a request, and refuses what vLLM would.
+func (a *api) read(call *serve.Call, format wire.API) (body *wire.Request, prompt []uint32, shape worker.Shape, err error) {
+	body, err = parse(format, call.Request.Body())
 	if err != nil {
-		return nil, err
+		return nil, nil, shape, err
 	}
-	prompt := a.promptTokens(body)
-	shape, err := shapeReply(a.config.Simulator, body, len(prompt))
+	prompt = a.promptTokens(body)
+	shape, err = shapeReply(a.config.Simulator, body, len(prompt))
+	return body, prompt, shape, err
+}
+
+// accept makes a job of a request.
+func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
+	body, prompt, shape, err := a.read(call, format)
 	if err != nil {
 		return nil, err
 	}
@@ -164,18 +183,6 @@ func (a *api) promptTokens(body *wire.Request) []uint32 {
 		}
 	}
 	return a.config.Simulator.Replies.ChatTokens(tools, chat.System, messages)
-}
-
-// countTokens answers Claude Code's question of how long a prompt is.
-func (a *api) countTokens(call *serve.Call) {
-	body, err := anthropic.Messages{}.ParseRequest(call.Request.Body())
-	if err != nil {
-		fail(call, anthropic.Messages{}, http.StatusBadRequest, err)
-		return
-	}
-	serve.SendJSON(call, struct {
-		InputTokens int `json:"input_tokens"`
-	}{len(a.promptTokens(body))})
 }
 
 // stream writes a job's events. As in vLLM, a failure is an event too.

@@ -50,6 +50,17 @@ func TestRealVLLMRouterInTurn(t *testing.T) {
 	})
 }
 
+// The router gets the token ids of a chat from the simulator.
+func TestRealVLLMRouterRendersChats(t *testing.T) {
+	recipe := readRecipe(t, "vllm-router")
+	recipe.servers[0] = strings.Replace(recipe.servers[0], "consistent_hash", "cache_aware", 1)
+	router, _ := recipe.startBeforeTwoWorkers(t, "vllm-router")
+	router.front.Await(t, vllmRouterURL+"/health")
+	for _, api := range []string{"chat", "responses"} {
+		t.Run(api, func(t *testing.T) { checkNoMoves(t, router.replay(t, "--header X-Session-Id: --api "+api)) })
+	}
+}
+
 func TestRealVLLMRouterDisaggregated(t *testing.T) {
 	logs := t.TempDir()
 	urls := simulate(t, 5, "--prefill-workers 2 --decode-workers 2 --log-dir "+logs)[1:] // the first is that of turnload's own proxy
