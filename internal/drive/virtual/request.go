@@ -51,7 +51,7 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	}
 	c.reportMetrics()
 	call.assignment, call.err = c.router.Decide(route.Request{
-		ID: req.RequestID, Session: req.SessionID, Unexplained: !c.options.FullLogs,
+		ID: req.RequestID, Session: req.SessionID, Held: call.held, Unexplained: !c.options.FullLogs,
 		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
 	}, now)
 	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer
@@ -69,6 +69,11 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	}
 	call.end(call.serve(ctx))
 	return &call.result
+}
+
+// held stands for the workers' KV events, which reach the router without delay.
+func (c *call) held(place route.Place) route.Held {
+	return route.Held(c.rankAt(place.Index, place.Rank).Held(c.prompt, c.now()))
 }
 
 // serve runs a request's legs until one does not finish, and returns the last.
