@@ -14,6 +14,8 @@ type Assignment struct {
 
 	request       Request
 	front, decode leg // decode only in a disaggregated cluster
+	// prefill is the prefill worker, also once its leg has ended.
+	prefill *worker
 }
 
 // Last returns the worker that writes the reply.
@@ -72,8 +74,9 @@ func (l *leg) end(now time.Time) {
 
 func (r *Router) startDecode(a *Assignment, q query) {
 	decode := &r.pools[Decode]
-	w := q.workers[decode.policy.choose(q).worker]
-	if decode.readsCache {
+	c := decode.policy.choose(q)
+	w := q.workers[c.worker]
+	if decode.readsCache && !c.unindexed {
 		w.notePrompt(q.Prompt, q.now)
 	}
 	decode.remember(a.request.Session, w)
@@ -107,8 +110,18 @@ func (r *Router) FirstToken(a *Assignment, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a.Row.FirstTokenAt = new(units.Unix(now))
+	if !a.decode.hasToken {
+		a.countStream(1)
+	}
 	a.front.firstToken(now)
 	a.decode.firstToken(now)
+}
+
+func (a *Assignment) countStream(change int) {
+	if a.decode.worker != nil {
+		a.prefill.streams += change
+		a.decode.worker.streams += change
+	}
 }
 
 // End takes a request off its workers, even if they have left since, and notes how it ended.
@@ -116,6 +129,9 @@ func (r *Router) End(a *Assignment, outcome schema.Outcome, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a.Row.Outcome, a.Row.DoneAt = outcome, units.Unix(now)
+	if a.decode.hasToken {
+		a.countStream(-1)
+	}
 	a.front.end(now)
 	a.decode.end(now)
 }

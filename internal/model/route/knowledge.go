@@ -37,6 +37,6 @@ func (r *Router) Report(place Place, metrics Metrics) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if w := r.workerAt(&place); w != nil {
-		w.polled = metrics
+		w.polled, w.routedAtPoll = metrics, w.Routed
 	}
 }

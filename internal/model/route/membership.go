@@ -61,6 +61,10 @@ type worker struct {
 	server *server
 	shadow *prefixTree
 	polled Metrics
+	// routedAtPoll is what Routed was when polled came.
+	routedAtPoll int
+	// streams counts the disaggregated requests that it has served and whose replies are under way, even from another worker.
+	streams int
 }
 
 // Join adds a server and returns its index. Indices count from 0, and are never changed or reused.

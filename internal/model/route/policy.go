@@ -55,6 +55,8 @@ type choice struct {
 	// The scores are nil under a policy that has none such.
 	score, fallbackScore *float64
 	tieBreak             bool
+	// unindexed keeps the prompt out of the worker's shadow cache.
+	unindexed bool
 }
 
 // A PolicyName names a policy.
@@ -85,6 +87,10 @@ func plain[T any, P interface {
 func policies() []listedPolicy {
 	return []listedPolicy{
 		// Models of real routers.
+		{
+			name: CacheAware, build: newCacheAware, readsCache: true, blockSize: fineBlockSize,
+			chooses: "as sglang-router, vllm-router or smg: the longest prefix sent before, unless the load is uneven",
+		},
 
 		// Simple rules.
 		{name: RoundRobin, build: plain[roundRobin], chooses: "each worker in turn"},

@@ -22,12 +22,12 @@ type prefixTree struct {
 }
 
 type treeNode struct {
-	blocks     []uint64
-	start      int // the blocks above it
-	parent     *treeNode
-	children   int
-	used       time.Time
-	prev, next *treeNode
+	blocks      []uint64
+	start       int // the blocks above it
+	parent      *treeNode
+	children    int
+	added, used time.Time // added is that of its first block
+	prev, next  *treeNode
 }
 
 func (n *treeNode) end() int { return n.start + len(n.blocks) }
@@ -72,7 +72,7 @@ func (t *prefixTree) add(blocks []uint64, now time.Time) {
 	if rest := blocks[length:]; len(rest) > 0 {
 		if last == t.root || last.children > 0 {
 			last.children++
-			last = &treeNode{start: length, parent: last}
+			last = &treeNode{start: length, parent: last, added: now}
 			t.nodes[rest[0]] = last
 			last.linkAfter(t.root.prev)
 		}
@@ -89,7 +89,7 @@ func (t *prefixTree) add(blocks []uint64, now time.Time) {
 // split makes a node of tail's blocks up to a position, and returns it. The rest stays tail, since its children point to that.
 func (t *prefixTree) split(tail *treeNode, at int) *treeNode {
 	cut := at - tail.start
-	head := &treeNode{start: tail.start, parent: tail.parent, children: 1, used: tail.used}
+	head := &treeNode{start: tail.start, parent: tail.parent, children: 1, added: tail.added, used: tail.used}
 	// Both are copied, or a short part that lives long would keep the memory of the other.
 	head.blocks, tail.blocks = slices.Clone(tail.blocks[:cut]), slices.Clone(tail.blocks[cut:])
 	tail.start, tail.parent = at, head

@@ -111,10 +111,11 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	w := r.workerAt(request.Holder)
 	// A prefill worker lacks a decode worker's history, so a Holder does all of the request.
 	twoLegs := w == nil && front == &r.pools[Prefill]
+	var c choice
 	if w != nil {
 		row.Decision, row.MeanRequests = StoredHistory, meanRequests(row.Candidates)
 	} else {
-		c := front.policy.choose(q)
+		c = front.policy.choose(q)
 		w, row.Decision, row.TieBreakUsed = q.workers[c.worker], c.decision, c.tieBreak
 		row.ChosenScore, row.FallbackScore, row.MeanRequests = c.score, c.fallbackScore, meanRequests(q.candidates)
 	}
@@ -125,12 +126,15 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	row.CacheHit = row.Candidates[slices.Index(r.workers, w)].CacheHit
 	row.CacheRatio = float64(row.CacheHit) / float64(max(prompt.Length, 1))
 
-	w.notePrompt(prompt, now)
+	if !c.unindexed {
+		w.notePrompt(prompt, now)
+	}
 	w.HitTokens += row.CacheHit
 	front.remember(request.Session, w)
 	r.start(&a.front, &a.request, w, prompt.Length-row.CacheHit, now)
 	if twoLegs {
 		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
+		a.prefill = w
 		r.startDecode(a, decodes)
 	}
 	return a, nil
