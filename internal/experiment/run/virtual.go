@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -11,7 +12,9 @@ import (
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/prompt"
+	"github.com/turnload/turnload/metrics"
 )
 
 const (
@@ -39,16 +42,34 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	// Further apart, no sample would show the sessions that are live when the warmup ends.
 	player.SampleInterval = min(interval(virtualSamples), time.Minute)
 
-	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
-	cluster, err := virtual.New(v, *l.spec.Cluster, virtual.Options{
-		Timeout: l.connection.Config.Timeout, Dir: l.run.Dir, FullLogs: l.spec.StepLogs,
-		OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
+	return l.spec.simulate(ctx, player, l.arrivals, virtual.Options{
+		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
 	})
+}
+
+// Measure plays a virtual run without a folder, and returns the figures that Execute would give its steady window.
+func (s *Spec) Measure(ctx context.Context) (metrics.Summary, error) {
+	if err := s.Check(s.MaxContext); err != nil {
+		return metrics.Summary{}, err
+	}
+	player, tally := s.player(), metrics.Tally{SLO: s.Targets.SLO}
+	player.OnRecord = func(record metrics.Record) error {
+		tally.Add(&record)
+		return nil
+	}
+	err := s.simulate(ctx, player, s.arrivals, virtual.Options{})
+	return tally.Summary(metrics.Steady, player.Windows.Steady), err
+}
+
+func (s *Spec) simulate(ctx context.Context, player session.Player, arrivals iter.Seq[workload.Arrival], options virtual.Options) error {
+	config := s.Client()
+	options.Timeout = config.Timeout
+	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
+	cluster, err := virtual.New(v, *s.Cluster, options)
 	if err != nil {
 		return err
 	}
-	server := withContextLimit{cluster, l.connection.Config.MaxContext}
-	clockErr := v.Run(func() { err = player.Run(ctx, v, server, l.arrivals) })
+	clockErr := v.Run(func() { err = player.Run(ctx, v, withContextLimit{cluster, config.MaxContext}, arrivals) })
 	return errors.Join(err, clockErr, cluster.Close())
 }
 
