@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -19,7 +18,7 @@ import (
 func TestMain(m *testing.M) { realtest.Main(m) }
 
 var sharedVLLM = realtest.Shared(func(t testing.TB) *vllm.Server {
-	return vllm.Start(t, vllm.Options{Env: []string{"VLLM_SERVER_DEV_MODE=1", "REPLY_TOKENS=12"}})
+	return vllm.Start(t, vllm.Options{Env: []string{vllm.DevMode, "REPLY_TOKENS=12"}})
 })
 
 // tolerance is how far the server's hit ratio may lie from the trace's.
@@ -35,14 +34,6 @@ func prompts(user string) (prompts []string) {
 		prompts = append(prompts, text+ending)
 	}
 	return prompts
-}
-
-func emptyCache(t *testing.T, url string) {
-	response, err := http.Post(url+"/reset_prefix_cache", "", nil)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatal("emptying the cache:", response, err)
-	}
-	response.Body.Close()
 }
 
 // hitRatio returns the share of the prompt tokens that a server finds in its cache during some work.
@@ -72,7 +63,7 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 			recording, address := filepath.Join(t.TempDir(), "traffic.jsonl"), "127.0.0.1:"+testenv.FreePort(t)
 			command := exec.Command("turnload", "record", "--upstream", server.URL, "--listen", address, "-o", recording)
 			recorder := realtest.Start(t, command, "http://"+address+"/health")
-			emptyCache(t, server.URL)
+			server.ResetCache(t)
 			var logs []string
 			recorded := hitRatio(t, server.URL, func() {
 				for _, user := range []string{"Ann", "Bob"} {
@@ -92,7 +83,7 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 				checkLogs(t, logs, stats)
 			}
 
-			emptyCache(t, server.URL)
+			server.ResetCache(t)
 			run := realtest.Load(t, "replay "+recording+" --block-size 16 --concurrency 1 --speed 100 --api "+c.api+" --endpoint "+server.URL)
 			ideal := *stats.IdealHitRatio
 			replayed := *run.Summary.Windows.Steady.PrefixCacheHitRatio // the server's counters also have the requests that size prompts

@@ -59,7 +59,7 @@ var plain = realtest.Shared(func(t testing.TB) plainEngines {
 		usual: launchEngine(t, logs, 0, Options{}),
 		sync: launchEngine(t, logs, 1, Options{
 			Flags: strings.Fields("--no-async-scheduling " + smallPoolFlags),
-			Env:   []string{"VLLM_USE_V2_MODEL_RUNNER=0"},
+			Env:   []string{"VLLM_USE_V2_MODEL_RUNNER=0", DevMode},
 		}),
 	}
 	Await(t, engines.usual.Server, engines.sync.Server)

@@ -1,6 +1,7 @@
 package vllm
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -53,6 +54,19 @@ func Await(t testing.TB, servers ...*Server) {
 	for _, server := range servers {
 		server.Await(t, server.URL+"/health")
 	}
+}
+
+// DevMode, in Options.Env, gives a server the route that ResetCache needs.
+const DevMode = "VLLM_SERVER_DEV_MODE=1"
+
+// ResetCache empties the prefix cache of an idle server.
+func (s *Server) ResetCache(t testing.TB) {
+	t.Helper()
+	response, err := http.Post(s.URL+"/reset_prefix_cache", "", nil)
+	if err != nil || response.StatusCode != http.StatusOK {
+		t.Fatal("emptying the cache:", response, err)
+	}
+	response.Body.Close()
 }
 
 // Command returns the command that serves on vLLM's default port.

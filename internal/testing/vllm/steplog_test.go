@@ -199,7 +199,7 @@ func TestRealStepsAreThoseThatTheWorkerRan(t *testing.T) {
 }
 
 var smallAsync = realtest.Shared(func(t testing.TB) engine {
-	e := launchEngine(t, t.TempDir(), 0, Options{Flags: strings.Fields(smallPoolFlags)})
+	e := launchEngine(t, t.TempDir(), 0, Options{Flags: strings.Fields(smallPoolFlags), Env: []string{DevMode}})
 	Await(t, e.Server)
 	return e
 })
