@@ -43,6 +43,15 @@ func (s *Setup) resolveCluster() (err error) {
 	return routing.CheckOptions(s.Disaggregated())
 }
 
+// hasUnusualShadowBlock reports whether the proxy's block is another than follows from the policies and --shrink.
+func (s *Setup) hasUnusualShadowBlock() bool {
+	if s.Cluster == nil {
+		return false
+	}
+	routing := s.Cluster.Routing
+	return routing.BlockSize != 0 && routing.BlockSize != routing.BlockSizeFor(s.Trace.Transform.Shrink)
+}
+
 // disaggregatedOnly names the fields that mean nothing to colocated workers.
 func disaggregatedOnly() []string {
 	return []string{"connector", "prefill-routing", "decode-routing", "bootstrap-port"}

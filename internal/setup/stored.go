@@ -5,10 +5,15 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/turnload/turnload/internal/model/route"
 )
 
-// firstShadowBlock is the block of the first release's proxy, whatever --shrink was.
-const firstShadowBlock = 512
+// The first release's default policy, and the block of its proxy, whatever --shrink was.
+const (
+	firstPolicy      = route.Unified
+	firstShadowBlock = 512
+)
 
 // Decode reads the set-up in a run.json. A field that the file lacks, being older, has its default.
 func Decode(data []byte) (Setup, error) {
@@ -55,7 +60,33 @@ func Decode(data []byte) (Setup, error) {
 	if outline.Given == nil {
 		s.ExtraBody = new(s.Client()).Secrets().Hide(s.ExtraBody) // they kept the secrets within it
 	}
+	s.Give(s.outdatedRouting()...)
 	return s, nil
+}
+
+// outdatedRouting returns the keys of the routing fields in which a stored run is not what it would be by today's defaults.
+func (s *Setup) outdatedRouting() (keys []string) {
+	if s.Cluster == nil {
+		return nil
+	}
+	if policy := s.Cluster.Routing.Policy; policy != "" && policy != route.DefaultPolicy {
+		keys = append(keys, "policy")
+	}
+	if s.hasUnusualShadowBlock() {
+		keys = append(keys, "shadow-block-size")
+	}
+	return keys
+}
+
+// CompleteCommandLine adds to a stored run's command line the flags that repeat its routing, where a default has changed since.
+func (s *Setup) CompleteCommandLine(words []string) []string {
+	for _, key := range s.outdatedRouting() {
+		flag := "--" + key + "="
+		if len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, flag) }) {
+			words = append(words, flag+s.Text(fieldOf(key)))
+		}
+	}
+	return words
 }
 
 // setFromCommandLine is the one conversion of run folders from before run.json had the whole
@@ -77,9 +108,14 @@ func (s *Setup) restoreCluster(simulatorFlags []string) error {
 		return err
 	}
 	s.Given = given
+	namesPolicy := s.Cluster.Routing.Policy != ""
 	err := s.resolveCluster()
-	if s.Cluster != nil {
-		s.Cluster.Routing.BlockSize = firstShadowBlock
+	if s.Cluster == nil {
+		return err
+	}
+	s.Cluster.Routing.BlockSize = firstShadowBlock
+	if !namesPolicy && !s.Disaggregated() {
+		s.Cluster.Routing.Policy = firstPolicy
 	}
 	return err
 }

@@ -38,7 +38,7 @@ func TestARunThatKeptOnlyFlagsGetsItsSimulator(t *testing.T) {
 		workers=0 prefill-workers=1 decode-workers=1 policy= connector=nixl prefill-routing=rr shadow-block-size=512 alpha=1 overload-factor=2
 		num-gpu-blocks-override=26624 engine-block-size=16 max-model-len=425984 max-num-batched-tokens=8192 enable-prefix-caching=true
 		step-time=6ms token-time=27µs context-time=49µs attention-time=880ns kv-bytes-per-token=131072 transfer-latency=1ms transfer-rate=40`)
-	const want = "turnload srr --rate=2 --duration=1s --salt=s --shrink=8 --prefill-workers=1 --decode-workers=1 --max-num-seqs=8 --time-scale=0.5"
+	const want = "turnload srr --rate=2 --duration=1s --salt=s --shrink=8 --prefill-workers=1 --decode-workers=1 --shadow-block-size=512 --max-num-seqs=8 --time-scale=0.5"
 	if got := strings.Join(s.CommandLine(), " "); got != want {
 		t.Errorf("the command line is %s", got)
 	}

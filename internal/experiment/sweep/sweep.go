@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 )
@@ -129,6 +131,10 @@ func isDone(spec *run.Spec, sameServers func(folder.Servers) bool) (bool, error)
 	}
 	if earlier.Trace.Digest != spec.Workload.Digest {
 		changes = append(changes, "the trace's content")
+	}
+	if slices.Contains(changes, "policy") && !spec.IsGiven("policy") && earlier.Cluster != nil && earlier.Cluster.Routing.Policy != "" {
+		return false, fmt.Errorf("%[1]s was routed by %[2]s, and the plan leaves the policy to the default, %[3]s; add 'policy: %[2]s' to the plan, or choose another --out",
+			spec.Out, earlier.Cluster.Routing.Policy, route.DefaultPolicy)
 	}
 	if len(changes) > 0 {
 		return false, fmt.Errorf("%s was run with other settings than the plan now has (%s); remove it, or choose another --out", spec.Out, strings.Join(changes, ", "))

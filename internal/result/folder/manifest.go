@@ -45,6 +45,7 @@ func (m *Manifest) UnmarshalJSON(data []byte) (err error) {
 	if err = json.Unmarshal(data, (*withoutMethods)(m)); err == nil {
 		m.Setup, err = setup.Decode(data)
 	}
+	m.CommandLine = m.CompleteCommandLine(m.CommandLine)
 	for i, word := range m.CommandLine {
 		if strings.HasPrefix(word, "--extra-body=") {
 			m.CommandLine[i] = "--extra-body=" + m.ExtraBody // earlier releases left its secrets in
