@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -26,8 +27,11 @@ workers, colocated or disaggregated, and record why each request went where it
 did. Each data-parallel rank of a vLLM or SGLang server is a worker of its own.
 The proxy's URL is the first line of standard output.
 
-Policies:
+Policies, and the defaults of their options (--policy-option NAME=VALUE):
 ` + describePolicies() + `
+A disaggregated cluster takes one for each side, or rr (in turn) or session (by
+its hash). An option holds for both, unless it starts with prefill. or decode.
+
 A session is named by the header X-Session-Id, or by an agent's own. The proxy
 serves /health, /metrics, /breakdown, /worker_state and /worker_state/latest
 itself, the last three to loopback only, and passes every other route through.
@@ -47,7 +51,11 @@ A key in $TURNLOAD_UPSTREAM_API_KEY is used for callers that send none.`,
 
 func describePolicies() (lines string) {
 	for _, name := range route.DefaultPolicy.Choices() {
-		lines += fmt.Sprintf("  %-12s %s\n", name, route.PolicyName(name).Describe())
+		policy := route.PolicyName(name)
+		lines += fmt.Sprintf("  %-15s %s\n", name, policy.Describe())
+		for _, option := range policy.Options() {
+			lines += fmt.Sprintf("      %-40s %s\n", option.Name+"="+option.Default, option.Help)
+		}
 	}
 	return lines
 }
@@ -81,11 +89,15 @@ func runProxy(cmd *cobra.Command, flags *proxyFlags) (err error) {
 }
 
 func describeProxy(config proxy.Config) string {
-	if len(config.Workers) > 0 {
-		return fmt.Sprintf("Routing by %s. Workers: %d.", config.Resolved().Policy, len(config.Workers))
+	routing, options := config.Resolved(), ""
+	if len(routing.Options) > 0 {
+		options = " (" + strings.Join(routing.Options, ", ") + ")"
 	}
-	return fmt.Sprintf("Routing prefills by %s, with the %s connector. Workers: %d prefill, %d decode.",
-		config.PrefillRouting, config.Connector, len(config.Prefill), len(config.Decode))
+	if len(config.Workers) > 0 {
+		return fmt.Sprintf("Routing by %s%s. Workers: %d.", routing.Policy, options, len(config.Workers))
+	}
+	return fmt.Sprintf("Routing prefills by %s and decodes by %s%s, with the %s connector. Workers: %d prefill, %d decode.",
+		routing.PrefillRouting, routing.DecodeRouting, options, config.Connector, len(config.Prefill), len(config.Decode))
 }
 
 type proxyFlags struct {
@@ -123,7 +135,7 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:9300", listenHelp)
 	registerServing(flags, &c.Serving, serve.DefaultMaxBody)
 	registerSupervised(flags, &f.supervised)
-	for _, name := range []string{"prefill", "connector", "prefill-routing", "bootstrap-port"} {
+	for _, name := range []string{"prefill", "connector", "prefill-routing", "decode-routing", "bootstrap-port"} {
 		cmd.MarkFlagsMutuallyExclusive("worker", name)
 	}
 }

@@ -107,6 +107,9 @@ type Disaggregation struct {
 	DecodeIndex int    `json:"decode_idx"`
 	DecodeURL   string `json:"decode_url"`
 	DecodeRank  *int   `json:"decode_dp_rank,omitempty"`
+	// DecodePolicy and DecodeDecision are empty under the default, which takes the decode workers in turn.
+	DecodePolicy   string   `json:"decode_policy,omitempty"`
+	DecodeDecision Decision `json:"decode_decision,omitempty"`
 	// PrefillCachedTokens is what the prefill worker reported. A decode worker
 	// counts transferred tokens as cached, so only this figure tells of reuse.
 	PrefillCachedTokens *int     `json:"prefill_cached_tokens"`

@@ -1,6 +1,9 @@
 package setup
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Difference is a field in which some set-ups differ.
 type Difference struct {
@@ -14,13 +17,14 @@ type Difference struct {
 // profile or a default. A field that only some of them have counts only if it was given.
 func Differences(setups ...*Setup) (differences []Difference) {
 	for _, f := range table() {
-		if f.tag.Get("compare") == "no" {
+		// The usual block follows from the policy, which is the difference to tell.
+		if f.tag.Get("compare") == "no" || f.Key == "shadow-block-size" && !slices.ContainsFunc(setups, (*Setup).hasUnusualShadowBlock) {
 			continue
 		}
 		values, applied, given := make([]string, len(setups)), []string{}, false
 		for i, s := range setups {
 			if s.uses(f) {
-				text := s.Text(f)
+				text := s.comparedText(f)
 				applied, given = append(applied, text), given || text != "" && s.IsGiven(f.Key)
 				// A limit or a count that was left at 0 is off, which "0" would not say.
 				if s.IsGiven(f.Key) || text != "0" && text != "0s" {
@@ -33,6 +37,14 @@ func Differences(setups ...*Setup) (differences []Difference) {
 		}
 	}
 	return differences
+}
+
+// comparedText is the Text of a field, but the same for all spellings and orders of the policies' options.
+func (s *Setup) comparedText(f *Field) string {
+	if f.Key == "policy-option" {
+		return strings.Join(s.Cluster.Routing.ChangedOptions(s.Disaggregated()), " ")
+	}
+	return s.Text(f)
 }
 
 // uses reports whether a field has a say in what the run does.

@@ -97,7 +97,9 @@ func fieldsWithin(t reflect.Type, index []int, partName string) (fields []*Field
 		help, choices := tag.Get("help"), commaList(tag.Get("choices"))
 		if named, ok := reflect.New(member.Type).Interface().(interface{ Choices() []string }); ok && choices == nil {
 			choices = named.Choices()
-			help += ": " + oneOf(choices)
+			if !strings.Contains(help, ":") { // else it sums them up itself
+				help += ": " + oneOf(choices)
+			}
 		}
 		fields = append(fields, &Field{
 			Key: key, Help: help, Arg: tag.Get("arg"), Hidden: tag.Get("hidden") == "run", IsPath: tag.Get("path") != "", Match: Match(tag.Get("match")),

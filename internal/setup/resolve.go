@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -25,7 +26,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 		if err := s.resolveSimulator(); err != nil {
 			return err
 		}
-		return s.checkProxyUnused()
+		return cmp.Or(s.checkProxyUnused(), s.Cluster.Routing.CheckOptions(s.Disaggregated()))
 	case Probe, Fit:
 		return s.resolveDestination(getenv)
 	}

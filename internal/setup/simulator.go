@@ -113,10 +113,10 @@ func (s *Setup) countWorkers() error {
 	switch {
 	case (c.PrefillWorkers > 0) != (c.DecodeWorkers > 0):
 		return errors.New("a disaggregated cluster needs both --prefill-workers and --decode-workers")
-	case !c.Disaggregated() && s.IsGiven("connector", "prefill-routing"):
-		return errors.New("--connector and --prefill-routing need a disaggregated cluster: give --prefill-workers and --decode-workers")
+	case !c.Disaggregated() && s.IsGiven("connector", "prefill-routing", "decode-routing"):
+		return errors.New("--connector, --prefill-routing and --decode-routing need a disaggregated cluster: give --prefill-workers and --decode-workers")
 	case c.Disaggregated() && (s.IsGiven("workers") || c.Routing.Policy != ""):
-		return errors.New("--workers and --policy are not for a disaggregated cluster, which takes --prefill-workers, --decode-workers and --prefill-routing")
+		return errors.New("--workers and --policy are not for a disaggregated cluster, which takes --prefill-workers, --decode-workers, --prefill-routing and --decode-routing")
 	case c.Disaggregated():
 		c.Workers = 0
 	}

@@ -75,16 +75,16 @@ func (c *Config) AddWorkers(role route.Role, list string) error {
 
 // Validate reports a Config that describes no cluster, in the words of the command's flags.
 func (c *Config) Validate() error {
-	disaggregated := len(c.Prefill)+len(c.Decode) > 0
+	disaggregated := c.disaggregated()
 	switch {
 	case len(c.Prefill) > 0 && c.Policy != "":
-		return errors.New("--policy chooses among --worker URLs; a disaggregated cluster is routed by --prefill-routing")
+		return errors.New("--policy chooses among --worker URLs; a disaggregated cluster is routed by --prefill-routing and --decode-routing")
 	case disaggregated == (len(c.Workers) > 0):
 		return errors.New("give either --worker URL, or --prefill URL and --decode URL")
 	case c.Ranks < 0 || c.Ranks > maxRanks:
 		return fmt.Errorf("--data-parallel-size must be from 1 to %d, or 0 to ask each worker", maxRanks)
 	case !disaggregated:
-		return nil
+		return c.CheckOptions(false)
 	case len(c.Prefill) == 0 || len(c.Decode) == 0:
 		return errors.New("a disaggregated cluster needs both --prefill and --decode")
 	case len(c.BootstrapPorts) > 1 && len(c.BootstrapPorts) != len(c.Prefill):
@@ -96,8 +96,10 @@ func (c *Config) Validate() error {
 			return fmt.Errorf("the bootstrap port %d is not from 1 to 65535", port)
 		}
 	}
-	return nil
+	return c.CheckOptions(true)
 }
+
+func (c *Config) disaggregated() bool { return len(c.Prefill)+len(c.Decode) > 0 }
 
 func (c *Config) bootstrapPort(prefillWorker int) int {
 	if len(c.BootstrapPorts) == 0 {

@@ -190,6 +190,14 @@ func TestPrefillRouting(t *testing.T) {
 	}
 }
 
+func TestTheStateHasABlockSizeIfEitherSideReadsTheShadowCache(t *testing.T) {
+	for sides, want := range map[[2]route.SideRouting]int{{"session", "rr"}: 0, {"unified", "rr"}: 512, {"rr", "lmetric"}: 512} {
+		config := disaggregated(t, route.NIXL, []*testWorker{newWorker(t, answerPrefill)}, newWorker(t, answerAtOnce))
+		config.PrefillRouting, config.DecodeRouting = sides[0], sides[1]
+		equal(t, fmt.Sprint("the block under ", sides), getJSON[State](start(t, config), StateRoute).BlockSize, want)
+	}
+}
+
 func TestDisaggregatedClusterPassesOverRefusingWorkers(t *testing.T) {
 	for _, connector := range []route.Connector{route.NIXL, route.Mooncake} {
 		prefill := []*testWorker{newWorker(t, answerPrefill), newWorker(t, answerPrefill)}

@@ -33,7 +33,7 @@ const (
 // State is what the proxy believes of its workers now.
 type State struct {
 	Workers []schema.WorkerState `json:"workers"`
-	// BlockSize is the tokens in a block of the shadow cache, if the policy looks at that.
+	// BlockSize is the tokens in a block of the shadow cache, if a policy looks at that.
 	BlockSize int `json:"block_size,omitempty"`
 }
 
@@ -60,6 +60,9 @@ type Proxy struct {
 
 // New returns the proxy of a valid config.
 func New(config Config, listener *serve.Listener) *Proxy {
+	if config.disaggregated() { // where the default policy has no say in the block
+		config.BlockSize = cmp.Or(config.BlockSize, config.BlockSizeFor(1))
+	}
 	config.Config = config.Resolved()
 	p := &Proxy{
 		config: config, router: route.NewRouter(config.Config), sender: newSender(listener, config.Notify),
@@ -147,9 +150,9 @@ func (p *Proxy) passThrough(call *serve.Call) {
 	fail(call, cmp.Or(err, route.ErrNoWorker))
 }
 
-// blockSizeInUse is 0 unless the policy looks at the shadow cache.
+// blockSizeInUse is 0 unless a policy looks at the shadow cache.
 func (p *Proxy) blockSizeInUse() int {
-	if len(p.config.Workers) > 0 && p.config.Policy.ReadsCache() {
+	if p.config.ReadsCache(p.config.disaggregated()) {
 		return p.config.BlockSize
 	}
 	return 0

@@ -76,6 +76,9 @@ func (r *Router) startDecode(a *Assignment, q query) {
 	decode := &r.pools[Decode]
 	c := decode.policy.choose(q)
 	w := q.workers[c.worker]
+	if decode.name != InTurn {
+		a.Row.DecodePolicy, a.Row.DecodeDecision = string(decode.name), c.decision
+	}
 	if decode.readsCache && !c.unindexed {
 		w.notePrompt(q.Prompt, q.now)
 	}

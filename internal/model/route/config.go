@@ -31,7 +31,7 @@ type Config struct {
 	// Policy chooses among colocated workers. Without one, simulated workers have no proxy.
 	Policy PolicyName `json:"policy,omitempty" flag:"policy" arg:"name" help:"routing policy of the proxy in front of the workers"`
 	// Options are the policies' own, each as [SIDE.]NAME=VALUE.
-	Options []string `json:"policy_options,omitempty" flag:"policy-option" arg:"name=value" help:"an option of the policy, as its real router names it; repeatable. prefill.NAME or decode.NAME is for one side"`
+	Options []string `json:"policy_options,omitempty" flag:"policy-option" arg:"name=value" help:"an option of the policy, as 'turnload proxy --help' lists them; repeatable. prefill.NAME or decode.NAME is for one side"`
 	LinearOptions
 	UnifiedOptions
 	LMetricOptions
@@ -40,8 +40,8 @@ type Config struct {
 	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"0..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
 
 	Connector      Connector   `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster"`
-	PrefillRouting SideRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" arg:"name" help:"routing policy among the prefill workers"`
-	DecodeRouting  SideRouting `json:"decode_routing,omitempty" flag:"decode-routing" arg:"name" help:"routing policy among the decode workers"`
+	PrefillRouting SideRouting `json:"prefill_routing,omitempty" flag:"prefill-routing" arg:"name" help:"routing policy among the prefill workers: rr, session, or any that --policy takes"`
+	DecodeRouting  SideRouting `json:"decode_routing,omitempty" flag:"decode-routing" arg:"name" help:"routing policy among the decode workers: the same choices"`
 	// BootstrapPort is that of every real mooncake prefill worker, or of the first simulated one.
 	BootstrapPort int `json:"bootstrap_port,omitempty" flag:"bootstrap-port" range:"1..65535" hidden:"run" help:"mooncake bootstrap port of the first prefill worker"`
 

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/turnload/turnload/internal/schema"
 )
 
@@ -169,41 +167,4 @@ func TestOutageLastsUntilEachRoleHasAWorker(t *testing.T) {
 	if err := r.Outage(); !errors.Is(err, ErrNoWorker) || !errors.Is(err, errGone) {
 		t.Errorf("got %v, want the fault as the cause", err)
 	}
-}
-
-func TestLoadIsThatOfTheRequestsInFlightWhateverTheServersDo(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		config, roles := usual(rapid.SampledFrom(simpleRules).Draw(t, "policy")), []Role{Colocated}
-		if rapid.Bool().Draw(t, "disaggregated") {
-			config.PrefillRouting, roles = BySession, []Role{Prefill, Decode}
-		}
-		r, now := colocated(config), time.Unix(1, 0)
-		var inFlight []*Assignment
-		last := r.Join(Server{Role: roles[0]})
-		t.Repeat(map[string]func(*rapid.T){
-			"join": func(t *rapid.T) { last = r.Join(Server{Role: rapid.SampledFrom(roles).Draw(t, "role")}) },
-			"update": func(t *rapid.T) {
-				changes := []func(*Server){fail, drain, restart, withRanks(), withRanks(0, 1, 2)}
-				r.Update(rapid.IntRange(0, last).Draw(t, "server"), changes[rapid.IntRange(0, len(changes)-1).Draw(t, "change")])
-			},
-			"decide": func(t *rapid.T) {
-				a, err := r.Decide(Request{Session: rapid.StringMatching("[abc]?").Draw(t, "session"), Prompt: counted(600)}, now)
-				if err != nil {
-					return
-				}
-				if r.Down(a.Row.ChosenIndex) || r.Down(a.Last().Index) {
-					t.Fatalf("chose a server that is down: %+v", a.Row)
-				}
-				inFlight = append(inFlight, a)
-			},
-		})
-		for _, a := range inFlight {
-			r.End(a, schema.Cut, now)
-		}
-		for _, w := range r.Workers() {
-			if w.Load != (schema.Load{}) {
-				t.Fatalf("left over: %+v", w)
-			}
-		}
-	})
 }

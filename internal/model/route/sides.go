@@ -63,6 +63,32 @@ func (c Config) CheckOptions(disaggregated bool) error {
 	return err
 }
 
+// ChangedOptions returns the options in use that do not have their defaults, as --policy-option would set them.
+func (c Config) ChangedOptions(disaggregated bool) (texts []string) {
+	used, err := c.sidesInUse(disaggregated)
+	if err != nil {
+		return c.Options // as a later release has stored them
+	}
+	for _, s := range used {
+		prefix := ""
+		if disaggregated {
+			prefix = s.options.role.String() + "."
+		}
+		for _, option := range s.options.changed() {
+			texts = append(texts, prefix+option.Name+"="+option.Value)
+		}
+	}
+	return texts
+}
+
+// ReadsCache reports whether a policy in use looks at the shadow cache.
+func (c Config) ReadsCache(disaggregated bool) bool {
+	if disaggregated {
+		return PolicyName(c.PrefillRouting).ReadsCache() || PolicyName(c.DecodeRouting).ReadsCache()
+	}
+	return cmp.Or(c.Policy, DefaultPolicy).ReadsCache()
+}
+
 // A deployable is a policy that models a real router.
 type deployable interface {
 	// deployment returns that router's own command line or configuration, with the policy's options.

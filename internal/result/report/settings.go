@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
@@ -52,7 +53,7 @@ func describeServer(settings *setup.Setup) string {
 	switch {
 	case settings.BuiltIn():
 		// The flags that the words below do not cover, such as an engine profile.
-		flags := settings.SimulatorFlags("workers", "prefill-workers", "decode-workers", "policy", "prefill-routing")
+		flags := settings.SimulatorFlags("workers", "prefill-workers", "decode-workers", "policy", "policy-option", "prefill-routing", "decode-routing")
 		server = "the built-in simulator" + when(len(flags) > 0, " ("+clip(strings.Join(flags, " "), 160)+")")
 	case settings.Cluster != nil:
 		server = "turnload's proxy"
@@ -62,9 +63,13 @@ func describeServer(settings *setup.Setup) string {
 	var workers, routing string
 	if c := settings.Cluster; c != nil && c.Disaggregated() {
 		workers = fmt.Sprintf("%d prefill and %d decode workers", c.PrefillWorkers, c.DecodeWorkers)
-		routing = when(c.Routing.PrefillRouting != "", "prefill routing "+string(c.Routing.PrefillRouting))
+		prefill, decode := string(c.Routing.PrefillRouting), string(c.Routing.DecodeRouting)
+		routing = joinKnown(", ", when(prefill != "", "prefill routing "+prefill), when(decode != "" && decode != route.InTurn, "decode routing "+decode))
 	} else if c != nil {
 		workers, routing = when(c.Workers > 0, units.Counted(c.Workers, "worker")), when(c.Routing.Policy != "", "policy "+string(c.Routing.Policy))
+	}
+	if c := settings.Cluster; c != nil && len(c.Routing.Options) > 0 {
+		routing += " (" + clip(strings.Join(c.Routing.Options, " "), 160) + ")"
 	}
 	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
 		when(!settings.BuiltIn() && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))
