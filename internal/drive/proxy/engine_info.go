@@ -70,7 +70,7 @@ func vllmCacheSize(series scrape.Series, ranks int) (size route.CacheSize) {
 	connectorHits, _ := series.Sum(vllmConnectorHits)
 	offloads := connectorHits > 0
 	for _, sample := range series[vllmCacheConfig] {
-		size.Pool = tokens(setting(sample, "kv_cache_size_tokens"))
+		size.Pool, size.Block = tokens(setting(sample, "kv_cache_size_tokens")), tokens(setting(sample, "block_size"))
 		if size.Pool == 0 { // an older vLLM, whose blocks are the sum over the ranks
 			size.Pool = tokens(setting(sample, "num_gpu_blocks") * setting(sample, "block_size") / float64(ranks))
 		}
@@ -90,6 +90,7 @@ type sglangSettings struct {
 	// States has one entry a rank, also under DP attention, which dp_size may leave out.
 	States     []struct{} `json:"internal_states"`
 	PoolTokens float64    `json:"max_total_num_tokens"`
+	PageTokens float64    `json:"page_size"`
 
 	HiCache   bool    `json:"enable_hierarchical_cache"`
 	HostRatio float64 `json:"hicache_ratio"`
@@ -103,7 +104,7 @@ func (s sglangSettings) cacheSize(host int) route.CacheSize {
 	if host == 0 && s.HiCache && s.HostGB == 0 {
 		host = tokens(s.HostRatio * s.PoolTokens)
 	}
-	return route.CacheSize{Pool: tokens(s.PoolTokens), Host: host, UnknownTier: (s.HiCache && host == 0) || s.Storage != "" || s.LMCache}
+	return route.CacheSize{Pool: tokens(s.PoolTokens), Host: host, Block: tokens(s.PageTokens), UnknownTier: (s.HiCache && host == 0) || s.Storage != "" || s.LMCache}
 }
 
 // setting returns a label as a number, which is 0 for one that reads "None".

@@ -27,7 +27,7 @@ func (c *Cluster) Join(role route.Role) (index int) {
 	config := c.config.Simulator
 	s := &server{Server: route.Server{
 		URL: fmt.Sprintf("%s-%d", Endpoint, len(c.servers)), Role: role,
-		Cache: route.CacheSize{Pool: config.Engine.PoolTokens(), Host: config.Engine.HostTokens()},
+		Cache: route.CacheSize{Pool: config.Engine.PoolTokens(), Host: config.Engine.HostTokens(), Block: config.Engine.BlockTokens()},
 	}}
 	for number, w := range config.NewRanks(len(c.servers), c.store, c.origin) {
 		r := &rank{Worker: w, poll: poll{interval: c.pollInterval, place: route.Place{Index: len(c.servers), Rank: &number}}}

@@ -70,8 +70,12 @@ func (c Config) Resolved() Config {
 // for. Prompts that are shrunk by a factor get shorter blocks, or they would look mostly uncached.
 func (c Config) BlockSizeFor(shrink int) int {
 	size := DefaultBlockSize
-	for _, name := range []PolicyName{c.Policy, PolicyName(c.PrefillRouting), PolicyName(c.DecodeRouting)} {
-		size = min(size, cmp.Or(name.listed().blockSize, size))
+	given, _ := parseOptions(c.Options) // CheckOptions reports what is wrong with them
+	for _, s := range c.sides(given) {
+		if own, ok := s.policy.(blockIndexer); ok {
+			s.blockSize = own.blockLength()
+		}
+		size = min(size, cmp.Or(s.blockSize, size))
 	}
 	return max(1, size/shrink)
 }

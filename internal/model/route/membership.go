@@ -60,7 +60,9 @@ type worker struct {
 	WorkerStats
 	server *server
 	shadow *prefixTree
-	polled Metrics
+	// promptBlocks, unless 0, is the most blocks of one prompt that the shadow cache takes.
+	promptBlocks int
+	polled       Metrics
 	// routedAtPoll is what Routed was when polled came.
 	routedAtPoll int
 	// streams counts the disaggregated requests that it has served and whose replies are under way, even from another worker.

@@ -87,6 +87,8 @@ func plain[T any, P interface {
 func policies() []listedPolicy {
 	return []listedPolicy{
 		// Models of real routers.
+		{name: LLMD, build: newLLMD, readsCache: true, chooses: "llm-d's default: scores for a short queue, low KV usage and a cached prompt"},
+		{name: LLMDAgentic, build: newLLMDAgentic, readsCache: true, chooses: "llm-d's guide for agents: the fewest tokens to prefill, among the workers that have most of the prompt"},
 		{
 			name: CacheAware, build: newCacheAware, readsCache: true, blockSize: fineBlockSize,
 			chooses: "as sglang-router, vllm-router or smg: the longest prefix sent before, unless the load is uneven",

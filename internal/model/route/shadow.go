@@ -16,6 +16,8 @@ const unknownTokens = 1 << 24
 // is not known. A store that all workers share is none of them: a hit there favors no worker.
 type CacheSize struct {
 	Pool, Host int
+	// Block is the tokens in a block of the pool.
+	Block int
 	// UnknownTier reports a further tier, of a size that the worker does not tell.
 	UnknownTier bool
 }
@@ -43,11 +45,22 @@ type indexer interface {
 	forget(workers []*worker, now time.Time)
 }
 
+// A blockIndexer is an indexer whose options say how it cuts a prompt.
+type blockIndexer interface {
+	// blockLength is in tokens, and overrides the blockSize in the list of policies.
+	blockLength() int
+	// indexedTokens returns how much of a prompt it remembers, or 0 for all.
+	indexedTokens() int
+}
+
 func (r *Router) sizeShadows() {
 	for _, w := range r.workers {
 		w.ShadowBlocks = r.config.shadowBlocks(w.server.Cache, r.getsText)
 		if own, ok := r.pools[w.server.Role].policy.(indexer); ok && r.config.ShadowBlocks == 0 {
 			w.ShadowBlocks = max(1, own.capacity(w.server.Cache)/r.config.BlockSize)
+		}
+		if own, ok := r.pools[w.server.Role].policy.(blockIndexer); ok {
+			w.promptBlocks = own.indexedTokens() / r.config.BlockSize
 		}
 		w.shadow.trim(w.ShadowBlocks)
 	}
@@ -55,6 +68,9 @@ func (r *Router) sizeShadows() {
 
 // notePrompt adds a prompt that was sent to a worker to its shadow cache.
 func (w *worker) notePrompt(prompt Prompt, now time.Time) {
+	if w.promptBlocks > 0 {
+		prompt.Blocks = prompt.Blocks[:min(len(prompt.Blocks), w.promptBlocks)]
+	}
 	w.shadow.add(prompt.Blocks, now)
 	w.shadow.trim(w.ShadowBlocks)
 }

@@ -92,6 +92,7 @@ func (c Config) ReadsCache(disaggregated bool) bool {
 // A deployable is a policy that models a real router.
 type deployable interface {
 	// deployment returns that router's own command line or configuration, with the policy's options.
+	// It is empty if the other side's covers this one too.
 	deployment() string
 }
 
@@ -106,7 +107,7 @@ type Deployment struct {
 func (c Config) Deployments(disaggregated bool) (deployments []Deployment) {
 	used, _ := c.sidesInUse(disaggregated) // the config is valid
 	for _, s := range used {
-		if model, ok := s.policy.(deployable); ok {
+		if model, ok := s.policy.(deployable); ok && model.deployment() != "" {
 			deployments = append(deployments, Deployment{s.name, s.options.role, model.deployment()})
 		}
 	}
