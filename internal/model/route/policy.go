@@ -86,6 +86,8 @@ func plain[T any, P interface {
 
 func policies() []listedPolicy {
 	return []listedPolicy{
+		{name: WorkingSet, build: newWorkingSet, readsCache: true, blockSize: fineBlockSize, chooses: "where the prompt is cached; a new or evicted one where the cache has most room"},
+
 		// Models of real routers.
 		{name: LLMD, build: newLLMD, readsCache: true, chooses: "llm-d's default: scores for a short queue, low KV usage and a cached prompt"},
 		{name: LLMDAgentic, build: newLLMDAgentic, readsCache: true, chooses: "llm-d's guide for agents: the fewest tokens to prefill, among the workers that have most of the prompt"},
