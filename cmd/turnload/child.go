@@ -59,6 +59,7 @@ func newChildCommand() *cobra.Command {
 			if err := json.NewDecoder(cmd.InOrStdin()).Decode(&spec); err != nil {
 				return fmt.Errorf("reading the cluster's description: %w", err)
 			}
+			spec.Cluster.Routing.Seed = spec.Seed
 			switch {
 			case spec.Cluster.Simulator != nil:
 				config := sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir, Proxy: proxy.Serving{BodyMemory: childBodyMemory}}

@@ -28,6 +28,8 @@ type prefix struct {
 	blocks []uint64
 	bytes  int
 	hash   uint64
+	// replyEnd is the bytes up to the end of the assistant's last message.
+	replyEnd int
 }
 
 func emptyPrefix(model string) prefix { return prefix{hash: xxhash.Sum64String(model)} }
@@ -40,6 +42,9 @@ func (p prefix) with(chunks []wire.Chunk, blockSize int) prefix {
 		if chunk.First {
 			p.bytes += partBytes
 		}
+		if chunk.Kind == wire.PartText || chunk.Kind == wire.PartCall || chunk.Kind == wire.PartReasoning {
+			p.replyEnd = p.bytes
+		}
 		// A block is named by the chunk in which it ends, and by its number, since several may end in one.
 		for number := len(p.blocks); number < p.bytes/(route.BytesPerToken*blockSize); number++ {
 			p.blocks = append(p.blocks, chunk.Hash+uint64(number))
@@ -48,13 +53,14 @@ func (p prefix) with(chunks []wire.Chunk, blockSize int) prefix {
 	return p
 }
 
-// withUnknown is like with for some bytes of which only a name is known.
+// withUnknown is like with for some bytes that end with a reply, and of which only a name is known.
 func (p prefix) withUnknown(name uint64, bytes, blockSize int) prefix {
 	return p.with([]wire.Chunk{{Hash: name, Size: bytes, Kind: wire.PartText}}, blockSize)
 }
 
 func (p prefix) prompt() route.Prompt {
-	return route.Prompt{IsText: true, Blocks: p.blocks, Length: (p.bytes + route.BytesPerToken - 1) / route.BytesPerToken}
+	tokens := func(bytes int) int { return (bytes + route.BytesPerToken - 1) / route.BytesPerToken }
+	return route.Prompt{IsText: true, Blocks: p.blocks, Length: tokens(p.bytes), ThroughReply: tokens(p.replyEnd)}
 }
 
 // A history is a Responses prompt that a later one may continue.

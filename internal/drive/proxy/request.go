@@ -131,6 +131,9 @@ func (r *request) routed(body *wire.Request, size int) route.Request {
 	if body.Conversation == nil && len(body.IDs)+len(body.Text) == 0 { // it has too many parts to be read
 		routed.Prompt = route.Prompt{IsText: true, Length: size / route.BytesPerToken}
 	}
+	if r.router.ReadsHashKey() {
+		routed.HashKey = r.hashKey(body)
+	}
 	if pin, err := strconv.Atoi(r.call.Header(wire.HeaderRank)); err == nil {
 		routed.Pin = &pin
 	}

@@ -46,6 +46,7 @@ type Cluster struct {
 	store        *engine.Store // that the workers share, or nil
 	logs         logs.Folder
 	logBreakdown func(*schema.BreakdownRow) // nil without a folder
+	sessionTag   string                     // that starts the ids of the run's sessions
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
 }
@@ -71,7 +72,8 @@ func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, er
 }
 
 // Open implements backend.Backend.
-func (c *Cluster) Open(context.Context, backend.Options) (backend.Info, error) {
+func (c *Cluster) Open(_ context.Context, options backend.Options) (backend.Info, error) {
+	c.sessionTag = options.SessionTag
 	if c.options.OnScrape != nil {
 		c.every(c.options.ScrapeInterval, c.scrape)
 	}

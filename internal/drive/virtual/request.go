@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/client"
@@ -51,8 +52,8 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	}
 	c.reportMetrics()
 	call.assignment, call.err = c.router.Decide(route.Request{
-		ID: req.RequestID, Session: req.SessionID, Held: call.held, Unexplained: !c.options.FullLogs,
-		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize())},
+		ID: req.RequestID, Session: req.SessionID, HashKey: c.hashKey(req.SessionID), Held: call.held, Unexplained: !c.options.FullLogs,
+		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize()), ThroughReply: req.Prompt.ThroughReply},
 	}, now)
 	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer
 		r.Finish, r.HTTPStatus = now, http.StatusBadGateway
@@ -69,6 +70,14 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	}
 	call.end(call.serve(ctx))
 	return &call.result
+}
+
+// hashKey leaves out the part of a session's id that is new each run, so that the seed alone fixes its worker.
+func (c *Cluster) hashKey(session string) string {
+	if !c.router.ReadsHashKey() {
+		return ""
+	}
+	return route.SessionKey(strings.TrimPrefix(session, c.sessionTag))
 }
 
 // held stands for the workers' KV events, which reach the router without delay.

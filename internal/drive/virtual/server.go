@@ -28,6 +28,8 @@ func (c *Cluster) Join(role route.Role) (index int) {
 	s := &server{Server: route.Server{
 		URL: fmt.Sprintf("%s-%d", Endpoint, len(c.servers)), Role: role,
 		Cache: route.CacheSize{Pool: config.Engine.PoolTokens(), Host: config.Engine.HostTokens(), Block: config.Engine.BlockTokens()},
+		// A ring is uneven in a way that the real URLs decide, so each seed draws another.
+		RingName: fmt.Sprintf("seed-%d-worker-%d", c.config.Routing.Seed, len(c.servers)),
 	}}
 	for number, w := range config.NewRanks(len(c.servers), c.store, c.origin) {
 		r := &rank{Worker: w, poll: poll{interval: c.pollInterval, place: route.Place{Index: len(c.servers), Rank: &number}}}

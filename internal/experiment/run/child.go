@@ -39,6 +39,8 @@ const ChildCommand = "serve-cluster"
 type ChildSpec struct {
 	Cluster cluster.Config `json:"cluster"`
 	LogDir  string         `json:"log_dir"` // empty for no logs
+	// Seed is that of the Cluster's router, which its JSON leaves out.
+	Seed uint64 `json:"seed"`
 }
 
 // startChild starts a cluster, and waits for its URLs: the proxy's, then those of simulated workers.

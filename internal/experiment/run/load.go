@@ -43,7 +43,7 @@ func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer
 	spec := l.spec
 	if spec.Virtual {
 		l.connection = spec.virtualConnection()
-	} else if l.connection, err = Connect(ctx, &spec.Settings, out.dir, stderr); err != nil {
+	} else if l.connection, err = Connect(ctx, spec.seeded(), out.dir, stderr); err != nil {
 		return err
 	}
 	l.run = &folder.Run{Dir: out.dir, Manifest: spec.manifest(l.connection)}

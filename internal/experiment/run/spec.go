@@ -145,3 +145,13 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 	}
 	return m
 }
+
+// seeded returns the settings, with a router that draws from the run's seed. The trials of a search share their Cluster, so it is copied.
+func (s *Spec) seeded() *setup.Settings {
+	settings := s.Settings
+	if s.Cluster != nil {
+		settings.Cluster = new(*s.Cluster)
+		settings.Cluster.Routing.Seed = uint64(s.Seed)
+	}
+	return &settings
+}

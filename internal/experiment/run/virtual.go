@@ -65,7 +65,7 @@ func (s *Spec) simulate(ctx context.Context, player session.Player, arrivals ite
 	config := s.Client()
 	options.Timeout = config.Timeout
 	v := clock.NewVirtual(time.Unix(virtualEpoch, 0))
-	cluster, err := virtual.New(v, *s.Cluster, options)
+	cluster, err := virtual.New(v, *s.seeded().Cluster, options)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,8 @@ func (r Role) String() string { return [roles]string{"colocated", schema.Prefill
 type Server struct {
 	URL  string
 	Role Role
+	// RingName, if set, stands for the URL on a hash ring.
+	RingName string
 	// Ranks are the numbers of its data-parallel ranks, in rising order. With fewer than two it is one worker without a rank.
 	Ranks []int
 	Cache CacheSize // of each rank

@@ -95,6 +95,13 @@ func policies() []listedPolicy {
 			name: CacheAware, build: newCacheAware, readsCache: true, blockSize: fineBlockSize,
 			chooses: "as sglang-router, vllm-router or smg: the longest prefix sent before, unless the load is uneven",
 		},
+		{name: ConsistentHash, build: newConsistentHash, chooses: "as vllm-router: the worker that a hash ring gives the session's header"},
+		{name: PowerOfTwo, build: newPowerOfTwo, chooses: "as vllm-router: the one of two random workers with fewer requests"},
+		{name: Random, build: newRandom, chooses: "as vllm-router: a random worker"},
+		{
+			name: SMetric, build: newSMetric, readsCache: true, blockSize: fineBlockSize,
+			chooses: "as SMetric: the longest prefix sent before, unless only other workers meet a TTFT limit",
+		},
 
 		// Simple rules.
 		{name: RoundRobin, build: plain[roundRobin], chooses: "each worker in turn"},

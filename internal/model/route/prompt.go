@@ -15,6 +15,9 @@ type Prompt struct {
 	// Length is in tokens. For a prompt that IsText it is an estimate.
 	Length int
 	IsText bool
+	// ThroughReply is the length up to the end of the assistant's last message, or 0 without
+	// one. A prompt that is not made of messages may hold a reply anywhere, so all of it counts.
+	ThroughReply int
 	// Blocks name the whole blocks, each by a hash of all the prompt up to its end.
 	Blocks []uint64
 }
@@ -34,6 +37,7 @@ func TokenPrompt(model string, ids []uint32, blockSize int) Prompt {
 // different models, such as two LoRA adapters, share no block.
 func TextPrompt(model string, text []byte, blockSize int) Prompt {
 	prompt := Prompt{Length: (len(text) + BytesPerToken - 1) / BytesPerToken, IsText: true}
+	prompt.ThroughReply = prompt.Length
 	digest := xxhash.NewWithSeed(xxhash.Sum64String(model))
 	for block := range slices.Chunk(text, BytesPerToken*blockSize) {
 		if len(block) == BytesPerToken*blockSize {

@@ -66,6 +66,8 @@ type Request struct {
 	// Session is empty for a request without one.
 	Session string
 	Prompt  Prompt
+	// HashKey places the request on a hash ring. If it is empty, the Session's key does.
+	HashKey string
 	// Pin, if set, is the one among the chosen server's ranks that the client insists on, counted from 0.
 	Pin *int
 	// Holder, if set, has stored the history that the request continues. It gets the request unless it is down.

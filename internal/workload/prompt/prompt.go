@@ -60,6 +60,8 @@ type Prompt struct {
 
 	// ToolTokens is how many leading tokens define tools, and so are the same in all prompts.
 	ToolTokens int
+	// ThroughReply is the length up to the end of the reply to the turn's parent, or 0 if it has no parent.
+	ThroughReply int
 
 	spans []span
 }

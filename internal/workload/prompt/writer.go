@@ -131,9 +131,15 @@ func (w *Writer) Prompt(index int) *Prompt {
 
 	// The reply is in place if the history held to its end, or to the prompt's.
 	reached := b.matched > before.promptLength && b.matched == min(length, endOf(before.spans))
+	throughReply := 0
+	if turn.Parent != workload.None {
+		parent := &w.session.Turns[turn.Parent]
+		throughReply = min(length, trace.Input(parent)+trace.Output(parent))
+	}
 	return &Prompt{
 		spans:        b.spans,
 		ToolTokens:   toolTokens,
+		ThroughReply: throughReply,
 		ReplyFed:     before.fed && reached,
 		ReplyMissing: before.missing && b.matched >= before.promptLength && length > before.promptLength,
 	}
