@@ -14,6 +14,8 @@ type Option struct {
 	Name, Help string
 	// Value is as a user would write it, and is the Default unless the option was given.
 	Value, Default string
+	// Choices are the words that it may be, if it takes no others.
+	Choices []string
 }
 
 // A givenOption is one use of --policy-option.
@@ -26,7 +28,7 @@ type givenOption struct {
 func parseOptions(texts []string) (given []*givenOption, err error) {
 	for _, text := range texts {
 		name, value, hasValue := strings.Cut(text, "=")
-		g := &givenOption{text: text, name: plainName(name), value: strings.TrimSpace(value)}
+		g := &givenOption{text: text, name: OptionName(text), value: strings.TrimSpace(value)}
 		if side, rest, _ := strings.Cut(g.name, "."); side == Prefill.String() || side == Decode.String() {
 			g.side, g.name = side, rest
 		}
@@ -39,6 +41,12 @@ func parseOptions(texts []string) (given []*givenOption, err error) {
 		given = append(given, g)
 	}
 	return given, nil
+}
+
+// OptionName returns the [SIDE.]NAME of an option's text, in one spelling.
+func OptionName(text string) string {
+	name, _, _ := strings.Cut(text, "=")
+	return plainName(name)
 }
 
 func plainName(name string) string {
@@ -123,10 +131,12 @@ func (o *options) duration(name string, usual, least, most time.Duration, help s
 // choice has the first of the choices as its default.
 func (o *options) choice(name string, choices []string, help string) string {
 	wanted := "one of " + strings.Join(choices, ", ")
-	return read(o, name, choices[0], help+": "+wanted, wanted, func(text string) (string, bool) {
+	chosen := read(o, name, choices[0], help+": "+wanted, wanted, func(text string) (string, bool) {
 		i := slices.IndexFunc(choices, func(choice string) bool { return plainName(choice) == plainName(text) })
 		return choices[max(i, 0)], i >= 0
 	})
+	o.list[len(o.list)-1].Choices = choices
+	return chosen
 }
 
 // changed returns the options that were read so far and do not have their defaults.

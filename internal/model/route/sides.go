@@ -70,12 +70,22 @@ func (c Config) ChangedOptions(disaggregated bool) (texts []string) {
 		return c.Options // as a later release has stored them
 	}
 	for _, s := range used {
-		prefix := ""
-		if disaggregated {
-			prefix = s.options.role.String() + "."
-		}
 		for _, option := range s.options.changed() {
-			texts = append(texts, prefix+option.Name+"="+option.Value)
+			texts = append(texts, optionPrefix(s.options.role)+option.Name+"="+option.Value)
+		}
+	}
+	return texts
+}
+
+// UnreadOptions returns those of the Options that no policy of such a cluster takes.
+func (c Config) UnreadOptions(disaggregated bool) (texts []string) {
+	used, _ := c.sidesInUse(disaggregated) // CheckOptions reports the faults
+	if len(used) == 0 {
+		return nil
+	}
+	for _, g := range used[0].options.given {
+		if !g.isRead {
+			texts = append(texts, g.text)
 		}
 	}
 	return texts
