@@ -16,10 +16,12 @@ import (
 func (p *Plan) load(ctx context.Context, version string, getenv func(string) string) error {
 	var traces run.Traces
 	var errs []error
+	var optionsLeftOut []string
 	for i := range p.Cells {
 		cell := &p.Cells[i]
 		s, err := cell.setup(filepath.Dir(p.path))
 		if err == nil {
+			optionsLeftOut = append(optionsLeftOut, cell.setPolicyOptions(&s)...)
 			err = run.Resolve(&s, getenv)
 		}
 		if err == nil {
@@ -33,7 +35,10 @@ func (p *Plan) load(ctx context.Context, version string, getenv func(string) str
 		}
 		cell.spec.Version, cell.Servers.Dir = version, filepath.Dir(p.path)
 	}
-	return errors.Join(errs...)
+	if errs != nil {
+		return errors.Join(errs...)
+	}
+	return p.checkDefaultOptions(optionsLeftOut)
 }
 
 func (c *Cell) setup(planDir string) (setup.Setup, error) {
@@ -54,6 +59,8 @@ func (setting *Setting) apply(s *setup.Setup, planDir string) (err error) {
 		return fmt.Errorf("%s is the sweep's to set: each run gets a folder and a salt of its own", setting.Flag)
 	case field == nil || field.Key == "shard" || field.Key == "start-at":
 		return fmt.Errorf("%q is no flag that a cell can set; see 'turnload srr --help'", setting.Flag)
+	case field.Key == "compare-policies":
+		return errors.New("compare-policies is for one run; in a sweep, give each policy a cell")
 	case !field.IsList() && len(setting.Values) > 1:
 		return fmt.Errorf("%s takes one value; give each value a cell of its own", setting.Flag)
 	}

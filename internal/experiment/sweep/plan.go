@@ -37,6 +37,8 @@ type Cell struct {
 	Settings []Setting
 	Servers  Servers
 
+	// The policy's options are not among the Settings, since each is inherited by itself.
+	inheritedOptions, ownOptions []string
 	// spec is its run, once the plan is loaded.
 	spec run.Spec
 }
@@ -117,7 +119,7 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 	if err != nil {
 		return err
 	}
-	inherited := slices.DeleteFunc(slices.Clone(defaults), func(d entry) bool { return has(own, d.key) })
+	inherited := slices.DeleteFunc(slices.Clone(defaults), func(d entry) bool { return find(own, d.key) != nil })
 	var cell Cell
 	// A cell's variables add to those of the defaults.
 	for _, e := range slices.Concat(defaults, own) {
@@ -127,7 +129,10 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 			}
 		}
 	}
-	for _, e := range slices.DeleteFunc(append(inherited, own...), func(e entry) bool { return e.key == "env" }) {
+	if err := cell.addPolicyOptions(defaults, own); err != nil {
+		return err
+	}
+	for _, e := range slices.DeleteFunc(append(inherited, own...), func(e entry) bool { return e.key == "env" || e.key == policyOptionKey }) {
 		values, err := e.scalars()
 		switch {
 		case err != nil:
@@ -140,7 +145,7 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 			cell.Servers.Ready = values
 		case len(values) > 0: // null takes a default away
 			cell.Settings = append(cell.Settings, Setting{e.key, values, e.line})
-			cell.Servers.Flags = append(cell.Servers.Flags, "TURNLOAD_"+strings.ToUpper(strings.ReplaceAll(e.key, "-", "_"))+"="+strings.Join(values, " "))
+			cell.Servers.addFlag(e.key, values)
 		}
 	}
 	if err := cell.checkServers(); err != nil {
@@ -168,6 +173,10 @@ func (c *Cell) checkServers() error {
 		return errors.New("a cell with serve needs the address of its servers: endpoint, worker, or prefill and decode")
 	}
 	return nil
+}
+
+func (s *Servers) addFlag(key string, values []string) {
+	s.Flags = append(s.Flags, "TURNLOAD_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))+"="+strings.Join(values, " "))
 }
 
 // addEnv takes the variables of an env key. A null value takes one away.
@@ -206,8 +215,8 @@ func entries(node *yaml.Node, what string) (list []entry, err error) {
 		return nil, fmt.Errorf("line %d: %s must be lines of \"key: value\"", node.Line, what)
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key := strings.TrimPrefix(strings.ReplaceAll(strings.ToLower(pair[0].Value), "_", "-"), "--")
-		if has(list, key) {
+		key := flagKey(pair[0].Value)
+		if find(list, key) != nil {
 			return nil, fmt.Errorf("line %d: %s is given twice", pair[0].Line, key)
 		}
 		list = append(list, entry{key, resolved(pair[1]), pair[0].Line})
@@ -215,8 +224,16 @@ func entries(node *yaml.Node, what string) (list []entry, err error) {
 	return list, nil
 }
 
-func has(list []entry, key string) bool {
-	return slices.ContainsFunc(list, func(e entry) bool { return e.key == key })
+func flagKey(text string) string {
+	return strings.TrimPrefix(strings.ReplaceAll(strings.ToLower(text), "_", "-"), "--")
+}
+
+// find returns nil if no entry has the key.
+func find(list []entry, key string) *entry {
+	if i := slices.IndexFunc(list, func(e entry) bool { return e.key == key }); i >= 0 {
+		return &list[i]
+	}
+	return nil
 }
 
 func resolved(node *yaml.Node) *yaml.Node {

@@ -12,6 +12,8 @@ type Best struct {
 	By string `json:"by"`
 	// Tied are the other cells whose figure is within the noise of its own, whatever targets they met.
 	Tied []string `json:"tied"`
+	// Router is nil unless one of those cells has the model of a real router.
+	Router *Router `json:"router,omitempty"`
 	// Outdone reports that a cell has a better figure, but fell further short of its targets or its load.
 	Outdone bool `json:"-"`
 }
@@ -47,7 +49,7 @@ func best(sides []Side) *Best {
 	slices.SortStableFunc(ranked, func(a, b Side) int {
 		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(sign*a.Metrics[key].Mean, sign*b.Metrics[key].Mean))
 	})
-	found := &Best{Cell: ranked[0].Name, By: key, Tied: []string{}}
+	found := &Best{Cell: ranked[0].Name, By: key, Tied: []string{}, Router: bestRouter(ranked, key)}
 	for _, other := range ranked[1:] {
 		found.Outdone = found.Outdone || sign*other.Metrics[key].Mean < sign*ranked[0].Metrics[key].Mean
 		if shedsLoad(other) == shedsLoad(ranked[0]) && tied(ranked[0], other, key) {

@@ -9,6 +9,8 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 )
 
+const policyOptionKey = "policy-option"
+
 // A Setting is one in which the cells differ.
 type Setting struct {
 	Name string `json:"name"`
@@ -39,10 +41,18 @@ func differing(sides []Side) []Setting {
 			put(name, i, value)
 		}
 	}
+	for name, values := range changedOptions(setups) {
+		for i, value := range values {
+			put("--"+policyOptionKey+" "+name, cells[i], value)
+		}
+	}
 	maps.DeleteFunc(byName, func(_ string, values []string) bool {
 		return !slices.ContainsFunc(cells, func(i int) bool { return values[i] != values[cells[0]] })
 	})
 	for _, difference := range setup.Differences(setups...) {
+		if difference.Key == policyOptionKey {
+			continue
+		}
 		// These two are mostly found and not given, so they are not named as flags.
 		name := cmp.Or(map[string]string{"model": "model", "server": "dialect"}[difference.Key], "--"+difference.Key)
 		for i, value := range difference.Values {
@@ -54,4 +64,22 @@ func differing(sides []Side) []Setting {
 		settings = append(settings, Setting{name, byName[name]})
 	}
 	return settings
+}
+
+// changedOptions returns each set-up's value for the policies' options that any of them has changed from the default.
+func changedOptions(setups []*setup.Setup) map[string][]string {
+	values, changed := make(map[string][]string), make(map[string]bool)
+	for i, s := range setups {
+		if s.Cluster == nil {
+			continue
+		}
+		for _, option := range s.Cluster.Routing.OptionsInUse(s.Disaggregated()) {
+			if values[option.Name] == nil {
+				values[option.Name] = make([]string, len(setups))
+			}
+			values[option.Name][i], changed[option.Name] = option.Value, changed[option.Name] || option.Value != option.Default
+		}
+	}
+	maps.DeleteFunc(values, func(name string, _ []string) bool { return !changed[name] })
+	return values
 }

@@ -137,8 +137,7 @@ func cellsConclusion(t *compare.Table) (text, tone string) {
 	if t.Best == nil {
 		return joinKnown(" ", describeMisses(t), "There is no best set-up, as fewer than two can be ranked."), when(describeMisses(t) != "", bad)
 	}
-	figures := compare.Figures()
-	by := inSentence(figures[slices.IndexFunc(figures, func(f compare.Figure) bool { return f.Key == t.Best.By })].Label)
+	by := inSentence(rankingFigure(t).Label)
 	best := &t.Cells[slices.IndexFunc(t.Cells, func(s compare.Side) bool { return s.Name == t.Best.Cell })]
 	text, tone = fmt.Sprintf("%s by %s is %s", cmp.Or(when(best.FallsShort(), "nearest"), "best"), by, best.Name), when(best.Doubt() == "", good)
 	text = cmp.Or(when(t.Best.Outdone, "Of those that came nearest to their targets and their load, the "), "The ") + text
@@ -149,6 +148,11 @@ func cellsConclusion(t *compare.Table) (text, tone string) {
 		return joinKnown(" ", describeMisses(t), text+"."), bad
 	}
 	return joinKnown(" ", text+".", describeMisses(t)), tone
+}
+
+func rankingFigure(t *compare.Table) compare.Figure {
+	figures := compare.Figures()
+	return figures[slices.IndexFunc(figures, func(f compare.Figure) bool { return f.Key == t.Best.By })]
 }
 
 func describeSettings(t *compare.Table) string {
@@ -169,7 +173,7 @@ func describeSettings(t *compare.Table) string {
 func settingsTable(cells *compare.Table) *table {
 	t := &table{Head: []string{"Set-up"}, Words: make(map[int]bool)}
 	for _, setting := range cells.Settings {
-		t.Words[len(t.Head)], t.Head = true, append(t.Head, clip(plain(setting.Name), 40))
+		t.Words[len(t.Head)], t.Head = true, append(t.Head, clip(plain(setting.Name), 60))
 	}
 	for i, side := range cells.Cells {
 		row := []string{side.Name}

@@ -47,6 +47,12 @@ func PrintCells(stdout io.Writer, t *compare.Table) error {
 	for _, sentence := range cellsFindings(t) {
 		s.paragraph("* ", sentence)
 	}
+	if hasRouter(t) {
+		s.blank()
+		s.paragraph("", describeRouter(t)+" "+routerFlagsTitle(t)+":")
+		s.blank()
+		s.text.WriteString(routerFlags(t, "    ") + "\n")
+	}
 	return s.flush(stdout)
 }
 

@@ -46,7 +46,10 @@ func WriteComparison(path string, t *compare.Table) error {
 	if t.RunsLeft > 0 {
 		p.Verdict, p.Tone = describeRunsLeft(t)+" "+p.Verdict, ""
 	}
-	p.Sections = []section{first}
+	if hasRouter(t) {
+		p.Sections = []section{{"Router", []panel{{Title: routerFlagsTitle(t), Wide: true, Code: routerFlags(t, ""), Note: describeRouter(t)}}}}
+	}
+	p.Sections = append(p.Sections, first)
 	if warnings := warningsTable(t); warnings.Rows != nil {
 		p.Sections = append(p.Sections, section{"Warnings", []panel{{Wide: true, Table: warnings}}})
 	}
