@@ -42,7 +42,9 @@ to plan on for the long run, and a 90% interval, from all trials together.`,
 	}
 	load.register(cmd, setup.Search)
 	cmd.Flag("rate").Usage += ", for --vary workers"
-	cmd.Flag("stage").Hidden, cmd.Flag("warm-start").Hidden = true, true
+	for _, name := range []string{"stage", "warm-start", "compare-policies"} {
+		cmd.Flag(name).Hidden = true
+	}
 	return cmd
 }
 

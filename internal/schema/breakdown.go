@@ -121,6 +121,7 @@ type Disaggregation struct {
 // keys hold and however it spells a number.
 type Placement struct {
 	RequestID           string      `json:"request_id"`
+	Policy              string      `json:"policy"`
 	ChosenIndex         json.Number `json:"chosen_idx"`
 	ChosenURL           string      `json:"chosen_url"`
 	ChosenRank          json.Number `json:"chosen_dp_rank"`

@@ -36,7 +36,7 @@ func (s *Setup) resolveCluster() (err error) {
 	if routing.Policy == "" && !s.Disaggregated() {
 		routing.Policy = route.DefaultPolicy
 	}
-	byDefault(s, "shadow-block-size", &routing.BlockSize, routing.BlockSizeFor(s.Trace.Transform.Shrink))
+	s.followPolicy()
 	if err != nil {
 		return err
 	}
@@ -50,6 +50,24 @@ func (s *Setup) hasUnusualShadowBlock() bool {
 	}
 	routing := s.Cluster.Routing
 	return routing.BlockSize != 0 && routing.BlockSize != routing.BlockSizeFor(s.Trace.Transform.Shrink)
+}
+
+// followPolicy sets the defaults that depend on the policy.
+func (s *Setup) followPolicy() {
+	routing := &s.Cluster.Routing
+	byDefault(s, "shadow-block-size", &routing.BlockSize, routing.BlockSizeFor(s.Trace.Transform.Shrink))
+}
+
+// UsePolicy has a resolved set-up choose among its colocated or its prefill workers in another way, as if flags had said so.
+func (s *Setup) UsePolicy(policy route.Variant) {
+	s.Cluster = s.Cluster.Clone()
+	s.Cluster.Routing = s.Cluster.Routing.Using(policy, s.Disaggregated())
+	if s.Disaggregated() {
+		s.Give("prefill-routing", "policy-option")
+	} else {
+		s.Give("policy", "policy-option")
+	}
+	s.followPolicy()
 }
 
 // disaggregatedOnly names the fields that mean nothing to colocated workers.

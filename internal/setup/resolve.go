@@ -65,7 +65,9 @@ func (s *Setup) resolveLoad() error {
 
 func (s *Setup) resolveVirtual() error {
 	if !s.Virtual {
-		return refuseIf(s.StepLogs, "--step-logs needs --virtual; over HTTP the simulator always keeps them")
+		return errors.Join(
+			refuseIf(s.StepLogs, "--step-logs needs --virtual; over HTTP the simulator always keeps them"),
+			refuseIf(s.ComparePolicies, "--compare-policies needs --virtual, since it repeats the run under every policy; on real workers, give each policy a cell of 'turnload sweep'"))
 	}
 	byDefault(s, "no-hash-ids", &s.HashIDs, false) // they would cost more than all the rest
 	if s.BuiltIn() {

@@ -36,6 +36,7 @@ func (s *Setup) resolveSearch() error {
 		refuseIf(s.IsGiven("budget") && o.Budget <= 0, "--budget must be positive"),
 		refuseIf(s.IsGiven("warm-start") && !s.WarmStart, "the trials of a search are always warm-started"),
 		refuseIf(s.IsGiven("stage"), "each trial of a search has one rate, so --stage does not apply"),
+		refuseIf(s.ComparePolicies, "--compare-policies is for one run: give it to srr or replay, at the load and the workers that the search finds"),
 		s.boundSearch(),
 	}
 	for _, bound := range [][2]string{{"min-rate", "rate"}, {"max-rate", "rate"}, {"max-concurrency", "concurrency"}, {"max-workers", "workers"}} {

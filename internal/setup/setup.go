@@ -63,6 +63,8 @@ type Settings struct {
 	Virtual  bool `json:"virtual,omitempty" part:"virtual" flag:"virtual" help:"run the simulator in virtual time, without sockets or sleeping"`
 	StepLogs bool `json:"step_logs,omitempty" part:"virtual" flag:"step-logs" help:"with --virtual, also keep step logs, KV snapshots and the router's candidates"`
 
+	ComparePolicies bool `json:"compare_policies,omitempty" part:"virtual" flag:"compare-policies" compare:"no" help:"with --virtual, play the same arrivals under every other policy too, and report how each did"`
+
 	MaxErrorRate *Percent `json:"max_error_rate,omitempty" part:"targets" flag:"max-error-rate" arg:"percent" help:"stop once more than this share of the recent requests have failed"`
 
 	Output   `part:"output"`

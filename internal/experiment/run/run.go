@@ -35,28 +35,40 @@ func CheckSuccess(r *verdict.Result) error {
 // stopped early returns both what it measured and the cause.
 func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*verdict.Result, error) {
 	spec.Salt = cmp.Or(spec.Salt, strings.ToLower(rand.Text()[:12]))
-	out, err := claim(&spec)
-	if err != nil {
+	played, out, err := spec.record(ctx, stderr)
+	if played == nil {
 		return nil, err
 	}
-	l := &load{spec: &spec}
+	explained, reportErr := result.Write(played, analysis.Inputs{})
+	out.compressLogs()
+	// A run that gave up is the one most in need of another policy.
+	if stop := played.Ending.Stop; spec.ComparePolicies && reportErr == nil && (stop == "" || stop == folder.StopGaveUp) {
+		reportErr = comparePolicies(ctx, &spec, explained, stderr)
+	}
+	return explained, errors.Join(err, reportErr)
+}
+
+// record claims a folder and plays the load into it. It returns no run if nothing was sent.
+func (s *Spec) record(ctx context.Context, stderr io.Writer) (*folder.Run, *claimedFolder, error) {
+	out, err := claim(s)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := &load{spec: s}
 	if err := l.prepare(ctx, out, stderr); err != nil {
 		_, _ = l.connection.Close() // the refusal is the news
 		out.abandon()
-		return nil, err
+		return nil, nil, err
 	}
 
 	loadErr := l.play(ctx)
 	lateness, childErr := l.connection.Close()
-	if spec.AfterLoad != nil {
-		childErr = errors.Join(childErr, spec.AfterLoad())
+	if s.AfterLoad != nil {
+		childErr = errors.Join(childErr, s.AfterLoad())
 	}
 	l.run.Ending.SimLatenessP99S = lateness
 	noteError(l.run.Ending, childErr)
-	saveErr := l.run.Save()
-	explained, reportErr := result.Write(l.run, analysis.Inputs{})
-	out.compressLogs()
-	return explained, errors.Join(loadErr, childErr, cmp.Or(saveErr, reportErr))
+	return l.run, out, errors.Join(loadErr, childErr, l.run.Save())
 }
 
 // A watchError is one with which Spec.Watch stopped the run.

@@ -64,6 +64,8 @@ type Analysis struct {
 	// NoCacheShown reports that the server may have no prefix cache at all.
 	NoCacheShown bool    `json:"-"`
 	Scraped      Scraped `json:"-"`
+	// LoggedPolicy is the one that the breakdown names, if any.
+	LoggedPolicy string `json:"-"`
 }
 
 // A CacheSource names where the hits come from.

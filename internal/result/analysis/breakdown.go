@@ -59,7 +59,7 @@ func (a *analyzer) readBreakdown(path string, log *Log, within span) (namesOurRe
 }
 
 func (a *analyzer) joinRow(r *Request, row *schema.Placement) {
-	r.inBreakdown = true
+	r.inBreakdown, a.LoggedPolicy = true, row.Policy
 	index := countIn(row.ChosenIndex)
 	if row.ChosenURL == "" && index >= 0 && r.Worker == None {
 		row.ChosenURL = fmt.Sprintf("worker %d", index)

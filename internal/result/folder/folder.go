@@ -25,6 +25,7 @@ const (
 	PrimingFile   = "priming.jsonl"
 	ScrapesFile   = "scrapes.jsonl"
 	BreakdownFile = schema.BreakdownFile
+	PoliciesFile  = "policies.json"
 	SummaryFile   = "window_summary.json"
 	AnalysisFile  = "analysis.json"
 	ReportFile    = "report.html"

@@ -42,6 +42,11 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 		s.paragraph("  Verdict     ", v.Text)
 	}
 	s.blank()
+	if r.Summary.PolicyComparison != nil {
+		s.table(r.policiesTable())
+		s.paragraph("  ", r.policiesNote())
+		s.blank()
+	}
 	for _, sentence := range r.Analysis.Findings {
 		s.paragraph("* ", sentence)
 	}

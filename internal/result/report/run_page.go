@@ -36,6 +36,9 @@ func (r runView) page() *page {
 			p.Sections = append(p.Sections, section{title, panels})
 		}
 	}
+	if r.Summary.PolicyComparison != nil {
+		add(true, "Policies", panel{Wide: true, Table: r.policiesTable(), Note: r.policiesNote()})
+	}
 	// The verdict says why there are none, and empty panels would give advice that does not apply.
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
 	charts, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)

@@ -85,7 +85,7 @@ func (s searchView) conclusion() (text, tone string) {
 func (s searchView) describeIdle(t *capacity.Trial) string {
 	text := fmt.Sprintf("Under --policy %s, %s used only %d of its %s", s.Policy(), t.Folder, t.WorkersUsed, s.Vary.Describe(t.Value))
 	if s.Policy().ReadsCache() {
-		return text + "; --policy sticky spreads sessions over all."
+		return text + ". To see whether another policy does better, give that load to 'turnload srr --virtual --compare-policies'."
 	}
 	return text + ", as the load has too few sessions for more; look at the targets and at the worker."
 }

@@ -93,6 +93,13 @@ func (t *table) mark(column int, tone, link string) {
 	marked.Tone, marked.Link = tone, link
 }
 
+func (t *table) dropColumn(column int) {
+	t.Head = slices.Delete(t.Head, column, column+1)
+	for i, row := range t.Rows {
+		t.Rows[i] = slices.Delete(row, column, column+1)
+	}
+}
+
 // IsText reports whether a column holds words.
 func (t *table) IsText(column int) bool { return column == 0 || t.Words[column] }
 

@@ -24,6 +24,7 @@ type finding struct {
 // The weights of findings that must be said, in the order of harm.
 const (
 	weightSlow = 1 + iota
+	weightPolicies
 	weightMissed
 	weightOverlap
 	weightFailures
@@ -33,9 +34,10 @@ const (
 // findings are what matters most in an analysis, in sentences.
 func (r *Result) findings() []string {
 	found := []finding{r.outageFinding()}
+	reuse, routingAdvice := r.reuseFinding()
 	if r.Summary.Attempted.Steady > 0 {
 		found = append(found, r.failuresFinding(), r.overlapFinding(), r.slowFinding(), r.stagesFinding(), r.hourFinding(),
-			r.outsideFinding(), r.reuseFinding(), r.hotspotFinding(), r.interferenceFinding())
+			r.policiesFinding(), r.outsideFinding(), reuse, r.hotspotFinding(), r.interferenceFinding())
 	} else {
 		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
 	}
@@ -47,8 +49,11 @@ func (r *Result) findings() []string {
 		if f.weight < weightSlow {
 			room--
 		}
-		if room >= 0 {
-			texts = append(texts, f.text)
+		if room < 0 {
+			break
+		}
+		if texts = append(texts, f.text); f == reuse && routingAdvice != "" {
+			texts = append(texts, routingAdvice)
 		}
 	}
 	return texts
@@ -223,80 +228,6 @@ func (r *Result) ExpectedHits() string {
 		return "at least " + expected
 	}
 	return expected
-}
-
-func (r *Result) reuseFinding() finding {
-	expected, reuse := r.ExpectedHits(), r.Analysis.Reuse
-	switch {
-	case r.Summary.Completed.Steady == 0:
-		return finding{}
-	case r.Analysis.HitRatio == nil:
-		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but the run has no data on how much of it the cache served.", expected)}
-	case reuse == nil:
-		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*r.Analysis.HitRatio), expected)}
-	}
-	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
-	// What a loss costs is the prefill that it adds.
-	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding)
-	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
-		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
-			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}
-	}
-	if lost <= needed/20 {
-		return finding{0.1, text + ": almost no reuse was lost."}
-	}
-	share := lost / (lost + needed)
-	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s.", text, 100*share, r.describeLosses())}
-}
-
-// describeLosses advises only where one cause is at least twice as large as any other,
-// or where moves are a likely cause of the evictions beside them.
-func (r *Result) describeLosses() string {
-	type loss struct {
-		tokens       int64
-		what, advice string
-	}
-	reuse := r.Analysis.Reuse
-	moved := loss{reuse.LostMoved - reuse.LostReplies, "turns went to a worker that did not have their prefix", ": look at the routing"}
-	if len(r.Analysis.Outages) > 0 {
-		moved.advice = ", as some must when a worker is down"
-	} else if r.ranksOfOneServer() {
-		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", ": look at the routing among the server's data-parallel ranks"}
-	}
-	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
-	if idle, all := r.Analysis.Scraped.IdlePrefillers, r.Analysis.Scraped.Prefillers; 4*idle >= all && 0 < idle && idle < all && len(r.Analysis.Outages) == 0 {
-		evicted.advice = fmt.Sprintf(", while %d of the %d workers got no request: look at the routing", idle, all)
-	}
-	losses := []loss{
-		moved,
-		evicted,
-		{reuse.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
-		{reuse.LostUnattributed, "of something that the records do not show", ""},
-	}
-	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
-	first, second := losses[0], losses[1]
-	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(reuse.Lost()) }
-	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
-	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(reuse.LostReplies, reuse.LostUnattributed) && len(r.Analysis.Outages) == 0
-	switch {
-	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
-		return both + moved.advice + " first, since a context that moves takes room in several caches"
-	case first.tokens == reuse.LostUnattributed && r.Analysis.NoCacheShown:
-		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe"
-	case first.tokens == reuse.LostUnattributed && r.Analysis.Scraped.HasRanks:
-		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction"
-	case first.tokens == reuse.LostUnattributed && r.Analysis.Workers == nil:
-		return "and without the worker's name (--worker-header or --breakdown) routing cannot be told from eviction"
-	case first.tokens >= 2*second.tokens:
-		return "mostly because " + first.what + first.advice
-	}
-	return both
-}
-
-// ranksOfOneServer reports whether the workers are all ranks behind one URL.
-func (r *Result) ranksOfOneServer() bool {
-	ranked := slices.DeleteFunc(slices.Clone(r.Run.WorkerIDs), func(id analysis.WorkerID) bool { return id.Rank == analysis.None })
-	return len(ranked) > 1 && !slices.ContainsFunc(r.Run.WorkerIDs, func(id analysis.WorkerID) bool { return id.Server != ranked[0].Server })
 }
 
 func (r *Result) hotspotFinding() finding {

@@ -32,6 +32,8 @@ type Summary struct {
 	Simulated bool     `json:"simulated"`
 	TimeScale *float64 `json:"time_scale"`
 	summary.Figures
+	// PolicyComparison is that of --compare-policies.
+	PolicyComparison *PolicyComparison `json:"policy_comparison,omitempty"`
 
 	Doubts Doubts `json:"-"`
 	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
@@ -54,8 +56,12 @@ func Read(dir *folder.Run, in analysis.Inputs) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	policies, err := readPolicyComparison(dir)
+	if err != nil {
+		return nil, err
+	}
 	r := &Result{run, conclude(run.Facts, analyzed), &Analysis{Analysis: analyzed}}
-	r.Analysis.Findings = r.findings()
+	r.SetPolicyComparison(policies)
 	return r, nil
 }
 

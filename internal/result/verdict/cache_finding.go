@@ -1,0 +1,94 @@
+package verdict
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/units"
+)
+
+const lookAtRouting = ": look at the routing"
+
+// reuseFinding also returns the advice that follows it, where the routing may be at fault.
+func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
+	expected, reuse := r.ExpectedHits(), r.Analysis.Reuse
+	switch {
+	case r.Summary.Completed.Steady == 0:
+		return finding{}, ""
+	case r.Analysis.HitRatio == nil:
+		return finding{0.1, fmt.Sprintf("The workload offers a hit ratio of %s, but the run has no data on how much of it the cache served.", expected)}, ""
+	case reuse == nil:
+		return finding{0.3, fmt.Sprintf("By the workers' counters the cache served %s of prompt tokens, where the workload offers %s.", units.Percent(*r.Analysis.HitRatio), expected)}, ""
+	}
+	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
+	// What a loss costs is the prefill that it adds.
+	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding)
+	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
+		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
+			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}, ""
+	}
+	if lost <= needed/20 {
+		return finding{0.1, text + ": almost no reuse was lost."}, ""
+	}
+	share := lost / (lost + needed)
+	causes, advice := r.describeLosses()
+	if c := r.comparedPolicies(); c != nil {
+		advice = ". " + r.measuredRemedy(c)
+	} else if strings.Contains(advice, lookAtRouting) || r.describeUnevenLoss() != "" {
+		routingAdvice = r.routingAdvice()
+	}
+	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s%s.", text, 100*share, causes, advice)}, routingAdvice
+}
+
+// describeLosses advises only where one cause is at least twice as large as any other,
+// or where moves are a likely cause of the evictions beside them.
+func (r *Result) describeLosses() (causes, advice string) {
+	type loss struct {
+		tokens       int64
+		what, advice string
+	}
+	reuse := r.Analysis.Reuse
+	moved := loss{reuse.LostMoved - reuse.LostReplies, "turns went to a worker that did not have their prefix", lookAtRouting}
+	if len(r.Analysis.Outages) > 0 {
+		moved.advice = ", as some must when a worker is down"
+	} else if r.ranksOfOneServer() {
+		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", lookAtRouting + " among the server's data-parallel ranks"}
+	}
+	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
+	if idle := r.describeIdleWorkers(); idle != "" {
+		evicted.advice = ", while " + idle + lookAtRouting
+	}
+	losses := []loss{
+		moved,
+		evicted,
+		{reuse.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
+		{reuse.LostUnattributed, "of something that the records do not show", ""},
+	}
+	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
+	first, second := losses[0], losses[1]
+	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(reuse.Lost()) }
+	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
+	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(reuse.LostReplies, reuse.LostUnattributed) && len(r.Analysis.Outages) == 0
+	switch {
+	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
+		return both, moved.advice + " first, since a context that moves takes room in several caches"
+	case first.tokens == reuse.LostUnattributed && r.Analysis.NoCacheShown:
+		return "and no request had a hit: prefix caching may be off, its blocks longer than the prompts, its pool too small for any, or a gateway may zero the count. Run turnload probe", ""
+	case first.tokens == reuse.LostUnattributed && r.Analysis.Scraped.HasRanks:
+		return "and without each request's data-parallel rank (turnload's proxy or --engine-logs) routing among the ranks cannot be told from eviction", ""
+	case first.tokens == reuse.LostUnattributed && r.Analysis.Workers == nil:
+		return "and without the worker's name (--worker-header or --breakdown) routing cannot be told from eviction", ""
+	case first.tokens >= 2*second.tokens:
+		return "mostly because " + first.what, first.advice
+	}
+	return both, ""
+}
+
+// ranksOfOneServer reports whether the workers are all ranks behind one URL.
+func (r *Result) ranksOfOneServer() bool {
+	ranked := slices.DeleteFunc(slices.Clone(r.Run.WorkerIDs), func(id analysis.WorkerID) bool { return id.Rank == analysis.None })
+	return len(ranked) > 1 && !slices.ContainsFunc(r.Run.WorkerIDs, func(id analysis.WorkerID) bool { return id.Server != ranked[0].Server })
+}
