@@ -142,8 +142,9 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 
 func (f *proxyFlags) resolve(args []string) error {
 	err := cmp.Or(f.addWorkers(args), f.routing.Resolve(os.Getenv), f.config.Resolve(os.Getenv))
-	f.config.Config = f.routing.Cluster.Routing
-	return cmp.Or(err, f.config.Validate())
+	routing, eventsErr := f.routing.Cluster.Routing.WithoutEvents(len(f.config.Prefill) > 0)
+	f.config.Config = routing
+	return cmp.Or(err, eventsErr, f.config.Validate())
 }
 
 func (f *proxyFlags) addWorkers(args []string) error {

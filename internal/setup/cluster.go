@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,7 +41,15 @@ func (s *Setup) resolveCluster() (err error) {
 	if err != nil {
 		return err
 	}
-	return routing.CheckOptions(s.Disaggregated())
+	return s.resolvePolicyOptions()
+}
+
+func (s *Setup) resolvePolicyOptions() (err error) {
+	routing := &s.Cluster.Routing
+	if !s.Virtual {
+		*routing, err = routing.WithoutEvents(s.Disaggregated())
+	}
+	return cmp.Or(err, routing.CheckOptions(s.Disaggregated()))
 }
 
 // hasUnusualShadowBlock reports whether the proxy's block is another than follows from the policies and --shrink.

@@ -26,7 +26,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 		if err := s.resolveSimulator(); err != nil {
 			return err
 		}
-		return cmp.Or(s.checkProxyUnused(), s.Cluster.Routing.CheckOptions(s.Disaggregated()))
+		return cmp.Or(s.checkProxyUnused(), s.resolvePolicyOptions())
 	case Probe, Fit:
 		return s.resolveDestination(getenv)
 	}

@@ -1,6 +1,10 @@
 package route
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
 // Beside its own counts and the shadow cache, a policy knows of the workers only what its real router would.
 
@@ -10,6 +14,22 @@ type Held struct{ Pool, Host, External int }
 // An eventReader is a policy whose index may be fed by the workers' KV events, and so sees
 // evictions. Where the driver has those, a candidate's CacheHit is what its pool holds.
 type eventReader interface{ usesEvents() bool }
+
+// WithoutEvents returns c for the proxy, which gets no KV events. A policy that reads them by default
+// is given the option that turns them off, so that the run says what it did. Asking for them is an error.
+func (c Config) WithoutEvents(disaggregated bool) (Config, error) {
+	used, _ := c.sidesInUse(disaggregated) // CheckOptions tells the rest
+	for _, s := range used {
+		if reader, ok := s.policy.(eventReader); !ok || !reader.usesEvents() {
+			continue
+		}
+		if s.eventsOption == "" || s.options.isGiven(s.eventsOption) {
+			return c, fmt.Errorf("--policy-option asks %s for KV events, which only --virtual has; the proxy routes by the approximate index", s.name)
+		}
+		c.Options = append(slices.Clip(c.Options), s.eventsOption+"=false")
+	}
+	return c, nil
+}
 
 // Metrics are a worker's load as its /metrics showed it.
 type Metrics struct {

@@ -91,6 +91,24 @@ func spell[T any](value T) string {
 	return fmt.Sprint(value)
 }
 
+// isGiven reports whether an option was given for the policy's side, or for any.
+func (o *options) isGiven(name string) bool {
+	return slices.ContainsFunc(o.given, func(g *givenOption) bool { return g.name == name && (g.side == "" || g.side == o.role.String()) })
+}
+
+// alias lets an option that is yet to be read be given by another name.
+func (o *options) alias(name, other string) {
+	for _, g := range o.given {
+		if g.name != plainName(other) || g.name == name {
+			continue
+		}
+		if slices.ContainsFunc(o.given, func(twin *givenOption) bool { return twin.side == g.side && twin.name == name }) {
+			o.refuse("sets %s twice", name)
+		}
+		g.name = name
+	}
+}
+
 // refuse reports a given option that the policy cannot follow.
 func (o *options) refuse(format string, args ...any) {
 	o.err = errors.Join(o.err, fmt.Errorf("--policy-option "+format, args...))

@@ -69,6 +69,8 @@ type listedPolicy struct {
 	readsCache bool
 	// blockSize is the default length of the shadow cache's blocks, if not DefaultBlockSize.
 	blockSize int
+	// eventsOption is the switch of a policy that reads KV events by default.
+	eventsOption string
 	// disaggregatedOnly keeps the name from --policy.
 	disaggregatedOnly bool
 }
@@ -91,6 +93,10 @@ func policies() []listedPolicy {
 		// Models of real routers.
 		{name: LLMD, build: newLLMD, readsCache: true, chooses: "llm-d's default: scores for a short queue, low KV usage and a cached prompt"},
 		{name: LLMDAgentic, build: newLLMDAgentic, readsCache: true, chooses: "llm-d's guide for agents: the fewest tokens to prefill, among the workers that have most of the prompt"},
+		{
+			name: Dynamo, build: newDynamo, readsCache: true, blockSize: dynamoBlockSize, eventsOption: dynamoEventsOption,
+			chooses: "as Dynamo's KV router: the fewest blocks to prefill, plus those of the open prompts",
+		},
 		{
 			name: CacheAware, build: newCacheAware, readsCache: true, blockSize: fineBlockSize,
 			chooses: "as sglang-router, vllm-router or smg: the longest prefix sent before, unless the load is uneven",

@@ -26,6 +26,7 @@ type treeNode struct {
 	start       int // the blocks above it
 	parent      *treeNode
 	children    int
+	users       int       // among activeBlocks
 	added, used time.Time // added is that of its first block
 	prev, next  *treeNode
 }
@@ -71,10 +72,8 @@ func (t *prefixTree) add(blocks []uint64, now time.Time) {
 	}
 	if rest := blocks[length:]; len(rest) > 0 {
 		if last == t.root || last.children > 0 {
-			last.children++
-			last = &treeNode{start: length, parent: last, added: now}
-			t.nodes[rest[0]] = last
-			last.linkAfter(t.root.prev)
+			last = t.branch(last, rest[0])
+			last.added = now
 		}
 		last.blocks = append(last.blocks, rest...)
 		t.blocks += len(rest)
@@ -86,10 +85,19 @@ func (t *prefixTree) add(blocks []uint64, now time.Time) {
 	}
 }
 
+// branch returns a new child, the youngest node, which the caller fills from its first block on.
+func (t *prefixTree) branch(parent *treeNode, first uint64) *treeNode {
+	child := &treeNode{start: parent.end(), parent: parent}
+	parent.children++
+	t.nodes[first] = child
+	child.linkAfter(t.root.prev)
+	return child
+}
+
 // split makes a node of tail's blocks up to a position, and returns it. The rest stays tail, since its children point to that.
 func (t *prefixTree) split(tail *treeNode, at int) *treeNode {
 	cut := at - tail.start
-	head := &treeNode{start: tail.start, parent: tail.parent, children: 1, added: tail.added, used: tail.used}
+	head := &treeNode{start: tail.start, parent: tail.parent, children: 1, users: tail.users, added: tail.added, used: tail.used}
 	// Both are copied, or a short part that lives long would keep the memory of the other.
 	head.blocks, tail.blocks = slices.Clone(tail.blocks[:cut]), slices.Clone(tail.blocks[cut:])
 	tail.start, tail.parent = at, head
@@ -106,24 +114,22 @@ func (t *prefixTree) trim(capacity int) {
 			oldest.blocks, t.blocks = oldest.blocks[:keep], capacity
 			return
 		}
-		t.dropOldest()
+		t.drop(oldest)
 	}
 }
 
 // expire drops the blocks that were last used before a time.
 func (t *prefixTree) expire(before time.Time) {
 	for t.blocks > 0 && t.root.next.used.Before(before) {
-		t.dropOldest()
+		t.drop(t.root.next)
 	}
 }
 
-// dropOldest drops a whole leaf. The tree must not be empty.
-func (t *prefixTree) dropOldest() {
-	oldest := t.root.next
-	oldest.unlink()
-	oldest.parent.children--
-	delete(t.nodes, oldest.blocks[0])
-	t.blocks -= len(oldest.blocks)
+func (t *prefixTree) drop(leaf *treeNode) {
+	leaf.unlink()
+	leaf.parent.children--
+	delete(t.nodes, leaf.blocks[0])
+	t.blocks -= len(leaf.blocks)
 }
 
 // oldestFirst yields the nodes, which the caller must not change.
