@@ -14,6 +14,9 @@ import (
 	"github.com/turnload/turnload/internal/client"
 )
 
+// repeatable annotates a flag whose uses add up, where its type does not tell.
+const repeatable = "repeatable"
+
 // checkRepeats notes each single flag that was given more than once, and so
 // keeps its last value. Two models are refused: other tools would mix them.
 func checkRepeats(cmd *cobra.Command, args []string) error {
@@ -28,9 +31,10 @@ func checkRepeats(cmd *cobra.Command, args []string) error {
 	var err error
 	again.VisitAll(func(flag *pflag.Flag) {
 		_, isList := flag.Value.(pflag.SliceValue)
+		_, addsUp := flag.Annotations[repeatable]
 		setting, isSetting := flag.Value.(fieldFlag)
 		switch values := given[flag]; {
-		case len(values) < 2 || isList || isSetting && setting.field.IsList() || strings.HasPrefix(flag.Value.Type(), "stringTo"):
+		case len(values) < 2 || isList || addsUp || isSetting && setting.field.IsList() || strings.HasPrefix(flag.Value.Type(), "stringTo"):
 		case flag.Name == "model" && len(slices.Compact(values)) > 1:
 			err = errors.New("--model names more than one model, and a run sends to one; make a run for each")
 		default:

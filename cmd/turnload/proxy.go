@@ -124,6 +124,7 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 			f.lists = append(f.lists, urlList{name, url, flags.NArg(), role})
 			return nil
 		})
+		_ = flags.SetAnnotation(name, repeatable, nil) // the flag exists
 	}
 	flags.StringVar(&f.log, "log", "", "append one JSON line a request to `FILE`")
 	list("worker", route.Colocated, "a worker's `URL`")
