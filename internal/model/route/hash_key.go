@@ -51,10 +51,10 @@ func scanField(text []byte, name string) (value []byte, found bool) {
 		if rest[0] == '"' || rest[0] == '\'' {
 			value, _, found = bytes.Cut(rest[1:], rest[:1])
 		} else {
-			if value = rest; bytes.ContainsAny(rest, valueEnds) {
-				value = rest[:bytes.IndexAny(rest, valueEnds)]
+			if end := bytes.IndexAny(rest, ",}] \n\r\t"); end >= 0 {
+				rest = rest[:end]
 			}
-			found = len(value) > 0
+			value, found = rest, len(rest) > 0
 		}
 		if found {
 			return value, true
@@ -62,9 +62,6 @@ func scanField(text []byte, name string) (value []byte, found bool) {
 	}
 	return nil, false
 }
-
-// valueEnds are what may follow a value without quotes.
-const valueEnds = ",}] \n\r\t"
 
 // scanObject returns the first text in braces after a field's name, or nil.
 func scanObject(text []byte, name string) []byte {

@@ -8,7 +8,7 @@ const (
 	PowerOfTwo PolicyName = "power_of_two"
 )
 
-// A vllmRouterPolicy is the part that every model of an option-free policy of vllm-router has.
+// A vllmRouterPolicy gives the command line that chooses a policy in vllm-router.
 type vllmRouterPolicy struct {
 	name PolicyName
 	role Role
