@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/verdict"
@@ -66,7 +67,8 @@ func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 	}}
 	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Run.Targets.Attainment, t.Ending)
 	j.TooFew, j.Empty = j.doubt == verdict.SmallSample, j.doubt == emptyWindow
-	if vary == setup.VaryWorkers && len(r.Analysis.Outages) == 0 {
+	// A hash ring leaves workers idle by chance, and with more of them fewer sessions share one.
+	if vary == setup.VaryWorkers && len(r.Analysis.Outages) == 0 && (r.Run.Cluster == nil || r.Run.Cluster.Routing.Policy != route.ConsistentHash) {
 		j.WorkersUsed = workersUsed(r.Analysis.Analysis)
 	}
 	if j.LeftIdle() {
