@@ -21,6 +21,9 @@ func (r runView) policiesTable() *table {
 			joinKnown(" ", outcome, when(o.Own, "<- this run")))
 		t.mark(len(t.Head)-1, tone, "")
 	}
+	if r.Summary.Verdict.State != verdict.NoVerdict {
+		t.Head[len(t.Head)-1] = "targets"
+	}
 	if c.By != verdict.ByAttainment {
 		t.dropColumn(1)
 	}

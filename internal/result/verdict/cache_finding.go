@@ -10,7 +10,10 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-const lookAtRouting = ": look at the routing"
+const (
+	lookAtRouting   = ": look at the routing"
+	lookAtCacheSize = ": look at the size of the KV cache"
+)
 
 // reuseFinding also returns the advice that follows it, where the routing may be at fault.
 func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
@@ -57,7 +60,7 @@ func (r *Result) describeLosses() (causes, advice string) {
 	} else if r.ranksOfOneServer() {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", lookAtRouting + " among the server's data-parallel ranks"}
 	}
-	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", ": look at the size of the KV cache"}
+	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", lookAtCacheSize}
 	if idle := r.describeIdleWorkers(); idle != "" {
 		evicted.advice = ", while " + idle + lookAtRouting
 	}

@@ -78,9 +78,9 @@ func TestAnUnfinishedComparisonSpeaksOnlyOfThosePlayed(t *testing.T) {
 func TestTheRemedyForLostHitsIsMeasured(t *testing.T) {
 	hits := func(ratio float64) func(*PolicyOutcome) { return func(o *PolicyOutcome) { o.HitRatio = &ratio } }
 	for want, other := range map[string]PolicyOutcome{
-		"Under --policy lmetric the cache served 85.0%":                                             outcome("lmetric", 0.9, 1, hits(0.85)),
-		"Under --policy lmetric the cache served 55.0%, so look at the size of the KV cache":        outcome("lmetric", 0.9, 1, hits(0.55)),
-		"No other policy both did better and hit a point more, so look at the size of the KV cache": outcome("lmetric", 0.1, 1, hits(0.85)),
+		"Under --policy lmetric the cache served 85.0%":                                                 outcome("lmetric", 0.9, 1, hits(0.85)),
+		"Under --policy lmetric the cache served 55.0%; for the rest, look at the size of the KV cache": outcome("lmetric", 0.9, 1, hits(0.55)),
+		"No other policy both did better and hit a point more: look at the size of the KV cache":        outcome("lmetric", 0.1, 1, hits(0.85)),
 	} {
 		r := withPolicies(outcome("sticky", 0.8, 1, hits(0.5)), other)
 		r.Analysis.Reuse = &analysis.Reuse{Tokens: analysis.Tokens{CachedOwn: 50, LostEvicted: 40, New: 10}}

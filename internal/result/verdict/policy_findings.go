@@ -81,9 +81,9 @@ func (c *PolicyComparison) describeLead(best, own *PolicyOutcome) string {
 		return "it reached the end with " + c.describeFigure(best) + ", where this run gave up"
 	case theirs-ours >= leastShareGain || theirs > ours && best.Verdict == Passed && own.Verdict == Missed:
 		text := fmt.Sprintf("%s of requests met the SLO, %.1f points more than in this run", units.Percent(theirs), 100*(theirs-ours))
-		// Independent requests would vary by this much, and those of one session vary more.
+		// Two standard errors would do for independent requests. Those of one session miss together, so it takes twice that.
 		variance := ours*(1-ours)/float64(own.RequestCount) + theirs*(1-theirs)/float64(best.RequestCount)
-		if theirs-ours < max(leastShareGain, 2*math.Sqrt(variance)) {
+		if theirs-ours < max(leastShareGain, 4*math.Sqrt(variance)) {
 			text += ", which may be chance"
 		}
 		return text
@@ -134,13 +134,13 @@ func (r *Result) measuredRemedy(c *PolicyComparison) string {
 			most = other
 		}
 	}
-	text := fmt.Sprintf("Under %s the cache served %s", r.otherPolicyFlags(most), units.Percent(hits(most)))
-	if most == own {
-		text = c.noOther() + " both did better and hit a point more"
-	}
 	gain, lost := hits(most)-hits(own), float64(reuse.Lost())/float64(reuse.Total())
+	text, size := fmt.Sprintf("Under %s the cache served %s", r.otherPolicyFlags(most), units.Percent(hits(most))), "; for the rest, look at the size of the KV cache"
+	if most == own {
+		text, size = c.noOther()+" both did better and hit a point more", lookAtCacheSize
+	}
 	if 2*gain < lost && 2*reuse.LostEvicted > reuse.Lost() {
-		text += ", so look at the size of the KV cache"
+		return text + size
 	}
 	return text
 }

@@ -125,7 +125,7 @@ func (r *Result) describeNextRun() string {
 	if r.Analysis.Disaggregated {
 		shape = fmt.Sprintf("--prefill-workers %d --decode-workers %d", workers, max(1, len(r.Analysis.DecodeWorkers)))
 	}
-	text := purpose + "--virtual --compare-policies " + shape + " in place of the servers, an --engine-profile from 'turnload fit', and "
+	text := purpose + "--virtual --compare-policies " + shape + " in place of the flags for the servers, an --engine-profile from 'turnload fit', and "
 	switch {
 	case known:
 		return text + r.policyFlags(policy) + "."
