@@ -25,6 +25,32 @@ type gapBucket struct {
 
 // Add counts a gap. Only a new bucket may allocate.
 func (g *Gaps) Add(gap time.Duration) {
+	bucket, _ := g.bucketOf(gap)
+	bucket.count++
+	bucket.sum += gap
+}
+
+// AddAll counts the gaps from one time through later ones, and returns the longest.
+// It is faster than Add where a gap is much like the one before, as those of a simulated decode are.
+func (g *Gaps) AddAll(from time.Duration, times []time.Duration) (longest time.Duration) {
+	for len(times) > 0 {
+		bucket, width := g.bucketOf(times[0] - from)
+		lowest, start, count := time.Duration(bucket.lowest)*time.Microsecond, from, 0
+		for _, at := range times {
+			gap := at - from
+			if count > 0 && (gap < lowest || gap >= lowest+width) {
+				break
+			}
+			longest, from, count = max(longest, gap), at, count+1
+		}
+		bucket.count += int64(count)
+		bucket.sum += from - start
+		times = times[count:]
+	}
+	return longest
+}
+
+func (g *Gaps) bucketOf(gap time.Duration) (bucket *gapBucket, width time.Duration) {
 	micros := max(0, gap.Microseconds())
 	dropped := max(0, bits.Len64(uint64(micros))-gapBits)
 	lowest := micros >> dropped << dropped
@@ -35,8 +61,7 @@ func (g *Gaps) Add(gap time.Duration) {
 		}
 		g.last = i
 	}
-	g.buckets[g.last].count++
-	g.buckets[g.last].sum += gap
+	return &g.buckets[g.last], time.Microsecond << dropped
 }
 
 // means returns each bucket's mean in microseconds and its count, shortest first.

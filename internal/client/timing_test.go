@@ -117,6 +117,24 @@ func TestGapsKeepTheirCountAndSum(t *testing.T) {
 	}
 }
 
+func TestAddAllCountsAsAddDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// Runs of nearly equal gaps, on both sides of a bucket's edge at 1,024 µs.
+		gap := rapid.OneOf(rapid.IntRange(1_023_998, 1_024_002), rapid.IntRange(0, 3_000_000))
+		var single, together Gaps
+		var times []time.Duration
+		now, longest := time.Second, time.Duration(0)
+		for _, ns := range rapid.SliceOf(gap).Draw(t, "gaps") {
+			single.Add(time.Duration(ns))
+			now, longest = now+time.Duration(ns), max(longest, time.Duration(ns))
+			times = append(times, now)
+		}
+		if got := together.AddAll(time.Second, times); got != longest || !slices.Equal(together.buckets, single.buckets) {
+			t.Fatalf("longest %v of %v, want %v of %v", got, together.buckets, longest, single.buckets)
+		}
+	})
+}
+
 func TestITLFromRecordsIsNearTheExactFigures(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var exact []float64

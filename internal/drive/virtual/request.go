@@ -47,6 +47,7 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	now := c.clock.Now()
 	req.OnDispatch(now)
 	call := &call{Cluster: c, request: req, wake: c.clock.NewSignal(), result: client.Result{Dispatch: now, Usage: wire.NoUsage()}}
+	call.prompt = make(engine.Content, 0, req.Prompt.SpanCount()+1) // the reply adds one
 	for name, end := range req.Prompt.Spans() {
 		call.prompt = call.prompt.Append(name, end)
 	}
@@ -148,23 +149,18 @@ func (c *call) remove(l *leg) {
 
 // receive takes the times of tokens, as a client does.
 func (c *call) receive(times []time.Duration) {
-	r := &c.result
+	r, afterGaps := &c.result, times
 	if r.Events == 0 {
-		c.lastToken, r.FirstToken = times[0], c.clock.Now()
+		c.lastToken, afterGaps, r.FirstToken = times[0], times[1:], c.clock.Now()
 		c.router.FirstToken(c.assignment, r.FirstToken)
 		c.request.OnFirstToken()
 		if c.prefill != nil {
 			c.remove(c.prefill)
 		}
 	}
-	for _, at := range times {
-		if r.Events > 0 {
-			r.MaxGap = max(r.MaxGap, at-c.lastToken)
-			r.Gaps.Add(at - c.lastToken)
-		}
-		c.lastToken = at
-		r.Events++
-	}
+	r.MaxGap = max(r.MaxGap, r.Gaps.AddAll(c.lastToken, afterGaps))
+	c.lastToken = times[len(times)-1]
+	r.Events += len(times)
 }
 
 // end fills in the result, given the request's last leg, and tells the router.

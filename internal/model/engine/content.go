@@ -69,6 +69,9 @@ func (c Content) BlockHashes(size int) []uint64 {
 
 // find returns the index of the span in which the prefix of that length ends.
 func (c Content) find(length int) int {
+	if last := len(c) - 1; last > 0 && c[last-1].end < length && length <= c[last].end {
+		return last // as at every step of a decode
+	}
 	return sort.Search(len(c), func(i int) bool { return c[i].end >= length })
 }
 

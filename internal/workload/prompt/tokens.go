@@ -64,3 +64,6 @@ func (p *Prompt) Spans() iter.Seq2[uint64, int] {
 		}
 	}
 }
+
+// SpanCount returns how many spans Spans yields.
+func (p *Prompt) SpanCount() int { return len(p.spans) }

@@ -84,6 +84,7 @@ type Writer struct {
 	own map[*workload.Node][]span
 	// histories holds, by index, the turns that later ones continue.
 	histories map[int]history
+	path      []*workload.Node // kept only for its memory
 }
 
 // A history is a prompt and the reply that followed it.
@@ -116,7 +117,8 @@ func (w *Writer) Prompt(index int) *Prompt {
 	}
 
 	b.follow(w.run.sharedPrefix, max(toolTokens, min(length, trace.SharedPrefix/trace.Shrink)))
-	for _, node := range turn.Prefix.AppendPath(nil) {
+	w.path = turn.Prefix.AppendPath(w.path[:0])
+	for _, node := range w.path {
 		switch end := min(length, trace.Position(node)); {
 		case end <= b.length:
 		case node.SystemPrompt:
