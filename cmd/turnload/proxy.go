@@ -36,8 +36,8 @@ A session is named by the header X-Session-Id, or by an agent's own. The proxy
 serves /health, /metrics, /breakdown, /worker_state and /worker_state/latest
 itself, the last three to loopback only, and passes every other route through.
 A key in $TURNLOAD_UPSTREAM_API_KEY is used for callers that send none.`,
-		Example: `  turnload proxy --worker gpu1:8000 --worker gpu2:8000 --policy unified --log breakdown.jsonl
-  turnload proxy --prefill gpu1:8000 gpu2:8000 --decode gpu3:8000 --connector nixl --prefill-routing session`,
+		Example: `  turnload proxy --worker gpu1:8000 --worker gpu2:8000 --log breakdown.jsonl
+  turnload proxy --prefill gpu1:8000 gpu2:8000 --decode gpu3:8000 --connector nixl --prefill-routing working_set`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := flags.resolve(args); err != nil {
 				return usage(err)

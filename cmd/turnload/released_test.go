@@ -37,6 +37,9 @@ func TestReleasedRunFoldersOpenWhole(t *testing.T) {
 		for _, name := range results {
 			holdsAllOf(t, name, readJSON(t, filepath.Join(dir, name)), readJSON(t, filepath.Join(released, name)))
 		}
+		if page := testenv.Must(os.ReadFile(filepath.Join(dir, folder.ReportFile))); version == 1 && !strings.Contains(string(page), "=true --policy=unified --shadow-block-size=512") {
+			t.Error("the page's command line does not repeat the routing")
+		}
 	}
 }
 
@@ -72,6 +75,21 @@ func TestAReleasedSweepIsTakenUpWithItsRuns(t *testing.T) {
 		t.Fatalf("sweep exits with %d:\n%s", status, &stderr)
 	}
 	hasKeysOf(t, "sweep.json", readJSON(t, filepath.Join(dir, "sweep.json")), readJSON(t, filepath.Join(released, "sweep.json")))
+}
+
+func TestASweepDoesNotGoOnUnderAnotherDefaultPolicy(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("../../testdata/sweeps/v1-cells")); err != nil {
+		t.Fatal(err)
+	}
+	for policy, want := range map[string]string{"": "add 'policy: unified' to the plan", ", policy: unified": "of which 1 are done and kept"} {
+		plan := testenv.Lines(t, "repeats: 2", "cells: [{name: a, virtual: true, isl: 100, osl: 2, rate: 3, duration: 3s, warmup: 0s, workers: 1"+policy+"}]")
+		var stderr strings.Builder
+		status := execute(t.Context(), []string{"sweep", plan, "--check", "--out", dir}, io.Discard, &stderr)
+		if (status == 0) != (policy != "") || !strings.Contains(stderr.String(), want) {
+			t.Errorf("with %q, sweep exits with %d:\n%s", policy, status, &stderr)
+		}
+	}
 }
 
 func TestASearchKeepsItsReleasedKeys(t *testing.T) {

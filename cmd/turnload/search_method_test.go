@@ -39,7 +39,7 @@ type searchCase struct {
 
 // BenchmarkSearchMethod holds 40 searches against the truth. It takes some minutes; run it with -benchtime 1x.
 func BenchmarkSearchMethod(b *testing.B) {
-	const agents = " --workers 4 --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
+	const agents = " --workers 4 --policy unified --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
 	profile := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
 	if err := formats.Save(b.Context(), profile, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
 		b.Fatal(err)

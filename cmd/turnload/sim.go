@@ -31,7 +31,7 @@ are simulated: they compare set-ups, and do not measure hardware.
 It prints one URL a line: the proxy's first, if there is one, then the workers',
 prefill before decode. It runs until it is interrupted.`,
 		Example: `  turnload sim
-  turnload sim --workers 4 --policy unified --log-dir logs
+  turnload sim --workers 4 --policy working_set --log-dir logs
   turnload sim --prefill-workers 6 --decode-workers 2 --prefill-routing session
   turnload sim --fault joint-hit`,
 		Args: cobra.NoArgs,

@@ -52,6 +52,13 @@ func (s *Setup) resolvePolicyOptions() (err error) {
 	return cmp.Or(err, routing.CheckOptions(s.Disaggregated()))
 }
 
+// checkPolicyIsNamed refuses the flags of unified under the default policy. That used to be unified, and would ignore them.
+func (s *Setup) checkPolicyIsNamed() error {
+	key := s.firstGiven("overload-factor", "lmetric-plus-one")
+	return refuseIf(key != "" && !s.Disaggregated() && !s.IsGiven("policy", "prefill-routing", "decode-routing"),
+		"--%s does not apply to the default policy, %s; add --policy %s", key, route.DefaultPolicy, route.Unified)
+}
+
 // hasUnusualShadowBlock reports whether the proxy's block is another than follows from the policies and --shrink.
 func (s *Setup) hasUnusualShadowBlock() bool {
 	if s.Cluster == nil {

@@ -20,7 +20,7 @@ func differencesOf(setups ...Setup) (text string) {
 
 func TestDifferencesAreOfResolvedValues(t *testing.T) {
 	for _, c := range []struct{ a, b, want string }{
-		{"", "--policy unified --workers 4 --warmup 1m --step-time 6ms --warm-start=false", ""},
+		{"", "--policy working_set --workers 4 --warmup 1m --step-time 6ms --warm-start=false", ""},
 		{"--seed 1 --salt a --out a", "--seed 2 --salt b --out b", ""},
 		{"", "--alpha 2 --kv-offloading-size 8", `alpha["1" "2"] kv-offloading-size["" "8"] `},
 		{"--endpoint a.test", "--endpoint b.test", `endpoint["http://a.test" "http://b.test"] `},
@@ -28,6 +28,11 @@ func TestDifferencesAreOfResolvedValues(t *testing.T) {
 		{"--endpoint a.test", "--fault=", `endpoint["http://a.test" ""] `},
 		// The simulator's forty defaults are no news beside a real server.
 		{"--endpoint a.test", "--max-num-seqs 8", `endpoint["http://a.test" ""] max-num-seqs["" "8"] `},
+		// The shadow cache's block is no difference where it follows from the policy, nor is the spelling of options.
+		{"", "--policy unified", `policy["working_set" "unified"] `},
+		{"", "--shadow-block-size 512", `shadow-block-size["64" "512"] `},
+		{"--policy cache_aware --policy-option router=smg --policy-option cache_threshold=0.90", "--policy cache_aware --policy-option cache-threshold=.9 --policy-option router=SMG", ""},
+		{"--policy cache_aware --policy-option router=sglang-router", "--policy cache_aware --policy-option router=smg", `policy-option["" "router=smg"] `},
 		{"--policy sticky", "--prefill-workers 1 --decode-workers 3", `prefill-workers["" "1"] decode-workers["" "3"] policy["sticky" ""] `},
 	} {
 		if got := differencesOf(resolved(t, SRR, "--rate 1 "+c.a), resolved(t, SRR, "--rate 1 "+c.b)); got != c.want {

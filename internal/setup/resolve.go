@@ -18,7 +18,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 	s.Cluster = s.Cluster.Clone()
 	switch s.Command {
 	case Proxy, Reading:
-		return s.checkFields()
+		return cmp.Or(s.checkFields(), s.checkPolicyIsNamed())
 	case Sim, Worker:
 		if err := s.checkFields(); err != nil {
 			return err
@@ -46,7 +46,7 @@ func (s *Setup) resolveDestination(getenv func(string) string) error {
 	}
 	err := s.checkFields()
 	if err == nil {
-		err = s.resolveCluster()
+		err = cmp.Or(s.resolveCluster(), s.checkPolicyIsNamed())
 	}
 	return errors.Join(err, s.resolveServer(getenv))
 }

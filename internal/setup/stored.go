@@ -82,7 +82,7 @@ func (s *Setup) outdatedRouting() (keys []string) {
 func (s *Setup) CompleteCommandLine(words []string) []string {
 	for _, key := range s.outdatedRouting() {
 		flag := "--" + key + "="
-		if len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, flag) }) {
+		if len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, flag) && word != flag }) {
 			words = append(words, flag+s.Text(fieldOf(key)))
 		}
 	}

@@ -47,9 +47,30 @@ func TestARunThatKeptOnlyFlagsGetsItsSimulator(t *testing.T) {
 func TestARunThatKeptItsClusterNeedsNoProfile(t *testing.T) {
 	s := decodeFile(t, "with-cluster.json")
 	checkValues(t, &s, "trace=mooncake.jsonl from=0s trace-block-size=512 engine-profile=v1.yaml workers=2 policy=unified step-time=10ms engine-block-size=32 no-hash-ids=true")
-	const want = "turnload replay mooncake.jsonl --salt=s --from=0s --trace-block-size=512 --workers=2 --engine-profile=v1.yaml --virtual=true"
+	const want = "turnload replay mooncake.jsonl --salt=s --from=0s --trace-block-size=512 --workers=2 --engine-profile=v1.yaml --policy=unified --virtual=true"
 	if got := strings.Join(s.CommandLine(), " "); got != want {
 		t.Errorf("the command line is %s", got)
+	}
+}
+
+func TestARunOfTheFirstReleaseKeepsItsRouting(t *testing.T) {
+	for flags, want := range map[string]string{
+		`"--worker=a.test"`:                         "--policy=unified",
+		`"--worker=a.test", "--overload-factor=3"`:  "--policy=unified",
+		`"--worker=a.test", "--shrink=4"`:           "--policy=unified --shadow-block-size=512",
+		`"--worker=a.test", "--policy=sticky"`:      "",
+		`"--prefill=a.test", "--decode=b.test"`:     "",
+		`"--endpoint=http://a.test", "--shrink=16"`: "",
+	} {
+		var words []string
+		line := `["turnload", "srr", ` + flags + `]`
+		s, err := Decode([]byte(`{"command": "srr", "command_line": ` + line + `}`))
+		if err != nil || json.Unmarshal([]byte(line), &words) != nil {
+			t.Fatal(flags, err)
+		}
+		if added := strings.Join(s.CompleteCommandLine(words)[len(words):], " "); added != want {
+			t.Errorf("to repeat %s takes %q, want %q", flags, added, want)
+		}
 	}
 }
 

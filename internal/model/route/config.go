@@ -22,7 +22,7 @@ const (
 
 // What Config.Resolved gives the settings that were left open.
 const (
-	DefaultPolicy    = Unified
+	DefaultPolicy    = WorkingSet
 	DefaultBlockSize = 512
 )
 

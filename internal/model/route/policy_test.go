@@ -14,9 +14,9 @@ import (
 const promptLength = 1000
 
 func usual(policy PolicyName) Config {
-	config := DefaultConfig().Resolved()
+	config := DefaultConfig()
 	config.Policy = policy
-	return config
+	return config.Resolved()
 }
 
 func loaded(requests, ongoing, pending, hit int) schema.Candidate {
