@@ -25,6 +25,8 @@ const (
 
 type llmD struct {
 	llmDProfile
+	// padding is what llm-d counts on a worker beyond its PendingPrefillTokens, since it rounds prompts up to whole blocks.
+	padding map[*worker]int
 	// These are a decision's own, and kept for their memory.
 	kept    []int // positions of the candidates that the filters have left
 	matches []llmDMatch
@@ -32,10 +34,28 @@ type llmD struct {
 
 func (p *llmD) pollInterval() time.Duration { return p.refreshInterval }
 
+func (p *llmD) started(l *leg, _ time.Time) {
+	p.padding[l.worker] += p.paddingOf(l.request.Prompt.Length)
+}
+
+func (p *llmD) firstToken(l *leg, _ time.Time) {
+	p.padding[l.worker] -= p.paddingOf(l.request.Prompt.Length)
+}
+
+func (p *llmD) ended(l *leg, now time.Time) {
+	if !l.hasToken {
+		p.firstToken(l, now)
+	}
+}
+
 func (p *llmD) choose(q query) choice {
 	p.kept, p.matches = p.kept[:0], p.matches[:0]
 	for i := range q.candidates {
-		p.matches = append(p.matches, p.match(q, i))
+		match := p.match(q, i)
+		if match.pending = q.candidates[i].PendingPrefillTokens; match.pending > 0 {
+			match.pending += p.padding[q.workers[i]]
+		}
+		p.matches = append(p.matches, match)
 		if !q.candidates[i].Down {
 			p.kept = append(p.kept, i)
 		}
@@ -67,7 +87,7 @@ func (p *llmD) filterByAffinity(q query) schema.Decision {
 	isWarm := func(i int) bool { return p.matches[i].ratio >= f.threshold }
 	warmPending, coldPending := math.Inf(1), math.Inf(1)
 	for _, i := range p.kept {
-		if pending := float64(q.candidates[i].PendingPrefillTokens); isWarm(i) {
+		if pending := float64(p.matches[i].pending); isWarm(i) {
 			warmPending = min(warmPending, pending)
 		} else {
 			coldPending = min(coldPending, pending)
@@ -111,7 +131,7 @@ func (p *llmD) highestScore(q query) choice {
 			scores[queueScorer], scores[kvCacheScorer] = shareBelow(polled.Waiting, leastWaiting, mostWaiting), 1-polled.KVUsage
 		}
 		scores[prefixScorer] = p.prefixScore(p.matches[i])
-		scores[tokenLoadScorer] = shareBelow(c.PendingPrefillTokens+p.matches[i].uncached, 0, p.maxTokenLoad)
+		scores[tokenLoadScorer] = shareBelow(p.matches[i].pending+p.matches[i].uncached, 0, p.maxTokenLoad)
 		scores[activeRequestScorer] = shareBelow(c.NumRequests, 0, mostRequests)
 		total := 0.0
 		for scorer, weight := range p.weights {

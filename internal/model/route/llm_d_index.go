@@ -1,8 +1,6 @@
 package route
 
 import (
-	"cmp"
-	"math"
 	"time"
 )
 
@@ -43,6 +41,7 @@ func (*llmDIndex) forget([]*worker, time.Time) {}
 // An llmDMatch is what llm-d believes a worker to have of a prompt.
 type llmDMatch struct {
 	tokens, uncached int
+	pending          int // the uncached tokens of the worker's other requests that await a first token
 	// ratio is of the part of the prompt that the index looks at.
 	ratio float64
 }
@@ -50,15 +49,21 @@ type llmDMatch struct {
 // match also makes the candidate's CacheHit the weighted one, from which the router then counts the pending prefill as llm-d does.
 func (x *llmDIndex) match(q query, position int) llmDMatch {
 	c, length, block := &q.candidates[position], q.Prompt.Length, x.shadowBlock
-	var indexed int
-	if q.held == nil {
-		// The approximate index takes the last block for a whole one.
-		indexed = min(length+block-1, cmp.Or(x.maxTokens, math.MaxInt)) / block * block
-	} else {
+	if q.held != nil {
 		held := q.held[position]
 		inBoth := min(held.Pool, held.Host)
 		weighted := max(x.gpuWeight, x.cpuWeight)*float64(inBoth) + x.gpuWeight*float64(held.Pool-inBoth) + x.cpuWeight*float64(held.Host-inBoth)
-		indexed, c.CacheHit = length/block*block, min(int(weighted), length)/block*block
+		c.CacheHit = min(int(weighted), length) / block * block
 	}
-	return llmDMatch{tokens: c.CacheHit, uncached: max(indexed, length) - c.CacheHit, ratio: float64(c.CacheHit) / float64(max(indexed, 1))}
+	return llmDMatch{tokens: c.CacheHit, uncached: length + x.paddingOf(length) - c.CacheHit, ratio: float64(c.CacheHit) / float64(max(x.indexed(length), 1))}
 }
+
+// indexed returns how many tokens of a prompt the index looks at. The approximate one takes the last block for a whole one.
+func (x *llmDIndex) indexed(length int) int {
+	if !x.precise {
+		length = min(length+x.shadowBlock-1, x.maxTokens)
+	}
+	return length / x.shadowBlock * x.shadowBlock
+}
+
+func (x *llmDIndex) paddingOf(length int) int { return max(0, x.indexed(length)-length) }

@@ -68,7 +68,7 @@ type llmDDefaults struct {
 }
 
 func newLLMD(o *options) policy {
-	return &llmD{llmDProfile: readLLMDProfile(o, llmDDefaults{
+	return &llmD{padding: make(map[*worker]int), llmDProfile: readLLMDProfile(o, llmDDefaults{
 		name:            LLMD,
 		weights:         [llmDScorers]float64{queueScorer: 2, kvCacheScorer: 2, prefixScorer: 3},
 		decodeWeights:   [llmDScorers]float64{activeRequestScorer: 2, prefixScorer: 3},
@@ -78,7 +78,7 @@ func newLLMD(o *options) policy {
 }
 
 func newLLMDAgentic(o *options) policy {
-	return &llmD{llmDProfile: readLLMDProfile(o, llmDDefaults{
+	return &llmD{padding: make(map[*worker]int), llmDProfile: readLLMDProfile(o, llmDDefaults{
 		name:          LLMDAgentic,
 		weights:       [llmDScorers]float64{tokenLoadScorer: 1},
 		decodeWeights: [llmDScorers]float64{activeRequestScorer: 1},

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/turnload/turnload/internal/schema"
 )
 
 // An endpoint is a worker as llm-d knows it. Its metrics are fresh unless they have an age.
@@ -228,5 +230,17 @@ func TestLLMDGivesItsOwnConfig(t *testing.T) {
 				t.Errorf("%q is not in\n%s", want, got)
 			}
 		}
+	}
+}
+
+func TestLLMDCountsWholeBlocksUntilTheFirstToken(t *testing.T) {
+	r := colocated(llmDConfig(LLMDAgentic, "queueThresholdTokens=1024"), "a")
+	short := func() *Assignment { return decide(t, r, "", Prompt{Length: 10}) }
+	answered, dropped := short(), short()
+	r.FirstToken(answered, time.Unix(2, 0))
+	r.End(answered, schema.Finished, time.Unix(2, 0))
+	r.End(dropped, schema.Abandoned, time.Unix(2, 0))
+	if got := fmt.Sprint(*dropped.Row.ChosenScore, *short().Row.ChosenScore, *short().Row.ChosenScore); got != "0.5 0.75 0.5" {
+		t.Errorf("scores of %s, want those of 2, 1 and 2 blocks of 256", got)
 	}
 }
