@@ -102,7 +102,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 
 func TestLeavingAbortsARequestEvenWhileQueued(t *testing.T) {
 	config := testConfig()
-	config.Simulator.Engine.MaxSeqs, config.Simulator.Engine.Cost.Step = 1, time.Hour
+	config.Simulator.Engine.MaxSeqs, config.Simulator.Engine.Cost.Step = 1, 100*time.Millisecond
 	urls, _ := start(t, config)
 	await := func(name string, want float64) {
 		t.Helper()
@@ -111,7 +111,7 @@ func TestLeavingAbortsARequestEvenWhileQueued(t *testing.T) {
 	send := func(stream bool) (leave func()) {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
-			if response, err := (body{Prompt: ids(100), Stream: stream}).send(ctx, urls[0], nil); err == nil {
+			if response, err := (body{Prompt: ids(100), Stream: stream, MaxTokens: 2000}).send(ctx, urls[0], nil); err == nil {
 				<-ctx.Done()
 				response.Body.Close()
 			}

@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -46,6 +47,7 @@ func (r *rank) addMetrics(m *serve.Metrics, c *cluster.Config) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status, config, labels := r.worker.Counters(), c.Simulator, r.labels
+	status.Status = r.worker.Gauges(time.Since(r.worker.Origin))
 	gauge := func(name, help string, value float64, more serve.Labels) { m.Gauge(name, help, value, labels, more) }
 	counter := func(name, help string, value int64, more serve.Labels) {
 		m.Counter(name, help, float64(value), labels, more)

@@ -24,7 +24,7 @@ func (r *rank) catchUp(now time.Duration) {
 		return
 	}
 	tick := now - now%p.interval
-	status := r.StatusAt(tick)
+	status := r.Gauges(tick)
 	p.reading = route.Metrics{Running: len(status.Running), Waiting: status.Waiting, KVUsage: status.Usage(), At: r.Origin.Add(tick)}
 	p.next, p.isNew = tick+p.interval, true
 }

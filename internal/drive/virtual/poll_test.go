@@ -54,8 +54,8 @@ func TestADecisionSeesTheLastPoll(t *testing.T) {
 }
 
 func TestJoinedStepsDoNotChangeWhatPollsShow(t *testing.T) {
-	config, arrivals := byKVUsage(testConfig()), smallAgents(t, 40, 150, 300*time.Millisecond)
-	config.Workers = 6
+	config, arrivals := testConfig(), smallAgents(t, 40, 150, 300*time.Millisecond)
+	config.Workers, config.Routing.Policy = 6, route.LLMD
 	joined := play(t, config, Options{}, session.Player{}, arrivals)
 	if stepwise := play(t, config, Options{Dir: t.TempDir(), FullLogs: true}, session.Player{}, arrivals); !reflect.DeepEqual(joined, stepwise) {
 		t.Errorf("joined: %q\nstep by step: %q", fates(joined), fates(stepwise))

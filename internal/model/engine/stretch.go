@@ -69,15 +69,3 @@ func (e *Engine) Interrupt(now time.Duration) {
 	running, _ := slices.BinarySearch(s.Ends, now)
 	s.Ends = s.Ends[:min(running+1, len(s.Ends))]
 }
-
-// StatusAt is Status at a time within the step under way. It counts the blocks that the
-// joined steps have taken by then, which the pool hands over only when the last of them ends.
-func (e *Engine) StatusAt(now time.Duration) Status {
-	status := e.Status()
-	if over, _ := slices.BinarySearch(e.step.Ends, now); over > 0 {
-		for _, r := range e.running {
-			status.FreeBlocks -= e.lacks(r, r.computed+over+1)
-		}
-	}
-	return status
-}

@@ -73,10 +73,5 @@ func (w *Worker) observe(kind Latency, latency time.Duration) {
 	}
 }
 
-// StatusAt returns the engine's state at a time from the worker's last change until it is Due, as if no steps were joined.
-func (w *Worker) StatusAt(now time.Duration) engine.Status {
-	if w.step == nil {
-		return w.engine.Status()
-	}
-	return w.engine.StatusAt(now)
-}
+// Gauges returns the load that a poll of the worker's metrics finds, at a time that is not before its last change.
+func (w *Worker) Gauges(now time.Duration) engine.Status { return w.engine.Gauges(now, w.step != nil) }

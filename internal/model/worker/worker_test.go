@@ -2,6 +2,8 @@ package worker
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -117,6 +119,56 @@ func TestAFailureEndsEveryJobAndEmptiesTheCache(t *testing.T) {
 		again := add(w, time.Minute, "a", 100, 1)
 		if runUntil(w, engine.Never); again.Cached != 0 || !slices.Equal(again.tokens, []time.Duration{61 * time.Second}) {
 			t.Errorf("stretch %v: after the restart %d tokens are cached, and the reply came at %v", stretch, again.Cached, again.tokens)
+		}
+	}
+}
+
+func TestARequestShowsAsWaitingOnceTheSchedulerHasPassedItOver(t *testing.T) {
+	// The waiting gauge in the middle of each second. Requests come at 0 s, 1.2 s and 3.2 s, and only the first has room.
+	for async, want := range map[bool]string{false: "0 0 1 1 2 2 ", true: "0 0 0 1 1 2 "} {
+		for _, stretch := range []bool{false, true} {
+			config := testConfig()
+			config.MaxSeqs, config.Async = 1, async
+			w, got := New(engine.New(config, nil)), ""
+			w.Stretch = stretch
+			add(w, 0, "a", 10, 50)
+			for second := range time.Duration(6) {
+				if now := second*time.Second + time.Second/5; second == 1 || second == 3 {
+					runUntil(w, now)
+					add(w, now, "b", 10, 1)
+				}
+				now := second*time.Second + time.Second/2
+				runUntil(w, now)
+				got += fmt.Sprint(w.Gauges(now).Waiting, " ")
+			}
+			if got != want {
+				t.Errorf("async %v, stretch %v: got %s, want %s", async, stretch, got, want)
+			}
+		}
+	}
+}
+
+func TestGaugesAreTheSameWithJoinedSteps(t *testing.T) {
+	for seed := range uint64(40) {
+		var seen [2][]string
+		for i, stretch := range []bool{false, true} {
+			config, random := testConfig(), rand.New(rand.NewPCG(seed, 0))
+			config.MaxSeqs, config.Async, config.Cost.Request = 1+int(seed%5), seed%2 == 0, 2500*time.Millisecond
+			w := New(engine.New(config, nil))
+			w.Stretch = stretch
+			for now := time.Duration(0); now < 400*time.Second; now += time.Duration(1+random.IntN(20)) * time.Second / 10 {
+				runUntil(w, now)
+				status := w.Gauges(now)
+				seen[i] = append(seen[i], fmt.Sprint(now, len(status.Running), status.Waiting, status.FreeBlocks))
+				if random.IntN(12) == 0 {
+					add(w, now, string(rune('a'+random.IntN(4))), 1+random.IntN(1500), 1+random.IntN(80))
+				}
+			}
+		}
+		for i, want := range seen[0] {
+			if got := seen[1][i]; got != want {
+				t.Fatalf("seed %d: time, running, waiting and free blocks are %s, but %s step by step", seed, got, want)
+			}
 		}
 	}
 }

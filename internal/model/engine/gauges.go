@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"slices"
+	"time"
+)
+
+// Gauges returns the Status as vLLM's metrics would show it, at a time that is not before the engine's last change.
+// The driver says whether the scheduled step is still under way.
+//
+// vLLM's scheduler takes in requests between steps, so one that is scheduled at
+// its first chance never shows as waiting. Routers weigh even one that does.
+func (e *Engine) Gauges(now time.Duration, stepping bool) Status {
+	status, decided := e.Status(), now-1
+	if s := &e.step; stepping {
+		over, _ := slices.BinarySearch(s.Ends[:len(s.Ends)-1], now) // of the joined steps
+		decided = e.decidedAfter(over)
+		// The pool hands over the blocks of joined steps only when the last of them ends.
+		for i := 0; over > 0 && i < len(e.running); i++ {
+			status.FreeBlocks -= e.lacks(e.running[i], e.running[i].computed+over+1)
+		}
+	}
+	for _, r := range slices.Backward(e.waiting) {
+		if r.Queued <= decided {
+			break
+		}
+		status.Waiting--
+	}
+	return status
+}
+
+// decidedAfter returns when the step that follows so many of the joined ones would have been decided.
+func (e *Engine) decidedAfter(steps int) time.Duration {
+	switch s := &e.step; {
+	case steps == 0:
+		return e.decided
+	case !e.config.Async:
+		return s.Ends[steps-1]
+	case steps == 1:
+		return s.Start
+	default:
+		return s.Ends[steps-2]
+	}
+}
