@@ -134,7 +134,7 @@ func (r *Result) describeNextRun() string {
 	case r.ranksOfOneServer():
 		return "With --worker in place of --endpoint, turnload's proxy chooses each turn's rank by a --policy."
 	case r.Run.Dialect == string(wire.Dynamo):
-		return text + r.policyFlags(route.Variant{Policy: "dynamo"}) + " if its router mode is kv."
+		return text + r.policyFlags(route.Variant{Policy: route.Dynamo}) + " if its router mode is kv."
 	}
 	return text + "the policy that models your router, such as cache_aware, llm_d or dynamo."
 }
