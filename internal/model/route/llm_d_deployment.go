@@ -21,9 +21,9 @@ func (p *llmDProfile) deployment() string {
 		return ""
 	}
 	var c pickerConfig
-	fmt.Fprintf(&c.head, "# epp --config-file THIS --refresh-metrics-interval %v\n", p.refreshInterval)
+	c.head += fmt.Sprintf("# epp --config-file THIS --refresh-metrics-interval %v\n", p.refreshInterval)
 	if decode := profiles[Decode]; decode != nil && !p.sharesPluginsWith(decode) {
-		c.head.WriteString("# Both sides share one index, detector and interval. These are the prefill side's; the decode side's differ.\n")
+		c.head += "# Both sides share one index, detector and interval. These are the prefill side's; the decode side's differ.\n"
 	}
 	c.addSharedPlugins(p)
 	if p.options.role == Colocated {
@@ -44,23 +44,23 @@ func (p *llmDProfile) sharesPluginsWith(other *llmDProfile) bool {
 
 // A pickerConfig is the YAML of an EndpointPickerConfig while it is written.
 type pickerConfig struct {
-	head, plugins, dataLayer, profiles strings.Builder
+	head, plugins, dataLayer, profiles string
 	// indexReference tells a plugin that reads the index which one, unless that is the usual.
 	indexReference []string
 }
 
 func (c *pickerConfig) String() string {
-	return c.head.String() + "apiVersion: llm-d.ai/v1\nkind: EndpointPickerConfig\nplugins:\n" + c.plugins.String() + c.dataLayer.String() +
-		"schedulingProfiles:\n" + strings.TrimSuffix(c.profiles.String(), "\n")
+	return c.head + "apiVersion: llm-d.ai/v1\nkind: EndpointPickerConfig\nplugins:\n" + c.plugins + c.dataLayer +
+		"schedulingProfiles:\n" + strings.TrimSuffix(c.profiles, "\n")
 }
 
 func (c *pickerConfig) addPlugin(namePrefix, kind string, parameters ...string) {
-	fmt.Fprintf(&c.plugins, "- type: %s\n", kind)
+	c.plugins += fmt.Sprintf("- type: %s\n", kind)
 	if namePrefix != "" {
-		fmt.Fprintf(&c.plugins, "  name: %s\n", namePrefix+kind)
+		c.plugins += fmt.Sprintf("  name: %s\n", namePrefix+kind)
 	}
 	if len(parameters) > 0 {
-		fmt.Fprintf(&c.plugins, "  parameters:\n    %s\n", strings.Join(parameters, "\n    "))
+		c.plugins += fmt.Sprintf("  parameters:\n    %s\n", strings.Join(parameters, "\n    "))
 	}
 }
 
@@ -71,7 +71,7 @@ func (c *pickerConfig) addSharedPlugins(p *llmDProfile) {
 		c.addPlugin("", "endpoint-notification-source")
 		c.addPlugin("", preciseProducer, fmt.Sprintf("tokenProcessorConfig: {blockSizeTokens: %d}", p.blockTokens),
 			fmt.Sprintf("indexerConfig: {kvCacheBackendConfigs: [{name: gpu, weight: %v}, {name: cpu, weight: %v}]}", p.gpuWeight, p.cpuWeight))
-		fmt.Fprintf(&c.dataLayer, "dataLayer:\n  sources:\n  - pluginRef: endpoint-notification-source\n    extractors: [{pluginRef: %s}]\n", preciseProducer)
+		c.dataLayer += fmt.Sprintf("dataLayer:\n  sources:\n  - pluginRef: endpoint-notification-source\n    extractors: [{pluginRef: %s}]\n", preciseProducer)
 	} else {
 		c.addPlugin("", approximateProducer, p.parametersOf(approximateProducer)...)
 	}
@@ -83,18 +83,18 @@ func (c *pickerConfig) addSharedPlugins(p *llmDProfile) {
 
 // addProfile takes nil for a side that has another router's policy.
 func (c *pickerConfig) addProfile(name, namePrefix string, p *llmDProfile) {
-	fmt.Fprintf(&c.profiles, "- name: %s\n  plugins:\n", name)
+	c.profiles += fmt.Sprintf("- name: %s\n  plugins:\n", name)
 	if namePrefix != "" {
 		c.addPlugin("", name+"-filter")
-		fmt.Fprintf(&c.profiles, "  - pluginRef: %s-filter\n", name)
+		c.profiles += fmt.Sprintf("  - pluginRef: %s-filter\n", name)
 	}
 	if p == nil {
-		c.profiles.WriteString("  # This side's policy is not llm-d's. Without a scorer, it chooses at random.\n")
+		c.profiles += "  # This side's policy is not llm-d's. Without a scorer, it chooses at random.\n"
 		return
 	}
 	if parameters := p.parametersOf(affinityFilter); parameters != nil {
 		c.addPlugin(namePrefix, affinityFilter, slices.Concat(parameters, c.indexReference)...)
-		fmt.Fprintf(&c.profiles, "  - pluginRef: %s\n", namePrefix+affinityFilter)
+		c.profiles += fmt.Sprintf("  - pluginRef: %s\n", namePrefix+affinityFilter)
 	}
 	for scorer := range llmDScorers {
 		if p.weights[scorer] == 0 {
@@ -105,7 +105,7 @@ func (c *pickerConfig) addProfile(name, namePrefix string, p *llmDProfile) {
 			parameters = append(parameters, c.indexReference...)
 		}
 		c.addPlugin(namePrefix, scorer.String(), parameters...)
-		fmt.Fprintf(&c.profiles, "  - pluginRef: %s%s\n    weight: %s\n", namePrefix, scorer, spell(p.weights[scorer]))
+		c.profiles += fmt.Sprintf("  - pluginRef: %s%s\n    weight: %s\n", namePrefix, scorer, spell(p.weights[scorer]))
 	}
 }
 
