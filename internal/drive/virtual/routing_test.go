@@ -14,6 +14,7 @@ import (
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/workload"
@@ -120,6 +121,26 @@ func TestTheBreakdownHasThePrefillWorkersHitAndTheOutcome(t *testing.T) {
 		got := lastRouting(t, config, shot{0, 1500, 1, "1,2,3"}, shot{500, 1400, output, "1,2,4"})
 		if got.PrefillHit != 1024 || got.Outcome != want {
 			t.Errorf("a reply of %d is %s after a hit of %d, want %s and 1024", output, got.Outcome, got.PrefillHit, want)
+		}
+	}
+}
+
+func TestKVEventsShowWhatAnApproximateIndexMisses(t *testing.T) {
+	first := shot{input: 1024, output: 1, hashIDs: "1,2"}
+	again := func(ms int) shot { return shot{atMs: ms, input: 1100, output: 1, hashIDs: "1,2,3"} }
+	for name, c := range map[string]struct {
+		shots  []shot
+		events int
+	}{
+		"the second chunk is being computed": {[]shot{first, again(15)}, 512},
+		"another prompt has evicted most":    {[]shot{first, {atMs: 100, input: 8000, output: 1}, again(900)}, 192},
+	} {
+		for option, want := range map[string]int{"use_kv_events=true": c.events, "use_kv_events=false": 1024} {
+			config := testConfig()
+			config.Workers, config.Routing.Policy, config.Routing.Options = 1, route.Dynamo, []string{option}
+			if got := lastRouting(t, config, c.shots...).CacheHit; got != want {
+				t.Errorf("%s: with %s the router expects a hit of %d, want %d", name, option, got, want)
+			}
 		}
 	}
 }
