@@ -105,7 +105,8 @@ func lead(a, b []figures) (points, standardError float64) {
 	points = mean(a[:n]).Attainment - mean(b[:n]).Attainment
 	squares := 0.0
 	for i := range n {
-		squares += math.Pow(a[i].Attainment-b[i].Attainment-points, 2)
+		deviation := a[i].Attainment - b[i].Attainment - points
+		squares += deviation * deviation
 	}
 	return points, math.Sqrt(squares / float64(n*(n-1)))
 }
