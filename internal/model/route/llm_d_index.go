@@ -17,7 +17,7 @@ type llmDIndex struct {
 	autoTune    bool
 	entries     int
 	blockTokens int
-	maxTokens   int // of a prompt, or 0 for all
+	maxTokens   int // of a prompt
 	shadowBlock int // in tokens; --shrink makes it shorter than blockTokens
 }
 

@@ -161,13 +161,11 @@ func (p *llmDProfile) readIndex(usual llmDIndex) {
 	x := &p.llmDIndex
 	*x = usual
 	x.shadowBlock = p.options.config.BlockSize
-	x.precise = p.options.choice("prefixMatchInfoProducerName", []string{approximateProducer, preciseProducer}, "the index") == preciseProducer
+	x.precise = p.options.choice("prefixMatchInfoProducerName", []string{approximateProducer, preciseProducer}, "the index; the precise one needs KV events, and so --virtual") == preciseProducer
 	if o := p.options; x.precise {
 		x.blockTokens = o.count("blockSizeTokens", 16, 1, 1<<20, "tokens in a block of the index")
 		x.gpuWeight = o.number("gpu", 1, 0, 1, "weight of a block in the pool")
 		x.cpuWeight = o.number("cpu", 0.8, 0, 1, "weight of a block in host memory")
-		// Where there are no events, the approximate index stands in with the profile's size.
-		x.entries, x.maxTokens = usual.entries*usual.blockTokens/x.blockTokens, 0
 		return
 	}
 	p.plugin(approximateProducer, func(o *options) {

@@ -49,7 +49,7 @@ type indexer interface {
 type blockIndexer interface {
 	// blockLength is in tokens, and overrides the blockSize in the list of policies.
 	blockLength() int
-	// indexedTokens returns how much of a prompt it remembers, or 0 for all.
+	// indexedTokens returns how much of a prompt it remembers.
 	indexedTokens() int
 }
 
