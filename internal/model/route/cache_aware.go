@@ -146,34 +146,23 @@ func (p *sglangCacheAware) choose(q query) choice {
 	if imbalanced {
 		return c
 	}
-	return firstHolder(q, p.holders(q), q.Prompt.Blocks, c)
-}
-
-// chooseForSide follows the router's separate code for disaggregation. That routes by a chat's first message
-// alone, for which the first block stands here. On both sides it counts a request only while its reply streams.
-func (p *sglangCacheAware) chooseForSide(q query) choice {
-	c, imbalanced := p.balance(q, func(i int) int { return q.workers[i].streams })
-	if imbalanced || p.cacheThreshold == 1 {
-		return c
-	}
-	p.positions = p.positions[:0]
-	for i := range q.candidates {
-		if q.candidates[i].CacheHit > 0 {
-			p.positions = append(p.positions, i)
-		}
-	}
-	return firstHolder(q, p.positions, q.Prompt.Blocks[:min(1, len(q.Prompt.Blocks))], c)
-}
-
-// firstHolder chooses the holder that got its match before the others, whatever its load:
-// a node of sglang-router's tree names the worker that it was made for.
-func firstHolder(q query, holders []int, blocks []uint64, otherwise choice) choice {
-	c := otherwise
+	// A node of its tree names the worker that it was made for, so the first holder wins whatever its load.
 	var first *treeNode
-	for _, i := range holders {
-		if node, _ := q.workers[i].shadow.find(blocks); first == nil || node.added.Before(first.added) {
+	for _, i := range p.holders(q) {
+		if node, _ := q.workers[i].shadow.find(q.Prompt.Blocks); first == nil || node.added.Before(first.added) {
 			c, first = choice{worker: i, decision: PrefixMatch}, node
 		}
 	}
+	return c
+}
+
+// chooseForSide follows a defect: the router never makes the trees of a disaggregated cluster, and
+// without one it picks at random. On both sides it counts a request only while its reply streams.
+func (p *sglangCacheAware) chooseForSide(q query) choice {
+	c, imbalanced := p.balance(q, func(i int) int { return q.workers[i].streams })
+	if !imbalanced {
+		c = choice{worker: q.draw(noWorker), decision: schema.Decision(Random)}
+	}
+	c.unindexed = true
 	return c
 }
