@@ -29,6 +29,7 @@ The proxy's URL is the first line of standard output.
 
 Policies, and the defaults of their options (--policy-option NAME=VALUE):
 ` + describePolicies() + `
+Some options bring others, as cache_aware's router does; see docs/policies.md.
 A disaggregated cluster takes one for each side, or rr (in turn) or session (by
 its hash). An option holds for both, unless it starts with prefill. or decode.
 
