@@ -79,11 +79,11 @@ func (r *Router) startDecode(a *Assignment, q query) {
 	if decode.name != InTurn {
 		a.Row.DecodePolicy, a.Row.DecodeDecision = string(decode.name), c.decision
 	}
+	decode.remember(a.request.Session, w)
+	r.start(&a.decode, &a.request, w, 0, q.now)
 	if decode.readsCache && !c.unindexed {
 		w.notePrompt(q.Prompt, q.now)
 	}
-	decode.remember(a.request.Session, w)
-	r.start(&a.decode, &a.request, w, 0, q.now)
 	a.Row.DecodeIndex, a.Row.DecodeURL, a.Row.DecodeRank = w.Index, w.URL, w.Rank
 }
 

@@ -65,11 +65,11 @@ func trimTogether(workers []*worker, capacity int) {
 	for excess > 0 {
 		var oldest *prefixTree
 		for _, w := range workers {
-			if tree := w.shadow; tree.blocks > 0 && (oldest == nil || tree.root.next.used.Before(oldest.root.next.used)) {
+			if tree := w.shadow; tree.blocks > 0 && (oldest == nil || tree.oldest().used.Before(oldest.oldest().used)) {
 				oldest = tree
 			}
 		}
-		dropped := min(excess, len(oldest.root.next.blocks))
+		dropped := min(excess, len(oldest.oldest().blocks))
 		oldest.trim(oldest.blocks - dropped)
 		excess -= dropped
 	}

@@ -17,7 +17,7 @@ type policy interface {
 
 // An observer is a policy that is told of every request on its workers, also
 // of one that went to another worker than it chose. A leg that has started gets
-// at most one first token, and ends once.
+// at most one first token, and ends once. It starts before the shadow cache notes its prompt.
 type observer interface {
 	started(l *leg, now time.Time)
 	firstToken(l *leg, now time.Time)

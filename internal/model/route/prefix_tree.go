@@ -1,7 +1,6 @@
 package route
 
 import (
-	"iter"
 	"slices"
 	"sort"
 	"time"
@@ -109,7 +108,7 @@ func (t *prefixTree) split(tail *treeNode, at int) *treeNode {
 // trim drops the least recently used blocks, until no more than capacity are left.
 func (t *prefixTree) trim(capacity int) {
 	for t.blocks > capacity {
-		oldest := t.root.next
+		oldest := t.oldest()
 		if keep := len(oldest.blocks) - (t.blocks - capacity); keep > 0 {
 			oldest.blocks, t.blocks = oldest.blocks[:keep], capacity
 			return
@@ -120,8 +119,8 @@ func (t *prefixTree) trim(capacity int) {
 
 // expire drops the blocks that were last used before a time.
 func (t *prefixTree) expire(before time.Time) {
-	for t.blocks > 0 && t.root.next.used.Before(before) {
-		t.drop(t.root.next)
+	for t.blocks > 0 && t.oldest().used.Before(before) {
+		t.drop(t.oldest())
 	}
 }
 
@@ -132,13 +131,8 @@ func (t *prefixTree) drop(leaf *treeNode) {
 	t.blocks -= len(leaf.blocks)
 }
 
-// oldestFirst yields the nodes, which the caller must not change.
-func (t *prefixTree) oldestFirst() iter.Seq[*treeNode] {
-	return func(yield func(*treeNode) bool) {
-		for n := t.root.next; n != t.root && yield(n); n = n.next {
-		}
-	}
-}
+// oldest returns the least recently used node, which is a leaf. The tree must not be empty.
+func (t *prefixTree) oldest() *treeNode { return t.root.next }
 
 func (n *treeNode) linkAfter(other *treeNode) {
 	n.prev, n.next = other, other.next

@@ -128,12 +128,12 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	row.CacheHit = row.Candidates[slices.Index(r.workers, w)].CacheHit
 	row.CacheRatio = float64(row.CacheHit) / float64(max(prompt.Length, 1))
 
-	if !c.unindexed {
-		w.notePrompt(prompt, now)
-	}
 	w.HitTokens += row.CacheHit
 	front.remember(request.Session, w)
 	r.start(&a.front, &a.request, w, prompt.Length-row.CacheHit, now)
+	if !c.unindexed {
+		w.notePrompt(prompt, now)
+	}
 	if twoLegs {
 		row.Disaggregation = &schema.Disaggregation{PrefillIndex: w.Index, PrefillURL: w.URL, PrefillRank: w.Rank}
 		a.prefill = w
