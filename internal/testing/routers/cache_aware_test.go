@@ -40,8 +40,9 @@ type outcome struct {
 
 func TestRealCacheAware(t *testing.T) {
 	// A first turn adds some 1,200 tokens, so a long system prompt counts as a match and a short one does not.
-	const oneSecond = "request-time: 1s, step-time: 1ms"
-	long, short := scenario{2.5, 3000, 1700, oneSecond}, scenario{2.5, 200, 1750, oneSecond}
+	long := scenario{2.5, 3000, 1700, "request-time: 1s, step-time: 1ms"}
+	// Which sessions share a worker is chance here, so it takes more of them.
+	short := scenario{5, 200, 3000, "request-time: 500ms, step-time: 1ms"}
 	// By default smg spills at a lead of a few requests, so it gathers only under a light load.
 	light := scenario{0.6, 3000, 660, "step-time: 1ms"}
 	// Here requests hold their KV for long enough that polls see it.
@@ -113,7 +114,7 @@ func TestRealCacheAwareDisaggregated(t *testing.T) {
 // load returns the command that plays the scenario's sessions.
 func (s scenario) load(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "trace.jsonl")
-	realtest.Turnload(t, fmt.Sprintf("trace synth --sessions 250 --rate %v --turns 8 --max-turns 4 --think 5s"+
+	realtest.Turnload(t, fmt.Sprintf("trace synth --sessions 500 --rate %v --turns 8 --max-turns 4 --think 5s"+
 		" --system-prompt %d --first-message 1200 --new-tokens 300 --max-context 10000 -o %s", s.sessionRate, s.systemPrompt, path))
 	return "replay " + path + " --dispatch timestamp --duration 75s --warmup 0s --drain 0s --max-output 1"
 }
