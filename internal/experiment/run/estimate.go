@@ -59,7 +59,7 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 		p.tokens += primer.Tokens()
 		seconds += s.prefillSeconds(primer.Tokens())
 	}
-	atOnce := min(s.prefillWorkers(), session.PrimingConcurrency*max(1, len(s.Endpoints)), max(1, p.sessions))
+	atOnce := min(s.prefillWorkers(), max(1, p.sessions))
 	p.time = folder.Duration(min(seconds/float64(atOnce), 1e9))
 	return p
 }

@@ -50,6 +50,9 @@ type Player struct {
 	// OtherShards holds the arrivals under way that other processes play. They decide which of ours are primed.
 	OtherShards []workload.Arrival
 
+	// Workers is how many prefill behind the endpoints, or 0 if that is not known.
+	Workers int
+
 	// SampleInterval is a second if it is 0.
 	SampleInterval time.Duration
 

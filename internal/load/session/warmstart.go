@@ -12,9 +12,8 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// PrimingConcurrency, for each endpoint, keeps a router's workers busy and
-// still fills their caches in about the order of age.
-const PrimingConcurrency = 8
+// primersPerEndpoint keeps a small cluster busy and still fills its caches in about the order of age.
+const primersPerEndpoint = 8
 
 // takeWarmStartSessions takes the arrivals that are under way, primes the server, and
 // returns those that will send during the run. The others that are still alive count as live.
@@ -78,7 +77,8 @@ func (s *session) member(source *workload.Session) *session {
 func (r *run) prime(ctx context.Context, primers []*attempt) {
 	var taken atomic.Int64
 	senders := clock.NewGroup(r.clock)
-	for range PrimingConcurrency * len(r.server.Endpoints) {
+	// With fewer requests in flight than workers, most routers would put every session on the same few.
+	for range max(primersPerEndpoint*len(r.server.Endpoints), r.Workers) {
 		senders.Go(func() {
 			for i := taken.Add(1) - 1; i < int64(len(primers)) && ctx.Err() == nil; i = taken.Add(1) - 1 {
 				a := primers[i]

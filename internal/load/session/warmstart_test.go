@@ -99,6 +99,18 @@ func TestPrimingGoesOldestFirst(t *testing.T) {
 	}
 }
 
+func TestPrimingKeepsEveryWorkerBusy(t *testing.T) {
+	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
+	for workers, want := range map[int]int{0: 8, 3: 8, 24: 24} {
+		p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}, Workers: workers}
+		priming := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, 2, 1)).priming
+		first := *priming[0].DispatchUnix
+		if atOnce := slices.DeleteFunc(priming, func(r metrics.Record) bool { return *r.DispatchUnix > first }); len(atOnce) != want {
+			t.Errorf("%d workers were primed by %d requests at a time, want %d", workers, len(atOnce), want)
+		}
+	}
+}
+
 func TestASubagentUnderWayJoinsAndIsAwaited(t *testing.T) {
 	source := slices.Collect(load(t, trace.Transform{}, weka("completed")).Sessions())[0]
 	o := play(t, session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}}, takes(6*time.Second),
