@@ -16,9 +16,11 @@ const (
 // each worker's cache is in use. Every cache is full after a while, but mostly of sessions that have ended.
 type recentUse struct {
 	blockSize int
-	// prompts holds what one cache as large as all the workers' would. The age of its oldest block is the retention time.
+	// prompts holds what one cache as large as all the workers' would.
 	prompts  *prefixTree
 	capacity int // in blocks
+	// keptSince is the time of the first request, or once that cache is full, of its oldest block's last use. Its age is the retention time.
+	keptSince time.Time
 	// fade is the time constant of the weights, in seconds.
 	fade float64
 
@@ -65,13 +67,17 @@ func (u *recentUse) workingSet(w *worker, now time.Time) float64 {
 // started gives a prompt's tokens their full weight in its worker's set.
 func (u *recentUse) started(l *leg, now time.Time) {
 	prompt, w := l.request.Prompt, l.worker
+	if u.requests == 0 {
+		u.keptSince = now
+	}
 	u.requests = min(u.requests+1, promptMemory)
 	u.meanPrompt += (float64(prompt.Length) - u.meanPrompt) / float64(u.requests)
 	u.prompts.add(prompt.Blocks, now)
-	u.prompts.trim(u.capacity)
-	if u.prompts.blocks > 0 {
-		u.fade = fadeShare * now.Sub(u.prompts.oldest().used).Seconds()
+	if u.prompts.blocks > u.capacity {
+		u.prompts.trim(max(u.capacity, 1))
+		u.keptSince = u.prompts.oldest().used
 	}
+	u.fade = fadeShare * now.Sub(u.keptSince).Seconds()
 
 	gain := float64(len(prompt.Blocks))
 	last, hit := w.shadow.find(prompt.Blocks)
