@@ -103,7 +103,7 @@ func (p *Proxy) startChecks(ctx context.Context) (stop func()) {
 				_ = p.readRanks(ctx, w) // it is asked again until it answers
 			}
 			asked.Done()
-			if interval := p.router.PollInterval(); interval > 0 {
+			if interval := p.router.PollInterval(w.role); interval > 0 {
 				watchers.Go(func() { p.pollMetrics(ctx, w, interval) })
 			}
 			p.watchWorker(ctx, w)

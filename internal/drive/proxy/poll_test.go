@@ -113,3 +113,19 @@ func TestOnlyAPolicyThatReadsMetricsPolls(t *testing.T) {
 	testenv.Eventually(t, "polls", func() bool { return polls[1].Load() >= 5 })
 	equal(t, "readings under unified, which needs one for the ranks", polls[0].Load(), 1)
 }
+
+func TestEachSideIsPolledAsItsOwnPolicyAsks(t *testing.T) {
+	var polls [2]atomic.Int32
+	counting := func(i int) *testWorker {
+		return newWorker(t, answerAtOnce).serve("/metrics", func(http.ResponseWriter, *http.Request) { polls[i].Add(1) })
+	}
+	config := DefaultConfig()
+	config.Prefill, config.Decode = endpoints(counting(0)), endpoints(counting(1))
+	config.PrefillRouting, config.DecodeRouting = route.SideRouting(route.CacheAware), route.SideRouting(route.LLMD)
+	config.Options = []string{"router=smg", "load_monitor_interval=3600"}
+	start(t, config)
+	testenv.Eventually(t, "polls", func() bool { return polls[1].Load() >= 5 })
+	if got := polls[0].Load(); got > 2 {
+		t.Errorf("smg's worker was read %d times, want once for the ranks and one poll", got)
+	}
+}

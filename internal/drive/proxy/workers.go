@@ -16,6 +16,7 @@ import (
 // A worker is the proxy's connections to one server, and what it knows of that server's state.
 type worker struct {
 	index     int
+	role      route.Role
 	pool      *transport.Pool
 	bootstrap *transport.Pool // nil unless this is a Mooncake prefill worker
 
@@ -37,9 +38,9 @@ func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index,
 func (p *Proxy) joinWorkers() {
 	for role, endpoints := range p.config.endpoints() {
 		for i, endpoint := range *endpoints {
-			w := &worker{pool: transport.NewPool(endpoint, p.config.TLS), checkWanted: make(chan struct{}, 1)}
-			w.index = p.router.Join(route.Server{URL: endpoint.String(), Role: route.Role(role)})
-			if p.config.Connector == route.Mooncake && route.Role(role) == route.Prefill {
+			w := &worker{role: route.Role(role), pool: transport.NewPool(endpoint, p.config.TLS), checkWanted: make(chan struct{}, 1)}
+			w.index = p.router.Join(route.Server{URL: endpoint.String(), Role: w.role})
+			if p.config.Connector == route.Mooncake && w.role == route.Prefill {
 				host := net.JoinHostPort(endpoint.Hostname(), strconv.Itoa(p.config.bootstrapPort(i)))
 				w.bootstrap = transport.NewPool(transport.Endpoint{Host: host}, nil) // a bootstrap server never has TLS
 			}

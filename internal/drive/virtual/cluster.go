@@ -41,7 +41,7 @@ type Cluster struct {
 	options Options
 
 	router       *route.Router
-	pollInterval time.Duration // 0 if the router reads no metrics
+	polls        bool // the router reads some worker's metrics
 	servers      []*server
 	store        *engine.Store // that the workers share, or nil
 	logs         logs.Folder
@@ -55,7 +55,6 @@ type Cluster struct {
 func New(v *clock.Virtual, config cluster.Config, options Options) (*Cluster, error) {
 	c := &Cluster{clock: v, origin: v.Now(), config: config, options: options, logs: logs.Folder{Dir: options.Dir}}
 	c.router, c.store = route.NewRouter(config.Routing), config.Simulator.Engine.NewStore(config.Simulator.StoreBlocks)
-	c.pollInterval = c.router.PollInterval()
 	for i := range config.WorkerCount() {
 		c.Join(config.Role(i))
 	}

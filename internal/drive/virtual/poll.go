@@ -31,7 +31,7 @@ func (r *rank) catchUp(now time.Duration) {
 
 // reportMetrics gives the router the readings that it would have by now.
 func (c *Cluster) reportMetrics() {
-	if c.pollInterval == 0 {
+	if !c.polls {
 		return
 	}
 	now := c.now()

@@ -31,8 +31,10 @@ func (c *Cluster) Join(role route.Role) (index int) {
 		// A ring is uneven in a way that the real URLs decide, so each seed draws another.
 		RingName: fmt.Sprintf("seed-%d-worker-%d", c.config.Routing.Seed, len(c.servers)),
 	}}
+	interval := c.router.PollInterval(role)
+	c.polls = c.polls || interval > 0
 	for number, w := range config.NewRanks(len(c.servers), c.store, c.origin) {
-		r := &rank{Worker: w, poll: poll{interval: c.pollInterval, place: route.Place{Index: len(c.servers), Rank: &number}}}
+		r := &rank{Worker: w, poll: poll{interval: interval, place: route.Place{Index: len(c.servers), Rank: &number}}}
 		r.Stretch, r.timer = true, c.clock.NewTimer(r.advance)
 		if c.options.Dir != "" && c.options.FullLogs {
 			c.logs.Attach(w)

@@ -224,7 +224,7 @@ func TestCacheAwareForgetsOnlyAtItsTrims(t *testing.T) {
 
 func TestSMGEstimatesWaitsFromItsLastPoll(t *testing.T) {
 	r := newCacheAwareRig(t, 2, "router=smg")
-	if got := r.PollInterval(); got != 10*time.Second {
+	if got := r.PollInterval(Colocated); got != 10*time.Second {
 		t.Errorf("it polls every %v", got)
 	}
 	r.poll(Metrics{Running: 1, Waiting: 1}, Metrics{KVUsage: 0.5}) // 1.024 s and 0.15 s
@@ -236,7 +236,7 @@ func TestSMGEstimatesWaitsFromItsLastPoll(t *testing.T) {
 	r.poll(Metrics{Running: 2}, Metrics{})
 	r.want("d", "0 prefix_miss") // a poll cannot hide the router's own requests
 
-	if got := newCacheAwareRig(t, 2, "").PollInterval(); got != 0 {
+	if got := newCacheAwareRig(t, 2, "").PollInterval(Colocated); got != 0 {
 		t.Errorf("sglang-router polls every %v", got)
 	}
 }

@@ -39,17 +39,15 @@ type Metrics struct {
 	At time.Time
 }
 
-// A poller is a policy that reads worker.polled. An interval of 0 says that it does not after all.
+// A poller is a policy that reads worker.polled.
 type poller interface{ pollInterval() time.Duration }
 
-// PollInterval returns how often the driver must Report each worker's metrics, or 0 if no policy reads them.
-func (r *Router) PollInterval() (interval time.Duration) {
-	for _, p := range r.pools {
-		if polls, ok := p.policy.(poller); ok && polls.pollInterval() > 0 && (interval == 0 || polls.pollInterval() < interval) {
-			interval = polls.pollInterval()
-		}
+// PollInterval returns how often the driver must Report the metrics of each worker of a role, or 0 if its policy reads none.
+func (r *Router) PollInterval(role Role) time.Duration {
+	if polls, ok := r.pools[role].policy.(poller); ok { // a pool's policy never changes, so this needs no lock
+		return polls.pollInterval()
 	}
-	return interval
+	return 0
 }
 
 // Report notes a reading of a worker's metrics.
