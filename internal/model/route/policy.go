@@ -67,6 +67,8 @@ type listedPolicy struct {
 	build      func(*options) policy
 	chooses    string // for the help
 	readsCache bool
+	// comparesSizes says that a larger shadow cache draws more requests.
+	comparesSizes bool
 	// blockSize is the default length of the shadow cache's blocks, if not DefaultBlockSize.
 	blockSize int
 	// eventsOption is the switch of a policy that reads KV events by default.
@@ -88,7 +90,10 @@ func plain[T any, P interface {
 
 func policies() []listedPolicy {
 	return []listedPolicy{
-		{name: WorkingSet, build: newWorkingSet, readsCache: true, blockSize: fineBlockSize, chooses: "where the prompt is cached; a new or evicted one where the cache has most room"},
+		{
+			name: WorkingSet, build: newWorkingSet, readsCache: true, comparesSizes: true, blockSize: fineBlockSize,
+			chooses: "where the prompt is cached; a new or evicted one where the cache has most room",
+		},
 
 		// Models of real routers.
 		{name: LLMD, build: newLLMD, readsCache: true, chooses: "llm-d's default: scores for a short queue, low KV usage and a cached prompt"},

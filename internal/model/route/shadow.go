@@ -22,16 +22,36 @@ type CacheSize struct {
 	UnknownTier bool
 }
 
+func (s CacheSize) isKnown() bool { return s.Pool > 0 && !s.UnknownTier }
+
+// tokens takes the larger tier, since host memory holds copies of the pool's blocks.
+func (s CacheSize) tokens() int { return max(s.Pool, s.Host) }
+
+// assumedSize returns the size of a worker's cache. Under a policy that compares sizes, one that is
+// not known is that of the largest known one: with unknownTokens, the worker would draw every new session.
+func (p *pool) assumedSize(w *worker) CacheSize {
+	size := w.server.Cache
+	if size.isKnown() || !p.comparesSizes {
+		return size
+	}
+	for _, peer := range p.workers {
+		if told := peer.server.Cache; told.isKnown() {
+			size = CacheSize{Pool: max(size.tokens(), told.tokens())}
+		}
+	}
+	return size
+}
+
 // shadowBlocks returns the capacity of a worker's shadow cache.
 func (c Config) shadowBlocks(size CacheSize, getsText bool) int {
 	if c.ShadowBlocks > 0 {
 		return c.ShadowBlocks
 	}
-	blocks := max(size.Pool, size.Host) / c.BlockSize // host memory holds copies of the pool's blocks
+	blocks := size.tokens() / c.BlockSize
 	if getsText {
 		blocks += blocks / 2 // plain words take some 6 bytes a token, and so count as more tokens than they are
 	}
-	if size.Pool == 0 || size.UnknownTier {
+	if !size.isKnown() {
 		return max(blocks, unknownTokens/max(c.BlockSize, fineBlockSize))
 	}
 	return max(blocks, 1)
@@ -55,11 +75,12 @@ type blockIndexer interface {
 
 func (r *Router) sizeShadows() {
 	for _, w := range r.workers {
-		w.ShadowBlocks = r.config.shadowBlocks(w.server.Cache, r.getsText)
-		if own, ok := r.pools[w.server.Role].policy.(indexer); ok && r.config.ShadowBlocks == 0 {
+		p := &r.pools[w.server.Role]
+		w.ShadowBlocks = r.config.shadowBlocks(p.assumedSize(w), r.getsText)
+		if own, ok := p.policy.(indexer); ok && r.config.ShadowBlocks == 0 {
 			w.ShadowBlocks = max(1, own.capacity(w.server.Cache)/r.config.BlockSize)
 		}
-		if own, ok := r.pools[w.server.Role].policy.(blockIndexer); ok {
+		if own, ok := p.policy.(blockIndexer); ok {
 			w.promptBlocks = own.indexedTokens() / r.config.BlockSize
 		}
 		w.shadow.trim(w.ShadowBlocks)

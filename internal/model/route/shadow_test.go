@@ -83,3 +83,20 @@ func TestHashSessionIsPythonsFigure(t *testing.T) {
 		t.Errorf("got %d", got)
 	}
 }
+
+func TestAWorkerOfUnknownSizeGetsItsShareOfNewConversations(t *testing.T) {
+	known := CacheSize{Pool: 100_000}
+	for name, sizes := range map[string][]CacheSize{
+		"one tells no size":       {known, known, {}},
+		"one has an unknown tier": {known, known, {Pool: 100_000, UnknownTier: true}},
+		"none tells a size":       {{}, {}, {}},
+	} {
+		f, got := newFleet(t, sizes...), make([]int, len(sizes))
+		for id := range 300 {
+			got[f.send(conversation(id, 0, 4096)).ChosenIndex]++
+		}
+		if slices.Max(got) > 110 {
+			t.Errorf("%s: the workers got %v conversations, want about 100 each", name, got)
+		}
+	}
+}
