@@ -143,9 +143,10 @@ func over(policy route.PolicyName, workers ...*testWorker) Config {
 }
 
 type testProxy struct {
-	t    testing.TB
-	url  string
-	stop func() error // may be called again
+	t     testing.TB
+	url   string
+	stop  func() error // may be called again
+	proxy *Proxy
 }
 
 func start(t testing.TB, config Config) *testProxy {
@@ -154,9 +155,9 @@ func start(t testing.TB, config Config) *testProxy {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	result := make(chan error)
-	go func() { result <- New(config, listener).Serve(ctx) }()
-	p := &testProxy{t, listener.URL(), sync.OnceValue(func() error {
+	proxy, result := New(config, listener), make(chan error)
+	go func() { result <- proxy.Serve(ctx) }()
+	p := &testProxy{t: t, url: listener.URL(), proxy: proxy, stop: sync.OnceValue(func() error {
 		http.DefaultClient.CloseIdleConnections()
 		cancel()
 		return <-result

@@ -32,20 +32,23 @@ type storedHistory struct {
 	holder  route.Place
 	session string
 	history history
+	// Its blocks are the first blockCount of a chain.
+	chain, blockCount int
 }
 
 // A storedIndex finds a storedHistory by its id. It is safe for concurrent use.
 type storedIndex struct {
-	mu          sync.Mutex
-	entries     *simplelru.LRU[uint64, storedHistory] // without their blocks
-	blocks      *simplelru.LRU[uint64, []uint64]
-	totalBlocks int
+	mu      sync.Mutex
+	entries *simplelru.LRU[uint64, storedHistory] // without their blocks
+	// chains hold the blocks. A response extends the chain of the one before it, so that a session's turns share one.
+	chains                 *simplelru.LRU[int, []uint64]
+	lastChain, totalBlocks int
 }
 
 func newStoredIndex() *storedIndex {
 	x := new(storedIndex)
 	x.entries, _ = simplelru.NewLRU[uint64, storedHistory](maxStored, nil) // the size is above 0
-	x.blocks, _ = simplelru.NewLRU(maxStored, func(_ uint64, blocks []uint64) { x.totalBlocks -= cap(blocks) })
+	x.chains, _ = simplelru.NewLRU(maxStored, func(_ int, blocks []uint64) { x.totalBlocks -= cap(blocks) })
 	return x
 }
 
@@ -56,46 +59,58 @@ func (x *storedIndex) find(id string) *storedHistory {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	key := xxhash.Sum64String(id)
-	s, known := x.entries.Get(key)
+	s, known := x.entries.Get(xxhash.Sum64String(id))
 	if !known {
 		return nil
 	}
-	s.history.blocks, _ = x.blocks.Peek(key)
+	if blocks, held := x.chains.Peek(s.chain); held {
+		s.history.blocks = blocks[:s.blockCount]
+	}
 	return &s
 }
 
-func (x *storedIndex) add(id string, s storedHistory) {
-	if id == "" {
-		return
-	}
+// add notes a history under each id that is not empty, and returns its chain. That is a new one unless it extends s.chain.
+func (x *storedIndex) add(s storedHistory, ids ...string) (chain int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	key := xxhash.Sum64String(id)
-	x.blocks.Remove(key)
-	x.blocks.Add(key, s.history.blocks)
-	for x.totalBlocks += cap(s.history.blocks); x.totalBlocks > maxStoredBlocks; {
-		x.blocks.RemoveOldest()
+	blocks := s.history.blocks
+	// A block stands for all before it.
+	if old, held := x.chains.Peek(s.chain); held && len(old) <= len(blocks) && old[len(old)-1] == blocks[len(old)-1] {
+		x.chains.Remove(s.chain)
+	} else {
+		x.lastChain++
+		s.chain = x.lastChain
 	}
-	s.history.blocks = nil
-	x.entries.Add(key, s)
+	if len(blocks) > 0 {
+		x.chains.Add(s.chain, blocks)
+		for x.totalBlocks += cap(blocks); x.totalBlocks > maxStoredBlocks; {
+			x.chains.RemoveOldest()
+		}
+	}
+	s.history.blocks, s.blockCount = nil, len(blocks)
+	for _, id := range ids {
+		if id != "" {
+			x.entries.Add(xxhash.Sum64String(id), s)
+		}
+	}
+	return s.chain
 }
 
 // followStored adds to a Responses request the history that it continues.
 // It sets the request's watcher, if a later request may continue this one.
 func (r *request) followStored(body *wire.Request, routed *route.Request) {
-	var earlier history
+	var earlier storedHistory
 	if before := r.stored.find(cmp.Or(body.Stored.PreviousResponse, body.Stored.Conversation)); before != nil {
-		earlier, routed.Holder, routed.Session = before.history, &before.holder, cmp.Or(routed.Session, before.session)
+		earlier, routed.Holder, routed.Session = *before, &before.holder, cmp.Or(routed.Session, before.session)
 	}
-	whole := earlier.continuedBy(body, r.config.BlockSize)
+	whole := earlier.history.continuedBy(body, r.config.BlockSize)
 	routed.Prompt = whole.prompt()
 	if body.Stored.NoStore && body.Stored.Conversation == "" {
 		return
 	}
 	r.upstream = withHeader(r.upstream, "Accept-Encoding", "") // the id must be readable as it passes
 	r.watcher = &storedWatcher{
-		index: r.stored, decoder: &r.decoder, stored: storedHistory{session: routed.Session, history: whole},
+		index: r.stored, decoder: &r.decoder, stored: storedHistory{session: routed.Session, history: whole, chain: earlier.chain},
 		conversation: body.Stored.Conversation, blockSize: r.config.BlockSize, streamed: body.Stream,
 		splitter: sse.Splitter{Limit: maxStoredAnswer},
 	}
@@ -106,7 +121,7 @@ func (p *Proxy) passNewConversation(call *serve.Call, answer *transport.Response
 	call.Stream(copyHeader(call, answer), func(client io.Writer) error {
 		defer answer.Close()
 		head, err := io.ReadAll(io.LimitReader(answer, 64<<10))
-		p.stored.add(fastjson.GetString(head, "id"), storedHistory{holder: route.Place{Index: w.index}})
+		p.stored.add(storedHistory{holder: route.Place{Index: w.index}}, fastjson.GetString(head, "id"))
 		if err == nil {
 			_, err = io.Copy(client, io.MultiReader(bytes.NewReader(head), answer))
 		}
@@ -161,6 +176,5 @@ func (w *storedWatcher) decode(data []byte) {
 	w.id = cmp.Or(w.id, string(w.event.ID))
 	answered := w.stored
 	answered.history.prefix = w.stored.history.withUnknown(xxhash.Sum64String(w.id), partBytes+w.replyBytes, w.blockSize)
-	w.index.add(w.id, answered)
-	w.index.add(w.conversation, answered)
+	w.stored.chain = w.index.add(answered, w.id, w.conversation)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/wire/openai"
 )
@@ -58,7 +59,7 @@ func turn(members string) string {
 }
 
 func TestFollowUpsGoToTheWorkerThatStoredTheirHistory(t *testing.T) {
-	for _, policy := range []route.PolicyName{route.RoundRobin, route.LoadOnly, route.Unified} {
+	for _, policy := range []route.PolicyName{route.RoundRobin, route.LoadOnly, route.Unified, route.WorkingSet} {
 		p := start(t, over(policy, storingWorker(t, "a"), storingWorker(t, "b"), storingWorker(t, "c")))
 		p.respond(http.MethodPost, openai.RouteResponses, `{"input":"another's"}`)
 		id := p.respond(http.MethodPost, openai.RouteResponses, turn(`"stream":true,`), wire.HeaderSessionID, "s")
@@ -108,14 +109,40 @@ func TestFollowUpGoesElsewhereIfItsWorkerIsDown(t *testing.T) {
 func TestStoredIndexForgetsBlocksBeforeWorkers(t *testing.T) {
 	x, long := newStoredIndex(), storedHistory{history: history{prefix: prefix{blocks: make([]uint64, maxStoredBlocks/4)}}}
 	for i := range 10 {
-		x.add(fmt.Sprint(i), long)
+		x.add(long, fmt.Sprint(i))
 	}
 	equal(t, "blocks in all, of the first and of the last", [3]int{x.totalBlocks, len(x.find("0").history.blocks), len(x.find("9").history.blocks)},
 		[3]int{maxStoredBlocks, 0, maxStoredBlocks / 4})
 	for i := range maxStored {
-		x.add(fmt.Sprint("short", i), storedHistory{})
+		x.add(storedHistory{history: history{prefix: prefix{blocks: []uint64{1}}}}, fmt.Sprint("short", i))
 	}
-	equal(t, "the last long one is forgotten", x.find("9") == nil && x.totalBlocks == 0, true)
+	equal(t, "the last long one is forgotten", x.find("9") == nil && x.totalBlocks == maxStored, true)
+}
+
+func TestTheTurnsOfAStoredSessionShareTheirBlocks(t *testing.T) {
+	p := start(t, over(route.WorkingSet, storingWorker(t, "a"), storingWorker(t, "b")))
+	follow := func(id, members string) string {
+		return p.respond(http.MethodPost, openai.RouteResponses, turn(members+`"previous_response_id":"`+id+`",`))
+	}
+	ids := []string{p.respond(http.MethodPost, openai.RouteResponses, turn(""))}
+	for i := range 20 {
+		ids = append(ids, follow(ids[i], fmt.Sprintf(`"stream":%v,`, i%2 == 0)))
+	}
+	last := p.proxy.stored.find(ids[20]) // its lock orders the next reading
+	if kept, own := p.proxy.stored.totalBlocks, len(last.history.blocks); kept > 2*own {
+		t.Errorf("%d blocks are kept for a session of %d", kept, own)
+	}
+
+	// A fork from an early turn hits, and costs neither branch its history.
+	fork := follow(ids[1], "")
+	follow(ids[20], "")
+	follow(fork, "")
+	testenv.Eventually(t, "the rows", func() bool { return len(p.rows()) == 24 })
+	for _, row := range p.rows()[21:] {
+		if uncached := row.InputLength - row.CacheHit; uncached > 2048+2*64 { // the last reply and the input
+			t.Errorf("%d of %d tokens miss", uncached, row.InputLength)
+		}
+	}
 }
 
 func TestRequestWithTooManyPartsIsRoutedByItsSize(t *testing.T) {
