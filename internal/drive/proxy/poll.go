@@ -22,15 +22,18 @@ func (p *Proxy) pollMetrics(ctx context.Context, w *worker, interval time.Durati
 	if key := p.config.authorization(); key != "" && target.Endpoint.BasicAuth() == "" {
 		target.Headers = []wire.Header{{Name: "Authorization", Value: key}}
 	}
-	told := false
+	told, lastFailed, answers := false, false, int64(0)
 	scrape.Poll(ctx, target, interval, func(row schema.ScrapeRow) {
+		// A worker that is gone or still loading is no news, but one that serves between two failures is neither.
+		serves := lastFailed && w.answers.Load() > answers
 		switch {
 		case row.Error == "":
 			p.reportMetrics(w, &row)
-		case !told && !row.Down:
+		case !told && (!row.Down || serves):
 			told = true
 			p.notify(fmt.Sprintf("the policy lacks the load of %s while its /metrics cannot be read: %s", w, row.Error))
 		}
+		lastFailed, answers = row.Error != "", w.answers.Load()
 	})
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -127,5 +128,23 @@ func TestEachSideIsPolledAsItsOwnPolicyAsks(t *testing.T) {
 	testenv.Eventually(t, "polls", func() bool { return polls[1].Load() >= 5 })
 	if got := polls[0].Load(); got > 2 {
 		t.Errorf("smg's worker was read %d times, want once for the ranks and one poll", got)
+	}
+}
+
+func TestAFailingPageOfAWorkerThatServesIsToldWithoutSecrets(t *testing.T) {
+	var polls atomic.Int32
+	var notice atomic.Value
+	config := polling(newWorker(t, answerAtOnce).serve("/metrics", func(w http.ResponseWriter, r *http.Request) {
+		polls.Add(1)
+		answerWith(http.StatusInternalServerError, r.URL.RawQuery)(w, r)
+	}))
+	config.Workers[0].Query, config.Workers[0].User = "key=secret", url.UserPassword("user", "secret")
+	config.Key, config.Notify = "secret", func(text string) { notice.Store(text) }
+	p := start(t, config)
+	testenv.Eventually(t, "polls", func() bool { return polls.Load() >= 4 })
+	equal(t, "a notice while it may be loading", notice.Load(), nil)
+	testenv.Eventually(t, "the notice", func() bool { p.post(completion(0, 10)); return notice.Load() != nil })
+	if text := notice.Load().(string); !strings.Contains(text, "HTTP 500") || strings.Contains(text, "secret") {
+		t.Error(text)
 	}
 }
