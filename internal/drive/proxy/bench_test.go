@@ -47,13 +47,17 @@ func BenchmarkDecision(b *testing.B) {
 	for range 100 {
 		chat.Messages = append(chat.Messages, benchMessage{"user", strings.Repeat("\tprint(\"a line of some source code\", 42)\n", 100)})
 	}
-	b.Run("ids", func(b *testing.B) { benchmarkDecision(b, openai.Completions{}, ids) })
-	b.Run("chat", func(b *testing.B) { benchmarkDecision(b, openai.Chat{}, chat) })
+	for _, policy := range []route.PolicyName{route.DefaultPolicy, route.Unified} {
+		b.Run(string(policy)+"/ids", func(b *testing.B) { benchmarkDecision(b, policy, openai.Completions{}, ids) })
+		b.Run(string(policy)+"/chat", func(b *testing.B) { benchmarkDecision(b, policy, openai.Chat{}, chat) })
+	}
 }
 
-func benchmarkDecision(b *testing.B, api wire.API, request benchRequest) {
+func benchmarkDecision(b *testing.B, policy route.PolicyName, api wire.API, request benchRequest) {
 	body, _ := json.Marshal(request)
-	config := route.DefaultConfig().Resolved()
+	config := route.DefaultConfig()
+	config.Policy = policy
+	config = config.Resolved()
 	parse := func() route.Prompt {
 		parsed, err := api.ParseRequest(body)
 		if err != nil {
@@ -61,13 +65,14 @@ func benchmarkDecision(b *testing.B, api wire.API, request benchRequest) {
 		}
 		return newPrompt(parsed, config.BlockSize)
 	}
-	config.Policy = route.LMetric // which spreads the first prompts, and reads every shadow as unified does
 	router := route.NewRouter(config)
 	for range 64 {
 		router.Join(route.Server{})
 	}
+	blocks := parse().Blocks
 	for i := range 64 {
-		if _, err := router.Decide(route.Request{Prompt: route.Prompt{Length: 100_000, Blocks: parse().Blocks[:3*i]}}, time.Now()); err != nil {
+		part := route.Prompt{Length: 100_000, Blocks: blocks[:i*len(blocks)/64]}
+		if _, err := router.Decide(route.Request{Prompt: part, Holder: &route.Place{Index: i}}, time.Now()); err != nil {
 			b.Fatal(err)
 		}
 	}
