@@ -20,7 +20,7 @@ const (
 const sglangRouterName, vllmRouterName, smgName = "sglang-router", "vllm-router", "smg"
 
 func newCacheAware(o *options) policy {
-	switch o.choice("router", []string{sglangRouterName, vllmRouterName, smgName}, "the program") {
+	switch o.choice(routerOption, []string{sglangRouterName, vllmRouterName, smgName}, "the program") {
 	case vllmRouterName:
 		return &vllmCacheAware{newCacheAwareBase(o, cacheAwareProgram{
 			command: "vllm-router", disaggregation: "--vllm-pd-disaggregation", evictionSeconds: 120, treeSize: 1 << 25,
@@ -75,7 +75,7 @@ func (p *cacheAwareBase) deployment() string {
 		words = []string{p.command, p.disaggregation, "--" + role.String() + "-policy", string(CacheAware)}
 	}
 	for _, option := range p.options.changed() {
-		if option.Name == "router" {
+		if option.Name == routerOption {
 			continue
 		}
 		if words = append(words, "--"+strings.ReplaceAll(option.Name, "_", "-")); option.Value != "true" {
