@@ -143,7 +143,11 @@ func (f *proxyFlags) register(cmd *cobra.Command) {
 }
 
 func (f *proxyFlags) resolve(args []string) error {
-	err := cmp.Or(f.addWorkers(args), f.routing.Resolve(os.Getenv), f.config.Resolve(os.Getenv))
+	workersErr := f.addWorkers(args)
+	if len(f.config.Prefill) > 0 {
+		f.routing.Give("prefill-routing") // or the set-up, which has no URLs, would take the workers for colocated
+	}
+	err := cmp.Or(workersErr, f.routing.Resolve(os.Getenv), f.config.Resolve(os.Getenv))
 	routing, eventsErr := f.routing.Cluster.Routing.WithoutEvents(len(f.config.Prefill) > 0)
 	f.config.Config = routing
 	return cmp.Or(err, eventsErr, f.config.Validate())

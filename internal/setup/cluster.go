@@ -33,6 +33,7 @@ func (s *Setup) resolveCluster() (err error) {
 	default:
 		err = s.resolveSimulator()
 	}
+	s.implyUnified()
 	routing := &s.Cluster.Routing
 	if routing.Policy == "" && !s.Disaggregated() {
 		routing.Policy = route.DefaultPolicy
@@ -52,26 +53,38 @@ func (s *Setup) resolvePolicyOptions() (err error) {
 	return cmp.Or(err, routing.CheckOptions(s.Disaggregated()))
 }
 
-// checkPolicyIsNamed refuses the flags of unified under the default policy. That used to be unified, and would ignore them.
-func (s *Setup) checkPolicyIsNamed() error {
-	key := s.firstGiven("overload-factor", "lmetric-plus-one")
-	return refuseIf(key != "" && !s.Disaggregated() && !s.IsGiven("policy", "prefill-routing", "decode-routing"),
-		"--%s does not apply to the default policy, %s; add --policy %s", key, route.DefaultPolicy, route.Unified)
+// implyUnified chooses unified where only its flags name a policy: they set up the default policy when that was unified.
+func (s *Setup) implyUnified() {
+	if s.IsGiven("overload-factor", "lmetric-plus-one") && !s.Disaggregated() && !s.IsGiven("policy", "prefill-routing", "decode-routing") {
+		s.Cluster.Routing.Policy = route.Unified
+		s.Give("policy")
+	}
 }
 
-// hasUnusualShadowBlock reports whether the proxy's block is another than follows from the policies and --shrink.
-func (s *Setup) hasUnusualShadowBlock() bool {
-	if s.Cluster == nil {
-		return false
+// usualShadowBlock returns the proxy's block that follows from the other flags. A count of blocks
+// fixes it, so that the count stands for as many tokens under every policy.
+func (s *Setup) usualShadowBlock() int {
+	routing, shrink := s.Cluster.Routing, s.Trace.Transform.Shrink
+	if routing.ShadowBlocks > 0 {
+		return max(1, route.DefaultBlockSize/shrink)
 	}
-	routing := s.Cluster.Routing
-	return routing.BlockSize != 0 && routing.BlockSize != routing.BlockSizeFor(s.Trace.Transform.Shrink)
+	return routing.BlockSizeFor(shrink)
+}
+
+func (s *Setup) hasUnusualShadowBlock() bool {
+	return s.Cluster != nil && s.Cluster.Routing.BlockSize != 0 && s.Cluster.Routing.BlockSize != s.usualShadowBlock()
 }
 
 // followPolicy sets the defaults that depend on the policy.
 func (s *Setup) followPolicy() {
-	routing := &s.Cluster.Routing
-	byDefault(s, "shadow-block-size", &routing.BlockSize, routing.BlockSizeFor(s.Trace.Transform.Shrink))
+	byDefault(s, "shadow-block-size", &s.Cluster.Routing.BlockSize, s.usualShadowBlock())
+}
+
+// followShadowBlocks is for the servers, which otherwise leave the block to the proxy.
+func (s *Setup) followShadowBlocks() {
+	if s.IsGiven("shadow-blocks") {
+		s.followPolicy()
+	}
 }
 
 // UsePolicy has a resolved set-up choose among its colocated or its prefill workers in another way, as if flags had said so.

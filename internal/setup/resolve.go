@@ -17,8 +17,15 @@ const needsRate = "--rate is required: the sessions that start in a second"
 func (s *Setup) Resolve(getenv func(string) string) error {
 	s.Cluster = s.Cluster.Clone()
 	switch s.Command {
-	case Proxy, Reading:
-		return cmp.Or(s.checkFields(), s.checkPolicyIsNamed())
+	case Reading:
+		return s.checkFields()
+	case Proxy:
+		if err := s.checkFields(); err != nil {
+			return err
+		}
+		s.implyUnified()
+		s.followShadowBlocks()
+		return nil
 	case Sim, Worker:
 		if err := s.checkFields(); err != nil {
 			return err
@@ -26,6 +33,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 		if err := s.resolveSimulator(); err != nil {
 			return err
 		}
+		s.followShadowBlocks()
 		return cmp.Or(s.checkProxyUnused(), s.resolvePolicyOptions())
 	case Probe, Fit:
 		return s.resolveDestination(getenv)
@@ -46,7 +54,7 @@ func (s *Setup) resolveDestination(getenv func(string) string) error {
 	}
 	err := s.checkFields()
 	if err == nil {
-		err = cmp.Or(s.resolveCluster(), s.checkPolicyIsNamed())
+		err = s.resolveCluster()
 	}
 	return errors.Join(err, s.resolveServer(getenv))
 }
