@@ -24,7 +24,11 @@ func describeRouter(t *compare.Table) string {
 	default:
 		evidence = fmt.Sprintf("By %s, the noise does not tell %s from the router's default options (%s): keep those, or add repeats.", by, r.Cell, *r.Defaults)
 	}
-	return joinKnown(" ", lead, evidence, "That is by turnload's model of the router, so check it on the real one.")
+	caveat := "That is by turnload's model of the router, so check it on the real one."
+	if !r.Deployable {
+		caveat = fmt.Sprintf("But no real router chooses both sides as %s does, so these flags would not give its figures: sweep policies of one router, with the same options on both sides.", r.Cell)
+	}
+	return joinKnown(" ", lead, evidence, caveat)
 }
 
 func routerFlagsTitle(t *compare.Table) string {
