@@ -51,6 +51,6 @@ func (r runView) policiesNote() string {
 	return joinKnown(" ",
 		"The same arrivals under each policy, the best by "+by+" first; the others have their default options.",
 		"Busiest is one worker's requests over the mean, and idle counts workers without any.",
-		fmt.Sprintf("This is one seed, %d. To tell close policies apart, give each a cell of 'turnload sweep', with repeats.", r.Run.Seed),
+		fmt.Sprintf("This is one seed, %d, and another can halve or double a lead. To measure one, or to tell close policies apart, give each a cell of 'turnload sweep', with repeats.", r.Run.Seed),
 		when(len(c.NotPlayed) > 0, "Not played: "+strings.Join(c.NotPlayed, ", ")+"."))
 }

@@ -47,6 +47,7 @@ func TestThePoliciesFindingClaimsOnlyARealLead(t *testing.T) {
 	}{
 		"a clear lead":         {outcome("sticky", 0.7, 1), outcome("lmetric", 0.95, 2), "--policy lmetric did best: 95.0% of requests met the SLO, 25.0 points more than in this run."},
 		"few requests":         {outcome("sticky", 0.9, 1, few), outcome("lmetric", 0.95, 1, few), "5.0 points more than in this run, which may be chance."},
+		"a burst of misses":    {outcome("sticky", 0.869, 1), outcome("lmetric", 0.937, 1), "6.8 points more than in this run, which may be chance."},
 		"just over the edge":   {outcome("sticky", 0.898, 1), outcome("lmetric", 0.901, 1), "0.3 points more than in this run, which may be chance."},
 		"a tiny lead":          {outcome("sticky", 0.95, 1), outcome("lmetric", 0.955, 1), "No other policy would help much"},
 		"a tie":                {outcome("sticky", 1, 1), outcome("lmetric", 1, 1), "No other policy would help: this run's did best"},
@@ -54,7 +55,8 @@ func TestThePoliciesFindingClaimsOnlyARealLead(t *testing.T) {
 		"all miss":             {outcome("sticky", 0.5, 1), outcome("lmetric", 0.8, 1), "Every policy missed the targets"},
 		"the defaults win":     {outcome("cache_aware", 0.5, 1, tuned), outcome("cache_aware", 0.95, 1), "--policy cache_aware with default options did best"},
 		"a real router trails": {outcome("sticky", 1, 1), outcome("cache_aware", 0.5, 1), "real router was cache_aware, with an attainment of 50.0%."},
-		"quicker":              {outcome("sticky", noSLO, 1), outcome("lmetric", noSLO, 0.5), "its TTFT p90 was 500 ms, against 1.00 s"},
+		"quicker":              {outcome("sticky", noSLO, 1), outcome("lmetric", noSLO, 0.5), "its TTFT p90 was 500 ms, against 1.00 s in this run."},
+		"a little quicker":     {outcome("sticky", noSLO, 1), outcome("lmetric", noSLO, 0.8), "against 1.00 s in this run, which may be chance."},
 		"hardly quicker":       {outcome("sticky", noSLO, 1), outcome("lmetric", noSLO, 0.95), "No other policy would help much"},
 		"quicker by failing":   {outcome("sticky", noSLO, 1), outcome("lmetric", noSLO, 0.1, failing), "this run's did best"},
 		"this run failed more": {outcome("sticky", noSLO, 0.1, failing), outcome("lmetric", noSLO, 1), "0.0% of its requests failed or were cut, against 30.0%"},

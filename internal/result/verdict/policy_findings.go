@@ -15,6 +15,13 @@ const (
 	leastTTFTGain  = 0.1
 )
 
+// Smaller leads than these often turn round with the seed. Requests miss in bursts, so two standard errors are far too few.
+const (
+	clearStandardErrors = 6
+	clearTTFTGain       = 1.0 / 3
+	mayBeChance         = ", which may be chance"
+)
+
 // comparedPolicies returns the run's comparison if that has another policy than its own.
 func (r *Result) comparedPolicies() *PolicyComparison {
 	if c := r.Summary.PolicyComparison; c != nil && len(c.Policies) > 1 {
@@ -81,10 +88,9 @@ func (c *PolicyComparison) describeLead(best, own *PolicyOutcome) string {
 		return "it reached the end with " + c.describeFigure(best) + ", where this run gave up"
 	case theirs-ours >= leastShareGain || theirs > ours && best.Verdict == Passed && own.Verdict == Missed:
 		text := fmt.Sprintf("%s of requests met the SLO, %.1f points more than in this run", units.Percent(theirs), 100*(theirs-ours))
-		// Two standard errors would do for independent requests. Those of one session miss together, so it takes twice that.
 		variance := ours*(1-ours)/float64(own.RequestCount) + theirs*(1-theirs)/float64(best.RequestCount)
-		if theirs-ours < max(leastShareGain, 4*math.Sqrt(variance)) {
-			text += ", which may be chance"
+		if theirs-ours < max(leastShareGain, clearStandardErrors*math.Sqrt(variance)) {
+			text += mayBeChance
 		}
 		return text
 	case c.By == ByTTFT && c.shedsLoad(own):
@@ -95,13 +101,17 @@ func (c *PolicyComparison) describeLead(best, own *PolicyOutcome) string {
 	return ""
 }
 
-// describeQuicker returns "" unless a policy's first tokens came clearly sooner than the run's own.
+// describeQuicker returns "" unless a policy's first tokens came sooner than the run's own.
 func describeQuicker(other, own *PolicyOutcome) string {
 	ours, theirs := stats.Or(own.TTFT.P90, 0), stats.Or(other.TTFT.P90, math.Inf(1))
 	if theirs > (1-leastTTFTGain)*ours {
 		return ""
 	}
-	return fmt.Sprintf("its TTFT p90 was %s, against %s in this run", units.Seconds(theirs), units.Seconds(ours))
+	text := fmt.Sprintf("its TTFT p90 was %s, against %s in this run", units.Seconds(theirs), units.Seconds(ours))
+	if theirs > (1-clearTTFTGain)*ours {
+		text += mayBeChance
+	}
+	return text
 }
 
 func (c *PolicyComparison) noOther() string {
