@@ -61,8 +61,8 @@ func (r *Result) describeLosses() (causes, advice string) {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", lookAtRouting + " among the server's data-parallel ranks"}
 	}
 	evicted := loss{reuse.LostEvicted, "the prefix had been evicted", lookAtCacheSize}
-	if idle := r.describeIdleWorkers(); idle != "" {
-		evicted.advice = ", while " + idle + lookAtRouting
+	if crowding := r.describeCrowding(); crowding != "" {
+		evicted.advice = ", while " + crowding + lookAtRouting
 	}
 	losses := []loss{
 		moved,

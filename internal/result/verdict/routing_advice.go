@@ -15,7 +15,7 @@ import (
 
 // routingAdvice says, for a run that compared no policies, what routed it, what that did, and how to find something better.
 func (r *Result) routingAdvice() string {
-	signs := slices.DeleteFunc([]string{r.describeMoves(), r.describeIdleWorkers(), r.describeUnevenLoss()}, func(sign string) bool { return sign == "" })
+	signs := slices.DeleteFunc([]string{r.describeMoves(), r.describeCrowding(), r.describeUnevenLoss()}, func(sign string) bool { return sign == "" })
 	text := "The workers were chosen by " + r.describeRouter() + "."
 	if len(signs) > 0 {
 		text = "Under " + r.describeRouter() + ", " + strings.Join(signs, "; ") + "."
@@ -77,6 +77,24 @@ func (r *Result) describeMoves() string {
 		text += fmt.Sprintf(", no better than a random choice among %d", workers)
 	}
 	return text
+}
+
+// describeCrowding speaks up if the requests went to so few workers that the others' caches were of little use.
+func (r *Result) describeCrowding() string {
+	return cmp.Or(r.describeIdleWorkers(), r.describeBusiestWorker())
+}
+
+func (r *Result) describeBusiestWorker() string {
+	const leastRequests, leastOverMean = 100, 1.6
+	var busiest, all int
+	for _, w := range r.Analysis.Workers {
+		busiest, all = max(busiest, w.RequestCount), all+w.RequestCount
+	}
+	share, workers := stats.Or(stats.Ratio(busiest, all), 0), len(r.Analysis.Workers)
+	if all < leastRequests || share <= 0.5 || share*float64(workers) < leastOverMean || len(r.Analysis.Outages) > 0 {
+		return ""
+	}
+	return fmt.Sprintf("one of the %d workers got %.0f%% of the requests", workers, 100*share)
 }
 
 // describeIdleWorkers speaks up if they are a quarter or more.
