@@ -36,7 +36,7 @@ type Config struct {
 	UnifiedOptions
 	LMetricOptions
 
-	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 64, or 512 under the simple policies; a run divides that by --shrink)"`
+	BlockSize    int `json:"block_size,omitempty" flag:"shadow-block-size" range:"1..16777216" hidden:"run" help:"tokens in a block of the proxy's shadow cache (default 64, or 512 under the simple policies or with --shadow-blocks; a run divides that by --shrink)"`
 	ShadowBlocks int `json:"shadow_blocks,omitempty" flag:"shadow-blocks" range:"0..1073741824" hidden:"run" help:"blocks that the proxy takes a worker to keep cached (default: what its pool or host memory holds)"`
 
 	Connector      Connector   `json:"connector,omitempty" flag:"connector" choices:"nixl,mooncake" help:"KV transfer protocol of a disaggregated cluster"`

@@ -56,6 +56,9 @@ func readDynamoOptions(o *options) (d dynamoOptions) {
 	if d.lru && d.events {
 		o.refuse("router_approximate_cache_policy=lru needs use_kv_events=false")
 	}
+	if o.isGiven("router_ttl_secs") && d.events {
+		o.refuse("router_ttl_secs needs use_kv_events=false")
+	}
 	for _, name := range []string{"router_queue_threshold", "router_queue_policy"} {
 		if o.isGiven(name) {
 			o.refuse("%s is not modelled: Dynamo's queue holds requests back, and turnload's router sends each on at once", name)

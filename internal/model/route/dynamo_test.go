@@ -148,6 +148,7 @@ func TestDynamosOptions(t *testing.T) {
 		{"router-kv-events=true", true, "only --virtual has"},
 		{"router_predicted_ttl_secs=2", true, "needs KV events"},
 		{"router_approximate_cache_policy=lru", false, "needs use_kv_events=false"},
+		{"router-ttl-secs=60", false, "needs use_kv_events=false"},
 		{"session_affinity=1.5s", false, "whole seconds"},
 		{"router-queue-threshold=2", false, "holds requests back"},
 		{"router_track_output_blocks=true", false, "does not apply"},

@@ -162,6 +162,7 @@ func TestLLMDRefusesWhatItWouldNotFollow(t *testing.T) {
 		"lruCapacityPerServer=9":        "does not apply", // autoTune would override it
 		"affinityThreshold=0.5":         "does not apply",
 		"refresh-metrics-interval=10ms": "from 50ms",
+		"refresh-metrics-interval=50":   "must be a duration",
 		"speculativeIndexing=true":      "does not apply",
 	} {
 		if err := llmDConfig(LLMD, options).CheckOptions(false); err == nil || !strings.Contains(err.Error(), want) {

@@ -135,10 +135,10 @@ func (o *options) flag(name string, usual bool, help string) bool {
 	})
 }
 
-// duration also takes a plain number of seconds, as the real routers' flags do.
+// duration also takes a plain number of seconds, as the real routers' flags do, unless its default is a fraction of one.
 func (o *options) duration(name string, usual, least, most time.Duration, help string) time.Duration {
 	return read(o, name, usual, help, fmt.Sprintf("a duration from %v to %v", least, most), func(text string) (time.Duration, bool) {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
+		if _, err := strconv.ParseFloat(text, 64); err == nil && usual%time.Second == 0 {
 			text += "s"
 		}
 		value, err := time.ParseDuration(text)

@@ -209,7 +209,7 @@ func TestTheBestCellAndWhatDiffers(t *testing.T) {
 		return c
 	}
 	table := Cells([]Cell{cell("slow", 5), cell("near", 1.01), cell("quick", 1), cell("fair", 3), {Name: "broken", Error: "no proxy"}})
-	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near] false}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
+	if got := fmt.Sprint(*table.Best); got != "{quick ttft_stats_s.p90 [near] <nil> false}" || table.Cells[0].RunsMissed != 3 || table.Cells[3].RunsMissed != 0 {
 		t.Errorf("the best is %s, and the first cell missed in %d runs", got, table.Cells[0].RunsMissed)
 	}
 	if got := fmt.Sprint(table.Settings); got != "[{--policy [slow near quick fair ]}]" {
@@ -246,7 +246,7 @@ func TestTheBestCellTiesWithOneThatMissed(t *testing.T) {
 		{Name: "missed", Dirs: []string{slowEvery(t, 4, seed(1)), slowEvery(t, 20, seed(2))}},
 		{Name: "met", Dirs: []string{slowEvery(t, 6, seed(1)), slowEvery(t, 10, seed(2))}},
 	})
-	if got := fmt.Sprint(*table.Best, table.Cells[0].RunsMissed, table.Cells[1].Versus.Metrics["slo_attainment"].Verdict); got != "{met slo_attainment [missed] false} 1inconclusive" {
+	if got := fmt.Sprint(*table.Best, table.Cells[0].RunsMissed, table.Cells[1].Versus.Metrics["slo_attainment"].Verdict); got != "{met slo_attainment [missed] <nil> false} 1inconclusive" {
 		t.Errorf("got %s", got)
 	}
 }
