@@ -59,7 +59,8 @@ func (s *Spec) priming(contextLimit int) (p priming) {
 		p.tokens += primer.Tokens()
 		seconds += s.prefillSeconds(primer.Tokens())
 	}
-	atOnce := min(s.prefillWorkers(), max(1, p.sessions))
+	workers := s.prefillWorkers()
+	atOnce := min(workers, session.PrimersAtOnce(past, max(1, len(s.Endpoints)), workers), max(1, p.sessions))
 	p.time = folder.Duration(min(seconds/float64(atOnce), 1e9))
 	return p
 }

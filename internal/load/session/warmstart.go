@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,21 @@ import (
 
 // primersPerEndpoint keeps a small cluster busy and still fills its caches in about the order of age.
 const primersPerEndpoint = 8
+
+// PrimersAtOnce returns how many priming requests are in flight together: as many as the sessions under way
+// keep open on average, if there are that many workers. Most routers spread sessions over only as many
+// workers as are busy at once, so fewer would crowd a large cluster, and more would hide that it lies idle.
+func PrimersAtOnce(past []workload.Arrival, endpoints, workers int) int {
+	open := 0.0
+	for _, arrival := range past {
+		if life := arrival.Session.End; life > 0 && arrival.At+life >= 0 {
+			for turn := range arrival.Session.AllTurns() {
+				open += float64(turn.End-turn.Due) / float64(life)
+			}
+		}
+	}
+	return max(primersPerEndpoint*endpoints, min(workers, int(math.Round(open))))
+}
 
 // takeWarmStartSessions takes the arrivals that are under way, primes the server, and
 // returns those that will send during the run. The others that are still alive count as live.
@@ -56,7 +72,7 @@ func (r *run) takeWarmStartSessions(ctx context.Context, arrivals *queue) (under
 	for _, p := range primers {
 		attempts = append(attempts, &attempt{session: trees[p.arrival].member(p.session), index: p.turn, maxTokens: 1, priming: true})
 	}
-	r.prime(ctx, attempts)
+	r.prime(ctx, attempts, PrimersAtOnce(past, len(r.server.Endpoints), r.Workers))
 	return underWay
 }
 
@@ -74,11 +90,10 @@ func (s *session) member(source *workload.Session) *session {
 }
 
 // prime gives the server the contexts that it would hold had the sessions really been running.
-func (r *run) prime(ctx context.Context, primers []*attempt) {
+func (r *run) prime(ctx context.Context, primers []*attempt, atOnce int) {
 	var taken atomic.Int64
 	senders := clock.NewGroup(r.clock)
-	// With fewer requests in flight than workers, most routers would put every session on the same few.
-	for range max(primersPerEndpoint*len(r.server.Endpoints), r.Workers) {
+	for range atOnce {
 		senders.Go(func() {
 			for i := taken.Add(1) - 1; i < int64(len(primers)) && ctx.Err() == nil; i = taken.Add(1) - 1 {
 				a := primers[i]

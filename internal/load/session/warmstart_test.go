@@ -99,14 +99,16 @@ func TestPrimingGoesOldestFirst(t *testing.T) {
 	}
 }
 
-func TestPrimingKeepsEveryWorkerBusy(t *testing.T) {
+func TestPrimingKeepsAsManyWorkersBusyAsTheLoadWould(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
-	for workers, want := range map[int]int{0: 8, 3: 8, 24: 24} {
+	const rate, busy = 50, 3 * 0.3 // a session has three turns of 100 ms and 20 ms a token
+	for workers, want := range map[int]float64{0: 8, 3: 8, 12: 12, 1000: rate * busy} { // by Little's law
 		p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}, Workers: workers}
-		priming := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, 2, 1)).priming
+		priming := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, rate, 1)).priming
 		first := *priming[0].DispatchUnix
-		if atOnce := slices.DeleteFunc(priming, func(r metrics.Record) bool { return *r.DispatchUnix > first }); len(atOnce) != want {
-			t.Errorf("%d workers were primed by %d requests at a time, want %d", workers, len(atOnce), want)
+		got := len(slices.DeleteFunc(priming, func(r metrics.Record) bool { return *r.DispatchUnix > first }))
+		if math.Abs(float64(got)/want-1) > 0.07 {
+			t.Errorf("%d workers were primed by %d requests at a time, want %.0f", workers, got, want)
 		}
 	}
 }
