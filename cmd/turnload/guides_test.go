@@ -44,7 +44,7 @@ func TestLongGuidesRunAsWritten(t *testing.T) {
 		"traffic.md": {`^provider hit ratio 0\.\d+$`, `wrote traffic.jsonl.zst: sessions 1,`},
 		"gpus.md":    {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`},
 		"cache.md":   {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
-		"routing.md": {`sticky +\w+ +load_only$`, `^\* The cache served`},
+		"routing.md": {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
 		"change.md":  {`(?s)Hit ratio +\d[^\n]* pt .*Hit ratio +\d[^\n]* pt `},
 	}
 	root := testenv.Root()
