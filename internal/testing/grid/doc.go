@@ -1,4 +1,4 @@
 // Package grid compares the routing policies in virtual time, over workloads,
 // cluster sizes, loads and workers. It holds only benchmarks and their tests;
-// docs/policies.md describes the method.
+// docs/grid.md describes the method.
 package grid
