@@ -101,7 +101,7 @@ func TestPrimingGoesOldestFirst(t *testing.T) {
 
 func TestPrimingKeepsAsManyWorkersBusyAsTheLoadWould(t *testing.T) {
 	loaded := load(t, trace.Transform{}, turn(1, -1, 0), turn(2, 1, 20), turn(3, 2, 40))
-	const rate, busy = 50, 3 * 0.3 // a session has three turns of 100 ms and 20 ms a token
+	const rate, busy = 50, 3 * 0.3                                                      // a session has three turns of 100 ms and 20 ms a token
 	for workers, want := range map[int]float64{0: 8, 3: 8, 12: 12, 1000: rate * busy} { // by Little's law
 		p := session.Player{Windows: metrics.Windows{Steady: 30 * time.Second}, Workers: workers}
 		priming := play(t, p, takes(300*ms), srr.WarmArrivals(loaded, rate, 1)).priming
