@@ -9,7 +9,7 @@ import (
 func TestPlacementReadsKeysOfABreakdownRow(t *testing.T) {
 	one := new(1)
 	written, err := json.Marshal(BreakdownRow{
-		RequestID: "id", ChosenURL: "p", ChosenRank: one, Candidates: []Candidate{{WorkerState: WorkerState{Down: true}}},
+		RequestID: "id", Policy: "sticky", ChosenURL: "p", ChosenRank: one, Candidates: []Candidate{{WorkerState: WorkerState{Down: true}}},
 		Disaggregation: &Disaggregation{PrefillURL: "p", PrefillRank: one, DecodeURL: "d", DecodeRank: one, PrefillCachedTokens: one, PrefillDoneAt: new(1.5)},
 	})
 	if err != nil {
