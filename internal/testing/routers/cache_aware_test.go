@@ -39,6 +39,7 @@ type outcome struct {
 }
 
 func TestRealCacheAware(t *testing.T) {
+	testenv.Real(t)
 	// A first turn adds some 1,200 tokens, so a long system prompt counts as a match and a short one does not.
 	long := scenario{2.5, 3000, 1700, "request-time: 1s, step-time: 1ms"}
 	// Which sessions share a worker is chance here, so it takes more of them.
@@ -94,6 +95,7 @@ func TestRealCacheAware(t *testing.T) {
 }
 
 func TestRealCacheAwareDisaggregated(t *testing.T) {
+	testenv.Real(t)
 	replay := func(t *testing.T, program string, workers []string) realtest.Run {
 		url, _ := deploy(t, program, nil, true, fmt.Sprintf("--prefill %s --prefill %s --decode %s --decode %s", workers[0], workers[1], workers[2], workers[3]))
 		run := realtest.Load(t, "replay "+realtest.Sessions(t, sessions, turns)+" --concurrency 6 --api chat"+toRouter+url)

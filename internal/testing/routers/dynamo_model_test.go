@@ -39,6 +39,7 @@ const duelWorkers = 6
 const approximate = "use_kv_events=false router_ttl_secs=1h "
 
 func TestRealDynamoSelectorAgreesWithTheModel(t *testing.T) {
+	testenv.Real(t)
 	for name, d := range map[string]duel{
 		"defaults":          {decisions: 2000},
 		"approximate index": {options: approximate, decisions: 1000},
@@ -66,6 +67,7 @@ func TestRealDynamoSelectorAgreesWithTheModel(t *testing.T) {
 }
 
 func TestRealDynamoSelectorTellsWrongModels(t *testing.T) {
+	testenv.Real(t)
 	for name, others := range map[string]string{
 		"shared blocks count twice":     "router_assume_kv_reuse=false",
 		"host memory is as good as GPU": "host_cache_hit_weight=1",

@@ -127,6 +127,7 @@ func keyedPosts(n int) map[string]post {
 }
 
 func TestRealVLLMRouterHashesAsItsModel(t *testing.T) {
+	testenv.Real(t)
 	for _, cluster := range []struct {
 		name                    string
 		prefill, workers, ranks int
@@ -163,6 +164,7 @@ func (f front) openStreams(t *testing.T, workers []string, count int) (positions
 }
 
 func TestRealVLLMRouterDrawsAsItsModel(t *testing.T) {
+	testenv.Real(t)
 	const workerCount, requests = 4, 400
 	// check allows 5.5 standard deviations, which chance exceeds once in ten million runs.
 	check := func(t *testing.T, what string, count int) {
