@@ -15,10 +15,7 @@ func (e *Engine) Gauges(now time.Duration, stepping bool) Status {
 	if s := &e.step; stepping {
 		over, _ := slices.BinarySearch(s.Ends[:len(s.Ends)-1], now) // of the joined steps
 		decided = e.decidedAfter(over)
-		// The pool hands over the blocks of joined steps only when the last of them ends.
-		for i := 0; over > 0 && i < len(e.running); i++ {
-			status.FreeBlocks -= e.lacks(e.running[i], e.running[i].computed+over+1)
-		}
+		status.FreeBlocks -= e.stretchedBlocks(now)
 	}
 	for _, r := range slices.Backward(e.waiting) {
 		if r.Queued <= decided {

@@ -22,6 +22,11 @@ type rotation struct{ next int }
 // lowest returns the candidate that is up and compares lowest, with the policy's name as
 // the decision. Of equals it takes the first from r.next on, and moves r.next past it.
 func (r *rotation) lowest(q query, name PolicyName, compare func(a, b *schema.Candidate) int) choice {
+	return r.lowestAt(q, name, func(i, j int) int { return compare(&q.candidates[i], &q.candidates[j]) })
+}
+
+// lowestAt is like lowest, but compares the candidates by their positions.
+func (r *rotation) lowestAt(q query, name PolicyName, compare func(i, j int) int) choice {
 	c := choice{worker: noWorker, decision: schema.Decision(name)}
 	for step := range q.candidates {
 		i := (r.next + step) % len(q.candidates)
@@ -30,7 +35,7 @@ func (r *rotation) lowest(q query, name PolicyName, compare func(a, b *schema.Ca
 		}
 		order := -1
 		if c.worker != noWorker {
-			order = compare(&q.candidates[i], &q.candidates[c.worker])
+			order = compare(i, c.worker)
 		}
 		if order < 0 {
 			c.worker, c.tieBreak = i, false

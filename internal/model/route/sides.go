@@ -117,8 +117,10 @@ type Deployment struct {
 func (c Config) Deployments(disaggregated bool) (deployments []Deployment) {
 	used, _ := c.sidesInUse(disaggregated) // the config is valid
 	for _, s := range used {
-		if model, ok := s.policy.(deployable); ok && model.deployment() != "" {
-			deployments = append(deployments, Deployment{s.name, s.options.role, model.deployment()})
+		if model, ok := s.policy.(deployable); ok {
+			if text := model.deployment(); text != "" {
+				deployments = append(deployments, Deployment{s.name, s.options.role, text})
+			}
 		}
 	}
 	return deployments

@@ -1,7 +1,9 @@
 package route
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/turnload/turnload/internal/schema"
 )
@@ -32,6 +34,7 @@ type workingSet struct {
 	rotation
 	*recentUse
 	decodes bool
+	costs   []float64 // reused by every decision
 }
 
 func newWorkingSet(o *options) policy {
@@ -44,24 +47,16 @@ func (p *workingSet) choose(q query) choice {
 		p.capacity += w.ShadowBlocks
 	}
 	shares := p.sharesOf(q.Prompt)
-	c, least, leastMiss := choice{worker: noWorker}, math.Inf(1), math.Inf(1)
-	for step := range q.workers {
-		i := (p.next + step) % len(q.workers)
-		if q.candidates[i].Down {
-			continue
-		}
-		miss := shares.beyond(q.candidates[i].CacheHit)
-		leastMiss = min(leastMiss, miss)
-		if cost := p.cost(q, i, miss); cost < least {
-			c.worker, c.tieBreak, least = i, false, cost
-		} else if cost == least {
-			c.tieBreak = true
+	leastMiss := math.Inf(1)
+	p.costs = slices.Grow(p.costs[:0], len(q.workers))[:len(q.workers)]
+	for i := range q.candidates {
+		if !q.candidates[i].Down {
+			miss := shares.beyond(q.candidates[i].CacheHit)
+			leastMiss, p.costs[i] = min(leastMiss, miss), p.cost(q, i, miss)
 		}
 	}
-	if c.tieBreak {
-		p.next = c.worker + 1
-	}
-	switch c.score = &least; {
+	c := p.lowestAt(q, WorkingSet, func(i, j int) int { return cmp.Compare(p.costs[i], p.costs[j]) })
+	switch c.score = new(p.costs[c.worker]); {
 	case 2*leastMiss >= shares.beyond(0):
 		c.decision = Placed
 	case shares.beyond(q.candidates[c.worker].CacheHit) > leastMiss:

@@ -64,13 +64,20 @@ func (r *Result) PolicyOutcome() PolicyOutcome {
 		RequestCount: steady.RequestCount, ErrorCount: steady.ErrorCount, CancelledCount: steady.CancelledCount,
 		IdleWorkers: workers, HotspotIndex: r.Analysis.HotspotIndex,
 	}
-	var busiest, all int
+	busiest, all := r.workerRequests()
 	for _, w := range r.Analysis.Workers {
-		busiest, all = max(busiest, w.RequestCount), all+w.RequestCount
 		o.IdleWorkers -= min(w.RequestCount, 1)
 	}
 	o.BusiestOverMean = stats.Ratio(busiest*workers, all)
 	return o
+}
+
+// workerRequests counts those of the busiest worker, and of all.
+func (r *Result) workerRequests() (busiest, all int) {
+	for _, w := range r.Analysis.Workers {
+		busiest, all = max(busiest, w.RequestCount), all+w.RequestCount
+	}
+	return busiest, all
 }
 
 // NewPolicyComparison begins a comparison with a run's own policy, and returns the others that it lacks.

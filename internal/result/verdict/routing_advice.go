@@ -86,10 +86,7 @@ func (r *Result) describeCrowding() string {
 
 func (r *Result) describeBusiestWorker() string {
 	const leastRequests, leastOverMean = 100, 1.6
-	var busiest, all int
-	for _, w := range r.Analysis.Workers {
-		busiest, all = max(busiest, w.RequestCount), all+w.RequestCount
-	}
+	busiest, all := r.workerRequests()
 	share, workers := stats.Or(stats.Ratio(busiest, all), 0), len(r.Analysis.Workers)
 	if all < leastRequests || share <= 0.5 || share*float64(workers) < leastOverMean || len(r.Analysis.Outages) > 0 {
 		return ""
