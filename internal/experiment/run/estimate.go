@@ -71,7 +71,7 @@ func (s *Spec) prefillSeconds(tokens int) float64 {
 		return float64(tokens) / assumedPrefillRate
 	}
 	config, times := &s.Cluster.Simulator.Engine, make([]time.Duration, 1)
-	config.Cost.StepTimes([]engine.Work{{Tokens: tokens, Prefill: true}}, config.Layout(), times)
+	config.StepTimes([]engine.Work{{Tokens: tokens, Prefill: true}}, config.Layout(), times)
 	return times[0].Seconds()
 }
 

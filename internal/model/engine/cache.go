@@ -11,7 +11,13 @@ type CacheConfig struct {
 	ContextParallel int  `json:"decode_context_parallel_size" flag:"decode-context-parallel-size" range:"1..64" hidden:"run" help:"make attention blocks this many times --block-size"`
 	PrefixCaching   bool `json:"enable_prefix_caching" flag:"enable-prefix-caching" hidden:"run" help:"keep finished requests' blocks in the pool"`
 	Hybrid          bool `json:"hybrid" flag:"hybrid" hidden:"run" help:"give the model a recurrent (Mamba) cache group as well"`
-	Speculative     bool `json:"speculative" flag:"speculative" hidden:"run" help:"take --block-size tokens off each hit, as speculative decoding does"`
+	// StateBlocks is the room for one state of all recurrent layers. 0 stands for 1.
+	StateBlocks int `json:"state_blocks,omitempty"`
+	// Some layers may keep only the last Window tokens. WindowShare is the size of a token's KV in
+	// those layers, over its size in the others. A block holds that of the others alone.
+	Window      int     `json:"sliding_window,omitempty"`
+	WindowShare float64 `json:"sliding_window_share,omitempty"`
+	Speculative bool    `json:"speculative" flag:"speculative" hidden:"run" help:"take --block-size tokens off each hit, as speculative decoding does"`
 }
 
 // DefaultCacheConfig leaves Blocks at 0, since it depends on the size of a block.
@@ -144,3 +150,9 @@ func (e *Engine) releaseBlocks(r *Request) {
 	e.offload(r, 0)
 	r.lastNode, r.Blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
 }
+
+// holding is what a request has of the cache groups beside the attention blocks.
+type holding struct{}
+
+// alignChunk returns how many of so many tokens of r's prompt a step may compute.
+func (e *Engine) alignChunk(_ *Request, tokens int) int { return tokens }

@@ -6,11 +6,11 @@ import "time"
 type StepCost interface {
 	// StepTimes fills times with positive values. The first is for the step that
 	// computes batch. There are more only if all its requests decode: each is for
-	// the step after, in which every context is one token longer.
+	// the step after, in which every context has grown by what a step yields.
 	StepTimes(batch []Work, kv Layout, times []time.Duration)
 }
 
-// Cost gives the times of steps and transfers. As a StepCost it is linear in the tokens and contexts of a batch.
+// Cost gives the times of steps and transfers.
 type Cost struct {
 	// Step is for reading the weights, Token for the dense layers, and Context for reading KV.
 	Step      time.Duration `json:"step_time_ns" flag:"step-time" range:"0s..1m" hidden:"run" help:"cost of every step"`
@@ -19,6 +19,11 @@ type Cost struct {
 	Attention time.Duration `json:"attention_time_ns" flag:"attention-time" range:"0s..1m" hidden:"run" help:"cost of each token for each 1,000 tokens before it"`
 	// A step that also prefills cannot use the faster kernel for decodes alone.
 	MixedContext time.Duration `json:"mixed_context_time_ns" flag:"mixed-context-time" range:"0s..1m" hidden:"run" help:"further cost of each 1,000 tokens of decodes' context, in a step that also prefills"`
+	// Experts is for reading the weights of all experts. A step reads those that its tokens pick.
+	Experts time.Duration `json:"expert_time_ns,omitempty" flag:"expert-time" range:"0s..1m" hidden:"run" help:"cost of reading all experts, of which a step pays for those that it uses; it needs --model-config"`
+	Draft   time.Duration `json:"draft_time_ns,omitempty" flag:"draft-time" range:"0s..1m" hidden:"run" help:"cost of a step for each of --num-speculative-tokens (default: 9% of --step-time)"`
+	// Shape is nil for a dense model whose layers all attend to the whole context.
+	Shape *CostShape `json:"shape,omitempty"`
 
 	// These pass before a request reaches the queue, while steps go on. Request is
 	// for the network and the API server, and Prompt for tokenizing, hashing and copying.
@@ -39,33 +44,6 @@ func DefaultCost() Cost {
 		Step: 6 * time.Millisecond, Token: 27 * time.Microsecond, Context: 49 * time.Microsecond, Attention: 880 * time.Nanosecond,
 		KVBytesPerToken: 128 << 10, TransferLatency: time.Millisecond, TransferGBps: 40, HostGBps: 50,
 		Scale: 1,
-	}
-}
-
-// StepTimes implements StepCost.
-func (c *Cost) StepTimes(batch []Work, _ Layout, times []time.Duration) {
-	// attention counts the pairs of a new token and one before it.
-	var tokens, context, decodeContext, attention float64
-	mixed := false
-	for _, w := range batch {
-		before, n := float64(w.Context), float64(w.Tokens)
-		tokens += n
-		context += before + n
-		attention += n * (before + n/2)
-		if w.Prefill {
-			mixed = true
-		} else {
-			decodeContext += before + n
-		}
-	}
-	for i := range times {
-		perThousand := context*float64(c.Context) + attention*float64(c.Attention)
-		if mixed {
-			perThousand += decodeContext * float64(c.MixedContext)
-		}
-		times[i] = c.positive(float64(c.Step) + tokens*float64(c.Token) + perThousand/1000)
-		context += tokens
-		attention += tokens
 	}
 }
 

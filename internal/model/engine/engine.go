@@ -20,7 +20,11 @@ const Never = time.Duration(math.MaxInt64)
 type Config struct {
 	MaxBatchedTokens int `json:"max_num_batched_tokens" flag:"max-num-batched-tokens" range:"1..16777216" help:"token budget of a step"`
 	MaxSeqs          int `json:"max_num_seqs" flag:"max-num-seqs" range:"1..1048576" help:"most requests that run at once"`
+	// LongPrefill caps the tokens of one request in a step, unless it is 0.
+	LongPrefill int  `json:"long_prefill_token_threshold,omitempty" flag:"long-prefill-token-threshold" range:"0..16777216" hidden:"run" help:"most tokens of one prompt in a step (default: the whole budget)"`
+	Kind        Kind `json:"engine" flag:"engine" choices:"vllm,sglang" nonempty:"true" help:"whose scheduler and overheads to simulate: vllm or sglang"`
 	CacheConfig
+	Speculation
 	// With Async, a request that ends also frees its blocks a step late.
 	Async bool `json:"async_scheduling" flag:"async-scheduling" hidden:"run" help:"schedule each step while the one before it runs, so that a new request waits a step longer"`
 	TierConfig
@@ -28,9 +32,18 @@ type Config struct {
 	Cost  Cost  `json:"cost"`
 }
 
+// A Kind is a serving engine.
+type Kind string
+
+// The engines that are modelled.
+const (
+	VLLM   Kind = "vllm"
+	SGLang Kind = "sglang"
+)
+
 // DefaultConfig models an 8B model on one H100; docs/simulator.md derives it.
 func DefaultConfig() Config {
-	return Config{MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: DefaultCacheConfig(), Cost: DefaultCost()}
+	return Config{MaxBatchedTokens: 8192, MaxSeqs: 256, Kind: VLLM, CacheConfig: DefaultCacheConfig(), Cost: DefaultCost()}
 }
 
 // A Fault is a defect, once found in vLLM, that can be switched back on.
@@ -93,7 +106,7 @@ func (s *Step) lastStart() time.Duration {
 type Work struct {
 	Request      *Request
 	Context      int // tokens whose KV it has before the step
-	Tokens       int // that the step computes
+	Tokens       int // that the step computes, with any drafts
 	Prefill      bool
 	New, Resumed bool
 
@@ -123,7 +136,7 @@ func (s Status) Usage() float64 { return 1 - float64(s.FreeBlocks)/float64(s.Blo
 // New returns an idle engine. The external store may be nil.
 func New(config Config, external *Store) *Engine {
 	e := &Engine{Layout: config.Layout(), config: config, network: &Link{GBps: config.Cost.TransferGBps}}
-	e.StepCost, e.Tiers = &e.config.Cost, config.tiers(external, e.network)
+	e.StepCost, e.Tiers = &e.config, config.tiers(external, e.network)
 	e.Reset()
 	return e
 }
@@ -222,36 +235,30 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 	return s
 }
 
-// timeSteps sets the ends of so many steps in a row, of which the scheduled one is the first.
-func (e *Engine) timeSteps(count int) {
-	s := &e.step
-	s.Ends = slices.Grow(s.Ends[:0], count)[:count]
-	e.StepCost.StepTimes(s.Work, e.Layout, s.Ends)
-	end := s.Start
-	for i, duration := range s.Ends {
-		end += duration
-		s.Ends[i] = end
-	}
-}
-
 // addWork adds as much of a request to the step as the budget allows, and
 // returns how many tokens that is. It is none if the request was preempted.
 func (e *Engine) addWork(w Work, budget int) int {
 	r := w.Request
 	left := r.length() - r.computed
-	w.Context, w.Tokens = r.computed, min(left, budget)
-	if !e.makeRoom(r, r.computed+w.Tokens) {
-		return 0
-	}
 	// One token left is a decode step, unless it ends a prompt computed here.
 	w.Prefill = left > 1 || (r.Generated == 0 && r.Role != Import)
+	known, drafts := min(left, budget), 0
+	if w.Prefill {
+		known = e.alignChunk(r, known)
+	} else {
+		drafts = e.drafts(r, budget-known)
+	}
+	w.Context, w.Tokens = r.computed, known+drafts
+	if w.Tokens == 0 || !e.makeRoom(r, r.computed+w.Tokens) {
+		return 0
+	}
 	if w.Prefill {
 		_, w.pooled = e.pool.match(r.content, r.lastNode, r.computed+w.Tokens)
 	}
 	e.step.Work = append(e.step.Work, w)
 	e.step.Prefills = e.step.Prefills || w.Prefill
 	// As in vLLM, a later request in this very step can hit these blocks.
-	e.publish(r, r.computed+w.Tokens)
+	e.publish(r, r.computed+known)
 	return w.Tokens
 }
 
@@ -302,62 +309,4 @@ func pop(queue *[]*Request) *Request {
 	r := (*queue)[0]
 	(*queue)[0], *queue = nil, (*queue)[1:]
 	return r
-}
-
-// Complete ends the scheduled step. It returns the requests that got a token
-// from it, and from each joined step, in a slice that is valid until the next call.
-func (e *Engine) Complete() []*Request {
-	e.releaseEnding()
-	joined := len(e.step.Ends) - 1
-	for _, w := range e.step.Work {
-		if r := w.Request; joined > 0 && r.state == running {
-			r.computed += joined
-			r.Generated += joined
-			e.grow(r, r.computed+1)
-			e.publish(r, r.computed+1)
-		}
-	}
-	e.advanced = e.advanced[:0]
-	for _, w := range e.step.Work {
-		r := w.Request
-		if r.state != running {
-			continue
-		}
-		r.computed += w.Tokens
-		if r.computed < r.length() {
-			continue
-		}
-		if w.Prefill {
-			e.keepStates(r, r.computed-1)
-		}
-		r.Generated++
-		e.advanced = append(e.advanced, r)
-		if r.Finished() {
-			e.finish(r)
-		}
-	}
-	e.running = slices.DeleteFunc(e.running, (*Request).Finished)
-	return e.advanced
-}
-
-func (e *Engine) finish(r *Request) {
-	e.keepStates(r, r.computed)
-	switch {
-	case r.Role == Export:
-		r.state = held
-	case e.config.Async:
-		r.state = ending
-		e.ending = append(e.ending, r)
-	default:
-		e.releaseBlocks(r)
-		r.state = gone
-	}
-}
-
-func (e *Engine) releaseEnding() {
-	for _, r := range e.ending {
-		e.releaseBlocks(r)
-		r.state = gone
-	}
-	e.ending = nil
 }

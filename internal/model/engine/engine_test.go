@@ -358,8 +358,8 @@ func TestAsyncSchedulingFreesBlocksAStepLate(t *testing.T) {
 func TestDecodesCostMoreBesideAPrefill(t *testing.T) {
 	cost := Cost{Context: time.Millisecond, MixedContext: 3 * time.Millisecond, Scale: 1}
 	batch, times := []Work{{Context: 1999, Tokens: 1}, {Tokens: 1000, Prefill: true}}, make([]time.Duration, 2)
-	cost.StepTimes(batch[:1], nil, times[:1])
-	cost.StepTimes(batch, nil, times[1:])
+	(&Config{Cost: cost}).StepTimes(batch[:1], nil, times[:1])
+	(&Config{Cost: cost}).StepTimes(batch, nil, times[1:])
 	if alone, mixed := times[0], times[1]; alone != 2*time.Millisecond || mixed != (3+6)*time.Millisecond {
 		t.Errorf("the steps take %v and %v, want 2ms and 9ms", alone, mixed)
 	}

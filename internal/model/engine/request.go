@@ -76,6 +76,8 @@ type Request struct {
 	preempted bool
 	loadEnd   time.Duration
 	loadFails bool
+	holding
+	drafting
 }
 
 // NewRequest hashes a prompt, which is not empty. The prompt and maxTokens

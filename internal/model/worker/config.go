@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/predict"
 	"github.com/turnload/turnload/internal/schema"
 )
 
@@ -13,11 +14,16 @@ import (
 type Config struct {
 	Model string `json:"served_model_name" flag:"served-model-name" hidden:"run" help:"model id in answers"`
 	// MaxModelLen is no more than an engine's pool holds.
-	MaxModelLen int           `json:"max_model_len" flag:"max-model-len" range:"2..16777216" help:"context limit in tokens (default: what the pool holds)"`
-	Ranks       int           `json:"data_parallel_size" flag:"data-parallel-size" range:"1..256" help:"ranks behind each worker's URL, each an engine with its own cache"`
-	Engine      engine.Config `json:"engine"`
-	StoreBlocks int           `json:"kv_store_blocks" flag:"kv-store-blocks" range:"0..1073741824" hidden:"run" help:"blocks in an external KV store that the workers share (default: no store)"`
-	Replies     Replies       `json:"replies"`
+	MaxModelLen int `json:"max_model_len" flag:"max-model-len" range:"2..16777216" help:"context limit in tokens (default: what the pool holds)"`
+	Ranks       int `json:"data_parallel_size" flag:"data-parallel-size" range:"1..256" help:"ranks behind each worker's URL, each an engine with its own cache"`
+	// Lockstep is set if the ranks share the experts of an MoE model, and so take their steps together.
+	Lockstep    bool               `json:"lockstep,omitempty"`
+	Deployment  predict.Deployment `json:"deployment,omitzero"`
+	Engine      engine.Config      `json:"engine"`
+	StoreBlocks int                `json:"kv_store_blocks" flag:"kv-store-blocks" range:"0..1073741824" hidden:"run" help:"blocks in an external KV store that the workers share (default: no store)"`
+	Replies     Replies            `json:"replies"`
+	// Prediction is set if the Deployment names a model. Flags and a profile may have corrected what followed from it.
+	Prediction *predict.Prediction `json:"prediction,omitempty"`
 	// Profile is set if the settings come from an engine profile.
 	Profile *Fit `json:"profile,omitempty"`
 }
@@ -40,3 +46,6 @@ func (c *Config) NewRanks(index int, external *engine.Store, origin time.Time) [
 	}
 	return ranks
 }
+
+// GPUs returns how many a worker has, or 0 if its settings do not say.
+func (c *Config) GPUs() int { return c.Deployment.TensorParallel * c.Ranks }
