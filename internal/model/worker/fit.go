@@ -6,6 +6,8 @@ type Fit struct {
 	Source   string `yaml:"source,omitempty" json:"source"`
 	Measured Range  `yaml:"measured,omitempty" json:"measured"`
 	Error    Errors `yaml:"error,omitempty" json:"error"`
+	// Undetermined has the flags of the costs that the measurements could not tell and no model's config gave.
+	Undetermined []string `yaml:"undetermined,omitempty" json:"undetermined,omitempty"`
 }
 
 // A Range is the heaviest load on one engine that a fit has seen. What is 0 is unknown.
