@@ -26,6 +26,8 @@ type Config struct {
 	Prediction *predict.Prediction `json:"prediction,omitempty"`
 	// Profile is set if the settings come from an engine profile.
 	Profile *Fit `json:"profile,omitempty"`
+	// Overrides names the flags that changed the speed which was predicted or fitted.
+	Overrides []string `json:"overrides,omitempty"`
 }
 
 // DefaultConfig leaves MaxModelLen and Engine.Blocks at 0, since they follow from other settings.
