@@ -142,6 +142,9 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	call.Response.Header.Set(wire.HeaderRequestID, id)
 	writer := format.NewReplyWriter(wire.ReplyOptions{Request: body, ID: id, Model: a.config.Simulator.Model, Created: time.Now().Unix(), PromptIDs: prompt})
 	request := a.config.Simulator.Engine.NewRequest(writer.EngineID(), prompt, shape.Length)
+	if !body.IgnoreEOS {
+		request.Limit = shape.Limit
+	}
 	j := newJob(rank, request, newReply(shape, writer, body, request))
 	return j, a.readTransfer(j, body.KVTransfer)
 }

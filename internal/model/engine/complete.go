@@ -24,7 +24,7 @@ func (e *Engine) Complete() []*Request {
 			r.computed += joined
 			r.Generated += joined
 			e.grow(r, r.computed+1)
-			e.publish(r, r.computed+1)
+			e.scheduler.decoded(r, r.computed+1)
 		}
 	}
 	e.advanced = e.advanced[:0]
@@ -51,6 +51,7 @@ func (e *Engine) Complete() []*Request {
 }
 
 func (e *Engine) finish(r *Request) {
+	e.scheduler.finished(r)
 	e.keepStates(r, r.computed)
 	switch {
 	case r.Role == Export:

@@ -17,12 +17,7 @@ func (e *Engine) Gauges(now time.Duration, stepping bool) Status {
 		decided = e.decidedAfter(over)
 		status.FreeBlocks -= e.stretchedBlocks(now)
 	}
-	for _, r := range slices.Backward(e.waiting) {
-		if r.Queued <= decided {
-			break
-		}
-		status.Waiting--
-	}
+	status.Waiting = e.queued(decided) + len(e.loading)
 	return status
 }
 

@@ -29,6 +29,8 @@ type pool struct {
 	// root is the empty prefix. It also anchors the ring of idle nodes, oldest first.
 	root  *node
 	nodes map[uint64]*node
+	// With evictsWhole, as in SGLang's radix tree, blocks that were published together are evicted together.
+	evictsWhole bool
 }
 
 func newPool(size, blockTokens int) *pool {
@@ -47,7 +49,7 @@ func (p *pool) take(blocks int) {
 	for p.used+p.idle > p.size {
 		oldest := p.root.next
 		excess := p.used + p.idle - p.size
-		if excess < p.blocks(oldest) {
+		if excess < p.blocks(oldest) && !p.evictsWhole {
 			oldest.end -= excess * p.blockTokens
 			p.idle -= excess
 			return
@@ -95,6 +97,9 @@ func (p *pool) idleWithin(last *node, length int) (blocks int) {
 func (p *pool) leftAfter(blocks int, last *node, length int) int {
 	excess := p.used + blocks + p.idle - p.size
 	for n := p.root.next; excess > 0 && n != p.root; n = n.next {
+		if p.evictsWhole {
+			excess = max(excess, p.blocks(n))
+		}
 		if n == last {
 			last, length = n.parent, min(length, max(n.start, n.end-excess*p.blockTokens))
 		}
@@ -152,7 +157,7 @@ func (p *pool) publish(c Content, last *node, length int) *node {
 	if cached == length {
 		return last
 	}
-	if last.users != 1 || last.children > 0 {
+	if last.users != 1 || last.children > 0 || p.evictsWhole {
 		last.children++
 		last = &node{parent: last, start: cached, key: c.hash(cached + p.blockTokens), users: 1}
 		p.nodes[last.key] = last

@@ -11,6 +11,10 @@ import (
 
 func drawConfig(t *rapid.T) Config {
 	config := testConfig()
+	config.Kind = rapid.SampledFrom([]Kind{VLLM, SGLang}).Draw(t, "kind")
+	if config.Kind == VLLM {
+		config.LongPrefill = rapid.SampledFrom([]int{0, 0, 2, 9}).Draw(t, "threshold")
+	}
 	config.MaxBatchedTokens = rapid.IntRange(1, 64).Draw(t, "budget")
 	config.MaxSeqs = rapid.IntRange(1, 6).Draw(t, "seqs")
 	config.Blocks = rapid.IntRange(2, 12).Draw(t, "blocks")
@@ -46,6 +50,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 			prompt := tokens(rapid.IntRange(1, 2).Draw(t, "seed"), rapid.IntRange(1, room-1).Draw(t, "prompt"))
 			r := d.add("r", prompt, rapid.IntRange(1, room-len(prompt)).Draw(t, "reply"))
 			r.Role = rapid.SampledFrom([]Role{Colocated, Export, Import}).Draw(t, "role")
+			r.Limit = r.MaxTokens * rapid.IntRange(0, 2).Draw(t, "limit")
 			live = append(live, r)
 		}
 		t.Repeat(map[string]func(*rapid.T){
@@ -90,7 +95,8 @@ func checkStep(t *rapid.T, e *Engine) {
 			t.Fatalf("work %+v for %+v", w, w.Request)
 		}
 	}
-	if total > e.config.MaxBatchedTokens || len(e.step.Work) > e.config.MaxSeqs {
+	budgeted := e.config.Kind == VLLM || e.step.Prefills
+	if (budgeted && total > e.config.MaxBatchedTokens) || len(e.step.Work) > e.config.MaxSeqs {
 		t.Fatalf("a step has %d tokens of %d requests", total, len(e.step.Work))
 	}
 }
@@ -175,6 +181,7 @@ func TestStretchedStepsGiveTheSameResult(t *testing.T) {
 			r := NewSpanRequest("", prompt, uint64(1000+i), rapid.IntRange(1, 70).Draw(t, "reply"))
 			arrival += time.Duration(rapid.IntRange(0, 30_000).Draw(t, "gap")) * time.Microsecond
 			r.Arrival, r.Role = arrival, rapid.SampledFrom([]Role{Colocated, Colocated, Import}).Draw(t, "role")
+			r.Limit = r.MaxTokens * rapid.IntRange(0, 2).Draw(t, "limit")
 			sent = append(sent, *r)
 		}
 		want, wantHeld, wantTotals := play(config, slices.Clone(sent), false)

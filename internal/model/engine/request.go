@@ -57,7 +57,9 @@ type Request struct {
 	Arrival   time.Duration
 	Prompt    int
 	MaxTokens int
-	Prefix    Prefix // of a prompt that was given as tokens
+	// Limit is the max_tokens of a request that lets its reply stop sooner. It is 0 with ignore_eos.
+	Limit  int
+	Prefix Prefix // of a prompt that was given as tokens
 
 	Queued    time.Duration // when it reaches the queue
 	Started   time.Duration // when it was first scheduled
@@ -78,6 +80,7 @@ type Request struct {
 	loadFails bool
 	holding
 	drafting
+	overlapping
 }
 
 // NewRequest hashes a prompt, which is not empty. The prompt and maxTokens
