@@ -18,7 +18,7 @@ func (s *Settings) BuiltIn() bool { return s.Cluster != nil && s.Cluster.Simulat
 func (s *Settings) Disaggregated() bool { return s.Cluster != nil && s.Cluster.Disaggregated() }
 
 // resolveCluster decides what a run starts: nothing, the proxy before real workers, or the simulator.
-func (s *Setup) resolveCluster() (err error) {
+func (s *Setup) resolveCluster(getenv func(string) string) (err error) {
 	given, hasWorkers := s.givenIn("cluster", "routing", "worker"), s.IsGiven("worker", "prefill", "decode")
 	switch {
 	case s.IsGiven("endpoint") && hasWorkers:
@@ -31,7 +31,7 @@ func (s *Setup) resolveCluster() (err error) {
 	case hasWorkers:
 		err = s.resolveRealWorkers()
 	default:
-		err = s.resolveSimulator()
+		err = s.resolveSimulator(getenv)
 	}
 	s.implyUnified()
 	routing := &s.Cluster.Routing

@@ -2,11 +2,13 @@ package setup
 
 import (
 	"cmp"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -22,7 +24,7 @@ import (
 //	unit      s for seconds that are written as a duration, or GiB for bytes
 //	negated   the flag is the opposite of the field
 //	list      "comma" if one value may list several
-//	path      it names a file
+//	path      it names a file, or with "or-name" may also be a name of something else
 //	secret    how to hide it: key, header, url, scrape, or text that may hold any of those
 //	match     see Match
 //	found     a run fills it in from the server, unless it is given
@@ -30,7 +32,7 @@ import (
 //	repeat    "no" keeps it out of run.json, the command line and comparisons
 type Field struct {
 	Key, Help, Arg string
-	Hidden, IsPath bool
+	Hidden         bool
 	Match          Match
 
 	part          part
@@ -102,7 +104,7 @@ func fieldsWithin(t reflect.Type, index []int, partName string) (fields []*Field
 			}
 		}
 		fields = append(fields, &Field{
-			Key: key, Help: help, Arg: tag.Get("arg"), Hidden: tag.Get("hidden") == "run", IsPath: tag.Get("path") != "", Match: Match(tag.Get("match")),
+			Key: key, Help: help, Arg: tag.Get("arg"), Hidden: tag.Get("hidden") == "run", Match: Match(tag.Get("match")),
 			part: part{name: partName},
 			only: strings.Fields(tag.Get("only")), choices: choices, tag: tag, kind: member.Type, index: index,
 		})
@@ -124,6 +126,18 @@ func fieldOf(key string) *Field {
 
 // Heading returns the title under which a run's help lists the field.
 func (f *Field) Heading() string { return f.part.heading }
+
+// Locate returns a value that stands in a file within dir. A path becomes absolute, so that it holds from any folder.
+func (f *Field) Locate(value, dir string) string {
+	if !f.has("path") || value == "" || filepath.IsAbs(value) {
+		return value
+	}
+	path, err := filepath.Abs(filepath.Join(dir, value))
+	if err != nil || f.tag.Get("path") == "or-name" && !files.Exists(path) {
+		return value
+	}
+	return path
+}
 
 // IsList reports whether the field takes several values.
 func (f *Field) IsList() bool { return f.kind.Kind() == reflect.Slice }

@@ -30,7 +30,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 		if err := s.checkFields(); err != nil {
 			return err
 		}
-		if err := s.resolveSimulator(); err != nil {
+		if err := s.resolveSimulator(getenv); err != nil {
 			return err
 		}
 		s.followShadowBlocks()
@@ -54,7 +54,7 @@ func (s *Setup) resolveDestination(getenv func(string) string) error {
 	}
 	err := s.checkFields()
 	if err == nil {
-		err = s.resolveCluster()
+		err = s.resolveCluster(getenv)
 	}
 	return errors.Join(err, s.resolveServer(getenv))
 }

@@ -1,13 +1,16 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
@@ -21,30 +24,51 @@ const (
 )
 
 // resolveSimulator completes a simulated cluster.
-func (s *Setup) resolveSimulator() error {
+func (s *Setup) resolveSimulator(getenv func(string) string) (err error) {
 	// In this copy a profile's settings count as given. In s they must not, since the command line has only its name.
-	merged := *s
+	merged, stored := *s, new(profile.Profile)
 	if s.EngineProfile != "" {
-		if err := merged.applyProfile(); err != nil {
+		if stored, err = merged.applyProfile(); err != nil {
 			return err
 		}
 	}
 	s.Cluster = merged.Cluster
 	merged.setUpFault()
+	if err := merged.resolveScheduler(); err != nil {
+		return err
+	}
+	if merged.IsGiven("model-config") {
+		err = merged.predictWorker(stored.Model, stored.GPU, getenv)
+	} else {
+		err = merged.checkWithoutModel(s)
+	}
+	if err != nil {
+		return err
+	}
 	// A profile's limit is lowered to fit a smaller pool.
 	capContext := !s.IsGiven("max-model-len")
 	return errors.Join(merged.countWorkers(), merged.sizePool(capContext))
 }
 
 // applyProfile sets the worker's fields that were not given from the engine profile.
-func (s *Setup) applyProfile() error {
+// It returns the profile, without a model or a GPU that a flag replaces.
+func (s *Setup) applyProfile() (*profile.Profile, error) {
 	p, err := profile.Read(s.EngineProfile)
 	if err != nil {
-		return fmt.Errorf("--engine-profile: %w", err)
+		return nil, fmt.Errorf("--engine-profile: %w", err)
 	}
-	fitted, err := workerOf(p.Settings)
+	fitted, err := workerOf(p.Settings, filepath.Dir(s.EngineProfile))
 	if err != nil {
-		return fmt.Errorf("--engine-profile %s: %w", s.EngineProfile, err)
+		return nil, fmt.Errorf("--engine-profile %s: %w", s.EngineProfile, err)
+	}
+	if s.IsGiven("model-config") {
+		p.Model = nil
+	}
+	if s.IsGiven("gpu-type") {
+		p.GPU = nil
+	}
+	if err := s.checkStillFitted(&fitted); err != nil {
+		return nil, err
 	}
 	if e := &fitted.Cluster.Simulator.Engine; s.IsGiven(engineBlockSize) {
 		// The worker's memory stays the same in blocks of another size.
@@ -58,24 +82,33 @@ func (s *Setup) applyProfile() error {
 		}
 	}
 	s.Cluster.Simulator.Profile = &p.Fit
-	return s.checkFields()
+	return p, s.checkFields()
 }
 
-// workerOf returns the worker that a profile's settings describe.
-func workerOf(settings map[string]string) (Setup, error) {
-	worker := New(Worker)
+// workerOf returns the worker that the settings of a profile in a folder describe.
+func workerOf(settings map[string]string, dir string) (Setup, error) {
+	described := New(Worker)
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		name := dashed(strings.TrimLeft(key, "-"))
 		if f := Worker.Lookup(name); f == nil {
 			errs = append(errs, fmt.Errorf("%q is no setting of one worker; see 'turnload sim --help'", key))
-		} else if worker.IsGiven(f.Key) {
+		} else if described.IsGiven(f.Key) {
 			errs = append(errs, fmt.Errorf("%s is set twice", name))
-		} else if err := worker.Set(f.Key, settings[key]); err != nil {
+		} else if err := described.Set(f.Key, f.Locate(settings[key], dir)); err != nil {
 			errs = append(errs, fmt.Errorf("invalid value %q for %s: %w", settings[key], name, err))
 		}
 	}
-	return worker, errors.Join(append(errs, worker.checkFields())...)
+	return described, errors.Join(append(errs, described.checkFields())...)
+}
+
+// Profile returns the engine profile of a resolved worker. It holds the model and the GPU, and so needs no other file.
+func (s *Setup) Profile(fit worker.Fit) profile.Profile {
+	p := profile.Profile{Settings: s.ProfileSettings(), Fit: fit}
+	if prediction := s.Cluster.Simulator.Prediction; prediction != nil {
+		p.Model, p.GPU = prediction.Model, &prediction.GPU
+	}
+	return p
 }
 
 // ProfileSettings returns the worker's fields that were given, as an engine profile holds them.
@@ -127,15 +160,23 @@ func (s *Setup) countWorkers() error {
 // sizePool refuses, as vLLM does, a context limit that the pool cannot hold, or with capContext lowers it.
 func (s *Setup) sizePool(capContext bool) error {
 	w, e := s.Cluster.Simulator, &s.Cluster.Simulator.Engine
-	byDefault(s, "num-gpu-blocks-override", &e.Blocks, defaultBlocks(e))
+	limit := longestContext
+	if w.Prediction == nil {
+		byDefault(s, "num-gpu-blocks-override", &e.Blocks, defaultBlocks(e))
+	} else {
+		limit = min(limit, cmp.Or(w.Prediction.Model.MaxContext, limit))
+	}
 	if e.HostBytes > 0 && e.HostBlocks() == 0 {
 		return fmt.Errorf("--kv-offloading-size %s GiB holds no block of %d tokens at --kv-bytes-per-token %s",
 			s.Text(fieldOf("kv-offloading-size")), e.BlockTokens(), s.Text(fieldOf("kv-bytes-per-token")))
 	}
 	pool := e.PoolTokens()
-	byDefault(s, "max-model-len", &w.MaxModelLen, longestContext)
+	byDefault(s, "max-model-len", &w.MaxModelLen, limit)
 	if capContext {
 		w.MaxModelLen = min(w.MaxModelLen, pool)
+	}
+	if w.Prediction != nil {
+		s.noteContext()
 	}
 	// The pool of a worker that is to be fitted may be yet to be found.
 	return refuseIf(w.MaxModelLen > pool && s.Command != Worker, "--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
@@ -146,7 +187,7 @@ func defaultBlocks(e *engine.Config) int { return max(2, engine.DefaultPoolToken
 
 // hasDefaultPool reports whether the built-in simulator's pool is one that the user has not sized.
 func (s *Setup) hasDefaultPool() bool {
-	return s.BuiltIn() && !s.IsGiven("num-gpu-blocks-override", "max-model-len", "engine-profile")
+	return s.BuiltIn() && !s.IsGiven("num-gpu-blocks-override", "max-model-len", "engine-profile", "model-config")
 }
 
 // growPool makes a default pool hold the longest turn of a trace that it would refuse.

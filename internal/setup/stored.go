@@ -109,7 +109,7 @@ func (s *Setup) restoreCluster(simulatorFlags []string) error {
 	}
 	s.Given = given
 	namesPolicy := s.Cluster.Routing.Policy != ""
-	err := s.resolveCluster()
+	err := s.resolveCluster(func(string) string { return "" })
 	if s.Cluster == nil {
 		return err
 	}

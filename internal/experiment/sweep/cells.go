@@ -52,7 +52,7 @@ func (c *Cell) setup(planDir string) (setup.Setup, error) {
 	return s, errors.Join(errs...)
 }
 
-func (setting *Setting) apply(s *setup.Setup, planDir string) (err error) {
+func (setting *Setting) apply(s *setup.Setup, planDir string) error {
 	field := setup.SRR.Lookup(setting.Flag)
 	switch {
 	case slices.Contains([]string{"out", "json", "salt"}, setting.Flag):
@@ -65,13 +65,7 @@ func (setting *Setting) apply(s *setup.Setup, planDir string) (err error) {
 		return fmt.Errorf("%s takes one value; give each value a cell of its own", setting.Flag)
 	}
 	for _, value := range setting.Values {
-		if field.IsPath && value != "" && !filepath.IsAbs(value) {
-			// Absolute, so that the sweep can be taken up from any folder.
-			if value, err = filepath.Abs(filepath.Join(planDir, value)); err != nil {
-				return err
-			}
-		}
-		if err := s.Set(field.Key, value); err != nil {
+		if err := s.Set(field.Key, field.Locate(value, planDir)); err != nil {
 			return fmt.Errorf("invalid value %q for %s: %w", value, setting.Flag, err)
 		}
 	}

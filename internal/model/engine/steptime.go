@@ -12,6 +12,9 @@ type CostShape struct {
 	ExpertChance float64 `json:"expert_chance,omitempty"`
 	// ExpertWork is the share of Cost.Token that is spent in the experts.
 	ExpertWork float64 `json:"expert_work,omitempty"`
+	// Under expert parallelism, so many Experts are spread whole over so many GPUs.
+	Experts    int     `json:"experts,omitempty"`
+	ExpertGPUs int     `json:"expert_gpus,omitempty"`
 	Limits     []Limit `json:"limits,omitempty"`
 	// State is the cost of a request's recurrent state in a step, in tokens of context.
 	State float64 `json:"state_tokens,omitempty"`
@@ -88,6 +91,18 @@ func (s *CostShape) bendsWithin(batch []Work, grown float64) bool {
 	return false
 }
 
+// expertsRead returns the share of its experts' weights that the busiest GPU reads for so many tokens.
+func (s *CostShape) expertsRead(tokens float64) float64 {
+	picked := 1 - math.Pow(1-s.ExpertChance, tokens)
+	if s.ExpertGPUs < 2 {
+		return picked
+	}
+	// The highest of n binomial counts lies about √(2 ln n) deviations above their mean.
+	gpus := float64(s.ExpertGPUs)
+	deviation := math.Sqrt(picked * (1 - picked) * gpus / float64(s.Experts))
+	return min(picked+deviation*math.Sqrt(2*math.Log(gpus)), picked*gpus, 1)
+}
+
 // contextTime returns the nanoseconds of a step that grow with its contexts.
 func (c *Cost) contextTime(size stepSize) float64 {
 	return (size.context*float64(c.Context) + size.attention*float64(c.Attention) + size.mixedContext*float64(c.MixedContext)) / 1000
@@ -99,7 +114,7 @@ func (c *Config) weightTime(tokens, allTokens, ranks float64) float64 {
 	cost := &c.Cost
 	ns := float64(cost.Step) + tokens*float64(cost.Token) + float64(c.Drafts)*float64(cost.Draft)
 	if shape := cost.Shape; shape != nil && shape.ExpertChance > 0 {
-		ns += float64(cost.Experts) * (1 - math.Pow(1-shape.ExpertChance, allTokens))
+		ns += float64(cost.Experts) * shape.expertsRead(allTokens)
 		ns += float64(cost.Token) * shape.ExpertWork * (allTokens/ranks - tokens)
 	}
 	return ns

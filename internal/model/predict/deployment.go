@@ -2,8 +2,8 @@ package predict
 
 // A Deployment says which model runs on which GPUs, mostly in vLLM's flags.
 type Deployment struct {
-	ModelConfig string `json:"model_config,omitempty" flag:"model-config" arg:"model" nonempty:"true" help:"predict the workers for this model: a config.json, a model's folder or a Hugging Face id"`
-	GPUType     string `json:"gpu_type,omitempty" flag:"gpu-type" arg:"GPU" nonempty:"true" help:"the GPU that it runs on: a name such as H200, or a YAML file of its figures"`
+	ModelConfig string `json:"model_config,omitempty" flag:"model-config" arg:"model" path:"or-name" nonempty:"true" help:"predict the workers for this model: a config.json, a model's folder or a Hugging Face id"`
+	GPUType     string `json:"gpu_type,omitempty" flag:"gpu-type" arg:"GPU" path:"or-name" nonempty:"true" help:"the GPU that it runs on: a name such as H200, or a YAML file of its figures"`
 	// TensorParallel is 0 if nothing says how many GPUs a rank has.
 	TensorParallel int     `json:"tensor_parallel_size,omitempty" flag:"tensor-parallel-size" arg:"N" range:"1..1024" help:"GPUs of each rank (default 1)"`
 	ExpertParallel bool    `json:"enable_expert_parallel,omitempty" flag:"enable-expert-parallel" help:"give each GPU whole experts, not a slice of every one"`

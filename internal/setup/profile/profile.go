@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/predict"
+	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/model/worker"
 )
 
@@ -29,6 +31,9 @@ type Profile struct {
 	// Settings holds values of the simulator's flags, by the flags' names without dashes in front.
 	Settings   map[string]string `yaml:"settings"`
 	worker.Fit `yaml:",inline"`
+	// These are what the settings model-config and gpu-type named when the profile was made. They may be nil.
+	Model *shape.Model `yaml:"model,omitempty"`
+	GPU   *predict.GPU `yaml:"gpu,omitempty"`
 }
 
 // Read reads the profile at path. The caller checks the Settings, as it does flags.
@@ -84,6 +89,16 @@ func (p *Profile) validate() error {
 	}
 	if p.Measured.MaxPrompt < 0 || p.Measured.MaxRunning < 0 {
 		return errors.New("a measured load must not be negative")
+	}
+	if p.Model != nil {
+		if err := p.Model.Check(); err != nil {
+			return fmt.Errorf("model: %w", err)
+		}
+	}
+	if p.GPU != nil {
+		if err := p.GPU.Check(); err != nil {
+			return fmt.Errorf("gpu: %w", err)
+		}
 	}
 	return nil
 }

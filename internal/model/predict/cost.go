@@ -1,0 +1,129 @@
+package predict
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/shape"
+)
+
+// A timer gives the seconds of a deployed worker's parts.
+type timer struct {
+	*deployed
+	*Constants
+	FamilyConstants
+}
+
+// cost sets the times of steps and requests, and leaves those of transfers.
+func (t timer) cost(cost engine.Cost) engine.Cost {
+	bend := new(engine.CostShape)
+	layers, head := t.launches()+t.read(t.passedBytes()), t.read(t.head().bytes())
+	experts := t.read(t.expertBytes())
+	dense, routed := t.denseToken(), t.routedToken()
+	if e := t.Model.Experts; t.isMoE() {
+		bend.ExpertChance, bend.ExpertWork = float64(e.PerToken)/float64(e.Count), routed/(dense+routed)
+		if t.ExpertParallel && t.expertGPUs > 1 {
+			bend.Experts, bend.ExpertGPUs = e.Count, t.expertGPUs
+		}
+	}
+	// The draft layer sees every token once, and then takes a pass of its own, with the head, for each draft.
+	oneLayer, withDraft := 1/float64(t.Model.Layers), 1.0
+	if t.Engine.Drafts > 0 {
+		withDraft += oneLayer
+	}
+	context, attention := t.attention(bend)
+
+	cost.Step, cost.Experts, cost.Token = duration(layers+head), duration(experts*withDraft), duration((dense+routed)*withDraft)
+	cost.Draft = duration(layers*oneLayer + head)
+	cost.Context, cost.Attention = duration(1000*context), duration(1000*attention)
+	cost.Request, cost.Prompt = duration(t.VLLMRequestS), duration(promptS)
+	if t.Engine.Kind == engine.SGLang {
+		cost.Request = duration(t.SGLangRequestS)
+	}
+	cost.Shape = bend
+	return cost
+}
+
+// duration stays within the range of a cost's flag, and above 0 if there is any cost.
+func duration(seconds float64) time.Duration {
+	return time.Duration(math.Ceil(min(seconds, 60) * float64(time.Second)))
+}
+
+func (t timer) read(bytes float64) float64 { return bytes / (t.GPU.bytesPerSecond() * t.Memory) }
+
+func (t timer) compute(p part) float64 {
+	base := t.GPU.flops(shape.BF16)
+	return 2 * p.count / (base * math.Pow(t.GPU.flops(p.format)/base, t.Narrowing) * t.Compute)
+}
+
+// launches returns the time that a step's many small kernels take, however few its tokens.
+// MLA, an indexer and a recurrent layer each have about as many again as a plain layer.
+func (t timer) launches() float64 {
+	layers, moeLayers := float64(t.Model.Layers), float64(t.Model.Experts.Layers)
+	intricate := t.layers(isLatent) + t.layers(isRecurrent) + t.layers(func(m shape.Mixer) bool { return m.IndexHeads > 0 })
+	doublings := layers*math.Log2(float64(t.tensorGPUs)) + moeLayers*math.Log2(float64(t.expertGPUs/t.tensorGPUs))
+	return t.LayerS*(layers+float64(intricate)+t.MoELaunch*moeLayers) + t.SyncS*doublings
+}
+
+// exchange returns the time in which some GPUs sum a token's activations, and each gets the result.
+func (t timer) exchange(gpus int) float64 {
+	bytes := 2 * part{float64(t.Model.Width), shape.BF16}.bytes() * float64(gpus-1) / float64(gpus)
+	return bytes / (t.GPU.linkBytesPerSecond(gpus) * t.Link)
+}
+
+// denseToken returns a token's time outside attention and the routed experts. A layer has two exchanges.
+func (t timer) denseToken() float64 {
+	seconds := 2 * float64(t.Model.Layers) * t.exchange(t.tensorGPUs)
+	for _, p := range t.passed() {
+		seconds += t.compute(p)
+	}
+	return seconds
+}
+
+// routedToken returns a token's time in the experts, if every rank has as many tokens.
+// Ranks that share the experts exchange the tokens of them all.
+func (t timer) routedToken() float64 {
+	e := t.Model.Experts
+	seconds := t.compute(t.experts(e.PerToken, t.tensorGPUs)) / t.ExpertCompute
+	if t.expertGPUs > t.tensorGPUs {
+		seconds += float64(e.Layers) * (float64(t.Ranks)*t.exchange(t.expertGPUs) - t.exchange(t.tensorGPUs))
+	}
+	return seconds
+}
+
+// attention returns a request's time for a token of context and for a pair of tokens, while
+// its context is short. It notes in bend how a long one differs.
+func (t timer) attention(bend *engine.CostShape) (context, pair float64) {
+	// No attention kernel outruns the GPU's matrix products.
+	compute, bandwidth := min(attentionCompute, t.Compute), t.GPU.bytesPerSecond()*kvBandwidth
+	checked, expand := float64(1+t.Engine.Drafts), 0.0
+	for _, c := range t.caches() {
+		// A decode reads and computes at once, and pays for its pairs as a prefill does.
+		ownPair := c.prefill / compute
+		ownContext := max(c.bytes/bandwidth, checked*c.decode/compute) - checked*ownPair
+		context, pair, expand = context+ownContext, pair+ownPair, expand+c.expand/compute
+		if c.limit == 0 {
+			continue
+		}
+		i := slices.IndexFunc(bend.Limits, func(l engine.Limit) bool { return l.Tokens == c.limit })
+		if i < 0 {
+			i, bend.Limits = len(bend.Limits), append(bend.Limits, engine.Limit{Tokens: c.limit})
+		}
+		bend.Limits[i].Context += ownContext
+		bend.Limits[i].Attention += ownPair
+	}
+	// The shares need a unit, also where compute hides all reading.
+	context = max(context, 1e-12)
+	unlimited := 1.0
+	for i := range bend.Limits {
+		bend.Limits[i].Context /= context
+		bend.Limits[i].Attention /= pair
+		unlimited -= bend.Limits[i].Context
+	}
+	bend.Expand = expand / pair
+	bend.State = 2 * t.stateBytes() / bandwidth / context // it is read and written
+	bend.DraftContext = max(0, unlimited) / float64(t.layers(isAttention))
+	return context, pair
+}

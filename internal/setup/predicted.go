@@ -1,0 +1,164 @@
+package setup
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/predict"
+	"github.com/turnload/turnload/internal/model/shape"
+	"github.com/turnload/turnload/internal/setup/modelconfig"
+	"github.com/turnload/turnload/internal/units"
+)
+
+// deploymentKeys are those of the flags that only a prediction reads.
+func deploymentKeys() []string {
+	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization", "expert-time"}
+}
+
+// predictWorker derives what was not given from the model and the GPU. Those are read unless a profile has them.
+func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(string) string) (err error) {
+	w := s.Cluster.Simulator
+	if !s.IsGiven("gpu-type") {
+		return fmt.Errorf("--model-config needs --gpu-type: %s", gpuChoices())
+	}
+	if gpu == nil {
+		if gpu, err = readGPU(w.Deployment.GPUType); err != nil {
+			return fmt.Errorf("--gpu-type: %w", err)
+		}
+	}
+	if model == nil {
+		if model, err = modelconfig.Read(w.Deployment.ModelConfig, getenv); err != nil {
+			return fmt.Errorf("--model-config: %w", err)
+		}
+	}
+	byDefault(s, "tensor-parallel-size", &w.Deployment.TensorParallel, 1)
+	start := predict.Worker{Model: model, GPU: *gpu, Deployment: w.Deployment, Ranks: w.Ranks, Engine: w.Engine}
+	s.adopt(start.Defaults())
+	start.Engine = w.Engine
+	derived, prediction, err := start.Derive(predict.Fitted())
+	if err != nil {
+		return err
+	}
+	s.adopt(derived)
+	// As in vLLM, a recurrent state enlarges even a block whose size was given. A given pool keeps its blocks.
+	w.Engine.HashUnit = derived.HashUnit
+	w.Prediction, w.Lockstep = prediction, model.Experts.Layers > 0 && w.Ranks > 1
+	return errors.Join(
+		refuseIf(w.Engine.Hybrid != derived.Hybrid, "--hybrid contradicts the model's config, which decides it"),
+		refuseIf(w.Engine.Cost.Experts > 0 && model.Experts.Layers == 0, "--expert-time needs an MoE model, and this one is dense"))
+}
+
+// adopt replaces the engine's settings, but for those that were given.
+func (s *Setup) adopt(config engine.Config) {
+	given := Setup{Settings: Settings{Cluster: s.Cluster.Clone()}}
+	s.Cluster.Simulator.Engine = config
+	for _, f := range s.givenIn("worker") {
+		f.in(s).Set(f.in(&given))
+	}
+}
+
+// noteContext says where a predicted worker's context limit is not one that its engine would take unasked.
+func (s *Setup) noteContext() {
+	w := s.Cluster.Simulator
+	note := ""
+	switch own := w.Prediction.Model.MaxContext; {
+	case own > 0 && w.MaxModelLen > own:
+		note = fmt.Sprintf("The context limit is beyond the model's own %s tokens, which a real worker allows only with RoPE scaling.", units.Count(own))
+	case w.MaxModelLen < own && !s.IsGiven("max-model-len"):
+		note = fmt.Sprintf("The pool cannot hold the model's %s tokens of context, so the limit is %s. vLLM would start only if --max-model-len said so.",
+			units.Count(own), units.Count(w.MaxModelLen))
+	default:
+		return
+	}
+	w.Prediction.Notes = append(w.Prediction.Notes, note)
+}
+
+func gpuChoices() string {
+	var names []string
+	for _, gpu := range predict.GPUs() {
+		names = append(names, gpu.Name)
+	}
+	return oneOf(append(names, "a YAML file"))
+}
+
+// readGPU takes a name in the built-in table, or a file.
+func readGPU(name string) (*predict.GPU, error) {
+	if gpu, ok := predict.FindGPU(name); ok {
+		return &gpu, nil
+	}
+	if !files.Exists(name) {
+		return nil, fmt.Errorf("%.80q is not %s that exists", name, gpuChoices())
+	}
+	const maxSize = 16 << 10
+	text, err := files.ReadHead(name, maxSize+1)
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("%s is over 16 KiB, which no GPU's figures are", name)
+	}
+	gpu := &predict.GPU{Name: strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err := cmp.Or(decoder.Decode(gpu), gpu.Check()); err != nil {
+		return nil, fmt.Errorf("%s: %w; it needs the keys memory_gib, bandwidth_tb_s, bf16_tflops and link_gb_s", name, err)
+	}
+	return gpu, nil
+}
+
+// checkWithoutModel refuses the flags that would do nothing. Only a profile or a fit may count GPUs without a model.
+func (s *Setup) checkWithoutModel(flags *Setup) error {
+	key := s.firstGiven(deploymentKeys()...)
+	if key == "" && s.Command != Worker && flags.IsGiven("tensor-parallel-size") {
+		return errors.New("--tensor-parallel-size needs --model-config and --gpu-type, which say what it changes; --gpus only counts GPUs")
+	}
+	return refuseIf(key != "", "--%s needs --model-config", key)
+}
+
+// resolveScheduler checks the flags that depend on each other, and sets what speculation implies.
+func (s *Setup) resolveScheduler() error {
+	e := &s.Cluster.Simulator.Engine
+	if e.Drafts > 0 {
+		byDefault(s, "speculative", &e.Speculative, true)
+		// A draft layer and the head are about that share of an 8B model.
+		byDefault(s, "draft-time", &e.Cost.Draft, e.Cost.Step*9/100)
+	} else if s.IsGiven("num-speculative-tokens") {
+		e.Accepted = 0 // a profile's speculation is switched off
+	}
+	return errors.Join(
+		refuseIf(e.Drafts > 0 && !s.IsGiven("accepted-tokens"),
+			"--num-speculative-tokens needs --accepted-tokens: what a step yields on average, from 1 to %d, which vLLM logs as the mean acceptance length", e.Drafts+1),
+		refuseIf(e.Drafts == 0 && e.Accepted > 0, "--accepted-tokens needs --num-speculative-tokens"),
+		refuseIf(e.Drafts > 0 && e.Accepted > float64(e.Drafts+1), "--accepted-tokens %v is more than the %d that a step can yield", e.Accepted, e.Drafts+1),
+		refuseIf(e.Kind == engine.SGLang && e.LongPrefill > 0, "--long-prefill-token-threshold is vLLM's; SGLang has no such limit"))
+}
+
+// checkStillFitted refuses flags that make another worker of one whose costs or pool a profile states.
+func (s *Setup) checkStillFitted(stated *Setup) error {
+	if !stated.IsGiven("step-time", "token-time", "context-time", "attention-time", "expert-time", "num-gpu-blocks-override") {
+		return nil
+	}
+	keys := slices.Concat([]string{"model-config", "tensor-parallel-size"}, deploymentKeys()[:5])
+	if stated.IsGiven("model-config") {
+		keys = append(keys, "engine")
+	}
+	if stated.IsGiven("expert-time") {
+		keys = append(keys, "data-parallel-size")
+	}
+	for _, key := range keys {
+		if f := fieldOf(key); s.IsGiven(key) && !strings.EqualFold(s.Text(f), stated.Text(f)) {
+			return fmt.Errorf("--%s %s makes another worker than the one whose costs and pool %s states; predict it with --model-config and no profile, or fit it",
+				key, s.Text(f), s.EngineProfile)
+		}
+	}
+	return nil
+}
