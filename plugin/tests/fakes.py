@@ -21,6 +21,7 @@ class Request:
 class Block:
     ref_cnt: int = 0
     block_hash: bytes | None = None
+    is_null: bool = False
 
 
 @dataclass

@@ -26,6 +26,12 @@ class SnapshotTest(unittest.TestCase):
         }
         self.assertEqual(row, expected)
 
+    def test_null_blocks_are_not_held(self) -> None:
+        scheduler: Any = Scheduler("a")
+        null = Block(is_null=True)
+        scheduler.kv_cache_manager.held["a"] = [[Block(1)] * 263, [null] * 262 + [Block(1)]]
+        self.assertEqual(take_snapshot(scheduler, threading.Lock()).running, [("a", 264)])
+
     def test_a_larger_pool_is_read_less_often(self) -> None:
         intervals = [interval_after(Snapshot(0, blocks, 0, 0, [])) for blocks in (1000, 65_000, 5_000_000)]
         self.assertEqual(intervals, [0.25, 0.5, 2])

@@ -31,6 +31,7 @@ class SchedulerOutput(Protocol):
 class Block(Protocol):
     ref_cnt: int
     block_hash: object
+    is_null: bool
 
 
 class BlockPool(Protocol):

@@ -47,12 +47,18 @@ def take_snapshot(scheduler: Scheduler, lock: AbstractContextManager[object]) ->
         unix = time.time()
         free = manager.block_pool.get_num_free_blocks()
         ids = [request.request_id for request in scheduler.running]
-        running = [(rid, sum(map(len, manager.get_blocks(rid).blocks))) for rid in ids]
+        tables = [[list(group) for group in manager.get_blocks(rid).blocks] for rid in ids]
+    running = list(zip(ids, map(count_held, tables), strict=True))
     blocks = manager.block_pool.blocks
     # The scheduler goes on during the count, and may free more blocks.
     cached = min(free, _count_cached(blocks))
     # vLLM keeps one block as a placeholder.
     return Snapshot(unix, len(blocks) - 1, free, cached, running)
+
+
+def count_held(groups: Sequence[Sequence[Block]]) -> int:
+    """Counts a request's blocks, without the null ones that stand for past states and windows."""
+    return len([None for group in groups for block in group if not block.is_null])
 
 
 def _count_cached(blocks: Sequence[Block]) -> int:
