@@ -1,5 +1,7 @@
 package engine
 
+import "math"
+
 // DefaultPoolTokens is the room in a KV pool whose size is not given.
 const DefaultPoolTokens = 425_984
 
@@ -36,53 +38,6 @@ func (c *CacheConfig) BlocksFor(tokens int) int {
 	return (tokens + c.BlockTokens() - 1) / c.BlockTokens()
 }
 
-// imports reports whether r's KV comes from a prefill worker. It comes only
-// once: after a preemption the request is computed here.
-func (r *Request) imports() bool { return r.Role == Import && !r.preempted }
-
-// admit gives a waiting request the cached blocks of its prompt. As vLLM does,
-// it reports false unless the pool has room for the rest too, which the request
-// takes chunk by chunk.
-func (e *Engine) admit(r *Request) bool {
-	cached := e.localHit(r)
-	last, _ := e.pool.match(r.content, e.pool.root, cached)
-	missing := e.config.BlocksFor(r.length() - cached)
-	if missing+e.pool.idleWithin(last, cached)+e.reserved() > e.pool.free() {
-		return false
-	}
-	r.lastNode = e.pool.acquire(e.pool.root, last, cached)
-	r.Blocks, r.computed, r.published = cached/e.config.BlockTokens(), cached, cached
-	if !r.preempted && e.config.PrefixCaching {
-		e.totals.Queries += int64(r.Prompt)
-		e.totals.Hits += int64(cached)
-	}
-	return true
-}
-
-// reserved returns the blocks that requests will take when their loads have
-// ended. They cannot be preempted, so without that room they could block each other.
-func (e *Engine) reserved() (blocks int) {
-	for _, r := range e.loading {
-		blocks += e.lacks(r, r.length())
-	}
-	return blocks
-}
-
-// lacks returns how many more blocks r needs for so many tokens.
-func (e *Engine) lacks(r *Request, length int) int {
-	if length <= r.Blocks*e.config.BlockTokens() {
-		return 0
-	}
-	return e.config.BlocksFor(length) - r.Blocks
-}
-
-// grow gives r the blocks for so many tokens, which must be free.
-func (e *Engine) grow(r *Request, length int) {
-	blocks := e.lacks(r, length)
-	e.pool.take(blocks)
-	r.Blocks += blocks
-}
-
 // publish offers the caches the blocks that length tokens fill, whether of the
 // prompt or of the reply.
 func (e *Engine) publish(r *Request, length int) {
@@ -107,52 +62,17 @@ func (e *Engine) offload(r *Request, least int) {
 	}
 }
 
-// keepStates caches the recurrent state where a prefill or a reply ended. As
-// in vLLM, that is moved back to where a lookup of up to limit tokens can
-// find it: the last hash unit, and the last whole block.
-func (e *Engine) keepStates(r *Request, limit int) {
-	if !e.config.Hybrid {
-		return
-	}
-	for _, size := range []int{e.config.BlockTokens(), e.config.HashUnit} {
-		end := limit - limit%size
-		if e.config.Speculative {
-			end -= size
-		}
-		if end <= r.inherited {
-			continue // this engine never saw the state there
-		}
-		state := r.stateKey(end)
-		if e.config.PrefixCaching {
-			e.pool.keepState(state)
-		}
-		for _, tier := range e.Tiers {
-			if end <= tier.reach(r) {
-				tier.Store.keepState(state)
-			}
-		}
-	}
-}
-
 // releaseBlocks frees r's blocks, and makes its prefix the most recently used in every cache.
 func (e *Engine) releaseBlocks(r *Request) {
 	if r.lastNode == nil {
 		return
 	}
-	if e.config.Hybrid && r.inherited > 0 && r.inherited%e.config.HashUnit == 0 {
-		state := r.stateKey(r.inherited)
-		if e.pool.hasState(state) {
-			e.pool.keepState(state)
-		}
-	}
+	e.releaseParts(r, math.MaxInt, math.MaxInt)
 	e.pool.giveBack(r.Blocks - r.lastNode.end/e.config.BlockTokens())
-	e.pool.release(r.lastNode)
+	if e.config.Kind == SGLang && e.config.PrefixCaching && r.Finished() {
+		e.keepUnheld(e.pool, r, r.published) // unlike vLLM, it has a checkpoint where a reply ended
+	}
+	e.pool.release(r.lastNode, r.localHit)
 	e.offload(r, 0)
-	r.lastNode, r.Blocks, r.computed, r.inherited, r.published = nil, 0, 0, 0, 0
+	r.lastNode, r.Blocks, r.computed, r.published, r.holding = nil, 0, 0, 0, holding{}
 }
-
-// holding is what a request has of the cache groups beside the attention blocks.
-type holding struct{}
-
-// alignChunk returns how many of so many tokens of r's prompt a step may compute.
-func (e *Engine) alignChunk(_ *Request, tokens int) int { return tokens }

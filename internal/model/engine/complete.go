@@ -37,9 +37,6 @@ func (e *Engine) Complete() []*Request {
 		if r.computed < r.length() {
 			continue
 		}
-		if w.Prefill {
-			e.keepStates(r, r.computed-1)
-		}
 		r.Generated++
 		e.advanced = append(e.advanced, r)
 		if r.Finished() {
@@ -52,10 +49,10 @@ func (e *Engine) Complete() []*Request {
 
 func (e *Engine) finish(r *Request) {
 	e.scheduler.finished(r)
-	e.keepStates(r, r.computed)
 	switch {
 	case r.Role == Export:
 		r.state = held
+		e.keepForExport(r)
 	case e.config.Async:
 		r.state = ending
 		e.ending = append(e.ending, r)

@@ -72,7 +72,7 @@ func New(config Config, external *Store) *Engine {
 // Reset forgets every request and empties the engine's own caches, as a restart does. The totals stay.
 func (e *Engine) Reset() {
 	e.pool = newPool(e.config.Blocks, e.config.BlockTokens())
-	e.scheduler = vllmScheduler{e}
+	e.scheduler, e.pool.keepsCopies = vllmScheduler{e}, e.config.Kind != SGLang && e.config.needsCheckpoints()
 	if e.config.Kind == SGLang {
 		e.scheduler, e.pool.evictsWhole = &sglangScheduler{Engine: e, newTokenRatio: firstRatio}, true
 	}
@@ -122,8 +122,8 @@ func (e *Engine) Next(now time.Duration) time.Duration { return max(now, e.nextC
 // nextChange returns when a request becomes ready that was not when the step was decided.
 func (e *Engine) nextChange() time.Duration {
 	next := Never
-	if len(e.loading) > 0 {
-		next = e.loading[0].loadEnd
+	if i := slices.IndexFunc(e.loading, func(r *Request) bool { return r.loadEnd > e.decided }); i >= 0 {
+		next = e.loading[i].loadEnd
 	}
 	if len(e.waiting) > 0 && e.waiting[0].Queued > e.decided {
 		next = min(next, e.waiting[0].Queued)

@@ -212,7 +212,9 @@ func TestEvictionTakesTheTailOfTheLeastRecentPrompt(t *testing.T) {
 	}
 	d.serve(Colocated, tokens(3, 48), 1) // takes the two blank blocks and one more
 	first, second := d.add("a", tokens(1, 49), 1), d.add("b", tokens(2, 49), 1)
-	if got := [2]int{d.localHit(first), d.localHit(second)}; got != [2]int{48, 32} {
+	_, firstHit := d.localHit(first)
+	_, secondHit := d.localHit(second)
+	if got := [2]int{firstHit, secondHit}; got != [2]int{48, 32} {
 		t.Errorf("hits are %v, want 48 and 32", got)
 	}
 }

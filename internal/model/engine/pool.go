@@ -6,12 +6,13 @@ import "sort"
 // used together. Nodes form a prefix tree, so that the work of a lookup grows
 // with the branches on its way and not with its tokens.
 type node struct {
-	parent     *node // nil for the root and for a recurrent state
+	parent     *node // nil for the root, a part of a checkpoint, and a spare copy
 	children   int
 	start, end int     // in tokens
 	key        uint64  // the hash of the prefix that the first block ends
 	content    Content // covers at least start to end
 	users      int
+	copies     int   // that its users hold beside it, since they have computed it again
 	prev, next *node // among the idle nodes
 }
 
@@ -31,6 +32,9 @@ type pool struct {
 	nodes map[uint64]*node
 	// With evictsWhole, as in SGLang's radix tree, blocks that were published together are evicted together.
 	evictsWhole bool
+	// With keepsCopies, blocks that are computed although they are cached take room twice. That is
+	// rare but for a model with checkpoints, which computes again whatever lies after the one that it hits.
+	keepsCopies bool
 }
 
 func newPool(size, blockTokens int) *pool {
@@ -50,6 +54,10 @@ func (p *pool) take(blocks int) {
 		oldest := p.root.next
 		excess := p.used + p.idle - p.size
 		if excess < p.blocks(oldest) && !p.evictsWhole {
+			if oldest.parent == nil { // what is left of a part is of no use
+				delete(p.nodes, oldest.key)
+				oldest.key = 0
+			}
 			oldest.end -= excess * p.blockTokens
 			p.idle -= excess
 			return
@@ -111,23 +119,62 @@ func (p *pool) leftAfter(blocks int, last *node, length int) int {
 // acquire adds a user to a prefix that match found, but for the part up to
 // from, which it has already. It returns the node that ends the prefix.
 func (p *pool) acquire(from, last *node, length int) *node {
+	return p.joinPrefix(from, last, length, (*pool).join)
+}
+
+func (p *pool) joinPrefix(from, last *node, length int, join func(*pool, *node)) *node {
 	if length < last.end {
 		last = p.split(last, length)
 	}
 	for n := last; n != from; n = n.parent {
-		if n.users == 0 {
-			p.unlink(n)
-			p.used += p.blocks(n)
-		}
-		n.users++
+		join(p, n)
 	}
 	return last
+}
+
+// join adds a user to a node.
+func (p *pool) join(n *node) {
+	if n.users == 0 {
+		p.unlink(n)
+		p.used += p.blocks(n)
+	}
+	n.users++
+}
+
+// joinWithCopy adds a user that has taken and filled the same blocks. It gives
+// them back, or with keepsCopies one of the two sets takes room until it is evicted.
+func (p *pool) joinWithCopy(n *node) {
+	switch {
+	case !p.keepsCopies:
+		p.giveBack(p.blocks(n))
+	case n.users > 0:
+		n.copies++
+	default:
+		link(n.spareCopy(), n)
+		p.used, p.idle = p.used-p.blocks(n), p.idle+p.blocks(n)
+	}
+	p.join(n)
+}
+
+// spareCopy returns a node that takes as much room as n, and that no lookup finds.
+func (n *node) spareCopy() *node { return &node{start: n.start, end: n.end} }
+
+// leave takes a user off a node, which may be one that has computed it.
+func (p *pool) leave(n *node, computed bool) {
+	n.users--
+	switch {
+	case n.users == 0:
+		p.retire(n)
+	case n.copies > 0 && (computed || n.copies == n.users):
+		n.copies--
+		p.retire(n.spareCopy())
+	}
 }
 
 // split makes a node of tail's blocks up to a position, and returns it. The rest
 // stays tail, since users and children point to that.
 func (p *pool) split(tail *node, at int) *node {
-	head := &node{parent: tail.parent, children: 1, start: tail.start, end: at, key: tail.key, users: tail.users}
+	head := &node{parent: tail.parent, children: 1, start: tail.start, end: at, key: tail.key, users: tail.users, copies: tail.copies}
 	head.content, tail.content = tail.content.cut(at)
 	tail.parent, tail.start, tail.key = head, at, tail.content.hash(at+p.blockTokens)
 	p.nodes[head.key], p.nodes[tail.key] = head, tail
@@ -137,23 +184,19 @@ func (p *pool) split(tail *node, at int) *node {
 	return head
 }
 
-// release takes a user off the prefix that last ends.
-func (p *pool) release(last *node) {
+// release takes a user off the prefix that last ends, of which it had hit so many tokens.
+func (p *pool) release(last *node, hit int) {
 	for n := last; n != p.root; n = n.parent {
-		n.users--
-		if n.users == 0 {
-			p.retire(n)
-		}
+		p.leave(n, n.end > hit)
 	}
 }
 
 // publish caches blocks that a user of last has taken and filled with c, up to
 // length, and returns the node that ends there. Where another was there first,
-// the user gets that one's blocks in exchange.
+// the user joins that one's blocks.
 func (p *pool) publish(c Content, last *node, length int) *node {
 	found, cached := p.match(c, last, length)
-	p.giveBack((cached - last.end) / p.blockTokens)
-	last = p.acquire(last, found, cached)
+	last = p.joinPrefix(last, found, cached, (*pool).joinWithCopy)
 	if cached == length {
 		return last
 	}
@@ -172,25 +215,34 @@ func (p *pool) keepPrefix(c Content, length int) {
 	last = p.acquire(p.root, last, cached)
 	blocks := min((length-cached)/p.blockTokens, p.free())
 	p.take(blocks)
-	p.release(p.publish(c, last, cached+blocks*p.blockTokens))
+	p.release(p.publish(c, last, cached+blocks*p.blockTokens), cached)
 }
 
-func (p *pool) hasState(key uint64) bool { return p.nodes[key] != nil }
+// publishPart caches a part of a checkpoint in blocks that its user has taken.
+func (p *pool) publishPart(key uint64, blocks int) *node {
+	n := p.nodes[key]
+	if n != nil {
+		p.joinWithCopy(n)
+		return n
+	}
+	n = &node{end: blocks * p.blockTokens, key: key, users: 1}
+	p.nodes[key] = n
+	return n
+}
 
-// keepState makes a recurrent state the most recently used entry, if there is room for it. It takes one block.
-func (p *pool) keepState(key uint64) {
-	state := p.nodes[key]
+// keepPart makes a part of a checkpoint the most recently used entry, if there is room for it.
+func (p *pool) keepPart(key uint64, blocks int) {
+	n := p.nodes[key]
 	switch {
-	case state != nil:
-		p.unlink(state)
-	case p.free() > 0:
-		state = &node{end: p.blockTokens, key: key}
-		p.nodes[key] = state
+	case n != nil:
+		p.join(n)
+	case blocks <= p.free():
+		p.take(blocks)
+		n = p.publishPart(key, blocks)
 	default:
 		return
 	}
-	p.take(1)
-	p.retire(state)
+	p.leave(n, false)
 }
 
 // retire makes a node that has lost its last user the youngest idle one.

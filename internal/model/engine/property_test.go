@@ -22,6 +22,9 @@ func drawConfig(t *rapid.T) Config {
 	config.ContextParallel = rapid.SampledFrom([]int{1, 2, 4, 8}).Draw(t, "parallel")
 	config.PrefixCaching = rapid.Bool().Draw(t, "caching")
 	config.Hybrid = rapid.Bool().Draw(t, "hybrid")
+	config.StateBlocks = rapid.IntRange(0, 3).Draw(t, "state")
+	config.Window = rapid.SampledFrom([]int{0, 0, 1, 6, 20}).Draw(t, "window")
+	config.WindowShare = rapid.SampledFrom([]float64{0.3, 1, 2.5}).Draw(t, "share")
 	config.Speculative = rapid.Bool().Draw(t, "speculative")
 	config.RecomputeFailedLoads = rapid.Bool().Draw(t, "recompute")
 	config.Async = rapid.Bool().Draw(t, "async")
@@ -36,6 +39,7 @@ func drawConfig(t *rapid.T) Config {
 func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config := drawConfig(t)
+		config.Blocks = config.BlocksToHold(config.PoolTokens())
 		d := newDriver(config, rapid.SampledFrom([]*Store{nil, config.NewStore(20)}).Draw(t, "store"))
 		var live []*Request
 		remove := func(t *rapid.T) {
@@ -46,7 +50,7 @@ func TestEveryRequestEndsAndFreesItsBlocks(t *testing.T) {
 			}
 		}
 		add := func(t *rapid.T) {
-			room := config.Blocks * config.BlockTokens()
+			room := config.MaxContext()
 			prompt := tokens(rapid.IntRange(1, 2).Draw(t, "seed"), rapid.IntRange(1, room-1).Draw(t, "prompt"))
 			r := d.add("r", prompt, rapid.IntRange(1, room-len(prompt)).Draw(t, "reply"))
 			r.Role = rapid.SampledFrom([]Role{Colocated, Export, Import}).Draw(t, "role")
@@ -107,7 +111,14 @@ func checkPool(t *rapid.T, p *pool, requests []*Request) {
 	var used, idle int
 	for _, r := range requests {
 		if r.lastNode != nil {
-			used += r.Blocks - r.lastNode.end/p.blockTokens
+			own := r.Blocks - r.lastNode.end/p.blockTokens
+			for _, held := range r.parts {
+				users[held.node]++
+				own -= held.blocks
+			}
+			if used += own; own < 0 {
+				t.Fatalf("a request has %d blocks that are not cached: %+v", own, r)
+			}
 			for held := r.lastNode; held != p.root; held = held.parent {
 				users[held]++
 			}
@@ -117,11 +128,12 @@ func checkPool(t *rapid.T, p *pool, requests []*Request) {
 		children[r.parent]++
 	}
 	for key, r := range p.nodes {
-		if r.key != key || r.users != users[r] || r.children != children[r] || r.end <= r.start || (r.parent != nil && r.parent.end != r.start) {
+		if r.key != key || r.users != users[r] || r.children != children[r] || r.copies > max(0, r.users-1) ||
+			(r.parent != nil && (r.end <= r.start || r.parent.end != r.start)) {
 			t.Fatalf("the node %+v has %d users and %d children", r, users[r], children[r])
 		}
 		if r.users > 0 {
-			used += p.blocks(r)
+			used += p.blocks(r) * (1 + r.copies)
 		}
 	}
 	for r := p.root.next; r != p.root; r = r.next {
@@ -172,7 +184,7 @@ func TestStretchedStepsGiveTheSameResult(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config := drawConfig(t)
 		config.Blocks, config.HashUnit, config.Fault = rapid.IntRange(120, 400).Draw(t, "pool"), 1, ""
-		config.Blocks /= config.ContextParallel
+		config.Blocks = config.BlocksToHold(config.Blocks)
 		config.Cost.Context, config.Cost.Attention, config.Cost.Prompt = 7*time.Millisecond, time.Millisecond, 90*time.Millisecond
 		var sent []Request
 		var arrival time.Duration

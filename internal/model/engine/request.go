@@ -73,11 +73,12 @@ type Request struct {
 	content   Content // of the prompt and the whole reply
 	lastNode  *node   // ends the cached prefix that it uses; nil until it is admitted
 	computed  int     // tokens whose KV is in the pool
-	inherited int     // of those, how many came from a cache or another engine
 	published int     // tokens whose blocks the caches have been offered
 	preempted bool
+	load      load
 	loadEnd   time.Duration
-	loadFails bool
+	// nearlyFits says that it was last refused with room for its attention blocks.
+	nearlyFits bool
 	holding
 	drafting
 	overlapping
@@ -116,6 +117,3 @@ func NewSpanRequest(id string, prompt Content, replyName uint64, maxTokens int) 
 func (r *Request) Finished() bool { return r.Generated == r.MaxTokens }
 
 func (r *Request) length() int { return r.Prompt + r.Generated }
-
-// stateKey names the recurrent state after so many tokens, a multiple of the hash unit.
-func (r *Request) stateKey(length int) uint64 { return mix(r.content.hash(length)) }

@@ -74,6 +74,8 @@ func (e *Engine) addWork(w Work) {
 	if r := w.Request; w.Prefill {
 		_, w.pooled = e.pool.match(r.content, r.lastNode, w.Context+w.Tokens)
 		e.step.Prefills = true
+		e.keepCheckpoints(r, w.Context+w.Tokens)
+		e.offloadCheckpoints(r, w.Context, w.Context+w.Tokens)
 	}
 	e.step.Work = append(e.step.Work, w)
 }
@@ -89,7 +91,7 @@ func (e *Engine) queued(by time.Duration) int {
 
 // start has an admitted request run from this step on.
 func (e *Engine) start(r *Request) {
-	r.state, r.inherited = running, r.computed
+	r.state = running
 	if !r.preempted {
 		r.Cached, r.Started = r.computed, e.step.Start
 	}

@@ -148,6 +148,7 @@ func (e *sglangScheduler) decode() {
 	for _, r := range e.running {
 		if r != e.chunked {
 			w := Work{Request: r, Context: r.computed, Tokens: 1 + e.drafts(r, e.config.Drafts), New: r.lastStep == 0}
+			e.prepare(&w)
 			s.Work, lacking = append(s.Work, w), lacking+e.lacks(r, w.Context+w.Tokens)
 		}
 	}

@@ -93,7 +93,7 @@ func (e *sglangScheduler) reservedForReplies() (tokens float64) {
 func (e *sglangScheduler) admitWithReply(r *Request, batch *prefillBatch) bool {
 	e.touch(r)
 	totals := e.totals
-	if !e.admit(r) {
+	if !e.admit(r, e.config.MaxBatchedTokens) {
 		return false
 	}
 	if len(e.running)+len(e.ending)+len(e.loading) > 0 && float64(e.claim(r)) >= e.room(batch) {
@@ -119,6 +119,7 @@ func (e *sglangScheduler) addPrefill(batch *prefillBatch, r *Request) {
 	}
 	end := w.Context + w.Tokens
 	e.chunked = nil
+	e.prepare(&w)
 	if e.lacks(r, end) > e.pool.free() { // decodes took its room while it was loading
 		e.retract(r)
 		return
@@ -167,5 +168,5 @@ func (e *sglangScheduler) look() {
 // touch makes the cached prefix of a waiting request the most recently used.
 func (e *sglangScheduler) touch(r *Request) {
 	last, length := e.pool.match(r.content, e.pool.root, r.length()-1)
-	e.pool.release(e.pool.acquire(e.pool.root, last, length))
+	e.pool.release(e.pool.acquire(e.pool.root, last, length), length)
 }

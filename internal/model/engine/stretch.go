@@ -15,7 +15,7 @@ const mostStretched = 1024
 // bring the step's End forward again.
 func (e *Engine) Stretch() {
 	s := &e.step
-	if s.Prefills || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 {
+	if s.Prefills || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 || e.mayAdmitSoon() {
 		return
 	}
 	change := e.nextChange()
@@ -40,7 +40,7 @@ func (e *Engine) Stretch() {
 // hasRoomFor reports whether every running request can compute so many more tokens.
 func (e *Engine) hasRoomFor(tokens int) bool {
 	free := e.pool.free()
-	if free >= len(e.running)*e.config.BlocksFor(tokens) {
+	if free >= len(e.running)*e.config.mostGrowth(tokens) {
 		return true
 	}
 	for _, r := range e.running {

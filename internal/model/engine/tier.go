@@ -66,14 +66,14 @@ func (t *Tier) reach(r *Request) int {
 	return r.Prompt
 }
 
-// A Store holds a tier's blocks and states, and drops the least recently used
+// A Store holds a tier's blocks and checkpoints, and drops the least recently used
 // when it is full. Engines on different goroutines may share one.
 type Store struct {
 	mu      sync.Mutex
 	objects *pool
 }
 
-// NewStore returns a store with room for that many blocks or states, or nil for none.
+// NewStore returns a store with room for that many blocks, or nil for none.
 func (c *CacheConfig) NewStore(objects int) *Store {
 	if objects == 0 {
 		return nil
@@ -88,7 +88,5 @@ func (s *Store) use(f func(*pool)) {
 }
 
 func (s *Store) keepPrefix(c Content, length int) { s.use(func(p *pool) { p.keepPrefix(c, length) }) }
-
-func (s *Store) keepState(key uint64) { s.use(func(p *pool) { p.keepState(key) }) }
 
 func (s *Store) clear() { s.use(func(p *pool) { *p = *newPool(p.size, p.blockTokens) }) }

@@ -42,10 +42,8 @@ func (e vllmScheduler) mostPerRequest() int {
 
 // plan returns as much of r's work as a budget allows, which may be none.
 func (e vllmScheduler) plan(r *Request, budget int) Work {
-	left := r.length() - r.computed
-	// One token left is a decode step, unless it ends a prompt computed here.
-	if left > 1 || (r.Generated == 0 && r.Role != Import) {
-		return Work{Request: r, Context: r.computed, Tokens: e.alignChunk(r, min(left, budget)), Prefill: true}
+	if r.prefills(r.computed) {
+		return Work{Request: r, Context: r.computed, Tokens: e.alignChunk(r, min(r.length()-r.computed, budget)), Prefill: true}
 	}
 	return Work{Request: r, Context: r.computed, Tokens: 1 + e.drafts(r, budget-1)}
 }
@@ -53,7 +51,7 @@ func (e vllmScheduler) plan(r *Request, budget int) Work {
 // run adds work to the step, and returns its tokens. They are none if its request was preempted.
 func (e vllmScheduler) run(w Work) int {
 	r, end := w.Request, w.Context+w.Tokens
-	if w.Tokens == 0 || !e.makeRoom(r, end) {
+	if e.prepare(&w); w.Tokens == 0 || !e.makeRoom(r, end) {
 		return 0
 	}
 	e.addWork(w)
@@ -89,6 +87,9 @@ func (e vllmScheduler) nextReady(budget int) Work {
 			if !e.finishLoad(r) {
 				continue
 			}
+			if e.lacksToFinish(r) > e.pool.free() {
+				return Work{} // others have taken its room while it was loading
+			}
 			w := e.plan(r, budget)
 			if w.Tokens > 0 {
 				pop(&e.loading)
@@ -98,20 +99,11 @@ func (e vllmScheduler) nextReady(budget int) Work {
 		if len(e.waiting) == 0 || e.waiting[0].Queued > e.decided {
 			return Work{}
 		}
-		r, totals := e.waiting[0], e.totals
-		if !e.admit(r) {
+		if !e.admit(e.waiting[0], budget) {
 			return Work{}
 		}
-		if e.startLoad(r, e.step.Start) {
-			pop(&e.waiting)
-			continue
+		if r := pop(&e.waiting); !e.startLoad(r, e.step.Start) {
+			return e.plan(r, budget)
 		}
-		w := e.plan(r, budget)
-		if w.Tokens > 0 {
-			pop(&e.waiting)
-		} else {
-			e.revoke(r, totals)
-		}
-		return w
 	}
 }
