@@ -63,7 +63,7 @@ func newChildCommand() *cobra.Command {
 			switch {
 			case spec.Cluster.Simulator != nil:
 				config := sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir, Proxy: proxy.Serving{BodyMemory: childBodyMemory}}
-				return runSim(cmd, config, true)
+				return runSim(cmd, config, nil, true)
 			case spec.Cluster.Real != nil:
 				return runChildProxy(cmd, spec)
 			}

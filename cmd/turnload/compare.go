@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/setup"
@@ -88,10 +89,12 @@ func (f *compareFlags) print(cmd *cobra.Command, table *compare.Table) (err erro
 		err = printJSON(cmd.OutOrStdout(), struct {
 			*compare.Comparison
 			Simulated bool          `json:"simulated"`
+			WorkerA   *worker.Basis `json:"worker_a,omitempty"`
+			WorkerB   *worker.Basis `json:"worker_b,omitempty"`
 			A         []string      `json:"a"`
 			B         []string      `json:"b"`
 			Gate      *compare.Gate `json:"gate"`
-		}{table.Cells[1].Versus, table.Simulated, table.Cells[0].Dirs, table.Cells[1].Dirs, table.Gate})
+		}{table.Cells[1].Versus, table.Simulated, table.Cells[0].Worker, table.Cells[1].Worker, table.Cells[0].Dirs, table.Cells[1].Dirs, table.Gate})
 	} else {
 		err = report.PrintComparison(cmd.OutOrStdout(), table)
 	}

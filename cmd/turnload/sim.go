@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/drive/sim"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/wire/serve"
@@ -25,12 +27,14 @@ func newSimCommand() *cobra.Command {
 		Short: "Serve simulated vLLM workers, for trying workloads and policies without GPUs",
 		Long: `sim serves a model of vLLM's scheduler behind vLLM's HTTP API: continuous
 batching, chunked prefill, a prefix cache and preemption. By default each worker
-has roughly the speed and the KV pool of an 8B model on one H100. Its figures
-are simulated: they compare set-ups, and do not measure hardware.
+has roughly the speed and the KV pool of an 8B model on one H100; --model-config
+and --gpu-type predict any other. Its figures are simulated: they compare
+set-ups, and do not measure hardware.
 
 It prints one URL a line: the proxy's first, if there is one, then the workers',
 prefill before decode. It runs until it is interrupted.`,
 		Example: `  turnload sim
+  turnload sim --model-config Qwen/Qwen3-32B --gpu-type H200 --tensor-parallel-size 2
   turnload sim --workers 4 --policy working_set --log-dir logs
   turnload sim --prefill-workers 6 --decode-workers 2 --prefill-routing session
   turnload sim --fault joint-hit`,
@@ -40,7 +44,7 @@ prefill before decode. It runs until it is interrupted.`,
 				return usage(err)
 			}
 			config.Config = *s.Cluster
-			return runSim(cmd, config, supervised)
+			return runSim(cmd, config, s.WorkerBasis(), supervised)
 		},
 	}
 	set := cmd.Flags()
@@ -52,7 +56,7 @@ prefill before decode. It runs until it is interrupted.`,
 	return cmd
 }
 
-func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
+func runSim(cmd *cobra.Command, config sim.Config, basis *worker.Basis, supervised bool) error {
 	ctx, notices := supervise(cmd, supervised)
 	config.Warn = func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "turnload sim:", err) }
 	cluster, err := sim.Open(config)
@@ -63,7 +67,7 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), strings.Join(cluster.URLs(), "\n"))
 	notes := log.New(notices, "", 0)
-	describeSim(notes, &config, cluster)
+	describeSim(notes, &config, basis, cluster)
 	report, err := cluster.Serve(ctx)
 	notes.Printf("Simulated %s steps; 99%% ended within %.1f ms of their deadline.", units.Count(report.Steps), report.LatenessP99*1000)
 	if supervised {
@@ -72,17 +76,17 @@ func runSim(cmd *cobra.Command, config sim.Config, supervised bool) error {
 	return err
 }
 
-func describeSim(notes *log.Logger, c *sim.Config, cluster *sim.Cluster) {
+func describeSim(notes *log.Logger, c *sim.Config, basis *worker.Basis, cluster *sim.Cluster) {
 	workers := fmt.Sprint(c.Workers)
 	if c.Disaggregated() {
 		workers = fmt.Sprintf("%d prefill and %d decode, over %s", c.PrefillWorkers, c.DecodeWorkers, c.Routing.Connector)
 	}
-	each := "Each"
+	ranks := ""
 	if c.Simulator.Ranks > 1 {
-		each = fmt.Sprintf("Each of a worker's %d ranks", c.Simulator.Ranks)
+		ranks = fmt.Sprintf("%d ranks and ", c.Simulator.Ranks)
 	}
-	notes.Printf("Simulated workers: %s. %s has a KV pool of %s tokens and a context limit of %s.",
-		workers, each, units.Count(c.Simulator.Engine.PoolTokens()), units.Count(c.Simulator.MaxModelLen))
+	notes.Printf("Simulated workers: %s. Each has %sa context limit of %s.", workers, ranks, units.Count(c.Simulator.MaxModelLen))
+	notes.Println(strings.Join(c.Simulator.Lines(cmp.Or(basis, new(c.Simulator.Basis()))), "\n"))
 	if bootstraps := cluster.BootstrapURLs(); len(bootstraps) > 0 {
 		notes.Println("Bootstrap servers:", strings.Join(bootstraps, " "))
 	}

@@ -32,6 +32,8 @@ type Discovery struct {
 	Endpoints []string
 	// Simulated reports that an endpoint is turnload's simulator.
 	Simulated bool
+	// Bases are what simulators say of their workers, as JSON.
+	Bases []string
 	// Guessed reports that neither the user nor a server named the dialect, so vLLM's is assumed.
 	Guessed bool
 	// Notes say what else was assumed, and which flag settles it.
@@ -129,6 +131,9 @@ func (d *Discovery) add(models []openai.Model, given Config, secrets Secrets) er
 	}
 	model := models[max(0, index)]
 	d.Simulated = d.Simulated || model.Simulated
+	if model.Basis != "" {
+		d.Bases = append(d.Bases, model.Basis)
+	}
 	if config.Server == "" && model.LiteLLM {
 		d.Notes = append(d.Notes, "LiteLLM lists every model as OpenAI's, whose replies cannot be forced to their length; "+
 			"if vLLM or SGLang is behind it, give --server vllm --api chat")

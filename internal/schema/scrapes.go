@@ -29,6 +29,8 @@ type ScrapeRow struct {
 	// of their real length.
 	Simulated bool    `json:"simulated,omitempty"`
 	TimeScale float64 `json:"time_scale,omitempty"`
+	// Basis is what the simulator says of its worker, as JSON. run.json keeps that once.
+	Basis string `json:"-"`
 }
 
 // A Rank is one of the engines of a server. Each has a cache of its own.

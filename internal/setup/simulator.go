@@ -33,6 +33,7 @@ func (s *Setup) resolveSimulator(getenv func(string) string) (err error) {
 		}
 	}
 	s.Cluster = merged.Cluster
+	merged.noteOverrides(s, stored)
 	merged.setUpFault()
 	if err := merged.resolveScheduler(); err != nil {
 		return err

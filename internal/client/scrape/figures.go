@@ -24,6 +24,7 @@ const (
 	dynamoQueued     = "dynamo_frontend_queued_requests"
 	processStart     = "process_start_time_seconds"
 	simLateness      = "turnload_sim_step_lateness_p99_seconds"
+	simWorker        = "turnload_sim_worker_info"
 	simTimeScale     = "turnload_sim_time_scale"
 )
 
@@ -61,7 +62,7 @@ var (
 
 	keptHistograms = slices.Concat(ttftNames, queueNames, prefillNames, []string{sglangStages})
 	keptNames      = slices.Concat(hitNames, queryNames, preemptionNames, kvUsageNames, runningNames, waitingNames, disaggregatedQueueNames, blockNames, poolNames,
-		[]string{vllmCached, vllmPrompt, vllmBySource, vllmExternalHits, vllmCacheConfig, processStart, simLateness, simTimeScale})
+		[]string{vllmCached, vllmPrompt, vllmBySource, vllmExternalHits, vllmCacheConfig, processStart, simLateness, simTimeScale, simWorker})
 )
 
 func isKept(name string) bool {

@@ -24,6 +24,9 @@ func fill(r *schema.ScrapeRow, series Series) {
 	r.StartedUnix = stats.Or(series.highest(processStart), 0)
 	r.Simulated = len(series[simLateness]) > 0
 	r.TimeScale = stats.Or(series.highest(simTimeScale), 0)
+	for _, sample := range series[simWorker] {
+		r.Basis = sample.Labels["basis"]
+	}
 }
 
 // rankLabel is vLLM's or SGLang's name of a sample's data-parallel rank.

@@ -90,11 +90,12 @@ func isDown(err error) bool {
 
 // Check scrapes each target a few times, and refuses one that answers with the pages of several
 // workers in turn. A target that fails or is slow passes: its rows will say so.
-func Check(ctx context.Context, targets []Target) error {
+// It returns the Basis of each target, which is "" but for turnload's simulator.
+func Check(ctx context.Context, targets []Target) (bases []string, _ error) {
 	const scrapes = 8
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	errs := make([]error, len(targets))
+	bases, errs := make([]string, len(targets)), make([]error, len(targets))
 	var wg sync.WaitGroup
 	for i, target := range targets {
 		wg.Go(func() {
@@ -105,6 +106,7 @@ func Check(ctx context.Context, targets []Target) error {
 					break
 				}
 				detector.Add(&row)
+				bases[i] = row.Basis
 			}
 			// Within so short a time, one change is no restart.
 			if detector.Changes > 0 {
@@ -113,5 +115,5 @@ func Check(ctx context.Context, targets []Target) error {
 		})
 	}
 	wg.Wait()
-	return errors.Join(errs...)
+	return bases, errors.Join(errs...)
 }

@@ -238,7 +238,7 @@ func TestCheckRefusesARelay(t *testing.T) {
 			turn := scrapes.Add(1) % 2
 			fmt.Fprintf(w, "process_start_time_seconds %d\nvllm:prefix_cache_queries_total %d\n", c.started[turn], c.queries[turn])
 		})
-		if err := Check(t.Context(), []Target{target}); (err != nil) != c.refused {
+		if _, err := Check(t.Context(), []Target{target}); (err != nil) != c.refused {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -76,16 +77,18 @@ type modelList struct {
 }
 
 type modelEntry struct {
-	ID          string `json:"id"`
-	Object      string `json:"object"`
-	Created     int64  `json:"created"`
-	OwnedBy     string `json:"owned_by"`
-	MaxModelLen int    `json:"max_model_len"`
-	Simulated   bool   `json:"simulated"`
+	ID          string          `json:"id"`
+	Object      string          `json:"object"`
+	Created     int64           `json:"created"`
+	OwnedBy     string          `json:"owned_by"`
+	MaxModelLen int             `json:"max_model_len"`
+	Simulated   bool            `json:"simulated"`
+	Basis       json.RawMessage `json:"simulated_worker"`
 }
 
 func (a *api) models() modelList {
-	return modelList{"list", []modelEntry{{a.config.Simulator.Model, "model", a.ranks[0].worker.Origin.Unix(), "vllm", a.config.Simulator.MaxModelLen, true}}}
+	w := a.config.Simulator
+	return modelList{"list", []modelEntry{{w.Model, "model", a.ranks[0].worker.Origin.Unix(), "vllm", w.MaxModelLen, true, w.Basis().Public()}}}
 }
 
 func fail(call *serve.Call, format wire.API, status int, err error) {

@@ -40,6 +40,7 @@ func (a *api) metrics() (m serve.Metrics) {
 	}
 	// A router hides /v1/models, so this is how a scraper knows the simulator.
 	m.Gauge("turnload_sim_time_scale", "What every simulated time is multiplied by.", a.config.Simulator.Engine.Cost.Scale)
+	m.Gauge("turnload_sim_worker_info", "What the simulated worker's speed rests on, as JSON.", 1, serve.Labels{"basis": string(a.config.Simulator.Basis().Public())})
 	return m
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/workload"
 )
@@ -70,9 +69,7 @@ func (s *Spec) prefillSeconds(tokens int) float64 {
 	if !s.BuiltIn() {
 		return float64(tokens) / assumedPrefillRate
 	}
-	config, times := &s.Cluster.Simulator.Engine, make([]time.Duration, 1)
-	config.StepTimes([]engine.Work{{Tokens: tokens, Prefill: true}}, config.Layout(), times)
-	return times[0].Seconds()
+	return s.Cluster.Simulator.ColdTTFT(tokens).Seconds()
 }
 
 // prefillWorkers returns how many workers are known to compute prompts.

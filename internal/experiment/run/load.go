@@ -54,6 +54,11 @@ func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer
 	if err := spec.Check(l.run.MaxContext); err != nil {
 		return err
 	}
+	p := newPreview(spec, l.connection, l.run)
+	// A run has figures that hold without a verdict, such as its hit rate. A search's trial has no other use.
+	if why := p.basis.WhyNoVerdict(); why != "" && spec.Search.Vary != "" {
+		return fmt.Errorf("%w: %s", ErrRefused, why)
+	}
 	if spec.MetricsListen != "" {
 		if l.live, err = listenLive(spec, l.run); err != nil {
 			return err
@@ -65,7 +70,6 @@ func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer
 		}()
 		fmt.Fprintln(stderr, "Live figures:", l.live.url())
 	}
-	p := newPreview(spec, l.connection, l.run)
 	p.print(stderr)
 	if message := p.describeEmptySlots(); message != "" {
 		l.warn(warning.ConcurrencyNotReached, "%s", message)

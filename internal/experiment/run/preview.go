@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
@@ -19,13 +20,14 @@ type preview struct {
 	spec       *Spec
 	connection *Connection
 	run        *folder.Run
+	basis      *worker.Basis // or nil
 	totals     workload.Totals
 	priming    priming
 	schedule   schedule // of a replay that makes one pass
 }
 
 func newPreview(spec *Spec, c *Connection, run *folder.Run) *preview {
-	p := &preview{spec: spec, connection: c, run: run, totals: spec.Workload.Totals(), priming: spec.priming(run.MaxContext)}
+	p := &preview{spec: spec, connection: c, run: run, basis: spec.BasisOf(&run.Manifest), totals: spec.Workload.Totals(), priming: spec.priming(run.MaxContext)}
 	if spec.onePass() {
 		p.schedule = spec.schedule()
 	}
@@ -44,6 +46,7 @@ func (p *preview) print(w io.Writer) {
 	}
 	line("Trace", slices.Concat([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Workload.Notes, []string{p.describeGrownPool()})...)
 	line("Server", p.describeServer()...)
+	line("Worker", p.describeWorker()...)
 	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
 	line("Time", p.describeTime())
 	line("Expect", p.describeRates(), p.describeColdStart())
@@ -114,6 +117,20 @@ func (p *preview) describeServer() []string {
 		api += " with " + units.Counted(s.Tools, "tool")
 	}
 	return append([]string{where, fmt.Sprintf("%s %s, model %s, %s", dialect, api, cmp.Or(s.Model, "left out"), limit)}, p.connection.Notes...)
+}
+
+func (p *preview) describeWorker() []string {
+	if !p.spec.BuiltIn() {
+		return append(p.basis.Lines(), p.describeNoVerdict())
+	}
+	return slices.Concat(p.spec.Cluster.Simulator.Lines(p.basis), []string{p.describeNoVerdict()})
+}
+
+func (p *preview) describeNoVerdict() string {
+	if why := p.basis.WhyNoVerdict(); why != "" {
+		return "No target on speed can pass: " + why + "."
+	}
+	return ""
 }
 
 func (p *preview) describeLoad() string {

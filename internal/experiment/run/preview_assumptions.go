@@ -25,8 +25,8 @@ func (p *preview) describeAssumptions() (assumptions []string) {
 	}
 	assume(untimed > 0, "%s without a recorded duration: estimates take %v and %v a token",
 		units.Counted(untimed, "request"), workload.NominalService(0), workload.NominalService(1)-workload.NominalService(0))
-	assume(given.BuiltIn() && p.spec.IsGiven("model") && given.Cluster.Simulator.Profile == nil,
-		"--model does not choose what is simulated: the workers are not fitted to any (see --engine-profile)")
+	assume(given.BuiltIn() && p.spec.IsGiven("model") && p.basis == nil,
+		"--model does not choose what is simulated: --model-config and --gpu-type do")
 	if p.run.Simulated {
 		return assumptions
 	}

@@ -3,9 +3,11 @@ package run
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/setup"
 )
@@ -15,6 +17,8 @@ type Connection struct {
 	client.Discovery
 	// Scrape includes the built-in simulator's workers.
 	Scrape []scrape.Target
+	// Basis is that of the worker of a 'turnload sim' that the run did not start, unless that is the built-in one.
+	Basis *worker.Basis
 
 	child *child
 }
@@ -40,12 +44,16 @@ func Connect(ctx context.Context, s *setup.Settings, logDir string, stderr io.Wr
 		}
 	}
 	c.Discovery, err = client.Discover(ctx, config, s.Wait())
+	var scraped []string
 	if err == nil {
-		err = scrape.Check(ctx, s.ScrapeTargets())
+		scraped, err = scrape.Check(ctx, s.ScrapeTargets())
 	}
 	if err != nil {
 		_, _ = c.Close() // the first error is the cause
 		return nil, err
+	}
+	if !s.BuiltIn() {
+		c.Basis = worker.LeastTrusted(slices.Concat(c.Bases, scraped), config.Secrets().Clean)
 	}
 	if note := s.DescribeKey(); note != "" {
 		c.Notes = append(c.Notes, note)

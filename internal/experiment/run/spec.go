@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
@@ -133,10 +134,25 @@ func (s *Spec) checkFit(contextLimit int) error {
 		ErrRefused, units.Count(overlong), units.Counted(total, "turn"), units.Percent(float64(overlong)/float64(total)), units.Count(contextLimit), fitting, orSkip)
 }
 
+// BasisOf returns that of a run's simulated worker under the prompts of the whole trace, or nil.
+func (s *Spec) BasisOf(run *folder.Manifest) *worker.Basis {
+	basis, w := run.Basis(), s.Workload
+	if basis == nil {
+		return nil
+	}
+	return basis.Under(func(yield func(int) bool) {
+		for turn := range w.AllTurns() {
+			if sent := run.MaxContext == 0 || w.Input(turn)+w.Output(turn) <= run.MaxContext; sent && !yield(w.Input(turn)) {
+				return
+			}
+		}
+	})
+}
+
 func (s *Spec) manifest(c *Connection) folder.Manifest {
 	m := folder.Manifest{
 		FormatVersion: folder.FormatVersion, Version: s.Version, CommandLine: s.CommandLine(), Setup: s.Public(),
-		Simulated: c.Simulated, Warnings: s.warnings,
+		Simulated: c.Simulated, ServerBasis: c.Basis, Warnings: s.warnings,
 	}
 	m.UseServer(c.Discovery, c.Scrape)
 	windows := s.Windows()

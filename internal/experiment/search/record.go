@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
@@ -24,8 +25,10 @@ import (
 const (
 	recordFile = "trials.json"
 	resultFile = "search.json"
-	PageFile   = "search.html"
+	PageFile   = report.SearchPage
 )
+
+var errNoTrial = errors.New("has not made a trial")
 
 // A record is trials.json: what the result needs and the trials' folders do not
 // say. It is written before and after each trial, so a kill loses nothing.
@@ -33,8 +36,12 @@ type record struct {
 	FormatVersion int             `json:"format_version"`
 	Vary          setup.Vary      `json:"vary"`
 	Variability   run.Variability `json:"variability"`
-	Trials        []trialRecord   `json:"trials"`
-	Spent         time.Duration   `json:"spent_ns"`
+	// Worker is the basis of a simulated one, under the prompts of the whole trace.
+	Worker *worker.Basis `json:"worker,omitempty"`
+	// Margin is set once the search has gone on to a slower and a faster worker.
+	Margin *worker.Margin `json:"margin,omitempty"`
+	Trials []trialRecord  `json:"trials"`
+	Spent  time.Duration  `json:"spent_ns"`
 	// Stopped says why the search is not complete, or is "" if it is.
 	Stopped string `json:"stopped"`
 }
@@ -68,6 +75,8 @@ func (r *record) estimate(s *capacity.Search) {
 func (r *record) conclude(s *capacity.Search) {
 	r.estimate(s)
 	s.DropUnsupportedEstimate()
+	s.CountGPUs()
+	s.Worker = cmp.Or(r.Worker, s.Worker)
 	s.Complete, s.Stopped, s.SpentS = r.Stopped == "", r.Stopped, r.Spent.Seconds()
 }
 
@@ -104,9 +113,17 @@ func Rebuild(ctx context.Context, dir string) (*capacity.Search, error) {
 		}
 	}
 	if len(s.Trials) == 0 {
-		return nil, fmt.Errorf("the search in %s has not made a trial", dir)
+		return nil, fmt.Errorf("the search in %s %w", dir, errNoTrial)
 	}
 	r.conclude(s)
+	if r.Margin != nil {
+		slower, slowerErr := rebuildSide(ctx, filepath.Join(dir, slowerFolder))
+		faster, fasterErr := rebuildSide(ctx, filepath.Join(dir, fasterFolder))
+		if err := cmp.Or(slowerErr, fasterErr); err != nil {
+			return nil, err
+		}
+		s.Widen(r.Margin, slower, faster)
+	}
 	return s, save(s)
 }
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/turnload/turnload/internal/experiment/bracket"
 	"github.com/turnload/turnload/internal/experiment/run"
@@ -37,6 +38,11 @@ var (
 	errIdleWorkers = errors.New("more workers cannot help")
 )
 
+// A doubtError ends a search whose trials can get no verdict.
+type doubtError string
+
+func (e doubtError) Error() string { return string(e) }
+
 type search struct {
 	setup.SearchOptions
 	base    run.Spec
@@ -44,6 +50,9 @@ type search struct {
 	gate    run.IdleGate
 	stderr  io.Writer
 	result  capacity.Search
+	// side names a search that gives one end of another's range. That one also bounds its trials.
+	side       string
+	mostTrials int
 
 	recordMu sync.Mutex // held by trials that end side by side
 	record   record
@@ -53,6 +62,10 @@ type search struct {
 // a trial, it returns the result so far too.
 func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Search, error) {
 	s := &search{SearchOptions: base.Search, base: base, longRun: base.LongRun(0), stderr: stderr}
+	return s.run(ctx)
+}
+
+func (s *search) run(ctx context.Context) (*capacity.Search, error) {
 	s.result.Vary = s.Vary
 	s.record = record{
 		FormatVersion: folder.FormatVersion, Vary: s.Vary, Variability: s.longRun.Variability(),
@@ -63,6 +76,9 @@ func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Sea
 	}
 	err := s.bracket(ctx)
 	if err == nil && s.base.Refines() {
+		if s.margin() != nil && s.Budget > 0 {
+			s.Budget = max(time.Duration(mainShare*float64(s.Budget)), 1)
+		}
 		err = s.refine(ctx)
 	}
 	if len(s.result.Trials) == 0 {
@@ -72,6 +88,11 @@ func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Sea
 	}
 	if errors.Is(err, errSpent) || errors.Is(err, errTooLittle) {
 		err = nil
+	}
+	var slower, faster *capacity.Search
+	s.record.conclude(&s.result)
+	if lightest, _ := s.result.Ends(); err == nil && lightest != nil && s.margin() != nil {
+		slower, faster, err = s.searchSides(ctx, s.margin())
 	}
 
 	switch {
@@ -83,6 +104,9 @@ func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Sea
 		s.record.Stopped = fmt.Sprintf("The search stopped early: %v.", err)
 	}
 	s.record.conclude(&s.result)
+	if s.record.Margin != nil {
+		s.result.Widen(s.record.Margin, slower, faster)
+	}
 	return &s.result, errors.Join(err, s.saveRecord(), save(&s.result))
 }
 
@@ -172,6 +196,9 @@ func (s *search) refine(ctx context.Context) error {
 		left := mostTrials - len(r.Trials)
 		if s.Budget == 0 {
 			left = virtualTrials - len(r.Trials)
+		}
+		if s.side != "" {
+			left = s.mostTrials - len(r.Trials)
 		}
 		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+float64(s.Tolerance)) {
 			return nil

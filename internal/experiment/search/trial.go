@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -79,9 +78,9 @@ func (s *search) runTrials(ctx context.Context, values ...float64) (err error) {
 	for _, value := range values {
 		a := s.prepare(len(s.record.Trials)+1, value)
 		planned += a.took
-		if s.Budget > 0 && planned > s.Budget && a.Number == 1 {
+		if s.Budget > 0 && planned > s.Budget && a.Number == 1 && s.side == "" {
 			return fmt.Errorf("%w: one trial takes %v, which is more than --budget", run.ErrRefused, a.took.Round(time.Second))
-		} else if s.Budget > 0 && planned > s.Budget {
+		} else if s.Budget > 0 && planned > s.Budget || s.side != "" && a.Number > s.mostTrials {
 			err = errSpent
 			break
 		}
@@ -118,7 +117,7 @@ func (s *search) runTrials(ctx context.Context, values ...float64) (err error) {
 
 func (s *search) play(ctx context.Context, a *attempt) {
 	began, progress := time.Now(), s.stderr
-	if a.spec.Virtual && a.Number > 1 {
+	if a.spec.Virtual && (a.Number > 1 || s.side != "") {
 		progress = io.Discard // the first shows the preview for all
 	}
 	if a.Number > 1 {
@@ -141,13 +140,16 @@ func (s *search) play(ctx context.Context, a *attempt) {
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}
+	if a.Number == 1 {
+		s.record.Worker = s.base.BasisOf(&result.Run.Manifest)
+	}
 	a.Ending, a.Requests = endingOf(err), result.Summary.Attempted.Steady
 	a.manifest, a.judged = &result.Run.Manifest, a.judge(s.Vary, result)
 	if a.Ending == broken {
 		a.err = err
 	}
 	// Other loads would fare the same, unless one has already shown otherwise.
-	if doubt := a.judged.doubt; doubt == verdict.ShortLengths || doubt == verdict.ShortDrain && !s.result.AnyPassed() {
-		a.err = errors.New(a.judged.Reason)
+	if doubt := a.judged.doubt; doubt == verdict.ShortLengths || (doubt == verdict.ShortDrain || doubt == verdict.FarBeyondFit) && !s.result.AnyPassed() {
+		a.err = doubtError(a.judged.Reason)
 	}
 }

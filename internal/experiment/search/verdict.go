@@ -117,6 +117,8 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""
 	case s.Warned(warning.NotSteady):
 		return capacity.Fail, "not_steady: live sessions kept growing", ""
+	case s.Doubts.Has(verdict.FarBeyondFit):
+		return capacity.None, s.Doubts[verdict.FarBeyondFit], verdict.FarBeyondFit
 	case s.Verdict.State == verdict.Inconclusive && s.Doubts.Has(verdict.ShortLengths):
 		return capacity.None, s.Doubts[verdict.ShortLengths], verdict.ShortLengths
 	case s.Doubts.Has(verdict.SmallSample):

@@ -4,6 +4,7 @@ package shard
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func (s *Set) manifest() folder.Manifest {
 	m.Endpoints = nil
 	for _, run := range s.runs {
 		m.Merged = append(m.Merged, *run.Shard)
-		m.Simulated = m.Simulated || run.Simulated
+		m.Simulated, m.ServerBasis = m.Simulated || run.Simulated, cmp.Or(m.ServerBasis, run.ServerBasis)
 		for _, url := range run.Endpoints {
 			if !slices.Contains(m.Endpoints, url) {
 				m.Endpoints = append(m.Endpoints, url)

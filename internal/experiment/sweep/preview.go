@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -64,7 +65,21 @@ func (s *Sweep) Describe() string {
 	if s.keptCold {
 		text += ". It began with cold starts, and goes on so; with another --out it would start warm"
 	}
-	return text + "."
+	return text + "." + s.describeLabels()
+}
+
+// describeLabels names the cells whose workers have a label, by that.
+func (s *Sweep) describeLabels() (text string) {
+	cells := make(map[string][]string)
+	for i := range s.cells {
+		if label := s.cells[i].spec.WorkerBasis().Label(); label != "" {
+			cells[label] = append(cells[label], s.cells[i].Name)
+		}
+	}
+	for _, label := range slices.Sorted(maps.Keys(cells)) {
+		text += fmt.Sprintf("\n[%s] %s", label, strings.Join(cells[label], ", "))
+	}
+	return text
 }
 
 func roughly(seconds float64) string {

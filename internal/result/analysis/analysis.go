@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -30,6 +31,7 @@ type Inputs struct {
 // Sequentiality, Outages and Logs, which cover the whole run.
 type Analysis struct {
 	Simulated     bool          `json:"simulated"`
+	Basis         *worker.Basis `json:"worker,omitempty"`
 	Sequentiality Sequentiality `json:"sequentiality"`
 
 	CacheSource *CacheSource `json:"cache_source"`
@@ -108,7 +110,7 @@ type analyzer struct {
 // Analyze joins the run with its logs and explains it. Call it once.
 // It fails only for a file that in names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
-	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated}, serverAt: make(map[int32]string), downAtProxy: make(map[string][]float64)}
+	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated, Basis: run.Facts.Basis}, serverAt: make(map[int32]string), downAtProxy: make(map[string][]float64)}
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err

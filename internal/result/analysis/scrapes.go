@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
-	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 )
@@ -25,7 +25,7 @@ type Scraped struct {
 	// HasRanks reports a server with several data-parallel ranks.
 	HasRanks bool
 	// LargeBatches are beyond those on which the engine profile was measured.
-	LargeBatches summary.Excess
+	LargeBatches worker.Excess
 	Unused       []UnusedScrape
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
@@ -29,6 +30,11 @@ type Search struct {
 	Estimate *float64 `json:"estimate"`
 	Low      *float64 `json:"low"`
 	High     *float64 `json:"high"`
+	// Range is set where the worker's error outweighs the noise, which is all that Low and High allow for.
+	Range *Range `json:"range"`
+	// GPUs are those of an Estimate of workers.
+	GPUs          *int `json:"gpus"`
+	GPUsPerWorker *int `json:"gpus_per_worker"`
 	// FailValue is the easiest value at which a trial failed, and PassValue the
 	// hardest short of that at which one passed. A search of the rate repeats them as PassRate and FailRate.
 	PassValue *float64 `json:"pass_value"`
@@ -39,6 +45,8 @@ type Search struct {
 	PassTrial *string `json:"pass_trial"`
 	Load
 	Simulated bool `json:"simulated"`
+	// Worker is the basis of a simulated one, under the prompts of the whole trace.
+	Worker *worker.Basis `json:"worker,omitempty"`
 	// Complete is false if the search was interrupted or a trial could not be made.
 	Complete bool `json:"complete"`
 	// SpentS is the time of all trials, which a budget bounds.
@@ -95,6 +103,7 @@ type Trial struct {
 func (s *Search) Add(t Trial, run *folder.Manifest) {
 	s.First, s.Targets = cmp.Or(s.First, run), run.Targets
 	s.Trials, s.Simulated = append(s.Trials, t), s.Simulated || t.Summary.Simulated
+	s.Worker = s.Worker.OrBeyond(t.Summary.Basis)
 }
 
 // AnyPassed reports whether a trial has passed.
@@ -162,19 +171,16 @@ func (s *Search) Conclude(swing func(value float64) float64) {
 	default:
 		lightest, heaviest = value(min(low, level+1e-9)), nil
 	}
-	s.Low, s.High = lightest, heaviest
-	if s.Vary == setup.VaryWorkers {
-		s.Low, s.High = heaviest, lightest
-	}
+	s.Low, s.High = byLoad(s.Vary, lightest, heaviest)
 }
 
 func (s *Search) bracket() {
 	s.PassValue, s.FailValue, s.PassTrial, s.Load = nil, nil, nil, Load{}
-	byLoad := func(a, b Trial) int {
+	lightestFirst := func(a, b Trial) int {
 		// At one value, "fail" sorts before "pass".
 		return cmp.Or(cmp.Compare(s.Vary.Load(a.Value), s.Vary.Load(b.Value)), cmp.Compare(a.Verdict, b.Verdict))
 	}
-	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), byLoad) {
+	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), lightestFirst) {
 		if trial.Verdict == Fail && !trial.failedIdle() {
 			s.FailValue = &trial.Value
 			break

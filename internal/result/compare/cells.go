@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
@@ -42,6 +43,8 @@ type Table struct {
 // A Side is a cell with its figures.
 type Side struct {
 	Cell
+	// Worker is the basis of its first run that has one, or of the first that went beyond it.
+	Worker *worker.Basis `json:"worker,omitempty"`
 	// RunsMissed counts the runs that missed a target.
 	RunsMissed int `json:"runs_missed"`
 	// RunsInconclusive counts those that had targets, and can show neither a pass nor a miss.
@@ -88,8 +91,8 @@ func (r *Run) doubt() string {
 		return r.Dir + " is " + s.Shortfall(r.Targets)
 	case s.Warned(warning.ShardsIncomplete):
 		return r.Dir + " lacks some of its shards; run them all again together"
-	case s.Doubts.Has(verdict.ShortLengths) || s.Doubts.Has(verdict.LostLoad):
-		return "in " + r.Dir + " " + cmp.Or(s.Doubts[verdict.ShortLengths], s.Doubts[verdict.LostLoad])
+	case s.Doubts.Has(verdict.FarBeyondFit) || s.Doubts.Has(verdict.ShortLengths) || s.Doubts.Has(verdict.LostLoad):
+		return "in " + r.Dir + " " + cmp.Or(s.Doubts[verdict.FarBeyondFit], s.Doubts[verdict.ShortLengths], s.Doubts[verdict.LostLoad])
 	}
 	return ""
 }
@@ -175,6 +178,7 @@ func (s *Side) add(dir string) error {
 		run.Run = &analysis.Run{Run: opened}
 	}
 	s.Dirs, s.Runs = append(s.Dirs, dir), append(s.Runs, run)
+	s.Worker = s.Worker.OrBeyond(run.Summary.Basis)
 	if len(run.Summary.Missed) > 0 && run.Summary.Verdict.State != verdict.Inconclusive {
 		s.RunsMissed++
 	} else if run.Summary.Shortfall(run.Targets) != "" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
@@ -19,6 +20,8 @@ type Figure struct {
 	HideZero bool
 	// IsShare marks a figure from 0 to 1.
 	IsShare bool
+	// PerGPU marks a figure that is shown without a verdict: at one load, fewer GPUs always do more each.
+	PerGPU bool
 
 	of func(*Run) *float64
 	// better is 1 if more is better, −1 if less is, and 0 if it gets no verdict.
@@ -87,6 +90,9 @@ func Figures() []Figure {
 		Figure{Key: "output_tokens_per_s", Label: "Output tokens/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().OutputTokensPerS },
 			resample: perSecond(func(r *request) float64 { return one(r.ok) * float64(r.output) })},
+		perGPU("gpus", "GPUs", count, func(each *summary.PerGPU) *float64 { return new(float64(each.GPUs)) }),
+		perGPU("mean_live_sessions", "Live sessions per GPU", units.Number, func(each *summary.PerGPU) *float64 { return each.LiveSessions }),
+		perGPU("output_tokens_per_s", "Output tokens/s per GPU", units.Number, func(each *summary.PerGPU) *float64 { return each.OutputTokensPerS }),
 		Figure{Key: "prefix_cache_hit_ratio", Label: "Hit ratio", Format: units.Percent, IsShare: true, Brief: true, better: 1,
 			of:       func(r *Run) *float64 { return r.Analysis.HitRatio },
 			resample: ratio(func(r *request) float64 { return float64(r.cached) }, func(r *request) float64 { return float64(r.input) })},
@@ -103,6 +109,15 @@ func Figures() []Figure {
 			of:       func(r *Run) *float64 { return r.steady().GoodputTokensPerS },
 			resample: perSecond(func(r *request) float64 { return one(r.metSLO) * float64(r.output) })},
 	)
+}
+
+func perGPU(key, label string, format func(float64) string, of func(*summary.PerGPU) *float64) Figure {
+	return Figure{Key: "per_gpu." + key, Label: label, Format: format, Brief: true, PerGPU: true, of: func(r *Run) *float64 {
+		if r.Summary.PerGPU == nil {
+			return nil
+		}
+		return of(r.Summary.PerGPU)
+	}}
 }
 
 func percentiles(key, label string, value func(*request) float32, stats func(*Run) *metrics.Stats) []Figure {

@@ -1,10 +1,12 @@
 package folder
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -20,6 +22,8 @@ type Manifest struct {
 	// CommandLine is that of the Setup, as it was before the run learnt anything from its server.
 	CommandLine []string `json:"command_line"`
 	Simulated   bool     `json:"simulated"`
+	// ServerBasis is what a 'turnload sim' that the run did not start said of its worker.
+	ServerBasis *worker.Basis `json:"server_worker,omitempty"`
 
 	setup.Setup
 	// Merged lists the shards that a merged run was made of.
@@ -119,6 +123,15 @@ func (m *Manifest) TimeScale() float64 {
 		return 0
 	}
 	return m.Cluster.Simulator.Engine.Cost.Scale
+}
+
+// Basis returns that of the run's simulated workers. It is nil for real workers, and for the built-in one.
+func (m *Manifest) Basis() *worker.Basis { return cmp.Or(m.WorkerBasis(), m.ServerBasis) }
+
+// GPUsUsed returns how many GPUs served the run, or 0 if nothing says.
+func (m *Manifest) GPUsUsed() int {
+	// Each shard has started a simulator of its own.
+	return cmp.Or(m.GPUs, m.GPUCount()*max(1, len(m.Merged)))
 }
 
 // Share returns the part of the whole schedule that the run played.

@@ -19,6 +19,7 @@ func PrintComparison(stdout io.Writer, t *compare.Table) error {
 	versus := t.Cells[1].Versus
 	s.paragraph("", "Settings that differ: "+describeSettings(t)+".")
 	s.blank()
+	s.note(noteOnCells(t))
 	s.table(differenceTable(t.Cells[0], t.Cells[1]))
 	s.paragraph("", strings.Join(append([]string{versus.Explain()}, versus.Notes...), " "))
 	s.blank()
@@ -34,9 +35,10 @@ func PrintComparison(stdout io.Writer, t *compare.Table) error {
 func PrintCells(stdout io.Writer, t *compare.Table) error {
 	var s screen
 	if t.Simulated {
-		s.paragraph("", "[simulated]")
+		s.paragraph("", bracketed(labelsOf(t.Cells...)))
 		s.blank()
 	}
+	s.note(noteOnCells(t))
 	for _, cells := range cellsTables(t) {
 		s.table(cells)
 	}
@@ -77,6 +79,9 @@ func sideTone(side compare.Side, v compare.Verdict) string {
 func differenceTable(a, b compare.Side) *table {
 	t := &table{Head: []string{"Steady window", plain(a.Name), plain(b.Name), "change", "95% interval", "verdict"}, Words: map[int]bool{5: true}}
 	for _, f := range compare.Figures() {
+		if inA, inB := a.Metrics[f.Key], b.Metrics[f.Key]; f.PerGPU && inA.Runs > 0 && inB.Runs > 0 {
+			t.add(f.Label, f.Format(inA.Mean), f.Format(inB.Mean), change(&f, compare.Difference{A: &inA.Mean}, new(inB.Mean-inA.Mean)), "", "")
+		}
 		d, ok := b.Versus.Metrics[f.Key]
 		if !ok || isZero(d.A) && isZero(d.B) {
 			continue

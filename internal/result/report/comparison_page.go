@@ -17,7 +17,7 @@ import (
 // WriteComparison writes the page of compare.Two or compare.Cells to path,
 // whole or not at all.
 func WriteComparison(path string, t *compare.Table) error {
-	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up"), Labels: labelsOf(t.Cells...)}
+	p := &page{Title: "Comparison of " + units.Counted(len(t.Cells), "set-up"), Labels: labelsOf(t.Cells...), Basis: noteOnCells(t)}
 	p.Verdict, p.Tone = cellsConclusion(t)
 	p.Findings, p.Facts = cellsFindings(t), cellsFacts(t)
 	first, last := sideBySide(t), section{Title: "Differences"}

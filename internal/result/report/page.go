@@ -23,6 +23,7 @@ type page struct {
 	Findings      []string
 	// Facts say what was tested, against what, and to which targets.
 	Facts    []fact
+	Basis    *basisNote
 	Warnings []folder.Warning
 	Tiles    []tile
 	Sections []section

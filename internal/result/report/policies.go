@@ -10,9 +10,10 @@ import (
 
 func (r runView) policiesTable() *table {
 	c := r.Summary.PolicyComparison
-	t := &table{Head: []string{"Policy [simulated]", "SLO", "hits", "TTFT p50", "p90", "errors", "busiest", "idle", ""}}
+	labels := "[" + joinKnown(", ", "simulated", r.Summary.Basis.Label()) + "]"
+	t := &table{Head: []string{"Policy " + labels, "SLO", "hits", "TTFT p50", "p90", "errors", "busiest", "idle", ""}}
 	if r.Run.Disaggregated() {
-		t.Head[0] = "Prefill policy [simulated]"
+		t.Head[0] = "Prefill policy " + labels
 	}
 	for _, o := range c.Policies {
 		outcome, tone := describeOutcome(&o)

@@ -22,6 +22,7 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 	var s screen
 	s.paragraph("", joinKnown(" ", workloadTitle(&r.Run.Manifest), bracketed(r.Summary.Labels())))
 	s.blank()
+	s.note(noteOn(r.Summary.Basis))
 	s.table(windowsTable(r.Summary))
 	if r.Summary.Attempted.Steady > 0 {
 		s.table(latencyTable(&r.Summary.Windows.Steady))

@@ -19,6 +19,7 @@ import (
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -118,7 +119,7 @@ func TestNoCellIsAFormula(t *testing.T) {
 }
 
 func TestShellLine(t *testing.T) {
-	got := shellLine([]string{"turnload", "--rate=2", "a b", "p90<2", "it's", ""})
+	got := units.ShellLine([]string{"turnload", "--rate=2", "a b", "p90<2", "it's", ""})
 	if want := `turnload --rate=2 'a b' 'p90<2' 'it'\''s' ''`; got != want {
 		t.Errorf("got %s", got)
 	}

@@ -27,7 +27,7 @@ const (
 
 func (r runView) page() *page {
 	p := &page{
-		Title: workloadTitle(&r.Run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(),
+		Title: workloadTitle(&r.Run.Manifest), Subtitle: r.subtitle(), Labels: r.Summary.Labels(), Facts: r.setUp(), Basis: noteOn(r.Summary.Basis),
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
 	p.Verdict, p.Tone = showVerdict(r.Summary, r.Run.Targets)
@@ -79,7 +79,7 @@ func showVerdict(s *verdict.Summary, targets setup.Targets) (text, tone string) 
 		return v.Text, bad
 	case v.State == verdict.Inconclusive:
 		return v.Text, doubtful
-	case v.State == verdict.Passed && (warned || missedAnHour):
+	case v.State == verdict.Passed && (warned || missedAnHour || s.Basis.Label() != ""):
 		tone = doubtful
 	case v.State == verdict.Passed:
 		tone = good

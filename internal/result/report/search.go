@@ -14,6 +14,9 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
+// SearchPage is the name of a search's page in its folder.
+const SearchPage = "search.html"
+
 // A searchView shows a search.
 type searchView struct{ *capacity.Search }
 
@@ -26,7 +29,7 @@ func (s searchView) page() *page {
 	p := &page{
 		Title:    "Capacity for " + workloadName(s.First.Trace.Name),
 		Subtitle: units.Counted(len(s.Trials), "trial"),
-		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(), Warnings: s.Warnings(),
+		Labels:   s.labels(), Facts: s.facts(), Findings: s.findings(), Warnings: s.Warnings(), Basis: noteOn(s.Worker),
 	}
 	p.Verdict, p.Tone = s.conclusion()
 	if passed := s.Passed(); passed != nil {
@@ -36,10 +39,18 @@ func (s searchView) page() *page {
 	attainment := func(w *metrics.Summary) *float64 {
 		return cmp.Or(w.SLOAttainment, stats.Ratio(w.SuccessCount, w.RequestCount))
 	}
-	p.Sections = []section{
+	verdicts := []series{s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)}
+	for i, side := range s.sides() {
+		if side.Search != nil {
+			verdicts = append(verdicts, searchView{side.Search}.points(side.name+" worker", []int{3, 0}[i], 100, attainment))
+		}
+	}
+	if s.Range != nil {
+		p.Sections = []section{{"The range", []panel{{Wide: true, Table: s.sidesTable()}}}}
+	}
+	p.Sections = append(p.Sections, []section{
 		{"Each trial", []panel{
-			s.plot(cmp.Or(when(s.Targets.HasSLO(), "SLO attainment"), "Requests that succeeded"), axis{Label: "requests (%)", Max: 100}, target,
-				s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)),
+			s.plot(cmp.Or(when(s.Targets.HasSLO(), "SLO attainment"), "Requests that succeeded"), axis{Label: "requests (%)", Max: 100}, target, verdicts...),
 			s.plot("Throughput", axis{Label: "output tokens/s"}, 0,
 				s.points("all", 0, 1, func(w *metrics.Summary) *float64 { return w.OutputTokensPerS }),
 				s.points("goodput", 2, 1, func(w *metrics.Summary) *float64 { return w.GoodputTokensPerS })),
@@ -47,7 +58,7 @@ func (s searchView) page() *page {
 			s.latencyPanel("TPOT", slo.TPOTS, func(w *metrics.Summary) *metrics.Stats { return &w.TPOT }),
 		}},
 		{"Trials, in the order of running", []panel{{Wide: true, Table: s.table()}}},
-	}
+	}...)
 	return p
 }
 
@@ -67,14 +78,13 @@ func (s searchView) facts() []fact {
 // tiles names the trial's own value beside its figures, which are not those of the estimate.
 func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 	if s.Estimate != nil && s.Complete {
-		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + ", " + s.interval()})
+		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + ", " + s.uncertainty()})
 	}
 	w, trial := &t.Summary.Windows.Steady, "in "+t.Folder+", at "+s.Vary.Describe(t.Value)
 	tiles = append(tiles,
 		tile{"Live sessions", number(t.LiveSessions), trial}, tile{"Output tokens/s", number(w.OutputTokensPerS), trial},
 		tile{"TTFT p90", seconds(w.TTFT.P90), trial}, tile{"TPOT p90", seconds(w.TPOT.P90), trial})
-	// --gpus does not follow the number of workers.
-	if each := t.Summary.PerGPU; each != nil && s.Vary != setup.VaryWorkers {
+	if each := t.Summary.PerGPU; each != nil {
 		tiles = append(tiles, tile{"Live sessions per GPU", number(each.LiveSessions), trial})
 	}
 	return tiles
@@ -119,11 +129,7 @@ func (s searchView) latencyPanel(name string, limit float64, of func(*metrics.Su
 // plot draws the trials against the varied setting, with the interval, and a target unless that is 0.
 func (s searchView) plot(title string, y axis, target float64, lines ...series) panel {
 	y.Limit = target
-	c := chart{X: axis{Label: s.Vary.Unit()}, Y: y, Series: lines}
-	if s.Estimate != nil {
-		c.Bands = []band{{Name: "90% interval", From: *s.Low, To: *s.High}}
-	}
-	return plot(title, "No trial has this figure.", c)
+	return plot(title, "No trial has this figure.", chart{X: axis{Label: s.Vary.Unit()}, Y: y, Series: lines, Bands: s.band()})
 }
 
 func (s searchView) table() *table {
@@ -142,6 +148,6 @@ func (s searchView) table() *table {
 }
 
 // reportLink returns the URL of a run's page, given its folder as seen from the linking page.
-func reportLink(dir string) string {
-	return (&url.URL{Path: filepath.ToSlash(filepath.Join(dir, folder.ReportFile))}).String()
-}
+func reportLink(dir string) string { return link(filepath.Join(dir, folder.ReportFile)) }
+
+func link(path string) string { return (&url.URL{Path: filepath.ToSlash(path)}).String() }

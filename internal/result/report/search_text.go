@@ -17,6 +17,10 @@ func PrintSearch(stdout io.Writer, result *capacity.Search) error {
 	search := searchView{result}
 	var s screen
 	s.table(search.table())
+	if result.Range != nil {
+		s.table(search.sidesTable())
+	}
+	s.note(noteOn(result.Worker))
 	s.paragraph("", "Targets: "+search.targets()+".")
 	text, _ := search.conclusion()
 	s.paragraph("", joinKnown(" ", bracketed(search.labels()), text))
@@ -29,11 +33,13 @@ func PrintSearch(stdout io.Writer, result *capacity.Search) error {
 func (s searchView) labels() (labels []string) {
 	for _, trial := range s.Trials {
 		if !trial.Summary.Interrupted {
-			labels = trial.Summary.Labels()
+			summary := *trial.Summary
+			summary.Basis = s.Worker
+			labels = summary.Labels()
 		}
 	}
 	if labels == nil && s.Simulated {
-		labels = []string{"simulated"}
+		labels = slices.DeleteFunc([]string{"simulated", s.Worker.Label()}, func(label string) bool { return label == "" })
 	}
 	if !s.Complete {
 		labels = append(labels, "incomplete")
@@ -45,8 +51,6 @@ func (s searchView) targets() string {
 	return joinKnown("; ", describeTargets(s.Targets), when(!s.Targets.HasSLO(), fmt.Sprintf("%.4g%% of requests succeed", 100*s.Targets.Attainment)))
 }
 
-func (s searchView) interval() string { return s.Vary.Number(*s.Low) + " to " + s.Vary.Number(*s.High) }
-
 // conclusion is the one place that gives a value to plan on.
 func (s searchView) conclusion() (text, tone string) {
 	load := ""
@@ -54,17 +58,22 @@ func (s searchView) conclusion() (text, tone string) {
 		load = " for " + setup.VaryRate.Describe(s.Trials[0].Rate)
 	}
 	tone = good
+	if s.Worker.Label() != "" {
+		tone = doubtful
+	}
 	switch {
 	case s.Estimate != nil && !s.Complete:
-		text = fmt.Sprintf("Its trials so far point to %s%s (90%% interval: %s).", s.Vary.Describe(*s.Estimate), load, s.interval())
+		text = fmt.Sprintf("Its trials so far point to %s%s (%s).", s.describe(*s.Estimate), load, s.uncertainty())
 	case s.Estimate != nil && *s.Estimate == 0:
 		text, tone = "A trial passed, but in the long run not even one session is likely to meet the targets.", bad
 	case s.Estimate != nil:
-		text = fmt.Sprintf("Plan on %s%s (90%% interval: %s).", s.Vary.Describe(*s.Estimate), load, s.interval())
+		text = fmt.Sprintf("Plan on %s%s (%s).", s.describe(*s.Estimate), load, s.uncertainty())
+	case (s.Low != nil || s.High != nil) && s.safeEnd() == nil:
+		text = "No trial failed, but nothing shows what a slower worker holds."
 	case s.Low != nil:
-		text = fmt.Sprintf("No trial failed. The server holds at least %s, and maybe far more.", s.Vary.Describe(*s.Low))
+		text = fmt.Sprintf("No trial failed. The server holds at least %s, and maybe far more.", s.describe(*s.safeEnd()))
 	case s.High != nil:
-		text = fmt.Sprintf("No trial failed. %s will do%s, and maybe far fewer.", s.Vary.Describe(*s.High), load)
+		text = fmt.Sprintf("No trial failed. %s will do%s, and maybe far fewer.", s.describe(*s.safeEnd()), load)
 	case s.FailedIdle() != nil:
 		text, tone = "No number of workers is shown to hold the targets"+load+", and more cannot help. "+s.describeIdle(s.FailedIdle()), bad
 	case s.PassValue != nil: // as the first release left it
@@ -91,6 +100,7 @@ func (s searchView) describeIdle(t *capacity.Trial) string {
 }
 
 func (s searchView) findings() (findings []string) {
+	findings = s.rangeFindings()
 	if i := slices.IndexFunc(s.Trials, func(t capacity.Trial) bool { return t.LeftIdle() }); i >= 0 && s.Policy().ReadsCache() && s.High != nil {
 		findings = append(findings, "The estimate leaves out idle workers. "+s.describeIdle(&s.Trials[i]))
 	}

@@ -3,8 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -71,7 +69,7 @@ func describeServer(settings *setup.Setup) string {
 	if c := settings.Cluster; c != nil && len(c.Routing.Options) > 0 {
 		routing += " (" + clip(strings.Join(c.Routing.Options, " "), 160) + ")"
 	}
-	return joinKnown(", ", server, workers, when(settings.GPUs > 0, units.Counted(settings.GPUs, "GPU")), routing,
+	return joinKnown(", ", server, workers, when(settings.GPUCount() > 0, units.Counted(settings.GPUCount(), "GPU")), routing,
 		when(!settings.BuiltIn() && settings.Model != "", "model "+settings.Model), when(settings.API != "", settings.API+" API"))
 }
 
@@ -94,21 +92,9 @@ func (r runView) settingsPanels() []panel {
 		}
 	}
 	return []panel{
-		{Title: "To repeat this run", Wide: true, Code: shellLine(m.CommandLine), Missing: "run.json holds no command line."},
+		{Title: "To repeat this run", Wide: true, Code: units.ShellLine(m.CommandLine), Missing: "run.json holds no command line."},
 		{Wide: true, Table: t},
 	}
-}
-
-// shellLine quotes words for a POSIX shell.
-func shellLine(words []string) string {
-	safe := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if !safe.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }
 
 func workloadName(trace string) string {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/metrics"
 )
@@ -79,8 +80,10 @@ type Facts struct {
 	Cache   CacheCounts
 	// SchedulingDelayP99 is how late the client ran, and SimLatenessP99 the built-in simulator, in seconds.
 	SchedulingDelayP99, SimLatenessP99 float64
-	// LongPrompts are beyond those on which the engine profile was measured.
-	LongPrompts Excess
+	// Basis is that of the run's manifest, under the prompts of the steady window.
+	Basis *worker.Basis
+	// LongPrompts are beyond those on which it was measured.
+	LongPrompts worker.Excess
 	// ClientLimitErrors are requests that failed for want of file descriptors or ports.
 	ClientLimitErrors int
 	RepliesMissing    int
@@ -92,7 +95,7 @@ type Facts struct {
 // Read sums up a run folder. A non-nil visit gets each readable record before
 // it is counted, so that other folds need no second pass.
 func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
-	t := &tally{Facts: &Facts{Run: run}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTallies(run), hours: map[int]*hourTally{}}
+	t := &tally{Facts: &Facts{Run: run, Basis: run.Basis()}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTallies(run), hours: map[int]*hourTally{}}
 	var err error
 	t.Samples, t.UnreadableSamples, err = run.Samples()
 	if err != nil {
@@ -115,6 +118,7 @@ func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
 	t.describeRun()
 	t.describeWindows()
 	t.describeCache()
+	t.describeBasis()
 	return t.Facts, nil
 }
 
@@ -139,7 +143,7 @@ func (s *Figures) Throughput(gpus int) Throughput {
 	return Throughput{each(s.MeanLiveSessions), each(w.RequestsPerS), each(w.InputTokensPerS), each(w.OutputTokensPerS), each(w.GoodputTokensPerS)}
 }
 
-// PerGPU is the throughput of one of the GPUs that --gpus counts.
+// PerGPU is the throughput of one of the cluster's GPUs.
 type PerGPU struct {
 	GPUs int `json:"gpus"`
 	Throughput

@@ -18,6 +18,7 @@ type tally struct {
 	stages  []*stageTally
 	hours   map[int]*hourTally
 	cache   cacheTally
+	prompts []int // of the steady window, if the run has a Basis
 
 	lastUnix  float64 // of any record or sample
 	cutInTime int     // in the steady window
@@ -108,7 +109,7 @@ func (t *tally) describeWindows() {
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
 	// With only some of a run's shards, the same GPUs served load that is missing here.
-	if gpus := run.GPUs; gpus > 0 && run.Share() >= 1 {
+	if gpus := run.GPUsUsed(); gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
 	}
 }

@@ -22,6 +22,8 @@ const (
 	Lateness Reason = "lateness"
 	// ShortDrain cut the only requests that missed the SLO, before they broke a limit.
 	ShortDrain Reason = "short_drain"
+	// FarBeyondFit are prompts so much longer than an engine profile was fitted on that it cannot tell their cost.
+	FarBeyondFit Reason = "far_beyond_fit"
 	// LightLoad is at least a tenth below the load that was asked for, or is not steady.
 	LightLoad Reason = "light_load"
 	// ShortLengths are prompts or replies that the server made shorter than planned.
@@ -40,7 +42,7 @@ type Doubts map[Reason]string
 func (d Doubts) Has(reason Reason) bool { return d[reason] != "" }
 
 func (j *judge) doubts() Doubts {
-	d := Doubts{LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall()}
+	d := Doubts{FarBeyondFit: j.Basis.WhyNoVerdict(), LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall()}
 	if j.latenessCouldDecide() {
 		d[Lateness] = j.describeLateness()
 	} else if j.drainDecides() {

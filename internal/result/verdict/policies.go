@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/turnload/turnload/internal/model/route"
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
@@ -15,8 +16,9 @@ import (
 
 // A PolicyComparison says how a virtual run's arrivals fared under each policy. It is policies.json.
 type PolicyComparison struct {
-	FormatVersion int  `json:"format_version"`
-	Simulated     bool `json:"simulated"`
+	FormatVersion int           `json:"format_version"`
+	Simulated     bool          `json:"simulated"`
+	Basis         *worker.Basis `json:"worker,omitempty"`
 	// By is the key of the figure that ranks the Policies.
 	By string `json:"by"`
 	// Policies has the best first. One is the run's own.
@@ -84,7 +86,7 @@ func (r *Result) workerRequests() (busiest, all int) {
 func (r *Result) NewPolicyComparison() (c *PolicyComparison, others []route.Variant) {
 	own := r.PolicyOutcome()
 	own.Own = true
-	c = &PolicyComparison{FormatVersion: folder.FormatVersion, Simulated: true, By: ByTTFT, Policies: []PolicyOutcome{own}, NotPlayed: []string{}}
+	c = &PolicyComparison{FormatVersion: folder.FormatVersion, Simulated: true, Basis: r.Summary.Basis, By: ByTTFT, Policies: []PolicyOutcome{own}, NotPlayed: []string{}}
 	if r.Run.Targets.HasSLO() {
 		c.By = ByAttainment
 	}

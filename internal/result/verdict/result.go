@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/summary"
@@ -31,6 +32,8 @@ type Summary struct {
 	// Simulated is by run.json or by the scrapes, and so is TimeScale: the factor on a simulator's times, unless it is 1.
 	Simulated bool     `json:"simulated"`
 	TimeScale *float64 `json:"time_scale"`
+	// Basis says what a simulator's speed rests on, unless that is the built-in worker.
+	Basis *worker.Basis `json:"worker,omitempty"`
 	summary.Figures
 	// PolicyComparison is that of --compare-policies.
 	PolicyComparison *PolicyComparison `json:"policy_comparison,omitempty"`
@@ -74,7 +77,7 @@ type judge struct {
 
 func conclude(facts *summary.Facts, analyzed *analysis.Analysis) *Summary {
 	s := &Summary{
-		Figures: facts.Figures, Warnings: warning.List(facts, analyzed),
+		Figures: facts.Figures, Basis: facts.Basis, Warnings: warning.List(facts, analyzed),
 		Simulated: analyzed.Simulated, TimeScale: cmp.Or(timeScale(facts.Run.TimeScale()), timeScale(analyzed.Scraped.TimeScale)),
 	}
 	j := &judge{facts, parseConditions(facts.Run.Targets.Require), s}
@@ -100,6 +103,9 @@ func (s *Summary) Labels() []string {
 	var labels []string
 	if s.Simulated {
 		labels = append(labels, "simulated")
+	}
+	if label := s.Basis.Label(); label != "" {
+		labels = append(labels, label)
 	}
 	if s.TimeScale != nil {
 		labels = append(labels, fmt.Sprintf("times scaled by %g", *s.TimeScale))

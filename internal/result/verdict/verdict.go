@@ -58,8 +58,8 @@ func (j *judge) verdict() Verdict {
 	case len(j.summary.Missed) > 0:
 		return Verdict{Missed, "Targets missed: " + strings.Join(j.summary.Missed, "; ") + "."}
 	}
-	for _, reason := range []Reason{LightLoad, ShortLengths, SmallSample} {
-		if j.summary.Doubts.Has(reason) && (reason != ShortLengths || j.judgesSpeed()) {
+	for _, reason := range []Reason{FarBeyondFit, LightLoad, ShortLengths, SmallSample} {
+		if j.summary.Doubts.Has(reason) && (reason != ShortLengths && reason != FarBeyondFit || j.judgesSpeed()) {
 			return Verdict{Inconclusive, "Inconclusive: " + j.summary.Doubts[reason] + "."}
 		}
 	}
@@ -72,6 +72,9 @@ func (j *judge) verdict() Verdict {
 
 // caveats returns what a pass must not be quoted without.
 func (j *judge) caveats() (caveats []string) {
+	if j.Basis.Label() != "" && j.judgesSpeed() {
+		caveats = append(caveats, "a real worker may be slower than this one")
+	}
 	if j.summary.Warned(warning.WorkerDown) {
 		caveats = append(caveats, "a worker was down")
 	}

@@ -29,8 +29,12 @@ func (f *facts) beyondProfile() string {
 	if len(parts) == 0 {
 		return ""
 	}
+	orWithModel := ""
+	if f.Basis.Name == "" {
+		orWithModel = ", or with --model-config and --gpu-type"
+	}
 	return "The load leaves the range in which the engine profile was measured: " + strings.Join(parts, "; ") +
-		". Latencies there are extrapolated. Fit the profile on heavier load."
+		". Latencies there are extrapolated. Fit the profile on heavier load" + orWithModel + "."
 }
 
 func (f *facts) profileInexact() string {

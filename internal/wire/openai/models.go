@@ -16,6 +16,8 @@ type Model struct {
 	VocabSize  int
 	// Simulated marks turnload's own simulator.
 	Simulated bool
+	// Basis is what that says of its worker, as JSON.
+	Basis string
 	// LiteLLM reports that the server is a LiteLLM gateway, which lists every model as OpenAI's.
 	LiteLLM bool
 }
@@ -30,14 +32,15 @@ var ErrNoModels = errors.New("the server lists no model")
 func ParseModels(body []byte) ([]Model, error) {
 	var list struct {
 		Data []struct {
-			ID             string  `json:"id"`
-			OwnedBy        string  `json:"owned_by"`
-			MaxModelLen    float64 `json:"max_model_len"`
-			ContextWindow  float64 `json:"context_window"`
-			MaxInputTokens float64 `json:"max_input_tokens"`
-			Parent         string  `json:"parent"`
-			Created        float64 `json:"created"`
-			Simulated      bool    `json:"simulated"`
+			ID             string          `json:"id"`
+			OwnedBy        string          `json:"owned_by"`
+			MaxModelLen    float64         `json:"max_model_len"`
+			ContextWindow  float64         `json:"context_window"`
+			MaxInputTokens float64         `json:"max_input_tokens"`
+			Parent         string          `json:"parent"`
+			Created        float64         `json:"created"`
+			Simulated      bool            `json:"simulated"`
+			Basis          json.RawMessage `json:"simulated_worker"`
 			Meta           struct {
 				Context float64 `json:"n_ctx"`
 				Vocab   float64 `json:"n_vocab"`
@@ -61,6 +64,7 @@ func ParseModels(body []byte) ([]Model, error) {
 			MaxContext: whole(max(m.MaxModelLen, m.ContextWindow, m.MaxInputTokens, m.Meta.Context)),
 			VocabSize:  whole(m.Meta.Vocab),
 			Simulated:  m.Simulated,
+			Basis:      string(m.Basis),
 			LiteLLM:    m.OwnedBy == "openai" && m.Created == liteLLMCreated,
 		}
 	}
