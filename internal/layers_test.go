@@ -113,7 +113,7 @@ func TestOnlyThePublicPackagesGoThroughThemselves(t *testing.T) {
 
 func TestTheModelDoesNoIO(t *testing.T) {
 	allowed := regexp.MustCompile(`^(` + module + `internal/(model/\w+|schema|stats|units)|github.com/cespare/xxhash/v2|github.com/hashicorp/golang-lru/v2/simplelru` +
-		`|bytes|cmp|crypto/md5|container/\w+|encoding/\w+|errors|fmt|iter|maps|math|math/[\w/]+|slices|sort|strconv|strings|sync|time|unicode)$`)
+		`|bytes|cmp|crypto/md5|container/\w+|encoding/\w+|errors|fmt|iter|maps|math|math/[\w/]+|regexp|slices|sort|strconv|strings|sync|time|unicode)$`)
 	clockOrOutput := regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After\w*|New\w+|Tick)\(|\bfmt\.F?[pP]rint`)
 	for _, file := range productFiles(t) {
 		if !strings.HasPrefix(file.pkg, "internal/model/") && file.pkg != "internal/schema" {

@@ -2,152 +2,210 @@ package shape
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 )
 
 // MaxConfigBytes leaves room for a quantized model's list of all its modules.
 const MaxConfigBytes = 16 << 20
 
-// Parse reads a config.json. It refuses what it knows it cannot describe, and notes what it is unsure of.
-func Parse(data []byte) (*Model, error) {
-	if len(data) > MaxConfigBytes {
-		return nil, fmt.Errorf("a config has at most %d MiB", MaxConfigBytes>>20)
-	}
-	root := fields{asked: map[string]bool{}, findings: &findings{}}
-	if json.Unmarshal(data, &root.values) != nil {
-		return nil, errors.New("not a JSON object")
-	}
-	c := config{fields: root}
-	if name := root.find("text_config", "llm_config", "language_config"); name != "" {
-		c.fields = root.object(name)
-	}
-	c.layers = c.needUpTo(maxLayers, "num_hidden_layers")
-	c.width = c.need("hidden_size")
-	m := &Model{
-		Type: printable(root.text("model_type"), 60), Layers: c.layers, Width: c.width,
-		Vocabulary: c.needUpTo(maxVocabulary, "vocab_size"),
-		MaxContext: c.upTo(maxTokens, "max_position_embeddings"),
-		Tied:       root.flag("tie_word_embeddings") || c.flag("tie_word_embeddings"),
-		Formats:    Formats{BF16, BF16, BF16, BF16, BF16},
-	}
-	types := c.texts("layer_types")
-	kda := c.object("linear_attn_config")
-	for i := range c.layers {
-		var mixer Mixer
-		kind := ""
-		if i < len(types) {
-			kind = types[i]
-		}
-		switch {
-		case slices.Contains(kda.numbers("kda_layers"), i+1):
-			h, d, k := kda.need("num_heads"), kda.need("head_dim"), kda.need("short_conv_kernel_size")
-			mixer = Mixer{Kind: Recurrent, Heads: h, KeySize: d, ValueSize: d, StateBytes: 4*times(h, d, d) + 6*times(h, d, k-1),
-				Weights: 5*times(c.width, h, d) + times(c.width, h) + times(d, h, d), WholeWeights: times(c.width, d)}
-		case kind == "linear_attention":
-			kh, vh, kd, vd := c.need("linear_num_key_heads"), c.need("linear_num_value_heads"), c.need("linear_key_head_dim"), c.need("linear_value_head_dim")
-			mixer = Mixer{Kind: Recurrent, Heads: vh, KeySize: kd, ValueSize: vd,
-				StateBytes: 4*times(vh, kd, vd) + 2*(2*times(kh, kd)+times(vh, vd))*int64(c.need("linear_conv_kernel_dim")-1),
-				Weights:    2*times(c.width, kh, kd) + 3*times(c.width, vh, vd) + 2*times(c.width, vh)}
-		default:
-			mixer = c.attention(i)
-			if kind == "sliding_attention" {
-				mixer.Window = c.size("sliding_window")
-			}
-		}
-		m.addMixer(mixer)
-	}
-	dense := c.layers
-	if count := c.size("n_routed_experts", "num_local_experts", "num_experts"); count > 0 {
-		dense = c.size("first_k_dense_replace")
-		inner, outer := c.need("moe_intermediate_size", "intermediate_size"), cmp.Or(c.size("routed_expert_hidden_size"), c.width)
-		m.Experts = Experts{Layers: c.layers - dense, Count: count, PerToken: c.need("num_experts_per_tok", "num_experts_per_token"),
-			Weights: 3 * times(outer, inner), RouterWeights: times(c.width, count),
-			SharedWeights: 3 * (times(c.width, inner, c.size("n_shared_experts", "num_shared_experts")) + times(c.width, c.size("shared_expert_intermediate_size")))}
-		if outer != c.width {
-			m.Experts.RouterWeights += 2 * times(c.width, outer)
-		}
-	}
-	if dense > 0 {
-		m.DenseWeights = 3 * times(dense, c.width, c.need("intermediate_size"))
-	}
-	if vision := root.object("vision_config"); vision.has("hidden_size", "vt_hidden_size") {
-		w := vision.size("hidden_size", "vt_hidden_size")
-		m.EncoderWeights = times(vision.size("depth", "vt_num_hidden_layers"), w, 4*w+2*vision.size("intermediate_size", "vt_intermediate_size"))
-	}
-	switch c.object("quantization_config").text("quant_method") {
-	case "fp8":
-		m = m.Quantized(FP8)
-	case "mxfp4", "compressed-tensors":
-		m.Formats.Experts = FP4
-	}
-	if c.text("expert_dtype") == "fp4" {
-		m.Formats.Experts = FP4
-	}
-	if root.err != nil {
-		return nil, root.err
-	}
-	m.Notes = root.notes
-	if err := m.Check(); err != nil {
-		return nil, err
-	}
-	return m, nil
-}
+const maxFields = 2000
 
 // A config is the part of a config.json that describes the language model.
 type config struct {
 	fields
-	layers, width int
+	layers, width, maxContext int
 }
 
-func (m *Model) addMixer(layer Mixer) {
-	for i, known := range m.Mixers {
-		if known.Layers = 0; known == layer {
-			m.Mixers[i].Layers++
+// A block holds the weights of one layer. Any part may be absent.
+type block struct {
+	attention, recurrent Mixer
+	dense                int64
+	experts              Experts
+}
+
+// Parse reads a config.json. It refuses what it knows that it cannot describe, and notes what it is unsure of.
+func Parse(data []byte) (*Model, error) { return ParseQuantized(data, nil) }
+
+// ParseQuantized also takes the hf_quant_config.json beside a config, if there is one.
+// As in vLLM, it counts only if the config says nothing of quantization.
+func ParseQuantized(data, quantization []byte) (*Model, error) {
+	found := &findings{}
+	root := decode("the config", data, found)
+	c := config{fields: root}
+	if name := root.find("text_config", "llm_config", "language_config"); name != "" {
+		c.fields = root.object(name)
+	}
+	if len(root.values) > maxFields || len(c.values) > maxFields {
+		found.refuse("the config has more than %d fields", maxFields)
+	}
+	if found.err != nil {
+		return nil, found.err
+	}
+	c.addImplied(cmp.Or(c.text("model_type"), root.text("model_type")))
+	refuseOtherArchitectures(root)
+	refuseOtherArchitectures(c.fields)
+
+	c.width = c.need("hidden_size", "n_embd", "n_embed")
+	c.maxContext = c.readMaxContext()
+	m := &Model{
+		Type:       printable(cmp.Or(root.text("model_type"), c.text("model_type")), 60),
+		Width:      c.width,
+		Vocabulary: c.needUpTo(maxVocabulary, "padded_vocab_size", "vocab_size"),
+		MaxContext: c.maxContext,
+	}
+	blocks := c.readBlocks()
+	for _, b := range blocks {
+		m.add(b, found)
+	}
+	if !slices.ContainsFunc(m.Mixers, func(mixer Mixer) bool { return mixer.Kind != Recurrent }) {
+		found.refuse("no layer has attention: a model without a KV cache is not covered")
+	}
+	m.Formats = c.readFormats(root, quantization, blocks)
+	m.EncoderWeights = readEncoders(root, c.width)
+	c.reportUnread()
+	if err := cmp.Or(found.err, m.Check()); err != nil {
+		return nil, err
+	}
+	c.readTied(root, m)
+	if total, _ := m.Parameters(); m.EncoderWeights > total/10 {
+		found.note("The size of the encoders, %d%% of the weights, is an estimate.", m.EncoderWeights/(total/100+1))
+	}
+	m.Notes = found.notes
+	return m, nil
+}
+
+// readBlocks also finds out how many layers there are.
+func (c *config) readBlocks() (blocks []block) {
+	if !c.has("num_hidden_layers") {
+		c.layers = min(len(c.texts("layers_block_type")), maxLayers)
+	}
+	if c.layers == 0 {
+		c.layers = c.needUpTo(maxLayers, "num_hidden_layers", "n_layer", "num_layers")
+	}
+	layers := c.readLayers()
+	var recurrent Mixer
+	if slices.ContainsFunc(layers, func(l layer) bool { return l.recurrent }) {
+		recurrent = c.readRecurrent()
+	} else { // Granite's configs have the sizes of Mamba even so.
+		c.passOver(slices.DeleteFunc(c.names(), func(name string) bool { return !isRecurrentField(name) })...)
+	}
+	for _, l := range layers {
+		if c.err != nil {
+			return nil
+		}
+		var b block
+		own := c.forLayer(l)
+		if l.recurrent {
+			b.recurrent = recurrent
+		}
+		if l.attention != noAttention {
+			b.attention = own.readAttention(l)
+		}
+		switch l.mlp {
+		case denseMLP:
+			b.dense = own.readDense()
+		case expertMLP:
+			b.experts = own.readExperts()
+		}
+		blocks = append(blocks, b)
+	}
+	return blocks
+}
+
+func (m *Model) add(b block, found *findings) {
+	m.Layers++
+	m.DenseWeights += b.dense
+	for _, mixer := range []Mixer{b.attention, b.recurrent} {
+		alike := slices.IndexFunc(m.Mixers, func(known Mixer) bool {
+			known.Layers = mixer.Layers
+			return known == mixer
+		})
+		if alike >= 0 {
+			m.Mixers[alike].Layers++
+		} else if mixer.Kind != "" {
+			mixer.Layers = 1
+			m.Mixers = append(m.Mixers, mixer)
+		}
+	}
+	if b.experts.Count > 0 {
+		if b.experts.Layers = m.Experts.Layers; m.Experts.Layers > 0 && b.experts != m.Experts {
+			found.refuse("layer %d has other experts than the layers before it, which is not covered", m.Layers-1)
+		}
+		m.Experts = b.experts
+		m.Experts.Layers++
+	}
+}
+
+// readMaxContext follows vLLM's default for --max-model-len.
+func (c config) readMaxContext() int {
+	tokens := 0
+	for _, name := range []string{"max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length", "max_seq_length", "seq_len"} {
+		if n := c.upTo(maxTokens, name); n > 0 && (tokens == 0 || n < tokens) {
+			tokens = n
+		}
+	}
+	// A tokenizer's config has 1e30 here for no limit, and some models copy that.
+	if n := scalar[float64](c.fields, "a number", "model_max_length"); n >= 1 && n <= maxTokens {
+		tokens = int(n)
+	}
+	rope := c.object("rope_scaling", "rope_parameters")
+	if rope.isObject("full_attention") {
+		rope = rope.object("full_attention")
+	}
+	switch rope.text("rope_type", "type") {
+	case "longrope", "su":
+		return cmp.Or(c.upTo(maxTokens, "original_max_position_embeddings"), tokens)
+	case "linear", "dynamic":
+		if factor := scalar[float64](rope, "a number", "factor"); factor > 1 && !c.flag("context_is_scaled") {
+			return int(min(float64(tokens)*factor, maxTokens))
+		}
+	}
+	return tokens
+}
+
+func (c config) readTied(root fields, m *Model) {
+	for _, f := range []fields{root, c.fields} {
+		if f.has("tie_word_embeddings", "tie_embedding") {
+			m.Tied = f.isSet(f.find("tie_word_embeddings", "tie_embedding"))
 			return
 		}
 	}
-	layer.Layers = 1
-	m.Mixers = append(m.Mixers, layer)
+	// Before version 5, transformers left the field out where it was true. In a nested config it left out any default.
+	m.Tied = c.path == "" && root.has("transformers_version")
+	if total, _ := m.Parameters(); times(m.Vocabulary, m.Width) > total/100 {
+		c.note("%stie_word_embeddings is missing, and is taken to be %t.", c.path, m.Tied)
+	}
 }
 
-func (c config) attention(i int) Mixer {
-	heads, rope, q := c.need("num_attention_heads"), c.size("qk_rope_head_dim"), c.size("q_lora_rank")
-	var m Mixer
-	index := func() {
-		m.Picks, m.IndexHeads, m.IndexSize = c.need("index_topk"), c.need("index_n_heads"), c.need("index_head_dim")
-		m.WholeWeights += times(q, m.IndexHeads, m.IndexSize) + times(c.width, m.IndexHeads+m.IndexSize)
+// refuseOtherArchitectures keeps out what is no plain decoder that writes one token after another.
+func refuseOtherArchitectures(f fields) {
+	other := regexp.MustCompile(`For(MaskedLM|\w*Classification|QuestionAnswering|\w*Reward\w*|CTC|PreTraining)|(?i:bert|mpnet|diffusion|llada|eagle3|draft)`)
+	if slices.ContainsFunc(f.texts("architectures"), other.MatchString) {
+		f.unsupported("architectures", "only a decoder that generates text is covered")
 	}
-	if ratios := c.numbers("compress_ratios"); i < len(ratios) {
-		d, o := c.need("head_dim"), c.need("o_lora_rank")
-		m = Mixer{Kind: Latent, Heads: heads, KeySize: d, ValueSize: d, LatentSize: d - rope, RopeSize: rope, Window: c.need("sliding_window"), Compression: ratios[i],
-			Weights: times(q+o, heads, d) + times(c.need("o_groups"), o, c.width), WholeWeights: times(c.width, q+3*d)}
-		if ratios[i] == 4 {
-			index()
-			m.WholeWeights += times(c.width, 2*d+3*m.IndexSize)
+	for _, uncovered := range []struct{ what, names string }{
+		{"an encoder-decoder model", "is_encoder_decoder encoder_layers decoder_layers num_decoder_layers"},
+		{"an encoder", "type_vocab_size"},
+		{"cross attention", "add_cross_attention cross_attention_layers"},
+		{"a config for each block", "block_configs"},
+		{"KV that layers share", "num_kv_shared_layers kv_source_layer_ids use_cla"},
+		{"an embedding for each layer", "hidden_size_per_layer_input ple_layer_ids"},
+		{"an embedding of n-grams", "engram_layer_ids ngram_vocab_size_base ngram_vocab_size_ratio"},
+		{"a layer that runs several times", "num_mem_blocks H_cycles loop_num n_recurrent_loops total_ut_steps"},
+		{"an expert that does no work", "zero_expert_num"},
+		{"attention with experts", "mova_num_experts attention_has_experts"},
+		{"this kind of sparse attention", "index_kpool indexer_budget"},
+		{"this kind of window", "interleaved_sliding_window"},
+	} {
+		for name := range strings.FieldsSeq(uncovered.names) {
+			if f.isSet(name) {
+				f.unsupported(name, uncovered.what+" is not covered")
+			}
 		}
-		return m
 	}
-	if rank := c.size("kv_lora_rank"); rank > 0 {
-		nope, v := c.need("qk_nope_head_dim"), c.need("v_head_dim")
-		m = Mixer{Kind: Latent, Heads: heads, KeySize: nope + rope, ValueSize: v, LatentSize: rank, RopeSize: rope,
-			Weights: times(cmp.Or(q, c.width), heads, nope+rope) + times(rank, heads, nope+v) + times(heads, v, c.width), WholeWeights: times(c.width, q+rank+rope)}
-		if c.flag("mla_use_output_gate") {
-			m.Weights += times(heads, v, c.width)
-		}
-		if types := c.texts("indexer_types"); i < len(types) && types[i] == "shared" {
-			m.Picks = c.need("index_topk")
-		} else if c.has("index_topk") {
-			index()
-		}
-		return m
+	if mode := string(f.values[f.find("use_bidirectional_attention")]); mode == "true" || mode == `"all"` || f.isOff("is_causal") {
+		f.unsupported(f.find("use_bidirectional_attention", "is_causal"), "an encoder is not covered")
 	}
-	d, kv := cmp.Or(c.size("head_dim"), c.width/heads), cmp.Or(c.size("num_key_value_heads"), heads)
-	m = Mixer{Kind: Grouped, Heads: heads, KVHeads: kv, KeySize: d, ValueSize: d, Weights: 2 * times(c.width, heads, d), KVWeights: 2 * times(c.width, kv, d)}
-	if c.flag("attn_output_gate") {
-		m.Weights += times(c.width, heads, d)
-	}
-	return m
 }

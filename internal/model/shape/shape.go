@@ -1,5 +1,5 @@
 // Package shape reads a model's config.json into what decides its size and its speed.
-// It goes by the config's fields, not by the model's name.
+// It goes by the config's fields. The model's type only supplies those that a config leaves out.
 package shape
 
 // A Model is never changed once it is read. Engine profiles and run.json keep it, so its keys are
@@ -82,7 +82,7 @@ type Experts struct {
 	Weights int64 `json:"weights" yaml:"weights"`
 	// SharedWeights are those that every token passes and that tensor parallelism divides, such as shared experts.
 	SharedWeights int64 `json:"shared_weights,omitempty" yaml:"shared_weights,omitempty"`
-	// RouterWeights are whole on every GPU, and never quantized.
+	// RouterWeights are whole on every GPU, and never quantized. They include the projections around latent experts.
 	RouterWeights int64 `json:"router_weights" yaml:"router_weights"`
 }
 

@@ -1,0 +1,203 @@
+package shape
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+const quantizationAdvice = ". Remove the quantization from the config, and give --quantization"
+
+// readFormats gives each part of the model the format that most of its weights have.
+func (c config) readFormats(root fields, sideFile []byte, blocks []block) Formats {
+	holder := root
+	if !root.has("quantization_config", "compression_config") {
+		holder = c.fields
+	}
+	c.passOver("quantization_config", "compression_config")
+	q := holder.object("quantization_config", "compression_config")
+	if len(q.values) == 0 && sideFile != nil {
+		q = decode("hf_quant_config.json", sideFile, c.findings)
+		q.path = "hf_quant_config.json: "
+	}
+	if len(q.values) == 0 || c.err != nil {
+		return Formats{Mixers: BF16, Dense: BF16, Shared: BF16, Experts: BF16, KV: BF16}
+	}
+	if q.isObject("quantization") { // ModelOpt's own layout
+		q = q.object("quantization")
+	}
+
+	modules := newModules(blocks, c.width, c.findings)
+	switch method := strings.ToLower(q.text("quant_method")); {
+	case q.has("quant_algo"):
+		readModelOpt(q, modules)
+	case method == "compressed-tensors" || method == "compressed_tensors":
+		readCompressedTensors(q, modules)
+	case method == "quark":
+		readQuark(q, modules)
+	case hasWord("awq awq_marlin gptq gptq_marlin auto-round moe_wna16", method):
+		readIntegers(q, modules)
+	case hasWord("fp8 fbgemm_fp8 mxfp8 w8a8_int8 w8a8_fp8", method):
+		modules.setAll(FP8)
+		modules.setExperts(cmp.Or(namedFormat(q, "store_dtype"), namedFormat(c.fields, "expert_dtype"), FP8))
+	case method == "w4afp8":
+		modules.setAll(FP8)
+		modules.setExperts(Int4)
+	case method == "mxfp4": // vLLM has it only for experts
+		modules.setExperts(FP4)
+	case method == "":
+		q.refuse("%squant_method is missing%s", q.path, quantizationAdvice)
+	default:
+		q.unsupported("quant_method", "this is not covered"+quantizationAdvice)
+	}
+	for _, name := range []string{"ignore", "ignored_layers", "exclude", "exclude_modules", "modules_to_not_convert"} {
+		for _, pattern := range q.texts(name) {
+			modules.set(pattern, BF16)
+		}
+	}
+	if q.isSet("lm_head") {
+		q.note("The output head is quantized, but is counted in 16 bits.")
+	}
+	formats := modules.formats()
+	formats.KV = readKVFormat(q)
+	return formats
+}
+
+// namedFormat reads the name of a type or of an algorithm, in which the weights come first. It returns "" for none.
+func namedFormat(f fields, name string) Format {
+	text := strings.ToLower(f.text(name))
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+	}
+	switch {
+	case text == "":
+		return ""
+	case has("fp4"):
+		return FP4
+	case has("int4", "w4a"):
+		return Int4
+	case has("fp8", "int8", "w8a"):
+		return FP8
+	case has("bf16", "fp16", "float16"):
+		return BF16
+	}
+	f.unsupported(name, "this is not covered"+quantizationAdvice)
+	return BF16
+}
+
+func formatOfBits(f fields, float bool, names ...string) Format {
+	switch bits := f.need(names...); {
+	case bits == 4 && float:
+		return FP4
+	case bits == 4:
+		return Int4
+	case bits == 8:
+		return FP8
+	case bits != 16 && bits != 32:
+		f.unsupported(f.find(names...), "only 4, 8 and 16 bits are covered"+quantizationAdvice)
+	}
+	return BF16
+}
+
+func readModelOpt(q fields, modules *modules) {
+	if !strings.EqualFold(q.text("quant_algo"), "MIXED_PRECISION") {
+		modules.setAll(cmp.Or(namedFormat(q, "quant_algo"), BF16))
+		return
+	}
+	each := q.object("quantized_layers")
+	for _, module := range each.names() {
+		modules.set(module, cmp.Or(namedFormat(each.object(module), "quant_algo"), BF16))
+	}
+	modules.requireQuantized(q.path + "quantized_layers")
+}
+
+func readCompressedTensors(q fields, modules *modules) {
+	if sparsity := q.object("sparsity_config"); !hasWord("dense", cmp.Or(sparsity.text("format"), "dense")) {
+		sparsity.unsupported("format", "sparse weights are not covered")
+	}
+	groups, anyWeights := q.object("config_groups"), false
+	// A module's name wins over its class.
+	for _, byClass := range []bool{true, false} {
+		for _, name := range groups.names() {
+			group := groups.object(name)
+			if !group.has("weights") {
+				continue
+			}
+			weights := group.object("weights")
+			format := formatOfBits(weights, weights.text("type") == "float", "num_bits")
+			anyWeights = true
+			for _, target := range group.texts("targets") {
+				switch {
+				case byClass && target == "Linear":
+					modules.setAll(format)
+				case !byClass && hasWord("FusedMoE RoutedExperts", target):
+					modules.setExperts(format)
+				case !byClass:
+					modules.set(target, format)
+				}
+			}
+		}
+	}
+	if anyWeights {
+		modules.requireQuantized(q.path + "config_groups")
+	}
+}
+
+func readQuark(q fields, modules *modules) {
+	weights := func(f fields) Format { return cmp.Or(namedFormat(f.object("weight"), "dtype"), BF16) }
+	modules.setAll(weights(q.object("global_quant_config")))
+	each := q.object("layer_quant_config")
+	for _, pattern := range each.names() {
+		modules.set(pattern, weights(each.object(pattern)))
+	}
+}
+
+// readIntegers is for AWQ, GPTQ and AutoRound.
+func readIntegers(q fields, modules *modules) {
+	float := strings.Contains(q.text("data_type"), "fp")
+	usual := formatOfBits(q, float, "bits", "w_bit")
+	modules.setAll(usual)
+	if q.isSet("modules_in_block_to_quantize") {
+		modules.setAll(BF16)
+		for _, entry := range get[[]json.RawMessage](q, "a list", "modules_in_block_to_quantize") {
+			var names []string
+			if json.Unmarshal(entry, &names) != nil && json.Unmarshal([]byte("["+string(entry)+"]"), &names) != nil {
+				q.unsupported("modules_in_block_to_quantize", "expected names of modules")
+			}
+			for _, name := range names {
+				modules.set(name, usual)
+			}
+		}
+		modules.requireQuantized(q.path + "modules_in_block_to_quantize")
+	}
+	for _, name := range []string{"dynamic", "extra_config"} {
+		each := q.object(name)
+		for _, pattern := range each.names() {
+			format := usual
+			if own := each.object(pattern); strings.HasPrefix(pattern, "-:") {
+				format = BF16
+			} else if own.has("bits") {
+				format = formatOfBits(own, float, "bits")
+			}
+			if name == "dynamic" || strings.ContainsAny(pattern, `*\[(`) {
+				pattern = "re:" + strings.TrimPrefix(strings.TrimPrefix(pattern, "-:"), "+:")
+			}
+			modules.set(pattern, format)
+		}
+	}
+}
+
+func readKVFormat(q fields) Format {
+	name, format := q.find("kv_cache_scheme", "kv_cache_quant_algo"), BF16
+	if q.isObject(name) {
+		format = formatOfBits(q.object(name), true, "num_bits")
+	} else if q.isSet(name) && !strings.EqualFold(q.text(name), "none") {
+		format = namedFormat(q, name)
+	}
+	if format != BF16 && format != FP8 {
+		q.note("The checkpoint asks for a KV cache of four bits, which is counted as one of eight.")
+		return FP8
+	}
+	return format
+}
