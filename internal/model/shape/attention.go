@@ -25,7 +25,12 @@ func (c config) readAttention(l layer) Mixer {
 			}
 		}
 	default:
-		c.readGrouped(&m)
+		if c.readGrouped(&m); l.picksBlocks {
+			m.Picks = int(min(times(c.need("index_topk_blocks"), c.need("index_block_size")), maxTokens))
+			m.IndexHeads, m.IndexSize = c.need("index_n_heads"), c.need("index_head_dim")
+			m.KVWeights += times(c.width, m.IndexHeads, m.IndexSize)
+			m.WholeWeights += times(c.width, m.IndexSize)
+		}
 	}
 	m.Weights += c.outputGate(m)
 	if c.maxContext > 0 && m.Window >= c.maxContext {
@@ -100,7 +105,7 @@ func (c config) readCompressed(m *Mixer, compression int) {
 // outputGate returns the weights of a gate on each value of the heads' output, or on each head.
 func (c config) outputGate(m Mixer) int64 {
 	switch {
-	case c.flag("attn_output_gate", "mla_use_output_gate", "use_attn_o_gate"), string(c.values["gating"]) == `"per-element"`:
+	case c.flag("attn_output_gate", "attention_output_gate", "mla_use_output_gate", "use_attn_o_gate"), string(c.values["gating"]) == `"per-element"`:
 		return times(c.width, m.Heads, m.ValueSize)
 	case c.flag("use_head_wise_attn_gate"), c.isSet(c.find("gating")):
 		return times(c.width, m.Heads)

@@ -29,6 +29,9 @@ func readEncoders(root fields, textWidth int) (weights int64) {
 		if activation := tower.find("hidden_act"); string(tower.values[activation]) == `"silu"` {
 			matrices = 3
 		}
+		if out := size("out_hidden_size"); out > 0 && inner > 8*width { // GLM-4V states the size of its projector
+			inner = out
+		}
 		attention := cmp.Or(size("qkv_hidden_size"), width)
 		// The projector is taken as two layers over the patches that merge into a token.
 		merge := min(max(size("spatial_merge_size"), 1), 8)

@@ -18,6 +18,8 @@ type layer struct {
 	compression int
 	// reusesPicks is set if sparse attention has no indexer of its own.
 	reusesPicks bool
+	// picksBlocks is set for MiniMax-M3's sparse attention.
+	picksBlocks bool
 	// overrides are the fields in which the layer differs from the config.
 	overrides map[string]json.RawMessage
 }
@@ -42,7 +44,7 @@ const (
 func (c config) readLayers() []layer {
 	layers := make([]layer, c.layers)
 	types := c.layerTypes()
-	hasExperts := c.expertLayers()
+	hasExperts, rates := c.expertLayers(), c.object("compress_rates")
 	// In Nemotron-H a layer is either a mixer or an MLP.
 	onePart := c.has("hybrid_override_pattern") || slices.Contains(types, "mlp") || slices.Contains(types, "moe")
 	for i, name := range types {
@@ -57,12 +59,14 @@ func (c config) readLayers() []layer {
 		switch name {
 		case "full_attention", "attention", "indexed_attention", "deepseek_sparse_attention":
 			l.attention = fullAttention
+		case "minimax_m3_sparse":
+			l.attention, l.picksBlocks = fullAttention, true
 		case "sliding_attention":
 			l.attention = slidingAttention
 		case "chunked_attention":
 			l.attention = chunkedAttention
 		case "compressed_sparse_attention", "heavily_compressed_attention":
-			l.attention, l.compression = slidingAttention, c.compressionOf(name, layers[:i], types)
+			l.attention, l.compression = slidingAttention, rates.need(name)
 		case "linear_attention", "mamba", "conv":
 			l.recurrent = true
 		case "attention_and_mamba":
@@ -82,16 +86,10 @@ func (c config) readLayers() []layer {
 			layers[i].compression = ratio
 		}
 	}
+	c.markBlockPicks(layers)
 	c.markReusedPicks(layers)
 	c.addOverrides(layers)
 	return layers
-}
-
-func (c config) compressionOf(name string, before []layer, types []string) int {
-	if i := slices.Index(types, name); i < len(before) {
-		return before[i].compression
-	}
-	return c.object("compress_rates").need(name)
 }
 
 func (c config) unknownLayer(field string, i int, kind string) {
@@ -130,7 +128,7 @@ func (c config) layerTypes() []string {
 	types, window := make([]string, c.layers), c.windowRule()
 	recurrent := c.recurrentRule()
 	if name := c.find("layer_types", "layers_block_type"); c.isSet(name) {
-		c.passOver("hybrid_override_pattern", "layer_group_size")
+		c.passOver("hybrid_override_pattern", "layer_group_size", "attn_type_list")
 		return perLayer[string](c, name)
 	}
 	if pattern := c.text("hybrid_override_pattern"); pattern != "" {
@@ -140,12 +138,15 @@ func (c config) layerTypes() []string {
 		}
 		return types
 	}
+	if marks := perLayer[int](c, "attn_type_list"); slices.ContainsFunc(marks, func(mark int) bool { return mark != 1 }) {
+		c.unsupported("attn_type_list", "lightning attention is not covered")
+	}
 	// Falcon-H1 has both in every layer.
 	parallel := c.has("ssm_multipliers", "mamba_d_ssm")
 	if recurrent == nil && !parallel {
 		for _, name := range c.names() {
 			if c.isSet(name) && (isRecurrentField(name) || name == "layer_group_size") {
-				c.unsupported(name, "the config has recurrent layers, but layer_types does not say which")
+				c.unsupported(name, "the config has recurrent layers, and does not say which have attention. A model without any is not covered")
 			}
 		}
 	}
@@ -250,6 +251,9 @@ func (c config) expertLayers() []bool {
 	}
 
 	// A list of the layers wins over the rules.
+	if c.has("moe_layers_enum", "mlp_layer_types") {
+		c.passOver("moe_every_n_layer", "moe_layer_offset")
+	}
 	if name := c.find("moe_layers", "moe_layers_enum"); c.isText(name) {
 		var numbers []int
 		if json.Unmarshal([]byte("["+get[string](c.fields, "a text", name)+"]"), &numbers) != nil {
@@ -274,6 +278,26 @@ func (c config) expertLayers() []bool {
 	}
 	c.passOver("moe_intermediate_size")
 	return make([]bool, c.layers)
+}
+
+// markBlockPicks also gives the layers the sizes of sparse_attention_config, under the names that transformers has for them.
+func (c config) markBlockPicks(layers []layer) {
+	if c.has("layer_types") && c.has("index_topk_blocks") {
+		c.passOver("index_n_heads", "index_head_dim", "index_block_size", "index_local_blocks")
+	}
+	sparse := config{fields: c.object("sparse_attention_config"), layers: c.layers}
+	if len(sparse.values) > 0 && !sparse.has("sparse_attention_freq") {
+		c.unsupported("sparse_attention_config", "this kind of sparse attention is not covered")
+	}
+	for i, mark := range perLayer[int](sparse, "sparse_attention_freq") {
+		layers[i].picksBlocks = mark != 0
+		for _, names := range [][2]string{
+			{"index_n_heads", "sparse_num_index_heads"}, {"index_head_dim", "sparse_index_dim"},
+			{"index_block_size", "sparse_block_size"}, {"index_topk_blocks", "sparse_topk_blocks"},
+		} {
+			layers[i].overrides[names[0]] = json.RawMessage(strconv.Itoa(sparse.need(names[1])))
+		}
+	}
 }
 
 func (c config) markReusedPicks(layers []layer) {

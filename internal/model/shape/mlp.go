@@ -58,7 +58,7 @@ func (c config) readExperts() Experts {
 	e := Experts{Count: c.need(expertCountNames()...), PerToken: c.need(perTokenNames()...)}
 	e.RouterWeights = times(c.width, e.Count)
 	// Latent experts work on a narrower vector.
-	latent := c.size("routed_expert_hidden_size", "moe_latent_size")
+	latent := c.size("routed_expert_hidden_size", "moe_latent_size", "moe_hidden_size")
 	e.Weights = matrices * times(cmp.Or(latent, c.width), inner)
 	e.RouterWeights += 2 * times(c.width, latent)
 

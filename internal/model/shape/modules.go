@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"cmp"
 	"math"
 	"regexp"
 	"strconv"
@@ -33,6 +34,8 @@ type modules struct {
 	inLayer     *regexp.Regexp
 	matched     map[string][roles]bool
 	expressions int
+	// wanted is set once the config has asked for any weights to be quantized.
+	wanted bool
 	*findings
 }
 
@@ -42,14 +45,14 @@ const (
 	mlpBlocks       = "mlp block_sparse_moe feed_forward ffn mixer moe"
 )
 
-func newModules(blocks []block, width int, found *findings) *modules {
+func newModules(c config, blocks []block) *modules {
 	m := &modules{
-		stored: make([][roles]Format, len(blocks)), matched: map[string][roles]bool{}, findings: found,
+		stored: make([][roles]Format, len(blocks)), matched: map[string][roles]bool{}, findings: c.findings,
 		inLayer: regexp.MustCompile(`^\*?(?:(?:model|language_model|backbone|transformer|llm)\.)*\.?layers\.(\d+|\*)(\..*|\*|)$`),
 	}
 	split := func(mixer Mixer) (input, output float64) {
 		all := float64(mixer.Weights + mixer.KVWeights + mixer.WholeWeights)
-		output = min(float64(times(mixer.Heads, mixer.ValueSize, width)), 0.7*all)
+		output = min(float64(times(mixer.Heads, mixer.ValueSize, c.width)), 0.7*all)
 		return all - output, output
 	}
 	for _, b := range blocks {
@@ -74,13 +77,19 @@ func newModules(blocks []block, width int, found *findings) *modules {
 	name(denseRole, mlpBlocks, "down_proj w2")
 	name(sharedRole, mlpBlocks, "shared_experts.down_proj shared_expert.down_proj shared_experts.w2")
 	name(sharedRole, "shared_mlp share_expert", "output_linear down_proj")
-	name(expertRole, mlpBlocks, "experts experts.down_proj experts.0.down_proj experts.0.w2")
-	name(expertRole, "experts", "0.down_proj")
+	name(expertRole, "experts moe", "0.down_proj down_proj")
+	if c.flag("enable_moe_block") { // Gemma 4's mlp is the dense one beside the experts.
+		name(sharedRole, "mlp", "down_proj")
+		name(expertRole, "moe", "experts")
+	} else {
+		name(expertRole, mlpBlocks, "experts.down_proj experts.0.down_proj experts.0.w2 experts")
+	}
 	m.setAll(BF16)
 	return m
 }
 
 func (m *modules) setAll(f Format) {
+	m.wanted = m.wanted || f != BF16
 	for i := range m.stored {
 		for r := range roles {
 			m.stored[i][r] = f
@@ -89,6 +98,7 @@ func (m *modules) setAll(f Format) {
 }
 
 func (m *modules) setExperts(f Format) {
+	m.wanted = m.wanted || f != BF16
 	for i := range m.stored {
 		m.stored[i][expertRole] = f
 	}
@@ -103,6 +113,10 @@ func (m *modules) set(pattern string, f Format) {
 	if m.err != nil {
 		return
 	}
+	m.wanted = m.wanted || f != BF16
+	if f != BF16 && strings.Contains(pattern, "lm_head") {
+		m.note(formatNote + "covers the output head, which is still counted in 16 bits.")
+	}
 	first, end := 0, len(m.stored)
 	if parts := m.inLayer.FindStringSubmatch(pattern); parts != nil {
 		if parts[1] != "*" {
@@ -111,7 +125,7 @@ func (m *modules) set(pattern string, f Format) {
 		}
 		pattern = "layers.0" + parts[2]
 		if block, _, _ := strings.Cut(strings.Trim(parts[2], ".*"), "."); first < end && !isKnownBlock(strings.TrimRight(block, "*")) {
-			m.note("The quantization config names a module that is not understood, %s.", printable(block, 40))
+			m.note(formatNote+"names a module that is not understood, %s.", printable(block, 40))
 		}
 	} else if strings.ContainsAny(pattern, "0123456789") && strings.Contains(pattern, "layers") && isExpression(pattern) {
 		matches := m.compile(pattern)
@@ -188,50 +202,42 @@ func (m *modules) match(matches func(name string) bool, layer int, costly bool) 
 	return matched
 }
 
-// requireQuantized refuses a list of quantized modules of which none was recognized.
-func (m *modules) requireQuantized(field string) {
-	for _, layer := range m.stored {
-		for _, f := range layer {
-			if f != BF16 {
-				return
-			}
-		}
-	}
-	m.refuse("%s names no module that is understood%s", field, quantizationAdvice)
-}
-
 // formats gives each part one format, and notes if that misses the size of the whole.
 func (m *modules) formats() Formats {
-	candidates, bytes := []Format{BF16, FP8, FP4, Int4}, map[Format]float64{BF16: 2, FP8: 1, FP4: 0.5, Int4: 0.5}
-	var exact, counted float64
-	most := func(from, to role) Format {
+	bytes := map[Format]float64{BF16: 2, FP8: 1, FP4: 0.5, Int4: 0.5}
+	var plain, exact, counted float64
+	// nearest returns the format that is nearest in size to that of some roles, or "" if the model lacks them.
+	nearest := func(from, to role) Format {
+		var all, size float64
 		weights := map[Format]float64{}
 		for i, layer := range m.stored {
 			for r := from; r <= to; r++ {
 				weights[layer[r]] += m.weights[i][r]
+				all += m.weights[i][r]
+				size += m.weights[i][r] * bytes[layer[r]]
 			}
 		}
-		best := BF16
-		if len(m.stored) > 0 { // for a part that the model lacks
-			best = m.stored[0][from]
+		format := BF16
+		switch {
+		case all == 0:
+			return ""
+		case size < 0.75*all && weights[Int4] > weights[FP4]:
+			format = Int4
+		case size < 0.75*all:
+			format = FP4
+		case size < 1.5*all:
+			format = FP8
 		}
-		for _, f := range candidates {
-			if weights[f] > weights[best] {
-				best = f
-			}
-		}
-		for _, f := range candidates {
-			exact += weights[f] * bytes[f]
-			counted += weights[f] * bytes[best]
-		}
-		return best
+		plain, exact, counted = plain+2*all, exact+size, counted+all*bytes[format]
+		return format
 	}
-	formats := Formats{
-		Mixers: most(attentionInput, recurrentOutput), Dense: most(denseRole, denseRole),
-		Shared: most(sharedRole, sharedRole), Experts: most(expertRole, expertRole),
+	mixers, dense := nearest(attentionInput, recurrentOutput), nearest(denseRole, denseRole)
+	shared, experts := nearest(sharedRole, sharedRole), nearest(expertRole, expertRole)
+	if m.wanted && exact >= plain {
+		m.refuse("the quantization config covers no module that is understood%s", quantizationAdvice)
+	} else if math.Abs(counted-exact) > exact/100 {
+		m.note(formatNote+"mixes formats in one kind of layer. Counting each kind in one format misses the layers' size by %+.0f%%.", 100*(counted/exact-1))
 	}
-	if math.Abs(counted-exact) > exact/100 {
-		m.note("Layers of one kind differ in format. Each kind is counted in its most common one, which misses the layers' size by %+.0f%%.", 100*(counted/exact-1))
-	}
-	return formats
+	dense = cmp.Or(dense, mixers)
+	return Formats{Mixers: mixers, Dense: dense, Shared: cmp.Or(shared, dense), Experts: cmp.Or(experts, dense)}
 }

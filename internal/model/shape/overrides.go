@@ -26,6 +26,7 @@ func (c config) addOverrides(layers []layer) {
 	for name := range strings.FieldsSeq(attentionSizes) {
 		borrow(sliding, name, "swa_"+name)
 	}
+	borrow(sliding, "num_attention_heads", "num_sliding_attention_heads")
 	// Gemma 4 has fewer KV heads in its full layers only if their keys serve as values.
 	borrow(full, "head_dim", "global_head_dim")
 	if c.passOver("num_global_key_value_heads"); c.flag("attention_k_eq_v") {

@@ -2,6 +2,7 @@ package shape
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,14 +66,19 @@ func ParseQuantized(data, quantization []byte) (*Model, error) {
 	m.Formats = c.readFormats(root, quantization, blocks)
 	m.EncoderWeights = readEncoders(root, c.width)
 	c.reportUnread()
-	if err := cmp.Or(found.err, m.Check()); err != nil {
-		return nil, err
+	if found.err != nil {
+		return nil, found.err
 	}
-	c.readTied(root, m)
+	if err := m.Check(); err != nil {
+		return nil, fmt.Errorf("the config's sizes do not fit together: %w", err)
+	}
+	m.Tied = c.readTied(root, m)
 	if total, _ := m.Parameters(); m.EncoderWeights > total/10 {
 		found.note("The size of the encoders, %d%% of the weights, is an estimate.", m.EncoderWeights/(total/100+1))
 	}
-	m.Notes = found.notes
+	if m.Notes = found.notes; found.err != nil {
+		return nil, found.err
+	}
 	return m, nil
 }
 
@@ -165,23 +171,23 @@ func (c config) readMaxContext() int {
 	return tokens
 }
 
-func (c config) readTied(root fields, m *Model) {
+func (c config) readTied(root fields, m *Model) bool {
 	for _, f := range []fields{root, c.fields} {
 		if f.has("tie_word_embeddings", "tie_embedding") {
-			m.Tied = f.isSet(f.find("tie_word_embeddings", "tie_embedding"))
-			return
+			return f.flag("tie_word_embeddings", "tie_embedding")
 		}
 	}
 	// Before version 5, transformers left the field out where it was true. In a nested config it left out any default.
-	m.Tied = c.path == "" && root.has("transformers_version")
+	tied := c.path == "" && root.has("transformers_version")
 	if total, _ := m.Parameters(); times(m.Vocabulary, m.Width) > total/100 {
-		c.note("%stie_word_embeddings is missing, and is taken to be %t.", c.path, m.Tied)
+		c.note("%stie_word_embeddings is missing, and is taken to be %t.", c.path, tied)
 	}
+	return tied
 }
 
 // refuseOtherArchitectures keeps out what is no plain decoder that writes one token after another.
 func refuseOtherArchitectures(f fields) {
-	other := regexp.MustCompile(`For(MaskedLM|\w*Classification|QuestionAnswering|\w*Reward\w*|CTC|PreTraining)|(?i:bert|mpnet|diffusion|llada|eagle3|draft)`)
+	other := regexp.MustCompile(`For(MaskedLM|\w*Classification|QuestionAnswering|\w*Reward\w*|CTC|PreTraining)|(?i:bert(?:For|Model|LM|Gen)|berta|mpnet|diffusion|llada|eagle3|draft)`)
 	if slices.ContainsFunc(f.texts("architectures"), other.MatchString) {
 		f.unsupported("architectures", "only a decoder that generates text is covered")
 	}

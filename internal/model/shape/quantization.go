@@ -7,9 +7,13 @@ import (
 	"strings"
 )
 
-const quantizationAdvice = ". Remove the quantization from the config, and give --quantization"
+const (
+	quantizationAdvice = ". Remove the quantization from the config, and give --quantization"
+	// formatNote starts the notes that no longer hold once the formats are overridden.
+	formatNote = "The quantization config "
+)
 
-// readFormats gives each part of the model the format that most of its weights have.
+// readFormats applies a quantization config to the layers, as vLLM would load them.
 func (c config) readFormats(root fields, sideFile []byte, blocks []block) Formats {
 	holder := root
 	if !root.has("quantization_config", "compression_config") {
@@ -28,8 +32,14 @@ func (c config) readFormats(root fields, sideFile []byte, blocks []block) Format
 		q = q.object("quantization")
 	}
 
-	modules := newModules(blocks, c.width, c.findings)
+	modules := newModules(c, blocks)
+	ignoreLists := "ignore ignored_layers exclude exclude_modules modules_to_not_convert"
 	switch method := strings.ToLower(q.text("quant_method")); {
+	case hasWord("fp8 deepseek_v4_fp8", method):
+		modules.setAll(FP8)
+		modules.setExperts(cmp.Or(namedFormat(q, "store_dtype"), namedFormat(c.fields, "expert_dtype"), FP8))
+		// Where ModelOpt has redone the experts, its own list names what it left in FP8.
+		ignoreLists = "ignored_layers modules_to_not_convert"
 	case q.has("quant_algo"):
 		readModelOpt(q, modules)
 	case method == "compressed-tensors" || method == "compressed_tensors":
@@ -38,9 +48,8 @@ func (c config) readFormats(root fields, sideFile []byte, blocks []block) Format
 		readQuark(q, modules)
 	case hasWord("awq awq_marlin gptq gptq_marlin auto-round moe_wna16", method):
 		readIntegers(q, modules)
-	case hasWord("fp8 fbgemm_fp8 mxfp8 w8a8_int8 w8a8_fp8", method):
+	case hasWord("fbgemm_fp8 mxfp8 w8a8_int8 w8a8_fp8", method):
 		modules.setAll(FP8)
-		modules.setExperts(cmp.Or(namedFormat(q, "store_dtype"), namedFormat(c.fields, "expert_dtype"), FP8))
 	case method == "w4afp8":
 		modules.setAll(FP8)
 		modules.setExperts(Int4)
@@ -51,13 +60,13 @@ func (c config) readFormats(root fields, sideFile []byte, blocks []block) Format
 	default:
 		q.unsupported("quant_method", "this is not covered"+quantizationAdvice)
 	}
-	for _, name := range []string{"ignore", "ignored_layers", "exclude", "exclude_modules", "modules_to_not_convert"} {
+	for name := range strings.FieldsSeq(ignoreLists) {
 		for _, pattern := range q.texts(name) {
 			modules.set(pattern, BF16)
 		}
 	}
 	if q.isSet("lm_head") {
-		q.note("The output head is quantized, but is counted in 16 bits.")
+		modules.set("lm_head", Int4)
 	}
 	formats := modules.formats()
 	formats.KV = readKVFormat(q)
@@ -106,17 +115,19 @@ func readModelOpt(q fields, modules *modules) {
 		return
 	}
 	each := q.object("quantized_layers")
+	if len(each.values) == 0 {
+		q.refuse("%squantized_layers is missing", q.path)
+	}
 	for _, module := range each.names() {
 		modules.set(module, cmp.Or(namedFormat(each.object(module), "quant_algo"), BF16))
 	}
-	modules.requireQuantized(q.path + "quantized_layers")
 }
 
 func readCompressedTensors(q fields, modules *modules) {
-	if sparsity := q.object("sparsity_config"); !hasWord("dense", cmp.Or(sparsity.text("format"), "dense")) {
+	if sparsity := q.object("sparsity_config"); cmp.Or(sparsity.text("format"), "dense") != "dense" {
 		sparsity.unsupported("format", "sparse weights are not covered")
 	}
-	groups, anyWeights := q.object("config_groups"), false
+	groups := q.object("config_groups")
 	// A module's name wins over its class.
 	for _, byClass := range []bool{true, false} {
 		for _, name := range groups.names() {
@@ -126,7 +137,6 @@ func readCompressedTensors(q fields, modules *modules) {
 			}
 			weights := group.object("weights")
 			format := formatOfBits(weights, weights.text("type") == "float", "num_bits")
-			anyWeights = true
 			for _, target := range group.texts("targets") {
 				switch {
 				case byClass && target == "Linear":
@@ -138,9 +148,6 @@ func readCompressedTensors(q fields, modules *modules) {
 				}
 			}
 		}
-	}
-	if anyWeights {
-		modules.requireQuantized(q.path + "config_groups")
 	}
 }
 
@@ -169,7 +176,6 @@ func readIntegers(q fields, modules *modules) {
 				modules.set(name, usual)
 			}
 		}
-		modules.requireQuantized(q.path + "modules_in_block_to_quantize")
 	}
 	for _, name := range []string{"dynamic", "extra_config"} {
 		each := q.object(name)

@@ -18,8 +18,9 @@ func (c config) readRecurrent() Mixer {
 	case c.has("linear_attn_config"):
 		kda := c.object("linear_attn_config")
 		kda.passOver("kda_layers", "full_attn_layers")
-		defer config{fields: kda, layers: c.layers}.reportUnread()
-		return c.deltaAttention(kda, kda.need("num_heads"), kda.need("head_dim"))
+		m := c.deltaAttention(kda, kda.need("num_heads"), kda.need("head_dim"))
+		config{fields: kda, layers: c.layers}.reportUnread()
+		return m
 	case c.has("linear_num_heads"):
 		return c.deltaAttention(c.fields, c.need("linear_num_heads"), c.need("linear_head_dim"))
 	case c.has("linear_num_value_heads"):

@@ -21,7 +21,8 @@ const (
 		"topk_group topk_method use_grouped_topk num_expert_group num_hash_layers attn_res_block_size moe_shared_expert_overlap " +
 		"moe_apply_router_weight_on_input expert_selection_fn shared_expert_combination_strategy prefix_dense_sliding_window_pattern " +
 		"parallel_attn num_ln_in_parallel_attn dim_model_base linear_a_log_min linear_a_log_max kda_safe_gate block_use_swiglu " +
-		"order_of_interleaved_layers layer_switch use_gated_activation use_parallel_block mamba_use_mlp mlp_expansion_factor unpadded_vocab_size"
+		"order_of_interleaved_layers layer_switch use_gated_activation use_parallel_block mamba_use_mlp mlp_expansion_factor unpadded_vocab_size vocab_size_per_layer_input " +
+		"time_step_rank output_gate_type"
 )
 
 func hasAnyWord(name, words string) bool {

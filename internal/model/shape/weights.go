@@ -1,5 +1,10 @@
 package shape
 
+import (
+	"slices"
+	"strings"
+)
+
 // Parameters counts all weights, and those that a token of text passes. Both have the embedding and the head.
 // Norms, biases and the layers of a built-in draft model are left out.
 func (m *Model) Parameters() (total, active int64) {
@@ -16,6 +21,11 @@ func (m *Model) Parameters() (total, active int64) {
 	return common + m.EncoderWeights + times(e.Layers, e.Count)*e.Weights, common + times(e.Layers, e.PerToken)*e.Weights
 }
 
+// IsQuantized reports whether any weights have fewer than 16 bits.
+func (m *Model) IsQuantized() bool {
+	return m.Formats != Formats{Mixers: BF16, Dense: BF16, Shared: BF16, Experts: BF16, KV: m.Formats.KV}
+}
+
 // Quantized returns the model as a checkpoint in that format usually is. Four bits are for all
 // linear layers of a dense model, but only for the routed experts of an MoE model.
 func (m Model) Quantized(f Format) *Model {
@@ -29,5 +39,6 @@ func (m Model) Quantized(f Format) *Model {
 		return BF16
 	}
 	m.Formats = Formats{Mixers: rest(m.Formats.Mixers), Dense: rest(m.Formats.Dense), Shared: rest(m.Formats.Shared), Experts: f, KV: m.Formats.KV}
+	m.Notes = slices.DeleteFunc(slices.Clone(m.Notes), func(note string) bool { return strings.HasPrefix(note, formatNote) })
 	return &m
 }
