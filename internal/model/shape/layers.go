@@ -47,6 +47,9 @@ func (c config) readLayers() []layer {
 	hasExperts, rates := c.expertLayers(), c.object("compress_rates")
 	// In Nemotron-H a layer is either a mixer or an MLP.
 	onePart := c.has("hybrid_override_pattern") || slices.Contains(types, "mlp") || slices.Contains(types, "moe")
+	if c.err != nil {
+		return nil
+	}
 	for i, name := range types {
 		l := &layers[i]
 		l.overrides = map[string]json.RawMessage{}

@@ -26,6 +26,8 @@ func (c config) matrices() int64 {
 		return 3
 	case name == "hidden_activation": // Gemma's spelling
 		return 3
+	case !strings.Contains(activation, "elu"): // GELU, ReLU and their relatives
+		c.unsupported(name, "this activation is not understood, and it decides whether the MLP has a gate")
 	}
 	c.note("With %s, the MLP is taken to have no gate. With one it would be half as large again.", c.show(name))
 	return 2

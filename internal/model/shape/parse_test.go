@@ -199,6 +199,8 @@ func TestRefusalsNameTheField(t *testing.T) {
 		`"num_key_value_heads": 9`:                                    "kv_heads is 9",
 		`"is_encoder_decoder": true`:                                  "is_encoder_decoder = true: an encoder-decoder",
 		`"architectures": ["Qwen3ForSequenceClassification"]`:         "only a decoder",
+		`"hidden_act": " silu"`:                                       "this activation is not understood",
+		`"layer_types": 1, "intermediate_size": [8, 8, 8, 8]`:         "layer_types = 1",
 		`"is_causal": false`:                                          "is_causal = false: an encoder",
 		`"block_configs": [{}]`:                                       "block_configs",
 		`"num_kv_shared_layers": 2`:                                   "num_kv_shared_layers = 2: KV that layers share",

@@ -2,7 +2,6 @@ package modelconfig
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -50,7 +49,7 @@ func startHub(t *testing.T, answer http.HandlerFunc) *scriptedHub {
 func serve(content map[string]string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if text, ok := content[filepath.Base(r.URL.Path)]; ok {
-			io.WriteString(w, text)
+			fmt.Fprint(w, text)
 		} else {
 			http.NotFound(w, r)
 		}
@@ -217,13 +216,13 @@ func TestFailuresAreExplainedAndNotSaved(t *testing.T) {
 		"more than 16 MiB":       serve(map[string]string{configFile: config + strings.Repeat(" ", shape.MaxConfigBytes)}),
 		"failed: ": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "1000")
-			io.WriteString(w, config)
+			fmt.Fprint(w, config)
 		},
 		"hf_quant_config.json with status 500": func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasSuffix(r.URL.Path, quantizationFile) {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
-			io.WriteString(w, config)
+			fmt.Fprint(w, config)
 		},
 	} {
 		h := startHub(t, answer)
