@@ -42,6 +42,8 @@ func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(
 	}
 	byDefault(s, "tensor-parallel-size", &w.Deployment.TensorParallel, 1)
 	start := predict.Worker{Model: model, GPU: *gpu, Deployment: w.Deployment, Ranks: w.Ranks, Engine: w.Engine}
+	// The two together state a pool in tokens, as a profile does.
+	start.KeepBlock = s.IsGiven(engineBlockSize) && s.IsGiven("num-gpu-blocks-override")
 	s.adopt(start.Defaults())
 	start.Engine = w.Engine
 	derived, prediction, err := start.Derive(predict.Fitted())
@@ -49,8 +51,7 @@ func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(
 		return err
 	}
 	s.adopt(derived)
-	// As in vLLM, a recurrent state enlarges even a block whose size was given. A given pool keeps its blocks.
-	w.Engine.HashUnit = derived.HashUnit
+	w.Engine.HashUnit = derived.HashUnit // as in vLLM, a recurrent state enlarges even a block whose size was given
 	w.Prediction, w.Lockstep = prediction, model.Experts.Layers > 0 && w.Ranks > 1
 	return errors.Join(
 		refuseIf(w.Engine.Hybrid != derived.Hybrid, "--hybrid contradicts the model's config, which decides it"),

@@ -171,7 +171,7 @@ func (s *Setup) sizePool(capContext bool) error {
 		return fmt.Errorf("--kv-offloading-size %s GiB holds no block of %d tokens at --kv-bytes-per-token %s",
 			s.Text(fieldOf("kv-offloading-size")), e.BlockTokens(), s.Text(fieldOf("kv-bytes-per-token")))
 	}
-	pool := e.PoolTokens()
+	pool := e.MaxContext()
 	byDefault(s, "max-model-len", &w.MaxModelLen, limit)
 	if capContext {
 		w.MaxModelLen = min(w.MaxModelLen, pool)
@@ -179,9 +179,12 @@ func (s *Setup) sizePool(capContext bool) error {
 	if w.Prediction != nil {
 		s.noteContext()
 	}
+	if pool < 2 {
+		return fmt.Errorf("a pool of %s holds no request; raise --num-gpu-blocks-override to %d", units.Counted(e.Blocks, "block"), e.BlocksToHold(2))
+	}
 	// The pool of a worker that is to be fitted may be yet to be found.
 	return refuseIf(w.MaxModelLen > pool && s.Command != Worker, "--max-model-len %d does not fit a KV pool of %d tokens; lower it, or raise --num-gpu-blocks-override to %d",
-		w.MaxModelLen, pool, e.BlocksFor(w.MaxModelLen))
+		w.MaxModelLen, e.PoolTokens(), e.BlocksToHold(w.MaxModelLen))
 }
 
 func defaultBlocks(e *engine.Config) int { return max(2, engine.DefaultPoolTokens/max(1, e.HashUnit)) }
@@ -203,8 +206,8 @@ func (s *Setup) growPool(t *workload.Trace) {
 	if longest <= longestContext {
 		s.Cluster = s.Cluster.Clone()
 		w := s.Cluster.Simulator
-		w.Engine.Blocks = w.Engine.BlocksFor(longest)
-		w.MaxModelLen = min(w.Engine.PoolTokens(), longestContext)
+		w.Engine.Blocks = w.Engine.BlocksToHold(longest)
+		w.MaxModelLen = min(w.Engine.MaxContext(), longestContext)
 	}
 }
 

@@ -40,12 +40,12 @@ const (
 // Fitted returns the constants that predictions use.
 func Fitted() Constants {
 	return Constants{
-		Hopper:    FamilyConstants{LayerS: 58.5e-6, Memory: 0.871, Compute: 0.831, Link: 0.496},
-		Blackwell: FamilyConstants{LayerS: 50.1e-6, Memory: 0.968, Compute: 0.613, Link: 0.2},
-		CDNA:      FamilyConstants{LayerS: 84e-6, Memory: 0.803, Compute: 0.342, Link: 0.3},
-		MoELaunch: 0.275, SyncS: 4.91e-6, ExpertCompute: 0.231, Narrowing: 0.663,
-		VLLMRequestS: 0.0292, SGLangRequestS: 0.177,
-		Reserves: Reserves{OneGPU: 2.4, SeveralGPUs: 4.1, LargeMoE: 8, SGLang: 2.6},
+		Hopper:    FamilyConstants{LayerS: 55.5e-6, Memory: 0.801, Compute: 0.735, Link: 0.457},
+		Blackwell: FamilyConstants{LayerS: 49e-6, Memory: 0.939, Compute: 0.534, Link: 0.21},
+		CDNA:      FamilyConstants{LayerS: 82.3e-6, Memory: 0.769, Compute: 0.332, Link: 0.286},
+		MoELaunch: 0.276, SyncS: 5.7e-6, ExpertCompute: 0.26, Narrowing: 0.769,
+		VLLMRequestS: 0.02, SGLangRequestS: 0.16,
+		Reserves: Reserves{OneGPU: 2.4, SeveralGPUs: 4.1, LargeMoE: 8.1, SGLang: 2.3},
 	}
 }
 

@@ -20,12 +20,12 @@ const (
 // BenchmarkHeldOut in internal/testing/published measures them.
 func MeasuredErrors() []Error {
 	return []Error{
-		{Kind: Dense, TTFT: Spread{0.25, 0.70}, TPOT: Spread{0.12, 0.32}},
-		{Kind: MoE, TTFT: Spread{0.33, 0.66}, TPOT: Spread{0.12, 0.24}},
-		{Kind: MLA, TTFT: Spread{0.33, 0.74}, TPOT: Spread{0.12, 0.30}},
-		{Kind: Sparse, TTFT: Spread{0.16, 0.23}, TPOT: Spread{0.09, 0.16}},
-		{Kind: Recurrent, TTFT: Spread{0.27, 0.40}, TPOT: Spread{0.11, 0.33}},
-		{Kind: AnyKind, TTFT: Spread{0.29, 0.67}, TPOT: Spread{0.12, 0.29}},
+		{Kind: Dense, TTFT: Spread{0.19, 0.69}, TPOT: Spread{0.11, 0.29}},
+		{Kind: MoE, TTFT: Spread{0.18, 0.72}, TPOT: Spread{0.12, 0.24}},
+		{Kind: MLA, TTFT: Spread{0.36, 0.80}, TPOT: Spread{0.12, 0.27}},
+		{Kind: Sparse, TTFT: Spread{0.14, 0.20}, TPOT: Spread{0.09, 0.18}},
+		{Kind: Recurrent, TTFT: Spread{0.28, 0.43}, TPOT: Spread{0.12, 0.33}},
+		{Kind: AnyKind, TTFT: Spread{0.21, 0.69}, TPOT: Spread{0.11, 0.28}},
 	}
 }
 

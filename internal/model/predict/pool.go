@@ -64,8 +64,14 @@ func (d *deployed) footprint() (f footprint) {
 // sizePool sets the cache's layout and its blocks.
 func (d *deployed) sizePool(e *engine.Config, bytes float64) {
 	f := d.footprint()
-	// A transfer moves what every GPU has, also where they have the same.
-	e.Cost.KVBytesPerToken = int(min(math.Ceil(f.token*float64(d.tensorGPUs)), gibibyte))
+	// Every GPU loads its part over a link of its own. Of the latent KV that all have, vLLM keeps one copy in host memory.
+	copies := float64(d.tensorGPUs)
+	if d.layers(isLatent) == d.layers(isAttention) && f.state == 0 && e.Kind != engine.SGLang && d.GPU.Family != CDNA && d.GPU.fitsNode(d.tensorGPUs) {
+		copies = 1
+	}
+	usual := engine.DefaultCost()
+	e.Cost.KVBytesPerToken = int(min(math.Ceil(copies*f.token), gibibyte))
+	e.Cost.HostGBps, e.Cost.TransferGBps = copies*usual.HostGBps, copies*usual.TransferGBps
 	e.Hybrid = f.state > 0
 	if e.Kind == engine.SGLang {
 		// States and windows have pools of their own, in fixed ratios to the attention's.
@@ -93,7 +99,9 @@ func (d *deployed) padBlocks(e *engine.Config, f footprint) {
 		unit = max(unit, 128)
 	}
 	const largestBlock = 16_384
-	e.HashUnit = int(min(float64(unit)*math.Ceil(f.state/ratio/f.token/float64(unit)), largestBlock))
+	if !d.KeepBlock {
+		e.HashUnit = int(min(float64(unit)*math.Ceil(f.state/ratio/f.token/float64(unit)), largestBlock))
+	}
 	e.StateBlocks = int(math.Ceil(max(ratio, f.state/(f.token*float64(e.HashUnit)))))
 }
 

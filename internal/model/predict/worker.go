@@ -20,6 +20,8 @@ type Worker struct {
 	Ranks int
 	// Engine holds the scheduler's settings. The prediction reads its kind, token budget, block size and drafts.
 	Engine engine.Config
+	// KeepBlock keeps the block's size, which vLLM would enlarge to that of a recurrent state.
+	KeepBlock bool
 }
 
 // Derive returns the Engine with the pool and the costs that the worker would have, or why it could not run.
@@ -31,7 +33,7 @@ func (w Worker) Derive(c Constants) (engine.Config, *Prediction, error) {
 	}
 	pool := d.poolBytes(&c.Reserves)
 	d.sizePool(&e, pool)
-	if e.Blocks < 2 || e.PoolTokens() < 2 {
+	if e.Blocks < 2 || e.MaxContext() < 2 {
 		return e, nil, d.doesNotFit(&c.Reserves)
 	}
 	e.Cost = timer{d, &c, c.of(w.GPU.Family)}.cost(e.Cost)
