@@ -23,20 +23,25 @@ import (
 func newFitCommand() *cobra.Command {
 	var o fit.Options
 	cmd := &cobra.Command{
-		Use:   "fit [RUN | TABLE.csv] -o PROFILE",
+		Use:   "fit [RUN | TABLE.csv | RESULT.json...] -o PROFILE",
 		Short: "Fit the simulator to one real worker, for predictions with --engine-profile",
 		Long: `fit finds the simulator's settings for one worker, and checks them on load that it did not see.
 
   --endpoint URL   sends a designed load to an idle worker; this is the most exact
   RUN              uses the records of a run folder, which need not have ended
   TABLE.csv        uses published means: isl, osl, concurrency, ttft_ms and tpot_ms
+  RESULT.json...   uses the files that 'vllm bench serve --save-result' wrote, or a folder of them
+
+With --model-config and --gpu-type, it starts from the prediction for that worker and corrects it. A cost
+that the measurements cannot tell then stays as predicted. Give them unless you measure long prompts.
 
 Any flag of 'turnload sim' that describes a worker is a known fact, and goes into the profile unchanged.`,
 		Example: `  turnload fit --endpoint gpu1:8000 -o h100.yaml
+  turnload fit results/ --model-config config.json --gpu-type H200 --tensor-parallel-size 8 -o h200.yaml
   turnload fit runs/first -o h100.yaml --max-num-batched-tokens 8192
   turnload fit published.csv --where model=llama-8b,tp=2 --num-gpu-blocks-override 60000 -o h100.yaml
   turnload srr --virtual --engine-profile h100.yaml --workers 64 --rate 0.5 --duration 8h`,
-		Args: cobra.MaximumNArgs(1),
+		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Inputs, o.DurationGiven = args, cmd.Flags().Changed("duration")
 			if err := o.Resolve(os.Getenv); err != nil {
@@ -52,7 +57,7 @@ Any flag of 'turnload sim' that describes a worker is a known fact, and goes int
 
 func registerFit(set *pflag.FlagSet, o *fit.Options) {
 	set.StringVarP(&o.Out, "out", "o", "", "write the engine profile to this `file`, or - for standard output")
-	set.StringSliceVar(&o.Where, "where", nil, "take the table's rows that match `KEY=VALUE,...`; values for one key are alternatives")
+	set.StringSliceVar(&o.Where, "where", nil, "take the rows or results that match `KEY=VALUE,...`; values for one key are alternatives")
 	setHeading(set.Lookup("out"), "Files")
 	setHeading(set.Lookup("where"), "Files")
 
@@ -64,7 +69,11 @@ func registerFit(set *pflag.FlagSet, o *fit.Options) {
 	setHeading(set.Lookup("duration"), "Server")
 
 	addSetupFlags(set, &o.Known)
-	shown := []string{"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token"}
+	shown := []string{
+		"model-config", "gpu-type", "tensor-parallel-size", "data-parallel-size", "enable-expert-parallel", "quantization", "kv-cache-dtype",
+		"gpu-memory-utilization", "engine", "num-speculative-tokens", "accepted-tokens",
+		"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token",
+	}
 	for _, field := range setup.Worker.Fields() {
 		flag := set.Lookup(setup.Worker.Flag(field))
 		flag.Hidden = !slices.Contains(shown, flag.Name)
@@ -76,6 +85,10 @@ func runFit(cmd *cobra.Command, o *fit.Options) error {
 	measured, err := measure(cmd, o)
 	if err != nil {
 		return err
+	}
+	learned, err := unlessStopped(cmd.Context(), func() ([]string, error) { return o.Learn(measured, os.Getenv) })
+	if err != nil {
+		return usage(err)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Fitting %s.\n", measured.Source)
 	result, err := unlessStopped(cmd.Context(), func() (*fit.Result, error) { return fit.Fit(cmd.Context(), measured, &o.Known) })
@@ -90,9 +103,9 @@ func runFit(cmd *cobra.Command, o *fit.Options) error {
 	if o.Out == "-" {
 		table = cmd.ErrOrStderr()
 	}
-	fitted := profile.Profile{Settings: result.Worker.ProfileSettings(), Fit: result.Fit}
+	fitted := result.Worker.Profile(result.Fit)
 	_, err = io.WriteString(table, describeFit(fitted))
-	for _, note := range result.Notes {
+	for _, note := range slices.Concat(learned, result.Notes) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
 	return errors.Join(err, files.Create(cmd.Context(), o.Out, fitted.Write))

@@ -16,7 +16,7 @@ func onlyStepTime(flags ...string) *setup.Setup {
 		"max-num-batched-tokens", "async-scheduling")...)
 }
 
-func fitTo(t *testing.T, m *Measurement, given *setup.Setup) *Result {
+func fitTo(t testing.TB, m *Measurement, given *setup.Setup) *Result {
 	t.Helper()
 	result, err := Fit(t.Context(), m, given)
 	if err != nil {

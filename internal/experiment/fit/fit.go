@@ -8,29 +8,29 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
-	"github.com/turnload/turnload/internal/units"
 )
 
 // The keys of the settings that a fit can find, beside the costs.
 const (
-	blockKey   = "engine-block-size"
-	poolKey    = "num-gpu-blocks-override"
-	contextKey = "max-model-len"
-	budgetKey  = "max-num-batched-tokens"
-	seqsKey    = "max-num-seqs"
-	asyncKey   = "async-scheduling"
-	cachingKey = "enable-prefix-caching"
+	blockKey    = "engine-block-size"
+	poolKey     = "num-gpu-blocks-override"
+	contextKey  = "max-model-len"
+	budgetKey   = "max-num-batched-tokens"
+	seqsKey     = "max-num-seqs"
+	asyncKey    = "async-scheduling"
+	cachingKey  = "enable-prefix-caching"
+	engineKey   = "engine"
+	ranksKey    = "data-parallel-size"
+	draftKey    = "draft-time"
+	draftsKey   = "num-speculative-tokens"
+	acceptedKey = "accepted-tokens"
 )
-
-// endlessPool is the blocks of a pool whose size is unknown.
-const endlessPool = 1 << 28
 
 // A Result is the worker that a fit has found, with what its user should know.
 type Result struct {
@@ -50,13 +50,20 @@ func Fit(ctx context.Context, m *Measurement, known *setup.Setup) (*Result, erro
 	if err != nil {
 		return nil, err
 	}
-	p := &problem{loads: observedIn(m.Loads, false), ttftWeight: 1}
+	p := &problem{terms: termsOf(known), ttftWeight: 1, predicted: known.Cluster.Simulator.Prediction != nil}
+	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
+	isTable := m.points != nil
+	p.terms = slices.DeleteFunc(p.terms, func(t term) bool { return t.optional && isTable })
+	terms := slices.Clone(p.terms)
+	hitNotes, err := p.findHits(ctx, config, m)
+	if err != nil && ctx.Err() == nil {
+		return nil, err
+	}
+	result.Notes = append(result.Notes, hitNotes...)
+	p.loads = observedIn(m.Loads, false)
 	if len(p.loads) == 0 || len(observedIn(m.Loads, true)) == 0 {
 		return nil, errors.New("there are too few measurements to fit some and check on the others")
 	}
-	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
-	isTable := m.points != nil
-	p.terms = slices.DeleteFunc(allTerms(), func(t term) bool { return known.IsGiven(t.flag) || t.optional && isTable })
 	var best solution
 	if isTable {
 		p.ttftWeight = publishedTTFTWeight
@@ -67,82 +74,23 @@ func Fit(ctx context.Context, m *Measurement, known *setup.Setup) (*Result, erro
 			best = p.choose(ctx, best, alternatives)
 		}
 	}
-	result.Error = check(best.config, observedIn(m.Loads, true))
+	checked, _ := new(*p).holdUntold(ctx, best)
+	result.Error = check(checked.config, observedIn(m.Loads, true))
 	result.Error.Method = m.Check
 
 	p.loads = m.Loads
-	best = p.improve(ctx, p.evaluate(best.config), mostSteps)
-	fitted, undetermined := p.terms, p.undetermined(best)
-	best = p.dropOptional(ctx, best, undetermined)
+	best, untold := p.holdUntold(ctx, p.improve(ctx, p.evaluate(best.config), mostSteps))
+	best = p.dropOptional(ctx, best, untold)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	result.describe(best.config, m, fitted)
+	result.describe(best.config, m, terms)
 	if best.config.MaxSeqs < config.MaxSeqs {
 		result.Notes = append(result.Notes, fmt.Sprintf("Requests seemed to wait once %d were running, so the profile has that limit. "+
 			"A slow API server looks the same: give --%s if you know it.", best.config.MaxSeqs, seqsKey))
 	}
-	if len(undetermined) > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("This load says little about --%s, which may matter on another.", strings.Join(undetermined, ", --")))
-	}
+	result.noteCosts(terms, untold)
 	return result, nil
-}
-
-// dropOptional holds at 0 the optional terms among those named, and fits the others again.
-// What such a term got is noise, which a prediction would multiply by a far longer context.
-func (p *problem) dropOptional(ctx context.Context, s solution, flags []string) solution {
-	config := s.config
-	var kept []term
-	for _, t := range p.terms {
-		if t.optional && slices.Contains(flags, t.flag) {
-			*t.in(&config.Cost) = 0
-		} else {
-			kept = append(kept, t)
-		}
-	}
-	if config == s.config {
-		return s
-	}
-	p.terms = kept
-	// Two terms that this load cannot tell apart may still be needed together.
-	if without := p.improve(ctx, p.evaluate(config), mostSteps); without.loss <= 1.1*s.loss {
-		return without
-	}
-	return s
-}
-
-// sizeEngine returns the engine with the sizes that are known or measured, and marks them as given.
-func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, error) {
-	config := known.Cluster.Simulator.Engine
-	if m.BlockTokens > 0 && !known.IsGiven(blockKey) {
-		config.HashUnit = max(1, m.BlockTokens/config.ContextParallel)
-		r.Worker.Give(blockKey)
-	}
-	switch {
-	case known.IsGiven(poolKey):
-	case m.PoolTokens > 0:
-		config.Blocks = m.PoolTokens / config.BlockTokens()
-		r.Worker.Give(poolKey)
-	default:
-		config.Blocks = endlessPool
-		r.Notes = append(r.Notes, "The pool's size is unknown. The fit took it to be endless, and a prediction takes the simulator's default, "+
-			"which decides its hit ratio. Give --"+poolKey+": the tokens that the engine prints as it starts, over --block-size.")
-	}
-	if m.MaxContext > 0 && config.Blocks != endlessPool && !known.IsGiven(contextKey) {
-		r.Worker.Cluster.Simulator.MaxModelLen = min(m.MaxContext, config.PoolTokens())
-		r.Worker.Give(contextKey)
-	}
-	if !known.IsGiven(seqsKey) {
-		config.MaxSeqs = max(config.MaxSeqs, m.concurrency, m.mostDecoding())
-	}
-	for _, load := range m.Loads {
-		for _, request := range load.Requests {
-			if tokens := request.Prompt + request.Output; tokens > config.PoolTokens() {
-				return config, fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolKey)
-			}
-		}
-	}
-	return config, nil
 }
 
 // A change sets one of the scheduler's settings.
@@ -156,7 +104,7 @@ func choices(m *Measurement, known *setup.Setup) (choices [][]change) {
 		}
 	}
 	add(cachingKey, func(c *engine.Config) { c.PrefixCaching = !c.PrefixCaching })
-	add(seqsKey, func(c *engine.Config) { c.MaxSeqs = max(1, m.mostDecoding()) })
+	add(seqsKey, func(c *engine.Config) { c.MaxSeqs = max(1, m.mostDecoding(), m.concurrency) })
 	var budgets []change
 	for tokens := 512; tokens <= 32_768; tokens *= 2 {
 		budgets = append(budgets, func(c *engine.Config) { c.MaxBatchedTokens = tokens })
@@ -165,6 +113,9 @@ func choices(m *Measurement, known *setup.Setup) (choices [][]change) {
 	add(asyncKey, func(c *engine.Config) { c.Async = !c.Async })
 	return choices
 }
+
+// clearlyBetter is the share of the loss that another setting must not exceed to be believed.
+const clearlyBetter = 0.95
 
 // choose makes the change that explains the loads best, if it is clearly better than none.
 func (p *problem) choose(ctx context.Context, s solution, changes []change) solution {
@@ -183,7 +134,7 @@ func (p *problem) choose(ctx context.Context, s solution, changes []change) solu
 	if best.residuals == nil || best.loss == s.loss {
 		return s
 	}
-	if best = p.improve(ctx, best, mostSteps); best.loss > 0.95*s.loss {
+	if best = p.improve(ctx, best, mostSteps); best.loss > clearlyBetter*s.loss {
 		return s
 	}
 	return best
@@ -232,10 +183,17 @@ func (r *Result) describe(config engine.Config, m *Measurement, terms []term) {
 		r.Worker.Give(t.flag)
 	}
 	r.Worker.Give(budgetKey, seqsKey, asyncKey, cachingKey)
+	// What was predicted is written down too, so that the profile does not change with the constants of a later release.
+	if r.Worker.Cluster.Simulator.Prediction != nil {
+		r.Worker.Give(engineKey, blockKey, poolKey, "tensor-parallel-size", "kv-bytes-per-token", "mixed-context-time", "request-time", "prompt-time")
+	}
+	if config.Drafts > 0 {
+		r.Worker.Give(draftKey)
+	}
 	for _, load := range m.Loads {
 		r.Measured.MaxRunning = max(r.Measured.MaxRunning, play(config, load).mostRunning)
 		for _, o := range load.Observations {
-			r.Measured.MaxPrompt = max(r.Measured.MaxPrompt, load.Requests[o.First].Prompt)
+			r.Measured.MaxPrompt = max(r.Measured.MaxPrompt, load.Requests[o.First].Prompt) // of means, the first has the mean length
 		}
 	}
 }
@@ -249,6 +207,9 @@ func (m *Measurement) mostDecoding() (most int) {
 	for _, load := range m.Loads {
 		var edges []edge
 		for _, o := range load.Observations {
+			if o.Last > o.First {
+				continue
+			}
 			r := load.Requests[o.First]
 			first := r.Arrival.Seconds() + o.TTFT
 			edges = append(edges, edge{first, 1}, edge{first + o.TPOT*float64(r.Output-1), -1})

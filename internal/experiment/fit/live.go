@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/client/scrape"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
@@ -49,6 +50,7 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 		Check:      "the error of the means under 4 and 16 agents, by a fit of the designed load alone",
 		MaxContext: config.MaxContext,
 		PoolTokens: options.PoolTokens,
+		Engine:     engine.Kind(config.Server),
 	}
 	if options.Simulated {
 		m.Source += " (simulated)"
@@ -60,7 +62,8 @@ func FromWorker(ctx context.Context, options WorkerOptions) (*Measurement, error
 	}
 	if len(page.Ranks) > 1 {
 		config.Headers = append(slices.Clip(config.Headers), fmt.Sprint("X-data-parallel-rank:", page.Ranks[0].Rank))
-		m.Notes = append(m.Notes, fmt.Sprintf("One of %d ranks was measured while the others were idle. Predict with --data-parallel-size %[1]d.", len(page.Ranks)))
+		m.Ranks = len(page.Ranks)
+		m.Notes = append(m.Notes, fmt.Sprintf("One of %d ranks was measured while the others were idle.", m.Ranks))
 	}
 	// A run asks for the reply's ids, which costs the server time.
 	c, err := client.New(config, true)
@@ -152,7 +155,7 @@ func (w *liveWorker) sizeUp(ctx context.Context, m *Measurement, duration time.D
 	if m.PoolTokens == 0 && m.BlockTokens > 0 && !w.client.API().TakesMessages() {
 		w.progress("Filling the cache, since the worker does not state its size.")
 		_, err = w.try(ctx, func(t *trial) {
-			m.PoolTokens = findPool(t, m.BlockTokens, min(room, 8192), max(duration/2, 30*time.Second))
+			m.PoolTokens, m.poolWasFilled = findPool(t, m.BlockTokens, min(room, 8192), max(duration/2, 30*time.Second)), true
 		})
 	}
 

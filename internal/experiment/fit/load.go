@@ -5,7 +5,11 @@
 // and moves the costs until the latencies agree. So what is fitted is what predicts.
 package fit
 
-import "time"
+import (
+	"time"
+
+	"github.com/turnload/turnload/internal/model/engine"
+)
 
 // none is the index of no request.
 const none = -1
@@ -17,10 +21,16 @@ type Measurement struct {
 	Loads         []*Load
 	// These are 0 if the source does not tell.
 	BlockTokens, PoolTokens, MaxContext int
+	Engine                              engine.Kind
+	Speculation                         engine.Speculation
+	Ranks                               int
+	// poolWasFilled says that PoolTokens were counted in hits, and not stated.
+	poolWasFilled bool
 	// Notes are what a user should know of the source's limits.
 	Notes []string
-	// points are the rows of a table. Its highest concurrency is taken to have run at once.
-	points      []point
+	// points are the rows of a table.
+	points []point
+	// concurrency is the most requests that were sent at once, if only their means are known.
 	concurrency int
 }
 
@@ -28,6 +38,10 @@ type Measurement struct {
 type Load struct {
 	Requests     []Request
 	Observations []Observation
+	// warm has the requests once more for each way in which the cache may have held their prompts.
+	warm []*Load
+	// primers are the first requests of such a load, which only fill the cache.
+	primers int
 }
 
 // A Request refers to earlier ones of its Load by their index, or none.
@@ -54,6 +68,12 @@ type Observation struct {
 func (l *Load) add(r Request) int {
 	l.Requests = append(l.Requests, r)
 	return len(l.Requests) - 1
+}
+
+func (l *Load) holdOutLastThird() {
+	for i := len(l.Observations) * 2 / 3; i < len(l.Observations); i++ {
+		l.Observations[i].HeldOut = true
+	}
 }
 
 // observedIn returns the loads with just the observations that are held out, or just the others.

@@ -1,18 +1,21 @@
 package fit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/setup"
 )
 
 // Options are the arguments and flags of 'turnload fit', by whose names its errors go.
 type Options struct {
-	// Inputs holds a run folder or a table, or nothing if Server names a worker to measure.
+	// Inputs holds a run folder, a table or results of 'vllm bench serve', or nothing if Server names a worker to measure.
 	Inputs []string
 	Where  []string
 	Out    string
@@ -23,22 +26,25 @@ type Options struct {
 
 	// Known is what the user knows of the worker.
 	Known setup.Setup
+	// asGiven is Known before it was resolved.
+	asGiven setup.Setup
 }
 
 // Resolve checks the options, and resolves their set-ups.
 func (o *Options) Resolve(getenv func(string) string) error {
+	o.asGiven = o.Known
 	live := len(o.Inputs) == 0
 	switch {
 	case o.Server.IsGiven("endpoint") != live:
-		return errors.New("give one of --endpoint URL, a run folder and a CSV table")
-	case len(o.Where) > 0 && (live || files.IsFolder(o.Inputs[0])):
-		return errors.New("--where is for a table")
+		return errors.New("give one of --endpoint URL, a run folder, a CSV table and results of 'vllm bench serve'")
+	case len(o.Where) > 0 && (live || isRun(o.Inputs[0])):
+		return errors.New("--where is for a table, or for results of 'vllm bench serve'")
 	case o.Out == "":
 		return errors.New("give -o FILE for the engine profile")
 	case files.IsFolder(o.Out) || !files.IsFolder(filepath.Dir(o.Out)):
 		return fmt.Errorf("-o %s must name a file in a folder that exists", o.Out)
-	case !live && files.Same(o.Inputs[0], o.Out):
-		return fmt.Errorf("-o %s would replace the table", o.Out)
+	case slices.ContainsFunc(o.Inputs, func(input string) bool { return files.Same(input, o.Out) }):
+		return fmt.Errorf("-o %s would replace the measurements", o.Out)
 	case !live && (len(o.Server.Given) > 0 || o.DurationGiven):
 		return fmt.Errorf("--%s is for a fit with --endpoint", append(o.Server.Given, "duration")[0])
 	case o.Duration < time.Second || o.Duration > 24*time.Hour:
@@ -53,10 +59,43 @@ func (o *Options) Resolve(getenv func(string) string) error {
 	return err
 }
 
-// ReadInput returns what the run folder or the table tells.
-func (o *Options) ReadInput() (*Measurement, error) {
-	if files.IsFolder(o.Inputs[0]) {
-		return FromRun(o.Inputs[0])
+// Learn adds to Known what a measurement tells of the worker's kind, unless the user has said that. It returns notes on it.
+func (o *Options) Learn(m *Measurement, getenv func(string) string) (notes []string, err error) {
+	known, learned := o.asGiven, ""
+	set := func(flag string, value any) {
+		err, learned = cmp.Or(err, known.Set(flag, fmt.Sprint(value))), fmt.Sprintf("%s --%s %v", learned, flag, value)
 	}
-	return FromTable(o.Inputs[0], o.Where)
+	if m.Engine == engine.SGLang && !known.IsGiven(engineKey) {
+		set(engineKey, m.Engine)
+	}
+	if m.Speculation.Drafts > 0 && !known.IsGiven(draftsKey) {
+		set(draftsKey, m.Speculation.Drafts)
+		set(acceptedKey, m.Speculation.Accepted)
+	}
+	if m.Ranks > 1 && !known.IsGiven(ranksKey) {
+		set(ranksKey, m.Ranks)
+	}
+	if learned == "" {
+		return nil, nil
+	}
+	if err = cmp.Or(err, known.Resolve(getenv)); err != nil {
+		return nil, fmt.Errorf("the measurements show%s: %w", learned, err)
+	}
+	o.Known = known
+	return []string{"The measurements show" + learned + ", so the profile has that."}, nil
+}
+
+// ReadInput returns what the inputs tell.
+func (o *Options) ReadInput() (*Measurement, error) {
+	first := o.Inputs[0]
+	if len(o.Inputs) > 1 || isJSON(first) {
+		return FromBenchServe(o.Inputs, o.Where)
+	}
+	if !files.IsFolder(first) {
+		return FromTable(first, o.Where)
+	}
+	if paths, err := benchFilesIn(first); len(paths) > 0 || err != nil {
+		return FromBenchServe(o.Inputs, o.Where)
+	}
+	return FromRun(first)
 }

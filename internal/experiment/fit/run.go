@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
@@ -28,13 +29,17 @@ const (
 	primingTime = 100 * time.Hour
 )
 
+func isRun(path string) bool {
+	return files.IsFolder(path) && files.Exists(filepath.Join(path, folder.ManifestFile))
+}
+
 // FromRun reads the records of a run folder, which need not have ended. All its workers are taken to be alike.
 func FromRun(dir string) (*Measurement, error) {
 	run, err := folder.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	m := &Measurement{MaxContext: run.MaxContext, Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
+	m := &Measurement{MaxContext: run.MaxContext, Engine: engine.Kind(run.Dialect), Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
 	engines, disaggregated := m.readScrapes(run)
 	switch {
 	case run.Shard != nil:
@@ -191,9 +196,7 @@ func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
 			load.Observations = append(load.Observations, Observation{First: index, Last: index, TTFT: *r.TTFTS, TPOT: stats.Or(r.TPOTS, 0)})
 		}
 	}
-	for i := len(load.Observations) * 2 / 3; i < len(load.Observations); i++ {
-		load.Observations[i].HeldOut = true
-	}
+	load.holdOutLastThird()
 	return load
 }
 

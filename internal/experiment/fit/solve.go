@@ -12,32 +12,13 @@ import (
 	"github.com/turnload/turnload/internal/model/engine"
 )
 
-// A term is one cost that a fit can move.
-type term struct {
-	flag string
-	in   func(*engine.Cost) *time.Duration
-	// typical is its size for an 8B model on an H100. An optional term is 0 unless the data asks for it.
-	typical  time.Duration
-	optional bool
-}
-
-func allTerms() []term {
-	return []term{
-		{"step-time", func(c *engine.Cost) *time.Duration { return &c.Step }, 6 * time.Millisecond, false},
-		{"token-time", func(c *engine.Cost) *time.Duration { return &c.Token }, 27 * time.Microsecond, false},
-		{"context-time", func(c *engine.Cost) *time.Duration { return &c.Context }, 49 * time.Microsecond, false},
-		{"attention-time", func(c *engine.Cost) *time.Duration { return &c.Attention }, 880 * time.Nanosecond, false},
-		{"mixed-context-time", func(c *engine.Cost) *time.Duration { return &c.MixedContext }, 49 * time.Microsecond, true},
-		{"request-time", func(c *engine.Cost) *time.Duration { return &c.Request }, 5 * time.Millisecond, true},
-		{"prompt-time", func(c *engine.Cost) *time.Duration { return &c.Prompt }, time.Millisecond, true},
-	}
-}
-
 const (
 	// outlier is the relative residual beyond which the loss grows linearly, so that a hiccup does not steer the fit.
 	outlier = 0.05
-	// prior is the weight that keeps a cost at its start if the data says nothing about it. It is too weak to move any other.
+	// prior is the weight that keeps a cost without a prediction at its start, if the data says nothing about it. It is too weak to move any other.
 	prior = 0.003
+	// leastMisfit is that of errors of 1%. No closer agreement counts against a prediction.
+	leastMisfit = 1e-4
 	// mostSteps is ample for any search that converges.
 	mostSteps = 30
 )
@@ -48,8 +29,10 @@ type problem struct {
 	loads []*Load
 	// ttftWeight is the weight of a TTFT, where a TPOT has 1.
 	ttftWeight float64
-	// scale is how much slower than the typical one the worker is on the whole.
+	// scale is how much slower than the typical one the worker is on the whole. It is 1 if that is its own prediction.
 	scale float64
+	// predicted is set if the worker's model and GPU are known.
+	predicted bool
 }
 
 // A residual is the logarithm of a simulated figure over the measured one.
@@ -88,12 +71,29 @@ func (p *problem) moved(config engine.Config, t term, units float64) engine.Conf
 	return config
 }
 
-// origin is the value at which a term starts.
-func (t term) origin() float64 {
-	if t.optional {
-		return 0
+// samples returns how many independent errors the observations are worth. It is only
+// the root of their count, since their errors have common causes and do not simply average out.
+func (p *problem) samples() float64 {
+	count := 0
+	for _, load := range p.loads {
+		count += len(load.Observations)
 	}
-	return 1
+	return math.Sqrt(float64(count))
+}
+
+// trust is the weight of a prediction against the observations: a correction by a factor of e must divide their misfit by 2^trust.
+func (p *problem) trust() float64 { return 1 / p.samples() }
+
+// correction returns the logarithm of a cost over its prediction.
+func (p *problem) correction(config engine.Config, t term) float64 {
+	return math.Log(max(p.value(config, t), 1e-6))
+}
+
+func misfit(residuals []residual) (sum float64) {
+	for _, r := range residuals {
+		sum += r.weight * 2 * outlier * (math.Hypot(outlier, r.value) - outlier)
+	}
+	return sum
 }
 
 // A solution is an engine, and how far it is from the observations.
@@ -105,13 +105,21 @@ type solution struct {
 
 func (p *problem) evaluate(config engine.Config) solution {
 	s := solution{config: config, residuals: p.residuals(config)}
-	for _, r := range s.residuals {
-		s.loss += r.weight * 2 * outlier * (math.Hypot(outlier, r.value) - outlier)
+	s.loss = misfit(s.residuals)
+	if p.predicted {
+		s.loss += leastMisfit
 	}
+	// A correction multiplies the loss, so it must remove a share of the misfit: a little of what is
+	// wrong anyway cannot buy it. Its price grows slowly, so that good data overrules any prediction.
+	price := 1.0
 	for _, t := range p.terms {
-		drift := prior * (p.value(config, t) - t.origin())
-		s.loss += drift * drift
+		if t.predicted {
+			price *= 1 + math.Pow(p.correction(config, t), 2)
+		} else {
+			s.loss += math.Pow(prior*(p.value(config, t)-t.origin()), 2)
+		}
 	}
+	s.loss *= math.Pow(price, p.trust())
 	return s
 }
 
@@ -126,28 +134,47 @@ func (p *problem) start(config engine.Config) solution {
 			best, bestScale = s, p.scale
 		}
 	}
-	p.scale = bestScale
+	if p.scale = bestScale; p.predicted {
+		p.scale = 1
+		return p.evaluate(best.config)
+	}
 	return best
 }
 
 // improve takes up to so many Gauss-Newton steps, each as long as it lowers the loss.
 func (p *problem) improve(ctx context.Context, s solution, steps int) solution {
 	for ; steps > 0 && len(p.terms) > 0 && ctx.Err() == nil; steps-- {
-		before, direction := s, p.direction(s)
-		for share := 1.0; share > 0.01 && s.loss >= before.loss; share /= 2 {
-			config := before.config
-			for j, t := range p.terms {
-				config = p.moved(config, t, share*direction[j])
-			}
-			if tried := p.evaluate(config); tried.loss < s.loss {
+		before, slopes := s, p.slopes(s)
+		try := func(direction []float64, share float64) {
+			if tried := p.evaluate(p.along(before.config, direction, share)); tried.loss < s.loss {
 				s = tried
 			}
 		}
-		if s.loss > 0.998*before.loss {
+		const progress = 0.998
+		for share, direction := 1.0, p.direction(before, slopes, 0); share > 0.1 && s.loss >= before.loss; share /= 2 {
+			try(direction, share)
+		}
+		// Terms that stand in for each other can draw a step far off. Damping leaves the moves that the slopes show clearly.
+		for damping := 0.02; damping < 1 && s.loss > progress*before.loss; damping *= 3 {
+			try(p.direction(before, slopes, damping), 1)
+		}
+		if s.loss > progress*before.loss {
 			break
 		}
 	}
 	return s
+}
+
+// along returns config after a share of the changes in a direction.
+func (p *problem) along(config engine.Config, direction []float64, share float64) engine.Config {
+	for j, t := range p.terms {
+		units := share * direction[j]
+		if t.predicted { // the change is that of its correction
+			units = p.value(config, t) * math.Expm1(share*min(max(direction[j], -3), 3))
+		}
+		config = p.moved(config, t, units)
+	}
+	return config
 }
 
 // slopes returns how each residual changes with each term. The engine's answer jumps whenever a
@@ -180,14 +207,18 @@ func (p *problem) width(s solution, t term) float64 {
 }
 
 // direction returns the change of each term that removes most of the residuals if they are
-// linear in the terms. A cost that would fall below 0 is held there.
-func (p *problem) direction(s solution) []float64 {
-	slopes, count := p.slopes(s), len(p.terms)
-	system, want := mat.NewDense(len(s.residuals)+count, count, nil), mat.NewVecDense(len(s.residuals)+count, nil)
+// linear in the terms, or in the corrections of those that are predicted. A cost that would fall below 0 is held there.
+func (p *problem) direction(s solution, slopes *mat.Dense, damping float64) []float64 {
+	count := len(p.terms)
+	system, want := mat.NewDense(len(s.residuals)+2*count, count, nil), mat.NewVecDense(len(s.residuals)+2*count, nil)
 	for i, r := range s.residuals {
 		weight := math.Sqrt(r.weight * outlier / math.Hypot(outlier, r.value))
-		for j := range count {
-			system.Set(i, j, weight*slopes.At(i, j))
+		for j, t := range p.terms {
+			slope := slopes.At(i, j)
+			if t.predicted {
+				slope *= p.value(s.config, t)
+			}
+			system.Set(i, j, weight*slope)
 		}
 		want.SetVec(i, -weight*r.value)
 	}
@@ -196,14 +227,21 @@ func (p *problem) direction(s solution) []float64 {
 		want.SetVec(len(s.residuals)+j, strength*(value-p.value(s.config, p.terms[j])))
 	}
 	for j, t := range p.terms {
+		system.Set(len(s.residuals)+count+j, j, damping)
 		aim(j, t.origin(), prior)
+		if t.predicted {
+			correction := p.correction(s.config, t)
+			strength := math.Sqrt(p.trust() * (misfit(s.residuals) + leastMisfit) / (1 + correction*correction))
+			system.Set(len(s.residuals)+j, j, strength)
+			want.SetVec(len(s.residuals)+j, -strength*correction)
+		}
 	}
 	change := mat.NewVecDense(count, nil)
 	for held := make([]bool, count); ; {
 		_ = change.SolveVec(system, want) // the prior keeps the matrix invertible, and improve tries the answer
 		after := make([]float64, count)
 		for j, t := range p.terms {
-			if !held[j] {
+			if !held[j] && !t.predicted {
 				after[j] = p.value(s.config, t) + change.AtVec(j)
 			}
 		}
@@ -216,9 +254,8 @@ func (p *problem) direction(s solution) []float64 {
 	}
 }
 
-// undetermined returns the flags of the terms whose typical size moves the simulated figures by
-// under 2%, beyond what the other terms could make up for.
-func (p *problem) undetermined(s solution) (flags []string) {
+// effects returns for each term how far its unit moves the simulated figures, beyond what the other terms could make up for.
+func (p *problem) effects(s solution) (effects []float64) {
 	if len(p.terms) == 0 {
 		return nil
 	}
@@ -230,10 +267,8 @@ func (p *problem) undetermined(s solution) (flags []string) {
 		information.Set(j, j, information.At(j, j)+prior*prior)
 	}
 	_ = covariance.Inverse(&information) // the prior keeps the matrix invertible
-	for j, t := range p.terms {
-		if 1/math.Sqrt(covariance.At(j, j)) < 0.02 {
-			flags = append(flags, t.flag)
-		}
+	for j := range p.terms {
+		effects = append(effects, 1/math.Sqrt(covariance.At(j, j)))
 	}
-	return flags
+	return effects
 }

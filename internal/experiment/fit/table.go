@@ -161,19 +161,30 @@ func loadsOf(points []point, rounds int) (loads []*Load) {
 // few rounds or a large budget more of the prefills fall into the TTFT, and less into the TPOT.
 func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measurement, known *setup.Setup) solution {
 	budgets := []int{8192, 4096, 2048, 1024}
-	if known.IsGiven(budgetKey) {
-		budgets = []int{config.MaxBatchedTokens}
+	switch usual := config.MaxBatchedTokens; {
+	case known.IsGiven(budgetKey):
+		budgets = []int{usual}
+	case p.predicted:
+		budgets = append([]int{usual}, slices.DeleteFunc(budgets, func(budget int) bool { return budget == usual })...)
 	}
-	best, bestProblem := solution{loss: math.Inf(1)}, *p
+	best, bestScore, bestProblem := solution{}, math.Inf(1), *p
 	for _, rounds := range []int{1, 3, 10} {
 		loads := loadsOf(m.points, rounds)
 		p.loads = observedIn(loads, false)
 		for _, config.MaxBatchedTokens = range budgets {
-			if s := p.improve(ctx, p.start(config), mostSteps); s.loss < best.loss {
-				best, bestProblem, m.Loads = s, *p, loads
+			s := p.improve(ctx, p.start(config), mostSteps)
+			score := s.loss
+			if p.predicted && config.MaxBatchedTokens != budgets[0] {
+				score /= clearlyBetter // than the engine's default
+			}
+			if score < bestScore {
+				best, bestScore, bestProblem, m.Loads = s, score, *p, loads
 			}
 		}
 	}
 	*p = bestProblem
+	if m.concurrency > config.MaxSeqs && !known.IsGiven(seqsKey) {
+		best = p.choose(ctx, best, []change{func(c *engine.Config) { c.MaxSeqs = m.concurrency }})
+	}
 	return best
 }

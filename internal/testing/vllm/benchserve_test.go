@@ -25,12 +25,11 @@ type benchResult struct {
 }
 
 // sendWithBoth has vllm bench serve and turnload each send requests of 1,000 tokens in and 50 out, eight at a time.
-// It checks that both count the same tokens, and that vLLM did the same work for both.
-func sendWithBoth(t testing.TB, server *Server, requests int) (theirs benchResult, ours *metrics.Summary) {
+// It checks that both count the same tokens, and that vLLM did the same work for both. The former saves its result at path.
+func sendWithBoth(t testing.TB, server *Server, requests int, path string) (theirs benchResult, ours *metrics.Summary) {
 	const shape = "--input-len 1000 --output-len 50"
-	path := filepath.Join(t.TempDir(), "result.json")
 	args := fmt.Sprintf(`-m vllm.entrypoints.cli.main bench serve --base-url %s --model %s --tokenizer %s --dataset-name random %s
-		--ignore-eos --num-prompts %d --max-concurrency 8 --percentile-metrics ttft,tpot,itl,e2el --disable-tqdm --save-result --result-filename %s`,
+		--ignore-eos --num-prompts %d --max-concurrency 8 --percentile-metrics ttft,tpot,itl,e2el --disable-tqdm --save-result --save-detailed --result-filename %s`,
 		server.URL, Model, realtest.Model(t), shape, requests, path)
 	before := server.counted(t)
 	realtest.Exits(t, 0, python(t, strings.Fields(args)...))
@@ -52,14 +51,17 @@ func sendWithBoth(t testing.TB, server *Server, requests int) (theirs benchResul
 }
 
 func TestRealOneShapeIsTheLoadOfBenchServe(t *testing.T) {
-	sendWithBoth(t, plain(t).usual.Server, 16)
+	path := filepath.Join(t.TempDir(), "result.json")
+	sendWithBoth(t, plain(t).usual.Server, 16, path)
+	// A start of vllm bench serve takes long, so this also stands for a fit of its file.
+	expectFitted(t, path, "1 result", 1000)
 }
 
 // BenchmarkBenchServe gives turnload's figures over those of vllm bench serve.
 func BenchmarkBenchServe(b *testing.B) {
 	server := Start(b, Options{Env: []string{"SLEEP_STEP_MS=25", "SLEEP_TOKEN_US=40"}})
 	realtest.Load(b, replayShape(b, 8, 8, 1000, 8)+"--endpoint "+server.URL) // the first requests are slow
-	theirs, ours := sendWithBoth(b, server, 80)
+	theirs, ours := sendWithBoth(b, server, 80, filepath.Join(b.TempDir(), "result.json"))
 	b.Logf("vllm bench serve: %+v", theirs)
 	b.ReportMetric(*ours.TTFT.Mean*1000/theirs.TTFT, "x-TTFT")
 	b.ReportMetric(*ours.TPOT.Mean*1000/theirs.TPOT, "x-TPOT")
