@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,14 +20,14 @@ import (
 
 // deploymentKeys are those of the flags that only a prediction reads.
 func deploymentKeys() []string {
-	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization", "expert-time"}
+	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization"}
 }
 
 // predictWorker derives what was not given from the model and the GPU. Those are read unless a profile has them.
 func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(string) string) (err error) {
 	w := s.Cluster.Simulator
 	if !s.IsGiven("gpu-type") {
-		return fmt.Errorf("--model-config needs --gpu-type: %s", gpuChoices())
+		return fmt.Errorf("--model-config needs --gpu-type: %s, or a YAML file of a GPU's figures", gpuNames())
 	}
 	if gpu == nil {
 		if gpu, err = readGPU(w.Deployment.GPUType); err != nil {
@@ -83,12 +82,12 @@ func (s *Setup) noteContext() {
 	w.Prediction.Notes = append(w.Prediction.Notes, note)
 }
 
-func gpuChoices() string {
+func gpuNames() string {
 	var names []string
 	for _, gpu := range predict.GPUs() {
 		names = append(names, gpu.Name)
 	}
-	return oneOf(append(names, "a YAML file"))
+	return strings.Join(names, ", ")
 }
 
 // readGPU takes a name in the built-in table, or a file.
@@ -97,7 +96,7 @@ func readGPU(name string) (*predict.GPU, error) {
 		return &gpu, nil
 	}
 	if !files.Exists(name) {
-		return nil, fmt.Errorf("%.80q is not %s that exists", name, gpuChoices())
+		return nil, fmt.Errorf("%.80q is neither a file nor one of %s", name, gpuNames())
 	}
 	const maxSize = 16 << 10
 	text, err := files.ReadHead(name, maxSize+1)
@@ -118,7 +117,7 @@ func readGPU(name string) (*predict.GPU, error) {
 
 // checkWithoutModel refuses the flags that would do nothing. Only a profile or a fit may count GPUs without a model.
 func (s *Setup) checkWithoutModel(flags *Setup) error {
-	key := s.firstGiven(deploymentKeys()...)
+	key := s.firstGiven(append(deploymentKeys(), "expert-time")...)
 	if key == "" && s.Command != Worker && flags.IsGiven("tensor-parallel-size") {
 		return errors.New("--tensor-parallel-size needs --model-config and --gpu-type, which say what it changes; --gpus only counts GPUs")
 	}
@@ -148,7 +147,7 @@ func (s *Setup) checkStillFitted(stated *Setup) error {
 	if !stated.IsGiven("step-time", "token-time", "context-time", "attention-time", "expert-time", "num-gpu-blocks-override") {
 		return nil
 	}
-	keys := slices.Concat([]string{"model-config", "tensor-parallel-size"}, deploymentKeys()[:5])
+	keys := append(deploymentKeys(), "model-config", "tensor-parallel-size")
 	if stated.IsGiven("model-config") {
 		keys = append(keys, "engine")
 	}

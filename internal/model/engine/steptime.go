@@ -97,10 +97,10 @@ func (s *CostShape) expertsRead(tokens float64) float64 {
 	if s.ExpertGPUs < 2 {
 		return picked
 	}
-	// The highest of n binomial counts lies about √(2 ln n) deviations above their mean.
+	// The highest of n counts lies about √(ln n) deviations above their mean, for the n that clusters have.
 	gpus := float64(s.ExpertGPUs)
 	deviation := math.Sqrt(picked * (1 - picked) * gpus / float64(s.Experts))
-	return min(picked+deviation*math.Sqrt(2*math.Log(gpus)), picked*gpus, 1)
+	return min(picked+deviation*math.Sqrt(math.Log(gpus)), picked*gpus, 1)
 }
 
 // contextTime returns the nanoseconds of a step that grow with its contexts.

@@ -128,6 +128,6 @@ func (d *deployed) doesNotFit(reserves *Reserves) error {
 		}
 	}
 	return fmt.Errorf("the model does not fit %s: in %s its weights take %.1f GiB of each, and the engine's buffers %.1f, of the %.1f that it may use (%s of %.1f). %s",
-		units.Counted(d.expertGPUs, d.GPU.Name), d.mainFormat(), d.weightBytes()/gibibyte, *reserves.of(d),
+		units.Counted(d.expertGPUs, d.GPU.Name+" GPU"), d.mainFormat(), d.weightBytes()/gibibyte, *reserves.of(d),
 		d.memoryShare()*d.GPU.MemoryGiB, units.Percent(d.memoryShare()), d.GPU.MemoryGiB, advice)
 }

@@ -97,7 +97,7 @@ func sharedPrefixTrace(s row, stages []row, seed uint64) string {
 // A stageResult has a stage's output tokens a second, from its first request to its last token.
 type stageResult struct{ throughput, ttftMean, ttftP90 float64 }
 
-func playCluster(tb testing.TB, s row, stages []row, constants predict.Constants, seed uint64) []stageResult {
+func playCluster(tb testing.TB, s row, stages []row, constants predict.Constants, slowness float64, seed uint64) []stageResult {
 	flags := setup.New(setup.SRR)
 	for setting := range strings.FieldsSeq(fmt.Sprint("virtual=true rate=1 seed=", seed, " workers=", s.text("workers"), " ", policySettings(s.text("setup"), stages[0].text("policy")))) {
 		key, value, _ := strings.Cut(setting, "=")
@@ -108,6 +108,7 @@ func playCluster(tb testing.TB, s row, stages []row, constants predict.Constants
 	w := newWorker(readModel(tb, s.text("model")), s.text("gpu"), engine.VLLM, predict.Deployment{TensorParallel: s.count("tp"), MemoryShare: 0.9})
 	config, _, err := w.Derive(constants)
 	testenv.Must(0, err)
+	config.Cost.Scale = slowness
 	flags.Cluster.Simulator.Engine, flags.Cluster.Routing.Seed = config, seed
 
 	trace := testenv.Must(formats.Read(tb.Context(), "stages", strings.NewReader(sharedPrefixTrace(s, stages, seed)), formats.Options{BlockSize: 200}))
@@ -136,19 +137,19 @@ func playCluster(tb testing.TB, s row, stages []row, constants predict.Constants
 	return results
 }
 
-// clusters prints the errors on llm-d's benchmarks. A stage's figure is the median of three seeds.
-func clusters(tb testing.TB, folds map[string]predict.Constants) {
+// clusters prints the errors on some of llm-d's set-ups, with every time multiplied by slowness. A stage's figure is the median of three seeds.
+func clusters(tb testing.TB, setups []row, folds map[string]predict.Constants, slowness float64) {
 	allStages := readTable(tb, "llmd_stages.csv")
 	fmt.Println("| set-up | policy | throughput: stages | median | p90 | bias | TTFT: stages | median | p90 | bias | overloads at | predicted |")
 	var allThroughputs misses
-	for _, s := range readTable(tb, "llmd_setups.csv") {
+	for _, s := range setups {
 		for _, policy := range []string{"random", "round_robin", "load", "default", "estimated", "precise"} {
 			stages := slices.DeleteFunc(slices.Clone(allStages), func(r row) bool { return r.text("setup") != s.text("setup") || r.text("policy") != policy })
 			if len(stages) == 0 {
 				continue
 			}
 			var seeds [3][]stageResult
-			eachAtOnce(len(seeds), func(i int) { seeds[i] = playCluster(tb, s, stages, folds[s.text("model")], uint64(1+i)) })
+			eachAtOnce(len(seeds), func(i int) { seeds[i] = playCluster(tb, s, stages, folds[s.text("model")], slowness, uint64(1+i)) })
 			var throughputs, ttfts misses
 			overloads, predicted := math.Inf(1), math.Inf(1)
 			for i, stage := range stages {

@@ -29,7 +29,10 @@ func BenchmarkHeldOut(b *testing.B) {
 			}
 		}
 		lengthSweeps(b, folds)
-		clusters(b, folds)
+		setups := readTable(b, "llmd_setups.csv")
+		clusters(b, setups, folds, 1)
+		fmt.Println("No prediction, but a diagnosis: the set-up whose GPUs are not named, with workers that take 35% longer.")
+		clusters(b, slices.DeleteFunc(setups, func(s row) bool { return s.text("setup") != "qwen32b" }), folds, 1.35)
 	}
 }
 
