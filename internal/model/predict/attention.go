@@ -50,12 +50,12 @@ func (d *deployed) entry(m shape.Mixer) cache {
 	width := float64(m.KeySize + m.ValueSize)
 	if m.Kind == shape.Grouped {
 		values := part{float64(max(1, m.KVHeads/d.tensorGPUs)) * width, d.kv}
-		return cache{bytes: values.bytes(), prefill: heads * width * perOperation, decode: heads * width * perOperation}
+		return cache{bytes: d.bytes(values), prefill: heads * width * perOperation, decode: heads * width * perOperation}
 	}
 
 	// A decode attends to the latent vector itself. A prefill expands it first, since the heads are then narrower.
 	latent, rope := float64(m.LatentSize), float64(m.RopeSize)
-	c := cache{bytes: part{latent + rope, d.kv}.bytes()}
+	c := cache{bytes: d.bytes(part{latent + rope, d.kv})}
 	if !isSparse(m) && m.Compression == 0 {
 		c.prefill, c.decode = heads*width*perOperation, heads*(2*latent+rope)*perOperation
 		c.expand = heads * latent * (width - rope) * perOperation

@@ -19,7 +19,7 @@ type timer struct {
 // cost sets the times of steps and requests, and leaves those of transfers.
 func (t timer) cost(cost engine.Cost) engine.Cost {
 	bend := new(engine.CostShape)
-	layers, head := t.launches()+t.read(t.passedBytes()), t.read(t.head().bytes())
+	layers, head := t.launches()+t.read(t.passedBytes()), t.read(t.bytes(t.head()))
 	experts := t.read(t.expertBytes())
 	dense, routed := t.denseToken(), t.routedToken()
 	if e := t.Model.Experts; t.isMoE() {
@@ -69,7 +69,7 @@ func (t timer) launches() float64 {
 
 // exchange returns the time in which some GPUs sum a token's activations, and each gets the result.
 func (t timer) exchange(gpus int) float64 {
-	bytes := 2 * part{float64(t.Model.Width), shape.BF16}.bytes() * float64(gpus-1) / float64(gpus)
+	bytes := 2 * t.bytes(part{float64(t.Model.Width), shape.BF16}) * float64(gpus-1) / float64(gpus)
 	return bytes / (t.GPU.linkBytesPerSecond(gpus) * t.Link)
 }
 

@@ -8,12 +8,15 @@ type part struct {
 	format shape.Format
 }
 
-func (p part) bytes() float64 {
-	switch p.format {
-	case shape.FP8:
+// bytes has four-bit weights with the scales of their groups. Those of integers vary, about this size.
+func (d *deployed) bytes(p part) float64 {
+	switch {
+	case p.format == shape.FP8:
 		return p.count
-	case shape.FP4, shape.Int4:
-		return p.count * (0.5 + 1.0/32) // with a scale for each group
+	case p.format == shape.FP4 && !d.Model.Formats.MX:
+		return p.count * (0.5 + 1.0/16)
+	case p.format == shape.FP4, p.format == shape.Int4:
+		return p.count * (0.5 + 1.0/32)
 	}
 	return p.count * 2
 }
@@ -49,13 +52,13 @@ func (d *deployed) experts(count, gpus int) part {
 
 func (d *deployed) passedBytes() (bytes float64) {
 	for _, p := range d.passed() {
-		bytes += p.bytes()
+		bytes += d.bytes(p)
 	}
 	return bytes
 }
 
 func (d *deployed) expertBytes() float64 {
-	return d.experts(d.Model.Experts.Count, d.expertGPUs).bytes()
+	return d.bytes(d.experts(d.Model.Experts.Count, d.expertGPUs))
 }
 
 // weightBytes returns what one GPU holds. A draft model is one more layer, as MTP and EAGLE are.
@@ -65,9 +68,9 @@ func (d *deployed) weightBytes() float64 {
 		bytes += bytes / float64(d.Model.Layers)
 	}
 	if !d.Model.Tied {
-		bytes += d.head().bytes()
+		bytes += d.bytes(d.head())
 	}
-	return bytes + d.head().bytes() + part{float64(d.Model.EncoderWeights) / float64(d.tensorGPUs), shape.BF16}.bytes()
+	return bytes + d.bytes(d.head()) + d.bytes(part{float64(d.Model.EncoderWeights) / float64(d.tensorGPUs), shape.BF16})
 }
 
 // mainFormat returns that of most weights.

@@ -141,6 +141,9 @@ func TestLongContextsCostWhatPhysicsSays(t *testing.T) {
 func TestWeights(t *testing.T) {
 	near(t, "8B in bf16", float64(derive(t, dense8B, "H100", 1).WeightBytes), 2*8.03e9)
 	near(t, "8B in fp8 on 2", float64(derive(t, dense8B, "H100", 2, func(w *Worker) { w.Quantization = "fp8" }).WeightBytes), (6.98e9+2*1.05e9)/2)
+	fp4 := func(w *Worker) { w.Quantization = "fp4" }
+	near(t, "8B in NVFP4", float64(derive(t, dense8B, "B200", 1, fp4).WeightBytes), 6.98e9*9/16+2*1.05e9)
+	near(t, "671B in MXFP4", float64(derive(t, moeMLA+`,"expert_dtype":"fp4"`, "B200", 8).WeightBytes), (654e9*17/32+14.3e9+2*1.85e9)/8+1.1e9)
 	// Data-parallel ranks divide the 654B weights of the experts, and each has the other 17B.
 	near(t, "671B on 16 ranks", float64(derive(t, moeMLA, "H200", 1, func(w *Worker) { w.Ranks = 16 }).WeightBytes), 654e9/16+15.3e9+2*1.85e9)
 	near(t, "a dense model on 16 ranks", float64(derive(t, dense8B, "H100", 1, func(w *Worker) { w.Ranks = 16 }).WeightBytes), 2*8.03e9)

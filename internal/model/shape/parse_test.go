@@ -46,7 +46,7 @@ func TestDenseModelAtAnyDepthOfTheConfig(t *testing.T) {
 	want := &Model{
 		Type: "made_up", Layers: 4, Width: 64, Vocabulary: 100, MaxContext: 4096, DenseWeights: 4 * 3 * 64 * 96,
 		Mixers:  []Mixer{{Kind: Grouped, Layers: 4, Heads: 8, KVHeads: 2, KeySize: 8, ValueSize: 8, Weights: 2 * 64 * 64, KVWeights: 2 * 64 * 16}},
-		Formats: Formats{BF16, BF16, BF16, BF16, BF16},
+		Formats: Formats{BF16, BF16, BF16, BF16, BF16, false},
 	}
 	for _, form := range []string{"%s", `{"text_config": %s}`, `{"llm_config": %s}`, `{"language_config": %s, "limits": [-Infinity, NaN, "\"NaN"]}`} {
 		if got := parseWithoutNotes(t, fmt.Appendf(nil, form, with(""))); !reflect.DeepEqual(got, want) {

@@ -70,6 +70,7 @@ func (c config) readFormats(root fields, sideFile []byte, blocks []block) Format
 	}
 	formats := modules.formats()
 	formats.KV = readKVFormat(q)
+	formats.MX = (formats.Experts == FP4 || formats.Dense == FP4) && isMX(q)
 	return formats
 }
 
@@ -206,4 +207,12 @@ func readKVFormat(q fields) Format {
 		return FP8
 	}
 	return format
+}
+
+// isMX reports whether a config's FP4 is MXFP4. That of ModelOpt and compressed-tensors is NVFP4, unless they say so.
+func isMX(q fields) bool {
+	if q.has("quant_algo", "moe_quant_algo", "config_groups") {
+		return strings.Contains(strings.ToLower(q.text("quant_algo")+q.text("format")), "mxfp4")
+	}
+	return true
 }

@@ -20,9 +20,9 @@ func TestFormatsOfMixersDenseSharedExpertsAndKV(t *testing.T) {
 		{`{}`, "bf16 bf16 bf16 bf16 bf16"},
 		{`{"quant_method": "fp8", "modules_to_not_convert": ["lm_head", "model.layers.1.mlp.gate", "model.layers.10", "mtp.layers.0", "visual.layers.0.mlp"]}`, "fp8 fp8 fp8 fp8 bf16"},
 		{`{"quant_method": "fp8", "ignored_layers": ["model.language_model.layers.0.mlp.down_proj"]}`, "fp8 bf16 fp8 fp8 bf16"},
-		{`{"quant_method": "fp8", "store_dtype": "mxfp4"}`, "fp8 fp8 fp8 fp4 bf16"},
+		{`{"quant_method": "fp8", "store_dtype": "mxfp4"}`, "fp8 fp8 fp8 fp4 bf16 mx"},
 		{`{"quant_method": "fp8", "quant_algo": "MIXED_PRECISION", "ignore": ["*.attn.*"]}, "expert_dtype": "fp4"`, "fp8 fp8 fp8 fp4 bf16"},
-		{`{"quant_method": "mxfp4"}`, "bf16 bf16 bf16 fp4 bf16"},
+		{`{"quant_method": "mxfp4"}`, "bf16 bf16 bf16 fp4 bf16 mx"},
 		{`{"quant_method": "w4afp8"}`, "fp8 fp8 fp8 int4 bf16"},
 		{`{"quant_method": "awq", "bits": 4, "modules_to_not_convert": ["self_attn", "mlp.gate"]}`, "bf16 int4 int4 int4 bf16"},
 		{`{"quant_method": "gptq", "bits": 8}`, "fp8 fp8 fp8 fp8 bf16"},
@@ -44,10 +44,11 @@ func TestFormatsOfMixersDenseSharedExpertsAndKV(t *testing.T) {
 		},
 		{
 			`{"quant_method": "quark", "global_quant_config": {"weight": {"dtype": "fp4"}}, "layer_quant_config": {"*self_attn*": {"weight": {"dtype": "fp8_e4m3"}}},
-			"exclude": ["model.layers.0.mlp.down_proj"]}`, "fp8 bf16 fp4 fp4 bf16",
+			"exclude": ["model.layers.0.mlp.down_proj"]}`, "fp8 bf16 fp4 fp4 bf16 mx",
 		},
 	} {
-		if got := fmt.Sprint(parseWithoutNotes(t, quantizable(test.quantization)).Formats); got != "{"+test.want+"}" {
+		text := fmt.Sprint(parseWithoutNotes(t, quantizable(test.quantization)).Formats)
+		if got := strings.NewReplacer(" true", " mx", " false", "").Replace(text); got != "{"+test.want+"}" {
 			t.Errorf("%s\n got %s\nwant %s", test.quantization, got, test.want)
 		}
 	}
@@ -89,11 +90,11 @@ func TestQuantizedOverridesTheConfig(t *testing.T) {
 		format Format
 		want   Formats
 	}{
-		{dense, Int4, Formats{Int4, Int4, Int4, Int4, BF16}},
-		{plain, FP8, Formats{FP8, FP8, FP8, FP8, BF16}},
-		{plain, FP4, Formats{BF16, BF16, BF16, FP4, BF16}},
-		{eight, FP4, Formats{FP8, FP8, FP8, FP4, FP8}},
-		{eight, BF16, Formats{BF16, BF16, BF16, BF16, FP8}},
+		{dense, Int4, Formats{Int4, Int4, Int4, Int4, BF16, false}},
+		{plain, FP8, Formats{FP8, FP8, FP8, FP8, BF16, false}},
+		{plain, FP4, Formats{BF16, BF16, BF16, FP4, BF16, false}},
+		{eight, FP4, Formats{FP8, FP8, FP8, FP4, FP8, false}},
+		{eight, BF16, Formats{BF16, BF16, BF16, BF16, FP8, false}},
 	} {
 		if got := test.model.Quantized(test.format); got.Formats != test.want || len(got.Notes) > 0 {
 			t.Errorf("%v in %s: %v %q", test.model.Formats, test.format, got.Formats, got.Notes)

@@ -105,4 +105,6 @@ type Formats struct {
 	Experts Format `json:"experts" yaml:"experts"`
 	// KV is FP8 if the checkpoint asks for that, which vLLM follows under --kv-cache-dtype auto.
 	KV Format `json:"kv" yaml:"kv"`
+	// MX is set if FP4 weights have a scale for every 32, as in MXFP4, and not for every 16, as in NVFP4.
+	MX bool `json:"mx,omitempty" yaml:"mx,omitempty"`
 }

@@ -38,7 +38,7 @@ func (m Model) Quantized(f Format) *Model {
 		}
 		return BF16
 	}
-	m.Formats = Formats{Mixers: rest(m.Formats.Mixers), Dense: rest(m.Formats.Dense), Shared: rest(m.Formats.Shared), Experts: f, KV: m.Formats.KV}
+	m.Formats = Formats{Mixers: rest(m.Formats.Mixers), Dense: rest(m.Formats.Dense), Shared: rest(m.Formats.Shared), Experts: f, KV: m.Formats.KV, MX: m.Formats.MX && f == FP4}
 	m.Notes = slices.DeleteFunc(slices.Clone(m.Notes), func(note string) bool { return strings.HasPrefix(note, formatNote) })
 	return &m
 }
