@@ -105,9 +105,6 @@ func (p *pool) idleWithin(last *node, length int) (blocks int) {
 func (p *pool) leftAfter(blocks int, last *node, length int) int {
 	excess := p.used + blocks + p.idle - p.size
 	for n := p.root.next; excess > 0 && n != p.root; n = n.next {
-		if p.evictsWhole {
-			excess = max(excess, p.blocks(n))
-		}
 		if n == last {
 			last, length = n.parent, min(length, max(n.start, n.end-excess*p.blockTokens))
 		}

@@ -9,6 +9,8 @@ import (
 type scheduler interface {
 	// schedule replaces the engine's last step with the one that starts at now, but for its times.
 	schedule(now time.Duration)
+	// spareBlocks returns how many blocks joined steps may take.
+	spareBlocks() int
 	// decoded is told that joined steps have given r the KV of so many tokens.
 	decoded(r *Request, length int)
 	// finished is told of a request whose reply is whole, while it still has its blocks.
@@ -69,7 +71,6 @@ func (e *Engine) beginStep(now time.Duration, overlaps bool) {
 	*s = Step{Work: s.Work[:0], Start: now, Ends: s.Ends[:0]}
 }
 
-// addWork adds work to the step. Its request has the blocks for it.
 func (e *Engine) addWork(w Work) {
 	if r := w.Request; w.Prefill {
 		_, w.pooled = e.pool.match(r.content, r.lastNode, w.Context+w.Tokens)

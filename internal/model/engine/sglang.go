@@ -82,6 +82,14 @@ func (e *sglangScheduler) schedule(now time.Duration) {
 
 func (*sglangScheduler) decoded(*Request, int) {} // a reply is cached only when it is whole
 
+// spareBlocks leaves evictions to single steps.
+func (e *sglangScheduler) spareBlocks() int {
+	if e.pool.idle == 0 {
+		return e.pool.free()
+	}
+	return e.pool.free() - e.pool.idle - len(e.running)
+}
+
 func (e *sglangScheduler) finished(r *Request) {
 	if !e.config.Async || r.Role == Export {
 		e.publish(r, r.computed)
@@ -123,12 +131,15 @@ func (e *sglangScheduler) decide() {
 		e.chunked = nil
 	}
 	size := len(e.running) + len(e.ending)
-	if size < e.batchSize || len(e.running) == 0 || e.chunked != nil {
+	if size < e.batchSize || size == 0 || e.chunked != nil {
 		e.full = false
 	}
+	first := size == 0 || (size == 1 && e.chunked != nil)
 	e.prefill()
 	if len(e.step.Work) == 0 {
 		e.decode()
+	} else if first {
+		e.full = false // these requests become the batch, which starts open
 	}
 	e.batchSize = len(e.running) + len(e.ending)
 }
@@ -161,6 +172,7 @@ func (e *sglangScheduler) decode() {
 	default:
 		e.retractFor(lacking)
 	}
+	e.evictFor(len(s.Work)) // as if each needed a new page
 	for _, w := range s.Work {
 		e.grow(w.Request, w.Context+w.Tokens)
 		w.Request.redo = 0

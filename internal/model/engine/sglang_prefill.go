@@ -4,7 +4,9 @@ import "slices"
 
 // A prefillBatch is what the requests of one of SGLang's prefill steps have claimed so far.
 type prefillBatch struct {
+	work     []Work
 	tokens   int     // to compute, with each request's rounded up to blocks
+	blocks   int     // to take for them
 	reserved float64 // tokens of the pool that are kept for what admitted requests will compute
 }
 
@@ -44,6 +46,22 @@ func (e *sglangScheduler) prefill() {
 		}
 		e.full = e.room(&batch) <= 0
 	}
+	e.takeBlocks(batch.work) // only now, so that no request evicts the prefix of one behind it
+}
+
+// takeBlocks makes the step of a batch. With pages, SGLang first evicts as if each request needed a further one.
+func (e *sglangScheduler) takeBlocks(batch []Work) {
+	if size := e.config.BlockTokens(); size > 1 {
+		tokens := 0
+		for _, w := range batch {
+			tokens += w.Tokens + size
+		}
+		e.evictFor(e.config.BlocksFor(tokens))
+	}
+	for _, w := range batch {
+		e.grow(w.Request, w.Context+w.Tokens)
+		e.addWork(w)
+	}
 }
 
 func (e *sglangScheduler) hasPlace() bool {
@@ -58,7 +76,7 @@ func (e *sglangScheduler) takesMore(batch *prefillBatch) bool {
 
 // room returns the tokens of the pool that are neither held nor reserved.
 func (e *sglangScheduler) room(batch *prefillBatch) float64 {
-	return float64(e.pool.free()*e.config.BlockTokens()) - batch.reserved
+	return float64((e.pool.free()-batch.blocks)*e.config.BlockTokens()) - batch.reserved
 }
 
 // reserve returns the tokens to keep for the rest of r's reply, if it runs to its limit.
@@ -66,9 +84,9 @@ func (e *sglangScheduler) reserve(r *Request) int { return min(r.limit()-e.seen(
 
 // claim returns the tokens of the pool that a request will take beyond its blocks, once it has started.
 func (e *sglangScheduler) claim(r *Request) int {
-	size, length := e.config.BlockTokens(), r.length()-r.redo
-	unfilled := e.config.BlocksFor(length)*size - length
-	return e.lacks(r, length)*size - unfilled + e.reserve(r) + size
+	size := e.config.BlockTokens()
+	unfilled := e.config.BlocksFor(r.length())*size - (r.length() - r.redo)
+	return e.lacksToFinish(r)*size - unfilled + e.reserve(r) + size
 }
 
 // reservedForReplies returns the tokens to keep for the requests that have been admitted.
@@ -120,7 +138,7 @@ func (e *sglangScheduler) addPrefill(batch *prefillBatch, r *Request) {
 	end := w.Context + w.Tokens
 	e.chunked = nil
 	e.prepare(&w)
-	if e.lacks(r, end) > e.pool.free() { // decodes took its room while it was loading
+	if batch.blocks+e.lacks(r, end) > e.pool.free() { // decodes took its room while it was loading
 		e.retract(r)
 		return
 	}
@@ -130,8 +148,8 @@ func (e *sglangScheduler) addPrefill(batch *prefillBatch, r *Request) {
 		r.redo = 0
 	}
 	if w.Tokens > 0 {
-		e.grow(r, end)
-		e.addWork(w)
+		batch.work = append(batch.work, w)
+		batch.blocks += e.lacks(r, end)
 		batch.tokens += e.config.BlocksFor(w.Tokens) * size
 		batch.reserved += float64(size + min(r.limit(), mostReserved))
 	}

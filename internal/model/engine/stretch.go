@@ -39,7 +39,7 @@ func (e *Engine) Stretch() {
 
 // hasRoomFor reports whether every running request can compute so many more tokens.
 func (e *Engine) hasRoomFor(tokens int) bool {
-	free := e.pool.free()
+	free := e.scheduler.spareBlocks()
 	if free >= len(e.running)*e.config.mostGrowth(tokens) {
 		return true
 	}

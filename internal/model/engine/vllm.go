@@ -30,6 +30,8 @@ func (e vllmScheduler) schedule(now time.Duration) {
 
 func (e vllmScheduler) decoded(r *Request, length int) { e.publish(r, length) }
 
+func (e vllmScheduler) spareBlocks() int { return e.pool.free() }
+
 func (vllmScheduler) finished(*Request) {} // its blocks were published as they filled
 
 // mostPerRequest returns how many tokens a request may have in the step. One that is alone can starve no other.

@@ -11,7 +11,7 @@ import (
 func TestRealTwoRanks(t *testing.T) {
 	realtest.Isolated(t)
 	// With priorities, SGLang's gauges come both as totals and in parts.
-	engine := startEngine(t, "31000", "--dp-size 2 --enable-priority-scheduling --default-priority-value 0")
+	engine := startEngine(t, "31000", "--disable-overlap-schedule --dp-size 2 --enable-priority-scheduling --default-priority-value 0")
 	direct := " --endpoint " + engine.url + " --scrape " + engine.url
 
 	t.Run("a running request is counted once", func(t *testing.T) {

@@ -26,11 +26,11 @@ type engine struct {
 }
 
 var oneRank = realtest.Shared(func(t testing.TB) engine {
-	return startEngine(t, "30000", "")
+	return startEngine(t, "30000", "--disable-overlap-schedule")
 })
 
 const commonFlags = `--served-model-name tiny --load-format dummy --device cpu --host 127.0.0.1
-	--attention-backend torch_native --sampling-backend pytorch --grammar-backend none --disable-overlap-schedule
+	--attention-backend torch_native --sampling-backend pytorch --grammar-backend none
 	--context-length 8192 --max-total-tokens 200000 --enable-metrics --enable-cache-report --sleep-on-idle
 	--log-requests --log-requests-level 0 --log-requests-format json `
 
