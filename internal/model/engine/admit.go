@@ -24,6 +24,7 @@ func (e *Engine) admit(r *Request, budget int) bool {
 		r.junction = attention
 	}
 	r.nearlyFits, r.load = e.config.needsCheckpoints(), e.findLoad(r, cached)
+	room -= e.pool.olderCopiesWithin(last, cached)
 	resumes := r.load.length == 0 && (r.prefills(cached) || e.config.Kind == SGLang) // from the checkpoint that it hits
 	switch {
 	case r.load.length > 0:

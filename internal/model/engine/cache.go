@@ -48,6 +48,11 @@ func (e *Engine) publish(r *Request, length int) {
 	firstNewEnd := r.published + size
 	r.published = length - length%size
 	if e.config.PrefixCaching {
+		if e.pool.keepsCopies {
+			if _, cached := e.pool.match(r.content, r.lastNode, r.published); cached > r.lastNode.end {
+				r.copiedTo = cached
+			}
+		}
 		r.lastNode = e.pool.publish(r.content, r.lastNode, r.published)
 	}
 	e.offload(r, firstNewEnd)
@@ -72,7 +77,7 @@ func (e *Engine) releaseBlocks(r *Request) {
 	if e.config.Kind == SGLang && e.config.PrefixCaching && r.Finished() {
 		e.keepUnheld(e.pool, r, r.published) // unlike vLLM, it has a checkpoint where a reply ended
 	}
-	e.pool.release(r.lastNode, r.localHit)
+	e.pool.releaseWithCopies(r.lastNode, r.localHit, r.copiedTo)
 	e.offload(r, 0)
 	r.lastNode, r.Blocks, r.computed, r.published, r.holding = nil, 0, 0, 0, holding{}
 }

@@ -12,6 +12,7 @@ type holding struct {
 	extraBlocks  int        // those of Request.Blocks that are not attention blocks
 	parts        []heldPart // those of the extra blocks that are cached
 	localHit     int        // the tokens that it found in the pool
+	copiedTo     int        // from that hit to here, it has computed attention blocks that were cached
 	junction     int        // 0 unless the pool had its attention blocks beyond that hit
 	checkpointed int        // tokens whose parts have been cached
 	// Its latest chunk. They are equal before the first.
@@ -160,14 +161,26 @@ func (e *Engine) moveFootprint(w *Work) {
 }
 
 // releaseParts lets go of the window before a block, and of the states up to a position.
+// As in vLLM, the latest state is evicted first, and a window from its start.
 func (e *Engine) releaseParts(r *Request, windowStart, statesEnd int) {
-	r.parts = slices.DeleteFunc(r.parts, func(p heldPart) bool {
-		if (p.isWindow && p.end/e.config.BlockTokens() > windowStart) || (!p.isWindow && p.end > statesEnd) {
-			return false
-		}
+	leave := func(p heldPart) {
 		e.pool.leave(p.node, p.end > r.localHit)
 		r.Blocks, r.extraBlocks = r.Blocks-p.blocks, r.extraBlocks-p.blocks
-		return true
+	}
+	for _, p := range slices.Backward(r.parts) {
+		if !p.isWindow && p.end <= statesEnd {
+			leave(p)
+		}
+	}
+	r.parts = slices.DeleteFunc(r.parts, func(p heldPart) bool {
+		if !p.isWindow {
+			return p.end <= statesEnd
+		}
+		passed := p.end/e.config.BlockTokens() <= windowStart
+		if passed {
+			leave(p)
+		}
+		return passed
 	})
 }
 

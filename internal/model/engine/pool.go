@@ -13,6 +13,7 @@ type node struct {
 	content    Content // covers at least start to end
 	users      int
 	copies     int   // that its users hold beside it, since they have computed it again
+	older      *node // a spare copy that was cached before it
 	prev, next *node // among the idle nodes
 }
 
@@ -32,8 +33,7 @@ type pool struct {
 	nodes map[uint64]*node
 	// With evictsWhole, as in SGLang's radix tree, blocks that were published together are evicted together.
 	evictsWhole bool
-	// With keepsCopies, blocks that are computed although they are cached take room twice. That is
-	// rare but for a model with checkpoints, which computes again whatever lies after the one that it hits.
+	// With keepsCopies, blocks that are computed although they are cached take room twice.
 	keepsCopies bool
 }
 
@@ -116,7 +116,7 @@ func (p *pool) leftAfter(blocks int, last *node, length int) int {
 // acquire adds a user to a prefix that match found, but for the part up to
 // from, which it has already. It returns the node that ends the prefix.
 func (p *pool) acquire(from, last *node, length int) *node {
-	return p.joinPrefix(from, last, length, (*pool).join)
+	return p.joinPrefix(from, last, length, (*pool).joinOldest)
 }
 
 func (p *pool) joinPrefix(from, last *node, length int, join func(*pool, *node)) *node {
@@ -138,33 +138,18 @@ func (p *pool) join(n *node) {
 	n.users++
 }
 
-// joinWithCopy adds a user that has taken and filled the same blocks. It gives
-// them back, or with keepsCopies one of the two sets takes room until it is evicted.
-func (p *pool) joinWithCopy(n *node) {
-	switch {
-	case !p.keepsCopies:
-		p.giveBack(p.blocks(n))
-	case n.users > 0:
-		n.copies++
-	default:
-		link(n.spareCopy(), n)
-		p.used, p.idle = p.used-p.blocks(n), p.idle+p.blocks(n)
-	}
-	p.join(n)
-}
-
-// spareCopy returns a node that takes as much room as n, and that no lookup finds.
-func (n *node) spareCopy() *node { return &node{start: n.start, end: n.end} }
-
-// leave takes a user off a node, which may be one that has computed it.
-func (p *pool) leave(n *node, computed bool) {
+// leave takes a user off a node, which may have a copy of its own.
+func (p *pool) leave(n *node, hasCopy bool) {
 	n.users--
 	switch {
 	case n.users == 0:
 		p.retire(n)
-	case n.copies > 0 && (computed || n.copies == n.users):
+	case n.copies > 0 && hasCopy:
 		n.copies--
 		p.retire(n.spareCopy())
+	case n.copies == n.users: // it was the last user of the oldest
+		n.copies, n.older = n.copies-1, n.spareCopy()
+		p.retire(n.older)
 	}
 }
 
@@ -178,13 +163,21 @@ func (p *pool) split(tail *node, at int) *node {
 	if tail.users == 0 {
 		link(head, tail)
 	}
+	if older := tail.older; tail.hasOlderCopy() {
+		head.older = head.spareCopy()
+		link(head.older, older)
+		older.start = at
+	}
 	return head
 }
 
-// release takes a user off the prefix that last ends, of which it had hit so many tokens.
-func (p *pool) release(last *node, hit int) {
+// release takes a user off the prefix that last ends.
+func (p *pool) release(last *node) { p.releaseWithCopies(last, 0, 0) }
+
+// releaseWithCopies is release for a user that has copies of its own from one position to another.
+func (p *pool) releaseWithCopies(last *node, from, to int) {
 	for n := last; n != p.root; n = n.parent {
-		p.leave(n, n.end > hit)
+		p.leave(n, from < n.end && n.start < to)
 	}
 }
 
@@ -197,7 +190,7 @@ func (p *pool) publish(c Content, last *node, length int) *node {
 	if cached == length {
 		return last
 	}
-	if last.users != 1 || last.children > 0 || p.evictsWhole {
+	if last.users != 1 || last.children > 0 || last.older != nil || p.evictsWhole {
 		last.children++
 		last = &node{parent: last, start: cached, key: c.hash(cached + p.blockTokens), users: 1}
 		p.nodes[last.key] = last
@@ -212,7 +205,7 @@ func (p *pool) keepPrefix(c Content, length int) {
 	last = p.acquire(p.root, last, cached)
 	blocks := min((length-cached)/p.blockTokens, p.free())
 	p.take(blocks)
-	p.release(p.publish(c, last, cached+blocks*p.blockTokens), cached)
+	p.release(p.publish(c, last, cached+blocks*p.blockTokens))
 }
 
 // publishPart caches a part of a checkpoint in blocks that its user has taken.

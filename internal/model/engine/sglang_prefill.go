@@ -186,5 +186,5 @@ func (e *sglangScheduler) look() {
 // touch makes the cached prefix of a waiting request the most recently used.
 func (e *sglangScheduler) touch(r *Request) {
 	last, length := e.pool.match(r.content, e.pool.root, r.length()-1)
-	e.pool.release(e.pool.acquire(e.pool.root, last, length), length)
+	e.pool.release(e.pool.acquire(e.pool.root, last, length))
 }
