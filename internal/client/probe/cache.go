@@ -36,7 +36,8 @@ type turns struct {
 // decode worker that counts transferred KV.
 func (t turns) countsTransfers() bool { return 2*t.first.Usage.Cached > t.first.length }
 
-func (t turns) reused() bool { return 2*t.hit >= t.first.length }
+// reused asks less than half of the long turn, since speculative decoding may drop one of its few blocks.
+func (t turns) reused() bool { return 2*t.hit >= t.first.length || t.hit >= firstTurn }
 
 func (p *prober) playFollowUp(ctx context.Context) turns {
 	longest := p.contextLimit() - 2*replyTokens - newTokens - 1

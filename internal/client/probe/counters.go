@@ -153,7 +153,7 @@ func compareVisits(target scrape.Target, length int, first, second visit) Findin
 		return Pass.because("%s.", seen)
 	}
 	return Fail.because("%s. The decode worker reuses nothing and has every prompt transferred whole. Turn on its prefix caching; "+
-		"with a hybrid model, it drops its attention hit for want of a recurrent state (joint-hit): use a vLLM with PR 44243.", seen)
+		"with a hybrid model, it drops its attention hit for want of a recurrent state (joint-hit): use the NIXL connector of a vLLM with PR 44243.", seen)
 }
 
 func checkStoreLoads(before, after counters) Finding {
