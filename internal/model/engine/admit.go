@@ -54,6 +54,9 @@ func (e *Engine) admit(r *Request, budget int) bool {
 // prefillFits reports whether a prefill with states or windows can start, in room for so many blocks.
 func (e *Engine) prefillFits(r *Request, budget, room int) bool {
 	c, hit, length := &e.config, r.localHit, r.length()
+	if c.Kind == SGLang || len(e.running) == 0 { // alone, it could only preempt itself
+		return c.mostBlocks(length, length-hit) <= room
+	}
 	hitWindow := 0
 	for p := range c.parts(hit) {
 		if p.end > 0 && e.pool.nodes[r.key(p)].users > 0 {
@@ -62,9 +65,6 @@ func (e *Engine) prefillFits(r *Request, budget, room int) bool {
 		if p.isWindow {
 			hitWindow += p.blocks
 		}
-	}
-	if c.Kind == SGLang || len(e.running) == 0 { // alone, it could only preempt itself
-		return c.mostBlocks(length, length-hit) <= room
 	}
 	// vLLM checks the whole prompt as if it were one chunk. For the window, it counts the blocks that a hit skips as held.
 	blocks, whole := c.BlocksFor(length), e.chunkFootprint(r, hit, hit, length)

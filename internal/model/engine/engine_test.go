@@ -74,7 +74,10 @@ func (d *driver) advance() bool {
 }
 
 func (d *driver) drain() {
-	for d.advance() {
+	for before := d.totals.Preemptions; d.advance(); {
+		if d.totals.Preemptions > before+10_000 {
+			panic("requests are preempted for ever")
+		}
 	}
 }
 
