@@ -148,7 +148,11 @@ func (a *api) accept(call *serve.Call, format wire.API) (*job, error) {
 	if !body.IgnoreEOS {
 		request.Limit = shape.Limit
 	}
-	j := newJob(rank, request, newReply(shape, writer, body, request))
+	reply := newReply(shape, writer, body, request)
+	if a.config.Simulator.Engine.Drafts > 0 {
+		reply.stepLengths = make([]uint8, shape.Length)
+	}
+	j := newJob(rank, request, reply)
 	return j, a.readTransfer(j, body.KVTransfer)
 }
 

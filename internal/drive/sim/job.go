@@ -25,6 +25,7 @@ type job struct {
 func newJob(r *rank, request *engine.Request, reply *reply) *job {
 	j := &job{rank: r, reply: reply, wake: make(chan struct{}, 1), failure: make(chan error, 1)}
 	j.Job = worker.Job{Request: request, OnFailure: func(err error) { j.failure <- err }, OnTokens: func([]time.Duration) {
+		reply.noteStep(int(j.generated.Load()), request.Generated)
 		j.generated.Store(int64(request.Generated))
 		notify(j.wake)
 	}}

@@ -82,6 +82,11 @@ func (r *rank) addMetrics(m *serve.Metrics, c *cluster.Config) {
 	}
 	cachedIn("device", onDevice)
 	counter("vllm:generation_tokens_total", "Generated tokens.", status.GeneratedTokens, nil)
+	if config.Engine.Drafts > 0 {
+		counter("vllm:spec_decode_num_drafts_total", "Decodes that checked drafts.", status.Checks, nil)
+		counter("vllm:spec_decode_num_draft_tokens_total", "Draft tokens that were checked.", status.Drafts, nil)
+		counter("vllm:spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted.", status.AcceptedDrafts, nil)
+	}
 	ended := func(reason string, count int64) {
 		counter("vllm:request_success_total", "Requests that have ended.", count, serve.Labels{"finished_reason": reason})
 	}

@@ -53,6 +53,10 @@ type reply struct {
 	sent   int
 	output wire.Output
 	events []byte
+	// stepLengths has, at the first token of each step, how many it gave if several. It is nil without speculation.
+	// The worker writes an element before it announces those tokens, so this needs no lock.
+	stepLengths []uint8
+	stepEnd     int // of the step that is being sent
 }
 
 func newReply(s worker.Shape, writer wire.ReplyWriter, body *wire.Request, request *engine.Request) *reply {
@@ -94,12 +98,33 @@ func (r *reply) next(count int) *wire.Output {
 	return out
 }
 
-// writeTokens writes an event for each token up to generated.
+// noteStep notes that one step gave the tokens from one position to another.
+func (r *reply) noteStep(from, to int) {
+	if to-from > 1 {
+		r.stepLengths[from] = uint8(to - from)
+	}
+}
+
+// nextEvent returns the tokens of the next step. Those that cross into another part of the reply get an event of their own.
+func (r *reply) nextEvent() *wire.Output {
+	if r.stepLengths != nil {
+		r.stepEnd = max(r.stepEnd, r.sent+int(r.stepLengths[r.sent]))
+	}
+	end := max(r.stepEnd, r.sent+1)
+	for _, part := range [...]int{r.TextFrom, r.CallFrom} {
+		if r.sent < part {
+			end = min(end, part)
+		}
+	}
+	return r.next(end - r.sent)
+}
+
+// writeTokens writes an event for each step, up to generated tokens.
 func (r *reply) writeTokens(w io.Writer, generated int) error {
 	for r.sent < generated {
 		events := r.events[:0]
 		for r.sent < generated && len(events) < maxBatch {
-			events = r.writer.AppendEvents(events, r.next(1))
+			events = r.writer.AppendEvents(events, r.nextEvent())
 		}
 		if cap(events) <= maxBatch {
 			r.events = events

@@ -119,6 +119,7 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 	l.OnTokens = func(times []time.Duration) {
 		if role != engine.Export {
 			c.receive(times)
+			c.result.IDCount = l.Generated
 		}
 		if l.Finished() {
 			c.wake.Notify()
@@ -147,7 +148,7 @@ func (c *call) remove(l *leg) {
 	}
 }
 
-// receive takes the times of tokens, as a client does.
+// receive takes the times of events with tokens, as a client does.
 func (c *call) receive(times []time.Duration) {
 	r, afterGaps := &c.result, times
 	if r.Events == 0 {
@@ -168,7 +169,7 @@ func (c *call) end(last *leg) {
 	r, row := &c.result, &c.assignment.Row
 	r.Finish, r.LastToken = c.clock.Now(), c.origin.Add(c.lastToken)
 	r.HTTPStatus, r.Worker, r.Decision = http.StatusOK, row.ChosenURL, string(row.Decision)
-	r.Rank, r.IDCount = row.ChosenRank, r.Events
+	r.Rank = row.ChosenRank
 	outcome := schema.Abandoned
 	switch {
 	case last.Finished():

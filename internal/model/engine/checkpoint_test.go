@@ -100,7 +100,7 @@ func TestRequestsHoldTheirStatesAndWindows(t *testing.T) {
 	}{
 		// The last chunk has states at its start, at 2,500 and at its end.
 		"states":     {states, []int{2 + 3, 4 + 6, 6 + 9, 6 + 3}, 5 + 3},
-		"drafts":     {drafts, []int{2 + 9, 4 + 12, 6 + 15, 6 + 9}, 5 + 3},
+		"drafts":     {drafts, []int{3 + 9, 5 + 12, 6 + 15, 6 + 9}, 5 + 3}, // the lookahead takes a block early
 		"no caching": {uncached, []int{2 + 3, 4 + 3, 6 + 3, 6 + 3}, 0},
 		"window":     {window, []int{64 + 2*64, 128 + 2*(8+64), 163 + 2*(8+35), 163 + 2*9}, 162 + 2*8},
 	} {

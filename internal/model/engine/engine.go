@@ -39,6 +39,7 @@ type Engine struct {
 	decided  time.Duration // when the step was decided
 	advanced []*Request
 	totals   Totals
+	drafter  drafter
 }
 
 // Totals count what an engine has done since it started.
@@ -48,6 +49,7 @@ type Totals struct {
 	Preemptions                   int64
 	Imports, ImportedBytes        int64
 	Loads, FailedLoads            int64 // from the external store; a failed one lacks one object
+	DraftTotals
 }
 
 // Status is an engine at one moment. Running is the engine's own slice.
@@ -65,6 +67,7 @@ func (s Status) Usage() float64 { return 1 - float64(s.FreeBlocks)/float64(s.Blo
 func New(config Config, external *Store) *Engine {
 	e := &Engine{Layout: config.Layout(), config: config, network: &Link{GBps: config.Cost.TransferGBps}}
 	e.StepCost, e.Tiers = &e.config, config.tiers(external, e.network)
+	e.drafter = drafter{pace: config.pace(), mostSlots: config.MaxContext()}
 	e.Reset()
 	return e
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,8 @@ func drawConfig(t *rapid.T) Config {
 	config.Window = rapid.SampledFrom([]int{0, 0, 1, 6, 20}).Draw(t, "window")
 	config.WindowShare = rapid.SampledFrom([]float64{0.3, 1, 2.5}).Draw(t, "share")
 	config.Speculative = rapid.Bool().Draw(t, "speculative")
+	config.Drafts = rapid.SampledFrom([]int{0, 0, 1, 3, 9}).Draw(t, "drafts")
+	config.Accepted = 1 + float64(rapid.IntRange(0, 10*config.Drafts).Draw(t, "accepted"))/10
 	config.RecomputeFailedLoads = rapid.Bool().Draw(t, "recompute")
 	config.Async = rapid.Bool().Draw(t, "async")
 	config.HostBytes = int64(rapid.SampledFrom([]int{0, 20}).Draw(t, "host") * config.BlockTokens() * 1000)
@@ -186,6 +189,9 @@ func TestStretchedStepsGiveTheSameResult(t *testing.T) {
 		config.Blocks, config.HashUnit, config.Fault = rapid.IntRange(120, 400).Draw(t, "pool"), 1, ""
 		config.Blocks = config.BlocksToHold(config.Blocks)
 		config.Cost.Context, config.Cost.Attention, config.Cost.Prompt = 7*time.Millisecond, time.Millisecond, 90*time.Millisecond
+		if config.Accepted != math.Trunc(config.Accepted) { // joined steps take the mean for each context's growth
+			config.Cost.Context, config.Cost.Attention = 0, 0
+		}
 		var sent []Request
 		var arrival time.Duration
 		for i := range rapid.IntRange(1, 20).Draw(t, "requests") {

@@ -11,7 +11,7 @@ type scheduler interface {
 	schedule(now time.Duration)
 	// spareBlocks returns how many blocks joined steps may take.
 	spareBlocks() int
-	// decoded is told that joined steps have given r the KV of so many tokens.
+	// decoded is told that joined steps or accepted drafts have given r the KV of so many tokens.
 	decoded(r *Request, length int)
 	// finished is told of a request whose reply is whole, while it still has its blocks.
 	finished(r *Request)
@@ -47,6 +47,7 @@ type Work struct {
 	Prefill      bool
 	New, Resumed bool
 
+	slots  int // tokens for which it needs blocks, under SGLang
 	pooled int // of a prefill: its tokens that the pool had cached before
 }
 
@@ -56,7 +57,6 @@ func (e *Engine) Schedule(now time.Duration) *Step {
 	e.scheduler.schedule(now)
 	if len(s.Work) > 0 {
 		e.timeSteps(1)
-		s.Duration = s.End() - now
 	}
 	return s
 }

@@ -47,7 +47,7 @@ type overlapping struct {
 
 func (e *sglangScheduler) schedule(now time.Duration) {
 	s := &e.step
-	if len(s.Ends) > 1 {
+	if len(s.Ends) > 1 && len(s.Work) > 0 {
 		e.decay(len(s.Ends) - 1)
 	}
 	e.beginStep(now, e.behind)
@@ -158,9 +158,10 @@ func (e *sglangScheduler) decode() {
 	s, lacking := &e.step, 0
 	for _, r := range e.running {
 		if r != e.chunked {
-			w := Work{Request: r, Context: r.computed, Tokens: 1 + e.drafts(r, e.config.Drafts), New: r.lastStep == 0}
+			w := Work{Request: r, Context: r.computed, Tokens: 1 + e.config.Drafts, New: r.lastStep == 0}
 			e.prepare(&w)
-			s.Work, lacking = append(s.Work, w), lacking+e.lacks(r, w.Context+w.Tokens)
+			w.slots = e.slots(&w)
+			s.Work, lacking = append(s.Work, w), lacking+e.lacks(r, w.slots)
 		}
 	}
 	switch {
@@ -174,7 +175,7 @@ func (e *sglangScheduler) decode() {
 	}
 	e.evictFor(len(s.Work)) // as if each needed a new page
 	for _, w := range s.Work {
-		e.grow(w.Request, w.Context+w.Tokens)
+		e.grow(w.Request, w.slots)
 		w.Request.redo = 0
 	}
 }
@@ -192,7 +193,7 @@ func (e *sglangScheduler) retractFor(lacking int) {
 	for lacking > e.pool.free() {
 		w := s.Work[len(s.Work)-1]
 		r := w.Request
-		s.Work, lacking = s.Work[:len(s.Work)-1], lacking-e.lacks(r, w.Context+w.Tokens)
+		s.Work, lacking = s.Work[:len(s.Work)-1], lacking-e.lacks(r, w.slots)
 		if len(s.Work) > 0 { // alone, it might compute the same token for ever
 			r.redo = r.Generated - e.seen(r)
 		}

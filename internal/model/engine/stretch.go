@@ -14,37 +14,44 @@ const mostStretched = 1024
 // with the result that they would have had one by one. Add and Interrupt may
 // bring the step's End forward again.
 func (e *Engine) Stretch() {
+	if count := e.Joinable(); count > 1 {
+		e.timeSteps(count)
+	}
+}
+
+// Joinable returns how many steps Stretch would time, with the scheduled one.
+func (e *Engine) Joinable() int {
 	s := &e.step
 	if s.Prefills || len(s.Work) < len(e.running) || len(s.Preempted)+len(s.Failed)+len(e.ending) > 0 || e.mayAdmitSoon() {
-		return
+		return 1
 	}
 	change := e.nextChange()
 	if change <= s.End() {
-		return
+		return 1
 	}
 	count := mostStretched
-	for _, w := range s.Work {
-		if w.Request.Generated == 0 {
-			return // its first token is a change
+	for i := range s.Work {
+		w := &s.Work[i]
+		if w.Request.Generated == 0 || w.Tokens <= e.config.Drafts || (w.Tokens > 1 && !w.drafted()) {
+			return 1 // its first token is a change, and without all drafts it has another pace
 		}
-		count = min(count, w.Request.MaxTokens-w.Request.Generated)
+		count = min(count, e.stepsLeft(w.Request))
 	}
 	for count > 1 && !e.hasRoomFor(count) {
 		count /= 2
 	}
 	// Steps grow longer with their contexts, so no more than these start before the change.
-	e.timeSteps(int(min(time.Duration(count), (change-s.Start)/s.Duration+1)))
-	e.Interrupt(change)
+	return int(min(time.Duration(count), (change-s.Start)/s.Duration+1))
 }
 
-// hasRoomFor reports whether every running request can compute so many more tokens.
-func (e *Engine) hasRoomFor(tokens int) bool {
+// hasRoomFor reports whether every running request can take so many steps, which are more than one.
+func (e *Engine) hasRoomFor(steps int) bool {
 	free := e.scheduler.spareBlocks()
-	if free >= len(e.running)*e.config.mostGrowth(tokens) {
+	if free >= len(e.running)*e.config.mostGrowth(steps*(1+e.config.Drafts)+e.config.Drafts) {
 		return true
 	}
 	for _, r := range e.running {
-		free -= e.lacks(r, r.computed+tokens)
+		free -= e.lacks(r, e.slotsAfter(r, steps-1))
 	}
 	return free >= 0
 }
@@ -56,8 +63,11 @@ func (e *Engine) stretchedBlocks(now time.Duration) (blocks int) {
 		return 0
 	}
 	started, _ := slices.BinarySearch(s.Ends[:len(s.Ends)-1], now)
+	if started == 0 {
+		return 0
+	}
 	for _, r := range e.running {
-		blocks += e.lacks(r, r.computed+1+started)
+		blocks += e.lacks(r, e.slotsAfter(r, started))
 	}
 	return blocks
 }

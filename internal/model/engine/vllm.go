@@ -47,13 +47,13 @@ func (e vllmScheduler) plan(r *Request, budget int) Work {
 	if r.prefills(r.computed) {
 		return Work{Request: r, Context: r.computed, Tokens: e.alignChunk(r, min(r.length()-r.computed, budget)), Prefill: true}
 	}
-	return Work{Request: r, Context: r.computed, Tokens: 1 + e.drafts(r, budget-1)}
+	return Work{Request: r, Context: r.computed, Tokens: min(1+e.config.Drafts, budget)}
 }
 
 // run adds work to the step, and returns its tokens. They are none if its request was preempted.
 func (e vllmScheduler) run(w Work) int {
 	r, end := w.Request, w.Context+w.Tokens
-	if e.prepare(&w); w.Tokens == 0 || !e.makeRoom(r, end) {
+	if e.prepare(&w); w.Tokens == 0 || !e.makeRoom(r, e.slots(&w)) {
 		return 0
 	}
 	e.addWork(w)

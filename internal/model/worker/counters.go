@@ -38,10 +38,11 @@ func (w *Worker) Counters() Counters {
 	return w.counters
 }
 
-// countTokens counts the tokens that a job got at those times.
+// countTokens counts the tokens that a job got at those times. As in vLLM, InterToken is from step to step.
 func (w *Worker) countTokens(j *Job, times []time.Duration) {
 	c := &w.counters
-	c.GeneratedTokens += int64(len(times))
+	c.GeneratedTokens += int64(j.Generated - j.counted)
+	j.counted = j.Generated
 	if j.Generated == 1 { // no step is joined to that of a first token
 		j.firstToken, j.lastToken = times[0], times[0]
 		c.PromptTokens += int64(j.Prompt)

@@ -49,12 +49,14 @@ type Worker struct {
 // A Job is a request on one worker. Its functions must not wait, nor call that worker.
 type Job struct {
 	*engine.Request
-	// OnTokens gets the times of new tokens, in a slice that it must not keep.
+	// OnTokens gets the ends of the steps that gave new tokens, in a slice that it must not keep.
+	// With speculative decoding a step may give several.
 	OnTokens func(times []time.Duration)
 	// OnFailure is called if the worker drops the job.
 	OnFailure func(error)
 
 	number                int64
+	counted               int // of its tokens
 	firstToken, lastToken time.Duration
 }
 
