@@ -26,6 +26,7 @@ import (
 // A tap notes each request that passes to vLLM, as the simulator's engine takes it.
 type tap struct {
 	backend.HTTP
+	alone    sync.Once // the others wait for the first
 	mu       sync.Mutex
 	requests map[string]*simulated.Request // by the id that vLLM's own begins with
 	cached   int
@@ -36,7 +37,10 @@ func (p *tap) Do(ctx context.Context, req *backend.Request) *client.Result {
 	for name, end := range req.Prompt.Spans() {
 		content = content.Append(name, end)
 	}
-	result := p.HTTP.Do(ctx, req)
+	var result *client.Result
+	if p.alone.Do(func() { result = p.HTTP.Do(ctx, req) }); result == nil {
+		result = p.HTTP.Do(ctx, req)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	id := "cmpl-" + req.RequestID + "-0"
@@ -138,6 +142,18 @@ func simulate(config simulated.Config, arrivals [][]*simulated.Request) (batches
 	}
 }
 
+// cutAt returns how many chunks have just so many tokens.
+func cutAt(batches []batch, tokens int) (chunks float64) {
+	for _, b := range batches {
+		for _, n := range b {
+			if n == tokens {
+				chunks++
+			}
+		}
+	}
+	return chunks
+}
+
 // tally returns the tokens that some batches computed, their preemptions, and their mean size.
 func tally(batches []batch) (tokens, preemptions, size float64) {
 	for _, b := range batches {
@@ -163,9 +179,13 @@ func TestRealSchedulerIsTheSimulators(t *testing.T) {
 				steps = append(steps, s.Step)
 			}
 			want, arrivals := p.readBatches(steps)
-			got, totals := simulate(simulated.Config{
+			config := simulated.Config{
 				MaxBatchedTokens: 8192, MaxSeqs: 256, CacheConfig: simulated.CacheConfig{Blocks: smallPool, HashUnit: 16, ContextParallel: 1, PrefixCaching: true}, Async: name == "async",
-			}, arrivals)
+			}
+			if name == "async" {
+				config.LongPrefill = longPrefill
+			}
+			got, totals := simulate(config, arrivals)
 
 			same := 0
 			for same < min(len(got), len(want)) && maps.Equal(got[same], want[same]) {
@@ -177,6 +197,14 @@ func TestRealSchedulerIsTheSimulators(t *testing.T) {
 				len(p.requests), len(got), len(want), same, totals.Hits, p.cached, gotTokens, tokens, gotPreemptions, preemptions, gotSize, size)
 			if preemptions == 0 || p.cached == 0 {
 				t.Error("the load neither preempts nor hits")
+			}
+			if config.LongPrefill > 0 {
+				gotCut, cut := cutAt(got, longPrefill), cutAt(want, longPrefill)
+				t.Logf("%.0f and %.0f chunks end at the threshold", gotCut, cut)
+				// The first request is longer than the threshold, and is not cut because it is alone.
+				if same == 0 || cut == 0 || math.Abs(gotCut-cut) > cut/4 {
+					t.Error("the simulator does not cut prefills where vLLM does")
+				}
 			}
 			// Most runs agree in every step. But vLLM may keep a block twice, and the steps then part.
 			near := func(got, want float64) bool { return math.Abs(got-want) <= 0.03*want }

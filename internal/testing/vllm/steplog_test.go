@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -198,8 +199,12 @@ func TestRealStepsAreThoseThatTheWorkerRan(t *testing.T) {
 	}
 }
 
+// longPrefill is the --long-prefill-token-threshold of smallAsync.
+const longPrefill = 600
+
 var smallAsync = realtest.Shared(func(t testing.TB) engine {
-	e := launchEngine(t, t.TempDir(), 0, Options{Flags: strings.Fields(smallPoolFlags), Env: []string{DevMode}})
+	flags := smallPoolFlags + " --long-prefill-token-threshold " + strconv.Itoa(longPrefill)
+	e := launchEngine(t, t.TempDir(), 0, Options{Flags: strings.Fields(flags), Env: []string{DevMode}})
 	Await(t, e.Server)
 	return e
 })
