@@ -22,14 +22,13 @@ import (
 const largestBenchFile = 256 << 20
 
 var (
-	errNoBenchResult = errors.New("it is no result of 'vllm bench serve', which has the keys completed and total_input_tokens")
+	errNoBenchResult = errors.New("it is no result of 'vllm bench serve', which is a JSON object with the keys completed and total_input_tokens")
 	errCutOff        = errors.New("its JSON is cut off")
 )
 
 // A benchResult is what 'vllm bench serve' saves of one benchmark. Its times are in seconds, unless they say otherwise.
 type benchResult struct {
 	Date  string `json:"date"`
-	Model string `json:"model_id"`
 	Mode  string `json:"mode"`
 
 	Rate        rate    `json:"request_rate"`
@@ -94,8 +93,11 @@ func (g *replyGaps) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// isJSON reports whether a file starts as a result does, or a list of them, and not as a table.
+// isJSON reports whether a file is named as a result is, or starts like one or a list of them.
 func isJSON(path string) bool {
+	if jsonName.MatchString(path) && !files.IsFolder(path) {
+		return true
+	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false // a pipe can be read only once
 	}
@@ -217,7 +219,7 @@ func decodeBenchResult(decoder *json.Decoder) (*benchResult, error) {
 		if value[0] != '[' && value[0] != '{' && value[0] != 'n' {
 			text := string(value)
 			_ = json.Unmarshal(value, &text) // a number stays as it is written
-			result.keys[strings.ToLower(key)] = text
+			result.keys[strings.ToLower(key)] = strings.TrimSpace(text)
 		}
 	}
 	err := json.Unmarshal(text, result)
