@@ -86,16 +86,16 @@ func benchmarkTables(b *testing.B, tables []heldOutTable, mostForTTFT int) {
 			errors := make(errorLists)
 			for b.Loop() {
 				for _, table := range tables {
-					worker, rounds := workerWith(b, table.flags+" "+table.model), 10
+					worker, sent := workerWith(b, table.flags+" "+table.model), routine{10, true}
 					if method == "fitted" {
 						worker = workerWith(b, table.flags)
 					}
 					if method != "predicted" {
 						m := measurePoints(slices.Clone(table.seen))
 						worker = &fitTo(b, m, worker).Worker
-						rounds = len(m.Loads[0].Requests) / table.seen[0].concurrency
+						sent = m.routine
 					}
-					for i, load := range loadsOf(table.unseen, rounds) {
+					for i, load := range loadsOf(table.unseen, sent) {
 						measured := load.Observations[0]
 						predicted := play(*engineOf(worker), load).predict(measured)
 						errors.add("TPOT", predicted.TPOT, measured.TPOT)

@@ -28,8 +28,8 @@ var (
 
 // A benchResult is what 'vllm bench serve' saves of one benchmark. Its times are in seconds, unless they say otherwise.
 type benchResult struct {
-	Date  string `json:"date"`
-	Mode  string `json:"mode"`
+	Date string `json:"date"`
+	Mode string `json:"mode"`
 
 	Rate        rate    `json:"request_rate"`
 	Burstiness  float64 `json:"burstiness"` // 0 for even gaps

@@ -19,8 +19,6 @@ const (
 	mostFailed = 0.1
 	// shortestStep is less than any engine takes for a token, in seconds.
 	shortestStep = 1e-4
-	// lengthSpread is how far lengths are taken to lie from their mean, if a result shows only that they differ.
-	lengthSpread = 0.2
 )
 
 var errBuffered = errors.New("most replies came all at once, which hides the engine's times; run it without the gateway that buffers them")
@@ -129,17 +127,15 @@ func (b *benchResult) loadOfMeans() (load *Load, places []int, err error) {
 	}
 	// Requests of one length keep in step, which those of a data set do not.
 	length := func(total int64, mean, place float64) int {
-		if total%int64(b.Completed) != 0 {
-			_, share := math.Modf(place + 0.5)
-			mean *= 1 + lengthSpread*(2*share-1)
+		if total%int64(b.Completed) == 0 {
+			return int(mean)
 		}
-		return max(1, int(math.Round(mean)))
+		return spread(mean, place)
 	}
 	load = new(Load)
 	for i, arrival := range b.arrivals(count) {
 		places = append(places, load.add(Request{
 			Arrival: seconds(min(arrival, 1e8)), After: max(none, i-b.slots()), Base: none,
-			// The multiples of an irrational number spread evenly.
 			Prompt: length(b.InputTokens, input, float64(i)*math.Phi), Output: length(b.OutputTokens, output, float64(i)*math.Sqrt2),
 		}))
 	}

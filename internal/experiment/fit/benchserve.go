@@ -52,7 +52,7 @@ func FromBenchServe(inputs, where []string) (*Measurement, error) {
 	if len(where) > 0 {
 		m.Source += " where " + strings.Join(where, ",")
 	}
-	if means > 0 {
+	if m.onlyMeans = means == len(results); means > 0 {
 		m.Notes = append(m.Notes, fmt.Sprintf("%d of the results have only means. With --save-detailed, a fit gets each request's lengths and times.", means))
 	}
 	if failed > 0 {

@@ -75,7 +75,7 @@ func TestLengthsThatDifferAreSpreadAroundTheirMean(t *testing.T) {
 	for _, r := range mustRead(t, lighter()+resultWith(": 6,", ": 100,", "600", "100001", ": 60,", ": 1000,")).Loads[2].Requests {
 		prompts, sum = append(prompts, r.Prompt), sum+r.Prompt
 	}
-	if prompts[0] != 1000 || slices.Min(prompts) > 820 || slices.Max(prompts) < 1180 || math.Abs(float64(sum-100_001)) > 500 {
+	if prompts[0] != 1000 || slices.Min(prompts) > 910 || slices.Max(prompts) < 1090 || math.Abs(float64(sum-100_001)) > 500 {
 		t.Errorf("prompts of 100,001 tokens in all are played as %v", prompts)
 	}
 }

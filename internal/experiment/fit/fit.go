@@ -52,8 +52,9 @@ func Fit(ctx context.Context, m *Measurement, known *setup.Setup) (*Result, erro
 	}
 	p := &problem{terms: termsOf(known), ttftWeight: 1, predicted: known.Cluster.Simulator.Prediction != nil}
 	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
+	// Those of a benchmark whose rounds are known can tell a delay for each request.
 	isTable := m.points != nil
-	p.terms = slices.DeleteFunc(p.terms, func(t term) bool { return t.optional && isTable })
+	p.terms = slices.DeleteFunc(p.terms, func(t term) bool { return t.optional && (isTable || m.onlyMeans && t.flag != "request-time") })
 	terms := slices.Clone(p.terms)
 	hitNotes, err := p.findHits(ctx, config, m)
 	if err != nil && ctx.Err() == nil {

@@ -46,58 +46,46 @@ func (l *Load) primed(cached func(i int) int) *Load {
 	return primed
 }
 
-// forms returns the load with a cold cache, and then with each warm one.
-func (l *Load) forms() []*Load {
-	forms := []*Load{l}
-	for _, warm := range l.warm {
-		form := &Load{Requests: warm.Requests, primers: warm.primers}
-		for _, o := range l.Observations {
-			o.First, o.Last = o.First+form.primers, o.Last+form.primers
-			form.Observations = append(form.Observations, o)
-		}
-		if form.primers == 0 {
-			form = l
-		}
-		forms = append(forms, form)
+// form returns the load with a cold cache for 0, and else with that warm one.
+func (l *Load) form(number int) *Load {
+	if number == 0 || l.warm[number-1].primers == 0 {
+		return l
 	}
-	return forms
+	form := *l.warm[number-1]
+	for _, o := range l.Observations {
+		o.First, o.Last = o.First+form.primers, o.Last+form.primers
+		form.Observations = append(form.Observations, o)
+	}
+	return &form
 }
 
-// findHits replaces the loads whose times show that their prompts were cached.
+// inHalves returns the load with the mean latencies of each half of its requests. Hits show in
+// those, whereas a single request's depend on which others it happened to meet.
+func (l *Load) inHalves() *Load {
+	halved := *l
+	halved.Observations = nil
+	for _, o := range l.Observations {
+		last := len(halved.Observations) - 1
+		if last < 0 || o.First != halved.Observations[last].Last+1 || o.First == len(l.Requests)/2 || (o.TPOT > 0) != (halved.Observations[last].TPOT > 0) {
+			halved.Observations = append(halved.Observations, o)
+			continue
+		}
+		mean := &halved.Observations[last]
+		count := float64(o.Last - mean.First + 1)
+		mean.Last, mean.TTFT, mean.TPOT = o.Last, mean.TTFT+(o.TTFT-mean.TTFT)/count, mean.TPOT+(o.TPOT-mean.TPOT)/count
+	}
+	return &halved
+}
+
+// findHits replaces the loads whose times show that their prompts were cached, and returns a note if there are any.
 func (p problem) findHits(ctx context.Context, config engine.Config, m *Measurement) (notes []string, err error) {
 	if len(m.Loads[0].warm) == 0 || !config.PrefixCaching {
 		return nil, nil
 	}
-	const fewSteps = 5
-	// Only a prediction tells a cache that held everything from a fast worker. And a free delay for each token would stand in for the prefills.
-	forms := 2
-	if p.predicted {
-		forms++
-	}
-	p.terms = slices.DeleteFunc(slices.Clone(p.terms), func(t term) bool { return t.flag == "prompt-time" || t.flag == "mixed-context-time" })
-	var best solution
-	var bestLoads []*Load
-	// The costs and the forms decide each other, so the search starts from each form in turn.
-	for form := range forms {
-		p.loads = nil
-		for _, load := range m.Loads {
-			p.loads = append(p.loads, load.forms()[form])
-		}
-		s := p.improve(ctx, p.start(config), fewSteps)
-		for i, load := range m.Loads {
-			p.loads[i] = p.likeliest(s.config, load.forms()[:forms])
-		}
-		if s = p.improve(ctx, p.evaluate(s.config), fewSteps); form == 0 || s.loss < clearlyLess*best.loss {
-			best, bestLoads = s, p.loads
-		}
-	}
-	m.Loads = bestLoads
 	warm, cold := 0, 0
-	for _, load := range m.Loads {
-		if load.primers > 0 {
-			warm++
-		}
-		cold += len(load.Requests) - 2*load.primers
+	for i, form := range p.likeliestForms(ctx, config, m.Loads) {
+		load := m.Loads[i].form(form)
+		m.Loads[i], warm, cold = load, warm+min(1, load.primers), cold+len(load.Requests)-2*load.primers
 	}
 	switch {
 	case warm == 0:
@@ -110,15 +98,44 @@ func (p problem) findHits(ctx context.Context, config engine.Config, m *Measurem
 		"and they are fitted so. %s.", warm, len(m.Loads), ownSeeds)}, nil
 }
 
+// likeliestForms returns the number of each load's form.
+func (p problem) likeliestForms(ctx context.Context, config engine.Config, loads []*Load) (best []int) {
+	// Only a prediction tells a cache that held everything from a fast worker.
+	count := 2
+	if p.predicted {
+		count++
+	}
+	// A free delay for each token would stand in for the prefills.
+	p.terms = slices.DeleteFunc(slices.Clone(p.terms), func(t term) bool { return t.flag == "prompt-time" || t.flag == "mixed-context-time" })
+	const fewSteps = 5
+	leastLoss := 0.0
+	// The costs and the forms decide each other, so the search starts from each form in turn.
+	for first := range count {
+		p.loads = nil
+		for _, load := range loads {
+			p.loads = append(p.loads, load.inHalves().form(first))
+		}
+		s, forms := p.improve(ctx, p.start(config), fewSteps), make([]int, len(loads))
+		for i, load := range loads {
+			forms[i] = p.likeliestForm(s.config, load.inHalves(), count)
+			p.loads[i] = load.inHalves().form(forms[i])
+		}
+		if s = p.improve(ctx, p.evaluate(s.config), fewSteps); best == nil || s.loss < clearlyBetter*leastLoss {
+			best, leastLoss = forms, s.loss
+		}
+	}
+	return best
+}
+
 // clearlyLess is the share of a loss that a warm cache must not exceed to be believed.
 const clearlyLess = 0.6
 
-// likeliest returns the first of a load's forms, unless a later one explains it clearly better.
-func (p problem) likeliest(config engine.Config, forms []*Load) (best *Load) {
+// likeliestForm returns the first of so many forms of a load, unless a later one explains it clearly better.
+func (p problem) likeliestForm(config engine.Config, load *Load, count int) (best int) {
 	least := 0.0
-	for _, form := range forms {
-		p.loads = []*Load{form}
-		if misfit := misfit(p.residuals(config)) + outlier*outlier; best == nil || misfit < clearlyLess*least {
+	for form := range count {
+		p.loads = []*Load{load.form(form)}
+		if misfit := misfit(p.residuals(config)) + outlier*outlier; form == 0 || misfit < clearlyLess*least {
 			best, least = form, misfit
 		}
 	}

@@ -24,12 +24,15 @@ type Measurement struct {
 	Engine                              engine.Kind
 	Speculation                         engine.Speculation
 	Ranks                               int
+	// onlyMeans is set for results of 'vllm bench serve' that have no single request.
+	onlyMeans bool
 	// poolWasFilled says that PoolTokens were counted in hits, and not stated.
 	poolWasFilled bool
 	// Notes are what a user should know of the source's limits.
 	Notes []string
-	// points are the rows of a table.
-	points []point
+	// points are the rows of a table, and routine is how Loads plays them.
+	routine routine
+	points  []point
 	// concurrency is the most requests that were sent at once, if only their means are known.
 	concurrency int
 }

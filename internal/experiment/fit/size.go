@@ -50,14 +50,19 @@ func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, 
 			config.MaxSeqs = max(config.MaxSeqs, m.concurrency)
 		}
 	}
-	for _, load := range m.Loads {
+	return config, checkRoom(config, m.Loads)
+}
+
+// checkRoom refuses loads that the engine could never finish.
+func checkRoom(config engine.Config, loads []*Load) error {
+	for _, load := range loads {
 		for _, request := range load.Requests {
 			if tokens := request.Prompt + request.Output; tokens > config.PoolTokens() {
-				return config, fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolKey)
+				return fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolKey)
 			}
 		}
 	}
-	return config, nil
+	return nil
 }
 
 // poolBlocks returns the size of the measured pool. What vLLM states is the context limit times the requests of that length

@@ -82,7 +82,7 @@ func (p *problem) samples() float64 {
 }
 
 // trust is the weight of a prediction against the observations: a correction by a factor of e must divide their misfit by 2^trust.
-func (p *problem) trust() float64 { return 1 / p.samples() }
+func (p *problem) trust() float64 { return 0.3 / p.samples() }
 
 // correction returns the logarithm of a cost over its prediction.
 func (p *problem) correction(config engine.Config, t term) float64 {

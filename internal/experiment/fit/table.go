@@ -139,16 +139,28 @@ func measurePoints(points []point) *Measurement {
 	for i := range points {
 		points[i].heldOut = varies && points[i].concurrency == m.concurrency || !varies && i%3 == 2
 	}
-	m.Loads = loadsOf(points, 1)
+	m.Loads = loadsOf(points, routine{rounds: 1})
 	return m
 }
 
-// loadsOf returns the points as benchmarks in which each slot sent so many requests, one after another.
-func loadsOf(points []point, rounds int) (loads []*Load) {
+// A routine is how the benchmarks of a table are taken to have sent their requests.
+type routine struct {
+	// Each slot sent so many requests, one after another.
+	rounds int
+	// uneven replies differ a little in length, so that the slots do not stay in step.
+	uneven bool
+}
+
+// loadsOf returns the points as benchmarks.
+func loadsOf(points []point, r routine) (loads []*Load) {
 	for _, p := range points {
 		load := new(Load)
-		for i := range rounds * p.concurrency {
-			load.add(Request{After: max(none, i-p.concurrency), Base: none, Prompt: p.input, Output: p.output})
+		for i := range r.rounds * p.concurrency {
+			output := p.output
+			if r.uneven {
+				output = spread(float64(output), float64(i)*math.Sqrt2)
+			}
+			load.add(Request{After: max(none, i-p.concurrency), Base: none, Prompt: p.input, Output: output})
 		}
 		load.Observations = []Observation{{Last: len(load.Requests) - 1, TTFT: p.ttft, TPOT: p.tpot, HeldOut: p.heldOut}}
 		loads = append(loads, load)
@@ -156,29 +168,40 @@ func loadsOf(points []point, rounds int) (loads []*Load) {
 	return loads
 }
 
-// fitTable finds, along with the costs, two things that a table does not state: the rounds of its
+// spread returns a length within a tenth of a mean. At the multiples of an irrational number they lie evenly, and at 0 is the mean.
+func spread(mean, place float64) int {
+	_, share := math.Modf(place + 0.5)
+	return max(1, int(math.Round(mean*(0.9+0.2*share))))
+}
+
+// fitTable finds, along with the costs, two things that a table does not state: the routine of its
 // benchmark, by which it sets m.Loads, and the token budget. All slots start at once, so with
 // few rounds or a large budget more of the prefills fall into the TTFT, and less into the TPOT.
 func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measurement, known *setup.Setup) solution {
-	budgets := []int{8192, 4096, 2048, 1024}
-	switch usual := config.MaxBatchedTokens; {
-	case known.IsGiven(budgetKey):
-		budgets = []int{usual}
-	case p.predicted:
-		budgets = append([]int{usual}, slices.DeleteFunc(budgets, func(budget int) bool { return budget == usual })...)
+	budgets := []int{config.MaxBatchedTokens}
+	if !known.IsGiven(budgetKey) {
+		budgets = append(budgets, max(1, config.MaxBatchedTokens/4))
 	}
+	// Few rounds and a small budget also stand in for whatever else breaks up a wave of prefills. So they must divide the loss by this.
+	const unusual, usualRounds = 3, 10
 	best, bestScore, bestProblem := solution{}, math.Inf(1), *p
-	for _, rounds := range []int{1, 3, 10} {
-		loads := loadsOf(m.points, rounds)
+	for _, r := range []routine{{1, false}, {3, false}, {usualRounds, false}, {3, true}, {usualRounds, true}} {
+		loads := loadsOf(m.points, r)
+		if checkRoom(config, loads) != nil {
+			continue
+		}
 		p.loads = observedIn(loads, false)
 		for _, config.MaxBatchedTokens = range budgets {
 			s := p.improve(ctx, p.start(config), mostSteps)
 			score := s.loss
-			if p.predicted && config.MaxBatchedTokens != budgets[0] {
-				score /= clearlyBetter // than the engine's default
+			if config.MaxBatchedTokens != budgets[0] {
+				score *= unusual
+			}
+			if r.rounds != usualRounds {
+				score *= unusual
 			}
 			if score < bestScore {
-				best, bestScore, bestProblem, m.Loads = s, score, *p, loads
+				best, bestScore, bestProblem, m.Loads, m.routine = s, score, *p, loads, r
 			}
 		}
 	}

@@ -57,7 +57,7 @@ type savedResult struct {
 
 // on returns what a benchmark saves of a worker, with --save-detailed.
 func (b benchmark) on(truth *setup.Setup) savedResult {
-	load := loadsOf([]point{{input: b.input, output: b.output, concurrency: b.slots}}, b.rounds)[0]
+	load := loadsOf([]point{{input: b.input, output: b.output, concurrency: b.slots}}, routine{rounds: b.rounds})[0]
 	count := len(load.Requests)
 	load = load.primed(func(i int) int { return b.input * min(1, max(0, b.cached-i)) })
 	saved := savedResult{Model: "m", Rate: "inf", Concurrency: b.slots, Completed: count, InputTokens: count * b.input, OutputTokens: count * b.output}
