@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -171,4 +172,19 @@ func BenchmarkGPULengths(b *testing.B) {
 func (p point) shortened() point {
 	p.input, p.output = p.input*9/10, p.output*9/10
 	return p
+}
+
+// BenchmarkGPULongPrompts fits the rows of a hybrid MoE model on eight H200 with prompts of up to 4,096 tokens, and reports
+// the errors from 12,288. The figures are SemiAnalysis's, from InferenceX. They are medians, and are taken for means.
+func BenchmarkGPULongPrompts(b *testing.B) {
+	const model = "Qwen3.5-397B-A17B"
+	text := strings.ReplaceAll(string(testenv.Must(os.ReadFile(testenv.Shared(b, "gpu/length_sweeps.csv")))), "_p50", "")
+	path := testenv.WriteFile(b, filepath.Join(b.TempDir(), "sweeps.csv"), text)
+	rows := func(where string) []point {
+		return testenv.Must(FromTable(path, strings.Fields(where+" model="+model))).points
+	}
+	benchmarkTables(b, []heldOutTable{{
+		seen: rows("isl=1024 isl=2048 isl=4096"), unseen: rows("isl=12288 isl=14336 isl=16384"),
+		model: "gpu-type=H200 tensor-parallel-size=8 quantization=bf16 model-config=" + modelConfig(b, model),
+	}}, 8)
 }

@@ -23,7 +23,7 @@ func FromBenchServe(inputs, where []string) (*Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := new(Measurement)
+	m := &Measurement{wholeWorker: true}
 	if results, err = m.pickSetUp(results, where); err != nil {
 		return nil, err
 	}

@@ -50,6 +50,7 @@ func Fit(ctx context.Context, m *Measurement, known *setup.Setup) (*Result, erro
 	if err != nil {
 		return nil, err
 	}
+	m.place(m.Loads, known.Cluster.Simulator)
 	p := &problem{terms: termsOf(known), ttftWeight: 1, predicted: known.Cluster.Simulator.Prediction != nil}
 	// A table's means say too little to fit the optional terms, or to tell one scheduler from another.
 	// Those of a benchmark whose rounds are known can tell a delay for each request.

@@ -52,10 +52,7 @@ func (l *Load) form(number int) *Load {
 		return l
 	}
 	form := *l.warm[number-1]
-	for _, o := range l.Observations {
-		o.First, o.Last = o.First+form.primers, o.Last+form.primers
-		form.Observations = append(form.Observations, o)
-	}
+	form.Observations, form.placement = l.shiftedObservations(form.primers), l.placement
 	return &form
 }
 

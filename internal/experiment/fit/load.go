@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/worker"
 )
 
 // none is the index of no request.
@@ -24,6 +25,8 @@ type Measurement struct {
 	Engine                              engine.Kind
 	Speculation                         engine.Speculation
 	Ranks                               int
+	// wholeWorker is set if the loads went to a worker's URL, and not to one of its ranks.
+	wholeWorker bool
 	// onlyMeans is set for results of 'vllm bench serve' that have no single request.
 	onlyMeans bool
 	// poolWasFilled says that PoolTokens were counted in hits, and not stated.
@@ -37,14 +40,24 @@ type Measurement struct {
 	concurrency int
 }
 
-// A Load is what one engine got, starting idle and empty.
+// A Load is what one engine got, starting idle and empty, or what the ranks of one worker got.
 type Load struct {
 	Requests     []Request
 	Observations []Observation
+	placement
 	// warm has the requests once more for each way in which the cache may have held their prompts.
 	warm []*Load
 	// primers are the first requests of such a load, which only fill the cache.
 	primers int
+}
+
+// A placement says how a load meets a worker's data-parallel ranks.
+type placement struct {
+	// ranks is 0 if the load is of one engine, whatever the others do.
+	ranks    int
+	lockstep bool
+	// If balanced, a request goes to the rank with the fewest, as in vLLM. Otherwise it names its own.
+	balanced bool
 }
 
 // A Request refers to earlier ones of its Load by their index, or none.
@@ -55,6 +68,7 @@ type Request struct {
 	// Its prompt starts with Shared tokens of the prompt and reply of Base.
 	Base, Shared   int
 	Prompt, Output int
+	Rank           int
 }
 
 // An Observation holds mean latencies, in seconds, of the requests from First to Last. What is 0 is unknown.
@@ -73,6 +87,40 @@ func (l *Load) add(r Request) int {
 	return len(l.Requests) - 1
 }
 
+// place sets how loads meet the ranks of a worker.
+func (m *Measurement) place(loads []*Load, w *worker.Config) []*Load {
+	for _, load := range loads {
+		if m.wholeWorker || w.Lockstep {
+			load.placement = placement{max(load.ranks, w.Ranks), w.Lockstep, m.wholeWorker}
+		}
+	}
+	return loads
+}
+
+// join adds the load of another rank.
+func (l *Load) join(other *Load, rank int) {
+	offset := len(l.Requests)
+	for _, r := range other.Requests {
+		for _, index := range []*int{&r.After, &r.Base} {
+			if *index != none {
+				*index += offset
+			}
+		}
+		r.Rank, l.ranks = rank, max(l.ranks, rank+1)
+		l.add(r)
+	}
+	l.Observations = append(l.Observations, other.shiftedObservations(offset)...)
+}
+
+// shiftedObservations returns the observations for a load in which so many other requests come first.
+func (l *Load) shiftedObservations(offset int) (shifted []Observation) {
+	for _, o := range l.Observations {
+		o.First, o.Last = o.First+offset, o.Last+offset
+		shifted = append(shifted, o)
+	}
+	return shifted
+}
+
 func (l *Load) holdOutLastThird() {
 	for i := len(l.Observations) * 2 / 3; i < len(l.Observations); i++ {
 		l.Observations[i].HeldOut = true
@@ -82,7 +130,7 @@ func (l *Load) holdOutLastThird() {
 // observedIn returns the loads with just the observations that are held out, or just the others.
 func observedIn(loads []*Load, heldOut bool) (kept []*Load) {
 	for _, load := range loads {
-		part := &Load{Requests: load.Requests}
+		part := &Load{Requests: load.Requests, placement: load.placement}
 		for _, o := range load.Observations {
 			if o.HeldOut == heldOut {
 				part.Observations = append(part.Observations, o)

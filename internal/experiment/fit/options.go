@@ -97,5 +97,5 @@ func (o *Options) ReadInput() (*Measurement, error) {
 	if paths, err := benchFilesIn(first); len(paths) > 0 || err != nil {
 		return FromBenchServe(o.Inputs, o.Where)
 	}
-	return FromRun(first)
+	return FromRun(first, o.Known.Cluster.Simulator.Lockstep)
 }

@@ -26,40 +26,61 @@ type playback struct {
 	mostRunning int
 }
 
+// A rank is an engine of a playback, with its latest step and its requests that have not finished.
+type rank struct {
+	*worker.Worker
+	step *engine.Step
+	open int
+}
+
 // play runs a load, each request of which must fit the pool.
 func play(config engine.Config, load *Load) *playback {
 	p := &playback{load: load, outcomes: make([]outcome, len(load.Requests))}
-	w := worker.New(engine.New(config, nil))
-	w.Stretch = true
-	step, due := new(engine.Step), newArrivals(load)
-	for i, job := range due.jobs {
-		o := &p.outcomes[i]
+	var ranks []*rank
+	for _, w := range (&worker.Config{Engine: config, Ranks: max(1, load.ranks), Lockstep: load.lockstep}).NewRanks(0, nil, time.Time{}) {
+		w.Stretch, ranks = true, append(ranks, &rank{Worker: w, step: new(engine.Step)})
+	}
+	due := newArrivals(load)
+	send := func() {
+		i, job := due.pop()
+		o, r := &p.outcomes[i], ranks[load.Requests[i].Rank]
+		if load.balanced {
+			r = slices.MinFunc(ranks, func(a, b *rank) int { return a.open - b.open })
+		}
 		job.OnTokens = func([]time.Duration) {
 			if job.Generated == 1 {
-				o.arrival, o.firstToken = job.Arrival, step.End()
+				o.arrival, o.firstToken = job.Arrival, r.step.End()
 			} else {
-				o.longestGap = max(o.longestGap, step.Duration)
+				o.longestGap = max(o.longestGap, r.step.Duration)
 			}
 			if job.Finished() {
-				o.finish = step.End()
+				o.finish = r.step.End()
+				r.open--
 				due.release(i, o.finish)
 			}
 		}
+		r.open++
+		r.Add(job, job.Arrival)
 	}
-	for min(due.next(), w.Due()) != engine.Never {
-		for due.next() < w.Due() { // an arrival may bring that time forward
-			due.addUntil(due.next(), w)
+	for {
+		r := slices.MinFunc(ranks, func(a, b *rank) int { return cmp.Compare(a.Due(), b.Due()) })
+		if due.next() < r.Due() { // an arrival may bring that time forward
+			send()
+			continue
+		} else if r.Due() == engine.Never {
+			return p
 		}
 		var decodeStep time.Duration // the length of the step that ends, if it only decoded
-		if w.Complete() && !step.Prefills {
-			decodeStep = step.Duration
+		if r.Complete() && !r.step.Prefills {
+			decodeStep = r.step.Duration
 		}
-		due.addUntil(w.Due(), w)
-		step = w.Schedule()
-		p.mostRunning = max(p.mostRunning, len(step.Work))
-		p.noteWaitNoise(step, decodeStep)
+		for now := r.Due(); due.next() <= now && now != engine.Never; {
+			send()
+		}
+		r.step = r.Schedule()
+		p.mostRunning = max(p.mostRunning, len(r.step.Work))
+		p.noteWaitNoise(r.step, decodeStep)
 	}
-	return p
 }
 
 // noteWaitNoise notes it for the requests that a step starts. One that was sent
@@ -70,7 +91,7 @@ func (p *playback) noteWaitNoise(step *engine.Step, decodeStep time.Duration) {
 		if !w.New || waited >= 2*decodeStep {
 			continue
 		}
-		i, _ := strconv.Atoi(w.Request.ID) // newArrivals wrote it
+		i := indexOf(w.Request)
 		if w.Request.Arrival == p.load.Requests[i].Arrival {
 			p.outcomes[i].waitNoise = waited%decodeStep - decodeStep/2
 		}
@@ -91,9 +112,8 @@ func (p *playback) predict(o Observation) Observation {
 	return predicted
 }
 
-// arrivals hands a load's requests to a worker as they fall due.
+// arrivals holds a load's requests until they fall due.
 type arrivals struct {
-	jobs    []*worker.Job   // by their index in the load
 	due     []*worker.Job   // in order of arrival
 	waiting [][]*worker.Job // by the index of the request that they wait for
 }
@@ -109,7 +129,7 @@ func newArrivals(load *Load) *arrivals {
 		}
 		contents[i] = contents[i].Append(name, r.Prompt+r.Output)
 		job := &worker.Job{Request: engine.NewSpanRequest(strconv.Itoa(i), contents[i].Head(r.Prompt), name, r.Output)}
-		job.Arrival, a.jobs = r.Arrival, append(a.jobs, job)
+		job.Arrival = r.Arrival
 		if r.After == none {
 			a.due = append(a.due, job)
 		} else {
@@ -127,10 +147,16 @@ func (a *arrivals) next() time.Duration {
 	return a.due[0].Arrival
 }
 
-func (a *arrivals) addUntil(now time.Duration, w *worker.Worker) {
-	for ; a.next() <= now; a.due = a.due[1:] {
-		w.Add(a.due[0], a.due[0].Arrival)
-	}
+// pop takes the next request, and returns it with its index in the load.
+func (a *arrivals) pop() (int, *worker.Job) {
+	job := a.due[0]
+	a.due = a.due[1:]
+	return indexOf(job.Request), job
+}
+
+func indexOf(r *engine.Request) int {
+	i, _ := strconv.Atoi(r.ID) // newArrivals wrote it
+	return i
 }
 
 // release makes due the requests that waited for one to finish.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -23,6 +24,7 @@ const (
 	// A fit plays its loads hundreds of times, so it takes only the start of a long run, on a few workers.
 	mostRequests = 3000
 	mostWorkers  = 4
+	mostRanks    = 256
 	// fewestObserved is what a worker needs to tell its costs and have a third left for the check.
 	fewestObserved = 12
 	// primingTime is ample for the simulated engine to cache what the real one had when the run began.
@@ -34,7 +36,8 @@ func isRun(path string) bool {
 }
 
 // FromRun reads the records of a run folder, which need not have ended. All its workers are taken to be alike.
-func FromRun(dir string) (*Measurement, error) {
+// Ranks in lockstep wait for each other, so it then takes all those of one worker.
+func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	run, err := folder.Open(dir)
 	if err != nil {
 		return nil, err
@@ -54,6 +57,9 @@ func FromRun(dir string) (*Measurement, error) {
 	if len(byWorker) == 1 && engines > 1 {
 		return nil, fmt.Errorf("%s does not say which of %d engines got each request; run behind turnload's proxy, or on one engine", dir, engines)
 	}
+	if len(byWorker) == 1 && lockstep {
+		return nil, fmt.Errorf("%s does not say which data-parallel rank got each request; run behind turnload's proxy", dir)
+	}
 	if mostlyBuffered(byWorker) {
 		return nil, fmt.Errorf("in %s most replies came all at once, which hides the engine's times; run it without the gateway that buffers them", dir)
 	}
@@ -62,13 +68,27 @@ func FromRun(dir string) (*Measurement, error) {
 	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b rankID) int {
 		return cmp.Or(len(byWorker[b])-len(byWorker[a]), cmp.Compare(a.url, b.url), a.rank-b.rank)
 	})
-	busiest = busiest[:min(len(busiest), mostWorkers)]
-	observed := 0
+	if !lockstep {
+		busiest = busiest[:min(len(busiest), mostWorkers)]
+	} else if len(busiest) > 0 {
+		url := busiest[0].url
+		busiest = slices.DeleteFunc(busiest, func(w rankID) bool { return w.url != url || w.rank < 0 || w.rank >= mostRanks })
+	}
+	start := math.Inf(1)
 	for _, w := range busiest {
-		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), run.Concurrency > 0)
-		if len(load.Observations) >= fewestObserved {
+		start = min(start, *byWorker[w][0].DispatchUnix)
+	}
+	observed, together := 0, new(Load)
+	for _, w := range busiest {
+		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), start, run.Concurrency > 0)
+		if lockstep {
+			together.join(load, w.rank)
+		} else if len(load.Observations) >= fewestObserved {
 			m.Loads, observed = append(m.Loads, load), observed+len(load.Observations)
 		}
+	}
+	if len(together.Observations) >= fewestObserved {
+		m.Loads, observed = []*Load{together}, len(together.Observations)
 	}
 	if observed == 0 {
 		return nil, fmt.Errorf("%s: a fit needs %d requests that succeeded on one worker", dir, fewestObserved)
@@ -149,7 +169,7 @@ func recordsByWorker(run *folder.Run, name string) (map[rankID][]metrics.Record,
 // loadOf returns the first so many requests of a worker, each of which hits what it really hit.
 // In a closed loop a request also waits for the latest to end before it, or else a model
 // that is a little slow would build an endless queue.
-func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
+func loadOf(primed, records []metrics.Record, most int, start float64, closedLoop bool) *Load {
 	load := new(Load)
 	// What a request hit beyond its session's last turn is a part of this first prompt.
 	common := load.add(Request{After: none, Base: none, Prompt: 1, Output: 1})
@@ -187,7 +207,7 @@ func loadOf(primed, records []metrics.Record, most int, closedLoop bool) *Load {
 		return sort.Search(len(endings), func(i int) bool { return endings[i].unix > unix })
 	}
 	for _, r := range records {
-		index := add(r, primingTime+seconds(min(*r.DispatchUnix-*records[0].DispatchUnix, 1e8)))
+		index := add(r, primingTime+seconds(min(*r.DispatchUnix-start, 1e8)))
 		if ended := endedBy(*r.DispatchUnix); closedLoop && ended > 0 && load.Requests[index].After == none {
 			load.Requests[index].After = endings[ended-1].index
 		}

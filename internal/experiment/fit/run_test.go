@@ -46,7 +46,7 @@ func writeRun(t *testing.T, settings string, records []metrics.Record) string {
 
 func runOf(t *testing.T, settings string, records []metrics.Record) *Measurement {
 	t.Helper()
-	m, err := FromRun(writeRun(t, settings, records))
+	m, err := FromRun(writeRun(t, settings, records), false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,10 +177,10 @@ func TestScrapesTellOneWorkersSizesAndTheCountOfEngines(t *testing.T) {
 		testenv.WriteFile(t, filepath.Join(dir, "scrapes.jsonl"), fmt.Sprintf(row+row+row, 0, 1, 0))
 		return dir
 	}
-	if m := testenv.Must(FromRun(withScrapes(writeRun(t, "{}", onWorkers(12, 12))))); m.BlockTokens != 32 || m.PoolTokens != 6400 {
+	if m := testenv.Must(FromRun(withScrapes(writeRun(t, "{}", onWorkers(12, 12))), false)); m.BlockTokens != 32 || m.PoolTokens != 6400 {
 		t.Errorf("blocks of %d tokens and a pool of %d, want 32 and 6400", m.BlockTokens, m.PoolTokens)
 	}
-	if _, err := FromRun(withScrapes(writeRun(t, "{}", oneASecond(12)))); err == nil || !strings.Contains(err.Error(), "2 engines") {
+	if _, err := FromRun(withScrapes(writeRun(t, "{}", oneASecond(12))), false); err == nil || !strings.Contains(err.Error(), "2 engines") {
 		t.Errorf("records that name neither of two engines give %v", err)
 	}
 }
@@ -191,7 +191,7 @@ func TestARunIsRefusedIfMostRepliesWereBuffered(t *testing.T) {
 		for i := range buffered {
 			records[i].TPOTS, records[i].EarlyTokens = nil, 4
 		}
-		if _, err := FromRun(writeRun(t, "{}", records)); (err != nil) != refused {
+		if _, err := FromRun(writeRun(t, "{}", records), false); (err != nil) != refused {
 			t.Errorf("%d buffered replies of 12 give %v", buffered, err)
 		}
 	}

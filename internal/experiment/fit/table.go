@@ -126,7 +126,7 @@ func (t *table) point(r row) (point, error) {
 
 // measurePoints holds out the highest concurrency, since predictions mostly reach beyond a table.
 func measurePoints(points []point) *Measurement {
-	m := &Measurement{points: points}
+	m := &Measurement{points: points, wholeWorker: true}
 	for _, p := range points {
 		m.concurrency = max(m.concurrency, p.concurrency)
 	}
@@ -186,7 +186,7 @@ func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measure
 	const unusual, usualRounds = 3, 10
 	best, bestScore, bestProblem := solution{}, math.Inf(1), *p
 	for _, r := range []routine{{1, false}, {3, false}, {usualRounds, false}, {3, true}, {usualRounds, true}} {
-		loads := loadsOf(m.points, r)
+		loads := m.place(loadsOf(m.points, r), known.Cluster.Simulator)
 		if checkRoom(config, loads) != nil {
 			continue
 		}

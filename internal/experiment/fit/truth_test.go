@@ -60,6 +60,7 @@ func (b benchmark) on(truth *setup.Setup) savedResult {
 	load := loadsOf([]point{{input: b.input, output: b.output, concurrency: b.slots}}, routine{rounds: b.rounds})[0]
 	count := len(load.Requests)
 	load = load.primed(func(i int) int { return b.input * min(1, max(0, b.cached-i)) })
+	load.placement = placement{truth.Cluster.Simulator.Ranks, truth.Cluster.Simulator.Lockstep, true}
 	saved := savedResult{Model: "m", Rate: "inf", Concurrency: b.slots, Completed: count, InputTokens: count * b.input, OutputTokens: count * b.output}
 	for _, o := range play(truth.Cluster.Simulator.Engine, load).outcomes[load.primers:] {
 		ttft, decode := (o.firstToken - o.arrival).Seconds(), (o.finish - o.firstToken).Seconds()
