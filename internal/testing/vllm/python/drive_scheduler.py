@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from turnload_steplog.snapshots import count_held
 from vllm import EngineArgs, SamplingParams
 from vllm.utils.hashing import sha256
 from vllm.v1.core.kv_cache_utils import get_request_block_hasher, init_none_hash
@@ -24,8 +25,6 @@ from vllm.v1.kv_cache_interface import (
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
-
-from turnload_steplog.snapshots import count_held
 
 
 @dataclass
@@ -102,7 +101,9 @@ class Player:
             }
         )
         sampled = [
-            [] if scheduler.requests[rid].is_prefill_chunk else [self.trial.requests[int(rid)]["reply"]["token"]]
+            []
+            if scheduler.requests[rid].is_prefill_chunk
+            else [self.trial.requests[int(rid)]["reply"]["token"]]
             for rid in ids
         ]
         places = {rid: place for place, rid in enumerate(ids)}
