@@ -9,6 +9,11 @@ func (r *Request) prefills(computed int) bool {
 	return r.length()-computed > 1 || (r.Generated == 0 && r.Role != Import)
 }
 
+// startsWithPrefill reports whether r does, once it is admitted with so many tokens. In SGLang, only an import does not.
+func (e *Engine) startsWithPrefill(r *Request, computed int) bool {
+	return r.prefills(computed) || (e.config.Kind == SGLang && !r.imports())
+}
+
 // admit gives a waiting request the cached blocks of its prompt. As vLLM does, it reports false unless the
 // pool has room for the rest too, which the request takes chunk by chunk. The first chunk has a budget of tokens.
 func (e *Engine) admit(r *Request, budget int) bool {
@@ -25,7 +30,7 @@ func (e *Engine) admit(r *Request, budget int) bool {
 	}
 	r.nearlyFits, r.load = e.config.needsCheckpoints(), e.findLoad(r, cached)
 	room -= e.pool.olderCopiesWithin(last, cached)
-	resumes := r.load.length == 0 && (r.prefills(cached) || e.config.Kind == SGLang) // from the checkpoint that it hits
+	resumes := r.load.length == 0 && e.startsWithPrefill(r, cached) // from the checkpoint that it hits
 	switch {
 	case r.load.length > 0:
 		if !e.loadFits(r, room) {
@@ -112,7 +117,7 @@ func (e *Engine) loadFits(r *Request, room int) bool {
 
 // peak returns the most blocks that r holds from so many tokens on, until its next token.
 func (e *Engine) peak(r *Request, computed int) int {
-	if !r.prefills(computed) {
+	if !e.startsWithPrefill(r, computed) {
 		computed = r.length()
 	}
 	return e.config.mostBlocks(r.length(), r.length()-computed)

@@ -6,9 +6,10 @@ import (
 	"sort"
 )
 
-// holding is what a request has of the recurrent and sliding-window layers.
+// holding is what a request has of the pool, above all for recurrent and sliding-window layers.
 type holding struct {
 	footprint
+	roomFor      int        // tokens up to which its blocks stay as they are; 0 after its footprint has moved
 	extraBlocks  int        // those of Request.Blocks that are not attention blocks
 	parts        []heldPart // those of the extra blocks that are cached
 	localHit     int        // the tokens that it found in the pool
@@ -163,6 +164,7 @@ func (e *Engine) moveFootprint(w *Work) {
 // releaseParts lets go of the window before a block, and of the states up to a position.
 // As in vLLM, the latest state is evicted first, and a window from its start.
 func (e *Engine) releaseParts(r *Request, windowStart, statesEnd int) {
+	r.roomFor = 0
 	leave := func(p heldPart) {
 		e.pool.leave(p.node, p.end > r.localHit)
 		r.Blocks, r.extraBlocks = r.Blocks-p.blocks, r.extraBlocks-p.blocks
@@ -197,15 +199,15 @@ func (e *Engine) keepForExport(r *Request) {
 
 // lacks returns how many more blocks r needs for so many tokens.
 func (e *Engine) lacks(r *Request, length int) int {
-	switch {
-	case e.config.needsCheckpoints():
-		attention, extra := e.wants(r, length)
-		return max(0, attention+extra-r.Blocks)
-	case length <= r.Blocks*e.config.BlockTokens():
+	if length <= r.roomFor {
 		return 0
-	default:
-		return e.config.BlocksFor(length) - r.Blocks
 	}
+	return e.lacksBeyond(r, length)
+}
+
+func (e *Engine) lacksBeyond(r *Request, length int) int {
+	attention, extra := e.wants(r, length)
+	return max(0, attention+extra-r.Blocks)
 }
 
 // wants returns the attention blocks and the others that r holds for so many tokens.
@@ -216,14 +218,14 @@ func (e *Engine) wants(r *Request, length int) (attention, extra int) {
 
 // grow gives r the blocks for so many tokens, which must be free. It frees the states and the window that r has passed.
 func (e *Engine) grow(r *Request, length int) {
-	if e.config.needsCheckpoints() {
-		attention, extra := e.wants(r, length)
-		e.pool.giveBack(r.Blocks)
-		r.Blocks, r.extraBlocks = attention+extra, extra
-		e.pool.take(r.Blocks)
-		return
+	if length > r.roomFor {
+		e.resize(r, length)
 	}
-	blocks := e.lacks(r, length)
-	e.pool.take(blocks)
-	r.Blocks += blocks
+}
+
+func (e *Engine) resize(r *Request, length int) {
+	attention, extra := e.wants(r, length)
+	e.pool.giveBack(r.Blocks)
+	r.Blocks, r.extraBlocks, r.roomFor = attention+extra, extra, attention*e.config.BlockTokens()
+	e.pool.take(r.Blocks)
 }
