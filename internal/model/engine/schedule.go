@@ -71,14 +71,13 @@ func (e *Engine) beginStep(now time.Duration, overlaps bool) {
 	*s = Step{Work: s.Work[:0], Start: now, Ends: s.Ends[:0]}
 }
 
-func (e *Engine) addWork(w Work) {
-	if r := w.Request; w.Prefill {
-		_, w.pooled = e.pool.match(r.content, r.lastNode, w.Context+w.Tokens)
-		e.step.Prefills = true
-		e.keepCheckpoints(r, w.Context+w.Tokens)
-		e.offloadCheckpoints(r, w.Context, w.Context+w.Tokens)
-	}
-	e.step.Work = append(e.step.Work, w)
+// notePrefill follows once a prefill of the step has its blocks.
+func (e *Engine) notePrefill(w *Work) {
+	r, end := w.Request, w.Context+w.Tokens
+	_, w.pooled = e.pool.match(r.content, r.lastNode, end)
+	e.step.Prefills = true
+	e.keepCheckpoints(r, end)
+	e.offloadCheckpoints(r, w.Context, end)
 }
 
 // queued returns how many of the waiting requests had reached the queue by a time.

@@ -60,7 +60,8 @@ func (e *sglangScheduler) takeBlocks(batch []Work) {
 	}
 	for _, w := range batch {
 		e.grow(w.Request, w.Context+w.Tokens)
-		e.addWork(w)
+		e.notePrefill(&w)
+		e.step.Work = append(e.step.Work, w)
 	}
 }
 

@@ -14,17 +14,16 @@ func (e vllmScheduler) schedule(now time.Duration) {
 	}
 	budget, most := e.config.MaxBatchedTokens, e.mostPerRequest()
 	for i := 0; i < len(e.running) && budget > 0; i++ {
-		budget -= e.run(e.plan(e.running[i], min(budget, most)))
+		r := e.running[i]
+		budget -= e.run(r, e.plan(r, min(budget, most)))
 	}
 	// After a preemption, a new request would only take the room just made.
 	for budget > 0 && len(e.running)+len(e.ending) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
-		w := e.nextReady(min(budget, most))
-		if w.Tokens == 0 {
+		r := e.nextReady(min(budget, most))
+		if r == nil {
 			break
 		}
-		e.start(w.Request)
-		w.New, w.Resumed = !w.Request.preempted, w.Request.preempted
-		budget -= e.run(w)
+		budget -= e.run(r, e.plan(r, min(budget, most)))
 	}
 }
 
@@ -42,29 +41,46 @@ func (e vllmScheduler) mostPerRequest() int {
 	return e.config.MaxBatchedTokens
 }
 
-// plan returns as much of r's work as a budget allows, which may be none.
-func (e vllmScheduler) plan(r *Request, budget int) Work {
+// plan returns how many tokens of r's work a budget allows, which may be none.
+func (e vllmScheduler) plan(r *Request, budget int) int {
 	if r.prefills(r.computed) {
-		return Work{Request: r, Context: r.computed, Tokens: e.alignChunk(r, min(r.length()-r.computed, budget)), Prefill: true}
+		return e.alignChunk(r, min(r.length()-r.computed, budget))
 	}
-	return Work{Request: r, Context: r.computed, Tokens: min(1+e.config.Drafts, budget)}
+	return min(1+e.config.Drafts, budget)
 }
 
-// run adds work to the step, and returns its tokens. They are none if its request was preempted.
-func (e vllmScheduler) run(w Work) int {
-	r, end := w.Request, w.Context+w.Tokens
-	if e.prepare(&w); w.Tokens == 0 || !e.makeRoom(r, e.slots(&w)) {
+// run adds so many tokens of r to the step, and returns them. They are none if r was preempted.
+func (e vllmScheduler) run(r *Request, tokens int) int {
+	if tokens == 0 {
 		return 0
 	}
-	e.addWork(w)
+	// The work is filled in place, since a decode does little else than this.
+	s := &e.step
+	s.Work = append(s.Work, Work{})
+	w := &s.Work[len(s.Work)-1]
+	w.Request, w.Context, w.Tokens, w.Prefill = r, r.computed, tokens, r.prefills(r.computed)
+	if r.state != running {
+		e.start(r)
+		w.New, w.Resumed = !r.preempted, r.preempted
+	}
+	if e.prepare(w); !e.makeRoom(r, e.slots(w)) {
+		s.Work = s.Work[:len(s.Work)-1]
+		return 0
+	}
+	if w.Prefill {
+		e.notePrefill(w)
+	}
 	// A later request in this very step can hit these blocks. Drafts are not cached.
-	e.publish(r, min(end, r.length()))
-	return w.Tokens
+	e.publish(r, min(r.computed+tokens, r.length()))
+	return tokens
 }
 
 // makeRoom gives r the blocks for so many tokens, preempting the youngest
 // requests if need be. It reports false if r itself was the youngest.
 func (e vllmScheduler) makeRoom(r *Request, length int) bool {
+	if !e.config.needsCheckpoints() && length <= r.Blocks*e.config.BlockTokens() {
+		return true // as in most decodes
+	}
 	for e.lacks(r, length) > e.pool.free() {
 		if len(e.running) == 1 && len(e.ending) > 0 {
 			e.releaseEnding() // no step would be left to end them
@@ -80,9 +96,8 @@ func (e vllmScheduler) makeRoom(r *Request, length int) bool {
 	return true
 }
 
-// nextReady takes the next request that can start off its queue, and returns its first work.
-// That has no tokens if none can.
-func (e vllmScheduler) nextReady(budget int) Work {
+// nextReady takes the next request that can start off its queue. It returns nil if none can.
+func (e vllmScheduler) nextReady(budget int) *Request {
 	for {
 		if len(e.loading) > 0 && e.loading[0].loadEnd <= e.decided {
 			r := e.loading[0]
@@ -90,22 +105,21 @@ func (e vllmScheduler) nextReady(budget int) Work {
 				continue
 			}
 			if e.lacksToFinish(r) > e.pool.free() {
-				return Work{} // others have taken its room while it was loading
+				return nil // others have taken its room while it was loading
 			}
-			w := e.plan(r, budget)
-			if w.Tokens > 0 {
-				pop(&e.loading)
+			if e.plan(r, budget) == 0 {
+				return nil
 			}
-			return w
+			return pop(&e.loading)
 		}
 		if len(e.waiting) == 0 || e.waiting[0].Queued > e.decided {
-			return Work{}
+			return nil
 		}
 		if !e.admit(e.waiting[0], budget) {
-			return Work{}
+			return nil
 		}
 		if r := pop(&e.waiting); !e.startLoad(r, e.step.Start) {
-			return e.plan(r, budget)
+			return r
 		}
 	}
 }
