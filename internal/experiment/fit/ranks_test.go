@@ -12,11 +12,10 @@ import (
 
 func TestATablesRequestsAreSpreadOverTheRanks(t *testing.T) {
 	// A step takes 10 ms and 1 ms a token. Each of two ranks has half of the requests.
-	given := known(contextTimeKey, attentionTimeKey, budgetKey)
-	given.Cluster.Simulator.Ranks = 2
-	result := fitTo(t, tableOf(t, "1,20,1,,11", "1,20,2,,11", "1,20,8,,14", "1,20,16,,18"), given)
-	expectCost(t, result, "step-time", 10*time.Millisecond, 0.01)
-	expectCost(t, result, "token-time", time.Millisecond, 0.02)
+	given := stepsOfTen()
+	given.Cluster.Simulator.Ranks, engineOf(given).Cost.Token = 2, time.Millisecond
+	result := fitTo(t, tableOf(t, "1,20,1,11,11", "1,20,2,11,11", "1,20,8,14,14", "1,20,16,18,18"), given)
+	expectErrors(t, result, 0, 0)
 	if result.Measured.MaxRunning != 8 {
 		t.Errorf("%d requests run at once on a rank, want 8", result.Measured.MaxRunning)
 	}
