@@ -42,7 +42,8 @@ type Config struct {
 type Cluster struct {
 	config   Config
 	apis     []*api
-	ranks    []*rank // of all apis
+	ranks    []*rank  // of all apis
+	groups   []*group // of those ranks
 	exchange *exchange
 	logs     logs.Folder
 	proxy    *proxy.Proxy // or nil
@@ -68,14 +69,16 @@ func (c *Cluster) open() error {
 	store, origin := simulator.Engine.NewStore(simulator.StoreBlocks), time.Now()
 	for i := range c.config.WorkerCount() {
 		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}
-		for number, w := range simulator.NewRanks(i, store, origin) {
-			r := newRank(w, serve.ValidLabels(serve.Labels{"engine": strconv.Itoa(number), "model_name": simulator.Model}))
+		for _, steps := range simulator.NewGroups(i, store, origin) {
+			g := newGroup(steps, len(a.ranks), simulator.Model)
+			c.groups, a.ranks = append(c.groups, g), append(a.ranks, g.ranks...)
+		}
+		for number, r := range a.ranks {
 			r.engineID = fmt.Sprintf("sim-%d_dp%d", a.listener.Port(), number)
 			c.exchange.engines[r.engineID] = true
 			if c.config.LogDir != "" {
-				c.logs.Attach(w)
+				c.logs.Attach(r.worker)
 			}
-			a.ranks = append(a.ranks, r)
 		}
 		c.apis, c.ranks = append(c.apis, a), append(c.ranks, a.ranks...)
 	}
@@ -187,10 +190,10 @@ func urls(listeners []*serve.Listener) (urls []string) {
 
 // Serve answers requests until ctx ends, then cuts those still open and closes the logs.
 func (c *Cluster) Serve(ctx context.Context) (Report, error) {
-	group, front := errgroup.WithContext(ctx)
+	tasks, front := errgroup.WithContext(ctx)
 	// The workers outlast the proxy, which would otherwise report them as down.
 	ctx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
-	group.Go(func() error {
+	tasks.Go(func() error {
 		defer stopWorkers()
 		if c.proxy != nil {
 			return c.proxy.Serve(front)
@@ -199,16 +202,16 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 		return nil
 	})
 	for _, a := range c.apis {
-		group.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
+		tasks.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
 	}
 	for i, listener := range c.bootstraps {
-		group.Go(func() error { return serve.Server{Handler: c.apis[i].handleBootstrap}.Serve(ctx, listener) })
+		tasks.Go(func() error { return serve.Server{Handler: c.apis[i].handleBootstrap}.Serve(ctx, listener) })
 	}
-	for _, r := range c.ranks {
-		group.Go(func() error { r.run(ctx); return nil })
+	for _, g := range c.groups {
+		tasks.Go(func() error { g.run(ctx); return nil })
 	}
-	group.Go(func() error { c.logSnapshots(ctx); return nil })
-	err := group.Wait()
+	tasks.Go(func() error { c.logSnapshots(ctx); return nil })
+	err := tasks.Wait()
 	if err := c.close(); err != nil {
 		c.config.Warn(err)
 	}

@@ -17,33 +17,46 @@ import (
 	"github.com/turnload/turnload/internal/wire/serve"
 )
 
-// A rank runs one worker in real time. The worker keeps to its own deadlines: a
-// step starts when the one before should have ended, so a late wake-up delays
-// some tokens but never lowers the throughput.
+// A group runs in real time the ranks that step together. They keep to their own
+// deadlines: a step starts when the one before should have ended, so a late wake-up
+// delays some tokens but never lowers the throughput.
+type group struct {
+	ranks   []*rank
+	changed chan struct{} // the group may be due earlier
+
+	mu    sync.Mutex // also guards the ranks' workers
+	steps *worker.Group
+}
+
+// A rank is one worker of a group.
 type rank struct {
+	*group
+	worker    *worker.Worker
 	engineID  string // how the other leg of a disaggregated request names it
 	labels    serve.Labels
 	latencies [worker.LatencyCount]prometheus.Histogram
 	lateness  prometheus.Histogram
-	changed   chan struct{} // the worker may be due earlier
-
-	mu     sync.Mutex
-	worker *worker.Worker
 }
 
-func newRank(w *worker.Worker, labels serve.Labels) *rank {
-	r := &rank{worker: w, labels: labels, latencies: newLatencies(labels), lateness: newLateness(), changed: make(chan struct{}, 1)}
-	w.OnLatency = func(kind worker.Latency, seconds float64) { r.latencies[kind].Observe(seconds) }
-	return r
+// newGroup numbers the group's ranks from first on.
+func newGroup(steps *worker.Group, first int, model string) *group {
+	g := &group{steps: steps, changed: make(chan struct{}, 1)}
+	for i, w := range steps.Ranks {
+		labels := serve.ValidLabels(serve.Labels{"engine": strconv.Itoa(first + i), "model_name": model})
+		r := &rank{group: g, worker: w, labels: labels, latencies: newLatencies(labels), lateness: newLateness()}
+		w.OnLatency = func(kind worker.Latency, seconds float64) { r.latencies[kind].Observe(seconds) }
+		g.ranks = append(g.ranks, r)
+	}
+	return g
 }
 
 // use calls f with the worker to itself, and the time on that worker's clock.
 func (r *rank) use(f func(w *worker.Worker, now time.Duration)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	due := r.worker.Due()
+	due := r.steps.Due()
 	f(r.worker, time.Since(r.worker.Origin))
-	if r.worker.Due() < due {
+	if r.steps.Due() < due {
 		notify(r.changed)
 	}
 }
@@ -56,26 +69,32 @@ func notify(c chan<- struct{}) {
 	}
 }
 
-// run steps the worker until ctx ends.
-func (r *rank) run(ctx context.Context) {
+// advance takes the next step if it is due, and returns how long to wait then.
+func (g *group) advance() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	origin := g.ranks[0].worker.Origin
+	if late := time.Since(origin) - g.steps.Due(); late >= 0 {
+		if g.steps.Complete() {
+			for _, r := range g.ranks {
+				r.lateness.Observe(late.Seconds())
+			}
+		}
+		g.steps.Schedule()
+	}
+	return g.steps.Due() - time.Since(origin)
+}
+
+// run steps the group until ctx ends.
+func (g *group) run(ctx context.Context) {
 	timer := time.NewTimer(engine.Never)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		var wait time.Duration
-		r.use(func(w *worker.Worker, now time.Duration) {
-			if late := now - w.Due(); late >= 0 {
-				if w.Complete() {
-					r.lateness.Observe(late.Seconds())
-				}
-				w.Schedule()
-			}
-			wait = w.Due() - time.Since(w.Origin)
-		})
-		if wait > 0 {
+		if wait := g.advance(); wait > 0 {
 			timer.Reset(wait)
 			select {
 			case <-timer.C:
-			case <-r.changed:
+			case <-g.changed:
 			case <-ctx.Done():
 			}
 		}

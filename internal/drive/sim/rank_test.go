@@ -17,7 +17,7 @@ func TestStepsKeepAbsoluteDeadlines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := testConfig().Simulator
 		config.Engine.Cost.Step = 10 * time.Millisecond
-		r := newRank(config.NewRanks(0, nil, time.Now())[0], nil)
+		r := newGroup(config.NewGroups(0, nil, time.Now())[0], 0, "").ranks[0]
 		go r.run(t.Context())
 		time.Sleep(time.Second)
 		j := newJob(r, config.Engine.NewRequest("a", ids(10), 10), nil)

@@ -131,7 +131,7 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 	}
 	r.catchUp(c.now())
 	r.Add(&l.Job, c.now())
-	r.setTimer()
+	r.group.setTimer()
 	for !l.Finished() && c.err == nil && !c.timedOut && c.wake.Wait(ctx) {
 	}
 	if !l.Finished() {
@@ -144,7 +144,7 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 func (c *call) remove(l *leg) {
 	l.rank.catchUp(c.now())
 	if l.rank.Remove(&l.Job, c.now()) {
-		l.rank.setTimer()
+		l.rank.group.setTimer()
 	}
 }
 

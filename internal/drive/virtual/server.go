@@ -15,11 +15,18 @@ type server struct {
 	ranks []*rank
 }
 
-// A rank runs one worker on a timer.
+// A rank is a worker, which its group steps.
 type rank struct {
 	*worker.Worker
-	timer *clock.Timer
+	group *group
 	poll  poll
+}
+
+// A group runs on a timer the ranks that step together.
+type group struct {
+	*worker.Group
+	ranks []*rank
+	timer *clock.Timer
 }
 
 // Join starts one more worker, and returns its index.
@@ -33,13 +40,18 @@ func (c *Cluster) Join(role route.Role) (index int) {
 	}}
 	interval := c.router.PollInterval(role)
 	c.polls = c.polls || interval > 0
-	for number, w := range config.NewRanks(len(c.servers), c.store, c.origin) {
-		r := &rank{Worker: w, poll: poll{interval: interval, place: route.Place{Index: len(c.servers), Rank: &number}}}
-		r.Stretch, r.timer = true, c.clock.NewTimer(r.advance)
-		if c.options.Dir != "" && c.options.FullLogs {
-			c.logs.Attach(w)
+	for _, together := range config.NewGroups(len(c.servers), c.store, c.origin) {
+		g := &group{Group: together}
+		g.timer = c.clock.NewTimer(g.advance)
+		for _, w := range together.Ranks {
+			number := len(s.ranks)
+			r := &rank{Worker: w, group: g, poll: poll{interval: interval, place: route.Place{Index: len(c.servers), Rank: &number}}}
+			r.Stretch = true
+			if c.options.Dir != "" && c.options.FullLogs {
+				c.logs.Attach(w)
+			}
+			g.ranks, s.ranks, s.Ranks = append(g.ranks, r), append(s.ranks, r), append(s.Ranks, number)
 		}
-		s.ranks, s.Ranks = append(s.ranks, r), append(s.Ranks, number)
 	}
 	c.servers = append(c.servers, s)
 	return c.router.Join(s.Server)
@@ -57,7 +69,7 @@ func (c *Cluster) Kill(index int) {
 	for _, r := range c.servers[index].ranks {
 		r.catchUp(c.now())
 		r.Fail(c.now())
-		r.setTimer()
+		r.group.setTimer()
 	}
 }
 
@@ -71,18 +83,21 @@ func (c *Cluster) Restart(index int) {
 	c.router.Update(index, func(s *route.Server) { s.Fault, s.Draining = nil, false })
 }
 
-func (r *rank) advance() {
-	r.catchUp(r.Due())
-	r.Complete()
-	r.Schedule()
-	r.setTimer()
+func (g *group) advance() {
+	due := g.Due()
+	for _, r := range g.ranks {
+		r.catchUp(due)
+	}
+	g.Complete()
+	g.Schedule()
+	g.setTimer()
 }
 
-// setTimer must follow every change to the worker.
-func (r *rank) setTimer() {
-	if due := r.Due(); due != engine.Never {
-		r.timer.Set(r.Origin.Add(due))
+// setTimer must follow every change to one of the ranks.
+func (g *group) setTimer() {
+	if due := g.Due(); due != engine.Never {
+		g.timer.Set(g.ranks[0].Origin.Add(due))
 	} else {
-		r.timer.Stop()
+		g.timer.Stop()
 	}
 }

@@ -2,7 +2,8 @@
 // engine with its requests, its counters and the rows of its logs.
 //
 // It has no clock. Its driver says when a request comes or goes, and calls
-// Complete and then Schedule whenever the time that is Due has come.
+// Complete and then Schedule whenever the time that is Due has come. A driver
+// of several ranks makes those three calls on their Group.
 package worker
 
 import (
@@ -128,6 +129,20 @@ func (w *Worker) Complete() bool {
 // Schedule starts a step at the time that is Due. The step has no Work if nothing can run.
 func (w *Worker) Schedule() *engine.Step {
 	now := w.Due()
+	step := w.decide(now)
+	if len(step.Work) == 0 {
+		w.rest(now)
+		return step
+	}
+	if w.stretches() {
+		w.engine.Stretch()
+	}
+	w.step = step
+	return step
+}
+
+// decide has the engine schedule a step, and reports its failures and its row.
+func (w *Worker) decide(now time.Duration) *engine.Step {
 	step := w.engine.Schedule(now)
 	for _, r := range step.Failed {
 		w.drop(w.jobs[r], ErrLoadFailed)
@@ -135,16 +150,13 @@ func (w *Worker) Schedule() *engine.Step {
 	if w.OnStep != nil && len(step.Work)+len(step.Preempted) > 0 {
 		w.OnStep(w.stepRow(step))
 	}
-	if len(step.Work) == 0 {
-		w.idleEnd = w.engine.Next(now)
-		return step
-	}
-	if w.Stretch && w.OnStep == nil {
-		w.engine.Stretch()
-	}
-	w.step = step
 	return step
 }
+
+// rest waits for the next change, after nothing could run at now.
+func (w *Worker) rest(now time.Duration) { w.step, w.idleEnd = nil, w.engine.Next(now) }
+
+func (w *Worker) stretches() bool { return w.Stretch && w.OnStep == nil }
 
 // Fail ends every job with ErrDown, and refuses new ones until Restart. The worker's caches are lost.
 func (w *Worker) Fail(now time.Duration) {
