@@ -74,7 +74,8 @@ func (e *Engine) advance(w *Work) bool {
 		r.Generated, r.rejected = r.Generated+1, 0
 		return true
 	}
-	tokens := e.accept(w, 1)
+	tokens, left := e.accept(w, 1), r.MaxTokens-r.Generated
+	r.overruns = 1 < left && left <= tokens
 	r.Generated, r.midPrefill = min(r.Generated+tokens, r.MaxTokens), false
 	r.computed = min(r.computed+tokens, r.length())
 	if tokens > 1 {

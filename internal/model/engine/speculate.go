@@ -37,6 +37,8 @@ type drafting struct {
 	credit     uint32 // the fraction of a token that its steps have earned and not yielded
 	rejected   int    // drafts of its last step
 	midPrefill bool   // that step gave no token
+	// overruns is set if drafts ended the reply. Under async scheduling, vLLM has by then given it a place in the next step.
+	overruns bool
 }
 
 // drafted reports whether the request's last step gave a token, and so drafts for this one. A decode

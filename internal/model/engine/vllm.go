@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A vllmScheduler mixes prefills and decodes. Running requests come first,
 // and what they leave of the budget goes to those that wait.
@@ -8,11 +11,19 @@ type vllmScheduler struct{ *Engine }
 
 func (e vllmScheduler) schedule(now time.Duration) {
 	s := &e.step
-	e.beginStep(now, e.config.Async && len(s.Work) > 0 && len(e.running) > 0)
-	if len(e.running) == 0 {
+	busy := len(e.running) > 0 || slices.ContainsFunc(e.ending, func(r *Request) bool { return r.overruns })
+	e.beginStep(now, e.config.Async && len(s.Work) > 0 && busy)
+	if !busy {
 		e.releaseEnding()
 	}
 	budget, most := e.config.MaxBatchedTokens, e.mostPerRequest()
+	for _, r := range e.ending {
+		if r.overruns && budget > 0 {
+			w := Work{Request: r, Context: r.computed, Tokens: min(1+e.config.Drafts, budget, most)}
+			s.Work = append(s.Work, w)
+			budget -= w.Tokens
+		}
+	}
 	for i := 0; i < len(e.running) && budget > 0; i++ {
 		r := e.running[i]
 		budget -= e.run(r, e.plan(r, min(budget, most)))
