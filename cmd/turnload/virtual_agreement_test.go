@@ -12,8 +12,9 @@ func TestLongVirtualTimeAgreesWithTheSimulatorOverHTTP(t *testing.T) {
 	testenv.Long(t)
 	const load = "srr --rate 3 --warmup 0s --warm-start=false --duration 15s --drain 1m --max-turns 4 --max-output 16 --salt same --step-time 60ms --token-time 150us "
 	for name, cluster := range map[string]string{
-		"ranks": "--workers 2 --data-parallel-size 2 --policy sticky --async-scheduling",
-		"split": "--prefill-workers 2 --decode-workers 1 --prefill-routing session",
+		"ranks":  "--workers 2 --data-parallel-size 2 --policy sticky --async-scheduling",
+		"drafts": "--num-speculative-tokens 3 --accepted-tokens 2.4 --async-scheduling",
+		"split":  "--prefill-workers 2 --decode-workers 1 --prefill-routing session",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,72 @@
+package virtual
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnload/turnload/internal/client"
+	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/metrics"
+)
+
+func TestARecordHasAGapForEachStepAndATPOTForEachToken(t *testing.T) {
+	config := testConfig()
+	config.Simulator.Engine.Speculation = engine.Speculation{Drafts: 3, Accepted: 2}
+	r := play(t, config, Options{}, session.Player{}, oneTurn(t))[0]
+	if got, want := fmt.Sprint(*r.ActualOutputTokens, *r.TTFTS, *r.LatencyS, *r.TPOTS, *r.MaxGapS), "5 0.02 0.04 0.005 0.01"; got != want {
+		t.Errorf("tokens, TTFT, latency, TPOT and the longest gap are %s, want %s", got, want)
+	}
+}
+
+func TestDraftsInLockstepGiveTheSameRecordsStepByStep(t *testing.T) {
+	config := testConfig()
+	config.Routing.Policy, config.Simulator.Ranks, config.Simulator.Lockstep = "llm_d", 3, true
+	config.Simulator.Engine.Speculation = engine.Speculation{Drafts: 3, Accepted: 3}
+	config.Simulator.Engine.Async, config.Simulator.Engine.Cost.Context = true, time.Millisecond
+	arrivals := smallAgents(t, 30, 100, time.Second)
+	quick := play(t, config, Options{}, session.Player{}, arrivals)
+	if logged := play(t, config, Options{Dir: t.TempDir(), FullLogs: true}, session.Player{}, arrivals); !reflect.DeepEqual(quick, logged) {
+		t.Error("jumping over steps has changed the records")
+	}
+	config.Simulator.Lockstep = false
+	total := func(records []metrics.Record) (seconds float64) {
+		for _, r := range records {
+			seconds += *r.LatencyS
+		}
+		return seconds
+	}
+	if together, apart := total(quick), total(play(t, config, Options{}, session.Player{}, arrivals)); together <= apart {
+		t.Errorf("requests take %.1f s in lockstep, and %.1f s without", together, apart)
+	}
+}
+
+// With one session at a time, the same drafts are accepted in both.
+func TestStepsWithDraftsAreThoseOverHTTP(t *testing.T) {
+	config := testConfig()
+	config.Workers, config.Simulator.Engine.Cost.Scale = 1, 0.01
+	config.Simulator.Engine.Speculation = engine.Speculation{Drafts: 3, Accepted: 2.4}
+	arrivals, player := smallAgents(t, 3, 20, time.Millisecond), session.Player{Concurrency: 1, Salt: "salt"}
+	counts := func(r metrics.Record) string {
+		var gaps int64
+		for _, bucket := range r.ITLMicros {
+			gaps += bucket[1]
+		}
+		return fmt.Sprint(r.RequestID, r.Status, r.ReplyFed, *r.ActualOutputTokens, *r.CachedTokens, gaps)
+	}
+	var got, want []string
+	for _, r := range play(t, config, Options{}, player, arrivals) {
+		got = append(got, counts(r))
+	}
+	player.OnRecord = func(r metrics.Record) error { want = append(want, counts(r)); return nil }
+	if err := player.RunHTTP(t.Context(), client.Config{Endpoints: []string{serve(t, config)}, Server: "vllm"}, arrivals); err != nil {
+		t.Fatal(err)
+	}
+	if len(want) < 5 || !slices.Equal(got, want) {
+		t.Errorf("in virtual time:\n%s\nover HTTP:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
