@@ -27,6 +27,8 @@ type cacheTrial struct {
 	WindowGroups int            `json:"window_groups"`
 	Budget       int            `json:"budget"`
 	Async        bool           `json:"is_async"`
+	Drafts       int            `json:"drafts"`
+	Accepted     float64        `json:"-"`
 	Requests     []cacheRequest `json:"requests"`
 }
 
@@ -40,17 +42,21 @@ type cacheRequest struct {
 	Tick   int        `json:"tick"` // every step takes one
 	Prompt []tokenRun `json:"prompt"`
 	Reply  tokenRun   `json:"reply"`
+	// Yields has the tokens that the worker returns for each step with drafts.
+	Yields []int `json:"yields"`
 }
 
 type cacheOutcome struct {
-	Hits  []int
-	Steps []cacheStep
+	Hits   []int
+	Yields [][]int // of the simulator, by request
+	Steps  []cacheStep
 }
 
 type cacheStep struct {
 	Tokens, Preempted int
 	Used              int // blocks of the pool
 	Held              int // the sum of its requests' blocks
+	Prefill           int // those of the Tokens that a step log calls so
 }
 
 // simulate plays a trial through the simulator's engine.
@@ -60,6 +66,7 @@ func (trial cacheTrial) simulate() (outcome cacheOutcome) {
 	config.Blocks, config.HashUnit, config.MaxBatchedTokens, config.Async = trial.Blocks, trial.BlockSize, trial.Budget, trial.Async
 	config.Hybrid, config.StateBlocks = trial.StateGroups > 0, trial.StateGroups
 	config.Window, config.WindowShare = trial.Window, float64(trial.WindowGroups)
+	config.Drafts, config.Accepted, config.Speculative = trial.Drafts, trial.Accepted, trial.Drafts > 0
 	config.Cost = model.Cost{Step: tick, Scale: 1}
 	e := model.New(config, nil)
 	var requests []*model.Request
@@ -73,6 +80,7 @@ func (trial cacheTrial) simulate() (outcome cacheOutcome) {
 		e.Add(r)
 		requests = append(requests, r)
 	}
+	yields := make(map[*model.Request][]int)
 	for now := time.Duration(0); now != model.Never; {
 		step := e.Schedule(now)
 		if len(step.Work) == 0 {
@@ -80,14 +88,23 @@ func (trial cacheTrial) simulate() (outcome cacheOutcome) {
 			continue
 		}
 		seen := cacheStep{Preempted: len(step.Preempted), Used: trial.Blocks - e.Status().FreeBlocks}
+		before := make(map[*model.Request]int)
 		for _, w := range step.Work {
 			seen.Tokens, seen.Held = seen.Tokens+w.Tokens, seen.Held+w.Request.Blocks
+			if w.Prefill {
+				seen.Prefill += w.Tokens
+			} else if w.Tokens > 1 && !w.Request.Finished() {
+				before[w.Request] = w.Request.Generated
+			}
 		}
 		outcome.Steps, now = append(outcome.Steps, seen), step.End()
 		e.Complete()
+		for r, generated := range before {
+			yields[r] = append(yields[r], r.Generated-generated)
+		}
 	}
 	for _, r := range requests {
-		outcome.Hits = append(outcome.Hits, r.Cached)
+		outcome.Hits, outcome.Yields = append(outcome.Hits, r.Cached), append(outcome.Yields, yields[r])
 	}
 	return outcome
 }
@@ -165,7 +182,7 @@ func (o cacheOutcome) staysWarm() bool { return slices.Min(o.Hits[longSessions:]
 // total returns the sum of the steps.
 func (o cacheOutcome) total() (sum cacheStep) {
 	for _, s := range o.Steps {
-		sum = cacheStep{sum.Tokens + s.Tokens, sum.Preempted + s.Preempted, sum.Used + s.Used, sum.Held + s.Held}
+		sum = cacheStep{sum.Tokens + s.Tokens, sum.Preempted + s.Preempted, sum.Used + s.Used, sum.Held + s.Held, sum.Prefill + s.Prefill}
 	}
 	return sum
 }
@@ -190,7 +207,7 @@ type cacheCheck struct {
 
 func TestRealCacheManagerKeepsWhatTheSimulatorKeeps(t *testing.T) {
 	testenv.Real(t)
-	checks := checkpointChecks()
+	checks := append(checkpointChecks(), speculationChecks()...)
 	for _, layout := range cacheLayouts {
 		checks = append(checks, warmSessionChecks(layout.name, layout.cacheTrial)...)
 		for seed, poolTokens := range []int{600_000, 120_000, 80_000} {
