@@ -8,14 +8,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/stat"
-
-	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/search"
@@ -80,12 +77,7 @@ func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
 }
 
 func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError float64) {
-	load, cmd := new(loadCommand), new(cobra.Command)
-	load.register(cmd, setup.Search)
-	if err := cmd.ParseFlags(strings.Fields("--virtual --salt s " + c.flags)); err != nil {
-		t.Fatal(err)
-	}
-	base := testenv.Must(load.spec(t.Context()))
+	base := searchSpec(t, "--virtual "+c.flags)
 	dir := t.TempDir()
 
 	var group errgroup.Group

@@ -38,8 +38,12 @@ func listenLive(spec *Spec, run *folder.Run) (*live, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: --metrics-listen: %w", ErrRefused, err)
 	}
+	labels := serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)}
+	if basis := run.Basis(); basis != nil {
+		labels["basis"] = string(basis.Kind)
+	}
 	l := &live{
-		run:           serve.Labels{"run": filepath.Base(run.Dir), "simulated": strconv.FormatBool(run.Simulated)},
+		run:           labels,
 		targets:       spec.Targets,
 		disaggregated: spec.Disaggregated(),
 		listener:      listener,

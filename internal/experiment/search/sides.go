@@ -18,6 +18,8 @@ const slowerFolder, fasterFolder = "slower", "faster"
 const (
 	// Each side makes a third as many trials as the main search, and at least fewestSideTrials.
 	sideShare, fewestSideTrials = 1.0 / 3, 8
+	// bracketTrials are about as many as a side needs to find its edge.
+	bracketTrials = 3
 	// mainShare is what that leaves the main search of a budget.
 	mainShare = 1 / (1 + 2*sideShare)
 )
@@ -39,7 +41,8 @@ func (s *search) searchSides(ctx context.Context, margin *worker.Margin) (slower
 	left, both := s.base.Search.Budget-s.record.Spent, s.result.CanBeBettered()
 	share := left
 	if both {
-		share /= 2
+		// The slower worker gives the end to plan on, so a small budget goes to that.
+		share = max(left/2, min(left, bracketTrials*s.base.Length()))
 	}
 	if slower, err = s.searchSide(ctx, slowerFolder, margin.Slower, share); err != nil || !both {
 		return slower, nil, err

@@ -21,7 +21,11 @@ func (c *Config) playAlone(prompt, reply int) (ttft, decodeStep time.Duration) {
 		Request:  engine.NewSpanRequest("alone", engine.Content{}.Append(1, prompt), 2, reply),
 		OnTokens: func(times []time.Duration) { ends = append(ends, times...) },
 	}
-	w := c.NewRanks(0, nil, time.Time{})[0]
+	alone := *c
+	if !c.Lockstep {
+		alone.Ranks = 1 // the others would change nothing
+	}
+	w := alone.NewRanks(0, nil, time.Time{})[0]
 	w.Add(job, 0)
 	for !job.Finished() && len(ends) < 2 && w.Due() != engine.Never {
 		w.Complete()

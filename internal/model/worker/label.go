@@ -31,19 +31,35 @@ func (b *Basis) Describe() string {
 	if b == nil {
 		return ""
 	}
-	var what, known string
+	return strings.TrimSpace(b.DescribeWorker() + " " + b.DescribeError())
+}
+
+// DescribeWorker is the first sentence of Describe.
+func (b *Basis) DescribeWorker() string {
+	switch {
+	case b.Kind == Predicted:
+		return "An unfitted prediction for " + b.Name + "."
+	case b.Kind == UnmeasuredProfile:
+		return "An unmeasured profile."
+	case b.Kind == Fitted && b.Name != "":
+		return "A fitted profile of " + b.Name + "."
+	case b.Kind == Fitted:
+		return "A fitted profile."
+	}
+	return "The built-in worker, whose default costs and pool are those of an 8B model on one H100."
+}
+
+// DescribeError is the rest of Describe.
+func (b *Basis) DescribeError() (known string) {
 	switch b.Kind {
 	case Predicted:
-		what, known = "An unfitted prediction for "+b.Name+".", b.describePredictionError()
-	case UnmeasuredProfile:
-		return "An unmeasured profile: it states no measurement, so its error is unknown."
+		known = b.describePredictionError()
 	case Fitted:
-		what, known = "A fitted profile.", b.describeFitError()
-		if b.Name != "" {
-			what = "A fitted profile of " + b.Name + "."
-		}
+		known = b.describeFitError()
+	case UnmeasuredProfile:
+		return "It states no measurement, so its error is unknown."
 	default:
-		return "The built-in worker, whose default costs and pool are those of an 8B model on one H100."
+		return ""
 	}
 	switch {
 	case len(b.Overrides) > 0:
@@ -55,7 +71,7 @@ func (b *Basis) Describe() string {
 	case b.Kind == Predicted && b.LongestPrompt == 0:
 		known += " Beyond " + units.Count(b.MeasuredPrompt()) + " tokens its error is unmeasured."
 	}
-	return what + " " + known
+	return known
 }
 
 func (b *Basis) describePredictionError() string {

@@ -48,7 +48,7 @@ func (b *Basis) Margin() *Margin {
 	if b.Fit != nil {
 		ttft = 0
 		if own := b.Fit.Error.TPOT; own != nil {
-			tpot = math.Abs(*own)
+			tpot = max(tpot, math.Abs(*own)) // the cost of long contexts is still the prediction's
 		}
 	}
 	var m Margin

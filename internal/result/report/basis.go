@@ -31,30 +31,54 @@ func (n *basisNote) advise(basis *worker.Basis, prefix string) {
 	}
 }
 
-// noteOnCells has a paragraph for each worker of a comparison, and one command for them all.
-func noteOnCells(t *compare.Table) *basisNote {
-	var workers []*worker.Basis
-	var names [][]string
+// A sharedWorker is that of some cells.
+type sharedWorker struct {
+	worker.Basis
+	cells []string
+}
+
+func workersOf(t *compare.Table) (workers []sharedWorker) {
+	// Runs of one trace differ a little in their longest prompt.
+	longest := 0
 	for _, side := range t.Cells {
-		i := slices.IndexFunc(workers, func(b *worker.Basis) bool { return b.Describe() == side.Worker.Describe() })
-		if i >= 0 {
-			names[i] = append(names[i], side.Name)
-		} else if side.Worker != nil {
-			workers, names = append(workers, side.Worker), append(names, []string{side.Name})
+		if side.Worker != nil && side.Worker.Beyond {
+			longest = max(longest, side.Worker.LongestPrompt)
 		}
 	}
+	for _, side := range t.Cells {
+		if side.Worker == nil {
+			continue
+		}
+		basis := *side.Worker
+		basis.LongestPrompt = max(basis.LongestPrompt, longest)
+		if i := slices.IndexFunc(workers, func(w sharedWorker) bool { return w.Describe() == basis.Describe() }); i >= 0 {
+			workers[i].cells = append(workers[i].cells, side.Name)
+		} else {
+			workers = append(workers, sharedWorker{basis, []string{side.Name}})
+		}
+	}
+	return workers
+}
+
+// noteOnCells has a paragraph for each worker of a comparison, and says once what they share.
+func noteOnCells(t *compare.Table) *basisNote {
+	workers := workersOf(t)
 	if workers == nil {
 		return nil
 	}
-	note, shared := &basisNote{}, len(names[0]) == len(t.Cells)
-	prefix := func(i int) string { return when(!shared, clip(strings.Join(names[i], ", "), 100)+": ") }
-	for i, basis := range workers {
-		note.Paragraphs = append(note.Paragraphs, prefix(i)+basis.Describe())
+	prefix := func(w sharedWorker) string {
+		return when(len(w.cells) < len(t.Cells), clip(strings.Join(w.cells, ", "), 100)+": ")
 	}
-	note.Paragraphs = append(note.Paragraphs, "Intervals and verdicts allow for noise, and not for a worker's error."+
-		when(!shared, " Between different workers, that error can be larger than the difference."))
-	if i := slices.IndexFunc(workers, func(b *worker.Basis) bool { return b.Advice() != "" }); i >= 0 {
-		note.advise(workers[i], prefix(i))
+	firstError := workers[0].DescribeError()
+	shareError := len(workers) > 1 && !slices.ContainsFunc(workers, func(w sharedWorker) bool { return w.DescribeError() != firstError })
+	note := &basisNote{}
+	for _, w := range workers {
+		note.Paragraphs = append(note.Paragraphs, prefix(w)+w.DescribeWorker()+when(!shareError, " "+w.DescribeError()))
+	}
+	note.Paragraphs = append(note.Paragraphs, when(shareError, "For each: "+firstError+" ")+
+		"Intervals and verdicts allow only for noise. Between different workers, their errors can be larger than the difference.")
+	if i := slices.IndexFunc(workers, func(w sharedWorker) bool { return w.Advice() != "" }); i >= 0 {
+		note.advise(&workers[i].Basis, prefix(workers[i]))
 	}
 	return note
 }

@@ -43,6 +43,9 @@ func WriteComparison(path string, t *compare.Table) error {
 		}
 		first, last = last, first
 	}
+	if p.Tone == good && slices.ContainsFunc(t.Cells, func(side compare.Side) bool { return side.Worker.Label() != "" }) {
+		p.Tone = doubtful
+	}
 	if t.RunsLeft > 0 {
 		p.Verdict, p.Tone = describeRunsLeft(t)+" "+p.Verdict, ""
 	}

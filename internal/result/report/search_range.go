@@ -68,7 +68,12 @@ func (s searchView) safeEnd() *float64 {
 
 // rangeFindings says what the range rests on, or why there is none.
 func (s searchView) rangeFindings() (findings []string) {
-	if !s.needsRange() || s.Low == nil && s.High == nil {
+	switch {
+	case !s.needsRange():
+		return nil
+	case s.Low == nil && s.High == nil && s.FailValue != nil:
+		return []string{"A real worker may be faster than this one, and meet the targets."}
+	case s.Low == nil && s.High == nil:
 		return nil
 	}
 	noise := "By the noise of the trials alone, the 90% interval is " + span(s.Low, s.High, s.Vary.Number) + "."
@@ -83,7 +88,7 @@ func (s searchView) rangeFindings() (findings []string) {
 	findings = []string{"The range allows " + (&worker.Margin{Faster: r.Faster.Scaling, Slower: r.Slower.Scaling}).String() + ". " + noise}
 	for _, side := range s.sides() {
 		if missing := s.whyNoEnd(side); missing != "" {
-			findings = append(findings, "The range is open at one end, since the "+side.name+" worker "+missing+".")
+			findings = append(findings, "An end of the range is missing, since the "+side.name+" worker "+missing+".")
 		}
 	}
 	return findings
