@@ -25,11 +25,11 @@ func (c *Config) playAlone(prompt, reply int) (ttft, decodeStep time.Duration) {
 	if !c.Lockstep {
 		alone.Ranks = 1 // the others would change nothing
 	}
-	w := alone.NewRanks(0, nil, time.Time{})[0]
-	w.Add(job, 0)
-	for !job.Finished() && len(ends) < 2 && w.Due() != engine.Never {
-		w.Complete()
-		w.Schedule()
+	group := alone.NewGroups(0, nil, time.Time{})[0]
+	group.Ranks[0].Add(job, 0)
+	for !job.Finished() && len(ends) < 2 && group.Due() != engine.Never {
+		group.Complete()
+		group.Schedule()
 	}
 	if len(ends) == 0 {
 		return 0, 0
