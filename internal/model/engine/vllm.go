@@ -29,7 +29,7 @@ func (e vllmScheduler) schedule(now time.Duration) {
 		budget -= e.run(r, e.plan(r, min(budget, most)))
 	}
 	// After a preemption, a new request would only take the room just made.
-	for budget > 0 && len(e.running)+len(e.ending) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
+	for budget > 0 && max(len(e.running)+len(e.ending), len(s.Work)) < e.config.MaxSeqs && (len(s.Preempted) == 0 || len(e.running) == 0) {
 		r := e.nextReady(min(budget, most))
 		if r == nil {
 			break
