@@ -33,12 +33,22 @@ type rank struct {
 	open int
 }
 
+// A group is the ranks that step together.
+type group struct {
+	*worker.Group
+	ranks []*rank
+}
+
 // play runs a load, each request of which must fit the pool.
 func play(config engine.Config, load *Load) *playback {
 	p := &playback{load: load, outcomes: make([]outcome, len(load.Requests))}
 	var ranks []*rank
-	for _, w := range (&worker.Config{Engine: config, Ranks: max(1, load.ranks), Lockstep: load.lockstep}).NewRanks(0, nil, time.Time{}) {
-		w.Stretch, ranks = true, append(ranks, &rank{Worker: w, step: new(engine.Step)})
+	var groups []group
+	for _, g := range (&worker.Config{Engine: config, Ranks: max(1, load.ranks), Lockstep: load.lockstep}).NewGroups(0, nil, time.Time{}) {
+		for _, w := range g.Ranks {
+			w.Stretch, ranks = true, append(ranks, &rank{Worker: w, step: new(engine.Step)})
+		}
+		groups = append(groups, group{g, ranks[len(ranks)-len(g.Ranks):]})
 	}
 	due := newArrivals(load)
 	send := func() {
@@ -63,23 +73,24 @@ func play(config engine.Config, load *Load) *playback {
 		r.Add(job, job.Arrival)
 	}
 	for {
-		r := slices.MinFunc(ranks, func(a, b *rank) int { return cmp.Compare(a.Due(), b.Due()) })
-		if due.next() < r.Due() { // an arrival may bring that time forward
+		g := slices.MinFunc(groups, func(a, b group) int { return cmp.Compare(a.Due(), b.Due()) })
+		if due.next() < g.Due() { // an arrival may bring that time forward
 			send()
 			continue
-		} else if r.Due() == engine.Never {
+		} else if g.Due() == engine.Never {
 			return p
 		}
 		var decodeStep time.Duration // the length of the step that ends, if it only decoded
-		if r.Complete() && !r.step.Prefills {
-			decodeStep = r.step.Duration
+		if g.Complete() && !slices.ContainsFunc(g.ranks, func(r *rank) bool { return r.step.Prefills }) {
+			decodeStep = g.ranks[0].step.Duration
 		}
-		for now := r.Due(); due.next() <= now && now != engine.Never; {
+		for now := g.Due(); due.next() <= now && now != engine.Never; {
 			send()
 		}
-		r.step = r.Schedule()
-		p.mostRunning = max(p.mostRunning, len(r.step.Work))
-		p.noteWaitNoise(r.step, decodeStep)
+		for i, step := range g.Schedule() {
+			g.ranks[i].step, p.mostRunning = step, max(p.mostRunning, len(step.Work))
+			p.noteWaitNoise(step, decodeStep)
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ type Group struct {
 	Ranks []*Worker
 
 	cost    *engine.Config
+	steps   []*engine.Step
 	batches [][]engine.Work
 	times   []time.Duration
 }
@@ -27,7 +28,7 @@ func (c *Config) NewGroups(index int, external *engine.Store, origin time.Time) 
 		size = c.Ranks
 	}
 	for ranks := range slices.Chunk(c.NewRanks(index, external, origin), size) {
-		groups = append(groups, &Group{Ranks: ranks, cost: &c.Engine, batches: make([][]engine.Work, size)})
+		groups = append(groups, &Group{Ranks: ranks, cost: &c.Engine, steps: make([]*engine.Step, size), batches: make([][]engine.Work, size)})
 	}
 	return groups
 }
@@ -54,25 +55,32 @@ func (g *Group) Complete() (ended bool) {
 	return ended
 }
 
-// Schedule starts a step on all ranks at the time that is Due, unless none has work.
-func (g *Group) Schedule() {
+// Schedule starts a step on all ranks at the time that is Due, unless none
+// has work. It returns each rank's step, in a slice that the next call reuses.
+func (g *Group) Schedule() []*engine.Step {
 	if len(g.Ranks) == 1 {
-		g.Ranks[0].Schedule()
-		return
+		g.steps[0] = g.Ranks[0].Schedule()
+		return g.steps
 	}
 	now, working := g.Due(), false
 	for i, w := range g.Ranks {
 		w.step = w.decide(now)
-		g.batches[i] = w.step.Work
+		g.steps[i], g.batches[i] = w.step, w.step.Work
 		working = working || len(w.step.Work) > 0
 	}
-	if !working {
+	if working {
+		g.timeSteps(1)
+		g.stretch()
+	} else {
 		for _, w := range g.Ranks {
 			w.rest(now)
 		}
-		return
 	}
-	g.timeSteps(1)
+	return g.steps
+}
+
+// stretch joins the steps in which nothing changes on any rank.
+func (g *Group) stretch() {
 	count := math.MaxInt
 	for _, w := range g.Ranks {
 		if !w.stretches() {

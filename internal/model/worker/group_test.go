@@ -92,7 +92,8 @@ func TestJoinedStepsInLockstepChangeNothing(t *testing.T) {
 					failure = engine.Never
 				}
 				if w := g.Ranks[random.IntN(len(g.Ranks))]; random.IntN(12) == 0 {
-					jobs = append(jobs, add(w, now, string(rune('a'+random.IntN(4))), 1+random.IntN(1200), 1+random.IntN(200)))
+					prompt := 1 + len(jobs) + 100*random.IntN(12) // no two are equal, or their replies would share blocks
+					jobs = append(jobs, add(w, now, string(rune('a'+random.IntN(4))), prompt, 1+random.IntN(200)))
 				}
 			}
 			g.runUntil(engine.Never)
