@@ -59,6 +59,10 @@ func (e *Engine) admit(r *Request, budget int) bool {
 // prefillFits reports whether a prefill with states or windows can start, in room for so many blocks.
 func (e *Engine) prefillFits(r *Request, budget, room int) bool {
 	c, hit, length := &e.config, r.localHit, r.length()
+	end := e.chunkEnd(r, hit, min(length-hit, budget))
+	if c.Kind != SGLang && end == hit {
+		return false
+	}
 	if c.Kind == SGLang || len(e.running) == 0 { // alone, it could only preempt itself
 		return c.mostBlocks(length, length-hit) <= room
 	}
@@ -77,9 +81,8 @@ func (e *Engine) prefillFits(r *Request, budget, room int) bool {
 	if blocks+whole.states*c.stateBlocks()+window > room {
 		return false
 	}
-	end := e.chunkEnd(r, hit, min(length-hit, budget))
 	blocks = c.BlocksFor(end)
-	return end > hit && blocks+c.extraBlocks(e.chunkFootprint(r, hit, hit, end), blocks) <= room
+	return blocks+c.extraBlocks(e.chunkFootprint(r, hit, hit, end), blocks) <= room
 }
 
 // acquireCheckpoint has r hold the parts at which it hits.

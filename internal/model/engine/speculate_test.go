@@ -130,3 +130,12 @@ func TestStepsWithDraftsAreJoinedUntilAReplyEnds(t *testing.T) {
 		t.Errorf("%d joined steps gave %d tokens, want 40 steps for the whole reply", len(step.Ends), r.Generated)
 	}
 }
+
+func TestAPrefillWaitsOutAStepBeyondAReplyThatLeavesItNoBlock(t *testing.T) {
+	config := speculating(3, 3)
+	config.Async, config.Hybrid, config.MaxBatchedTokens = true, true, 16
+	d := newDriver(config, nil)
+	d.add("a", tokens(1, 8), 4)
+	d.add("b", tokens(2, 40), 1)
+	d.wantSteps(t, "a8", "a", "a", "b16", "b16", "b8")
+}
