@@ -174,17 +174,20 @@ func (p point) shortened() point {
 	return p
 }
 
-// BenchmarkGPULongPrompts fits the rows of a hybrid MoE model on eight H200 with prompts of up to 4,096 tokens, and reports
-// the errors from 12,288. The figures are SemiAnalysis's, from InferenceX. They are medians, and are taken for means.
+// BenchmarkGPULongPrompts fits rows on eight H200 with prompts of up to 4,096 tokens, and reports the errors from
+// 12,288. The figures are SemiAnalysis's, from InferenceX. They are medians, and are taken for means.
 func BenchmarkGPULongPrompts(b *testing.B) {
-	const model = "Qwen3.5-397B-A17B"
 	text := strings.ReplaceAll(string(testenv.Must(os.ReadFile(testenv.Shared(b, "gpu/length_sweeps.csv")))), "_p50", "")
 	path := testenv.WriteFile(b, filepath.Join(b.TempDir(), "sweeps.csv"), text)
-	rows := func(where string) []point {
-		return testenv.Must(FromTable(path, strings.Fields(where+" model="+model))).points
+	// GLM-5 ran with one draft. Its acceptance is not published, and this is DeepSeek's.
+	for model, flags := range map[string]string{"GLM-5": "num-speculative-tokens=1 accepted-tokens=1.85", "Qwen3.5-397B-A17B": ""} {
+		rows := func(where string) *table { return testenv.Must(readTable(path, strings.Fields(where+" model="+model))) }
+		short, long := rows("isl=1024 isl=2048 isl=4096"), rows("isl=12288 isl=14336 isl=16384")
+		b.Run(model, func(b *testing.B) {
+			benchmarkTables(b, []heldOutTable{{
+				testenv.Must(short.points()), testenv.Must(long.points()), flags,
+				"gpu-type=H200 tensor-parallel-size=8 model-config=" + modelConfig(b, model) + " quantization=" + short.values("precision")[0],
+			}}, 8)
+		})
 	}
-	benchmarkTables(b, []heldOutTable{{
-		seen: rows("isl=1024 isl=2048 isl=4096"), unseen: rows("isl=12288 isl=14336 isl=16384"),
-		model: "gpu-type=H200 tensor-parallel-size=8 quantization=bf16 model-config=" + modelConfig(b, model),
-	}}, 8)
 }

@@ -112,7 +112,10 @@ func TestTablesOfShortPromptsGiveLongPrefillsInProportionToTheGPUs(t *testing.T)
 	cold := func(size string) float64 {
 		where := "model_path=Qwen/Qwen3-32B backend=vllm precision= osl=128 concurrency=8 concurrency=16 concurrency=32 tp_size=" + size
 		m := testenv.Must(FromTable(testenv.Shared(t, "gpu/concurrency_points.csv"), strings.Fields(where)))
-		return coldPrefill(&fitTo(t, m, workerWith(t, "gpu-type=H100 tensor-parallel-size="+size+" model-config="+modelConfig(t, "Qwen3-32B"))).Worker, 120_000)
+		model := workerWith(t, "gpu-type=H100 tensor-parallel-size="+size+" model-config="+modelConfig(t, "Qwen3-32B"))
+		fitted := &fitTo(t, m, model).Worker
+		expectNear(t, "the time to read KV", engineOf(fitted).Cost.Context.Seconds(), engineOf(model).Cost.Context.Seconds(), 0.5)
+		return coldPrefill(fitted, 120_000)
 	}
 	// The weights take 7.7e15 operations and attention 1.5e16, so four H100 at their peak would need 5.8 s.
 	if two, four := cold("2"), cold("4"); four < 5.8 || two/four < 1.5 || two/four > 2.1 {

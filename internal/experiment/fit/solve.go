@@ -125,6 +125,9 @@ func (p *problem) evaluate(config engine.Config) solution {
 
 // start finds the problem's scale, and returns config with typical costs of that scale.
 func (p *problem) start(config engine.Config) solution {
+	for j := range p.terms {
+		p.terms[j].width = 0
+	}
 	best, bestScale := solution{loss: math.Inf(1)}, 1.0
 	for p.scale = 1.0 / 256; p.scale <= 256; p.scale *= 2 {
 		for _, t := range p.terms {
@@ -150,7 +153,7 @@ func (p *problem) improve(ctx context.Context, s solution, steps int) solution {
 				s = tried
 			}
 		}
-		const progress = 0.998
+		const progress = 0.995
 		for share, direction := 1.0, p.direction(before, slopes, 0); share > 0.1 && s.loss >= before.loss; share /= 2 {
 			try(direction, share)
 		}
@@ -184,8 +187,11 @@ func (p *problem) slopes(s solution) *mat.Dense {
 	var group sync.WaitGroup
 	for j, t := range p.terms {
 		group.Go(func() {
-			width := p.width(s, t)
-			low, high := p.moved(s.config, t, -width), p.moved(s.config, t, width)
+			if t.width == 0 {
+				t.width = p.width(s, t)
+				p.terms[j] = t
+			}
+			low, high := p.moved(s.config, t, -t.width), p.moved(s.config, t, t.width)
 			below, above := p.residuals(low), p.residuals(high)
 			for i := range below {
 				slopes.Set(i, j, (above[i].value-below[i].value)/max(1e-9, p.value(high, t)-p.value(low, t)))

@@ -182,30 +182,36 @@ func (p *problem) fitTable(ctx context.Context, config engine.Config, m *Measure
 	if !known.IsGiven(budgetKey) {
 		budgets = append(budgets, max(1, config.MaxBatchedTokens/4))
 	}
-	// Few rounds and a small budget also stand in for whatever else breaks up a wave of prefills. So they must divide the loss by this.
+	config = p.start(config).config
+	// Few rounds and a small budget also stand in for whatever else breaks up a wave of prefills. So each must divide the loss by this.
 	const unusual, usualRounds = 3, 10
-	best, bestScore, bestProblem := solution{}, math.Inf(1), *p
-	for _, r := range []routine{{1, false}, {3, false}, {usualRounds, false}, {3, true}, {usualRounds, true}} {
+	best, bestScore := solution{}, math.Inf(1)
+	for _, r := range []routine{{usualRounds, false}, {usualRounds, true}, {3, false}, {3, true}, {1, false}} {
 		loads := m.place(loadsOf(m.points, r), known.Cluster.Simulator)
 		if checkRoom(config, loads) != nil {
 			continue
 		}
 		p.loads = observedIn(loads, false)
 		for _, config.MaxBatchedTokens = range budgets {
-			s := p.improve(ctx, p.start(config), mostSteps)
-			score := s.loss
+			price := 1.0
 			if config.MaxBatchedTokens != budgets[0] {
-				score *= unusual
+				price *= unusual
 			}
 			if r.rounds != usualRounds {
-				score *= unusual
+				price *= unusual
 			}
-			if score < bestScore {
-				best, bestScore, bestProblem, m.Loads, m.routine = s, score, *p, loads, r
+			// A first step does most of the work, and shows whether more can pay.
+			s := p.improve(ctx, p.evaluate(config), 1)
+			if price*s.loss < 2*bestScore {
+				s = p.improve(ctx, s, 2)
+			}
+			if price*s.loss < bestScore {
+				best, bestScore, m.Loads, m.routine = s, price*s.loss, loads, r
 			}
 		}
 	}
-	*p = bestProblem
+	p.loads = observedIn(m.Loads, false)
+	best = p.improve(ctx, best, mostSteps)
 	if m.concurrency > config.MaxSeqs && !known.IsGiven(seqsKey) {
 		best = p.choose(ctx, best, []change{func(c *engine.Config) { c.MaxSeqs = m.concurrency }})
 	}

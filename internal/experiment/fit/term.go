@@ -21,6 +21,8 @@ type term struct {
 	// typical is its size for an 8B model on an H100, unless it is predicted. An optional term is 0 unless the data asks for it.
 	typical             time.Duration
 	optional, predicted bool
+	// width is the change, in its unit, over which its slopes are taken. It is found at first use.
+	width float64
 }
 
 func allTerms() []term {

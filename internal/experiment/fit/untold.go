@@ -18,9 +18,9 @@ const leastEffect = 0.02
 type evidence int
 
 const (
-	// An unseen term changes nothing that the others could not.
+	// An unseen term changes too little that the others could not.
 	unseen evidence = iota
-	// A blurred one changes no more than the fit gets wrong anyway.
+	// A blurred one changes no more than the fit gets wrong anyway, which is still worth more than a guess.
 	blurred
 	told
 )
@@ -37,7 +37,9 @@ func (p *problem) weigh(s solution) map[string]evidence {
 		switch {
 		case !t.growsWithContext() && effect >= leastEffect, effect*min(value, 1) >= noise, effect*max(value, 1) >= unusual*noise:
 			found[t.flag] = told
-		case effect >= leastEffect:
+		case t.predicted && effect >= noise: // the price of its correction keeps it from 0
+			found[t.flag] = told
+		case !t.predicted && effect >= leastEffect:
 			found[t.flag] = blurred
 		}
 	}
@@ -56,9 +58,7 @@ func (p *problem) holdUntold(ctx context.Context, s solution) (_ solution, untol
 			continue
 		}
 		t, config := &p.terms[j], s.config
-		if untold = append(untold, flag); t.predicted && found[flag] == blurred {
-			continue
-		}
+		untold = append(untold, flag)
 		if !t.predicted { // its noise has bent the others, from which it follows
 			*t.in(&config.Cost) = p.expected(*t, config.Cost)
 			others := *p
@@ -66,7 +66,7 @@ func (p *problem) holdUntold(ctx context.Context, s solution) (_ solution, untol
 			config = others.improve(ctx, others.evaluate(config), 2).config
 		}
 		expected := p.expected(*t, config.Cost)
-		*t.in(&config.Cost), t.typical, t.predicted = expected, max(1, time.Duration(float64(expected)/p.scale)), true
+		*t.in(&config.Cost), t.typical, t.predicted, t.width = expected, max(1, time.Duration(float64(expected)/p.scale)), true, 0
 		if found[flag] == unseen {
 			p.terms = slices.Delete(p.terms, j, j+1)
 		}
