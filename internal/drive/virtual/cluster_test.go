@@ -172,6 +172,7 @@ func TestHitsAreThoseOfTheSimulatorOverHTTP(t *testing.T) {
 		"an evicting pool": func(c *cluster.Config) { c.Simulator.Engine.Blocks, c.Routing.Policy = 380, "sticky" },
 		"disaggregated":    disaggregate,
 		"a store":          func(c *cluster.Config) { c.Simulator.StoreBlocks = 1000 },
+		"drafts":           func(c *cluster.Config) { c.Simulator.Engine.Speculation = engine.Speculation{Drafts: 3, Accepted: 2.4} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := testConfig()
@@ -179,7 +180,11 @@ func TestHitsAreThoseOfTheSimulatorOverHTTP(t *testing.T) {
 			change(&config)
 			arrivals, player := smallAgents(t, 8, 20, time.Millisecond), session.Player{Concurrency: 1, Salt: "salt"}
 			counts := func(r metrics.Record) string {
-				return fmt.Sprint(r.RequestID, r.Status, r.ReplyFed, *r.EffectiveInputLength, *r.CachedTokens, *r.ExpectedCachedTokens)
+				var gaps int64
+				for _, bucket := range r.ITLMicros {
+					gaps += bucket[1]
+				}
+				return fmt.Sprint(r.RequestID, r.Status, r.ReplyFed, *r.EffectiveInputLength, *r.CachedTokens, *r.ExpectedCachedTokens, *r.ActualOutputTokens, gaps)
 			}
 			var got, want []string
 			for _, r := range play(t, config, Options{}, player, arrivals) {

@@ -3,12 +3,9 @@ package virtual
 import (
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/metrics"
@@ -42,31 +39,5 @@ func TestDraftsInLockstepGiveTheSameRecordsStepByStep(t *testing.T) {
 	}
 	if together, apart := total(quick), total(play(t, config, Options{}, session.Player{}, arrivals)); together <= apart {
 		t.Errorf("requests take %.1f s in lockstep, and %.1f s without", together, apart)
-	}
-}
-
-// With one session at a time, the same drafts are accepted in both.
-func TestStepsWithDraftsAreThoseOverHTTP(t *testing.T) {
-	config := testConfig()
-	config.Workers, config.Simulator.Engine.Cost.Scale = 1, 0.01
-	config.Simulator.Engine.Speculation = engine.Speculation{Drafts: 3, Accepted: 2.4}
-	arrivals, player := smallAgents(t, 3, 20, time.Millisecond), session.Player{Concurrency: 1, Salt: "salt"}
-	counts := func(r metrics.Record) string {
-		var gaps int64
-		for _, bucket := range r.ITLMicros {
-			gaps += bucket[1]
-		}
-		return fmt.Sprint(r.RequestID, r.Status, r.ReplyFed, *r.ActualOutputTokens, *r.CachedTokens, gaps)
-	}
-	var got, want []string
-	for _, r := range play(t, config, Options{}, player, arrivals) {
-		got = append(got, counts(r))
-	}
-	player.OnRecord = func(r metrics.Record) error { want = append(want, counts(r)); return nil }
-	if err := player.RunHTTP(t.Context(), client.Config{Endpoints: []string{serve(t, config)}, Server: "vllm"}, arrivals); err != nil {
-		t.Fatal(err)
-	}
-	if len(want) < 5 || !slices.Equal(got, want) {
-		t.Errorf("in virtual time:\n%s\nover HTTP:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
