@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/predict"
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // BenchmarkHeldOut prints the errors of every measured model under the constants that the others give.
@@ -22,13 +23,15 @@ func BenchmarkHeldOut(b *testing.B) {
 				folds[p.model] = c
 			}
 		}
-		byKind := fixedLengths(points, folds)
+		byKind := new(groups)
+		fixedLengths(points, folds, byKind)
+		lengthSweeps(b, folds, byKind)
+		byKind.print()
 		for _, stated := range predict.MeasuredErrors() {
 			if ttft, tpot := byKind.of(stated.Kind); ttft.spread() != stated.TTFT || tpot.spread() != stated.TPOT {
 				b.Errorf("%s: predict.MeasuredErrors must have TTFT %v and TPOT %v", stated.Kind, ttft.spread(), tpot.spread())
 			}
 		}
-		lengthSweeps(b, folds)
 		setups := readTable(b, "llmd_setups.csv")
 		clusters(b, setups, folds, 1)
 		fmt.Println("No prediction, but a diagnosis: the set-up whose GPUs are not named, with workers that take 35% longer.")
@@ -36,7 +39,7 @@ func BenchmarkHeldOut(b *testing.B) {
 	}
 }
 
-func fixedLengths(points []point, folds map[string]predict.Constants) (byKind *groups) {
+func fixedLengths(points []point, folds map[string]predict.Constants, byKind *groups) {
 	type outcome struct {
 		latencies
 		kind string
@@ -49,17 +52,11 @@ func fixedLengths(points []point, folds map[string]predict.Constants) (byKind *g
 			outcomes[i] = outcome{p.means(config), prediction.Error.Kind, p.fits(&config)}
 		}
 	})
-	byKind = new(groups)
 	var byModel, byGPU, byEngine, others groups
 	refused := make(map[string]int)
 	for i, o := range outcomes {
 		p := &points[i]
-		add := func(g *groups, name string, withTTFT bool) {
-			ttft, tpot := g.of(name)
-			if tpot.add(o.tpot, p.measured.tpot); withTTFT {
-				ttft.add(o.ttft, p.measured.ttft)
-			}
-		}
+		add := func(g *groups, name string, withTTFT bool) { g.add(name, o.latencies, p.measured, withTTFT) }
 		switch few := p.concurrency <= mostForTTFT; {
 		case o.kind == "":
 			refused[fmt.Sprint(p.model, " on ", p.worker.TensorParallel, " ", p.worker.GPU.Name)]++
@@ -68,6 +65,7 @@ func fixedLengths(points []point, folds map[string]predict.Constants) (byKind *g
 		default:
 			add(byKind, predict.AnyKind, few)
 			add(byKind, o.kind, few)
+			add(&byModel, "all", few)
 			add(&byModel, p.model, few)
 			add(&byGPU, p.worker.GPU.Name, few)
 			add(&byEngine, string(p.worker.Engine.Kind), few)
@@ -76,37 +74,36 @@ func fixedLengths(points []point, folds map[string]predict.Constants) (byKind *g
 			}
 		}
 	}
-	for _, g := range []*groups{byKind, &byModel, &byGPU, &byEngine, &others} {
+	for _, g := range []*groups{&byModel, &byGPU, &byEngine, &others} {
 		g.print()
 	}
 	fmt.Println("refused as too large for the default share of memory:", refused)
-	return byKind
 }
 
 // lengthSweeps prints the errors of median latencies at prompts of up to 16,384 tokens. No constant was fitted to them.
-func lengthSweeps(tb testing.TB, folds map[string]predict.Constants) {
+func lengthSweeps(tb testing.TB, folds map[string]predict.Constants, byKind *groups) {
 	var table groups
 	wholes := make(map[string]misses)
 	for _, r := range readTable(tb, "length_sweeps.csv") {
 		p := point{model: r.text("model"), input: r.count("isl"), output: r.count("osl"), concurrency: r.count("concurrency"), shortest: 1}
 		p.worker = newWorker(readModel(tb, p.model), r.text("gpu"), engine.VLLM, predict.Deployment{TensorParallel: 8, Quantization: r.text("precision")})
+		_, plain, err := p.worker.Derive(folds[p.model])
+		testenv.Must(0, err)
 		if r.count("mtp") > 0 { // the acceptance is not published, and this is what DeepSeek states for one draft
 			p.worker.Engine.Speculation = engine.Speculation{Drafts: 1, Accepted: 1.85}
 		}
 		config, _, err := p.worker.Derive(folds[p.model])
-		if err != nil {
-			tb.Fatal(err)
-		}
+		testenv.Must(0, err)
 		lengths := []string{"up to 4,096", "6,144 to 10,240", "12,288 to 16,384"}
 		band, _ := slices.BinarySearch([]int{4096, 10_240}, p.input)
 		predicted := p.medians(config)
 		name, gaps := p.model+", "+lengths[band], float64(p.output-1)
 		// Requests of one length move in step, and a small offset shifts their time between TTFT and TPOT. The sum does not depend on that.
 		wholes[name] = append(wholes[name], 1000*(predicted.ttft+gaps*predicted.tpot)/(r.number("ttft_p50_ms")+gaps*r.number("tpot_p50_ms"))-1)
-		ttft, tpot := table.of(name)
-		if tpot.add(1000*predicted.tpot, r.number("tpot_p50_ms")); p.concurrency <= mostForTTFT {
-			ttft.add(1000*predicted.ttft, r.number("ttft_p50_ms"))
-		}
+		measured, few := latencies{r.number("ttft_p50_ms") / 1000, r.number("tpot_p50_ms") / 1000}, p.concurrency <= mostForTTFT
+		table.add(name, predicted, measured, few)
+		byKind.add(plain.Error.Kind, predicted, measured, few)
+		byKind.add(predict.AnyKind, predicted, measured, few)
 		tb.Logf("%s, %d tokens, %d at once: TTFT %.0f ms for %.0f, TPOT %.1f for %.1f",
 			p.model, p.input, p.concurrency, 1000*predicted.ttft, r.number("ttft_p50_ms"), 1000*predicted.tpot, r.number("tpot_p50_ms"))
 	}

@@ -101,6 +101,14 @@ func (g *groups) of(name string) (ttft, tpot *misses) {
 	return g.ttft[name], g.tpot[name]
 }
 
+func (g *groups) add(name string, predicted, measured latencies, withTTFT bool) {
+	ttft, tpot := g.of(name)
+	tpot.add(predicted.tpot, measured.tpot)
+	if withTTFT {
+		ttft.add(predicted.ttft, measured.ttft)
+	}
+}
+
 func (g *groups) print() {
 	fmt.Println("| | TPOT: rows | median | p90 | bias | TTFT: rows | median | p90 | bias |")
 	for _, name := range g.names {
