@@ -21,6 +21,9 @@ func Differences(setups ...*Setup) (differences []Difference) {
 		if f.tag.Get("compare") == "no" || f.Key == "shadow-block-size" && !slices.ContainsFunc(setups, (*Setup).hasUnusualShadowBlock) {
 			continue
 		}
+		if followsFrom(f, differences, setups) {
+			continue
+		}
 		values, applied, given := make([]string, len(setups)), []string{}, false
 		for i, s := range setups {
 			if s.uses(f) {
@@ -37,6 +40,17 @@ func Differences(setups ...*Setup) (differences []Difference) {
 		}
 	}
 	return differences
+}
+
+// followsFrom reports a cost that the set-ups all derive from their model, of which earlier differences tell enough.
+func followsFrom(f *Field, earlier []Difference, setups []*Setup) bool {
+	isCost := slices.Contains(append(speedKeys(), "kv-bytes-per-token", "transfer-rate", "kv-offloading-rate"), f.Key)
+	stated := func(s *Setup) bool {
+		return !s.IsGiven("model-config") || s.IsGiven(f.Key, "engine-profile")
+	}
+	return isCost && !slices.ContainsFunc(setups, stated) && slices.ContainsFunc(earlier, func(d Difference) bool {
+		return slices.Contains(append(deploymentKeys(), "model-config", "tensor-parallel-size", "data-parallel-size", "engine", "num-speculative-tokens"), d.Key)
+	})
 }
 
 // comparedText is the Text of a field, but the same for all spellings and orders of the policies' options.

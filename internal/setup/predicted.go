@@ -69,7 +69,7 @@ func (s *Setup) adopt(config engine.Config) {
 // noteContext says where a predicted worker's context limit is not one that its engine would take unasked.
 func (s *Setup) noteContext() {
 	w := s.Cluster.Simulator
-	note := ""
+	var note string
 	switch own := w.Prediction.Model.MaxContext; {
 	case own > 0 && w.MaxModelLen > own:
 		note = fmt.Sprintf("The context limit is beyond the model's own %s tokens, which a real worker allows only with RoPE scaling.", units.Count(own))

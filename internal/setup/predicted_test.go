@@ -97,3 +97,24 @@ func TestFlagsThatWouldDoNothingAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestDifferencesNameTheGPUAndNotEachCost(t *testing.T) {
+	path := inTempDir(t, "config.json", moeConfig)
+	on := func(flags string) *Setup {
+		return new(resolved(t, SRR, "--rate 1 --model-config "+path+" "+flags).Public())
+	}
+	keys := func(setups ...*Setup) (keys string) {
+		for _, d := range Differences(setups...) {
+			keys += d.Key + " "
+		}
+		return keys
+	}
+	h200 := on("--gpu-type H200")
+	if got, want := keys(h200, on("--gpu-type B200 --token-time 1us")), "gpu-type max-num-batched-tokens num-gpu-blocks-override token-time "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	testenv.WriteFile(t, path, strings.Replace(moeConfig, `"num_experts_per_tok":8`, `"num_experts_per_tok":4`, 1))
+	if got := keys(h200, on("--gpu-type H200")); got != "token-time " {
+		t.Errorf("a changed config gives the differences %q", got)
+	}
+}
