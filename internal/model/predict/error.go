@@ -50,7 +50,7 @@ func (d *deployed) unmeasured() string {
 	switch {
 	case listed != d.GPU || !slices.Contains(measuredGPUs, d.GPU.Name):
 		return "no measurement covers this GPU"
-	case d.has(func(m shape.Mixer) bool { return m.Compression > 0 }):
+	case d.has(isCompressed):
 		return "no measurement covers compressed attention"
 	case !d.GPU.fitsNode(d.expertGPUs):
 		return "no measurement covers a worker on several nodes"

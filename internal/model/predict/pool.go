@@ -75,7 +75,11 @@ func (d *deployed) sizePool(e *engine.Config, bytes float64) {
 	e.Hybrid = f.state > 0
 	if e.Kind == engine.SGLang {
 		// States and windows have pools of their own, in fixed ratios to the attention's.
-		const stateRatio, windowRatio = 0.9, 0.8
+		const stateRatio = 0.9
+		windowRatio := 0.8
+		if d.has(isCompressed) {
+			windowRatio = 0.1
+		}
 		if e.Hybrid {
 			bytes /= 1 + stateRatio
 			const statesOfRequest = 5

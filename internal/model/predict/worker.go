@@ -80,7 +80,7 @@ func (w Worker) deploy() (*deployed, error) {
 		d.kv = shape.FP8
 	case strings.HasPrefix(w.KVCacheDType, "b"):
 		d.kv = shape.BF16
-	case d.has(func(m shape.Mixer) bool { return m.Compression > 0 }):
+	case d.has(isCompressed):
 		d.kv = shape.FP8 // the kernels of compressed attention default to it
 	}
 	return d, d.checkParallelism()
@@ -99,10 +99,11 @@ func (d *deployed) layers(matches func(shape.Mixer) bool) (count int) {
 	return count
 }
 
-func isRecurrent(m shape.Mixer) bool { return m.Kind == shape.Recurrent }
-func isAttention(m shape.Mixer) bool { return m.Kind != shape.Recurrent }
-func isLatent(m shape.Mixer) bool    { return m.Kind == shape.Latent }
-func isSparse(m shape.Mixer) bool    { return m.Picks > 0 }
+func isRecurrent(m shape.Mixer) bool  { return m.Kind == shape.Recurrent }
+func isAttention(m shape.Mixer) bool  { return m.Kind != shape.Recurrent }
+func isLatent(m shape.Mixer) bool     { return m.Kind == shape.Latent }
+func isCompressed(m shape.Mixer) bool { return m.Compression > 0 }
+func isSparse(m shape.Mixer) bool     { return m.Picks > 0 }
 
 // checkParallelism refuses what the engines refuse.
 func (d *deployed) checkParallelism() error {
