@@ -40,10 +40,10 @@ const (
 // Fitted returns the constants that predictions use.
 func Fitted() Constants {
 	return Constants{
-		Hopper:    FamilyConstants{LayerS: 55.5e-6, Memory: 0.801, Compute: 0.735, Link: 0.457},
-		Blackwell: FamilyConstants{LayerS: 49e-6, Memory: 0.939, Compute: 0.534, Link: 0.21},
-		CDNA:      FamilyConstants{LayerS: 82.3e-6, Memory: 0.769, Compute: 0.332, Link: 0.286},
-		MoELaunch: 0.276, SyncS: 5.7e-6, ExpertCompute: 0.26, Narrowing: 0.769,
+		Hopper:    FamilyConstants{LayerS: 55.3e-6, Memory: 0.801, Compute: 0.733, Link: 0.459},
+		Blackwell: FamilyConstants{LayerS: 48.3e-6, Memory: 0.933, Compute: 0.531, Link: 0.212},
+		CDNA:      FamilyConstants{LayerS: 81e-6, Memory: 0.762, Compute: 0.33, Link: 0.286},
+		MoELaunch: 0.286, SyncS: 5.89e-6, ExpertCompute: 0.262, Narrowing: 0.781,
 		VLLMRequestS: 0.02, SGLangRequestS: 0.16,
 		Reserves: Reserves{OneGPU: 2.4, SeveralGPUs: 4.1, LargeMoE: 8.1, SGLang: 2.3},
 	}
