@@ -42,7 +42,7 @@ func TestLongGuidesRunAsWritten(t *testing.T) {
 	shows := map[string][]string{
 		"README.md":  {`^\[simulated\] .* 1 worker`},
 		"traffic.md": {`^provider hit ratio 0\.\d+$`, `wrote traffic.jsonl.zst: sessions 1,`},
-		"gpus.md":    {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`},
+		"gpus.md":    {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`, `^\[simulated\] \[unfitted prediction\] .*\s\(8 GPUs\)`},
 		"cache.md":   {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
 		"routing.md": {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
 		"change.md":  {`(?s)Hit ratio +\d[^\n]* pt .*Hit ratio +\d[^\n]* pt `},
@@ -107,6 +107,7 @@ func readersFolder(t *testing.T, files map[string]string) string {
 		t.Fatal(err)
 	}
 	files["worker.yaml"] = "engine_profile: 1"
+	files["config.json"] = string(testenv.Must(os.ReadFile(filepath.Join(root, "internal/model/shape/testdata/dense.json"))))
 	files[".claude/projects/app/session.jsonl"] = string(testenv.Must(os.ReadFile(filepath.Join(root, "testdata/traces/claude-code.jsonl"))))
 	for name, text := range files {
 		text = regexp.MustCompile(`\b(warmup|duration): \d+[mh]\b`).ReplaceAllString(text, "$1: 2m")
