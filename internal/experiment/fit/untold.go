@@ -28,16 +28,19 @@ const (
 // weigh returns the evidence for each term, by its flag.
 func (p *problem) weigh(s solution) map[string]evidence {
 	found := make(map[string]evidence)
-	noise := max(leastEffect, math.Sqrt(misfit(s.residuals)/p.samples()))
+	scatter := math.Sqrt(misfit(s.residuals) / p.samples())
+	noise := max(leastEffect, scatter)
 	for j, effect := range p.effects(s) {
 		t := p.terms[j]
 		value := p.value(s.config, t)
 		// A cost that is far from the usual one, either way, takes so many times the evidence.
 		const unusual = 5
 		switch {
-		case !t.growsWithContext() && effect >= leastEffect, effect*min(value, 1) >= noise, effect*max(value, 1) >= unusual*noise:
-			found[t.flag] = told
-		case t.predicted && effect >= noise: // the price of its correction keeps it from 0
+		case !t.growsWithContext() && effect >= leastEffect,
+			effect*min(value, 1) >= noise,
+			effect >= max(leastEffect, unusual*scatter), // even if it is 0
+			effect*value >= unusual*noise,
+			t.predicted && effect >= noise: // the price of its correction keeps it from 0
 			found[t.flag] = told
 		case !t.predicted && effect >= leastEffect:
 			found[t.flag] = blurred
