@@ -13,8 +13,8 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/predict"
-	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/setup/modelconfig"
+	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -23,9 +23,10 @@ func deploymentKeys() []string {
 	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization"}
 }
 
-// predictWorker derives what was not given from the model and the GPU. Those are read unless a profile has them.
-func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(string) string) (err error) {
-	w := s.Cluster.Simulator
+// predictWorker derives what was not given from the model and the GPU. Those are read unless the stored profile
+// has them. The flags count as given in flags, and in s together with the profile's settings.
+func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func(string) string) (err error) {
+	w, model, gpu := s.Cluster.Simulator, stored.Model, stored.GPU
 	if !s.IsGiven("gpu-type") {
 		return fmt.Errorf("--model-config needs --gpu-type: %s, or a YAML file of a GPU's figures", gpuNames())
 	}
@@ -41,8 +42,8 @@ func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(
 	}
 	byDefault(s, "tensor-parallel-size", &w.Deployment.TensorParallel, 1)
 	start := predict.Worker{Model: model, GPU: *gpu, Deployment: w.Deployment, Ranks: w.Ranks, Engine: w.Engine}
-	// The two together state a pool in tokens, as a profile does.
-	start.KeepBlock = s.IsGiven(engineBlockSize) && s.IsGiven("num-gpu-blocks-override")
+	fromProfile := func(key string) bool { return s.IsGiven(key) && !flags.IsGiven(key) }
+	start.KeepBlock = fromProfile(engineBlockSize) && s.IsGiven("num-gpu-blocks-override") // as the real worker had it
 	s.adopt(start.Defaults())
 	start.Engine = w.Engine
 	derived, prediction, err := start.Derive(predict.Fitted())
@@ -50,6 +51,9 @@ func (s *Setup) predictWorker(model *shape.Model, gpu *predict.GPU, getenv func(
 		return err
 	}
 	s.adopt(derived)
+	if fromProfile("num-gpu-blocks-override") && flags.IsGiven(engineBlockSize) {
+		w.Engine.Blocks = w.Engine.PoolTokens() / derived.BlockTokens()
+	}
 	w.Engine.HashUnit = derived.HashUnit // as in vLLM, a recurrent state enlarges even a block whose size was given
 	w.Prediction, w.Lockstep = prediction, model.Experts.Layers > 0 && w.Ranks > 1
 	return errors.Join(
@@ -74,7 +78,7 @@ func (s *Setup) noteContext() {
 	case own > 0 && w.MaxModelLen > own:
 		note = fmt.Sprintf("The context limit is beyond the model's own %s tokens, which a real worker allows only with RoPE scaling.", units.Count(own))
 	case w.MaxModelLen < own && !s.IsGiven("max-model-len"):
-		note = fmt.Sprintf("The pool cannot hold the model's %s tokens of context, so the limit is %s. vLLM would start only if --max-model-len said so.",
+		note = fmt.Sprintf("The pool cannot hold the model's %s tokens of context, so the limit is %s. A real worker needs that as its --max-model-len.",
 			units.Count(own), units.Count(w.MaxModelLen))
 	default:
 		return
@@ -149,7 +153,7 @@ func (s *Setup) checkStillFitted(stated *Setup) error {
 	}
 	keys := append(deploymentKeys(), "model-config", "tensor-parallel-size")
 	if stated.IsGiven("model-config") {
-		keys = append(keys, "engine")
+		keys = append(keys, "engine", "decode-context-parallel-size")
 	}
 	if stated.IsGiven("expert-time") {
 		keys = append(keys, "data-parallel-size")

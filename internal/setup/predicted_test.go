@@ -29,6 +29,8 @@ func TestFlagsOverrideWhatIsDerived(t *testing.T) {
 		"max-num-seqs=1024 max-num-batched-tokens=16384 async-scheduling=true max-model-len=262144 tensor-parallel-size=1 kv-bytes-per-token=98304")
 	checkValues(t, new(resolved(t, Sim, model+" --gpu-type B200 --max-num-seqs 7 --async-scheduling=false --num-gpu-blocks-override 100 --step-time 1s")),
 		"max-num-seqs=7 async-scheduling=false max-model-len=1600 step-time=1s")
+	hybrid := "--gpu-type H200 --tensor-parallel-size 8 --model-config " + inTempDir(t, "config.json", hybridConfig)
+	checkValues(t, new(resolved(t, Sim, hybrid+" --block-size 16 --num-gpu-blocks-override 1000")), "engine-block-size=528 num-gpu-blocks-override=1000")
 	checkValues(t, new(resolved(t, Sim, "--num-speculative-tokens 2 --accepted-tokens 2.5 --step-time 10ms")), "speculative=true draft-time=900µs")
 	if w := resolved(t, Sim, model+" --gpu-type H100 --tensor-parallel-size 2 --data-parallel-size 4").Cluster.Simulator; !w.Lockstep || w.GPUs() != 8 {
 		t.Errorf("four ranks of two GPUs have %d GPUs, and lockstep %v", w.GPUs(), w.Lockstep)
@@ -53,8 +55,8 @@ func TestAProfileNeedsNoOtherFile(t *testing.T) {
 		if !reflect.DeepEqual(got.Engine, want.Engine) || !reflect.DeepEqual(got.Prediction, want.Prediction) || got.Prediction.GPU.Name != "H20" {
 			t.Errorf("the profile gives\n%+v, want\n%+v", got, want)
 		}
-		if tokens := resolved(t, Sim, profile+" --block-size 16").Cluster.Simulator.Engine.PoolTokens(); tokens != want.Engine.PoolTokens() {
-			t.Errorf("in other blocks the pool has %d tokens, want %d", tokens, want.Engine.PoolTokens())
+		if other := resolved(t, Sim, profile+" --block-size 16").Cluster.Simulator.Engine; other.CacheConfig != want.Engine.CacheConfig {
+			t.Errorf("with vLLM's usual blocks the cache is %+v, want %+v", other.CacheConfig, want.Engine.CacheConfig)
 		}
 		resolved(t, Sim, profile+" --tensor-parallel-size 2")
 		for _, flag := range []string{"--tensor-parallel-size 4", "--gpu-type H200", "--kv-cache-dtype fp8", "--engine sglang"} {
@@ -116,5 +118,13 @@ func TestDifferencesNameTheGPUAndNotEachCost(t *testing.T) {
 	testenv.WriteFile(t, path, strings.Replace(moeConfig, `"num_experts_per_tok":8`, `"num_experts_per_tok":4`, 1))
 	if got := keys(h200, on("--gpu-type H200")); got != "token-time " {
 		t.Errorf("a changed config gives the differences %q", got)
+	}
+}
+
+func TestAStoredProfileWithAModelOpens(t *testing.T) {
+	s := resolved(t, Sim, "--engine-profile "+filepath.Join(testenv.Root(), "testdata/profiles/v1-model.yaml"))
+	checkValues(t, &s, "expert-time=3.26ms num-gpu-blocks-override=1995525 max-model-len=65536")
+	if w := s.Cluster.Simulator; w.Engine.Window != 256 || w.Engine.Cost.Shape.ExpertChance != 4.0/64 || w.GPUs() != 2 || w.Basis().Kind != worker.Fitted {
+		t.Errorf("the profile gives %+v", w)
 	}
 }

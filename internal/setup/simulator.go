@@ -39,7 +39,7 @@ func (s *Setup) resolveSimulator(getenv func(string) string) (err error) {
 		return err
 	}
 	if merged.IsGiven("model-config") {
-		err = merged.predictWorker(stored.Model, stored.GPU, getenv)
+		err = merged.predictWorker(s, stored, getenv)
 	} else {
 		err = merged.checkWithoutModel(s)
 	}

@@ -13,9 +13,10 @@ type CostShape struct {
 	// ExpertWork is the share of Cost.Token that is spent in the experts.
 	ExpertWork float64 `json:"expert_work,omitempty"`
 	// Under expert parallelism, so many Experts are spread whole over so many GPUs.
-	Experts    int     `json:"experts,omitempty"`
-	ExpertGPUs int     `json:"expert_gpus,omitempty"`
-	Limits     []Limit `json:"limits,omitempty"`
+	Experts    int `json:"experts,omitempty"`
+	ExpertGPUs int `json:"expert_gpus,omitempty"`
+	// Reaches divide the costs of context among the layers. Without any, all attend to the whole context.
+	Reaches []Reach `json:"reaches,omitempty"`
 	// State is the cost of a request's recurrent state in a step, in tokens of context.
 	State float64 `json:"state_tokens,omitempty"`
 	// Expand is what a prefill pays to expand the latent KV of a token of context, in units of Cost.Attention.
@@ -24,12 +25,15 @@ type CostShape struct {
 	DraftContext float64 `json:"draft_context,omitempty"`
 }
 
-// A Limit stands for the layers that attend to at most so many tokens: a sliding window, or the picks of sparse attention.
-type Limit struct {
-	Tokens int `json:"tokens"`
+// A Reach stands for the layers that attend to the same tokens.
+type Reach struct {
+	// Limit is the size of a sliding window or the picks of sparse attention, or 0 for the whole context.
+	Limit int `json:"limit,omitempty"`
 	// These are the layers' shares of Cost.Context and Cost.Attention.
 	Context   float64 `json:"context"`
 	Attention float64 `json:"attention"`
+	// Decode takes the place of Attention in a decode, whose kernel may do other work.
+	Decode float64 `json:"decode"`
 }
 
 // A stepSize is a batch in the units of the costs.
@@ -44,12 +48,8 @@ func (c *Config) measure(batch []Work, grown float64) (size stepSize) {
 	for _, w := range batch {
 		before, n := float64(w.Context)+grown, float64(w.Tokens)
 		context, attention := before+n, n*(before+n/2)
-		if shape := c.Cost.Shape; shape != nil {
-			context, attention = shape.bend(before, n, context, attention)
-			context += shape.State + shape.DraftContext*float64(c.Drafts)*(before+n)
-			if w.Prefill {
-				attention += shape.Expand * before
-			}
+		if shape := c.Cost.Shape; shape != nil && len(shape.Reaches) > 0 {
+			context, attention = c.bend(before, n, w.Prefill)
 		}
 		size.tokens += n
 		size.context += context
@@ -66,12 +66,28 @@ func (c *Config) measure(batch []Work, grown float64) (size stepSize) {
 	return size
 }
 
-// bend takes off what the layers with limits save when n tokens follow a context.
-func (s *CostShape) bend(before, n, context, attention float64) (float64, float64) {
-	for _, limit := range s.Limits {
-		first, last := max(0, before-float64(limit.Tokens)), max(0, before+n-float64(limit.Tokens))
-		context -= limit.Context * last
-		attention -= limit.Attention * (last*last - first*first) / 2
+// bend returns a request's context and pairs, as its model's layers see them, when n tokens follow a context.
+func (c *Config) bend(before, n float64, prefill bool) (context, attention float64) {
+	shape := c.Cost.Shape
+	context = shape.State + shape.DraftContext*float64(c.Drafts)*(before+n)
+	if prefill {
+		attention = shape.Expand * before
+	}
+	for _, reach := range shape.Reaches {
+		length, pairs := before+n, n*(before+n/2)
+		if limit := float64(reach.Limit); limit > 0 && length > limit {
+			first, last := max(0, before-limit), length-limit
+			length, pairs = limit, pairs-(last*last-first*first)/2
+		}
+		// A decode reads and computes at once, and so takes the longer of the two.
+		switch read := reach.Context * length; {
+		case prefill:
+			context, attention = context+read, attention+reach.Attention*pairs
+		case read*float64(c.Cost.Context) >= reach.Decode*pairs*float64(c.Cost.Attention):
+			context += read
+		default:
+			attention += reach.Decode * pairs
+		}
 	}
 	return context, attention
 }
@@ -81,9 +97,9 @@ func (s *CostShape) bendsWithin(batch []Work, grown float64) bool {
 	if s == nil {
 		return false
 	}
-	for _, limit := range s.Limits {
+	for _, reach := range s.Reaches {
 		for _, w := range batch {
-			if w.Context < limit.Tokens && float64(w.Context+w.Tokens)+grown > float64(limit.Tokens) {
+			if w.Context < reach.Limit && float64(w.Context+w.Tokens)+grown > float64(reach.Limit) {
 				return true
 			}
 		}

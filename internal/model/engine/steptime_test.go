@@ -22,8 +22,9 @@ func stepTime(c *Config, batch ...Work) time.Duration {
 
 func TestLayersWithALimitPayForTheTokensThatTheyAttendTo(t *testing.T) {
 	const limit = 100
-	c := shapedConfig(CostShape{Limits: []Limit{{Tokens: limit, Context: 0.25, Attention: 0.75}}})
+	c := shapedConfig(CostShape{Reaches: []Reach{{Context: 0.75, Attention: 0.25}, {Limit: limit, Context: 0.25, Attention: 0.75}}})
 	for _, w := range []Work{{Tokens: 40}, {Context: 70, Tokens: 80}, {Context: 5000, Tokens: 1}, {Context: 5000, Tokens: 300}} {
+		w.Prefill = true
 		pairs := 0.0
 		for i := range w.Tokens {
 			before := float64(w.Context+i) + 0.5
@@ -36,8 +37,19 @@ func TestLayersWithALimitPayForTheTokensThatTheyAttendTo(t *testing.T) {
 	}
 }
 
+func TestADecodeTakesTheLongerOfReadingAndComputing(t *testing.T) {
+	c := shapedConfig(CostShape{Reaches: []Reach{{Context: 1, Attention: 1, Decode: 20}}})
+	c.Cost.Step, c.Cost.Token = 0, 0
+	// For 1,000 tokens of context, reading takes 49 µs, and each token's operations 17.6.
+	for tokens, want := range map[int]time.Duration{1: 49 * time.Millisecond, 2: 49 * time.Millisecond, 4: 70_400 * time.Microsecond} {
+		if got := stepTime(c, Work{Context: 1_000_000, Tokens: tokens}); (got - want).Abs() > time.Microsecond {
+			t.Errorf("a decode of %d tokens takes %v, want %v", tokens, got, want)
+		}
+	}
+}
+
 func TestJoinedStepsTakeWhatSingleOnesDoAcrossALimit(t *testing.T) {
-	c := shapedConfig(CostShape{ExpertChance: 0.1, State: 500, Limits: []Limit{{Tokens: 128, Context: 0.5, Attention: 0.5}}})
+	c := shapedConfig(CostShape{ExpertChance: 0.1, State: 500, Reaches: []Reach{{0, 0.5, 0.5, 100}, {128, 0.5, 0.5, 0.5}}})
 	for _, contexts := range [][]int{{20, 30}, {100, 4000}, {3000, 4000}} {
 		batch, joined := []Work{{Context: contexts[0], Tokens: 1}, {Context: contexts[1], Tokens: 1}}, make([]time.Duration, 60)
 		c.StepTimes(batch, nil, joined)

@@ -83,12 +83,15 @@ func (t timer) denseToken() float64 {
 }
 
 // routedToken returns a token's time in the experts, if every rank has as many tokens.
-// Ranks that share the experts exchange the tokens of them all.
+// Ranks that share slices of the experts exchange the tokens of them all. Whole experts need only those that pick them.
 func (t timer) routedToken() float64 {
 	e := t.Model.Experts
 	seconds := t.compute(t.experts(e.PerToken, t.tensorGPUs)) / t.ExpertCompute
-	if t.expertGPUs > t.tensorGPUs {
-		seconds += float64(e.Layers) * (float64(t.Ranks)*t.exchange(t.expertGPUs) - t.exchange(t.tensorGPUs))
+	if copies := t.Ranks; t.expertGPUs > t.tensorGPUs {
+		if t.ExpertParallel {
+			copies = min(copies, e.PerToken)
+		}
+		seconds += float64(e.Layers) * (float64(copies)*t.exchange(t.expertGPUs) - t.exchange(t.tensorGPUs))
 	}
 	return seconds
 }
@@ -98,32 +101,25 @@ func (t timer) routedToken() float64 {
 func (t timer) attention(bend *engine.CostShape) (context, pair float64) {
 	// No attention kernel outruns the GPU's matrix products.
 	compute, bandwidth := min(attentionCompute, t.Compute), t.GPU.bytesPerSecond()*kvBandwidth
-	checked, expand := float64(1+t.Engine.Drafts), 0.0
-	for _, c := range t.caches() {
-		// A decode reads and computes at once, and pays for its pairs as a prefill does.
-		ownPair := c.prefill / compute
-		ownContext := max(c.bytes/bandwidth, checked*c.decode/compute) - checked*ownPair
-		context, pair, expand = context+ownContext, pair+ownPair, expand+c.expand/compute
-		if c.limit == 0 {
-			continue
-		}
-		i := slices.IndexFunc(bend.Limits, func(l engine.Limit) bool { return l.Tokens == c.limit })
+	read := func(c cache) float64 { return c.bytes / float64(t.Engine.ContextParallel) / bandwidth }
+	caches := t.caches()
+	for _, c := range caches {
+		context, pair = context+read(c), pair+c.prefill/compute
+	}
+	for _, c := range caches {
+		i := slices.IndexFunc(bend.Reaches, func(r engine.Reach) bool { return r.Limit == c.limit })
 		if i < 0 {
-			i, bend.Limits = len(bend.Limits), append(bend.Limits, engine.Limit{Tokens: c.limit})
+			i, bend.Reaches = len(bend.Reaches), append(bend.Reaches, engine.Reach{Limit: c.limit})
 		}
-		bend.Limits[i].Context += ownContext
-		bend.Limits[i].Attention += ownPair
+		reach := &bend.Reaches[i]
+		reach.Context += read(c) / context
+		reach.Attention += c.prefill / compute / pair
+		reach.Decode += c.decode / compute / pair
+		bend.Expand += c.expand / compute / pair
+		if c.limit == 0 {
+			bend.DraftContext += read(c) / context / t.lastingLayers()
+		}
 	}
-	// The shares need a unit, also where compute hides all reading.
-	context = max(context, 1e-12)
-	unlimited := 1.0
-	for i := range bend.Limits {
-		bend.Limits[i].Context /= context
-		bend.Limits[i].Attention /= pair
-		unlimited -= bend.Limits[i].Context
-	}
-	bend.Expand = expand / pair
 	bend.State = 2 * t.stateBytes() / bandwidth / context // it is read and written
-	bend.DraftContext = max(0, unlimited) / float64(t.layers(isAttention))
 	return context, pair
 }

@@ -13,11 +13,12 @@ func (w *Worker) Defaults() engine.Config {
 	switch {
 	case e.Kind == engine.SGLang:
 		e.MaxBatchedTokens, e.MaxSeqs = sglangChunk(memory), 2048
-		if w.Model.Experts.Layers > 0 { // its ranks are then those of DP attention, which share the chunk
-			e.MaxBatchedTokens /= w.Ranks
+		sharing := 1
+		if w.Model.Experts.Layers > 0 { // its ranks are then those of DP attention, which share these limits
+			sharing = w.Ranks
 		}
-		if e.Drafts > 0 {
-			e.MaxSeqs = 48
+		if e.MaxBatchedTokens /= sharing; e.Drafts > 0 {
+			e.MaxSeqs = max(1, 48/sharing)
 		}
 	case memory >= 160:
 		e.MaxBatchedTokens, e.MaxSeqs = 16_384, 1024

@@ -56,6 +56,8 @@ func (d *deployed) unmeasured() string {
 		return "no measurement covers a worker on several nodes"
 	case d.expertGPUs > d.tensorGPUs:
 		return "no measurement covers data-parallel ranks that share experts"
+	case d.Engine.ContextParallel > 1:
+		return "no measurement covers context parallelism"
 	case d.mainFormat() == shape.Int4:
 		return "no measurement covers int4 weights"
 	case d.Engine.Drafts > 0:

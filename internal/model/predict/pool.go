@@ -39,8 +39,10 @@ func (d *deployed) poolBytes(reserves *Reserves) float64 {
 type footprint struct {
 	// These are the bytes of a token, in the layers that keep all tokens and in those that keep a window.
 	token, windowToken float64
-	window             int
-	state              float64
+	// draftToken is the draft layer's part of token.
+	draftToken float64
+	window     int
+	state      float64
 }
 
 func (d *deployed) footprint() (f footprint) {
@@ -55,7 +57,8 @@ func (d *deployed) footprint() (f footprint) {
 		f = footprint{token: f.windowToken}
 	}
 	if d.Engine.Drafts > 0 {
-		f.token += f.token / float64(d.layers(isAttention))
+		f.draftToken = f.token / d.lastingLayers()
+		f.token += f.draftToken
 	}
 	f.state = d.stateBytes()
 	return f
@@ -65,12 +68,12 @@ func (d *deployed) footprint() (f footprint) {
 func (d *deployed) sizePool(e *engine.Config, bytes float64) {
 	f := d.footprint()
 	// Every GPU loads its part over a link of its own. Of the latent KV that all have, vLLM keeps one copy in host memory.
-	copies := float64(d.tensorGPUs)
-	if d.layers(isLatent) == d.layers(isAttention) && f.state == 0 && e.Kind != engine.SGLang && d.GPU.Family != CDNA && d.GPU.fitsNode(d.tensorGPUs) {
+	copies, allAlike := float64(d.tensorGPUs), d.layers(isLatent) == d.layers(isAttention) && f.state == 0 && e.ContextParallel == 1
+	if allAlike && e.Kind != engine.SGLang && d.GPU.Family != CDNA && d.GPU.fitsNode(d.tensorGPUs) {
 		copies = 1
 	}
 	usual := engine.DefaultCost()
-	e.Cost.KVBytesPerToken = int(min(math.Ceil(copies*f.token), gibibyte))
+	e.Cost.KVBytesPerToken = int(min(math.Ceil(copies*f.token/float64(e.ContextParallel)), gibibyte))
 	e.Cost.HostGBps, e.Cost.TransferGBps = copies*usual.HostGBps, copies*usual.TransferGBps
 	e.Hybrid = f.state > 0
 	if e.Kind == engine.SGLang {
@@ -92,7 +95,8 @@ func (d *deployed) sizePool(e *engine.Config, bytes float64) {
 			d.padBlocks(e, f)
 		}
 	}
-	e.Blocks = int(min(bytes/(f.token*float64(e.BlockTokens())), mostBlocks))
+	// Under context parallelism, a GPU holds one hash unit of each block.
+	e.Blocks = int(min(bytes/(f.token*float64(e.HashUnit)), mostBlocks))
 }
 
 // padBlocks makes a block of one attention layer as large as the state of one recurrent layer, as vLLM does.
@@ -104,7 +108,7 @@ func (d *deployed) padBlocks(e *engine.Config, f footprint) {
 	}
 	const largestBlock = 16_384
 	if !d.KeepBlock {
-		e.HashUnit = int(min(float64(unit)*math.Ceil(f.state/ratio/f.token/float64(unit)), largestBlock))
+		e.HashUnit = int(min(float64(unit)*math.Ceil(f.state/ratio/(f.token-f.draftToken)/float64(unit)), largestBlock))
 	}
 	e.StateBlocks = int(math.Ceil(max(ratio, f.state/(f.token*float64(e.HashUnit)))))
 }
@@ -130,6 +134,9 @@ func (d *deployed) doesNotFit(reserves *Reserves) error {
 			advice = fmt.Sprintf("It fits with --tensor-parallel-size %d", w.TensorParallel)
 			break
 		}
+	}
+	if d.Engine.Kind == engine.SGLang && d.MemoryShare == 0 && d.memoryShare() < 0.6 {
+		advice = "SGLang sets the rest aside for --max-num-batched-tokens, which here is for each rank"
 	}
 	return fmt.Errorf("the model does not fit %s: in %s its weights take %.1f GiB of each, and the engine's buffers %.1f, of the %.1f that it may use (%s of %.1f). %s",
 		units.Counted(d.expertGPUs, d.GPU.Name+" GPU"), d.mainFormat(), d.weightBytes()/gibibyte, *reserves.of(d),

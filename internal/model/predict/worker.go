@@ -54,6 +54,9 @@ func (d *deployed) notes() (notes []string) {
 		"%s has no %s units, so such weights save memory and no compute.", d.GPU.Name, format)
 	note(!slices.Contains([]Family{Hopper, Blackwell, CDNA}, d.GPU.Family), "%s takes the constants of Hopper GPUs.", d.GPU.Name)
 	note(!d.GPU.fitsNode(d.expertGPUs), "The worker spans nodes, which are taken to have a 400 Gb/s adapter for each GPU.")
+	note(d.ExpertParallel && d.isMoE() && d.Ranks > d.Model.Experts.PerToken,
+		"A token is taken to go only to the GPUs of its experts, as with DeepEP. The engines' default sends it to all, which is slower.")
+	note(!d.has(isLasting), "Every layer has a window, but a running request is taken to hold its whole context, so fewer fit than in a real worker.")
 	note(d.Engine.Drafts > 0, "The draft model is taken to be one more layer, as MTP and EAGLE are.")
 	return notes
 }
@@ -82,6 +85,8 @@ func (w Worker) deploy() (*deployed, error) {
 		d.kv = shape.BF16
 	case d.has(isCompressed):
 		d.kv = shape.FP8 // the kernels of compressed attention default to it
+	case d.has(isSparse) && d.has(isLatent) && (w.GPU.Family == BlackwellRTX || w.GPU.Family == Blackwell && w.Engine.Kind == engine.SGLang):
+		d.kv = shape.FP8 // and so do those of sparse MLA there
 	}
 	return d, d.checkParallelism()
 }
@@ -99,6 +104,12 @@ func (d *deployed) layers(matches func(shape.Mixer) bool) (count int) {
 	return count
 }
 
+// lastingLayers counts those that keep something of every token, as a draft layer does. It is at least 1.
+func (d *deployed) lastingLayers() float64 {
+	return float64(cmp.Or(d.layers(isLasting), d.layers(isAttention)))
+}
+
+func isLasting(m shape.Mixer) bool    { return isAttention(m) && (m.Window == 0 || isCompressed(m)) }
 func isRecurrent(m shape.Mixer) bool  { return m.Kind == shape.Recurrent }
 func isAttention(m shape.Mixer) bool  { return m.Kind != shape.Recurrent }
 func isLatent(m shape.Mixer) bool     { return m.Kind == shape.Latent }
@@ -107,13 +118,19 @@ func isSparse(m shape.Mixer) bool     { return m.Picks > 0 }
 
 // checkParallelism refuses what the engines refuse.
 func (d *deployed) checkParallelism() error {
-	gpus := d.tensorGPUs
+	gpus, parts := d.tensorGPUs, d.Engine.ContextParallel
+	if gpus%parts != 0 {
+		return fmt.Errorf("--decode-context-parallel-size %d does not divide --tensor-parallel-size %d", parts, gpus)
+	}
 	for _, m := range d.Model.Mixers {
 		if m.Heads%gpus != 0 {
 			return fmt.Errorf("--tensor-parallel-size %d does not divide the model's %d heads", gpus, m.Heads)
 		}
 		if m.Kind == shape.Grouped && max(m.KVHeads, gpus)%min(m.KVHeads, gpus) != 0 {
 			return fmt.Errorf("--tensor-parallel-size %d neither divides the model's %d KV heads nor is a multiple of them", gpus, m.KVHeads)
+		}
+		if parts > 1 && (m.Window > 0 || m.Kind == shape.Grouped && parts*m.KVHeads > gpus) {
+			return fmt.Errorf("--decode-context-parallel-size %d needs layers without windows, whose KV so many GPUs would otherwise each hold", parts)
 		}
 	}
 	switch {

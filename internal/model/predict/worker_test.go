@@ -2,6 +2,7 @@ package predict
 
 import (
 	"math"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -79,8 +80,10 @@ func near(t *testing.T, what string, got, want float64) {
 	}
 }
 
-func fp8KV(w *Worker)  { w.KVCacheDType = "fp8_e4m3" }
-func sglang(w *Worker) { w.Engine.Kind = engine.SGLang }
+func drafts(w *Worker)       { w.Engine.Drafts = 3 }
+func splitContext(w *Worker) { w.Engine.ContextParallel = 8 }
+func fp8KV(w *Worker)        { w.KVCacheDType = "fp8_e4m3" }
+func sglang(w *Worker)       { w.Engine.Kind = engine.SGLang }
 
 func TestATokensKV(t *testing.T) {
 	near(t, "GQA", derive(t, dense8B, "H100", 1).tokenBytes(), 32*8*2*128*2)
@@ -89,6 +92,9 @@ func TestATokensKV(t *testing.T) {
 	near(t, "GQA on more GPUs than KV heads", derive(t, dense8B, "H100", 16).tokenBytes(), 32*2*128*2)
 	near(t, "MLA", derive(t, moeMLA, "H200", 8).tokenBytes(), 61*576*2)
 	near(t, "sparse MLA in 8 bits", derive(t, sparse, "H200", 8, fp8KV).tokenBytes(), 61*(656+132))
+	near(t, "sparse MLA on SGLang and Blackwell", derive(t, sparse, "B200", 8, sglang).tokenBytes(), 61*(656+132))
+	near(t, "MLA under context parallelism", derive(t, moeMLA, "H200", 8, splitContext).tokenBytes(), 61*576*2/8)
+	near(t, "windows and a draft layer", derive(t, windowed(), "H100", 1, drafts).tokenBytes(), 17*8*2*128*2)
 	near(t, "windows on SGLang", derive(t, windowed(), "H100", 1, sglang).tokenBytes(), 1.8*16*8*2*128*2)
 	near(t, "a hybrid on SGLang", derive(t, hybrid, "H200", 8, sglang).tokenBytes(), 1.9*15*2*256*2)
 
@@ -108,6 +114,7 @@ func TestHostMemoryHoldsOneCopyOfLatentKV(t *testing.T) {
 	}{
 		{derive(t, dense8B, "H100", 4), 32 * 8 * 2 * 128 * 2, 200},
 		{derive(t, moeMLA, "H200", 8), 61 * 576 * 2, 50},
+		{derive(t, moeMLA, "H200", 8, splitContext), 61 * 576 * 2, 400},
 		{derive(t, moeMLA, "MI355X", 8), 8 * 61 * 576 * 2, 400},
 	} {
 		if c := test.worker.Cost; float64(c.KVBytesPerToken) != test.bytes || c.HostGBps != test.gbps {
@@ -136,6 +143,26 @@ func TestLongContextsCostWhatPhysicsSays(t *testing.T) {
 	indexed := derive(t, sparse, "H200", 8)
 	near(t, "a sparse decode", indexed.perContext(decode), 61*132/h200Reads)
 	near(t, "a sparse prefill", indexed.perContext(chunk), 8192*61*(2*64*128/1979e12+8/4.8e12)/0.6)
+}
+
+// A profile states these costs, and flags may then add drafts.
+func TestDraftsLeaveTheCostsOfContextAsTheyAre(t *testing.T) {
+	for _, fields := range []string{hybrid, sparse} {
+		plain, drafting := derive(t, fields, "MI355X", 8), derive(t, fields, "MI355X", 8, drafts)
+		if a, b := plain.Cost, drafting.Cost; a.Context != b.Context || a.Attention != b.Attention || !reflect.DeepEqual(a.Shape.Reaches, b.Shape.Reaches) ||
+			a.Shape.State != b.Shape.State || plain.HashUnit != drafting.HashUnit {
+			t.Errorf("drafts change %+v to %+v", plain.Config, drafting.Config)
+		}
+	}
+}
+
+func TestWideExpertParallelismKeepsAGPUsSpeed(t *testing.T) {
+	token := func(ranks int) float64 {
+		return derive(t, moeMLA, "GB200", 1, func(w *Worker) { w.Ranks, w.ExpertParallel = ranks, true }).Cost.Token.Seconds()
+	}
+	if narrow, wide := token(8), token(64); wide > 1.15*narrow {
+		t.Errorf("a token takes %v s on 8 ranks, and %v on 64", narrow, wide)
+	}
 }
 
 func TestWeights(t *testing.T) {
@@ -170,6 +197,9 @@ func TestTheSchedulersDefaultsFollowTheGPU(t *testing.T) {
 			t.Errorf("%s on %s has a budget of %d, %d requests and async %v", test.kind, test.gpu, e.MaxBatchedTokens, e.MaxSeqs, e.Async)
 		}
 	}
+	if e := derive(t, moeMLA, "H200", 1, sglang, drafts, func(w *Worker) { w.Ranks = 8 }); e.MaxBatchedTokens != 1024 || e.MaxSeqs != 6 {
+		t.Errorf("a rank of SGLang's DP attention has a budget of %d, and %d requests", e.MaxBatchedTokens, e.MaxSeqs)
+	}
 	d, _ := newWorker(t, moeMLA, "H200", 8, sglang).deploy()
 	near(t, "SGLang's share of memory", d.memoryShare(), 0.886)
 }
@@ -180,6 +210,8 @@ func TestWorkersThatCannotRunAreRefused(t *testing.T) {
 		"It fits with --tensor-parallel-size 16":                  newWorker(t, moeMLA, "H100", 8),
 		"of the 15.8 that it may use":                             newWorker(t, dense8B, "H100", 1, func(w *Worker) { w.MemoryShare = 0.2 }),
 		"--tensor-parallel-size 3 does not divide the model's 32": newWorker(t, dense8B, "H100", 3),
+		"whose KV so many GPUs would otherwise each hold":         newWorker(t, dense8B, "H100", 8, splitContext),
+		"does not divide --tensor-parallel-size 4":                newWorker(t, moeMLA, "B300", 4, splitContext),
 		"--enable-expert-parallel needs an MoE model":             newWorker(t, dense8B, "H100", 2, func(w *Worker) { w.ExpertParallel = true }),
 	} {
 		if _, _, err := w.Derive(Fitted()); err == nil || !strings.Contains(err.Error(), want) {
@@ -198,7 +230,7 @@ func TestAnErrorIsMeasuredOnlyForWorkersLikeThePublishedOnes(t *testing.T) {
 		"this GPU":      derive(t, dense8B, "H100", 1, func(w *Worker) { w.GPU.BF16 = 756 }),
 		"several nodes": derive(t, moeMLA, "H100", 16),
 		"data-parallel": derive(t, moeMLA, "H200", 4, func(w *Worker) { w.Ranks = 2 }),
-		"speculative":   derive(t, dense8B, "H100", 1, func(w *Worker) { w.Engine.Drafts = 2 }),
+		"speculative":   derive(t, dense8B, "H100", 1, drafts),
 	} {
 		if d.Error.Kind != AnyKind || !strings.Contains(d.Error.Unmeasured, want) {
 			t.Errorf("got %+v for %s", d.Error, want)
