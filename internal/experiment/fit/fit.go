@@ -187,7 +187,7 @@ func (r *Result) describe(config engine.Config, m *Measurement, terms []term) {
 	r.Worker.Give(budgetKey, seqsKey, asyncKey, cachingKey)
 	// What was predicted is written down too, so that the profile does not change with the constants of a later release.
 	if r.Worker.Cluster.Simulator.Prediction != nil {
-		r.Worker.Give(engineKey, blockKey, poolKey, "tensor-parallel-size", "kv-bytes-per-token", "mixed-context-time", "request-time", "prompt-time")
+		r.Worker.Give(engineKey, blockKey, poolKey, "tensor-parallel-size", "kv-bytes-per-token", mixedTimeKey, "request-time", "prompt-time")
 	}
 	if config.Drafts > 0 {
 		r.Worker.Give(draftKey)

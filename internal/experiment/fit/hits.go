@@ -103,7 +103,7 @@ func (p problem) likeliestForms(ctx context.Context, config engine.Config, loads
 		count++
 	}
 	// A free delay for each token would stand in for the prefills.
-	p.terms = slices.DeleteFunc(slices.Clone(p.terms), func(t term) bool { return t.flag == "prompt-time" || t.flag == "mixed-context-time" })
+	p.terms = slices.DeleteFunc(slices.Clone(p.terms), func(t term) bool { return t.flag == "prompt-time" || t.flag == mixedTimeKey })
 	const fewSteps = 5
 	leastLoss := 0.0
 	// The costs and the forms decide each other, so the search starts from each form in turn.

@@ -176,3 +176,11 @@ func TestAWorkersOwnSizesWinOverThePrediction(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUntoldCostOfMixedStepsIsDroppedHoweverWellItFits(t *testing.T) {
+	truth := workerWith(t, "mixed-context-time=400us")
+	p := &problem{terms: termsOf(known()), loads: benchmarked(t, truth, asSaved, benchmark{4000, 32, 4, 3, 0}).Loads, ttftWeight: 1, scale: 1}
+	if got := p.dropOptional(t.Context(), p.evaluate(*engineOf(truth)), []string{mixedTimeKey}).config.Cost.MixedContext; got != 0 {
+		t.Errorf("--mixed-context-time is %v", got)
+	}
+}

@@ -12,6 +12,7 @@ import (
 const (
 	contextTimeKey   = "context-time"
 	attentionTimeKey = "attention-time"
+	mixedTimeKey     = "mixed-context-time"
 )
 
 // A term is one cost that a fit can move.
@@ -32,7 +33,7 @@ func allTerms() []term {
 		{flag: "token-time", in: func(c *engine.Cost) *time.Duration { return &c.Token }, typical: 27 * time.Microsecond},
 		{flag: contextTimeKey, in: func(c *engine.Cost) *time.Duration { return &c.Context }, typical: 49 * time.Microsecond},
 		{flag: attentionTimeKey, in: func(c *engine.Cost) *time.Duration { return &c.Attention }, typical: 880 * time.Nanosecond},
-		{flag: "mixed-context-time", in: func(c *engine.Cost) *time.Duration { return &c.MixedContext }, typical: 49 * time.Microsecond, optional: true},
+		{flag: mixedTimeKey, in: func(c *engine.Cost) *time.Duration { return &c.MixedContext }, typical: 49 * time.Microsecond, optional: true},
 		{flag: "request-time", in: func(c *engine.Cost) *time.Duration { return &c.Request }, typical: 5 * time.Millisecond, optional: true},
 		{flag: "prompt-time", in: func(c *engine.Cost) *time.Duration { return &c.Prompt }, typical: time.Millisecond, optional: true},
 	}

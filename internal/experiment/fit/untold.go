@@ -101,22 +101,24 @@ func (p *problem) expected(t term, cost engine.Cost) time.Duration {
 // dropOptional holds at 0 the optional terms among those named, and fits the others again.
 // What such a term got is noise, which a prediction would multiply by a far longer context.
 func (p *problem) dropOptional(ctx context.Context, s solution, flags []string) solution {
-	config := s.config
-	var kept []term
-	for _, t := range p.terms {
-		if t.optional && slices.Contains(flags, t.flag) {
-			*t.in(&config.Cost) = 0
-		} else {
-			kept = append(kept, t)
+	without := func(s solution, dropped func(term) bool) solution {
+		config := s.config
+		p.terms = slices.DeleteFunc(slices.Clone(p.terms), func(t term) bool {
+			drop := t.optional && slices.Contains(flags, t.flag) && dropped(t)
+			if drop {
+				*t.in(&config.Cost) = 0
+			}
+			return drop
+		})
+		if config == s.config {
+			return s
 		}
+		return p.improve(ctx, p.evaluate(config), mostSteps)
 	}
-	if config == s.config {
-		return s
-	}
-	p.terms = kept
-	// Two terms that this load cannot tell apart may still be needed together.
-	if without := p.improve(ctx, p.evaluate(config), mostSteps); without.loss <= 1.1*s.loss {
-		return without
+	s = without(s, func(t term) bool { return t.flag == mixedTimeKey })
+	// Two delays that this load cannot tell apart may still be needed together.
+	if bare := without(s, func(term) bool { return true }); bare.loss <= 1.1*s.loss {
+		return bare
 	}
 	return s
 }
