@@ -2,7 +2,6 @@ package setup
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -55,6 +54,9 @@ func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func
 		w.Engine.Blocks = w.Engine.PoolTokens() / derived.BlockTokens()
 	}
 	w.Engine.HashUnit = derived.HashUnit // as in vLLM, a recurrent state enlarges even a block whose size was given
+	if flags.IsGiven("num-gpu-blocks-override") && w.Engine.Blocks > derived.Blocks*5/4 {
+		prediction.Notes = append(prediction.Notes, fmt.Sprintf("The pool is larger than the %s tokens for which the GPUs have room.", units.Count(derived.PoolTokens())))
+	}
 	w.Prediction, w.Lockstep = prediction, model.Experts.Layers > 0 && w.Ranks > 1
 	return errors.Join(
 		refuseIf(w.Engine.Hybrid != derived.Hybrid, "--hybrid contradicts the model's config, which decides it"),
@@ -113,8 +115,12 @@ func readGPU(name string) (*predict.GPU, error) {
 	gpu := &predict.GPU{Name: strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	if err := cmp.Or(decoder.Decode(gpu), gpu.Check()); err != nil {
-		return nil, fmt.Errorf("%s: %w; it needs the keys memory_gib, bandwidth_tb_s, bf16_tflops and link_gb_s", name, err)
+	if err := decoder.Decode(gpu); err != nil {
+		return nil, fmt.Errorf("%s: %w; a GPU's file has plain numbers under the keys memory_gib, bandwidth_tb_s, bf16_tflops and link_gb_s", name, err)
+	}
+	gpu.Family = predict.Family(strings.ToLower(string(gpu.Family)))
+	if err := gpu.Check(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return gpu, nil
 }

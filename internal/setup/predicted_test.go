@@ -92,7 +92,8 @@ func TestFlagsThatWouldDoNothingAreRefused(t *testing.T) {
 		"--engine sglang --long-prefill-token-threshold 1024": "SGLang has no such limit",
 		gpuFile("{memory_gib: 80, bandwidth_tb_s: 3350, bf16_tflops: 989, link_gb_s: 450}"): "bandwidth_tb_s must be from 0.01 to 99, not 3350",
 		gpuFile("memory: 80"): "field memory not found",
-		gpuFile(""):           "it needs the keys memory_gib",
+		gpuFile(""):           "under the keys memory_gib",
+		gpuFile("{family: Hopper, memory_gib: 80, bandwidth_tb_s: 3, bf16_tflops: 989}"): "gpu.yaml: link_gb_s is missing",
 	} {
 		if err := new(given(t, Sim, line)).Resolve(os.Getenv); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)

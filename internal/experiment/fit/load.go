@@ -25,6 +25,8 @@ type Measurement struct {
 	Engine                              engine.Kind
 	Speculation                         engine.Speculation
 	Ranks                               int
+	// tensorParallel is the size that all rows of a table state, or 0.
+	tensorParallel int
 	// wholeWorker is set if the loads went to a worker's URL, and not to one of its ranks.
 	wholeWorker bool
 	// onlyMeans is set for results of 'vllm bench serve' that have no single request.

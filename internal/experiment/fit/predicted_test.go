@@ -77,7 +77,7 @@ func TestWhatShortPromptsCannotTellStaysAsPredicted(t *testing.T) {
 	expectCost(t, result, "context-time", predicted.Cost.Context, 0.01)
 	expectCost(t, result, "attention-time", predicted.Cost.Attention, 0.01)
 	expectNote(t, result, "cannot tell --context-time, --attention-time")
-	if fitted := engineOf(&result.Worker); fitted.Blocks != predicted.Blocks || fitted.MaxBatchedTokens != predicted.MaxBatchedTokens || result.Undetermined != nil {
+	if fitted := engineOf(&result.Worker); fitted.Blocks != predicted.Blocks || fitted.MaxBatchedTokens != predicted.MaxBatchedTokens || !slices.Contains(result.Undetermined, "attention-time") {
 		t.Errorf("the worker is %+v, with %q undetermined; want the predicted pool and budget of %+v", fitted, result.Undetermined, predicted)
 	}
 }

@@ -16,6 +16,9 @@ const endlessPool = 1 << 28
 func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, error) {
 	config, predicted := known.Cluster.Simulator.Engine, known.Cluster.Simulator.Prediction != nil
 	predictedPool := config.PoolTokens()
+	if gpus := known.Cluster.Simulator.Deployment.TensorParallel; m.tensorParallel > 0 && gpus > 0 && gpus != m.tensorParallel {
+		return config, fmt.Errorf("the table's rows ran on %s, and the worker has %d; give --tensor-parallel-size %d", units.Counted(m.tensorParallel, "GPU"), gpus, m.tensorParallel)
+	}
 	switch unit := max(1, m.BlockTokens/config.ContextParallel); {
 	case m.BlockTokens == 0 || known.IsGiven(blockKey):
 	case predicted && config.Hybrid && config.Kind == engine.VLLM && unit < config.HashUnit:
@@ -41,7 +44,7 @@ func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, 
 			"which decides its hit rate. Give --model-config and --gpu-type, or --"+poolKey+": the tokens that the engine prints as it starts, over --block-size.")
 	}
 	if m.MaxContext > 0 && config.Blocks != endlessPool && !known.IsGiven(contextKey) {
-		r.Worker.Cluster.Simulator.MaxModelLen = min(m.MaxContext, config.PoolTokens())
+		r.Worker.Cluster.Simulator.MaxModelLen = min(m.MaxContext, config.MaxContext())
 		r.Worker.Give(contextKey)
 	}
 	if !known.IsGiven(seqsKey) {
@@ -55,9 +58,10 @@ func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, 
 
 // checkRoom refuses loads that the engine could never finish.
 func checkRoom(config engine.Config, loads []*Load) error {
+	longest := config.MaxContext()
 	for _, load := range loads {
 		for _, request := range load.Requests {
-			if tokens := request.Prompt + request.Output; tokens > config.PoolTokens() {
+			if tokens := request.Prompt + request.Output; tokens > longest {
 				return fmt.Errorf("a request of %s tokens does not fit a pool of %s; see --%s", units.Count(tokens), units.Count(config.PoolTokens()), poolKey)
 			}
 		}

@@ -49,6 +49,11 @@ func FromTable(path string, where []string) (*Measurement, error) {
 	if len(where) > 0 {
 		m.Source += " where " + strings.Join(where, ",")
 	}
+	for _, column := range []string{"tp", "tp_size", "tensor_parallel_size"} {
+		if size, err := t.number(t.rows[0], column); err == nil && size >= 1 && size <= 1024 && len(t.values(column)) == 1 {
+			m.tensorParallel = int(size)
+		}
+	}
 	if mixed := t.setUpColumns(); mixed != "" {
 		m.Notes = append(m.Notes, "The rows are fitted as one worker, though they differ in "+mixed+". --where picks one set-up.")
 	}

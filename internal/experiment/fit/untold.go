@@ -130,7 +130,9 @@ func (r *Result) noteCosts(terms []term, untold []string) {
 		factor, isUntold := float64(*t.in(&r.Worker.Cluster.Simulator.Engine.Cost))/float64(t.typical), slices.Contains(untold, t.flag)
 		switch {
 		case t.predicted && isUntold && math.Abs(factor-1) < 0.01:
-			stayed = append(stayed, "--"+t.flag)
+			if stayed = append(stayed, "--"+t.flag); t.growsWithContext() {
+				r.Undetermined = append(r.Undetermined, t.flag)
+			}
 			continue
 		case t.predicted:
 			corrected = append(corrected, fmt.Sprintf("--%s by %.3g", t.flag, factor))
@@ -149,7 +151,7 @@ func (r *Result) noteCosts(terms []term, untold []string) {
 		}
 	}
 	note("The fit multiplied the predicted %s.", corrected)
-	note("The measurements cannot tell %s. The profile keeps the prediction.", stayed)
+	note("The measurements cannot tell %s. The profile keeps the prediction. Longer prompts, or with --endpoint a longer --duration, tell more.", stayed)
 	note("The measurements cannot tell %s, on which the time of a long prompt depends. The profile holds only a guess, scaled from the default worker. "+
 		"Give --model-config and --gpu-type, or measure longer prompts.", guessed)
 	note("This load says little about %s, which may matter on another.", weak)

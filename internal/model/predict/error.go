@@ -67,12 +67,16 @@ func (d *deployed) unmeasured() string {
 }
 
 func (d *deployed) measuredError() Error {
-	kind, unmeasured := d.kind(), d.unmeasured()
-	if unmeasured != "" {
-		kind = AnyKind
+	of := func(kind string) Error {
+		errors := MeasuredErrors()
+		return errors[slices.IndexFunc(errors, func(e Error) bool { return e.Kind == kind })]
 	}
-	errors := MeasuredErrors()
-	found := errors[slices.IndexFunc(errors, func(e Error) bool { return e.Kind == kind })]
-	found.Unmeasured = unmeasured
-	return found
+	own, unmeasured := of(d.kind()), d.unmeasured()
+	if unmeasured == "" {
+		return own
+	}
+	// To know less of a worker must not narrow its error.
+	all := of(AnyKind)
+	wider := func(a, b Spread) Spread { return Spread{max(a.Median, b.Median), max(a.P90, b.P90)} }
+	return Error{Kind: AnyKind, Unmeasured: unmeasured, TTFT: wider(own.TTFT, all.TTFT), TPOT: wider(own.TPOT, all.TPOT)}
 }

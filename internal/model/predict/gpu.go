@@ -81,7 +81,9 @@ func FindGPU(name string) (GPU, bool) {
 func (g *GPU) Check() error {
 	var errs []error
 	within := func(key string, value, least, most float64) {
-		if !(least <= value && value <= most) {
+		if value == 0 {
+			errs = append(errs, fmt.Errorf("%s is missing", key))
+		} else if !(least <= value && value <= most) {
 			errs = append(errs, fmt.Errorf("%s must be from %v to %v, not %v", key, least, most, value))
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -125,20 +127,35 @@ func (d *deployed) memoryShare() float64 {
 	return share
 }
 
-// doesNotFit says why, and what would.
-func (d *deployed) doesNotFit(reserves *Reserves) error {
-	advice := "Use more GPUs, a larger one, or --quantization"
-	for w := d.Worker; w.TensorParallel < 64; {
-		w.TensorParallel = 2 * max(1, w.TensorParallel)
-		if larger, err := w.deploy(); err == nil && larger.poolBytes(reserves) > gibibyte {
-			advice = fmt.Sprintf("It fits with --tensor-parallel-size %d", w.TensorParallel)
+// remedy returns the least change with which the model fits.
+func (d *deployed) remedy(reserves *Reserves) string {
+	fits := func(w Worker) bool {
+		changed, err := w.deploy()
+		return err == nil && changed.poolBytes(reserves) > gibibyte
+	}
+	if d.Engine.Kind == engine.SGLang && d.MemoryShare == 0 && d.memoryShare() < 0.6 {
+		return "SGLang sets the rest aside for --max-num-batched-tokens, which here is for each rank: lower that, or give --gpu-memory-utilization"
+	}
+	var remedies []string
+	narrower := d.Worker
+	if narrower.Quantization = string(shape.FP8); d.mainFormat() == shape.BF16 && fits(narrower) {
+		remedies = append(remedies, "--quantization fp8")
+	}
+	for wider := d.Worker; wider.TensorParallel < 64; {
+		if wider.TensorParallel = 2 * max(1, wider.TensorParallel); fits(wider) {
+			remedies = append(remedies, fmt.Sprint("--tensor-parallel-size ", wider.TensorParallel))
 			break
 		}
 	}
-	if d.Engine.Kind == engine.SGLang && d.MemoryShare == 0 && d.memoryShare() < 0.6 {
-		advice = "SGLang sets the rest aside for --max-num-batched-tokens, which here is for each rank"
+	if remedies == nil {
+		return "Use more GPUs, a larger one, or --quantization"
 	}
+	return "It fits with " + strings.Join(remedies, ", or with ")
+}
+
+// doesNotFit says why, and what would.
+func (d *deployed) doesNotFit(reserves *Reserves) error {
 	return fmt.Errorf("the model does not fit %s: in %s its weights take %.1f GiB of each, and the engine's buffers %.1f, of the %.1f that it may use (%s of %.1f). %s",
 		units.Counted(d.expertGPUs, d.GPU.Name+" GPU"), d.mainFormat(), d.weightBytes()/gibibyte, *reserves.of(d),
-		d.memoryShare()*d.GPU.MemoryGiB, units.Percent(d.memoryShare()), d.GPU.MemoryGiB, advice)
+		d.memoryShare()*d.GPU.MemoryGiB, units.Percent(d.memoryShare()), d.GPU.MemoryGiB, d.remedy(reserves))
 }

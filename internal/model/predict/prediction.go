@@ -28,7 +28,7 @@ type Prediction struct {
 type Error struct {
 	// Kind names the kind, as in "MoE models with MLA".
 	Kind string `json:"kind"`
-	// Unmeasured, if set, says in a phrase why no measurement covers this worker. The figures are then those of all models.
+	// Unmeasured, if set, says in a phrase why no measurement covers this worker. The figures are then those of all models, or its kind's if larger.
 	Unmeasured string `json:"unmeasured,omitempty"`
 	TTFT       Spread `json:"ttft"`
 	TPOT       Spread `json:"tpot"`

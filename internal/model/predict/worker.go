@@ -56,6 +56,8 @@ func (d *deployed) notes() (notes []string) {
 	note(!d.GPU.fitsNode(d.expertGPUs), "The worker spans nodes, which are taken to have a 400 Gb/s adapter for each GPU.")
 	note(d.ExpertParallel && d.isMoE() && d.Ranks > d.Model.Experts.PerToken,
 		"A token is taken to go only to the GPUs of its experts, as with DeepEP. The engines' default sends it to all, which is slower.")
+	note(d.Engine.Kind == engine.SGLang && d.expertGPUs > d.tensorGPUs && d.tensorGPUs > 1,
+		"The worker has %d GPUs, as with SGLang's --tp %[1]d --dp %d --enable-dp-attention: --tensor-parallel-size is for one rank.", d.expertGPUs, d.Ranks)
 	note(!d.has(isLasting), "Every layer has a window, but a running request is taken to hold its whole context, so fewer fit than in a real worker.")
 	note(d.Engine.Drafts > 0, "The draft model is taken to be one more layer, as MTP and EAGLE are.")
 	return notes

@@ -208,6 +208,7 @@ func TestWorkersThatCannotRunAreRefused(t *testing.T) {
 	for want, w := range map[string]Worker{
 		"does not fit 4 H200 GPUs: in fp8 its weights take 15":    newWorker(t, moeMLA, "H200", 4),
 		"It fits with --tensor-parallel-size 16":                  newWorker(t, moeMLA, "H100", 8),
+		"It fits with --quantization fp8":                         newWorker(t, hybrid, "L40S", 1, func(w *Worker) { w.MemoryShare = 0.6 }),
 		"of the 15.8 that it may use":                             newWorker(t, dense8B, "H100", 1, func(w *Worker) { w.MemoryShare = 0.2 }),
 		"--tensor-parallel-size 3 does not divide the model's 32": newWorker(t, dense8B, "H100", 3),
 		"whose KV so many GPUs would otherwise each hold":         newWorker(t, dense8B, "H100", 8, splitContext),
@@ -235,6 +236,12 @@ func TestAnErrorIsMeasuredOnlyForWorkersLikeThePublishedOnes(t *testing.T) {
 		if d.Error.Kind != AnyKind || !strings.Contains(d.Error.Unmeasured, want) {
 			t.Errorf("got %+v for %s", d.Error, want)
 		}
+	}
+}
+
+func TestAnUnmeasuredWorkerHasNoSmallerError(t *testing.T) {
+	if plain, drafting := derive(t, hybrid, "H200", 8).Error, derive(t, hybrid, "H200", 8, drafts).Error; drafting.TPOT.P90 < plain.TPOT.P90 || drafting.TTFT.P90 < plain.TTFT.P90 {
+		t.Errorf("drafts change the error from %+v to %+v", plain, drafting)
 	}
 }
 

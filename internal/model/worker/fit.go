@@ -19,7 +19,8 @@ type Fit struct {
 	Source   string `yaml:"source,omitempty" json:"source"`
 	Measured Range  `yaml:"measured,omitempty" json:"measured"`
 	Error    Errors `yaml:"error,omitempty" json:"error"`
-	// Undetermined has the flags of the costs that the measurements could not tell and no model's config gave.
+	// Undetermined has the flags of the costs that the measurements could not tell. With a model, those are
+	// only the costs of context, which stay as predicted.
 	Undetermined []string `yaml:"undetermined,omitempty" json:"undetermined,omitempty"`
 }
 
@@ -135,7 +136,7 @@ func (b Basis) Under(prompts iter.Seq[int]) *Basis {
 		}
 	}
 	b.LongestPrompt, b.FarBeyond = int(long.Most), far.Large()
-	b.Beyond = long.Large() || b.FarBeyond || b.Kind == Predicted && b.LongestPrompt > predict.MeasuredPrompt
+	b.Beyond = long.Large() || b.FarBeyond || (b.Kind == Predicted || b.keepsPrediction()) && b.LongestPrompt > predict.MeasuredPrompt
 	return &b
 }
 
@@ -215,4 +216,9 @@ func LeastTrusted(told []string, clean func(string) string) *Basis {
 
 func (b *Basis) isWhole() bool {
 	return (b.Kind == Fitted) == (b.Fit != nil) && (b.Kind != Predicted || b.PredictionError != nil)
+}
+
+// keepsPrediction reports a fit that left a cost of context as it was predicted.
+func (b *Basis) keepsPrediction() bool {
+	return b.PredictionError != nil && b.Fit != nil && len(b.Fit.Undetermined) > 0
 }

@@ -108,6 +108,9 @@ func (b *Basis) describeFitError() string {
 	if b.MeasuredPrompt() > 0 {
 		text += ", with prompts of up to " + units.Count(b.MeasuredPrompt()) + " tokens"
 	}
+	if b.keepsPrediction() {
+		text += ". It could not tell --" + strings.Join(b.Fit.Undetermined, " or --") + ", and keeps the prediction"
+	}
 	return text + "."
 }
 
