@@ -37,7 +37,7 @@ func (c *Cluster) figures(ranks []*rank) schema.Figures {
 		external += float64(counters.Loaded[engine.FromExternal])
 		preemptions += float64(counters.Preemptions)
 		running += float64(len(counters.Running))
-		waiting += float64(counters.Waiting)
+		waiting += float64(r.Waiting(c.now()))
 		usage = max(usage, counters.Usage())
 		for kind, timing := range counters.Latencies {
 			latencies[kind].Sum += timing.Sum

@@ -96,7 +96,7 @@ func (e *Engine) Status() Status {
 
 // Add queues a request. No step that starts before it is Queued includes it.
 func (e *Engine) Add(r *Request) {
-	r.state, r.Queued = waiting, r.Arrival+e.config.Cost.frontEnd(r.Prompt)
+	r.state, r.Queued = waiting, r.Arrival+e.config.FrontEnd(r.Prompt)
 	e.waiting = insertLast(e.waiting, r, func(other *Request) bool { return other.preempted || other.Queued <= r.Queued })
 	e.Interrupt(r.Queued)
 }

@@ -17,9 +17,12 @@ func (e *Engine) Gauges(now time.Duration, stepping bool) Status {
 		decided = e.decidedAfter(over)
 		status.FreeBlocks -= e.stretchedBlocks(now)
 	}
-	status.Waiting = e.queued(decided) + len(e.loading)
+	status.Waiting = e.Waiting(decided)
 	return status
 }
+
+// Waiting counts the requests that wait for their turn or their KV. One that had not reached the queue by that time does not.
+func (e *Engine) Waiting(by time.Duration) int { return e.queued(by) + len(e.loading) }
 
 // decidedAfter returns when the step that follows so many of the joined ones would have been decided.
 func (e *Engine) decidedAfter(steps int) time.Duration {

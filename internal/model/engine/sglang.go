@@ -66,7 +66,7 @@ func (e *sglangScheduler) schedule(now time.Duration) {
 		e.decided = now
 	}
 	if len(s.Work) == 0 {
-		if len(e.loading)+e.queued(now) == 0 {
+		if e.Waiting(now) == 0 {
 			e.newTokenRatio = firstRatio
 		}
 		return

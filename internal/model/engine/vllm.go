@@ -46,7 +46,7 @@ func (vllmScheduler) finished(*Request) {} // its blocks were published as they 
 
 // mostPerRequest returns how many tokens a request may have in the step. One that is alone can starve no other.
 func (e vllmScheduler) mostPerRequest() int {
-	if e.config.LongPrefill > 0 && len(e.running)+len(e.ending)+len(e.loading)+e.queued(e.decided) > 1 {
+	if e.config.LongPrefill > 0 && len(e.running)+len(e.ending)+e.Waiting(e.decided) > 1 {
 		return e.config.LongPrefill
 	}
 	return e.config.MaxBatchedTokens

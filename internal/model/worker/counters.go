@@ -74,5 +74,8 @@ func (w *Worker) observe(kind Latency, latency time.Duration) {
 	}
 }
 
+// Waiting counts the jobs that have reached the queue by now, and wait for their turn or their KV.
+func (w *Worker) Waiting(now time.Duration) int { return w.engine.Waiting(now) }
+
 // Gauges returns the load that a poll of the worker's metrics finds, at a time that is not before its last change.
 func (w *Worker) Gauges(now time.Duration) engine.Status { return w.engine.Gauges(now, w.step != nil) }

@@ -16,7 +16,7 @@ func (w *Worker) stepRow(step *engine.Step) schema.Step {
 	status := w.engine.Status()
 	row := schema.Step{
 		Unix: units.Unix(w.Origin.Add(step.Start)), Monotonic: float64(step.Start.Microseconds()) / 1e6, StepID: w.logged, Worker: w.ID,
-		RunningTotal: len(status.Running), Waiting: status.Waiting, Preempted: len(step.Preempted),
+		RunningTotal: len(status.Running), Waiting: w.Waiting(step.Start), Preempted: len(step.Preempted),
 		PreemptedIDs: []string{}, Requests: make([]schema.Scheduled, len(step.Work)),
 	}
 	w.logged++
