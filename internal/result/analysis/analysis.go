@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
@@ -134,6 +135,14 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	return new(a.Analysis), nil
 }
 
+// simulatedEngine returns nil unless the run was on the built-in simulator.
+func (run *Run) simulatedEngine() *engine.Config {
+	if !run.BuiltIn() {
+		return nil
+	}
+	return &run.Cluster.Simulator.Engine
+}
+
 func (run *Run) sequentiality() Sequentiality {
 	s := Sequentiality{Sessions: len(run.Sessions)}
 	busyUntil := slices.Repeat([]float64{math.Inf(-1)}, len(run.Sessions))
@@ -230,7 +239,7 @@ func Latency(r *Request) float64 { return r.Latency }
 // WithEveryKey returns an Analysis whose JSON has every figure that one can have.
 func WithEveryKey() *Analysis {
 	return &Analysis{
-		Reuse: &Reuse{}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
+		Reuse: &Reuse{Tokens: Tokens{LostNoCheckpoint: 1}}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
 		Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}},
 		Logs: Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
 	}

@@ -108,8 +108,8 @@ func (d *diagnosis) cause(r *Request) Cause {
 		return FullPool
 	}
 	lateStart := d.startedLate(r)
-	// A slow gateway delays the quickest requests too, so it shows in no excess over them.
-	if outside := d.outsideEngine(r); lateStart && outside >= (r.TTFT+d.dispatchLag(r))/2 && d.clientLateness(r.Dispatch, r.FirstToken(), outside) < outside/2 {
+	// A slow gateway delays the quickest requests too, so it shows in no excess over them. The simulator's own front end is no gateway.
+	if outside := d.outsideEngine(r) - d.frontEnd(r); lateStart && outside >= (r.TTFT+d.dispatchLag(r))/2 && d.clientLateness(r.Dispatch, r.FirstToken(), outside) < outside/2 {
 		return OutsideEngine
 	}
 	excess, costs := d.costs(r, lateStart)

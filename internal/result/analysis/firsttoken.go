@@ -21,7 +21,7 @@ type FirstToken struct {
 	Source string  `json:"source"`
 	TTFTS  float64 `json:"ttft_s"`
 	// BeforeEngineS is what the engine did not see: gateways, the network and,
-	// by step logs, the server's tokenizing.
+	// by step logs or on the built-in simulator, the server's tokenizing.
 	BeforeEngineS float64  `json:"before_engine_s"`
 	QueueS        *float64 `json:"queue_s"`
 	PrefillS      *float64 `json:"prefill_s"`
@@ -57,11 +57,20 @@ func (a *analyzer) usualArrival() float64 {
 
 // outsideEngine returns how much of a request's TTFT passed outside the engines, or 0 if nothing tells.
 func (a *analyzer) outsideEngine(r *Request) float64 {
-	seconds := a.outside.of(r)
+	seconds := a.outside.of(r) + a.frontEnd(r)
 	if logged := r.engine; logged.index != None {
-		seconds = min(max(a.outside.usual, float64(logged.queuedAfter)), float64(logged.queuedBy))
+		seconds = min(max(a.outside.usual, a.frontEnd(r), float64(logged.queuedAfter)), float64(logged.queuedBy))
 	}
 	return orZero(min(seconds, r.TTFT))
+}
+
+// frontEnd returns how long the built-in simulator took to get a request into its queue. Histograms
+// count that as the server's time, and step logs tell only how long it usually is.
+func (a *analyzer) frontEnd(r *Request) float64 {
+	if config := a.simulatedEngine(); config != nil {
+		return config.FrontEnd(int(r.Input)).Seconds()
+	}
+	return 0
 }
 
 func (a *analyzer) firstTokenBySteps() *FirstToken {
@@ -114,10 +123,11 @@ func (a *analyzer) firstTokenByHistograms() (*FirstToken, string) {
 	for _, server := range a.decoders {
 		handover.addGrowth(server.ttft)
 	}
-	var client, finished mean
+	var client, frontEnd, finished mean
 	for _, r := range a.Requests {
 		if a.steady().holds(r.FirstToken()) {
 			client.add(r.TTFT, 1)
+			frontEnd.add(a.frontEnd(r), 1)
 		}
 		if r.OK && a.steady().holds(r.Finish) && !math.IsNaN(r.TTFT) {
 			finished.add(r.TTFT, 1)
@@ -140,7 +150,7 @@ func (a *analyzer) firstTokenByHistograms() (*FirstToken, string) {
 		left -= seconds
 		return seconds
 	}
-	f.BeforeEngineS = take(f.TTFTS - *engine.value() - stats.Or(handover.value(), 0))
+	f.BeforeEngineS = take(f.TTFTS-*engine.value()-stats.Or(handover.value(), 0)) + take(*frontEnd.value())
 	if handover.count > 0 {
 		f.HandoverS = new(take(*handover.value()))
 	}

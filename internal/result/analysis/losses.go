@@ -18,6 +18,11 @@ type history struct {
 	copies []contextCopy
 }
 
+// endsInReply reports whether r's expected hit ends in the previous turn's reply.
+func (h *history) endsInReply(r *Request) bool {
+	return h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock
+}
+
 type contextCopy struct {
 	cacheUse
 	length int32
@@ -37,6 +42,7 @@ type cacheReplay struct {
 	served    map[int32]bool
 	// hiddenRanks is by worker.
 	hiddenRanks []bool
+	checkpoints checkpoints
 
 	reuse    *Reuse
 	revisits []revisit
@@ -74,7 +80,7 @@ func (c *cacheReplay) showsNoCache() bool {
 
 func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 	c := &cacheReplay{
-		analyzer: a, capacity: capacity, reuse: newReuse(),
+		analyzer: a, capacity: capacity, reuse: newReuse(), checkpoints: a.findCheckpoints(),
 		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]cacheUse), served: make(map[int32]bool),
 	}
 	for worker := range a.WorkerIDs {
@@ -115,8 +121,8 @@ func (c *cacheReplay) pass(r *Request) int32 {
 // enterShared notes a prompt that other sessions can now hit.
 func (c *cacheReplay) enterShared(r *Request, u cacheUse) {
 	c.served[r.Worker] = true
-	// With one worker or none known, there is nothing to trace.
-	if len(c.WorkerIDs) > 1 && r.Worker != None {
+	// With one worker or none known, there is nothing to trace but checkpoints.
+	if (len(c.WorkerIDs) > 1 || c.checkpoints.needed) && r.Worker != None {
 		c.prefixes.hold(c.shared, r.sharedNode, c.pass(r), u)
 	}
 }
@@ -187,6 +193,7 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 			c.revisits = append(c.revisits, revisit{float32(context.length - head), float32(c.lruOrder.newer(context.cacheUse)), float32(found - head)})
 		}
 	}
+	reachable := c.reachable(r, h)
 	if !r.Steady {
 		return
 	}
@@ -194,14 +201,14 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 	c.reuse.CachedOwn += int64(r.Cached - head)
 	c.reuse.New += int64(r.Input - max(r.Expected, r.Cached))
 	lostBefore := c.reuse.Lost()
-	c.classify(r, h)
+	c.classify(r, h, reachable)
 	if h.started {
 		c.reuse.addIdle(r.Dispatch-h.finished, r.Expected, c.reuse.Lost()-lostBefore)
 	}
 }
 
-// classify adds what a prompt lost to the classes of the reuse.
-func (c *cacheReplay) classify(r *Request, h *history) {
+// classify adds what a prompt lost to the classes of the reuse. No hit could have been longer than reachable.
+func (c *cacheReplay) classify(r *Request, h *history, reachable int32) {
 	reuse := c.reuse
 	if c.isRounding(r.Cached, r.Expected) {
 		reuse.LostRounding += int64(max(0, r.Expected-r.Cached))
@@ -209,11 +216,15 @@ func (c *cacheReplay) classify(r *Request, h *history) {
 	}
 	// end is that of what a prefill worker can have had.
 	end := r.Expected
-	if c.Disaggregated && h.replyFrom < r.Expected && r.Expected <= h.replyTo+DefaultEngineBlock {
+	if c.Disaggregated && h.endsInReply(r) {
 		end = c.snapToLoss(h.replyFrom, r.Cached, r.Expected)
 	}
 	reuse.LostMoved += int64(r.Expected - end)
 	reuse.LostReplies += int64(r.Expected - end)
+	if reachable < end {
+		reuse.LostNoCheckpoint += int64(end - reachable)
+		end = reachable
+	}
 
 	lost := int64(end - r.Cached)
 	switch {

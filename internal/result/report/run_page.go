@@ -180,6 +180,9 @@ func (r runView) reusePanel() panel {
 	add("Lost: evicted", "lost", reuse.LostEvicted)
 	add("Lost: cause not shown", "lost", reuse.LostUnattributed)
 	add("Lost: rounding to blocks", "neutral", reuse.LostRounding)
+	if reuse.LostNoCheckpoint > 0 {
+		add("Lost: no checkpoint there", "neutral", reuse.LostNoCheckpoint)
+	}
 	add("New", "neutral", reuse.New)
 	p.Note = fmt.Sprintf("Of %s tokens. A lost token is one that a single cache that never evicts would have held.", units.Count(reuse.Total()))
 	if tiers := tiersFact(r.Analysis.HitsByTier); tiers != "" {

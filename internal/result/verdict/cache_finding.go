@@ -28,10 +28,14 @@ func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
 	}
 	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
 	// What a loss costs is the prefill that it adds.
-	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding)
-	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > reuse.Lost() && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
+	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding+reuse.LostNoCheckpoint)
+	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > max(reuse.Lost(), reuse.LostNoCheckpoint) && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
 		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
 			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}, ""
+	}
+	if unsaved := float64(reuse.LostNoCheckpoint) / (lost + needed); unsaved > 0.05 && reuse.LostNoCheckpoint > reuse.Lost() {
+		return finding{min(0.2+unsaved, 0.98), fmt.Sprintf("%s. Hits end only where an earlier prompt ended or branched, as on a hybrid or sliding-window model, and the rest is %.0f%% of all prefill: a larger cache would not help.",
+			text, 100*unsaved)}, ""
 	}
 	if lost <= needed/20 {
 		return finding{0.1, text + ": almost no reuse was lost."}, ""

@@ -171,6 +171,8 @@ func (r *Result) outsideFinding() finding {
 	advice := "look at the gateway, the network and the API server, which tokenizes"
 	if r.Summary.Warned(warning.ClientLimited) {
 		advice = "that includes the client's own lateness"
+	} else if r.Run.BuiltIn() {
+		return finding{} // there is no gateway to look at, and the facts give the simulated time
 	}
 	return finding{0.99, fmt.Sprintf("Of the mean TTFT of %s, %s passed outside the engines: %s.", units.Seconds(f.TTFTS), units.Seconds(f.BeforeEngineS), advice)}
 }
