@@ -26,6 +26,8 @@ type diagnosis struct {
 	traffic, decodeTraffic []traffic
 	batchCosts             []batchCost
 	scrapedPrefillers      []*scraped
+	// inLockstep has the ranks of each server whose ranks are known to wait for each other's steps.
+	inLockstep map[string][]int32
 	// clientLate[i] is the client's lateness, summed over the first i Samples.
 	clientLate []float64
 }
@@ -44,6 +46,12 @@ func (a *analyzer) newDiagnosis() *diagnosis {
 	}
 	for _, server := range a.prefillers {
 		d.scrapedPrefillers = append(d.scrapedPrefillers, &server.scraped)
+	}
+	if a.BuiltIn() && a.Cluster.Simulator.Lockstep {
+		d.inLockstep = make(map[string][]int32)
+		for worker, id := range a.WorkerIDs {
+			d.inLockstep[id.Server] = append(d.inLockstep[id.Server], int32(worker))
+		}
 	}
 	sum := 0.0
 	for _, sample := range a.Facts.Samples {
@@ -197,15 +205,23 @@ func (d *diagnosis) clientLateness(from, to, unexplained float64) float64 {
 
 // stall returns how long other requests' prefills held up a reply.
 func (d *diagnosis) stall(r *Request) float64 {
-	if r.engine.decoded {
-		return float64(r.engine.stalled)
-	}
+	stalled := float64(r.engine.stalled)
 	if r.Worker == None || d.Disaggregated {
-		return 0
+		return stalled
 	}
 	// A tick sets the request's own first token apart.
-	tokens := d.traffic[r.Worker].prefilledBetween(r.FirstToken()+tick, r.Finish+tick)
-	return max(0, tokens) * d.perToken
+	prefillTime := func(worker int32) float64 {
+		return max(0, d.traffic[worker].prefilledBetween(r.FirstToken()+tick, r.Finish+tick)) * d.perToken
+	}
+	if !r.engine.decoded {
+		stalled = prefillTime(r.Worker)
+	}
+	for _, rank := range d.inLockstep[d.WorkerIDs[r.Worker].Server] {
+		if rank != r.Worker {
+			stalled += prefillTime(rank)
+		}
+	}
+	return stalled
 }
 
 // isCrowded reports whether a request found its worker with at least twice the
