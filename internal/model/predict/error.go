@@ -21,8 +21,8 @@ const (
 func MeasuredErrors() []Error {
 	return []Error{
 		{Kind: Dense, TTFT: Spread{0.19, 0.69}, TPOT: Spread{0.11, 0.29}},
-		{Kind: MoE, TTFT: Spread{0.17, 0.72}, TPOT: Spread{0.11, 0.24}},
-		{Kind: MLA, TTFT: Spread{0.36, 0.81}, TPOT: Spread{0.12, 0.27}},
+		{Kind: MoE, TTFT: Spread{0.17, 0.72}, TPOT: Spread{0.12, 0.24}},
+		{Kind: MLA, TTFT: Spread{0.36, 0.80}, TPOT: Spread{0.12, 0.27}},
 		{Kind: Sparse, TTFT: Spread{0.20, 0.80}, TPOT: Spread{0.14, 0.47}},
 		{Kind: Recurrent, TTFT: Spread{0.34, 0.88}, TPOT: Spread{0.17, 0.68}},
 		{Kind: AnyKind, TTFT: Spread{0.22, 0.77}, TPOT: Spread{0.12, 0.32}},

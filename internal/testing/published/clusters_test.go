@@ -137,7 +137,7 @@ func playCluster(tb testing.TB, s row, stages []row, constants predict.Constants
 	return results
 }
 
-// clusters prints the errors on some of llm-d's set-ups, with every time multiplied by slowness. A stage's figure is the median of three seeds.
+// clusters prints the errors on some of llm-d's set-ups, with every time multiplied by slowness. A stage's figure is the median of nine seeds.
 func clusters(tb testing.TB, setups []row, folds map[string]predict.Constants, slowness float64) {
 	allStages := readTable(tb, "llmd_stages.csv")
 	fmt.Println("| set-up | policy | throughput: stages | median | p90 | bias | TTFT: stages | median | p90 | bias | overloads at | predicted |")
@@ -148,13 +148,17 @@ func clusters(tb testing.TB, setups []row, folds map[string]predict.Constants, s
 			if len(stages) == 0 {
 				continue
 			}
-			var seeds [3][]stageResult
+			var seeds [9][]stageResult
 			eachAtOnce(len(seeds), func(i int) { seeds[i] = playCluster(tb, s, stages, folds[s.text("model")], slowness, uint64(1+i)) })
 			var throughputs, ttfts misses
 			overloads, predicted := math.Inf(1), math.Inf(1)
 			for i, stage := range stages {
 				median := func(figure func(stageResult) float64) float64 {
-					return stats.Percentile([]float64{figure(seeds[0][i]), figure(seeds[1][i]), figure(seeds[2][i])}, 0.5)
+					var figures []float64
+					for _, results := range seeds {
+						figures = append(figures, figure(results[i]))
+					}
+					return stats.Percentile(figures, 0.5)
 				}
 				throughput := median(func(r stageResult) float64 { return r.throughput })
 				ttft, measured := median(func(r stageResult) float64 { return r.ttftMean }), stage.number("ttft_mean_s")
