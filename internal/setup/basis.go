@@ -48,10 +48,7 @@ func (s *Setup) fitCommand() []string {
 	known := Setup{Settings: s.Settings, Given: s.Given}
 	// These say which worker it is, and may have come from a profile.
 	usual := New(Worker)
-	for _, key := range []string{
-		"model-config", "gpu-type", "tensor-parallel-size", "data-parallel-size", "enable-expert-parallel", "quantization",
-		"kv-cache-dtype", "gpu-memory-utilization", "engine", "num-speculative-tokens", "accepted-tokens",
-	} {
+	for _, key := range append(predictionKeys(), "accepted-tokens") {
 		if f := fieldOf(key); s.Text(f) != usual.Text(f) {
 			known.Give(key)
 		}

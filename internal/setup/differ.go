@@ -49,7 +49,7 @@ func followsFrom(f *Field, earlier []Difference, setups []*Setup) bool {
 		return !s.IsGiven("model-config") || s.IsGiven(f.Key, "engine-profile")
 	}
 	return isCost && !slices.ContainsFunc(setups, stated) && slices.ContainsFunc(earlier, func(d Difference) bool {
-		return slices.Contains(append(deploymentKeys(), "model-config", "tensor-parallel-size", "data-parallel-size", "engine", "num-speculative-tokens"), d.Key)
+		return slices.Contains(predictionKeys(), d.Key)
 	})
 }
 

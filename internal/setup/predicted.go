@@ -22,6 +22,11 @@ func deploymentKeys() []string {
 	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization"}
 }
 
+// predictionKeys are those of the flags that say which worker is predicted.
+func predictionKeys() []string {
+	return append(deploymentKeys(), "model-config", "tensor-parallel-size", "data-parallel-size", "engine", "num-speculative-tokens")
+}
+
 // predictWorker derives what was not given from the model and the GPU. Those are read unless the stored profile
 // has them. The flags count as given in flags, and in s together with the profile's settings.
 func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func(string) string) (err error) {

@@ -29,7 +29,7 @@ func (r *Result) sizeEngine(m *Measurement, known *setup.Setup) (engine.Config, 
 		r.Worker.Give(blockKey)
 	}
 	// States and windows take a share of the pool that depends on the prompts, so hits do not add up to it.
-	miscounted := predicted && m.poolWasFilled && (config.Hybrid || config.Window > 0)
+	miscounted := predicted && m.poolWasFilled && config.NeedsCheckpoints()
 	switch {
 	case known.IsGiven(poolKey):
 	case m.PoolTokens > 0 && !miscounted:
@@ -72,17 +72,8 @@ func checkRoom(config engine.Config, loads []*Load) error {
 // poolBlocks returns the size of the measured pool. What vLLM states is the context limit times the requests of that length
 // that fit. That is no capacity if each of them also has recurrent states or a window, so their blocks are added.
 func (m *Measurement) poolBlocks(c *engine.Config) int {
-	if m.poolWasFilled || m.MaxContext == 0 || c.Kind != engine.VLLM || !c.Hybrid && c.Window == 0 {
+	if m.poolWasFilled || m.MaxContext == 0 || c.Kind != engine.VLLM || !c.NeedsCheckpoints() {
 		return m.PoolTokens / c.BlockTokens()
 	}
-	each := float64(c.BlocksFor(m.MaxContext))
-	if c.Hybrid {
-		each += float64(max(1, c.StateBlocks) * (2 + c.Drafts))
-	}
-	inFlight := c.MaxBatchedTokens
-	if c.Async {
-		inFlight *= 2
-	}
-	each += c.WindowShare * float64(c.BlocksFor(min(c.Window-1+inFlight, m.MaxContext))+1)
-	return int(math.Round(each * float64(m.PoolTokens) / float64(m.MaxContext)))
+	return int(math.Round(c.StatedBlocks(m.MaxContext) * float64(m.PoolTokens) / float64(m.MaxContext)))
 }

@@ -28,7 +28,7 @@ func (e *Engine) admit(r *Request, budget int) bool {
 	if attention > cached {
 		r.junction = attention
 	}
-	r.nearlyFits, r.load = e.config.needsCheckpoints(), e.findLoad(r, cached)
+	r.nearlyFits, r.load = e.config.NeedsCheckpoints(), e.findLoad(r, cached)
 	room -= e.pool.olderCopiesWithin(last, cached)
 	resumes := r.load.length == 0 && e.startsWithPrefill(r, cached) // from the checkpoint that it hits
 	switch {
@@ -36,7 +36,7 @@ func (e *Engine) admit(r *Request, budget int) bool {
 		if !e.loadFits(r, room) {
 			return false
 		}
-	case !e.config.needsCheckpoints():
+	case !e.config.NeedsCheckpoints():
 	case !resumes:
 		if e.config.mostBlocks(r.length(), 0) > room {
 			return false
@@ -87,7 +87,7 @@ func (e *Engine) prefillFits(r *Request, budget, room int) bool {
 
 // acquireCheckpoint has r hold the parts at which it hits.
 func (e *Engine) acquireCheckpoint(r *Request) {
-	if r.localHit == 0 || !e.config.needsCheckpoints() {
+	if r.localHit == 0 || !e.config.NeedsCheckpoints() {
 		return
 	}
 	r.windowStart = e.config.windowStart(r.localHit)

@@ -6,8 +6,8 @@ import "iter"
 // a position whose state and window are cached. vLLM makes one at a prompt's last whole block, and at its
 // junction, which is where it leaves the attention blocks that other requests have cached.
 
-// needsCheckpoints reports whether the model has such layers.
-func (c *CacheConfig) needsCheckpoints() bool { return c.Hybrid || c.Window > 0 }
+// NeedsCheckpoints reports whether the model has recurrent or sliding-window layers.
+func (c *CacheConfig) NeedsCheckpoints() bool { return c.Hybrid || c.Window > 0 }
 
 // A part of a checkpoint is the state, or a block of the window. Checkpoints whose windows overlap share parts.
 type part struct {
@@ -105,7 +105,7 @@ func (e *Engine) checkpoints(r *Request) [2]int {
 
 // keepCheckpoints caches the parts that r gets as it computes or loads its tokens up to end.
 func (e *Engine) keepCheckpoints(r *Request, end int) {
-	if !e.config.needsCheckpoints() || !e.config.PrefixCaching {
+	if !e.config.NeedsCheckpoints() || !e.config.PrefixCaching {
 		return
 	}
 	for _, at := range e.checkpoints(r) {
@@ -124,7 +124,7 @@ func (e *Engine) keepCheckpoints(r *Request, end int) {
 
 // offloadCheckpoints gives the tiers those that r passes as it computes its tokens from start to end.
 func (e *Engine) offloadCheckpoints(r *Request, start, end int) {
-	if !e.config.needsCheckpoints() {
+	if !e.config.NeedsCheckpoints() {
 		return
 	}
 	for i := range e.Tiers {

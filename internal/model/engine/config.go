@@ -1,7 +1,5 @@
 package engine
 
-import "time"
-
 // Config describes one engine. Its counts must be positive.
 type Config struct {
 	MaxBatchedTokens int `json:"max_num_batched_tokens" flag:"max-num-batched-tokens" range:"1..16777216" help:"token budget of a step"`
@@ -17,9 +15,6 @@ type Config struct {
 	Fault Fault `json:"fault,omitempty" flag:"fault" choices:"joint-hit,unaligned-hit" hidden:"run" help:"switch on a known vLLM defect and the set-up that shows it: joint-hit or unaligned-hit"`
 	Cost  Cost  `json:"cost"`
 }
-
-// FrontEnd returns the time from the arrival of a prompt of so many tokens until it is in the queue.
-func (c *Config) FrontEnd(prompt int) time.Duration { return c.Cost.frontEnd(prompt) }
 
 // A Kind is a serving engine.
 type Kind string

@@ -47,8 +47,8 @@ func DefaultCost() Cost {
 	}
 }
 
-// frontEnd returns the time from a request's arrival until it is in the queue.
-func (c *Cost) frontEnd(prompt int) time.Duration {
+// FrontEnd returns the time from the arrival of a prompt of so many tokens until it is in the queue.
+func (c *Cost) FrontEnd(prompt int) time.Duration {
 	return c.scaled(float64(c.Request) + float64(prompt)*float64(c.Prompt)/1000)
 }
 

@@ -75,7 +75,7 @@ func New(config Config, external *Store) *Engine {
 // Reset forgets every request and empties the engine's own caches, as a restart does. The totals stay.
 func (e *Engine) Reset() {
 	e.pool = newPool(e.config.Blocks, e.config.BlockTokens())
-	e.scheduler, e.pool.keepsCopies = vllmScheduler{e}, e.config.Kind != SGLang && e.config.needsCheckpoints()
+	e.scheduler, e.pool.keepsCopies = vllmScheduler{e}, e.config.Kind != SGLang && e.config.NeedsCheckpoints()
 	if e.config.Kind == SGLang {
 		e.scheduler, e.pool.evictsWhole = &sglangScheduler{Engine: e, newTokenRatio: firstRatio}, true
 	}
@@ -96,7 +96,7 @@ func (e *Engine) Status() Status {
 
 // Add queues a request. No step that starts before it is Queued includes it.
 func (e *Engine) Add(r *Request) {
-	r.state, r.Queued = waiting, r.Arrival+e.config.FrontEnd(r.Prompt)
+	r.state, r.Queued = waiting, r.Arrival+e.config.Cost.FrontEnd(r.Prompt)
 	e.waiting = insertLast(e.waiting, r, func(other *Request) bool { return other.preempted || other.Queued <= r.Queued })
 	e.Interrupt(r.Queued)
 }

@@ -5,7 +5,7 @@ package engine
 func (c *CacheConfig) hitLength(attention, step int, has func(part) bool) int {
 	length := attention - attention%step
 search:
-	for length > 0 && c.needsCheckpoints() {
+	for length > 0 && c.NeedsCheckpoints() {
 		for p := range c.parts(length) {
 			if !has(p) { // every end from this part's on needs it
 				length = (p.end - 1) / step * step

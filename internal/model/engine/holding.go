@@ -56,11 +56,21 @@ func (c *CacheConfig) windowStart(tokens int) int { return max(0, tokens-c.Windo
 
 // widestWindow returns the most blocks of tokens that a window spans, with a prefill of so many tokens under way.
 func (c *Config) widestWindow(prefill int) int {
-	inFlight := c.MaxBatchedTokens
+	return c.BlocksFor(c.Window-1+min(prefill, c.tokensInFlight())+2*c.Drafts) + 1
+}
+
+// tokensInFlight returns the most that are scheduled and not yet computed.
+func (c *Config) tokensInFlight() int {
 	if c.Async {
-		inFlight *= 2
+		return 2 * c.MaxBatchedTokens
 	}
-	return c.BlocksFor(c.Window-1+min(prefill, inFlight)+2*c.Drafts) + 1
+	return c.MaxBatchedTokens
+}
+
+// StatedBlocks returns the blocks that vLLM counts for a request of so many tokens, when it states how many fit its pool.
+func (c *Config) StatedBlocks(tokens int) float64 {
+	window := c.BlocksFor(min(c.Window-1+c.tokensInFlight(), tokens)) + 1
+	return float64(c.BlocksFor(tokens)+(2+c.Drafts)*c.stateBlocks()) + c.WindowShare*float64(window)
 }
 
 // extraBlocks returns the room that a footprint takes beside so many attention blocks.
@@ -80,7 +90,7 @@ func (c *Config) extraBlocks(f footprint, blocks int) int {
 // mostBlocks returns the most that a request holds on its way to a length, if it prefills so many of those tokens.
 func (c *Config) mostBlocks(length, prefill int) int {
 	blocks, states := c.BlocksFor(length), 1+c.Drafts
-	if !c.needsCheckpoints() {
+	if !c.NeedsCheckpoints() {
 		return blocks
 	}
 	if prefill > 0 && c.PrefixCaching {
@@ -94,7 +104,7 @@ func (c *Config) mostBlocks(length, prefill int) int {
 
 // BlocksToHold returns the smallest pool that can serve a request of so many tokens, with its states and windows.
 func (c *Config) BlocksToHold(tokens int) int {
-	if c.needsCheckpoints() {
+	if c.NeedsCheckpoints() {
 		tokens += 3 * c.Drafts // blocks taken for drafts are not given back when a state or the window needs them
 	}
 	return c.mostBlocks(tokens, tokens)
@@ -138,7 +148,7 @@ func (c *Config) loadFootprint(tokens int) footprint {
 
 // prepare lets go of the parts that a work has passed, and has lacks and grow count its states and its window.
 func (e *Engine) prepare(w *Work) {
-	if e.config.needsCheckpoints() && w.Tokens > 0 && (w.Prefill || !w.Request.slides) {
+	if e.config.NeedsCheckpoints() && w.Tokens > 0 && (w.Prefill || !w.Request.slides) {
 		e.moveFootprint(w)
 	}
 }
@@ -188,7 +198,7 @@ func (e *Engine) releaseParts(r *Request, windowStart, statesEnd int) {
 
 // keepForExport shrinks a finished prefill's footprint to what a decode worker fetches.
 func (e *Engine) keepForExport(r *Request) {
-	if e.config.needsCheckpoints() && !r.slides {
+	if e.config.NeedsCheckpoints() && !r.slides {
 		r.footprint = footprint{states: 1 + e.config.Drafts, windowStart: e.config.windowStart(r.computed)}
 		e.releaseParts(r, r.windowStart, math.MaxInt)
 		if e.lacks(r, r.computed) == 0 {

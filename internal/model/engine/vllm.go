@@ -89,7 +89,7 @@ func (e vllmScheduler) run(r *Request, tokens int) int {
 // makeRoom gives r the blocks for so many tokens, preempting the youngest
 // requests if need be. It reports false if r itself was the youngest.
 func (e vllmScheduler) makeRoom(r *Request, length int) bool {
-	if !e.config.needsCheckpoints() && length <= r.Blocks*e.config.BlockTokens() {
+	if !e.config.NeedsCheckpoints() && length <= r.Blocks*e.config.BlockTokens() {
 		return true // as in most decodes
 	}
 	for e.lacks(r, length) > e.pool.free() {

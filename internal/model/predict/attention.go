@@ -28,7 +28,7 @@ func (d *deployed) caches() (caches []cache) {
 			window.limit, window.isWindow = m.Window, true
 			caches = append(caches, window)
 		}
-		if m.Window == 0 || m.Compression > 0 {
+		if isLasting(m) {
 			main.limit = m.Picks * max(1, m.Compression)
 			caches = append(caches, main.times(layers*entries))
 		}
@@ -56,7 +56,7 @@ func (d *deployed) entry(m shape.Mixer) cache {
 	// A decode attends to the latent vector itself. A prefill expands it first, since the heads are then narrower.
 	latent, rope := float64(m.LatentSize), float64(m.RopeSize)
 	c := cache{bytes: d.bytes(part{latent + rope, d.kv})}
-	if !isSparse(m) && m.Compression == 0 {
+	if !isSparse(m) && !isCompressed(m) {
 		c.prefill, c.decode = heads*width*perOperation, heads*(2*latent+rope)*perOperation
 		c.expand = heads * latent * (width - rope) * perOperation
 		return c

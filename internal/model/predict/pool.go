@@ -20,21 +20,21 @@ const (
 )
 
 // of returns the reserve that applies to a worker.
-func (r *Reserves) of(d *deployed) *float64 {
+func (r *Reserves) of(d *deployed) float64 {
 	switch {
 	case d.Engine.Kind == engine.SGLang:
-		return &r.SGLang
+		return r.SGLang
 	case d.isMoE() && d.expertGPUs >= largeMoE:
-		return &r.LargeMoE
-	case d.tensorGPUs > 1 || d.expertGPUs > 1:
-		return &r.SeveralGPUs
+		return r.LargeMoE
+	case d.expertGPUs > 1:
+		return r.SeveralGPUs
 	}
-	return &r.OneGPU
+	return r.OneGPU
 }
 
 // poolBytes returns what one GPU has left for KV.
 func (d *deployed) poolBytes(reserves *Reserves) float64 {
-	return (d.memoryShare()*d.GPU.MemoryGiB-*reserves.of(d))*gibibyte - d.weightBytes()
+	return (d.memoryShare()*d.GPU.MemoryGiB-reserves.of(d))*gibibyte - d.weightBytes()
 }
 
 // A footprint is what a request keeps on one GPU.
@@ -156,6 +156,6 @@ func (d *deployed) remedy(reserves *Reserves) string {
 // doesNotFit says why, and what would.
 func (d *deployed) doesNotFit(reserves *Reserves) error {
 	return fmt.Errorf("the model does not fit %s: in %s its weights take %.1f GiB of each, and the engine's buffers %.1f, of the %.1f that it may use (%s of %.1f). %s",
-		units.Counted(d.expertGPUs, d.GPU.Name+" GPU"), d.mainFormat(), d.weightBytes()/gibibyte, *reserves.of(d),
+		units.Counted(d.expertGPUs, d.GPU.Name+" GPU"), d.mainFormat(), d.weightBytes()/gibibyte, reserves.of(d),
 		d.memoryShare()*d.GPU.MemoryGiB, units.Percent(d.memoryShare()), d.GPU.MemoryGiB, d.remedy(reserves))
 }

@@ -54,7 +54,7 @@ func (d *deployed) notes() (notes []string) {
 		"%s has no %s units, so such weights save memory and no compute.", d.GPU.Name, format)
 	note(!slices.Contains([]Family{Hopper, Blackwell, CDNA}, d.GPU.Family), "%s takes the constants of Hopper GPUs.", d.GPU.Name)
 	note(!d.GPU.fitsNode(d.expertGPUs), "The worker spans nodes, which are taken to have a 400 Gb/s adapter for each GPU.")
-	note(d.ExpertParallel && d.isMoE() && d.Ranks > d.Model.Experts.PerToken,
+	note(d.ExpertParallel && d.Ranks > d.Model.Experts.PerToken,
 		"A token is taken to go only to the GPUs of its experts, as with DeepEP. The engines' default sends it to all, which is slower.")
 	note(d.Engine.Kind == engine.SGLang && d.expertGPUs > d.tensorGPUs && d.tensorGPUs > 1,
 		"The worker has %d GPUs, as with SGLang's --tp %[1]d --dp %d --enable-dp-attention: --tensor-parallel-size is for one rank.", d.expertGPUs, d.Ranks)

@@ -35,8 +35,7 @@ func DefaultConfig() Config {
 	return Config{Model: "turnload-sim", Ranks: 1, Engine: engine.DefaultConfig()}
 }
 
-// NewRanks returns the ranks of the worker with that index. The external store may be nil.
-func (c *Config) NewRanks(index int, external *engine.Store, origin time.Time) []*Worker {
+func (c *Config) newRanks(index int, external *engine.Store, origin time.Time) []*Worker {
 	ranks := make([]*Worker, c.Ranks)
 	for rank := range ranks {
 		name := strconv.Itoa(index)

@@ -21,13 +21,13 @@ type Group struct {
 	times   []time.Duration
 }
 
-// NewGroups is NewRanks, with the ranks in their groups and in order.
+// NewGroups returns the ranks of the worker with that index, in their groups and in order. The external store may be nil.
 func (c *Config) NewGroups(index int, external *engine.Store, origin time.Time) (groups []*Group) {
 	size := 1
 	if c.Lockstep {
 		size = c.Ranks
 	}
-	for ranks := range slices.Chunk(c.NewRanks(index, external, origin), size) {
+	for ranks := range slices.Chunk(c.newRanks(index, external, origin), size) {
 		groups = append(groups, &Group{Ranks: ranks, cost: &c.Engine, steps: make([]*engine.Step, size), batches: make([][]engine.Work, size)})
 	}
 	return groups

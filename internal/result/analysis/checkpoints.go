@@ -26,7 +26,7 @@ type branch struct {
 func (a *analyzer) findCheckpoints() checkpoints {
 	found := checkpoints{poolTokens: a.statedCapacity(), branched: make(map[branch]bool)}
 	if config := a.simulatedEngine(); config != nil {
-		found.needed, found.afterReplies = config.Hybrid || config.Window > 0, config.Kind == engine.SGLang
+		found.needed, found.afterReplies = config.NeedsCheckpoints(), config.Kind == engine.SGLang
 	} else {
 		found.needed = a.hitsStopAtReplies()
 	}

@@ -68,7 +68,7 @@ func (a *analyzer) outsideEngine(r *Request) float64 {
 // count that as the server's time, and step logs tell only how long it usually is.
 func (a *analyzer) frontEnd(r *Request) float64 {
 	if config := a.simulatedEngine(); config != nil {
-		return config.FrontEnd(int(r.Input)).Seconds()
+		return config.Cost.FrontEnd(int(r.Input)).Seconds()
 	}
 	return 0
 }
