@@ -65,6 +65,13 @@ type Record struct {
 	SourceSessionID string  `json:"source_session_id"`
 	RequestType     *string `json:"request_type"`
 	TraceTimestampS float64 `json:"trace_timestamp_s"`
+	// Class is "" in the records of a release that had none. RecordedModel is the trace's name for the model, if it has one.
+	Class         Class  `json:"class,omitempty"`
+	RecordedModel string `json:"recorded_model,omitempty"`
+	// Compaction marks a request for a summary, which the run made to keep the session within the context limit.
+	Compaction bool `json:"compaction,omitempty"`
+	// Task is nil unless the request is part of one.
+	Task *TaskStep `json:"task,omitempty"`
 
 	Window       Window     `json:"window"`
 	Status       Status     `json:"status"`

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/stats"
@@ -62,6 +63,18 @@ type Summary struct {
 	// output tokens a second of those.
 	SLOAttainment     *float64 `json:"slo_attainment"`
 	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
+
+	// SkippedInputTokens and SkippedOutputTokens are the lengths of the skipped turns.
+	SkippedInputTokens  int64 `json:"skipped_input_tokens"`
+	SkippedOutputTokens int64 `json:"skipped_output_tokens"`
+	// CompactionCount are the requests for a summary, which are among all the others.
+	CompactionCount int `json:"compaction_count"`
+
+	// Tasks is nil if the trace tells none.
+	Tasks *Tasks `json:"tasks"`
+	// ByClass and ByModel have the classes and the recorded models that had requests.
+	ByClass map[Class]Part  `json:"by_class"`
+	ByModel map[string]Part `json:"by_model"`
 }
 
 // Summarize describes one window of a run's records. Rates divide by length.
@@ -73,37 +86,28 @@ func Summarize(records iter.Seq[Record], window Window, length time.Duration, sl
 	return tally.Summary(window, length)
 }
 
-// A Tally summarizes a run one record at a time, keeping five numbers of each.
+// A Tally summarizes a run one record at a time, keeping a few numbers of each.
 // The zero value is ready.
 type Tally struct {
 	SLO SLO
+	// TaskSlowdown is the most that a task may take, as a multiple of its recorded time. 0 sets no limit.
+	TaskSlowdown float64
 
 	windows                     map[Window]*windowTally
 	cacheReported, zeroReported bool
+	tasks                       map[taskKey]*taskTally
+	lastUnix                    float64
 }
 
 type windowTally struct {
-	counts                       Summary
-	ttft, tpot, latency, lag     []float64
-	cached, expected, goodTokens int64
-	firstAnswer                  []float64
-	gaps                         gapTally
-	requested                    int64
-	good, lengthsReported        int
-	lengthError                  float64
-	// The successes whose cached tokens are unknown, if the server has sent a 0 and if not.
-	unknownWithZero, unknownWithoutZero prompts
-	cachedAbovePrompt                   bool
-}
-
-type prompts struct {
-	count  int
-	tokens int64
-}
-
-func (p *prompts) add(r *Record) {
-	p.count++
-	p.tokens += int64(r.InputTokens())
+	counts                          Summary
+	parts                           map[partKey]*partTally
+	lag, firstAnswer                []float64
+	gaps                            gapTally
+	expected, goodTokens, requested int64
+	lengthsReported                 int
+	lengthError                     float64
+	cachedAbovePrompt               bool
 }
 
 func (t *Tally) window(name Window) *windowTally {
@@ -111,19 +115,30 @@ func (t *Tally) window(name Window) *windowTally {
 		t.windows = make(map[Window]*windowTally)
 	}
 	if t.windows[name] == nil {
-		t.windows[name] = &windowTally{counts: Summary{Errors: make(map[ErrorKind]int), HTTPErrors: make(map[int]int)}}
+		t.windows[name] = &windowTally{counts: Summary{Errors: make(map[ErrorKind]int), HTTPErrors: make(map[int]int)}, parts: make(map[partKey]*partTally)}
 	}
 	return t.windows[name]
 }
 
 // Add counts a record.
 func (t *Tally) Add(r *Record) {
+	t.addToTask(r)
 	w := t.window(r.Window)
 	if r.Status == StatusSkipped {
 		w.counts.SkippedCount++
+		w.counts.SkippedInputTokens += int64(r.InputLength)
+		w.counts.SkippedOutputTokens += int64(r.RequestedOutputTokens)
 		return
 	}
-	w.counts.RequestCount++
+	key := partOf(r)
+	if w.parts[key] == nil {
+		w.parts[key] = new(partTally)
+	}
+	part := w.parts[key]
+	part.requests++
+	if r.Compaction {
+		w.counts.CompactionCount++
+	}
 	if r.DispatchUnix != nil {
 		// Unix seconds in a float64 are good to a quarter of a microsecond.
 		w.lag = append(w.lag, math.Round((*r.DispatchUnix-r.DueUnix)*1e6)/1e6)
@@ -132,11 +147,13 @@ func (t *Tally) Add(r *Record) {
 	case StatusOK:
 		t.cacheReported = t.cacheReported || r.CachedTokens != nil
 		t.zeroReported = t.zeroReported || stats.Or(r.CachedTokens, -1) == 0
-		w.addSuccess(r, t.SLO)
+		metSLO := t.SLO.Met(r)
+		part.addSuccess(r, metSLO)
+		w.addSuccess(r, metSLO)
 	case StatusCancelled:
 		w.counts.CancelledCount++
 	default:
-		w.counts.ErrorCount++
+		part.errors++
 		w.counts.Errors[stats.Or(r.ErrorKind, "unknown")]++
 		if stats.Or(r.ErrorKind, "") == KindHTTP && r.HTTPStatus != nil {
 			w.counts.HTTPErrors[*r.HTTPStatus]++
@@ -144,32 +161,17 @@ func (t *Tally) Add(r *Record) {
 	}
 }
 
-func (w *windowTally) addSuccess(r *Record, slo SLO) {
-	w.counts.SuccessCount++
-	w.ttft = appendKnown(w.ttft, r.TTFTS)
-	w.tpot = appendKnown(w.tpot, r.TPOTS)
+func (w *windowTally) addSuccess(r *Record, metSLO bool) {
 	w.firstAnswer = appendKnown(w.firstAnswer, r.FirstAnswerS)
 	w.gaps.add(r)
-	w.latency = appendKnown(w.latency, r.LatencyS)
-	w.counts.TotalInputTokens += int64(r.InputTokens())
-	w.counts.TotalOutputTokens += int64(r.OutputTokens())
-	if !r.CachedKnown(false) {
-		w.unknownWithoutZero.add(r)
-	}
-	if r.CachedTokens == nil {
-		w.unknownWithZero.add(r)
-	} else {
-		w.cached += int64(*r.CachedTokens)
-		w.cachedAbovePrompt = w.cachedAbovePrompt || *r.CachedTokens > stats.Or(r.EffectiveInputLength, math.MaxInt)
-	}
+	w.cachedAbovePrompt = w.cachedAbovePrompt || stats.Or(r.CachedTokens, 0) > stats.Or(r.EffectiveInputLength, math.MaxInt)
 	w.requested += int64(r.RequestedOutputTokens)
 	w.expected += int64(stats.Or(r.ExpectedCachedTokens, 0))
 	if r.EffectiveInputLength != nil && r.InputLength > 0 {
 		w.lengthsReported++
 		w.lengthError += math.Abs(float64(*r.EffectiveInputLength-r.InputLength)) / float64(r.InputLength)
 	}
-	if slo.Met(r) {
-		w.good++
+	if metSLO {
 		w.goodTokens += int64(r.OutputTokens())
 	}
 }
@@ -179,22 +181,18 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	w := t.window(window)
 	s := w.counts
 	s.Errors, s.HTTPErrors = maps.Clone(s.Errors), maps.Clone(s.HTTPErrors)
-	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = Describe(w.ttft), Describe(w.tpot), Describe(w.latency), Describe(w.lag)
+	all := sum(slices.Collect(maps.Values(w.parts)))
+	whole := t.describePart(w, all)
+	s.RequestCount, s.SuccessCount, s.ErrorCount = whole.RequestCount, whole.SuccessCount, whole.ErrorCount
+	s.TotalInputTokens, s.TotalOutputTokens = whole.TotalInputTokens, whole.TotalOutputTokens
+	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = whole.TTFT, whole.TPOT, whole.Latency, Describe(w.lag)
 	s.ITL, s.FirstAnswer = w.gaps.describe(), Describe(w.firstAnswer)
 
-	input := float64(s.TotalInputTokens)
-	unknown := w.unknownWithoutZero
-	if t.zeroReported {
-		unknown = w.unknownWithZero
-	}
-	s.UnknownCachedCount = unknown.count
+	s.PrefixCacheHitRatio, s.UnknownCachedCount = whole.PrefixCacheHitRatio, t.unknownCached(all).count
 	if t.cacheReported {
-		s.TotalCachedTokens = new(w.cached)
+		s.TotalCachedTokens = new(all.cached)
 	}
-	if t.cacheReported && !w.cachedAbovePrompt {
-		s.PrefixCacheHitRatio = stats.Ratio(w.cached, input-float64(unknown.tokens))
-	}
-	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, input)
+	s.ExpectedCacheHitRatio = stats.Ratio(w.expected, s.TotalInputTokens)
 	s.PlannedOutputShare = stats.Ratio(s.TotalOutputTokens, float64(w.requested))
 	s.InputLengthError = stats.Ratio(w.lengthError, float64(w.lengthsReported))
 
@@ -203,9 +201,12 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	s.InputTokensPerS = stats.Ratio(s.TotalInputTokens, s.WallClockS)
 	s.OutputTokensPerS = stats.Ratio(s.TotalOutputTokens, s.WallClockS)
 	if t.SLO != (SLO{}) {
-		s.SLOAttainment = stats.Ratio(w.good, float64(s.RequestCount))
-		s.GoodputTokensPerS = stats.Ratio(w.goodTokens, s.WallClockS)
+		s.SLOAttainment, s.GoodputTokensPerS = whole.SLOAttainment, stats.Ratio(w.goodTokens, s.WallClockS)
 	}
+
+	s.Tasks = t.DescribeTasks(func(task Task) bool { return task.Window == window })
+	s.ByClass = describeBy(t, w, func(key partKey) Class { return key.class })
+	s.ByModel = describeBy(t, w, func(key partKey) string { return key.model })
 	return s
 }
 

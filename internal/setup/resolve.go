@@ -42,7 +42,8 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 	return errors.Join(
 		s.resolveBlockSize(), s.resolveDestination(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(),
 		s.resolveVirtual(), s.resolveShard(getenv), s.resolveStart(), s.resolveSearch(),
-		refuseIf(s.IsGiven("slo-target") && !s.Targets.HasSLO(), "--slo-target needs an SLO: --slo-ttft, --slo-tpot or --slo-latency"),
+		refuseIf(s.IsGiven("slo-target") && !s.Targets.HasSLO() && !s.Targets.JudgesTasks(),
+			"--slo-target needs an SLO: --slo-ttft, --slo-tpot, --slo-latency or --slo-task-slowdown"),
 		refuseIf(s.MaxErrorRate != nil && *s.MaxErrorRate >= 1, "--max-error-rate must be below 100%%"),
 	)
 }

@@ -31,7 +31,8 @@ func (s *Setup) resolveSearch() error {
 	}
 	o := &s.Search
 	errs := []error{
-		refuseIf(!s.Targets.HasSLO() && len(s.Targets.Require) == 0, "a search needs a target: --slo-ttft, --slo-tpot, --slo-latency or --require"),
+		refuseIf(!s.Targets.HasSLO() && !s.Targets.JudgesTasks() && len(s.Targets.Require) == 0,
+			"a search needs a target: --slo-ttft, --slo-tpot, --slo-latency, --slo-task-slowdown or --require"),
 		refuseIf(o.Tolerance < 0.001, "--tolerance must be at least 0.1%%"),
 		refuseIf(s.IsGiven("budget") && o.Budget <= 0, "--budget must be positive"),
 		refuseIf(s.IsGiven("warm-start") && !s.WarmStart, "the trials of a search are always warm-started"),

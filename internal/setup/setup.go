@@ -81,7 +81,7 @@ type Load struct {
 	WarmStart   bool             `json:"warm_start" flag:"warm-start" match:"workload" help:"begin with the sessions that would already be under way, and prime their contexts; a replay needs --concurrency for it (default: if a cold start would carry under 90% of the load)"`
 
 	FeedReplies    bool    `json:"feed_replies" part:"workload" flag:"no-feed-replies" negated:"true" match:"workload" help:"build prompts from the hash ids alone, without the server's real replies"`
-	SkipOverlong   bool    `json:"skip_overlong" part:"workload" flag:"skip-overlong" help:"run even if over 5% of the turns exceed the context limit"`
+	SkipOverlong   bool    `json:"skip_overlong" part:"workload" flag:"skip-overlong" help:"skip the turns that exceed the context limit, in place of compacting their sessions"`
 	MaxRequestRate float64 `json:"max_request_rate" part:"workload" flag:"max-request-rate" range:"0.001..1e9" match:"workload" help:"safety cap on requests a second (default: no cap)"`
 
 	Span `part:"span"`
@@ -90,7 +90,8 @@ type Load struct {
 // Span says which part of a trace is used, and how many times over.
 type Span struct {
 	workload.Period
-	Copies int `json:"copies,omitempty" only:"replay trace" flag:"copies" arg:"N" range:"1..10000000" match:"workload" help:"use N independent copies of the trace, at slightly shifted times"`
+	OnlyModels []string `json:"only_models,omitempty" flag:"only-model" arg:"GLOB" list:"comma" match:"workload" help:"use only the requests whose recorded model matches, such as '*opus*'; repeatable"`
+	Copies     int      `json:"copies,omitempty" only:"replay trace" flag:"copies" arg:"N" range:"1..10000000" match:"workload" help:"use N independent copies of the trace, at slightly shifted times"`
 	// FromS and ToS, unless 0, are those bounds in seconds from the trace's start. They are known once it is loaded.
 	FromS float64 `json:"from_s,omitempty"`
 	ToS   float64 `json:"to_s,omitempty"`
@@ -104,6 +105,7 @@ type Server struct {
 	Tools         int      `json:"tools,omitempty" flag:"tools" arg:"N" match:"workload" help:"define N tools, and send each turn's new input as the result of a call"`
 	Dialect       string   `json:"server" flag:"server" arg:"dialect" nonempty:"true" found:"true" help:"the server's dialect: vllm, sglang, llamacpp, trtllm, dynamo or openai (default: from /v1/models, else vllm)"`
 	Model         string   `json:"model" flag:"model" arg:"name" secret:"text" found:"true" match:"shards" help:"model name (default: from /v1/models)"`
+	ModelMap      []string `json:"model_map,omitempty" only:"srr replay" flag:"model-map" arg:"RECORDED=SERVED,..." list:"comma" secret:"text" match:"shards" help:"send the requests of each recorded model, which may be a glob, to a model or adapter of the endpoint; the rest go to --model"`
 	MaxContext    int      `json:"max_context" flag:"max-context" arg:"tokens" range:"2..1073741824" found:"true" match:"skipping" help:"context limit in tokens (default: from /v1/models)"`
 	VocabSize     int      `json:"vocab_size" flag:"vocab-size" arg:"N" found:"true" match:"shards" help:"draw token ids below N (default 32000, or the server's if smaller)"`
 	WaitS         float64  `json:"wait_s,omitempty" flag:"wait" unit:"s" range:"0s..8760h" help:"poll this long for a server that is starting"`
@@ -186,14 +188,23 @@ func duration(seconds float64) time.Duration {
 
 // Targets are what the user asks a run to meet.
 type Targets struct {
-	SLO        metrics.SLO `json:"slo"`
-	Attainment float64     `json:"slo_target" flag:"slo-target" arg:"share" range:"0..1" match:"shards" help:"share of the steady window's requests that must meet the SLO"`
-	Require    []string    `json:"require" flag:"require" arg:"condition" match:"shards" help:"condition on the steady summary or the analysis, such as 'ttft_stats_s.p90<2'; repeatable"`
-	FailOn     []string    `json:"fail_on" flag:"fail-on" arg:"code" list:"comma" match:"shards" help:"code of a warning that must not appear; repeatable"`
+	SLO          metrics.SLO `json:"slo"`
+	TaskSlowdown float64     `json:"slo_task_slowdown,omitempty" flag:"slo-task-slowdown" arg:"X" range:"0.001..1e6" match:"shards" help:"a task, from a person's message to the last answer, must take at most X times its recorded time"`
+	Attainment   float64     `json:"slo_target" flag:"slo-target" arg:"share" range:"0..1" match:"shards" help:"share of the steady window's requests that must meet the SLO, and of its tasks that must be within the slowdown"`
+	Require      []string    `json:"require" flag:"require" arg:"condition" match:"shards" help:"condition on the steady summary or the analysis, such as 'ttft_stats_s.p90<2'; repeatable"`
+	FailOn       []string    `json:"fail_on" flag:"fail-on" arg:"code" list:"comma" match:"shards" help:"code of a warning that must not appear; repeatable"`
 }
 
 // HasSLO reports whether any latency limit is set.
 func (t Targets) HasSLO() bool { return t.SLO != (metrics.SLO{}) }
+
+// JudgesTasks reports whether tasks have a limit.
+func (t Targets) JudgesTasks() bool { return t.TaskSlowdown > 0 }
+
+// Tally returns one that holds records to the targets.
+func (t Targets) Tally() metrics.Tally {
+	return metrics.Tally{SLO: t.SLO, TaskSlowdown: t.TaskSlowdown}
+}
 
 // taggedSLO holds the tags of metrics.SLO, which is public and should not show them.
 type taggedSLO struct {

@@ -41,7 +41,7 @@ func (s *Setup) resolveTrace() error {
 	if !s.isShaped() {
 		return refuseIf(replay && !s.IsGiven("trace", "concurrency"), "name a trace, or give --concurrency to play the built-in workload")
 	}
-	ofTrace := s.firstGiven("from", "to", "copies")
+	ofTrace := s.firstGiven("from", "to", "copies", "only-model")
 	return errors.Join(
 		refuseIf(s.IsGiven("input-len") != s.IsGiven("output-len"), "give both --input-len and --output-len"),
 		refuseIf(s.IsGiven("trace"), "--input-len and --output-len stand in for a trace; give one or the other"),
@@ -112,7 +112,7 @@ func (s *Setup) OpensAs(other *Setup) bool {
 
 // EditsAs reports whether Edit makes the same of one trace for two set-ups.
 func (s *Setup) EditsAs(other *Setup) bool {
-	return s.Span == other.Span && reflect.DeepEqual(s.Trace.Transform, other.Trace.Transform) && s.cutsSessions() == other.cutsSessions()
+	return reflect.DeepEqual(s.Span, other.Span) && reflect.DeepEqual(s.Trace.Transform, other.Trace.Transform) && s.cutsSessions() == other.cutsSessions()
 }
 
 // cutsSessions reports a replay at recorded times. Other runs draw whole sessions.
@@ -120,7 +120,10 @@ func (s *Setup) cutsSessions() bool { return s.Command == Replay && s.Concurrenc
 
 // Edit returns what is played of the trace from OpenTrace: its part, transformed and copied.
 func (s *Setup) Edit(whole *workload.Trace) (*workload.Trace, error) {
-	t, err := s.Cut(whole, s.cutsSessions())
+	t, err := whole.OnlyModels(s.OnlyModels)
+	if err == nil {
+		t, err = s.Cut(t, s.cutsSessions())
+	}
 	if err == nil && s.Command != Reading {
 		t, err = s.Trace.Transform.Apply(t)
 	}

@@ -15,11 +15,17 @@ const ClockSlack = 1100 * time.Millisecond
 // once, after the last Tree.Insert. The trace must have a session.
 func (t *Trace) Build() {
 	t.Shrink = 1
+	t.rebuild()
+}
+
+// rebuild is Build for sessions that may have been built before. It returns by how much it has moved their times back.
+func (t *Trace) rebuild() time.Duration {
 	for _, session := range t.Sessions {
 		session.order()
 	}
 	slices.SortStableFunc(t.Sessions, byStart)
 
+	t.markFirstTasks()
 	origin, number := t.Sessions[0].Start, 0
 	for _, top := range t.Sessions {
 		for session := range top.WithSubagents() {
@@ -28,7 +34,11 @@ func (t *Trace) Build() {
 			session.Start -= origin
 			session.Finish -= origin
 			for i := range session.Turns {
-				session.Turns[i].Start -= origin
+				turn := &session.Turns[i]
+				turn.Start -= origin
+				if session != top {
+					turn.Class = max(turn.Class, Subagent)
+				}
 			}
 		}
 		for session := range top.WithSubagents() {
@@ -36,8 +46,20 @@ func (t *Trace) Build() {
 			session.findContinuations(t.BlockSize)
 		}
 		top.schedule(0)
+		top.findTasks()
 	}
 	t.markSharing()
+	return origin
+}
+
+// moveOrigin keeps the date and the time of day of a trace that now starts so much later.
+func (t *Trace) moveOrigin(by time.Duration) {
+	if !t.Origin.IsZero() {
+		t.Origin = t.Origin.Add(by)
+	}
+	if t.InWeek != nil {
+		t.InWeek = new((*t.InWeek + by) % (7 * 24 * time.Hour))
+	}
 }
 
 func byStart(a, b *Session) int { return cmp.Compare(a.Start, b.Start) }
@@ -78,10 +100,10 @@ func (s *Session) deriveWaits() {
 	}
 
 	for index, child := range s.Children {
-		child.After, child.Delay = s.firstTurnFrom(child.Start+1)-1, child.Start-s.Start
-		if child.After != None {
-			child.Delay = child.Start - s.Turns[child.After].Start
-		}
+		child.After = s.firstTurnFrom(child.Start+1) - 1
+		// A reply that launched a subagent must come first on any server.
+		child.FromFinish = child.After != None && s.Turns[child.After].Service != Unknown && child.Start >= s.Turns[child.After].recordedEnd()
+		child.Delay = child.Start - s.recordedLaunch(child)
 		// A turn that started while the subagent ran was not waiting for it.
 		resumes := max(child.After+1, s.firstTurnFrom(child.Finish-ClockSlack))
 		if !child.Async && resumes < len(s.Turns) {
@@ -101,6 +123,17 @@ func (s *Session) deriveWaits() {
 			turn.Wait, turn.FromDispatch, turn.Remainder = 0, false, max(0, turn.Start-last)
 		}
 	}
+}
+
+// recordedLaunch returns the recorded time from which a subagent's Delay counts.
+func (s *Session) recordedLaunch(child *Session) time.Duration {
+	switch {
+	case child.After == None:
+		return s.Start
+	case child.FromFinish:
+		return s.Turns[child.After].recordedEnd()
+	}
+	return s.Turns[child.After].Start
 }
 
 // firstTurnFrom returns the index of the first turn that starts at or after a time.

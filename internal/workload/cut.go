@@ -42,15 +42,13 @@ func (t *Trace) keep(origin time.Duration, wanted func(*Session) bool, end time.
 		}
 	})
 	edited.cloneNodes()
-	if !t.Origin.IsZero() {
-		edited.Origin = t.Origin.Add(origin)
-	}
+	edited.moveOrigin(origin)
 	return edited
 }
 
 // cutAt drops the turns and subagents that start at or after a time.
 func (s *Session) cutAt(end time.Duration) {
-	s.Turns = s.Turns[:max(1, s.firstTurnFrom(end))]
+	s.keepTurns(max(1, s.firstTurnFrom(end)))
 	s.Children = slices.DeleteFunc(s.Children, func(child *Session) bool { return child.Start >= end })
 	for i := range s.Turns {
 		s.Turns[i].dropAwaits(func(child int) bool { return child >= len(s.Children) })

@@ -9,7 +9,7 @@ import (
 // given in time order. It plays the same, since tokens follow from the tree alone.
 func (t *Trace) Renumbered() *Trace {
 	fresh := *t
-	fresh.IDFormat = IDFormat{}
+	fresh.IDFormat, fresh.Models = IDFormat{}, t.ModelLabels()
 	fresh.Sessions = cloneSessions(t.Sessions, &fresh)
 	fresh.cloneNodes()
 	for i, session := range fresh.Sessions {

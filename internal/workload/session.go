@@ -42,6 +42,11 @@ type Turn struct {
 	// Think is the recorded idle time between the previous turn's finish and
 	// this one's start, or Unknown. It includes the time that subagents ran.
 	Think time.Duration
+	Model Model
+	// Class is taken to be Subagent for a subagent's turn that says Main.
+	Class Class
+	// StartsTask marks a turn of a top-level session that carries a person's message.
+	StartsTask bool
 
 	// Wait is the time from the previous turn's finish to when this one is
 	// due; with FromDispatch, from that turn's dispatch. For a first turn it
@@ -64,6 +69,15 @@ type Turn struct {
 	// Past marks a turn from before the start of a trace that Between has cut.
 	// It is no part of the load, and is sent only to prime its session.
 	Past bool
+	// Summarizes marks a request for a summary that Compacted has added.
+	Summarizes bool
+
+	// EndsTask marks the last answer of a task, and Background a subagent's turn for which that does not wait.
+	EndsTask, Background bool
+	// Task counts the tasks of a top-level session from 1. It is 0 for a turn in none.
+	Task int32
+	// InTask is where the turn ends on a TaskClock, by the recorded durations.
+	InTask time.Duration
 }
 
 // A Session is a conversation whose turns go one after the other. A reader
@@ -77,6 +91,12 @@ type Session struct {
 	Children []*Session
 	// Async marks a subagent for which its parent does not wait.
 	Async bool
+	// TasksUnknown marks a top-level session that does not tell its tasks, though others may.
+	TasksUnknown bool
+	// Person counts the trace's People from 1. It is 0 if unknown, and for a subagent.
+	Person int32
+	// SystemTokens is the length of its system prompt and tools, if the trace states it.
+	SystemTokens int
 	// Finish is when a subagent is recorded to have ended, on the clock of
 	// Start. Build raises it to the end of the session's last request, so 0
 	// will do where nothing more is known.
@@ -90,10 +110,13 @@ type Session struct {
 	Copy int
 	// Start is the first recorded start of the session or any subagent.
 	Start time.Duration
-	// A subagent starts Delay after the dispatch of its parent's turn with
-	// index After; if that is None, after its parent's start.
-	After int
-	Delay time.Duration
+	// A subagent starts Delay after the dispatch of its parent's turn with index After,
+	// or with FromFinish after that turn's finish; if After is None, after its parent's start.
+	After      int
+	Delay      time.Duration
+	FromFinish bool
+	// endsMidTask reports that the session has lost the end of its last task.
+	endsMidTask bool
 	// End is when the session and all its subagents are done, on the timeline
 	// of Turn.Due. For a top-level session that is its life.
 	End time.Duration

@@ -20,7 +20,7 @@ func (s *Session) schedule(start time.Duration) {
 	launch := func(after int) {
 		for ; launched < len(s.Children) && s.Children[launched].After == after; launched++ {
 			child := s.Children[launched]
-			child.schedule(dispatch + child.Delay)
+			child.schedule(child.StartAfter(dispatch, finish))
 			s.End = max(s.End, child.End)
 		}
 	}
@@ -46,6 +46,14 @@ func (turn *Turn) DueAfter(dispatch, finish time.Duration) time.Duration {
 		return max(dispatch+turn.Wait, finish)
 	}
 	return finish + turn.Wait
+}
+
+// StartAfter returns when a subagent starts, given the dispatch and finish of the turn that launches it.
+func (s *Session) StartAfter(dispatch, finish time.Duration) time.Duration {
+	if s.FromFinish {
+		return finish + s.Delay
+	}
+	return dispatch + s.Delay
 }
 
 // lastFinish returns when the session's own last turn ends on the timeline.

@@ -23,6 +23,13 @@ type Trace struct {
 	Untimed bool
 	// Origin is the date of the first request, if the times are dates or Unix times.
 	Origin time.Time
+	// InWeek is how long after a Monday's midnight UTC it starts, if the trace keeps that in place of a date.
+	InWeek *time.Duration
+	// Models are the names of the recorded models. With SecretModels, no file may keep them.
+	Models       []string
+	SecretModels bool
+	// People is how many the trace tells apart, or 0.
+	People int
 	// Sessions are the top-level ones. Build puts them in order of start.
 	Sessions []*Session
 	// ProviderHitRatio is the share of the input that the recorded server took from its cache, if it said.
@@ -34,6 +41,8 @@ type Trace struct {
 	Edited bool
 	// From and To are where a Period cut the trace, counted from its old start. Each is 0 if none did.
 	From, To time.Duration
+	// Speed is what the recorded times have been divided by, or 0.
+	Speed float64
 	// Shrink divides every length when a turn is played; 1 leaves them.
 	Shrink int
 	// MaxOutput caps replies after shrinking; 0 leaves them.

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -56,6 +57,9 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 			edited.MaxOutput = x.MaxOutput
 		}
 		edited.SharedPrefix = max(edited.SharedPrefix, x.SharedPrefix)
+		if x.Speed > 0 && x.Speed != 1 {
+			edited.Speed = x.Speed * cmp.Or(edited.Speed, 1)
+		}
 		for _, session := range edited.Sessions {
 			if x.Speed > 0 && x.Speed != 1 {
 				session.ScaleTimes(1 / x.Speed)
@@ -70,7 +74,7 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 // CapTurns cuts each top-level session, in place, to its first turns and the subagents that those launch.
 func (t *Trace) CapTurns(maxTurns int) {
 	for _, session := range t.Sessions {
-		session.Turns = session.Turns[:min(maxTurns, len(session.Turns))]
+		session.keepTurns(maxTurns)
 		session.Children = slices.DeleteFunc(session.Children, func(child *Session) bool { return child.After >= maxTurns })
 	}
 }
@@ -88,6 +92,7 @@ func (t *Trace) Edit(change func(*Trace)) *Trace {
 	}
 	for _, session := range edited.Sessions {
 		session.schedule(0)
+		session.findTasks()
 	}
 	return &edited
 }
@@ -161,11 +166,7 @@ func (s *Session) mapWaits(f func(time.Duration) time.Duration, start time.Durat
 	s.Finish += moved - recorded
 	s.Start = start
 	for _, child := range s.Children {
-		launch := start
-		if child.After != None {
-			launch = s.Turns[child.After].Start
-		}
 		child.Delay = f(child.Delay)
-		child.mapWaits(f, launch+child.Delay)
+		child.mapWaits(f, s.recordedLaunch(child)+child.Delay)
 	}
 }

@@ -44,7 +44,7 @@ func (p *preview) print(w io.Writer) {
 			}
 		}
 	}
-	line("Trace", slices.Concat([]string{p.describeTrace(), p.describeOverlong()}, p.spec.Workload.Notes, []string{p.describeGrownPool()})...)
+	line("Trace", slices.Concat([]string{p.describeTrace()}, p.describeWorkload(), p.spec.Workload.Notes, []string{p.describeGrownPool()})...)
 	line("Server", p.describeServer()...)
 	line("Worker", p.describeWorker()...)
 	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
@@ -83,13 +83,6 @@ func (p *preview) describeGrownPool() string {
 		return ""
 	}
 	return "each simulated pool has grown to " + units.Count(p.spec.Cluster.Simulator.Engine.PoolTokens()) + " tokens, to hold the longest turn; --num-gpu-blocks-override sizes it"
-}
-
-func (p *preview) describeOverlong() string {
-	if overlong := p.spec.Workload.Overlong(p.run.MaxContext); p.run.MaxContext > 0 && overlong > 0 {
-		return units.Counted(overlong, "turn") + " over the context limit will be skipped"
-	}
-	return ""
 }
 
 func (p *preview) describeServer() []string {

@@ -52,7 +52,7 @@ func (s *Spec) Measure(ctx context.Context) (metrics.Summary, error) {
 	if err := s.Check(s.MaxContext); err != nil {
 		return metrics.Summary{}, err
 	}
-	player, tally := s.player(), metrics.Tally{SLO: s.Targets.SLO}
+	player, tally := s.player(), s.Targets.Tally()
 	player.OnRecord = func(record metrics.Record) error {
 		tally.Add(&record)
 		return nil

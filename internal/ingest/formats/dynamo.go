@@ -33,7 +33,7 @@ func decodeDynamoEvent(in *input, rec *record) {
 		r.ChatID = rec.id("request_id")
 		r.Start, r.Service = rec.instant("request_received_ms", in.unit), rec.duration("total_time_ms", in.unit)
 		r.Output = rec.count("output_tokens")
-		in.models.add(rec.str("model"))
+		r.ModelNumber = in.Model(rec.str("model"))
 		hashed := false
 		rec.within("replay", func() {
 			hashed = rec.has("input_length")

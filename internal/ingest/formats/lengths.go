@@ -28,7 +28,7 @@ func (keys lengthKeys) decode(in *input, rec *record) {
 	r.Service = rec.duration(keys.service, in.unit)
 	r.Input, r.Output = rec.count(keys.input), rec.count(keys.output)
 	r.Session, r.Type = rec.id(keys.session), rec.id(keys.label)
-	in.models.add(rec.str(keys.model))
+	r.ModelNumber = in.Model(rec.str(keys.model))
 }
 
 func (lengthKeys) finish(*input) error { return nil }
@@ -39,7 +39,7 @@ func decodeTraceLab(in *input, rec *record) {
 	r := in.Add(rec.at)
 	r.Input, r.Output = rec.count("input_tokens_total"), rec.count("output_tokens")
 	r.Session, r.Start = rec.id("session_id"), maxClock
-	in.models.add(rec.str("model"))
+	r.ModelNumber, r.StartsTask = in.Model(rec.str("model")), rec.optionalCount("current_user_message_count") > 0
 	rec.each("timing_events", func() { r.Start = min(r.Start, rec.instant("timestamp", in.unit)) })
 	if r.Start == maxClock {
 		rec.fail("timing_events", "empty, so the call has no time")

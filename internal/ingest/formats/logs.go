@@ -66,10 +66,9 @@ func (in *input) finishLogs() error {
 	return nil
 }
 
-// model returns the name of the model that a request went to.
+// model returns what stands for the model that a request went to.
 func (in *input) model(name []byte) traffic.Name {
-	in.models.add(name)
-	return traffic.NameOf(name)
+	return traffic.Name(in.Model(name))
 }
 
 // between returns how long a request took, or workload.Unknown if its times make no sense.

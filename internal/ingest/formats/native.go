@@ -1,9 +1,11 @@
 package formats
 
 import (
+	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // noParent is the parent_chat_id of a row that starts a session.
@@ -14,6 +16,7 @@ func nativeKeys() []string {
 	return []string{
 		"timestamp", "input_length", "output_length", "session_id", "chat_id", "parent_chat_id", "hash_ids", "block_size", "hash_scope",
 		"time_to_parent_chat", "service_time", "type", "turn", "parent_session_id", "async", "session_end", "standalone", "untimed",
+		"model", "class", "starts_task", "tasks_unknown", "user", "system_tokens",
 	}
 }
 
@@ -52,6 +55,14 @@ func decodeNativeKeys(in *input, rec *record, start, thinkUnit, serviceUnit time
 	r.Think, r.Service = rec.duration("time_to_parent_chat", thinkUnit), rec.duration("service_time", serviceUnit)
 	if rec.has("turn") {
 		r.Turn = rec.count("turn")
+	}
+	r.ModelNumber, r.Person = in.Model([]byte(rec.label("model"))), in.Person(rec.label("user"))
+	r.StartsTask, r.TasksUnknown, r.SystemTokens = rec.flag("starts_task"), rec.flag("tasks_unknown"), int32(rec.optionalCount("system_tokens"))
+	switch strings.ToLower(rec.label("class")) {
+	case workload.Subagent.String():
+		r.Class = workload.Subagent
+	case workload.SideCall.String():
+		r.Class = workload.SideCall
 	}
 	in.stateBlockSize(rec, "block_size")
 	in.setPrefix(r, rec, "hash_ids", in.Scope(rec.id("hash_scope")))

@@ -57,9 +57,9 @@ type input struct {
 	// logs is nil unless the trace is a recording or a log.
 	logs *logs
 	// What the notes are made of.
-	timestamps   timestampStyle
-	keys, models nameSet
-	counts       map[string]int
+	timestamps timestampStyle
+	keys       nameSet
+	counts     map[string]int
 	// spool, if set, keeps the text of native and Mooncake JSON rows.
 	spool *spool
 	ids   []uint64
@@ -189,9 +189,6 @@ func (in *input) finish() error {
 	}
 	if err != nil {
 		return err
-	}
-	if len(in.models) > 1 {
-		in.NoteCount(len(in.models), "models in the trace, whose requests all go to the run's one model")
 	}
 	if in.Trace.Untimed {
 		in.Notef("the rows have no timestamps, so they play only at a rate or a concurrency that the run sets")

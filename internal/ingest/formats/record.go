@@ -259,6 +259,24 @@ func (rec *record) reported(keys ...string) int {
 	return wire.Unreported
 }
 
+// optionalCount returns a count that a file may lack, or may use the key for something else. It is then 0.
+func (rec *record) optionalCount(key string) int {
+	count, _ := strconv.ParseFloat(rec.label(key), 64)
+	if count >= 0 && count <= workload.MaxTokens {
+		return int(count)
+	}
+	return 0
+}
+
+// label is like id for such a key.
+func (rec *record) label(key string) string {
+	value := rec.lookup(key)
+	if value == nil || value.Type() == fastjson.TypeObject || value.Type() == fastjson.TypeArray {
+		return ""
+	}
+	return rec.id(key)
+}
+
 // str returns a field's string, valid until the next record. It is nil for any other value.
 func (rec *record) str(key string) []byte { return rec.lookup(key).GetStringBytes() }
 

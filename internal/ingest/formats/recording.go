@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/valyala/fastjson"
@@ -14,6 +15,7 @@ import (
 type recordingDecoder struct {
 	keys      map[recording.Hash]bool
 	seen      map[rowIdentity]bool
+	models    map[recording.Hash][]byte
 	lastStart time.Duration
 }
 
@@ -29,7 +31,15 @@ type rowIdentity struct {
 }
 
 func newRecordingDecoder() decoder {
-	return &recordingDecoder{keys: map[recording.Hash]bool{}, seen: map[rowIdentity]bool{}}
+	return &recordingDecoder{keys: map[recording.Hash]bool{}, seen: map[rowIdentity]bool{}, models: map[recording.Hash][]byte{0: nil}}
+}
+
+// modelLabel stands for a model, of whose name a recording has only a hash.
+func (d *recordingDecoder) modelLabel(model recording.Hash) []byte {
+	if _, known := d.models[model]; !known {
+		d.models[model] = []byte("model" + strconv.Itoa(len(d.models)))
+	}
+	return d.models[model]
 }
 
 // repeats reports whether a row has been read before.
@@ -84,7 +94,7 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 	c := in.logs.Add(rec.at)
 	c.Start, c.Service, c.Input, c.Cached, c.Output = start, service, input, cached, output
 	c.Session, c.ParentSession = traffic.Name(row.Session), traffic.Name(row.ParentSession)
-	c.Model = in.model(rec.str("model"))
+	c.Model = in.model(d.modelLabel(row.Model))
 	in.logs.SetHashes(c, row)
 }
 

@@ -45,6 +45,7 @@ func (d *weka) decode(in *input, rec *record) {
 
 func (d *weka) requests(in *input, rec *record, a wekaAgent) {
 	var last *rows.Row
+	systemTokens, answered := int32(rec.optionalCount("tool_tokens")+rec.optionalCount("system_tokens")), true
 	rec.each("requests", func() {
 		at := a.origin + rec.instant("t", in.unit)
 		if at.Abs() >= maxClock {
@@ -59,7 +60,9 @@ func (d *weka) requests(in *input, rec *record, a wekaAgent) {
 		r.Input, r.Output = rec.count("in"), rec.count("out")
 		r.Service, r.Think = rec.duration("api_time", in.unit), d.thinkTime(in, rec, r, last)
 		in.setPrefix(r, rec, "hash_ids", a.scope)
-		in.models.add(rec.str("model"))
+		r.ModelNumber, r.SystemTokens = in.Model(rec.str("model")), systemTokens
+		// A streamed reply may have an empty stop. Most of those called a tool.
+		r.StartsTask, answered = answered && rec.lookup("stop") != nil, string(rec.str("stop")) == "end_turn"
 		last = r
 	})
 }

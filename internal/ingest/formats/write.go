@@ -21,6 +21,10 @@ func Save(ctx context.Context, path string, t *workload.Trace) error {
 
 // WriteNative writes a trace as native rows, in time order.
 func WriteNative(file io.Writer, t *workload.Trace) error {
+	if t.SecretModels {
+		labelled := *t
+		labelled.Models, t = t.ModelLabels(), &labelled
+	}
 	parents := map[*workload.Session]*workload.Session{}
 	for session := range t.AllSessions() {
 		for _, child := range session.Children {
@@ -66,6 +70,24 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 		line = appendString(key("type"), r.Type)
 	}
 	number("turn", r.ID)
+	if r.Model != 0 {
+		line = appendString(key("model"), t.ModelName(r.Turn))
+	}
+	if r.Class == workload.SideCall || r.Class == workload.Subagent && parent == nil {
+		line = appendString(key("class"), r.Class.String())
+	}
+	if r.StartsTask {
+		line = append(key("starts_task"), "true"...)
+	}
+	if r.Session.Person > 0 {
+		number("user", int(r.Session.Person))
+	}
+	if first := r.Turn == &r.Session.Turns[0]; first && r.Session.TasksUnknown {
+		line = append(key("tasks_unknown"), "true"...)
+	}
+	if first := r.Turn == &r.Session.Turns[0]; first && r.Session.SystemTokens > 0 {
+		number("system_tokens", r.Session.SystemTokens)
+	}
 	if t.Sessionless {
 		line = append(key("standalone"), "true"...)
 	} else {

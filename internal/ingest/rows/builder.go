@@ -38,6 +38,13 @@ type Row struct {
 	Start, Service, Think time.Duration
 	// InSession marks a row that is a session's turn even if it names neither a session nor a parent.
 	InSession bool
+	// These are the workload.Turn's. ModelNumber comes from Builder.Model.
+	StartsTask  bool
+	Class       workload.Class
+	ModelNumber workload.Model
+	// These are the workload.Session's, and any of its rows may tell them. Person comes from Builder.Person.
+	Person, SystemTokens int32
+	TasksUnknown         bool
 
 	visiting bool
 	group    *group
@@ -96,6 +103,8 @@ type Builder struct {
 	firstSkipped error
 
 	scopes map[string]workload.Scope
+	models map[string]workload.Model
+	people map[string]int32
 	newIDs uint64
 	ids    []uint64
 }
@@ -108,6 +117,8 @@ func NewBuilder(name string) *Builder {
 		earliest: math.MaxInt64,
 		latest:   math.MinInt64,
 		scopes:   map[string]workload.Scope{"": workload.Global},
+		models:   map[string]workload.Model{"": 0},
+		people:   map[string]int32{"": 0},
 	}
 }
 

@@ -91,6 +91,7 @@ func (b *Builder) assemble() error {
 		b.Trace.BlockSize = 0
 	}
 	b.Trace.Build()
+	b.numberPeople()
 	return nil
 }
 
@@ -150,6 +151,12 @@ func (b *Builder) fill(g *group) {
 			ID: r.Turn, ChatID: r.chatID(), Type: r.Type,
 			Input: r.Input, Output: r.Output, Prefix: r.Prefix, Parent: i - 1,
 			Start: r.Start - b.earliest, Service: r.Service, Think: r.Think,
+			Model: r.ModelNumber, Class: r.Class, StartsTask: r.StartsTask,
+		}
+		s := g.session
+		s.SystemTokens, s.TasksUnknown = cmp.Or(s.SystemTokens, int(r.SystemTokens)), s.TasksUnknown || r.TasksUnknown
+		if g.parent == nil {
+			s.Person = cmp.Or(s.Person, r.Person)
 		}
 		if r.Turn == workload.None {
 			turn.ID = i + 1
@@ -217,7 +224,7 @@ func (b *Builder) attach(first *group) error {
 func (b *Builder) handleOverlaps(groups []*group, named map[string]*group) (parallel []*group) {
 	overlaps := 0
 	for _, g := range groups {
-		kept, afterSplit := g.rows[:1], false
+		kept, afterSplit, startsTask := g.rows[:1], false, false
 		for _, r := range g.rows[1:] {
 			overlapping := r.overlaps(kept[len(kept)-1])
 			if overlapping {
@@ -226,11 +233,13 @@ func (b *Builder) handleOverlaps(groups []*group, named map[string]*group) (para
 			if overlapping && b.SplitOverlaps {
 				id := unusedName(g.session.ID+"/parallel-"+strconv.Itoa(overlaps), named)
 				r.group = &group{session: &workload.Session{ID: id, Async: true}, rows: []*Row{r}, parent: g}
-				parallel, afterSplit = append(parallel, r.group), true
+				parallel, afterSplit, r.Class = append(parallel, r.group), true, workload.SideCall
+				startsTask = startsTask || r.StartsTask
 				continue
 			}
 			if afterSplit { // its think time counts from a request that has left
 				r.Think, afterSplit = workload.Unknown, false
+				r.StartsTask, startsTask = r.StartsTask || startsTask, false
 			}
 			kept = append(kept, r)
 		}

@@ -37,6 +37,7 @@ type Call struct {
 	// OutputBytes is the size of the reply's text, and 0 if that is not known.
 	OutputBytes int
 
+	// Model is the number that the rows.Builder gave it.
 	Model, Session, ParentSession Name
 	// LooseSession marks a Session that may be new for each request, as a trace
 	// id is. Prompts that continue each other overrule it.
@@ -84,7 +85,7 @@ func (c *Call) Merge(other *Call) {
 	if c.Session == 0 || c.LooseSession && other.strictSession() != 0 {
 		c.Session, c.ParentSession, c.LooseSession = other.Session, other.ParentSession, other.LooseSession
 	}
-	c.Model = cmp.Or(c.Model, other.Model)
+	c.Model, c.Person = cmp.Or(c.Model, other.Model), cmp.Or(c.Person, other.Person)
 }
 
 // A Launch is what a parent's log says of a subagent.
@@ -153,8 +154,9 @@ func (l *Log) Finish(settings Settings) {
 	slices.SortStableFunc(l.calls, inTimeOrder)
 	b.Rows = b.Rows[:0]
 	for i, c := range l.calls {
-		c.Number, b.Rows = i+1, append(b.Rows, c.Row)
+		c.Number, c.ModelNumber, b.Rows = i+1, workload.Model(c.Model), append(b.Rows, c.Row)
 	}
+	b.Trace.SecretModels = true
 	b.Trace.BlockSize = cmp.Or(b.Trace.BlockSize, defaultBlockSize)
 
 	var hashed, unhashed []*Call
@@ -169,6 +171,7 @@ func (l *Log) Finish(settings Settings) {
 	l.measureParts(hashed)
 	l.completeUsage()
 	l.findSessions()
+	l.findTasks()
 	l.prefixesFromChunks(hashed, settings)
 	l.prefixesFromUsage(unhashed)
 	l.compareWithProvider()

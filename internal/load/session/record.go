@@ -19,6 +19,10 @@ func (a *attempt) record() metrics.Record {
 		ChatID:                metrics.ID(turn.ChatID),
 		SourceSessionID:       s.ID,
 		TraceTimestampS:       turn.Start.Round(time.Microsecond).Seconds(),
+		Class:                 metrics.Class(turn.Class.String()),
+		RecordedModel:         s.Trace.ModelName(turn),
+		Compaction:            turn.Summarizes,
+		Task:                  a.taskStep(),
 		Window:                r.Windows.At(a.due),
 		EndpointURL:           r.server.Endpoints[s.endpoint()],
 		DueUnix:               r.clock.unix(a.due),
@@ -51,6 +55,21 @@ func (a *attempt) record() metrics.Record {
 	a.addOutcome(&record)
 	a.addTimes(&record)
 	return record
+}
+
+func (a *attempt) taskStep() *metrics.TaskStep {
+	s, turn := a.session, &a.session.Turns[a.index]
+	if turn.Task == 0 || a.priming {
+		return nil
+	}
+	step := &metrics.TaskStep{Number: int(turn.Task), First: turn.StartsTask, Last: turn.EndsTask, Background: turn.Background}
+	if !turn.Background {
+		step.PlayedS, step.RecordedS = *seconds(a.inTask), *seconds(turn.InTask)
+	}
+	if turn.StartsTask {
+		step.WholeS = *seconds(max(0, s.RecordedTaskTime(a.index)))
+	}
+	return step
 }
 
 func (a *attempt) addOutcome(record *metrics.Record) {

@@ -24,6 +24,9 @@ type session struct {
 	// pausedUntil is when the session may send again after a failure.
 	pausedUntil time.Duration
 
+	// task is the clock of the task that it plays.
+	task workload.TaskClock
+
 	// finish is when the session's own last turn ended, once finished is notified.
 	finish   time.Duration
 	finished clock.Signal
@@ -50,24 +53,27 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 	subagents := clock.NewGroup(s.run.clock)
 	defer subagents.Wait()
 
-	dispatch, finish, waiting := start, start, s.children
-	launch := func(after int) {
-		for ; len(waiting) > 0 && waiting[0].After == after; waiting = waiting[1:] {
-			child, start := waiting[0], dispatch+waiting[0].Delay
+	dispatch, finish, waiting := start, start, 0
+	// launch starts the subagents of a turn, which has been sent or has also ended.
+	launch := func(after int, ended bool) {
+		for ; waiting < len(s.children) && s.children[waiting].After == after && (ended || !s.children[waiting].FromFinish); waiting++ {
+			child := s.children[waiting]
+			start := child.StartAfter(dispatch, finish)
 			if s.run.Dispatch == DispatchTimestamp {
-				start = max(dispatch, s.recorded(child.Start))
+				start = max(start-child.Delay, s.recorded(child.Start))
 			}
+			child.task = s.task.Launch(s.Session, waiting)
 			subagents.Go(func() { child.play(ctx, start) })
 		}
 	}
-	launch(workload.None)
+	launch(workload.None, true)
 
 	reached := s.FirstTurnDue(s.arrival.At)
 	for i := range s.Turns {
 		turn := &s.Turns[i]
 		if i < reached { // it lies before the run, and took its recorded time
 			dispatch, finish = s.arrival.At+turn.Due, s.arrival.At+turn.End
-			launch(i)
+			launch(i, true)
 			continue
 		}
 		due := s.due(ctx, turn, dispatch, finish)
@@ -77,14 +83,16 @@ func (s *session) play(ctx context.Context, start time.Duration) {
 		if !s.run.clock.sleepUntil(ctx, due) {
 			return
 		}
+		s.task.Send(s.Session, i, func(child int) time.Duration { return s.children[child].task.Done })
 		var sent bool
 		finish, sent = s.playTurn(ctx, i, due, func(at time.Duration) {
 			dispatch = at
-			launch(i)
+			launch(i, false)
 		})
 		if !sent {
 			return
 		}
+		launch(i, true)
 	}
 	s.finish = finish
 	s.finished.Notify()

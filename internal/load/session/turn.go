@@ -19,6 +19,8 @@ type attempt struct {
 	due       time.Duration
 	maxTokens int
 	priming   bool
+	// inTask is where it ended on its task's clock.
+	inTask time.Duration
 	// These stay zero for a turn that is skipped.
 	prompt         *prompt.Prompt
 	expectedCached int
@@ -35,7 +37,7 @@ func (s *session) playTurn(ctx context.Context, index int, due time.Duration, di
 	a := &attempt{session: s, index: index, due: due, maxTokens: s.Trace.Output(turn)}
 	if limit := r.server.MaxContext; limit > 0 && s.Trace.Input(turn)+a.maxTokens > limit {
 		dispatched(due)
-		a.post(r.OnRecord)
+		a.finish(0)
 		return due, true
 	}
 	if !a.send(ctx, dispatched) {
@@ -43,8 +45,16 @@ func (s *session) playTurn(ctx context.Context, index int, due time.Duration, di
 	}
 	s.prompts.Finish(index, a.prompt, a.reply())
 	finish = r.clock.at(a.result.Finish)
-	a.post(r.OnRecord)
+	a.finish(finish - r.clock.at(a.result.Dispatch))
 	return finish, true
+}
+
+// finish ends a turn of the load that took so long.
+func (a *attempt) finish(took time.Duration) {
+	s := a.session
+	s.task.Finish(s.Session, a.index, took)
+	a.inTask = s.task.Done
+	a.post(s.run.OnRecord)
 }
 
 // send makes the request, unless ctx ends first.

@@ -37,6 +37,9 @@ type Manifest struct {
 	ExpectedLiveAtStart float64  `json:"expected_live_at_start"`
 	ExpectedLiveAtEnd   float64  `json:"expected_live_at_end"`
 
+	// Compacted counts the trace's sessions, subagents included, that were compacted to fit the context limit.
+	Compacted int `json:"compacted_sessions,omitempty"`
+
 	// Ending is nil while the run goes on, and for ever if it was killed.
 	Ending *Ending `json:"ending"`
 	// Warnings are those that only the running process could know.

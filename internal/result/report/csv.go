@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,13 +28,7 @@ func WriteCSV(w io.Writer, r *verdict.Result) error {
 		}
 	}
 	// The columns follow the record's own definition, so that neither can lack a key.
-	var row []string
-	var fields []int
-	for field := range reflect.TypeFor[metrics.Record]().Fields() {
-		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Type.Kind() != reflect.Slice {
-			row, fields = append(row, key), append(fields, field.Index[0])
-		}
-	}
+	row, fields := csvColumns(reflect.TypeFor[metrics.Record](), "", nil)
 	out := csv.NewWriter(w)
 	if err := out.Write(append(row, "slow_cause")); err != nil {
 		return err
@@ -45,7 +40,8 @@ func WriteCSV(w io.Writer, r *verdict.Result) error {
 			return err
 		}
 		for column, field := range fields {
-			row[column] = csvField(reflect.ValueOf(&record).Elem().Field(field))
+			value, _ := reflect.ValueOf(&record).Elem().FieldByIndexErr(field) // within a nil object it is not valid
+			row[column] = csvField(value)
 		}
 		if err := out.Write(append(row, causes[record.RequestID].String())); err != nil {
 			return err
@@ -53,6 +49,21 @@ func WriteCSV(w io.Writer, r *verdict.Result) error {
 	}
 	out.Flush()
 	return out.Error()
+}
+
+// csvColumns returns the keys of a struct, as in task.number for one within it, and the indexes of their fields.
+func csvColumns(t reflect.Type, prefix string, within []int) (keys []string, fields [][]int) {
+	for field := range t.Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch index, kind := slices.Concat(within, field.Index), field.Type.Kind(); {
+		case kind == reflect.Pointer && field.Type.Elem().Kind() == reflect.Struct:
+			innerKeys, innerFields := csvColumns(field.Type.Elem(), key+".", index)
+			keys, fields = append(keys, innerKeys...), append(fields, innerFields...)
+		case kind != reflect.Slice:
+			keys, fields = append(keys, prefix+key), append(fields, index)
+		}
+	}
+	return keys, fields
 }
 
 func csvField(value reflect.Value) string {

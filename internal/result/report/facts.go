@@ -29,6 +29,7 @@ func (r runView) facts() []fact {
 		{"First token", firstTokenFact(a.FirstToken)},
 		{"Workers", workersFact(a)},
 		{"SLO", r.sloFact()},
+		{"Tasks", r.tasksFact()},
 		{"Errors", verdict.DescribeErrors(steady)},
 		{"Wall clock", when(steady.Amplification != nil, number(steady.Amplification)+" times the trace's span of "+units.Maybe(units.Length, steady.TraceSpanS))},
 		{"Prompts", when(miss != nil && (*miss > 0 || r.Run.API == "chat"), percent(miss)+" mean length error, by the server's count")},

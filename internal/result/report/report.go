@@ -5,6 +5,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
@@ -29,6 +30,11 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 	}
 	if len(r.Summary.Stages) > 0 {
 		s.table(r.stagesTable())
+	}
+	for _, t := range slices.Concat([]*table{r.tasksTable()}, r.partsTables(), []*table{r.hoursTable()}) {
+		if t != nil {
+			s.table(t)
+		}
 	}
 	for _, f := range r.facts() {
 		s.paragraph(fmt.Sprintf("  %-12s", f.Name), f.Text)

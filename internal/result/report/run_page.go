@@ -32,7 +32,7 @@ func (r runView) page() *page {
 	}
 	p.Verdict, p.Tone = showVerdict(r.Summary, r.Run.Targets)
 	add := func(shown bool, title string, panels ...panel) {
-		if shown {
+		if shown && len(panels) > 0 {
 			p.Sections = append(p.Sections, section{title, panels})
 		}
 	}
@@ -46,6 +46,8 @@ func (r runView) page() *page {
 	add(r.Summary.Successes() > 0, "Over time",
 		charts.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), charts.loadPanel(), charts.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), charts.ratePanel())
 	add(sent && r.Summary.Successes() == 0, "Over time", charts.loadPanel(), charts.ratePanel())
+	add(succeeded, "Hours", r.hoursPanels()...)
+	add(succeeded, "Tasks, classes and models", r.tasksPanels()...)
 	slow := []panel{r.causesPanel(), r.firstTokenPanel()}
 	if len(r.listedSlow()) > 0 {
 		slow = append(slow, r.slowestPanel(charts))
@@ -119,6 +121,7 @@ func (r runView) tiles() []tile {
 		{"Output tokens/s", number(w.OutputTokensPerS), output},
 		{"Live sessions", number(r.Summary.MeanLiveSessions), live},
 	}
+	tiles = append(tiles, r.tasksTiles()...)
 	if w.SLOAttainment != nil {
 		return append(tiles, tile{"SLO attainment", percent(w.SLOAttainment), "goodput " + number(w.GoodputTokensPerS) + " tokens/s"})
 	}

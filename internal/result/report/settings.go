@@ -42,6 +42,7 @@ func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
 func describeTargets(t setup.Targets) string {
 	return cmp.Or(joinKnown("; ",
 		when(t.HasSLO(), fmt.Sprintf("%s, for %.4g%% of requests", describeSLO(t.SLO), 100*t.Attainment)),
+		when(t.JudgesTasks(), fmt.Sprintf("a slowdown within %gx, for %.4g%% of tasks", t.TaskSlowdown, 100*t.Attainment)),
 		strings.Join(t.Require, "; "),
 		when(len(t.FailOn) > 0, "no warning "+strings.Join(t.FailOn, " or "))), "none")
 }

@@ -95,7 +95,7 @@ type Facts struct {
 // Read sums up a run folder. A non-nil visit gets each readable record before
 // it is counted, so that other folds need no second pass.
 func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
-	t := &tally{Facts: &Facts{Run: run, Basis: run.Basis()}, windows: metrics.Tally{SLO: run.Targets.SLO}, stages: newStageTallies(run), hours: map[int]*hourTally{}}
+	t := &tally{Facts: &Facts{Run: run, Basis: run.Basis()}, windows: run.Targets.Tally(), stages: newStageTallies(run), hours: map[int]*hourTally{}}
 	var err error
 	t.Samples, t.UnreadableSamples, err = run.Samples()
 	if err != nil {

@@ -106,6 +106,7 @@ func (t *tally) describeWindows() {
 		t.Pace = stats.Ratio(t.Attempted.Steady+t.Skipped.Steady, run.Ending.PlannedTurns)
 	}
 
+	t.explainSlowdowns()
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
 	// With only some of a run's shards, the same GPUs served load that is missing here.

@@ -8,6 +8,7 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/metrics"
 )
 
 func (f *facts) notSteady() string {
@@ -81,8 +82,16 @@ func (f *facts) turnsSkipped() string {
 	if skipped == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The context limit of %d tokens made the run skip %s, so the load lacks its longest prompts. Use --shrink, or a server with a longer context.",
-		f.Run.MaxContext, requests(skipped))
+	var lost, sent int64
+	for _, w := range []*metrics.Summary{&f.Windows.Warmup, &f.Windows.Steady, &f.Windows.Drain} {
+		lost, sent = lost+w.SkippedInputTokens, sent+w.TotalInputTokens
+	}
+	advice := "Use --shrink, or a server with a longer context."
+	if f.Run.SkipOverlong {
+		advice = "Without --skip-overlong, sessions are compacted to fit."
+	}
+	return fmt.Sprintf("The context limit of %d tokens made the run skip %s with %s of the input tokens, so the load lacks its longest prompts. %s",
+		f.Run.MaxContext, requests(skipped), units.Maybe(units.Percent, stats.Ratio(lost, lost+sent)), advice)
 }
 
 func (f *facts) repliesNotFed() string {

@@ -1,0 +1,20 @@
+package summary
+
+import "github.com/turnload/turnload/metrics"
+
+// explainSlowdowns gives the reason for missing slowdowns where it lies with the run, and not with its trace.
+func (t *tally) explainSlowdowns() {
+	for _, w := range []*metrics.Summary{&t.Windows.Warmup, &t.Windows.Steady, &t.Windows.Drain} {
+		t.explainSlowdown(w.Tasks)
+	}
+}
+
+func (t *tally) explainSlowdown(tasks *metrics.Tasks) {
+	switch x := t.Run.Trace.Transform; {
+	case tasks == nil || tasks.Slowdown != nil || tasks.Time.Count == 0:
+	case x.Shrink > 1:
+		tasks.SlowdownUnknown = "--shrink makes the requests smaller than those that were timed"
+	case x.MaxOutput > 0:
+		tasks.SlowdownUnknown = "no request has both a recorded duration and a reply within --max-output"
+	}
+}
