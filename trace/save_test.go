@@ -24,7 +24,7 @@ func withoutIDs(w *workload.Trace) *workload.Trace {
 }
 
 func TestRenumberedTracesPlayTheSame(t *testing.T) {
-	anyText, ownText := regexp.MustCompile(`"[^"]*":?`), regexp.MustCompile(`^"([a-z_]+":|(s\d+(/agent\d+)*|type\d+)")$`)
+	anyText, ownText := regexp.MustCompile(`"[^"]*":?`), regexp.MustCompile(`^"([a-z_]+":|(s\d+(/agent\d+)*|type\d+|model\d+|side_call|subagent)")$`)
 	for _, path := range samples(t) {
 		trace, out := mustOpen(t, path, Options{}), filepath.Join(t.TempDir(), "out.jsonl")
 		before := native(t, workload.Reveal(trace))

@@ -23,14 +23,14 @@ func TestTransform(t *testing.T) {
 			"demo/agent_001: 2 70+5 @2s",
 		}},
 		"no thinking": {Transform{ThinkScale: new(0.0)}, []string{
-			"demo: 1 200+30 @0s, 5 300+0 @4s* awaits[0], 6 400+40 @4.12s*, 7 150+15 @7.12s",
-			"demo/agent_002: 3 130+10 @0s, 4 200+20 @1s*",
-			"demo/agent_001: 2 70+5 @0s",
+			"demo: 1 200+30 @0s, 5 300+0 @6s* awaits[0], 6 400+40 @6.12s*, 7 150+15 @9.12s",
+			"demo/agent_002: 3 130+10 @2s, 4 200+20 @3s*",
+			"demo/agent_001: 2 70+5 @2s",
 		}},
 		"a cap on waits": {Transform{MaxThink: time.Second}, []string{
-			"demo: 1 200+30 @0s, 5 300+0 @7s* awaits[0], 6 400+40 @8s*, 7 150+15 @12s",
-			"demo/agent_002: 3 130+10 @1s, 4 200+20 @3s*",
-			"demo/agent_001: 2 70+5 @1s",
+			"demo: 1 200+30 @0s, 5 300+0 @8.5s* awaits[0], 6 400+40 @9.5s*, 7 150+15 @13.5s",
+			"demo/agent_002: 3 130+10 @2.5s, 4 200+20 @4.5s*",
+			"demo/agent_001: 2 70+5 @3s",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

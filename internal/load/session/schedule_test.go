@@ -71,11 +71,11 @@ func TestWhenTurnsLeave(t *testing.T) {
 		"branches in time order":     {rows: []string{turn(1, -1, 0), turn(3, 1, 2), turn(2, 1, 1.9)}, want: "1@0 2@1.9 3@2.2"},
 		"a skipped turn is no time":  {rows: thinking, limit: 150, want: "1@0 2@0.5 3@8.5"},
 		"two slots":                  {rows: append(gaps, turn(4, -1, 50), turn(5, -1, 60)), player: session.Player{Concurrency: 2}, want: "1@0 4@0 5@0.3 2@1 3@1.3"},
-		"a subagent is awaited":      {rows: []string{weka("completed")}, want: "1@0 2@1.5 3@3.3 4@4.6"},
-		"however slow it is":         {rows: []string{weka("completed")}, service: 6 * time.Second, want: "1@0 2@1.5 3@9 4@16"},
-		"its waits scale":            {rows: []string{weka("completed")}, x: trace.Transform{ThinkScale: new(2.0)}, want: "1@0 2@3 3@6.3 4@8.6"},
+		"a subagent is awaited":      {rows: []string{weka("completed")}, want: "1@0 2@0.8 3@2.6 4@3.9"},
+		"however slow it is":         {rows: []string{weka("completed")}, service: 6 * time.Second, want: "1@0 2@6.5 3@14 4@21"},
+		"its waits scale":            {rows: []string{weka("completed")}, x: trace.Transform{ThinkScale: new(2.0)}, want: "1@0 2@1.3 3@4.6 4@6.9"},
 		"it keeps to its timestamps": {rows: []string{weka("completed")}, player: byTimestamp, want: "1@0 2@1.5 3@4 4@6"},
-		"an async one is not":        {rows: []string{weka("async_launched")}, service: 6 * time.Second, want: "1@0 2@1.5 3@9 4@11"},
+		"an async one is not":        {rows: []string{weka("async_launched")}, service: 6 * time.Second, want: "1@0 2@6.5 4@11 3@14"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.service == 0 {
