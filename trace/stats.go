@@ -30,6 +30,13 @@ type Stats struct {
 	Size
 	SubagentRequests int `json:"subagent_requests"`
 	MaxInputTokens   int `json:"max_input_tokens"`
+	// People is how many the trace tells apart. It and Tasks are nil if the trace does not tell.
+	People *int   `json:"people"`
+	Tasks  *Tasks `json:"tasks"`
+	// ByClass has the keys main, subagent and side_call, as far as they have requests.
+	// ByModel is by the recorded names, and leaves out the requests that have none.
+	ByClass map[string]Part `json:"by_class"`
+	ByModel map[string]Part `json:"by_model"`
 	// Start is the date of the first request, and nil if the trace has no dates.
 	Start *time.Time `json:"start"`
 	// SpanSeconds runs from the first request's start to the last one's.
@@ -79,11 +86,28 @@ type LoadShare struct {
 	InputShare   float64 `json:"input_share"`
 }
 
-// A ContextLoss is the turns whose prompt and reply exceed a context limit.
+// A ContextLoss is the turns whose prompt and reply exceed a context limit. A run compacts
+// their sessions, and loses the turns only if it is told to skip them or the trace has no sessions.
 type ContextLoss struct {
 	Limit int     `json:"limit"`
 	Turns int     `json:"turns_lost"`
 	Share float64 `json:"share_lost"`
+	// InputShare is their share of the input tokens.
+	InputShare float64 `json:"input_share"`
+}
+
+// Tasks describes what people asked for, each from their message to the agent's last answer.
+type Tasks struct {
+	Count int `json:"count"`
+	// Turns is over tasks, with the turns of their subagents.
+	Turns metrics.Stats `json:"turns_stats"`
+}
+
+// A Part is the requests of one class or one model.
+type Part struct {
+	Requests     int   `json:"requests"`
+	InputTokens  int64 `json:"total_input_tokens"`
+	OutputTokens int64 `json:"total_output_tokens"`
 }
 
 // Stats describes the trace.
@@ -95,9 +119,21 @@ func (t *Trace) Stats() Stats {
 		IdealHitTokens: s.IdealHitTokens, IdealHitRatio: s.IdealHitRatio, WorkingSetTokens: s.WorkingSetTokens, ProviderHitRatio: s.ProviderHitRatio,
 		Turns: s.Turns, LifeSeconds: s.LifeSeconds, Input: s.Input, NewTokens: s.NewTokens, Output: s.Output,
 		ThinkSeconds: s.ThinkSeconds, GapSeconds: s.GapSeconds, Notes: s.Notes,
+		People: s.People, Tasks: (*Tasks)(s.Tasks), ByClass: convertParts(s.ByClass), ByModel: convertParts(s.ByModel),
 		LongestSessions: convertEach(s.LongestSessions, func(top describe.LoadShare) LoadShare { return LoadShare(top) }),
 		ContextLimits:   convertEach(s.ContextLimits, func(loss describe.ContextLoss) ContextLoss { return ContextLoss(loss) }),
 	}
+}
+
+func convertParts(parts map[string]describe.Part) map[string]Part {
+	if parts == nil {
+		return nil
+	}
+	converted := make(map[string]Part, len(parts))
+	for name, part := range parts {
+		converted[name] = Part(part)
+	}
+	return converted
 }
 
 func convertEach[From, To any](list []From, convert func(From) To) []To {

@@ -61,7 +61,7 @@ func TestBusiestHour(t *testing.T) {
 func TestContextLimitCountsTheReply(t *testing.T) {
 	w := mustParse(t, "TIMESTAMP,ContextTokens,GeneratedTokens\n0,8000,192\n1,8000,193\n", Options{})
 	s := workload.Hide[Trace](w).Stats()
-	if want := []ContextLoss{{8192, 1, 0.5}, {32768, 0, 0}}; !slices.Equal(s.ContextLimits[:2], want) {
+	if want := []ContextLoss{{8192, 1, 0.5, 0.5}, {32768, 0, 0, 0}}; !slices.Equal(s.ContextLimits[:2], want) {
 		t.Errorf("got %v, want %v", s.ContextLimits, want)
 	}
 }

@@ -77,6 +77,9 @@ func (f *cacheFlags) resolve(set *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	if set.Changed("rate") && set.Changed("users") {
+		return errors.New("--users and --rate both set the load; give one or the other")
+	}
 	if slices.ContainsFunc(f.TTLs, func(ttl time.Duration) bool { return ttl < 0 }) {
 		return errors.New("--ttl must not be negative")
 	}

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
 )
@@ -22,11 +26,12 @@ func newTraceStatsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stats TRACE",
 		Short: "Describe a trace",
-		Long: `stats shows what turnload understood of a trace: its size and distributions, the
---rate of its busiest hour, the hit ratio and working set of a cache that never
-evicts, the longest sessions' share of the load, and the turns that common context
-limits would lose.`,
+		Long: `stats shows what turnload understood of a trace: its size and distributions, its
+people, tasks and models, the --rate of its busiest hour, the hit ratio and working
+set of a cache that never evicts, the longest sessions' share of the load, and the
+turns over common context limits. --users adds the day of so many people.`,
 		Example: `  turnload trace stats trace.jsonl
+  turnload trace stats team-logs/ --users 400
   turnload trace stats weka/ --json`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -38,18 +43,22 @@ limits would lose.`,
 			if err != nil {
 				return err
 			}
+			stats.UsersDay = read.UsersDay
 			printTraceNotes(cmd, stats.Notes)
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), stats)
 			}
 			printTraceSummary(cmd.OutOrStdout(), stats)
 			printTraceDistributions(cmd.OutOrStdout(), stats)
+			printTraceParts(cmd.OutOrStdout(), "class", stats.ByClass, 2)
+			printTraceParts(cmd.OutOrStdout(), "model", stats.ByModel, 1)
 			printTraceTails(cmd.OutOrStdout(), stats)
 			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON instead of tables")
 	read.register(cmd.Flags())
+	read.DescribeOnly = true
 	return cmd
 }
 
@@ -64,12 +73,22 @@ func printTraceSummary(w io.Writer, s describe.Stats) {
 	if s.Subagents > 0 {
 		line("subagents", countOrNone(&s.Subagents)+", with "+countOrNone(&s.SubagentRequests)+" of the requests")
 	}
+	if s.People != nil {
+		line("people", units.Count(*s.People))
+	}
+	if s.Tasks != nil {
+		line("tasks", units.Count(s.Tasks.Count))
+	}
 	if s.Start != nil {
 		line("first request", s.Start.Format(time.DateTime)+" UTC")
 	}
 	line("span", time.Duration(s.SpanSeconds*float64(time.Second)).Round(time.Millisecond).String())
 	if peak := s.BusiestHour; peak != nil {
 		line("busiest hour", fmt.Sprintf("%s, as from --rate %.3g", units.Counted(peak.Requests, "request"), peak.SessionRate))
+	}
+	if day := s.UsersDay; day != nil {
+		line("day of "+workload.People(day.Users), fmt.Sprintf("%s; %s in the busiest hour, as from --rate %.3g",
+			units.Counted(day.Requests, "request"), units.Count(day.BusiestHourRequests), day.Rate))
 	}
 	line("input tokens", units.Count(s.InputTokens))
 	line("output tokens", units.Count(s.OutputTokens))
@@ -102,12 +121,35 @@ func printTraceDistributions(w io.Writer, s describe.Stats) {
 		}
 	}
 	line("turns a session", s.Turns)
+	if s.Tasks != nil {
+		line("turns a task", s.Tasks.Turns)
+	}
 	line("input tokens", s.Input)
 	line("new tokens", s.NewTokens)
 	line("output tokens", s.Output)
 	line("think time, s", s.ThinkSeconds)
 	line("start to start, s", s.GapSeconds)
 	line("session life, s", s.LifeSeconds)
+	fmt.Fprint(w, "\n", table)
+}
+
+// printTraceParts prints the parts with the most input, if there are at least so many.
+func printTraceParts(w io.Writer, kind string, parts map[string]describe.Part, fewest int) {
+	const listed = 10
+	if len(parts) < fewest {
+		return
+	}
+	names := slices.SortedFunc(maps.Keys(parts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(parts[b].InputTokens, parts[a].InputTokens), cmp.Compare(a, b))
+	})
+	table := figuresTable(kind, "requests", "input", "output")
+	for _, name := range names[:min(listed, len(names))] {
+		quoted := fmt.Sprintf("%.60q", name) // a name from a trace must not steer the terminal
+		table.Add(quoted[1:len(quoted)-1], units.Count(parts[name].Requests), units.Count(parts[name].InputTokens), units.Count(parts[name].OutputTokens))
+	}
+	if len(names) > listed {
+		table.Add(fmt.Sprintf("and %d more", len(names)-listed))
+	}
 	fmt.Fprint(w, "\n", table)
 }
 
@@ -119,9 +161,9 @@ func printTraceTails(w io.Writer, s describe.Stats) {
 	if len(s.LongestSessions) > 0 {
 		fmt.Fprint(w, "\n", longest)
 	}
-	limits := figuresTable("context limit", "turns lost", "share")
+	limits := figuresTable("context limit", "turns over", "of turns", "of input")
 	for _, loss := range s.ContextLimits {
-		limits.Add(units.Count(loss.Limit), units.Count(loss.Turns), units.Percent(loss.Share))
+		limits.Add(units.Count(loss.Limit), units.Count(loss.Turns), units.Percent(loss.Share), units.Percent(loss.InputShare))
 		if loss.Turns == 0 {
 			break
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/wire"
 )
 
-const needsRate = "--rate is required: the sessions that start in a second"
+const needsRate = "--rate is required: the sessions that start in a second; or give --users, for the busiest hour of so many people"
 
 // Resolve checks a set-up, and fills in the fields that follow from others, from
 // an engine profile or from the environment. It reports all faults together, by
@@ -18,7 +18,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 	s.Cluster = s.Cluster.Clone()
 	switch s.Command {
 	case Reading:
-		return s.checkFields()
+		return errors.Join(s.checkFields(), s.resolveUsers())
 	case Proxy:
 		if err := s.checkFields(); err != nil {
 			return err
@@ -40,7 +40,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 	}
 	// In this order, since later steps read what earlier ones fill in.
 	return errors.Join(
-		s.resolveBlockSize(), s.resolveDestination(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(),
+		s.resolveBlockSize(), s.resolveDestination(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(), s.resolveUsers(),
 		s.resolveVirtual(), s.resolveShard(getenv), s.resolveStart(), s.resolveSearch(),
 		refuseIf(s.IsGiven("slo-target") && !s.Targets.HasSLO() && !s.Targets.JudgesTasks(),
 			"--slo-target needs an SLO: --slo-ttft, --slo-tpot, --slo-latency or --slo-task-slowdown"),
@@ -65,7 +65,7 @@ func (s *Setup) resolveLoad() error {
 	byDefault(s, "warmup", &s.WarmupS, usual)
 	byDefault(s, "drain", &s.DrainS, usual)
 	return errors.Join(
-		refuseIf(s.Command == SRR && !s.IsGiven("rate", "stage"), needsRate),
+		refuseIf(s.Command == SRR && !s.IsGiven("rate", "stage", "users"), needsRate),
 		refuseIf(s.SteadyS == 0 && s.DrainS > 0 && !s.IsGiven("duration"), "--drain needs --duration; without it a replay lasts until every session is done"),
 		refuseIf(s.Command == Replay && s.WarmStart && s.Concurrency == 0,
 			"--warm-start needs --concurrency; at recorded times, --from joins the sessions that are under way"),

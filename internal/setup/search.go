@@ -75,7 +75,7 @@ func (s *Setup) boundSearch() error {
 			o.Start = float64(s.Cluster.Workers)
 		}
 		return errors.Join(
-			refuseIf(!s.IsGiven("rate"), needsRate),
+			refuseIf(!s.IsGiven("rate", "users"), needsRate),
 			refuseIf(s.IsGiven("gpus"), "--gpus counts those of one cluster, and --vary workers tries many"),
 			refuseIf(s.Cluster == nil || s.Disaggregated(),
 				"--vary workers needs the simulator or a list of --worker, and no disaggregated cluster; a sweep can compare other clusters"))

@@ -16,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -35,6 +36,9 @@ type Setup struct {
 	Targets  Targets `json:"targets" part:"targets"`
 	// Shard is set if the run plays only a part of the schedule.
 	Shard *Shard `json:"shard"`
+	// UsersDay is the day of --users, once Edit has drawn it. TimeOfDayS is when a replay of it begins, from midnight UTC.
+	UsersDay   *describe.UsersDay `json:"users_day,omitempty"`
+	TimeOfDayS *float64           `json:"time_of_day_s,omitempty"`
 
 	Search SearchOptions `json:"-" part:"search"`
 
@@ -89,6 +93,7 @@ type Load struct {
 
 // Span says which part of a trace is used, and how many times over.
 type Span struct {
+	People
 	workload.Period
 	OnlyModels []string `json:"only_models,omitempty" flag:"only-model" arg:"GLOB" list:"comma" match:"workload" help:"use only the requests whose recorded model matches, such as '*opus*'; repeatable"`
 	Copies     int      `json:"copies,omitempty" only:"replay trace" flag:"copies" arg:"N" range:"1..10000000" match:"workload" help:"use N independent copies of the trace, at slightly shifted times"`

@@ -112,17 +112,26 @@ func (s *Setup) OpensAs(other *Setup) bool {
 
 // EditsAs reports whether Edit makes the same of one trace for two set-ups.
 func (s *Setup) EditsAs(other *Setup) bool {
-	return reflect.DeepEqual(s.Span, other.Span) && reflect.DeepEqual(s.Trace.Transform, other.Trace.Transform) && s.cutsSessions() == other.cutsSessions()
+	return reflect.DeepEqual(s.Span, other.Span) && reflect.DeepEqual(s.Trace.Transform, other.Trace.Transform) &&
+		s.cutsSessions() == other.cutsSessions() && (!s.playsDay() || s.Seed == other.Seed)
 }
 
 // cutsSessions reports a replay at recorded times. Other runs draw whole sessions.
 func (s *Setup) cutsSessions() bool { return s.Command == Replay && s.Concurrency == 0 }
 
-// Edit returns what is played of the trace from OpenTrace: its part, transformed and copied.
+// Edit returns what is played of the trace from OpenTrace: its part, transformed and copied. It sets UsersDay.
 func (s *Setup) Edit(whole *workload.Trace) (*workload.Trace, error) {
 	t, err := whole.OnlyModels(s.OnlyModels)
-	if err == nil {
-		t, err = s.Cut(t, s.cutsSessions())
+	switch {
+	case err != nil:
+	case s.Users > 0:
+		t, err = s.editForUsers(whole, t)
+	default:
+		t, err = s.Within(whole, t).Cut(t, s.cutsSessions())
+	}
+	if err == nil && s.TraceUsers > 0 && !s.playsDay() {
+		t = new(*t)
+		t.People = s.TraceUsers
 	}
 	if err == nil && s.Command != Reading {
 		t, err = s.Trace.Transform.Apply(t)
@@ -139,6 +148,7 @@ func (s *Setup) UseTrace(t *workload.Trace) {
 	s.Trace.Name, s.Trace.Digest, s.Trace.Format, s.Trace.BlockSize = t.Name, t.Digest, t.Format, t.BlockSize
 	s.Trace.Sessions, s.Trace.Requests, s.Trace.SpanS = totals.Sessions, totals.Requests, totals.Span.Seconds()
 	s.FromS, s.ToS = t.From.Seconds(), t.To.Seconds()
+	s.useUsersDay(t)
 	s.growPool(t)
 	if s.Virtual {
 		// A prompt beyond the engine's own limit may never fit its pool, and would hold up all behind it.

@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// maxCopiedTurns bounds what Copies makes. A turn takes some hundred bytes.
+// maxCopiedTurns bounds what Copies and a Day make. A turn takes some hundred bytes.
 const maxCopiedTurns = 10_000_000
 
 // Copies returns a trace of so many copies of this one, each a little later than
@@ -71,14 +71,23 @@ type copier struct {
 
 // separate gives a cloned session tree the numbers, times and prefixes of the current copy.
 func (c *copier) separate(tree *Session, shift time.Duration) {
+	tree.shift(shift)
 	for s := range tree.WithSubagents() {
 		s.Copy = c.number + 1
 		s.Number += c.number * c.sessions
-		s.Start += shift
-		s.Finish += shift
 		for i := range s.Turns {
-			s.Turns[i].Start += shift
 			s.Turns[i].Prefix = c.clone(s.Turns[i].Prefix)
+		}
+	}
+}
+
+// shift moves the recorded times of the session and its subagents.
+func (s *Session) shift(by time.Duration) {
+	for member := range s.WithSubagents() {
+		member.Start += by
+		member.Finish += by
+		for i := range member.Turns {
+			member.Turns[i].Start += by
 		}
 	}
 }
@@ -91,12 +100,21 @@ func (c *copier) clone(node *Node) *Node {
 	}
 	if c.clones[node] == nil {
 		own := *node
-		own.Parent, own.Number, own.IDs = c.clone(node.Parent), node.Number+c.number*c.nodes, slices.Clone(node.IDs)
-		mask := xxhash.Sum64String(c.digest+strconv.Itoa(c.number)) >> 11 // JSON readers keep 53 bits
-		for i := range own.IDs {
-			own.IDs[i] ^= mask
-		}
+		own.Parent, own.Number, own.IDs = c.clone(node.Parent), node.Number+c.number*c.nodes, maskIDs(node.IDs, idMask(c.digest, c.number))
 		c.clones[node] = &own
 	}
 	return c.clones[node]
+}
+
+// idMask returns what sets apart the hash ids of one copy of a trace.
+func idMask(digest string, number int) uint64 {
+	return xxhash.Sum64String(digest+strconv.Itoa(number)) >> 11 // JSON readers keep 53 bits
+}
+
+func maskIDs(ids []uint64, mask uint64) []uint64 {
+	masked := slices.Clone(ids)
+	for i := range masked {
+		masked[i] ^= mask
+	}
+	return masked
 }

@@ -17,35 +17,71 @@ type Period struct {
 // Cut returns the sessions that start in the period, whole. With cutSessions, which
 // suits a replay at recorded times, it returns the requests that lie in the period.
 func (p Period) Cut(t *Trace, cutSessions bool) (*Trace, error) {
-	if p == (Period{}) {
+	if p.From.text == "" && p.To.text == "" {
 		return t, nil
 	}
-	if t.Untimed {
-		return nil, errors.New("--from and --to need a trace that records times")
+	from, to, err := p.bounds(t)
+	if err != nil {
+		return nil, err
 	}
-	last := t.Totals().Span
-	if t.Origin.IsZero() && (p.From.isDate() || p.To.isDate()) {
-		return nil, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, last.Round(time.Second))
-	}
-	from, to := p.From.offset(t, 0), p.To.offset(t, MaxTime)
-	if p.From.text != "" && p.To.text != "" && from >= to {
-		return nil, errors.New("--from must come before --to")
-	}
-	from = max(0, from) // nothing is gained by waiting for the trace to begin
 	cut, kept, note := t.StartingBetween, "session starts", "only the sessions that start %s, whole"
 	if cutSessions {
 		cut, kept, note = t.Between, "request is recorded", "only the requests %s"
 	}
 	part := cut(from, to)
 	if len(part.Sessions) == 0 {
-		return nil, fmt.Errorf("no %s between --from and --to; %s runs %s", kept, t.Name, describeSpan(t, 0, last))
+		return nil, errEmptyPeriod(t, kept)
 	}
-	part.Notes = append(slices.Clone(part.Notes), fmt.Sprintf(note, describeSpan(t, from, min(to, max(from, last)))))
+	part.Notes = append(slices.Clone(part.Notes), fmt.Sprintf(note, describeSpan(t, from, min(to, max(from, t.Totals().Span)))))
 	part.From = from
 	if p.To.text != "" {
 		part.To = to
 	}
 	return part, nil
+}
+
+// Within returns the same period for a result of a trace's OnlyModels, which may start later.
+func (p Period) Within(whole, part *Trace) Period {
+	lead := whole.leadOver(part)
+	p.From.after -= lead
+	p.To.after -= lead
+	return p
+}
+
+// leadOver returns how much sooner the trace starts than a result of its OnlyModels.
+func (t *Trace) leadOver(part *Trace) time.Duration {
+	if part == t {
+		return 0
+	}
+	kept, lead := make([]bool, 1+len(t.Models)), MaxTime
+	for turn := range part.AllTurns() {
+		kept[turn.Model] = true
+	}
+	for turn := range t.AllTurns() {
+		if kept[turn.Model] {
+			lead = min(lead, turn.Start)
+		}
+	}
+	return lead
+}
+
+// bounds returns the period as distances from the trace's start. An open end is MaxTime.
+func (p Period) bounds(t *Trace) (from, to time.Duration, err error) {
+	if t.Untimed {
+		return 0, 0, errors.New("--from and --to need a trace that records times")
+	}
+	if t.Origin.IsZero() && (p.From.isDate() || p.To.isDate()) {
+		return 0, 0, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, t.Totals().Span.Round(time.Second))
+	}
+	from, to = p.From.offset(t, 0), p.To.offset(t, MaxTime)
+	if p.From.text != "" && p.To.text != "" && from >= to {
+		return 0, 0, errors.New("--from must come before --to")
+	}
+	return max(0, from), to, nil // nothing is gained by waiting for the trace to begin
+}
+
+func errEmptyPeriod(t *Trace, lacking string) error {
+	return fmt.Errorf("no %s between --from and --to; %s runs %s", lacking, t.Name, describeSpan(t, 0, t.Totals().Span))
 }
 
 func describeSpan(t *Trace, from, to time.Duration) string {

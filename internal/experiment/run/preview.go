@@ -134,6 +134,10 @@ func (p *preview) describeLoad() string {
 			load += fmt.Sprintf("%.4g sessions/s for %v, ", stage.Rate, folder.Duration(stage.DurationS))
 		}
 		load += fmt.Sprintf("as Poisson arrivals, seed %d", spec.Seed)
+	case spec.Rate > 0 && spec.Users > 0:
+		load = fmt.Sprintf("%.4g sessions/s, for the busiest hour of %s, as Poisson arrivals, seed %d", spec.Rate, workload.People(spec.Users), spec.Seed)
+	case spec.Users > 0:
+		load = fmt.Sprintf("the day of %s from %s UTC, turns by %s, seed %d", workload.People(spec.Users), workload.Clock(folder.Duration(*spec.TimeOfDayS)), spec.Dispatch, spec.Seed)
 	case spec.Rate > 0:
 		load = fmt.Sprintf("%.4g sessions/s as Poisson arrivals, seed %d", spec.Rate, spec.Seed)
 	case spec.Concurrency > 0:

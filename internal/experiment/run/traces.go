@@ -30,12 +30,12 @@ type loadedTrace struct {
 
 // Load loads the trace of a resolved set-up, and settles what depends on it.
 func (t *Traces) Load(ctx context.Context, s setup.Setup) (_ Spec, err error) {
-	loaded := loadedTrace{setup: s}
+	var loaded loadedTrace
 	for _, earlier := range t.loaded {
 		if s.OpensAs(&earlier.setup) {
 			loaded.whole = earlier.whole
 			if s.EditsAs(&earlier.setup) {
-				loaded.played = earlier.played
+				loaded.played, s.UsersDay = earlier.played, earlier.setup.UsersDay
 			}
 		}
 	}
@@ -48,6 +48,7 @@ func (t *Traces) Load(ctx context.Context, s setup.Setup) (_ Spec, err error) {
 	if err != nil {
 		return Spec{}, err
 	}
+	loaded.setup = s
 	t.loaded = append(t.loaded, loaded)
 
 	spec := Spec{Setup: s, Workload: loaded.played}

@@ -16,12 +16,12 @@ func nativeKeys() []string {
 	return []string{
 		"timestamp", "input_length", "output_length", "session_id", "chat_id", "parent_chat_id", "hash_ids", "block_size", "hash_scope",
 		"time_to_parent_chat", "service_time", "type", "turn", "parent_session_id", "async", "session_end", "standalone", "untimed",
-		"model", "class", "starts_task", "tasks_unknown", "user", "system_tokens",
+		"model", "class", "starts_task", "tasks_unknown", "user", "system_tokens", "people", "from_monday",
 	}
 }
 
 // A native decodes turnload's own format, which is also Bailian's.
-type native struct{ untimed int }
+type native struct{ untimed, fromMonday int }
 
 func (d *native) decode(in *input, rec *record) {
 	in.collectKeys(rec)
@@ -32,12 +32,23 @@ func (d *native) decode(in *input, rec *record) {
 	if start == 0 && rec.flag("untimed") && rec.err == nil {
 		d.untimed++
 	}
+	if rec.flag("from_monday") && rec.err == nil {
+		d.fromMonday++
+	}
 }
 
 func (d *native) finish(in *input) error {
 	in.Trace.Untimed = d.untimed >= len(in.Rows)
+	in.placeInWeek(d.fromMonday)
 	in.noteUnreadKeys(nativeKeys())
 	return nil
+}
+
+// placeInWeek gives the trace its time of the week, if all its rows count their times from a Monday's midnight.
+func (in *input) placeInWeek(fromMonday int) {
+	if earliest, _ := in.Span(); fromMonday > 0 && fromMonday >= len(in.Rows) && earliest >= 0 {
+		in.Trace.InWeek = new(earliest % workload.Week)
+	}
 }
 
 // decodeNativeKeys adds a row with what native and mapped rows have in common.
@@ -58,6 +69,7 @@ func decodeNativeKeys(in *input, rec *record, start, thinkUnit, serviceUnit time
 	}
 	r.ModelNumber, r.Person = in.Model([]byte(rec.label("model"))), in.Person(rec.label("user"))
 	r.StartsTask, r.TasksUnknown, r.SystemTokens = rec.flag("starts_task"), rec.flag("tasks_unknown"), int32(rec.optionalCount("system_tokens"))
+	in.Trace.People = max(in.Trace.People, rec.optionalCount("people"))
 	switch strings.ToLower(rec.label("class")) {
 	case workload.Subagent.String():
 		r.Class = workload.Subagent

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -31,9 +33,13 @@ func WriteNative(file io.Writer, t *workload.Trace) error {
 			parents[child] = session
 		}
 	}
+	seen := map[int32]bool{0: true}
+	for _, session := range t.Sessions {
+		seen[session.Person] = true
+	}
 	var line []byte
 	for _, r := range t.InTimeOrder() {
-		line = appendRow(line[:0], t, r, parents[r.Session])
+		line = appendRow(line[:0], t, r, parents[r.Session], t.People >= len(seen))
 		if _, err := file.Write(line); err != nil {
 			return err
 		}
@@ -42,7 +48,8 @@ func WriteNative(file io.Writer, t *workload.Trace) error {
 }
 
 // appendRow appends a request's line. parent is the session that launched the request's, or nil.
-func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workload.Session) []byte {
+// With hasIdle, the trace has more people than its rows show.
+func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workload.Session, hasIdle bool) []byte {
 	key := func(name string) []byte { return append(append(append(line, `,"`...), name...), `":`...) }
 	number := func(name string, n int) { line = strconv.AppendInt(key(name), int64(n), 10) }
 	seconds := func(name string, d time.Duration) {
@@ -63,7 +70,11 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 	}
 	line = appendID(append(line, `{"chat_id":`...), r.ChatID+suffix)
 	line = appendID(key("parent_chat_id"), parentChat)
-	seconds("timestamp", r.Start)
+	origin := stats.Or(t.InWeek, 0)
+	seconds("timestamp", origin+r.Start)
+	if t.InWeek != nil {
+		line = append(key("from_monday"), "true"...)
+	}
 	number("input_length", r.Input)
 	number("output_length", r.Output)
 	if r.Type != "" {
@@ -79,8 +90,11 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 	if r.StartsTask {
 		line = append(key("starts_task"), "true"...)
 	}
-	if r.Session.Person > 0 {
-		number("user", int(r.Session.Person))
+	if person := int(r.Session.Person); person > 0 {
+		number("user", 1+(person-1)%cmp.Or(t.People, person))
+	}
+	if hasIdle && r.Turn == &r.Session.Turns[0] {
+		number("people", t.People)
 	}
 	if first := r.Turn == &r.Session.Turns[0]; first && r.Session.TasksUnknown {
 		line = append(key("tasks_unknown"), "true"...)
@@ -101,7 +115,7 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 	if parent != nil {
 		line = appendString(key("parent_session_id"), parent.ID+suffix)
 		line = strconv.AppendBool(key("async"), r.Session.Async)
-		seconds("session_end", r.Session.Finish)
+		seconds("session_end", origin+r.Session.Finish)
 	}
 	if r.Prefix != nil {
 		number("block_size", t.BlockSize)

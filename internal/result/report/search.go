@@ -79,6 +79,9 @@ func (s searchView) facts() []fact {
 func (s searchView) tiles(t *capacity.Trial) (tiles []tile) {
 	if s.Estimate != nil && s.Complete {
 		tiles = append(tiles, tile{"Plan on", s.Vary.Number(*s.Estimate), s.Vary.Unit() + ", " + s.uncertainty()})
+		if day := s.day(); day != nil && s.Vary == setup.VaryRate {
+			tiles = append(tiles, tile{"People", units.Count(day.UsersAt(*s.Estimate)), "whose busiest hour has that rate"})
+		}
 	}
 	w, trial := &t.Summary.Windows.Steady, "in "+t.Folder+", at "+s.Vary.Describe(t.Value)
 	tiles = append(tiles,

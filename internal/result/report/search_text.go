@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 // PrintSearch writes the trials and the conclusion of a search for a terminal.
@@ -56,6 +59,9 @@ func (s searchView) conclusion() (text, tone string) {
 	load := ""
 	if s.Vary == setup.VaryWorkers {
 		load = " for " + setup.VaryRate.Describe(s.Trials[0].Rate)
+		if day := s.day(); day != nil {
+			load += ", the busiest hour of " + workload.People(day.Users)
+		}
 	}
 	tone = good
 	if s.Worker.Label() != "" {
@@ -85,10 +91,33 @@ func (s searchView) conclusion() (text, tone string) {
 	default:
 		text, tone = "No trial gave a verdict.", bad
 	}
+	text += s.inPeople()
 	if !s.Complete {
 		return strings.TrimSpace(s.Stopped + " " + text), ""
 	}
 	return text, tone
+}
+
+// day returns the day of --users, or nil.
+func (s searchView) day() *describe.UsersDay {
+	if s.First == nil {
+		return nil
+	}
+	return s.First.UsersDay
+}
+
+// inPeople puts the rate that a search has found in terms of --users.
+func (s searchView) inPeople() string {
+	day := s.day()
+	if day == nil || s.Vary != setup.VaryRate || s.Low == nil {
+		return ""
+	}
+	rate := cmp.Or(s.Estimate, s.safeEnd())
+	if rate == nil {
+		return ""
+	}
+	return fmt.Sprintf(" That is the busiest hour of about %s; that of %s is %s.",
+		workload.People(day.UsersAt(*rate)), units.Count(day.Users), setup.VaryRate.Describe(day.Rate))
 }
 
 func (s searchView) describeIdle(t *capacity.Trial) string {

@@ -1,10 +1,14 @@
 package summary
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
+	"time"
 
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
@@ -12,57 +16,134 @@ import (
 
 const hourS = 3600
 
-// An Hour describes the requests that left during one hour of the steady window.
+// An Hour describes the requests that left during one hour of the steady window, and the tasks that started in it.
 type Hour struct {
-	// FromS counts from the window's start.
-	FromS         float64       `json:"from_s"`
-	RequestCount  int           `json:"request_count"`
-	TTFT          metrics.Stats `json:"ttft_stats_s"`
-	SLOAttainment *float64      `json:"slo_attainment"`
+	// FromS counts from the window's start. LengthS is under an hour at the window's ends, and for a day at a higher speed.
+	FromS   float64 `json:"from_s"`
+	LengthS float64 `json:"length_s"`
+	// UTC is when the hour begins: a time of day under --users, and a date and time for real traffic.
+	UTC           string         `json:"utc,omitempty"`
+	RequestCount  int            `json:"request_count"`
+	ErrorCount    int            `json:"error_count"`
+	TTFT          metrics.Stats  `json:"ttft_stats_s"`
+	Latency       metrics.Stats  `json:"latency_stats_s"`
+	SLOAttainment *float64       `json:"slo_attainment"`
+	Tasks         *metrics.Tasks `json:"tasks"`
+}
+
+// Number counts the hours of the steady window from 1.
+func (h *Hour) Number() int { return 1 + int(h.FromS/hourS) }
+
+// Name tells the hour by the clock, or else by its Number.
+func (h *Hour) Name() string {
+	if h.UTC != "" {
+		return "the hour from " + h.UTC + " UTC"
+	}
+	return "hour " + strconv.Itoa(h.Number())
 }
 
 // An hourTally keeps less of each request than a metrics.Tally would, since the longest runs are those with hours.
 type hourTally struct {
-	requests, metSLO int
-	ttfts            []float64
+	requests, errors, metSLO int
+	ttfts, latencies         []float64
+}
+
+// An hourClock divides a run into hours.
+type hourClock struct {
+	// zeroUnix is when hour 0 begins, and lengthS how long each lasts in the run.
+	zeroUnix, lengthS float64
+	// layout spells an hour whose number counts from 1970. It is "" if they count from the steady window's start.
+	layout string
+}
+
+func clockOf(run *folder.Run) hourClock {
+	switch speed := cmp.Or(run.Trace.Transform.Speed, 1); {
+	case run.TimeOfDayS != nil:
+		return hourClock{stats.Or(run.RunStartUnix, 0) - *run.TimeOfDayS/speed, hourS / speed, "15:04"}
+	case run.Command != setup.SRR && run.Command != setup.Replay && stats.Or(run.RunStartUnix, 0) > 0: // real traffic
+		return hourClock{0, hourS, "2006-01-02 15:04"}
+	}
+	return hourClock{stats.Or(run.WarmupEndUnix, 0), hourS, ""}
+}
+
+func (c hourClock) hourAt(unix float64) int {
+	const slack = 5e-7 // times are good to a microsecond, and one on the hour must not fall short of it
+	return int((unix - c.zeroUnix + slack) / c.lengthS)
 }
 
 func (t *tally) addToHour(r *metrics.Record) {
 	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.Run.WarmupEndUnix == nil || cutBySignal(t.Run, r) {
 		return
 	}
-	number := int((*r.DispatchUnix - *t.Run.WarmupEndUnix) / hourS)
+	number := clockOf(t.Run).hourAt(*r.DispatchUnix)
 	if t.hours[number] == nil {
 		t.hours[number] = new(hourTally)
 	}
 	hour := t.hours[number]
 	hour.requests++
+	countIf(&hour.errors, r.Status == metrics.StatusError)
 	countIf(&hour.metSLO, t.Run.Targets.SLO.Met(r))
 	if r.Status == metrics.StatusOK && r.TTFTS != nil {
 		hour.ttfts = append(hour.ttfts, *r.TTFTS)
 	}
+	if r.Status == metrics.StatusOK && r.LatencyS != nil {
+		hour.latencies = append(hour.latencies, *r.LatencyS)
+	}
 }
 
-// worstHour returns the worst hour that has enough requests to tell, or nil if the window is under two hours.
-func (t *tally) worstHour() (worst *Hour) {
-	if t.Windows.Steady.WallClockS < 2*hourS {
+// describeHours returns the hours that have requests, if the steady window lasted two or is a day of --users.
+func (t *tally) describeHours() (hours []Hour) {
+	lengthS, clock := t.Windows.Steady.WallClockS, clockOf(t.Run)
+	if lengthS < 2*hourS && t.Run.TimeOfDayS == nil {
 		return nil
 	}
-	targets := t.Run.Targets
+	inWindow := func(number int) float64 {
+		return folder.Duration(min(max(0, clock.zeroUnix-t.WarmupEndUnix+float64(number)*clock.lengthS), lengthS)).Seconds()
+	}
 	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
 		counts := t.hours[number]
-		if counts.requests < FewestRequests(UsualTarget) {
-			continue
+		hour := Hour{
+			FromS: inWindow(number), LengthS: folder.Duration(inWindow(number+1) - inWindow(number)).Seconds(),
+			UTC: time.Unix(int64(number)*hourS, 0).UTC().Format(clock.layout), RequestCount: counts.requests, ErrorCount: counts.errors,
+			TTFT: metrics.Describe(counts.ttfts), Latency: metrics.Describe(counts.latencies),
+			Tasks: t.windows.DescribeTasks(func(task metrics.Task) bool {
+				return task.Window == metrics.Steady && clock.hourAt(task.StartUnix) == number
+			}),
 		}
-		hour := &Hour{FromS: float64(number * hourS), RequestCount: counts.requests, TTFT: metrics.Describe(counts.ttfts)}
-		if targets.HasSLO() {
+		t.explainSlowdown(hour.Tasks)
+		if t.Run.Targets.HasSLO() {
 			hour.SLOAttainment = stats.Ratio(counts.metSLO, counts.requests)
 		}
-		if worst == nil || slices.Compare(severity(targets, hour.SLOAttainment, hour.TTFT), severity(targets, worst.SLOAttainment, worst.TTFT)) > 0 {
-			worst = hour
+		hours = append(hours, hour)
+	}
+	return hours
+}
+
+// worstHour returns the worst of the Hours that have enough requests to tell, or nil.
+func (t *tally) worstHour() (worst *Hour) {
+	var most []float64
+	for i := range t.Hours {
+		hour := &t.Hours[i]
+		if bad := t.hourSeverity(hour); hour.RequestCount >= FewestRequests(UsualTarget) && slices.Compare(bad, most) > 0 {
+			worst, most = hour, bad
 		}
 	}
 	return worst
+}
+
+// hourSeverity is the severity by requests or by tasks, whichever miss more. It is nil for an hour of which a log has no times.
+func (t *tally) hourSeverity(hour *Hour) []float64 {
+	attainment, waits := stats.Or(hour.SLOAttainment, 1), hour.TTFT
+	if tasks := hour.Tasks; tasks != nil && tasks.JudgedCount >= FewestRequests(UsualTarget) {
+		attainment = min(attainment, stats.Or(tasks.Attainment, 1))
+	}
+	if t.Windows.Steady.TTFT.Count == 0 {
+		waits = hour.Latency
+	}
+	if waits.Count == 0 && hour.ErrorCount == 0 && attainment == 1 {
+		return nil
+	}
+	return severity(t.Run.Targets, &attainment, waits)
 }
 
 // severity ranks the parts of a run by how far they miss the SLO's target, and
@@ -70,6 +151,3 @@ func (t *tally) worstHour() (worst *Hour) {
 func severity(targets setup.Targets, attainment *float64, ttft metrics.Stats) []float64 {
 	return []float64{max(0, targets.Attainment-stats.Or(attainment, 1)), stats.Or(ttft.P90, math.Inf(1))}
 }
-
-// Number counts the hours of the steady window from 1.
-func (h *Hour) Number() int { return 1 + int(h.FromS/hourS) }

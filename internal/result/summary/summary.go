@@ -57,8 +57,9 @@ type Figures struct {
 	Windows ByWindow[metrics.Summary] `json:"windows"`
 	// Stages divide the steady window of a run that had --stage.
 	Stages []Stage `json:"stages,omitempty"`
-	// WorstHour is nil unless the steady window lasted two hours or more.
-	WorstHour *Hour `json:"worst_hour"`
+	// Hours and WorstHour are nil unless the steady window lasted two hours or more, or is a day of --users.
+	Hours     []Hour `json:"hours"`
+	WorstHour *Hour  `json:"worst_hour"`
 
 	// FirstError is the message of the first request that failed.
 	FirstError string `json:"-"`
@@ -117,6 +118,8 @@ func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
 	}
 	t.describeRun()
 	t.describeWindows()
+	t.Hours = t.describeHours()
+	t.WorstHour = t.worstHour()
 	t.describeCache()
 	t.describeBasis()
 	return t.Facts, nil

@@ -4,6 +4,7 @@ package describe
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,25 +42,30 @@ type Stats struct {
 	Digest    string `json:"digest"`
 	BlockSize *int   `json:"block_size"`
 	Size
-	SubagentRequests int           `json:"subagent_requests"`
-	MaxInputTokens   int           `json:"max_input_tokens"`
-	Start            *time.Time    `json:"start"`
-	SpanSeconds      float64       `json:"span_s"`
-	BusiestHour      *Peak         `json:"busiest_hour"`
-	IdealHitTokens   *int64        `json:"ideal_hit_tokens"`
-	IdealHitRatio    *float64      `json:"ideal_hit_ratio"`
-	WorkingSetTokens *int64        `json:"working_set_tokens"`
-	ProviderHitRatio *float64      `json:"provider_hit_ratio"`
-	Turns            metrics.Stats `json:"turns_stats"`
-	LifeSeconds      metrics.Stats `json:"session_life_stats_s"`
-	Input            metrics.Stats `json:"input_tokens_stats"`
-	NewTokens        metrics.Stats `json:"new_tokens_stats"`
-	Output           metrics.Stats `json:"output_tokens_stats"`
-	ThinkSeconds     metrics.Stats `json:"think_time_stats_s"`
-	GapSeconds       metrics.Stats `json:"turn_gap_stats_s"`
-	LongestSessions  []LoadShare   `json:"longest_sessions"`
-	ContextLimits    []ContextLoss `json:"context_limits"`
-	Notes            []string      `json:"notes"`
+	SubagentRequests int             `json:"subagent_requests"`
+	People           *int            `json:"people"`
+	Tasks            *Tasks          `json:"tasks"`
+	ByClass          map[string]Part `json:"by_class"`
+	ByModel          map[string]Part `json:"by_model"`
+	MaxInputTokens   int             `json:"max_input_tokens"`
+	Start            *time.Time      `json:"start"`
+	SpanSeconds      float64         `json:"span_s"`
+	BusiestHour      *Peak           `json:"busiest_hour"`
+	UsersDay         *UsersDay       `json:"users_day,omitempty"`
+	IdealHitTokens   *int64          `json:"ideal_hit_tokens"`
+	IdealHitRatio    *float64        `json:"ideal_hit_ratio"`
+	WorkingSetTokens *int64          `json:"working_set_tokens"`
+	ProviderHitRatio *float64        `json:"provider_hit_ratio"`
+	Turns            metrics.Stats   `json:"turns_stats"`
+	LifeSeconds      metrics.Stats   `json:"session_life_stats_s"`
+	Input            metrics.Stats   `json:"input_tokens_stats"`
+	NewTokens        metrics.Stats   `json:"new_tokens_stats"`
+	Output           metrics.Stats   `json:"output_tokens_stats"`
+	ThinkSeconds     metrics.Stats   `json:"think_time_stats_s"`
+	GapSeconds       metrics.Stats   `json:"turn_gap_stats_s"`
+	LongestSessions  []LoadShare     `json:"longest_sessions"`
+	ContextLimits    []ContextLoss   `json:"context_limits"`
+	Notes            []string        `json:"notes"`
 }
 
 // A Peak is the hour of a trace in which the most requests start.
@@ -78,9 +84,23 @@ type LoadShare struct {
 
 // A ContextLoss is the turns whose prompt and reply exceed a context limit.
 type ContextLoss struct {
-	Limit int     `json:"limit"`
-	Turns int     `json:"turns_lost"`
-	Share float64 `json:"share_lost"`
+	Limit      int     `json:"limit"`
+	Turns      int     `json:"turns_lost"`
+	Share      float64 `json:"share_lost"`
+	InputShare float64 `json:"input_share"`
+}
+
+// Tasks counts the tasks of a trace, and their turns with those of subagents.
+type Tasks struct {
+	Count int           `json:"count"`
+	Turns metrics.Stats `json:"turns_stats"`
+}
+
+// A Part is the requests of one class or one model.
+type Part struct {
+	Requests     int   `json:"requests"`
+	InputTokens  int64 `json:"total_input_tokens"`
+	OutputTokens int64 `json:"total_output_tokens"`
 }
 
 // StatsOf describes a trace.
@@ -106,11 +126,53 @@ func StatsOf(t *workload.Trace) Stats {
 	}
 	s.describeSessions(t)
 	s.describeTurns(t)
+	s.describeParts(t)
+	s.describeTasks(t)
+	if t.People > 0 {
+		s.People = new(t.People)
+	}
 	for _, limit := range []int{8 << 10, 32 << 10, 64 << 10, 128 << 10, 200_000, 256 << 10} {
-		lost := t.Overlong(limit)
-		s.ContextLimits = append(s.ContextLimits, ContextLoss{limit, lost, share(lost, s.Requests)})
+		turns, input := 0, int64(0)
+		for _, r := range requests {
+			if t.Input(r.Turn)+t.Output(r.Turn) > limit {
+				turns, input = turns+1, input+int64(r.Input)
+			}
+		}
+		s.ContextLimits = append(s.ContextLimits, ContextLoss{limit, turns, share(turns, s.Requests), share(input, s.InputTokens)})
 	}
 	return s
+}
+
+func (s *Stats) describeParts(t *workload.Trace) {
+	s.ByClass = map[string]Part{}
+	if len(t.Models) > 0 {
+		s.ByModel = map[string]Part{}
+	}
+	for turn := range t.AllTurns() {
+		add := func(parts map[string]Part, name string) {
+			p := parts[name]
+			parts[name] = Part{p.Requests + 1, p.InputTokens + int64(turn.Input), p.OutputTokens + int64(turn.Output)}
+		}
+		add(s.ByClass, turn.Class.String())
+		if turn.Model != 0 {
+			add(s.ByModel, t.ModelName(turn))
+		}
+	}
+}
+
+func (s *Stats) describeTasks(t *workload.Trace) {
+	var turns []float64
+	for _, tree := range t.Sessions {
+		byTask := map[int32]float64{}
+		for turn := range tree.AllTurns() {
+			byTask[turn.Task]++
+		}
+		delete(byTask, 0)
+		turns = slices.AppendSeq(turns, maps.Values(byTask))
+	}
+	if len(turns) > 0 {
+		s.Tasks = &Tasks{len(turns), metrics.Describe(turns)}
+	}
 }
 
 func share[T int | int64](part, whole T) float64 { return float64(part) / float64(max(1, whole)) }
@@ -121,14 +183,8 @@ func busiestHour(t *workload.Trace, requests []workload.Request) *Peak {
 	if t.Untimed || requests[len(requests)-1].Start-requests[0].Start < time.Hour || len(t.Sessions) > 1 && !staggered {
 		return nil
 	}
-	most, first := 0, 0
-	for last, r := range requests {
-		for r.Start-requests[first].Start >= time.Hour {
-			first++
-		}
-		most = max(most, last-first+1)
-	}
-	return &Peak{most, share(most, len(requests)) * float64(len(t.Sessions)) / time.Hour.Seconds()}
+	most, _ := workload.BusiestHour(requests, func(r workload.Request) (time.Duration, int) { return r.Start, 1 })
+	return &Peak{most, t.SessionRate(most)}
 }
 
 // idealHits adds up the longest prefix of each prompt that an earlier one had.
