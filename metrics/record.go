@@ -37,6 +37,7 @@ const (
 	KindLengthMismatch ErrorKind = "length_mismatch" // the reply finished at another length than asked
 	KindContextLimit   ErrorKind = "context_limit"   // the turn was skipped
 	KindClientLimit    ErrorKind = "client_limit"    // the client ran out of descriptors or ports
+	KindAbandoned      ErrorKind = "abandoned"       // the client of real traffic left, so the status is cancelled
 )
 
 // A UsageFault says how a server's counts contradicted each other.
@@ -150,6 +151,12 @@ type Record struct {
 	SystemPromptTokens int `json:"system_prompt_tokens,omitempty"`
 	// ToolTokens is the part of that which defines tools.
 	ToolTokens int `json:"tool_tokens,omitempty"`
+
+	// In real traffic, ResentTokens is how much of the prompt would have been expected without the
+	// client's PrefixChange. UsageOnly reports that the log has no text, so that both are guesses from lengths.
+	PrefixChange PrefixChange `json:"prefix_change,omitempty"`
+	ResentTokens int          `json:"resent_tokens,omitempty"`
+	UsageOnly    bool         `json:"usage_only,omitempty"`
 
 	// TraceHashIDs is a JSON array of the ids as the trace spelled them: signed,
 	// unsigned or strings. It is null if there are none, and empty if left out.

@@ -112,7 +112,7 @@ func (t *Tally) addToTask(r *Record) {
 	if step.First {
 		task.started, task.StartUnix, task.Window, task.wholeS = true, from, r.Window, step.WholeS
 	}
-	if step.Last && r.Status != StatusCancelled {
+	if step.Last && (r.Status != StatusCancelled || stats.Or(r.ErrorKind, "") == KindAbandoned) {
 		task.ended, task.endUnix = true, to
 	}
 	if cmp.Or(cmp.Compare(step.PlayedS, task.latest.PlayedS), cmp.Compare(to, task.latestUnix)) > 0 {
