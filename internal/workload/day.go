@@ -113,7 +113,7 @@ func (d *Day) Notes() []string {
 	}
 	notes := append([]string{fmt.Sprintf("a day of %s, %s of them at work: %s, %s of them in the hour from %s UTC",
 		People(d.Users), units.Count(atWork), units.Counted(d.Requests, "request"), units.Count(d.BusiestHour), Clock(d.BusiestFrom))}, d.team.notes()...)
-	const fewestWorkdays = 50
+	const fewestWorkdays = 100
 	if workdays := len(d.copies); workdays < fewestWorkdays && atWork > 2*workdays {
 		notes = append(notes, "so few recorded days peak more sharply than a larger team would, so the busiest hour tends to err high; record more days")
 	}
