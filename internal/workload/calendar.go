@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // The periods of a calendar.
@@ -102,7 +104,7 @@ func (c *calendar) meanRequests(days []span) float64 {
 }
 
 // whole leaves out a first or last day of which the log misses some working hours, which would
-// pass for idle ones. If no other day has requests, it joins the two into one. It counts those left out.
+// pass for idle ones. If there is no other day, it joins the two into one. It counts those left out.
 func (c *calendar) whole(days []span) (_ []span, partial int) {
 	first, last := days[0], days[len(days)-1]
 	begins, ends := c.starts[0]-first.dawn, c.starts[len(c.starts)-1]+1-last.dawn
@@ -113,24 +115,20 @@ func (c *calendar) whole(days []span) (_ []span, partial int) {
 	if ends < DayLength && c.usuallyAtWork(days[:len(days)-1], ends, DayLength) {
 		to--
 	}
-	if c.meanRequests(days[from:to]) == 0 {
+	if from == to {
 		last.to, last.day = last.dawn+begins, first.day
 		return []span{first, last}, 0
 	}
 	return days[from:to], len(days) - (to - from)
 }
 
-// usuallyAtWork reports whether most of the days that have requests have over a tenth of them between two times after dawn.
+// usuallyAtWork reports whether most of some days have over a tenth of their requests, and more than a few, between two times after dawn.
 func (c *calendar) usuallyAtWork(days []span, from, to time.Duration) bool {
-	lead := 0
-	for _, day := range days {
-		if all := c.count(day.from, day.to); 10*c.count(day.dawn+from, day.dawn+to) > all {
-			lead++
-		} else if all > 0 {
-			lead--
-		}
-	}
-	return lead > 0
+	const few = 10
+	return 2*stats.Count(days, func(day span) bool {
+		within := c.count(day.dawn+from, day.dawn+to)
+		return within > few && 10*within > c.count(day.from, day.to)
+	}) > len(days)
 }
 
 // Clock spells a time after a midnight as a time of day.

@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
-// maxCopiedTurns bounds what Copies and a Day make. A turn takes some hundred bytes.
+// maxCopiedTurns bounds what Copies makes. A turn takes some hundred bytes.
 const maxCopiedTurns = 10_000_000
 
 // Copies returns a trace of so many copies of this one, each a little later than

@@ -93,11 +93,12 @@ func TestIdleDaysCountAndHolidaysDoNot(t *testing.T) {
 		trace            *Trace
 		traceUsers, want int
 	}{
-		"one person on two days of five": {teamTrace(1, officeDays(1, 0, 0, 4)...), 0, 640},
-		"one of two only on a Monday":    {teamTrace(2, append(officeDays(1, 0, 1, 2, 3, 4), officeDays(2, 0, 0)...)...), 0, 960},
-		"ten on two days of five":        {teamTrace(10, officeDays(10, 0, 0, 4)...), 0, 1600},
-		"more people than seen":          {teamTrace(2, officeDays(2, 0, 0, 1)...), 10, 320},
-		"fewer people than seen":         {teamTrace(4, officeDays(4, 0, 0, 1)...), 2, 3200},
+		"one person on two days of five":    {teamTrace(1, officeDays(1, 0, 0, 4)...), 0, 640},
+		"an afternoon, and later a morning": {teamTrace(1, sessionOf(1, hours(14), 0, s), sessionOf(1, hours(96+10), 0, s)), 0, 80},
+		"one of two only on a Monday":       {teamTrace(2, append(officeDays(1, 0, 1, 2, 3, 4), officeDays(2, 0, 0)...)...), 0, 960},
+		"ten on two days of five":           {teamTrace(10, officeDays(10, 0, 0, 4)...), 0, 1600},
+		"more people than seen":             {teamTrace(2, officeDays(2, 0, 0, 1)...), 10, 320},
+		"fewer people than seen":            {teamTrace(4, officeDays(4, 0, 0, 1)...), 2, 3200},
 	} {
 		if day := dayOf(t, test.trace, 100, test.traceUsers); day.Requests != test.want {
 			t.Errorf("%s: want %d requests: %q", name, test.want, day.Notes())
@@ -129,6 +130,23 @@ func TestAPartOfADayIsNoQuietDay(t *testing.T) {
 		day := dayWithin(t, week, week, period, 30, 0)
 		if played(t, day, 1); day.Requests != 30*16 || day.BusiestHour != 60 {
 			t.Errorf("from %v to %v: %q", period.From, period.To, day.Notes())
+		}
+	}
+}
+
+func TestTracesWithoutAWeekdayOfKnownPeopleNameTheRemedy(t *testing.T) {
+	var minutes []*Session
+	for i := range 200 {
+		minutes = append(minutes, sessionOf(1+i%5, hours(10), time.Duration(i)*s))
+	}
+	for remedy, trace := range map[string]*Trace{
+		"--keep-time-of-day": built(sessionOf(1, 0, 0)),
+		"--trace-users":      teamTrace(0, sessionOf(0, hours(9), 0)),
+		"record a weekday":   teamTrace(2, officeDays(2, 1, 5, 6)...),
+		"needs whole days":   teamTrace(5, minutes...),
+	} {
+		if _, err := trace.Team(trace, Period{}, 0); err == nil || !strings.Contains(err.Error(), remedy) {
+			t.Errorf("got %v, want %q in it", err, remedy)
 		}
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/turnload/turnload/internal/units"
 )
 
+// maxDayRequests bounds a Day that is played. With its prefixes a request takes a kilobyte or two.
+const maxDayRequests = 5_000_000
+
 // daySpread is the time over which the copies of one workday are spread. It
 // is long against a task, so that they do not keep step, and short against an hour.
 const daySpread = 10 * time.Minute
@@ -16,9 +19,9 @@ const daySpread = 10 * time.Minute
 // Trace returns the day as a trace that begins with its first request. Its people share only the system prompt.
 // The seed shifts the copies of a workday against each other, and changes neither the requests nor the span.
 func (d *Day) Trace(seed int64) (*Trace, error) {
-	if d.Requests > maxCopiedTurns {
+	if d.Requests > maxDayRequests {
 		return nil, fmt.Errorf("a day of %s has %s, and a replay holds %s; 'turnload srr --users' plays its busiest hour, and has no such limit",
-			People(d.Users), units.Counted(d.Requests, "request"), units.Count(maxCopiedTurns))
+			People(d.Users), units.Counted(d.Requests, "request"), units.Count(maxDayRequests))
 	}
 	source := d.team.trace
 	day := *source

@@ -110,7 +110,9 @@ func TestLongTwentyPeopleTellTheBusiestHourOfFourHundred(t *testing.T) {
 			excess := float64(dayOf(t, trace, users, 0).BusiestHour)/truth - 1
 			drawn, misses, scaled = append(drawn, excess), append(misses, math.Abs(excess)), append(scaled, peak*users/recorded/truth-1)
 		}
-		percentile := func(values []float64, q float64) float64 { return 100 * stats.Quantile(slices.Sorted(slices.Values(values)), q) }
+		percentile := func(values []float64, q float64) float64 {
+			return 100 * stats.Quantile(slices.Sorted(slices.Values(values)), q)
+		}
 		t.Logf("%2d weekdays: --users is off by %+.0f%% (p10 %+.0f%%, p90 %+.0f%%; %.0f%% either way); the scaled peak by %+.0f%% (%+.0f%%, %+.0f%%)",
 			weekdays, percentile(drawn, 0.5), percentile(drawn, 0.1), percentile(drawn, 0.9), percentile(misses, 0.5),
 			percentile(scaled, 0.5), percentile(scaled, 0.1), percentile(scaled, 0.9))

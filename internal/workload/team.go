@@ -15,6 +15,8 @@ import (
 type Team struct {
 	trace    *Trace
 	from, to time.Duration
+	// length runs from the first request between those to the last.
+	length time.Duration
 	// dawn is the time of day, in UTC, at which the team's days begin.
 	dawn   time.Duration
 	people int
@@ -63,6 +65,12 @@ func (t *Trace) Team(part *Trace, period Period, people int) (*Team, error) {
 		return nil, errEmptyPeriod(t, "request is recorded")
 	}
 	slices.Sort(starts)
+	// A few sessions may be all of a short day. So many in so little time are a sample of a busy one.
+	const crowd = 100
+	team.length = starts[len(starts)-1] - starts[0]
+	if team.to-team.from < time.Hour || t.Totals().Span < time.Hour && len(t.Sessions) >= crowd {
+		return nil, fmt.Errorf("--users needs whole days, and these requests of %s span %v; multiply them with 'turnload replay --copies'", t.Name, team.length.Round(time.Second))
+	}
 	c := newCalendar(starts, *inWeek)
 	days := c.weekdays()
 	if c.meanRequests(days) == 0 {
@@ -155,6 +163,9 @@ func (team *Team) notes() []string {
 	days := team.people * team.weekdays
 	notes := []string{fmt.Sprintf("drawn from %s of %s: %s, of which %s idle; a day begins at %s UTC", units.Counted(team.weekdays, "weekday"),
 		People(team.people), units.Counted(days, "recorded day"), units.Count(days-len(team.workdays)), Clock(team.dawn))}
+	if team.length < DayLength/3 {
+		notes = append(notes, fmt.Sprintf("the requests span only %v, and the rest of the day counts as idle", team.length.Round(time.Second)))
+	}
 	if team.partialDays > 0 {
 		notes = append(notes, "weekdays left out, as the trace has only a part of their working hours: "+units.Count(team.partialDays))
 	}

@@ -189,9 +189,13 @@ func (p *preview) describeRates() string {
 	} else if p.spec.Rate == 0 {
 		passes = p.run.Share() / max(p.spec.passTime().Seconds(), 1e-3)
 	}
-	return fmt.Sprintf("about %s live sessions, %s requests/s, %s input and %s output tokens/s",
+	over := ""
+	if p.spec.TimeOfDayS != nil {
+		over = ", on average over the day"
+	}
+	return fmt.Sprintf("about %s live sessions, %s requests/s, %s input and %s output tokens/s%s",
 		units.Number(passes*p.totals.Life), units.Number(passes*float64(p.totals.Requests)),
-		units.Number(passes*float64(p.totals.Input)), units.Number(passes*float64(p.totals.Output)))
+		units.Number(passes*float64(p.totals.Input)), units.Number(passes*float64(p.totals.Output)), over)
 }
 
 func (p *preview) describeColdStart() string {

@@ -42,6 +42,28 @@ func (h *Hour) Name() string {
 	return "hour " + strconv.Itoa(h.Number())
 }
 
+// Missed returns the share of the hour's requests or tasks that attained, and words to follow it. Those are "" unless it is below the target.
+func (h *Hour) Missed(target float64) (share float64, what string) {
+	if h == nil {
+		return 1, ""
+	}
+	if attained := stats.Or(h.SLOAttainment, 1); attained < target {
+		return attained, "of requests met the SLO"
+	}
+	if attained := h.taskAttainment(); attained < target {
+		return attained, "of tasks attained"
+	}
+	return 1, ""
+}
+
+// taskAttainment is 1 where the tasks are too few to tell.
+func (h *Hour) taskAttainment() float64 {
+	if h.Tasks == nil || h.Tasks.JudgedCount < FewestRequests(UsualTarget) {
+		return 1
+	}
+	return stats.Or(h.Tasks.Attainment, 1)
+}
+
 // An hourTally keeps less of each request than a metrics.Tally would, since the longest runs are those with hours.
 type hourTally struct {
 	requests, errors, metSLO int
@@ -133,10 +155,7 @@ func (t *tally) worstHour() (worst *Hour) {
 
 // hourSeverity is the severity by requests or by tasks, whichever miss more. It is nil for an hour of which a log has no times.
 func (t *tally) hourSeverity(hour *Hour) []float64 {
-	attainment, waits := stats.Or(hour.SLOAttainment, 1), hour.TTFT
-	if tasks := hour.Tasks; tasks != nil && tasks.JudgedCount >= FewestRequests(UsualTarget) {
-		attainment = min(attainment, stats.Or(tasks.Attainment, 1))
-	}
+	attainment, waits := min(stats.Or(hour.SLOAttainment, 1), hour.taskAttainment()), hour.TTFT
 	if t.Windows.Steady.TTFT.Count == 0 {
 		waits = hour.Latency
 	}
