@@ -23,12 +23,13 @@ import (
 func newFitCommand() *cobra.Command {
 	var o fit.Options
 	cmd := &cobra.Command{
-		Use:   "fit [RUN | TABLE.csv | RESULT.json...] -o PROFILE",
+		Use:   "fit [RUN | RECORDING | TABLE.csv | RESULT.json...] -o PROFILE",
 		Short: "Fit the simulator to one real worker, for predictions with --engine-profile",
 		Long: `fit finds the simulator's settings for one worker, and checks them on load that it did not see.
 
   --endpoint URL   sends a designed load to an idle worker; this is the most exact
   RUN              uses the records of a run folder, which need not have ended
+  RECORDING        uses the real traffic that 'turnload record' saw in front of one worker
   TABLE.csv        uses published means: isl, osl, concurrency, ttft_ms and tpot_ms
   RESULT.json...   uses the files that 'vllm bench serve --save-result' wrote, or a folder of them
 
@@ -39,6 +40,7 @@ Any flag of 'turnload sim' that describes a worker is a known fact, and goes int
 		Example: `  turnload fit --endpoint gpu1:8000 -o h100.yaml
   turnload fit results/ --model-config config.json --gpu-type H200 --tensor-parallel-size 8 -o h200.yaml
   turnload fit runs/first -o h100.yaml --max-num-batched-tokens 8192
+  turnload fit traffic.jsonl --from 2026-12-22T09:00 -o h100.yaml
   turnload fit published.csv --where model=llama-8b,tp=2 --num-gpu-blocks-override 60000 -o h100.yaml
   turnload srr --virtual --engine-profile h100.yaml --workers 64 --rate 0.5 --duration 8h`,
 		Args: cobra.ArbitraryArgs,
@@ -60,6 +62,14 @@ func registerFit(set *pflag.FlagSet, o *fit.Options) {
 	set.StringSliceVar(&o.Where, "where", nil, "take the rows or results that match `KEY=VALUE,...`; values for one key are alternatives")
 	setHeading(set.Lookup("out"), "Files")
 	setHeading(set.Lookup("where"), "Files")
+
+	o.Traffic = setup.New(setup.Report)
+	ofTraffic := pflag.NewFlagSet("", pflag.ContinueOnError)
+	addSetupFlags(ofTraffic, &o.Traffic)
+	for _, name := range []string{"from", "to", "only-model", "skip-bad-rows"} {
+		set.AddFlag(ofTraffic.Lookup(name))
+		setHeading(set.Lookup(name), "A recording or a log")
+	}
 
 	o.Server, o.Known = setup.New(setup.Fit), setup.New(setup.Worker)
 	addSetupFlags(set, &o.Server, "tools", "session-header", "echo-header", "worker-header")
@@ -113,7 +123,7 @@ func runFit(cmd *cobra.Command, o *fit.Options) error {
 
 func measure(cmd *cobra.Command, o *fit.Options) (*fit.Measurement, error) {
 	if len(o.Inputs) > 0 {
-		measured, err := unlessStopped(cmd.Context(), o.ReadInput)
+		measured, err := unlessStopped(cmd.Context(), func() (*fit.Measurement, error) { return o.ReadInput(cmd.Context()) })
 		return measured, usage(err)
 	}
 	connection, err := run.Connect(cmd.Context(), &o.Server.Settings, "", cmd.ErrOrStderr())

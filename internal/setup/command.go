@@ -3,12 +3,13 @@ package setup
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // A Command is a use of a set-up. It decides which fields can be set, and some defaults.
 type Command string
 
-// The commands. Only SRR and Replay make a run; the trials of a Search are one or the other.
+// The commands. Only SRR, Replay and Report make a run folder; the trials of a Search are one of the first two.
 const (
 	SRR    Command = "srr"
 	Replay Command = "replay"
@@ -22,6 +23,8 @@ const (
 	Worker Command = "worker"
 	// Reading is for the commands that only read a trace.
 	Reading Command = "trace"
+	// Report is a recording or a log of real traffic, which is explained and not played.
+	Report Command = "report"
 )
 
 // A part is a group of fields that commands take together.
@@ -58,7 +61,13 @@ func (c Command) Fields() []*Field {
 	return slices.DeleteFunc(slices.Clone(table()), func(f *Field) bool { return !c.takes(f) })
 }
 
+// reportKeys are the fields that apply to real traffic, beside those for reading it.
+const reportKeys = "from to only-model slo-ttft slo-prefill-rate slo-tpot slo-latency slo-target require fail-on out gpus"
+
 func (c Command) takes(f *Field) bool {
+	if c == Report {
+		return f.part.name == "reading" || slices.Contains(strings.Fields(reportKeys), f.Key)
+	}
 	kind := c
 	if c == Search {
 		kind = SRR
@@ -69,7 +78,7 @@ func (c Command) takes(f *Field) bool {
 // Flag returns a field's name in a command. A run has three kinds of block; a
 // command that has only one calls it --block-size.
 func (c Command) Flag(f *Field) string {
-	sole := map[Command]string{Sim: engineBlockSize, Worker: engineBlockSize, Proxy: "shadow-block-size", Reading: "trace-block-size"}
+	sole := map[Command]string{Sim: engineBlockSize, Worker: engineBlockSize, Proxy: "shadow-block-size", Reading: "trace-block-size", Report: "trace-block-size"}
 	if sole[c] == f.Key {
 		return "block-size"
 	}

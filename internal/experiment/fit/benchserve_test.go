@@ -139,7 +139,7 @@ func TestAFolderGivesItsResultsAndNoOtherFile(t *testing.T) {
 	} {
 		testenv.WriteFile(t, filepath.Join(dir, name), text)
 	}
-	if m, err := (&Options{Inputs: []string{dir}}).ReadInput(); err != nil || len(m.Loads) != 3 {
+	if m, err := (&Options{Inputs: []string{dir}}).ReadInput(t.Context()); err != nil || len(m.Loads) != 3 {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }

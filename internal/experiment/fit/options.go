@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -9,13 +10,14 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/files"
+	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/setup"
 )
 
 // Options are the arguments and flags of 'turnload fit', by whose names its errors go.
 type Options struct {
-	// Inputs holds a run folder, a table or results of 'vllm bench serve', or nothing if Server names a worker to measure.
+	// Inputs holds a run folder, a recording or a log, a table or results of 'vllm bench serve', or nothing if Server names a worker to measure.
 	Inputs []string
 	Where  []string
 	Out    string
@@ -23,6 +25,9 @@ type Options struct {
 	Server        setup.Setup
 	Duration      time.Duration
 	DurationGiven bool
+
+	// Traffic says which part of a recording or a log to take.
+	Traffic setup.Setup
 
 	// Known is what the user knows of the worker.
 	Known setup.Setup
@@ -36,9 +41,11 @@ func (o *Options) Resolve(getenv func(string) string) error {
 	live := len(o.Inputs) == 0
 	switch {
 	case o.Server.IsGiven("endpoint") != live:
-		return errors.New("give one of --endpoint URL, a run folder, a CSV table and results of 'vllm bench serve'")
+		return errors.New("give one of --endpoint URL, a run folder, a recording, a CSV table and results of 'vllm bench serve'")
 	case len(o.Where) > 0 && (live || isRun(o.Inputs[0])):
 		return errors.New("--where is for a table, or for results of 'vllm bench serve'")
+	case len(o.Traffic.Given) > 0 && live:
+		return o.errNoTraffic()
 	case o.Out == "":
 		return errors.New("give -o FILE for the engine profile")
 	case files.IsFolder(o.Out) || !files.IsFolder(filepath.Dir(o.Out)):
@@ -85,9 +92,23 @@ func (o *Options) Learn(m *Measurement, getenv func(string) string) (notes []str
 	return []string{"The measurements show" + learned + ", so the profile has that."}, nil
 }
 
+func (o *Options) errNoTraffic() error {
+	return fmt.Errorf("--%s is for a recording or a log", o.Traffic.Given[0])
+}
+
 // ReadInput returns what the inputs tell.
-func (o *Options) ReadInput() (*Measurement, error) {
+func (o *Options) ReadInput(ctx context.Context) (*Measurement, error) {
 	first := o.Inputs[0]
+	switch isTraffic := !isRun(first) && formats.HoldsTraffic(ctx, first); {
+	case isTraffic && len(o.Inputs) > 1:
+		return nil, errors.New("fit takes one recording or log; put several files in one folder, and name that")
+	case isTraffic && len(o.Where) > 0:
+		return nil, errors.New("--where is for a table, or for results of 'vllm bench serve'; a recording has --from, --to and --only-model")
+	case isTraffic:
+		return FromTraffic(ctx, first, o.Traffic, o.Known.Cluster.Simulator.Lockstep)
+	case len(o.Traffic.Given) > 0:
+		return nil, o.errNoTraffic()
+	}
 	if len(o.Inputs) > 1 || isJSON(first) {
 		return FromBenchServe(o.Inputs, o.Where)
 	}

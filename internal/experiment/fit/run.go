@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"path/filepath"
@@ -42,6 +43,9 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
+	if run.IsRealTraffic() {
+		return fromRealRecords(dir, run.Records(folder.RecordsFile), lockstep)
+	}
 	m := &Measurement{MaxContext: run.MaxContext, Engine: engine.Kind(run.Dialect), Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
 	engines, disaggregated := m.readScrapes(run)
 	switch {
@@ -50,7 +54,7 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	case disaggregated || run.Cluster != nil && run.Cluster.Disaggregated():
 		return nil, fmt.Errorf("%s ran on a disaggregated cluster, and a fit needs workers that both prefill and decode", dir)
 	}
-	byWorker, err := recordsByWorker(run, folder.RecordsFile)
+	byWorker, err := recordsByWorker(run.Records(folder.RecordsFile))
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +64,26 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	if len(byWorker) == 1 && lockstep {
 		return nil, fmt.Errorf("%s does not say which data-parallel rank got each request; run behind turnload's proxy", dir)
 	}
-	if mostlyBuffered(byWorker) {
-		return nil, fmt.Errorf("in %s most replies came all at once, which hides the engine's times; run it without the gateway that buffers them", dir)
+	primed, _ := recordsByWorker(run.Records(folder.PrimingFile)) // most runs have none
+	observed, err := m.addWorkers(dir, byWorker, primed, lockstep, run.Concurrency > 0)
+	if err != nil {
+		return nil, err
 	}
-	primed, _ := recordsByWorker(run, folder.PrimingFile) // most runs have none
+	m.Source = fmt.Sprintf("%s on %s of the run %s", units.Counted(observed, "request"), units.Counted(len(m.Loads), "worker"), filepath.Base(dir))
+	if run.Simulated {
+		m.Source += " (simulated)"
+	}
+	if len(byWorker) == 1 && engines == 0 && run.Cluster == nil {
+		m.Notes = append(m.Notes, "The run's endpoint is taken for one engine. If it is a router or has several ranks, this profile is wrong.")
+	}
+	return m, nil
+}
 
+// addWorkers adds the loads of the busiest workers in a source of some name, and returns how many requests they observe.
+func (m *Measurement) addWorkers(name string, byWorker, primed map[rankID][]metrics.Record, lockstep, closedLoop bool) (observed int, err error) {
+	if mostlyBuffered(byWorker) {
+		return 0, fmt.Errorf("in %s most replies came all at once, which hides the engine's times; measure it without the gateway that buffers them", name)
+	}
 	busiest := slices.SortedFunc(maps.Keys(byWorker), func(a, b rankID) int {
 		return cmp.Or(len(byWorker[b])-len(byWorker[a]), cmp.Compare(a.url, b.url), a.rank-b.rank)
 	})
@@ -78,9 +97,9 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	for _, w := range busiest {
 		start = min(start, *byWorker[w][0].DispatchUnix)
 	}
-	observed, together := 0, new(Load)
+	together := new(Load)
 	for _, w := range busiest {
-		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), start, run.Concurrency > 0)
+		load := loadOf(primed[w], byWorker[w], mostRequests/len(busiest), start, closedLoop)
 		if lockstep {
 			together.join(load, w.rank)
 		} else if len(load.Observations) >= fewestObserved {
@@ -91,16 +110,9 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 		m.Loads, observed = []*Load{together}, len(together.Observations)
 	}
 	if observed == 0 {
-		return nil, fmt.Errorf("%s: a fit needs %d requests that succeeded on one worker", dir, fewestObserved)
+		return 0, fmt.Errorf("%s: a fit needs %d requests that succeeded on one worker", name, fewestObserved)
 	}
-	m.Source = fmt.Sprintf("%s on %s of the run %s", units.Counted(observed, "request"), units.Counted(len(m.Loads), "worker"), filepath.Base(dir))
-	if run.Simulated {
-		m.Source += " (simulated)"
-	}
-	if len(byWorker) == 1 && engines == 0 && run.Cluster == nil {
-		m.Notes = append(m.Notes, "The run's endpoint is taken for one engine. If it is a router or has several ranks, this profile is wrong.")
-	}
-	return m, nil
+	return observed, nil
 }
 
 // readScrapes takes the sizes of the block and the pool from the run's first scrapes, if it has any,
@@ -141,9 +153,9 @@ type rankID struct {
 
 // recordsByWorker returns the requests that loaded each worker, in order of dispatch. Of a
 // long run it returns the first few thousand.
-func recordsByWorker(run *folder.Run, name string) (map[rankID][]metrics.Record, error) {
+func recordsByWorker(records iter.Seq2[metrics.Record, error]) (map[rankID][]metrics.Record, error) {
 	byWorker := make(map[rankID][]metrics.Record)
-	for r, err := range run.Records(name) {
+	for r, err := range records {
 		if _, unreadable := errors.AsType[*files.LineError](err); unreadable {
 			continue // as a kill leaves the last line
 		} else if err != nil {

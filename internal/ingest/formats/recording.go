@@ -7,9 +7,13 @@ import (
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/ingest/recording"
+	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/ingest/traffic"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 )
+
+const countedUnrecorded = "requests that the recorder could not record"
 
 // A recordingDecoder decodes what 'turnload record' writes.
 type recordingDecoder struct {
@@ -71,6 +75,7 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 	row := readRecordingRow(rec)
 	start, service := rec.instant("t_unix", time.Second), rec.duration("service_s", time.Second)
 	input, cached, output := rec.reported("input_tokens"), rec.reported("cached_tokens"), rec.reported("output_tokens")
+	ending := rows.Ending{Outcome: schema.Outcome(row.Outcome), HTTPStatus: max(0, row.Status)}
 	switch {
 	case rec.err != nil:
 		return
@@ -81,13 +86,16 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 		in.logs.SetHashes(nil, row)
 		return
 	case row.DroppedRows > 0:
-		in.counts["requests that the recorder could not record"] += row.DroppedRows
+		in.counts[countedUnrecorded] += row.DroppedRows
 		return
 	case row.Base == 0 && len(row.Parts) == 0 && input == wire.Unreported,
 		row.Outcome == "failed", row.Status >= 400,
 		row.Outcome != "finished" && row.OutputBytes == 0 && output <= 0:
-		in.counts["skipped requests that failed, or ended before their first token"]++
 		in.logs.SetHashes(nil, row)
+		model := d.modelLabel(row.Model) // in any case, so that a trace and a report have the same labels
+		in.failed("skipped requests that failed, or ended before their first token", func() {
+			in.logs.Failed(rows.Failure{At: rec.at, Ending: ending, Start: start, Service: service, Model: in.Model(model)}, traffic.Name(row.Session), row)
+		})
 		return
 	}
 	d.keys[row.KeyID] = true
@@ -96,6 +104,9 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 	c.Session, c.ParentSession = traffic.Name(row.Session), traffic.Name(row.ParentSession)
 	c.Model = in.model(d.modelLabel(row.Model))
 	in.logs.SetHashes(c, row)
+	if answer := in.AnswerTo(c.Row); answer != nil {
+		answer.Ending, answer.TTFT = ending, rec.duration("ttft_s", time.Second)
+	}
 }
 
 // readRecordingRow reads a row's hashes and outcome.

@@ -94,6 +94,8 @@ type Builder struct {
 	// SplitOverlaps makes a request that starts while its session's last one
 	// runs a subagent that nobody waits for, so that both are in flight.
 	SplitOverlaps bool
+	// Observations is nil unless the caller wants them.
+	Observations *Observations
 
 	// committed rows lie between earliest and latest.
 	committed        int

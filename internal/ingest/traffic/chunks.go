@@ -40,6 +40,8 @@ type edge struct {
 // works only on the parts that are new, so a turn costs nothing for its context.
 type renderer struct {
 	template
+	// roots has one for each model.
+	roots    map[Name]*stretch
 	children map[edge]*stretch
 	// fronts holds where the tools and the system prompt end, for a root and the last system message that is merged.
 	fronts map[front]*stretch
@@ -50,16 +52,19 @@ type front struct {
 	merged *part
 }
 
-// renderPrompt returns the stretch at which a whole prompt ends.
-func (r *renderer) renderPrompt(root *stretch, p *part) *stretch {
-	if !r.mergesSystem || p.inlineSystem == nil {
-		return r.render(root, p, false)
+// startOf returns the root from which a call's prompt is rendered.
+func (r *renderer) startOf(c *Call) *stretch {
+	if r.roots[c.Model] == nil {
+		r.roots[c.Model] = new(stretch)
 	}
-	key := front{root, p.inlineSystem}
+	key := front{r.roots[c.Model], c.hashes.prompt.inlineSystem}
+	if !r.mergesSystem || key.merged == nil {
+		return key.root
+	}
 	if r.fronts[key] == nil {
-		r.fronts[key] = r.insertPreamble(root, p.inlineSystem)
+		r.fronts[key] = r.insertPreamble(key.root, key.merged)
 	}
-	return r.render(r.fronts[key], p, false)
+	return r.fronts[key]
 }
 
 // render returns the stretch at which p ends. old says that a user message follows p, so its reasoning may be dropped.
@@ -146,18 +151,15 @@ func (r *renderer) split(s *stretch, chunks int) *stretch {
 // prefixesFromChunks gives hash ids to calls in time order. A prompt shares the
 // blocks that end within chunks which were seen before, and its new chunks
 // share, by their bytes, the tokens that its length leaves.
-func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) {
+func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) *renderer {
 	b, size := l.builder, l.builder.Trace.BlockSize
-	r := renderer{l.template(calls, settings), map[edge]*stretch{}, map[front]*stretch{}}
-	roots, density := map[Name]*stretch{}, tokensPerByte(calls)
+	r := &renderer{l.template(calls, settings), map[Name]*stretch{}, map[edge]*stretch{}, map[front]*stretch{}}
+	density := tokensPerByte(calls)
 	estimated := 0
 	var fresh []*stretch
 	for _, c := range calls {
-		if roots[c.Model] == nil {
-			roots[c.Model] = new(stretch)
-		}
 		fresh = fresh[:0]
-		known, bytes := r.renderPrompt(roots[c.Model], c.hashes.prompt), 0
+		known, bytes := r.render(r.startOf(c), c.hashes.prompt, false), 0
 		for ; known.end == unseen; known = known.parent {
 			fresh, bytes = append(fresh, known), bytes+known.bytes
 		}
@@ -178,8 +180,9 @@ func (l *Log) prefixesFromChunks(calls []*Call, settings Settings) {
 		if r.SystemFirst {
 			return 0
 		}
-		return r.render(roots[c.Model], c.hashes.prompt.tools, false).end
+		return r.render(r.roots[c.Model], c.hashes.prompt.tools, false).end
 	})
+	return r
 }
 
 func tokensPerByte(calls []*Call) float64 {

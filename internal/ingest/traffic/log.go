@@ -101,6 +101,7 @@ type Log struct {
 	parts    map[recording.Hash]*part
 	launches map[Name]Launch
 	encoder  *recording.Encoder
+	failures []failure
 }
 
 // NewLog returns a Log whose calls become rows of b.
@@ -169,13 +170,15 @@ func (l *Log) Finish(settings Settings) {
 	}
 	l.restoreHistories(hashed)
 	l.measureParts(hashed)
+	l.observeUsage()
 	l.completeUsage()
 	l.findSessions()
 	l.findTasks()
-	l.prefixesFromChunks(hashed, settings)
+	rendered := l.prefixesFromChunks(hashed, settings)
 	l.prefixesFromUsage(unhashed)
+	l.observePrefixes(rendered)
 	l.compareWithProvider()
-	l.calls, l.parts, l.encoder = nil, nil, nil
+	l.calls, l.parts, l.encoder, l.failures = nil, nil, nil, nil
 }
 
 // inTimeOrder orders calls by their start. An agent writes its turns in order, but a gateway's

@@ -39,6 +39,8 @@ type Analysis struct {
 	HitRatio    *float64     `json:"prefix_cache_hit_ratio"`
 	HitsByTier  *Tiers       `json:"hits_by_tier"`
 	Reuse       *Reuse       `json:"reuse"`
+	// Attribution takes the place of Reuse for real traffic.
+	Attribution *Attribution `json:"attribution,omitempty"`
 
 	// In a Disaggregated cluster, Workers are the prefill workers.
 	Disaggregated   bool      `json:"split"`
@@ -128,7 +130,11 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	a.findEngineBlock(in.EngineBlock)
 	a.describeWorkers()
 	a.findOutages()
-	a.attributeReuse()
+	if run.IsRealTraffic() {
+		a.attributeTraffic()
+	} else {
+		a.attributeReuse()
+	}
 	a.breakDownFirstToken()
 	a.measureInterference()
 	a.explainSlow()
@@ -240,7 +246,7 @@ func Latency(r *Request) float64 { return r.Latency }
 func WithEveryKey() *Analysis {
 	return &Analysis{
 		Reuse: &Reuse{Tokens: Tokens{LostNoCheckpoint: 1}}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
-		Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}},
+		Attribution: newAttribution(), Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}},
 		Logs: Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
 	}
 }

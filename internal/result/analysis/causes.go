@@ -171,7 +171,7 @@ func (d *diagnosis) firstTokenCosts(r *Request, excess float64) []cost {
 	}
 	var lost float64
 	if d.HitKnown(r) {
-		lost = float64(max(0, r.Expected-r.Cached))
+		lost = float64(max(0, max(r.Expected, d.changes[r].resent)-r.Cached))
 	}
 	// Attention makes a token dearer by at most its depth, and the time left after the wait bounds its own prefill.
 	perToken := min(d.perToken*max(1, d.depth(r)/max(1, d.usualDepth)), (excess-waited)/max(1, d.computed(r)))

@@ -80,7 +80,7 @@ func (c *cacheReplay) showsNoCache() bool {
 
 func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 	c := &cacheReplay{
-		analyzer: a, capacity: capacity, reuse: newReuse(), checkpoints: a.findCheckpoints(),
+		analyzer: a, capacity: capacity, reuse: &Reuse{ByIdleTime: newIdleBands()}, checkpoints: a.findCheckpoints(),
 		histories: make([]history, len(a.Sessions)), shared: make(map[heldPrefix]cacheUse), served: make(map[int32]bool),
 	}
 	for worker := range a.WorkerIDs {
@@ -203,7 +203,7 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 	lostBefore := c.reuse.Lost()
 	c.classify(r, h, reachable)
 	if h.started {
-		c.reuse.addIdle(r.Dispatch-h.finished, r.Expected, c.reuse.Lost()-lostBefore)
+		c.reuse.ByIdleTime.add(r.Dispatch-h.finished, r.Expected, c.reuse.Lost()-lostBefore)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
@@ -26,6 +27,9 @@ type Outage struct {
 	// until TTFTs were as before, and nil if they were not or that is not known.
 	Ended     bool     `json:"ended"`
 	RecoveryS *float64 `json:"recovery_s"`
+
+	// date is that of FromS, in real traffic.
+	date time.Time
 }
 
 func (o *Outage) end() float64 { return o.FromS + o.LengthS }
@@ -84,6 +88,9 @@ func (a *analyzer) findOutages() {
 	a.Outages = a.Outages[:min(len(a.Outages), 100)]
 	for i := range a.Outages {
 		a.Outages[i].RecoveryS = a.recovery(&a.Outages[i])
+		if date, ok := a.Date(a.Outages[i].FromS); ok {
+			a.Outages[i].date = date
+		}
 	}
 }
 
@@ -195,6 +202,9 @@ func (o *Outage) Describe() string {
 	subject := "Every request failed"
 	if o.Worker != nil {
 		subject = "Worker " + *o.Worker + " was down"
+	}
+	if !o.date.IsZero() {
+		return fmt.Sprintf("%s for %s from %s UTC", subject, units.Length(o.LengthS), o.date.Format("2 Jan 15:04:05"))
 	}
 	return fmt.Sprintf("%s for %s from %s into the run", subject, units.Length(o.LengthS), units.Length(max(0, o.FromS)))
 }

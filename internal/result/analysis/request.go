@@ -38,6 +38,7 @@ type Request struct {
 	hitReportedOrZero bool
 	// cutInTime reports a cancelled request that could still have met the SLO.
 	cutInTime bool
+	usageOnly bool
 
 	Dispatch, Finish    float64
 	TTFT, TPOT, Latency float64
@@ -101,13 +102,15 @@ type Run struct {
 	prefixes  *prefixTree
 	// aliases are the ids that a server answered with in place of the one sent.
 	aliases map[string]*Request
+	// changes holds the requests of real traffic whose client changed their prefix.
+	changes map[*Request]prefixChange
 }
 
 // Read summarizes a run and loads its records, in one pass over them.
 func Read(dir *folder.Run) (*Run, error) {
 	run := &Run{
 		Run: dir, prefixes: newPrefixTree(dir.Trace),
-		sessionOf: make(map[string]int32), workerOf: make(map[WorkerID]int32), aliases: make(map[string]*Request),
+		sessionOf: make(map[string]int32), workerOf: make(map[WorkerID]int32), aliases: make(map[string]*Request), changes: make(map[*Request]prefixChange),
 	}
 	var err error
 	run.Facts, err = summary.Read(dir, func(record *metrics.Record) {
@@ -176,7 +179,10 @@ func (run *Run) request(record *metrics.Record) *Request {
 		lag:    float32(*record.DispatchUnix - record.DueUnix),
 		engine: engineTrace{index: None},
 	}
-	r.cutInTime = summary.CutInTime(run.Targets.SLO, record)
+	r.cutInTime, r.usageOnly = summary.CutInTime(run.Targets.SLO, record), record.UsageOnly
+	if record.PrefixChange != "" {
+		run.changes[r] = prefixChange{record.PrefixChange, min(input, tokens(record.ResentTokens))}
+	}
 	r.sharedNode = run.prefixes.add(record.TraceHashIDs, r.shared, r.systemPrompt)
 	if alias := record.ProxyRequestID; alias != "" && alias != r.ID {
 		run.aliases[alias] = r

@@ -34,7 +34,7 @@ type Reuse struct {
 	// cluster a reply is made on a decode worker, and prefilled by the next turn.
 	LostReplies int64 `json:"lost_moved_replies"`
 	// ByIdleTime leaves out each session's first request, which follows no other.
-	ByIdleTime []IdleBand `json:"by_idle_time"`
+	ByIdleTime IdleBands `json:"by_idle_time"`
 }
 
 // An IdleBand is the requests that came from FromS up to ToS after their
@@ -48,17 +48,19 @@ type IdleBand struct {
 	LostRatio      *float64 `json:"lost_ratio"`
 }
 
-func newReuse() *Reuse {
-	reuse, from := &Reuse{}, 0.0
+// IdleBands cover all idle times, the shortest first.
+type IdleBands []IdleBand
+
+func newIdleBands() (bands IdleBands) {
+	from := 0.0
 	for _, to := range []float64{1, 3, 10, 30, 100, 300} {
-		reuse.ByIdleTime, from = append(reuse.ByIdleTime, IdleBand{FromS: from, ToS: &to}), to
+		bands, from = append(bands, IdleBand{FromS: from, ToS: &to}), to
 	}
-	reuse.ByIdleTime = append(reuse.ByIdleTime, IdleBand{FromS: from})
-	return reuse
+	return append(bands, IdleBand{FromS: from})
 }
 
-func (u *Reuse) addIdle(idle float64, expected int32, lost int64) {
-	band := &u.ByIdleTime[slices.IndexFunc(u.ByIdleTime, func(b IdleBand) bool { return b.ToS == nil || idle < *b.ToS })]
+func (bands IdleBands) add(idle float64, expected int32, lost int64) {
+	band := &bands[slices.IndexFunc(bands, func(b IdleBand) bool { return b.ToS == nil || idle < *b.ToS })]
 	band.Requests++
 	band.ExpectedTokens += int64(expected)
 	band.LostTokens += lost

@@ -163,7 +163,7 @@ func (a *analyzer) pickSlow() (slow []*Request) {
 		switch {
 		case !r.Steady:
 		// One that the drain's end cut had all the drain to finish in, and is a miss.
-		case hasSLO && r.cutInTime && a.Facts.Interrupted:
+		case hasSLO && r.cutInTime && (a.Facts.Interrupted || a.IsRealTraffic()):
 			a.SlowRequests.CutInTime++
 		case hasSLO && !r.MetSLO || !hasSLO && r.OK:
 			r.delay = float32(a.delay(r))

@@ -60,8 +60,8 @@ func Open(dir string) (*Run, error) {
 }
 
 func (m *Manifest) validate() error {
-	if m.Command != setup.SRR && m.Command != setup.Replay {
-		return fmt.Errorf("the command is %q, not %s or %s", m.Command, setup.SRR, setup.Replay)
+	if m.Command != setup.SRR && m.Command != setup.Replay && !m.IsRealTraffic() {
+		return fmt.Errorf("the command is %q, not %s or %s, nor %s", m.Command, setup.SRR, setup.Replay, setup.Report)
 	}
 	shards := m.Merged
 	if m.Shard != nil {

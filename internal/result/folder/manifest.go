@@ -3,11 +3,13 @@ package folder
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/setup"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -44,6 +46,8 @@ type Manifest struct {
 	Ending *Ending `json:"ending"`
 	// Warnings are those that only the running process could know.
 	Warnings []Warning `json:"warnings,omitempty"`
+	// Notes say what the reader of real traffic skipped or had to assume.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // UnmarshalJSON reads the run.json of any release.
@@ -118,6 +122,13 @@ func (m *Manifest) Start(at time.Time) {
 	if m.SteadyS > 0 {
 		m.SteadyEndUnix, m.DrainEndUnix = after(m.WarmupS+m.SteadyS), after(m.WarmupS+m.SteadyS+m.DrainS)
 	}
+}
+
+// Date returns the time of day, in UTC, so many seconds into real traffic. It reports false for a run, and for a log without dates.
+func (m *Manifest) Date(seconds float64) (time.Time, bool) {
+	const year1990 = 631152000
+	start := stats.Or(m.RunStartUnix, 0)
+	return time.UnixMicro(int64(math.Round(1e6 * (start + seconds)))).UTC(), m.IsRealTraffic() && start > year1990
 }
 
 // TimeScale returns the factor on the times of the run's own simulator, or 0 if it had none.

@@ -46,6 +46,8 @@ type axis struct {
 	Log   bool   `json:"log,omitempty"`
 	// Clock marks seconds from the start of a run.
 	Clock bool `json:"clock,omitempty"`
+	// Origin, if it is not 0, is the Unix time of that start, and makes the labels times of day in UTC.
+	Origin float64 `json:"origin,omitempty"`
 	// Max fixes the upper end, if it is not 0.
 	Max float64 `json:"max,omitempty"`
 	// Limit, if it is not 0, is a target, and drawn as a line.

@@ -24,6 +24,7 @@ func (r runView) facts() []fact {
 		{"Per GPU", perGPUFact(r.Summary.PerGPU)},
 		{"Sessions", r.sessionsFact()},
 		{"Cache", when(steady.SuccessCount > 0, r.cacheFact(a))},
+		{"Lost cache", lossesFact(a.Attribution)},
 		{"Tiers", tiersFact(a.HitsByTier)},
 		{"Blocks", blockFact(a)},
 		{"First token", firstTokenFact(a.FirstToken)},
@@ -52,7 +53,7 @@ func perGPUFact(each *summary.PerGPU) string {
 func (r runView) sessionsFact() string {
 	return joinKnown(", ", units.Count(r.Summary.SessionsArrived)+" arrived",
 		when(r.Summary.MeanLiveSessions != nil, number(r.Summary.MeanLiveSessions)+" live on average"),
-		when(r.Analysis.Sequentiality.Violations == 0, "all turns in sequence"))
+		when(r.Analysis.Sequentiality.Violations == 0 && !r.Run.IsRealTraffic(), "all turns in sequence"))
 }
 
 func (r runView) cacheFact(a *analysis.Analysis) string {

@@ -22,6 +22,9 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 	r := runView{result}
 	var s screen
 	s.paragraph("", joinKnown(" ", workloadTitle(&r.Run.Manifest), bracketed(r.Summary.Labels())))
+	if r.Run.IsRealTraffic() {
+		s.paragraph("", r.period())
+	}
 	s.blank()
 	s.note(noteOn(r.Summary.Basis))
 	s.table(windowsTable(r.Summary))

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
@@ -20,6 +21,7 @@ const (
 	// maxWorkers bounds the workers that the page names.
 	maxWorkers = 512
 
+	idleTitle = "Loss by idle time before the turn"
 	noSuccess = "No request of the steady window succeeded."
 	noWorkers = "No request names its worker. Run with several --endpoint or with --worker-header, or report with --breakdown."
 	noHits    = "The cached tokens of each request are unknown. Have the server report them or, in a disaggregated cluster, report with --breakdown."
@@ -43,6 +45,10 @@ func (r runView) page() *page {
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
 	charts, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", panel{Wide: true, Table: r.stagesTable(), Note: stagesNote})
+	if r.Run.IsRealTraffic() {
+		r.addTrafficSections(add, charts, slo)
+		return p
+	}
 	add(r.Summary.Successes() > 0, "Over time",
 		charts.latencyPanel("TTFT", analysis.TTFT, slo.TTFTS), charts.loadPanel(), charts.latencyPanel("TPOT", analysis.TPOT, slo.TPOTS), charts.ratePanel())
 	add(sent && r.Summary.Successes() == 0, "Over time", charts.loadPanel(), charts.ratePanel())
@@ -121,6 +127,9 @@ func (r runView) tiles() []tile {
 		{"Output tokens/s", number(w.OutputTokensPerS), output},
 		{"Live sessions", number(r.Summary.MeanLiveSessions), live},
 	}
+	if r.Run.IsRealTraffic() && w.TTFT.Count == 0 {
+		tiles = slices.Replace(tiles, 0, 2, tile{"Latency p90", seconds(w.Latency.P90), "p50 " + seconds(w.Latency.P50) + " · p99 " + seconds(w.Latency.P99)})
+	}
 	tiles = append(tiles, r.tasksTiles()...)
 	if w.SLOAttainment != nil {
 		return append(tiles, tile{"SLO attainment", percent(w.SLOAttainment), "goodput " + number(w.GoodputTokensPerS) + " tokens/s"})
@@ -144,7 +153,7 @@ func (r runView) causesPanel() panel {
 	if i := r.Analysis.Interference; r.Analysis.InterferenceIndex != nil {
 		p.Note = fmt.Sprintf("Interference index %s: TPOT p90 was %s for the %s that overlapped another's prefill, and %s for the other %s.",
 			number(r.Analysis.InterferenceIndex), seconds(i.Overlapped.P90), units.Counted(i.Overlapped.Count, "request"), seconds(i.Clean.P90), units.Count(i.Clean.Count))
-	} else if i == nil {
+	} else if i == nil && !r.Run.IsRealTraffic() {
 		p.Note = "With step logs (" + logsFlag(r.Run) + "), every preemption and stall would show."
 	}
 	return p
@@ -198,12 +207,15 @@ func (r runView) reusePanel() panel {
 }
 
 func (r runView) idlePanel() panel {
-	p := panel{Title: "Loss by idle time before the turn", Missing: noHits}
 	if r.Analysis.Reuse == nil {
-		return p
+		return panel{Title: idleTitle, Missing: noHits}
 	}
-	p.Missing = "No session had a second turn in the steady window."
-	for _, band := range r.Analysis.Reuse.ByIdleTime {
+	return idleBars(r.Analysis.Reuse.ByIdleTime)
+}
+
+func idleBars(bands analysis.IdleBands) panel {
+	p := panel{Title: idleTitle, Missing: "No session had a second turn in the steady window."}
+	for _, band := range bands {
 		label := fmt.Sprintf("%g s or more", band.FromS)
 		if band.ToS != nil {
 			label = fmt.Sprintf("%g to %g s", band.FromS, *band.ToS)
@@ -242,6 +254,9 @@ func hotspot(a *analysis.Analysis) string {
 
 func (r runView) errorsPanel() panel {
 	p := panel{Title: "Errors, in priming and all windows", Wide: true, Missing: "No request failed."}
+	if r.Run.IsRealTraffic() {
+		p.Title = "Errors"
+	}
 	if len(r.Run.Errors) > 0 {
 		p.Table = &table{Head: []string{"Kind", "HTTP status", "requests", "first message"}, Words: map[int]bool{3: true}}
 	}

@@ -65,7 +65,9 @@ func latencyTable(w *metrics.Summary) *table {
 		add("ITL", w.ITL)
 	}
 	add("Latency", w.Latency)
-	add("Dispatch lag", w.DispatchLag)
+	if w.DispatchLag.Count > 0 {
+		add("Dispatch lag", w.DispatchLag)
+	}
 	return t
 }
 

@@ -15,6 +15,8 @@ import (
 func (r runView) subtitle() string {
 	if r.Run.Virtual {
 		return "In virtual time"
+	} else if r.Run.IsRealTraffic() {
+		return r.period()
 	}
 	return time.Unix(int64(r.Summary.RunStartUnix), 0).UTC().Format("2 Jan 2006, 15:04 UTC")
 }
@@ -27,7 +29,11 @@ func (r runView) setUp() []fact {
 	for _, warning := range r.Summary.Warnings {
 		codes = append(codes, warning.Code)
 	}
-	return []fact{{"Load", load}, {"Server", describeServer(&m.Setup)}, {"Targets", describeTargets(m.Targets)}, {"Warnings", cmp.Or(strings.Join(codes, ", "), "none")}}
+	facts := []fact{{"Load", load}, {"Server", describeServer(&m.Setup)}}
+	if m.IsRealTraffic() {
+		facts = []fact{{"Load", describeTraffic(m)}}
+	}
+	return append(facts, fact{"Targets", describeTargets(m.Targets)}, fact{"Warnings", cmp.Or(strings.Join(codes, ", "), "none")})
 }
 
 func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
@@ -113,6 +119,8 @@ func workloadTitle(m *folder.Manifest) string {
 		if len(m.Stages) > 1 {
 			title += fmt.Sprintf(", the mean of %d stages", len(m.Stages))
 		}
+	} else if m.IsRealTraffic() {
+		title = "Real traffic of " + name
 	} else if m.Concurrency > 0 {
 		title += fmt.Sprintf(", %s at a time", units.Counted(m.Concurrency, "session"))
 	}

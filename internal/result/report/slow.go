@@ -49,7 +49,7 @@ func (r runView) slowestPanel(t *timeline) panel {
 	p, listed := panel{Title: "The slowest requests", Wide: true}, r.listedSlow()
 	note := func(rows int) string {
 		all := r.Analysis.SlowRequests.Count
-		return "Those of one incident were slow on one worker at one time." +
+		return when(!r.Run.IsRealTraffic(), "Those of one incident were slow on one worker at one time.") +
 			when(all > rows, fmt.Sprintf(" These are %d of %s; report --csv has them all.", rows, units.Count(all)))
 	}
 	p.Note = "Follow a request to its session and its worker at that moment. " + note(len(listed))
@@ -76,6 +76,12 @@ func (r runView) slowestPanel(t *timeline) panel {
 			units.Count(request.Input), r.cachedOf(request), seconds(slow.TTFTS), seconds(slow.TPOTS), units.Seconds(slow.DelayS), causeName(slow.Cause))
 		p.Table.mark(0, "", fmt.Sprint("#slow-", i))
 		p.Slow = append(p.Slow, r.describeSlow(&slow, sessionTurns[request.Session], t))
+	}
+	if r.Run.IsRealTraffic() {
+		p.Note = "Follow a request to its session at that moment. " + note(len(listed))
+		p.Table.dropColumn(slices.Index(p.Table.Head, "incident"))
+		p.Table.dropColumn(slices.Index(p.Table.Head, "worker"))
+		p.Table.Words = map[int]bool{1: true, len(p.Table.Head) - 1: true}
 	}
 	return p
 }

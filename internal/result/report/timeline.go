@@ -1,9 +1,11 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/stats"
@@ -73,6 +75,9 @@ func timeChart(end float64, y axis, grids []grid, lines ...series) chart {
 func (t *timeline) chart(y axis, grids []grid, lines ...series) chart {
 	c := timeChart(t.end, y, grids, lines...)
 	c.Bands, c.Timed = t.bands, true
+	if _, dated := t.run.Date(0); dated {
+		c.X.Label, c.X.Origin = "time (UTC)", t.run.Facts.RunStartUnix
+	}
 	return c
 }
 
@@ -158,7 +163,7 @@ func (t *timeline) ratePanel() panel {
 		lines = append(lines, rate("failed", red, failed))
 	}
 	if cancelled := func(r *analysis.Request) bool { return !r.OK && !r.Failed }; slices.ContainsFunc(t.run.Requests, cancelled) {
-		lines = append(lines, rate("cut by the run's end", grey, cancelled))
+		lines = append(lines, rate(cmp.Or(when(t.run.IsRealTraffic(), "left by the client"), "cut by the run's end"), grey, cancelled))
 	}
 	if t.run.Facts.Windows.Steady.SLOAttainment != nil {
 		lines = append(lines, rate("met the SLO", 2, func(r *analysis.Request) bool { return r.MetSLO }))
@@ -182,7 +187,7 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 	expected.Style = dashed
 	actual := t.line("actual", 2, ratio(a.HitKnown, func(r *analysis.Request) int32 { return r.Cached }))
 	p := plot("Expected and actual hits", "No request succeeded.", t.requestChart(axis{Label: "prompt tokens (%)", Max: 100}, "succeeded", isSuccess, expected, actual))
-	if a.Reuse == nil {
+	if a.Reuse == nil && !t.run.IsRealTraffic() {
 		return p.withNote(noHits)
 	}
 	return p
@@ -190,6 +195,9 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 
 // clockTime spells a time of the run as its charts do, with so many decimals.
 func (t *timeline) clockTime(seconds float64, decimals int) string {
+	if date, dated := t.run.Date(seconds); dated {
+		return date.Format("2 Jan 15:04:05" + when(decimals > 0, "."+strings.Repeat("0", decimals)))
+	}
 	scale := math.Pow10(decimals)
 	seconds = math.Round(max(0, seconds)*scale) / scale
 	minutes := int(seconds / 60)

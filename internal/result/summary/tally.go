@@ -22,15 +22,18 @@ type tally struct {
 
 	lastUnix  float64 // of any record or sample
 	cutInTime int     // in the steady window
+	// showsReuse reports that some prompt's text is known, or that a session has several turns.
+	showsReuse bool
 }
 
 func (t *tally) add(r *metrics.Record) {
 	t.lastUnix = max(t.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
 	// A warm-start session does not begin at request 0.
-	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil {
+	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil && !t.Run.IsRealTraffic() {
 		t.SessionsArrived++
 	}
 	countIf(&t.cutInTime, r.Window == metrics.Steady && CutInTime(t.Run.Targets.SLO, r))
+	t.showsReuse = t.showsReuse || r.Status == metrics.StatusOK && (!r.UsageOnly || r.TurnID > 1)
 	countIf(&t.RepliesMissing, r.ReplyMissing)
 	switch r.Status {
 	case metrics.StatusOK:
@@ -83,6 +86,9 @@ func (t *tally) describeWindows() {
 		t.windows.Summary(metrics.Steady, length(t.WarmupEndUnix, t.SteadyEndUnix)),
 		t.windows.Summary(metrics.Drain, length(t.SteadyEndUnix, t.DrainEndUnix)),
 	}
+	if run.IsRealTraffic() {
+		t.describeTraffic()
+	}
 	t.attainmentUncut = leaveOutCut(run, &t.Windows.Steady, t.cutInTime)
 	if run.Command == setup.Replay {
 		steady := &t.Windows.Steady
@@ -112,6 +118,18 @@ func (t *tally) describeWindows() {
 	// With only some of a run's shards, the same GPUs served load that is missing here.
 	if gpus := run.GPUsUsed(); gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
+	}
+}
+
+// describeTraffic takes out the figures that hold a run against its plan.
+func (t *tally) describeTraffic() {
+	steady := &t.Windows.Steady
+	steady.DispatchLag, steady.InputLengthError, steady.PlannedOutputShare = metrics.Stats{}, nil, nil
+	if !t.showsReuse {
+		steady.ExpectedCacheHitRatio = nil
+	}
+	if tasks := steady.Tasks; tasks != nil {
+		tasks.SlowdownUnknown = "real traffic has only its own times, and none to compare them with"
 	}
 }
 

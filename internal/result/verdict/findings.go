@@ -35,10 +35,13 @@ const (
 func (r *Result) findings() []string {
 	found := []finding{r.outageFinding()}
 	reuse, routingAdvice := r.reuseFinding()
-	if r.Summary.Attempted.Steady > 0 {
+	switch {
+	case r.Run.IsRealTraffic():
+		found = append(found, r.failuresFinding(), r.trafficSlowFinding(), r.hourFinding(), r.attributionFinding(), r.clientFinding(), r.serverFinding())
+	case r.Summary.Attempted.Steady > 0:
 		found = append(found, r.failuresFinding(), r.overlapFinding(), r.slowFinding(), r.stagesFinding(), r.hourFinding(),
 			r.policiesFinding(), r.outsideFinding(), reuse, r.hotspotFinding(), r.interferenceFinding())
-	} else {
+	default:
 		found = append(found, finding{weightSlow, "No request was sent in the steady window, so there is nothing to explain."})
 	}
 	found = slices.DeleteFunc(found, func(f finding) bool { return f.text == "" })
@@ -191,7 +194,9 @@ func (r *Result) slowFinding() finding {
 		return finding{} // the verdict says so
 	}
 	cut := ""
-	if slow.CutInTime > 0 {
+	if slow.CutInTime > 0 && r.Run.IsRealTraffic() {
+		cut = fmt.Sprintf(" Clients left %s that had broken no limit.", units.Counted(slow.CutInTime, "request"))
+	} else if slow.CutInTime > 0 {
 		cut = fmt.Sprintf(" The end of the run cut %s that had broken no limit.", units.Counted(slow.CutInTime, "request"))
 	}
 	switch {
@@ -203,7 +208,11 @@ func (r *Result) slowFinding() finding {
 	ranked := slow.Ranked()
 	var parts []string
 	for _, cause := range ranked[:min(2, len(ranked))] {
-		parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*float64(slow.Causes[cause])/float64(slow.Count), cause.Phrase()))
+		phrase := cause.Phrase()
+		if cause == analysis.Cancelled && r.Run.IsRealTraffic() {
+			phrase = "were given up by their client"
+		}
+		parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*float64(slow.Causes[cause])/float64(slow.Count), phrase))
 	}
 	f := finding{weightSlow, fmt.Sprintf("Of the slowest 5%% (%s), ", units.Counted(slow.Count, "request"))}
 	if slow.Basis == analysis.BasisSLO {
@@ -213,6 +222,7 @@ func (r *Result) slowFinding() finding {
 	switch {
 	case ranked[0] == analysis.Unknown && r.Summary.Warned(warning.StreamBuffered):
 		f.text += " The stream is buffered, which hides the engine's TTFT and TPOT: fix that first."
+	case r.Run.IsRealTraffic():
 	case r.Analysis.Logs.Steps != nil || r.Analysis.Logs.Scrapes != nil:
 	case ranked[0] == analysis.Unknown:
 		f.text += " --scrape or --engine-logs would show queues and full pools."

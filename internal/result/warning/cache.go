@@ -12,6 +12,9 @@ import (
 func (f *facts) cachedTokensMissing() string {
 	steady, hits := &f.Windows.Steady, f.analysis.HitRatio
 	advice := wire.Server(f.Run.Settings.Dialect).CacheReportAdvice()
+	if f.Run.IsRealTraffic() {
+		advice = "Start vLLM with --enable-prompt-tokens-details, or SGLang with --enable-cache-report."
+	}
 	switch {
 	case f.Completed.Steady == 0 || stats.Or(f.analysis.CacheSource, "") == analysis.FromBreakdown:
 		return ""

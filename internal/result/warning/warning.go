@@ -105,7 +105,11 @@ func Codes() (codes []string) {
 // List returns the warnings of a run.
 func List(summarized *summary.Facts, analyzed *analysis.Analysis) []folder.Warning {
 	f, warnings := &facts{summarized, analyzed}, []folder.Warning{}
-	for _, rule := range rules() {
+	applying := rules()
+	if f.Run.IsRealTraffic() {
+		applying = trafficRules()
+	}
+	for _, rule := range applying {
 		if message := rule.check(f); message != "" {
 			warnings = append(warnings, folder.Warning{Code: rule.code, Message: message})
 		}
@@ -191,7 +195,7 @@ func (f *facts) fewSamples() string {
 		return ""
 	}
 	message := fmt.Sprintf("The steady window has only %d of the 100 successes that percentiles need to be trusted.", f.Completed.Steady)
-	if f.Interrupted || f.mostFailed() {
+	if f.Interrupted || f.mostFailed() || f.Run.IsRealTraffic() {
 		return message
 	}
 	return message + " Run longer, or with more sessions."

@@ -21,10 +21,26 @@ const tick = (v) => (v == null ? "" : (Math.abs(v) >= 1e4 ? compact : precise).f
 // clock spells seconds from the start of a run, with the decimals that steps of some length need.
 function clock(seconds, step, axis) {
   const decimals = [0, 1, 2].find((digits) => Math.round(step * 1000) % 10 ** (3 - digits) === 0) ?? 3;
+  if (axis.origin) return timeOfDay(seconds, step, axis, decimals);
   const rounded = +Math.max(seconds, 0).toFixed(decimals);
   const minutes = Math.floor(rounded / 60);
   const rest = (100 + rounded - 60 * minutes).toFixed(decimals).slice(1);
   return axis.max < 3600 ? `${minutes}:${rest}` : `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
+}
+
+// timeOfDay spells that in UTC, with the day unless there is only one.
+function timeOfDay(seconds, step, axis, decimals) {
+  const utc = (at) => new Date(Math.round(1000 * (axis.origin + at)));
+  const day = (at) => utc(at).toUTCString().slice(5, 11).replace(/^0/, "");
+  const time = utc(seconds).toISOString().slice(11, step % 60 ? 19 + decimals + Math.sign(decimals) : 16);
+  if (step % 86400 === 0 && time === "00:00") return day(seconds);
+  return axis.max < 86400 && day(0) === day(axis.max) ? time : `${day(seconds)} ${time}`;
+}
+
+// roundTimes returns ticks at round times of day.
+function roundTimes(origin, min, max, step) {
+  const first = Math.ceil((origin + min) / step);
+  return Array.from({ length: Math.floor((origin + max) / step) - first + 1 }, (_, i) => (first + i) * step - origin);
 }
 
 function leastBy(items, measure) {
@@ -126,6 +142,7 @@ function axisOptions(spec, size) {
       space: (u, index, min, max) => 16 + 7.5 * clock(max, max - min < 1 ? 0.001 : max - min < 15 ? 0.1 : 1, spec).length,
       values: (u, splits, index, space, step) => splits.map((at) => clock(at, step, spec)),
     }),
+    ...(spec.origin && { splits: (u, index, min, max, step) => roundTimes(spec.origin, min, max, step) }),
   };
 }
 
@@ -218,7 +235,7 @@ class Frame {
   build({ y, yAxis, series, points, draw }, data) {
     const { spec, zoom } = this;
     this.plot = new uPlot({
-      width: this.element.clientWidth, height: this.height, padding: [18, spec.x.clock ? 28 : 16, 0, 0], series,
+      width: this.element.clientWidth, height: this.height, padding: [18, spec.x.origin ? 44 : spec.x.clock ? 28 : 16, 0, 0], series,
       scales: { x: { time: false, distr: spec.x.log ? 3 : 1, range: (u, min, max) => zoom.range ?? wholeRange(spec.x, min, max) }, y },
       axes: [axisOptions(spec.x, 26), yAxis],
       legend: { show: false },
