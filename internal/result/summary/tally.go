@@ -86,9 +86,6 @@ func (t *tally) describeWindows() {
 		t.windows.Summary(metrics.Steady, length(t.WarmupEndUnix, t.SteadyEndUnix)),
 		t.windows.Summary(metrics.Drain, length(t.SteadyEndUnix, t.DrainEndUnix)),
 	}
-	if run.IsRealTraffic() {
-		t.describeTraffic()
-	}
 	t.attainmentUncut = leaveOutCut(run, &t.Windows.Steady, t.cutInTime)
 	if run.Command == setup.Replay {
 		steady := &t.Windows.Steady
@@ -115,6 +112,9 @@ func (t *tally) describeWindows() {
 	t.explainSlowdowns()
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
+	if run.IsRealTraffic() {
+		t.describeTraffic()
+	}
 	// With only some of a run's shards, the same GPUs served load that is missing here.
 	if gpus := run.GPUsUsed(); gpus > 0 && run.Share() >= 1 {
 		t.PerGPU = &PerGPU{gpus, t.Throughput(gpus)}
@@ -128,8 +128,14 @@ func (t *tally) describeTraffic() {
 	if !t.showsReuse {
 		steady.ExpectedCacheHitRatio = nil
 	}
-	if tasks := steady.Tasks; tasks != nil {
-		tasks.SlowdownUnknown = "real traffic has only its own times, and none to compare them with"
+	explain := func(tasks *metrics.Tasks) {
+		if tasks != nil {
+			tasks.SlowdownUnknown = "real traffic has no other times to be compared with"
+		}
+	}
+	explain(steady.Tasks)
+	for _, hour := range t.Hours {
+		explain(hour.Tasks)
 	}
 }
 

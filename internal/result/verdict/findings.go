@@ -153,15 +153,29 @@ func (r *Result) hourFinding() finding {
 	if hour == nil {
 		return finding{}
 	}
-	return finding{weightSlow, fmt.Sprintf("The worst hour, number %d of the steady window, %s.", hour.Number(), describePart(hour.TTFT, hour.SLOAttainment))}
+	name := fmt.Sprintf("number %d of the steady window", hour.Number())
+	if hour.UTC != "" {
+		name = "from " + hour.UTC + " UTC"
+	}
+	text := describePart(hour.TTFT, hour.SLOAttainment)
+	if hour.TTFT.Count == 0 && hour.Latency.Count > 0 {
+		text = "had a latency p90 of " + units.Maybe(units.Seconds, hour.Latency.P90) + describeAttainment(hour.SLOAttainment)
+	}
+	if hour.Tasks != nil && hour.Tasks.Attainment != nil {
+		text += "; " + units.Percent(*hour.Tasks.Attainment) + " of its tasks were within the slowdown"
+	}
+	return finding{weightSlow, fmt.Sprintf("The worst hour, %s, %s.", name, text)}
 }
 
 func describePart(ttft metrics.Stats, attainment *float64) string {
-	text := "had a TTFT p90 of " + units.Maybe(units.Seconds, ttft.P90)
-	if attainment != nil {
-		text += ", and " + units.Percent(*attainment) + " of its requests met the SLO"
+	return "had a TTFT p90 of " + units.Maybe(units.Seconds, ttft.P90) + describeAttainment(attainment)
+}
+
+func describeAttainment(attainment *float64) string {
+	if attainment == nil {
+		return ""
 	}
-	return text
+	return ", and " + units.Percent(*attainment) + " of its requests met the SLO"
 }
 
 // outsideFinding speaks up where most of a TTFT that is long enough to matter passed before the engine.
