@@ -3,6 +3,7 @@ package trace
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 	"testing"
 
@@ -55,6 +56,27 @@ func TestBusiestHour(t *testing.T) {
 		if (got == nil) != (test.want == nil) || got != nil && *got != *test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
+	}
+}
+
+func TestStatsCountPeopleTasksClassesAndModels(t *testing.T) {
+	w := mustParse(t, `chat_id,timestamp,session_id,parent_session_id,user,model,class,starts_task,input_length,output_length
+1,0,a,,u1,large,,true,100,1
+2,1,a-sub,a,,small,,false,10,2
+3,2,a-title,a,,small,side_call,false,5,3
+4,9,a,,u1,large,,false,200,4
+5,20,a,,u1,large,,true,9000,5
+6,30,b,,u2,,,true,685,6
+`, Options{})
+	s := workload.Hide[Trace](w).Stats()
+	if *s.People != 2 || s.Tasks.Count != 3 || *s.Tasks.Turns.Max != 3 || s.ContextLimits[0].InputShare != 0.9 {
+		t.Errorf("got %d people, tasks %+v and limits %+v", *s.People, s.Tasks, s.ContextLimits[0])
+	}
+	if want := (map[string]Part{"main": {4, 9985, 16}, "subagent": {1, 10, 2}, "side_call": {1, 5, 3}}); !maps.Equal(s.ByClass, want) {
+		t.Errorf("got %v, want %v", s.ByClass, want)
+	}
+	if want := (map[string]Part{"large": {3, 9300, 10}, "small": {2, 15, 5}}); !maps.Equal(s.ByModel, want) {
+		t.Errorf("got %v, want %v", s.ByModel, want)
 	}
 }
 

@@ -82,7 +82,7 @@ func clockOf(run *folder.Run) hourClock {
 	switch speed := cmp.Or(run.Trace.Transform.Speed, 1); {
 	case run.TimeOfDayS != nil:
 		return hourClock{stats.Or(run.RunStartUnix, 0) - *run.TimeOfDayS/speed, hourS / speed, "15:04"}
-	case run.Command != setup.SRR && run.Command != setup.Replay && stats.Or(run.RunStartUnix, 0) > 0: // real traffic
+	case run.IsRealTraffic() && stats.Or(run.RunStartUnix, 0) > 0:
 		return hourClock{0, hourS, "2006-01-02 15:04"}
 	}
 	return hourClock{stats.Or(run.WarmupEndUnix, 0), hourS, ""}

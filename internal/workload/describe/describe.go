@@ -43,11 +43,11 @@ type Stats struct {
 	BlockSize *int   `json:"block_size"`
 	Size
 	SubagentRequests int             `json:"subagent_requests"`
+	MaxInputTokens   int             `json:"max_input_tokens"`
 	People           *int            `json:"people"`
 	Tasks            *Tasks          `json:"tasks"`
 	ByClass          map[string]Part `json:"by_class"`
 	ByModel          map[string]Part `json:"by_model"`
-	MaxInputTokens   int             `json:"max_input_tokens"`
 	Start            *time.Time      `json:"start"`
 	SpanSeconds      float64         `json:"span_s"`
 	BusiestHour      *Peak           `json:"busiest_hour"`
