@@ -119,7 +119,7 @@ func readCaptures(t *testing.T, name string) (captures []capture) {
 func TestRecordedAgentsMatchTheirTrueHitRatio(t *testing.T) {
 	for name, sessions := range map[string]struct{ withHeaders, without string }{
 		"codex-responses": {"14(3,2),3", "13(3,2),1,3"},
-		"opencode-chat":   {"10(1*,3,1*),1", "9(1*,3),1,1,1"},
+		"opencode-chat":   {"11(1*,3),1", "9(1*,3),1,1,1"},
 		"pi-chat":         {"9,1,1,2,3", "9,1,1,2,3"},
 		"pi-messages":     {"7", "7"},
 		"qwen-chat":       {"12(3),3", "12(3),3"},

@@ -32,6 +32,7 @@ type claudeRow struct {
 	agent            claudeAgent
 	// isInput marks a user's message or a tool's result, and isBoundary a compaction.
 	isInput, isBoundary bool
+	author              claudeAuthor
 	// forked marks a row that says that it was copied from another session.
 	forked bool
 	// block is nil unless the row holds a part of a reply.
@@ -44,6 +45,8 @@ type claudeAgent struct {
 	// parent and agentID are 0 for a main agent. A fork keeps an agentID, but not a session.
 	parent, agentID traffic.Name
 	source          claudeSource
+	// summarizes marks the writer of a compaction's summary, and aside one that makes a side call.
+	summarizes, aside bool
 }
 
 // A claudeSource is where in a transcript rows are found. A higher one may repeat the requests of a lower.
@@ -101,7 +104,7 @@ func (d *claudeCode) decode(in *input, rec *record) {
 	if rec.lookup("isSidechain").GetBool() {
 		agent.source = inSidechain
 		// The request for a summary has a file of its own, but is a turn of its session.
-		if !bytes.HasPrefix(agentID, []byte("acompact-")) {
+		if agent.summarizes = bytes.HasPrefix(agentID, []byte("acompact-")); !agent.summarizes {
 			agent = agent.subagent(sessionID, agentID, inSidechain)
 		}
 	}
@@ -112,7 +115,10 @@ func (d *claudeCode) decode(in *input, rec *record) {
 }
 
 func (a claudeAgent) subagent(sessionID, agentID []byte, source claudeSource) claudeAgent {
-	return claudeAgent{traffic.NameOf(slices.Concat(sessionID, []byte("/"), agentID)), a.session, traffic.NameOf(agentID), source}
+	return claudeAgent{
+		session: traffic.NameOf(slices.Concat(sessionID, []byte("/"), agentID)), parent: a.session, agentID: traffic.NameOf(agentID), source: source,
+		aside: bytes.HasPrefix(agentID, []byte("aprompt_suggestion-")) || bytes.HasPrefix(agentID, []byte("aside_question-")),
+	}
 }
 
 // row reads a row of a file, or the subagent's row that a progress row wraps.
@@ -137,6 +143,9 @@ func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeA
 		at: rec.at, time: rec.instant("timestamp", time.Second), agent: agent,
 		uuid: traffic.NameOf(rec.str("uuid")), parentUUID: traffic.NameOf(rec.str("parentUuid")),
 		isInput: kind == "user", forked: rec.object.Get("forkedFrom").GetObject() != nil,
+	}
+	if agent.source == inMainChain {
+		row.author = claudeAuthorOf(rec, kind)
 	}
 	switch kind {
 	case "system":

@@ -17,10 +17,11 @@ type claudeTranscript struct {
 	// hasRows is false if nothing but a result tells of the agent.
 	hasRows bool
 
-	// While its file is read: its last row's time, its count of inputs, and whether it has just been compacted.
-	latest    time.Duration
-	inputs    int
-	compacted bool
+	// While its file is read: its last row's time, its count of inputs, and whether, since its last reply,
+	// it has been compacted or a person has written.
+	latest           time.Duration
+	inputs           int
+	compacted, asked bool
 }
 
 // A claudeReply is the assistant rows of one request: one for each block of content.
@@ -30,8 +31,8 @@ type claudeReply struct {
 	start, end          time.Duration
 	firstUUID, lastUUID traffic.Name
 	// inputs is how many inputs its transcript had at the reply's last block.
-	inputs     int
-	newContext bool
+	inputs                 int
+	newContext, startsTask bool
 	// repeated marks a reply whose rows its file holds twice.
 	repeated bool
 
@@ -89,6 +90,9 @@ func (f *claudeFile) add(t *claudeTranscript, row *claudeRow) {
 	case row.isBoundary:
 		t.compacted = true
 	}
+	if !repeated && row.author != byAgent {
+		t.asked = row.author == byPerson
+	}
 	t.latest, t.forked = row.time, t.forked || row.forked
 	t.hasRows = t.hasRows || row.block == nil || !row.block.isResult
 }
@@ -107,8 +111,8 @@ func (f *claudeFile) addBlock(t *claudeTranscript, row *claudeRow) {
 		if !known || start < row.time-time.Hour {
 			start = row.time
 		}
-		r = &claudeReply{claudeBlock: *row.block, at: row.at, start: start, firstUUID: row.uuid, newContext: t.compacted}
-		f.latest[ids], t.replies, t.compacted = r, append(t.replies, r), false
+		r = &claudeReply{claudeBlock: *row.block, at: row.at, start: start, firstUUID: row.uuid, newContext: t.compacted, startsTask: t.asked}
+		f.latest[ids], t.replies, t.compacted, t.asked = r, append(t.replies, r), false, false
 	}
 	r.end, r.lastUUID, r.inputs, f.byUUID[row.uuid] = row.time, row.uuid, t.inputs, r
 }

@@ -19,11 +19,13 @@ func (d *claudeCode) finish(in *input) error {
 
 	for _, t := range d.transcripts {
 		var previous *traffic.Call
+		asked := false
 		for _, r := range t.replies {
-			if r.original == r && r.prompt() == 0 {
+			if r.startsTask, asked = r.startsTask || asked, false; r.original == r && r.prompt() == 0 {
+				asked = r.startsTask
 				in.counts[countedNoUsage]++
 			} else if r.original == r {
-				if err := r.addCalls(in, t.session, previous); err != nil {
+				if err := r.addCalls(in, t.claudeAgent, previous); err != nil {
 					return err
 				}
 			}
@@ -181,7 +183,8 @@ func (d *claudeCode) settleResults() map[traffic.Name]claudeSource {
 
 // addCalls adds a request for each iteration. They share the reply's time by what they generated.
 // previous is the request before it in its transcript.
-func (r *claudeReply) addCalls(in *input, session traffic.Name, previous *traffic.Call) error {
+func (r *claudeReply) addCalls(in *input, agent claudeAgent, previous *traffic.Call) error {
+	session := agent.session
 	service, generated, newContext := between(r.start, r.end), 0, r.newContext
 	after := func(tokens int) time.Duration {
 		return workload.Scale(max(0, service), float64(tokens)/float64(r.output()+len(r.iterations)))
@@ -199,7 +202,11 @@ func (r *claudeReply) addCalls(in *input, session traffic.Name, previous *traffi
 			c.Session, c.ParentSession = session+traffic.Name(c.Start)+1, session
 			continue
 		}
-		c.Session, c.NewContext = session, newContext
+		c.Session, c.NewContext, c.Summarizes = session, newContext, agent.summarizes
+		c.StartsTask = r.startsTask && r.call == nil
+		if agent.aside {
+			c.Class = workload.SideCall
+		}
 		if previous != nil && previous.Session != session {
 			c.Previous = previous
 		}
@@ -230,7 +237,7 @@ func (d *claudeCode) launchSubagents(in *input) {
 			}
 		}
 		if t.parent != 0 {
-			in.logs.Launched(session, traffic.Launch{Parent: parent, Async: launch.async})
+			in.logs.Launched(session, traffic.Launch{Parent: parent, Async: launch.async || t.aside})
 		}
 	}
 }

@@ -36,8 +36,8 @@ type codexRequest struct {
 	// A record names its response, and the thread that made it.
 	response, maker traffic.Name
 	// written is the time of the usage, which may be after the tools have run.
-	start, end, written time.Duration
-	newContext          bool
+	start, end, written                time.Duration
+	newContext, startsTask, summarizes bool
 }
 
 // A codexUsage is a request's counts, and the thread's total up to it, or 0.
@@ -62,6 +62,9 @@ type codexCursor struct {
 	replying                    bool
 	// asked is set from a user's message to the next reply, and hasUsage once the turn has a usage.
 	asked, hasUsage bool
+	// prompted is set from a person's message to the request that carries it, and replyIsPrompted during that.
+	// Codex writes user messages too, but only a person's gets an event.
+	prompted, replyIsPrompted bool
 }
 
 func (d *codex) decode(in *input, rec *record) {
@@ -81,6 +84,9 @@ func (d *codex) decode(in *input, rec *record) {
 	case "turn_context":
 		d.model = in.model(payload.GetStringBytes("model"))
 	case "compacted":
+		if requests := d.thread.requests; d.hasUsage && !d.replying && at-requests[len(requests)-1].written < slowestCopy {
+			requests[len(requests)-1].summarizes = true
+		}
 		d.endTurn(at)
 		d.compacted = true
 	case "response_item":
@@ -94,6 +100,10 @@ func (d *codex) decode(in *input, rec *record) {
 			d.endTurn(at)
 		case "task_started":
 			d.endTurn(at)
+		case "user_message":
+			d.prompted = true
+		case "item_completed":
+			d.prompted = d.prompted || string(payload.GetStringBytes("item", "type")) == "UserMessage"
 		case "token_count":
 			d.tokenCount(rec, payload.Get("info"), at)
 		}
@@ -145,10 +155,15 @@ func (c *codexCursor) item(kind, role string, at time.Duration) {
 		c.endTurn(c.inputAt)
 		fallthrough
 	case !c.replying:
-		c.start, c.end, c.replying = c.inputAt, at, true
+		c.startReply(at)
 	default:
 		c.end = at
 	}
+}
+
+func (c *codexCursor) startReply(at time.Duration) {
+	c.start, c.end, c.replying = c.inputAt, at, true
+	c.replyIsPrompted, c.prompted = c.replyIsPrompted || c.prompted, false
 }
 
 // endTurn keeps a reply that will get no usage, so that it can be counted.
@@ -205,11 +220,13 @@ func (c *codexCursor) repeats(u codexUsage) bool {
 
 func (c *codexCursor) addRequest(position rows.Position, u codexUsage, at time.Duration) *codexRequest {
 	if !c.replying {
-		c.start, c.end = c.inputAt, at
+		c.startReply(at)
 	}
 	t := c.thread
-	t.requests = append(t.requests, codexRequest{at: position, codexUsage: u, model: c.model, start: c.start, end: c.end, written: at, newContext: c.compacted})
+	t.requests = append(t.requests, codexRequest{
+		at: position, codexUsage: u, model: c.model, start: c.start, end: c.end, written: at, newContext: c.compacted, startsTask: c.replyIsPrompted,
+	})
 	c.seen[u], c.inputAt = true, max(c.inputAt, c.end)
-	c.replying, c.compacted, c.hasUsage = false, false, true
+	c.replying, c.compacted, c.replyIsPrompted, c.hasUsage = false, false, false, true
 	return &t.requests[len(t.requests)-1]
 }

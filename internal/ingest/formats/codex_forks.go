@@ -106,6 +106,7 @@ func (t *codexThread) addCall(in *input, r *codexRequest, previous *traffic.Call
 	if c != nil {
 		c.Service, c.Input, c.Cached, c.Output = between(r.start, r.end), r.input, r.cached, r.output
 		c.Session, c.ParentSession, c.Model, c.NewContext, c.Previous = t.session, t.parent, r.model, r.newContext, previous
+		c.StartsTask, c.Summarizes = r.startsTask, r.summarizes
 	}
 	return c, err
 }

@@ -11,14 +11,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-
-	"github.com/turnload/turnload/internal/files"
 )
 
 var (
 	traceFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst)$`)
 	// A log that has been rotated ends in a number or a date.
-	logFileName = regexp.MustCompile(`(?i)^[^.].*\.(jsonl?|ndjson|csv|tsv|gz|zst|log)([.-][0-9-]+)?$`)
+	logFileName = regexp.MustCompile(`(?i)^[^.].*\.((jsonl?|ndjson|csv|tsv|gz|zst|log)([.-][0-9-]+)?|db)$`)
 )
 
 // readFolder reads the files in a folder as one trace. Agents keep their logs in
@@ -87,7 +85,7 @@ func openForPeek(path string) (file io.ReadCloser, ok bool) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
-	file, err := files.Open(path)
+	file, err := openRecords(path)
 	return file, err == nil
 }
 
@@ -107,7 +105,7 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 		}
 		err := in.readIfLog(ctx, path)
 		isLog[path] = in.format != nil
-		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil) {
+		if err != nil && (isLog[path] || errors.Is(err, fs.ErrPermission) || errors.Is(err, errOpenCodeDatabase) || ctx.Err() != nil) {
 			return err
 		}
 	}
@@ -115,6 +113,7 @@ func (in *input) readLogs(ctx context.Context, folder string) error {
 		logs := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isLog[cmp.Or(copies[path], path)] })
 		in.NoteCount(others+len(paths)-len(logs), "skipped files that are not logs")
 		in.noteCopies(logs, copies)
+		in.logs.folder = folder
 	}
 	return nil
 }

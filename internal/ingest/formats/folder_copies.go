@@ -53,6 +53,9 @@ const copyHeadSize = 1024
 
 // readHead returns nil for a file that cannot be read, or only once.
 func readHead(path string) []byte {
+	if isDatabase(path) { // its rows have ids, which tell the copies
+		return nil
+	}
 	if file, ok := openForPeek(path); ok {
 		defer file.Close()
 		if head, ok := readPiece(file, make([]byte, copyHeadSize)); ok {

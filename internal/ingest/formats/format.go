@@ -60,6 +60,8 @@ func newFormats() []*format {
 			lengthKeys{input: "num_prefill_tokens", output: "num_decode_tokens", session: "session_id", mayBeUntimed: true}, trace},
 
 		{"recording", hasExactly("recording", "t_unix"), "t_unix", s, newRecordingDecoder(), log},
+		{"pi", isPi, "timestamp", ms, newPi(), log},
+		{"opencode", isOpenCode, "time", ms, newOpenCode(), log},
 		{"claude-code", isClaudeCode, "timestamp", s, newClaudeCode(), log},
 		{"codex", hasExactly("type", "payload", "timestamp"), "timestamp", s, new(codex), log},
 		{"litellm", isLiteLLM, "startTime", s, new(liteLLM), log},

@@ -30,6 +30,7 @@ func isLiteLLM(rec *record) bool {
 
 func (d *liteLLM) finish(in *input) error {
 	rows := slices.DeleteFunc(d.rows, func(r liteLLMRow) bool { return !in.logs.Holds(r.Call) })
+	setLiteLLMPeople(rows)
 	in.counts[countedRepeats] += mergeRepeatedRows(rows) + mergeBridgedRows(rows)
 	return nil
 }
@@ -84,7 +85,7 @@ func (d *liteLLM) row(in *input, rec *record) {
 		return
 	}
 	metadata, response := unwrap(&d.metadata, rec.lookup("metadata")), unwrap(&d.response, rec.lookup("response"))
-	if kind.has("websocket") && d.websocketTurns(in, rec, kind, response) {
+	if kind.has("websocket") && d.websocketTurns(in, rec, kind, metadata, response) {
 		return
 	}
 	usage := apiUsage(metadata.Get("usage_object"), response.Get("usage"), metadata.Get("additional_usage_values"))
@@ -112,7 +113,7 @@ func (d *liteLLM) row(in *input, rec *record) {
 	case kind.has("websocket", "realtime"):
 		in.counts["websocket connections that play as one request each, as the log has only the sum of their usage"]++
 	}
-	if c := d.add(in, rec, kind, usage); prompt != nil && rec.err == nil {
+	if c := d.add(in, rec, kind, metadata, usage); prompt != nil && rec.err == nil {
 		in.logs.SetText(c, prompt, reply)
 	}
 }
@@ -124,7 +125,7 @@ func isTruncated(rec *record) bool {
 }
 
 // add adds the request of a row.
-func (d *liteLLM) add(in *input, rec *record, kind callType, usage loggedUsage) *traffic.Call {
+func (d *liteLLM) add(in *input, rec *record, kind callType, metadata *fastjson.Value, usage loggedUsage) *traffic.Call {
 	c := in.logs.Add(rec.at)
 	c.Start = in.timestamp(rec, "startTime")
 	if rec.has("endTime") {
@@ -134,20 +135,22 @@ func (d *liteLLM) add(in *input, rec *record, kind callType, usage loggedUsage) 
 	c.Model = in.model([]byte(cmp.Or(rec.id("model_group"), rec.id("model"))))
 	c.Session, c.LooseSession = traffic.NameOf([]byte(cmp.Or(rec.id("session_id"), rec.id("trace_id")))), true
 	in.logs.cacheCounts.set(c, usage, traffic.NameOf([]byte(string(kind)+" "+rec.id("model"))))
-	d.rows = append(d.rows, newLiteLLMRow(c, rec, kind))
+	row := newLiteLLMRow(c, rec, kind)
+	row.liteLLMUser = readLiteLLMUser(in, rec, metadata)
+	d.rows = append(d.rows, row)
 	return c
 }
 
 // websocketTurns adds each response of a websocket, whose row sums their usage.
 // It reports whether the row has the events that tell them apart.
-func (d *liteLLM) websocketTurns(in *input, rec *record, kind callType, response *fastjson.Value) (found bool) {
+func (d *liteLLM) websocketTurns(in *input, rec *record, kind callType, metadata, response *fastjson.Value) (found bool) {
 	for _, event := range response.GetArray("results") {
 		turn := event.Get("response")
 		usage, start := apiUsage(turn.Get("usage")), wire.Count(turn.Get("created_at"))
 		if usage.input <= 0 || start <= 0 {
 			continue
 		}
-		c := d.add(in, rec, kind, usage)
+		c := d.add(in, rec, kind, metadata, usage)
 		c.Start, c.Service = time.Duration(start)*time.Second, workload.Unknown
 		if end := wire.Count(turn.Get("completed_at")); end > 0 {
 			c.Service = between(c.Start, time.Duration(end)*time.Second)

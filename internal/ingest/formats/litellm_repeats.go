@@ -13,6 +13,7 @@ import (
 // a server may give all replies one id, and two requests may agree in all but their ids.
 type liteLLMRow struct {
 	*traffic.Call
+	liteLLMUser
 	// id is the server's, and callID LiteLLM's own. Each may be 0, as may apiKey.
 	id, callID, apiKey traffic.Name
 	// chat marks the route into which LiteLLM translates the others.

@@ -19,6 +19,8 @@ type logs struct {
 	// formats are those that the files were in, in the order of their first use.
 	formats     []*format
 	cacheCounts cacheCounts
+	// folder is the one that was named, or "" for a file.
+	folder string
 	// damaged counts the rows that are not JSON, such as one that is still being written.
 	damaged      int
 	firstDamaged string
@@ -56,6 +58,7 @@ func (in *input) finishLogs() error {
 		in.Notef("skipped rows that are damaged or still being written: %s (the first: %s)", units.Count(in.logs.damaged), in.logs.firstDamaged)
 	}
 	in.logs.Finish(in.options.Settings)
+	in.findPeople(in.logs.folder)
 	in.logs, in.formats = nil, nil // Build needs the memory
 	if in.options.InlineSystem != "" {
 		fmt.Fprint(in.digest, "inline system ", in.options.InlineSystem)

@@ -23,13 +23,16 @@ type otel struct {
 
 	// scope names the library whose spans are being read.
 	scope string
-	arena fastjson.Arena
+	// person is whom the resource that wrote them names, or 0.
+	person int32
+	arena  fastjson.Arena
 }
 
 type span struct {
 	id, parent, trace traffic.Name
 	// A subagent's conversation has a parentConversation.
 	conversation, parentConversation, model traffic.Name
+	person                                  int32
 	// aroundCall is set by finish.
 	aroundCall bool
 
@@ -57,8 +60,10 @@ func (d *otel) decode(in *input, rec *record) {
 	case rec.lookup(key).GetArray() != nil:
 		scope := cmp.Or(rec.lookup("scope"), rec.lookup("instrumentationLibrary"))
 		d.scope = string(scope.GetStringBytes("name"))
+		outer := d.person
+		rec.within("resource", func() { d.person = cmp.Or(in.Person(readAttributes(&d.arena, rec).user()), outer) })
 		rec.each(key, func() { d.decode(in, rec) })
-		d.scope = ""
+		d.scope, d.person = "", outer
 	case rec.has("span_id"):
 		d.span(in, rec)
 	}
@@ -82,7 +87,7 @@ func (d *otel) span(in *input, rec *record) {
 	fromClaudeCode := strings.HasPrefix(string(rec.str("name")), "claude_code.")
 	s := &span{
 		id: nameOf(traceID, spanID(rec, "span_id")), parent: nameOf(traceID, spanID(rec, "parent_span_id")), trace: nameOf(traceID),
-		conversation: nameOf(a.conversation()), model: nameOf(a.model()),
+		conversation: nameOf(a.conversation()), model: in.model([]byte(a.model())), person: cmp.Or(in.Person(a.user()), d.person),
 	}
 	if fromClaudeCode && s.conversation != 0 && a.has("agent_id") {
 		s.conversation, s.parentConversation = nameOf(a.conversation(), a.id("agent_id")), s.conversation
@@ -129,7 +134,7 @@ func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage
 	if key := rec.firstKey("endTimeUnixNano", "end_time"); key != "" {
 		c.Service = between(c.Start, rec.instant(key, in.unit))
 	}
-	c.Model = in.model([]byte(a.model()))
+	c.Model, c.Person = s.model, s.person
 	c.Session, c.LooseSession = s.trace, true
 
 	engineKey := a.firstKey("gen_ai.latency.e2e", "gen_ai.latency.time_to_first_token")

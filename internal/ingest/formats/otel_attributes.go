@@ -96,6 +96,22 @@ func (a *spanAttributes) conversation() string {
 	return a.first("gen_ai.conversation.id", "session.id", "langfuse.session.id", "traceloop.association.properties.session_id")
 }
 
+// user returns who made the request, or "". Claude Code's user.id names a machine, so its account comes first.
+func (a *spanAttributes) user() string {
+	for _, key := range []string{
+		"user.account_uuid", "user.email", "user.id", "enduser.id", "enduser.pseudo.id", "user.name", "user.hash", "langfuse.user.id",
+		"traceloop.association.properties.user_id", "llm.user", "metadata.user_api_key_end_user_id", "metadata.user_api_key_user_id",
+	} {
+		if a.object.Get(key) == nil { // most are missing, and a look-up in every spelling is slow
+			continue
+		}
+		if name, _ := personName(a.label(key)); name != "" {
+			return name
+		}
+	}
+	return ""
+}
+
 // usage returns the counts under the names of any convention.
 func (a *spanAttributes) usage(fromClaudeCode bool) loggedUsage {
 	if fromClaudeCode && a.has("input_tokens") {

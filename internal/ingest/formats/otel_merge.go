@@ -48,7 +48,7 @@ func (d *otel) mergeRepeats() int {
 	return before - len(d.calls)
 }
 
-// inherit gives each call the conversation and the model that the spans around it name.
+// inherit gives each call the conversation, the model and the person that the spans around it name.
 func (d *otel) inherit() {
 	for _, s := range d.calls {
 		named := s
@@ -58,7 +58,7 @@ func (d *otel) inherit() {
 			if named.conversation == 0 || named.parentConversation == 0 && outer.parentConversation != 0 && outer.call != nil {
 				named = outer
 			}
-			s.call.Model = cmp.Or(s.call.Model, outer.model)
+			s.call.Model, s.call.Person = cmp.Or(s.call.Model, outer.model), cmp.Or(s.call.Person, outer.person)
 		}
 		if c := s.call; named.conversation != 0 {
 			c.Session, c.ParentSession, c.LooseSession = named.conversation, named.parentConversation, false

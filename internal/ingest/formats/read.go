@@ -102,7 +102,7 @@ func (in *input) readPath(ctx context.Context, path string) error {
 }
 
 func (in *input) readFile(ctx context.Context, path string, digest hash.Hash, decode func(*record) error) error {
-	file, err := files.Open(path)
+	file, err := openRecords(path)
 	if err != nil {
 		return err
 	}
@@ -111,6 +111,14 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash, de
 		path = "stdin"
 	}
 	return in.read(ctx, path, io.TeeReader(file, digest), decode)
+}
+
+// openRecords returns a file's text, or what stands for that in a database.
+func openRecords(path string) (io.ReadCloser, error) {
+	if isDatabase(path) {
+		return openOpenCodeDatabase(path), nil
+	}
+	return files.Open(path)
 }
 
 func (in *input) read(ctx context.Context, name string, text io.Reader, decode func(*record) error) (rowErr error) {

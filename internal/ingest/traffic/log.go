@@ -46,6 +46,8 @@ type Call struct {
 	PartialOutput bool
 	// NewContext marks the first request after a compaction.
 	NewContext bool
+	// Summarizes marks the request for a compaction's summary.
+	Summarizes bool
 	// Dropped marks a call that has turned out not to be one.
 	Dropped bool
 	// Previous is the request that this one follows, if that is in another session, as after a fork.
@@ -173,7 +175,6 @@ func (l *Log) Finish(settings Settings) {
 	l.observeUsage()
 	l.completeUsage()
 	l.findSessions()
-	l.findTasks()
 	rendered := l.prefixesFromChunks(hashed, settings)
 	l.prefixesFromUsage(unhashed)
 	l.observePrefixes(rendered)

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"time"
 
-	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/ingest/rows"
-	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // A session is the calls of one agent, in time order.
@@ -16,12 +14,14 @@ type session struct {
 	calls  []*Call
 	parent *session
 	async  bool
+	// orphaned marks a subagent whose parent is missing.
+	orphaned bool
 
 	id       string
 	children int
 }
 
-// findSessions puts every call in a session, and writes that into its row.
+// findSessions puts every call in a session, and writes that into its row, with its class and whether it starts a task.
 func (l *Log) findSessions() {
 	var sessions []*session
 	named, links := map[Name]*session{}, newLinker(l.calls)
@@ -62,16 +62,25 @@ func (l *Log) findSessions() {
 		}
 		if s.parent == nil && launch.Parent != 0 {
 			if !s.adopt(named[launch.Parent]) {
-				orphans++
+				orphans, s.orphaned = orphans+1, true
 			}
 			s.async = launch.Async
 		}
 	}
 	l.builder.NoteCount(orphans, "subagents whose parent is missing, which play as sessions of their own")
-	sideCalls := attachLoneSideCalls(sessions)
+	sideCalls, afterthoughts := attachLoneSideCalls(sessions), findAfterthoughts(l.calls)
 	for _, s := range sessions {
-		sideCalls += s.splitSideCalls()
+		s.findSummaries()
+		sideCalls += s.splitSideCalls() + s.splitAfterthoughts(afterthoughts)
+		switch {
+		case s.orphaned:
+			s.classify(workload.Subagent)
+			s.forgetTasks()
+		case s.parent == nil:
+			s.findTasks()
+		}
 	}
+	forgetLoneHelpers(sessions)
 	l.builder.NoteCount(sideCalls, "side calls, such as for a title, which play as subagents that nobody waits for")
 	anyNamed := slices.ContainsFunc(l.calls, func(c *Call) bool { return c.strictSession() != 0 })
 	if anyNamed || len(sessions) < len(l.calls) || linked+sideCalls > 0 {
@@ -87,6 +96,12 @@ func (c *Call) strictSession() Name {
 		return 0
 	}
 	return c.Session
+}
+
+func (s *session) classify(class workload.Class) {
+	for _, c := range s.calls {
+		c.Class = max(c.Class, class)
+	}
 }
 
 // adopt makes s a subagent of parent, unless that is nil or a subagent of s.
@@ -126,95 +141,4 @@ func (l *Log) nameSessions() {
 			c.Parent = c.Previous.Row
 		}
 	}
-}
-
-// alone reports whether a call neither continues another nor is continued.
-func (c *Call) alone() bool { return c.hashes != nil && c.Previous == nil && !c.hashes.answered }
-
-// splitSideCalls makes an async subagent of each call that has the session's id
-// but no part in its conversation, and returns how many there are.
-func (s *session) splitSideCalls() (count int) {
-	if !slices.ContainsFunc(s.calls, (*Call).alone) {
-		return 0
-	}
-	var longest, lastLinked *Call
-	openings, agents := map[uint64]bool{}, map[*part]bool{}
-	for _, c := range s.calls {
-		if c.hashes == nil {
-			continue
-		}
-		p := c.hashes.prompt
-		if !c.alone() {
-			lastLinked, openings[p.opening], agents[p.agent()] = c, true, true
-		}
-		if longest == nil || p.total > longest.hashes.prompt.total {
-			longest = c
-		}
-	}
-	agents[longest.hashes.prompt.agent()] = true
-	s.calls = slices.DeleteFunc(s.calls, func(c *Call) bool {
-		if !c.alone() || c == longest || openings[c.hashes.prompt.opening] {
-			return false
-		}
-		// With the same tools, it is a side call only if the conversation goes on around it.
-		goesOn := lastLinked != nil && lastLinked.Start > c.Start
-		if agents[c.hashes.prompt.agent()] && !goesOn {
-			return false
-		}
-		c.session = &session{calls: []*Call{c}, parent: s, async: true}
-		count++
-		return true
-	})
-	return count
-}
-
-// attachLoneSideCalls finds the side calls that have no session id: single
-// requests that quote what a user has just said to an agent with another system prompt.
-func attachLoneSideCalls(sessions []*session) (count int) {
-	const within = 30 * time.Second
-	byQuote := map[recording.Hash][]*Call{}
-	for _, s := range sessions {
-		for _, c := range s.calls {
-			if len(s.calls) > 1 && c.hashes != nil {
-				for _, quote := range c.quotes() {
-					byQuote[quote] = append(byQuote[quote], c)
-				}
-			}
-		}
-	}
-	for _, calls := range byQuote {
-		slices.SortFunc(calls, func(a, b *Call) int { return a.Number - b.Number })
-	}
-	for _, s := range sessions {
-		c := s.calls[0]
-		if len(s.calls) > 1 || s.parent != nil || c.hashes == nil || c.strictSession() != 0 {
-			continue
-		}
-		var nearest *Call
-		for _, quote := range c.quotes() {
-			calls := byQuote[quote]
-			at, _ := slices.BinarySearchFunc(calls, c.Number, func(other *Call, number int) int { return other.Number - number })
-			for _, other := range calls[max(0, at-maxCandidates):min(len(calls), at+maxCandidates)] {
-				distance := (other.Start - c.Start).Abs()
-				fits := distance < within && !other.hashes.hasSideCall && other.hashes.prompt.preamble != c.hashes.prompt.preamble
-				if fits && (nearest == nil || distance < (nearest.Start-c.Start).Abs()) {
-					nearest = other
-				}
-			}
-		}
-		// An agent's own request has tools, and so is longer than its side call.
-		if nearest != nil && c.hashes.prompt.total < nearest.hashes.prompt.total/2 && s.adopt(nearest.session) {
-			s.async, nearest.hashes.hasSideCall = true, true
-			count++
-		}
-	}
-	return count
-}
-
-// quotes returns the hashes by which the user message that ends a prompt can be found in another.
-func (c *Call) quotes() []recording.Hash {
-	if p := c.hashes.prompt; p.kind == wire.PartUser {
-		return append(slices.Clip(c.hashes.userLines), recording.Hash(p.lastChunk()))
-	}
-	return nil
 }
