@@ -153,6 +153,11 @@ func (t *taskTally) describe(runEnd float64) Task {
 
 // DescribeTasks describes the tasks that a test picks. It returns nil if no record is part of a task.
 func (t *Tally) DescribeTasks(pick func(Task) bool) *Tasks {
+	return t.SummarizeTasks(slices.DeleteFunc(slices.Collect(t.Tasks()), func(task Task) bool { return !pick(task) }))
+}
+
+// SummarizeTasks is DescribeTasks for some of the Tasks.
+func (t *Tally) SummarizeTasks(tasks []Task) *Tasks {
 	if len(t.tasks) == 0 {
 		return nil
 	}
@@ -161,10 +166,7 @@ func (t *Tally) DescribeTasks(pick func(Task) bool) *Tasks {
 		time, modelTime, slowdown censored
 		attained, met, missed     int
 	)
-	for task := range t.Tasks() {
-		if !pick(task) {
-			continue
-		}
+	for _, task := range tasks {
 		s.count(task)
 		if task.MissedSLO {
 			missed++

@@ -54,7 +54,7 @@ OUT appears whole or not at all, and may be TRACE.`,
 	out.register(cmd)
 	cmd.Flags().IntVar(&maxTurns, "max-turns", 8, "`turns` to keep of each session")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")
-	read.register(cmd.Flags(), "from", "to", "copies")
+	read.register(cmd.Flags(), "from", "to", "copies", "only-model", "users", "trace-users")
 	return cmd
 }
 

@@ -76,6 +76,7 @@ func (r *record) conclude(s *capacity.Search) {
 	r.estimate(s)
 	s.DropUnsupportedEstimate()
 	s.CountGPUs()
+	s.CountUsers()
 	s.Worker = cmp.Or(r.Worker, s.Worker)
 	s.Complete, s.Stopped, s.SpentS = r.Stopped == "", r.Stopped, r.Spent.Seconds()
 }

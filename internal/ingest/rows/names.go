@@ -40,5 +40,5 @@ func (b *Builder) numberPeople() {
 		}
 		session.Person = numbers[session.Person]
 	}
-	b.Trace.People = len(numbers) - 1
+	b.Trace.People = max(b.Trace.People, len(numbers)-1) // a trace may state more
 }

@@ -84,3 +84,10 @@ func (s *Search) CountGPUs() {
 		s.GPUs = new(int(*s.Estimate) * *s.GPUsPerWorker)
 	}
 }
+
+// CountUsers fills in the Users of a search of the rate.
+func (s *Search) CountUsers() {
+	if s.Users = nil; s.Vary == setup.VaryRate && s.Estimate != nil && s.First.UsersDay != nil {
+		s.Users = new(s.First.UsersDay.UsersAt(*s.Estimate))
+	}
+}

@@ -32,6 +32,8 @@ type Search struct {
 	High     *float64 `json:"high"`
 	// Range is set where the worker's error outweighs the noise, which is all that Low and High allow for.
 	Range *Range `json:"range"`
+	// Users is how many people's busiest hour an Estimate of the rate stands for, under --users.
+	Users *int `json:"users,omitempty"`
 	// GPUs are those of an Estimate of workers.
 	GPUs          *int `json:"gpus"`
 	GPUsPerWorker *int `json:"gpus_per_worker"`

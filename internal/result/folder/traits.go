@@ -19,6 +19,7 @@ func (m *Manifest) Traits() []Trait {
 	traits := []Trait{
 		{"the command", string(m.Command), setup.MatchWorkload},
 		{"the trace digest", m.Trace.Digest, setup.MatchWorkload},
+		{"--users", fmt.Sprint(m.Users), setup.MatchWorkload}, // before the rate that follows from it
 		{"--from", Duration(m.FromS).String(), setup.MatchWorkload},
 		{"--to", Duration(m.ToS).String(), setup.MatchWorkload},
 		{"the share of the shards", fmt.Sprint(m.Share()), setup.MatchWorkload},
@@ -26,7 +27,7 @@ func (m *Manifest) Traits() []Trait {
 	}
 	usual := setup.New(m.Command)
 	for _, f := range setup.Fields() {
-		if f.Match == "" {
+		if f.Match == "" || f.Key == "users" {
 			continue
 		}
 		value := m.Text(f)

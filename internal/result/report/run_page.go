@@ -81,13 +81,13 @@ func (r runView) requestsPanels() []panel {
 // showVerdict returns the line and the tone of a run's verdict.
 func showVerdict(s *verdict.Summary, targets setup.Targets) (text, tone string) {
 	v, warned := s.Verdict, len(s.Warnings) > 0 && s.Completed.Steady > 0
-	missedAnHour := s.WorstHour != nil && stats.Or(s.WorstHour.SLOAttainment, 1) < targets.Attainment
+	_, missedInAnHour := s.WorstHour.Missed(targets.Attainment)
 	switch {
 	case v.State == verdict.Missed || v.State == verdict.GaveUp || v.State == verdict.NothingSucceeded:
 		return v.Text, bad
 	case v.State == verdict.Inconclusive:
 		return v.Text, doubtful
-	case v.State == verdict.Passed && (warned || missedAnHour || s.Basis.Label() != ""):
+	case v.State == verdict.Passed && (warned || missedInAnHour != "" || s.Basis.Label() != ""):
 		tone = doubtful
 	case v.State == verdict.Passed:
 		tone = good

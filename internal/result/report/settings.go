@@ -10,6 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 func (r runView) subtitle() string {
@@ -123,6 +124,11 @@ func workloadTitle(m *folder.Manifest) string {
 		title = "Real traffic of " + name
 	} else if m.Concurrency > 0 {
 		title += fmt.Sprintf(", %s at a time", units.Counted(m.Concurrency, "session"))
+	}
+	if m.Users > 0 && m.Command == setup.SRR {
+		title += ", for the busiest hour of " + workload.People(m.Users)
+	} else if m.Users > 0 {
+		title = "A day of " + workload.People(m.Users) + ", from " + name
 	}
 	if m.Shard != nil {
 		title += fmt.Sprintf(", shard %d/%d", m.Shard.Index, m.Shard.Count)

@@ -33,7 +33,7 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	from := run.Since(s.WarmupEndUnix)
 	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix), To: t.end}}
 	if hour := s.WorstHour; hour != nil {
-		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: min(from+hour.FromS+3600, run.Since(s.SteadyEndUnix))})
+		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: from + hour.FromS + hour.LengthS})
 	}
 	for i, stage := range run.Stages {
 		to := from + stage.DurationS

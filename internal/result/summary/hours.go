@@ -122,15 +122,19 @@ func (t *tally) describeHours() (hours []Hour) {
 	inWindow := func(number int) float64 {
 		return folder.Duration(min(max(0, clock.zeroUnix-t.WarmupEndUnix+float64(number)*clock.lengthS), lengthS)).Seconds()
 	}
+	tasks := map[int][]metrics.Task{}
+	for task := range t.windows.Tasks() {
+		if number := clock.hourAt(task.StartUnix); task.Window == metrics.Steady {
+			tasks[number] = append(tasks[number], task)
+		}
+	}
 	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
 		counts := t.hours[number]
 		hour := Hour{
 			FromS: inWindow(number), LengthS: folder.Duration(inWindow(number+1) - inWindow(number)).Seconds(),
 			UTC: time.Unix(int64(number)*hourS, 0).UTC().Format(clock.layout), RequestCount: counts.requests, ErrorCount: counts.errors,
 			TTFT: metrics.Describe(counts.ttfts), Latency: metrics.Describe(counts.latencies),
-			Tasks: t.windows.DescribeTasks(func(task metrics.Task) bool {
-				return task.Window == metrics.Steady && clock.hourAt(task.StartUnix) == number
-			}),
+			Tasks: t.windows.SummarizeTasks(tasks[number]),
 		}
 		t.explainSlowdown(hour.Tasks)
 		if t.Run.Targets.HasSLO() {

@@ -118,8 +118,6 @@ func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
 	}
 	t.describeRun()
 	t.describeWindows()
-	t.Hours = t.describeHours()
-	t.WorstHour = t.worstHour()
 	t.describeCache()
 	t.describeBasis()
 	return t.Facts, nil

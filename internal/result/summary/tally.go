@@ -111,7 +111,8 @@ func (t *tally) describeWindows() {
 
 	t.explainSlowdowns()
 	t.MeanLiveSessions = t.meanLiveSessions()
-	t.Stages, t.WorstHour = t.describeStages(), t.worstHour()
+	t.Stages, t.Hours = t.describeStages(), t.describeHours()
+	t.WorstHour = t.worstHour()
 	if run.IsRealTraffic() {
 		t.describeTraffic()
 	}

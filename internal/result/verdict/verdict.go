@@ -10,7 +10,6 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/setup"
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -78,8 +77,8 @@ func (j *judge) caveats() (caveats []string) {
 	if j.summary.Warned(warning.WorkerDown) {
 		caveats = append(caveats, "a worker was down")
 	}
-	if hour, target := j.WorstHour, j.Run.Targets.Attainment; hour != nil && stats.Or(hour.SLOAttainment, 1) < target {
-		caveats = append(caveats, fmt.Sprintf("in hour %d only %s of requests met the SLO", hour.Number(), percentBelow(*hour.SLOAttainment, target)))
+	if share, what := j.WorstHour.Missed(j.Run.Targets.Attainment); what != "" {
+		caveats = append(caveats, fmt.Sprintf("in %s only %s %s", j.WorstHour.Name(), percentBelow(share, j.Run.Targets.Attainment), what))
 	}
 	// A stage that is short beside its sessions shows a surge, and not that its rate can be kept up.
 	if peak := slices.MaxFunc(j.Parts(), func(a, b summary.Part) int { return cmp.Compare(a.Rate, b.Rate) }); peak.Stage > 0 {
