@@ -27,8 +27,9 @@ type TaskStep struct {
 
 // A Task is what the records of one task come to. For one that is Cut, the figures are what it had reached.
 type Task struct {
-	StartUnix float64
-	Window    Window
+	ArrivalIndex int
+	StartUnix    float64
+	Window       Window
 	// TimeS runs to the last answer's end. ModelTimeS is the part in which a request that it waits for was open.
 	TimeS, ModelTimeS float64
 	// Slowdown is its time over its recorded time, or 0 if that is not known.
@@ -99,7 +100,7 @@ func (t *Tally) addToTask(r *Record) {
 	}
 	key := taskKey{r.ArrivalIndex, step.Number}
 	if t.tasks[key] == nil {
-		t.tasks[key] = new(taskTally)
+		t.tasks[key] = &taskTally{Task: Task{ArrivalIndex: r.ArrivalIndex}}
 	}
 	task := t.tasks[key]
 	task.Failed = task.Failed || r.Status == StatusError
@@ -133,8 +134,9 @@ func (t *Tally) Tasks() iter.Seq[Task] {
 
 func (t *taskTally) describe(runEnd float64) Task {
 	task, end, played := t.Task, t.endUnix, t.latest.PlayedS
-	if !t.ended { // since its last request it has been waiting for a tool
-		task.Cut, end, played = true, runEnd, played+runEnd-t.latestUnix
+	if !t.ended {
+		// Since then it has waited for a tool, but for no longer than the rest of its recorded time has room for.
+		task.Cut, end, played = true, runEnd, played+min(runEnd-t.latestUnix, max(0, t.wholeS-t.latest.RecordedS))
 	}
 	slices.SortFunc(t.open, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	reached := t.StartUnix

@@ -36,3 +36,10 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 	}
 	return public(workload.Transform(x).Apply(t.model()))
 }
+
+// Compacted returns the trace with its sessions kept within a context limit, as their agents would do it: each
+// asks for a summary, and goes on from its system prompt and that. Apply any Transform first. A turn that
+// even so cannot fit stays as it is, and so do the rows of a trace without sessions.
+func (t *Trace) Compacted(maxContext int) *Trace {
+	return workload.Hide[Trace](t.model().Compacted(max(0, maxContext)))
+}

@@ -38,7 +38,7 @@ type body struct {
 }
 
 func (b *bodyBuffers) prepare(writer *wire.BodyWriter, req *Request, slack int) *body {
-	result := &body{writer: writer, content: wire.Body{Prompt: req.Prompt, MaxTokens: req.MaxTokens + slack, RequestID: req.RequestID}, buffers: b}
+	result := &body{writer: writer, content: wire.Body{Model: req.Model, Prompt: req.Prompt, MaxTokens: req.MaxTokens + slack, RequestID: req.RequestID}, buffers: b}
 	size := fieldBytes + bytesPerToken*req.PromptTokens
 	if b.lent.Add(int64(size)) > bodyBudget {
 		b.lent.Add(-int64(size))

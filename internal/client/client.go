@@ -38,6 +38,8 @@ type Request struct {
 	Turn                 int
 	// Echo is the value of --echo-header in the session's last answer, which this request sends back.
 	Echo string
+	// Model, unless empty, takes the place of the Config's.
+	Model string
 
 	Prompt wire.Prompt
 	// PromptTokens is the prompt's length, or an estimate of it.

@@ -30,6 +30,9 @@ type Discovery struct {
 	Config Config
 	// Endpoints are the URLs, without secrets.
 	Endpoints []string
+	// Listed are the models that they serve. Limits holds the context limits that they state, unless the Config has one.
+	Listed []string
+	Limits map[string]int
 	// Simulated reports that an endpoint is turnload's simulator.
 	Simulated bool
 	// Bases are what simulators say of their workers, as JSON.
@@ -48,7 +51,7 @@ func Discover(ctx context.Context, config Config, wait time.Duration) (Discovery
 		return Discovery{}, err
 	}
 	defer c.Close()
-	found := Discovery{Config: config, Endpoints: c.Endpoints()}
+	found := Discovery{Config: config, Endpoints: c.Endpoints(), Limits: map[string]int{}}
 	deadline := time.Now().Add(wait)
 	for i, url := range found.Endpoints {
 		models, err := c.awaitModels(ctx, i, deadline)
@@ -121,6 +124,12 @@ func (c *Client) describeStatus(status int, body []byte) string {
 func (d *Discovery) add(models []openai.Model, given Config, secrets Secrets) error {
 	if len(models) == 0 {
 		return nil
+	}
+	for _, m := range models {
+		d.Listed = append(d.Listed, m.ID)
+		if given.MaxContext == 0 && m.MaxContext > 0 {
+			d.Limits[m.ID] = min(m.MaxContext, cmp.Or(d.Limits[m.ID], m.MaxContext))
+		}
 	}
 	config := &d.Config
 	config.Model = cmp.Or(config.Model, models[0].ID)

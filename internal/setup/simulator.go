@@ -194,7 +194,7 @@ func (s *Setup) hasDefaultPool() bool {
 	return s.BuiltIn() && !s.IsGiven("num-gpu-blocks-override", "max-model-len", "engine-profile", "model-config")
 }
 
-// growPool makes a default pool hold the longest turn of a trace that it would refuse.
+// growPool makes a default pool hold the longest turn of a trace in which many turns exceed it.
 func (s *Setup) growPool(t *workload.Trace) {
 	if !s.hasDefaultPool() || s.SkipOverlong || float64(t.Overlong(s.Cluster.Simulator.MaxModelLen)) <= MaxOverlong*float64(s.Trace.Requests) {
 		return
@@ -203,7 +203,8 @@ func (s *Setup) growPool(t *workload.Trace) {
 	for turn := range t.AllTurns() {
 		longest = max(longest, t.Input(turn)+t.Output(turn))
 	}
-	if longest <= longestContext {
+	longest = min(longest, cmp.Or(s.MaxContext, longest)) // sessions are compacted to that
+	if s.Cluster.Simulator.MaxModelLen < longest && longest <= longestContext {
 		s.Cluster = s.Cluster.Clone()
 		w := s.Cluster.Simulator
 		w.Engine.Blocks = w.Engine.BlocksToHold(longest)

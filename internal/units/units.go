@@ -77,3 +77,6 @@ func Length(seconds float64) string {
 
 // Unix returns t as every log holds it: seconds since 1970, to the microsecond.
 func Unix(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
+
+// Times spells a factor, such as a slowdown.
+func Times(x float64) string { return fmt.Sprintf("%.2fx", x) }

@@ -43,10 +43,11 @@ type BodyOptions struct {
 
 // A BodyWriter writes the bodies of streamed requests. Write is safe for concurrent use.
 type BodyWriter struct {
-	api     API
-	layout  BodyLayout
-	opening []byte // the brace and the fields that never change
-	buffers sync.Pool
+	api    API
+	layout BodyLayout
+	// opening is the brace and the fields that never change, and withoutModel the same for a Body that names its own.
+	opening, withoutModel []byte
+	buffers               sync.Pool
 }
 
 // NewBodyWriter returns a writer of requests to an API. It fails only if Extra is invalid.
@@ -64,7 +65,9 @@ func NewBodyWriter(api API, o BodyOptions) (*BodyWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &BodyWriter{api: api, layout: layout, opening: object[:len(object)-1]}
+	delete(layout.Fields, "model")
+	rest, _ := json.Marshal(layout.Fields) // as the whole did
+	b := &BodyWriter{api: api, layout: layout, opening: object[:len(object)-1], withoutModel: rest[:len(rest)-1]}
 	b.buffers.New = func() any { return bufio.NewWriterSize(nil, jsonBufferSize) }
 	return b, nil
 }
@@ -135,6 +138,8 @@ func (b *BodyWriter) LengthSlack() int { return b.layout.LengthSlack }
 
 // A Body is what differs between the requests of a run.
 type Body struct {
+	// Model, unless empty, replaces that of the BodyOptions.
+	Model     string
 	Prompt    Prompt
 	MaxTokens int
 	RequestID string
@@ -147,7 +152,13 @@ func (b *BodyWriter) Write(dst io.Writer, body Body) error {
 	w.buffer.Reset(dst)
 	defer w.buffer.Reset(nil)
 
-	w.Bytes(b.opening)
+	if body.Model == "" {
+		w.Bytes(b.opening)
+	} else {
+		w.Bytes(b.withoutModel)
+		w.Raw(`,"model":`)
+		w.String(body.Model)
+	}
 	for _, name := range b.layout.LengthFields {
 		w.Raw(`,"`, name, `":`, strconv.Itoa(body.MaxTokens))
 	}

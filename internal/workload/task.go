@@ -12,6 +12,18 @@ func (t *Trace) HasTasks() bool {
 	return false
 }
 
+// HasTimedTask reports whether some task has a recorded time, and so can have a slowdown.
+func (t *Trace) HasTimedTask() bool {
+	for _, s := range t.Sessions {
+		for i := range s.Turns {
+			if turn := &s.Turns[i]; turn.StartsTask && turn.Task > 0 && s.RecordedTaskTime(i) != Unknown {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // markFirstTasks lets each top-level session open with a task, if the trace tells any.
 func (t *Trace) markFirstTasks() {
 	told := t.HasTasks() && !t.Sessionless

@@ -145,7 +145,7 @@ func (s *Session) PrimingTurn(arrival time.Duration, limit int) int {
 	if next < len(s.Turns) && s.Turns[next].Parent != None {
 		priming = s.Turns[next].Parent
 	}
-	if limit > 0 && s.Trace.Input(&s.Turns[priming])+1 > limit {
+	if limit = s.Trace.LimitOf(&s.Turns[priming], limit); limit > 0 && s.Trace.Input(&s.Turns[priming])+1 > limit {
 		return None
 	}
 	return priming

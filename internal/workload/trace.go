@@ -41,6 +41,9 @@ type Trace struct {
 	Edited bool
 	// From and To are where a Period cut the trace, counted from its old start. Each is 0 if none did.
 	From, To time.Duration
+	// Served holds for each Model where its requests go, or is nil. Compaction is nil unless the trace comes from Compacted.
+	Served     []Served
+	Compaction *Compaction
 	// Speed is what the recorded times have been divided by, or 0.
 	Speed float64
 	// Shrink divides every length when a turn is played; 1 leaves them.
@@ -163,15 +166,4 @@ func (t *Trace) Totals() Totals {
 		sum.Span = max(sum.Span, turn.Start)
 	}
 	return sum
-}
-
-// Overlong counts the turns whose prompt and reply, as played, exceed a context limit.
-func (t *Trace) Overlong(limit int) int {
-	count := 0
-	for turn := range t.AllTurns() {
-		if t.Input(turn)+t.Output(turn) > limit {
-			count++
-		}
-	}
-	return count
 }

@@ -55,6 +55,13 @@ func (n *Node) Len() int {
 	return n.Blocks
 }
 
+// split makes a node's first blocks its parent, and returns that.
+func (n *Node) split(blocks int) *Node {
+	upper := &Node{Parent: n.Parent, IDs: n.IDs[:blocks], Blocks: n.Parent.Len() + blocks, Scope: n.Scope}
+	n.Parent, n.IDs = upper, n.IDs[blocks:]
+	return upper
+}
+
 // CommonBlocks returns how many leading blocks two prefixes share.
 func CommonBlocks(a, b *Node) int {
 	for a != b {
@@ -116,8 +123,7 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 			same++
 		}
 		if same < len(node.IDs) {
-			upper := &Node{Parent: parent, IDs: node.IDs[:same], Blocks: parent.Len() + same, Scope: scope}
-			node.Parent, node.IDs = upper, node.IDs[same:]
+			upper := node.split(same)
 			t.children[at] = upper
 			t.children[branch{upper, scope, node.IDs[0]}] = node
 			node = upper

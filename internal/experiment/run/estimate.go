@@ -15,11 +15,12 @@ const assumedPrefillRate = 10_000
 
 // Estimate returns about how long the run takes, priming included. Under Virtual
 // that is simulated time.
-func (s *Spec) Estimate() time.Duration {
+func (s Spec) Estimate() time.Duration {
 	limit := s.MaxContext
 	if s.BuiltIn() && limit == 0 {
 		limit = s.Cluster.Simulator.MaxModelLen
 	}
+	s.FitContext(limit)
 	return s.priming(limit).time + s.loadTime()
 }
 

@@ -46,6 +46,9 @@ func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer
 	} else if l.connection, err = Connect(ctx, spec.seeded(), out.dir, stderr); err != nil {
 		return err
 	}
+	if err := spec.fitServer(l.connection.Discovery); err != nil {
+		return err
+	}
 	l.run = &folder.Run{Dir: out.dir, Manifest: spec.manifest(l.connection)}
 	if message := spec.coarseProxyBlocks(ctx); message != "" {
 		l.warn(warning.ProxyBlocksCoarse, "%s", message)

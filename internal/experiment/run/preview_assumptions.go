@@ -19,7 +19,7 @@ func (p *preview) describeAssumptions() (assumptions []string) {
 	}
 	untimed := 0
 	for turn := range p.spec.Workload.AllTurns() {
-		if turn.Service == workload.Unknown {
+		if turn.Service == workload.Unknown && !turn.Summarizes {
 			untimed++
 		}
 	}

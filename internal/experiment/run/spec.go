@@ -1,11 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"sort"
 	"time"
 
+	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -88,7 +89,8 @@ func (s *Spec) Check(contextLimit int) error {
 	case s.Shard != nil && s.Concurrency > 0 && s.Concurrency < s.Shard.Count:
 		return fmt.Errorf("%w: --concurrency %d is that of all shards together, and leaves some of the %d without a session", ErrRefused, s.Concurrency, s.Shard.Count)
 	}
-	return s.checkFit(contextLimit)
+	_, err := s.servedModels(client.Discovery{})
+	return cmp.Or(err, s.checkTasks(), s.checkFit(contextLimit))
 }
 
 func (s *Spec) checkHistory() error {
@@ -112,28 +114,6 @@ func (s *Spec) mostLive() float64 {
 	return live
 }
 
-func (s *Spec) checkFit(contextLimit int) error {
-	if contextLimit == 0 {
-		return nil
-	}
-	w := s.Workload
-	overlong, total := w.Overlong(contextLimit), w.Totals().Requests
-	if float64(overlong) <= setup.MaxOverlong*float64(total) || (s.SkipOverlong && overlong < total) {
-		return nil
-	}
-	orSkip := ", and --skip-overlong leaves them out"
-	if overlong == total {
-		orSkip = "" // nothing would be sent
-	}
-	fitting := 1 + sort.Search(workload.MaxTokens, func(i int) bool {
-		shrunk := *w
-		shrunk.Shrink = i + 1
-		return shrunk.Overlong(contextLimit) == 0
-	})
-	return fmt.Errorf("%w: %s of %s (%s) exceed the context limit of %s tokens; --shrink %d fits them all%s",
-		ErrRefused, units.Count(overlong), units.Counted(total, "turn"), units.Percent(float64(overlong)/float64(total)), units.Count(contextLimit), fitting, orSkip)
-}
-
 // BasisOf returns that of a run's simulated worker under the prompts of the whole trace, or nil.
 func (s *Spec) BasisOf(run *folder.Manifest) *worker.Basis {
 	basis, w := run.Basis(), s.Workload
@@ -142,7 +122,7 @@ func (s *Spec) BasisOf(run *folder.Manifest) *worker.Basis {
 	}
 	return basis.Under(func(yield func(int) bool) {
 		for turn := range w.AllTurns() {
-			if sent := run.MaxContext == 0 || w.Input(turn)+w.Output(turn) <= run.MaxContext; sent && !yield(w.Input(turn)) {
+			if w.Fits(turn, run.MaxContext) && !yield(w.Input(turn)) {
 				return
 			}
 		}
@@ -155,6 +135,9 @@ func (s *Spec) manifest(c *Connection) folder.Manifest {
 		Simulated: c.Simulated, ServerBasis: c.Basis, Warnings: s.warnings,
 	}
 	m.UseServer(c.Discovery, c.Scrape)
+	if s.Workload.Compaction != nil {
+		m.Compacted = s.Workload.Compaction.Sessions
+	}
 	windows := s.Windows()
 	if s.Rate > 0 {
 		m.OfferedLoadFraction = new(s.offeredLoad())

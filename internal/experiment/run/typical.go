@@ -33,7 +33,7 @@ func (d *demand) add(tree *workload.Session, arrival time.Duration, l *LongRun) 
 		context := 0
 		for i := member.FirstTurnDue(arrival); i < len(member.Turns) && arrival+member.Turns[i].Due < l.window; i++ {
 			input := member.Trace.Input(&member.Turns[i])
-			if l.contextLimit > 0 && input+member.Trace.Output(&member.Turns[i]) > l.contextLimit {
+			if !member.Trace.Fits(&member.Turns[i], l.contextLimit) {
 				continue
 			}
 			d[0]++

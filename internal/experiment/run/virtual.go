@@ -49,6 +49,7 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 
 // Measure plays a virtual run without a folder, and returns the figures that Execute would give its steady window.
 func (s *Spec) Measure(ctx context.Context) (metrics.Summary, error) {
+	s.FitContext(s.MaxContext)
 	if err := s.Check(s.MaxContext); err != nil {
 		return metrics.Summary{}, err
 	}

@@ -61,6 +61,7 @@ type search struct {
 // Search runs trials of base, each in a folder within base.Out. If it fails after
 // a trial, it returns the result so far too.
 func Search(ctx context.Context, base run.Spec, stderr io.Writer) (*capacity.Search, error) {
+	base.FitContext(base.MaxContext)
 	s := &search{SearchOptions: base.Search, base: base, longRun: base.LongRun(0), stderr: stderr}
 	return s.run(ctx)
 }

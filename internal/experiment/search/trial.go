@@ -137,6 +137,9 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	}
 	a.took += folder.Duration(result.Summary.RunEndUnix-result.Summary.RunStartUnix) - a.spec.Length()
 	if limit := result.Run.MaxContext; a.Number == 1 && limit > 0 {
+		if len(s.base.ModelMap) == 0 { // else each trial learns the limit of each model
+			s.base.FitContext(limit)
+		}
 		s.longRun = s.base.LongRun(limit) // only the server could tell
 		s.record.Variability = s.longRun.Variability()
 	}

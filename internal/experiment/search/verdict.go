@@ -6,11 +6,14 @@ import (
 	"math"
 	"strings"
 
+	"gonum.org/v1/gonum/stat/distuv"
+
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/setup"
@@ -62,7 +65,7 @@ func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 		Load: capacity.Load{
 			CarriedRate: carriedRate(steady, float64(r.Run.Trace.Requests)/float64(r.Run.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,
 			RequestsPerS: steady.RequestsPerS, InputTokensPerS: steady.InputTokensPerS, OutputTokensPerS: steady.OutputTokensPerS,
-			GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment,
+			GoodputTokensPerS: steady.GoodputTokensPerS, SLOAttainment: steady.SLOAttainment, TaskAttainment: stats.Or(steady.Tasks, metrics.Tasks{}).Attainment,
 		},
 	}}
 	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Run.Targets.Attainment, t.Ending)
@@ -111,8 +114,10 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 		return capacity.Fail, "ended early, as too many requests had missed the SLO" + losses(s), ""
 	case s.Doubts.Has(verdict.ShortDrain):
 		return capacity.None, "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain", verdict.ShortDrain
-	case len(s.Missed) > 0:
+	case len(s.Missed) > 1 || len(s.Missed) == 1 && !missedByChance(s.Windows.Steady.Tasks, share):
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
+	case len(s.Missed) == 0 && s.Doubts.Has(verdict.CutTasks):
+		return capacity.Fail, s.Doubts[verdict.CutTasks], ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
 		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""
 	case s.Warned(warning.NotSteady):
@@ -123,10 +128,28 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 		return capacity.None, s.Doubts[verdict.ShortLengths], verdict.ShortLengths
 	case s.Doubts.Has(verdict.SmallSample):
 		return capacity.None, s.Doubts[verdict.SmallSample], verdict.SmallSample
-	case s.Windows.Steady.SLOAttainment == nil:
-		return capacity.Pass, "steady, and every requirement holds", ""
 	}
-	return capacity.Pass, "steady, and " + units.Percent(*s.Windows.Steady.SLOAttainment) + " of requests met the SLO", ""
+	reason = "steady"
+	if attainment := s.Windows.Steady.SLOAttainment; attainment != nil {
+		reason += ", and " + units.Percent(*attainment) + " of requests met the SLO"
+	}
+	if attainment := stats.Or(s.Windows.Steady.Tasks, metrics.Tasks{}).Attainment; attainment != nil {
+		reason += ", and " + units.Percent(*attainment) + " of tasks were within the slowdown"
+	}
+	if reason == "steady" {
+		reason += ", and every requirement holds"
+	}
+	return capacity.Pass, reason, ""
+}
+
+// missedByChance reports a miss among so few tasks that a load which meets the target would show it one time in ten.
+// Taken for a failure, it would send the search to lighter loads, whose tasks are fewer still.
+func missedByChance(tasks *metrics.Tasks, share float64) bool {
+	if tasks == nil || stats.Or(tasks.Attainment, 1) >= share || tasks.JudgedCount >= summary.FewestRequests(share) {
+		return false
+	}
+	judged := float64(tasks.JudgedCount)
+	return distuv.Binomial{N: judged, P: share}.CDF(math.Round(*tasks.Attainment*judged)) > 0.1
 }
 
 // losses returns a clause for each kind of miss that a lower rate may not cure.
@@ -144,7 +167,7 @@ func losses(s *verdict.Summary) (clauses string) {
 // run. It differs from the trial's by the variance of the draw, and because sessions
 // that a slow server has held up send less until more of them are live.
 func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
-	return stats.Ratio(w.RequestCount+w.SkippedCount, turnsPerSession*w.WallClockS)
+	return stats.Ratio(w.RequestCount+w.SkippedCount-w.CompactionCount, turnsPerSession*w.WallClockS)
 }
 
 // A lossWatch ends a trial whose misses already exceed what the target allows of

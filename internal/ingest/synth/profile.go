@@ -58,6 +58,8 @@ func (d distribution) at(score float64) float64 {
 type profile struct {
 	Options
 	turns, firstMessage, newTokens, output, think distribution
+	// fromPerson is the chance that a pause is a person's, who then starts a task. It goes by the pause's score.
+	fromPerson distribution
 	// A request is recorded to take firstToken, and perToken for each token of its reply.
 	firstToken, perToken time.Duration
 
@@ -92,6 +94,7 @@ func agent() profile {
 		newTokens:    lognormal(292, 0.8, 4000),
 		output:       lognormal(53.5, 0.5, 160),
 		think:        lognormal(1.09, 0.8, 15),
+		fromPerson:   distribution{{lowest, 0.01}, {p50, 0.05}, {p90, 0.5}, {p99, 1}},
 		summary:      lognormal(2000, 0.5, 8000),
 		firstToken:   50 * time.Millisecond,
 		perToken:     9 * time.Millisecond,
@@ -110,6 +113,7 @@ func claudeCode() profile {
 		newTokens:    distribution{{lowest, 1}, {p10, 14}, {p50, 200}, {p90, 2100}, {p99, 11_500}, {highest, 60_000}},
 		output:       distribution{{lowest, 20}, {p10, 105}, {p50, 216}, {p90, 899}, {p99, 3663}, {highest, 16_000}},
 		think:        distribution{{lowest, 1}, {p10, 4}, {p50, 9}, {0.6, 18}, {p90, 124}, {p99, 2389}, {highest, 60_000}},
+		fromPerson:   distribution{{lowest, 0.005}, {p50, 0.012}, {0.6, 0.025}, {p90, 0.17}, {p99, 0.55}, {highest, 1}},
 		firstToken:   2 * time.Second,
 		perToken:     18 * time.Millisecond,
 

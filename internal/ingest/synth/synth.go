@@ -59,7 +59,7 @@ func Agents(options Options) (*workload.Trace, error) {
 	start := time.Duration(0)
 	for i := range p.Sessions {
 		// A stream for each session keeps the first ones the same however many follow.
-		s.random = rand.New(rand.NewPCG(p.Seed, uint64(i)+1))
+		s.random, s.people = rand.New(rand.NewPCG(p.Seed, uint64(i)+1)), rand.New(rand.NewPCG(^p.Seed, uint64(i)))
 		if err := s.session(i+1, start); err != nil {
 			return nil, err
 		}
@@ -84,8 +84,9 @@ func seconds(s float64) time.Duration {
 type synthesizer struct {
 	*rows.Builder
 	profile
-	random *rand.Rand
-	ids    []uint64
+	// people draws which turns start a task, and random all else.
+	random, people *rand.Rand
+	ids            []uint64
 }
 
 // A conversation is the state of one agent while its turns are drawn.
@@ -113,6 +114,7 @@ func (s *synthesizer) session(number int, start time.Duration) error {
 	for i := range turns {
 		if i == 0 {
 			s.open(&main, start, whole(s.firstMessage.at(score)))
+			main.last.StartsTask, main.last.SystemTokens = true, int32(s.SystemPrompt)
 		} else {
 			s.answer(&main, resume)
 		}
@@ -171,7 +173,8 @@ func (s *synthesizer) answer(c *conversation, resume time.Duration) {
 	if c.agent != nil {
 		pause = s.subagentThink
 	}
-	start := min(resume+seconds(pause.draw(s.random)), workload.MaxTime)
+	pauseScore := s.random.NormFloat64()
+	start := min(resume+seconds(pause.at(pauseScore)), workload.MaxTime)
 	score := s.random.NormFloat64() + s.earlyBoost*math.Exp(-float64(c.turns)/10)
 	input := last.Input + last.Output + whole(s.newTokens.at(score))
 	switch kind := s.random.Float64(); {
@@ -192,6 +195,8 @@ func (s *synthesizer) answer(c *conversation, resume time.Duration) {
 		r.Input, r.Prefix = input, s.Extend(kept, input/blockSize, messageIDs)
 	}
 	c.last.Think = max(0, start-last.End())
+	// After its subagents, an agent goes on with the same task.
+	c.last.StartsTask = c.agent == nil && resume == last.End() && s.people.Float64() < s.fromPerson.at(pauseScore)
 }
 
 func (s *synthesizer) compacts(input int) bool {

@@ -49,7 +49,7 @@ func (a *attempt) record() metrics.Record {
 	if a.result == nil {
 		record.Status, record.ErrorKind = metrics.StatusSkipped, new(metrics.KindContextLimit)
 		record.Error = new(fmt.Sprintf("%d input and %d output tokens exceed the context limit of %d",
-			record.InputLength, a.maxTokens, r.server.MaxContext))
+			record.InputLength, a.maxTokens, s.Trace.LimitOf(turn, r.server.MaxContext)))
 		return record
 	}
 	a.addOutcome(&record)

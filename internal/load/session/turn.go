@@ -35,7 +35,7 @@ type attempt struct {
 func (s *session) playTurn(ctx context.Context, index int, due time.Duration, dispatched func(time.Duration)) (finish time.Duration, ok bool) {
 	r, turn := s.run, &s.Turns[index]
 	a := &attempt{session: s, index: index, due: due, maxTokens: s.Trace.Output(turn)}
-	if limit := r.server.MaxContext; limit > 0 && s.Trace.Input(turn)+a.maxTokens > limit {
+	if !s.Trace.Fits(turn, r.server.MaxContext) {
 		dispatched(due)
 		a.finish(0)
 		return due, true
@@ -74,7 +74,7 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 	}
 	turn := &s.Turns[a.index]
 	a.result = r.backend.Do(ctx, &backend.Request{Prompt: a.prompt, Request: client.Request{
-		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo,
+		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo, Model: s.Trace.ServedBy(turn).Name,
 		MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
 			a.watchDispatch()

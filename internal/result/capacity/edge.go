@@ -47,7 +47,7 @@ func (s *Search) Edge() *Edge {
 		return nil
 	}
 	e := &Edge{allowed: min(max(1-s.Targets.Attainment, 0.001), 0.5)}
-	readings := e.read(trials, s.Targets.HasSLO() && e.allowed == 1-s.Targets.Attainment)
+	readings := e.read(trials, e.allowed == 1-s.Targets.Attainment)
 	byLevel := func(a, b reading) int { return cmp.Compare(a.level, b.level) }
 	from, to := slices.MinFunc(readings, byLevel).level-1, slices.MaxFunc(readings, byLevel).level+1
 	for _, power := range []float64{1, 1.4, 2, 2.8, 4, 5.6, 8, 12, 20, 40} {
@@ -84,15 +84,14 @@ func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
 			r.bound = -1
 		}
 		// Without an SLO, or where another target failed the trial, only the verdict counts.
-		if graded && t.SLOAttainment != nil && (t.Verdict == Pass) == (1-*t.SLOAttainment <= e.allowed) {
-			missed := 1 - *t.SLOAttainment
+		if missed, of := t.missedShare(); graded && of > 0 && (t.Verdict == Pass) == (missed <= e.allowed) {
 			counted := min(max(missed, e.allowed/3), 0.7)
 			if t.EndedEarly {
 				counted = min(counted, 1.5*e.allowed)
 			}
 			r.excess = linear(counted) - linear(e.allowed)
 			// Misses come in bursts, which doubles their variance.
-			r.variance = 2 / max(1, counted*float64(t.Summary.Attempted.Steady))
+			r.variance = 2 / max(1, counted*float64(of))
 			// Far from the edge the line does not hold: some requests miss at any load.
 			if counted == missed && !t.EndedEarly && t.Level > highestPass-0.5 && t.Level < lowestFail+0.5 {
 				r.bound = 0
@@ -101,6 +100,18 @@ func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
 		readings = append(readings, r)
 	}
 	return readings
+}
+
+// missedShare returns the share of the requests or of the tasks that missed, whichever is higher,
+// and how many that is a share of. That is 0 if neither has a target.
+func (t *Trial) missedShare() (missed float64, of int) {
+	if t.SLOAttainment != nil {
+		missed, of = 1-*t.SLOAttainment, t.Summary.Attempted.Steady
+	}
+	if t.TaskAttainment != nil && (of == 0 || 1-*t.TaskAttainment > missed) {
+		missed, of = 1-*t.TaskAttainment, t.Summary.Windows.Steady.Tasks.JudgedCount
+	}
+	return missed, of
 }
 
 // likelihood takes the noise to be logistic, so that one odd trial does not decide.

@@ -73,6 +73,7 @@ type Load struct {
 	OutputTokensPerS  *float64 `json:"output_tokens_per_s"`
 	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
 	SLOAttainment     *float64 `json:"slo_attainment"`
+	TaskAttainment    *float64 `json:"task_attainment"`
 	Pace              *float64 `json:"pace"`
 }
 

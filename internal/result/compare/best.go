@@ -36,6 +36,13 @@ func best(sides []Side) *Best {
 	if targets.HasSLO() && sameSLO && slices.ContainsFunc(ranked, func(s Side) bool { return s.Metrics["slo_attainment"].Mean < 0.99 }) {
 		key, sign = "slo_attainment", -1
 	}
+	judgedAlike := func(s Side) bool {
+		return s.Runs[0].Targets.TaskSlowdown == targets.TaskSlowdown && s.Metrics[taskAttainmentKey].Runs == len(s.Runs)
+	}
+	if !slices.ContainsFunc(ranked, func(s Side) bool { return !judgedAlike(s) }) &&
+		slices.ContainsFunc(ranked, func(s Side) bool { return s.Metrics[taskAttainmentKey].Mean < 0.99 }) {
+		key, sign = taskAttainmentKey, -1
+	}
 	ranked = slices.DeleteFunc(ranked, func(s Side) bool { return s.Metrics[key].Runs < len(s.Runs) })
 	if len(ranked) < 2 {
 		return nil

@@ -34,6 +34,8 @@ type request struct {
 	// input and cached are 0 unless its hit is known.
 	input, cached, output int32
 	ok, failed, metSLO    bool
+	// task is nil unless it starts one.
+	task *task
 }
 
 // A twinKey identifies a turn across two runs of one seed, whose requests for it are twins.
@@ -45,6 +47,7 @@ type twinKey struct {
 func steadyRequests(run *analysis.Run, explained *analysis.Analysis) []request {
 	requests := make([]request, 0, run.Facts.Attempted.Steady)
 	from, length := run.Since(run.Facts.WarmupEndUnix), max(run.Facts.Windows.Steady.WallClockS, 1e-6)
+	tasks := tasksByStart(run)
 	for _, r := range run.Requests {
 		if !r.Steady {
 			continue
@@ -54,6 +57,9 @@ func steadyRequests(run *analysis.Run, explained *analysis.Analysis) []request {
 			twin: twinKey{unique.Make(session.Source), int32(session.Arrival), r.Turn}, at: float32(min(max((r.Dispatch-from)/length, 0), 1)),
 			ttft: unknown, tpot: unknown, latency: unknown, output: r.Output, ok: r.OK, failed: r.Failed, metSLO: r.MetSLO,
 		}
+		start := taskStart{session.Arrival, r.Dispatch}
+		kept.task = tasks[start]
+		delete(tasks, start) // a side call may leave in the same instant
 		if r.OK {
 			kept.ttft, kept.tpot, kept.latency = float32(r.TTFT), float32(r.TPOT), float32(r.Latency)
 		}

@@ -111,7 +111,8 @@ func compare(a, b []*Run) (*Comparison, error) {
 	}
 	for _, f := range Figures() {
 		as, bs := f.values(c.a), f.values(c.b)
-		if f.better == 0 || len(as)+len(bs) == 0 || f.needsSLO && a[0].Targets.SLO != b[0].Targets.SLO {
+		if f.better == 0 || len(as)+len(bs) == 0 || f.needsSLO && a[0].Targets.SLO != b[0].Targets.SLO ||
+			f.Key == taskAttainmentKey && a[0].Targets.TaskSlowdown != b[0].Targets.TaskSlowdown {
 			continue
 		}
 		d := meanDifference(&f, groups)
@@ -254,6 +255,12 @@ func notes(a, b []*Run) []string {
 	}
 	if a[0].Targets.SLO != b[0].Targets.SLO {
 		notes = append(notes, "The sides have different SLOs, so attainment and goodput are left out.")
+	}
+	if a[0].Targets.TaskSlowdown != b[0].Targets.TaskSlowdown {
+		notes = append(notes, "The sides have different limits on the slowdown, so task attainment is left out.")
+	}
+	if a[0].MaxContext != b[0].MaxContext && a[0].Compacted+b[0].Compacted > 0 {
+		notes = append(notes, "The sides compacted their sessions to different context limits, so their prompts differ.")
 	}
 	if groupBySeed(a, b) == nil && a[0].Command == setup.SRR {
 		notes = append(notes, "The seeds differ, so the runs drew different sessions, which widens the intervals.")

@@ -32,6 +32,8 @@ type Figure struct {
 	isTime, isRate, needsSLO bool
 	// isRare marks a figure that a handful of requests decide. The gate does not ask for a bound on it.
 	isRare bool
+	// ofTasks marks a figure that the runs of a release without tasks lack.
+	ofTasks bool
 }
 
 // scale returns what an interval is worked out on. Times vary by factors, so
@@ -83,6 +85,7 @@ func Figures() []Figure {
 	figures = append(figures, percentiles("ttft", "TTFT", func(r *request) float32 { return r.ttft }, func(r *Run) *metrics.Stats { return &r.steady().TTFT })...)
 	figures = append(figures, percentiles("tpot", "TPOT", func(r *request) float32 { return r.tpot }, func(r *Run) *metrics.Stats { return &r.steady().TPOT })...)
 	figures = append(figures, percentiles("latency", "Latency", func(r *request) float32 { return r.latency }, func(r *Run) *metrics.Stats { return &r.steady().Latency })...)
+	figures = append(figures, taskFigures()...)
 	return append(figures,
 		Figure{Key: "requests_per_s", Label: "Requests/s", Format: units.Number, better: 1, isRate: true,
 			of:       func(r *Run) *float64 { return r.steady().RequestsPerS },

@@ -96,7 +96,7 @@ func (c *Comparison) missingFigure() string {
 	runs := slices.Concat(c.b, c.a)
 	for _, f := range Figures() {
 		d, compared := c.Metrics[f.Key]
-		if i := slices.IndexFunc(runs, func(r *Run) bool { return f.of(r) == nil }); compared && i >= 0 && (f.isTime || d.A != nil) {
+		if i := slices.IndexFunc(runs, func(r *Run) bool { return f.of(r) == nil }); compared && i >= 0 && (f.isTime && !f.ofTasks || d.A != nil) {
 			return fmt.Sprintf("%s has no %s; fix what its report warns of, and run it again", runs[i].Dir, f.Key)
 		}
 	}

@@ -17,7 +17,7 @@ func (r runView) policiesTable() *table {
 	}
 	for _, o := range c.Policies {
 		outcome, tone := describeOutcome(&o)
-		t.add(clip(o.Name(), 40), percent(o.SLOAttainment), percent(o.HitRatio), seconds(o.TTFT.P50), seconds(o.TTFT.P90), units.Count(o.ErrorCount),
+		t.add(clip(o.Name(), 40), percent(c.Attainment(&o)), percent(o.HitRatio), seconds(o.TTFT.P50), seconds(o.TTFT.P90), units.Count(o.ErrorCount),
 			units.Maybe(func(x float64) string { return fmt.Sprintf("%.1fx", x) }, o.BusiestOverMean), units.Count(o.IdleWorkers),
 			joinKnown(" ", outcome, when(o.Own, "<- this run")))
 		t.mark(len(t.Head)-1, tone, "")
@@ -25,7 +25,9 @@ func (r runView) policiesTable() *table {
 	if r.Summary.Verdict.State != verdict.NoVerdict {
 		t.Head[len(t.Head)-1] = "targets"
 	}
-	if c.By != verdict.ByAttainment {
+	if c.By == verdict.ByTasks {
+		t.Head[1] = "tasks"
+	} else if c.By == verdict.ByTTFT {
 		t.dropColumn(1)
 	}
 	t.Words = map[int]bool{len(t.Head) - 1: true}
@@ -45,10 +47,8 @@ func describeOutcome(o *verdict.PolicyOutcome) (text, tone string) {
 }
 
 func (r runView) policiesNote() string {
-	c, by := r.Summary.PolicyComparison, "TTFT p90"
-	if c.By == verdict.ByAttainment {
-		by = "SLO attainment"
-	}
+	c := r.Summary.PolicyComparison
+	by := map[string]string{verdict.ByAttainment: "SLO attainment", verdict.ByTasks: "task attainment", verdict.ByTTFT: "TTFT p90"}[c.By]
 	return joinKnown(" ",
 		"The same arrivals under each policy, the best by "+by+" first; the others have their default options.",
 		"Busiest is one worker's requests over the mean, and idle counts workers without any.",

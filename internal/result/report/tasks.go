@@ -12,10 +12,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// times spells a slowdown.
-func times(x *float64) string {
-	return units.Maybe(func(x float64) string { return fmt.Sprintf("%.2fx", x) }, x)
-}
+func times(x *float64) string { return units.Maybe(units.Times, x) }
 
 // tasksTable returns nil if no task of the steady window ended.
 func (r runView) tasksTable() *table {

@@ -46,7 +46,7 @@ func (t *tally) addToStage(r *metrics.Record) {
 		return
 	}
 	at := stats.Or(r.DispatchUnix, r.DueUnix)
-	stage := t.stages[sort.Search(len(t.stages)-1, func(i int) bool { return at < t.stages[i+1].fromUnix })]
+	stage := t.stageAt(at)
 	stage.tally.Add(r)
 	countIf(&stage.cutInTime, CutInTime(t.Run.Targets.SLO, r))
 	switch {
@@ -58,10 +58,17 @@ func (t *tally) addToStage(r *metrics.Record) {
 	}
 }
 
+func (t *tally) stageAt(unix float64) *stageTally {
+	return t.stages[sort.Search(len(t.stages)-1, func(i int) bool { return unix < t.stages[i+1].fromUnix })]
+}
+
 func (t *tally) describeStages() (stages []Stage) {
 	for i, s := range t.stages {
 		length := folder.Duration(min(s.lengthS, max(0, t.RunEndUnix-s.fromUnix)))
 		stage := Stage{Rate: s.rate, Summary: s.tally.Summary(metrics.Steady, length)}
+		// A task goes on beyond the stage in which it starts.
+		stage.Tasks = t.windows.DescribeTasks(func(task metrics.Task) bool { return task.Window == metrics.Steady && t.stageAt(task.StartUnix) == s })
+		t.explainSlowdown(stage.Tasks)
 		stage.attainmentUncut = leaveOutCut(t.Run, &stage.Summary, s.cutInTime)
 		stage.AfterSurge = i > 0 && s.rate <= t.stages[0].rate && t.stages[i-1].rate > t.stages[0].rate
 		if stage.AfterSurge && stages[0].SuccessCount >= FewestCalm && stages[0].TTFT.P90 != nil {

@@ -77,6 +77,9 @@ type Facts struct {
 	// Samples are in the order of their times.
 	Samples []metrics.Sample
 
+	// SteadyTasks started in the steady window.
+	SteadyTasks []metrics.Task
+
 	Answers Answers
 	Cache   CacheCounts
 	// SchedulingDelayP99 is how late the client ran, and SimLatenessP99 the built-in simulator, in seconds.

@@ -109,7 +109,7 @@ func (t *tally) describeWindows() {
 		t.Pace = stats.Ratio(t.Attempted.Steady+t.Skipped.Steady, run.Ending.PlannedTurns)
 	}
 
-	t.explainSlowdowns()
+	t.describeTasks()
 	t.MeanLiveSessions = t.meanLiveSessions()
 	t.Stages, t.Hours = t.describeStages(), t.describeHours()
 	t.WorstHour = t.worstHour()

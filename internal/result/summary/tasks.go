@@ -2,13 +2,18 @@ package summary
 
 import "github.com/turnload/turnload/metrics"
 
-// explainSlowdowns gives the reason for missing slowdowns where it lies with the run, and not with its trace.
-func (t *tally) explainSlowdowns() {
+func (t *tally) describeTasks() {
+	for task := range t.windows.Tasks() {
+		if task.Window == metrics.Steady {
+			t.SteadyTasks = append(t.SteadyTasks, task)
+		}
+	}
 	for _, w := range []*metrics.Summary{&t.Windows.Warmup, &t.Windows.Steady, &t.Windows.Drain} {
 		t.explainSlowdown(w.Tasks)
 	}
 }
 
+// explainSlowdown gives the reason for a missing slowdown where it lies with the run, and not with its trace.
 func (t *tally) explainSlowdown(tasks *metrics.Tasks) {
 	switch x := t.Run.Trace.Transform; {
 	case tasks == nil || tasks.Slowdown != nil || tasks.Time.Count == 0:

@@ -48,29 +48,36 @@ func (c condition) steadyKey() string { return strings.TrimPrefix(c.key, "window
 // limitsLatency reports a condition that a server fails by being slow. Unlike
 // one on a count or a rate, it means the same for any part of a run.
 func (c condition) limitsLatency() bool {
-	if c.steadyKey() == "slo_attainment" {
+	if isAttainment(strings.TrimPrefix(c.steadyKey(), "tasks.")) {
 		return strings.HasPrefix(c.operator, ">")
 	}
 	statistic := c.statistic()
 	return statistic != "" && statistic != "count" && strings.HasPrefix(c.operator, "<")
 }
 
-// statistic returns the p90 of a key such as ttft_stats_s.p90, and "" for a key of no request time.
+// statistic returns the p90 of a key such as ttft_stats_s.p90, and "" for a key of no time.
 func (c condition) statistic() string {
-	if name, statistic, _ := strings.Cut(c.steadyKey(), "."); isRequestTime(name) {
+	if name, statistic, _ := strings.Cut(strings.TrimPrefix(c.steadyKey(), "tasks."), "."); isTime(name) {
 		return statistic
 	}
 	return ""
 }
 
-func isRequestTime(name string) bool {
-	return slices.Contains([]string{"ttft_stats_s", "tpot_stats_s", "latency_stats_s", "itl_stats_s", "first_answer_stats_s"}, name)
+// isTime reports the statistics of how long requests or tasks took.
+func isTime(name string) bool {
+	return slices.Contains([]string{
+		"ttft_stats_s", "tpot_stats_s", "latency_stats_s", "itl_stats_s", "first_answer_stats_s", "time_stats_s", "model_time_stats_s", "slowdown_stats",
+	}, name)
 }
+
+func isAttainment(name string) bool { return name == "slo_attainment" || name == "attainment" }
+
+func (c condition) onTasks() bool { return strings.HasPrefix(c.steadyKey(), "tasks.") }
 
 // onTimes reports a figure, of any window, that depends on how long requests took.
 func (c condition) onTimes() bool {
 	return slices.ContainsFunc(strings.Split(c.key, "."), func(name string) bool {
-		return isRequestTime(name) || name == "slo_attainment" || strings.HasPrefix(name, "goodput_")
+		return isTime(name) || isAttainment(name) || strings.HasPrefix(name, "goodput_")
 	})
 }
 

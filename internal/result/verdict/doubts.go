@@ -28,7 +28,9 @@ const (
 	LightLoad Reason = "light_load"
 	// ShortLengths are prompts or replies that the server made shorter than planned.
 	ShortLengths Reason = "short_lengths"
-	// SmallSample has too few requests to show a target.
+	// CutTasks were going slower than their limit when the run ended, and would turn a pass into a miss.
+	CutTasks Reason = "cut_tasks"
+	// SmallSample has too few requests or tasks to show a target.
 	SmallSample Reason = "small_sample"
 	// LostLoad is load that a late client never sent. It decides a verdict only as Lateness.
 	LostLoad Reason = "lost_load"
@@ -42,7 +44,10 @@ type Doubts map[Reason]string
 func (d Doubts) Has(reason Reason) bool { return d[reason] != "" }
 
 func (j *judge) doubts() Doubts {
-	d := Doubts{FarBeyondFit: j.Basis.WhyNoVerdict(), LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall()}
+	d := Doubts{
+		FarBeyondFit: j.Basis.WhyNoVerdict(), LightLoad: j.lightLoad(), ShortLengths: j.shortLengths(), SmallSample: j.sampleTooSmall(),
+		CutTasks: j.cutTasksDecide(),
+	}
 	if j.latenessCouldDecide() {
 		d[Lateness] = j.describeLateness()
 	} else if j.drainDecides() {
@@ -68,7 +73,7 @@ func (j *judge) lateS() (late float64) {
 func (j *judge) drainDecides() bool {
 	missed := len(j.summary.Missed)
 	return j.summary.Warned(warning.SteadyRequestsCut) && missed > 0 && missed == len(j.misses(figures{summary: j.summary}, nil)) &&
-		!slices.ContainsFunc(j.Parts(), func(p summary.Part) bool { return j.missesSLO(p, p.AttainmentUncut) })
+		!slices.ContainsFunc(j.Parts(), func(p summary.Part) bool { return j.missesSLO(p, p.AttainmentUncut) || j.missedTasks(p) != nil })
 }
 
 // lightLoad says how the server got less load than was asked for, or returns "".
@@ -143,11 +148,14 @@ func (j *judge) sampleTooSmall() string {
 		if targets.HasSLO() && tooFew(p, targets.Attainment) {
 			return describeTooFew(p, targets.Attainment, fmt.Sprintf("a target of %.4g%%", 100*targets.Attainment))
 		}
+		if text := j.tooFewTasks(p); text != "" {
+			return text
+		}
 		for _, c := range j.conditions {
 			// Times cover successes alone, and the slowest requests are the ones that fail or are cut.
 			lost := p.RequestCount - p.SuccessCount
 			switch {
-			case !c.limitsLatency():
+			case !c.limitsLatency() || c.onTasks():
 			case tooFew(p, c.share()):
 				return describeTooFew(p, c.share(), c.key)
 			case c.statistic() != "" && float64(p.SuccessCount) < c.share()*float64(p.RequestCount):

@@ -30,6 +30,7 @@ type PolicyComparison struct {
 // The figures that rank policies.
 const (
 	ByAttainment = "slo_attainment"
+	ByTasks      = "tasks.attainment"
 	ByTTFT       = "ttft_stats_s.p90"
 )
 
@@ -41,10 +42,13 @@ type PolicyOutcome struct {
 	// GaveUp reports that the figures cover only the time before too many requests failed.
 	GaveUp bool `json:"gave_up"`
 
-	SLOAttainment *float64      `json:"slo_attainment"`
-	HitRatio      *float64      `json:"prefix_cache_hit_ratio"`
-	TTFT          metrics.Stats `json:"ttft_stats_s"`
-	TPOT          metrics.Stats `json:"tpot_stats_s"`
+	SLOAttainment *float64 `json:"slo_attainment"`
+	// TaskAttainment is a share of JudgedTasks.
+	TaskAttainment *float64      `json:"task_attainment,omitempty"`
+	JudgedTasks    int           `json:"judged_tasks,omitempty"`
+	HitRatio       *float64      `json:"prefix_cache_hit_ratio"`
+	TTFT           metrics.Stats `json:"ttft_stats_s"`
+	TPOT           metrics.Stats `json:"tpot_stats_s"`
 
 	RequestCount   int `json:"request_count"`
 	ErrorCount     int `json:"error_count"`
@@ -65,6 +69,9 @@ func (r *Result) PolicyOutcome() PolicyOutcome {
 		SLOAttainment: steady.SLOAttainment, HitRatio: r.Analysis.HitRatio, TTFT: steady.TTFT, TPOT: steady.TPOT,
 		RequestCount: steady.RequestCount, ErrorCount: steady.ErrorCount, CancelledCount: steady.CancelledCount,
 		IdleWorkers: workers, HotspotIndex: r.Analysis.HotspotIndex,
+	}
+	if tasks := steady.Tasks; tasks != nil {
+		o.TaskAttainment, o.JudgedTasks = tasks.Attainment, tasks.JudgedCount
 	}
 	busiest, all := r.workerRequests()
 	for _, w := range r.Analysis.Workers {
@@ -90,6 +97,9 @@ func (r *Result) NewPolicyComparison() (c *PolicyComparison, others []route.Vari
 	if r.Run.Targets.HasSLO() {
 		c.By = ByAttainment
 	}
+	if r.Run.Targets.JudgesTasks() {
+		c.By = ByTasks
+	}
 	others = slices.DeleteFunc(route.EveryVariant(r.Run.Disaggregated()), own.Equal)
 	for _, other := range others {
 		c.NotPlayed = append(c.NotPlayed, other.Name())
@@ -104,13 +114,21 @@ func (c *PolicyComparison) Add(outcome PolicyOutcome) {
 	slices.SortFunc(c.Policies, func(a, b PolicyOutcome) int {
 		return cmp.Or(
 			falseFirst(a.GaveUp, b.GaveUp),
-			cmp.Compare(stats.Or(b.SLOAttainment, 0), stats.Or(a.SLOAttainment, 0)),
+			cmp.Compare(stats.Or(c.Attainment(&b), 0), stats.Or(c.Attainment(&a), 0)),
 			falseFirst(c.shedsLoad(&a), c.shedsLoad(&b)),
 			cmp.Compare(stats.Or(a.TTFT.P90, math.Inf(1)), stats.Or(b.TTFT.P90, math.Inf(1))),
 			falseFirst(b.Own, a.Own),
 			cmp.Compare(a.Name(), b.Name()),
 		)
 	})
+}
+
+// Attainment returns that by which a policy is ranked, or nil.
+func (c *PolicyComparison) Attainment(o *PolicyOutcome) *float64 {
+	if c.By == ByTasks {
+		return o.TaskAttainment
+	}
+	return o.SLOAttainment
 }
 
 func falseFirst(a, b bool) int {

@@ -73,22 +73,26 @@ func (r *Result) policiesFinding() finding {
 }
 
 func (c *PolicyComparison) describeFigure(o *PolicyOutcome) string {
-	if c.By == ByAttainment {
-		return "an attainment of " + units.Maybe(units.Percent, o.SLOAttainment)
+	if c.By != ByTTFT {
+		return "an attainment of " + units.Maybe(units.Percent, c.Attainment(o))
 	}
 	return "a TTFT p90 of " + units.Maybe(units.Seconds, o.TTFT.P90)
 }
 
 // describeLead returns "" if the best policy's lead is not worth a change.
 func (c *PolicyComparison) describeLead(best, own *PolicyOutcome) string {
-	ours, theirs := stats.Or(own.SLOAttainment, 0), stats.Or(best.SLOAttainment, 0)
+	ours, theirs := stats.Or(c.Attainment(own), 0), stats.Or(c.Attainment(best), 0)
 	switch {
 	case best == own:
 	case own.GaveUp && !best.GaveUp:
 		return "it reached the end with " + c.describeFigure(best) + ", where this run gave up"
 	case theirs-ours >= leastShareGain || theirs > ours && best.Verdict == Passed && own.Verdict == Missed:
-		text := fmt.Sprintf("%s of requests met the SLO, %.1f points more than in this run", units.Percent(theirs), 100*(theirs-ours))
-		variance := ours*(1-ours)/float64(own.RequestCount) + theirs*(1-theirs)/float64(best.RequestCount)
+		met, ourCount, theirCount := "requests met the SLO", own.RequestCount, best.RequestCount
+		if c.By == ByTasks {
+			met, ourCount, theirCount = "tasks were within the slowdown", own.JudgedTasks, best.JudgedTasks
+		}
+		text := fmt.Sprintf("%s of %s, %.1f points more than in this run", units.Percent(theirs), met, 100*(theirs-ours))
+		variance := ours*(1-ours)/float64(max(1, ourCount)) + theirs*(1-theirs)/float64(max(1, theirCount))
 		if theirs-ours < max(leastShareGain, clearStandardErrors*math.Sqrt(variance)) {
 			text += mayBeChance
 		}

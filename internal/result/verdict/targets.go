@@ -11,12 +11,16 @@ import (
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/setup"
+	"github.com/turnload/turnload/metrics"
 )
 
 // CheckTargets reports a condition that does not parse, an unknown figure or an
 // unknown warning, so that a typo is found before the run and not after it.
 func CheckTargets(targets setup.Targets) error {
 	everyKey := figures{&Summary{Figures: summary.Figures{PerGPU: &summary.PerGPU{}}}, analysis.WithEveryKey()}
+	steady := &everyKey.summary.Windows.Steady
+	steady.Tasks = &metrics.Tasks{Slowdown: new(metrics.Stats)}
+	steady.ByClass = map[metrics.Class]metrics.Part{metrics.ClassMain: {}, metrics.ClassSubagent: {}, metrics.ClassSideCall: {}}
 	var errs []error
 	for _, c := range parseConditions(targets.Require) {
 		_, err := everyKey.lookUp(c.key)
@@ -54,6 +58,7 @@ func (j *judge) misses(f figures, conditions []condition) (sentences []string) {
 			sentences = append(sentences, fmt.Sprintf("%s of requests met the SLO%s%s, and the target is %.4g%%",
 				percentBelow(*p.SLOAttainment, target), inStage(p), f.summary.scaledClock(), 100*target))
 		}
+		sentences = append(sentences, j.missedTasks(p)...)
 	}
 	for _, c := range conditions {
 		if err := c.checkParts(f); err != nil {
@@ -73,7 +78,7 @@ func (j *judge) missesSLO(p summary.Part, attainment *float64) bool {
 
 // judgesSpeed reports whether some target is about times or rates, and not only about counts.
 func (j *judge) judgesSpeed() bool {
-	return j.Run.Targets.HasSLO() || slices.ContainsFunc(j.conditions, func(c condition) bool { return c.onTimes() || c.onRates() })
+	return j.Run.Targets.HasSLO() || j.Run.Targets.JudgesTasks() || slices.ContainsFunc(j.conditions, func(c condition) bool { return c.onTimes() || c.onRates() })
 }
 
 func partName(p summary.Part) string {

@@ -57,7 +57,7 @@ func (j *judge) verdict() Verdict {
 	case len(j.summary.Missed) > 0:
 		return Verdict{Missed, "Targets missed: " + strings.Join(j.summary.Missed, "; ") + "."}
 	}
-	for _, reason := range []Reason{FarBeyondFit, LightLoad, ShortLengths, SmallSample} {
+	for _, reason := range []Reason{FarBeyondFit, LightLoad, ShortLengths, CutTasks, SmallSample} {
 		if j.summary.Doubts.Has(reason) && (reason != ShortLengths && reason != FarBeyondFit || j.judgesSpeed()) {
 			return Verdict{Inconclusive, "Inconclusive: " + j.summary.Doubts[reason] + "."}
 		}
@@ -76,6 +76,9 @@ func (j *judge) caveats() (caveats []string) {
 	}
 	if j.summary.Warned(warning.WorkerDown) {
 		caveats = append(caveats, "a worker was down")
+	}
+	if caveat := j.unjudgedTasks(); caveat != "" {
+		caveats = append(caveats, caveat)
 	}
 	if share, what := j.WorstHour.Missed(j.Run.Targets.Attainment); what != "" {
 		caveats = append(caveats, fmt.Sprintf("in %s only %s %s", j.WorstHour.Name(), percentBelow(share, j.Run.Targets.Attainment), what))
@@ -118,4 +121,6 @@ func (j *judge) stoppedVerdict(successes string) Verdict {
 	return v
 }
 
-func hasTargets(t setup.Targets) bool { return t.HasSLO() || len(t.Require)+len(t.FailOn) > 0 }
+func hasTargets(t setup.Targets) bool {
+	return t.HasSLO() || t.JudgesTasks() || len(t.Require)+len(t.FailOn) > 0
+}
