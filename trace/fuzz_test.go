@@ -83,6 +83,7 @@ func drawNative(t *rapid.T) []string {
 		optional(`,"service_time":%d`, draw(3))
 		optional(`,"session_end":%d`, draw(12))
 		optional(`,"async":%v`, true)
+		optional(`,"starts_task":%v`, true)
 		optional(`,"hash_scope":%d`, draw(1))
 		rows = append(rows, row+"}\n")
 	}

@@ -76,13 +76,16 @@ func mustParse(t failer, text string, options Options) *workload.Trace {
 // the values of hash ids.
 func model(w *workload.Trace) []string {
 	lines := []string{fmt.Sprint(w.BlockSize, w.Sessionless)}
-	seen := workload.PrefixSet{}
+	seen, models := workload.PrefixSet{}, map[workload.Model]workload.Model{0: 0}
 	for s := range w.AllSessions() {
 		lines = append(lines, fmt.Sprintf("session %q %v", s.ID,
 			[]any{s.Number, len(s.Children), s.Async, s.Start, s.Finish, s.After, s.Delay, s.End}))
 		for _, turn := range s.Turns {
 			node := turn.Prefix
-			turn.Prefix = nil
+			if _, known := models[turn.Model]; !known { // their numbers follow the order of the rows
+				models[turn.Model] = workload.Model(len(models))
+			}
+			turn.Prefix, turn.Model = nil, models[turn.Model]
 			lines = append(lines, fmt.Sprintf("%+v", turn))
 			for known := seen.Add(node); node != nil; node = node.Parent {
 				lines = append(lines, fmt.Sprint("node ", node.Number, node.Blocks, node.SessionTrees, node.Shared, node.SystemPrompt))
