@@ -49,6 +49,10 @@ func BenchmarkSearchMethod(b *testing.B) {
 		"concurrency": func(b *testing.B) searchCase {
 			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{34, 44}, "30h"}
 		},
+		"tasks": func(b *testing.B) searchCase {
+			const flags = "--workers 4 --max-context 131072 --slo-task-slowdown 1.5 --duration 20m --budget 4h --trace "
+			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{0.0085, 0.0097}, "30h"}
+		},
 		"built-in": func(*testing.B) searchCase { return smallSearch() },
 	} {
 		b.Run(name, func(b *testing.B) {
@@ -96,7 +100,9 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 			spec.WarmupS = spec.SteadyS / 20
 			defer os.RemoveAll(spec.Out)
 			result, err := run.Execute(t.Context(), spec, io.Discard)
-			if err == nil {
+			if err == nil && spec.Targets.JudgesTasks() {
+				missedInRun[i] = 1 - *result.Summary.Windows.Steady.Tasks.Attainment
+			} else if err == nil {
 				missedInRun[i] = 1 - *result.Summary.Windows.Steady.SLOAttainment
 			}
 			return err

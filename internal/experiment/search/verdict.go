@@ -116,7 +116,7 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 		return capacity.None, "it missed the SLO only for requests that the end of the drain cut in time; use a longer --drain", verdict.ShortDrain
 	case len(s.Missed) > 1 || len(s.Missed) == 1 && !missedByChance(s.Windows.Steady.Tasks, share):
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
-	case len(s.Missed) == 0 && s.Doubts.Has(verdict.CutTasks):
+	case s.Doubts.Has(verdict.CutTasks):
 		return capacity.Fail, s.Doubts[verdict.CutTasks], ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
 		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""

@@ -21,6 +21,7 @@ func TestVerdicts(t *testing.T) {
 		lost        int
 		err         error
 		doubts      verdict.Doubts
+		tasks       *metrics.Tasks
 		want        capacity.Verdict
 	}{
 		"all is well":                 {warning: warning.FewSamples, want: "pass"},
@@ -37,6 +38,9 @@ func TestVerdicts(t *testing.T) {
 		"it is interrupted":           {err: context.Canceled, want: "none"},
 		"too few requests to show it": {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, want: "none"},
 		"but enough to miss":          {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, missed: []string{"too slow"}, want: "fail"},
+		"one task in five misses":     {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, missed: []string{"tasks"}, tasks: &metrics.Tasks{JudgedCount: 5, Attainment: new(0.8)}, want: "none"},
+		"three in five do":            {doubts: verdict.Doubts{verdict.SmallSample: "too few"}, missed: []string{"tasks"}, tasks: &metrics.Tasks{JudgedCount: 5, Attainment: new(0.4)}, want: "fail"},
+		"slow tasks are cut":          {doubts: verdict.Doubts{verdict.SmallSample: "too few", verdict.CutTasks: "cut"}, want: "fail"},
 		"replies are cut short":       {doubts: verdict.Doubts{verdict.ShortLengths: "short"}, want: "none"},
 		"nothing was sent":            {empty: true, missed: []string{"no request"}, want: "none"},
 	} {
@@ -44,6 +48,7 @@ func TestVerdicts(t *testing.T) {
 		if c.doubts != nil && c.missed == nil {
 			s.Verdict.State = verdict.Inconclusive
 		}
+		s.Windows.Steady.Tasks = c.tasks
 		if c.late {
 			s.Doubts = verdict.Doubts{verdict.Lateness: "late"}
 		}

@@ -37,7 +37,7 @@ func (s searchView) page() *page {
 	}
 	slo, target := constantLimits(s.Targets.SLO), 100*s.Targets.Attainment
 	attainment := func(w *metrics.Summary) *float64 {
-		return cmp.Or(w.SLOAttainment, stats.Ratio(w.SuccessCount, w.RequestCount))
+		return cmp.Or(lowerAttainment(w), stats.Ratio(w.SuccessCount, w.RequestCount))
 	}
 	verdicts := []series{s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)}
 	for i, side := range s.sides() {
@@ -45,12 +45,13 @@ func (s searchView) page() *page {
 			verdicts = append(verdicts, searchView{side.Search}.points(side.name+" worker", []int{3, 0}[i], 100, attainment))
 		}
 	}
+	title, unit := describeAttainment(s.Targets)
 	if s.Range != nil {
 		p.Sections = []section{{"The range", []panel{{Wide: true, Table: s.sidesTable()}}}}
 	}
 	p.Sections = append(p.Sections, []section{
 		{"Each trial", []panel{
-			s.plot(cmp.Or(when(s.Targets.HasSLO(), "SLO attainment"), "Requests that succeeded"), axis{Label: "requests (%)", Max: 100}, target, verdicts...),
+			s.plot(title, axis{Label: unit + " (%)", Max: 100}, target, verdicts...),
 			s.plot("Throughput", axis{Label: "output tokens/s"}, 0,
 				s.points("all", 0, 1, func(w *metrics.Summary) *float64 { return w.OutputTokensPerS }),
 				s.points("goodput", 2, 1, func(w *metrics.Summary) *float64 { return w.GoodputTokensPerS })),
@@ -142,7 +143,7 @@ func (s searchView) table() *table {
 	}
 	for _, trial := range s.Trials {
 		w := &trial.Summary.Windows.Steady
-		t.add(filepath.Base(trial.Folder), s.Vary.Number(trial.Value), string(trial.Verdict), percent(w.SLOAttainment),
+		t.add(filepath.Base(trial.Folder), s.Vary.Number(trial.Value), string(trial.Verdict), percent(lowerAttainment(w)),
 			seconds(w.TTFT.P90), seconds(w.TPOT.P90), number(w.OutputTokensPerS), number(trial.Summary.MeanLiveSessions), trial.Reason)
 		t.mark(2, map[capacity.Verdict]string{capacity.Pass: good, capacity.Fail: bad}[trial.Verdict], "")
 		t.mark(0, "", reportLink(trial.Folder))

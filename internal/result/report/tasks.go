@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
@@ -105,4 +106,25 @@ func partsTable[Name ~string](kind string, parts map[Name]metrics.Part, input in
 		t.add(fmt.Sprintf("and %d more", len(names)-listed))
 	}
 	return t
+}
+
+// lowerAttainment returns that of the requests or of the tasks, of those that have a target.
+func lowerAttainment(w *metrics.Summary) *float64 {
+	if tasks := stats.Or(w.Tasks, metrics.Tasks{}).Attainment; tasks != nil && *tasks <= stats.Or(w.SLOAttainment, 1) {
+		return tasks
+	}
+	return w.SLOAttainment
+}
+
+// describeAttainment names the share that a search holds to its target, and what it is a share of.
+func describeAttainment(t setup.Targets) (title, unit string) {
+	switch {
+	case t.HasSLO() && t.JudgesTasks():
+		return "The lower of SLO and task attainment", "requests or tasks"
+	case t.JudgesTasks():
+		return "Task attainment", "tasks"
+	case t.HasSLO():
+		return "SLO attainment", "requests"
+	}
+	return "Requests that succeeded", "requests"
 }

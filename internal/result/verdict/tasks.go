@@ -27,7 +27,9 @@ func (j *judge) cutTasksDecide() string {
 	for _, p := range j.Parts() {
 		tasks := tasksOf(p)
 		attained := math.Round(stats.Or(tasks.Attainment, 0) * float64(tasks.JudgedCount))
-		if tasks.CutBehindCount > 0 && attained/float64(tasks.JudgedCount+tasks.CutBehindCount) < j.Run.Targets.Attainment {
+		known := tasks.JudgedCount + tasks.CutBehindCount
+		// Among a handful, one such task shows no more than that they are too few.
+		if tasks.CutBehindCount > 0 && known >= summary.FewestRequests(j.Run.Targets.Attainment) && attained/float64(known) < j.Run.Targets.Attainment {
 			return fmt.Sprintf("the run's end cut %s%s that went slower than the limit, and with them the target is missed; use a longer --drain",
 				units.Counted(tasks.CutBehindCount, "task"), inStage(p))
 		}
