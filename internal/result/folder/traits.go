@@ -40,6 +40,7 @@ func (m *Manifest) Traits() []Trait {
 	return append(traits,
 		Trait{"the count of sessions", fmt.Sprint(m.Trace.Sessions), setup.MatchWorkload},
 		Trait{"the count of requests", fmt.Sprint(m.Trace.Requests), setup.MatchWorkload},
+		Trait{"the count of compacted sessions", fmt.Sprint(m.Compacted), setup.MatchSkipping},
 		Trait{"the trace's block size", fmt.Sprint(m.Trace.BlockSize), setup.MatchWorkload},
 		Trait{"the trace's span", fmt.Sprintf("%gs", m.Trace.SpanS), setup.MatchWorkload},
 	)
