@@ -204,7 +204,7 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 		s.SLOAttainment, s.GoodputTokensPerS = whole.SLOAttainment, stats.Ratio(w.goodTokens, s.WallClockS)
 	}
 
-	s.Tasks = t.DescribeTasks(func(task Task) bool { return task.Window == window })
+	s.Tasks = t.SummarizeTasks(slices.DeleteFunc(slices.Collect(t.Tasks()), func(task Task) bool { return task.Window != window }))
 	s.ByClass = describeBy(t, w, func(key partKey) Class { return key.class })
 	s.ByModel = describeBy(t, w, func(key partKey) string { return key.model })
 	return s

@@ -153,12 +153,7 @@ func (t *taskTally) describe(runEnd float64) Task {
 	return task
 }
 
-// DescribeTasks describes the tasks that a test picks. It returns nil if no record is part of a task.
-func (t *Tally) DescribeTasks(pick func(Task) bool) *Tasks {
-	return t.SummarizeTasks(slices.DeleteFunc(slices.Collect(t.Tasks()), func(task Task) bool { return !pick(task) }))
-}
-
-// SummarizeTasks is DescribeTasks for some of the Tasks.
+// SummarizeTasks describes some of the Tasks. It returns nil if no record is part of a task.
 func (t *Tally) SummarizeTasks(tasks []Task) *Tasks {
 	if len(t.tasks) == 0 {
 		return nil

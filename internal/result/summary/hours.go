@@ -123,10 +123,9 @@ func (t *tally) describeHours() (hours []Hour) {
 		return folder.Duration(min(max(0, clock.zeroUnix-t.WarmupEndUnix+float64(number)*clock.lengthS), lengthS)).Seconds()
 	}
 	tasks := map[int][]metrics.Task{}
-	for task := range t.windows.Tasks() {
-		if number := clock.hourAt(task.StartUnix); task.Window == metrics.Steady {
-			tasks[number] = append(tasks[number], task)
-		}
+	for _, task := range t.SteadyTasks {
+		number := clock.hourAt(task.StartUnix)
+		tasks[number] = append(tasks[number], task)
 	}
 	for _, number := range slices.Sorted(maps.Keys(t.hours)) {
 		counts := t.hours[number]

@@ -67,7 +67,7 @@ func (t *tally) describeStages() (stages []Stage) {
 		length := folder.Duration(min(s.lengthS, max(0, t.RunEndUnix-s.fromUnix)))
 		stage := Stage{Rate: s.rate, Summary: s.tally.Summary(metrics.Steady, length)}
 		// A task goes on beyond the stage in which it starts.
-		stage.Tasks = t.windows.DescribeTasks(func(task metrics.Task) bool { return task.Window == metrics.Steady && t.stageAt(task.StartUnix) == s })
+		stage.Tasks = t.windows.SummarizeTasks(slices.DeleteFunc(slices.Clone(t.SteadyTasks), func(task metrics.Task) bool { return t.stageAt(task.StartUnix) != s }))
 		t.explainSlowdown(stage.Tasks)
 		stage.attainmentUncut = leaveOutCut(t.Run, &stage.Summary, s.cutInTime)
 		stage.AfterSurge = i > 0 && s.rate <= t.stages[0].rate && t.stages[i-1].rate > t.stages[0].rate
