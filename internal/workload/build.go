@@ -36,6 +36,7 @@ func (t *Trace) rebuild() time.Duration {
 			for i := range session.Turns {
 				turn := &session.Turns[i]
 				turn.Start -= origin
+				turn.FromDispatch, turn.Awaits, turn.Remainder, turn.Continues = false, nil, 0, false
 				if session != top {
 					turn.Class = max(turn.Class, Subagent)
 				}

@@ -73,7 +73,7 @@ func TestParentAwaitsOnlyTheSubagentsThatItWaitedFor(t *testing.T) {
 	if turn := parent.Turns[2]; !slices.Equal(awaited(2), []string{"outlasts"}) || turn.Remainder != 10*s || turn.Due != 40*s {
 		t.Errorf("turn 3 awaits %v: %+v", awaited(2), turn)
 	}
-	if last := parent.Children[4]; last.After != 2 || last.Delay != 5*s || parent.End != 50*s {
+	if last := parent.Children[4]; last.After != 2 || last.Delay != 4*s || !last.FromFinish || parent.End != 50*s {
 		t.Errorf("the last subagent starts %v after turn index %d, and the session ends at %v", last.Delay, last.After, parent.End)
 	}
 }

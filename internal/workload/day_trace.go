@@ -88,9 +88,7 @@ func (s *Session) during(from, to time.Duration) []*Session {
 		part.Finish = part.Turns[0].Start
 	}
 	for i := range part.Turns {
-		turn := &part.Turns[i]
-		turn.Parent = max(None, turn.Parent-first)
-		turn.FromDispatch, turn.Awaits, turn.Remainder, turn.Continues = false, nil, 0, false
+		part.Turns[i].Parent = max(None, part.Turns[i].Parent-first)
 	}
 	part.Turns[0].Think = Unknown
 	return []*Session{&part}

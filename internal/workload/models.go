@@ -159,7 +159,6 @@ func (s *Session) only(wanted []bool) []*Session {
 			turn.Think = Unknown
 		}
 		heirs[i], turn.StartsTask, startsTask = len(kept.Turns), startsTask, false
-		turn.FromDispatch, turn.Awaits, turn.Remainder, turn.Continues = false, nil, 0, false
 		kept.Turns = append(kept.Turns, turn)
 	}
 	if len(kept.Turns) == 0 {

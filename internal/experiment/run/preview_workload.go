@@ -55,7 +55,7 @@ func (p *preview) describeCompaction() string {
 	if c == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%s compacted to fit the context limit, with %s for a summary, which leaves %s of the input tokens",
+	text := fmt.Sprintf("%s compacted to fit the context limit, with %s for a summary, which makes the input %s of the recorded",
 		units.Counted(c.Sessions, "session"), units.Counted(c.Summaries, "request"), units.Percent(float64(p.totals.Input)/float64(c.RecordedInput)))
 	if c.Shortened > 0 {
 		text += "; the new input of " + units.Counted(c.Shortened, "turn") + " is cut to fit"
