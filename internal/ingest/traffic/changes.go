@@ -152,7 +152,7 @@ func replies(parts []*part) (count int) {
 func (r *renderer) resent(base, c *Call) int {
 	prompt := c.hashes.prompt
 	end := prompt
-	for end != nil && end.messages != base.hashes.prompt.messages {
+	for end != nil && (end.messages != base.hashes.prompt.messages || end.kind == wire.PartReasoning) {
 		end = end.parent
 	}
 	if end == nil { // they were edited, and the last reply is taken for the answer to them

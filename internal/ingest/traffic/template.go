@@ -91,7 +91,7 @@ func cacheShowsMergedSystem(calls []*Call) bool {
 }
 
 // reasoningEvidence counts the new user messages at which the prompt grew as if
-// earlier reasoning were kept, and as if it were dropped.
+// earlier reasoning were kept, or hit the cache beyond it, and at which it grew as if that were dropped.
 func reasoningEvidence(calls []*Call) (kept, dropped int) {
 	for _, c := range calls {
 		last := c.Previous
@@ -100,6 +100,10 @@ func reasoningEvidence(calls []*Call) (kept, dropped int) {
 		}
 		before, now := last.hashes.prompt, c.hashes.prompt
 		added, reasoning := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
+		if reasoning > 0 && c.hitsPastReasoning() {
+			kept++
+			continue
+		}
 		// Tokens are estimated from bytes, which is too rough to show a little reasoning.
 		if added <= 0 || reasoning < max(100, added/4) {
 			continue
@@ -112,4 +116,16 @@ func reasoningEvidence(calls []*Call) (kept, dropped int) {
 		}
 	}
 	return kept, dropped
+}
+
+// hitsPastReasoning reports whether a prompt's hit goes well beyond the last prompt without the reasoning that it makes old.
+func (c *Call) hitsPastReasoning() bool {
+	turn, old := c.Previous, c.Previous.hashes.prompt.oldReasoning
+	if turn.hashes.prompt.reasoning == old {
+		return false // a hit on the last reply may be on its text
+	}
+	for turn.hashes.continues && turn.hashes.prompt.reasoning > old {
+		turn = turn.Previous
+	}
+	return turn.Input > 0 && c.Cached > turn.Input+2*defaultBlockSize
 }
