@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/rows"
+	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/workload"
 )
 
@@ -54,6 +56,13 @@ func (in *input) failed(note string, keep func()) {
 		in.counts[note]++
 	} else {
 		keep()
+	}
+}
+
+// keepFailure keeps a log's request that failed. Its end is workload.Unknown if the log has none.
+func (in *input) keepFailure(rec *record, start, end time.Duration, model string, session traffic.Name) {
+	if rec.err == nil {
+		in.logs.Failed(rows.Failure{At: rec.at, Start: start, Service: between(start, end), Model: in.Model([]byte(model))}, session, nil)
 	}
 }
 

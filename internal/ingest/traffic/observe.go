@@ -26,7 +26,6 @@ func (l *Log) Failed(f rows.Failure, session Name, row *recording.Row) {
 		failed.prompt = l.addParts(row)
 	}
 	l.failures = append(l.failures, failed)
-	l.builder.Observations.Failures = append(l.builder.Observations.Failures, &f)
 }
 
 // observeUsage keeps what the server reported, before estimates fill the gaps.
@@ -100,6 +99,27 @@ func (l *Log) findIdealHits() {
 // estimateDivisor sets how far off a count of tokens from bytes may be: by a quarter.
 const estimateDivisor = 4
 
+// mergeFailures sorts them, and drops those that a log repeats, as it does on each span around a request.
+func (l *Log) mergeFailures() {
+	slices.SortStableFunc(l.failures, func(a, b failure) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.Service, a.Service)) })
+	latest := map[Name]failure{}
+	l.failures = slices.DeleteFunc(l.failures, func(f failure) bool {
+		last, seen := latest[f.session]
+		// Only a recording has outcomes, and it knows its own repeats.
+		if seen && f.Outcome == "" && f.Model == last.Model {
+			within := f.session != 0 && f.Start+f.Service <= last.Start+last.Service
+			if within || f.Start == last.Start && f.Service == last.Service {
+				return true
+			}
+		}
+		latest[f.session] = f
+		return false
+	})
+	for _, f := range l.failures {
+		l.builder.Observations.Failures = append(l.builder.Observations.Failures, f.Failure)
+	}
+}
+
 // placeFailures finds for each failure the next call with its prompt, or else the nearest of its session.
 func (l *Log) placeFailures() {
 	byPrompt, bySession := map[*part][]*Call{}, map[Name][]*Call{}
@@ -115,7 +135,7 @@ func (l *Log) placeFailures() {
 		session Name
 		prompt  *part
 	}
-	slices.SortStableFunc(l.failures, func(a, b failure) int { return cmp.Compare(a.Start, b.Start) })
+	l.mergeFailures()
 	failsAgain := map[attempt]bool{}
 	for _, f := range slices.Backward(l.failures) {
 		next := func(calls []*Call) int {

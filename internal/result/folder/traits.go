@@ -16,6 +16,9 @@ type Trait struct {
 // and what the run made of its trace. Endpoints are not among them, since each
 // machine may reach a cluster by an address of its own.
 func (m *Manifest) Traits() []Trait {
+	if m.IsRealTraffic() { // which is never the same twice
+		return []Trait{{"the command", string(m.Command), setup.MatchWorkload}}
+	}
 	traits := []Trait{
 		{"the command", string(m.Command), setup.MatchWorkload},
 		{"the trace digest", m.Trace.Digest, setup.MatchWorkload},

@@ -31,8 +31,10 @@ func (t *Traffic) Records() iter.Seq[metrics.Record] {
 }
 
 func (t *Traffic) record(r *request, id string) metrics.Record {
+	// Every log numbers its sessions from 1, and a comparison pairs those of one source.
+	source := fmt.Sprintf("%.8s:%s", t.Trace.Digest, r.session)
 	record := metrics.Record{
-		RequestID: id, ProxyRequestID: id, SessionID: r.session, SourceSessionID: r.session, ArrivalIndex: r.arrival, TurnID: r.turn,
+		RequestID: id, ProxyRequestID: id, SessionID: r.session, SourceSessionID: source, ArrivalIndex: r.arrival, TurnID: r.turn,
 		Class: metrics.Class(r.class.String()), RecordedModel: t.Trace.ModelName(&workload.Turn{Model: r.model}), Task: r.task,
 		Window: metrics.Steady, TraceTimestampS: seconds(r.start - t.start),
 		DueUnix: seconds(r.start), DispatchUnix: new(seconds(r.start)), FinishUnix: new(seconds(r.end)),
