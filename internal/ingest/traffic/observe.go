@@ -101,7 +101,9 @@ const estimateDivisor = 4
 
 // mergeFailures sorts them, and drops those that a log repeats, as it does on each span around a request.
 func (l *Log) mergeFailures() {
-	slices.SortStableFunc(l.failures, func(a, b failure) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.Service, a.Service)) })
+	slices.SortStableFunc(l.failures, func(a, b failure) int {
+		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.Service, a.Service))
+	})
 	latest := map[Name]failure{}
 	l.failures = slices.DeleteFunc(l.failures, func(f failure) bool {
 		last, seen := latest[f.session]

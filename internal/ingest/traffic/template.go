@@ -95,15 +95,15 @@ func cacheShowsMergedSystem(calls []*Call) bool {
 func reasoningEvidence(calls []*Call) (kept, dropped int) {
 	for _, c := range calls {
 		last := c.Previous
+		if last != nil && last.hashes != nil && c.hitsPastReasoning() {
+			kept++
+			continue
+		}
 		if !c.hashes.continues || c.Input <= 0 || last.Input <= 0 {
 			continue
 		}
 		before, now := last.hashes.prompt, c.hashes.prompt
 		added, reasoning := float64(now.total-before.total), float64(now.oldReasoning-before.oldReasoning)
-		if reasoning > 0 && c.hitsPastReasoning() {
-			kept++
-			continue
-		}
 		// Tokens are estimated from bytes, which is too rough to show a little reasoning.
 		if added <= 0 || reasoning < max(100, added/4) {
 			continue
@@ -121,8 +121,8 @@ func reasoningEvidence(calls []*Call) (kept, dropped int) {
 // hitsPastReasoning reports whether a prompt's hit goes well beyond the last prompt without the reasoning that it makes old.
 func (c *Call) hitsPastReasoning() bool {
 	turn, old := c.Previous, c.Previous.hashes.prompt.oldReasoning
-	if turn.hashes.prompt.reasoning == old {
-		return false // a hit on the last reply may be on its text
+	if turn.hashes.prompt.reasoning == old || c.hashes.prompt.oldReasoning < turn.hashes.prompt.reasoning {
+		return false
 	}
 	for turn.hashes.continues && turn.hashes.prompt.reasoning > old {
 		turn = turn.Previous

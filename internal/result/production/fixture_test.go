@@ -236,7 +236,9 @@ func (a *agent) send(reply message, status int) (input, cached int) {
 	return a.server.input, a.server.cached
 }
 
-func (a *agent) say(words int) { a.Messages = append(a.Messages, message{Role: "user", Content: a.words(words)}) }
+func (a *agent) say(words int) {
+	a.Messages = append(a.Messages, message{Role: "user", Content: a.words(words)})
+}
 
 // turn sends the conversation, and appends the reply: a tool call with its result, or else an answer.
 func (a *agent) turn(callsTool bool) (input, cached int) {

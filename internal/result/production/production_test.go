@@ -171,7 +171,7 @@ func weeks(t *testing.T) string {
 			ttft = 1.5
 		}
 		for i := range count {
-			lines = append(lines, row(3600*hour+600+30*i, fmt.Sprintf(`"ttft_s":%g,"cached_tokens":1264`, ttft)))
+			lines = append(lines, row(3600*hour+600+30*i, fmt.Sprintf(`"ttft_s":%g,"cached_tokens":%d`, ttft, min(len(lines), 1)*1264)))
 		}
 	}
 	return testenv.Lines(t, lines...)

@@ -32,6 +32,9 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	t.grids = newGrids(t.end, findGaps(run, a.Outages))
 	from := run.Since(s.WarmupEndUnix)
 	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix), To: t.end}}
+	if run.IsRealTraffic() {
+		t.bands = nil
+	}
 	if hour := s.WorstHour; hour != nil {
 		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: from + hour.FromS + hour.LengthS})
 	}
