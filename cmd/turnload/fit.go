@@ -82,7 +82,7 @@ func registerFit(set *pflag.FlagSet, o *fit.Options) {
 	shown := []string{
 		"model-config", "gpu-type", "tensor-parallel-size", "data-parallel-size", "enable-expert-parallel", "quantization", "kv-cache-dtype",
 		"gpu-memory-utilization", "engine", "num-speculative-tokens", "accepted-tokens",
-		"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "async-scheduling", "kv-bytes-per-token",
+		"num-gpu-blocks-override", "block-size", "max-num-batched-tokens", "max-num-seqs", "long-prefill-token-threshold", "async-scheduling", "kv-bytes-per-token",
 	}
 	for _, field := range setup.Worker.Fields() {
 		flag := set.Lookup(setup.Worker.Flag(field))

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/ingest/formats"
 	"github.com/turnload/turnload/internal/model/engine"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/setup"
 )
 
@@ -105,9 +106,13 @@ func (o *Options) ReadInput(ctx context.Context) (*Measurement, error) {
 	case isTraffic && len(o.Where) > 0:
 		return nil, errors.New("--where is for a table, or for results of 'vllm bench serve'; a recording has --from, --to and --only-model")
 	case isTraffic:
-		return FromTraffic(ctx, first, o.Traffic, o.Known.Cluster.Simulator.Lockstep)
+		return FromTraffic(ctx, first, o.Traffic, &o.Known)
 	case len(o.Traffic.Given) > 0:
 		return nil, o.errNoTraffic()
+	case isRun(first) && len(o.Inputs) == 1:
+		if run, err := folder.Open(first); err == nil && run.IsRealTraffic() {
+			return fromRealRecords(first, run.Records(folder.RecordsFile), &o.Known)
+		}
 	}
 	if len(o.Inputs) > 1 || isJSON(first) {
 		return FromBenchServe(o.Inputs, o.Where)

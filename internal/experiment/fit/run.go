@@ -43,9 +43,6 @@ func FromRun(dir string, lockstep bool) (*Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if run.IsRealTraffic() {
-		return fromRealRecords(dir, run.Records(folder.RecordsFile), lockstep)
-	}
 	m := &Measurement{MaxContext: run.MaxContext, Engine: engine.Kind(run.Dialect), Check: "the error of the means on the last third of each worker's requests, by a fit of the rest"}
 	engines, disaggregated := m.readScrapes(run)
 	switch {

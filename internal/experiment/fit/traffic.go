@@ -11,13 +11,14 @@ import (
 
 	"github.com/turnload/turnload/internal/result/production"
 	"github.com/turnload/turnload/internal/setup"
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
+const thresholdKey = "long-prefill-token-threshold"
+
 // FromTraffic reads the part that a set-up names of a recording or a log, which must hold all the load of one worker.
-func FromTraffic(ctx context.Context, path string, part setup.Setup, lockstep bool) (*Measurement, error) {
+func FromTraffic(ctx context.Context, path string, part setup.Setup, known *setup.Setup) (*Measurement, error) {
 	if err := part.ResolveTraffic(path); err != nil {
 		return nil, err
 	}
@@ -27,7 +28,7 @@ func FromTraffic(ctx context.Context, path string, part setup.Setup, lockstep bo
 	}
 	m, err := fromRealRecords(path, func(yield func(metrics.Record, error) bool) {
 		traffic.Records()(func(r metrics.Record) bool { return yield(r, nil) })
-	}, lockstep)
+	}, known)
 	if err == nil && traffic.Unrecorded > 0 {
 		m.Notes = append(m.Notes, "The recorder dropped "+units.Counted(traffic.Unrecorded, "request")+". The fit lacks their load, and so may make the worker too slow.")
 	}
@@ -35,8 +36,8 @@ func FromTraffic(ctx context.Context, path string, part setup.Setup, lockstep bo
 }
 
 // fromRealRecords is FromRun for real traffic, whose records name no worker.
-func fromRealRecords(name string, all iter.Seq2[metrics.Record, error], lockstep bool) (*Measurement, error) {
-	if lockstep {
+func fromRealRecords(name string, all iter.Seq2[metrics.Record, error], known *setup.Setup) (*Measurement, error) {
+	if known.Cluster.Simulator.Lockstep {
 		return nil, fmt.Errorf("%s does not say which data-parallel rank got each request; fit with --endpoint", name)
 	}
 	byWorker, err := recordsByWorker(all)
@@ -45,8 +46,18 @@ func fromRealRecords(name string, all iter.Seq2[metrics.Record, error], lockstep
 	}
 	records := byWorker[rankID{}]
 	records = records[:min(len(records), mostRequests)]
-	if err := checkRealRecords(name, records); err != nil {
+	timed := slices.DeleteFunc(slices.Clone(records), func(r metrics.Record) bool { return r.Status != metrics.StatusOK || r.TTFTS == nil })
+	if len(timed) < fewestObserved {
+		return nil, fmt.Errorf("%s has the time of the first token for %s, and a fit needs %d; 'turnload record' keeps it for streamed requests",
+			name, units.Counted(len(timed), "request"), fewestObserved)
+	}
+	if err := checkOneModel(name, records); err != nil {
 		return nil, err
+	}
+	// A few may be chance.
+	if passed, could := overtakings(timed); passed >= 5 && 10*passed > could && !known.IsGiven(thresholdKey) {
+		return nil, fmt.Errorf("%s is not the traffic of one engine, which serves prompts in turn: %d of %d that came while another waited got their first token before it. "+
+			"Record in front of one worker with one rank. If that does interleave prompts, give its --%s, which may be 0", name, passed, could, thresholdKey)
 	}
 	m := &Measurement{Check: "the error of the means on the last third of the requests, by a fit of the rest"}
 	observed, err := m.addWorkers(name, byWorker, nil, false, false)
@@ -61,12 +72,7 @@ func fromRealRecords(name string, all iter.Seq2[metrics.Record, error], lockstep
 	return m, nil
 }
 
-// checkRealRecords refuses traffic that lacks the times, or that cannot be one worker's.
-func checkRealRecords(name string, records []metrics.Record) error {
-	if timed := stats.Count(records, func(r metrics.Record) bool { return r.Status == metrics.StatusOK && r.TTFTS != nil }); timed < fewestObserved {
-		return fmt.Errorf("%s has the time of the first token for %s, and a fit needs %d; 'turnload record' keeps it for streamed requests",
-			name, units.Counted(timed, "request"), fewestObserved)
-	}
+func checkOneModel(name string, records []metrics.Record) error {
 	models := make(map[string]int)
 	for _, r := range records {
 		models[r.RecordedModel]++
@@ -76,8 +82,25 @@ func checkRealRecords(name string, records []metrics.Record) error {
 		for _, model := range slices.Sorted(maps.Keys(models))[:min(len(models), 6)] {
 			counts = append(counts, fmt.Sprintf("%.80q has %s", model, units.Counted(models[model], "request")))
 		}
-		return fmt.Errorf("%s went to %d models (%s), and a fit is of one worker; give --only-model, or --only-model for each name of that worker's model",
+		return fmt.Errorf("%s went to %d models (%s), and a fit is of one worker; choose with --only-model",
 			name, len(models), strings.Join(counts, ", "))
 	}
 	return nil
+}
+
+// overtakings counts the requests that came while an earlier one waited for its first token, and those of them that passed it.
+// It leaves out a shorter prompt, which may pass while the other is tokenized. The records are in order, and have first tokens.
+func overtakings(records []metrics.Record) (passed, could int) {
+	const apart, lookAhead = 0.03, 50 // seconds, and requests
+	for i, first := range records {
+		for _, second := range records[i+1 : min(len(records), i+lookAhead)] {
+			if sent := *second.DispatchUnix; sent < *first.DispatchUnix+apart || sent > *first.FirstTokenUnix-apart || second.InputTokens() < first.InputTokens() {
+				continue
+			}
+			if could++; *second.FirstTokenUnix < *first.FirstTokenUnix-apart/2 {
+				passed++
+			}
+		}
+	}
+	return passed, could
 }
