@@ -3,7 +3,6 @@ package traffic
 import (
 	"slices"
 
-	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/metrics"
@@ -27,16 +26,10 @@ func (l *Log) findChanges(r *renderer) {
 		if a.Resent = min(a.Resent, base.Input, c.Input); a.Change == "" {
 			a.Resent = 0
 		}
-		if a.Change == metrics.ChangeCompaction && len(turns) > 0 {
-			blameCompaction(l.builder.AnswerTo(turns[len(turns)-1].Row))
+		// Agents ask for a summary without tools, under another system prompt, or with the history pasted in.
+		if c.Summarizes && a.Change != "" {
+			a.Change = metrics.ChangeCompaction
 		}
-	}
-}
-
-// blameCompaction is for the request before a compaction. Agents ask for the summary without tools, or under another system prompt.
-func blameCompaction(summary *rows.Answer) {
-	if summary.Change == metrics.ChangeTools || summary.Change == metrics.ChangeSystem {
-		summary.Change = metrics.ChangeCompaction
 	}
 }
 
@@ -52,7 +45,7 @@ func (c *Call) follows(turns []*Call) *Call {
 			continue
 		}
 		// With other tools and other messages, it is another agent under the same id.
-		if before, now := other.hashes.prompt, c.hashes.prompt; before.agent() == now.agent() || before.opening == now.opening {
+		if before, now := other.hashes.prompt, c.hashes.prompt; c.Summarizes || before.agent() == now.agent() || before.opening == now.opening {
 			return other
 		}
 	}

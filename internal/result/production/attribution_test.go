@@ -214,10 +214,10 @@ func TestCapturedAgentsLoseNothingToAPerfectServer(t *testing.T) {
 	for name, want := range map[string][]metrics.PrefixChange{
 		"codex-responses": {metrics.ChangeCompaction, metrics.ChangeReasoning},
 		"qwen-chat":       {metrics.ChangeCompaction, metrics.ChangeReasoning},
-		// These two write the history into a prompt of its own to have it summarized.
-		"opencode-chat": {metrics.ChangeReasoning},
-		"pi-chat":       {metrics.ChangeReasoning},
-		"pi-messages":   {metrics.ChangeReasoning},
+		"opencode-chat":   {metrics.ChangeCompaction, metrics.ChangeReasoning},
+		// Nothing ties pi's summary, or the context that starts from it, to its session.
+		"pi-chat":     {metrics.ChangeReasoning},
+		"pi-messages": {metrics.ChangeReasoning},
 	} {
 		var truths map[string]struct {
 			Prompt []int `json:"prompt_tokens"`

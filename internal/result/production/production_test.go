@@ -58,7 +58,9 @@ func TestARecordingOfOnlyFailuresHasAReport(t *testing.T) {
 
 func TestTheFailuresOfLogsCount(t *testing.T) {
 	for name, line := range map[string]string{
-		"litellm":     `{"call_type":"acompletion","startTime":1772442000,"endTime":1772442003,"prompt_tokens":0,"status":"failure","model":"m"}`,
+		"litellm": `{"call_type":"acompletion","startTime":1772442000,"endTime":1772442003,"prompt_tokens":0,"status":"failure","model":"m"}`,
+		"pi": `{"type":"session","version":3,"id":"s","timestamp":"2026-03-02T09:00:00Z","cwd":"/"}` + "\n" + `{"type":"message","id":"a","parentId":null,"timestamp":"2026-03-02T09:00:03Z",` +
+			`"message":{"role":"assistant","model":"m","stopReason":"error","timestamp":1772442000000}}`,
 		"claude-code": `{"type":"system","subtype":"api_error","sessionId":"s","uuid":"e","timestamp":"2026-03-02T09:00:00Z"}`,
 		"otel": `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"1","spanId":"1","startTimeUnixNano":"1772442000000000000","endTimeUnixNano":"1772442003000000000",` +
 			`"status":{"code":2},"attributes":[{"key":"gen_ai.request.model","value":{"stringValue":"m"}}]}]}]}]}`,

@@ -69,7 +69,7 @@ func addEnding(record *metrics.Record, e rows.Ending, answered bool) {
 	case e.Outcome == schema.Cut:
 		end(metrics.StatusError, metrics.KindTruncated, "the server broke off its answer")
 	case e.Outcome == schema.Failed:
-		end(metrics.StatusError, metrics.KindStreamError, "the answer held an error")
+		end(metrics.StatusError, metrics.KindStreamError, "the answer was an error")
 	case answered:
 		record.Status = metrics.StatusOK
 	case e.Outcome == schema.Finished:
