@@ -101,6 +101,10 @@ func TestSamples(t *testing.T) {
 		{"claude-code.jsonl", "claude-code", 64, 1024 + 640, "a hit ratio of 0.621", []string{"s1: 1 1024+40 @0s, 2 1280+38 @3s*, 3 1408+20 @8s"}},
 		// The first count comes after its tool has run, and twice. The last prompt has lost its reasoning.
 		{"codex.jsonl", "codex", 64, 1024 + 1088, "a hit ratio of 0.532", []string{"s1: 1 1024+300 @0s, 2 1536+20 @5s*, 3 1408+10 @19s"}},
+		// The refused request is skipped, and the last prompt goes back to the first answer.
+		{"pi.jsonl", "pi", 64, 1024 + 1280 + 1280, "that failed: 1", []string{"s1: 1 1024+40 @0s, 2 1280+30 @3s*, 3 1536+20 @9s*, 4 1408+10 @19s*"}},
+		// The first reply has 25 tokens of reasoning, and is completed when its tool has run.
+		{"opencode.json", "opencode", 64, 1024 + 1280, "a hit ratio of 0.533", []string{"s1: 1 1024+40 @0s, 2 1280+30 @5s*, 3 1536+20 @19s*"}},
 		{"litellm.jsonl", "litellm", 64, 128 + 256, "that failed: 1", []string{"s1: 1 256+8 @0s, 3 320+8 @5s*", "s2: 2 256+8 @2s"}},
 		{"otel.jsonl", "otel", 64, 256, "around or within them: 1", []string{"s1: 1 256+8 @0s, 2 320+8 @5s*"}},
 		{"aiperf-messages.jsonl", "aiperf-messages", 64, 64, "prompt lengths estimated", []string{"s1: 1 66+5 @0s, 2 73+5 @1.7s*"}},

@@ -114,12 +114,12 @@ func readCaptures(t *testing.T, name string) (captures []capture) {
 	return captures
 }
 
-// The truth comes from real chat templates and a real tokenizer. Without
-// headers, a summary and the context that starts from it are sessions of their own.
+// The truth comes from real chat templates and a real tokenizer. Without headers, the context that starts from a summary
+// is a session of its own, unless it goes on with a task under the same system prompt.
 func TestRecordedAgentsMatchTheirTrueHitRatio(t *testing.T) {
 	for name, sessions := range map[string]struct{ withHeaders, without string }{
 		"codex-responses": {"14(3,2),3", "13(3,2),1,3"},
-		"opencode-chat":   {"11(1*,3),1", "9(1*,3),1,1,1"},
+		"opencode-chat":   {"11(1*,3),1", "11(1*,3),1"},
 		"pi-chat":         {"9,1,1,2,3", "9,1,1,2,3"},
 		"pi-messages":     {"7", "7"},
 		"qwen-chat":       {"12(3),3", "12(3),3"},

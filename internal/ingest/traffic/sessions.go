@@ -16,6 +16,8 @@ type session struct {
 	async  bool
 	// orphaned marks a subagent whose parent is missing.
 	orphaned bool
+	// absorbedBy is the session that this one has turned out to continue, or nil.
+	absorbedBy *session
 
 	id       string
 	children int
@@ -54,6 +56,7 @@ func (l *Log) findSessions() {
 	}
 	l.builder.NoteCount(linked, "requests put in a session by their messages and tool calls, for lack of a session id")
 
+	sessions = rejoinCompacted(sessions)
 	orphans := 0
 	for _, s := range sessions {
 		launch, ok := l.launches[s.calls[0].Session]
@@ -61,7 +64,7 @@ func (l *Log) findSessions() {
 			launch.Parent = s.calls[0].ParentSession
 		}
 		if s.parent == nil && launch.Parent != 0 {
-			if !s.adopt(named[launch.Parent]) {
+			if !s.adopt(named[launch.Parent].current()) {
 				orphans, s.orphaned = orphans+1, true
 			}
 			s.async = launch.Async
@@ -106,13 +109,21 @@ func (s *session) classify(class workload.Class) {
 
 // adopt makes s a subagent of parent, unless that is nil or a subagent of s.
 func (s *session) adopt(parent *session) bool {
-	for above, depth := parent, 0; above != nil; above, depth = above.parent, depth+1 {
-		if above == s || depth > rows.MaxNesting {
-			return false
-		}
+	if parent.isWithin(s) {
+		return false
 	}
 	s.parent = parent
 	return parent != nil
+}
+
+// isWithin reports whether s, which may be nil, is outer or a subagent of it. One that is nested too deeply is taken to be.
+func (s *session) isWithin(outer *session) bool {
+	for above, depth := s, 0; above != nil; above, depth = above.parent.current(), depth+1 {
+		if above == outer || depth > rows.MaxNesting {
+			return true
+		}
+	}
+	return false
 }
 
 // nameSessions numbers the sessions in order of start.

@@ -58,16 +58,16 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 		{"pi", "messages", pi("anthropic-messages", "")},
 		{"pi", "responses", pi("openai-responses", "/v1")},
 		{"codex", "responses", codex},
+		{"opencode", "chat", openCode("@ai-sdk/openai-compatible")},
+		{"opencode", "messages", openCode("@ai-sdk/anthropic")},
 	} {
 		t.Run(c.name+"/"+c.api, func(t *testing.T) {
-			recording, address := filepath.Join(t.TempDir(), "traffic.jsonl"), "127.0.0.1:"+testenv.FreePort(t)
-			command := exec.Command("turnload", "record", "--upstream", server.URL, "--listen", address, "-o", recording)
-			recorder := realtest.Start(t, command, "http://"+address+"/health")
+			recorder, url, recording := record(t, server.URL)
 			server.ResetCache(t)
 			var logs []string
 			recorded := hitRatio(t, server.URL, func() {
 				for _, user := range []string{"Ann", "Bob"} {
-					logs = append(logs, c.agent(t, "http://"+address, prompts(user)))
+					logs = append(logs, c.agent(t, url, prompts(user)))
 				}
 			})
 			recorder.Stop()
@@ -79,9 +79,7 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 			if *stats.Sessions != 2 || math.Abs(*stats.ProviderHitRatio-recorded) > 0.001 {
 				t.Errorf("got %d sessions and a hit ratio of %.3f; want 2, and the server's %.3f", *stats.Sessions, *stats.ProviderHitRatio, recorded)
 			}
-			if logs[0] != "" {
-				checkLogs(t, logs, stats)
-			}
+			checkLogs(t, logs, stats)
 
 			server.ResetCache(t)
 			run := realtest.Load(t, "replay "+recording+" --block-size 16 --concurrency 1 --speed 100 --api "+c.api+" --endpoint "+server.URL)
@@ -95,6 +93,20 @@ func TestRealAgentsAreRecordedAndReplayed(t *testing.T) {
 	}
 }
 
+// record starts a recorder before a server.
+func record(t *testing.T, upstream string) (recorder *realtest.Server, url, recording string) {
+	recording, address := filepath.Join(t.TempDir(), "traffic.jsonl"), "127.0.0.1:"+testenv.FreePort(t)
+	command := exec.Command("turnload", "record", "--upstream", upstream, "--listen", address, "-o", recording)
+	return realtest.Start(t, command, "http://"+address+"/health"), "http://" + address, recording
+}
+
+func tasksOf(stats describe.Stats) int {
+	if stats.Tasks == nil {
+		return 0
+	}
+	return stats.Tasks.Count
+}
+
 func statsOf(t *testing.T, path string) (stats describe.Stats) {
 	t.Helper()
 	output := realtest.Turnload(t, "trace stats --json --block-size 16 "+path+" 2>/dev/null")
@@ -106,12 +118,15 @@ func statsOf(t *testing.T, path string) (stats describe.Stats) {
 
 // checkLogs holds each user's own logs against the recording of them all.
 func checkLogs(t *testing.T, folders []string, recorded describe.Stats) {
+	if tasksOf(recorded) != 3*len(folders) {
+		t.Errorf("the recording has %d tasks, want 3 for each user", tasksOf(recorded))
+	}
 	var requests int
 	var input, output int64
 	for _, folder := range folders {
 		logged := statsOf(t, folder)
-		if *logged.Sessions != 1 {
-			t.Errorf("%s has %d sessions, want 1", folder, *logged.Sessions)
+		if *logged.Sessions != 1 || tasksOf(logged) != 3 || logged.People != nil {
+			t.Errorf("%s has %d sessions, %d tasks and the people %v; want 1, 3 and none", folder, *logged.Sessions, tasksOf(logged), logged.People)
 		}
 		requests, input, output = requests+logged.Requests, input+logged.InputTokens, output+logged.OutputTokens
 	}

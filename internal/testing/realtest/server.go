@@ -81,6 +81,9 @@ func (s *Server) AwaitThat(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// Wait waits for a program that ends by itself.
+func (s *Server) Wait() { <-s.ended }
+
 // Stop asks the server to end, as a scheduler would, and kills what is left after half a minute.
 func (s *Server) Stop() {
 	_ = s.cmd.Process.Signal(syscall.SIGTERM) // it may have ended already
