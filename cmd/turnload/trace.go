@@ -24,8 +24,8 @@ func newTraceCommand() *cobra.Command {
 its native format and those of Bailian, Mooncake, AIPerf, Weka, Dynamo, TraceLab,
 Azure, BurstGPT, Vidur, RAGPulse and vllm bench serve, plain or as gzip or zstd,
 from a file, a folder or "-". --map reads any other CSV or JSON Lines file.
-Recordings, the log folders of Claude Code and Codex, LiteLLM's logs and
-OpenTelemetry spans are traces too.`,
+Recordings, the log folders of Claude Code, Codex, pi and OpenCode, LiteLLM's
+logs and OpenTelemetry spans are traces too.`,
 		Example: `  turnload trace stats trace.jsonl
   turnload trace stats ~/.claude/projects
   turnload trace cap trace.jsonl -o capped.jsonl.zst`,

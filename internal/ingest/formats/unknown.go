@@ -72,6 +72,7 @@ func appendPaths(paths []string, prefix string, object *fastjson.Object) []strin
 func unknownContent(head []byte) error {
 	for _, kind := range []struct{ magic, problem string }{
 		{"version https://git-lfs", "a Git LFS pointer, not the trace itself; fetch that with 'git lfs pull'"},
+		{sqliteHeader, "an SQLite database; if it is OpenCode's, name its own file or its folder"},
 		{"PAR1", "a Parquet file; export it as JSON Lines or CSV"},
 		{"PK\x03\x04", "a zip archive or a workbook; unpack it, or save it as CSV"},
 		{"\xfd7zXZ", "an xz archive; unpack it, or use gzip or zstd"},
