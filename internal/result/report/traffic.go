@@ -54,7 +54,7 @@ func (r runView) addTrafficSections(add func(shown bool, title string, panels ..
 	add(succeeded, "Tasks, classes and models", r.tasksPanels()...)
 	if t := r.Analysis.Attribution; t != nil {
 		add(true, "Prefix cache", slices.Concat(
-			[]panel{charts.hitsPanel(r.Analysis.Analysis), attributionPanel(t)}, only(t.LostByClient > 0, changesPanel(t)), only(t.Cached != nil, trafficIdlePanel(t)))...)
+			[]panel{charts.hitsPanel(r.Analysis.Analysis), attributionPanel(t)}, only(t.Cached != nil, trafficIdlePanel(t)), only(t.LostByClient > 0, changesPanel(t)))...)
 	}
 	add(streamed, "Slow requests", append([]panel{r.causesPanel()}, only(len(r.listedSlow()) > 0, r.slowestPanel(charts))...)...)
 	add(true, "Sessions", r.sessionsPanel(charts))
@@ -98,8 +98,12 @@ func changesPanel(t *analysis.Attribution) panel {
 
 func trafficIdlePanel(t *analysis.Attribution) panel {
 	p := idleBars(t.ByIdleTime)
-	if p.Bars != nil {
-		p.Note = "What the client is known to have lost is left out. " + p.Note
+	switch {
+	case p.Bars == nil:
+	case t.LostUnattributed > 0:
+		p.Note = "The share of the expected tokens that was lost, by either side. Loss that grows with the gap points to the server."
+	default:
+		p.Note += " What the client lost is left out."
 	}
 	return p
 }
