@@ -78,12 +78,16 @@ func TestPeopleFromLiteLLM(t *testing.T) {
 		"000":   {{"user": "default_user_id"}, {"user": ""}, {"user": fields{"id": 1}}},
 		"1111":  {claudeCode(1, 1), claudeCode(1, 2), claudeCode(2, 3), {"user": "SECRET"}},
 		"12341": {claudeCode(1, 1), claudeCode(2, 2), claudeCode(3, 3), claudeCode(4, 4), claudeCode(1, 5)},
+		"00":    {{"user": "SECRET"}, {}},
 		"11":    {newer(1), newer(2)},
 	} {
 		// The log's own field goes before the folders.
 		contents := map[string]string{}
 		for i, row := range rows {
-			folder := map[bool]string{true: "all", false: fmt.Sprint("part", i%2)}[want == "000"]
+			folder := "all"
+			if want[0] != '0' {
+				folder = fmt.Sprint("part", i%2)
+			}
 			contents[folder+"/log.jsonl"] += spendRow(float64(10*i), 100, 8, row.with(fields{"session_id": i}))
 		}
 		requirePeople(t, mustOpen(t, writeTree(t, contents), Options{}), want)
@@ -96,6 +100,6 @@ func TestPeopleFromSpans(t *testing.T) {
 	}
 	onResource := strings.Replace(span("d", 30, nil), `"scopeSpans"`, `"resource":{"attributes":[{"key":"enduser.id","value":{"stringValue":"SECRET3"}}]},"scopeSpans"`, 1)
 	log := span("a", 0, fields{"user.id": "SECRET1"}) + span("b", 10, fields{"user.id": "machine", "user.email": "SECRET2"}) +
-		span("c", 20, nil) + chatSpan("around c", "", 19, 22, fields{"trace": "c", "user.id": "SECRET1"}) + onResource + span("e", 40, nil)
-	requirePeople(t, mustOpen(t, writeFile(t, t.TempDir(), "spans.jsonl", log), Options{}), "12130")
+		span("c", 20, nil) + chatSpan("around c", "", 19, 22, fields{"trace": "c", "user.id": "SECRET1"}) + onResource
+	requirePeople(t, mustOpen(t, writeFile(t, t.TempDir(), "spans.jsonl", log), Options{}), "1213")
 }

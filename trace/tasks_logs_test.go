@@ -7,10 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 // requireKinds checks each request, in time order: T starts a task, m is another main turn, s is a subagent's and c is a side call.
@@ -166,6 +169,38 @@ func TestTasksFromMessages(t *testing.T) {
 	}
 }
 
+// Several people work at once, with reminders, retries, side calls and compactions in the middle of their tasks.
+func TestTasksAreThePromptsGiven(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		tp, prompts := newTape(), 0
+		for person := range rapid.IntRange(1, 3).Draw(t, "people") {
+			c := &chat{tape: tp, id: fmt.Sprint("person", person), now: float64(person) / 7}
+			for range rapid.IntRange(1, 4).Draw(t, "tasks") {
+				prompts++
+				c.user(fmt.Sprint("Prompt ", prompts))
+				for _, step := range rapid.SliceOfN(rapid.IntRange(0, 5), 0, 5).Draw(t, "steps") {
+					switch c.tool(); step {
+					case 1:
+						c.user("reminder")
+					case 2:
+						c.ask(c.reply())
+					case 3:
+						c.helper("Classify.", 100)
+					case 4:
+						c.aside("Summarize.").fromSummary()
+					case 5:
+						c.helper("Summarize.", 5000).fromSummary()
+					}
+				}
+				c.answer().wait(60)
+			}
+		}
+		if tasks := describe.StatsOf(mustParse(t, tp.text(), Options{})).Tasks; tasks == nil || tasks.Count != prompts {
+			t.Fatalf("got the tasks %+v, want %d", tasks, prompts)
+		}
+	})
+}
+
 func TestAnotherPersonsSessionIsNotTakenForACompaction(t *testing.T) {
 	c := &chat{tape: newTape()}
 	c.user("Fix it.").tool().user("reminder").answer().keep(0).user("Something else.").tool().tool().keep(0).user("A third.").answer()
@@ -210,6 +245,7 @@ func TestOnlyAPersonsRowStartsATaskInClaudeCode(t *testing.T) {
 			},
 			func(tr *transcript) { tr.says(29, "Test it.", "").block(30, "lost", "", claudeUsage(0, 0)).user(30) },
 			row("user", `"message":{"content":[{"type":"text","text":"<system-reminder>a</system-reminder>"},{"type":"image"}]}`),
+			func(tr *transcript) { tr.says(29, "Test it.", "").add("system", 30, `"subtype":"local_command"`) },
 			row("attachment", `"attachment":{"type":"queued_command","prompt":"Also this."}`),
 		},
 		"Tm": {

@@ -14,9 +14,21 @@ type claudeAuthor uint8
 const (
 	byAgent claudeAuthor = iota
 	byPerson
-	// byCommand is the output of a command such as /model, which shows that the row before went to no model.
+	// bySlash is a person's slash command. If output byCommand follows, as for /model, it went to no model.
+	bySlash
 	byCommand
 )
+
+// then returns who has asked for the next reply, once another row has come.
+func (a claudeAuthor) then(next claudeAuthor) claudeAuthor {
+	switch {
+	case a == byPerson || next == byAgent:
+		return a
+	case next == byCommand:
+		return byAgent
+	}
+	return next
+}
 
 // claudeAuthorOf tells who caused a row of a main agent.
 func claudeAuthorOf(rec *record, kind string) claudeAuthor {
@@ -59,6 +71,8 @@ func claudeAuthorOfText(content, origin *fastjson.Value) claudeAuthor {
 			return byAgent
 		case starts("<local-command-std", "<bash-std"):
 			return byCommand
+		case starts("<command-name>", "<command-message>"):
+			return bySlash
 		case starts("<system-reminder>") && bytes.HasSuffix(text, []byte("</system-reminder>")):
 		case !starts("<task-notification>", "<bash-notification>", "<agent-notification>", "<teammate-message", "<local-command-caveat>", "<bash-input>",
 			"[Request interrupted by user", "Stop hook feedback:", "This session is being continued from a previous conversation"):

@@ -17,11 +17,12 @@ type claudeTranscript struct {
 	// hasRows is false if nothing but a result tells of the agent.
 	hasRows bool
 
-	// While its file is read: its last row's time, its count of inputs, and whether, since its last reply,
-	// it has been compacted or a person has written.
-	latest           time.Duration
-	inputs           int
-	compacted, asked bool
+	// While its file is read: its last row's time, its count of inputs, whether it has just been compacted,
+	// and who has asked for its next reply.
+	latest    time.Duration
+	inputs    int
+	compacted bool
+	asked     claudeAuthor
 }
 
 // A claudeReply is the assistant rows of one request: one for each block of content.
@@ -90,8 +91,8 @@ func (f *claudeFile) add(t *claudeTranscript, row *claudeRow) {
 	case row.isBoundary:
 		t.compacted = true
 	}
-	if !repeated && row.author != byAgent {
-		t.asked = row.author == byPerson
+	if !repeated {
+		t.asked = t.asked.then(row.author)
 	}
 	t.latest, t.forked = row.time, t.forked || row.forked
 	t.hasRows = t.hasRows || row.block == nil || !row.block.isResult
@@ -111,8 +112,8 @@ func (f *claudeFile) addBlock(t *claudeTranscript, row *claudeRow) {
 		if !known || start < row.time-time.Hour {
 			start = row.time
 		}
-		r = &claudeReply{claudeBlock: *row.block, at: row.at, start: start, firstUUID: row.uuid, newContext: t.compacted, startsTask: t.asked}
-		f.latest[ids], t.replies, t.compacted, t.asked = r, append(t.replies, r), false, false
+		r = &claudeReply{claudeBlock: *row.block, at: row.at, start: start, firstUUID: row.uuid, newContext: t.compacted, startsTask: t.asked != byAgent}
+		f.latest[ids], t.replies, t.compacted, t.asked = r, append(t.replies, r), false, byAgent
 	}
 	r.end, r.lastUUID, r.inputs, f.byUUID[row.uuid] = row.time, row.uuid, t.inputs, r
 }

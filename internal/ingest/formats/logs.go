@@ -59,6 +59,7 @@ func (in *input) finishLogs() error {
 	}
 	in.logs.Finish(in.options.Settings)
 	in.findPeople(in.logs.folder)
+	in.requireMostPeople()
 	in.logs, in.formats = nil, nil // Build needs the memory
 	if in.options.InlineSystem != "" {
 		fmt.Fprint(in.digest, "inline system ", in.options.InlineSystem)

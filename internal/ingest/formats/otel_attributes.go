@@ -100,7 +100,8 @@ func (a *spanAttributes) conversation() string {
 func (a *spanAttributes) user() string {
 	for _, key := range []string{
 		"user.account_uuid", "user.email", "user.id", "enduser.id", "enduser.pseudo.id", "user.name", "user.hash", "langfuse.user.id",
-		"traceloop.association.properties.user_id", "llm.user", "metadata.user_api_key_end_user_id", "metadata.user_api_key_user_id",
+		"traceloop.association.properties.user_id", "llm.user", "litellm.end_user.id",
+		"metadata.user_api_key_end_user_id", "metadata.user_api_key_user_id",
 	} {
 		if a.object.Get(key) == nil { // most are missing, and a look-up in every spelling is slow
 			continue

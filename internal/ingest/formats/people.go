@@ -8,18 +8,22 @@ import (
 	"strings"
 
 	"github.com/valyala/fastjson"
+
+	"github.com/turnload/turnload/internal/ingest/rows"
 )
 
 var (
 	// An agent's own folders: for a working directory, a session or a message.
 	agentFolder = regexp.MustCompile(`^(\.|-|[A-Za-z]--|(ses|msg)_\w{20})`)
-	// A folder for a program, a machine or a period, alone or among other words.
+	// A folder for a program, a purpose or a machine, alone or among other words.
 	sortingWord = regexp.MustCompile(`(?i)(^|[^a-z0-9])(claude|claudecode|codex|pi|opencode|litellm|otel|recordings?|logs?|traces?|(archived_)?sessions?|` +
 		`projects?|subagents|agent|storage|message|old|archives?|backups?|(host|node|pod|worker|replica|gpu|day|week|run)[-_]?\d+)($|[^a-z0-9])`)
 	datedName = regexp.MustCompile(`^20[23]\d([-_]?\d\d){0,2}($|\D)`)
-	// The end of a path through folders for months and days.
+	// Folders for months and days.
 	dateFolders = regexp.MustCompile(`^(\d\d/)+$`)
 	agentHome   = regexp.MustCompile(`(^|/)(\.claude|\.codex|\.pi|\.local/share/opencode)/`)
+	// Where Claude Code keeps a session and its subagents within a project's folder.
+	inClaudeProject = regexp.MustCompile(`^[^/]+($|/subagents/)`)
 	// Claude Code's metadata.user_id ends with its session.
 	claudeCodeUser = regexp.MustCompile(`^user_([0-9a-f]{16,})_account_([0-9a-f-]*)_session_`)
 )
@@ -54,6 +58,31 @@ func (in *input) findPeople(folder string) {
 	}
 }
 
+// requireMostPeople forgets the people if over a tenth of the requests are nobody's. The few who are named would be given all that load.
+func (in *input) requireMostPeople() {
+	tree := func(r *rows.Row) string {
+		top, _, _ := strings.Cut(r.Session, "/")
+		return top
+	}
+	named, unnamed := map[string]bool{}, 0
+	for _, r := range in.Rows {
+		if r.Person != 0 && r.Session != "" {
+			named[tree(r)] = true
+		}
+	}
+	for _, r := range in.Rows {
+		if r.Person == 0 && !named[tree(r)] {
+			unnamed++
+		}
+	}
+	if unnamed < len(in.Rows) && 10*unnamed > len(in.Rows) {
+		in.NoteCount(unnamed, "requests that name no user, which leaves the number of people unknown")
+		for _, r := range in.Rows {
+			r.Person = 0
+		}
+	}
+}
+
 // ownerOf returns the first folder of a file's path under a folder, or "" if that is not a person's.
 func ownerOf(folder, file string) string {
 	first, rest, inSubfolder := strings.Cut(file, "/")
@@ -65,7 +94,7 @@ func ownerOf(folder, file string) string {
 		return first
 	case sortingWord.MatchString(first), dateFolders.MatchString(folders), strings.HasPrefix(rest, "subagents/"):
 		return ""
-	case filepath.Base(folder) == "projects" && (!strings.Contains(rest, "/") || strings.Contains(rest, "/subagents/")) && !strings.Contains(rest, "projects/"):
+	case filepath.Base(folder) == "projects" && inClaudeProject.MatchString(rest):
 		return ""
 	}
 	return first

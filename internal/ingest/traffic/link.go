@@ -70,7 +70,8 @@ func (links *linker) link(c *Call) (caller *Call) {
 		c.Previous = links.madeOlderToolCall(c, reply)
 	}
 	if c.Previous != nil {
-		c.Previous.hashes.answered = true
+		before := c.Previous.hashes
+		before.answered, before.continued = true, before.continued || h.continues
 	}
 
 	key := linkKey{c.strictSession(), h.prompt.messages}

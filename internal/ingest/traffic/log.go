@@ -66,7 +66,8 @@ type hashes struct {
 	stored  *storedStep
 	follows *Call
 
-	continues, answered, hasSideCall bool
+	// continues marks a prompt that repeats the reply of its call's Previous, and continued the call of that reply.
+	continues, continued, answered, hasSideCall bool
 }
 
 // Merge drops another log entry of the same request, and takes from it what c lacks.

@@ -5,18 +5,12 @@ package traffic
 func (s *session) findSummaries() {
 	// last is the conversation's latest call, and helper the longest since that had no tools and led nowhere.
 	var last, helper *Call
-	continued := map[*Call]bool{}
-	for _, c := range s.calls {
-		if c.hashes != nil && c.hashes.continues {
-			continued[c.Previous] = true
-		}
-	}
 	for _, c := range s.calls {
 		switch {
 		case c.hashes == nil:
 			continue
 		case last == nil:
-		case c.hashes.prompt.tools == nil && c.hashes.prompt.agent() != last.hashes.prompt.agent() && !continued[c]:
+		case c.hashes.prompt.tools == nil && c.hashes.prompt.agent() != last.hashes.prompt.agent() && !c.hashes.continued:
 			if last.End() <= c.Start+endSlack && (helper == nil || c.hashes.prompt.total > helper.hashes.prompt.total) {
 				helper = c
 			}

@@ -75,7 +75,7 @@ func (c *Call) carriesPrompt(last, summary *Call) bool {
 		return false
 	case hasResult: // Agents put reminders after the results. It is a person only if the reply to those was given up.
 		return before.reply != nil && now.reply.messages == before.reply.messages && now.messageBytes() > before.messageBytes()
-	case summary != nil:
+	case summary != nil && summary.hashes != nil:
 		_, midTask := summary.hashes.prompt.sinceReply()
 		unattended := summary.Start-last.End() < reflex && c.Start-summary.End() < reflex
 		return !midTask && !unattended && len(last.hashes.replyCalls) == 0
