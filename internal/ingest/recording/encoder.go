@@ -234,7 +234,7 @@ func (e *Encoder) longestLines(texts [][]byte, most int) (hashes []Hash) {
 	var lines [][]byte
 	for _, text := range texts {
 		for line := range bytes.Lines(text) {
-			line = bytes.TrimSpace(line)
+			line = bytes.TrimPrefix(bytes.TrimSpace(line), []byte("Task: ")) // pi puts that before a subagent's prompt
 			if len(line) >= minLine {
 				lines = append(lines, line)
 			}
