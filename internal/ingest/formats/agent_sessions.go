@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnload/turnload/internal/ingest/rows"
 	"github.com/turnload/turnload/internal/ingest/traffic"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/wire"
 	"github.com/turnload/turnload/internal/workload"
 )
@@ -28,7 +29,9 @@ type agentReply struct {
 	end         time.Duration
 	outputBytes int
 	// asked marks the first reply after a person's message.
-	asked, failed, summarizes, newContext bool
+	asked, summarizes, newContext bool
+	// aborted marks a reply that failed because its person stopped it.
+	failed, aborted bool
 	// previous is the reply that the prompt ends with, or nil.
 	previous *agentReply
 	call     *traffic.Call
@@ -83,7 +86,9 @@ func (in *input) addAgentSessions(sessions []*agentSession) error {
 				}
 				continue
 			case r.failed && (r.input == 0 || r.output <= 0 && r.outputBytes == 0):
-				in.counts[countedFailed]++
+				in.failed(countedFailed, func() {
+					in.logs.Failed(rows.Failure{At: r.at, Ending: r.ending(), Start: r.start, Service: between(r.start, r.end), Model: workload.Model(r.model)}, s.name, nil)
+				})
 			case r.input == 0:
 				in.counts[countedNoUsage]++
 			default:
@@ -118,5 +123,18 @@ func (r *agentReply) addCall(in *input, session traffic.Name, first, reportsCach
 	if !reportsCache {
 		c.Cached = wire.Unreported
 	}
+	if answer := in.AnswerTo(c.Row); answer != nil {
+		answer.Ending = r.ending()
+	}
 	return nil
+}
+
+func (r *agentReply) ending() rows.Ending {
+	switch {
+	case r.aborted:
+		return rows.Ending{Outcome: schema.Abandoned}
+	case r.failed:
+		return rows.Ending{Outcome: schema.Failed}
+	}
+	return rows.Ending{}
 }

@@ -152,7 +152,7 @@ func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeA
 		subtype := string(rec.str("subtype"))
 		row.isBoundary = subtype == "compact_boundary"
 		if subtype == "api_error" {
-			d.failed[row.uuid] = true
+			d.noteFailure(in, rec, row)
 		}
 	case "user":
 		d.subagentResult(in, rec, sessionID, row)
@@ -164,7 +164,7 @@ func (d *claudeCode) row(in *input, rec *record, sessionID []byte, agent claudeA
 		})
 	case "assistant":
 		if rec.object.Get("isApiErrorMessage").GetBool() {
-			d.failed[row.uuid] = true
+			d.noteFailure(in, rec, row)
 			break
 		}
 		requestID := traffic.NameOf(rec.str("requestId"))
@@ -271,5 +271,13 @@ func (b *claudeBlock) updateUsage(other *claudeBlock) {
 func (b *claudeBlock) setMissingModels(model traffic.Name) {
 	for i := range b.iterations {
 		b.iterations[i].model = cmp.Or(b.iterations[i].model, model)
+	}
+}
+
+// noteFailure counts a row that reports an API error once, though forks copy it.
+func (d *claudeCode) noteFailure(in *input, rec *record, row claudeRow) {
+	if !d.failed[row.uuid] {
+		d.failed[row.uuid] = true
+		in.failed(countedFailed, func() { in.keepFailure(rec, row.time, workload.Unknown, "", row.agent.session) })
 	}
 }

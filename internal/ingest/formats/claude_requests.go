@@ -41,7 +41,6 @@ func (d *claudeCode) finish(in *input) error {
 			missing[launch.subagent.agentID] = true
 		}
 	}
-	in.counts[countedFailed] += len(d.failed)
 	in.NoteCount(len(missing), "skipped subagents whose files were not read, which lie in a folder beside their session's")
 	return nil
 }

@@ -95,7 +95,10 @@ func (d *liteLLM) row(in *input, rec *record) {
 	usage.reconcile()
 	// A stream that broke off has loaded the server all the same.
 	if strings.EqualFold(rec.id("status"), "failure") && (usage.input <= 0 || usage.output <= 0) {
-		in.counts[countedFailed]++
+		in.failed(countedFailed, func() {
+			start, end := liteLLMTimes(in, rec)
+			in.keepFailure(rec, start, end, liteLLMModel(rec), liteLLMSession(rec))
+		})
 		return
 	}
 
@@ -127,18 +130,36 @@ func isTruncated(rec *record) bool {
 // add adds the request of a row.
 func (d *liteLLM) add(in *input, rec *record, kind callType, metadata *fastjson.Value, usage loggedUsage) *traffic.Call {
 	c := in.logs.Add(rec.at)
-	c.Start = in.timestamp(rec, "startTime")
-	if rec.has("endTime") {
-		c.Service = between(c.Start, rec.instant("endTime", in.unit))
+	start, end := liteLLMTimes(in, rec)
+	c.Start, c.Service = start, between(start, end)
+	c.Model = in.model([]byte(liteLLMModel(rec)))
+	c.Session, c.LooseSession = liteLLMSession(rec), true
+	if answer := in.AnswerTo(c.Row); answer != nil && rec.has("completionStartTime") && !kind.has("websocket") {
+		// For a reply that was not streamed, it is the end.
+		if first := rec.instant("completionStartTime", in.unit); first < end {
+			answer.TTFT = between(start, first)
+		}
 	}
-	// A group is one model to the client, whichever deployment answers.
-	c.Model = in.model([]byte(cmp.Or(rec.id("model_group"), rec.id("model"))))
-	c.Session, c.LooseSession = traffic.NameOf([]byte(cmp.Or(rec.id("session_id"), rec.id("trace_id")))), true
 	in.logs.cacheCounts.set(c, usage, traffic.NameOf([]byte(string(kind)+" "+rec.id("model"))))
 	row := newLiteLLMRow(c, rec, kind)
 	row.liteLLMUser = readLiteLLMUser(in, rec, metadata)
 	d.rows = append(d.rows, row)
 	return c
+}
+
+// liteLLMTimes returns workload.Unknown for a missing end.
+func liteLLMTimes(in *input, rec *record) (start, end time.Duration) {
+	if start = in.timestamp(rec, "startTime"); !rec.has("endTime") {
+		return start, workload.Unknown
+	}
+	return start, rec.instant("endTime", in.unit)
+}
+
+// liteLLMModel prefers the group, which is one model to the client, whichever deployment answers.
+func liteLLMModel(rec *record) string { return cmp.Or(rec.id("model_group"), rec.id("model")) }
+
+func liteLLMSession(rec *record) traffic.Name {
+	return traffic.NameOf([]byte(cmp.Or(rec.id("session_id"), rec.id("trace_id"))))
 }
 
 // websocketTurns adds each response of a websocket, whose row sums their usage.

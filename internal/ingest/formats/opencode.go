@@ -27,9 +27,9 @@ type openCodeMessage struct {
 	session, model     traffic.Name
 	created, completed time.Duration
 	// byAssistant is false of a user's message, and of one whose parts alone have been read.
-	byAssistant, isSummary, failed bool
-	tokens                         agentUsage
-	parts                          []openCodePart
+	byAssistant, isSummary, failed, aborted bool
+	tokens                                  agentUsage
+	parts                                   []openCodePart
 }
 
 type openCodePart struct {
@@ -111,6 +111,7 @@ func (d *openCode) readMessage(in *input, rec *record) {
 		id: m.id, parts: m.parts, at: rec.at, session: traffic.NameOf(rec.required("sessionID")),
 		created: openCodeTime(rec, "created"), completed: openCodeTime(rec, "completed"),
 		byAssistant: string(rec.str("role")) == "assistant", isSummary: rec.lookup("summary").GetBool(), failed: rec.lookup("error").GetObject() != nil,
+		aborted: string(rec.lookup("error").GetStringBytes("name")) == "MessageAbortedError",
 	}
 	if read.created == 0 {
 		rec.fail("time.created", "%w", errMissing)
@@ -216,7 +217,7 @@ func (m *openCodeMessage) steps() (replies []*agentReply) {
 	slices.SortFunc(m.parts, func(a, b openCodePart) int { return cmp.Or(strings.Compare(a.id, b.id), cmp.Compare(b.done, a.done)) })
 	start, generated, done := m.created, time.Duration(0), time.Duration(0)
 	add := func(tokens agentUsage) {
-		replies = append(replies, &agentReply{agentRequest: agentRequest{agentUsage: tokens, start: start, model: m.model}, at: m.at, end: generated, failed: m.failed})
+		replies = append(replies, &agentReply{agentRequest: agentRequest{agentUsage: tokens, start: start, model: m.model}, at: m.at, end: generated, failed: m.failed, aborted: m.aborted})
 		start, generated = max(start, generated, done), 0
 	}
 	for _, p := range slices.CompactFunc(m.parts, func(a, b openCodePart) bool { return a.id == b.id }) {

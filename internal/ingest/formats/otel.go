@@ -6,11 +6,13 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/valyala/fastjson"
 
 	"github.com/turnload/turnload/internal/ingest/traffic"
 	"github.com/turnload/turnload/internal/wire"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 // An otel decodes OpenTelemetry spans. A client's libraries, a gateway and the
@@ -117,7 +119,10 @@ func (d *otel) span(in *input, rec *record) {
 	case operation.repeatsUsage():
 		in.counts["skipped spans that are about a batch or a stored response, whose usage is that of other requests"]++
 	case failed && (usage.input <= 0 || usage.output <= 0): // a stream that broke off has loaded the server all the same
-		in.counts["skipped spans that failed"]++
+		in.failed("skipped spans that failed", func() {
+			start, end := spanTimes(in, rec)
+			in.keepFailure(rec, start, end, a.model(), s.trace)
+		})
 	case !described:
 		d.undescribed = append(d.undescribed, s)
 	default:
@@ -128,12 +133,19 @@ func (d *otel) span(in *input, rec *record) {
 	}
 }
 
+// spanTimes returns workload.Unknown for a missing end.
+func spanTimes(in *input, rec *record) (start, end time.Duration) {
+	start = rec.instant(cmp.Or(rec.firstKey("start_time"), "startTimeUnixNano"), in.unit)
+	if key := rec.firstKey("endTimeUnixNano", "end_time"); key != "" {
+		return start, rec.instant(key, in.unit)
+	}
+	return start, workload.Unknown
+}
+
 func (d *otel) addCall(in *input, rec *record, s *span, a *spanAttributes, usage loggedUsage) {
 	c := in.logs.Add(rec.at)
-	c.Start = rec.instant(cmp.Or(rec.firstKey("start_time"), "startTimeUnixNano"), in.unit)
-	if key := rec.firstKey("endTimeUnixNano", "end_time"); key != "" {
-		c.Service = between(c.Start, rec.instant(key, in.unit))
-	}
+	start, end := spanTimes(in, rec)
+	c.Start, c.Service = start, between(start, end)
 	c.Model, c.Person = s.model, s.person
 	c.Session, c.LooseSession = s.trace, true
 

@@ -109,7 +109,7 @@ func (d *pi) subagents(in *input, rec *record) {
 
 func readPiReply(in *input, rec *record, written time.Duration) *agentReply {
 	stopReason := string(rec.str("stopReason"))
-	r := &agentReply{at: rec.at, end: written, failed: stopReason == "error" || stopReason == "aborted"}
+	r := &agentReply{at: rec.at, end: written, failed: stopReason == "error" || stopReason == "aborted", aborted: stopReason == "aborted"}
 	r.model, r.response = in.model(rec.str("model")), traffic.NameOf(rec.str("responseId"))
 	if r.start = written; rec.has("timestamp") || written == 0 {
 		r.start = rec.instant("timestamp", time.Millisecond)

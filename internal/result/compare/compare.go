@@ -262,6 +262,9 @@ func notes(a, b []*Run) []string {
 	if a[0].MaxContext != b[0].MaxContext && a[0].Compacted+b[0].Compacted > 0 {
 		notes = append(notes, "The sides compacted their sessions to different context limits, so their prompts differ.")
 	}
+	if a[0].IsRealTraffic() {
+		notes = append(notes, "Both sides are real traffic, so a difference may come from the load as well as from the server.")
+	}
 	if groupBySeed(a, b) == nil && a[0].Command == setup.SRR {
 		notes = append(notes, "The seeds differ, so the runs drew different sessions, which widens the intervals.")
 	}

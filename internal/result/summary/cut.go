@@ -19,8 +19,9 @@ func CutInTime(slo metrics.SLO, r *metrics.Record) bool {
 	return slo.Met(&whole)
 }
 
+// stoppedBySignal is also true of real traffic, in which a client that leaves is its own signal.
 func stoppedBySignal(run *folder.Run) bool {
-	return run.Ending != nil && run.Ending.Stop == folder.StopInterrupted
+	return run.IsRealTraffic() || run.Ending != nil && run.Ending.Stop == folder.StopInterrupted
 }
 
 // cutBySignal reports a request that says nothing of the server, since the user ended the run before it broke a limit.
