@@ -41,7 +41,7 @@ func TestLongGuidesRunAsWritten(t *testing.T) {
 	testenv.Long(t)
 	shows := map[string][]string{
 		"README.md":  {`^\[simulated\] .* 1 worker`},
-		"traffic.md": {`^provider hit ratio 0\.\d+$`, `wrote traffic.jsonl.zst: sessions 1,`},
+		"traffic.md": {`^provider hit ratio 0\.\d+$`, `^Real traffic of`, `wrote traffic.jsonl.zst: sessions 1,`},
 		"gpus.md":    {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`, `^\[simulated\] \[unfitted prediction\] .*\s\(8 GPUs\)`},
 		"cache.md":   {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
 		"routing.md": {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
