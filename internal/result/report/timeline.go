@@ -6,15 +6,19 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/stats"
 )
 
 // A timeline draws figures against the time of one run, in seconds from its start.
 type timeline struct {
-	run   *analysis.Run
-	end   float64
+	run *analysis.Run
+	end float64
+	// date is that of the start of real traffic, and otherwise zero.
+	date  time.Time
 	bands []band
 	grids []grid
 	// colours keeps each worker's the same in every chart.
@@ -34,6 +38,9 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	t.bands = []band{{Name: "warmup", To: from}, {Name: "drain", From: run.Since(s.SteadyEndUnix), To: t.end}}
 	if run.IsRealTraffic() {
 		t.bands = nil
+	}
+	if date, dated := run.Date(0); dated {
+		t.date = date
 	}
 	if hour := s.WorstHour; hour != nil {
 		t.bands = append(t.bands, band{Name: "worst hour", From: from + hour.FromS, To: from + hour.FromS + hour.LengthS})
@@ -78,7 +85,7 @@ func timeChart(end float64, y axis, grids []grid, lines ...series) chart {
 func (t *timeline) chart(y axis, grids []grid, lines ...series) chart {
 	c := timeChart(t.end, y, grids, lines...)
 	c.Bands, c.Timed = t.bands, true
-	if _, dated := t.run.Date(0); dated {
+	if !t.date.IsZero() {
 		c.X.Label, c.X.Origin = "time (UTC)", t.run.Facts.RunStartUnix
 	}
 	return c
@@ -198,8 +205,8 @@ func (t *timeline) hitsPanel(a *analysis.Analysis) panel {
 
 // clockTime spells a time of the run as its charts do, with so many decimals.
 func (t *timeline) clockTime(seconds float64, decimals int) string {
-	if date, dated := t.run.Date(seconds); dated {
-		return date.Format("2 Jan 15:04:05" + when(decimals > 0, "."+strings.Repeat("0", decimals)))
+	if !t.date.IsZero() {
+		return t.date.Add(folder.Duration(seconds)).Format("2 Jan 15:04:05" + when(decimals > 0, "."+strings.Repeat("0", decimals)))
 	}
 	scale := math.Pow10(decimals)
 	seconds = math.Round(max(0, seconds)*scale) / scale
