@@ -23,7 +23,7 @@ func TestEachModelGetsItsRequestsWithinItsOwnLimit(t *testing.T) {
 			perfect.ServeHTTP(w, r)
 			return
 		}
-		io.WriteString(w, `{"data":[{"id":"base","max_model_len":5000},{"id":"tiny","max_model_len":2000},{"id":"wide \"lora\"","max_model_len":20000}]}`)
+		_, _ = io.WriteString(w, `{"data":[{"id":"base","max_model_len":5000},{"id":"tiny","max_model_len":2000},{"id":"wide \"lora\"","max_model_len":20000}]}`)
 	}))
 	defer server.Close()
 	var rows []string

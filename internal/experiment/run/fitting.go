@@ -73,7 +73,8 @@ func (s Spec) checkFit(contextLimit int) error {
 
 // checkTasks refuses a limit on the slowdown that no task could be held to.
 func (s *Spec) checkTasks() error {
-	w, why := s.Workload, ""
+	w := s.Workload
+	why := "no whole task of " + w.Name + " has a recorded duration"
 	switch {
 	case !s.Targets.JudgesTasks() || w.HasTimedTask():
 		return nil
@@ -81,8 +82,6 @@ func (s *Spec) checkTasks() error {
 		why = w.Name + " does not tell where tasks start"
 	case w.Shrink > 1 || w.MaxOutput > 0:
 		why = "no whole task has a recorded duration that still holds under --shrink or --max-output"
-	default:
-		why = "no whole task of " + w.Name + " has a recorded duration"
 	}
 	return fmt.Errorf("%w: --slo-task-slowdown cannot be judged, as %s", ErrRefused, why)
 }

@@ -32,7 +32,7 @@ func (d *native) decode(in *input, rec *record) {
 	if start == 0 && rec.flag("untimed") && rec.err == nil {
 		d.untimed++
 	}
-	if rec.hasExactly("from_monday") && rec.flag("from_monday") && rec.err == nil {
+	if rec.flag("from_monday") && rec.err == nil {
 		d.fromMonday++
 	}
 }
@@ -42,11 +42,6 @@ func (d *native) finish(in *input) error {
 	in.placeInWeek(d.fromMonday)
 	in.noteUnreadKeys(nativeKeys())
 	return nil
-}
-
-// hasExactly is for keys that only turnload writes, and most rows lack. It saves the search for other spellings.
-func (rec *record) hasExactly(key string) bool {
-	return rec.object != nil && rec.object.Get(key) != nil
 }
 
 // placeInWeek gives the trace its time of the week, if all its rows count their times from a Monday's midnight.
@@ -73,13 +68,8 @@ func decodeNativeKeys(in *input, rec *record, start, thinkUnit, serviceUnit time
 		r.Turn = rec.count("turn")
 	}
 	r.ModelNumber, r.Person = in.Model([]byte(rec.label("model"))), in.Person(rec.label("user"))
-	r.StartsTask, r.TasksUnknown = rec.flag("starts_task"), rec.hasExactly("tasks_unknown") && rec.flag("tasks_unknown")
-	if rec.hasExactly("system_tokens") {
-		r.SystemTokens = int32(rec.optionalCount("system_tokens"))
-	}
-	if rec.hasExactly("people") {
-		in.Trace.People = max(in.Trace.People, rec.optionalCount("people"))
-	}
+	r.StartsTask, r.TasksUnknown = rec.flag("starts_task"), rec.flag("tasks_unknown")
+	r.SystemTokens, in.Trace.People = int32(rec.optionalCount("system_tokens")), max(in.Trace.People, rec.optionalCount("people"))
 	switch strings.ToLower(rec.label("class")) {
 	case workload.Subagent.String():
 		r.Class = workload.Subagent

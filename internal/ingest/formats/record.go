@@ -261,8 +261,11 @@ func (rec *record) reported(keys ...string) int {
 
 // optionalCount returns a count that a file may lack, or may use the key for something else. It is then 0.
 func (rec *record) optionalCount(key string) int {
-	count, _ := strconv.ParseFloat(rec.label(key), 64)
-	if count >= 0 && count <= workload.MaxTokens {
+	text := rec.label(key)
+	if text == "" { // as on most rows, which should not pay for an error
+		return 0
+	}
+	if count, _ := strconv.ParseFloat(text, 64); count >= 0 && count <= workload.MaxTokens {
 		return int(count)
 	}
 	return 0

@@ -25,9 +25,10 @@ func (r runView) policiesTable() *table {
 	if r.Summary.Verdict.State != verdict.NoVerdict {
 		t.Head[len(t.Head)-1] = "targets"
 	}
-	if c.By == verdict.ByTasks {
+	switch c.By {
+	case verdict.ByTasks:
 		t.Head[1] = "tasks"
-	} else if c.By == verdict.ByTTFT {
+	case verdict.ByTTFT:
 		t.dropColumn(1)
 	}
 	t.Words = map[int]bool{len(t.Head) - 1: true}

@@ -93,11 +93,11 @@ func partsTable[Name ~string](kind string, parts map[Name]metrics.Part, input in
 	names := slices.SortedFunc(maps.Keys(parts), func(a, b Name) int {
 		return cmp.Or(cmp.Compare(parts[b].TotalInputTokens, parts[a].TotalInputTokens), cmp.Compare(a, b))
 	})
-	t := &table{Head: []string{kind, "requests", "errors", "input", "hit ratio", "TTFT p90", "TPOT p90", "SLO"}}
+	t := &table{Head: []string{kind, "requests", "errors", "input", "hit ratio", "TTFT p90", "latency p90", "SLO"}}
 	for _, name := range names[:min(listed, len(names))] {
 		p := parts[name]
-		t.add(clip(string(name), 28), units.Count(p.RequestCount), units.Count(p.ErrorCount), percent(stats.Ratio(p.TotalInputTokens, input)),
-			percent(p.PrefixCacheHitRatio), seconds(p.TTFT.P90), seconds(p.TPOT.P90), percent(p.SLOAttainment))
+		t.add(clip(string(name), 26), units.Count(p.RequestCount), units.Count(p.ErrorCount), percent(stats.Ratio(p.TotalInputTokens, input)),
+			percent(p.PrefixCacheHitRatio), seconds(p.TTFT.P90), seconds(p.Latency.P90), percent(p.SLOAttainment))
 	}
 	if parts[names[0]].SLOAttainment == nil {
 		t.dropColumn(len(t.Head) - 1)
