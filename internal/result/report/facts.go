@@ -51,8 +51,10 @@ func perGPUFact(each *summary.PerGPU) string {
 }
 
 func (r runView) sessionsFact() string {
+	compactions := r.Summary.Windows.Steady.CompactionCount
 	return joinKnown(", ", units.Count(r.Summary.SessionsArrived)+" arrived",
 		when(r.Summary.MeanLiveSessions != nil, number(r.Summary.MeanLiveSessions)+" live on average"),
+		when(compactions > 0, units.Counted(compactions, "compaction")),
 		when(r.Analysis.Sequentiality.Violations == 0 && !r.Run.IsRealTraffic(), "all turns in sequence"))
 }
 

@@ -40,6 +40,7 @@ func (r runView) setUp() []fact {
 func describeLoad(m *folder.Manifest, warmupS, steadyS float64) string {
 	return joinKnown(", ",
 		units.Counted(m.Trace.Sessions, "session")+" in the trace",
+		when(m.Compacted > 0, units.Count(m.Compacted)+" compacted to fit "+units.Count(m.MaxContext)+" tokens"),
 		when(m.Trace.Transform.Shrink > 1, fmt.Sprintf("shrunk %d times", m.Trace.Transform.Shrink)),
 		when(m.WarmStart, "warm start"),
 		when(warmupS > 0, units.Length(warmupS)+" of warmup"),
