@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnload/turnload/internal/ingest/recording"
 	"github.com/turnload/turnload/internal/wire"
 )
 
@@ -30,11 +31,17 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 	hasBoth := func(p *part) bool {
 		return p.preamble != nil && p.preamble.kind == wire.PartSystem && p.tools != nil
 	}
-	if !settings.SystemFirst && some(hasBoth) {
-		l.builder.Notef("the chat template is taken to put tools before the system prompt; %s says otherwise", l.builder.Names.SystemFirst)
-	}
 	t := template{mergesSystem: settings.InlineSystem == "merge"}
 	t.SystemFirst, t.KeepsReasoning = settings.SystemFirst, settings.OldReasoning == "keep"
+	switch {
+	case t.SystemFirst || !some(hasBoth):
+	// A report judges the server that answered. A trace is played on another.
+	case l.builder.Observations != nil && cacheShowsSystemFirst(calls):
+		t.SystemFirst = true
+		l.builder.Notef("the chat template is taken to put the system prompt before the tools, as the cache missed those after each new system prompt")
+	default:
+		l.builder.Notef("the chat template is taken to put tools before the system prompt; %s says otherwise", l.builder.Names.SystemFirst)
+	}
 	if settings.OldReasoning == "" && some(func(p *part) bool { return p.oldReasoning > 0 }) {
 		kept, dropped := reasoningEvidence(calls)
 		t.KeepsReasoning = kept > dropped
@@ -56,14 +63,73 @@ func (l *Log) template(calls []*Call, settings Settings) template {
 	return t
 }
 
+// cacheExpiry is how long even a hosted cache keeps a prompt.
+const cacheExpiry = 5 * time.Minute
+
+// A hitCount counts the prompts that found some part of theirs in the cache, and those that did not.
+type hitCount struct{ hits, misses int }
+
+func (n *hitCount) add(hit bool) {
+	if hit {
+		n.hits++
+	} else {
+		n.misses++
+	}
+}
+
+// missesAsARule reports more misses than evictions would explain.
+func (n *hitCount) missesAsARule() bool { return n.misses >= max(3, 9*n.hits) }
+
+// cacheShowsSystemFirst reports whether a new system prompt makes a working cache miss the tools that it has just been sent.
+func cacheShowsSystemFirst(calls []*Call) bool {
+	type sent struct {
+		model Name
+		end   *part
+	}
+	var tools hitCount
+	latest := map[sent]*Call{}
+	for _, c := range calls {
+		p := c.hashes.prompt
+		if p.tools == nil || p.preamble == nil {
+			continue
+		}
+		last, isNew := latest[sent{c.Model, p.tools}], latest[sent{c.Model, p.preamble}] == nil
+		latest[sent{c.Model, p.tools}], latest[sent{c.Model, p.preamble}] = c, c
+		if !isNew || last == nil || last.End() > c.Start+endSlack || c.Start-last.End() > cacheExpiry {
+			continue
+		}
+		tokens := func(bytes int) int { return c.Input * bytes / max(1, p.total) }
+		same, size := tokens(commonSystemBytes(last.hashes.prompt, p)), tokens(p.tools.total)
+		// A hit that lacks even the start of the system prompt fits neither order. Some servers leave a 0 out.
+		if cached := max(0, c.Cached); size >= 4*defaultBlockSize && cached+defaultBlockSize >= same/2 {
+			tools.add(cached > same+size/2)
+		}
+	}
+	return tools.missesAsARule() && slices.ContainsFunc(calls, func(c *Call) bool { return c.Cached > 0 })
+}
+
+// commonSystemBytes returns how far the system prompts of two prompts agree, in whole chunks.
+func commonSystemBytes(a, b *part) int {
+	chunks := func(prompt *part) (all []recording.Hash) {
+		for p := prompt.preamble; p != nil && p.kind == wire.PartSystem; p = p.parent {
+			all = slices.Concat(p.chunks, all)
+		}
+		return all
+	}
+	first, second, same := chunks(a), chunks(b), 0
+	for same < min(len(first), len(second)) && first[same] == second[same] {
+		same++
+	}
+	return same * wire.ChunkSize
+}
+
 // cacheShowsMergedSystem reports whether turns with a new system message miss
 // the cache from the system prompt on, while other turns hit it.
 func cacheShowsMergedSystem(calls []*Call) bool {
-	const expiry, leastMisses = 5 * time.Minute, 3
-	var withSystem, others struct{ hits, misses int }
+	var withSystem, others hitCount
 	for _, c := range calls {
 		last := c.Previous
-		if !c.hashes.continues || c.Cached == wire.Unreported || last.Input <= 0 || c.Start-last.End() > expiry {
+		if !c.hashes.continues || c.Cached == wire.Unreported || last.Input <= 0 || c.Start-last.End() > cacheExpiry {
 			continue
 		}
 		before, now := last.hashes.prompt, c.hashes.prompt
@@ -81,13 +147,9 @@ func cacheShowsMergedSystem(calls []*Call) bool {
 		if now.inlineSystem != before.inlineSystem {
 			turns = &withSystem
 		}
-		if c.Cached > front+messages/2 {
-			turns.hits++
-		} else {
-			turns.misses++
-		}
+		turns.add(c.Cached > front+messages/2)
 	}
-	return withSystem.misses >= max(leastMisses, 9*withSystem.hits) && others.hits > others.misses
+	return withSystem.missesAsARule() && others.hits > others.misses
 }
 
 // reasoningEvidence counts the new user messages at which the prompt grew as if

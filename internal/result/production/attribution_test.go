@@ -124,6 +124,33 @@ func TestAPrefixOfOtherSessionsIsTheServersToKeep(t *testing.T) {
 	}
 }
 
+func TestToolsAfterAChangingSystemPromptAreTheClientsLoss(t *testing.T) {
+	for name, c := range map[string]struct{ systemFirst, evicts bool }{"tools first": {}, "system first": {systemFirst: true}, "evictions": {evicts: true}} {
+		t.Run(name, func(t *testing.T) {
+			s, missed, evicted := &server{systemFirst: c.systemFirst}, 0, 0
+			r := explain(t, recordOn(t, s, func(url string) {
+				a := newAgent(s, url, "one", 1)
+				system := a.Messages[0].Content
+				a.say(60)
+				sent, cached := a.turn(true)
+				for turn := range 5 {
+					a.Messages[0].Content = fmt.Sprint(system, " turn", turn)
+					last, hit := sent, cached
+					if c.evicts && turn > 0 {
+						s.evictTo(0)
+					}
+					if sent, cached = a.turn(true); cached == 0 {
+						evicted, cached = evicted+hit, hit
+					}
+					missed += last - cached
+				}
+			}))
+			expectTokens(t, "the server", *r.Analysis.Attribution.LostByServer, evicted)
+			expectTokens(t, "the system prompt", r.Analysis.Attribution.Client[metrics.ChangeSystem].Tokens, missed)
+		})
+	}
+}
+
 func TestARequestForASummaryIsPartOfItsCompaction(t *testing.T) {
 	s, lost := new(server), 0
 	r := explain(t, recordOn(t, s, func(url string) {

@@ -131,8 +131,8 @@ type (
 // A server has a chat template, a tokenizer and a prefix cache of its own. A token is a word.
 type server struct {
 	sync.Mutex
-	dropsReasoning, hidesCached bool
-	prompts                     [][]string
+	dropsReasoning, hidesCached, systemFirst bool
+	prompts                                  [][]string
 	// The next request gets reply, or status if that is set.
 	reply  message
 	status int
@@ -144,6 +144,9 @@ const engineBlock = 16
 
 func (s *server) tokens(r chatRequest) []string {
 	text, lastUser := []string{r.Model}, 0
+	if s.systemFirst {
+		text, r.Messages = append(text, r.Messages[0].Content), r.Messages[1:]
+	}
 	for _, tool := range r.Tools {
 		text = append(text, "<tool>", tool.Function.Name, tool.Function.Description)
 	}
