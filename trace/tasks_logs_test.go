@@ -139,12 +139,20 @@ func TestTasksFromMessages(t *testing.T) {
 			c.messages = append(c.messages, wire.Message{Role: wire.RoleSystem, Text: []byte("Be brief.")})
 			c.answer()
 		}, want: "TmT"},
-		"a retry":                 {play: func(c *chat) { c.ask(c.reply()).tool().answer() }, want: "TmTmm"},
-		"an interrupted reply":    {play: func(c *chat) { c.tool().ask(c.reply()).wait(20).user("No, stop.").answer() }, want: "TmTmT"},
-		"an edited prompt":        {play: func(c *chat) { c.tool().tool().wait(20).keep(4).user("Do another.").answer() }, want: "TmTmT"},
-		"prompts from a script":   {play: func(c *chat) { c.answer().user(suggest).answer().user(suggest + "!").answer() }, want: "TmTTT"},
-		"suggestions":             {play: func(c *chat) { c.answer().aside(suggest).wait(20).user("More.").answer().aside(suggest) }, want: "TmTcTc"},
-		"a classifier":            {play: func(c *chat) { c.tool().helper("Classify.", 900).answer() }, want: "TmTcm", needsID: true},
+		"a retry":               {play: func(c *chat) { c.ask(c.reply()).tool().answer() }, want: "TmTmm"},
+		"an interrupted reply":  {play: func(c *chat) { c.tool().ask(c.reply()).wait(20).user("No, stop.").answer() }, want: "TmTmT"},
+		"an edited prompt":      {play: func(c *chat) { c.tool().tool().wait(20).keep(4).user("Do another.").answer() }, want: "TmTmT"},
+		"prompts from a script": {play: func(c *chat) { c.answer().user(suggest).answer().user(suggest + "!").answer() }, want: "TmTTT"},
+		"suggestions":           {play: func(c *chat) { c.answer().aside(suggest).wait(20).user("More.").answer().aside(suggest) }, want: "TmTcTc"},
+		"a classifier":          {play: func(c *chat) { c.tool().helper("Classify.", 900).answer() }, want: "TmTcm", needsID: true},
+		"a message after a failure": {play: func(c *chat) {
+			c.tool().ask(wire.Message{})
+			c.rows[len(c.rows)-1].Status = 500
+			c.wait(600).user("Go on.").answer()
+		}, want: "TmTT"},
+		"a title for the first message": {play: func(c *chat) {
+			c.tool().send(wire.Conversation{System: []byte("Make a title."), Messages: c.messages[:1]}, c.reply()).answer()
+		}, want: "TmTcm", needsID: true},
 		"a summary in the loop":   {play: func(c *chat) { c.tool().aside("Summarize.").fromSummary().tool().answer() }, want: "TmTmmm"},
 		"a summary by a helper":   {play: func(c *chat) { c.tool().helper("Summarize.", 5000).fromSummary().tool().answer() }, want: "TmTmmm"},
 		"a summary not recorded":  {play: func(c *chat) { c.tool().wait(60).fromSummary().tool().answer() }, want: "TmTmm", needsID: true},

@@ -76,6 +76,12 @@ func (in *input) addAgentSessions(sessions []*agentSession) error {
 		if s.launch.Parent != 0 {
 			in.logs.Launched(s.name, s.launch)
 		}
+		retried := map[*agentReply]bool{}
+		for _, r := range s.replies {
+			if r.previous != nil && r.previous.failed && !r.asked {
+				retried[r.previous] = true
+			}
+		}
 		for i, r := range s.replies {
 			r.passSkipped()
 			original := originals[r.agentRequest]
@@ -87,7 +93,10 @@ func (in *input) addAgentSessions(sessions []*agentSession) error {
 				continue
 			case r.failed && (r.input == 0 || r.output <= 0 && r.outputBytes == 0):
 				in.failed(countedFailed, func() {
-					in.logs.Failed(rows.Failure{At: r.at, Ending: r.ending(), Start: r.start, Service: between(r.start, r.end), Model: workload.Model(r.model)}, s.name, nil)
+					in.logs.Failed(rows.Failure{
+						At: r.at, Ending: r.ending(), Start: r.start, Service: between(r.start, r.end), Model: workload.Model(r.model),
+						Final: !retried[r], FromPerson: r.asked && s.launch.Parent == 0,
+					}, s.name, nil)
 				})
 			case r.input == 0:
 				in.counts[countedNoUsage]++

@@ -91,7 +91,7 @@ func (d *recordingDecoder) decode(in *input, rec *record) {
 	case row.Base == 0 && len(row.Parts) == 0 && input == wire.Unreported,
 		row.Outcome == "failed", row.Status >= 400,
 		row.Outcome != "finished" && row.OutputBytes == 0 && output <= 0:
-		in.logs.SetHashes(nil, row)
+		in.logs.Unanswered(row)
 		model := d.modelLabel(row.Model) // in any case, so that a trace and a report have the same labels
 		in.failed("skipped requests that failed, or ended before their first token", func() {
 			in.logs.Failed(rows.Failure{At: rec.at, Ending: ending, Start: start, Service: service, Model: in.Model(model)}, traffic.Name(row.Session), row)

@@ -54,7 +54,7 @@ type Failure struct {
 	Model          workload.Model
 	// Near is its retry, or else the row before it in its session, or any there, or nil.
 	Near *Row
-	// Final reports that its prompt is known, and was not sent again. FromPerson is set if that ends with a user message.
+	// Final reports that it is known not to have been sent again. FromPerson is set if it carried a person's message.
 	Final, FromPerson bool
 }
 

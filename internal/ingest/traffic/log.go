@@ -128,8 +128,15 @@ func (l *Log) Holds(c *Call) bool {
 // Launched says how a subagent was launched.
 func (l *Log) Launched(subagent Name, launch Launch) { l.launches[subagent] = launch }
 
+// Unanswered takes the row of a request that got no token. Later rows may still build on its parts.
+func (l *Log) Unanswered(row *recording.Row) {
+	if prompt := l.addParts(row); prompt != nil {
+		prompt.unanswered = true
+	}
+}
+
 // SetHashes gives a call the prompt and reply of a recording's row. For a
-// request that failed, c is nil: later rows may still build on its parts.
+// row that has been read before, c is nil: it may have other parts.
 func (l *Log) SetHashes(c *Call, row *recording.Row) {
 	prompt := l.addParts(row)
 	if c != nil && prompt != nil {

@@ -15,15 +15,16 @@ import (
 // A failure has what tells the session of a request that got no token.
 type failure struct {
 	*rows.Failure
-	session Name
-	prompt  *part
+	session    Name
+	prompt     *part
+	ofSubagent bool
 }
 
 // Failed notes a request that got no token in the builder's Observations. The session may be 0, and the row nil.
 func (l *Log) Failed(f rows.Failure, session Name, row *recording.Row) {
 	failed := failure{Failure: &f, session: session}
 	if row != nil {
-		failed.prompt = l.addParts(row)
+		failed.prompt, failed.ofSubagent = l.addParts(row), row.ParentSession != 0
 	}
 	l.failures = append(l.failures, failed)
 }
@@ -122,12 +123,14 @@ func (l *Log) mergeFailures() {
 	}
 }
 
-// placeFailures finds for each failure the next call with its prompt, or else the nearest of its session.
+// placeFailures finds for each failure the next call with its prompt, or else the one that it continues, or the nearest of its session.
 func (l *Log) placeFailures() {
 	byPrompt, bySession := map[*part][]*Call{}, map[Name][]*Call{}
+	amongAgents := false
 	for _, c := range l.calls {
 		if c.hashes != nil {
 			byPrompt[c.hashes.prompt] = append(byPrompt[c.hashes.prompt], c)
+			amongAgents = amongAgents || c.hashes.prompt.tools != nil
 		}
 		if c.Session != 0 {
 			bySession[c.Session] = append(bySession[c.Session], c)
@@ -151,9 +154,17 @@ func (l *Log) placeFailures() {
 		if len(own) > 0 {
 			f.Near = own[max(0, next(own)-1)].Row
 		}
-		if f.prompt != nil {
-			f.Final, f.FromPerson = !failsAgain[attempt{f.session, f.prompt}], f.prompt.kind == wire.PartUser
-			failsAgain[attempt{f.session, f.prompt}] = true
+		// A first message without tools is then a side call's, and fails no task.
+		if f.prompt == nil || amongAgents && f.prompt.tools == nil && f.prompt.reply == nil {
+			continue
 		}
+		before := byPrompt[f.prompt.lastReply().before]
+		if i := next(before) - 1; i >= 0 && before[i].Session == f.session {
+			f.Near = before[i].Row
+		}
+		hasUser, hasResult := f.prompt.sinceReply()
+		f.Final = !failsAgain[attempt{f.session, f.prompt}]
+		f.FromPerson = hasUser && (!hasResult || f.prompt.followsUnanswered()) && !f.ofSubagent
+		failsAgain[attempt{f.session, f.prompt}] = true
 	}
 }

@@ -19,6 +19,8 @@ type part struct {
 	bytes  int
 	kind   wire.PartKind
 	call   recording.Hash
+	// unanswered marks the prompt of a request that got no token.
+	unanswered bool
 
 	// The rest is set by measure.
 	measured bool
@@ -65,7 +67,7 @@ func (l *Log) addParts(row *recording.Row) *part {
 	for _, written := range row.Parts {
 		p := l.partNamed(written.ID)
 		if p.chunks == nil {
-			*p = part{parent: last, chunks: written.Chunks, bytes: written.Bytes, kind: written.Kind, call: written.Call}
+			p.parent, p.chunks, p.bytes, p.kind, p.call = last, written.Chunks, written.Bytes, written.Kind, written.Call
 		}
 		last = p
 	}
@@ -76,15 +78,15 @@ func (l *Log) addParts(row *recording.Row) *part {
 func (l *Log) measureParts(calls []*Call) {
 	var unmeasured []*part
 	missing := 0
-	for _, c := range calls {
+	measure := func(p *part, input int) {
 		unmeasured = unmeasured[:0]
-		p, known := c.hashes.prompt, 0
+		known := 0
 		for ; p != nil && !p.measured; p = p.parent {
 			p.measured, known = true, known+p.bytes
 			unmeasured = append(unmeasured, p)
 		}
 		if len(unmeasured) == 0 {
-			continue
+			return
 		}
 		first := unmeasured[len(unmeasured)-1]
 		if slices.Contains(unmeasured, p) { // a damaged file leads in a circle
@@ -93,13 +95,19 @@ func (l *Log) measureParts(calls []*Call) {
 		if first.chunks == nil {
 			missing++
 			first.chunks, first.kind = []recording.Hash{recording.Hash(missing)}, wire.PartResult
-			first.bytes = max(1, c.Input*bytesPerToken-known)
+			first.bytes = max(1, input*bytesPerToken-known)
 		}
 		for _, p := range slices.Backward(unmeasured) {
 			p.measure()
 		}
 	}
+	for _, c := range calls {
+		measure(c.hashes.prompt, c.Input)
+	}
 	l.builder.NoteCount(missing, "prompts that build on a row which is missing, and so share too little")
+	for _, f := range l.failures {
+		measure(f.prompt, 0)
+	}
 }
 
 func (p *part) measure() {

@@ -41,12 +41,17 @@ func (s *session) splitSideCalls() (count int) {
 	}
 	agents[longest.hashes.prompt.agent()] = true
 	s.calls = slices.DeleteFunc(s.calls, func(c *Call) bool {
-		if !c.alone() || c == longest || openings[c.hashes.prompt.opening] {
+		if !c.alone() || c == longest {
+			return false
+		}
+		// A request for a title may have the conversation's first message, but lacks its tools.
+		p := c.hashes.prompt
+		if isTitle := p.tools == nil && p.reply == nil && longest.hashes.prompt.tools != nil; openings[p.opening] && !isTitle {
 			return false
 		}
 		// With the same tools, it is a side call only if the conversation goes on around it.
 		goesOn := lastLinked != nil && lastLinked.Start > c.Start
-		if agents[c.hashes.prompt.agent()] && !goesOn {
+		if agents[p.agent()] && !goesOn {
 			return false
 		}
 		c.setAside()

@@ -74,7 +74,7 @@ func (c *Call) carriesPrompt(last, summary *Call) bool {
 	case now.messages == before.messages: // a retry
 		return false
 	case hasResult: // Agents put reminders after the results. It is a person only if the reply to those was given up.
-		return before.reply != nil && now.reply.messages == before.reply.messages && now.messageBytes() > before.messageBytes()
+		return now.followsUnanswered() || before.reply != nil && now.reply.messages == before.reply.messages && now.messageBytes() > before.messageBytes()
 	case summary != nil && summary.hashes != nil:
 		_, midTask := summary.hashes.prompt.sinceReply()
 		unattended := summary.Start-last.End() < reflex && c.Start-summary.End() < reflex
@@ -105,4 +105,16 @@ func (p *part) sinceReply() (hasUser, hasResult bool) {
 		hasUser, hasResult = hasUser || p.kind == wire.PartUser, hasResult || p.kind == wire.PartResult && p.reply != nil
 	}
 	return hasUser, hasResult
+}
+
+// followsUnanswered reports whether the prompt that p ends adds a user message, and no reply, to one that got no token.
+func (p *part) followsUnanswered() bool {
+	hasUser := false
+	for steps := 0; p != nil && !p.byAssistant() && steps < maxCandidates; p, steps = p.parent, steps+1 {
+		if p.unanswered && hasUser {
+			return true
+		}
+		hasUser = hasUser || p.kind == wire.PartUser
+	}
+	return false
 }
