@@ -54,7 +54,12 @@ func writeLines[T any](ctx context.Context, w io.Writer, rows iter.Seq[T]) error
 }
 
 func (t *Traffic) manifest(version string) folder.Manifest {
-	m := folder.Manifest{FormatVersion: folder.FormatVersion, Version: version, CommandLine: t.setup.TrafficCommandLine(), Setup: t.setup.Public(), Notes: t.Notes()}
+	m := folder.Manifest{FormatVersion: folder.FormatVersion, Version: version, CommandLine: t.setup.TrafficCommandLine(), Setup: t.setup.Public()}
+	for _, note := range t.Notes() {
+		// A note's example has a path under the logs, whose folders are named for people and projects.
+		note, _, _ = strings.Cut(note, " (the first: ")
+		m.Notes = append(m.Notes, note)
+	}
 	arrivals := make(map[int]bool)
 	for _, r := range t.requests {
 		arrivals[r.arrival] = true

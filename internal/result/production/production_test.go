@@ -101,6 +101,71 @@ func TestATaskFailsUnlessItsTurnIsSentAgain(t *testing.T) {
 	}
 }
 
+func TestOnlyAFailureOfItsOwnFailsATask(t *testing.T) {
+	refuse := func(a *agent) { a.send(message{}, http.StatusTooManyRequests) }
+	for name, c := range map[string]struct {
+		play          func(*agent)
+		tasks, failed int
+	}{
+		"in mid-task":            {refuse, 1, 1},
+		"after a reminder":       {func(a *agent) { a.say(10); refuse(a) }, 1, 1},
+		"before another message": {func(a *agent) { refuse(a); a.task() }, 2, 1},
+		"of a title": {func(a *agent) {
+			a.turn(false)
+			a.Tools, a.Messages = nil, []message{{Role: "user", Content: "Make a title."}}
+			refuse(a)
+		}, 1, 0},
+	} {
+		for _, session := range []string{"one", ""} {
+			s := new(server)
+			got := explain(t, recordOn(t, s, func(url string) {
+				a := newAgent(s, url, session, 1)
+				a.say(60)
+				a.turn(true)
+				a.turn(true)
+				c.play(a)
+			})).Summary.Windows.Steady.Tasks
+			if got.Count != c.tasks || got.FailedCount != c.failed {
+				t.Errorf("%s, with the id %q: %d of %d tasks failed, want %d of %d", name, session, got.FailedCount, got.Count, c.failed, c.tasks)
+			}
+		}
+	}
+}
+
+func TestAnAgentsLogTellsWhichTasksFailed(t *testing.T) {
+	// u is a person's message, a is an answer and e is an error.
+	for messages, want := range map[string][2]int{"uea": {1, 0}, "uae": {1, 1}, "ueeua": {2, 1}, "uaue": {2, 1}} {
+		lines := []string{`{"type":"session","id":"s","timestamp":"2026-03-02T09:00:00Z","cwd":"/"}`}
+		for i, kind := range messages {
+			lines = append(lines, fmt.Sprintf(`{"type":"message","timestamp":"2026-03-02T09:0%d:03Z","message":{"timestamp":%d000,%s}}`, i, monday+60*i, map[rune]string{
+				'u': `"role":"user"`, 'a': `"role":"assistant","usage":{"input":900,"output":9}`, 'e': `"role":"assistant","stopReason":"error"`,
+			}[kind]))
+		}
+		if got := explain(t, testenv.Lines(t, lines...)).Summary.Windows.Steady.Tasks; [2]int{got.Count, got.FailedCount} != want {
+			t.Errorf("%s: %d tasks, of which %d failed; want %v", messages, got.Count, got.FailedCount, want)
+		}
+	}
+}
+
+func TestAReportNamesNoFolderUnderTheLogs(t *testing.T) {
+	team := t.TempDir()
+	own := filepath.Join(team, "someone")
+	if err := os.Mkdir(own, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"traffic.jsonl", "copy.jsonl"} {
+		testenv.WriteFile(t, filepath.Join(own, name), samePrompt(0, 1)+"\n{\"damaged\n"+samePrompt(4, 1)+"\n")
+	}
+	out := t.TempDir()
+	explain(t, team, "out="+out)
+	for _, path := range testenv.Must(filepath.Glob(filepath.Join(out, "*"))) {
+		text := string(testenv.Must(os.ReadFile(path)))
+		if strings.Contains(text, "someone") || filepath.Base(path) == folder.ReportFile && !strings.Contains(text, "skipped rows that are damaged") {
+			t.Errorf("%s names the folder, or lacks the note", filepath.Base(path))
+		}
+	}
+}
+
 func TestAPartIsJudgedByTheCacheThatTheWholeHasFilled(t *testing.T) {
 	path := testenv.Lines(t, samePrompt(0, 1), samePrompt(3600, 1), row(3700, `"model":"000000000000000b"`), samePrompt(7200, 1))
 	for _, period := range [][]string{{"from=30m", "to=90m"}, {"from=2026-03-02T09:30", "to=2026-03-02T10:30"}} {
