@@ -69,6 +69,13 @@ func TestTheModelsAddUpToTheTrace(t *testing.T) {
 	check(t, workload.Reveal(mustOpen(t, testenv.Shared(t, "traces/weka"), Options{})))
 }
 
+func TestTwoSpellingsAreOnePerson(t *testing.T) {
+	w := mustParse(t, nativeRow(1, -1, 0, `,"user":"A@x","model":"m"`)+nativeRow(2, -1, 1, `,"user":"a@x ","model":" m"`), Options{})
+	if w.People != 1 || len(w.Models) != 1 {
+		t.Errorf("%d people, and the models %q", w.People, w.Models)
+	}
+}
+
 func TestKeysThatOlderTracesUsedOtherwise(t *testing.T) {
 	w := mustParse(t, nativeRow(1, -1, 0, `,"model":{"name":"x"},"user":["a"],"class":"gold","system_tokens":"many"`), Options{})
 	if s := w.Sessions[0]; len(w.Models)+w.People+s.SystemTokens > 0 || s.Turns[0].Class != workload.Main {

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -71,8 +72,11 @@ func (c *calendar) weekdays() []span {
 	days := c.weekdaysIf(east)
 	// California and New Zealand sleep at much the same hours, a day apart. Only their weekends tell which it is.
 	if c.dawn >= 10*time.Hour && c.dawn <= 17*time.Hour {
-		const clearlyBusier = 1.1
-		if others := c.weekdaysIf(!east); c.meanRequests(others) > clearlyBusier*c.meanRequests(days) {
+		const clearly = 1.1
+		others := c.weekdaysIf(!east)
+		ours, theirs := c.meanRequests(days), c.meanRequests(others)
+		// A single week has no weekend, but the wrong zone takes one of its working days for one.
+		if theirs > clearly*ours || len(others) > len(days) && theirs*float64(len(others)) > ours*(float64(len(days))+0.6) {
 			return others
 		}
 	}
@@ -104,8 +108,8 @@ func (c *calendar) meanRequests(days []span) float64 {
 }
 
 // whole leaves out a first or last day of which the log misses some working hours, which would
-// pass for idle ones. If there is no other day, it joins the two into one. It counts those left out.
-func (c *calendar) whole(days []span) (_ []span, partial int) {
+// pass for idle ones. If there is no other day, it joins the two into one, unless hours lie between them. It counts those left out.
+func (c *calendar) whole(days []span) (_ []span, partial int, err error) {
 	first, last := days[0], days[len(days)-1]
 	begins, ends := c.starts[0]-first.dawn, c.starts[len(c.starts)-1]+1-last.dawn
 	from, to := 0, len(days)
@@ -115,11 +119,14 @@ func (c *calendar) whole(days []span) (_ []span, partial int) {
 	if ends < DayLength && c.usuallyAtWork(days[:len(days)-1], ends, DayLength) {
 		to--
 	}
-	if from == to {
-		last.to, last.day = last.dawn+begins, first.day
-		return []span{first, last}, 0
+	if from != to {
+		return days[from:to], len(days) - (to - from), nil
 	}
-	return days[from:to], len(days) - (to - from)
+	if begins-ends > time.Hour {
+		return nil, 0, fmt.Errorf("only parts of two weekdays, and neither has the hours from %s to %s UTC; use a whole weekday", Clock(c.dawn+ends), Clock(c.dawn+begins))
+	}
+	last.to, last.day = last.dawn+begins, first.day
+	return []span{first, last}, 0, nil
 }
 
 // usuallyAtWork reports whether most of some days have over a tenth of their requests, and more than a few, between two times after dawn.

@@ -82,6 +82,11 @@ func TestWeekdaysAreThoseOfTheTeamsTimeZone(t *testing.T) {
 			t.Errorf("at UTC%+g: %q", zone, day.Notes())
 		}
 	}
+	for zone := -10.0; zone <= 13; zone++ {
+		if day := dayOf(t, teamTrace(2, officeDays(2, zone, 0, 1, 2, 3, 4)...), 100, 0); day.team.weekdays != 5 {
+			t.Errorf("one week at UTC%+g: %q", zone, day.Notes())
+		}
+	}
 	friday := teamTrace(2, officeDays(2, -8, 4)...)
 	if day := dayOf(t, friday, 100, 0); day.Requests != 1600 {
 		t.Errorf("a Friday in California: %q", day.Notes())
@@ -131,6 +136,14 @@ func TestAPartOfADayIsNoQuietDay(t *testing.T) {
 		if played(t, day, 1); day.Requests != 30*16 || day.BusiestHour != 60 {
 			t.Errorf("from %v to %v: %q", period.From, period.To, day.Notes())
 		}
+	}
+}
+
+func TestTwoPartsOfDaysWithHoursBetweenAreRefused(t *testing.T) {
+	period := between("2026-12-07T14:30", "2026-12-08T10:30")
+	trace := teamTrace(20, officeDays(20, 0, 0, 1)...)
+	if _, err := trace.Team(trace, period, 0); err == nil || !strings.Contains(err.Error(), "from 10:00 to 14:30 UTC") {
+		t.Error(err)
 	}
 }
 

@@ -115,6 +115,9 @@ func (s *Session) timeTasks(clock TaskClock) {
 // RecordedDuration returns how long the recorded server took for a turn as it is played, or Unknown.
 // A request that has been made smaller is no longer the one that was timed.
 func (t *Trace) RecordedDuration(turn *Turn) time.Duration {
+	if turn.Summarizes { // the recorded person did not wait for it, so all its time is a slowdown
+		return 0
+	}
 	if turn.Service <= 0 || t.Shrink > 1 || t.Output(turn) < t.UncappedOutput(turn) {
 		return Unknown
 	}
@@ -130,10 +133,10 @@ func (s *Session) RecordedTaskTime(first int) time.Duration {
 	timed := false
 	for i := first; ; i++ {
 		turn := &s.Turns[i]
-		timed = timed || s.Trace.RecordedDuration(turn) != Unknown
+		timed = timed || s.Trace.RecordedDuration(turn) > 0
 		for _, child := range turn.Awaits {
 			for inner := range s.Children[child].AllTurns() {
-				timed = timed || !inner.Background && inner.Task == turn.Task && s.Trace.RecordedDuration(inner) != Unknown
+				timed = timed || !inner.Background && inner.Task == turn.Task && s.Trace.RecordedDuration(inner) > 0
 			}
 		}
 		switch {

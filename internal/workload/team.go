@@ -77,7 +77,9 @@ func (t *Trace) Team(part *Trace, period Period, people int) (*Team, error) {
 		return nil, fmt.Errorf("--users draws from weekdays, and these requests of %s are all at a weekend; record a weekday, or use 'turnload srr --rate' or 'turnload replay --copies'", t.Name)
 	}
 	team.dawn = c.dawn
-	days, team.partialDays = c.whole(days)
+	if days, team.partialDays, err = c.whole(days); err != nil {
+		return nil, fmt.Errorf("--users needs whole days, and these requests of %s are %w", t.Name, err)
+	}
 	team.findWorkdays(slices.Clone(days), t.leadOver(part))
 	if len(team.workdays) == 0 {
 		return nil, fmt.Errorf("--only-model leaves no request on the weekdays of %s", t.Name)

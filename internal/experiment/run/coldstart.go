@@ -10,7 +10,9 @@ const fewestWarmRequests = 20
 
 // needsWarmStart reports whether a cold start would leave the steady window well short of its load.
 func (s *Spec) needsWarmStart() bool {
-	cold, warm := *s, *s
+	cold := *s
+	cold.FitContext(s.MaxContext) // summaries make sessions longer
+	warm := cold
 	cold.WarmStart, warm.WarmStart = false, true
 	switch {
 	case s.Rate > 0:

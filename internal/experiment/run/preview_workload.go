@@ -55,8 +55,12 @@ func (p *preview) describeCompaction() string {
 	if c == nil {
 		return ""
 	}
+	sessions := units.Counted(c.Sessions, "session")
+	if p.totals.Subagents > 0 {
+		sessions = units.Count(c.Sessions) + " of the sessions and subagents"
+	}
 	text := fmt.Sprintf("%s compacted to fit the context limit, with %s for a summary, which makes the input %s of the recorded",
-		units.Counted(c.Sessions, "session"), units.Counted(c.Summaries, "request"), units.Percent(float64(p.totals.Input)/float64(c.RecordedInput)))
+		sessions, units.Counted(c.Summaries, "request"), units.Percent(float64(p.totals.Input)/float64(c.RecordedInput)))
 	if c.Shortened > 0 {
 		text += "; the new input of " + units.Counted(c.Shortened, "turn") + " is cut to fit"
 	}

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/turnload/turnload/internal/workload"
@@ -11,7 +12,7 @@ const maxModelName = 200
 
 // Model returns the number of a model, which is 0 for an empty name.
 func (b *Builder) Model(name []byte) workload.Model {
-	name = name[:min(len(name), maxModelName)]
+	name = bytes.TrimSpace(name[:min(len(name), maxModelName)])
 	model, known := b.models[string(name)]
 	if !known {
 		b.Trace.Models = append(b.Trace.Models, strings.ToValidUTF8(string(name), "\uFFFD"))
@@ -23,6 +24,7 @@ func (b *Builder) Model(name []byte) workload.Model {
 
 // Person returns what stands for a person in a Row, which is 0 for an empty name. No name reaches the Trace.
 func (b *Builder) Person(name string) int32 {
+	name = strings.ToLower(strings.TrimSpace(name)) // two spellings would make two people with half the load each
 	person, known := b.people[name]
 	if !known {
 		person = int32(len(b.people))

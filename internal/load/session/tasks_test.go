@@ -95,7 +95,7 @@ func TestTaskTimes(t *testing.T) {
 		"as a side call may":                     {rows: background(`"class":"side_call"`), fails: "2", want: "7/6/2.33"},
 		"a skipped turn":                         {rows: two, limit: 250, want: "10/6/1.67, 0/0/0 skipped"},
 		"cut in a request":                       {rows: two, player: session.Player{Windows: metrics.Windows{Steady: 8 * time.Second}}, want: "8/4/1.33 cut"},
-		"a summary takes time, but had none":     {rows: two, fitted: 250, want: "10/6/1.67, 6/6/3"},
+		"a summary is all slowdown":              {rows: two, fitted: 250, want: "10/6/1.67, 6/6/6"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.player.Windows.Steady == 0 {

@@ -16,6 +16,10 @@ const stagesNote = "A request belongs to the stage in which it was sent. Recover
 
 func (r runView) stagesTable() *table {
 	t := &table{Head: []string{"Stage", "length", "completed", "errored", "TTFT p50", "TTFT p90", "TPOT p50", "SLO", "recovery"}}
+	attained := slices.Index(t.Head, "SLO")
+	if r.Run.Targets.JudgesTasks() {
+		t.Head[attained] = "attained"
+	}
 	for i, s := range r.Summary.Stages {
 		recovery := ""
 		switch {
@@ -27,8 +31,8 @@ func (r runView) stagesTable() *table {
 			recovery = "not seen"
 		}
 		t.add(fmt.Sprintf("%d: %.4g sessions/s", i+1, s.Rate), units.Length(s.WallClockS), units.Count(s.SuccessCount), units.Count(s.ErrorCount),
-			seconds(s.TTFT.P50), seconds(s.TTFT.P90), seconds(s.TPOT.P50), percent(s.SLOAttainment), recovery)
-		t.mark(slices.Index(t.Head, "SLO"), when(stats.Or(s.SLOAttainment, 1) < r.Run.Targets.Attainment, bad), "")
+			seconds(s.TTFT.P50), seconds(s.TTFT.P90), seconds(s.TPOT.P50), percent(summary.LowerAttainment(&s.Summary)), recovery)
+		t.mark(attained, when(stats.Or(summary.LowerAttainment(&s.Summary), 1) < r.Run.Targets.Attainment, bad), "")
 	}
 	return t
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
@@ -37,7 +38,7 @@ func (s searchView) page() *page {
 	}
 	slo, target := constantLimits(s.Targets.SLO), 100*s.Targets.Attainment
 	attainment := func(w *metrics.Summary) *float64 {
-		return cmp.Or(lowerAttainment(w), stats.Ratio(w.SuccessCount, w.RequestCount))
+		return cmp.Or(summary.LowerAttainment(w), stats.Ratio(w.SuccessCount, w.RequestCount))
 	}
 	verdicts := []series{s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)}
 	for i, side := range s.sides() {
@@ -143,7 +144,7 @@ func (s searchView) table() *table {
 	}
 	for _, trial := range s.Trials {
 		w := &trial.Summary.Windows.Steady
-		t.add(filepath.Base(trial.Folder), s.Vary.Number(trial.Value), string(trial.Verdict), percent(lowerAttainment(w)),
+		t.add(filepath.Base(trial.Folder), s.Vary.Number(trial.Value), string(trial.Verdict), percent(summary.LowerAttainment(w)),
 			seconds(w.TTFT.P90), seconds(w.TPOT.P90), number(w.OutputTokensPerS), number(trial.Summary.MeanLiveSessions), trial.Reason)
 		t.mark(2, map[capacity.Verdict]string{capacity.Pass: good, capacity.Fail: bad}[trial.Verdict], "")
 		t.mark(0, "", reportLink(trial.Folder))

@@ -130,6 +130,9 @@ func workloadTitle(m *folder.Manifest) string {
 		title += ", for the busiest hour of " + workload.People(m.Users)
 	} else if m.Users > 0 {
 		title = "A day of " + workload.People(m.Users) + ", from " + name
+		if played := m.WarmupS + m.SteadyS; m.SteadyS > 0 && played < m.Trace.SpanS {
+			title = "The first " + units.Length(played) + " of a" + title[1:]
+		}
 	}
 	if m.Shard != nil {
 		title += fmt.Sprintf(", shard %d/%d", m.Shard.Index, m.Shard.Count)

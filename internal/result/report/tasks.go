@@ -108,14 +108,6 @@ func partsTable[Name ~string](kind string, parts map[Name]metrics.Part, input in
 	return t
 }
 
-// lowerAttainment returns that of the requests or of the tasks, of those that have a target.
-func lowerAttainment(w *metrics.Summary) *float64 {
-	if tasks := stats.Or(w.Tasks, metrics.Tasks{}).Attainment; tasks != nil && *tasks <= stats.Or(w.SLOAttainment, 1) {
-		return tasks
-	}
-	return w.SLOAttainment
-}
-
 // describeAttainment names the share that a search holds to its target, and what it is a share of.
 func describeAttainment(t setup.Targets) (title, unit string) {
 	switch {

@@ -88,7 +88,7 @@ func (s *Figures) WorstStage(targets setup.Targets) (worst int, ok bool) {
 			continue
 		}
 		used++
-		if bad := severity(targets, stage.SLOAttainment, stage.TTFT); slices.Compare(bad, most) > 0 {
+		if bad := severity(targets, LowerAttainment(&stage.Summary), stage.TTFT); slices.Compare(bad, most) > 0 {
 			worst, most = i, bad
 		}
 	}

@@ -1,6 +1,9 @@
 package summary
 
-import "github.com/turnload/turnload/metrics"
+import (
+	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/metrics"
+)
 
 func (t *tally) describeTasks() {
 	for task := range t.windows.Tasks() {
@@ -22,4 +25,12 @@ func (t *tally) explainSlowdown(tasks *metrics.Tasks) {
 	case x.MaxOutput > 0:
 		tasks.SlowdownUnknown = "no request has both a recorded duration and a reply within --max-output"
 	}
+}
+
+// LowerAttainment returns that of the requests or of the tasks, of those that have a target.
+func LowerAttainment(w *metrics.Summary) *float64 {
+	if tasks := stats.Or(w.Tasks, metrics.Tasks{}).Attainment; tasks != nil && *tasks <= stats.Or(w.SLOAttainment, 1) {
+		return tasks
+	}
+	return w.SLOAttainment
 }

@@ -128,7 +128,7 @@ func (r *Result) stagesFinding() finding {
 		return finding{}
 	}
 	worst := &r.Summary.Stages[i]
-	text := fmt.Sprintf("The worst stage, number %d at %.4g sessions/s, %s", i+1, worst.Rate, describePart(worst.TTFT, worst.SLOAttainment))
+	text := fmt.Sprintf("The worst stage, number %d at %.4g sessions/s, %s", i+1, worst.Rate, describePart(worst.TTFT, worst.SLOAttainment)+describeTasks(worst.Tasks))
 	if worst.SuccessCount == 0 {
 		text = fmt.Sprintf("Stage %d, at %.4g sessions/s, had no success", i+1, worst.Rate)
 	}
@@ -161,9 +161,7 @@ func (r *Result) hourFinding() finding {
 	if hour.TTFT.Count == 0 && hour.Latency.Count > 0 {
 		text = "had a latency p90 of " + units.Maybe(units.Seconds, hour.Latency.P90) + describeAttainment(hour.SLOAttainment)
 	}
-	if hour.Tasks != nil && hour.Tasks.Attainment != nil {
-		text += "; " + units.Percent(*hour.Tasks.Attainment) + " of its tasks were within the slowdown"
-	}
+	text += describeTasks(hour.Tasks)
 	return finding{weightSlow, fmt.Sprintf("The worst hour, %s, %s.", name, text)}
 }
 

@@ -66,3 +66,11 @@ func (j *judge) unjudgedTasks() string {
 	}
 	return ""
 }
+
+// describeTasks returns a clause on the tasks of a stage or an hour, if they have a target.
+func describeTasks(tasks *metrics.Tasks) string {
+	if tasks == nil || tasks.Attainment == nil {
+		return ""
+	}
+	return "; " + units.Percent(*tasks.Attainment) + " of its tasks were within the slowdown"
+}
