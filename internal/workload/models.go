@@ -101,12 +101,8 @@ func (t *Trace) MatchModels(glob string) ([]bool, error) {
 	return matches, nil
 }
 
-// OnlyModels returns the trace with the requests whose model matches one of some globs, each at its recorded time.
-// What the others took becomes a wait. Without globs it returns the trace itself, which must not have been edited.
-func (t *Trace) OnlyModels(globs []string) (*Trace, error) {
-	if len(globs) == 0 {
-		return t, nil
-	}
+// WantedModels is MatchModels for any of the globs of --only-model.
+func (t *Trace) WantedModels(globs []string) ([]bool, error) {
 	wanted := make([]bool, 1+len(t.Models))
 	for _, glob := range globs {
 		matches, err := t.MatchModels(glob)
@@ -116,6 +112,19 @@ func (t *Trace) OnlyModels(globs []string) (*Trace, error) {
 		for model := range matches {
 			wanted[model] = wanted[model] || matches[model]
 		}
+	}
+	return wanted, nil
+}
+
+// OnlyModels returns the trace with the requests whose model matches one of some globs, each at its recorded time.
+// What the others took becomes a wait. Without globs it returns the trace itself, which must not have been edited.
+func (t *Trace) OnlyModels(globs []string) (*Trace, error) {
+	if len(globs) == 0 {
+		return t, nil
+	}
+	wanted, err := t.WantedModels(globs)
+	if err != nil {
+		return nil, err
 	}
 	part := *t
 	part.Sessions, part.ProviderHitRatio = nil, nil

@@ -74,15 +74,9 @@ func (t *Traffic) keepModels() error {
 	if len(t.setup.OnlyModels) == 0 {
 		return nil
 	}
-	wanted := make([]bool, 1+len(t.Trace.Models))
-	for _, glob := range t.setup.OnlyModels {
-		matches, err := t.Trace.MatchModels(glob)
-		if err != nil {
-			return fmt.Errorf("--only-model: %w", err)
-		}
-		for model := range matches {
-			wanted[model] = wanted[model] || matches[model]
-		}
+	wanted, err := t.Trace.WantedModels(t.setup.OnlyModels)
+	if err != nil {
+		return err
 	}
 	unwanted := func(r *request) bool { return !wanted[r.model] }
 	dropBrokenTasks(t.requests, unwanted)
