@@ -59,7 +59,7 @@ func (t *Trace) moveOrigin(by time.Duration) {
 		t.Origin = t.Origin.Add(by)
 	}
 	if t.InWeek != nil {
-		t.InWeek = new((*t.InWeek + by) % (7 * 24 * time.Hour))
+		t.InWeek = new((*t.InWeek + by) % Week)
 	}
 }
 

@@ -238,9 +238,7 @@ func (c *compactor) leading(prefix *Node, tokens int) *Node {
 		return nil
 	}
 	blocks := tokens / c.session.Trace.BlockSize
-	for prefix != nil && prefix.Parent.Len() >= blocks {
-		prefix = prefix.Parent
-	}
+	prefix = prefix.covering(blocks)
 	if prefix.Len() <= blocks {
 		return prefix
 	}

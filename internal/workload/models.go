@@ -27,12 +27,12 @@ func (c Class) String() string { return [...]string{"main", "subagent", "side_ca
 // A Model counts a trace's Models from 1. It is 0 for a request that names none.
 type Model int32
 
-// ModelName returns the model that a turn was recorded with, or "".
-func (t *Trace) ModelName(turn *Turn) string {
-	if turn.Model == 0 {
+// ModelName returns the name that a model was recorded with, or "".
+func (t *Trace) ModelName(model Model) string {
+	if model == 0 {
 		return ""
 	}
-	return t.Models[turn.Model-1]
+	return t.Models[model-1]
 }
 
 // A ModelLoad is the part of a trace that went to one model.
@@ -49,7 +49,7 @@ func (t *Trace) ModelLoads() []ModelLoad {
 	for turn := range t.AllTurns() {
 		if turn.Model != 0 {
 			load := &loads[turn.Model-1]
-			*load = ModelLoad{turn.Model, t.ModelName(turn), load.Requests + 1, load.Input + int64(t.Input(turn))}
+			*load = ModelLoad{turn.Model, t.ModelName(turn.Model), load.Requests + 1, load.Input + int64(t.Input(turn))}
 		}
 	}
 	loads = slices.DeleteFunc(loads, func(load ModelLoad) bool { return load.Requests == 0 })

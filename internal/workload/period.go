@@ -65,15 +65,21 @@ func (t *Trace) leadOver(part *Trace) time.Duration {
 	return lead
 }
 
-// bounds returns the period as distances from the trace's start. An open end is MaxTime.
+// Since returns the period as distances from the start of a trace that began at origin, which is zero
+// if it has no dates. An open start is -MaxTime, and an open end MaxTime.
+func (p Period) Since(origin time.Time) (from, to time.Duration, ok bool) {
+	return p.From.offset(origin, -MaxTime), p.To.offset(origin, MaxTime), !origin.IsZero() || !p.From.isDate() && !p.To.isDate()
+}
+
+// bounds is Since for a trace, but starts no sooner than the trace.
 func (p Period) bounds(t *Trace) (from, to time.Duration, err error) {
 	if t.Untimed {
 		return 0, 0, errors.New("--from and --to need a trace that records times")
 	}
-	if t.Origin.IsZero() && (p.From.isDate() || p.To.isDate()) {
+	from, to, ok := p.Since(t.Origin)
+	if !ok {
 		return 0, 0, fmt.Errorf("the times of %s are no dates; give --from and --to as durations from its start, up to %v", t.Name, t.Totals().Span.Round(time.Second))
 	}
-	from, to = p.From.offset(t, 0), p.To.offset(t, MaxTime)
 	if p.From.text != "" && p.To.text != "" && from >= to {
 		return 0, 0, errors.New("--from must come before --to")
 	}
@@ -128,12 +134,12 @@ func (m *Moment) UnmarshalText(text []byte) error { return m.Set(string(text)) }
 func (m Moment) isDate() bool { return !m.date.IsZero() }
 
 // offset returns the moment's distance from a trace's start.
-func (m Moment) offset(t *Trace, ifUnset time.Duration) time.Duration {
+func (m Moment) offset(origin time.Time, ifUnset time.Duration) time.Duration {
 	switch {
 	case m.text == "":
 		return ifUnset
 	case m.isDate():
-		return m.date.Sub(t.Origin)
+		return m.date.Sub(origin)
 	}
 	return m.after
 }

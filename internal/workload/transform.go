@@ -57,11 +57,12 @@ func (x Transform) Apply(t *Trace) (*Trace, error) {
 			edited.MaxOutput = x.MaxOutput
 		}
 		edited.SharedPrefix = max(edited.SharedPrefix, x.SharedPrefix)
-		if x.Speed > 0 && x.Speed != 1 {
+		changesSpeed := x.Speed > 0 && x.Speed != 1
+		if changesSpeed {
 			edited.Speed = x.Speed * cmp.Or(edited.Speed, 1)
 		}
 		for _, session := range edited.Sessions {
-			if x.Speed > 0 && x.Speed != 1 {
+			if changesSpeed {
 				session.ScaleTimes(1 / x.Speed)
 			}
 			if thinkScale != 1 || x.MaxThink > 0 {

@@ -135,13 +135,19 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 
 // Truncate returns the node for at most so many leading blocks of a prefix.
 func (t *Tree) Truncate(prefix *Node, blocks int) *Node {
-	for prefix != nil && prefix.Parent.Len() >= blocks {
-		prefix = prefix.Parent
-	}
+	prefix = prefix.covering(blocks)
 	if prefix.Len() <= blocks {
 		return prefix
 	}
 	return t.Insert(prefix.Scope, prefix.Parent, prefix.IDs[:blocks-prefix.Parent.Len()])
+}
+
+// covering returns the shortest node on the way to n that has so many blocks, or n if it has fewer.
+func (n *Node) covering(blocks int) *Node {
+	for n != nil && n.Parent.Len() >= blocks {
+		n = n.Parent
+	}
+	return n
 }
 
 // An IDFormat says how a trace wrote its hash ids, so that records can repeat them.

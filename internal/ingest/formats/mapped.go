@@ -21,8 +21,6 @@ type mapped struct {
 	columns []column
 	arena   fastjson.Arena
 	started bool
-	// fromMonday counts the rows with that key.
-	fromMonday int
 }
 
 // parseMap reads KEY=COLUMN pairs between commas.
@@ -144,9 +142,7 @@ func (d *mapped) decodeNative(in *input, rec *record) {
 		start = in.timestamp(rec, "timestamp")
 	}
 	decodeNativeKeys(in, rec, start, d.unit(in, "time_to_parent_chat"), d.unit(in, "service_time"))
-	if rec.flag("from_monday") && rec.err == nil {
-		d.fromMonday++
-	}
+	in.countFromMonday(rec)
 }
 
 // unit returns the unit of a key's times: that which its column's name ends in, or else the trace's.
@@ -181,7 +177,7 @@ func (d *mapped) finish(in *input) error {
 		outermost, _, _ := strings.Cut(c.path, ".")
 		read = append(read, c.path, outermost)
 	}
-	in.placeInWeek(d.fromMonday)
+	in.placeInWeek()
 	in.noteUnreadKeys(read)
 	return nil
 }

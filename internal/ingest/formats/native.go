@@ -21,7 +21,7 @@ func nativeKeys() []string {
 }
 
 // A native decodes turnload's own format, which is also Bailian's.
-type native struct{ untimed, fromMonday int }
+type native struct{ untimed int }
 
 func (d *native) decode(in *input, rec *record) {
 	in.collectKeys(rec)
@@ -32,21 +32,26 @@ func (d *native) decode(in *input, rec *record) {
 	if start == 0 && rec.flag("untimed") && rec.err == nil {
 		d.untimed++
 	}
-	if rec.flag("from_monday") && rec.err == nil {
-		d.fromMonday++
-	}
+	in.countFromMonday(rec)
 }
 
 func (d *native) finish(in *input) error {
 	in.Trace.Untimed = d.untimed >= len(in.Rows)
-	in.placeInWeek(d.fromMonday)
+	in.placeInWeek()
 	in.noteUnreadKeys(nativeKeys())
 	return nil
 }
 
+// countFromMonday comes after a row's other keys, so that a bad row does not count.
+func (in *input) countFromMonday(rec *record) {
+	if rec.flag("from_monday") && rec.err == nil {
+		in.fromMonday++
+	}
+}
+
 // placeInWeek gives the trace its time of the week, if all its rows count their times from a Monday's midnight.
-func (in *input) placeInWeek(fromMonday int) {
-	if earliest, _ := in.Span(); fromMonday > 0 && fromMonday >= len(in.Rows) && earliest >= 0 {
+func (in *input) placeInWeek() {
+	if earliest, _ := in.Span(); in.fromMonday > 0 && in.fromMonday >= len(in.Rows) && earliest >= 0 {
 		in.Trace.InWeek = new(earliest % workload.Week)
 	}
 }

@@ -56,6 +56,8 @@ type input struct {
 	mapped *format
 	// logs is nil unless the trace is a recording or a log.
 	logs *logs
+	// fromMonday counts the native or mapped rows with that key.
+	fromMonday int
 	// What the notes are made of.
 	timestamps timestampStyle
 	keys       nameSet

@@ -82,7 +82,7 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 	}
 	number("turn", r.ID)
 	if r.Model != 0 {
-		line = appendString(key("model"), t.ModelName(r.Turn))
+		line = appendString(key("model"), t.ModelName(r.Model))
 	}
 	if r.Class == workload.SideCall || r.Class == workload.Subagent && parent == nil {
 		line = appendString(key("class"), r.Class.String())
@@ -93,13 +93,14 @@ func appendRow(line []byte, t *workload.Trace, r workload.Request, parent *workl
 	if person := int(r.Session.Person); person > 0 {
 		number("user", 1+(person-1)%cmp.Or(t.People, person))
 	}
-	if hasIdle && r.Turn == &r.Session.Turns[0] {
+	startsSession := r.Turn == &r.Session.Turns[0]
+	if startsSession && hasIdle {
 		number("people", t.People)
 	}
-	if first := r.Turn == &r.Session.Turns[0]; first && r.Session.TasksUnknown {
+	if startsSession && r.Session.TasksUnknown {
 		line = append(key("tasks_unknown"), "true"...)
 	}
-	if first := r.Turn == &r.Session.Turns[0]; first && r.Session.SystemTokens > 0 {
+	if startsSession && r.Session.SystemTokens > 0 {
 		number("system_tokens", r.Session.SystemTokens)
 	}
 	if t.Sessionless {

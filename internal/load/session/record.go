@@ -20,7 +20,7 @@ func (a *attempt) record() metrics.Record {
 		SourceSessionID:       s.ID,
 		TraceTimestampS:       turn.Start.Round(time.Microsecond).Seconds(),
 		Class:                 metrics.Class(turn.Class.String()),
-		RecordedModel:         s.Trace.ModelName(turn),
+		RecordedModel:         s.Trace.ModelName(turn.Model),
 		Compaction:            turn.Summarizes,
 		Task:                  a.taskStep(),
 		Window:                r.Windows.At(a.due),

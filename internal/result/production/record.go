@@ -35,7 +35,7 @@ func (t *Traffic) record(r *request, id string) metrics.Record {
 	source := fmt.Sprintf("%.8s:%s", t.Trace.Digest, r.session)
 	record := metrics.Record{
 		RequestID: id, ProxyRequestID: id, SessionID: r.session, SourceSessionID: source, ArrivalIndex: r.arrival, TurnID: r.turn,
-		Class: metrics.Class(r.class.String()), RecordedModel: t.Trace.ModelName(&workload.Turn{Model: r.model}), Task: r.task,
+		Class: metrics.Class(r.class.String()), RecordedModel: t.Trace.ModelName(r.model), Task: r.task,
 		Window: metrics.Steady, TraceTimestampS: seconds(r.start - t.start),
 		DueUnix: seconds(r.start), DispatchUnix: new(seconds(r.start)), FinishUnix: new(seconds(r.end)),
 	}

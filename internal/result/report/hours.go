@@ -17,7 +17,7 @@ const mostHours, busiestHours = 25, 10
 // An hourColumn is left out if no hour has its figure.
 type hourColumn struct {
 	name   string
-	figure func(*summary.Hour, metrics.Tasks) *float64
+	figure func(*summary.Hour) *float64
 	spell  func(*float64) string
 	// judged marks an attainment.
 	judged bool
@@ -26,13 +26,14 @@ type hourColumn struct {
 func hourColumns() []hourColumn {
 	type hour = *summary.Hour
 	count := func(x *float64) string { return units.Count(int(stats.Or(x, 0))) }
+	tasks := func(h hour) metrics.Tasks { return stats.Or(h.Tasks, metrics.Tasks{}) }
 	return []hourColumn{
-		{"TTFT p90", func(h hour, _ metrics.Tasks) *float64 { return h.TTFT.P90 }, seconds, false},
-		{"latency p90", func(h hour, _ metrics.Tasks) *float64 { return h.Latency.P90 }, seconds, false},
-		{"SLO", func(h hour, _ metrics.Tasks) *float64 { return h.SLOAttainment }, percent, true},
-		{"tasks", func(h hour, _ metrics.Tasks) *float64 { return taskCount(h) }, count, false},
-		{"slowdown p90", func(_ hour, t metrics.Tasks) *float64 { return stats.Or(t.Slowdown, metrics.Stats{}).P90 }, times, false},
-		{"attained", func(_ hour, t metrics.Tasks) *float64 { return t.Attainment }, percent, true},
+		{"TTFT p90", func(h hour) *float64 { return h.TTFT.P90 }, seconds, false},
+		{"latency p90", func(h hour) *float64 { return h.Latency.P90 }, seconds, false},
+		{"SLO", func(h hour) *float64 { return h.SLOAttainment }, percent, true},
+		{"tasks", taskCount, count, false},
+		{"slowdown p90", func(h hour) *float64 { return stats.Or(tasks(h).Slowdown, metrics.Stats{}).P90 }, times, false},
+		{"attained", func(h hour) *float64 { return tasks(h).Attainment }, percent, true},
 	}
 }
 
@@ -41,10 +42,6 @@ func taskCount(h *summary.Hour) *float64 {
 		return nil
 	}
 	return new(float64(h.Tasks.Count))
-}
-
-func (c hourColumn) of(h *summary.Hour) *float64 {
-	return c.figure(h, stats.Or(h.Tasks, metrics.Tasks{}))
 }
 
 func (r runView) isWorst(h *summary.Hour) bool {
@@ -70,7 +67,7 @@ func (r runView) hoursTable() *table {
 		return nil
 	}
 	columns := slices.DeleteFunc(hourColumns(), func(c hourColumn) bool {
-		return !slices.ContainsFunc(hours, func(h summary.Hour) bool { return c.of(&h) != nil })
+		return !slices.ContainsFunc(hours, func(h summary.Hour) bool { return c.figure(&h) != nil })
 	})
 	if len(columns) > 1 && columns[0].name == "TTFT p90" {
 		columns = slices.Delete(columns, 1, 2) // the latency only stands in for it
@@ -84,11 +81,11 @@ func (r runView) hoursTable() *table {
 		h := &hours[i]
 		texts := []string{cmp.Or(h.UTC, units.Count(h.Number())) + when(r.isWorst(h), " (worst)"), units.Count(h.RequestCount), units.Count(h.ErrorCount)}
 		for _, c := range columns {
-			texts = append(texts, c.spell(c.of(h)))
+			texts = append(texts, c.spell(c.figure(h)))
 		}
 		t.add(texts...)
 		for j, c := range columns {
-			t.mark(len(texts)-len(columns)+j, when(c.judged && stats.Or(c.of(h), 1) < r.Run.Targets.Attainment, bad), "")
+			t.mark(len(texts)-len(columns)+j, when(c.judged && stats.Or(c.figure(h), 1) < r.Run.Targets.Attainment, bad), "")
 		}
 	}
 	return t

@@ -134,7 +134,7 @@ func StatsOf(t *workload.Trace) Stats {
 	for _, limit := range []int{8 << 10, 32 << 10, 64 << 10, 128 << 10, 200_000, 256 << 10} {
 		turns, input := 0, int64(0)
 		for _, r := range requests {
-			if t.Input(r.Turn)+t.Output(r.Turn) > limit {
+			if !t.Fits(r.Turn, limit) {
 				turns, input = turns+1, input+int64(r.Input)
 			}
 		}
@@ -155,7 +155,7 @@ func (s *Stats) describeParts(t *workload.Trace) {
 		}
 		add(s.ByClass, turn.Class.String())
 		if turn.Model != 0 {
-			add(s.ByModel, t.ModelName(turn))
+			add(s.ByModel, t.ModelName(turn.Model))
 		}
 	}
 }
