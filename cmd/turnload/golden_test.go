@@ -37,6 +37,7 @@ func TestLongGoldenVirtualRuns(t *testing.T) {
 			args := append(strings.Fields(command), "--virtual", "--salt=golden", "--out="+dir)
 			status := execute(t.Context(), args, io.Discard, t.Output())
 			got := fmt.Sprintf("exit status %d\n%s", status, describeRun(t, dir))
+			requireSameReport(t, dir)
 			if *updateGolden {
 				if err := os.WriteFile(path, []byte(command+"\n"+got), 0o666); err != nil {
 					t.Fatal(err)
@@ -45,6 +46,27 @@ func TestLongGoldenVirtualRuns(t *testing.T) {
 				t.Errorf("got:\n%s\nwant:\n%s\nIf the change is meant, run with -update-golden.", got, want)
 			}
 		})
+	}
+}
+
+// requireSameReport checks that what a run made of its rows as they came is what report makes of its folder.
+func requireSameReport(t *testing.T, dir string) {
+	results := func() (texts []string) {
+		for _, name := range []string{folder.SummaryFile, folder.AnalysisFile, folder.ReportFile} {
+			path := filepath.Join(dir, name)
+			texts = append(texts, string(testenv.Must(os.ReadFile(path))))
+			if err := os.Remove(path); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return texts
+	}
+	ofRun := results()
+	execute(t.Context(), []string{"report", dir}, io.Discard, t.Output())
+	for i, text := range results() {
+		if text != ofRun[i] {
+			t.Errorf("report gives\n%.2000s\nwhere the run gave\n%.2000s", text, ofRun[i])
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/compare"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
@@ -49,7 +48,7 @@ func FuzzRunFolder(f *testing.F) {
 		if err != nil {
 			return
 		}
-		result, err := Write(run, analysis.Inputs{})
+		result, err := write(run)
 		if err != nil {
 			t.Fatal(err)
 		}

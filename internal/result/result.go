@@ -4,20 +4,10 @@
 package result
 
 import (
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/verdict"
 )
-
-// Write explains a run and saves the results. It returns them even if they could not be saved.
-func Write(dir *folder.Run, in analysis.Inputs) (*verdict.Result, error) {
-	result, err := verdict.Read(dir, in)
-	if err != nil {
-		return nil, err
-	}
-	return result, Save(dir, result)
-}
 
 // Save writes window_summary.json, analysis.json and report.html, each whole or not at all.
 func Save(dir *folder.Run, result *verdict.Result) error {

@@ -5,6 +5,7 @@ package schema
 import (
 	"bytes"
 	"encoding/json"
+	"strconv"
 )
 
 // Load is what a worker has in flight.
@@ -133,6 +134,28 @@ type Placement struct {
 	PrefillCachedTokens json.Number `json:"prefill_cached_tokens"`
 	PrefillDoneAt       json.Number `json:"t_prefill_done_unix"`
 	Down                DownWorkers `json:"candidates"`
+}
+
+// Placement returns what would be read of the row, but for the time of its decision.
+func (r *BreakdownRow) Placement() Placement {
+	p := Placement{RequestID: r.RequestID, Policy: r.Policy, ChosenIndex: number(&r.ChosenIndex), ChosenURL: r.ChosenURL, ChosenRank: number(r.ChosenRank)}
+	if d := r.Disaggregation; d != nil {
+		p.PrefillURL, p.PrefillCachedTokens, p.PrefillDoneAt = d.PrefillURL, number(d.PrefillCachedTokens), number(d.PrefillDoneAt)
+		p.DecodeURL, p.DecodeIndex, p.DecodeRank = d.DecodeURL, number(&d.DecodeIndex), number(d.DecodeRank)
+	}
+	for i := range r.Candidates {
+		if r.Candidates[i].Down {
+			p.Down = append(p.Down, r.Candidates[i].WorkerState)
+		}
+	}
+	return p
+}
+
+func number[T int | float64](value *T) json.Number {
+	if value == nil {
+		return ""
+	}
+	return json.Number(strconv.FormatFloat(float64(*value), 'f', -1, 64))
 }
 
 // DownWorkers are those candidates of a BreakdownRow that were down.

@@ -28,6 +28,8 @@ type Options struct {
 	// step logs and KV snapshots go beside it, which takes many times as long.
 	Dir      string
 	FullLogs bool
+	// OnPlacement, if set, gets each request's row of the breakdown as the request ends.
+	OnPlacement func(*schema.BreakdownRow)
 	// OnScrape, if set, gets each worker's figures every ScrapeInterval.
 	OnScrape       func(schema.ScrapeRow)
 	ScrapeInterval time.Duration
@@ -49,6 +51,7 @@ type Cluster struct {
 	sessionTag   string                     // that starts the ids of the run's sessions
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
+	blocks   []uint64 // of the last prompt that was routed
 }
 
 // New returns an idle cluster, given a config that has a Simulator. The caller must Close it.

@@ -52,9 +52,10 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 		call.prompt = call.prompt.Append(name, end)
 	}
 	c.reportMetrics()
+	c.blocks = call.prompt.BlockHashes(c.router.BlockSize(), c.blocks)
 	call.assignment, call.err = c.router.Decide(route.Request{
 		ID: req.RequestID, Session: req.SessionID, HashKey: c.hashKey(req.SessionID), Held: call.held, Unexplained: !c.options.FullLogs,
-		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: call.prompt.BlockHashes(c.router.BlockSize()), ThroughReply: req.Prompt.ThroughReply},
+		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: c.blocks, ThroughReply: req.Prompt.ThroughReply},
 	}, now)
 	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer
 		r.Finish, r.HTTPStatus = now, http.StatusBadGateway
@@ -185,11 +186,11 @@ func (c *call) end(last *leg) {
 	}
 	row.Status = new(r.HTTPStatus)
 	c.router.End(c.assignment, outcome, r.Finish)
-	if !c.options.FullLogs {
-		row.Candidates = []schema.Candidate{}
-	}
 	if c.logBreakdown != nil {
 		c.logBreakdown(row)
+	}
+	if c.options.OnPlacement != nil {
+		c.options.OnPlacement(row)
 	}
 }
 

@@ -27,28 +27,31 @@ func (c *Cluster) scrape() {
 
 // figures sums over some ranks. The KV usage is that of the fullest.
 func (c *Cluster) figures(ranks []*rank) schema.Figures {
-	var prompt, cached, fromHost, external, preemptions, usage, running, waiting float64
-	var latencies [worker.LatencyCount]schema.Timing
+	// One allocation holds all that the figures point to.
+	var sum struct {
+		prompt, cached, fromHost, external, preemptions, usage, running, waiting, block, pool float64
+		latencies                                                                             [worker.LatencyCount]schema.Timing
+	}
 	for _, r := range ranks {
 		counters := r.Counters()
-		prompt += float64(counters.PromptTokens)
-		cached += float64(counters.CachedTokens)
-		fromHost += float64(counters.Loaded[engine.FromHost])
-		external += float64(counters.Loaded[engine.FromExternal])
-		preemptions += float64(counters.Preemptions)
-		running += float64(len(counters.Running))
-		waiting += float64(r.Waiting(c.now()))
-		usage = max(usage, counters.Usage())
+		sum.prompt += float64(counters.PromptTokens)
+		sum.cached += float64(counters.CachedTokens)
+		sum.fromHost += float64(counters.Loaded[engine.FromHost])
+		sum.external += float64(counters.Loaded[engine.FromExternal])
+		sum.preemptions += float64(counters.Preemptions)
+		sum.running += float64(len(counters.Running))
+		sum.waiting += float64(r.Waiting(c.now()))
+		sum.usage = max(sum.usage, counters.Usage())
 		for kind, timing := range counters.Latencies {
-			latencies[kind].Sum += timing.Sum
-			latencies[kind].Count += timing.Count
+			sum.latencies[kind].Sum += timing.Sum
+			sum.latencies[kind].Count += timing.Count
 		}
 	}
 	config := &c.config.Simulator.Engine
+	sum.block, sum.pool = float64(config.BlockTokens()), float64(config.PoolTokens())
 	return schema.Figures{
-		Hits: &cached, Queries: &prompt, HostHits: &fromHost, ExternalHits: &external, Preemptions: &preemptions,
-		TTFT: &latencies[worker.TTFT], Queue: &latencies[worker.Queue], Prefill: &latencies[worker.Prefill],
-		KVUsage: &usage, Running: &running, Waiting: &waiting,
-		BlockSize: new(float64(config.BlockTokens())), PoolTokens: new(float64(config.PoolTokens())),
+		Hits: &sum.cached, Queries: &sum.prompt, HostHits: &sum.fromHost, ExternalHits: &sum.external, Preemptions: &sum.preemptions,
+		TTFT: &sum.latencies[worker.TTFT], Queue: &sum.latencies[worker.Queue], Prefill: &sum.latencies[worker.Prefill],
+		KVUsage: &sum.usage, Running: &sum.running, Waiting: &sum.waiting, BlockSize: &sum.block, PoolTokens: &sum.pool,
 	}
 }

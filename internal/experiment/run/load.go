@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/schema"
@@ -22,6 +23,9 @@ import (
 // startSlack is how long after --start-at a run may start without a warning.
 const startSlack = 100 * time.Millisecond
 
+// mostFolded bounds the requests that a virtual run holds beside its simulator. A longer one reads them back once that is gone.
+const mostFolded = 150_000
+
 // A load connects the player to the run folder and the terminal.
 type load struct {
 	spec       *Spec
@@ -30,6 +34,8 @@ type load struct {
 	logs       *logWriter
 	progress   *progress
 	live       *live // nil without --metrics-listen
+	// fold is for virtual time. A real run computes nothing while it measures.
+	fold *analysis.Fold
 
 	lastSample    float64
 	plannedTurns  int
@@ -141,8 +147,19 @@ func (l *load) playHTTP(ctx context.Context, player session.Player) error {
 	return player.RunHTTP(ctx, l.connection.Config, l.arrivals)
 }
 
+func (l *load) onPlacement(row *schema.BreakdownRow) {
+	if l.fold != nil {
+		l.fold.AddPlacement(row)
+	}
+}
+
 // onScrape never harms the run. If the disk is full, the next record says so.
-func (l *load) onScrape(row schema.ScrapeRow) { _ = appendRow(l.logs, folder.ScrapesFile, row) }
+func (l *load) onScrape(row schema.ScrapeRow) {
+	_ = appendRow(l.logs, folder.ScrapesFile, &row)
+	if l.fold != nil {
+		l.fold.AddScrape(&row)
+	}
+}
 
 // arrivals yields those of the spec, and counts what the trace's timing makes of them.
 func (l *load) arrivals(yield func(workload.Arrival) bool) {
@@ -171,7 +188,10 @@ func (l *load) onPrime(record metrics.Record) error {
 		l.primingFailed, l.primingError = l.primingFailed+1, *record.Error
 	}
 	l.progress.addPriming(&record)
-	return appendRow(l.logs, folder.PrimingFile, record)
+	if l.fold != nil {
+		l.fold.AddPriming(&record)
+	}
+	return appendRow(l.logs, folder.PrimingFile, &record)
 }
 
 func (l *load) onStart(start time.Time) error {
@@ -186,6 +206,9 @@ func (l *load) onStart(start time.Time) error {
 	}
 	l.run.Start(start)
 	l.progress.start(start)
+	if l.fold != nil {
+		l.fold.Start()
+	}
 	return l.run.Save()
 }
 
@@ -194,8 +217,13 @@ func (l *load) warn(code, format string, args ...any) {
 }
 
 func (l *load) onRecord(record metrics.Record) error {
-	err := appendRow(l.logs, folder.RecordsFile, record)
+	err := appendRow(l.logs, folder.RecordsFile, &record)
 	l.progress.add(&record)
+	if l.fold != nil {
+		if l.fold.AddRecord(&record); l.fold.Requests() > mostFolded {
+			l.fold = nil
+		}
+	}
 	if l.live != nil {
 		l.live.add(&record)
 	}
@@ -213,6 +241,9 @@ func (l *load) onSample(sample metrics.Sample) error {
 	l.progress.show(sample)
 	if l.live != nil {
 		l.live.setSample(sample)
+	}
+	if l.fold != nil {
+		l.fold.AddSample(sample)
 	}
 	return appendRow(l.logs, folder.SamplesFile, sample)
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -14,8 +15,11 @@ import (
 // maxReserve is the most disk space that a run sets aside for its own end.
 const maxReserve = 16 << 20
 
-// A logWriter appends rows to the files of a run folder. Each row is one write,
-// so a kill loses nothing that was handed over.
+// virtualBatch is how many bytes of rows a virtual run gathers for one write.
+const virtualBatch = 64 << 10
+
+// A logWriter appends rows to the files of a run folder. In real time each row is
+// one write, so a kill loses nothing that was handed over.
 //
 // It holds some disk space in a file without a name. When the disk fills, half
 // of it is let go, so that the requests in flight still get their records. The
@@ -31,6 +35,9 @@ type logWriter struct {
 type logFile struct {
 	*os.File
 	size int64
+	// Rows wait in pending until they are more than batch bytes.
+	batch   int
+	pending []byte
 }
 
 // newLogWriter opens every file now, while descriptors are still to be had.
@@ -43,8 +50,12 @@ func newLogWriter(run *folder.Run, records *os.File, others ...string) (*logWrit
 		}
 		w.files[name] = &logFile{File: file}
 	}
-	if !run.Virtual { // which is quicker to repeat
+	if !run.Virtual {
 		w.reserve = reserveSpace(run.Dir)
+		return w, nil
+	}
+	for _, file := range w.files { // a virtual run is quick to repeat
+		file.batch = virtualBatch
 	}
 	return w, nil
 }
@@ -82,14 +93,26 @@ func appendRow[T any](w *logWriter, name string, row T) error {
 	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)
 }
 
-// Write leaves no torn line behind if it fails.
+// Write takes a whole line, unless it fails.
 func (f *logFile) Write(line []byte) (int, error) {
-	if _, err := f.File.Write(line); err != nil {
-		_ = f.Truncate(f.size) // if this fails too, readers skip the torn line
-		return 0, err
+	before := len(f.pending)
+	if f.pending = append(f.pending, line...); len(f.pending) > f.batch {
+		if err := f.flush(); err != nil {
+			f.pending = f.pending[:before]
+			return 0, err
+		}
 	}
-	f.size += int64(len(line))
 	return len(line), nil
+}
+
+// flush leaves no torn line behind if it fails.
+func (f *logFile) flush() error {
+	if _, err := f.File.Write(f.pending); err != nil {
+		_ = f.Truncate(f.size) // if this fails too, readers skip the torn line
+		return err
+	}
+	f.size, f.pending = f.size+int64(len(f.pending)), f.pending[:0]
+	return nil
 }
 
 func (w *logWriter) releaseHalf() {
@@ -104,7 +127,13 @@ func (w *logWriter) close() error {
 	defer w.mu.Unlock()
 	w.reserve.Close() // it may be nil
 	var errs []error
-	for _, file := range w.files {
+	for name, file := range w.files {
+		if len(file.pending) > 0 {
+			errs = append(errs, file.flush())
+		}
+		if name == folder.RecordsFile {
+			w.lost += bytes.Count(file.pending, []byte("\n"))
+		}
 		errs = append(errs, file.Close())
 	}
 	if w.lost > 0 {

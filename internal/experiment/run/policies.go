@@ -13,7 +13,6 @@ import (
 
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/result"
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/verdict"
 )
@@ -83,10 +82,10 @@ func (s Spec) playUnder(ctx context.Context, policy route.Variant, parent string
 	}
 	defer os.RemoveAll(s.Out)
 	played, _, err := s.record(ctx, io.Discard)
-	if played == nil || err != nil && played.Ending.Stop != folder.StopGaveUp {
+	if played == nil || err != nil && played.run.Ending.Stop != folder.StopGaveUp {
 		return verdict.PolicyOutcome{}, err
 	}
-	explained, err := verdict.Read(played, analysis.Inputs{})
+	explained, err := played.explain()
 	if err != nil {
 		return verdict.PolicyOutcome{}, err
 	}

@@ -39,17 +39,20 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*verdict.Result,
 	if played == nil {
 		return nil, err
 	}
-	explained, reportErr := result.Write(played, analysis.Inputs{})
+	explained, reportErr := played.explain()
+	if reportErr == nil {
+		reportErr = result.Save(played.run, explained)
+	}
 	out.compressLogs()
 	// A run that gave up is the one most in need of another policy.
-	if stop := played.Ending.Stop; spec.ComparePolicies && reportErr == nil && (stop == "" || stop == folder.StopGaveUp) {
+	if stop := played.run.Ending.Stop; spec.ComparePolicies && reportErr == nil && (stop == "" || stop == folder.StopGaveUp) {
 		reportErr = comparePolicies(ctx, &spec, explained, stderr)
 	}
 	return explained, errors.Join(err, reportErr)
 }
 
-// record claims a folder and plays the load into it. It returns no run if nothing was sent.
-func (s *Spec) record(ctx context.Context, stderr io.Writer) (*folder.Run, *claimedFolder, error) {
+// record claims a folder and plays the load into it. It returns no load if nothing was sent.
+func (s *Spec) record(ctx context.Context, stderr io.Writer) (*load, *claimedFolder, error) {
 	out, err := claim(s)
 	if err != nil {
 		return nil, nil, err
@@ -68,7 +71,21 @@ func (s *Spec) record(ctx context.Context, stderr io.Writer) (*folder.Run, *clai
 	}
 	l.run.Ending.SimLatenessP99S = lateness
 	noteError(l.run.Ending, childErr)
-	return l.run, out, errors.Join(loadErr, childErr, l.run.Save())
+	return l, out, errors.Join(loadErr, childErr, l.run.Save())
+}
+
+// explain reads the folder, unless a fold has seen all that is in it.
+func (l *load) explain() (*verdict.Result, error) {
+	fold, stop := l.fold, l.run.Ending.Stop
+	l.fold = nil
+	if fold == nil || !fold.Started() || stop != "" && stop != folder.StopGaveUp {
+		return verdict.Read(l.run, analysis.Inputs{})
+	}
+	run, analyzed, err := fold.Finish()
+	if err != nil {
+		return nil, err
+	}
+	return verdict.Conclude(run, analyzed)
 }
 
 // A watchError is one with which Spec.Watch stopped the run.

@@ -12,6 +12,7 @@ import (
 	"github.com/turnload/turnload/internal/load/backend"
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/load/session"
+	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/prompt"
 	"github.com/turnload/turnload/metrics"
@@ -42,8 +43,9 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	// Further apart, no sample would show the sessions that are live when the warmup ends.
 	player.SampleInterval = min(interval(virtualSamples), time.Minute)
 
+	l.fold = analysis.NewFold(l.run, l.spec.primes())
 	return l.spec.simulate(ctx, player, l.arrivals, virtual.Options{
-		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
+		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
 	})
 }
 

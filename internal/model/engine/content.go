@@ -56,9 +56,9 @@ func (c Content) Head(length int) Content {
 	return head
 }
 
-// BlockHashes returns the hash of the prefix that each whole block of size tokens ends.
-func (c Content) BlockHashes(size int) []uint64 {
-	hashes := make([]uint64, 0, c.Len()/size)
+// BlockHashes returns the hash of the prefix that each whole block of size tokens ends. It overwrites buffer if that has room.
+func (c Content) BlockHashes(size int, buffer []uint64) []uint64 {
+	hashes := slices.Grow(buffer[:0], c.Len()/size)
 	for _, s := range c {
 		for end := (len(hashes) + 1) * size; end <= s.end; end += size {
 			hashes = append(hashes, s.hash(end))

@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -195,7 +196,8 @@ func (p *dynamo) draw(q query) (position int) {
 
 func (p *dynamo) started(l *leg, _ time.Time) {
 	w, request := l.worker, l.request
-	if p.events && request.Held != nil { // the router expects to save as much prefill as it gives credit for
+	request.Prompt.Blocks = slices.Clone(request.Prompt.Blocks) // they are needed until it ends
+	if p.events && request.Held != nil {                        // the router expects to save as much prefill as it gives credit for
 		saved := min(l.pending, int(math.Round(p.lowerTierCredit(request.Held(Place{w.Index, w.Rank})))))
 		l.pending -= saved
 		w.PendingPrefillTokens -= saved

@@ -18,7 +18,8 @@ type Prompt struct {
 	// ThroughReply is the length up to the end of the assistant's last message, or 0 without
 	// one. A prompt that is not made of messages may hold a reply anywhere, so all of it counts.
 	ThroughReply int
-	// Blocks name the whole blocks, each by a hash of all the prompt up to its end.
+	// Blocks name the whole blocks, each by a hash of all the prompt up to its end. A caller
+	// may reuse their memory once Decide has returned, unless it goes on to ReplaceDecode.
 	Blocks []uint64
 }
 

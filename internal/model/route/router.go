@@ -29,12 +29,14 @@ const maxSessions = 1 << 18
 type Router struct {
 	config Config
 
-	mu       sync.Mutex
-	servers  []*server
-	pools    [roles]pool
-	workers  []*worker // those of each pool in turn, as the breakdown lists them
-	random   *rand.Rand
-	getsText bool // some prompt's length has been an estimate
+	mu      sync.Mutex
+	servers []*server
+	pools   [roles]pool
+	workers []*worker // those of each pool in turn, as the breakdown lists them
+	random  *rand.Rand
+	// unexplained has the candidates of every Unexplained request in turn.
+	unexplained []schema.Candidate
+	getsText    bool // some prompt's length has been an estimate
 }
 
 // A pool is the workers of one role, and the policy that chooses among them.
@@ -74,7 +76,7 @@ type Request struct {
 	Holder *Place
 	// Held, if the driver has the workers' KV events, tells what they say of the prompt. It is called only while the request is routed.
 	Held func(Place) Held
-	// Unexplained says that no one will read the candidates' scores.
+	// Unexplained leaves the candidates out of the row, and spares working out their scores.
 	Unexplained bool
 }
 
@@ -95,13 +97,16 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	}
 	a := &Assignment{request: request, Row: schema.BreakdownRow{
 		RequestID: request.ID, Policy: string(front.name), InputLength: prompt.Length, DecidedAt: units.Unix(now),
-		Candidates: make([]schema.Candidate, len(r.workers)),
 	}}
 	row := &a.Row
-	q := r.query(front, &a.request, row.Candidates, now)
+	candidates := r.blankCandidates(request.Unexplained)
+	if row.Candidates = candidates; request.Unexplained {
+		row.Candidates = []schema.Candidate{}
+	}
+	q := r.query(front, &a.request, candidates, now)
 	var decodes query
 	if front == &r.pools[Prefill] {
-		decodes = r.query(&r.pools[Decode], &a.request, row.Candidates, now)
+		decodes = r.query(&r.pools[Decode], &a.request, candidates, now)
 	}
 	if request.Session != "" {
 		row.SessionID = new(request.Session)
@@ -115,7 +120,7 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 	twoLegs := w == nil && front == &r.pools[Prefill]
 	var c choice
 	if w != nil {
-		row.Decision, row.MeanRequests = StoredHistory, meanRequests(row.Candidates)
+		row.Decision, row.MeanRequests = StoredHistory, meanRequests(candidates)
 	} else {
 		c = front.policy.choose(q)
 		w, row.Decision, row.TieBreakUsed = q.workers[c.worker], c.decision, c.tieBreak
@@ -125,7 +130,7 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 		w = ranks[*pin]
 	}
 	row.ChosenIndex, row.ChosenURL, row.ChosenRank = w.Index, w.URL, w.Rank
-	row.CacheHit = row.Candidates[slices.Index(r.workers, w)].CacheHit
+	row.CacheHit = candidates[slices.Index(r.workers, w)].CacheHit
 	row.CacheRatio = float64(row.CacheHit) / float64(max(prompt.Length, 1))
 
 	w.HitTokens += row.CacheHit
@@ -140,6 +145,14 @@ func (r *Router) Decide(request Request, now time.Time) (*Assignment, error) {
 		r.startDecode(a, decodes)
 	}
 	return a, nil
+}
+
+func (r *Router) blankCandidates(unexplained bool) []schema.Candidate {
+	if !unexplained {
+		return make([]schema.Candidate, len(r.workers))
+	}
+	r.unexplained = append(r.unexplained[:0], make([]schema.Candidate, len(r.workers))...)
+	return r.unexplained
 }
 
 // query describes a pool's workers as a request finds them, in its part of the candidates of all pools.

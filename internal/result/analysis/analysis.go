@@ -98,8 +98,9 @@ type analyzer struct {
 	// prefillHits reports that the prefill legs of a disaggregated cluster told their hits.
 	prefillHits bool
 	// serverAt names the server behind each index of the breakdown.
-	serverAt map[int32]string
-	engines  []*engineLog
+	serverAt  map[int32]string
+	engines   []*engineLog
+	scrapedAt map[string]*scrapedServer // by URL
 	// servers are the scraped servers, and routers the scraped pages that speak for several.
 	servers, routers []*scrapedServer
 	// The servers either prefill, or only decode.
@@ -110,15 +111,27 @@ type analyzer struct {
 	outside *outsideTimes
 }
 
+func newAnalyzer(run *Run) *analyzer {
+	return &analyzer{Run: run, serverAt: make(map[int32]string), downAtProxy: make(map[string][]float64), scrapedAt: make(map[string]*scrapedServer)}
+}
+
 // Analyze joins the run with its logs and explains it. Call it once.
 // It fails only for a file that in names; damage within a log is counted in Logs.
 func (run *Run) Analyze(in Inputs) (*Analysis, error) {
-	a := &analyzer{Run: run, Analysis: Analysis{Simulated: run.Simulated, Basis: run.Facts.Basis}, serverAt: make(map[int32]string), downAtProxy: make(map[string][]float64)}
+	a := newAnalyzer(run)
 	a.Logs.Priming = run.readPriming()
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err
 	}
 	a.readScrapes()
+	return a.explain(in)
+}
+
+// explain follows the records, the breakdown and the scrapes.
+func (a *analyzer) explain(in Inputs) (*Analysis, error) {
+	run := a.Run
+	a.Analysis.Simulated, a.Analysis.Basis = run.Simulated, run.Facts.Basis
+	a.describeScrapes()
 	if err := a.joinEngineLogs(in.EngineLogs); err != nil {
 		return nil, err
 	}

@@ -33,9 +33,13 @@ func (a *analyzer) joinBreakdown(given string) error {
 	if given != "" && log.Rows+log.OutsideRun == 0 && log.Unreadable > 0 {
 		return errors.New("--breakdown: " + log.FirstError)
 	}
+	a.endBreakdown(log)
+	return nil
+}
+
+func (a *analyzer) endBreakdown(log *Log) {
 	log.countUncovered(a.Requests, func(r *Request) bool { return r.inBreakdown })
 	a.Logs.Breakdown = log
-	return nil
 }
 
 func (a *analyzer) readBreakdown(path string, log *Log, within span) (namesOurRequests bool) {

@@ -106,46 +106,56 @@ type Run struct {
 	changes map[*Request]prefixChange
 }
 
-// Read summarizes a run and loads its records, in one pass over them.
-func Read(dir *folder.Run) (*Run, error) {
-	run := &Run{
+func newRun(dir *folder.Run) *Run {
+	return &Run{
 		Run: dir, prefixes: newPrefixTree(dir.Trace),
 		sessionOf: make(map[string]int32), workerOf: make(map[WorkerID]int32), aliases: make(map[string]*Request), changes: make(map[*Request]prefixChange),
 	}
+}
+
+// Read summarizes a run and loads its records, in one pass over them.
+func Read(dir *folder.Run) (*Run, error) {
+	run := newRun(dir)
 	var err error
-	run.Facts, err = summary.Read(dir, func(record *metrics.Record) {
-		if record.Status != metrics.StatusSkipped && record.DispatchUnix != nil {
-			run.Requests = append(run.Requests, run.request(record))
-		}
-		if record.Status == metrics.StatusError {
-			run.addError(record)
-		}
-	})
+	run.Facts, err = summary.Read(dir, func(record *metrics.Record) { run.add(record, &run.Requests) })
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range run.Requests {
-		run.rebase(r)
-	}
+	run.rebase(run.Requests...)
 	slices.SortStableFunc(run.Requests, byDispatch)
 	return run, nil
 }
 
-// readPriming loads the requests that filled the caches before the clock started.
+// add appends a record's request to a list and returns it, unless it was never sent.
+func (run *Run) add(record *metrics.Record, list *[]*Request) (r *Request) {
+	if record.Status != metrics.StatusSkipped && record.DispatchUnix != nil {
+		r = run.request(record)
+		*list = append(*list, r)
+	}
+	if record.Status == metrics.StatusError {
+		run.addError(record)
+	}
+	return r
+}
+
+// addPriming is add for a request that filled the caches before the clock started.
+func (run *Run) addPriming(record *metrics.Record) *Request {
+	r := run.add(record, &run.primed)
+	if r != nil {
+		r.Steady = false
+		run.rebase(r)
+	}
+	return r
+}
+
 func (run *Run) readPriming() *Log {
 	log := &Log{}
 	for record, err := range run.Records(folder.PrimingFile) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
-		if log.count(err) && record.DispatchUnix != nil {
-			r := run.request(&record)
-			r.Steady = false
-			run.rebase(r)
-			run.primed = append(run.primed, r)
-		}
-		if record.Status == metrics.StatusError {
-			run.addError(&record)
+		if log.count(err) {
+			run.addPriming(&record)
 		}
 	}
 	slices.SortStableFunc(run.primed, byDispatch)
@@ -159,7 +169,11 @@ func byDispatch(a, b *Request) int {
 // Since turns Unix seconds into seconds from the start of the run.
 func (run *Run) Since(unix float64) float64 { return unix - run.Facts.RunStartUnix }
 
-func (run *Run) rebase(r *Request) { r.Dispatch, r.Finish = run.Since(r.Dispatch), run.Since(r.Finish) }
+func (run *Run) rebase(requests ...*Request) {
+	for _, r := range requests {
+		r.Dispatch, r.Finish = run.Since(r.Dispatch), run.Since(r.Finish)
+	}
+}
 
 func (run *Run) request(record *metrics.Record) *Request {
 	input := tokens(record.InputTokens())

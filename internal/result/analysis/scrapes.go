@@ -167,22 +167,31 @@ func (a *analyzer) readScrapes() {
 	if !files.Exists(path) {
 		return
 	}
-	log, byURL := &Log{}, make(map[string]*scrapedServer)
-	for row := range rows(path, log, validateScrape) {
-		if row.Error != "" {
-			log.Rows--
-			log.count(fmt.Errorf("%s: %s", row.URL, row.Error))
-		}
-		if byURL[row.URL] == nil {
-			name := strings.TrimSuffix(strings.TrimSuffix(row.URL, "/metrics"), "/prometheus")
-			byURL[row.URL] = &scrapedServer{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
-		}
-		byURL[row.URL].add(row, a.Since(row.Unix), a.steady())
-		a.countBatches(row)
+	a.Logs.Scrapes = &Log{}
+	for row := range rows(path, a.Logs.Scrapes, validateScrape) {
+		a.addScrape(row)
 	}
-	a.Logs.Scrapes = log
-	for _, url := range slices.Sorted(maps.Keys(byURL)) {
-		a.addServer(byURL[url])
+}
+
+// addScrape takes a row that has been counted.
+func (a *analyzer) addScrape(row *schema.ScrapeRow) {
+	if log := a.Logs.Scrapes; row.Error != "" {
+		log.Rows--
+		log.count(fmt.Errorf("%s: %s", row.URL, row.Error))
+	}
+	server := a.scrapedAt[row.URL]
+	if server == nil {
+		name := strings.TrimSuffix(strings.TrimSuffix(row.URL, "/metrics"), "/prometheus")
+		server = &scrapedServer{scraped: scraped{Gauges: Gauges{Name: name, Scraped: true}}, ranks: make(map[int32]*scraped)}
+		a.scrapedAt[row.URL] = server
+	}
+	server.add(row, a.Since(row.Unix), a.steady())
+	a.countBatches(row)
+}
+
+func (a *analyzer) describeScrapes() {
+	for _, url := range slices.Sorted(maps.Keys(a.scrapedAt)) {
+		a.addServer(a.scrapedAt[url])
 	}
 	// Workers without a role prefill if others decode.
 	if a.decoders != nil {

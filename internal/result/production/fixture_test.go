@@ -36,7 +36,11 @@ func explain(t testing.TB, path string, flags ...string) *verdict.Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := testenv.Must(result.Write(testenv.Must(traffic.Save(t.Context(), "test")), analysis.Inputs{}))
+	dir := testenv.Must(traffic.Save(t.Context(), "test"))
+	r := testenv.Must(verdict.Read(dir, analysis.Inputs{}))
+	if err := result.Save(dir, r); err != nil {
+		t.Fatal(err)
+	}
 	if a := r.Analysis.Attribution; a != nil {
 		sum := stats.Or(a.Cached, 0) + a.New + a.LostByClient + stats.Or(a.LostByServer, 0) + a.LostUnattributed + a.LostRounding + a.Unreported
 		byChange := int64(0)

@@ -36,8 +36,13 @@ type sessionLane struct {
 
 func (r runView) sessionsPanel(t *timeline) panel {
 	view := &sessions{Workers: []swatch{{"unknown", grey}}, Causes: []swatch{{"not slow, or outside the steady window", grey}}}
-	for _, id := range r.Run.WorkerIDs[:min(len(r.Run.WorkerIDs), maxWorkers)] {
-		name := id.String()
+	swatchOf := make(map[int32]int) // a decode worker has none
+	for _, request := range r.Run.Requests {
+		if request.Worker == analysis.None || swatchOf[request.Worker] > 0 || len(swatchOf) == maxWorkers {
+			continue
+		}
+		name := r.Run.WorkerIDs[request.Worker].String()
+		swatchOf[request.Worker] = len(view.Workers)
 		view.Workers = append(view.Workers, swatch{when(r.Analysis.Disaggregated, "prefill ") + workerName(name), t.colour(name)})
 	}
 	for i, cause := range analysis.Causes() {
@@ -55,7 +60,7 @@ func (r runView) sessionsPanel(t *timeline) panel {
 			view.Lanes = append(view.Lanes, sessionLane{Name: clip(plain(session.ID), 40), Tree: session.Arrival, Subagent: session.Parent != ""})
 		}
 		lane := &view.Lanes[laneOf[request.Session]]
-		lane.Turns = append(lane.Turns, r.sessionTurn(request, len(view.Workers)))
+		lane.Turns = append(lane.Turns, r.sessionTurn(request, swatchOf[request.Worker]))
 	}
 	slices.SortStableFunc(view.Lanes, func(a, b sessionLane) int { return cmp.Compare(a.Tree, b.Tree) })
 
@@ -68,11 +73,8 @@ func (r runView) sessionsPanel(t *timeline) panel {
 	return panel{Title: "Sessions and their subagents", Wide: true, Chart: &c, Note: note}
 }
 
-func (r runView) sessionTurn(request *analysis.Request, workers int) floats {
-	worker, cause, cached, output := request.Worker+1, request.Cause, math.NaN(), math.NaN()
-	if int(worker) >= workers {
-		worker = 0
-	}
+func (r runView) sessionTurn(request *analysis.Request, worker int) floats {
+	cause, cached, output := request.Cause, math.NaN(), math.NaN()
 	switch {
 	case request.OK:
 		output = float64(request.Output) // of others, it may be only what was asked for

@@ -65,7 +65,7 @@ func (t *cacheTally) add(r *metrics.Record) {
 	}
 }
 
-func (t *tally) describeCache() {
+func (t *Fold) describeCache() {
 	t.Cache = t.cache.missingAsZero
 	if missing := t.Windows.Steady.UnknownCachedCount - t.cache.impossible; missing > 0 {
 		t.Cache = t.cache.reported

@@ -93,7 +93,7 @@ func (c hourClock) hourAt(unix float64) int {
 	return int((unix - c.zeroUnix + slack) / c.lengthS)
 }
 
-func (t *tally) addToHour(r *metrics.Record) {
+func (t *Fold) addToHour(r *metrics.Record) {
 	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.Run.WarmupEndUnix == nil || cutBySignal(t.Run, r) {
 		return
 	}
@@ -114,7 +114,7 @@ func (t *tally) addToHour(r *metrics.Record) {
 }
 
 // describeHours returns the hours that have requests, if the steady window lasted two or is a day of --users.
-func (t *tally) describeHours() (hours []Hour) {
+func (t *Fold) describeHours() (hours []Hour) {
 	lengthS, clock := t.Windows.Steady.WallClockS, clockOf(t.Run)
 	if lengthS < 2*hourS && t.Run.TimeOfDayS == nil {
 		return nil
@@ -145,7 +145,7 @@ func (t *tally) describeHours() (hours []Hour) {
 }
 
 // worstHour returns the worst of the Hours that have enough requests to tell, or nil.
-func (t *tally) worstHour() (worst *Hour) {
+func (t *Fold) worstHour() (worst *Hour) {
 	var most []float64
 	for i := range t.Hours {
 		hour := &t.Hours[i]
@@ -157,7 +157,7 @@ func (t *tally) worstHour() (worst *Hour) {
 }
 
 // hourSeverity is the severity by requests or by tasks, whichever miss more. It is nil for an hour of which a log has no times.
-func (t *tally) hourSeverity(hour *Hour) []float64 {
+func (t *Fold) hourSeverity(hour *Hour) []float64 {
 	attainment, waits := min(stats.Or(hour.SLOAttainment, 1), hour.taskAttainment()), hour.TTFT
 	if t.Windows.Steady.TTFT.Count == 0 {
 		waits = hour.Latency

@@ -15,14 +15,14 @@ func (f *Facts) ProfileFit() *worker.Fit {
 	return f.Basis.Fit
 }
 
-func (t *tally) addPrompt(r *metrics.Record) {
+func (t *Fold) addPrompt(r *metrics.Record) {
 	if t.Basis != nil && r.Window == metrics.Steady && r.Status != metrics.StatusSkipped {
 		t.prompts = append(t.prompts, r.InputLength)
 		t.LongPrompts.Add(float64(r.InputLength), 1, t.Basis.MeasuredPrompt())
 	}
 }
 
-func (t *tally) describeBasis() {
+func (t *Fold) describeBasis() {
 	if t.Basis != nil {
 		t.Basis = t.Basis.Under(slices.Values(t.prompts))
 	}

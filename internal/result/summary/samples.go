@@ -16,7 +16,7 @@ func (f *Facts) LiveNear(unix float64) int {
 
 // meanLiveSessions returns the steady window's mean. For a folder of the first
 // release, which has no sum of the sessions' lives, it is the mean of the samples.
-func (t *tally) meanLiveSessions() *float64 {
+func (t *Fold) meanLiveSessions() *float64 {
 	if count := len(t.Samples); count > 0 {
 		last := t.Samples[count-1] // the run may have been killed after it
 		if lasted := min(last.Unix, t.SteadyEndUnix) - t.WarmupEndUnix; last.SteadySessionS > 0 && lasted > 0 {

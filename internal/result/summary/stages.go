@@ -41,7 +41,7 @@ func newStageTallies(run *folder.Run) (tallies []*stageTally) {
 	return tallies
 }
 
-func (t *tally) addToStage(r *metrics.Record) {
+func (t *Fold) addToStage(r *metrics.Record) {
 	if len(t.stages) == 0 || r.Window != metrics.Steady {
 		return
 	}
@@ -58,11 +58,11 @@ func (t *tally) addToStage(r *metrics.Record) {
 	}
 }
 
-func (t *tally) stageAt(unix float64) *stageTally {
+func (t *Fold) stageAt(unix float64) *stageTally {
 	return t.stages[sort.Search(len(t.stages)-1, func(i int) bool { return unix < t.stages[i+1].fromUnix })]
 }
 
-func (t *tally) describeStages() (stages []Stage) {
+func (t *Fold) describeStages() (stages []Stage) {
 	for i, s := range t.stages {
 		length := folder.Duration(min(s.lengthS, max(0, t.RunEndUnix-s.fromUnix)))
 		stage := Stage{Rate: s.rate, Summary: s.tally.Summary(metrics.Steady, length)}

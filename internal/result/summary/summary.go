@@ -5,7 +5,6 @@ package summary
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/worker"
@@ -99,17 +98,16 @@ type Facts struct {
 // Read sums up a run folder. A non-nil visit gets each readable record before
 // it is counted, so that other folds need no second pass.
 func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
-	t := &tally{Facts: &Facts{Run: run, Basis: run.Basis()}, windows: run.Targets.Tally(), stages: newStageTallies(run), hours: map[int]*hourTally{}}
+	f := NewFold(run)
 	var err error
-	t.Samples, t.UnreadableSamples, err = run.Samples()
+	f.Samples, f.UnreadableSamples, err = run.Samples()
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(t.Samples, func(a, b metrics.Sample) int { return cmp.Compare(a.Unix, b.Unix) })
 	for record, err := range run.Records(folder.RecordsFile) {
 		if _, badLine := errors.AsType[*files.LineError](err); badLine {
-			t.UnreadableRecords++
-			t.FirstUnreadable = cmp.Or(t.FirstUnreadable, err)
+			f.UnreadableRecords++
+			f.FirstUnreadable = cmp.Or(f.FirstUnreadable, err)
 			continue
 		} else if err != nil {
 			return nil, err
@@ -117,13 +115,13 @@ func Read(run *folder.Run, visit func(*metrics.Record)) (*Facts, error) {
 		if visit != nil {
 			visit(&record)
 		}
-		t.add(&record)
+		f.Add(&record)
 	}
-	t.describeRun()
-	t.describeWindows()
-	t.describeCache()
-	t.describeBasis()
-	return t.Facts, nil
+	// The analysis counts the lines that cannot be read.
+	for record := range run.Records(folder.PrimingFile) {
+		f.AddPriming(&record)
+	}
+	return f.Finish(), nil
 }
 
 // Throughput is the load that the steady window carried.

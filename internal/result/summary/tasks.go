@@ -5,7 +5,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-func (t *tally) describeTasks() {
+func (t *Fold) describeTasks() {
 	for task := range t.windows.Tasks() {
 		if task.Window == metrics.Steady {
 			t.SteadyTasks = append(t.SteadyTasks, task)
@@ -17,7 +17,7 @@ func (t *tally) describeTasks() {
 }
 
 // explainSlowdown gives the reason for a missing slowdown where it lies with the run, and not with its trace.
-func (t *tally) explainSlowdown(tasks *metrics.Tasks) {
+func (t *Fold) explainSlowdown(tasks *metrics.Tasks) {
 	switch x := t.Run.Trace.Transform; {
 	case tasks == nil || tasks.Slowdown != nil || tasks.Time.Count == 0:
 	case x.Shrink > 1:

@@ -59,7 +59,12 @@ func Read(dir *folder.Run, in analysis.Inputs) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	policies, err := readPolicyComparison(dir)
+	return Conclude(run, analyzed)
+}
+
+// Conclude judges a run that has been analyzed.
+func Conclude(run *analysis.Run, analyzed *analysis.Analysis) (*Result, error) {
+	policies, err := readPolicyComparison(run.Run)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package prompt
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -19,6 +18,9 @@ const (
 	kindStandIn
 	kindTool
 )
+
+// spareSpans leaves room for a turn's new blocks, its tail and its reply, so that its history needs no copy.
+const spareSpans = 3
 
 func saltKey(salt string) uint64 { return xxhash.Sum64String(salt) }
 
@@ -109,7 +111,7 @@ func (w *Writer) Prompt(index int) *Prompt {
 	trace, turn := w.session.Trace, &w.session.Turns[index]
 	length := trace.Input(turn)
 	before := w.takeHistory(index)
-	b := builder{history: before.spans, spans: make([]span, 0, len(before.spans)+2)}
+	b := builder{history: before.spans, spans: make([]span, 0, len(before.spans)+spareSpans)}
 	toolTokens := 0
 	if chat := w.run.options.Chat; chat != nil {
 		toolTokens = min(length, chat.ToolTokens)
@@ -192,7 +194,7 @@ func (w *Writer) Finish(index int, p *Prompt, generated *Reply) {
 	if turn.LastContinuation == workload.None {
 		return
 	}
-	h := history{spans: slices.Clip(p.spans), promptLength: p.Len()}
+	h := history{spans: p.spans, promptLength: p.Len()}
 	answer := &source{key: derive(w.key, kindStandIn, index), reply: new(Reply)}
 	if options.FeedReplies && generated != nil {
 		*answer.reply = *generated

@@ -2,6 +2,8 @@ package summary
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/turnload/turnload/internal/result/folder"
@@ -11,8 +13,8 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// A tally gathers Facts. It holds numbers of every record, so it is dropped once they are complete.
-type tally struct {
+// A Fold gathers Facts. It holds numbers of every record, so it is dropped once they are complete.
+type Fold struct {
 	*Facts
 	windows metrics.Tally
 	stages  []*stageTally
@@ -26,7 +28,32 @@ type tally struct {
 	showsReuse bool
 }
 
-func (t *tally) add(r *metrics.Record) {
+// NewFold returns the Fold of a run that has started. Until Finish, its Facts have only
+// the bounds of the windows, and a steady window without a planned end has no end.
+func NewFold(run *folder.Run) *Fold {
+	return &Fold{windows: run.Targets.Tally(), stages: newStageTallies(run), hours: map[int]*hourTally{}, Facts: &Facts{
+		Run: run, Basis: run.Basis(),
+		Figures: Figures{RunStartUnix: stats.Or(run.RunStartUnix, 0), WarmupEndUnix: stats.Or(run.WarmupEndUnix, 0), SteadyEndUnix: stats.Or(run.SteadyEndUnix, math.Inf(1))},
+	}}
+}
+
+// Finish completes the Facts, once the run has ended.
+func (t *Fold) Finish() *Facts {
+	slices.SortStableFunc(t.Samples, func(a, b metrics.Sample) int { return cmp.Compare(a.Unix, b.Unix) })
+	t.describeRun()
+	t.describeWindows()
+	t.describeCache()
+	t.describeBasis()
+	return t.Facts
+}
+
+// AddPriming counts a record of priming.
+func (t *Fold) AddPriming(r *metrics.Record) {
+	countIf(&t.PrimingErrors, r.Status == metrics.StatusError)
+}
+
+// Add counts a record. If a signal ends the run, the manifest must say so by now, since that changes what a cancelled request means.
+func (t *Fold) Add(r *metrics.Record) {
 	t.lastUnix = max(t.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
 	// A warm-start session does not begin at request 0.
 	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil && !t.Run.IsRealTraffic() {
@@ -49,13 +76,9 @@ func (t *tally) add(r *metrics.Record) {
 	t.addToHour(r)
 }
 
-func (t *tally) describeRun() {
+func (t *Fold) describeRun() {
 	run := t.Run
 	t.SessionPoolSize, t.RNGSeed, t.OfferedLoadFraction = run.Trace.Sessions, run.Seed, run.OfferedLoadFraction
-	// The analysis counts the lines that cannot be read.
-	for record := range run.Records(folder.PrimingFile) {
-		countIf(&t.PrimingErrors, record.Status == metrics.StatusError)
-	}
 	for _, sample := range t.Samples {
 		// A kill leaves the samples' count up to a second behind that of the records.
 		t.SessionsArrived = max(t.SessionsArrived, sample.SessionsArrived)
@@ -77,7 +100,7 @@ func (t *tally) describeRun() {
 	t.DrainEndUnix = stats.Or(run.DrainEndUnix, t.SteadyEndUnix)
 }
 
-func (t *tally) describeWindows() {
+func (t *Fold) describeWindows() {
 	run := t.Run
 	// Rates divide by the part of a window that ran.
 	length := func(from, to float64) time.Duration { return folder.Duration(max(0, min(to, t.RunEndUnix)-from)) }
@@ -123,7 +146,7 @@ func (t *tally) describeWindows() {
 }
 
 // describeTraffic takes out the figures that hold a run against its plan.
-func (t *tally) describeTraffic() {
+func (t *Fold) describeTraffic() {
 	steady := &t.Windows.Steady
 	steady.DispatchLag, steady.InputLengthError, steady.PlannedOutputShare = metrics.Stats{}, nil, nil
 	if !t.showsReuse {
