@@ -135,11 +135,19 @@ func (t *Tree) Insert(scope Scope, parent *Node, ids []uint64) *Node {
 
 // Truncate returns the node for at most so many leading blocks of a prefix.
 func (t *Tree) Truncate(prefix *Node, blocks int) *Node {
-	prefix = prefix.covering(blocks)
-	if prefix.Len() <= blocks {
-		return prefix
+	parent, ids := prefix.Head(blocks, nil)
+	if len(ids) == 0 {
+		return parent
 	}
-	return t.Insert(prefix.Scope, prefix.Parent, prefix.IDs[:blocks-prefix.Parent.Len()])
+	return t.Insert(prefix.Scope, parent, ids)
+}
+
+// Head divides so many leading blocks of a prefix into the longest node among them, and the ids after that, which it appends to a list.
+func (n *Node) Head(blocks int, ids []uint64) (*Node, []uint64) {
+	if n = n.covering(blocks); n.Len() <= blocks {
+		return n, ids
+	}
+	return n.Parent, append(ids, n.IDs[:blocks-n.Parent.Len()]...)
 }
 
 // covering returns the shortest node on the way to n that has so many blocks, or n if it has fewer.

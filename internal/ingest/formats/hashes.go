@@ -30,9 +30,31 @@ func (in *input) stateBlockSize(rec *record, key string) {
 
 // setPrefix gives a row the prefix that the hash ids under key spell out.
 func (in *input) setPrefix(r *rows.Row, rec *record, key string, scope workload.Scope) {
-	if ids := in.hashIDs(rec, key); rec.err == nil {
-		r.Prefix, r.Blocks = in.Tree.Insert(scope, nil, ids), len(ids)
+	list := rec.idText(rec.lookup(key))
+	if len(list) < longList {
+		if ids := in.hashIDs(rec, key); rec.err == nil {
+			r.Prefix, r.Blocks = in.Tree.Insert(scope, nil, ids), len(ids)
+		}
+		return
 	}
+	last := in.histories.of(scope, r.Session)
+	repeated := last.repeatedIn(list)
+	parent, ids := last.prefix.Head(bytes.Count(list[:repeated], []byte(",")), in.ids[:0])
+	in.ids = ids
+	if in.parseIDs(rec, key, list[repeated:]); rec.err == nil {
+		r.Prefix = in.Tree.Insert(scope, parent, in.ids)
+		r.Blocks = r.Prefix.Len()
+		in.histories.replace(last, list, repeated, r.Prefix)
+	}
+}
+
+// idText returns the ids of a list that is a string: a CSV cell, or one that was quoted or lifted.
+func (rec *record) idText(list *fastjson.Value) []byte {
+	text := list.GetStringBytes()
+	if rec.liftedIDs != nil && string(text) == liftedMark {
+		text = rec.liftedIDs
+	}
+	return bytes.Trim(text, "[] \t\r\n")
 }
 
 // hashIDs returns the ids under key, valid until the next call.
@@ -41,8 +63,8 @@ func (in *input) hashIDs(rec *record, key string) []uint64 {
 	list := rec.lookup(key)
 	switch {
 	case list == nil:
-	case list.Type() == fastjson.TypeString: // from quoteIDLists, or a CSV cell
-		in.parseIDs(rec, key, bytes.Trim(list.GetStringBytes(), "[] \t\r\n"))
+	case list.Type() == fastjson.TypeString:
+		in.parseIDs(rec, key, rec.idText(list))
 	case list.Type() == fastjson.TypeArray:
 		for _, item := range list.GetArray() {
 			in.ids = append(in.ids, in.itemID(rec, key, item))

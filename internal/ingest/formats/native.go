@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -21,10 +22,20 @@ func nativeKeys() []string {
 }
 
 // A native decodes turnload's own format, which is also Bailian's.
-type native struct{ untimed int }
+type native struct {
+	untimed int
+	// exactKeys reports that every key so far is one of nativeKeys to the letter, and checkedKeys how many those are.
+	exactKeys   bool
+	checkedKeys int
+}
 
 func (d *native) decode(in *input, rec *record) {
 	in.collectKeys(rec)
+	if len(in.keys) != d.checkedKeys {
+		isOther := func(key string) bool { return !slices.Contains(nativeKeys(), key) }
+		d.checkedKeys, d.exactKeys = len(in.keys), len(in.keys) < maxKeysListed && !slices.ContainsFunc(in.keys, isOther)
+	}
+	rec.exactKeys = d.exactKeys // most keys are absent, and looking for other spellings of them is slow
 	rec.required("chat_id")
 	start := in.timestamp(rec, "timestamp")
 	r := decodeNativeKeys(in, rec, start, in.unit, in.unit)

@@ -63,8 +63,9 @@ type input struct {
 	keys       nameSet
 	counts     map[string]int
 	// spool, if set, keeps the text of native and Mooncake JSON rows.
-	spool *spool
-	ids   []uint64
+	spool     *spool
+	ids       []uint64
+	histories histories
 }
 
 func newInput(name string, options Options) *input {
@@ -109,10 +110,16 @@ func (in *input) readFile(ctx context.Context, path string, digest hash.Hash, de
 		return err
 	}
 	defer file.Close()
+	text := io.TeeReader(file, digest)
 	if path == "-" {
 		path = "stdin"
+	} else if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > aheadSize {
+		// Unpacking and hashing take as long as parsing. A pipe is left out, since a read of it may never end.
+		ahead := readAhead(text)
+		defer ahead.stop()
+		text = ahead
 	}
-	return in.read(ctx, path, io.TeeReader(file, digest), decode)
+	return in.read(ctx, path, text, decode)
 }
 
 // openRecords returns a file's text, or what stands for that in a database.
@@ -163,7 +170,7 @@ func (in *input) decode(rec *record) error {
 		return in.Reject(rec.at, rec.err)
 	}
 	in.started = true
-	if in.spool != nil && rec.text != nil && (in.format.name == formatNative || in.format.name == formatMooncake) {
+	if in.spool != nil && rec.text != nil && in.readsNativeOrMooncake() {
 		in.spool.add(rec.text)
 	}
 	return nil
@@ -185,7 +192,11 @@ func (in *input) chooseFormat(rec *record) {
 	in.unit = cmp.Or(time.Duration(in.options.TimeUnit), in.format.unit)
 	in.Trace.Format = in.format.name
 	// These two say exactly how their sessions play, and 'trace cap' copies their rows.
-	in.SplitOverlaps = in.format.name != formatNative && in.format.name != formatMooncake
+	in.SplitOverlaps = !in.readsNativeOrMooncake()
+}
+
+func (in *input) readsNativeOrMooncake() bool {
+	return in.format != nil && (in.format.name == formatNative || in.format.name == formatMooncake)
 }
 
 // finish turns the rows that were read into the trace.

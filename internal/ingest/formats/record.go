@@ -24,6 +24,10 @@ type record struct {
 	object *fastjson.Object
 	// text is the JSON as written, and nil for a CSV row.
 	text []byte
+	// liftedIDs is the part of it that object has as liftedMark.
+	liftedIDs []byte
+	// exactKeys reports that no key of object is another spelling of one that will be looked up.
+	exactKeys bool
 	// decimalComma marks a CSV row from a spreadsheet that writes 1.5 as 1,5.
 	decimalComma bool
 	err          error
@@ -44,7 +48,7 @@ func (rec *record) lookup(key string) *fastjson.Value {
 		return nil
 	}
 	found := rec.object.Get(key)
-	if found == nil {
+	if found == nil && !rec.exactKeys {
 		rec.object.Visit(func(written []byte, value *fastjson.Value) {
 			if sameKey(written, key) {
 				found = value

@@ -44,20 +44,20 @@ func (in *input) scan(name *string, file io.Reader, emit func(*record) bool) err
 	}
 	start := bytes.TrimSpace(head)
 	if len(start) == 0 || start[0] == '{' || start[0] == '[' {
-		return scanJSON(name, text, in.maxRow, emit)
+		return in.scanJSON(name, text, emit)
 	}
 	switch header, known := in.findHeader(head); {
 	case known:
 		return scanCSV(name, text, header, in.maxRow, emit)
 	case bytes.Contains(start, []byte("\n{\"")): // rows after a bad first line
-		return scanJSON(name, text, in.maxRow, emit)
+		return in.scanJSON(name, text, emit)
 	case header.columns != nil && utf8.Valid(head[:header.end]) && start[0] != '<':
 		return in.unknownKeys(header.record())
 	}
 	return unknownContent(start)
 }
 
-func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) error {
+func (in *input) scanJSON(name *string, text io.Reader, emit func(*record) bool) error {
 	var (
 		parser fastjson.Parser
 		rec    record
@@ -65,12 +65,19 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	)
 	frames := framer{line: 1}
 	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, headSize), limit+1)
+	scanner.Buffer(make([]byte, headSize), in.maxRow+1)
 	scanner.Split(frames.split)
 	// A read error cuts the last row short, and is the better explanation.
 	for scanner.Scan() && scanner.Err() == nil {
 		rec = record{at: rows.Position{File: name, Line: frames.rowLine}, text: scanner.Bytes(), scratch: rec.scratch}
-		quoted = append(quoted[:0], rec.text...)
+		if from, to := frames.listStart, frames.listEnd; in.readsNativeOrMooncake() && isIDList(rec.text, from, to) {
+			// The parser need not even copy it.
+			rec.liftedIDs = rec.text[from:to]
+			quoted = append(append(append(quoted[:0], rec.text[:from]...), `"`+liftedMark+`"`...), rec.text[to:]...)
+		} else {
+			quoted = append(quoted[:0], rec.text...)
+			quoteIDLists(quoted)
+		}
 		rec.object, rec.err = parseRow(&parser, quoted, rec.text, frames.depth > 0)
 		if !emit(&rec) {
 			return nil
@@ -78,16 +85,15 @@ func scanJSON(name *string, text io.Reader, limit int, emit func(*record) bool) 
 	}
 	switch {
 	case errors.Is(scanner.Err(), bufio.ErrTooLong):
-		return rowTooLong(frames.rowLine, limit)
+		return rowTooLong(frames.rowLine, in.maxRow)
 	case scanner.Err() == nil && frames.inArray:
 		emit(&record{at: rows.Position{File: name, Line: frames.line}, err: errors.New("the JSON array is cut off")})
 	}
 	return scanner.Err()
 }
 
-// parseRow parses a row's text. It may change scratch, which is a copy of it.
+// parseRow parses a row's text. It may change scratch, which stands for it.
 func parseRow(parser *fastjson.Parser, scratch, text []byte, unclosed bool) (*fastjson.Object, error) {
-	quoteIDLists(scratch)
 	if len(scratch) > longRow && quoteNumberLists(scratch) > wire.MaxValues {
 		if dropOverlongPrompts(scratch); quoteNumberLists(scratch) > maxValues {
 			return nil, fmt.Errorf("the row %w", errTooManyValues)
@@ -120,105 +126,6 @@ func syntaxError(text []byte, unclosed bool) error {
 	return errors.New("the row's lists or objects are nested too deeply")
 }
 
-// A framer splits text into JSON objects, whether they come one a line, spread
-// over lines or in an array. It keeps its position between calls, so a long row is scanned once.
-type framer struct {
-	line, rowLine int
-	inArray       bool
-
-	// The state within a row, of which scanned bytes have been seen.
-	scanned, depth int
-	inString       bool
-}
-
-func (f *framer) split(data []byte, atEOF bool) (advance int, row []byte, err error) {
-	if f.scanned == 0 {
-		advance = f.skipGap(data)
-		data = data[advance:]
-		if len(data) == 0 {
-			return advance, nil, nil
-		}
-		f.rowLine, f.depth, f.inString = f.line, 0, false
-	}
-	var ended bool
-	f.scanned, ended = f.scanRow(data, f.scanned)
-	if !ended && !atEOF {
-		return advance, nil, nil
-	}
-	row, f.scanned = data[:min(f.scanned, len(data))], 0
-	return advance + len(row), row, nil
-}
-
-// skipGap returns how many bytes come before the next row.
-func (f *framer) skipGap(data []byte) int {
-	for i, c := range data {
-		switch {
-		case c == '\n':
-			f.line++
-		case c == '[' && !f.inArray, c == ']' && f.inArray:
-			f.inArray = !f.inArray
-		case c != ' ' && c != '\t' && c != '\r' && c != ',':
-			return i
-		}
-	}
-	return len(data)
-}
-
-// scanRow advances from i over the row that starts data, and reports whether it
-// ended. A broken row ends with its line, so that the next one can still be read.
-func (f *framer) scanRow(data []byte, i int) (next int, ended bool) {
-	if i > 0 && !f.inString { // the last call may have stopped in a list
-		i += plainRun(data[i:])
-	}
-	for ; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\n':
-			if f.inString || f.depth == 0 {
-				return i, true
-			}
-			f.line++
-		case c == '"':
-			f.inString = !f.inString
-		case f.inString:
-			if c == '\\' {
-				i++
-			}
-		case c == '[':
-			i += plainRun(data[i+1:])
-		case c == '{':
-			// Only an object that is spread over lines starts a line inside a row.
-			if i > 0 && data[i-1] == '\n' && data[1] != '\n' && data[1] != '\r' {
-				return i, true
-			}
-			f.depth++
-		case c == '}' && f.depth > 0:
-			f.depth--
-			if f.depth == 0 {
-				return i + 1, true
-			}
-		}
-	}
-	return i, false
-}
-
-// plainRun returns how many leading bytes mean nothing to a framer. Lists of
-// ids are most of a trace, and a few vector searches beat a loop over them.
-func plainRun(data []byte) int {
-	const stride = 512 // bounds the search for a byte that never comes
-	for run := 0; run < len(data); run += stride {
-		plain := data[run:min(len(data), run+stride)]
-		for _, c := range []byte("\"\n{}") {
-			if at := bytes.IndexByte(plain, c); at >= 0 {
-				plain = plain[:at]
-			}
-		}
-		if len(plain) < stride {
-			return run + len(plain)
-		}
-	}
-	return len(data)
-}
-
 // quoteIDLists rewrites each list of numeric hash ids as a JSON string, in
 // place. The parser then skips it instead of making a value of every id,
 // which would cost most of the time and ten times the row's size.
@@ -237,6 +144,14 @@ func quoteIDLists(text []byte) {
 			}
 		}
 	}
+}
+
+// liftedMark is the string that takes the place of a record's liftedIDs.
+const liftedMark = "\x00"
+
+// isIDList reports whether a part of a row is the value of hash_ids, and long.
+func isIDList(text []byte, from, to int) bool {
+	return to-from >= longList && bytes.HasSuffix(bytes.TrimRight(text[:from], ": "), []byte(`"hash_ids"`))
 }
 
 // quoteNumberLists does the same for every long list of numbers, whatever its key,
