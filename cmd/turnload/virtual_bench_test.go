@@ -1,36 +1,31 @@
 package main
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
 )
 
 // turnloadIn runs a command in a folder, and returns what it and its children used.
-func turnloadIn(b testing.TB, dir, args string) *os.ProcessState {
+func turnloadIn(b testing.TB, dir, args string) testenv.Cost {
 	cmd := exec.Command("turnload", strings.Fields(args)...)
 	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		b.Fatalf("%s: %v\n%s", args, err, output)
-	}
-	return cmd.ProcessState
+	return testenv.Measure(b, cmd)
 }
 
 // microsARequest returns the CPU time of a whole load command, its simulator and its report included.
-func microsARequest(b *testing.B, dir, args string) (micros float64, used *os.ProcessState) {
+func microsARequest(b *testing.B, dir, args string) (micros float64, used testenv.Cost) {
 	out := filepath.Join(b.TempDir(), "run")
 	used = turnloadIn(b, dir, args+" --out "+out)
 	s := testrun.Summary(b, out)
 	if s.Errored.Steady*100 > s.Attempted.Steady {
 		b.Fatalf("%s overloads its cluster: %d of %d requests failed", args, s.Errored.Steady, s.Attempted.Steady)
 	}
-	return float64((used.UserTime() + used.SystemTime()).Microseconds()) / float64(s.Successes()), used
+	return float64(used.CPU.Microseconds()) / float64(s.Successes()), used
 }
 
 // The virtual run is longer, so that it too is mostly requests and not start-up.
@@ -60,15 +55,12 @@ func BenchmarkVirtualByContext(b *testing.B) {
 }
 
 func BenchmarkVirtualDay(b *testing.B) {
-	if runtime.GOOS != "linux" {
-		b.Skip("it reads the peak of memory in Linux's unit")
-	}
 	dir := b.TempDir()
 	turnloadIn(b, dir, "trace synth --profile claude-code -o day.jsonl")
 	for b.Loop() {
 		micros, used := microsARequest(b, dir, "srr --virtual --workers 64 --rate 0.1 --duration 24h --warm-start --skip-overlong --trace day.jsonl")
 		b.ReportMetric(micros, "µs/request")
-		b.ReportMetric((used.UserTime() + used.SystemTime()).Seconds(), "CPU-s")
-		b.ReportMetric(float64(used.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB")
+		b.ReportMetric(used.CPU.Seconds(), "CPU-s")
+		b.ReportMetric(used.PeakMiB, "peak-MiB")
 	}
 }

@@ -25,15 +25,15 @@ func BenchmarkStreams(b *testing.B) {
 			var floor, ours cost
 			var tokens, ttft float64
 			for b.Loop() {
-				floor.add(measure(b, l.peer("floor")))
+				floor.add(testenv.Measure(b, l.peer("floor")))
 				used, summary := l.replay(b, turnload)
 				ours.add(used)
 				tokens, ttft = tokens+float64(summary.Windows.Steady.TotalOutputTokens), max(ttft, *summary.Windows.Steady.TTFT.P50)
 			}
-			b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "x-floor-CPU")
-			b.ReportMetric(ours.peakMiB/floor.peakMiB, "x-floor-memory")
-			b.ReportMetric(ours.peakMiB, "MiB")
-			b.ReportMetric(float64(ours.cpu.Microseconds())/tokens, "µs/token")
+			b.ReportMetric(float64(ours.CPU)/float64(floor.CPU), "x-floor-CPU")
+			b.ReportMetric(ours.PeakMiB/floor.PeakMiB, "x-floor-memory")
+			b.ReportMetric(ours.PeakMiB, "MiB")
+			b.ReportMetric(float64(ours.CPU.Microseconds())/tokens, "µs/token")
 			b.ReportMetric(1000*ttft, "ms-TTFT-p50")
 		})
 	}
@@ -47,7 +47,7 @@ func BenchmarkLongSessions(b *testing.B) {
 			l := load{Sessions: 800, Turns: 3, Ramp: ramp, Input: 128_000, Output: 50, TTFT: trueTTFT, Gap: 100 * time.Millisecond, ReturnPromptIDs: true}.withServer(b)
 			for b.Loop() {
 				ours, _ := l.replay(b, turnload)
-				b.ReportMetric(ours.peakMiB, "MiB")
+				b.ReportMetric(ours.PeakMiB, "MiB")
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-// Package bench measures the turnload command as a process, beside a floor: a
-// client that opens the same streams and only reads their bytes. It holds only
+// Package bench measures the turnload command as a process, beside the last release
+// or a floor: a client that opens the same streams and only reads their bytes. It holds only
 // benchmarks, which docs/performance.md describes.
 package bench

@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
 // BenchmarkBareLoop shows how far below the floor a poller gets if it does nothing but read.
@@ -19,10 +21,10 @@ func BenchmarkBareLoop(b *testing.B) {
 			l := l.withServer(b)
 			var floor, loop cost
 			for b.Loop() {
-				floor.add(measure(b, l.peer("floor")))
-				loop.add(measure(b, l.peer("loop")))
+				floor.add(testenv.Measure(b, l.peer("floor")))
+				loop.add(testenv.Measure(b, l.peer("loop")))
 			}
-			b.ReportMetric(float64(loop.cpu)/float64(floor.cpu), "x-floor-CPU")
+			b.ReportMetric(float64(loop.CPU)/float64(floor.CPU), "x-floor-CPU")
 		})
 	}
 }

@@ -7,37 +7,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
-// A cost is what a process used from its start to its end.
-type cost struct {
-	cpu     time.Duration
-	peakMiB float64
-}
+// A cost adds up the runs of a process.
+type cost testenv.Cost
 
-func (c *cost) add(other cost) { c.cpu, c.peakMiB = c.cpu+other.cpu, max(c.peakMiB, other.peakMiB) }
-
-func measure(b *testing.B, cmd *exec.Cmd) cost {
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	if err := cmd.Run(); err != nil {
-		b.Fatalf("%v: %v\n%s", cmd.Args, err, stderr.Bytes())
-	}
-	state := cmd.ProcessState
-	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	if runtime.GOOS == "darwin" { // it counts bytes
-		peak /= 1024
-	}
-	return cost{state.UserTime() + state.SystemTime(), peak}
-}
+func (c *cost) add(run testenv.Cost) { c.CPU, c.PeakMiB = c.CPU+run.CPU, max(c.PeakMiB, run.PeakMiB) }
 
 // withServer returns the load with a server of its own.
 func (l load) withServer(b *testing.B) load {
@@ -69,15 +49,15 @@ func (l load) writeTrace(b *testing.B) string {
 }
 
 // replay runs the whole command: loading, the load itself, and the report.
-func (l load) replay(b *testing.B, turnload string) (cost, *verdict.Summary) {
+func (l load) replay(b *testing.B, turnload string) (testenv.Cost, *verdict.Summary) {
 	return l.replayInto(b, turnload, filepath.Join(b.TempDir(), "run"))
 }
 
-func (l load) replayInto(b *testing.B, turnload, dir string) (cost, *verdict.Summary) {
+func (l load) replayInto(b *testing.B, turnload, dir string) (testenv.Cost, *verdict.Summary) {
 	var stdout bytes.Buffer
 	cmd := exec.Command(turnload, "replay", l.writeTrace(b), "--endpoint", l.Address, "--json", "--out", dir)
 	cmd.Stdout = &stdout
-	used := measure(b, cmd)
+	used := testenv.Measure(b, cmd)
 	var summary verdict.Summary
 	if err := json.Unmarshal(stdout.Bytes(), &summary); err != nil || summary.Completed.Steady != l.Sessions*l.Turns {
 		b.Fatalf("not every request succeeded (%v): %s", err, stdout.Bytes())

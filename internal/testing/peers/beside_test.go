@@ -1,110 +1,101 @@
-package aiperf_test
+package peers
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
+	"math"
 	"net/http"
-	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/testing/realtest"
 	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/internal/testing/testrun"
-	"github.com/turnload/turnload/metrics"
 )
 
-const (
-	requests, concurrency = 600, 200
-	input, output         = 1000, 200
-	firstToken, tokenGap  = 100 * time.Millisecond, 20 * time.Millisecond
-)
+// A load is three requests for each stream, with replies of so many tokens at a rate.
+type load struct{ streams, rate, output int }
 
-// A timedServer streams tokens on fixed times, and notes when each first token really left.
-type timedServer struct {
-	mutex sync.Mutex
-	ttfts []float64
+func (l load) requests() int { return 3 * l.streams }
+
+// A client is a command for a shell, and the way to its median TTFT in seconds.
+type client struct {
+	command string
+	ttft    func(dir string) float64
 }
 
-func (s *timedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if _, err := io.Copy(io.Discard, r.Body); err != nil || r.Method != http.MethodPost {
-		http.NotFound(w, r)
-		return
+func BenchmarkBesideVLLM(b *testing.B) {
+	program := testenv.Must(filepath.Glob(filepath.Join(realtest.Installed(b, "vllm/lib"), "*/site-packages/vllm/vllm-rs")))[0]
+	peer := client{
+		program + " bench serve --backend vllm --base-url $URL --model tiny --tokenizer " + realtest.Model(b) + " --dataset-name random --prompt-token-ids " +
+			"--random-input-len $INPUT --random-output-len $OUTPUT --ignore-eos --num-prompts $COUNT --max-concurrency $STREAMS " +
+			"--disable-tqdm --save-result --result-dir $OUT --result-filename result.json",
+		func(dir string) float64 {
+			type result struct {
+				TTFT float64 `json:"median_ttft_ms"`
+			}
+			return testenv.Must(folder.ReadJSON[result](filepath.Join(dir, "result.json"))).TTFT / 1000
+		},
 	}
-	arrived := time.Now()
-	w.Header().Set("Content-Type", "text/event-stream")
-	const head = `data: {"id":"cmpl-1","object":"text_completion","created":1798211405,"model":"tiny","choices":[`
-	for i := range output {
-		time.Sleep(time.Until(arrived.Add(firstToken + time.Duration(i)*tokenGap)))
-		finish := "null"
-		if i == output-1 {
-			finish = `"length"`
-		}
-		fmt.Fprint(w, head+`{"index":0,"text":" token","logprobs":null,"finish_reason":`+finish+"}]}\n\n")
-		if i == 0 {
-			s.mutex.Lock()
-			s.ttfts = append(s.ttfts, time.Since(arrived).Seconds())
-			s.mutex.Unlock()
-		}
-		w.(http.Flusher).Flush()
+	for _, l := range []load{{200, 50, 200}, {2000, 10, 50}} {
+		b.Run(fmt.Sprintf("%dx%d", l.streams, l.rate), func(b *testing.B) { l.beside(b, peer) })
 	}
-	fmt.Fprintf(w, head+`],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}}`+"\n\ndata: [DONE]\n\n", input, output, input+output)
 }
 
-// A measure is what one client cost, and how far above the server's own its median TTFT was.
-type measure struct{ cpuS, errorS float64 }
-
-// add runs a client against a new server. ttft reads the client's median, in seconds.
-func (m *measure) add(b *testing.B, command string, count int, ttft func(dir string) float64) {
-	timed := new(timedServer)
-	server := httptest.NewServer(timed)
-	defer server.Close()
-	dir := filepath.Join(b.TempDir(), "run")
-	cmd := realtest.Shell("exec "+command, "URL="+server.URL, "OUT="+dir, fmt.Sprint("COUNT=", count), fmt.Sprint("AT_ONCE=", min(count, concurrency)))
-	cmd.Dir = b.TempDir()
-	realtest.Exits(b, 0, cmd)
-	server.Close()
-	if len(timed.ttfts) != count {
-		b.Fatalf("the server had %d requests from %s", len(timed.ttfts), command)
-	}
-	m.cpuS += (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
-	m.errorS += ttft(dir) - *metrics.Describe(timed.ttfts).P50
-}
-
-// BenchmarkBesideAIPerf gives both clients the same load in turn. The CPU is that of the
-// whole command and of the children that it waits for.
 func BenchmarkBesideAIPerf(b *testing.B) {
-	theirCommand := fmt.Sprintf("%s profile --url $URL --artifact-dir $OUT --model tiny --tokenizer %s --endpoint-type completions --streaming "+
-		"--request-count $COUNT --concurrency $AT_ONCE --isl %d --osl %d --use-server-token-count --no-gpu-telemetry --no-server-metrics --ui none",
-		realtest.Installed(b, "aiperf/bin/aiperf"), realtest.Model(b), input, output)
-	ourCommand := fmt.Sprintf("turnload replay --endpoint $URL --out $OUT --model tiny --sessions $COUNT --concurrency $AT_ONCE --isl %d --osl %d", input, output)
-	// A first run compiles AIPerf's Python, which later ones do not pay for.
-	new(measure).add(b, theirCommand, 1, theirTTFT)
-
-	var ours, theirs measure
-	for b.Loop() {
-		theirs.add(b, theirCommand, requests, theirTTFT)
-		ours.add(b, ourCommand, requests, func(dir string) float64 { return *testrun.Summary(b, dir).Windows.Steady.TTFT.P50 })
+	peer := client{
+		realtest.Installed(b, "aiperf/bin/aiperf") + " profile --url $URL --artifact-dir $OUT --model tiny --tokenizer " + realtest.Model(b) +
+			" --endpoint-type completions --streaming --request-count $COUNT --concurrency $STREAMS --isl $INPUT --osl $OUTPUT " +
+			"--use-server-token-count --no-gpu-telemetry --no-server-metrics --ui none",
+		func(dir string) float64 {
+			type result struct {
+				TTFT struct{ P50 float64 } `json:"time_to_first_token"`
+			}
+			return testenv.Must(folder.ReadJSON[result](filepath.Join(dir, "profile_export_aiperf.json"))).TTFT.P50 / 1000
+		},
 	}
-	runs := float64(b.N)
-	b.ReportMetric(ours.cpuS/runs, "s-CPU")
-	b.ReportMetric(theirs.cpuS/runs, "s-CPU-AIPerf")
-	b.ReportMetric(theirs.cpuS/ours.cpuS, "x-less-CPU")
-	b.ReportMetric(1000*ours.errorS/runs, "ms-TTFT-error")
-	b.ReportMetric(1000*theirs.errorS/runs, "ms-TTFT-error-AIPerf")
-	b.ReportMetric(theirs.errorS/ours.errorS, "x-less-error")
+	load{200, 50, 200}.beside(b, peer)
 }
 
-func theirTTFT(dir string) float64 {
-	var summary struct {
-		TTFT struct{ P50 float64 } `json:"time_to_first_token"`
+// beside gives both clients the load in turn.
+func (l load) beside(b *testing.B, peer client) {
+	turnload := client{
+		"turnload replay --endpoint $URL --out $OUT --model tiny --sessions $COUNT --concurrency $STREAMS --isl $INPUT --osl $OUTPUT",
+		func(dir string) float64 { return *testrun.Summary(b, dir).Windows.Steady.TTFT.P50 },
 	}
-	if err := json.Unmarshal(testenv.Must(os.ReadFile(filepath.Join(dir, "profile_export_aiperf.json"))), &summary); err != nil {
-		panic(err)
+	// A first run reads the program from the disk and compiles its Python, which later ones do not pay for.
+	load{1, 50, 2}.play(b, peer)
+
+	pairs := testenv.Pairs{}
+	for b.Loop() {
+		theirs, theirError := l.play(b, peer)
+		ours, ourError := l.play(b, turnload)
+		pairs.Add("CPU-s", ours.CPU.Seconds(), theirs.CPU.Seconds())
+		pairs.Add("MiB", ours.PeakMiB, theirs.PeakMiB)
+		pairs.Add("TTFT-error-ms", 1000*ourError, 1000*theirError)
 	}
-	return summary.TTFT.P50 / 1000
+	pairs.Report(b)
+}
+
+// play runs a client against a new server. It also returns how many seconds its median TTFT is from the server's own.
+func (l load) play(b *testing.B, c client) (_ testenv.Cost, errorS float64) {
+	server := exec.Command(os.Args[0])
+	server.Env = append(os.Environ(), fmt.Sprintf("%s=%d %d", serverVariable, l.output, time.Second/time.Duration(l.rate)))
+	url, dir := "http://"+testenv.Serve(b, server, 1)[0], b.TempDir()
+	cmd := realtest.Shell("exec "+c.command, "URL="+url, "OUT="+dir,
+		fmt.Sprint("COUNT=", l.requests()), fmt.Sprint("STREAMS=", l.streams), fmt.Sprint("INPUT=", input), fmt.Sprint("OUTPUT=", l.output))
+	cmd.Dir = b.TempDir()
+	cost := testenv.Measure(b, cmd)
+
+	truth := testenv.Must(http.Get(url + "/truth"))
+	defer truth.Body.Close()
+	var count int
+	var ttft float64
+	if _, err := fmt.Fscan(truth.Body, &count, &ttft); err != nil || count != l.requests() {
+		b.Fatalf("the server had %d requests from %s: %v", count, c.command, err)
+	}
+	return cost, math.Abs(c.ttft(dir) - ttft)
 }
