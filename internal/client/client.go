@@ -150,10 +150,6 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 	s := &stream{client: c, request: *req, result: Result{Usage: wire.NoUsage()}}
 	s.splitter = sse.Splitter{Limit: sse.Limit(body.Len()), Shorten: wire.DropPromptIDs}
 
-	s.result.Dispatch = time.Now()
-	if req.OnDispatch != nil {
-		req.OnDispatch(s.result.Dispatch)
-	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.config.Timeout, c.timeout)
 	defer cancel()
 	resp, reconnects, err := c.pools[req.Endpoint].Do(ctx, &transport.Request{
@@ -162,6 +158,7 @@ func (c *Client) Do(ctx context.Context, req *Request) *Result {
 		Body:       body,
 		Close:      c.closeAfterRequest,
 		KeepSpares: !c.closeAfterRequest,
+		OnStart:    s.dispatch,
 		OnSent:     body.release,
 	})
 	s.result.Reconnects = reconnects

@@ -38,6 +38,14 @@ type stream struct {
 	readDelay func() time.Duration
 }
 
+// dispatch starts the request's clock.
+func (s *stream) dispatch() {
+	s.result.Dispatch = time.Now()
+	if s.request.OnDispatch != nil {
+		s.request.OnDispatch(s.result.Dispatch)
+	}
+}
+
 // errStop ends the reading of a stream after its closing event or an error event.
 var errStop = errors.New("the stream is over")
 
@@ -81,8 +89,12 @@ func (s *stream) Consume(piece []byte, at time.Time) error {
 	return nil
 }
 
-// Urgent implements transport.Consumer. A late read of the first token would inflate TTFT.
-func (s *stream) Urgent() bool { return s.result.Events == 0 }
+// Urgent implements transport.Consumer. The kernel keeps only the timestamp of the latest unread piece, so a late
+// read of the first token would inflate TTFT. One of the last would inflate TPOT, and delay the next turn.
+func (s *stream) Urgent() bool {
+	events, tokens := s.received.events, s.received.tokens()
+	return events == 0 || s.result.FinishReason != "" || s.request.MaxTokens-tokens <= (tokens+events-1)/events
+}
 
 // handleEvent folds in an event that was read at the given time.
 func (s *stream) handleEvent(data []byte, at time.Time) error {

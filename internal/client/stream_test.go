@@ -44,7 +44,7 @@ func TestOnlyGeneratedOutputIsTimed(t *testing.T) {
 			if err := s.Consume([]byte(piece), ms(100*i)); err != nil {
 				t.Fatal(err)
 			}
-			if beforeFirstToken := i == 0; s.Urgent() != beforeFirstToken {
+			if firstOrLastIsNext := i == 0 || i >= 2; s.Urgent() != firstOrLastIsNext {
 				t.Errorf("%s: after piece %d, Urgent is %t", name, i, s.Urgent())
 			}
 		}

@@ -1,7 +1,7 @@
 // Package pulse measures how promptly this process reacts to the network.
 //
 // A timer alone would understate the delay: Go runs a goroutine that a timer woke ahead of
-// those that wait on sockets. So each beat travels through a pipe, and then queues behind
+// those that wait on sockets. So each beat comes through a descriptor, and then queues behind
 // the streams that wait to be read, as a token does.
 package pulse
 
@@ -30,8 +30,8 @@ type Reading struct {
 
 // A Pulse beats until it is stopped.
 type Pulse struct {
-	stop chan struct{}
-	wg   sync.WaitGroup
+	beats *os.File
+	wg    sync.WaitGroup
 
 	mu      sync.Mutex
 	reading Reading
@@ -42,30 +42,16 @@ type Pulse struct {
 
 // Start starts a Pulse. Each beat calls waitForReads, which blocks while streams wait to be read.
 func Start(waitForReads func()) (*Pulse, error) {
-	r, w, err := os.Pipe()
-	if err != nil {
+	p := &Pulse{due: time.Now().Add(interval), readAt: time.Now(), cpu: cpuTime()}
+	var err error
+	if p.beats, err = startBeats(); err != nil {
 		return nil, err
 	}
-	p := &Pulse{stop: make(chan struct{}), due: time.Now().Add(interval), readAt: time.Now(), cpu: cpuTime()}
-	ticker := time.NewTicker(interval)
+	beats, _ := p.beats.SyscallConn() // it fails only for a nil file
+	buffer := make([]byte, 256)
+	hasBeat := func(fd uintptr) bool { return readBeats(fd, buffer) == nil }
 	p.wg.Go(func() {
-		defer w.Close()
-		defer ticker.Stop()
-		for beat := []byte{0}; ; {
-			select {
-			case <-p.stop:
-				return
-			case <-ticker.C:
-				_, _ = w.Write(beat) // the reader outlives this loop
-			}
-		}
-	})
-	p.wg.Go(func() {
-		defer r.Close()
-		for beats := make([]byte, 256); ; p.count(time.Now()) {
-			if _, err := r.Read(beats); err != nil {
-				return
-			}
+		for ; beats.Read(hasBeat) == nil; p.count(time.Now()) {
 			waitForReads()
 		}
 	})
@@ -98,9 +84,9 @@ func (p *Pulse) Read() Reading {
 	return reading
 }
 
-// Stop ends the beat and frees its pipe.
+// Stop ends the beat and frees its descriptors.
 func (p *Pulse) Stop() {
-	close(p.stop)
+	p.beats.Close()
 	p.wg.Wait()
 }
 

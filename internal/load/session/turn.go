@@ -73,11 +73,11 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 		r.tokenWatch.gotToken.Store(true)
 	}
 	turn := &s.Turns[a.index]
+	a.watchDispatch() // its locks must not count in the TTFT
 	a.result = r.backend.Do(ctx, &backend.Request{Prompt: a.prompt, Request: client.Request{
 		Endpoint: s.endpoint(), SessionID: s.id, RequestID: a.requestID(), Turn: turn.ID, Echo: s.echo, Model: s.Trace.ServedBy(turn).Name,
 		MaxTokens: a.maxTokens, KeepReply: !r.NoFeedReplies && turn.LastContinuation != workload.None,
 		OnDispatch: func(at time.Time) {
-			a.watchDispatch()
 			a.expectedCached = a.prompt.ExpectedCached()
 			dispatched(r.clock.at(at))
 		},

@@ -67,6 +67,8 @@ type Request struct {
 	KeepSpares bool
 	// ConnectTimeout, if set, bounds the making of a new connection.
 	ConnectTimeout time.Duration
+	// OnStart, if set, is called when the request has an idle connection or must dial, and so no longer waits for others.
+	OnStart func()
 	// OnSent, if set, is called once the kernel has taken the request, and
 	// again if it has to be sent a second time.
 	OnSent func()
@@ -118,7 +120,11 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 			p.inFlight.Add(-1)
 		}
 	}()
-	if c := p.takeIdle(req.Verbatim); c != nil {
+	c := p.takeUsable(req.Verbatim)
+	if req.OnStart != nil {
+		req.OnStart()
+	}
+	if c != nil {
 		resp, err = p.exchange(ctx, c, req)
 		if err == nil || c.received > 0 || ctx.Err() != nil {
 			return resp, 0, err
@@ -129,7 +135,7 @@ func (p *Pool) Do(ctx context.Context, req *Request) (resp *Response, reconnects
 		}
 		reconnects = 1
 	}
-	c, err := dial(ctx, p.address, p.tls, req.ConnectTimeout)
+	c, err = dial(ctx, p.address, p.tls, req.ConnectTimeout)
 	if err != nil {
 		return nil, reconnects, err
 	}
@@ -295,7 +301,19 @@ func (p *Pool) addVerbatim(header *fasthttp.RequestHeader, req *Request) {
 	}
 }
 
-// takeIdle returns the most recently used connection that is still open.
+// takeUsable returns the most recently used connection that is still open. It looks outside the
+// lock, since a goroutine that waits for that in a burst goes to the back of the queue.
+func (p *Pool) takeUsable(verbatim bool) *conn {
+	for {
+		c := p.takeIdle(verbatim)
+		if c == nil || c.usable() {
+			return c
+		}
+		p.closesEarly.Store(true)
+		c.close()
+	}
+}
+
 func (p *Pool) takeIdle(verbatim bool) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -308,11 +326,7 @@ func (p *Pool) takeIdle(verbatim bool) *conn {
 			}
 		}
 		p.idle = slices.Delete(p.idle, i, i+1)
-		if c.usable() {
-			return c
-		}
-		p.closesEarly.Store(true)
-		c.close()
+		return c
 	}
 	return nil
 }

@@ -120,8 +120,7 @@ func (r *Response) take(raw []byte, readErr error) []byte {
 type Consumer interface {
 	// Consume takes a piece, and the time at which it arrived. It may overwrite the piece, but not keep it.
 	Consume(piece []byte, at time.Time) error
-	// Urgent asks a Poller that has fallen behind to read this stream first, since the kernel keeps only the timestamp
-	// of the latest unread piece. Once Urgent has returned false, it is not called again.
+	// Urgent asks a Poller to read the next piece at once, and before those of other streams if it has fallen behind.
 	Urgent() bool
 }
 
