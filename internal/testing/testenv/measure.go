@@ -2,10 +2,12 @@ package testenv
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"os/exec"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -50,9 +52,11 @@ func (p Pairs) Add(unit string, ours, theirs float64) {
 // Report reports each figure's median, and logs its range.
 func (p Pairs) Report(b *testing.B) {
 	b.Helper()
+	var ranges []string // in one line, since a benchmark's log is cut after ten
 	for _, unit := range slices.Sorted(maps.Keys(p)) {
 		values := slices.Sorted(slices.Values(p[unit]))
 		b.ReportMetric(stats.Quantile(values, 0.5), unit)
-		b.Logf("%s: %.3g to %.3g", unit, values[0], values[len(values)-1])
+		ranges = append(ranges, fmt.Sprintf("%s %.3g to %.3g", unit, values[0], values[len(values)-1]))
 	}
+	b.Log(strings.Join(ranges, ", "))
 }

@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/testing/realtest"
+	"github.com/turnload/turnload/internal/testing/testenv"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -28,16 +30,18 @@ func TestMain(m *testing.M) {
 	if _, err := fmt.Sscan(os.Getenv(serverVariable), &s.output, &s.gap); err != nil {
 		realtest.Main(m)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
-	}
+	listener := testenv.Must(stampArrivals(testenv.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))))
 	fmt.Println(listener.Addr())
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v1/completions", s.complete)
 	routes.HandleFunc("GET /truth", s.tellTruth)
-	log.Fatal(http.Serve(listener, routes))
+	server := http.Server{Handler: routes, ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}}
+	log.Fatal(server.Serve(listener))
 }
+
+type connKey struct{}
 
 // A timedServer streams tokens on fixed times, and notes when each first token really left.
 type timedServer struct {
@@ -45,18 +49,20 @@ type timedServer struct {
 	gap    time.Duration
 
 	mutex sync.Mutex
-	ttfts []float64
+	// A TTFT counts from when the handler has the request, or from when the kernel
+	// had it. In between, it waits for a server that shares its cores with the client.
+	inHandler, atSocket []float64
 }
 
 func (s *timedServer) complete(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return
 	}
-	arrived := time.Now()
+	began, arrived := time.Now(), time.Unix(0, r.Context().Value(connKey{}).(*stampedConn).arrivedUnixNano.Load())
 	w.Header().Set("Content-Type", "text/event-stream")
 	const head = `data: {"id":"cmpl-1","object":"text_completion","created":1798211405,"model":"tiny","choices":[`
 	for i := range s.output {
-		time.Sleep(time.Until(arrived.Add(firstToken + time.Duration(i)*s.gap)))
+		time.Sleep(time.Until(began.Add(firstToken + time.Duration(i)*s.gap)))
 		finish := "null"
 		if i == s.output-1 {
 			finish = `"length"`
@@ -64,7 +70,7 @@ func (s *timedServer) complete(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, head+`{"index":0,"text":" token","logprobs":null,"finish_reason":`+finish+"}]}\n\n")
 		if i == 0 {
 			s.mutex.Lock()
-			s.ttfts = append(s.ttfts, time.Since(arrived).Seconds())
+			s.inHandler, s.atSocket = append(s.inHandler, time.Since(began).Seconds()), append(s.atSocket, time.Since(arrived).Seconds())
 			s.mutex.Unlock()
 		}
 		w.(http.Flusher).Flush()
@@ -72,9 +78,9 @@ func (s *timedServer) complete(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, head+`],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}}`+"\n\ndata: [DONE]\n\n", input, s.output, input+s.output)
 }
 
-// tellTruth answers with the count of requests, and their median TTFT in seconds.
+// tellTruth answers with the count of requests, and their median TTFTs in seconds.
 func (s *timedServer) tellTruth(w http.ResponseWriter, _ *http.Request) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	fmt.Fprintln(w, len(s.ttfts), *metrics.Describe(s.ttfts).P50)
+	fmt.Fprintln(w, len(s.inHandler), *metrics.Describe(s.inHandler).P50, *metrics.Describe(s.atSocket).P50)
 }

@@ -71,17 +71,23 @@ func (l load) beside(b *testing.B, peer client) {
 
 	pairs := testenv.Pairs{}
 	for b.Loop() {
-		theirs, theirError := l.play(b, peer)
-		ours, ourError := l.play(b, turnload)
+		theirs, ours := l.play(b, peer), l.play(b, turnload)
 		pairs.Add("CPU-s", ours.CPU.Seconds(), theirs.CPU.Seconds())
 		pairs.Add("MiB", ours.PeakMiB, theirs.PeakMiB)
-		pairs.Add("TTFT-error-ms", 1000*ourError, 1000*theirError)
+		pairs.Add("ms-off-handler", 1000*ours.offHandlerS, 1000*theirs.offHandlerS)
+		pairs.Add("ms-off-socket", 1000*ours.offSocketS, 1000*theirs.offSocketS)
 	}
 	pairs.Report(b)
 }
 
-// play runs a client against a new server. It also returns how many seconds its median TTFT is from the server's own.
-func (l load) play(b *testing.B, c client) (_ testenv.Cost, errorS float64) {
+// An outcome is what a client cost, and how far its median TTFT was from each of the server's own.
+type outcome struct {
+	testenv.Cost
+	offHandlerS, offSocketS float64
+}
+
+// play runs a client against a new server.
+func (l load) play(b *testing.B, c client) outcome {
 	server := exec.Command(os.Args[0])
 	server.Env = append(os.Environ(), fmt.Sprintf("%s=%d %d", serverVariable, l.output, time.Second/time.Duration(l.rate)))
 	url, dir := "http://"+testenv.Serve(b, server, 1)[0], b.TempDir()
@@ -93,9 +99,10 @@ func (l load) play(b *testing.B, c client) (_ testenv.Cost, errorS float64) {
 	truth := testenv.Must(http.Get(url + "/truth"))
 	defer truth.Body.Close()
 	var count int
-	var ttft float64
-	if _, err := fmt.Fscan(truth.Body, &count, &ttft); err != nil || count != l.requests() {
+	var inHandler, atSocket float64
+	if _, err := fmt.Fscan(truth.Body, &count, &inHandler, &atSocket); err != nil || count != l.requests() {
 		b.Fatalf("the server had %d requests from %s: %v", count, c.command, err)
 	}
-	return cost, math.Abs(c.ttft(dir) - ttft)
+	ttft := c.ttft(dir)
+	return outcome{cost, math.Abs(ttft - inHandler), math.Abs(ttft - atSocket)}
 }
