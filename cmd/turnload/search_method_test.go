@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,6 +50,10 @@ func BenchmarkSearchMethod(b *testing.B) {
 		"concurrency": func(b *testing.B) searchCase {
 			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{34, 44}, "30h"}
 		},
+		"workers": func(b *testing.B) searchCase {
+			flags := "--vary workers --rate 0.013" + strings.Replace(agents, " --workers 4", "", 1)
+			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{10, 8}, "20h"}
+		},
 		"tasks": func(b *testing.B) searchCase {
 			const flags = "--workers 4 --max-context 131072 --slo-task-slowdown 1.5 --duration 20m --budget 4h --trace "
 			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{0.0085, 0.0097}, "30h"}
@@ -57,10 +62,11 @@ func BenchmarkSearchMethod(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				truth, covered, medianError := checkSearch(b, c(b), 40)
+				truth, covered, medianError, medianWidth := checkSearch(b, c(b), 40)
 				b.ReportMetric(truth, "truth")
 				b.ReportMetric(100*covered, "%covered")
 				b.ReportMetric(100*medianError, "%error")
+				b.ReportMetric(medianWidth, "high/low")
 				if covered < 0.8 || medianError > 0.15 {
 					b.Errorf("the truth is %.3g; %.0f%% of intervals hold it, and the median error is %.1f%%", truth, 100*covered, 100*medianError)
 				}
@@ -75,12 +81,12 @@ func smallSearch() searchCase {
 
 func TestLongSearchFindsTheLongRunCapacity(t *testing.T) {
 	testenv.Long(t)
-	if truth, covered, medianError := checkSearch(t, smallSearch(), 8); covered < 0.75 || medianError > 0.15 {
+	if truth, covered, medianError, _ := checkSearch(t, smallSearch(), 8); covered < 0.75 || medianError > 0.15 {
 		t.Errorf("the truth is %.3g; %.0f%% of intervals hold it, and the median error is %.1f%%", truth, 100*covered, 100*medianError)
 	}
 }
 
-func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError float64) {
+func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianError, medianWidth float64) {
 	base := searchSpec(t, "--virtual "+c.flags)
 	dir := t.TempDir()
 
@@ -92,9 +98,14 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 		group.Go(func() error {
 			spec := base
 			spec.Seed = int64(1000 + i%longRuns)
-			spec.Command, spec.Rate, spec.Out = setup.SRR, value, filepath.Join(dir, fmt.Sprint("long", i))
-			if base.Search.Vary == "concurrency" {
-				spec.Command, spec.Rate, spec.Concurrency = setup.Replay, 0, int(value)
+			spec.Command, spec.Out = setup.SRR, filepath.Join(dir, fmt.Sprint("long", i))
+			switch base.Search.Vary {
+			case setup.VaryRate:
+				spec.Rate = value
+			case setup.VaryConcurrency:
+				spec.Command, spec.Concurrency = setup.Replay, int(value)
+			case setup.VaryWorkers:
+				spec.SetWorkers(int(value))
 			}
 			spec.SteadyS = testenv.Must(time.ParseDuration(c.length)).Seconds()
 			spec.WarmupS = spec.SteadyS / 20
@@ -127,16 +138,43 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 		t.Fatalf("at %v, long runs miss %v of their requests, so the capacity is not between", c.values, missed)
 	}
 	truth = c.values[0] * math.Pow(c.values[1]/c.values[0], math.Log(0.1/missed[0])/math.Log(missed[1]/missed[0]))
-	var errors, estimates []float64
+	if base.Search.Vary == setup.VaryWorkers {
+		truth = math.Ceil(truth)
+	}
+	var errors, estimates, widths []float64
 	for _, s := range found {
 		estimates = append(estimates, stats.Or(s.Estimate, 0))
 		errors = append(errors, math.Abs(stats.Or(s.Estimate, 0)/truth-1))
+		widths = append(widths, stats.Or(s.High, math.Inf(1))/stats.Or(s.Low, 0))
 		if s.Estimate != nil && *s.Low <= truth && truth <= *s.High {
 			covered++
 		}
 	}
 	slices.Sort(errors)
 	slices.Sort(estimates)
-	t.Logf("long runs missed %.3f; the estimates were %.3g", missedInRun, estimates)
-	return truth, covered / float64(seeds), stats.Quantile(errors, 0.5)
+	slices.Sort(widths)
+	t.Logf("long runs missed %.3f; the first value was %.3g, and the estimates %.3g", missedInRun, found[0].Trials[0].Value, estimates)
+	return truth, covered / float64(seeds), stats.Quantile(errors, 0.5), stats.Quantile(widths, 0.5)
+}
+
+func TestLongSearchStartsNearItsAnswer(t *testing.T) {
+	testenv.Long(t)
+	agents := filepath.Join(t.TempDir(), "agents.jsonl")
+	if err := formats.Save(t.Context(), agents, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
+		t.Fatal(err)
+	}
+	for _, flags := range []string{
+		"--workers 1 --slo-latency 10s --duration 30s --budget 8m",
+		"--workers 1 --slo-ttft 10s --time-scale 20 --duration 5m --budget 2h",
+		"--workers 1 --input-len 1000 --output-len 200 --slo-tpot 20ms --duration 20s --budget 5m",
+		"--vary workers --rate 0.02 --slo-ttft 30s --think-scale 10 --duration 10m --budget 3h --trace " + agents,
+	} {
+		spec := searchSpec(t, "--virtual "+flags)
+		spec.Out = t.TempDir()
+		s := testenv.Must(search.Search(t.Context(), spec, io.Discard))
+		share := s.Vary.Load(s.Trials[0].Value) / s.Vary.Load(stats.Or(s.Estimate, 0))
+		if t.Logf("%s: the first trial had %.2f of the answer's load", flags, share); share < 0.4 || share > 1.7 {
+			t.Fail()
+		}
+	}
 }

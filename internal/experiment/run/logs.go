@@ -2,6 +2,7 @@ package run
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +17,7 @@ import (
 const maxReserve = 16 << 20
 
 // virtualBatch is how many bytes of rows a virtual run gathers for one write.
-const virtualBatch = 64 << 10
+const virtualBatch = 256 << 10
 
 // A logWriter appends rows to the files of a run folder. In real time each row is
 // one write, so a kill loses nothing that was handed over.
@@ -25,8 +26,10 @@ const virtualBatch = 64 << 10
 // of it is let go, so that the requests in flight still get their records. The
 // rest is kept for the summary: whoever filled the disk may take what is free.
 type logWriter struct {
-	mu      sync.Mutex
-	files   map[string]*logFile
+	mu    sync.Mutex
+	files map[string]*logFile
+	// All files are written once one has more than batch bytes pending, so a kill ends them at the same moment.
+	batch   int
 	reserve *os.File
 	halved  bool
 	lost    int // records that could not be written
@@ -34,10 +37,8 @@ type logWriter struct {
 
 type logFile struct {
 	*os.File
-	size int64
-	// Rows wait in pending until they are more than batch bytes.
-	batch   int
-	pending []byte
+	size    int64
+	pending bytes.Buffer
 }
 
 // newLogWriter opens every file now, while descriptors are still to be had.
@@ -50,12 +51,10 @@ func newLogWriter(run *folder.Run, records *os.File, others ...string) (*logWrit
 		}
 		w.files[name] = &logFile{File: file}
 	}
-	if !run.Virtual {
+	if run.Virtual { // which is quicker to repeat
+		w.batch = virtualBatch
+	} else {
 		w.reserve = reserveSpace(run.Dir)
-		return w, nil
-	}
-	for _, file := range w.files { // a virtual run is quick to repeat
-		file.batch = virtualBatch
 	}
 	return w, nil
 }
@@ -82,36 +81,37 @@ func reserveSpace(dir string) *os.File {
 func appendRow[T any](w *logWriter, name string, row T) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	err := files.WriteJSONLine(w.files[name], row)
-	if err == nil {
+	pending := &w.files[name].pending
+	if err := files.WriteJSONLine(pending, row); err != nil || pending.Len() <= w.batch {
+		return err
+	}
+	return w.flush()
+}
+
+func (w *logWriter) flush() error {
+	var first error
+	for name, file := range w.files {
+		if err := file.write(); err != nil {
+			first = cmp.Or(first, fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err))
+			if w.releaseHalf(); file.write() != nil && name == folder.RecordsFile {
+				w.lost += bytes.Count(file.pending.Bytes(), []byte("\n"))
+			}
+		}
+		file.pending.Reset()
+	}
+	return first
+}
+
+// write leaves no torn line behind if it fails.
+func (f *logFile) write() error {
+	if f.pending.Len() == 0 {
 		return nil
 	}
-	w.releaseHalf()
-	if files.WriteJSONLine(w.files[name], row) != nil && name == folder.RecordsFile {
-		w.lost++
-	}
-	return fmt.Errorf("the client cannot write its run folder, through no fault of the server (%w)", err)
-}
-
-// Write takes a whole line, unless it fails.
-func (f *logFile) Write(line []byte) (int, error) {
-	before := len(f.pending)
-	if f.pending = append(f.pending, line...); len(f.pending) > f.batch {
-		if err := f.flush(); err != nil {
-			f.pending = f.pending[:before]
-			return 0, err
-		}
-	}
-	return len(line), nil
-}
-
-// flush leaves no torn line behind if it fails.
-func (f *logFile) flush() error {
-	if _, err := f.File.Write(f.pending); err != nil {
+	if _, err := f.Write(f.pending.Bytes()); err != nil {
 		_ = f.Truncate(f.size) // if this fails too, readers skip the torn line
 		return err
 	}
-	f.size, f.pending = f.size+int64(len(f.pending)), f.pending[:0]
+	f.size += int64(f.pending.Len())
 	return nil
 }
 
@@ -125,15 +125,9 @@ func (w *logWriter) releaseHalf() {
 func (w *logWriter) close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	errs := []error{w.flush()}
 	w.reserve.Close() // it may be nil
-	var errs []error
-	for name, file := range w.files {
-		if len(file.pending) > 0 {
-			errs = append(errs, file.flush())
-		}
-		if name == folder.RecordsFile {
-			w.lost += bytes.Count(file.pending, []byte("\n"))
-		}
+	for _, file := range w.files {
 		errs = append(errs, file.Close())
 	}
 	if w.lost > 0 {

@@ -22,8 +22,6 @@ import (
 )
 
 const (
-	// A first trial has startingSessions live for each worker, and assumes at least fewestWorkers.
-	startingSessions, fewestWorkers = 4, 4
 	// virtualTrials is how many trials a virtual search makes if it has no budget.
 	virtualTrials = 24
 	// mostTrials ends a search whatever its budget. By then more would add little.
@@ -53,6 +51,8 @@ type search struct {
 	// side names a search that gives one end of another's range. That one also bounds its trials.
 	side       string
 	mostTrials int
+	// nearEdge is the load from which a sketch expects trials to be close, if lighter ones may be tried.
+	nearEdge float64
 
 	recordMu sync.Mutex // held by trials that end side by side
 	record   record
@@ -127,29 +127,15 @@ func (s *search) claim() (err error) {
 	return os.MkdirAll(s.base.Out, 0o777)
 }
 
-// start returns a first value that neither swamps a cluster nor wastes many trials.
-func (s *search) start() float64 {
-	workers := max(fewestWorkers, len(s.base.Endpoints), len(s.base.Scrape))
-	if cluster := s.base.Cluster; cluster != nil {
-		workers = max(workers, cluster.WorkerCount())
-	}
-	live := float64(startingSessions * workers)
-	switch {
-	case s.Start > 0:
-		return s.Start
-	case s.Vary == setup.VaryWorkers:
-		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
-	case s.Vary == setup.VaryConcurrency:
-		return live
-	}
-	return live / s.longRun.Life()
-}
-
 // bracket doubles or halves the load until one trial has passed and one has
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
 	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
 	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
+	s.nearEdge = math.Inf(1)
+	if s.Start == 0 && s.base.BuiltIn() && min(options.Start, options.Max) > options.Min {
+		s.nearEdge = s.Vary.Load(s.Vary.Nearest(min(options.Start, options.Max)))
+	}
 	if s.base.Refines() {
 		options.Tolerance = 1.01
 	}

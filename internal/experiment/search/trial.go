@@ -151,8 +151,10 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	if a.Ending == broken {
 		a.err = err
 	}
-	// Other loads would fare the same, unless one has already shown otherwise.
-	if doubt := a.judged.doubt; doubt == verdict.ShortLengths || (doubt == verdict.ShortDrain || doubt == verdict.FarBeyondFit) && !s.result.AnyPassed() {
+	// Other loads would fare the same, unless one has already shown otherwise. But near the edge, a few requests that the drain cuts may decide.
+	doubt := a.judged.doubt
+	cut := doubt == verdict.ShortDrain && s.Vary.Load(a.Value) < s.nearEdge
+	if doubt == verdict.ShortLengths || (cut || doubt == verdict.FarBeyondFit) && !s.result.AnyPassed() {
 		a.err = doubtError(a.judged.Reason)
 	}
 }

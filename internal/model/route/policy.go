@@ -67,6 +67,8 @@ type listedPolicy struct {
 	build      func(*options) policy
 	chooses    string // for the help
 	readsCache bool
+	// scatters says that it heeds neither a cache nor a session.
+	scatters bool
 	// comparesSizes says that a larger shadow cache draws more requests.
 	comparesSizes bool
 	// blockSize is the default length of the shadow cache's blocks, if not DefaultBlockSize.
@@ -107,21 +109,21 @@ func policies() []listedPolicy {
 			chooses: "as sglang-router, vllm-router or smg: the longest prefix sent before, unless the load is uneven",
 		},
 		{name: ConsistentHash, build: newConsistentHash, chooses: "as vllm-router: the worker that a hash ring gives the session's header"},
-		{name: PowerOfTwo, build: newPowerOfTwo, chooses: "as vllm-router: the one of two random workers with fewer requests"},
-		{name: Random, build: newRandom, chooses: "as vllm-router: a random worker"},
+		{name: PowerOfTwo, build: newPowerOfTwo, scatters: true, chooses: "as vllm-router: the one of two random workers with fewer requests"},
+		{name: Random, build: newRandom, scatters: true, chooses: "as vllm-router: a random worker"},
 		{
 			name: SMetric, build: newSMetric, readsCache: true, blockSize: fineBlockSize,
 			chooses: "as SMetric: the longest prefix sent before, unless only other workers meet a TTFT limit",
 		},
 
 		// Simple rules.
-		{name: RoundRobin, build: plain[roundRobin], chooses: "each worker in turn"},
-		{name: LoadOnly, build: plain[loadOnly], chooses: "the worker with the fewest requests"},
+		{name: RoundRobin, build: plain[roundRobin], scatters: true, chooses: "each worker in turn"},
+		{name: LoadOnly, build: plain[loadOnly], scatters: true, chooses: "the worker with the fewest requests"},
 		{name: Sticky, build: plain[sticky], chooses: "a session's first turn as load_only, later turns to the same worker"},
 		{name: Linear, build: plain[linear], readsCache: true, chooses: "the fewest prompt tokens in flight, less --alpha times the cache hit"},
 		{name: LMetric, build: plain[lmetric], readsCache: true, chooses: "the lowest (pending prefill + new tokens) x requests"},
 		{name: Unified, build: newUnified, readsCache: true, chooses: "the session's worker, unless it is overloaded or lacks half the prompt; else lmetric"},
-		{name: InTurn, build: plain[roundRobin], disaggregatedOnly: true},
+		{name: InTurn, build: plain[roundRobin], scatters: true, disaggregatedOnly: true},
 		{name: BySession, build: plain[sessionHash], disaggregatedOnly: true},
 	}
 }

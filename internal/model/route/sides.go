@@ -99,6 +99,14 @@ func (c Config) ReadsCache(disaggregated bool) bool {
 	return cmp.Or(c.Policy, DefaultPolicy).ReadsCache()
 }
 
+// Scatters reports whether a session's prompts go to any worker, whichever has computed the ones before.
+func (c Config) Scatters(disaggregated bool) bool {
+	if disaggregated {
+		return PolicyName(c.PrefillRouting).listed().scatters
+	}
+	return cmp.Or(c.Policy, DefaultPolicy).listed().scatters
+}
+
 // A deployable is a policy that models a real router.
 type deployable interface {
 	// deployment returns that router's own command line or configuration, with the policy's options.

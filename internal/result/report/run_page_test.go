@@ -218,6 +218,16 @@ func TestAFullPoolSaysWhatThePromptNeeded(t *testing.T) {
 	says(t, pageText(t, runPage(t, run)), "While it waited, running requests held 56.0% of the pool of w, and its prompt needed 51.0%. Its session")
 }
 
+func TestTheLanesHaveNoColourForADecodeWorker(t *testing.T) {
+	records := testrun.Records(testrun.Turn{At: 1, TTFT: 0.1, Worker: "p"}, testrun.Turn{Turn: 1, At: 2, TTFT: 0.1, Worker: "q"})
+	records[0].DecodeInstance, records[1].DecodeInstance = new("d"), new("d")
+	view := chartOf(t, write(t, testrun.New(t, 10, records)).page(), "Sessions and their subagents").Sessions
+	const worker = 3
+	if len(view.Workers) != 3 || view.Workers[int(view.Lanes[0].Turns[1][worker])].Name != "prefill q" {
+		t.Errorf("got the workers %v and the turns %v", view.Workers, view.Lanes[0].Turns)
+	}
+}
+
 func TestALaneHasNoReplyThatDidNotCome(t *testing.T) {
 	records := testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}, testrun.Turn{Turn: 1, At: 2})
 	testrun.Fail(&records[1], "boom")

@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -133,4 +134,29 @@ func TestBytesKeepTheTimeOfTheirArrival(t *testing.T) {
 			return err == nil && response.KernelTimed() && arrived.After(before.Add(-clockStep)) && arrived.Before(after.Add(10*time.Millisecond))
 		})
 	})
+}
+
+func TestOnlyUrgentStreamsCutATickShort(t *testing.T) {
+	var others, urgent int
+	for _, fd := range []*int{&others, &urgent} {
+		*fd = testenv.Must(unix.Eventfd(0, unix.EFD_CLOEXEC))
+		defer unix.Close(*fd)
+	}
+	g := testenv.Must(newGate(others, urgent))
+	defer g.close()
+	one := binary.NativeEndian.AppendUint64(nil, 1)
+
+	testenv.Must(unix.Write(others, one))
+	const tick = 20 * time.Millisecond
+	for range 2 { // neither the wait before nor the last tick may open it
+		g.wait(0)
+		if began := time.Now(); !g.wait(tick) || time.Since(began) < tick {
+			t.Errorf("a tick of %v ended after %v", tick, time.Since(began))
+		}
+	}
+	testenv.Must(unix.Write(urgent, one))
+	g.wait(time.Hour)
+	if g.file.Close(); g.wait(0) || g.wait(time.Hour) {
+		t.Error("a closed gate opens")
+	}
 }

@@ -1,0 +1,67 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"sort"
+
+	"github.com/turnload/turnload/internal/setup"
+)
+
+// Of real workers nothing is known, so a first trial has startingSessions live for each, and assumes at least fewestWorkers.
+const startingSessions, fewestWorkers = 4, 4
+
+// start returns a first value that neither swamps a cluster nor wastes many trials.
+func (s *search) start() float64 {
+	if s.Start > 0 {
+		return s.Start
+	}
+	sketched := s.sketchedEdge() / math.Sqrt2 // a sketch sees no bursts, and so errs high
+	workers := max(fewestWorkers, len(s.base.Endpoints), len(s.base.Scrape))
+	if cluster := s.base.Cluster; cluster != nil {
+		workers = max(workers, cluster.WorkerCount())
+	}
+	live := float64(startingSessions * workers)
+	switch {
+	case s.Vary == setup.VaryConcurrency:
+		return max(live, sketched) // a fixed number of sessions may saturate workers and still pass, which a sketch cannot see
+	case sketched > 0:
+		return s.Vary.Load(sketched)
+	case s.Vary == setup.VaryWorkers:
+		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
+	}
+	return live / s.longRun.Life()
+}
+
+// sketchedEdge returns the highest load that a sketch of simulated workers holds, or 0 if that says nothing.
+func (s *search) sketchedEdge() float64 {
+	if !s.base.BuiltIn() {
+		return 0
+	}
+	spec, cluster := s.base, s.base.Cluster
+	limit, ranks := cmp.Or(spec.MaxContext, cluster.Simulator.MaxModelLen), cluster.Simulator.Ranks
+	spec.FitContext(limit)
+	sketch := newSketch(spec.Workload, limit, cluster, spec.Targets)
+	if len(sketch.turns) == 0 {
+		return 0
+	}
+	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	const steps = 1000
+	loadAt := func(step int) float64 { return min(a, b) * math.Pow(max(a, b)/min(a, b), float64(step)/steps) }
+	failing := sort.Search(steps, func(step int) bool {
+		rate, prefillers := spec.Rate, cluster.Workers+cluster.PrefillWorkers
+		switch value := s.Vary.Nearest(loadAt(step)); s.Vary {
+		case setup.VaryWorkers:
+			prefillers = int(value)
+		case setup.VaryConcurrency:
+			rate = value / s.longRun.Life()
+		case setup.VaryRate:
+			rate = value
+		}
+		return !sketch.holds(rate, prefillers*ranks, cluster.DecodeWorkers*ranks)
+	})
+	if failing == 0 {
+		return 0
+	}
+	return loadAt(failing)
+}
