@@ -28,8 +28,8 @@ func readAhead(source io.Reader) *aheadReader {
 			case <-a.stopped:
 				return
 			case chunk := <-a.free:
-				size := 0
-				for n := 0; size < aheadSize && a.err == nil; size += n {
+				var size, n int
+				for ; size < aheadSize && a.err == nil; size += n {
 					n, a.err = source.Read(chunk[size:aheadSize])
 				}
 				a.ready <- chunk[:size]

@@ -130,7 +130,7 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 // explain follows the records, the breakdown and the scrapes.
 func (a *analyzer) explain(in Inputs) (*Analysis, error) {
 	run := a.Run
-	a.Analysis.Simulated, a.Analysis.Basis = run.Simulated, run.Facts.Basis
+	a.Simulated, a.Basis = run.Simulated, run.Facts.Basis
 	a.describeScrapes()
 	if err := a.joinEngineLogs(in.EngineLogs); err != nil {
 		return nil, err
