@@ -1,6 +1,6 @@
 // Package metrics holds what a run records, and pure folds over it.
 //
-// A run writes one flat Record for each request and computes nothing else while
+// A real run writes one flat Record for each request and computes nothing else while
 // it measures. Every figure is a function of those records, so it can be rebuilt
 // after a crash or across machines. What is unknown is nil, never 0.
 package metrics
@@ -96,7 +96,7 @@ type Record struct {
 	ResponseID string `json:"response_id,omitempty"`
 
 	// DueUnix is when the schedule wanted the request, and DispatchUnix when
-	// it went to get a connection. A skipped turn has only DueUnix.
+	// it had an idle connection or began to dial. A skipped turn has only DueUnix.
 	DueUnix        float64  `json:"t_due_unix"`
 	DispatchUnix   *float64 `json:"t_dispatch_unix"`
 	FirstTokenUnix *float64 `json:"t_first_token_unix"`

@@ -25,7 +25,10 @@ import (
 	"github.com/turnload/turnload/internal/testing/testenv"
 )
 
-const longRuns = 4
+const (
+	longRuns = 4
+	onTasks  = "--workers 4 --max-context 131072 --slo-task-slowdown 1.5 --duration 20m --budget 4h --trace "
+)
 
 // A searchCase is a search whose answer long virtual runs can tell.
 type searchCase struct {
@@ -55,8 +58,7 @@ func BenchmarkSearchMethod(b *testing.B) {
 			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{10, 8}, "20h"}
 		},
 		"tasks": func(b *testing.B) searchCase {
-			const flags = "--workers 4 --max-context 131072 --slo-task-slowdown 1.5 --duration 20m --budget 4h --trace "
-			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{0.0085, 0.0097}, "30h"}
+			return searchCase{onTasks + testenv.Shared(b, "traces/weka"), []float64{0.0085, 0.0097}, "30h"}
 		},
 		"built-in": func(*testing.B) searchCase { return smallSearch() },
 	} {
@@ -176,5 +178,24 @@ func TestLongSearchStartsNearItsAnswer(t *testing.T) {
 		if t.Logf("%s: the first trial had %.2f of the answer's load", flags, share); share < 0.4 || share > 1.7 {
 			t.Fail()
 		}
+	}
+}
+
+// With these seeds the first trial fails by chance, and a lighter one has too few tasks.
+func TestLongSearchGoesOnBetweenAFailureAndTooFewTasks(t *testing.T) {
+	testenv.Long(t)
+	spec, between := searchSpec(t, "--virtual "+onTasks+testenv.Shared(t, "traces/weka")), 0
+	for _, spec.Seed = range []int64{124, 129, 130} {
+		spec.Out = t.TempDir()
+		s := testenv.Must(search.Search(t.Context(), spec, io.Discard))
+		if s.Trials[0].Verdict == capacity.Fail && s.Trials[1].TooFew {
+			between++
+		}
+		if s.Estimate == nil {
+			t.Errorf("seed %d gives no estimate after %d trials", spec.Seed, len(s.Trials))
+		}
+	}
+	if between == 0 {
+		t.Error("no seed starts that way any more; find others")
 	}
 }

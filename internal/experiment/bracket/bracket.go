@@ -3,6 +3,7 @@
 package bracket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -12,6 +13,8 @@ import (
 type Options struct {
 	// Start is the first load, if it is above Min.
 	Min, Max, Start float64
+	// FirstStep, unless 0, is the factor from Start to the second load.
+	FirstStep float64
 	// Tolerance ends the search when the failing load is within this share of the passing one.
 	Tolerance float64
 }
@@ -24,7 +27,7 @@ var ErrNoVerdict = errors.New("the trial gives no verdict")
 // until one passes, and then bisects. It stays below a load that got no verdict.
 func Find(ctx context.Context, o Options, try func(ctx context.Context, load float64) (passed bool, err error)) (pass, fail float64, err error) {
 	ceiling := math.Inf(1) // the lowest load that did not pass
-	for load := min(max(o.Min, o.Start), o.Max); ctx.Err() == nil; {
+	for load, step := min(max(o.Min, o.Start), o.Max), cmp.Or(o.FirstStep, 2); ctx.Err() == nil; step = 2 {
 		switch passed, err := try(ctx, load); {
 		case errors.Is(err, ErrNoVerdict):
 			ceiling = load
@@ -37,9 +40,9 @@ func Find(ctx context.Context, o Options, try func(ctx context.Context, load flo
 		}
 		switch {
 		case math.IsInf(ceiling, 1):
-			load = min(2*pass, o.Max)
+			load = min(step*pass, o.Max)
 		case pass == 0:
-			load = max(ceiling/2, o.Min)
+			load = max(ceiling/step, o.Min)
 		default:
 			load = math.Sqrt(pass) * math.Sqrt(ceiling)
 		}

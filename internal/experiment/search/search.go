@@ -26,6 +26,10 @@ const (
 	virtualTrials = 24
 	// mostTrials ends a search whatever its budget. By then more would add little.
 	mostTrials = 200
+	// sketchStep leads from a sketch's load to the next, so that both are near enough to the edge to tell of it.
+	sketchStep = 1.5
+	// mostGapTrials are made between a failure and a load with too few requests, until one passes.
+	mostGapTrials = 4
 )
 
 // These end a search without failing it.
@@ -51,7 +55,7 @@ type search struct {
 	// side names a search that gives one end of another's range. That one also bounds its trials.
 	side       string
 	mostTrials int
-	// nearEdge is the load from which a sketch expects trials to be close, if lighter ones may be tried.
+	// nearEdge is the load from which a sketch expects close trials. It is infinite without one, or if no lighter load may be tried.
 	nearEdge float64
 
 	recordMu sync.Mutex // held by trials that end side by side
@@ -133,8 +137,8 @@ func (s *search) bracket(ctx context.Context) error {
 	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
 	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
 	s.nearEdge = math.Inf(1)
-	if s.Start == 0 && s.base.BuiltIn() && min(options.Start, options.Max) > options.Min {
-		s.nearEdge = s.Vary.Load(s.Vary.Nearest(min(options.Start, options.Max)))
+	if first := min(options.Start, options.Max); s.Start == 0 && s.base.BuiltIn() && first > options.Min {
+		options.FirstStep, s.nearEdge = sketchStep, first/2
 	}
 	if s.base.Refines() {
 		options.Tolerance = 1.01
@@ -178,7 +182,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 // not depend on the machine, so that a seed gives one result.
 func (s *search) refine(ctx context.Context) error {
 	r := &s.result
-	for {
+	for gapTrials := 0; ; {
 		s.record.estimate(r)
 		left := mostTrials - len(r.Trials)
 		if s.Budget == 0 {
@@ -186,6 +190,13 @@ func (s *search) refine(ctx context.Context) error {
 		}
 		if s.side != "" {
 			left = s.mostTrials - len(r.Trials)
+		}
+		if tooFew := r.TooFew(); left > 0 && !r.AnyPassed() && r.FailValue != nil && tooFew != nil && gapTrials < mostGapTrials {
+			gapTrials++
+			if err := s.runTrials(ctx, s.Vary.Nearest(math.Sqrt(s.Vary.Load(tooFew.Value)*s.Vary.Load(*r.FailValue)))); err != nil {
+				return err
+			}
+			continue
 		}
 		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+float64(s.Tolerance)) {
 			return nil
