@@ -28,6 +28,8 @@ const (
 	mostTrials = 200
 	// sketchStep leads from a sketch's load to the next, so that both are near enough to the edge to tell of it.
 	sketchStep = 1.5
+	// safeBelow is how far under the edge a trial seldom fails, as a logarithm of the load.
+	safeBelow = 0.4
 	// mostGapTrials are made between a failure and a load with too few requests, until one passes.
 	mostGapTrials = 4
 )
@@ -182,7 +184,7 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 // not depend on the machine, so that a seed gives one result.
 func (s *search) refine(ctx context.Context) error {
 	r := &s.result
-	for gapTrials := 0; ; {
+	for gapTrials, first := 0, true; ; {
 		s.record.estimate(r)
 		left := mostTrials - len(r.Trials)
 		if s.Budget == 0 {
@@ -213,6 +215,11 @@ func (s *search) refine(ctx context.Context) error {
 		step := max(0.15, edge.Quantile(0.7)-centre)
 		for i := range values {
 			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
+			// Any trial near the edge may fail by chance, and the result needs a pass below all failures.
+			if first && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return t.Level < centre-safeBelow }) {
+				offset = -safeBelow
+			}
+			first = false
 			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
 		}
 		if err := s.runTrials(ctx, values...); err != nil {

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func (s *search) searchSide(ctx context.Context, name string, by worker.Scaling,
 	side.base.ScaleWorker(by)
 	side.base.Out = filepath.Join(s.result.Folder, name)
 	side.mostTrials = max(fewestSideTrials, int(sideShare*float64(len(s.result.Trials))))
-	side.Start = s.Vary.Nearest(s.Vary.Load(*s.result.PassValue) / math.Sqrt(by.Prefill*by.Decode))
+	side.Start = s.Vary.Nearest(s.Vary.Load(*cmp.Or(s.result.PassValue, s.result.Estimate)) / math.Sqrt(by.Prefill*by.Decode))
 	if side.Budget > 0 {
 		side.Budget = max(budget, 1) // 0 would be no limit
 	}
