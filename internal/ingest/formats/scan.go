@@ -65,7 +65,7 @@ func (in *input) scanJSON(name *string, text io.Reader, emit func(*record) bool)
 	)
 	frames := framer{line: 1}
 	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, headSize), in.maxRow+1)
+	scanner.Buffer(make([]byte, aheadSize), in.maxRow+1) // only a list that comes in one read is lifted
 	scanner.Split(frames.split)
 	// A read error cuts the last row short, and is the better explanation.
 	for scanner.Scan() && scanner.Err() == nil {
