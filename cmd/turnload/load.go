@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -86,6 +87,8 @@ func (l *loadCommand) spec(ctx context.Context) (run.Spec, error) {
 }
 
 func (l *loadCommand) run(cmd *cobra.Command, _ []string) error {
+	// The other commands' flags would be a quarter of a small run's heap.
+	cmd.Root().RemoveCommand(slices.DeleteFunc(slices.Clone(cmd.Root().Commands()), func(c *cobra.Command) bool { return c == cmd })...)
 	spec, err := l.spec(cmd.Context())
 	if err != nil {
 		return err

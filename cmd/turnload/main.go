@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -34,9 +33,6 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return err
 		}
 		status = exitFailed
-		if cmd.Parent() == root { // the other commands' flags would be a quarter of a small run's heap
-			root.RemoveCommand(slices.DeleteFunc(slices.Clone(root.Commands()), func(c *cobra.Command) bool { return c == cmd })...)
-		}
 		return nil
 	}
 	cmd, err := root.ExecuteContextC(ctx)
