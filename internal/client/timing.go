@@ -62,7 +62,7 @@ func (s *stream) timeTokens(e *wire.Event, at time.Time) {
 // moves it. Most replies end right after their last token, so the event counts only if it was read
 // late and also came later than the pace so far.
 func (s *stream) checkMerged(at time.Time, followed bool) {
-	const timelyRead = 2 * time.Millisecond
+	const timelyRead = 2 * time.Millisecond // a shorter wait is usual in a busy poller
 	isLast := s.result.FinishReason != "" || s.received.tokens() >= s.request.MaxTokens
 	if (followed || isLast) && !s.onPace && s.readDelay() > timelyRead {
 		s.countMerged(at)

@@ -45,7 +45,7 @@ func Execute(ctx context.Context, spec Spec, stderr io.Writer) (*verdict.Result,
 	}
 	out.compressLogs()
 	// A run that gave up is the one most in need of another policy.
-	if stop := played.run.Ending.Stop; spec.ComparePolicies && reportErr == nil && (stop == "" || stop == folder.StopGaveUp) {
+	if spec.ComparePolicies && reportErr == nil && played.run.Ending.Played() {
 		reportErr = comparePolicies(ctx, &spec, explained, stderr)
 	}
 	return explained, errors.Join(err, reportErr)
@@ -76,9 +76,9 @@ func (s *Spec) record(ctx context.Context, stderr io.Writer) (*load, *claimedFol
 
 // explain reads the folder, unless a fold has seen all that is in it.
 func (l *load) explain() (*verdict.Result, error) {
-	fold, stop := l.fold, l.run.Ending.Stop
+	fold := l.fold
 	l.fold = nil
-	if fold == nil || !fold.Started() || stop != "" && stop != folder.StopGaveUp {
+	if fold == nil || !fold.Started() || !l.run.Ending.Played() {
 		return verdict.Read(l.run, analysis.Inputs{})
 	}
 	run, analyzed, err := fold.Finish()

@@ -21,18 +21,8 @@ import (
 	"github.com/turnload/turnload/internal/setup"
 )
 
-const (
-	// virtualTrials is how many trials a virtual search makes if it has no budget.
-	virtualTrials = 24
-	// mostTrials ends a search whatever its budget. By then more would add little.
-	mostTrials = 200
-	// sketchStep leads from a sketch's load to the next, so that both are near enough to the edge to tell of it.
-	sketchStep = 1.5
-	// safeBelow is how far under the edge a trial seldom fails, as a logarithm of the load.
-	safeBelow = 0.4
-	// mostGapTrials are made between a failure and a load with too few requests, until one passes.
-	mostGapTrials = 4
-)
+// sketchStep leads from a sketch's load to the next, so that both are near enough to the edge to tell of it.
+const sketchStep = 1.5
 
 // These end a search without failing it.
 var (
@@ -136,10 +126,11 @@ func (s *search) claim() (err error) {
 // bracket doubles or halves the load until one trial has passed and one has
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
-	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
-	options := bracket.Options{Min: min(a, b), Max: max(a, b), Start: s.Vary.Load(s.start()), Tolerance: float64(s.Tolerance)}
+	start, sketched := s.start()
+	options := bracket.Options{Start: s.Vary.Load(start), Tolerance: float64(s.Tolerance)}
+	options.Min, options.Max = s.loadBounds()
 	s.nearEdge = math.Inf(1)
-	if first := min(options.Start, options.Max); s.Start == 0 && s.base.BuiltIn() && first > options.Min {
+	if first := min(options.Start, options.Max); sketched && first > options.Min {
 		options.FirstStep, s.nearEdge = sketchStep, first/2
 	}
 	if s.base.Refines() {
@@ -152,6 +143,12 @@ func (s *search) bracket(ctx context.Context) error {
 		options.Min = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
 		options.Start = options.Min
 	}
+}
+
+// loadBounds returns the lightest and the heaviest load that may be tried.
+func (s *search) loadBounds() (lightest, heaviest float64) {
+	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	return min(a, b), max(a, b)
 }
 
 // try reports whether the search should go on to more load.
@@ -175,55 +172,6 @@ func (s *search) try(ctx context.Context, load float64) (bool, error) {
 		last := &s.result.Trials[len(s.result.Trials)-1]
 		if last.Verdict == capacity.Fail && last.LeftIdle() && !s.result.AnyPassed() {
 			return false, errIdleWorkers
-		}
-	}
-}
-
-// refine puts further trials where the edge may be, on both sides of it so that
-// they show the slope too. A virtual search makes several at once; how many does
-// not depend on the machine, so that a seed gives one result.
-func (s *search) refine(ctx context.Context) error {
-	r := &s.result
-	for gapTrials, first := 0, true; ; {
-		s.record.estimate(r)
-		left := mostTrials - len(r.Trials)
-		if s.Budget == 0 {
-			left = virtualTrials - len(r.Trials)
-		}
-		if s.side != "" {
-			left = s.mostTrials - len(r.Trials)
-		}
-		if tooFew := r.TooFew(); left > 0 && !r.AnyPassed() && r.FailValue != nil && tooFew != nil && gapTrials < mostGapTrials {
-			gapTrials++
-			if err := s.runTrials(ctx, s.Vary.Nearest(math.Sqrt(s.Vary.Load(tooFew.Value)*s.Vary.Load(*r.FailValue)))); err != nil {
-				return err
-			}
-			continue
-		}
-		if left <= 0 || r.FailValue == nil || r.Estimate == nil || *r.High <= *r.Low*(1+float64(s.Tolerance)) {
-			return nil
-		}
-		if s.Budget > 0 {
-			left = min(left, int((s.Budget-s.record.Spent)/s.base.Length()))
-		}
-		values := []float64{0}
-		if s.base.Virtual {
-			values = make([]float64, min(max(left/3, 1), 8))
-		}
-		edge := r.Edge()
-		centre := edge.Quantile(0.5)
-		step := max(0.15, edge.Quantile(0.7)-centre)
-		for i := range values {
-			offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
-			// Any trial near the edge may fail by chance, and the result needs a pass below all failures.
-			if first && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return t.Level < centre-safeBelow }) {
-				offset = -safeBelow
-			}
-			first = false
-			values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
-		}
-		if err := s.runTrials(ctx, values...); err != nil {
-			return err
 		}
 	}
 }

@@ -11,12 +11,12 @@ import (
 // Of real workers nothing is known, so a first trial has startingSessions live for each, and assumes at least fewestWorkers.
 const startingSessions, fewestWorkers = 4, 4
 
-// start returns a first value that neither swamps a cluster nor wastes many trials.
-func (s *search) start() float64 {
+// start returns a first value that neither swamps a cluster nor wastes many trials, and whether a sketch had a say in it.
+func (s *search) start() (value float64, sketched bool) {
 	if s.Start > 0 {
-		return s.Start
+		return s.Start, false
 	}
-	sketched := s.sketchedEdge() / math.Sqrt2 // a sketch sees no bursts, and so errs high
+	load := s.sketchedEdge() / math.Sqrt2 // a sketch sees no bursts, and so errs high
 	workers := max(fewestWorkers, len(s.base.Endpoints), len(s.base.Scrape))
 	if cluster := s.base.Cluster; cluster != nil {
 		workers = max(workers, cluster.WorkerCount())
@@ -24,13 +24,13 @@ func (s *search) start() float64 {
 	live := float64(startingSessions * workers)
 	switch {
 	case s.Vary == setup.VaryConcurrency:
-		return max(live, sketched) // a fixed number of sessions may saturate workers and still pass, which a sketch cannot see
-	case sketched > 0:
-		return s.Vary.Load(sketched)
+		return max(live, load), load > 0 // a fixed number of sessions may saturate workers and still pass, which a sketch cannot see
+	case load > 0:
+		return s.Vary.Load(load), true
 	case s.Vary == setup.VaryWorkers:
-		return max(1, s.base.Rate*s.longRun.Life()/startingSessions)
+		return max(1, s.base.Rate*s.longRun.Life()/startingSessions), false
 	}
-	return live / s.longRun.Life()
+	return live / s.longRun.Life(), false
 }
 
 // sketchedEdge returns the highest load that a sketch of simulated workers holds, or 0 if that says nothing.
@@ -45,9 +45,9 @@ func (s *search) sketchedEdge() float64 {
 	if len(sketch.turns) == 0 {
 		return 0
 	}
-	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	lightest, heaviest := s.loadBounds()
 	const steps = 1000
-	loadAt := func(step int) float64 { return min(a, b) * math.Pow(max(a, b)/min(a, b), float64(step)/steps) }
+	loadAt := func(step int) float64 { return lightest * math.Pow(heaviest/lightest, float64(step)/steps) }
 	failing := sort.Search(steps, func(step int) bool {
 		rate, prefillers := spec.Rate, cluster.Workers+cluster.PrefillWorkers
 		switch value := s.Vary.Nearest(loadAt(step)); s.Vary {

@@ -99,6 +99,9 @@ type Ending struct {
 // Broken reports whether the run gave up or failed. A nil Ending tells nothing.
 func (e *Ending) Broken() bool { return e != nil && (e.Stop == StopGaveUp || e.Stop == StopFailed) }
 
+// Played reports whether the load ran its course or gave up, so that only the server decided how it ended.
+func (e *Ending) Played() bool { return e.Stop == "" || e.Stop == StopGaveUp }
+
 // A Stop is a reason for which a run ends early.
 type Stop string
 
