@@ -27,6 +27,7 @@ import (
 
 const (
 	longRuns = 4
+	onAgents = " --workers 4 --policy unified --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
 	onTasks  = "--workers 4 --max-context 131072 --slo-task-slowdown 1.5 --duration 20m --budget 4h --trace "
 )
 
@@ -40,21 +41,17 @@ type searchCase struct {
 
 // BenchmarkSearchMethod holds 80 searches against the truth. It takes some minutes; run it with -benchtime 1x.
 func BenchmarkSearchMethod(b *testing.B) {
-	const agents = " --workers 4 --policy unified --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --budget 2h --trace "
-	profile := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
-	if err := formats.Save(b.Context(), profile, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
-		b.Fatal(err)
-	}
+	profile := claudeCodeTrace(b)
 	for name, c := range map[string]func(*testing.B) searchCase{
-		"claude-code": func(*testing.B) searchCase { return searchCase{agents + profile, []float64{0.0032, 0.0042}, "160h"} },
+		"claude-code": func(*testing.B) searchCase { return searchCase{onAgents + profile, []float64{0.0032, 0.0042}, "160h"} },
 		"weka": func(b *testing.B) searchCase {
-			return searchCase{agents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "40h"}
+			return searchCase{onAgents + testenv.Shared(b, "traces/weka"), []float64{0.0048, 0.006}, "40h"}
 		},
 		"concurrency": func(b *testing.B) searchCase {
-			return searchCase{"--vary concurrency" + agents + testenv.Shared(b, "traces/weka"), []float64{34, 44}, "30h"}
+			return searchCase{"--vary concurrency" + onAgents + testenv.Shared(b, "traces/weka"), []float64{34, 44}, "30h"}
 		},
 		"workers": func(b *testing.B) searchCase {
-			flags := "--vary workers --rate 0.013" + strings.Replace(agents, " --workers 4", "", 1)
+			flags := "--vary workers --rate 0.013" + strings.Replace(onAgents, " --workers 4", "", 1)
 			return searchCase{flags + testenv.Shared(b, "traces/weka"), []float64{10, 8}, "20h"}
 		},
 		"tasks": func(b *testing.B) searchCase {
@@ -75,6 +72,14 @@ func BenchmarkSearchMethod(b *testing.B) {
 			}
 		})
 	}
+}
+
+func claudeCodeTrace(t testing.TB) string {
+	path := filepath.Join(t.TempDir(), "claude-code.jsonl.zst")
+	if err := formats.Save(t.Context(), path, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 func smallSearch() searchCase {
@@ -162,15 +167,11 @@ func checkSearch(t testing.TB, c searchCase, seeds int) (truth, covered, medianE
 
 func TestLongSearchStartsNearItsAnswer(t *testing.T) {
 	testenv.Long(t)
-	agents := filepath.Join(t.TempDir(), "agents.jsonl")
-	if err := formats.Save(t.Context(), agents, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
-		t.Fatal(err)
-	}
 	for _, flags := range []string{
 		"--workers 1 --slo-latency 10s --duration 30s --budget 8m",
 		"--workers 1 --slo-ttft 10s --time-scale 20 --duration 5m --budget 2h",
 		"--workers 1 --input-len 1000 --output-len 200 --slo-tpot 20ms --duration 20s --budget 5m",
-		"--vary workers --rate 0.02 --slo-ttft 30s --think-scale 10 --duration 10m --budget 3h --trace " + agents,
+		"--vary workers --rate 0.02 --slo-ttft 30s --think-scale 10 --duration 10m --budget 3h --trace " + claudeCodeTrace(t),
 	} {
 		spec := searchSpec(t, "--virtual "+flags)
 		spec.Out = t.TempDir()
@@ -199,5 +200,21 @@ func TestLongSearchGoesOnBetweenAFailureAndTooFewTasks(t *testing.T) {
 	}
 	if between == 0 {
 		t.Error("no seed starts that way any more; find others")
+	}
+}
+
+// With these seeds the trial well under the edge fails by chance.
+func TestLongSearchGoesBelowItsLightestFailure(t *testing.T) {
+	testenv.Long(t)
+	spec := searchSpec(t, "--virtual"+onAgents+claudeCodeTrace(t))
+	for _, spec.Seed = range []int64{1, 49} {
+		spec.Out = t.TempDir()
+		s := testenv.Must(search.Search(t.Context(), spec, io.Discard))
+		if light := s.Trials[2]; light.Verdict != capacity.Fail || light.Value >= s.Trials[1].Value {
+			t.Errorf("seed %d does not start that way any more; find another", spec.Seed)
+		}
+		if s.Passed() == nil {
+			t.Errorf("seed %d has no pass below its failures after %d trials", spec.Seed, len(s.Trials))
+		}
 	}
 }

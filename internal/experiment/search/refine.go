@@ -75,18 +75,25 @@ func (s *search) tryGap(ctx context.Context) error {
 
 // aroundEdge returns values where the edge may be, on both sides of it so that they show the slope too.
 func (s *search) aroundEdge(count int, first bool) []float64 {
-	trials, edge := s.result.Trials, s.result.Edge()
+	r := &s.result
+	edge := r.Edge()
 	centre := edge.Quantile(0.5)
 	step := max(0.15, edge.Quantile(0.7)-centre)
+	levels := make([]float64, count)
+	for i := range levels {
+		levels[i] = centre + step*[]float64{0, 1, -0.5, 0.5, -1}[(len(r.Trials)+i)%5]
+	}
 	// Any trial near the edge may fail by chance, and the result needs a pass below all failures.
-	needsLight := first && !slices.ContainsFunc(trials, func(t capacity.Trial) bool { return t.Level < centre-safeBelow })
+	lightest, _ := s.loadBounds()
+	switch failed := s.Vary.Load(*r.FailValue); {
+	case failed > lightest && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return s.Vary.Load(t.Value) < failed }):
+		levels[0] = min(centre, math.Log(failed)) - safeBelow
+	case first && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return t.Level < centre-safeBelow }):
+		levels[0] = centre - safeBelow
+	}
 	values := make([]float64, count)
-	for i := range values {
-		offset := step * []float64{0, 1, -0.5, 0.5, -1}[(len(trials)+i)%5]
-		if i == 0 && needsLight {
-			offset = -safeBelow
-		}
-		values[i] = min(max(s.Vary.Nearest(math.Exp(centre+offset)), s.Min), s.Max)
+	for i, level := range levels {
+		values[i] = min(max(s.Vary.Nearest(math.Exp(level)), s.Min), s.Max)
 	}
 	return values
 }
