@@ -23,9 +23,6 @@ import (
 // startSlack is how long after --start-at a run may start without a warning.
 const startSlack = 100 * time.Millisecond
 
-// mostFolded bounds the requests that a virtual run holds beside its simulator. A longer one reads them back once that is gone.
-const mostFolded = 150_000
-
 // A load connects the player to the run folder and the terminal.
 type load struct {
 	spec       *Spec
@@ -36,6 +33,8 @@ type load struct {
 	live       *live // nil without --metrics-listen
 	// fold is for virtual time. A real run computes nothing while it measures.
 	fold *analysis.Fold
+	// plannedS is how long its clock is expected to run.
+	plannedS float64
 
 	lastSample    float64
 	plannedTurns  int
@@ -220,7 +219,7 @@ func (l *load) onRecord(record metrics.Record) error {
 	err := appendRow(l.logs, folder.RecordsFile, &record)
 	l.progress.add(&record)
 	if l.fold != nil {
-		if l.fold.AddRecord(&record); l.fold.Requests() > mostFolded {
+		if l.fold.AddRecord(&record); outgrowsFold(l.fold.Requests(), l.lastSample-*l.run.Bounds.RunStartUnix, l.plannedS) {
 			l.fold = nil
 		}
 	}

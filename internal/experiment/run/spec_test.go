@@ -70,6 +70,25 @@ func TestPlannedTurnsAreThoseOfTheSteadyWindow(t *testing.T) {
 	}
 }
 
+func TestALongVirtualRunStopsFoldingEarly(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		requests          int
+		playedS, plannedS float64
+		want              bool
+	}{
+		{"on course for 200,000", 100_000, 50, 100, false},
+		{"on course for 300,000", 60_000, 20, 100, true},
+		{"a burst before the first sample", 20_000, -1e9, 100, false},
+		{"slower than planned", 260_000, 300, 100, true},
+		{"all at once", 1000, 0, 0, false},
+	} {
+		if got := outgrowsFold(c.requests, c.playedS, c.plannedS); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
+
 // specOf returns a run with only the fields that settings name, as KEY=VALUE. It has no server.
 func specOf(trace *workload.Trace, settings string) Spec {
 	spec := Spec{Setup: setup.New(setup.Replay), Workload: trace}

@@ -43,10 +43,19 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	// Further apart, no sample would show the sessions that are live when the warmup ends.
 	player.SampleInterval = min(interval(virtualSamples), time.Minute)
 
-	l.fold = analysis.NewFold(l.run, l.spec.primes())
+	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), length.Seconds()
 	return l.spec.simulate(ctx, player, l.arrivals, virtual.Options{
 		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
 	})
+}
+
+// outgrowsFold reports whether a run is on course for more requests than it should hold beside its simulator.
+// Such a run reads them back once that is gone, so the sooner it stops folding, the less is wasted.
+func outgrowsFold(requests int, playedS, plannedS float64) bool {
+	const mostFolded = 250_000
+	// A run's first tenth may be a burst, which says little of the rest.
+	share := min(max(playedS/max(plannedS, 1), 0.1), 1)
+	return float64(requests) > share*mostFolded
 }
 
 // Measure plays a virtual run without a folder, and returns the figures that Execute would give its steady window.

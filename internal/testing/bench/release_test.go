@@ -37,8 +37,9 @@ func BenchmarkAgainstRelease(b *testing.B) {
 
 	const load = " --virtual --workers 64 --policy unified --trace weka.jsonl --skip-overlong --slo-ttft 5s --slo-tpot 50ms "
 	for _, c := range []struct{ name, args string }{
-		{"run-4h", "srr" + load + "--warm-start --rate 0.08 --duration 4h"},
 		{"run-8h", "srr" + load + "--warm-start --rate 0.08 --duration 8h"},
+		// This one is too long to fold, and reads its rows back.
+		{"run-16h", "srr" + load + "--warm-start --rate 0.08 --duration 16h"},
 		// Both make 24 trials, nearly all of them at the same loads.
 		{"search", "search" + load + "--duration 10m --tolerance 1%"},
 		{"load", "trace stats many.jsonl"},
