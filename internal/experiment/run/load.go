@@ -219,7 +219,7 @@ func (l *load) onRecord(record metrics.Record) error {
 	err := appendRow(l.logs, folder.RecordsFile, &record)
 	l.progress.add(&record)
 	if l.fold != nil {
-		if l.fold.AddRecord(&record); outgrowsFold(l.fold.Requests(), l.lastSample-*l.run.Bounds.RunStartUnix, l.plannedS) {
+		if l.fold.AddRecord(&record); outgrowsFold(l.fold.Requests(), l.lastSample-*l.run.RunStartUnix, l.plannedS) {
 			l.fold = nil
 		}
 	}
