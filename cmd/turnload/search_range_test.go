@@ -15,8 +15,6 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/experiment/search"
-	"github.com/turnload/turnload/internal/ingest/formats"
-	"github.com/turnload/turnload/internal/ingest/synth"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/setup"
@@ -111,13 +109,9 @@ func TestRealBrowserShowsAPredictionAndItsRange(t *testing.T) {
 
 // BenchmarkSearchRange holds the short searches that give a range against whole searches on the same workers.
 func BenchmarkSearchRange(b *testing.B) {
-	agents := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
-	if err := formats.Save(b.Context(), agents, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
-		b.Fatal(err)
-	}
-	onAgents := " --max-model-len 500000 --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --trace " + agents
+	agents := " --max-model-len 500000 --skip-overlong --slo-ttft 5s --slo-tpot 50ms --duration 10m --trace " + claudeCodeTrace(b)
 	for name, flags := range map[string]string{
-		"workers": "--vary workers --rate 0.05" + onAgents,
+		"workers": "--vary workers --rate 0.05" + agents,
 		"short":   "--workers 1 --slo-ttft 500ms --slo-tpot 30ms --warmup 10s --duration 30s --drain 10s",
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -60,10 +60,10 @@ func (s *search) trialsLeft() int {
 // tryGap looks for a first pass between a failure and a load that had too few requests for a verdict.
 func (s *search) tryGap(ctx context.Context) error {
 	r := &s.result
-	for range mostGapTrials {
+	for tried := 0; tried < mostGapTrials && !r.AnyPassed(); tried++ {
 		s.record.estimate(r)
 		tooFew := r.TooFew()
-		if s.trialsLeft() <= 0 || r.AnyPassed() || r.FailValue == nil || tooFew == nil {
+		if s.trialsLeft() <= 0 || r.FailValue == nil || tooFew == nil {
 			break
 		}
 		if err := s.runTrials(ctx, s.Vary.Nearest(math.Sqrt(s.Vary.Load(tooFew.Value)*s.Vary.Load(*r.FailValue)))); err != nil {
