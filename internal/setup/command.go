@@ -50,6 +50,7 @@ func parts() []part {
 		{"worker", withoutEndpoint, runsAnd(Probe, Sim, Worker)},
 		{"real workers", withoutEndpoint, runsAnd(Probe)},
 		{"virtual", withoutEndpoint, runs},
+		{"events", "A bad day", runs},
 		{"targets", targets, runs},
 		{"output", "Output", runs},
 		{"shards", "More than one machine", []Command{SRR, Replay}},

@@ -41,7 +41,7 @@ func (s *Setup) Resolve(getenv func(string) string) error {
 	// In this order, since later steps read what earlier ones fill in.
 	return errors.Join(
 		s.resolveBlockSize(), s.resolveDestination(getenv), s.resolveStages(), s.resolveLoad(), s.resolveTrace(), s.resolveUsers(),
-		s.resolveVirtual(), s.resolveShard(getenv), s.resolveStart(), s.resolveSearch(), s.checkModelMap(),
+		s.resolveVirtual(), s.resolveShard(getenv), s.resolveStart(), s.resolveSearch(), s.resolveEvents(), s.checkModelMap(),
 		refuseIf(s.IsGiven("slo-target") && !s.Targets.HasSLO() && !s.Targets.JudgesTasks(),
 			"--slo-target needs an SLO: --slo-ttft, --slo-tpot, --slo-latency or --slo-task-slowdown"),
 		refuseIf(s.MaxErrorRate != nil && *s.MaxErrorRate >= 1, "--max-error-rate must be below 100%%"),

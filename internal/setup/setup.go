@@ -52,6 +52,7 @@ type Setup struct {
 type Settings struct {
 	Load   `part:"load"`
 	Server `part:"server"`
+	Events `part:"events"`
 
 	// Cluster is the simulator or the proxy that a run starts, or nil if it is given endpoints.
 	Cluster       *cluster.Config `json:"cluster,omitempty" part:"cluster"`
@@ -87,6 +88,7 @@ type Load struct {
 	FeedReplies    bool    `json:"feed_replies" part:"workload" flag:"no-feed-replies" negated:"true" match:"workload" help:"build prompts from the hash ids alone, without the server's real replies"`
 	SkipOverlong   bool    `json:"skip_overlong" part:"workload" flag:"skip-overlong" help:"skip the turns that exceed the context limit, in place of compacting their sessions"`
 	MaxRequestRate float64 `json:"max_request_rate" part:"workload" flag:"max-request-rate" range:"0.001..1e9" match:"workload" help:"safety cap on requests a second (default: no cap)"`
+	Retries        int     `json:"retries,omitempty" part:"workload" flag:"retries" arg:"N" range:"0..100" match:"shards" help:"send a failed request again up to N times, as the agents' SDKs do"`
 
 	Span `part:"span"`
 }
@@ -148,6 +150,7 @@ func New(command Command) Setup {
 	s.Trace.Transform = workload.Transform{Speed: 1, ThinkScale: new(1.0), Shrink: 1}
 	s.Load = Load{Dispatch: session.DispatchThink, FeedReplies: true, Span: Span{Copies: 1}}
 	s.TimeoutS, s.HashIDs, s.Cluster = client.DefaultTimeout.Seconds(), true, new(cluster.DefaultConfig())
+	s.Events = defaultEvents()
 	switch command {
 	case SRR:
 		s.SteadyS = defaultDuration.Seconds()
