@@ -29,7 +29,7 @@ func (r *Record) validate() error {
 	}
 	// Any larger, and a sum of times would no longer be a JSON number.
 	const farFuture = 1e12
-	for _, t := range []*float64{&r.DueUnix, r.DispatchUnix, r.FirstTokenUnix, r.FinishUnix, r.TTFTS, r.LatencyS, r.TPOTS, r.MaxGapS} {
+	for _, t := range []*float64{&r.DueUnix, r.DispatchUnix, r.FirstTokenUnix, r.FinishUnix, r.TTFTS, r.LatencyS, r.TPOTS, r.MaxGapS, &r.SinceFirstAttemptS} {
 		if t != nil && (*t < 0 || *t > farFuture) {
 			return fmt.Errorf("the time %g is out of range", *t)
 		}

@@ -74,6 +74,14 @@ type Record struct {
 	// Task is nil unless the request is part of one.
 	Task *TaskStep `json:"task,omitempty"`
 
+	// Attempt counts a turn's requests from 1, and is 0 where that is not known. Retried reports that this
+	// one failed and another followed, so each turn has one record without it, which tells how the turn ended.
+	Attempt int  `json:"attempt,omitempty"`
+	Retried bool `json:"retried,omitempty"`
+	// SinceFirstAttemptS runs from the dispatch of the turn's first attempt to that of this one.
+	// Window is the first attempt's too. All other times are this attempt's own.
+	SinceFirstAttemptS float64 `json:"since_first_attempt_s,omitempty"`
+
 	Window       Window     `json:"window"`
 	Status       Status     `json:"status"`
 	ErrorKind    *ErrorKind `json:"error_kind"`

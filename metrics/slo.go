@@ -15,8 +15,8 @@ type SLO struct {
 	LatencyS    float64 `json:"latency_s"`
 }
 
-// Met reports whether a request is shown to have succeeded within every limit.
-// Where its TTFT or TPOT is unknown, the most that its latency allows stands in.
+// Met reports whether a request is shown to have succeeded within every limit, counted from
+// its turn's first attempt. Where its TTFT or TPOT is unknown, the most that its latency allows stands in.
 func (s SLO) Met(r *Record) bool {
 	firstToken := s.TTFTS
 	if s.PrefillRate > 0 {
@@ -28,6 +28,6 @@ func (s SLO) Met(r *Record) bool {
 		longestTPOT = latency / float64(gaps)
 	}
 	within := func(value, limit float64) bool { return limit == 0 || value <= limit }
-	return r.Status == StatusOK && within(stats.Or(r.TTFTS, latency), firstToken) &&
-		within(stats.Or(r.TPOTS, longestTPOT), s.TPOTS) && within(latency, s.LatencyS)
+	return r.Status == StatusOK && within(r.SinceFirstAttemptS+stats.Or(r.TTFTS, latency), firstToken) &&
+		within(stats.Or(r.TPOTS, longestTPOT), s.TPOTS) && within(r.SinceFirstAttemptS+latency, s.LatencyS)
 }

@@ -2,7 +2,7 @@ package metrics
 
 import "time"
 
-// A Window is a phase of a run. A request belongs to the one in which it was dispatched.
+// A Window is a phase of a run. A request belongs to the one in which its turn's first attempt was dispatched.
 type Window string
 
 // The windows, in order.
