@@ -21,6 +21,7 @@ type Part struct {
 	RequestCount        int      `json:"request_count"`
 	SuccessCount        int      `json:"success_count"`
 	ErrorCount          int      `json:"error_count"`
+	RetryCount          int      `json:"retry_count,omitempty"`
 	TotalInputTokens    int64    `json:"total_input_tokens"`
 	TotalOutputTokens   int64    `json:"total_output_tokens"`
 	PrefixCacheHitRatio *float64 `json:"prefix_cache_hit_ratio"`
@@ -47,9 +48,9 @@ func partOf(r *Record) partKey {
 }
 
 type partTally struct {
-	requests, successes, errors, good int
-	input, output, cached             int64
-	ttft, tpot, latency               []float64
+	requests, successes, errors, retries, good int
+	input, output, cached                      int64
+	ttft, tpot, latency                        []float64
 	// The successes whose cached tokens are unknown, if the server has sent a 0 and if not.
 	unknownWithZero, unknownWithoutZero prompts
 }
@@ -64,7 +65,7 @@ func (p *prompts) add(count int, tokens int64) { p.count, p.tokens = p.count+cou
 func (p *partTally) addSuccess(r *Record, metSLO bool) {
 	input := int64(r.InputTokens())
 	p.successes, p.input, p.output = p.successes+1, p.input+input, p.output+int64(r.OutputTokens())
-	p.ttft, p.tpot, p.latency = appendKnown(p.ttft, r.TTFTS), appendKnown(p.tpot, r.TPOTS), appendKnown(p.latency, r.LatencyS)
+	p.ttft, p.tpot, p.latency = appendKnown(p.ttft, r.TurnTTFTS()), appendKnown(p.tpot, r.TPOTS), appendKnown(p.latency, r.TurnLatencyS())
 	if metSLO {
 		p.good++
 	}
@@ -87,6 +88,7 @@ func sum(parts []*partTally) *partTally {
 	var ttft, tpot, latency [][]float64
 	for _, p := range parts {
 		all.requests, all.successes, all.errors, all.good = all.requests+p.requests, all.successes+p.successes, all.errors+p.errors, all.good+p.good
+		all.retries += p.retries
 		all.input, all.output, all.cached = all.input+p.input, all.output+p.output, all.cached+p.cached
 		all.unknownWithZero.add(p.unknownWithZero.count, p.unknownWithZero.tokens)
 		all.unknownWithoutZero.add(p.unknownWithoutZero.count, p.unknownWithoutZero.tokens)
@@ -105,14 +107,15 @@ func (t *Tally) unknownCached(p *partTally) prompts {
 
 func (t *Tally) describePart(w *windowTally, p *partTally) Part {
 	part := Part{
-		RequestCount: p.requests, SuccessCount: p.successes, ErrorCount: p.errors, TotalInputTokens: p.input, TotalOutputTokens: p.output,
+		RequestCount: p.requests, SuccessCount: p.successes, ErrorCount: p.errors, RetryCount: p.retries,
+		TotalInputTokens: p.input, TotalOutputTokens: p.output,
 		TTFT: Describe(p.ttft), TPOT: Describe(p.tpot), Latency: Describe(p.latency),
 	}
 	if t.cacheReported && !w.cachedAbovePrompt {
 		part.PrefixCacheHitRatio = stats.Ratio(p.cached, p.input-t.unknownCached(p).tokens)
 	}
 	if t.SLO != (SLO{}) {
-		part.SLOAttainment = stats.Ratio(p.good, p.requests)
+		part.SLOAttainment = stats.Ratio(p.good, p.requests-p.retries)
 	}
 	return part
 }

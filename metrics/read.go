@@ -24,6 +24,9 @@ func (r *Record) validate() error {
 	if r.Window != Warmup && r.Window != Steady && r.Window != Drain {
 		return fmt.Errorf("window %q is not warmup, steady or drain", r.Window)
 	}
+	if r.Retried && r.Status != StatusError {
+		return fmt.Errorf("a request with the status %q is marked as retried", r.Status)
+	}
 	if min(r.InputTokens(), r.OutputTokens(), stats.Or(r.CachedTokens, 0), stats.Or(r.ExpectedCachedTokens, 0)) < 0 {
 		return errors.New("a count of tokens is negative")
 	}

@@ -74,7 +74,7 @@ type Record struct {
 	// Task is nil unless the request is part of one.
 	Task *TaskStep `json:"task,omitempty"`
 
-	// Attempt counts a turn's requests from 1, and is 0 where that is not known. Retried reports that this
+	// Attempt counts a turn's requests from 1, in a run with retries. Retried reports that this
 	// one failed and another followed, so each turn has one record without it, which tells how the turn ended.
 	Attempt int  `json:"attempt,omitempty"`
 	Retried bool `json:"retried,omitempty"`

@@ -11,7 +11,8 @@ import (
 )
 
 // A Summary describes one window. Latencies, token totals, hit ratios and rates
-// cover its successes.
+// cover its successes. Counts are of requests. Latencies and attainment are of
+// turns, from their first attempt.
 type Summary struct {
 	// RequestCount is the successes, errors and cancelled requests together.
 	// Skipped turns were not attempted.
@@ -21,6 +22,9 @@ type Summary struct {
 	CancelledCount int               `json:"cancelled_count"`
 	SkippedCount   int               `json:"skipped_count"`
 	Errors         map[ErrorKind]int `json:"errors"`
+	// RetryCount are the errors that another attempt followed, and RecoveredCount the turns that then succeeded.
+	RetryCount     int `json:"retry_count,omitempty"`
+	RecoveredCount int `json:"recovered_count,omitempty"`
 	// HTTPErrors counts the errors of KindHTTP by their status.
 	HTTPErrors map[int]int `json:"http_errors"`
 
@@ -59,7 +63,7 @@ type Summary struct {
 	TraceSpanS    *float64 `json:"trace_span_s"`
 	Amplification *float64 `json:"amplification"`
 
-	// With an SLO: the share of attempted requests that met it, and the
+	// With an SLO: the share of attempted turns that met it, and the
 	// output tokens a second of those.
 	SLOAttainment     *float64 `json:"slo_attainment"`
 	GoodputTokensPerS *float64 `json:"goodput_tokens_per_s"`
@@ -67,7 +71,7 @@ type Summary struct {
 	// SkippedInputTokens and SkippedOutputTokens are the lengths of the skipped turns.
 	SkippedInputTokens  int64 `json:"skipped_input_tokens"`
 	SkippedOutputTokens int64 `json:"skipped_output_tokens"`
-	// CompactionCount are the requests for a summary, which are among all the others.
+	// CompactionCount are the turns that ask for a summary, which are among all the others.
 	CompactionCount int `json:"compaction_count"`
 
 	// Tasks is nil if the trace tells none.
@@ -76,6 +80,12 @@ type Summary struct {
 	ByClass map[Class]Part  `json:"by_class"`
 	ByModel map[string]Part `json:"by_model"`
 }
+
+// Turns returns how many turns were attempted, however often each.
+func (s *Summary) Turns() int { return s.RequestCount - s.RetryCount }
+
+// FailedTurns returns how many of them ended with an error.
+func (s *Summary) FailedTurns() int { return s.ErrorCount - s.RetryCount }
 
 // Summarize describes one window of a run's records. Rates divide by length.
 func Summarize(records iter.Seq[Record], window Window, length time.Duration, slo SLO) Summary {
@@ -136,12 +146,11 @@ func (t *Tally) Add(r *Record) {
 	}
 	part := w.parts[key]
 	part.requests++
-	if r.Compaction {
+	if r.Compaction && !r.Retried {
 		w.counts.CompactionCount++
 	}
 	if r.DispatchUnix != nil {
-		// Unix seconds in a float64 are good to a quarter of a microsecond.
-		w.lag = append(w.lag, math.Round((*r.DispatchUnix-r.DueUnix)*1e6)/1e6)
+		w.lag = append(w.lag, toMicrosecond(*r.DispatchUnix-r.DueUnix))
 	}
 	switch r.Status {
 	case StatusOK:
@@ -154,6 +163,9 @@ func (t *Tally) Add(r *Record) {
 		w.counts.CancelledCount++
 	default:
 		part.errors++
+		if r.Retried {
+			part.retries++
+		}
 		w.counts.Errors[stats.Or(r.ErrorKind, "unknown")]++
 		if stats.Or(r.ErrorKind, "") == KindHTTP && r.HTTPStatus != nil {
 			w.counts.HTTPErrors[*r.HTTPStatus]++
@@ -162,7 +174,10 @@ func (t *Tally) Add(r *Record) {
 }
 
 func (w *windowTally) addSuccess(r *Record, metSLO bool) {
-	w.firstAnswer = appendKnown(w.firstAnswer, r.FirstAnswerS)
+	w.firstAnswer = appendKnown(w.firstAnswer, r.fromFirstAttempt(r.FirstAnswerS))
+	if r.IsRetry() {
+		w.counts.RecoveredCount++
+	}
 	w.gaps.add(r)
 	w.cachedAbovePrompt = w.cachedAbovePrompt || stats.Or(r.CachedTokens, 0) > stats.Or(r.EffectiveInputLength, math.MaxInt)
 	w.requested += int64(r.RequestedOutputTokens)
@@ -183,7 +198,7 @@ func (t *Tally) Summary(window Window, length time.Duration) Summary {
 	s.Errors, s.HTTPErrors = maps.Clone(s.Errors), maps.Clone(s.HTTPErrors)
 	all := sum(slices.Collect(maps.Values(w.parts)))
 	whole := t.describePart(w, all)
-	s.RequestCount, s.SuccessCount, s.ErrorCount = whole.RequestCount, whole.SuccessCount, whole.ErrorCount
+	s.RequestCount, s.SuccessCount, s.ErrorCount, s.RetryCount = whole.RequestCount, whole.SuccessCount, whole.ErrorCount, whole.RetryCount
 	s.TotalInputTokens, s.TotalOutputTokens = whole.TotalInputTokens, whole.TotalOutputTokens
 	s.TTFT, s.TPOT, s.Latency, s.DispatchLag = whole.TTFT, whole.TPOT, whole.Latency, Describe(w.lag)
 	s.ITL, s.FirstAnswer = w.gaps.describe(), Describe(w.firstAnswer)

@@ -3,7 +3,6 @@ package metrics
 import (
 	"cmp"
 	"iter"
-	"math"
 	"slices"
 
 	"github.com/turnload/turnload/internal/stats"
@@ -30,7 +29,7 @@ type Task struct {
 	ArrivalIndex int
 	StartUnix    float64
 	Window       Window
-	// TimeS runs to the last answer's end. ModelTimeS is the part in which a request that it waits for was open.
+	// TimeS runs to the last answer's end. ModelTimeS is the part in which it waited for a turn, back-off included.
 	TimeS, ModelTimeS float64
 	// Slowdown is its time over its recorded time, or 0 if that is not known.
 	// For a task that is Cut, SlowdownSoFar compares only the part that was played.
@@ -89,10 +88,10 @@ type taskTally struct {
 type span struct{ from, to float64 }
 
 func (t *Tally) addToTask(r *Record) {
-	from, to := stats.Or(r.DispatchUnix, r.DueUnix), stats.Or(r.FinishUnix, r.DueUnix)
+	from, to := r.TurnStartUnix(), stats.Or(r.FinishUnix, r.DueUnix)
 	t.lastUnix = max(t.lastUnix, to)
 	step := r.Task
-	if step == nil {
+	if step == nil || r.Retried { // the turn's last record spans all its attempts
 		return
 	}
 	if t.tasks == nil {
@@ -144,8 +143,7 @@ func (t *taskTally) describe(runEnd float64) Task {
 		task.ModelTimeS += max(0, min(open.to, end)-max(open.from, reached))
 		reached = max(reached, open.to)
 	}
-	// Unix seconds in a float64 are good to a quarter of a microsecond.
-	task.TimeS, task.ModelTimeS = math.Round((end-t.StartUnix)*1e6)/1e6, math.Round(task.ModelTimeS*1e6)/1e6
+	task.TimeS, task.ModelTimeS = toMicrosecond(end-t.StartUnix), toMicrosecond(task.ModelTimeS)
 	if t.wholeS > 0 {
 		task.Slowdown = played / t.wholeS
 		task.SlowdownSoFar = stats.Or(stats.Ratio(t.latest.PlayedS, t.latest.RecordedS), 0)

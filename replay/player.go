@@ -85,6 +85,9 @@ type Player struct {
 	// MaxRequestRate, unless 0, caps the requests a second. Time spent
 	// waiting for it shows as dispatch lag.
 	MaxRequestRate float64
+	// Retries, up to 100, is how often a turn is sent again after a failure that
+	// agents retry, with their SDKs' back-off. Each attempt has a record.
+	Retries int
 	// NoFeedReplies builds prompts from the hash ids alone.
 	NoFeedReplies bool
 	// NoHashIDs leaves the trace's hash ids out of the records.
@@ -105,7 +108,7 @@ type Player struct {
 // returns when every session is done or the drain has ended.
 //
 // If ctx ends or the run gives up, the requests in flight are emitted as
-// cancelled and Run returns the cause. It gives up when 20 requests have failed,
+// cancelled and Run returns the cause. It gives up when 20 turns have failed,
 // as have all that were in flight beside them, and none has got a token. After a
 // failed turn a session pauses for up to a second, so that a server which
 // refuses at once gets no more load than one that answers.
@@ -122,7 +125,7 @@ func (p Player) Run(ctx context.Context, arrivals iter.Seq[Arrival], emit func(m
 	}
 	player := session.Player{
 		Windows: p.Windows, Salt: p.Salt, Dispatch: session.Dispatch(p.Dispatch), StartAt: p.StartAt,
-		Concurrency: p.Concurrency, MaxRequestRate: p.MaxRequestRate, NoFeedReplies: p.NoFeedReplies, NoHashIDs: p.NoHashIDs,
+		Concurrency: p.Concurrency, MaxRequestRate: p.MaxRequestRate, Retries: p.Retries, NoFeedReplies: p.NoFeedReplies, NoHashIDs: p.NoHashIDs,
 		OnRecord: emit, OnPrime: p.OnPrime, OnStart: p.OnStart, OnSample: p.OnSample,
 	}
 	return player.RunHTTP(ctx, config, func(yield func(workload.Arrival) bool) {

@@ -48,6 +48,7 @@ type Result struct {
 
 	// These come from the response's headers. Echo is not cleaned of secrets, so it must go only back to the server.
 	RequestID, Worker, Decision, Echo string
+	Retry                             RetryHint
 	// In a disaggregated cluster, Worker is the prefill worker. A rank is nil unless the answer names it.
 	DecodeWorker     string
 	Rank, DecodeRank *int

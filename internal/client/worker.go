@@ -16,6 +16,7 @@ func (c *Client) readHeader(resp *transport.Response, r *Result) {
 	r.RequestID = value(wire.HeaderRequestID)
 	r.Worker = value(cmp.Or(c.config.WorkerHeader, wire.HeaderRoutedInstance))
 	r.Decision = value(wire.HeaderPolicyDecision)
+	r.Retry = readRetryHint(resp.Header.Peek, resp.ReadAt())
 	if rank, err := strconv.Atoi(value(wire.HeaderRoutedRank)); err == nil && rank >= 0 {
 		r.Rank = &rank
 	}

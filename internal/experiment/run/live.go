@@ -49,9 +49,9 @@ func listenLive(spec *Spec, run *folder.Run) (*live, error) {
 		listener:      listener,
 		requests:      newCounters("turnload_requests_total", "Requests that have ended.", "status"),
 		errors:        newCounters("turnload_errors_total", "Requests that have failed.", "kind"),
-		ttft:          newSecondsHistogram("turnload_ttft_seconds", "From dispatch to the first token."),
+		ttft:          newSecondsHistogram("turnload_ttft_seconds", "From a turn's first dispatch to the first token."),
 		tpot:          newSecondsHistogram("turnload_tpot_seconds", "A request's mean time between tokens."),
-		latency:       newSecondsHistogram("turnload_latency_seconds", "From dispatch to the answer's end."),
+		latency:       newSecondsHistogram("turnload_latency_seconds", "From a turn's first dispatch to the answer's end."),
 		lag:           newSecondsHistogram("turnload_dispatch_lag_seconds", "From when a request was due to its dispatch."),
 	}
 	// A series that starts at 0 lets rate() see its first rise.
@@ -112,9 +112,9 @@ func (l *live) add(r *metrics.Record) {
 		l.errors.WithLabelValues(string(stats.Or(r.ErrorKind, "unknown"))).Inc()
 	}
 	if r.Status == metrics.StatusOK {
-		observe(l.ttft, r.TTFTS)
+		observe(l.ttft, r.TurnTTFTS())
 		observe(l.tpot, r.TPOTS)
-		observe(l.latency, r.LatencyS)
+		observe(l.latency, r.TurnLatencyS())
 	}
 	l.tally.add(r, l.targets.SLO)
 }
@@ -145,6 +145,7 @@ func (l *live) snapshot() serve.Metrics {
 	page.Gauge("turnload_requests_in_flight", "Requests that await their answer's end.", float64(l.sample.InFlight))
 	page.Gauge("turnload_client_cpu_cores", "Cores that the client used in the last second.", l.sample.CPU)
 
+	page.Counter("turnload_retries_total", "Failed requests that another attempt followed.", float64(l.tally.retries))
 	if l.targets.HasSLO() {
 		page.Counter("turnload_slo_met_total", "Successes that met the SLO.", float64(l.tally.metSLO))
 	}

@@ -33,7 +33,7 @@ type progress struct {
 	startUnix   float64
 	shownWindow metrics.Window
 	lookedAt    time.Time
-	records     int
+	turns       int
 	tally       tally
 	// recent begins at each of the last samples.
 	recent []interval
@@ -79,13 +79,15 @@ func (p *progress) start(at time.Time) {
 }
 
 func (p *progress) add(r *metrics.Record) {
-	p.records++
+	if !r.Retried {
+		p.turns++
+	}
 	p.tally.add(r, p.preview.spec.Targets.SLO)
 	switch now := &p.recent[len(p.recent)-1]; {
 	case r.Status == metrics.StatusError && p.tally.errors == 1:
 		p.say("First error: " + *r.Error)
 	case r.Status == metrics.StatusOK && r.TTFTS != nil:
-		now.ttfts = append(now.ttfts, *r.TTFTS)
+		now.ttfts = append(now.ttfts, *r.TurnTTFTS())
 	}
 }
 
@@ -123,9 +125,13 @@ func (p *progress) show(sample metrics.Sample) {
 		"hit " + units.Maybe(units.Percent, hit),
 	}
 	if p.preview.spec.Targets.HasSLO() {
-		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(now.metSLO-before.metSLO, now.attempts()-before.attempts())))
+		parts = append(parts, "SLO "+units.Maybe(units.Percent, stats.Ratio(now.metSLO-before.metSLO, now.turns()-before.turns())))
 	}
-	p.status(sample.Window != p.shownWindow, append(parts, units.Counted(now.errors, "error"))...)
+	failures := units.Counted(now.errors, "error")
+	if now.retries > 0 {
+		failures += fmt.Sprintf(" (%d retried)", now.retries)
+	}
+	p.status(sample.Window != p.shownWindow, append(parts, failures)...)
 	p.shownWindow = sample.Window
 }
 
@@ -136,17 +142,17 @@ func (p *progress) remaining(sample metrics.Sample) string {
 		return wholeSeconds(left) + " left"
 	}
 	total := len(p.preview.schedule)
-	if p.records >= total || (p.records == 0 && spec.Concurrency > 0) {
-		return fmt.Sprintf("%d done", p.records)
+	if p.turns >= total || (p.turns == 0 && spec.Concurrency > 0) {
+		return fmt.Sprintf("%d done", p.turns)
 	}
-	estimate := p.preview.schedule.left(p.records, elapsed)
+	estimate := p.preview.schedule.left(p.turns, elapsed)
 	if spec.Concurrency > 0 {
-		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.records)/float64(p.records), 1e9))
+		estimate = folder.Duration(min(elapsed.Seconds()*float64(total-p.turns)/float64(p.turns), 1e9))
 	}
 	if spec.Length() > 0 && left < estimate {
 		return wholeSeconds(left) + " left"
 	}
-	return fmt.Sprintf("%d/%d, ~%s left", p.records, total, wholeSeconds(estimate))
+	return fmt.Sprintf("%d/%d, ~%s left", p.turns, total, wholeSeconds(estimate))
 }
 
 func (p *progress) finish() {

@@ -54,7 +54,7 @@ func (s *Spec) player() session.Player {
 	player := session.Player{
 		Windows: s.Windows(), Salt: s.Salt, Dispatch: s.Dispatch, Concurrency: s.Concurrency, StartAt: s.StartAt,
 		MaxRequestRate: s.MaxRequestRate, MaxErrorRate: (*float64)(s.MaxErrorRate), NoFeedReplies: !s.FeedReplies, NoHashIDs: !s.HashIDs,
-		Workers: s.prefillWorkers(),
+		Retries: s.Retries, Seed: s.Seed, Workers: s.prefillWorkers(),
 	}
 	if part := s.Shard; part != nil {
 		player.Concurrency = (player.Concurrency + part.Count - 1 - part.Index) / part.Count

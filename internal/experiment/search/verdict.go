@@ -118,8 +118,8 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 		return capacity.Fail, strings.Join(s.Missed, "; ") + losses(s), ""
 	case s.Doubts.Has(verdict.CutTasks):
 		return capacity.Fail, s.Doubts[verdict.CutTasks], ""
-	case float64(s.Completed.Steady)/float64(max(1, s.Attempted.Steady)) < share:
-		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Attempted.Steady, "request"), losses(s)), ""
+	case float64(s.Completed.Steady)/float64(max(1, s.Windows.Steady.Turns())) < share:
+		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Windows.Steady.Turns(), "request"), losses(s)), ""
 	case s.Warned(warning.NotSteady):
 		return capacity.Fail, "not_steady: live sessions kept growing", ""
 	case s.Doubts.Has(verdict.FarBeyondFit):
@@ -167,15 +167,15 @@ func losses(s *verdict.Summary) (clauses string) {
 // run. It differs from the trial's by the variance of the draw, and because sessions
 // that a slow server has held up send less until more of them are live.
 func carriedRate(w *metrics.Summary, turnsPerSession float64) *float64 {
-	return stats.Ratio(w.RequestCount+w.SkippedCount-w.CompactionCount, turnsPerSession*w.WallClockS)
+	return stats.Ratio(w.Turns()+w.SkippedCount-w.CompactionCount, turnsPerSession*w.WallClockS)
 }
 
 // A lossWatch ends a trial whose misses already exceed what the target allows of
 // all the requests that its steady window could plausibly hold.
 type lossWatch struct {
-	targets          setup.Targets
-	expected         float64
-	attempts, misses float64
+	targets       setup.Targets
+	expected      float64
+	turns, misses float64
 }
 
 // newLossWatch takes the session rate that the run stands for.
@@ -187,15 +187,15 @@ func newLossWatch(spec *run.Spec, rate float64) *lossWatch {
 }
 
 func (w *lossWatch) check(r *metrics.Record) error {
-	if !w.targets.HasSLO() || r.Window != metrics.Steady || r.Status == metrics.StatusSkipped || r.Status == metrics.StatusCancelled {
+	if !w.targets.HasSLO() || r.Window != metrics.Steady || r.Retried || r.Status == metrics.StatusSkipped || r.Status == metrics.StatusCancelled {
 		return nil
 	}
-	w.attempts++
+	w.turns++
 	if !w.targets.SLO.Met(r) {
 		w.misses++
 	}
 	const fewest = 20 // so that the trial's own figures show why it failed
-	if w.misses >= fewest && w.misses > (1-w.targets.Attainment)*max(w.expected, 1.5*w.attempts) {
+	if w.misses >= fewest && w.misses > (1-w.targets.Attainment)*max(w.expected, 1.5*w.turns) {
 		return errLost
 	}
 	return nil

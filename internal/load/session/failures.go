@@ -19,7 +19,7 @@ var (
 	ErrErrorRate = errors.New("too many requests failed")
 )
 
-// giveUpAfter is how many requests may fail before any has got a token.
+// giveUpAfter is how many turns may fail before any has got a token.
 const giveUpAfter = 20
 
 // failurePause returns how long after a failed request left its session may
@@ -53,15 +53,17 @@ func (w *tokenWatch) dispatch() int {
 
 // finish takes the result of a request. It reports whether the run has neither
 // had a token nor a request in flight that may get one, and the error to give up with.
-func (w *tokenWatch) finish(number int, result *client.Result) (givingUp bool, err error) {
+func (w *tokenWatch) finish(number int, result *client.Result, lastAttempt bool) (givingUp bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.inFlight--
 	if result.Status != metrics.StatusError || w.gotToken.Load() {
 		return false, nil
 	}
-	w.failures++
-	if w.failures == giveUpAfter {
+	if lastAttempt {
+		w.failures++
+	}
+	if lastAttempt && w.failures == giveUpAfter {
 		w.lastAwaited, w.awaited = w.sent, w.inFlight
 	} else if number <= w.lastAwaited {
 		w.awaited--

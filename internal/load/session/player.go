@@ -40,9 +40,12 @@ type Player struct {
 	Dispatch       Dispatch
 	Concurrency    int
 	MaxRequestRate float64
+	Retries        int
 	NoFeedReplies  bool
 	NoHashIDs      bool
 	StartAt        time.Time
+	// Seed fixes the jitter of retries.
+	Seed int64
 	// MaxErrorRate, if set, stops the run with ErrErrorRate once more than this
 	// share of its recent requests have failed. Priming does not count.
 	MaxErrorRate *float64
@@ -101,6 +104,8 @@ func (p *Player) validate() error {
 		return errors.New("the Dispatch of a Player must be DispatchThink or DispatchTimestamp")
 	case p.Concurrency < 0 || p.Concurrency > 1_000_000:
 		return errors.New("the Concurrency of a Player must be from 0 to 1,000,000")
+	case p.Retries < 0 || p.Retries > maxRetries:
+		return errors.New("the Retries of a Player must be from 0 to 100")
 	case !(p.MaxRequestRate >= 0) || math.IsInf(p.MaxRequestRate, 1):
 		return errors.New("the MaxRequestRate of a Player must be finite and not negative")
 	}

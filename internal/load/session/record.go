@@ -75,6 +75,9 @@ func (a *attempt) taskStep() *metrics.TaskStep {
 func (a *attempt) addOutcome(record *metrics.Record) {
 	result := a.result
 	result.FillRecord(record)
+	if a.session.run.Retries > 0 {
+		record.Attempt, record.Retried = a.retries+1, a.retried
+	}
 	record.ReplyFed, record.ReplyMissing = a.prompt.ReplyFed, a.prompt.ReplyMissing
 	record.ToolTokens = a.prompt.ToolTokens
 	record.SystemPromptTokens = max(record.SystemPromptTokens, record.ToolTokens)
@@ -95,7 +98,7 @@ func (a *attempt) addOutcome(record *metrics.Record) {
 func (a *attempt) addTimes(record *metrics.Record) {
 	result, clock := a.result, &a.session.run.clock
 	dispatch, finish := clock.at(result.Dispatch), clock.at(result.Finish)
-	record.Window = a.session.run.Windows.At(dispatch)
+	record.Window, record.SinceFirstAttemptS = a.session.run.Windows.At(a.turnStart), *seconds(dispatch - a.turnStart)
 	record.DispatchUnix, record.FinishUnix = new(clock.unix(dispatch)), new(clock.unix(finish))
 	record.LatencyS = seconds(finish - dispatch)
 	if result.Events == 0 {

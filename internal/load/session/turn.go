@@ -12,13 +12,18 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// An attempt is one turn on its way to a record.
+// An attempt is one request of a turn, on its way to a record.
 type attempt struct {
 	session   *session
 	index     int
 	due       time.Duration
 	maxTokens int
 	priming   bool
+	// retries counts the turn's earlier attempts, and retried reports that a later one follows.
+	retries int
+	retried bool
+	// turnStart is when the turn's first attempt left.
+	turnStart time.Duration
 	// inTask is where it ended on its task's clock.
 	inTask time.Duration
 	// These stay zero for a turn that is skipped.
@@ -31,7 +36,7 @@ type attempt struct {
 }
 
 // playTurn plays the turn at an index and returns when it finished. It calls
-// dispatched as the request leaves. If ctx ends first, there is no request and no record.
+// dispatched as its first attempt leaves. If ctx ends first, there is no request and no record.
 func (s *session) playTurn(ctx context.Context, index int, due time.Duration, dispatched func(time.Duration)) (finish time.Duration, ok bool) {
 	r, turn := s.run, &s.Turns[index]
 	a := &attempt{session: s, index: index, due: due, maxTokens: s.Trace.Output(turn)}
@@ -40,16 +45,23 @@ func (s *session) playTurn(ctx context.Context, index int, due time.Duration, di
 		a.finish(0)
 		return due, true
 	}
-	if !a.send(ctx, dispatched) {
+	if !a.sendFirst(ctx, dispatched) {
 		return 0, false
+	}
+	// A failure's record waits out the back-off, since only then is it known whether the turn ends with it.
+	for next := a.awaitRetry(ctx); next != nil; next = a.awaitRetry(ctx) {
+		a.retried = true
+		a.finish(r.clock.at(a.result.Finish) - a.turnStart)
+		a = next
+		a.send(ctx, func(time.Duration) {})
 	}
 	s.prompts.Finish(index, a.prompt, a.reply())
 	finish = r.clock.at(a.result.Finish)
-	a.finish(finish - r.clock.at(a.result.Dispatch))
+	a.finish(finish - a.turnStart)
 	return finish, true
 }
 
-// finish ends a turn of the load that took so long.
+// finish ends an attempt of the load whose turn has taken so long.
 func (a *attempt) finish(took time.Duration) {
 	s := a.session
 	s.task.Finish(s.Session, a.index, took)
@@ -57,17 +69,29 @@ func (a *attempt) finish(took time.Duration) {
 	a.post(s.run.OnRecord)
 }
 
-// send makes the request, unless ctx ends first.
-func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool {
+// awaitRateLimit reports whether a request may leave before ctx ends.
+func (r *run) awaitRateLimit(ctx context.Context) bool {
+	if r.limiter == nil {
+		return true
+	}
+	now := r.clock.Now()
+	return r.clock.SleepUntil(ctx, now.Add(r.limiter.ReserveN(now, 1).DelayFrom(now)))
+}
+
+// sendFirst makes a turn's first request, unless ctx ends first.
+func (a *attempt) sendFirst(ctx context.Context, dispatched func(time.Duration)) bool {
 	s, r := a.session, a.session.run
-	if r.limiter != nil {
-		now := r.clock.Now()
-		allowed := now.Add(r.limiter.ReserveN(now, 1).DelayFrom(now))
-		if !r.clock.SleepUntil(ctx, allowed) {
-			return false
-		}
+	if !r.awaitRateLimit(ctx) {
+		return false
 	}
 	a.prompt = s.prompts.Prompt(a.index)
+	a.send(ctx, dispatched)
+	a.turnStart = r.clock.at(a.result.Dispatch)
+	return true
+}
+
+func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) {
+	s, r := a.session, a.session.run
 	served := func() {
 		a.prompt.MarkServed()
 		r.tokenWatch.gotToken.Store(true)
@@ -90,7 +114,6 @@ func (a *attempt) send(ctx context.Context, dispatched func(time.Duration)) bool
 		served() // even if no token had any text
 	}
 	a.watchResult()
-	return true
 }
 
 func (a *attempt) watchDispatch() {
@@ -101,10 +124,11 @@ func (a *attempt) watchDispatch() {
 	}
 }
 
-// watchResult pauses the session after a failed request, or stops the run.
+// watchResult pauses the session after a failed turn, or stops the run.
 func (a *attempt) watchResult() {
 	r := a.session.run
-	givingUp, err := r.tokenWatch.finish(a.number, a.result)
+	lastAttempt := !a.wantsRetry()
+	givingUp, err := r.tokenWatch.finish(a.number, a.result, lastAttempt)
 	if a.result.Status != metrics.StatusError {
 		return
 	}
@@ -115,7 +139,7 @@ func (a *attempt) watchResult() {
 		r.stop(err)
 	}
 	// On the way to giving up, pauses would only delay the message.
-	if !givingUp {
+	if lastAttempt && !givingUp {
 		a.session.pausedUntil = r.clock.at(a.result.Dispatch) + failurePause(a.maxTokens)
 	}
 }
@@ -124,7 +148,7 @@ func (s *session) endpoint() int { return s.arrival.N % len(s.run.server.Endpoin
 
 func (a *attempt) requestID() string {
 	turn := &a.session.Turns[a.index]
-	return wire.RequestID{Session: a.session.id, Turn: turn.ID, ChatID: turn.ChatID, Index: a.index}.String()
+	return wire.RequestID{Session: a.session.id, Turn: turn.ID, ChatID: turn.ChatID, Index: a.index, Retries: a.retries}.String()
 }
 
 // reply takes from the result what later prompts hold of it; nil if the turn failed.

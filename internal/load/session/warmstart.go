@@ -98,7 +98,7 @@ func (r *run) prime(ctx context.Context, primers []*attempt, atOnce int) {
 			for i := taken.Add(1) - 1; i < int64(len(primers)) && ctx.Err() == nil; i = taken.Add(1) - 1 {
 				a := primers[i]
 				a.due = r.clock.elapsed()
-				if a.send(ctx, func(time.Duration) {}) {
+				if a.sendFirst(ctx, func(time.Duration) {}) {
 					a.session.prompts.Finish(a.index, a.prompt, nil)
 					a.post(r.emitPriming)
 				}

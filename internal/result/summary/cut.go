@@ -35,7 +35,7 @@ func leaveOutCut(run *folder.Run, w *metrics.Summary, cutInTime int) *float64 {
 	if w.SLOAttainment == nil {
 		return nil
 	}
-	uncut := stats.Ratio(math.Round(*w.SLOAttainment*float64(w.RequestCount)), w.RequestCount-cutInTime)
+	uncut := stats.Ratio(math.Round(*w.SLOAttainment*float64(w.Turns())), w.Turns()-cutInTime)
 	if stoppedBySignal(run) {
 		w.SLOAttainment = uncut
 	}

@@ -56,7 +56,7 @@ func (t *Fold) AddPriming(r *metrics.Record) {
 func (t *Fold) Add(r *metrics.Record) {
 	t.lastUnix = max(t.lastUnix, stats.Or(r.FinishUnix, r.DueUnix))
 	// A warm-start session does not begin at request 0.
-	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && r.ParentSessionID == nil && !t.Run.IsRealTraffic() {
+	if id, ok := wire.ParseRequestID(r.RequestID); ok && id.Index == 0 && id.Retries == 0 && r.ParentSessionID == nil && !t.Run.IsRealTraffic() {
 		t.SessionsArrived++
 	}
 	countIf(&t.cutInTime, r.Window == metrics.Steady && CutInTime(t.Run.Targets.SLO, r))
@@ -129,7 +129,7 @@ func (t *Fold) describeWindows() {
 	t.Skipped = count(func(w metrics.Summary) int { return w.SkippedCount })
 
 	if !t.Interrupted {
-		t.Pace = stats.Ratio(t.Attempted.Steady+t.Skipped.Steady, run.Ending.PlannedTurns)
+		t.Pace = stats.Ratio(t.Windows.Steady.Turns()+t.Skipped.Steady, run.Ending.PlannedTurns)
 	}
 
 	t.describeTasks()

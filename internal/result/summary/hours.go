@@ -16,7 +16,7 @@ import (
 
 const hourS = 3600
 
-// An Hour describes the requests that left during one hour of the steady window, and the tasks that started in it.
+// An Hour describes the turns that began during one hour of the steady window, and the tasks that started in it.
 type Hour struct {
 	// FromS counts from the window's start. LengthS is under an hour at the window's ends, and for a day at a higher speed.
 	FromS   float64 `json:"from_s"`
@@ -25,6 +25,7 @@ type Hour struct {
 	UTC           string         `json:"utc,omitempty"`
 	RequestCount  int            `json:"request_count"`
 	ErrorCount    int            `json:"error_count"`
+	RetryCount    int            `json:"retry_count,omitempty"`
 	TTFT          metrics.Stats  `json:"ttft_stats_s"`
 	Latency       metrics.Stats  `json:"latency_stats_s"`
 	SLOAttainment *float64       `json:"slo_attainment"`
@@ -66,8 +67,8 @@ func (h *Hour) taskAttainment() float64 {
 
 // An hourTally keeps less of each request than a metrics.Tally would, since the longest runs are those with hours.
 type hourTally struct {
-	requests, errors, metSLO int
-	ttfts, latencies         []float64
+	requests, errors, retries, metSLO int
+	ttfts, latencies                  []float64
 }
 
 // An hourClock divides a run into hours.
@@ -97,19 +98,20 @@ func (t *Fold) addToHour(r *metrics.Record) {
 	if r.Window != metrics.Steady || r.DispatchUnix == nil || t.Run.WarmupEndUnix == nil || cutBySignal(t.Run, r) {
 		return
 	}
-	number := clockOf(t.Run).hourAt(*r.DispatchUnix)
+	number := clockOf(t.Run).hourAt(r.TurnStartUnix())
 	if t.hours[number] == nil {
 		t.hours[number] = new(hourTally)
 	}
 	hour := t.hours[number]
 	hour.requests++
 	countIf(&hour.errors, r.Status == metrics.StatusError)
+	countIf(&hour.retries, r.Retried)
 	countIf(&hour.metSLO, t.Run.Targets.SLO.Met(r))
 	if r.Status == metrics.StatusOK && r.TTFTS != nil {
-		hour.ttfts = append(hour.ttfts, *r.TTFTS)
+		hour.ttfts = append(hour.ttfts, *r.TurnTTFTS())
 	}
 	if r.Status == metrics.StatusOK && r.LatencyS != nil {
-		hour.latencies = append(hour.latencies, *r.LatencyS)
+		hour.latencies = append(hour.latencies, *r.TurnLatencyS())
 	}
 }
 
@@ -132,12 +134,12 @@ func (t *Fold) describeHours() (hours []Hour) {
 		hour := Hour{
 			FromS: inWindow(number), LengthS: folder.Duration(inWindow(number+1) - inWindow(number)).Seconds(),
 			UTC: time.Unix(int64(number)*hourS, 0).UTC().Format(clock.layout), RequestCount: counts.requests, ErrorCount: counts.errors,
-			TTFT: metrics.Describe(counts.ttfts), Latency: metrics.Describe(counts.latencies),
+			RetryCount: counts.retries, TTFT: metrics.Describe(counts.ttfts), Latency: metrics.Describe(counts.latencies),
 			Tasks: t.windows.SummarizeTasks(tasks[number]),
 		}
 		t.explainSlowdown(hour.Tasks)
 		if t.Run.Targets.HasSLO() {
-			hour.SLOAttainment = stats.Ratio(counts.metSLO, counts.requests)
+			hour.SLOAttainment = stats.Ratio(counts.metSLO, counts.requests-counts.retries)
 		}
 		hours = append(hours, hour)
 	}
@@ -149,7 +151,7 @@ func (t *Fold) worstHour() (worst *Hour) {
 	var most []float64
 	for i := range t.Hours {
 		hour := &t.Hours[i]
-		if bad := t.hourSeverity(hour); hour.RequestCount >= FewestRequests(UsualTarget) && slices.Compare(bad, most) > 0 {
+		if bad := t.hourSeverity(hour); hour.RequestCount-hour.RetryCount >= FewestRequests(UsualTarget) && slices.Compare(bad, most) > 0 {
 			worst, most = hour, bad
 		}
 	}

@@ -25,7 +25,7 @@ func (f *Facts) LosesMuchLoad(share float64) bool {
 func (f *Facts) StalledShare() float64 {
 	// However long turns are, a stall of seconds holds arrivals back and then sends them in a burst.
 	const longestTurnS = 5
-	turnS := min(longestTurnS, stats.Or(stats.Ratio(stats.Or(f.MeanLiveSessions, 0)*f.Windows.Steady.WallClockS, f.Attempted.Steady), longestTurnS))
+	turnS := min(longestTurnS, stats.Or(stats.Ratio(stats.Or(f.MeanLiveSessions, 0)*f.Windows.Steady.WallClockS, f.Windows.Steady.Turns()), longestTurnS))
 	late, beats := SteadyBeats(f.Samples)
 	lost := 0.0
 	for _, seconds := range late {

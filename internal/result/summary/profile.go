@@ -16,7 +16,7 @@ func (f *Facts) ProfileFit() *worker.Fit {
 }
 
 func (t *Fold) addPrompt(r *metrics.Record) {
-	if t.Basis != nil && r.Window == metrics.Steady && r.Status != metrics.StatusSkipped {
+	if t.Basis != nil && r.Window == metrics.Steady && r.Status != metrics.StatusSkipped && !r.Retried {
 		t.prompts = append(t.prompts, r.InputLength)
 		t.LongPrompts.Add(float64(r.InputLength), 1, t.Basis.MeasuredPrompt())
 	}

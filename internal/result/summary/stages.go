@@ -11,7 +11,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-// A Stage describes the requests that left during one --stage.
+// A Stage describes the turns that began during one --stage.
 type Stage struct {
 	Rate float64 `json:"rate"`
 	metrics.Summary
@@ -45,16 +45,16 @@ func (t *Fold) addToStage(r *metrics.Record) {
 	if len(t.stages) == 0 || r.Window != metrics.Steady {
 		return
 	}
-	at := stats.Or(r.DispatchUnix, r.DueUnix)
+	at := r.TurnStartUnix()
 	stage := t.stageAt(at)
 	stage.tally.Add(r)
 	countIf(&stage.cutInTime, CutInTime(t.Run.Targets.SLO, r))
 	switch {
-	case cutBySignal(t.Run, r):
+	case r.Retried || cutBySignal(t.Run, r):
 	case r.Status == metrics.StatusError || (r.Status == metrics.StatusCancelled && r.TTFTS == nil):
 		stage.requests = append(stage.requests, TimedRequest{at - stage.fromUnix, math.Inf(1)})
 	case r.TTFTS != nil:
-		stage.requests = append(stage.requests, TimedRequest{at - stage.fromUnix, *r.TTFTS})
+		stage.requests = append(stage.requests, TimedRequest{at - stage.fromUnix, *r.TurnTTFTS()})
 	}
 }
 
