@@ -1,8 +1,97 @@
 package setup
 
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/units"
+)
+
+const defaultStartup = 10 * time.Minute
+
 // Events say what befalls the simulated workers during a run.
-type Events struct{}
+type Events struct {
+	Planned []cluster.Event `json:"events,omitempty" flag:"event" arg:"AT:ACTION[:N]" help:"at a time from the steady window's start, kill, lose (kill for good), drain or add N simulated workers, or restart all, N at a time (rolling); repeatable"`
+	// StartupS is 0 in a run in which no worker starts.
+	StartupS float64 `json:"startup_s,omitempty" flag:"startup" unit:"s" range:"0s..8760h" help:"time until a worker that was killed, drained or added takes requests (default 10m)"`
+}
 
 func defaultEvents() Events { return Events{} }
 
-func (s *Setup) resolveEvents() error { return nil }
+// EventPlan returns the events as a simulator takes them.
+func (e Events) EventPlan() cluster.Plan {
+	return cluster.Plan{Events: e.Planned, Startup: duration(e.StartupS)}
+}
+
+// LoseWorkers has a resolved set-up lose so many simulated workers for good at the steady
+// window's start, as if flags had said so. It replaces an earlier such loss, so 0 undoes one.
+func (s *Setup) LoseWorkers(n int) {
+	s.Planned = slices.DeleteFunc(slices.Clone(s.Planned), func(e cluster.Event) bool {
+		return e == cluster.Event{Action: cluster.Lose, Workers: e.Workers}
+	})
+	if n > 0 {
+		s.Planned = slices.Insert(s.Planned, 0, cluster.Event{Action: cluster.Lose, Workers: n})
+	}
+	if s.Give("event"); len(s.Planned) == 0 {
+		s.Unset("event")
+	}
+}
+
+func (s *Setup) resolveEvents() error {
+	starts := slices.ContainsFunc(s.Planned, func(e cluster.Event) bool { return e.Action != cluster.Lose })
+	switch {
+	case !starts && s.IsGiven("startup"):
+		return errors.New("--startup needs an --event after which a worker starts: kill, drain, add or rolling")
+	case len(s.Planned) == 0:
+		return nil
+	case s.IsGiven("endpoint", "worker", "prefill", "decode"):
+		return fmt.Errorf("--event acts on the built-in simulator, which --%s replaces; stop a real worker yourself, during a run with --retries",
+			s.firstGiven("endpoint", "worker", "prefill", "decode"))
+	case s.IsGiven("shard"):
+		return errors.New("--event does not go with --shard, since each shard has a simulator of its own")
+	case starts:
+		byDefault(s, "startup", &s.StartupS, defaultStartup.Seconds())
+	}
+	var errs []error
+	for _, e := range s.Planned {
+		errs = append(errs, s.checkEvent(e))
+	}
+	added := s.EventPlan().Added()
+	engines := (s.Cluster.WorkerCount() + added) * s.Cluster.Simulator.Ranks
+	return errors.Join(append(errs, refuseIf(added > 0 && engines > mostEngines,
+		"with the workers that --event adds there are %s engines, and the simulator holds %s", units.Count(engines), units.Count(mostEngines)))...)
+}
+
+func (s *Setup) checkEvent(e cluster.Event) error {
+	end, workers := duration(s.SteadyS+s.DrainS), s.workersBefore(e)
+	switch {
+	case e.Side != "" && !s.Disaggregated():
+		return fmt.Errorf("--event %v names a side, which needs --prefill-workers and --decode-workers", e)
+	case s.SteadyS > 0 && e.At() >= end:
+		return fmt.Errorf("--event %v comes too late: the run ends %v after its steady window starts; raise --duration", e, end)
+	case e.Action != cluster.Add && e.Workers > workers && s.Search.Vary != VaryWorkers:
+		return fmt.Errorf("--event %v takes more workers than the %d that there are by then", e, max(workers, 0))
+	}
+	return nil
+}
+
+// workersBefore returns the most workers that an event can find.
+func (s *Setup) workersBefore(e cluster.Event) (count int) {
+	for i := range s.Cluster.WorkerCount() {
+		if e.Concerns(s.Cluster.Role(i)) {
+			count++
+		}
+	}
+	for _, other := range s.Planned {
+		switch {
+		case other.Action == cluster.Add && other.AtS <= e.AtS && e.Concerns(s.Cluster.AddedRole(other)):
+			count += other.Workers
+		case other.Action == cluster.Lose && other.AtS < e.AtS && (e.Side == "" || e.Side == other.Side):
+			count -= other.Workers
+		}
+	}
+	return count
+}

@@ -41,7 +41,7 @@ func anyText(t *rapid.T, f *Field) string {
 	if least, most, bounded := strings.Cut(f.tag.Get("range"), ".."); bounded {
 		texts = []string{least, most}
 	}
-	texts = slices.Concat(texts, f.choices, []string{"true", "false", "3", "0.1", "0.3333333333333333", "1.5ms", "1h0m0.000000001s", "2.5%", "0.5:10m", "ms", "2026-12-22T09:00"})
+	texts = slices.Concat(texts, f.choices, []string{"true", "false", "3", "0.1", "0.3333333333333333", "1.5ms", "1h0m0.000000001s", "2.5%", "0.5:10m", "1m:kill:2", "0s:add:decode", "ms", "2026-12-22T09:00"})
 	return rapid.SampledFrom(slices.DeleteFunc(texts, func(text string) bool {
 		_, err := f.parse(text)
 		return err != nil || f.check(f.Key, text) != nil

@@ -32,7 +32,7 @@ func Fresh(label string) (string, error) {
 // empty file of records is all that a run has before it begins; Claim tells
 // whether that run is still alive.
 func CheckFree(dir string) error {
-	for _, name := range []string{ManifestFile, RecordsFile, SamplesFile, PrimingFile, ScrapesFile, PoliciesFile, SummaryFile, AnalysisFile, ReportFile} {
+	for _, name := range []string{ManifestFile, RecordsFile, SamplesFile, PrimingFile, ScrapesFile, EventsFile, PoliciesFile, SummaryFile, AnalysisFile, ReportFile} {
 		info, err := os.Lstat(filepath.Join(dir, name))
 		if err == nil && (name != RecordsFile || info.Size() > 0 || !info.Mode().IsRegular()) {
 			return fmt.Errorf("%s %w: it has a %s", dir, ErrTaken, name)

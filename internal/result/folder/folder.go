@@ -24,6 +24,7 @@ const (
 	SamplesFile   = "samples.jsonl"
 	PrimingFile   = "priming.jsonl"
 	ScrapesFile   = "scrapes.jsonl"
+	EventsFile    = "events.jsonl"
 	BreakdownFile = schema.BreakdownFile
 	PoliciesFile  = "policies.json"
 	SummaryFile   = "window_summary.json"
@@ -93,18 +94,33 @@ func (r *Run) Records(name string) iter.Seq2[metrics.Record, error] {
 // Samples returns the samples that can be read, and the count of lines that
 // cannot. No figure depends on the file being there.
 func (r *Run) Samples() (samples []metrics.Sample, unreadable int, err error) {
-	read := func(f io.Reader) iter.Seq2[metrics.Sample, error] { return files.ReadJSONLines(f, validateSample) }
-	for sample, err := range rows(r.Path(SamplesFile), read) {
+	return readable(r.Path(SamplesFile), validateSample)
+}
+
+// EventRows returns the changes to the workers that can be read, in order of time, and the
+// count of lines that cannot. A run without --event has no such file, and no changes.
+func (r *Run) EventRows() (changes []schema.EventRow, unreadable int, err error) {
+	return readable(r.Path(EventsFile), func(row *schema.EventRow) error {
+		if row.Unix <= 0 || row.Unix > 1e12 || min(row.Event, row.Index, row.Requests) < 0 || row.Event >= len(r.Planned) {
+			return errors.New("a value is out of range")
+		}
+		return nil
+	})
+}
+
+func readable[T any](path string, validate func(*T) error) (valid []T, unreadable int, err error) {
+	read := func(f io.Reader) iter.Seq2[T, error] { return files.ReadJSONLines(f, validate) }
+	for row, err := range rows(path, read) {
 		switch _, badLine := errors.AsType[*files.LineError](err); {
 		case err == nil:
-			samples = append(samples, sample)
+			valid = append(valid, row)
 		case badLine:
 			unreadable++
 		case !errors.Is(err, fs.ErrNotExist):
 			return nil, 0, err
 		}
 	}
-	return samples, unreadable, nil
+	return valid, unreadable, nil
 }
 
 func validateSample(s *metrics.Sample) error {
