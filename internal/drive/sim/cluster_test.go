@@ -217,7 +217,7 @@ func TestADecodeFailsIfItsKVWasLostWithThePrefillWorker(t *testing.T) {
 			cluster.Kill(0)
 		}
 		decoded := body{Prompt: ids(100), MaxTokens: 2, Transfer: testenv.Must(wire.TransferParams([]byte(prefilled.raw)))}.ask(t, urls[1], nil)
-		if failed := strings.Contains(decoded.fail, errPrefillLost.Error()); failed != killed || failed == (decoded.status == http.StatusOK) {
+		if failed := strings.Contains(decoded.fail, worker.ErrPrefillLost.Error()); failed != killed || failed == (decoded.status == http.StatusOK) {
 			t.Errorf("killed %v: got %+v", killed, decoded)
 		}
 	}

@@ -14,10 +14,7 @@ const (
 	prefillWait = 8 * time.Minute
 )
 
-var (
-	errPrefillLost = errors.New("the prefill worker failed before its KV cache was read")
-	errNoBlocks    = errors.New("the prefill worker holds no blocks for these kv_transfer_params: they have expired, were claimed before, or the prefill never ended")
-)
+var errNoBlocks = errors.New("the prefill worker holds no blocks for these kv_transfer_params: they have expired, were claimed before, or the prefill never ended")
 
 // A handoff names one prompt's KV on its way to a decode worker. Mooncake
 // gives it a transferID before either leg starts; nixl, a requestID afterwards.

@@ -70,7 +70,7 @@ func (a *api) run(ctx context.Context, j *job, progress func(generated int) erro
 	j.add()
 	generated, err := j.await(ctx, 0)
 	if !freeSource() && err == nil {
-		err = errPrefillLost
+		err = worker.ErrPrefillLost
 	}
 	for err == nil {
 		err = progress(generated)

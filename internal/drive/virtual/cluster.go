@@ -33,9 +33,11 @@ type Options struct {
 	// OnScrape, if set, gets each worker's figures every ScrapeInterval.
 	OnScrape       func(schema.ScrapeRow)
 	ScrapeInterval time.Duration
+	// OnEvent, if set, gets each change that an event makes to a worker.
+	OnEvent func(schema.EventRow)
 }
 
-// A Cluster implements backend.Backend. Only the tasks of its clock may use it.
+// A Cluster implements backend.Backend and cluster.Fleet. Only the tasks of its clock may use it.
 type Cluster struct {
 	clock   *clock.Virtual
 	origin  time.Time // of the workers' times
@@ -52,6 +54,9 @@ type Cluster struct {
 	// replyIDs stands for the ids of every reply, which nothing reads.
 	replyIDs []uint32
 	blocks   []uint64 // of the last prompt that was routed
+
+	timeline   *cluster.Timeline // nil without events
+	eventTimer *clock.Timer
 }
 
 // New returns an idle cluster, given a config that has a Simulator. The caller must Close it.

@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -26,6 +27,7 @@ type call struct {
 	*Cluster
 	request    *backend.Request
 	prompt     engine.Content
+	routed     []uint64 // where the router finds the prompt's blocks, until the next request overwrites them
 	assignment *route.Assignment
 	result     client.Result
 
@@ -53,14 +55,15 @@ func (c *Cluster) Do(ctx context.Context, req *backend.Request) *client.Result {
 	}
 	c.reportMetrics()
 	c.blocks = call.prompt.BlockHashes(c.router.BlockSize(), c.blocks)
+	call.routed = c.blocks
 	call.assignment, call.err = c.router.Decide(route.Request{
 		ID: req.RequestID, Session: req.SessionID, HashKey: c.hashKey(req.SessionID), Held: call.held, Unexplained: !c.options.FullLogs,
 		Prompt: route.Prompt{Length: call.prompt.Len(), Blocks: c.blocks, ThroughReply: req.Prompt.ThroughReply},
 	}, now)
-	if r := &call.result; call.err != nil { // every worker is down, and this is the proxy's answer
-		r.Finish, r.HTTPStatus = now, http.StatusBadGateway
-		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindHTTP, fmt.Sprintf("HTTP %d: %v", r.HTTPStatus, call.err)
-		return r
+	if call.err != nil { // every worker is down
+		call.result.Finish = now
+		call.failAtProxy()
+		return &call.result
 	}
 	if c.options.Timeout > 0 {
 		timer := c.clock.NewTimer(func() {
@@ -87,13 +90,15 @@ func (c *call) held(place route.Place) route.Held {
 	return route.Held(c.rankAt(place.Index, place.Rank).Held(c.prompt, c.now()))
 }
 
-// serve runs a request's legs until one does not finish, and returns the last.
+// serve runs a request's legs until one does not finish, and returns the last, or nil if the decode leg cannot start.
 func (c *call) serve(ctx context.Context) *leg {
 	row := &c.assignment.Row
 	first := c.rankAt(row.ChosenIndex, row.ChosenRank)
 	if row.Disaggregation == nil {
 		return c.run(ctx, first, engine.Colocated)
 	}
+	decoder := c.servers[row.DecodeIndex]
+	kills := decoder.kills
 	c.prefill = c.run(ctx, first, engine.Export)
 	if !c.prefill.Finished() {
 		return c.prefill
@@ -101,7 +106,25 @@ func (c *call) serve(ctx context.Context) *leg {
 	defer c.remove(c.prefill)
 	c.router.PrefillDone(c.assignment, c.clock.Now())
 	row.PrefillCachedTokens = new(c.prefill.Cached)
+	if decoder.kills > kills {
+		if c.err = c.replaceDecoder(decoder); c.err != nil {
+			return nil
+		}
+	}
 	return c.run(ctx, c.rankAt(row.DecodeIndex, row.DecodeRank), engine.Import)
+}
+
+// replaceDecoder does as the proxy does when the decode worker was killed during the prefill.
+func (c *call) replaceDecoder(killed *server) error {
+	switch {
+	case c.config.Routing.Connector == route.Mooncake:
+		return worker.ErrDown // it has had the request from the start
+	case killed.Fault == nil:
+		return nil // it is back
+	}
+	c.reportMetrics()
+	c.prompt.BlockHashes(c.router.BlockSize(), c.routed)
+	return c.router.ReplaceDecode(c.assignment, c.clock.Now())
 }
 
 func (c *Cluster) rankAt(index int, number *int) *rank {
@@ -127,7 +150,9 @@ func (c *call) run(ctx context.Context, r *rank, role engine.Role) *leg {
 		}
 	}
 	l.OnFailure = func(err error) {
-		c.err = err
+		if c.err = err; role == engine.Export && l.Finished() {
+			c.err = worker.ErrPrefillLost
+		}
 		c.wake.Notify()
 	}
 	r.catchUp(c.now())
@@ -146,6 +171,7 @@ func (c *call) remove(l *leg) {
 	l.rank.catchUp(c.now())
 	if l.rank.Remove(&l.Job, c.now()) {
 		l.rank.group.setTimer()
+		c.noteDeparture()
 	}
 }
 
@@ -173,12 +199,11 @@ func (c *call) end(last *leg) {
 	r.Rank = row.ChosenRank
 	outcome := schema.Abandoned
 	switch {
-	case last.Finished():
+	case last != nil && last.Finished():
 		outcome = schema.Finished
 		c.succeed(last.Request)
 	case c.err != nil:
-		outcome = schema.Failed
-		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindStreamError, c.err.Error()
+		outcome = c.fail(last)
 	case c.timedOut:
 		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindTimeout, fmt.Sprintf("no complete answer within --timeout %v", c.options.Timeout)
 	default:
@@ -186,12 +211,35 @@ func (c *call) end(last *leg) {
 	}
 	row.Status = new(r.HTTPStatus)
 	c.router.End(c.assignment, outcome, r.Finish)
+	c.noteDeparture()
 	if c.logBreakdown != nil {
 		c.logBreakdown(row)
 	}
 	if c.options.OnPlacement != nil {
 		c.options.OnPlacement(row)
 	}
+}
+
+// fail gives the result the error that a client of the proxy would see.
+func (c *call) fail(last *leg) schema.Outcome {
+	r, killed := &c.result, errors.Is(c.err, worker.ErrDown)
+	switch {
+	case errors.Is(c.err, route.ErrNoWorker), killed && last == c.prefill:
+		c.failAtProxy()
+	case killed:
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindTruncated, "the stream ended without a finish reason: "+c.err.Error()
+		return schema.Cut
+	default:
+		r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindStreamError, c.err.Error()
+	}
+	return schema.Failed
+}
+
+// failAtProxy gives the proxy's answer to a request for which no worker has begun one.
+func (c *call) failAtProxy() {
+	r := &c.result
+	r.HTTPStatus = http.StatusBadGateway
+	r.Status, r.Kind, r.Message = metrics.StatusError, metrics.KindHTTP, fmt.Sprintf("HTTP %d: %v", r.HTTPStatus, c.err)
 }
 
 func (c *call) succeed(request *engine.Request) {

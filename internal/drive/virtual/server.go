@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/turnload/turnload/internal/load/clock"
 	"github.com/turnload/turnload/internal/model/engine"
@@ -13,6 +14,7 @@ import (
 type server struct {
 	route.Server
 	ranks []*rank
+	kills int
 }
 
 // A rank is a worker, which its group steps.
@@ -29,11 +31,22 @@ type group struct {
 	timer *clock.Timer
 }
 
-// Join starts one more worker, and returns its index.
-func (c *Cluster) Join(role route.Role) (index int) {
+// URL returns that of the worker with an index.
+func (c *Cluster) URL(index int) string { return fmt.Sprintf("%s-%d", Endpoint, index) }
+
+// Loads returns the router's figures.
+func (c *Cluster) Loads() []route.WorkerStats { return c.router.Workers() }
+
+// HoldsJobs reports whether any rank of a worker does.
+func (c *Cluster) HoldsJobs(index int) bool {
+	return slices.ContainsFunc(c.servers[index].ranks, (*rank).HoldsJobs)
+}
+
+// Join starts one more worker.
+func (c *Cluster) Join(role route.Role) {
 	config := c.config.Simulator
 	s := &server{Server: route.Server{
-		URL: fmt.Sprintf("%s-%d", Endpoint, len(c.servers)), Role: role,
+		URL: c.URL(len(c.servers)), Role: role,
 		Cache: route.CacheSize{Pool: config.Engine.PoolTokens(), Host: config.Engine.HostTokens(), Block: config.Engine.BlockTokens()},
 		// A ring is uneven in a way that the real URLs decide, so each seed draws another.
 		RingName: fmt.Sprintf("seed-%d-worker-%d", c.config.Routing.Seed, len(c.servers)),
@@ -54,7 +67,7 @@ func (c *Cluster) Join(role route.Role) (index int) {
 		}
 	}
 	c.servers = append(c.servers, s)
-	return c.router.Join(s.Server)
+	c.router.Join(s.Server)
 }
 
 // Drain has a worker leave: it finishes its requests, and gets no new ones.
@@ -65,6 +78,7 @@ func (c *Cluster) Drain(index int) {
 // Kill has a worker fail. Its requests end with an error, and its caches are lost.
 func (c *Cluster) Kill(index int) {
 	c.servers[index].Fault = worker.ErrDown
+	c.servers[index].kills++
 	c.router.Update(index, func(s *route.Server) { s.Fault = worker.ErrDown })
 	for _, r := range c.servers[index].ranks {
 		r.catchUp(c.now())

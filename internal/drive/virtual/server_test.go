@@ -37,7 +37,7 @@ func TestWorkersFailJoinAndLeave(t *testing.T) {
 	}
 	want := []string{
 		"http://sim-0 ok 0",
-		"http://sim-0 stream_error", // killed while it decodes
+		"http://sim-0 truncated", // killed while it decodes
 		"nowhere http",
 		"http://sim-1 ok 0", // finished while it drains
 		"http://sim-0 ok 0", // the cache is gone

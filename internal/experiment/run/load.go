@@ -92,6 +92,9 @@ func (l *load) prepare(ctx context.Context, out *claimedFolder, stderr io.Writer
 	if len(l.connection.Scrape) > 0 || spec.Virtual {
 		files = append(files, folder.ScrapesFile)
 	}
+	if len(spec.Planned) > 0 {
+		files = append(files, folder.EventsFile)
+	}
 	if l.logs, err = newLogWriter(l.run, out.records, files...); err == nil {
 		l.progress = newProgress(stderr, p)
 	}

@@ -49,6 +49,7 @@ func (p *preview) print(w io.Writer) {
 	line("Worker", p.describeWorker()...)
 	line("Load", p.describeLoad(), p.describeEmptySlots(), p.describeShard())
 	line("Time", p.describeTime())
+	line("Events", p.describeEvents()...)
 	line("Expect", p.describeRates(), p.describeColdStart())
 	line("Priming", p.describePriming()...)
 	line("Assumed", p.describeAssumptions()...)

@@ -45,7 +45,8 @@ func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 
 	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), length.Seconds()
 	return l.spec.simulate(ctx, player, l.arrivals, virtual.Options{
-		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
+		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnEvent: l.onEvent,
+		OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
 	})
 }
 
@@ -81,6 +82,7 @@ func (s *Spec) simulate(ctx context.Context, player session.Player, arrivals ite
 	if err != nil {
 		return err
 	}
+	player.OnStart = s.withEvents(player.OnStart, func(steady time.Time) { cluster.Schedule(s.EventPlan(), steady) })
 	clockErr := v.Run(func() { err = player.Run(ctx, v, withContextLimit{cluster, config.MaxContext}, arrivals) })
 	return errors.Join(err, clockErr, cluster.Close())
 }

@@ -21,6 +21,8 @@ import (
 var (
 	ErrLoadFailed = errors.New("the KV cache could not be loaded from the store: OBJECT_NOT_FOUND")
 	ErrDown       = errors.New("the worker is down")
+	// ErrPrefillLost is a driver's to give, to the decode leg of a request whose prefill worker has dropped its KV.
+	ErrPrefillLost = errors.New("the prefill worker failed before its KV cache was read")
 )
 
 // A Worker is not safe for concurrent use. Its exported fields are set before the first job.
@@ -80,6 +82,9 @@ func (w *Worker) Due() time.Duration {
 func (w *Worker) Held(prompt engine.Content, now time.Duration) engine.Held {
 	return w.engine.Held(prompt, now)
 }
+
+// HoldsJobs reports whether any job is queued or running, or has KV that is yet to be fetched.
+func (w *Worker) HoldsJobs() bool { return len(w.jobs) > 0 }
 
 // Add queues a job that arrives now. One that exports its KV stays until it is removed.
 func (w *Worker) Add(j *Job, now time.Duration) {
