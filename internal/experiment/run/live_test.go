@@ -28,7 +28,8 @@ func TestLiveFiguresCountAsASummaryDoes(t *testing.T) {
 	}
 	for _, r := range []*metrics.Record{
 		success(0.31, new(64)), success(1000, new(0)), success(0.001, nil),
-		{Status: metrics.StatusError, ErrorKind: new(metrics.KindHTTP), InputLength: 100, TTFTS: new(0.1)},
+		{Status: metrics.StatusError, ErrorKind: new(metrics.KindHTTP), InputLength: 100, TTFTS: new(0.1), Retried: true},
+		{Status: metrics.StatusOK, TTFTS: new(0.1), Attempt: 2, SinceFirstAttemptS: 1},
 	} {
 		l.add(r)
 	}
@@ -36,9 +37,9 @@ func TestLiveFiguresCountAsASummaryDoes(t *testing.T) {
 	page := scrape()
 	for _, want := range []string{
 		`run_info{run="first",simulated="false"} 1`, `window{window="steady"} 1`, `window{window="warmup"} 0`, `live_sessions 3`,
-		`requests_total{status="ok"} 4`, `requests_total{status="cancelled"} 0`, `errors_total{kind="http"} 1`,
+		`requests_total{status="ok"} 5`, `requests_total{status="cancelled"} 0`, `errors_total{kind="http"} 1`, `retries_total 1`,
 		`input_tokens_total 400`, `output_tokens_total 28`, `cache_hits_total 64`, `cache_queries_total 300`,
-		`ttft_seconds_bucket{le="0.3"} 2`, `ttft_seconds_bucket{le="700"} 3`, `ttft_seconds_count 4`, `tpot_seconds_count 0`,
+		`ttft_seconds_bucket{le="0.3"} 2`, `ttft_seconds_bucket{le="700"} 4`, `ttft_seconds_count 5`, `tpot_seconds_count 0`,
 	} {
 		if !strings.Contains(page, "\nturnload_"+want+"\n") {
 			t.Errorf("%s is not in:\n%s", want, page)

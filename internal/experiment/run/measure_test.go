@@ -10,13 +10,13 @@ import (
 )
 
 func TestMeasureGivesTheSteadyWindowOfAWholeRun(t *testing.T) {
-	spec := virtualSpec(t, new(Traces), setup.SRR, "rate=3 workers=3 num-gpu-blocks-override=2000 warm-start=true duration=10s timeout=1s slo-ttft=200ms")
+	spec := virtualSpec(t, new(Traces), setup.SRR, "rate=3 workers=3 num-gpu-blocks-override=2000 warm-start=true duration=10s timeout=1s retries=1 slo-ttft=200ms")
 	got := testenv.Must(spec.Measure(t.Context()))
 	want := testenv.Must(Execute(t.Context(), spec, io.Discard)).Summary.Windows.Steady
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got.SuccessCount == 0 || got.ErrorCount == 0 {
+	if got.SuccessCount == 0 || got.RetryCount == 0 {
 		t.Errorf("%d requests succeeded and %d timed out; the test needs some of each", got.SuccessCount, got.ErrorCount)
 	}
 }

@@ -119,7 +119,7 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 	case s.Doubts.Has(verdict.CutTasks):
 		return capacity.Fail, s.Doubts[verdict.CutTasks], ""
 	case float64(s.Completed.Steady)/float64(max(1, s.Windows.Steady.Turns())) < share:
-		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, units.Counted(s.Windows.Steady.Turns(), "request"), losses(s)), ""
+		return capacity.Fail, fmt.Sprintf("only %d of %s succeeded%s", s.Completed.Steady, summary.CountedTurns(&s.Windows.Steady), losses(s)), ""
 	case s.Warned(warning.NotSteady):
 		return capacity.Fail, "not_steady: live sessions kept growing", ""
 	case s.Doubts.Has(verdict.FarBeyondFit):
@@ -138,6 +138,9 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 	}
 	if reason == "steady" {
 		reason += ", and every requirement holds"
+	}
+	if s.Windows.Steady.RetryCount > 0 {
+		reason += failures(s)
 	}
 	return capacity.Pass, reason, ""
 }
@@ -158,9 +161,17 @@ func losses(s *verdict.Summary) (clauses string) {
 		clauses += "; the end of --drain cut " + units.Counted(s.Cancelled.Steady, "request")
 	}
 	if s.Warned(warning.RequestsFailed) {
-		clauses += "; " + units.Counted(s.Errored.Steady, "request") + " failed"
+		clauses += failures(s)
 	}
 	return clauses
+}
+
+func failures(s *verdict.Summary) string {
+	clause := "; " + units.Counted(s.Errored.Steady, "request") + " failed"
+	if retried := s.Windows.Steady.RetryCount; retried > 0 {
+		clause += ", with " + units.Count(retried) + " sent again"
+	}
+	return clause
 }
 
 // carriedRate returns the session rate that brings a window's turns in the long

@@ -15,18 +15,20 @@ import (
 
 func TestVerdicts(t *testing.T) {
 	for name, c := range map[string]struct {
-		warning     string
-		missed      []string
-		empty, late bool
-		lost        int
-		err         error
-		doubts      verdict.Doubts
-		tasks       *metrics.Tasks
-		want        capacity.Verdict
+		warning       string
+		missed        []string
+		empty, late   bool
+		lost, retries int
+		err           error
+		doubts        verdict.Doubts
+		tasks         *metrics.Tasks
+		want          capacity.Verdict
 	}{
 		"all is well":                 {warning: warning.FewSamples, want: "pass"},
 		"one request in ten fails":    {lost: 1, want: "pass"},
 		"two in ten do":               {lost: 2, want: "fail"},
+		"unless they are sent again":  {retries: 5, want: "pass"},
+		"and fail again":              {retries: 5, lost: 2, want: "fail"},
 		"a target is missed":          {missed: []string{"too slow"}, want: "fail"},
 		"sessions pile up":            {warning: warning.NotSteady, want: "fail"},
 		"it is plainly lost":          {err: errLost, want: "fail"},
@@ -53,7 +55,8 @@ func TestVerdicts(t *testing.T) {
 			s.Doubts = verdict.Doubts{verdict.Lateness: "late"}
 		}
 		if !c.empty {
-			s.Attempted.Steady, s.Completed.Steady = 10, 10-c.lost
+			s.Attempted.Steady, s.Completed.Steady = 10+c.retries, 10-c.lost
+			s.Windows.Steady.RequestCount, s.Windows.Steady.RetryCount = s.Attempted.Steady, c.retries
 		}
 		if got, reason, _ := verdictOf(s, 0.9, endingOf(c.err)); got != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, got, reason, c.want)
@@ -67,6 +70,9 @@ func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
 		if w.check(&metrics.Record{Window: metrics.Warmup, Status: metrics.StatusError}) != nil {
 			t.Fatal("misses in the warmup lost the trial")
 		}
+		if w.check(&metrics.Record{Window: metrics.Steady, Status: metrics.StatusError, Retried: true}) != nil {
+			t.Fatal("turns that may yet succeed lost the trial")
+		}
 	}
 	for misses := 1; misses <= 101; misses++ {
 		if lost := w.check(&metrics.Record{Window: metrics.Steady, Status: metrics.StatusOK, LatencyS: new(2.0)}) != nil; lost != (misses == 101) {
@@ -76,7 +82,7 @@ func TestATrialIsLostOnlyWhenNoLaterSuccessCouldSaveIt(t *testing.T) {
 }
 
 func TestCarriedRateCountsEveryTurn(t *testing.T) {
-	window := &metrics.Summary{RequestCount: 590, SuccessCount: 500, SkippedCount: 10, WallClockS: 30}
+	window := &metrics.Summary{RequestCount: 620, RetryCount: 30, SuccessCount: 500, SkippedCount: 10, WallClockS: 30}
 	if got := carriedRate(window, 8); got == nil || *got != 2.5 {
 		t.Errorf("600 turns in 30 s, at 8 a session, stand for %v sessions/s, want 2.5", got)
 	}

@@ -120,8 +120,11 @@ func newRow(r *metrics.Record, parents map[string]string, client string) row {
 	}}
 	switch r.Status {
 	case metrics.StatusOK:
+		// AIPerf knows no retries, so a success spans its turn, or its figures would be better than the run's.
+		earlier := nanoseconds(r.SinceFirstAttemptS)
+		out.Metadata.DueNS, out.Metadata.StartNS = out.Metadata.DueNS-earlier, out.Metadata.StartNS-earlier
 		out.Metrics = figures{
-			TTFT: milliseconds(r.TTFTS), Latency: milliseconds(r.LatencyS), TPOT: milliseconds(r.TPOTS),
+			TTFT: milliseconds(r.TurnTTFTS()), Latency: milliseconds(r.TurnLatencyS()), TPOT: milliseconds(r.TPOTS),
 			Input: tokens(new(r.InputTokens())), Output: tokens(new(r.OutputTokens())), Cached: tokens(r.CachedTokens),
 		}
 	case metrics.StatusError:

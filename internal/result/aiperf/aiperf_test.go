@@ -69,6 +69,16 @@ func TestOnlySuccessesOfTheSteadyWindowCount(t *testing.T) {
 	}
 }
 
+func TestASuccessOnARetrySpansItsTurn(t *testing.T) {
+	records := testrun.Records(testrun.Turn{At: 3, TTFT: 0.07})
+	records[0].Attempt, records[0].SinceFirstAttemptS = 2, 2
+	_, rows := export(t, records)
+	when, got := rows[0].Metadata, rows[0].Metrics
+	if got.TTFT.Value != 2070 || got.Latency.Value != 2170 || when.EndNS-when.StartNS != 2170e6 || when.DueNS != when.StartNS {
+		t.Errorf("TTFT %v and latency %v in %+v", got.TTFT, got.Latency, when)
+	}
+}
+
 func TestSubagentFindsItsRootWhicheverRecordComesFirst(t *testing.T) {
 	records := testrun.Records(testrun.Turn{Session: 3}, testrun.Turn{Session: 2}, testrun.Turn{Session: 1}, testrun.Turn{Session: 4})
 	records[0].ParentSessionID = new("s2")

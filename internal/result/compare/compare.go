@@ -218,12 +218,12 @@ func sameWorkload(runs []*Run) error {
 	return nil
 }
 
-// lostShare returns the share of the steady requests that did not succeed, and so are in no latency figure.
+// lostShare returns the share of the steady turns that did not succeed, and so are in no latency figure.
 func lostShare(runs []*Run) float64 {
 	lost, sent := 0, 0
 	for _, run := range runs {
-		lost += run.steady().RequestCount - run.steady().SuccessCount
-		sent += run.steady().RequestCount
+		lost += run.steady().Turns() - run.steady().SuccessCount
+		sent += run.steady().Turns()
 	}
 	return stats.Or(stats.Ratio(lost, sent), 0)
 }
@@ -248,6 +248,9 @@ func notes(a, b []*Run) []string {
 	}
 	if slices.ContainsFunc(all, func(r *Run) bool { return r.API != a[0].API }) {
 		notes = append(notes, "The runs used different APIs, so their prompts differ.")
+	}
+	if slices.ContainsFunc(all, func(r *Run) bool { return r.Retries != a[0].Retries }) {
+		notes = append(notes, "The runs differ in --retries. Errors count attempts, and a turn that was sent again is timed from its first.")
 	}
 	if biasedVerdict(a, b) != "" {
 		notes = append(notes, fmt.Sprintf("The first side lost %s of its requests and the second %s. Latencies cover successes alone, so the side that lost more is not called quicker.",

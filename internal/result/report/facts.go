@@ -32,10 +32,16 @@ func (r runView) facts() []fact {
 		{"SLO", r.sloFact()},
 		{"Tasks", r.tasksFact()},
 		{"Errors", verdict.DescribeErrors(steady)},
+		{"Retries", when(r.Run.Retries > 0 && steady.ErrorCount > 0, retriesFact(steady))},
 		{"Wall clock", when(steady.Amplification != nil, number(steady.Amplification)+" times the trace's span of "+units.Maybe(units.Length, steady.TraceSpanS))},
 		{"Prompts", when(miss != nil && (*miss > 0 || r.Run.API == "chat"), percent(miss)+" mean length error, by the server's count")},
 	}
 	return slices.DeleteFunc(append(facts, logFacts(&a.Logs)...), func(f fact) bool { return f.Text == "" })
+}
+
+func retriesFact(w *metrics.Summary) string {
+	return fmt.Sprintf("%s of %s sent again; %s succeeded on a retry, and %s failed for good",
+		units.Count(w.RetryCount), units.Counted(w.ErrorCount, "failed request"), units.Counted(w.RecoveredCount, "turn"), units.Count(w.FailedTurns()))
 }
 
 func describeRates(t summary.Throughput) string {

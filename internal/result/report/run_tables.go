@@ -38,19 +38,22 @@ func (r runView) stagesTable() *table {
 }
 
 func windowsTable(s *verdict.Summary) *table {
-	t := &table{Head: []string{"Window", "length", "attempted", "completed", "errored", "cancelled", "skipped"}}
+	t := &table{Head: []string{"Window", "length", "attempted", "completed", "errored", "cancelled", "skipped", "retried"}}
 	add := func(name metrics.Window, w *metrics.Summary) {
 		if name == metrics.Steady || w.WallClockS > 0 || w.RequestCount+w.SkippedCount > 0 {
 			t.add(string(name), units.Length(w.WallClockS), units.Count(w.RequestCount), units.Count(w.SuccessCount),
-				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount))
+				units.Count(w.ErrorCount), units.Count(w.CancelledCount), units.Count(w.SkippedCount), units.Count(w.RetryCount))
 		}
 	}
 	if s.PrimingErrors > 0 {
-		t.add("priming", units.Unknown, units.Unknown, units.Unknown, units.Count(s.PrimingErrors), units.Unknown, units.Unknown)
+		t.add("priming", units.Unknown, units.Unknown, units.Unknown, units.Count(s.PrimingErrors), units.Unknown, units.Unknown, units.Unknown)
 	}
 	add(metrics.Warmup, &s.Windows.Warmup)
 	add(metrics.Steady, &s.Windows.Steady)
 	add(metrics.Drain, &s.Windows.Drain)
+	if s.Windows.Warmup.RetryCount+s.Windows.Steady.RetryCount+s.Windows.Drain.RetryCount == 0 {
+		t.dropColumn(len(t.Head) - 1)
+	}
 	return t
 }
 

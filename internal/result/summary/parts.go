@@ -3,6 +3,7 @@ package summary
 import (
 	"math"
 
+	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/metrics"
 )
 
@@ -32,6 +33,14 @@ func (s *Figures) Parts() []Part {
 		}
 	}
 	return parts
+}
+
+// CountedTurns spells a window's turns. It calls them requests where each had only one.
+func CountedTurns(w *metrics.Summary) string {
+	if w.RetryCount > 0 {
+		return units.Counted(w.Turns(), "turn")
+	}
+	return units.Counted(w.Turns(), "request")
 }
 
 // PaceIsOff reports a pace that is further from 1 than chance would put it.

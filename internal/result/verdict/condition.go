@@ -138,7 +138,7 @@ type figures struct {
 // of the summary and in the analysis. It returns nil for null.
 func (f figures) lookUp(key string) (*float64, error) {
 	steady := &f.summary.Windows.Steady
-	if count, ok := errorCount(steady, key); ok {
+	if count, ok := errorCount(steady, strings.TrimPrefix(key, "windows.steady.")); ok {
 		return new(float64(count)), nil
 	}
 	objects := []any{steady, f.summary, f.analysis}
@@ -164,7 +164,7 @@ func (f figures) lookUp(key string) (*float64, error) {
 	return nil, fmt.Errorf("a window's summary has no key %q, and neither has the analysis", key)
 }
 
-// errorCount reads a key such as errors.timeout or http_errors.429. A summary leaves out those that are 0.
+// errorCount reads a key such as errors.timeout, http_errors.429 or retry_count. A summary leaves out those that are 0.
 func errorCount(s *metrics.Summary, key string) (count int, ok bool) {
 	switch object, name, _ := strings.Cut(key, "."); object {
 	case "errors":
@@ -173,6 +173,10 @@ func errorCount(s *metrics.Summary, key string) (count int, ok bool) {
 			metrics.KindConnect, metrics.KindHTTP, metrics.KindStreamError, metrics.KindTruncated, metrics.KindProtocol,
 			metrics.KindTimeout, metrics.KindLengthMismatch, metrics.KindContextLimit, metrics.KindClientLimit,
 		}, kind)
+	case "retry_count":
+		return s.RetryCount, key == object
+	case "recovered_count":
+		return s.RecoveredCount, key == object
 	case "http_errors":
 		status, err := strconv.Atoi(name)
 		return s.HTTPErrors[status], err == nil && status >= 100 && status < 600

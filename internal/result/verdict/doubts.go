@@ -79,7 +79,7 @@ func (j *judge) drainDecides() bool {
 // lightLoad says how the server got less load than was asked for, or returns "".
 func (j *judge) lightLoad() string {
 	steady := &j.Windows.Steady
-	sent := stats.Or(stats.Ratio(steady.RequestCount, steady.RequestCount+steady.SkippedCount), 1)
+	sent := stats.Or(stats.Ratio(steady.Turns(), steady.Turns()+steady.SkippedCount), 1)
 	switch {
 	case j.summary.Warned(warning.WarmupTooShort):
 		return "from a cold start the run carried " + units.PercentDown(*j.OfferedLoadFraction) + " of its load; use --warm-start, or a longer --warmup"
@@ -153,14 +153,14 @@ func (j *judge) sampleTooSmall() string {
 		}
 		for _, c := range j.conditions {
 			// Times cover successes alone, and the slowest requests are the ones that fail or are cut.
-			lost := p.RequestCount - p.SuccessCount
+			lost := p.Turns() - p.SuccessCount
 			switch {
 			case !c.limitsLatency() || c.onTasks():
 			case tooFew(p, c.share()):
 				return describeTooFew(p, c.share(), c.key)
-			case c.statistic() != "" && float64(p.SuccessCount) < c.share()*float64(p.RequestCount):
+			case c.statistic() != "" && float64(p.SuccessCount) < c.share()*float64(p.Turns()):
 				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; use an SLO in its place, which counts them as misses, or a longer --drain for those that were cut",
-					c.key, lost, units.Counted(p.RequestCount, "request"), inStage(p))
+					c.key, lost, summary.CountedTurns(p.Summary), inStage(p))
 			}
 		}
 	}
@@ -169,9 +169,9 @@ func (j *judge) sampleTooSmall() string {
 
 // tooFew is false for a stage without arrivals, which has only what others left over.
 func tooFew(p summary.Part, share float64) bool {
-	return p.RequestCount < summary.FewestRequests(share) && (p.Stage == 0 || p.Rate > 0)
+	return p.Turns() < summary.FewestRequests(share) && (p.Stage == 0 || p.Rate > 0)
 }
 
 func describeTooFew(p summary.Part, share float64, target string) string {
-	return fmt.Sprintf("%s had %s, and it takes %s to show %s; make it longer", partName(p), units.Counted(p.RequestCount, "request"), units.Count(summary.FewestRequests(share)), target)
+	return fmt.Sprintf("%s had %s, and it takes %s to show %s; make it longer", partName(p), summary.CountedTurns(p.Summary), units.Count(summary.FewestRequests(share)), target)
 }

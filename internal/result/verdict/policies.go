@@ -53,6 +53,7 @@ type PolicyOutcome struct {
 	RequestCount   int `json:"request_count"`
 	ErrorCount     int `json:"error_count"`
 	CancelledCount int `json:"cancelled_count"`
+	RetryCount     int `json:"retry_count,omitempty"`
 
 	// BusiestOverMean is the requests of the busiest worker over the mean of all, idle ones included.
 	BusiestOverMean *float64 `json:"busiest_over_mean"`
@@ -67,7 +68,7 @@ func (r *Result) PolicyOutcome() PolicyOutcome {
 	o := PolicyOutcome{
 		Variant: cluster.Routing.Variants(cluster.Disaggregated())[0], Verdict: r.Summary.Verdict.State, GaveUp: r.Summary.Stop == folder.StopGaveUp,
 		SLOAttainment: steady.SLOAttainment, HitRatio: r.Analysis.HitRatio, TTFT: steady.TTFT, TPOT: steady.TPOT,
-		RequestCount: steady.RequestCount, ErrorCount: steady.ErrorCount, CancelledCount: steady.CancelledCount,
+		RequestCount: steady.RequestCount, ErrorCount: steady.ErrorCount, CancelledCount: steady.CancelledCount, RetryCount: steady.RetryCount,
 		IdleWorkers: workers, HotspotIndex: r.Analysis.HotspotIndex,
 	}
 	if tasks := steady.Tasks; tasks != nil {
@@ -141,9 +142,11 @@ func falseFirst(a, b bool) int {
 	return 1
 }
 
-// lostShare is that of the requests which are in no latency figure.
+func (o *PolicyOutcome) turns() int { return o.RequestCount - o.RetryCount }
+
+// lostShare is that of the turns which are in no latency figure.
 func (o *PolicyOutcome) lostShare() float64 {
-	return stats.Or(stats.Ratio(o.ErrorCount+o.CancelledCount, o.RequestCount), 1)
+	return stats.Or(stats.Ratio(o.ErrorCount-o.RetryCount+o.CancelledCount, o.turns()), 1)
 }
 
 // shedsLoad reports a policy whose TTFTs look better than they are, since it lost more requests than another did.

@@ -87,7 +87,7 @@ func (c *PolicyComparison) describeLead(best, own *PolicyOutcome) string {
 	case own.GaveUp && !best.GaveUp:
 		return "it reached the end with " + c.describeFigure(best) + ", where this run gave up"
 	case theirs-ours >= leastShareGain || theirs > ours && best.Verdict == Passed && own.Verdict == Missed:
-		met, ourCount, theirCount := "requests met the SLO", own.RequestCount, best.RequestCount
+		met, ourCount, theirCount := "requests met the SLO", own.turns(), best.turns()
 		if c.By == ByTasks {
 			met, ourCount, theirCount = "tasks were within the slowdown", own.JudgedTasks, best.JudgedTasks
 		}

@@ -35,7 +35,7 @@ type Verdict struct {
 
 func (j *judge) verdict() Verdict {
 	run := j.Run
-	successes := fmt.Sprintf("%s of %s succeeded.", units.Count(j.Completed.Steady), units.Counted(j.Attempted.Steady, "steady request"))
+	successes := j.describeSuccesses()
 	failed := j.Errored.Warmup + j.Errored.Steady + j.Errored.Drain
 	switch {
 	case j.Successes() == 0 && failed > 0:
@@ -69,6 +69,14 @@ func (j *judge) verdict() Verdict {
 	return Verdict{Passed, text + ". " + successes}
 }
 
+func (j *judge) describeSuccesses() string {
+	text := fmt.Sprintf("%s of %s succeeded", units.Count(j.Completed.Steady), units.Counted(j.Attempted.Steady, "steady request"))
+	if steady := &j.Windows.Steady; steady.RetryCount > 0 {
+		text += fmt.Sprintf(", and with retries %s of %s", units.Count(steady.SuccessCount), summary.CountedTurns(steady))
+	}
+	return text + "."
+}
+
 // caveats returns what a pass must not be quoted without.
 func (j *judge) caveats() (caveats []string) {
 	if j.Basis.Label() != "" && j.judgesSpeed() {
@@ -85,7 +93,7 @@ func (j *judge) caveats() (caveats []string) {
 	}
 	// A stage that is short beside its sessions shows a surge, and not that its rate can be kept up.
 	if peak := slices.MaxFunc(j.Parts(), func(a, b summary.Part) int { return cmp.Compare(a.Rate, b.Rate) }); peak.Stage > 0 {
-		if share := j.longRunShare(peak.RequestCount+peak.SkippedCount, peak.Rate, peak.WallClockS); share < leastShareOfMean {
+		if share := j.longRunShare(peak.Turns()+peak.SkippedCount, peak.Rate, peak.WallClockS); share < leastShareOfMean {
 			caveats = append(caveats, fmt.Sprintf("%s had only %s of the requests that its rate brings in the long run", partName(peak), units.PercentDown(share)))
 		}
 	}

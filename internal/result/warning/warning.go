@@ -174,14 +174,20 @@ func (f *facts) requestsFailed() string {
 	if f.Errored.Steady == 0 {
 		return ""
 	}
-	return fmt.Sprintf("In the steady window %d of %s failed, and the latencies leave them out. The run's first error: %s",
-		f.Errored.Steady, requests(f.Attempted.Steady), f.FirstError)
+	effect := ", and the latencies leave them out"
+	if steady := &f.Windows.Steady; steady.RetryCount > 0 {
+		effect = ". A turn that was sent again is timed from its first attempt"
+		if failed := steady.FailedTurns(); failed > 0 {
+			effect += ", and the latencies leave out " + units.Counted(failed, "turn") + " that never succeeded"
+		}
+	}
+	return fmt.Sprintf("In the steady window %d of %s failed%s. The run's first error: %s", f.Errored.Steady, requests(f.Attempted.Steady), effect, f.FirstError)
 }
 
 func (f *facts) steadyRequestsCut() string {
 	// They matter if they could be half of what lies beyond a p99, or are what missed the SLO's target.
 	moves := func(p summary.Part) bool {
-		cut, met, target := float64(p.CancelledCount)/float64(max(1, p.RequestCount)), stats.Or(p.SLOAttainment, 1), f.Run.Targets.Attainment
+		cut, met, target := float64(p.CancelledCount)/float64(max(1, p.Turns())), stats.Or(p.SLOAttainment, 1), f.Run.Targets.Attainment
 		return cut > 0.005 || met < target && met+cut >= target
 	}
 	if f.RunEndUnix < f.DrainEndUnix || f.Interrupted || !slices.ContainsFunc(f.Parts(), moves) {
