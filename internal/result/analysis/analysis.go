@@ -246,20 +246,20 @@ func Values(requests []*Request, figure func(*Request) float64) []float64 {
 	return values
 }
 
-// TTFT is a figure for Values.
-func TTFT(r *Request) float64 { return r.TTFT }
+// TTFT is a figure for Values. As in the summary, it counts from the turn's first attempt.
+func TTFT(r *Request) float64 { return r.sinceFirstAttempt + r.TTFT }
 
 // TPOT is a figure for Values.
 func TPOT(r *Request) float64 { return r.TPOT }
 
-// Latency is a figure for Values.
-func Latency(r *Request) float64 { return r.Latency }
+// Latency is a figure for Values, and counts from there too.
+func Latency(r *Request) float64 { return r.sinceFirstAttempt + r.Latency }
 
 // WithEveryKey returns an Analysis whose JSON has every figure that one can have.
 func WithEveryKey() *Analysis {
 	return &Analysis{
 		Reuse: &Reuse{Tokens: Tokens{LostNoCheckpoint: 1}}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
-		Attribution: newAttribution(), Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}},
+		Attribution: newAttribution(), Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(true), Requests: []SlowRequest{}},
 		Logs: Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
 	}
 }

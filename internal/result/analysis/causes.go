@@ -112,10 +112,14 @@ func (d *diagnosis) cause(r *Request) Cause {
 		return Error
 	case !r.OK:
 		return Cancelled
+	}
+	lateStart := d.startedLate(r)
+	switch {
+	case lateStart && r.sinceFirstAttempt > orZero(r.TTFT):
+		return EarlierAttempts
 	case r.engine.preempted:
 		return FullPool
 	}
-	lateStart := d.startedLate(r)
 	// A slow gateway delays the quickest requests too, so it shows in no excess over them. The simulator's own front end is no gateway.
 	if outside := d.outsideEngine(r) - d.frontEnd(r); lateStart && outside >= (r.TTFT+d.dispatchLag(r))/2 && d.clientLateness(r.Dispatch, r.FirstToken(), outside) < outside/2 {
 		return OutsideEngine
@@ -147,7 +151,7 @@ func (d *diagnosis) startedLate(r *Request) bool {
 		return lateStart
 	}
 	// Any batch decodes slower than the quickest, so only time beyond the usual counts here.
-	return orZero(r.TTFT-d.baseTTFT)+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Facts.Windows.Steady.TPOT.P50, 0))
+	return r.sinceFirstAttempt+orZero(r.TTFT-d.baseTTFT)+d.dispatchLag(r) >= decodeExcess(r, stats.Or(d.Facts.Windows.Steady.TPOT.P50, 0))
 }
 
 // costs returns by how much a phase took longer than it need have, and what may explain that.

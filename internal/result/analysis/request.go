@@ -31,7 +31,9 @@ type Request struct {
 
 	Steady, OK, MetSLO bool
 	Failed             bool // with an error, as opposed to cancelled
-	Cause              Cause
+	// IsRetry reports that an attempt at the same turn came before it, and Retried that one followed.
+	IsRetry, Retried bool
+	Cause            Cause
 	// hitReported says that Cached is known, and serverFailed that the error is one that a healthy server does not give.
 	hitReported, serverFailed bool
 	// hitReportedOrZero takes its place for a server that leaves out a count of 0.
@@ -39,12 +41,17 @@ type Request struct {
 	// cutInTime reports a cancelled request that could still have met the SLO.
 	cutInTime bool
 	usageOnly bool
+	// background reports a subagent's turn for which its task does not wait.
+	background bool
 
 	Dispatch, Finish    float64
 	TTFT, TPOT, Latency float64
+	// sinceFirstAttempt runs from its turn's start to its dispatch. The other times are its own.
+	sinceFirstAttempt float64
 
 	lag, delay    float32
 	batch         float32 // the mean context, in tokens, that its worker decoded with it
+	task          int32   // its number in its arrival, or 0
 	shared        int32
 	systemPrompt  int32
 	sharedNode    int32 // in Run.prefixes
@@ -56,6 +63,9 @@ type Request struct {
 
 // FirstToken returns when the first token came.
 func (r *Request) FirstToken() float64 { return r.Dispatch + r.TTFT }
+
+// turnStart returns when its turn's first attempt left.
+func (r *Request) turnStart() float64 { return r.Dispatch - r.sinceFirstAttempt }
 
 // Decoder returns the worker that made the reply.
 func (r *Request) Decoder() int32 {
@@ -194,6 +204,10 @@ func (run *Run) request(record *metrics.Record) *Request {
 		engine: engineTrace{index: None},
 	}
 	r.cutInTime, r.usageOnly = summary.CutInTime(run.Targets.SLO, record), record.UsageOnly
+	r.IsRetry, r.Retried, r.sinceFirstAttempt = record.IsRetry(), record.Retried, record.SinceFirstAttemptS
+	if step := record.Task; step != nil {
+		r.task, r.background = tokens(step.Number), step.Background
+	}
 	if record.PrefixChange != "" {
 		run.changes[r] = prefixChange{record.PrefixChange, min(input, tokens(record.ResentTokens))}
 	}

@@ -25,18 +25,19 @@ const (
 	PrefillInterference
 	LargeContext
 	Unknown
+	EarlierAttempts
 )
 
 // Causes returns every cause.
 func Causes() []Cause {
-	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, LargeContext, Unknown}
+	return []Cause{Error, Cancelled, ClientLag, OutsideEngine, LostCache, LargeInput, Queue, FullPool, PrefillInterference, LargeContext, Unknown, EarlierAttempts}
 }
 
 // String returns the cause as analysis.json spells it.
 func (c Cause) String() string {
 	return [...]string{
 		"", "error", "cancelled", "client_lag", "outside_engine", "lost_cache", "large_new_input", "hot_worker_queue",
-		"preemption_or_full_pool", "prefill_interference", "large_decode_context", "unknown",
+		"preemption_or_full_pool", "prefill_interference", "large_decode_context", "unknown", "earlier_attempts",
 	}[c]
 }
 
@@ -47,6 +48,7 @@ func (c Cause) Phrase() string {
 		"were delayed before they reached an engine", "prefilled tokens that the cache had lost",
 		"had a large new input", "queued on their worker", "were preempted or found the KV pool full",
 		"were stalled by other requests' prefills", "decoded in batches with a large total context", "have no cause that the data shows",
+		"lost their time to attempts that failed",
 	}[c]
 }
 
@@ -111,17 +113,20 @@ func (s *SlowRequests) Ranked() []Cause {
 	return ranked
 }
 
-// noCauses has a count of 0 for every cause.
-func noCauses() map[Cause]int {
+// noCauses has a count of 0 for every cause that a run can have, with retries or without.
+func noCauses(retries bool) map[Cause]int {
 	counts := make(map[Cause]int)
 	for _, cause := range Causes() {
 		counts[cause] = 0
+	}
+	if !retries {
+		delete(counts, EarlierAttempts)
 	}
 	return counts
 }
 
 func (a *analyzer) explainSlow() {
-	a.SlowRequests = SlowRequests{Causes: noCauses(), Requests: []SlowRequest{}}
+	a.SlowRequests = SlowRequests{Causes: noCauses(a.Retries > 0), Requests: []SlowRequest{}}
 	slow := a.pickSlow()
 	a.SlowRequests.Count = len(slow)
 	diagnosis := a.newDiagnosis()
@@ -161,7 +166,7 @@ func (a *analyzer) pickSlow() (slow []*Request) {
 	hasSLO := a.Facts.Windows.Steady.SLOAttainment != nil
 	for _, r := range a.Requests {
 		switch {
-		case !r.Steady:
+		case !r.Steady || r.Retried:
 		// One that the drain's end cut had all the drain to finish in, and is a miss.
 		case hasSLO && r.cutInTime && (a.Facts.Interrupted || a.IsRealTraffic()):
 			a.SlowRequests.CutInTime++
@@ -184,7 +189,7 @@ func (a *analyzer) pickSlow() (slow []*Request) {
 // With one, it is the time lost in the phase that the cause is about.
 func (a *analyzer) delay(r *Request) float64 {
 	// One without a first token waited for as long as it lasted.
-	start := max(0, a.dispatchLag(r)) + stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)
+	start := r.sinceFirstAttempt + max(0, a.dispatchLag(r)) + stats.Or(stats.Known(r.TTFT), r.Finish-r.Dispatch)
 	usualTPOT := stats.Or(a.Facts.Windows.Steady.TPOT.P50, 0)
 	if !r.OK {
 		// Its TPOT leaves out a stall after its last token.
@@ -202,7 +207,7 @@ func (a *analyzer) delay(r *Request) float64 {
 // brokenLimits reports whether a request broke the SLO's limit on TTFT, and that on TPOT.
 func (run *Run) brokenLimits(r *Request) (lateStart, slowTokens bool) {
 	slo := run.Targets.SLO
-	record := metrics.Record{Status: metrics.StatusOK, InputLength: int(r.Input), TTFTS: &r.TTFT}
+	record := metrics.Record{Status: metrics.StatusOK, InputLength: int(r.Input), TTFTS: new(TTFT(r))}
 	lateStart = !math.IsNaN(r.TTFT) && !metrics.SLO{TTFTS: slo.TTFTS, PrefillRate: slo.PrefillRate}.Met(&record)
 	return lateStart, slo.TPOTS > 0 && r.TPOT > slo.TPOTS
 }
@@ -215,7 +220,7 @@ func decodeExcess(r *Request, tpot float64) float64 {
 func (d *diagnosis) listing(r *Request) SlowRequest {
 	listed := SlowRequest{
 		Request: r, RequestID: r.ID, SessionID: d.Sessions[r.Session].ID, Cause: r.Cause, Preempted: r.Cause == FullPool && r.engine.preempted,
-		AtS: r.Dispatch, DelayS: d.delay(r), TTFTS: stats.Known(r.TTFT), TPOTS: stats.Known(r.TPOT), InputTokens: r.Input,
+		AtS: r.Dispatch, DelayS: d.delay(r), TTFTS: stats.Known(TTFT(r)), TPOTS: stats.Known(r.TPOT), InputTokens: r.Input,
 		Where: r.Worker, WorkerState: d.workerState(r),
 	}
 	if r.Worker != None {

@@ -80,3 +80,29 @@ func TestFailuresAreCountedByWindow(t *testing.T) {
 		t.Errorf("got %q", findings)
 	}
 }
+
+// retry makes a record the second attempt at a turn, and returns the first, which failed on another worker so many seconds before.
+func retry(second *metrics.Record, worker string, seconds float64) metrics.Record {
+	first := *second
+	first.RequestID, first.RoutedInstance, first.Attempt, first.Retried = "first-"+first.RequestID, &worker, 1, true
+	first.DueUnix -= seconds
+	first.DispatchUnix, first.FinishUnix = new(first.DueUnix), new(first.DueUnix+seconds/2)
+	testrun.Fail(&first, "boom")
+	second.Attempt, second.SinceFirstAttemptS = 2, seconds
+	return first
+}
+
+func TestARetriedTurnIsSlowOnceAndItsWorkerIsNotToBlame(t *testing.T) {
+	records := testrun.Records(fourWorkers()...)
+	for i := 40; i < 240; i += 20 {
+		records = append(records, retry(&records[i], "http://w1", 3))
+	}
+	a := analyze(t, testrun.New(t, 60, records, testrun.SLO(metrics.SLO{TTFTS: 1})), analysis.Inputs{})
+	slow := a.SlowRequests
+	if slow.Count != 10 || slow.Causes[analysis.EarlierAttempts] != 10 || *slow.Requests[0].TTFTS != 3.1 || slow.Requests[0].DelayS != 3.1 {
+		t.Errorf("%d slow, for %v; the first is %+v", slow.Count, slow.Causes, slow.Requests[0])
+	}
+	if *a.Workers[0].TTFT.Max != 0.1 || *a.HotspotIndex != 1 || a.Sequentiality.Violations > 0 {
+		t.Errorf("worst TTFT %g, hotspot index %g, %+v", *a.Workers[0].TTFT.Max, *a.HotspotIndex, a.Sequentiality)
+	}
+}

@@ -79,7 +79,9 @@ func (a *analyzer) listWorkers(of func(*Request) int32) (workers []Worker) {
 }
 
 func (a *analyzer) describeWorker(worker int32, requests []*Request) Worker {
-	w := Worker{ID: a.WorkerIDs[worker], Name: a.WorkerIDs[worker].String(), TTFT: Describe(requests, TTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, Latency)}
+	// A worker is not charged with the attempts that failed before it got a turn.
+	ownTTFT, ownLatency := func(r *Request) float64 { return r.TTFT }, func(r *Request) float64 { return r.Latency }
+	w := Worker{ID: a.WorkerIDs[worker], Name: a.WorkerIDs[worker].String(), TTFT: Describe(requests, ownTTFT), TPOT: Describe(requests, TPOT), Latency: Describe(requests, ownLatency)}
 	if rank := a.WorkerIDs[worker].Rank; rank != None {
 		w.Rank = new(int(rank))
 	}
