@@ -28,6 +28,9 @@ func (s *Spec) withEvents(onStart func(time.Time) error, schedule func(steady ti
 // onEvent never harms the run. If the disk is full, the next record says so.
 func (l *load) onEvent(row schema.EventRow) {
 	_ = appendRow(l.logs, folder.EventsFile, &row)
+	if l.fold != nil {
+		l.fold.AddEvent(row)
+	}
 }
 
 func (p *preview) describeEvents() (lines []string) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnload/turnload/internal/model/engine"
 	"github.com/turnload/turnload/internal/model/worker"
+	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/metrics"
 )
@@ -107,6 +108,8 @@ type analyzer struct {
 	prefillers, decoders []*scrapedServer
 	// downAtProxy holds, for each worker, when the proxy had it down.
 	downAtProxy map[string][]float64
+	// changesOfWorkers are those that the planned events made.
+	changesOfWorkers []schema.EventRow
 	// outside estimates, over time, what a first token lost outside the engines.
 	outside *outsideTimes
 }

@@ -89,6 +89,11 @@ func (f *Fold) AddScrape(row *schema.ScrapeRow) {
 	f.a.addScrape(row)
 }
 
+// AddEvent takes a change to a worker.
+func (f *Fold) AddEvent(row schema.EventRow) {
+	f.a.changesOfWorkers = append(f.a.changesOfWorkers, row)
+}
+
 // Finish explains a run that has started and ended. Only step logs are read from its folder. It leaves the Fold empty.
 func (f *Fold) Finish() (*Run, *Analysis, error) {
 	a := f.a
