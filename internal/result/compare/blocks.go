@@ -23,17 +23,18 @@ const (
 	drift = 0.01
 )
 
-// A request is what the bootstrap needs of one in the steady window. It is a
+// A request is what the bootstrap needs of a turn in the steady window. It is a
 // fraction of an analysis.Request, so that every repeat can keep its own.
 type request struct {
 	twin twinKey
-	// at is its dispatch, as a share of the window.
+	// at is its first dispatch, as a share of the window.
 	at float32
 	// These are NaN unless it succeeded.
 	ttft, tpot, latency float32
 	// input and cached are 0 unless its hit is known.
 	input, cached, output int32
-	ok, failed, metSLO    bool
+	ok, metSLO            bool
+	failedAttempts        int16
 	// task is nil unless it starts one.
 	task *task
 }
@@ -45,23 +46,36 @@ type twinKey struct {
 }
 
 func steadyRequests(run *analysis.Run, explained *analysis.Analysis) []request {
-	requests := make([]request, 0, run.Facts.Attempted.Steady)
+	requests := make([]request, 0, run.Facts.Windows.Steady.Turns())
 	from, length := run.Since(run.Facts.WarmupEndUnix), max(run.Facts.Windows.Steady.WallClockS, 1e-6)
 	tasks := tasksByStart(run)
+	earlier := make(map[int32][]*analysis.Request) // the attempts at a session's open turn
 	for _, r := range run.Requests {
 		if !r.Steady {
 			continue
 		}
+		if r.Retried {
+			earlier[r.Session] = append(earlier[r.Session], r)
+			continue
+		}
+		dispatch, failures := r.Dispatch, len(earlier[r.Session])
+		if failures > 0 {
+			dispatch = earlier[r.Session][0].Dispatch
+			delete(earlier, r.Session)
+		}
+		if r.Failed {
+			failures++
+		}
 		session, unknown := run.Sessions[r.Session], float32(math.NaN())
 		kept := request{
-			twin: twinKey{unique.Make(session.Source), int32(session.Arrival), r.Turn}, at: float32(min(max((r.Dispatch-from)/length, 0), 1)),
-			ttft: unknown, tpot: unknown, latency: unknown, output: r.Output, ok: r.OK, failed: r.Failed, metSLO: r.MetSLO,
+			twin: twinKey{unique.Make(session.Source), int32(session.Arrival), r.Turn}, at: float32(min(max((dispatch-from)/length, 0), 1)),
+			ttft: unknown, tpot: unknown, latency: unknown, output: r.Output, ok: r.OK, failedAttempts: int16(failures), metSLO: r.MetSLO,
 		}
-		start := taskStart{session.Arrival, r.Dispatch}
+		start := taskStart{session.Arrival, dispatch}
 		kept.task = tasks[start]
 		delete(tasks, start) // a side call may leave in the same instant
 		if r.OK {
-			kept.ttft, kept.tpot, kept.latency = float32(r.TTFT), float32(r.TPOT), float32(r.Latency)
+			kept.ttft, kept.tpot, kept.latency = float32(analysis.TTFT(r)), float32(r.TPOT), float32(analysis.Latency(r))
 		}
 		if explained.HitKnown(r) {
 			kept.input, kept.cached = r.Input, r.Cached

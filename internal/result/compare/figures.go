@@ -76,7 +76,7 @@ func Figures() []Figure {
 			of: func(r *Run) *float64 { return new(float64(r.steady().SuccessCount)) }},
 		{Key: "error_count", Label: "Errors", Format: count, Brief: true, better: -1, isRare: true,
 			of:       func(r *Run) *float64 { return new(float64(r.steady().ErrorCount)) },
-			resample: total(func(r *request) float64 { return one(r.failed) })},
+			resample: total(func(r *request) float64 { return float64(r.failedAttempts) })},
 		{Key: "cancelled_count", Label: "Cancelled", Format: count, Brief: true, HideZero: true,
 			of: func(r *Run) *float64 { return new(float64(r.steady().CancelledCount)) }},
 		{Key: "skipped_count", Label: "Skipped", Format: count, Brief: true, HideZero: true,
