@@ -10,6 +10,8 @@ import (
 // may be cached by a request still in prefill, or by another shard.
 type CacheCounts struct {
 	Input, Cached, Possible int64
+	// resent is the rest of the retries' prompts, which a failed attempt may have prefilled without sending a token.
+	resent int64
 	// MissingCounts are answers without a count, from a server that reports a count of 0.
 	MissingCounts int
 	// AbovePrompt reports that an answer called more tokens cached than its prompt had.
@@ -24,6 +26,10 @@ func (c *CacheCounts) add(r *metrics.Record) {
 	c.Input += int64(input)
 	c.Cached += int64(cached)
 	c.Possible += int64(possible)
+	if r.IsRetry() {
+		c.resent += int64(max(0, input-possible))
+		return
+	}
 	// Engines round a hit down to a block, most often of 16 tokens.
 	const block = 16
 	if fresh := input - possible; fresh > 2*block {
@@ -38,9 +44,16 @@ func (c *CacheCounts) NewPromptsCached() bool {
 }
 
 // CannotExplain reports a hit ratio that is well above what the run's own requests can have cached.
-func (c *CacheCounts) CannotExplain(hitRatio float64) bool {
+func (c *CacheCounts) CannotExplain(hitRatio float64) bool { return c.wellAbove(hitRatio, c.Possible) }
+
+// RetriesExplain reports such a hit ratio that retries can have caused, by hitting what their failed attempts left.
+func (c *CacheCounts) RetriesExplain(hitRatio float64) bool {
+	return c.CannotExplain(hitRatio) && !c.wellAbove(hitRatio, c.Possible+c.resent)
+}
+
+func (c *CacheCounts) wellAbove(hitRatio float64, tokens int64) bool {
 	const margin = 0.05
-	return c.Input > 0 && hitRatio > float64(c.Possible)/float64(c.Input)+margin
+	return c.Input > 0 && hitRatio > float64(tokens)/float64(c.Input)+margin
 }
 
 // A cacheTally counts the steady successes twice, since only the whole run shows whether a missing count means 0.

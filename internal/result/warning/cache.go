@@ -34,6 +34,7 @@ func (f *facts) cachedAboveExpected() string {
 	const (
 		warm    = "the cache was warm from a run with the same --salt"
 		causes  = "Either " + warm + ", or a decode worker counts transferred tokens as cached. With the proxy's breakdown or a --scrape of the prefill workers, the analysis takes the hits from those."
+		resent  = "Retries hit what their failed attempts had prefilled, so the hit ratio overstates the reuse between turns."
 		tooMany = "The server reported %.0f%% of prompt tokens as cached, but this run can explain only %.0f%%. %s"
 	)
 	steady, c, hits := &f.Windows.Steady, &f.Cache, f.analysis.HitRatio
@@ -41,11 +42,17 @@ func (f *facts) cachedAboveExpected() string {
 		return ""
 	}
 	cached, possible := float64(c.Cached)/float64(c.Input), float64(c.Possible)/float64(c.Input)
+	describe := func(hitRatio float64, cause string) string {
+		if c.RetriesExplain(hitRatio) {
+			cause = resent
+		}
+		return fmt.Sprintf(tooMany, 100*hitRatio, 100*possible, cause)
+	}
 	switch {
 	// Where the prefill workers tell the hits, what the decode workers say does not matter.
 	case hits != nil && f.analysis.Disaggregated:
 		if c.CannotExplain(*hits) {
-			return fmt.Sprintf(tooMany, 100**hits, 100*possible, "Perhaps "+warm+".")
+			return describe(*hits, "Perhaps "+warm+".")
 		}
 	case c.AbovePrompt && steady.PrefixCacheHitRatio == nil:
 		return "The server called more tokens cached than a prompt had, so its count of the prompt must leave them out. Its usage gives no hit ratio, and the input tokens are too few. Use --scrape."
@@ -54,7 +61,7 @@ func (f *facts) cachedAboveExpected() string {
 	case c.NewPromptsCached():
 		return "Even new prompts came back as cached, so the server's count says nothing of reuse and the hit ratio is left out. " + causes
 	case c.CannotExplain(cached):
-		return fmt.Sprintf(tooMany, 100*cached, 100*possible, causes)
+		return describe(cached, causes)
 	}
 	return ""
 }

@@ -167,8 +167,9 @@ func (f *facts) recordsUnreadable() string {
 	return ""
 }
 
-// mostFailed reports a run whose failures leave no room for other advice.
-func (f *facts) mostFailed() bool { return 2*f.Errored.Steady > f.Attempted.Steady }
+// mostFailed reports a run whose failures leave no room for other advice. It counts
+// turns, since a run that retries have saved can pass, and then needs every warning.
+func (f *facts) mostFailed() bool { return 2*f.Windows.Steady.FailedTurns() > f.Windows.Steady.Turns() }
 
 func (f *facts) requestsFailed() string {
 	if f.Errored.Steady == 0 {
