@@ -131,7 +131,7 @@ func verdictOf(s *verdict.Summary, share float64, end ending) (_ capacity.Verdic
 	}
 	reason = "steady"
 	if attainment := s.Windows.Steady.SLOAttainment; attainment != nil {
-		reason += ", and " + units.Percent(*attainment) + " of requests met the SLO"
+		reason += ", and " + units.Percent(*attainment) + " of " + summary.TurnNoun(s.Windows.Steady.RetryCount) + "s met the SLO"
 	}
 	if attainment := stats.Or(s.Windows.Steady.Tasks, metrics.Tasks{}).Attainment; attainment != nil {
 		reason += ", and " + units.Percent(*attainment) + " of tasks were within the slowdown"

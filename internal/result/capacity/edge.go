@@ -102,11 +102,11 @@ func (e *Edge) read(trials []Trial, graded bool) (readings []reading) {
 	return readings
 }
 
-// missedShare returns the share of the requests or of the tasks that missed, whichever is higher,
+// missedShare returns the share of the turns or of the tasks that missed, whichever is higher,
 // and how many that is a share of. That is 0 if neither has a target.
 func (t *Trial) missedShare() (missed float64, of int) {
 	if t.SLOAttainment != nil {
-		missed, of = 1-*t.SLOAttainment, t.Summary.Attempted.Steady
+		missed, of = 1-*t.SLOAttainment, t.Summary.Windows.Steady.Turns()
 	}
 	if t.TaskAttainment != nil && (of == 0 || 1-*t.TaskAttainment > missed) {
 		missed, of = 1-*t.TaskAttainment, t.Summary.Windows.Steady.Tasks.JudgedCount

@@ -16,7 +16,7 @@ import (
 func cubic(value, noise float64) Trial {
 	missed := -math.Expm1(math.Log(0.9) * math.Pow(value*math.Exp(noise), 3))
 	trial := Trial{Value: value, Level: math.Log(value), Verdict: Pass, Load: Load{SLOAttainment: new(1 - missed)}, Summary: &verdict.Summary{}}
-	trial.Summary.Attempted.Steady = 100_000
+	trial.Summary.Windows.Steady.RequestCount = 100_000
 	if missed > 0.1 {
 		trial.Verdict = Fail
 	}
@@ -77,5 +77,13 @@ func TestTheBracketEndsAtTheFirstFailure(t *testing.T) {
 	}
 	if s = concluded(0, cubic(2, 0)); s.Estimate != nil || s.Low != nil || s.High != nil {
 		t.Errorf("with no pass: %+v", s)
+	}
+}
+
+func TestRetriesDoNotMakeATrialsSampleLarger(t *testing.T) {
+	trial := cubic(1, 0)
+	trial.Summary.Windows.Steady.RetryCount = 60_000
+	if _, of := trial.missedShare(); of != 40_000 {
+		t.Errorf("the share is of %d, want the 40,000 turns", of)
 	}
 }

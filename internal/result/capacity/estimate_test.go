@@ -65,7 +65,7 @@ func TestTheIntervalWidensWithTheSwing(t *testing.T) {
 func TestFewMissesGiveAWideInterval(t *testing.T) {
 	trials := bothSides()
 	for i := range trials {
-		trials[i].Summary.Attempted.Steady = 100
+		trials[i].Summary.Windows.Steady.RequestCount = 100
 	}
 	// About 70 misses in all are known to 1/√70, which the cube root makes 4%. A 90%
 	// interval is 3.3 times that, and √2 times more for misses that come in bunches.
@@ -162,7 +162,7 @@ func TestFewMissesLowerTheEdge(t *testing.T) {
 	// The logarithm of a small count is too low on average, so the same shares stand for more misses.
 	trials := bothSides()
 	for i := range trials {
-		trials[i].Summary.Attempted.Steady = 50
+		trials[i].Summary.Windows.Steady.RequestCount = 50
 	}
 	if edge := math.Exp(search(trials).Edge().Quantile(0.5)); edge > 0.98 {
 		t.Errorf("the edge is at %.3f, want it below that of large counts, which is 1", edge)

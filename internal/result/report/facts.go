@@ -27,7 +27,7 @@ func (r runView) facts() []fact {
 		{"Lost cache", lossesFact(a.Attribution)},
 		{"Tiers", tiersFact(a.HitsByTier)},
 		{"Blocks", blockFact(a)},
-		{"First token", firstTokenFact(a.FirstToken)},
+		{"First token", r.firstTokenFact()},
 		{"Workers", workersFact(a)},
 		{"SLO", r.sloFact()},
 		{"Tasks", r.tasksFact()},
@@ -133,11 +133,17 @@ func firstTokenParts(f *analysis.FirstToken) (names []string, seconds []float64)
 	return names, seconds
 }
 
-func firstTokenFact(f *analysis.FirstToken) string {
+func (r runView) firstTokenFact() string {
+	f := r.Analysis.FirstToken
 	if f == nil {
 		return ""
 	}
 	parts, seconds := firstTokenParts(f)
+	// Those are of the attempt that succeeded, and the parts must add up to the summary's mean.
+	if r.Summary.Windows.Steady.RecoveredCount > 0 {
+		lost := analysis.Describe(r.Run.Requests, func(request *analysis.Request) float64 { return analysis.TTFT(request) - request.TTFT })
+		parts, seconds = slices.Insert(parts, 0, "in failed attempts and back-off"), slices.Insert(seconds, 0, stats.Or(lost.Mean, 0))
+	}
 	for i := range parts {
 		parts[i] = units.Seconds(seconds[i]) + " " + parts[i]
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/turnload/turnload/metrics"
 )
 
-const stagesNote = "A request belongs to the stage in which it was sent. Recovery is the time from the end of a surge until TTFTs are as in the first stage."
+const stagesNote = "A turn belongs to the stage in which it was first sent. Recovery is the time from the end of a surge until TTFTs are as in the first stage."
 
 func (r runView) stagesTable() *table {
 	t := &table{Head: []string{"Stage", "length", "completed", "errored", "TTFT p50", "TTFT p90", "TPOT p50", "SLO", "recovery"}}

@@ -38,7 +38,7 @@ func (s searchView) page() *page {
 	}
 	slo, target := constantLimits(s.Targets.SLO), 100*s.Targets.Attainment
 	attainment := func(w *metrics.Summary) *float64 {
-		return cmp.Or(summary.LowerAttainment(w), stats.Ratio(w.SuccessCount, w.RequestCount))
+		return cmp.Or(summary.LowerAttainment(w), stats.Ratio(w.SuccessCount, w.Turns()))
 	}
 	verdicts := []series{s.only(capacity.Pass).points("passed", 2, 100, attainment), s.only(capacity.Fail).points("failed", 1, 100, attainment)}
 	for i, side := range s.sides() {

@@ -49,7 +49,7 @@ func (h *Hour) Missed(target float64) (share float64, what string) {
 		return 1, ""
 	}
 	if attained := stats.Or(h.SLOAttainment, 1); attained < target {
-		return attained, "of requests met the SLO"
+		return attained, "of " + TurnNoun(h.RetryCount) + "s met the SLO"
 	}
 	if attained := h.taskAttainment(); attained < target {
 		return attained, "of tasks attained"

@@ -35,13 +35,16 @@ func (s *Figures) Parts() []Part {
 	return parts
 }
 
-// CountedTurns spells a window's turns. It calls them requests where each had only one.
-func CountedTurns(w *metrics.Summary) string {
-	if w.RetryCount > 0 {
-		return units.Counted(w.Turns(), "turn")
+// TurnNoun returns the word for turns that had so many retries. Without any, each is one request.
+func TurnNoun(retries int) string {
+	if retries > 0 {
+		return "turn"
 	}
-	return units.Counted(w.Turns(), "request")
+	return "request"
 }
+
+// CountedTurns spells a window's turns.
+func CountedTurns(w *metrics.Summary) string { return units.Counted(w.Turns(), TurnNoun(w.RetryCount)) }
 
 // PaceIsOff reports a pace that is further from 1 than chance would put it.
 func (f *Facts) PaceIsOff() bool {

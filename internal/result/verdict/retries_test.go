@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/result/warning"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/metrics"
 )
@@ -60,6 +61,42 @@ func TestVerdictsOnRetriedTurns(t *testing.T) {
 		}
 		if got := d.failFirst(0.5).summarize(t).Verdict; got.State != c.state || !strings.Contains(got.Text, c.says) {
 			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestAMissedSLOIsAShareOfTurns(t *testing.T) {
+	d := healthy()
+	d.Targets = setup.Targets{SLO: metrics.SLO{TTFTS: 1}, Attainment: 0.9}
+	d.failFirst(0.5)
+	for i := range 20 {
+		d.records[i].SinceFirstAttemptS = 0.9
+	}
+	if got := d.summarize(t).Verdict; got.State != Missed || !strings.Contains(got.Text, "80.0% of turns met the SLO") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFailuresThatRetriesMadeUpForDoNotExcuseALateClient(t *testing.T) {
+	d := healthy().failFirst(0.5)
+	d.records = append(d.records, d.records[100:]...) // two failures for each success
+	d.samples[5].LateBeatsS = slices.Repeat([]float64{0.5}, 50)
+	if s := d.summarize(t); !s.Warned(warning.ClientLimited) || !s.Warned(warning.RequestsFailed) {
+		t.Errorf("got %v", s.Warnings)
+	}
+}
+
+func TestHitsOnAFailedAttemptsPrefillAreNotBlamedOnAWarmCache(t *testing.T) {
+	for retried, want := range map[int]string{100: "Retries hit what", 90: "Retries hit what", 10: "--salt"} {
+		d := healthy()
+		d.all(func(r *metrics.Record) { r.CachedTokens = new(900) })
+		untouched := slices.Clone(d.records[retried:])
+		d.records = d.records[:retried]
+		d.all(func(r *metrics.Record) { r.CachedTokens = new(999) })
+		d.failFirst(0.5)
+		d.records = append(d.records, untouched...)
+		if s := d.summarize(t); !strings.Contains(fmt.Sprint(s.Warnings), want) || s.Windows.Steady.PrefixCacheHitRatio == nil {
+			t.Errorf("%d retried: %v, and the hit ratio %v", retried, s.Warnings, s.Windows.Steady.PrefixCacheHitRatio)
 		}
 	}
 }

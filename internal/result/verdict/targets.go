@@ -55,8 +55,8 @@ func (j *judge) misses(f figures, conditions []condition) (sentences []string) {
 		case p.SLOAttainment == nil:
 			sentences = append(sentences, "no request was attempted in the steady window, so the SLO is not shown to hold")
 		default:
-			sentences = append(sentences, fmt.Sprintf("%s of requests met the SLO%s%s, and the target is %.4g%%",
-				percentBelow(*p.SLOAttainment, target), inStage(p), f.summary.scaledClock(), 100*target))
+			sentences = append(sentences, fmt.Sprintf("%s of %ss met the SLO%s%s, and the target is %.4g%%",
+				percentBelow(*p.SLOAttainment, target), summary.TurnNoun(p.RetryCount), inStage(p), f.summary.scaledClock(), 100*target))
 		}
 		sentences = append(sentences, j.missedTasks(p)...)
 	}
