@@ -147,6 +147,18 @@ func (s *Setup) SetWorkers(count int) {
 	s.listRealWorkers()
 }
 
+// Disaggregate has a resolved set-up split its simulated workers into two pools, each chosen among as the colocated ones were.
+func (s *Setup) Disaggregate(prefill, decode int) {
+	if policy := route.SideRouting(s.Cluster.Routing.Policy); policy != "" {
+		s.Unset("policy")
+		s.Cluster.Routing.PrefillRouting, s.Cluster.Routing.DecodeRouting = policy, policy
+	}
+	s.Unset("workers")
+	s.Cluster.Workers, s.Cluster.PrefillWorkers, s.Cluster.DecodeWorkers = 0, prefill, decode
+	s.Give("prefill-workers", "decode-workers", "prefill-routing", "decode-routing")
+	s.followPolicy()
+}
+
 // checkProxyUnused refuses the proxy's settings for simulated workers that have no proxy.
 func (s *Setup) checkProxyUnused() error {
 	for _, f := range s.givenIn("routing") {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -26,18 +27,16 @@ func (e Events) EventPlan() cluster.Plan {
 	return cluster.Plan{Events: e.Planned, Startup: duration(e.StartupS)}
 }
 
-// LoseWorkers has a resolved set-up lose so many simulated workers for good at the steady
-// window's start, as if flags had said so. It replaces an earlier such loss, so 0 undoes one.
+// LoseWorkers has a resolved set-up lose so many simulated workers for good at the steady window's start,
+// as if flags had said so. Either side of a disaggregated cluster may be the one that cannot spare them, so both do.
 func (s *Setup) LoseWorkers(n int) {
-	s.Planned = slices.DeleteFunc(slices.Clone(s.Planned), func(e cluster.Event) bool {
-		return e == cluster.Event{Action: cluster.Lose, Workers: e.Workers}
-	})
-	if n > 0 {
-		s.Planned = slices.Insert(s.Planned, 0, cluster.Event{Action: cluster.Lose, Workers: n})
+	losses := []cluster.Event{{Action: cluster.Lose, Workers: n}}
+	if s.Disaggregated() {
+		losses = append(losses, losses[0])
+		losses[0].Side, losses[1].Side = route.Prefill.String(), route.Decode.String()
 	}
-	if s.Give("event"); len(s.Planned) == 0 {
-		s.Unset("event")
-	}
+	s.Planned = slices.Concat(losses, s.Planned)
+	s.Give("event")
 }
 
 func (s *Setup) resolveEvents() error {

@@ -27,6 +27,27 @@ func predictionKeys() []string {
 	return append(deploymentKeys(), "model-config", "tensor-parallel-size", "data-parallel-size", "engine", "num-speculative-tokens")
 }
 
+// A CannotRunError says why an engine would not start with flags that are each valid.
+type CannotRunError struct{ error }
+
+// ReadModel reads the config of --model-config ahead of Resolve, so that copies of the set-up share it.
+func (s *Setup) ReadModel(getenv func(string) string) (err error) {
+	if s.model == nil && s.IsGiven("model-config") {
+		if s.model, err = modelconfig.Read(s.Cluster.Simulator.Deployment.ModelConfig, getenv); err != nil {
+			return fmt.Errorf("--model-config: %w", err)
+		}
+	}
+	return nil
+}
+
+// UnsetPrediction takes back the flags that name a model and say how it is deployed.
+func (s *Setup) UnsetPrediction() {
+	for _, key := range append(deploymentKeys(), "model-config", "tensor-parallel-size") {
+		s.Unset(key)
+	}
+	s.model = nil
+}
+
 // predictWorker derives what was not given from the model and the GPU. Those are read unless the stored profile
 // has them. The flags count as given in flags, and in s together with the profile's settings.
 func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func(string) string) (err error) {
@@ -40,9 +61,10 @@ func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func
 		}
 	}
 	if model == nil {
-		if model, err = modelconfig.Read(w.Deployment.ModelConfig, getenv); err != nil {
-			return fmt.Errorf("--model-config: %w", err)
+		if err := s.ReadModel(getenv); err != nil {
+			return err
 		}
+		model = s.model
 	}
 	byDefault(s, "tensor-parallel-size", &w.Deployment.TensorParallel, 1)
 	start := predict.Worker{Model: model, GPU: *gpu, Deployment: w.Deployment, Ranks: w.Ranks, Engine: w.Engine}
@@ -52,7 +74,7 @@ func (s *Setup) predictWorker(flags *Setup, stored *profile.Profile, getenv func
 	start.Engine = w.Engine
 	derived, prediction, err := start.Derive(predict.Fitted())
 	if err != nil {
-		return err
+		return CannotRunError{err}
 	}
 	s.adopt(derived)
 	if fromProfile("num-gpu-blocks-override") && flags.IsGiven(engineBlockSize) {

@@ -16,6 +16,7 @@ type SearchOptions struct {
 	MaxConcurrency int           `flag:"max-concurrency" arg:"sessions" range:"1..1000000" repeat:"no" help:"the most concurrent sessions to try"`
 	MaxWorkers     int           `flag:"max-workers" arg:"workers" range:"1..256" repeat:"no" help:"the most simulated workers to try"`
 	Tolerance      Percent       `flag:"tolerance" arg:"percent" repeat:"no" help:"stop when the result is known to within this"`
+	Survive        int           `flag:"survive" arg:"N" range:"0..128" repeat:"no" help:"the targets must hold when N simulated workers are killed at the steady window's start, and stay down"`
 
 	// Min and Max bound what is varied. Start is its first value, or 0 to choose one by the trace. Resolve fills them in.
 	Min, Max, Start float64
@@ -38,7 +39,7 @@ func (s *Setup) resolveSearch() error {
 		refuseIf(s.IsGiven("warm-start") && !s.WarmStart, "the trials of a search are always warm-started"),
 		refuseIf(s.IsGiven("stage"), "each trial of a search has one rate, so --stage does not apply"),
 		refuseIf(s.ComparePolicies, "--compare-policies is for one run: give it to srr or replay, at the load and the workers that the search finds"),
-		s.boundSearch(),
+		s.boundSearch(), s.checkSurvive(),
 	}
 	for _, bound := range [][2]string{{"min-rate", "rate"}, {"max-rate", "rate"}, {"max-concurrency", "concurrency"}, {"max-workers", "workers"}} {
 		errs = append(errs, refuseIf(s.IsGiven(bound[0]) && o.Vary != Vary(bound[1]), "--%s needs --vary %s", bound[0], bound[1]))
@@ -46,6 +47,21 @@ func (s *Setup) resolveSearch() error {
 	s.WarmStart = true
 	s.Give("warm-start")
 	return errors.Join(errs...)
+}
+
+func (s *Setup) checkSurvive() error {
+	lost, c := s.Search.Survive, s.Cluster
+	switch {
+	case lost == 0:
+		return nil
+	case !s.BuiltIn():
+		return errors.New("--survive kills simulated workers, and these are real")
+	case s.Search.Vary == VaryWorkers:
+		return refuseIf(lost >= s.Search.MaxWorkers, "--survive %d leaves none of --max-workers %d", lost, s.Search.MaxWorkers)
+	case c.Disaggregated():
+		return refuseIf(lost >= min(c.PrefillWorkers, c.DecodeWorkers), "--survive %d takes so many workers of each side, and would leave one side none", lost)
+	}
+	return refuseIf(lost >= c.Workers, "--survive %d leaves none of --workers %d", lost, c.Workers)
 }
 
 // Refines reports whether a search goes on near the edge once it has found it.
@@ -67,7 +83,7 @@ func (s *Setup) boundSearch() error {
 		o.Min, o.Max = 1, float64(o.MaxConcurrency)
 		return refuseIf(s.IsGiven("rate"), "under --vary concurrency a session starts when another ends, so --rate does not apply")
 	case VaryWorkers:
-		o.Min, o.Max = 1, float64(o.MaxWorkers)
+		o.Min, o.Max = float64(1+o.Survive), float64(o.MaxWorkers)
 		if s.IsGiven("worker") {
 			o.Max = float64(min(len(s.WorkerURLs), o.MaxWorkers))
 			o.Start = o.Max

@@ -15,6 +15,7 @@ import (
 	"github.com/turnload/turnload/internal/client"
 	"github.com/turnload/turnload/internal/load/session"
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/workload"
 	"github.com/turnload/turnload/internal/workload/describe"
 	"github.com/turnload/turnload/metrics"
@@ -46,6 +47,8 @@ type Setup struct {
 	SteadyS float64 `json:"steady_s" part:"load" flag:"duration" unit:"s" range:"1ms..8760h" match:"workload" help:"length of the steady window, which the figures cover"`
 	WarmupS float64 `json:"warmup_s" part:"load" flag:"warmup" unit:"s" range:"0s..8760h" match:"workload" help:"load before it (default: a fifth of --duration, at most 1m)"`
 	DrainS  float64 `json:"drain_s" part:"load" flag:"drain" unit:"s" range:"0s..8760h" match:"shards" help:"time after it for live sessions to go on (default: as for --warmup)"`
+
+	model *shape.Model
 }
 
 // Settings are the fields that run.json keeps under "settings".

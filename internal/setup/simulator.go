@@ -48,7 +48,11 @@ func (s *Setup) resolveSimulator(getenv func(string) string) (err error) {
 	}
 	// A profile's limit is lowered to fit a smaller pool.
 	capContext := !s.IsGiven("max-model-len")
-	return errors.Join(merged.countWorkers(), merged.sizePool(capContext))
+	countErr := merged.countWorkers()
+	if err := merged.sizePool(capContext); err != nil {
+		return errors.Join(countErr, CannotRunError{err})
+	}
+	return countErr
 }
 
 // applyProfile sets the worker's fields that were not given from the engine profile.

@@ -23,18 +23,19 @@ type Terminal interface {
 	File() *os.File
 }
 
-// A display is one line redrawn on a terminal, and plain lines elsewhere. It
+// A Display is one line redrawn on a terminal, and plain lines elsewhere. It
 // writes from a goroutine of its own and drops what a stalled reader cannot
 // take, so that it never holds up a record.
-type display struct {
+type Display struct {
 	terminal *os.File // nil if there is none
 	lines    chan string
 	written  chan struct{}
 	shownAt  time.Time
 }
 
-func newDisplay(w io.Writer) *display {
-	d := &display{lines: make(chan string, 64), written: make(chan struct{})}
+// NewDisplay returns one that must be closed.
+func NewDisplay(w io.Writer) *Display {
+	d := &Display{lines: make(chan string, 64), written: make(chan struct{})}
 	if t, ok := w.(Terminal); ok && t.File() != nil && term.IsTerminal(int(t.File().Fd())) && os.Getenv("TERM") != "dumb" {
 		d.terminal = t.File()
 	}
@@ -51,7 +52,7 @@ func newDisplay(w io.Writer) *display {
 	return d
 }
 
-func (d *display) write(text string) {
+func (d *Display) write(text string) {
 	if d.terminal != nil {
 		text = eraseLine + text
 	}
@@ -61,18 +62,18 @@ func (d *display) write(text string) {
 	}
 }
 
-// say writes a line that stays. Any goroutine may call it.
-func (d *display) say(line string) { d.write(line + "\n") }
+// Say writes a line that stays. Any goroutine may call it.
+func (d *Display) Say(line string) { d.write(line + "\n") }
 
-// status shows a line that the next replaces. Without a terminal it is written
+// Status shows a line that the next replaces. Without a terminal it is written
 // only now and then, or if it is news. A narrow terminal loses parts from the
 // second on.
-func (d *display) status(news bool, parts ...string) {
+func (d *Display) Status(news bool, parts ...string) {
 	line := strings.Join(parts, " | ")
 	if d.terminal == nil {
 		if news || time.Since(d.shownAt) >= plainInterval-time.Second/2 {
 			d.shownAt = time.Now()
-			d.say(line)
+			d.Say(line)
 		}
 		return
 	}
@@ -86,12 +87,12 @@ func (d *display) status(news bool, parts ...string) {
 	d.write(line)
 }
 
-// close clears the display, and waits a moment for it to be written.
-func (d *display) close() {
+// Close clears the display, and waits a moment for it to be written.
+func (d *Display) Close() {
 	if d.terminal != nil {
 		d.write("")
 	} else {
-		d.say("")
+		d.Say("")
 	}
 	patience := time.After(time.Second)
 	select {

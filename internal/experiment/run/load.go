@@ -120,15 +120,20 @@ func (l *load) play(ctx context.Context) error {
 	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("interrupted (%w); requests in flight were cancelled, and their records kept", err)
 	}
+	l.end(err)
+	closeErr := l.logs.close()
+	noteError(l.run.Ending, closeErr)
+	return errors.Join(err, closeErr)
+}
+
+// end takes the player's error, if any.
+func (l *load) end(err error) {
 	// The closing sample is on the records' clock, which the wall clock may have left.
 	l.run.Ending = &folder.Ending{Unix: cmp.Or(l.lastSample, units.Unix(time.Now())), Interrupted: err != nil, PlannedTurns: l.plannedTurns}
 	if l.spec.Rate > 0 {
 		l.run.Ending.PlannedGrowth = &l.plannedGrowth
 	}
-	closeErr := l.logs.close()
 	noteError(l.run.Ending, err)
-	noteError(l.run.Ending, closeErr)
-	return errors.Join(err, closeErr)
 }
 
 // playHTTP plays the load in real time, and scrapes the workers meanwhile.
@@ -204,7 +209,7 @@ func (l *load) onStart(start time.Time) error {
 	if late := time.Since(start); !l.spec.StartAt.IsZero() && late > startSlack {
 		l.warn(warning.StartedLate, "The run started %s late for --start-at, and sent at once the sessions that were due by then. Leave more time for loading and priming.",
 			units.Seconds(late.Seconds()))
-		l.progress.say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
+		l.progress.Say("Started " + units.Seconds(late.Seconds()) + " late for --start-at.")
 	}
 	l.run.Start(start)
 	l.progress.start(start)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -24,13 +23,13 @@ const policiesMemory = 4 << 30
 // did to its results. A policy that cannot be played costs only its own row.
 func comparePolicies(ctx context.Context, spec *Spec, own *verdict.Result, stderr io.Writer) error {
 	comparison, others := own.NewPolicyComparison()
-	display := newDisplay(stderr)
-	display.say(fmt.Sprintf("The run is saved. Playing its arrivals under %d other policies; Ctrl-C keeps those that are done.", len(others)))
+	display := NewDisplay(stderr)
+	display.Say(fmt.Sprintf("The run is saved. Playing its arrivals under %d other policies; Ctrl-C keeps those that are done.", len(others)))
 
 	var mu sync.Mutex
 	save := func() error { return folder.WriteJSON(own.Run.Path(folder.PoliciesFile), comparison) }
 	var group errgroup.Group
-	group.SetLimit(runsAtOnce(peakHeap(), runtime.GOMAXPROCS(0)))
+	group.SetLimit(RunsAtOnce(policiesMemory))
 	for _, other := range others {
 		group.Go(func() error {
 			outcome, err := spec.playUnder(ctx, other, own.Run.Dir)
@@ -38,16 +37,16 @@ func comparePolicies(ctx context.Context, spec *Spec, own *verdict.Result, stder
 			defer mu.Unlock()
 			if err == nil {
 				comparison.Add(outcome)
-				display.status(false, fmt.Sprintf("%d/%d policies", len(comparison.Policies)-1, len(others)))
+				display.Status(false, fmt.Sprintf("%d/%d policies", len(comparison.Policies)-1, len(others)))
 				_ = save() // against a kill; the last one reports a fault
 			} else if ctx.Err() == nil {
-				display.say(fmt.Sprintf("%s could not be played: %v", other.Name(), err))
+				display.Say(fmt.Sprintf("%s could not be played: %v", other.Name(), err))
 			}
 			return nil
 		})
 	}
 	_ = group.Wait() // none fails
-	display.close()
+	display.Close()
 
 	own.SetPolicyComparison(comparison)
 	err := errors.Join(save(), result.Save(own.Run.Run, own))
@@ -55,17 +54,6 @@ func comparePolicies(ctx context.Context, spec *Spec, own *verdict.Result, stder
 		err = errors.Join(fmt.Errorf("interrupted (%w); the run itself is whole, and so are the policies that it lists", context.Cause(ctx)), err)
 	}
 	return err
-}
-
-// peakHeap returns the largest that the heap has been. After one run that is what a run takes, and more, since all share the trace.
-func peakHeap() uint64 {
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	return memory.HeapSys
-}
-
-func runsAtOnce(bytesEach uint64, cores int) int {
-	return max(1, min(cores, int(policiesMemory/max(bytesEach, 1))))
 }
 
 // playUnder repeats a run under another policy, with the same seed and salt. Its folder

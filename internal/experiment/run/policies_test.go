@@ -102,7 +102,7 @@ func TestAnInterruptedComparisonKeepsTheRun(t *testing.T) {
 
 func TestLargeRunsGoFewerAtOnce(t *testing.T) {
 	for bytesEach, want := range map[uint64]int{50 << 20: 16, 1 << 30: 4, 20 << 30: 1} {
-		if got := runsAtOnce(bytesEach, 16); got != want {
+		if got := runsAtOnce(policiesMemory, bytesEach, 16); got != want {
 			t.Errorf("of %d bytes each: %d at once, want %d", bytesEach, got, want)
 		}
 	}

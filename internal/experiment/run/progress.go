@@ -22,7 +22,7 @@ const (
 
 // progress shows how a run is going.
 type progress struct {
-	*display
+	*Display
 	preview *preview
 	// stall fires if the server seems to hang, which no figure would show until --timeout.
 	stall *time.Timer
@@ -47,9 +47,9 @@ type interval struct {
 }
 
 func newProgress(w io.Writer, preview *preview) *progress {
-	p := &progress{display: newDisplay(w), preview: preview, createdAt: time.Now(), recent: make([]interval, 1)}
+	p := &progress{Display: NewDisplay(w), preview: preview, createdAt: time.Now(), recent: make([]interval, 1)}
 	p.stall = time.AfterFunc(stallTime, func() {
-		p.say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
+		p.Say(fmt.Sprintf("No request has ended for %v. If the server hangs, they fail after --timeout %v; Ctrl-C keeps the results so far.",
 			stallTime, preview.spec.Client().Timeout))
 	})
 	return p
@@ -65,7 +65,7 @@ func (p *progress) addPriming(r *metrics.Record) {
 		left := time.Since(p.createdAt).Seconds() * float64(planned.tokens-p.primed.tokens) / float64(p.primed.tokens)
 		line += ", ~" + wholeSeconds(folder.Duration(left)) + " left"
 	}
-	p.status(p.primed.sessions == planned.sessions, line)
+	p.Status(p.primed.sessions == planned.sessions, line)
 }
 
 func (p *progress) start(at time.Time) {
@@ -74,7 +74,7 @@ func (p *progress) start(at time.Time) {
 	wait := max(0, time.Until(at))
 	p.stall.Reset(wait + stallTime)
 	if wait > time.Second {
-		p.status(true, "waiting "+wholeSeconds(wait)+" for --start-at")
+		p.Status(true, "waiting "+wholeSeconds(wait)+" for --start-at")
 	}
 }
 
@@ -85,7 +85,7 @@ func (p *progress) add(r *metrics.Record) {
 	p.tally.add(r, p.preview.spec.Targets.SLO)
 	switch now := &p.recent[len(p.recent)-1]; {
 	case r.Status == metrics.StatusError && p.tally.errors == 1:
-		p.say("First error: " + *r.Error)
+		p.Say("First error: " + *r.Error)
 	case r.Status == metrics.StatusOK && r.TTFTS != nil:
 		now.ttfts = append(now.ttfts, *r.TurnTTFTS())
 	}
@@ -131,7 +131,7 @@ func (p *progress) show(sample metrics.Sample) {
 	if now.retries > 0 {
 		failures += fmt.Sprintf(" (%d retried)", now.retries)
 	}
-	p.status(sample.Window != p.shownWindow, append(parts, failures)...)
+	p.Status(sample.Window != p.shownWindow, append(parts, failures)...)
 	p.shownWindow = sample.Window
 }
 
@@ -157,7 +157,7 @@ func (p *progress) remaining(sample metrics.Sample) string {
 
 func (p *progress) finish() {
 	p.stall.Stop()
-	p.close()
+	p.Close()
 }
 
 func wholeSeconds(d time.Duration) string { return d.Round(time.Second).String() }

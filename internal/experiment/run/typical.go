@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -116,9 +117,29 @@ func (v Variability) SwingAtConcurrency(sessions float64) float64 {
 // ChooseSeed gives a run the seed, of some that follow from its own, whose first
 // window is most like the long run. It returns that window's demand over the mean.
 func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
+	nearest := slices.MinFunc(l.draws(s, number), func(a, b draw) int { return cmp.Compare(a.distance, b.distance) })
+	s.Seed = nearest.seed
+	return nearest.weight
+}
+
+// SeedAt returns the seed, of some that follow from a run's own, whose first window is heavier than a share of the others.
+// Windows at evenly spread shares stand for the long run with less noise than random ones do.
+func (l *LongRun) SeedAt(s *Spec, number int, share float64) int64 {
+	draws := l.draws(s, number)
+	slices.SortStableFunc(draws, func(a, b draw) int { return cmp.Compare(a.weight, b.weight) })
+	return draws[int(share*float64(len(draws)))].seed
+}
+
+// A draw is the first window of a seed. Its weight is its demand over the mean, and its distance how unlike the mean it is.
+type draw struct {
+	seed             int64
+	weight, distance float64
+}
+
+func (l *LongRun) draws(s *Spec, number int) (draws []draw) {
 	seeds := rand.New(rand.NewPCG(uint64(s.Seed), uint64(number)))
 	arrivals := l.rate(s)*(s.Workload.LongestLife()+l.window).Seconds() + float64(len(s.Workload.Sessions))
-	candidate, nearest := *s, math.Inf(1)
+	candidate := *s
 	for range int(min(mostSeeds, 1+mostArrivals/arrivals)) {
 		candidate.Seed = int64(seeds.Int32())
 		distance, sum := 0.0, 0.0
@@ -128,11 +149,9 @@ func (l *LongRun) ChooseSeed(s *Spec, number int) (weight float64) {
 			distance += excess * excess
 			sum += excess
 		}
-		if distance < nearest {
-			nearest, s.Seed, weight = distance, candidate.Seed, math.Exp(sum/float64(len(l.mean)))
-		}
+		draws = append(draws, draw{candidate.Seed, math.Exp(sum / float64(len(l.mean))), distance})
 	}
-	return weight
+	return draws
 }
 
 func (s *Spec) demand(l *LongRun) (d demand) {

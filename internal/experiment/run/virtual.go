@@ -36,18 +36,18 @@ func (s *Spec) virtualConnection() *Connection {
 
 // playVirtual plays the load on a simulated cluster in this process, and in virtual time.
 func (l *load) playVirtual(ctx context.Context, player session.Player) error {
-	length := l.spec.loadTime()
+	options := virtual.Options{Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnEvent: l.onEvent, OnScrape: l.onScrape}
+	player.SampleInterval, options.ScrapeInterval = l.spec.virtualIntervals()
+	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), l.spec.loadTime().Seconds()
+	return l.spec.simulate(ctx, player, l.arrivals, options)
+}
+
+func (s *Spec) virtualIntervals() (samples, scrapes time.Duration) {
 	interval := func(count time.Duration) time.Duration {
-		return max(time.Second, (length / count).Truncate(time.Second))
+		return max(time.Second, (s.loadTime() / count).Truncate(time.Second))
 	}
 	// Further apart, no sample would show the sessions that are live when the warmup ends.
-	player.SampleInterval = min(interval(virtualSamples), time.Minute)
-
-	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), length.Seconds()
-	return l.spec.simulate(ctx, player, l.arrivals, virtual.Options{
-		Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnEvent: l.onEvent,
-		OnScrape: l.onScrape, ScrapeInterval: interval(virtualScrapes),
-	})
+	return min(interval(virtualSamples), time.Minute), interval(virtualScrapes)
 }
 
 // outgrowsFold reports whether a run is on course for more requests than it should hold beside its simulator.

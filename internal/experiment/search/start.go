@@ -5,6 +5,7 @@ import (
 	"math"
 	"sort"
 
+	"github.com/turnload/turnload/internal/experiment/sketch"
 	"github.com/turnload/turnload/internal/setup"
 )
 
@@ -41,8 +42,8 @@ func (s *search) sketchedEdge() float64 {
 	spec, cluster := s.base, s.base.Cluster
 	limit, ranks := cmp.Or(spec.MaxContext, cluster.Simulator.MaxModelLen), cluster.Simulator.Ranks
 	spec.FitContext(limit)
-	sketch := newSketch(spec.Workload, limit, cluster, spec.Targets)
-	if len(sketch.turns) == 0 {
+	rough := sketch.New(spec.Workload, limit, cluster, spec.Targets)
+	if rough == nil {
 		return 0
 	}
 	lightest, heaviest := s.loadBounds()
@@ -58,7 +59,7 @@ func (s *search) sketchedEdge() float64 {
 		case setup.VaryRate:
 			rate = value
 		}
-		return !sketch.holds(rate, prefillers*ranks, cluster.DecodeWorkers*ranks)
+		return !rough.Holds(rate, (prefillers-s.Survive)*ranks, max(0, cluster.DecodeWorkers-s.Survive)*ranks)
 	})
 	if failing == 0 {
 		return 0

@@ -52,6 +52,9 @@ func (s *search) spec(value float64) run.Spec {
 	case setup.VaryWorkers:
 		spec.SetWorkers(int(value))
 	}
+	if s.Survive > 0 {
+		spec.LoseWorkers(s.Survive)
+	}
 	return spec
 }
 

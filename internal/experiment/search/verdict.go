@@ -10,8 +10,6 @@ import (
 
 	"github.com/turnload/turnload/internal/experiment/run"
 	"github.com/turnload/turnload/internal/load/session"
-	"github.com/turnload/turnload/internal/model/route"
-	"github.com/turnload/turnload/internal/result/analysis"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/result/verdict"
@@ -70,9 +68,8 @@ func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 	}}
 	j.Verdict, j.Reason, j.doubt = verdictOf(s, r.Run.Targets.Attainment, t.Ending)
 	j.TooFew, j.Empty = j.doubt == verdict.SmallSample, j.doubt == emptyWindow
-	// A hash ring leaves workers idle by chance, and with more of them fewer sessions share one.
-	if vary == setup.VaryWorkers && len(r.Analysis.Outages) == 0 && (r.Run.Cluster == nil || r.Run.Cluster.Routing.Policy != route.ConsistentHash) {
-		j.WorkersUsed = workersUsed(r.Analysis.Analysis)
+	if vary == setup.VaryWorkers {
+		j.WorkersUsed = r.WorkersUsed()
 	}
 	if j.LeftIdle() {
 		j.Level += math.Log(j.Value / float64(j.WorkersUsed))
@@ -82,15 +79,6 @@ func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 		j.Reason += "; off_pace: it carried " + units.Percent(*s.Pace) + " of the planned requests"
 	}
 	return j
-}
-
-// workersUsed counts a worker once, however many of its ranks got a request.
-func workersUsed(explained *analysis.Analysis) int {
-	used := make(map[string]bool)
-	for _, worker := range explained.Workers {
-		used[worker.ID.Server] = true
-	}
-	return len(used)
 }
 
 // verdictOf returns the verdict on a trial, its reason, and

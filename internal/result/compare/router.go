@@ -2,7 +2,6 @@ package compare
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/turnload/turnload/internal/model/route"
 	"github.com/turnload/turnload/internal/setup"
@@ -29,7 +28,7 @@ func bestRouter(ranked []Side, key string) *Router {
 			continue
 		}
 		found := &Router{Cell: side.Name}
-		if found.Flags, found.Deployable = routerFlags(cluster.Routing, cluster.Disaggregated()); found.Flags == nil {
+		if found.Flags, found.Deployable = cluster.Routing.RouterFlags(cluster.Disaggregated()); found.Flags == nil {
 			continue
 		}
 		// The cell itself comes before any of its equals.
@@ -42,39 +41,6 @@ func bestRouter(ranked []Side, key string) *Router {
 		return found
 	}
 	return nil
-}
-
-// routerFlags returns nil if no policy in use models a real router.
-func routerFlags(routing route.Config, disaggregated bool) (flags []string, deployable bool) {
-	for _, deployment := range routing.Deployments(disaggregated) {
-		flags = append(flags, deployment.Text)
-	}
-	if flags = slices.Compact(flags); !disaggregated || flags == nil {
-		return flags, true
-	}
-	sides := routing.Variants(true)
-	prefill, decode := sides[0].Policy, sides[1].Policy
-	inTurn := func(p route.PolicyName) bool { return p == route.InTurn || p == route.RoundRobin }
-	// Without a flag for a side, these routers would give it cache_aware.
-	const prefillFlag, decodeFlag = " --prefill-policy ", " --decode-policy "
-	switch {
-	case len(flags) == 2:
-		// The prefill side's command may begin by writing a file.
-		prefillProgram, _, _ := strings.Cut(flags[0], prefillFlag)
-		program, decodeRest, hasFlag := strings.Cut(flags[1], decodeFlag)
-		if !hasFlag || !strings.HasSuffix(prefillProgram, program) || prefill == decode && !sides[0].Equal(sides[1]) {
-			return flags, false
-		}
-		if prefill == decode {
-			decodeRest = string(decode) // they share the options
-		}
-		return []string{flags[0] + decodeFlag + decodeRest}, true
-	case inTurn(decode) && strings.Contains(flags[0], prefillFlag):
-		return []string{flags[0] + decodeFlag + string(route.RoundRobin)}, true
-	case inTurn(prefill) && strings.Contains(flags[0], decodeFlag):
-		return []string{flags[0] + prefillFlag + string(route.RoundRobin)}, true
-	}
-	return flags, prefill.IsModel() && decode.IsModel()
 }
 
 // isUntuned reports whether a set-up is another with the default options of its policies.

@@ -90,6 +90,20 @@ func (r *Result) workerRequests() (busiest, all int) {
 	return busiest, all
 }
 
+// WorkersUsed counts the workers that prefilled a request, on any of their ranks.
+// It is 0 where idle ones would not show that more cannot help.
+func (r *Result) WorkersUsed() int {
+	// A hash ring leaves workers idle by chance, and with more of them fewer sessions share one.
+	if len(r.Analysis.Outages) > 0 || len(r.Run.Planned) > 0 || r.Run.Cluster != nil && r.Run.Cluster.Routing.Policy == route.ConsistentHash {
+		return 0
+	}
+	used := make(map[string]bool)
+	for _, worker := range r.Analysis.Workers {
+		used[worker.ID.Server] = true
+	}
+	return len(used)
+}
+
 // NewPolicyComparison begins a comparison with a run's own policy, and returns the others that it lacks.
 func (r *Result) NewPolicyComparison() (c *PolicyComparison, others []route.Variant) {
 	own := r.PolicyOutcome()

@@ -1,10 +1,8 @@
-package compare
+package route
 
 import (
 	"strings"
 	"testing"
-
-	"github.com/turnload/turnload/internal/model/route"
 )
 
 func TestBothSidesGetOneRouterWhereOneCanServeThem(t *testing.T) {
@@ -27,9 +25,9 @@ func TestBothSidesGetOneRouterWhereOneCanServeThem(t *testing.T) {
 		"llm_d rr":     "",
 		"llm_d random": "",
 	} {
-		words, routing := strings.Fields(sides), route.DefaultConfig()
-		routing.PrefillRouting, routing.DecodeRouting, routing.Options = route.SideRouting(words[0]), route.SideRouting(words[1]), words[2:]
-		flags, deployable := routerFlags(routing, true)
+		words, routing := strings.Fields(sides), DefaultConfig()
+		routing.PrefillRouting, routing.DecodeRouting, routing.Options = SideRouting(words[0]), SideRouting(words[1]), words[2:]
+		flags, deployable := routing.RouterFlags(true)
 		if deployable != (want != "") || deployable && (len(flags) != 1 || !strings.HasSuffix(flags[0], want)) {
 			t.Errorf("%s gives %q (deployable: %v), want %q", sides, flags, deployable, want)
 		}
