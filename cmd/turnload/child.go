@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,6 +16,7 @@ import (
 	"github.com/turnload/turnload/internal/drive/proxy"
 	"github.com/turnload/turnload/internal/drive/sim"
 	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/schema"
 	"github.com/turnload/turnload/internal/setup"
 )
@@ -56,13 +58,15 @@ func newChildCommand() *cobra.Command {
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var spec run.ChildSpec
-			if err := json.NewDecoder(cmd.InOrStdin()).Decode(&spec); err != nil {
+			input := json.NewDecoder(cmd.InOrStdin())
+			if err := input.Decode(&spec); err != nil {
 				return fmt.Errorf("reading the cluster's description: %w", err)
 			}
 			spec.Cluster.Routing.Seed = spec.Seed
 			switch {
 			case spec.Cluster.Simulator != nil:
 				config := sim.Config{Config: spec.Cluster, Listen: anyLocalPort, LogDir: spec.LogDir, Proxy: proxy.Serving{BodyMemory: childBodyMemory}}
+				config.Events = childEvents(cmd, spec.Plan, input)
 				return runSim(cmd, config, nil, true)
 			case spec.Cluster.Real != nil:
 				return runChildProxy(cmd, spec)
@@ -70,6 +74,22 @@ func newChildCommand() *cobra.Command {
 			return usagef("the cluster's description names no workers")
 		},
 	}
+}
+
+// childEvents learns from the rest of the input when the steady window starts. The command's own input then only tells when that has closed.
+func childEvents(cmd *cobra.Command, plan cluster.Plan, input *json.Decoder) sim.Events {
+	steady := make(chan time.Time, 1)
+	rest, parent := io.Pipe()
+	cmd.SetIn(rest)
+	go func() {
+		defer parent.Close()
+		for start := new(time.Time); input.Decode(start) == nil; {
+			steady <- time.Now().Add(time.Until(*start)) // on the monotonic clock
+		}
+	}()
+	return sim.Events{Plan: plan, Steady: steady, OnChange: func(row schema.EventRow) {
+		_ = json.NewEncoder(cmd.OutOrStdout()).Encode(run.ChildEvent{Row: &row}) // a parent that was killed is not there to read it
+	}}
 }
 
 func runChildProxy(cmd *cobra.Command, spec run.ChildSpec) error {

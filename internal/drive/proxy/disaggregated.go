@@ -104,7 +104,7 @@ func (r *request) sendDecode(ctx context.Context, body []byte) (*transport.Respo
 	leg := withHeader(r.withBody(body), wire.HeaderRank, "") // a client's is for the prefill
 	for tries := 1; ; tries++ {
 		answer, err := r.generate(ctx, r.last(), r.assignment.Row.DecodeRank, leg)
-		if !unreachable(ctx, err) || tries == len(r.config.Decode) || r.router.ReplaceDecode(r.assignment, time.Now()) != nil {
+		if !unreachable(ctx, err) || tries == len(r.workers()) || r.router.ReplaceDecode(r.assignment, time.Now()) != nil {
 			return answer, err
 		}
 	}

@@ -42,7 +42,7 @@ func TestShadowHasTheSizeOfTheWorkersCache(t *testing.T) {
 		config := over(route.Unified, w)
 		config.Ranks, config.ShadowBlocks = c.ranks, c.given
 		cluster := New(config, new(serve.Listener))
-		if err := cluster.readRanks(t.Context(), cluster.workers[0]); err != nil {
+		if err := cluster.readRanks(t.Context(), cluster.workers()[0]); err != nil {
 			t.Fatal(err)
 		}
 		for _, stats := range cluster.router.Workers() {
@@ -62,10 +62,10 @@ func TestACallersKeyServesOneReadingOfTheRanks(t *testing.T) {
 		fmt.Fprint(w, `{"dp_size":3}`)
 	})
 	c := New(over(route.Sticky, locked, newWorker(t, answerAtOnce)), new(serve.Listener))
-	read := func() { _ = c.readRanks(t.Context(), c.workers[0]) } // it fails without a key
+	read := func() { _ = c.readRanks(t.Context(), c.workers()[0]) } // it fails without a key
 	read()
 	c.offerKey("Bearer k")
-	equal(t, "key kept for a worker that has asked for none", c.workers[1].key.Load(), nil)
+	equal(t, "key kept for a worker that has asked for none", c.workers()[1].key.Load(), nil)
 	read()
 	read()
 	equal(t, "uses of the key", shown.Load(), 1)

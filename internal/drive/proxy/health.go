@@ -33,13 +33,18 @@ func (p *Proxy) ready(ctx context.Context) error {
 		return nil
 	}
 	var checks sync.WaitGroup
-	for _, w := range p.workers {
-		if p.router.Down(w.index) {
+	for _, w := range p.workers() {
+		if p.awaitsRecovery(w) {
 			checks.Go(func() { p.checkRecovery(ctx, w, true) })
 		}
 	}
 	checks.Wait()
 	return p.router.Outage()
+}
+
+// awaitsRecovery reports whether a worker is down, and only a check can tell that it is back.
+func (p *Proxy) awaitsRecovery(w *worker) bool {
+	return w.announced.Load() == nil && p.router.Down(w.index)
 }
 
 // noteAnswer learns of a worker's health from how it answered a request to generate.
@@ -74,7 +79,12 @@ func (w *worker) checkSoon() {
 
 // setFault marks a worker as down or, given nil, as up again.
 func (p *Proxy) setFault(w *worker, fault error) {
-	switch toggled := p.router.Update(w.index, func(s *route.Server) { s.Fault = fault }); {
+	toggled := p.router.Update(w.index, func(s *route.Server) {
+		if w.announced.Load() == nil {
+			s.Fault = fault
+		}
+	})
+	switch {
 	case toggled && fault != nil:
 		p.notify(fmt.Sprintf("%s is marked down: %v", w, fault))
 	case toggled:
@@ -84,7 +94,7 @@ func (p *Proxy) setFault(w *worker, fault error) {
 
 // failUnlessLast marks a worker that still answers as down, unless no other could take its requests.
 func (p *Proxy) failUnlessLast(w *worker, fault error) {
-	if p.router.FailUnlessLast(w.index, fault) {
+	if w.announced.Load() == nil && p.router.FailUnlessLast(w.index, fault) {
 		p.notify(fmt.Sprintf("%s is marked down: %v", w, fault))
 	}
 }
@@ -94,8 +104,14 @@ func (p *Proxy) failUnlessLast(w *worker, fault error) {
 func (p *Proxy) startChecks(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asked, watchers sync.WaitGroup
-	asked.Add(len(p.workers))
-	for _, w := range p.workers {
+	watch := func(w *worker) {
+		if interval := p.router.PollInterval(w.role); interval > 0 {
+			watchers.Go(func() { p.pollMetrics(ctx, w, interval) })
+		}
+		p.watchWorker(ctx, w)
+	}
+	for _, w := range p.workers() {
+		asked.Add(1)
 		watchers.Go(func() {
 			if w.bootstrap != nil {
 				p.checkRecovery(ctx, w, true) // it cannot be used before its engines are known
@@ -103,12 +119,18 @@ func (p *Proxy) startChecks(ctx context.Context) (stop func()) {
 				_ = p.readRanks(ctx, w) // it is asked again until it answers
 			}
 			asked.Done()
-			if interval := p.router.PollInterval(w.role); interval > 0 {
-				watchers.Go(func() { p.pollMetrics(ctx, w, interval) })
-			}
-			p.watchWorker(ctx, w)
+			watch(w)
 		})
 	}
+	watchers.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case w := <-p.newcomers:
+				watchers.Go(func() { watch(w) })
+			case <-ctx.Done():
+			}
+		}
+	})
 	asked.Wait()
 	return func() {
 		cancel()
@@ -134,7 +156,8 @@ func (p *Proxy) watchWorker(ctx context.Context, w *worker) {
 
 func (p *Proxy) checkPeriodically(ctx context.Context, w *worker) {
 	switch {
-	case p.router.Down(w.index):
+	case w.refusal() != nil:
+	case p.awaitsRecovery(w):
 		w.key.Store(nil)
 		p.checkRecovery(ctx, w, false)
 	case w.ranksDue():

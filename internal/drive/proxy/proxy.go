@@ -39,9 +39,11 @@ type State struct {
 
 // A Proxy serves on one listener.
 type Proxy struct {
-	config  Config
-	workers []*worker
-	router  *route.Router
+	config Config
+	router *route.Router
+	joined atomic.Pointer[[]*worker]
+	// newcomers passes to the health checks the workers that join while the proxy serves.
+	newcomers chan *worker
 	*sender
 	// ownRoutes are those that no worker sees.
 	ownRoutes map[string]func(*serve.Call)
@@ -67,13 +69,13 @@ func New(config Config, listener *serve.Listener) *Proxy {
 	p := &Proxy{
 		config: config, router: route.NewRouter(config.Config), sender: newSender(listener, config.Notify),
 		breakdown: newBreakdown(config.Log, config.Notify), stored: newStoredIndex(),
-		exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking),
+		newcomers: make(chan *worker), exiting: make(chan struct{}), unpacking: make(chan struct{}, maxUnpacking),
 	}
 	p.ownRoutes = map[string]func(*serve.Call){
 		breakdownRoute: p.breakdown.rows.serve, snapshotsRoute: p.breakdown.snapshots.serve, StateRoute: p.serveState,
 		"/metrics": p.serveMetrics, "/health": p.serveHealth,
 	}
-	p.joinWorkers()
+	p.joinConfigured()
 	return p
 }
 
@@ -116,19 +118,19 @@ func (p *Proxy) handle(call *serve.Call) {
 // One that names a stored response or conversation starts with the worker that has it.
 func (p *Proxy) passThrough(call *serve.Call) {
 	ctx, request := call.Context(), p.config.upstreamRequest(call)
-	first := 0
+	workers, first := p.workers(), 0
 	if named := p.stored.find(storedAt(call.Path())); named != nil {
 		first = named.holder.Index
 	} else if request.Body != nil {
-		first = int(p.passedBodies.Add(1) % uint32(len(p.workers)))
+		first = int(p.passedBodies.Add(1) % uint32(len(workers)))
 	}
 	newConversation := call.Request.Header.IsPost() && strings.HasSuffix(call.Path(), "/conversations")
 	if newConversation {
 		request = withHeader(request, "Accept-Encoding", "")
 	}
 	err := p.ready(ctx)
-	for step := range p.workers {
-		w := p.workers[(first+step)%len(p.workers)]
+	for step := range workers {
+		w := workers[(first+step)%len(workers)]
 		if p.router.Down(w.index) {
 			continue
 		}

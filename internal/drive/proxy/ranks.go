@@ -46,7 +46,7 @@ func (w *worker) ranksDue() bool {
 // offerKey gives a client's Authorization to the workers that have just refused to
 // tell their ranks without one. It serves for one reading, and is then forgotten.
 func (p *Proxy) offerKey(key string) {
-	for _, w := range p.workers {
+	for _, w := range p.workers() {
 		if list := w.ranks.Load(); key != "" && list != nil && list.locked && !list.triedKey {
 			w.key.Store(&key)
 		}

@@ -48,10 +48,10 @@ type request struct {
 }
 
 // front returns the worker that reads the prompt.
-func (r *request) front() *worker { return r.workers[r.assignment.Row.ChosenIndex] }
+func (r *request) front() *worker { return r.workers()[r.assignment.Row.ChosenIndex] }
 
 // last returns the worker that writes the reply.
-func (r *request) last() *worker { return r.workers[r.assignment.Last().Index] }
+func (r *request) last() *worker { return r.workers()[r.assignment.Last().Index] }
 
 func (p *Proxy) serveGeneration(call *serve.Call, api wire.API) {
 	r := &request{Proxy: p, call: call, api: api, id: cmp.Or(call.Header(wire.HeaderRequestID), rand.Text())}
@@ -143,7 +143,7 @@ func (r *request) routed(body *wire.Request, size int) route.Request {
 // dispatch routes the request and returns the answer that the client is to get.
 // It routes again for as long as the chosen worker cannot be reached.
 func (r *request) dispatch(body *wire.Request, routed route.Request) (answer *transport.Response, err error) {
-	for range len(r.workers) + 1 {
+	for range len(r.workers()) + 1 {
 		if err := r.ready(r.call.Context()); err != nil {
 			return nil, err
 		}

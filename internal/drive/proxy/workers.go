@@ -3,8 +3,6 @@ package proxy
 import (
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,32 +28,17 @@ type worker struct {
 	failures    atomic.Int64 // in a row
 	restUntil   atomic.Pointer[time.Time]
 	checkWanted chan struct{}
+	// announced is the fault of the last Announce, if there was one.
+	announced atomic.Pointer[error]
 }
 
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.pool.Endpoint()) }
 
-// joinWorkers has the configured workers join the router, prefill before decode.
-func (p *Proxy) joinWorkers() {
-	for role, endpoints := range p.config.endpoints() {
-		for i, endpoint := range *endpoints {
-			w := &worker{role: route.Role(role), pool: transport.NewPool(endpoint, p.config.TLS), checkWanted: make(chan struct{}, 1)}
-			w.index = p.router.Join(route.Server{URL: endpoint.String(), Role: w.role})
-			if p.config.Connector == route.Mooncake && w.role == route.Prefill {
-				host := net.JoinHostPort(endpoint.Hostname(), strconv.Itoa(p.config.bootstrapPort(i)))
-				w.bootstrap = transport.NewPool(transport.Endpoint{Host: host}, nil) // a bootstrap server never has TLS
-			}
-			p.workers = append(p.workers, w)
-		}
-	}
-}
-
-// SetDraining has the worker with an index finish its requests and get no new ones, or undoes that.
-func (p *Proxy) SetDraining(index int, draining bool) {
-	p.router.Update(index, func(s *route.Server) { s.Draining = draining })
-}
-
 // send sends a request to a worker, and marks the worker as down if it could not be reached.
 func (p *Proxy) send(ctx context.Context, w *worker, request transport.Request) (*transport.Response, error) {
+	if err := w.refusal(); err != nil {
+		return nil, fmt.Errorf("%s: %w", w, err)
+	}
 	answer, err := p.do(ctx, w.pool, request)
 	if err == nil {
 		return answer, nil
@@ -67,7 +50,7 @@ func (p *Proxy) send(ctx context.Context, w *worker, request transport.Request) 
 }
 
 func (p *Proxy) closeConnections() {
-	for _, w := range p.workers {
+	for _, w := range p.workers() {
 		w.pool.Close()
 		if w.bootstrap != nil {
 			w.bootstrap.Close()

@@ -27,17 +27,21 @@ var errNotStored = errors.New("no response is stored under that id")
 
 // An api is vLLM's HTTP interface to the ranks behind one URL.
 type api struct {
-	config   *Config
-	ranks    []*rank
-	turn     atomic.Int64 // which rank goes first among those with equal load
-	down     atomic.Bool
-	exchange *exchange
-	listener *serve.Listener
+	config    *Config
+	ranks     []*rank
+	turn      atomic.Int64 // which rank goes first among those with equal load
+	down      atomic.Bool
+	kills     atomic.Int64
+	exchange  *exchange
+	listener  *serve.Listener
+	bootstrap *serve.Listener // nil unless this is a Mooncake prefill worker
 }
 
 func (a *api) handle(call *serve.Call) {
 	path := call.Path()
 	switch format := apis.ForRoute(path); {
+	case a.down.Load() && format != nil:
+		call.HangUp()
 	case a.down.Load():
 		call.Fail(http.StatusServiceUnavailable, worker.ErrDown.Error())
 	case format != nil:
@@ -112,11 +116,18 @@ func (a *api) generate(call *serve.Call, format wire.API) {
 	case job.reply.streamed:
 		call.Stream("text/event-stream; charset=utf-8", func(w io.Writer) error { return a.stream(ctx, job, w) })
 	default:
-		if err := a.run(ctx, job, func(int) error { return nil }); err != nil {
-			fail(call, format, http.StatusInternalServerError, err)
-			return
-		}
-		call.Send(http.StatusOK, "application/json", job.reply.whole(a.exportParams(job)))
+		a.answerWhole(call, format, job)
+	}
+}
+
+func (a *api) answerWhole(call *serve.Call, format wire.API, j *job) {
+	switch err := a.run(call.Context(), j, func(int) error { return nil }); {
+	case errors.Is(err, worker.ErrDown):
+		call.HangUp()
+	case err != nil:
+		fail(call, format, http.StatusInternalServerError, err)
+	default:
+		call.Send(http.StatusOK, "application/json", j.reply.whole(a.exportParams(j)))
 	}
 }
 
@@ -195,10 +206,10 @@ func (a *api) promptTokens(body *wire.Request) []uint32 {
 	return a.config.Simulator.Replies.ChatTokens(tools, chat.System, messages)
 }
 
-// stream writes a job's events. As in vLLM, a failure is an event too.
+// stream writes a job's events. As in vLLM, a failure is an event too, but a worker that is killed writes no more.
 func (a *api) stream(ctx context.Context, j *job, w io.Writer) error {
 	err := a.run(ctx, j, func(generated int) error { return j.reply.writeTokens(w, generated) })
-	if err == nil || ctx.Err() != nil {
+	if err == nil || ctx.Err() != nil || errors.Is(err, worker.ErrDown) {
 		return err
 	}
 	_, err = w.Write(j.reply.writer.AppendError(nil, http.StatusInternalServerError, err.Error()))

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,7 +34,8 @@ type Config struct {
 	Listen string
 	LogDir string
 	// Proxy is for the proxy, if there is one.
-	Proxy proxy.Serving
+	Proxy  proxy.Serving
+	Events Events
 	// Warn hears of failures that do not stop the cluster. It may be called concurrently.
 	Warn func(error)
 }
@@ -41,9 +43,10 @@ type Config struct {
 // A Cluster is workers whose ports are open, and perhaps the proxy in front of them.
 type Cluster struct {
 	config   Config
-	apis     []*api
-	ranks    []*rank  // of all apis
-	groups   []*group // of those ranks
+	apis     []*api       // also of the workers that events will add
+	started  atomic.Int64 // how many of those have joined
+	ranks    []*rank      // of all apis
+	groups   []*group     // of those ranks
 	exchange *exchange
 	logs     logs.Folder
 	proxy    *proxy.Proxy // or nil
@@ -65,10 +68,10 @@ func (c *Cluster) open() error {
 	if err := c.listen(); err != nil {
 		return err
 	}
-	simulator, listeners := c.config.Simulator, c.listeners[len(c.listeners)-c.config.WorkerCount():]
+	c.started.Store(int64(c.config.WorkerCount()))
+	simulator := c.config.Simulator
 	store, origin := simulator.Engine.NewStore(simulator.StoreBlocks), time.Now()
-	for i := range c.config.WorkerCount() {
-		a := &api{config: &c.config, exchange: c.exchange, listener: listeners[i]}
+	for i, a := range c.apis {
 		for _, steps := range simulator.NewGroups(i, store, origin) {
 			g := newGroup(steps, len(a.ranks), simulator.Model)
 			c.groups, a.ranks = append(c.groups, g), append(a.ranks, g.ranks...)
@@ -80,7 +83,7 @@ func (c *Cluster) open() error {
 				c.logs.Attach(r.worker)
 			}
 		}
-		c.apis, c.ranks = append(c.apis, a), append(c.ranks, a.ranks...)
+		c.ranks = append(c.ranks, a.ranks...)
 	}
 	if c.config.HasProxy() {
 		return c.openProxy()
@@ -99,13 +102,14 @@ func (c *Cluster) openProxy() error {
 	if c.config.LogDir != "" {
 		config.Log = c.logs.Create(schema.BreakdownFile)
 	}
-	for _, listener := range c.bootstraps {
+	for _, listener := range c.bootstraps[:min(len(c.bootstraps), c.config.PrefillWorkers)] {
 		config.BootstrapPorts = append(config.BootstrapPorts, listener.Port())
 	}
 	c.proxy = proxy.New(config, c.listeners[0])
 	return nil
 }
 
+// listen opens every port, also those of the workers that events will add, and gives each worker its api.
 func (c *Cluster) listen() error {
 	first, err := serve.Listen(c.config.Listen)
 	if err != nil {
@@ -114,28 +118,32 @@ func (c *Cluster) listen() error {
 	c.listeners = append(c.listeners, first)
 	host := first.Addr().(*net.TCPAddr).IP.String()
 	anyPort := strings.Trim(c.config.Listen[strings.LastIndex(c.config.Listen, ":")+1:], "0") == ""
-	open := func(list *[]*serve.Listener, firstPort, count int) error {
-		for len(*list) < count {
-			port := firstPort + len(*list)
-			if anyPort {
-				port = 0
-			}
-			listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
-			if err != nil {
-				return fmt.Errorf("the cluster also needs port %d: %w", port, err)
-			}
-			*list = append(*list, listener)
+	openNext := func(list *[]*serve.Listener, firstPort int) (*serve.Listener, error) {
+		port := firstPort + len(*list)
+		if anyPort {
+			port = 0
 		}
-		return nil
+		listener, err := serve.Listen(net.JoinHostPort(host, strconv.Itoa(port)))
+		if err != nil {
+			return nil, fmt.Errorf("the cluster also needs port %d: %w", port, err)
+		}
+		*list = append(*list, listener)
+		return listener, nil
 	}
-	servers := c.config.WorkerCount()
-	if c.config.HasProxy() {
-		servers++
+	for i, role := range c.config.Roles(c.config.Events.Plan) {
+		a := &api{config: &c.config, exchange: c.exchange, listener: first}
+		if i > 0 || c.config.HasProxy() {
+			a.listener, err = openNext(&c.listeners, first.Port())
+		}
+		if err == nil && role == route.Prefill && c.config.Routing.Connector == route.Mooncake {
+			a.bootstrap, err = openNext(&c.bootstraps, c.config.Routing.BootstrapPort)
+		}
+		if err != nil {
+			return err
+		}
+		c.apis = append(c.apis, a)
 	}
-	if err := open(&c.listeners, first.Port(), servers); err != nil || c.config.Routing.Connector != route.Mooncake {
-		return err
-	}
-	return open(&c.bootstraps, c.config.Routing.BootstrapPort, c.config.PrefillWorkers)
+	return nil
 }
 
 func (c *Cluster) close() error {
@@ -146,37 +154,10 @@ func (c *Cluster) close() error {
 	return c.logs.Close()
 }
 
-// Kill has the worker with that index fail. Its requests end with an error and its
-// caches are lost. Until Restart it answers 503, which is how the proxy learns of it.
-func (c *Cluster) Kill(index int) {
-	c.apis[index].down.Store(true)
-	for _, r := range c.apis[index].ranks {
-		r.use((*worker.Worker).Fail)
-	}
+// URLs returns the proxy's URL if there is one, then those of the workers at the start, prefill before decode.
+func (c *Cluster) URLs() []string {
+	return urls(c.listeners[:len(c.listeners)-c.config.Events.Plan.Added()])
 }
-
-// Drain has a worker leave: it finishes its requests, and the proxy sends it no new ones.
-// One that is to join late is drained before Serve.
-func (c *Cluster) Drain(index int) {
-	if c.proxy != nil {
-		c.proxy.SetDraining(index, true)
-	}
-}
-
-// Restart kills a worker unless it is down already, and brings it back with empty caches.
-func (c *Cluster) Restart(index int) {
-	c.Kill(index)
-	for _, r := range c.apis[index].ranks {
-		r.use(func(w *worker.Worker, _ time.Duration) { w.Restart() })
-	}
-	c.apis[index].down.Store(false)
-	if c.proxy != nil {
-		c.proxy.SetDraining(index, false)
-	}
-}
-
-// URLs returns the proxy's URL if there is one, then the workers', prefill before decode.
-func (c *Cluster) URLs() []string { return urls(c.listeners) }
 
 // BootstrapURLs returns those of the mooncake prefill workers.
 func (c *Cluster) BootstrapURLs() []string { return urls(c.bootstraps) }
@@ -203,14 +184,15 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 	})
 	for _, a := range c.apis {
 		tasks.Go(func() error { return serve.Server{Handler: a.handle}.Serve(ctx, a.listener) })
-	}
-	for i, listener := range c.bootstraps {
-		tasks.Go(func() error { return serve.Server{Handler: c.apis[i].handleBootstrap}.Serve(ctx, listener) })
+		if a.bootstrap != nil {
+			tasks.Go(func() error { return serve.Server{Handler: a.handleBootstrap}.Serve(ctx, a.bootstrap) })
+		}
 	}
 	for _, g := range c.groups {
 		tasks.Go(func() error { g.run(ctx); return nil })
 	}
 	tasks.Go(func() error { c.logSnapshots(ctx); return nil })
+	tasks.Go(func() error { c.followPlan(front); return nil })
 	err := tasks.Wait()
 	if err := c.close(); err != nil {
 		c.config.Warn(err)
@@ -221,7 +203,7 @@ func (c *Cluster) Serve(ctx context.Context) (Report, error) {
 // logSnapshots logs every pool, busy or idle, until ctx ends.
 func (c *Cluster) logSnapshots(ctx context.Context) {
 	for tick := time.Tick(worker.SnapshotInterval); c.config.LogDir != ""; {
-		for _, r := range c.ranks {
+		for _, r := range c.ranks[:int(c.started.Load())*c.config.Simulator.Ranks] {
 			r.use((*worker.Worker).LogSnapshot)
 		}
 		select {

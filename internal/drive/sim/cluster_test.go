@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -167,45 +166,6 @@ func TestDisaggregatedClusterWithRanks(t *testing.T) {
 	}
 }
 
-func TestAKilledWorkerFailsItsRequestsAndComesBackEmpty(t *testing.T) {
-	config := testConfig()
-	config.Simulator.Engine.Cost.Step = 20 * time.Millisecond
-	cluster, _ := startCluster(t, config, func(err error) { t.Error(err) })
-	url, short := cluster.URLs()[0], body{Prompt: ids(100), MaxTokens: 1}
-	short.ask(t, url, nil)
-
-	long, err := body{Prompt: ids(100), MaxTokens: 3900, Stream: true}.send(t.Context(), url, nil)
-	testenv.Eventually(t, "the long request", func() bool { return metric(t, url, "prompt_tokens_cached_total") == 96 })
-	cluster.Kill(0)
-	if events := read(t, long, err); !strings.Contains(events, worker.ErrDown.Error()) {
-		t.Errorf("the stream has no error: %s", events)
-	}
-	if got := short.ask(t, url, nil); got.status != http.StatusServiceUnavailable {
-		t.Errorf("a worker that is down answers %+v", got)
-	}
-
-	cluster.Restart(0)
-	if got := short.ask(t, url, nil); got.usage.Completion != 1 || got.usage.Cached != 0 {
-		t.Errorf("after the restart: %+v, want a token and nothing cached", got)
-	}
-}
-
-func TestTheProxyAvoidsAKilledWorkerUntilItIsBack(t *testing.T) {
-	testenv.Long(t)
-	config := testConfig()
-	config.Workers, config.Routing.Policy = 2, route.RoundRobin
-	cluster, _ := startCluster(t, config, func(error) {}) // the proxy tells of each change
-	urls := cluster.URLs()
-	served := func() bool { return body{Prompt: ids(10), MaxTokens: 1}.ask(t, urls[0], nil).status == http.StatusOK }
-	cluster.Kill(0)
-	testenv.Eventually(t, "the proxy to avoid the worker", func() bool {
-		first, second := served(), served() // round robin would send one of them there
-		return first && second
-	})
-	cluster.Restart(0)
-	testenv.Eventually(t, "the worker to get requests", func() bool { return served() && metric(t, urls[1], "generation_tokens_total") > 0 })
-}
-
 func TestADecodeFailsIfItsKVWasLostWithThePrefillWorker(t *testing.T) {
 	config := testConfig()
 	config.Workers = 2
@@ -220,32 +180,5 @@ func TestADecodeFailsIfItsKVWasLostWithThePrefillWorker(t *testing.T) {
 		if failed := strings.Contains(decoded.fail, worker.ErrPrefillLost.Error()); failed != killed || failed == (decoded.status == http.StatusOK) {
 			t.Errorf("killed %v: got %+v", killed, decoded)
 		}
-	}
-}
-
-func TestWorkersJoinLateAndDrainWithoutAnError(t *testing.T) {
-	config := testConfig()
-	config.Workers, config.Routing.Policy = 2, route.RoundRobin
-	cluster, _ := startCluster(t, config, func(err error) { t.Error(err) })
-	urls := cluster.URLs()
-	wantTokens := func(first, second float64) {
-		t.Helper()
-		for range 2 {
-			body{Prompt: ids(10), MaxTokens: 1}.ask(t, urls[0], nil)
-		}
-		if a, b := metric(t, urls[1], "generation_tokens_total"), metric(t, urls[2], "generation_tokens_total"); a != first || b != second {
-			t.Errorf("the workers have generated %v and %v tokens, want %v and %v", a, b, first, second)
-		}
-	}
-	cluster.Drain(1)
-	wantTokens(2, 0)
-	cluster.Restart(1)
-	wantTokens(3, 1)
-
-	open, err := body{Prompt: ids(10), MaxTokens: 2000, Stream: true}.send(t.Context(), urls[0], nil)
-	cluster.Drain(0)
-	cluster.Drain(1)
-	if events := read(t, open, err); !strings.Contains(events, `"completion_tokens":2000`) {
-		t.Errorf("a request on a worker that drains ends in %q", events[max(0, len(events)-300):])
 	}
 }

@@ -62,9 +62,14 @@ func (j *job) await(ctx context.Context, seen int) (int, error) {
 func (a *api) run(ctx context.Context, j *job, progress func(generated int) error) (err error) {
 	freeSource := func() bool { return true }
 	if j.Role == engine.Import {
+		kills := a.kills.Load()
 		freeSource, err = a.exchange.claim(ctx, j.handoff)
 		if err != nil {
 			return err
+		}
+		if a.kills.Load() > kills { // while it waited for the prefill
+			freeSource()
+			return worker.ErrDown
 		}
 	}
 	j.add()

@@ -74,9 +74,7 @@ func behindTheProxy(t *testing.T, config cluster.Config, dir string, script func
 	play := func(p session.Player) error {
 		return p.RunHTTP(ctx, client.Config{Endpoints: c.URLs()[:1], Server: "vllm"}, arrivals)
 	}
-	// Without the drain, the proxy would learn of it from requests that fail.
-	stop := func(index int) { c.Drain(index); c.Kill(index) }
-	script(drivenCluster{play, stop, c.Restart})
+	script(drivenCluster{play, c.Kill, c.Restart})
 	if cancel(); <-closed != nil {
 		t.Error("the cluster failed")
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/turnload/turnload/internal/model/cluster"
+	"github.com/turnload/turnload/internal/schema"
 )
 
 // childStopTime is how long a child gets to close its logs.
@@ -29,6 +30,9 @@ type child struct {
 	// alive ends when the child has closed its output, whose last line is then in report.
 	alive  context.Context
 	report []byte
+	// changes has those that events make to its workers, until stopping is closed.
+	changes  chan schema.EventRow
+	stopping chan struct{}
 }
 
 // ChildCommand is the hidden command that reads a ChildSpec and serves it.
@@ -41,6 +45,14 @@ type ChildSpec struct {
 	LogDir  string         `json:"log_dir"` // empty for no logs
 	// Seed is that of the Cluster's router, which its JSON leaves out.
 	Seed uint64 `json:"seed"`
+	// Plan waits for a second value on the standard input: the time at which the steady window starts.
+	// The child then prints each change to a worker as a ChildEvent.
+	Plan cluster.Plan `json:"plan"`
+}
+
+// A ChildEvent is a line of a child's output.
+type ChildEvent struct {
+	Row *schema.EventRow `json:"event_row"`
 }
 
 // startChild starts a cluster, and waits for its URLs: the proxy's, then those of simulated workers.
@@ -50,6 +62,7 @@ func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, 
 		return nil, err
 	}
 	c, urls := &child{name: "turnload proxy", cmd: exec.Command(self, ChildCommand)}, 1
+	c.changes, c.stopping = make(chan schema.EventRow), make(chan struct{})
 	if spec.Cluster.Simulator != nil {
 		c.name, urls = "turnload sim", 1+spec.Cluster.WorkerCount()
 	}
@@ -80,7 +93,7 @@ func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, 
 	go func() {
 		defer ended()
 		for lines.Scan() {
-			c.report = []byte(lines.Text())
+			c.hear([]byte(lines.Text()))
 		}
 	}()
 	if len(c.urls) < urls {
@@ -90,8 +103,26 @@ func startChild(ctx context.Context, spec ChildSpec, stderr io.Writer) (*child, 
 	return c, nil
 }
 
+func (c *child) hear(line []byte) {
+	var event ChildEvent
+	if json.Unmarshal(line, &event) != nil || event.Row == nil {
+		c.report = line
+		return
+	}
+	select {
+	case c.changes <- *event.Row:
+	case <-c.stopping:
+	}
+}
+
+// schedule has the events of the child's Plan count from a time.
+func (c *child) schedule(steady time.Time) {
+	_ = json.NewEncoder(c.stdin).Encode(steady) // a child that has ended stops the run
+}
+
 // stop ends the child, and returns the p99 of its steps' lateness if it reports one.
 func (c *child) stop() (lateness *float64, err error) {
+	close(c.stopping)
 	c.stdin.Close()
 	defer time.AfterFunc(childStopTime, func() { _ = c.cmd.Process.Kill() }).Stop()
 	var report struct {

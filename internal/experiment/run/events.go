@@ -1,10 +1,13 @@
 package run
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/turnload/turnload/internal/client/scrape"
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/schema"
@@ -30,6 +33,25 @@ func (l *load) onEvent(row schema.EventRow) {
 	_ = appendRow(l.logs, folder.EventsFile, &row)
 	if l.fold != nil {
 		l.fold.AddEvent(row)
+	}
+}
+
+// followChanges logs what events do to the child's workers, and scrapes those that they add, until ctx ends.
+func (l *load) followChanges(ctx context.Context) {
+	var scrapers sync.WaitGroup
+	defer scrapers.Wait()
+	for {
+		select {
+		case row := <-l.connection.child.changes:
+			l.onEvent(row)
+			if row.Change == schema.Ready && row.Action == string(cluster.Add) {
+				target, _ := scrape.ParseTarget(row.URL) // the simulator prints plain URLs
+				target.Role = row.Role
+				scrapers.Go(func() { scrape.Run(ctx, []scrape.Target{target}, l.onScrape) })
+			}
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

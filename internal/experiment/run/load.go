@@ -147,10 +147,14 @@ func (l *load) playHTTP(ctx context.Context, player session.Player) error {
 	var scraper sync.WaitGroup
 	defer scraper.Wait()
 	defer stopScraping()
-	player.OnStart = func(start time.Time) error {
+	onStart := func(start time.Time) error {
 		scraper.Go(func() { scrape.Run(scrapeCtx, l.connection.Scrape, l.onScrape) })
 		return l.onStart(start)
 	}
+	player.OnStart = l.spec.withEvents(onStart, func(steady time.Time) {
+		l.connection.child.schedule(steady)
+		scraper.Go(func() { l.followChanges(scrapeCtx) })
+	})
 	return player.RunHTTP(ctx, l.connection.Config, l.arrivals)
 }
 

@@ -28,7 +28,7 @@ type Connection struct {
 func Connect(ctx context.Context, s *setup.Settings, logDir string, stderr io.Writer) (_ *Connection, err error) {
 	c, config := &Connection{Scrape: s.ScrapeTargets()}, s.Client()
 	if s.Cluster != nil {
-		c.child, err = startChild(ctx, ChildSpec{*s.Cluster, logDir, s.Cluster.Routing.Seed}, stderr)
+		c.child, err = startChild(ctx, ChildSpec{*s.Cluster, logDir, s.Cluster.Routing.Seed, s.EventPlan()}, stderr)
 		if err != nil {
 			return nil, err
 		}

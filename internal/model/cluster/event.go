@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -86,6 +87,28 @@ type Plan struct {
 	Events []Event `json:"events"`
 	// Startup is how long a worker takes to start.
 	Startup time.Duration `json:"startup_ns"`
+}
+
+// order returns the events' places in the plan, soonest first.
+func (p Plan) order() (numbers []int) {
+	for i := range p.Events {
+		numbers = append(numbers, i)
+	}
+	slices.SortStableFunc(numbers, func(a, b int) int { return cmp.Compare(p.Events[a].AtS, p.Events[b].AtS) })
+	return numbers
+}
+
+// Roles returns each worker's by its index, including the workers that a plan adds.
+func (c *Config) Roles(plan Plan) (roles []route.Role) {
+	for i := range c.WorkerCount() {
+		roles = append(roles, c.Role(i))
+	}
+	for _, number := range plan.order() {
+		if e := plan.Events[number]; e.Action == Add {
+			roles = append(roles, slices.Repeat([]route.Role{c.AddedRole(e)}, e.Workers)...)
+		}
+	}
+	return roles
 }
 
 // Added returns how many workers the events add.

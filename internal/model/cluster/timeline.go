@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -58,14 +57,10 @@ type rollout struct {
 
 // NewTimeline returns the timeline of a cluster whose steady window starts at a time. It reports every change that it makes.
 func NewTimeline(plan Plan, config *Config, fleet Fleet, start time.Time, report func(schema.EventRow)) *Timeline {
-	t := &Timeline{plan: plan, config: config, fleet: fleet, start: start, report: report}
+	t := &Timeline{plan: plan, config: config, fleet: fleet, start: start, report: report, upcoming: plan.order()}
 	for i := range config.WorkerCount() {
 		t.members = append(t.members, member{role: config.Role(i), state: schema.Ready, readyAt: engine.Never})
 	}
-	for i := range plan.Events {
-		t.upcoming = append(t.upcoming, i)
-	}
-	slices.SortStableFunc(t.upcoming, func(a, b int) int { return cmp.Compare(plan.Events[a].AtS, plan.Events[b].AtS) })
 	return t
 }
 

@@ -31,13 +31,15 @@ type leg struct {
 	request  *Request
 	worker   *worker  // nil unless the leg is in flight
 	observer observer // the worker's policy, if that is one
+	// shadow is the worker's as the leg started. It has another once it has been down.
+	shadow *prefixTree
 	// pending is the leg's part of the worker's PendingPrefillTokens.
 	pending  int
 	hasToken bool
 }
 
 func (r *Router) start(l *leg, request *Request, w *worker, pending int, now time.Time) {
-	*l = leg{request: request, worker: w, pending: pending}
+	*l = leg{request: request, worker: w, shadow: w.shadow, pending: pending}
 	w.Routed++
 	w.PromptTokens += request.Prompt.Length
 	w.NumRequests++

@@ -231,7 +231,7 @@ func (p *dynamo) ended(l *leg, now time.Time) {
 			delete(p.active, w)
 		}
 	}
-	if p.evicts(w.server.Cache) && !w.Down { // as in an engine, blocks start to age when they are freed
+	if p.evicts(w.server.Cache) && l.shadow == w.shadow { // as in an engine, blocks start to age when they are freed
 		w.notePrompt(prompt, now)
 	}
 	p.countOpen(l.request.Session, -1, now.Add(p.pinTTL))

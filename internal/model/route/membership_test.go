@@ -145,6 +145,25 @@ func TestSessionLeavesAWorkerThatIsGoneAndDoesNotMoveBack(t *testing.T) {
 	}
 }
 
+func TestNoPolicyBelievesInACacheThatWasLost(t *testing.T) {
+	configs := []Config{dynamoWith("use_kv_events=false router_approximate_cache_policy=lru")}
+	for _, name := range DefaultPolicy.Choices() {
+		configs = append(configs, usual(PolicyName(name)))
+	}
+	for _, config := range configs {
+		r := colocated(config, "a")
+		r.Update(0, func(s *Server) { s.Cache.Pool = 10_000 })
+		prompt := TokenPrompt("", make([]uint32, 2048), r.BlockSize())
+		cut := decide(t, r, "s", prompt)
+		r.Update(0, fail)
+		r.Update(0, restart)
+		r.End(cut, schema.Cut, time.Unix(1, 0)) // a worker may be back before its requests have ended
+		if hit := decide(t, r, "s", prompt).Row.CacheHit; hit > 0 {
+			t.Errorf("%s %v expects a hit of %d", config.Policy, config.Options, hit)
+		}
+	}
+}
+
 func TestGoodHealthDoesNotUndoADrain(t *testing.T) {
 	r := colocated(DefaultConfig(), "a")
 	r.Update(0, drain)

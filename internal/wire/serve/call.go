@@ -61,6 +61,9 @@ func (c *Call) Fail(status int, message string) {
 	c.Send(status, "application/json", openai.ErrorBody(status, message))
 }
 
+// HangUp closes the connection in place of an answer.
+func (c *Call) HangUp() { c.conn.socket.Close() }
+
 // FailBodyMemoryFull answers a request for which Reserve failed, with a status on which client libraries retry.
 func (c *Call) FailBodyMemoryFull() {
 	c.Response.Header.Set(fasthttp.HeaderRetryAfter, "1")
