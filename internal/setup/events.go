@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,7 +41,7 @@ func (s *Setup) LoseWorkers(n int) {
 }
 
 func (s *Setup) resolveEvents() error {
-	starts := slices.ContainsFunc(s.Planned, func(e cluster.Event) bool { return e.Action != cluster.Lose })
+	starts := s.EventPlan().StartsWorkers()
 	switch {
 	case !starts && s.IsGiven("startup"):
 		return errors.New("--startup needs an --event after which a worker starts: kill, drain, add or rolling")
@@ -55,8 +56,8 @@ func (s *Setup) resolveEvents() error {
 		byDefault(s, "startup", &s.StartupS, defaultStartup.Seconds())
 	}
 	var errs []error
-	for _, e := range s.Planned {
-		errs = append(errs, s.checkEvent(e))
+	for number := range s.Planned {
+		errs = append(errs, s.checkEvent(number))
 	}
 	added := s.EventPlan().Added()
 	engines := (s.Cluster.WorkerCount() + added) * s.Cluster.Simulator.Ranks
@@ -64,31 +65,34 @@ func (s *Setup) resolveEvents() error {
 		"with the workers that --event adds there are %s engines, and the simulator holds %s", units.Count(engines), units.Count(mostEngines)))...)
 }
 
-func (s *Setup) checkEvent(e cluster.Event) error {
-	end, workers := duration(s.SteadyS+s.DrainS), s.workersBefore(e)
+func (s *Setup) checkEvent(number int) error {
+	e, end, workers := s.Planned[number], duration(s.SteadyS+s.DrainS), s.workersBefore(number)
 	switch {
 	case e.Side != "" && !s.Disaggregated():
 		return fmt.Errorf("--event %v names a side, which needs --prefill-workers and --decode-workers", e)
 	case s.SteadyS > 0 && e.At() >= end:
 		return fmt.Errorf("--event %v comes too late: the run ends %v after its steady window starts; raise --duration", e, end)
 	case e.Action != cluster.Add && e.Workers > workers && s.Search.Vary != VaryWorkers:
-		return fmt.Errorf("--event %v takes more workers than the %d that there are by then", e, max(workers, 0))
+		return fmt.Errorf("--event %v takes more workers than the %d that are up by then", e, max(workers, 0))
 	}
 	return nil
 }
 
-// workersBefore returns the most workers that an event can find.
-func (s *Setup) workersBefore(e cluster.Event) (count int) {
+// workersBefore returns the most workers that the event with a number can find up.
+func (s *Setup) workersBefore(number int) (count int) {
+	e := s.Planned[number]
 	for i := range s.Cluster.WorkerCount() {
 		if e.Concerns(s.Cluster.Role(i)) {
 			count++
 		}
 	}
-	for _, other := range s.Planned {
+	for i, other := range s.Planned {
+		started := other.Action != cluster.Lose && other.At()+duration(s.StartupS) <= e.At()
 		switch {
-		case other.Action == cluster.Add && other.AtS <= e.AtS && e.Concerns(s.Cluster.AddedRole(other)):
+		case cmp.Or(cmp.Compare(other.AtS, e.AtS), cmp.Compare(i, number)) >= 0, other.Action == cluster.Rolling:
+		case other.Action == cluster.Add && started && e.Concerns(s.Cluster.AddedRole(other)):
 			count += other.Workers
-		case other.Action == cluster.Lose && other.AtS < e.AtS && (e.Side == "" || e.Side == other.Side):
+		case other.Action != cluster.Add && !started && (e.Side == "" || e.Side == other.Side):
 			count -= other.Workers
 		}
 	}

@@ -38,7 +38,12 @@ func (c *Cluster) followPlan(ctx context.Context) {
 		return
 	}
 	for {
-		timeline.Advance(time.Now())
+		// A late wake-up must not shift the plan, or an event would miss a worker that starts just in time.
+		now := time.Now()
+		if at, exists := timeline.Due(); exists && at.Before(now) {
+			now = at
+		}
+		timeline.Advance(now)
 		var due, drained <-chan time.Time
 		if at, exists := timeline.Due(); exists {
 			due = time.After(time.Until(at))

@@ -49,6 +49,9 @@ func (c *Cell) setup(planDir string) (setup.Setup, error) {
 			errs = append(errs, fmt.Errorf("line %d: %w", setting.Line, err))
 		}
 	}
+	if c.inheritsStartup && !s.EventPlan().StartsWorkers() { // as the calm cell that the others are compared with
+		s.Unset(startupKey)
+	}
 	return s, errors.Join(errs...)
 }
 

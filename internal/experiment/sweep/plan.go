@@ -22,6 +22,7 @@ import (
 const (
 	maxPlanBytes = 1 << 20
 	maxRepeats   = 1000
+	startupKey   = "startup"
 )
 
 // A Plan lists the cells of a sweep.
@@ -39,6 +40,7 @@ type Cell struct {
 
 	// The policy's options are not among the Settings, since each is inherited by itself.
 	inheritedOptions, ownOptions []string
+	inheritsStartup              bool
 	// spec is its run, once the plan is loaded.
 	spec run.Spec
 }
@@ -120,7 +122,7 @@ func (p *Plan) addCell(node *yaml.Node, defaults []entry) error {
 		return err
 	}
 	inherited := slices.DeleteFunc(slices.Clone(defaults), func(d entry) bool { return find(own, d.key) != nil })
-	var cell Cell
+	cell := Cell{inheritsStartup: find(inherited, startupKey) != nil}
 	// A cell's variables add to those of the defaults.
 	for _, e := range slices.Concat(defaults, own) {
 		if e.key == "env" {

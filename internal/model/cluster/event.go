@@ -111,6 +111,11 @@ func (c *Config) Roles(plan Plan) (roles []route.Role) {
 	return roles
 }
 
+// StartsWorkers reports whether the plan has a use for its Startup.
+func (p Plan) StartsWorkers() bool {
+	return slices.ContainsFunc(p.Events, func(e Event) bool { return e.Action != Lose })
+}
+
 // Added returns how many workers the events add.
 func (p Plan) Added() (count int) {
 	for _, e := range p.Events {
