@@ -30,7 +30,7 @@ type Inputs struct {
 }
 
 // Analysis holds the figures of analysis.json. They cover the steady window, but for
-// Sequentiality, Outages and Logs, which cover the whole run.
+// Sequentiality, Outages, Events and Logs, which cover the whole run.
 type Analysis struct {
 	Simulated     bool          `json:"simulated"`
 	Basis         *worker.Basis `json:"worker,omitempty"`
@@ -50,6 +50,8 @@ type Analysis struct {
 	HotspotIndex    *float64  `json:"hotspot_index"`
 	HotspotInterval *Interval `json:"hotspot_interval"`
 	Outages         []Outage  `json:"outages"`
+	// Events are in the order of time.
+	Events []*Event `json:"events,omitempty"`
 
 	// Where FirstToken is nil, FirstTokenUnknown says why.
 	FirstToken        *FirstToken `json:"first_token"`
@@ -126,6 +128,9 @@ func (run *Run) Analyze(in Inputs) (*Analysis, error) {
 	if err := a.joinBreakdown(in.Breakdown); err != nil {
 		return nil, err
 	}
+	if err := a.readEventRows(); err != nil {
+		return nil, err
+	}
 	a.readScrapes()
 	return a.explain(in)
 }
@@ -145,12 +150,13 @@ func (a *analyzer) explain(in Inputs) (*Analysis, error) {
 	a.chooseCacheSource()
 	a.findEngineBlock(in.EngineBlock)
 	a.describeWorkers()
-	a.findOutages()
+	a.findEvents()
 	if run.IsRealTraffic() {
 		a.attributeTraffic()
 	} else {
 		a.attributeReuse()
 	}
+	a.weighEvents()
 	a.breakDownFirstToken()
 	a.measureInterference()
 	a.explainSlow()
@@ -261,7 +267,7 @@ func Latency(r *Request) float64 { return r.sinceFirstAttempt + r.Latency }
 // WithEveryKey returns an Analysis whose JSON has every figure that one can have.
 func WithEveryKey() *Analysis {
 	return &Analysis{
-		Reuse: &Reuse{Tokens: Tokens{LostNoCheckpoint: 1}}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
+		Reuse: &Reuse{Tokens: Tokens{LostNoCheckpoint: 1, LostWithWorker: 1}}, HotspotInterval: &Interval{}, HitsByTier: &Tiers{}, FirstToken: &FirstToken{}, Interference: &Interference{},
 		Attribution: newAttribution(), Outages: []Outage{}, Workers: []Worker{}, SlowRequests: SlowRequests{Causes: noCauses(true), Requests: []SlowRequest{}},
 		Logs: Logs{Breakdown: &Log{}, Steps: &Log{}, KVSnapshots: &Log{}, Scrapes: &Log{}, Priming: &Log{}},
 	}

@@ -24,6 +24,8 @@ type Logs struct {
 	KVSnapshots *Log `json:"kv_snapshots"`
 	Scrapes     *Log `json:"scrapes"`
 	Priming     *Log `json:"priming"`
+	// Events is nil also where all its rows can be read.
+	Events *Log `json:"events,omitempty"`
 }
 
 // A Log counts the rows of one kind of log.

@@ -16,6 +16,8 @@ type history struct {
 	replyFrom, replyTo int32
 	// copies holds, for each worker, how much of the present context it computed.
 	copies []contextCopy
+	// worker is the one that computed the latest.
+	worker int32
 }
 
 // endsInReply reports whether r's expected hit ends in the previous turn's reply.
@@ -43,6 +45,7 @@ type cacheReplay struct {
 	// hiddenRanks is by worker.
 	hiddenRanks []bool
 	checkpoints checkpoints
+	emptied     *emptiedCaches
 
 	reuse    *Reuse
 	revisits []revisit
@@ -55,10 +58,11 @@ func (a *analyzer) attributeReuse() {
 	// The first replay learns from the run how long its caches keep a context.
 	c := a.replayCaches(math.Inf(1))
 	capacity := fitCapacity(c.revisits, a.statedCapacity())
-	if c.reuse.LostMoved > c.reuse.LostReplies && !math.IsInf(capacity, 1) {
+	if (c.reuse.LostMoved > c.reuse.LostReplies || a.Events != nil) && !math.IsInf(capacity, 1) {
 		c = a.replayCaches(capacity)
 	}
 	a.Reuse, a.NoCacheShown = c.reuse, c.showsNoCache()
+	c.emptied.chargeEvents()
 	if a.NoCacheShown {
 		a.Reuse.LostUnattributed += a.Reuse.LostEvicted
 		a.Reuse.LostEvicted = 0
@@ -89,6 +93,7 @@ func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 	all := slices.Concat(a.primed, a.Requests)
 	var uses []cacheUse
 	uses, c.lruOrder = orderUses(all, len(a.WorkerIDs))
+	c.emptied = a.newEmptiedCaches(all, uses)
 	var prefilled []int // indexes of all, in the order of their first tokens
 	for i, r := range all {
 		if !math.IsNaN(r.TTFT) {
@@ -101,6 +106,7 @@ func (a *analyzer) replayCaches(capacity float64) *cacheReplay {
 		for ; len(prefilled) > 0 && all[prefilled[0]].FirstToken() < r.Dispatch; prefilled = prefilled[1:] {
 			c.enterShared(all[prefilled[0]], uses[prefilled[0]])
 		}
+		c.emptied.advance(r.Dispatch, c.lruOrder, capacity)
 		h := &c.histories[r.Session]
 		// No copy can hold more of this prompt than was expected.
 		for j := range h.copies {
@@ -136,6 +142,7 @@ func (c *cacheReplay) remember(r *Request, h *history, u cacheUse) {
 	if r.Worker == None {
 		return
 	}
+	h.worker = r.Worker
 	fresh := contextCopy{cacheUse: u, length: r.Input}
 	// In a disaggregated cluster the reply exists only on the decode worker.
 	if r.OK && !c.Disaggregated {
@@ -165,9 +172,11 @@ func (c *cacheReplay) computedOf(r *Request, h *history) computed {
 	head := min(r.Cached, r.shared)
 	add := func(length int32, last cacheUse) {
 		had.anywhere = max(had.anywhere, length)
-		if last.worker == r.Worker {
+		switch {
+		case c.emptied.since(last) != nil:
+		case last.worker == r.Worker:
 			had.here = max(had.here, length)
-		} else if length > head {
+		case length > head:
 			kept := surviving(float64(length-head), c.lruOrder.newer(last), c.capacity)
 			had.stillElsewhere = max(had.stillElsewhere, head+int32(kept))
 		}
@@ -185,7 +194,7 @@ func (c *cacheReplay) computedOf(r *Request, h *history) computed {
 func (c *cacheReplay) countRequest(r *Request, h *history) {
 	head := min(r.Cached, r.shared)
 	for _, context := range h.copies {
-		if context.worker == r.Worker && !c.hiddenRanks[r.Worker] && !c.isRounding(head, context.length) {
+		if context.worker == r.Worker && !c.hiddenRanks[r.Worker] && !c.isRounding(head, context.length) && c.emptied.since(context.cacheUse) == nil {
 			found := min(r.Cached, context.length)
 			if c.isRounding(found, context.length) {
 				found = context.length
@@ -195,21 +204,23 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 	}
 	reachable := c.reachable(r, h)
 	if !r.Steady {
+		if c.Events != nil {
+			c.classify(r, h, reachable, &Reuse{}) // an event's cost is of all windows
+		}
 		return
 	}
 	c.reuse.CachedShared += int64(head)
 	c.reuse.CachedOwn += int64(r.Cached - head)
 	c.reuse.New += int64(r.Input - max(r.Expected, r.Cached))
 	lostBefore := c.reuse.Lost()
-	c.classify(r, h, reachable)
+	c.classify(r, h, reachable, c.reuse)
 	if h.started {
 		c.reuse.ByIdleTime.add(r.Dispatch-h.finished, r.Expected, c.reuse.Lost()-lostBefore)
 	}
 }
 
-// classify adds what a prompt lost to the classes of the reuse. No hit could have been longer than reachable.
-func (c *cacheReplay) classify(r *Request, h *history, reachable int32) {
-	reuse := c.reuse
+// classify adds what a prompt lost to the classes of a reuse. No hit could have been longer than reachable.
+func (c *cacheReplay) classify(r *Request, h *history, reachable int32, reuse *Reuse) {
 	if c.isRounding(r.Cached, r.Expected) {
 		reuse.LostRounding += int64(max(0, r.Expected-r.Cached))
 		return
@@ -224,6 +235,14 @@ func (c *cacheReplay) classify(r *Request, h *history, reachable int32) {
 	if reachable < end {
 		reuse.LostNoCheckpoint += int64(end - reachable)
 		end = reachable
+	}
+	if length, by := c.lostWithWorker(r, h); by != nil {
+		// The rest is classified as if the worker had stayed.
+		spared := *r
+		spared.Cached = c.snapToLoss(length, r.Cached, end)
+		by.lostTokens += int64(spared.Cached - r.Cached)
+		reuse.LostWithWorker += int64(spared.Cached - r.Cached)
+		r = &spared
 	}
 
 	lost := int64(end - r.Cached)

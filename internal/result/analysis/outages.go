@@ -43,8 +43,10 @@ type healthCheck struct {
 // isServerFailure reports an error that a working server does not give. One that sheds load with 429 works.
 func isServerFailure(record *metrics.Record) bool {
 	switch stats.Or(record.ErrorKind, "") {
-	case metrics.KindConnect, metrics.KindTruncated, metrics.KindTimeout, metrics.KindStreamError:
+	case metrics.KindConnect, metrics.KindTruncated, metrics.KindStreamError:
 		return record.Status == metrics.StatusError
+	case metrics.KindTimeout:
+		return record.Status == metrics.StatusError && record.TTFTS == nil // a reply may just be long
 	case metrics.KindHTTP:
 		return stats.Or(record.HTTPStatus, 0) >= 500
 	}
@@ -186,9 +188,9 @@ func (a *analyzer) recovery(o *Outage) *float64 {
 	for _, r := range a.Requests {
 		switch {
 		case r.OK && r.FirstToken() <= first:
-			usual = append(usual, r.TTFT)
+			usual = append(usual, TTFT(r))
 		case r.OK && r.Dispatch >= o.end() && r.FirstToken() < next:
-			after = append(after, summary.TimedRequest{At: r.Dispatch - o.end(), TTFT: r.TTFT})
+			after = append(after, summary.TimedRequest{At: r.Dispatch - o.end(), TTFT: TTFT(r)})
 		}
 	}
 	if len(usual) < summary.FewestCalm {

@@ -120,3 +120,48 @@ func TestACancelledRequestIsNoError(t *testing.T) {
 		t.Errorf("causes: %v", causes)
 	}
 }
+
+// Each of four sessions has a worker and a turn a second. The proxy passes w0 over from 20 s to 37 s, and its session prefills again on w1.
+func TestAnOutageAtTheProxyIsWeighedAsAnEvent(t *testing.T) {
+	var turns []turn
+	var rows []schema.BreakdownRow
+	for i := range 400 {
+		next := turn{Session: i % 4, Turn: i / 4, Worker: fmt.Sprint("http://w", i%4), At: float64(i) / 4, TTFT: 0.1, Input: 4000, Expected: 3200, Cached: 3200}
+		if next.Session == 0 && next.At >= 20 {
+			next.Worker = "http://w1"
+		}
+		if next.Turn == 0 {
+			next.Expected, next.Cached = 0, 0
+		} else if i == 80 {
+			next.Cached = 0
+		}
+		if next.At >= 20 && next.At < 30 {
+			next.TTFT = 0.6
+		}
+		w0 := schema.Candidate{WorkerState: schema.WorkerState{URL: "http://w0", Down: next.At >= 20 && next.At <= 37}}
+		turns, rows = append(turns, next), append(rows, schema.BreakdownRow{RequestID: next.ID(), ChosenURL: next.Worker, Candidates: []schema.Candidate{w0}})
+	}
+	records := testrun.Records(turns...)
+	testrun.Fail(&records[76], "reset") // it ends at 19.2 s, before the proxy's log has a sign
+	run := testrun.New(t, 100, records)
+	testrun.Write(t, run.Path(folder.BreakdownFile), slices.Values(rows))
+
+	a := analyze(t, run, analysis.Inputs{})
+	e := a.Events[0]
+	wantNear(t, "the start", &e.AtS, 19.2)
+	wantNear(t, "the recovery", e.RecoveryS, 10.8)
+	if e.Action != analysis.ActionOutage || e.FailedRequests != 1 || *e.LostCacheTokens != 3200 || a.Reuse.LostWithWorker != 3200 || a.Reuse.Lost() != 0 ||
+		math.Abs(e.ExtraPrefill.Value-3200) > 1 || math.Abs(e.TaskTime.Value-40*0.5) > 0.1 {
+		t.Errorf("got %+v, with the prefill %+v, the time %+v and the reuse %+v", e, e.ExtraPrefill, e.TaskTime, a.Reuse.Tokens)
+	}
+}
+
+func TestAReplyThatOutlastsTheTimeoutIsNoSignOfAnOutage(t *testing.T) {
+	records := testrun.Records(fourWorkers()...)
+	for i := 80; i < 120; i += 4 {
+		records[i].Status, records[i].ErrorKind = metrics.StatusError, new(metrics.KindTimeout)
+	}
+	if a := analyze(t, testrun.New(t, 60, records), analysis.Inputs{}); a.WorkersChanged() {
+		t.Errorf("got %+v", a.Outages)
+	}
+}

@@ -15,16 +15,17 @@ type Tokens struct {
 	LostEvicted      int64 `json:"lost_evicted"`
 	LostRounding     int64 `json:"lost_rounding"`
 	LostNoCheckpoint int64 `json:"lost_no_checkpoint,omitempty"`
+	LostWithWorker   int64 `json:"lost_with_worker,omitempty"`
 	LostUnattributed int64 `json:"lost_unattributed"`
 	New              int64 `json:"new"`
 }
 
-// Lost sums the lost tokens, but for rounding and missing checkpoints, which neither routing nor a larger cache avoids.
+// Lost sums the lost tokens, but for rounding, missing checkpoints and workers that went down, which neither routing nor a larger cache avoids.
 func (t *Tokens) Lost() int64 { return t.LostMoved + t.LostEvicted + t.LostUnattributed }
 
 // Total sums the classes.
 func (t *Tokens) Total() int64 {
-	return t.CachedOwn + t.CachedShared + t.Lost() + t.LostRounding + t.LostNoCheckpoint + t.New
+	return t.CachedOwn + t.CachedShared + t.Lost() + t.LostRounding + t.LostNoCheckpoint + t.LostWithWorker + t.New
 }
 
 // Reuse says where the prompt tokens of the steady successes came from.

@@ -188,5 +188,6 @@ func logFacts(logs *analysis.Logs) (facts []fact) {
 	add("KV logs", logs.KVSnapshots, "unreadable")
 	add("Scrapes", logs.Scrapes, "failed")
 	add("Priming", logs.Priming, "unreadable")
+	add("Events", logs.Events, "unreadable")
 	return facts
 }

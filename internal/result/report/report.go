@@ -34,7 +34,7 @@ func Print(stdout io.Writer, result *verdict.Result) error {
 	if len(r.Summary.Stages) > 0 {
 		s.table(r.stagesTable())
 	}
-	for _, t := range slices.Concat([]*table{r.tasksTable()}, r.partsTables(), []*table{r.hoursTable()}) {
+	for _, t := range slices.Concat([]*table{r.eventsTable(), r.tasksTable()}, r.partsTables(), []*table{r.hoursTable()}) {
 		if t != nil {
 			s.table(t)
 		}

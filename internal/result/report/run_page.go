@@ -45,6 +45,7 @@ func (r runView) page() *page {
 	sent, succeeded := len(r.Run.Requests) > 0, r.Summary.Completed.Steady > 0
 	charts, slo := newTimeline(r.Run, r.Analysis.Analysis), constantLimits(r.Run.Targets.SLO)
 	add(sent && len(r.Summary.Stages) > 0, "Stages", panel{Wide: true, Table: r.stagesTable(), Note: stagesNote})
+	add(sent, "Events", r.eventsPanels(charts)...)
 	if r.Run.IsRealTraffic() {
 		r.addTrafficSections(add, charts, slo)
 		return p
@@ -190,6 +191,9 @@ func (r runView) reusePanel() panel {
 		add("Lost: reply on a decode worker", "lost", reuse.LostReplies)
 	}
 	add("Lost: evicted", "lost", reuse.LostEvicted)
+	if reuse.LostWithWorker > 0 {
+		add("Lost: its worker went down", "lost", reuse.LostWithWorker)
+	}
 	add("Lost: cause not shown", "lost", reuse.LostUnattributed)
 	add("Lost: rounding to blocks", "neutral", reuse.LostRounding)
 	if reuse.LostNoCheckpoint > 0 {

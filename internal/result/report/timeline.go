@@ -52,6 +52,7 @@ func newTimeline(run *analysis.Run, a *analysis.Analysis) *timeline {
 	for _, o := range a.Outages {
 		t.bands = append(t.bands, band{Name: "outage", From: o.FromS, To: o.FromS + o.LengthS})
 	}
+	t.bands = append(t.bands, eventBands(a.Events, t.end)...)
 	// Colours go in the order of the workers' table.
 	for _, worker := range slices.Concat(a.Workers, a.DecodeWorkers) {
 		t.colour(worker.Name)
@@ -171,6 +172,9 @@ func (t *timeline) ratePanel() panel {
 	lines := []series{rate("sent", 0, isSent)}
 	if slices.ContainsFunc(t.run.Requests, failed) {
 		lines = append(lines, rate("failed", red, failed))
+	}
+	if retry := func(r *analysis.Request) bool { return r.IsRetry }; slices.ContainsFunc(t.run.Requests, retry) {
+		lines = append(lines, rate("retries", 1, retry))
 	}
 	if cancelled := func(r *analysis.Request) bool { return !r.OK && !r.Failed }; slices.ContainsFunc(t.run.Requests, cancelled) {
 		lines = append(lines, rate(cmp.Or(when(t.run.IsRealTraffic(), "left by the client"), "cut by the run's end"), grey, cancelled))

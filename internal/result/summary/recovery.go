@@ -20,6 +20,9 @@ const (
 // A TimedRequest left At some seconds after a surge or an outage. If it got no token its TTFT is infinite.
 type TimedRequest struct{ At, TTFT float64 }
 
+// IsSlow reports whether a time is well beyond the usual p90.
+func IsSlow(time, usualP90 float64) bool { return time > slowFactor*usualP90 }
+
 // Recovery returns the time that best parts requests into a slow beginning and
 // a usual rest: that up to which the slow ones exceed slowShare by the most.
 // Unlike the first quick request or the last slow one, no stray request moves it.
@@ -30,7 +33,7 @@ func Recovery(requests []TimedRequest, usualP90 float64) *float64 {
 	rest, slowInRest := requests, 0
 	for i, r := range requests {
 		excess -= slowShare
-		if r.TTFT > slowFactor*usualP90 {
+		if IsSlow(r.TTFT, usualP90) {
 			excess++
 			slowInRest++
 		}

@@ -28,7 +28,7 @@ func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
 	}
 	text := fmt.Sprintf("The cache served %s of prompt tokens, where the workload offers %s", units.Percent(*r.Analysis.HitRatio), expected)
 	// What a loss costs is the prefill that it adds.
-	lost, needed := float64(reuse.Lost()), float64(reuse.New+reuse.LostRounding+reuse.LostNoCheckpoint)
+	lost, needed := float64(reuse.Lost()+reuse.LostWithWorker), float64(reuse.New+reuse.LostRounding+reuse.LostNoCheckpoint)
 	if rounding := float64(reuse.LostRounding) / (lost + needed); rounding > 0.1 && reuse.LostRounding > max(reuse.Lost(), reuse.LostNoCheckpoint) && r.Analysis.EngineBlock > analysis.DefaultEngineBlock {
 		return finding{min(0.2+rounding, 0.98), fmt.Sprintf("%s. The engine caches only whole blocks of %s tokens, and the rest is %.0f%% of all prefill: a larger cache would not help.",
 			text, units.Count(r.Analysis.EngineBlock), 100*rounding)}, ""
@@ -59,8 +59,8 @@ func (r *Result) describeLosses() (causes, advice string) {
 	}
 	reuse := r.Analysis.Reuse
 	moved := loss{reuse.LostMoved - reuse.LostReplies, "turns went to a worker that did not have their prefix", lookAtRouting}
-	if len(r.Analysis.Outages) > 0 {
-		moved.advice = ", as some must when a worker is down"
+	if r.Analysis.WorkersChanged() {
+		moved.advice = ", as some must when workers leave or join"
 	} else if r.ranksOfOneServer() {
 		moved = loss{moved.tokens, "turns went to a rank that did not have their prefix", lookAtRouting + " among the server's data-parallel ranks"}
 	}
@@ -73,12 +73,13 @@ func (r *Result) describeLosses() (causes, advice string) {
 		evicted,
 		{reuse.LostReplies, "each reply is made on a decode worker, and prefilled by the next turn", ", as in any disaggregated cluster that does not send it back"},
 		{reuse.LostUnattributed, "of something that the records do not show", ""},
+		{reuse.LostWithWorker, "a worker that had the prefix went down", ""},
 	}
 	slices.SortStableFunc(losses, func(x, y loss) int { return cmp.Compare(y.tokens, x.tokens) })
 	first, second := losses[0], losses[1]
-	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(reuse.Lost()) }
+	share := func(l loss) float64 { return 100 * float64(l.tokens) / float64(reuse.Lost()+reuse.LostWithWorker) }
 	both := fmt.Sprintf("%.0f%% of it because %s and %.0f%% because %s", share(first), first.what, share(second), second.what)
-	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(reuse.LostReplies, reuse.LostUnattributed) && len(r.Analysis.Outages) == 0
+	movedAndEvicted := min(moved.tokens, evicted.tokens) > max(reuse.LostReplies, reuse.LostUnattributed) && !r.Analysis.WorkersChanged()
 	switch {
 	case movedAndEvicted && moved.tokens < 2*evicted.tokens && evicted.tokens < 4*moved.tokens:
 		return both, moved.advice + " first, since a context that moves takes room in several caches"

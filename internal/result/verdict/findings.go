@@ -33,7 +33,7 @@ const (
 
 // findings are what matters most in an analysis, in sentences.
 func (r *Result) findings() []string {
-	found := []finding{r.outageFinding()}
+	found := append(r.eventFindings(), r.outageFinding())
 	reuse, routingAdvice := r.reuseFinding()
 	switch {
 	case r.Run.IsRealTraffic():
@@ -62,8 +62,9 @@ func (r *Result) findings() []string {
 	return texts
 }
 
+// outageFinding is for outages that are not weighed as events.
 func (r *Result) outageFinding() finding {
-	if len(r.Analysis.Outages) == 0 {
+	if len(r.Analysis.Outages) == 0 || len(r.Analysis.Events) > 0 {
 		return finding{}
 	}
 	o := &r.Analysis.Outages[0]
@@ -94,7 +95,7 @@ func (r *Result) failingWorker() *analysis.Worker {
 		for i, w := range workers {
 			otherErrors, others := r.Summary.Errored.Steady-w.ErrorCount, r.Summary.Attempted.Steady-w.RequestCount
 			standsOut := len(workers) > 1 && w.ErrorCount >= 3 && others > 0 && w.ErrorCount*others >= 3*otherErrors*w.RequestCount
-			if standsOut && (worst == nil || w.ErrorCount*worst.RequestCount > worst.ErrorCount*w.RequestCount) {
+			if standsOut && !r.Analysis.WasPlannedAway(w.Name) && (worst == nil || w.ErrorCount*worst.RequestCount > worst.ErrorCount*w.RequestCount) {
 				worst = &workers[i]
 			}
 		}
@@ -259,7 +260,7 @@ func (r *Result) hotspotFinding() finding {
 		return finding{}
 	}
 	index := *r.Analysis.HotspotIndex
-	if index < 1.5 && (r.failingWorker() != nil || len(r.Analysis.Outages) > 0) {
+	if index < 1.5 && (r.failingWorker() != nil || r.Analysis.WorkersChanged()) {
 		return finding{}
 	}
 	if index < 1.5 {

@@ -88,7 +88,7 @@ func (r *Result) describeBusiestWorker() string {
 	const leastRequests, leastOverMean = 100, 1.6
 	busiest, all := r.workerRequests()
 	share, workers := stats.Or(stats.Ratio(busiest, all), 0), len(r.Analysis.Workers)
-	if all < leastRequests || share <= 0.5 || share*float64(workers) < leastOverMean || len(r.Analysis.Outages) > 0 {
+	if all < leastRequests || share <= 0.5 || share*float64(workers) < leastOverMean || r.Analysis.WorkersChanged() {
 		return ""
 	}
 	return fmt.Sprintf("one of the %d workers got %.0f%% of the requests", workers, 100*share)
@@ -97,7 +97,7 @@ func (r *Result) describeBusiestWorker() string {
 // describeIdleWorkers speaks up if they are a quarter or more.
 func (r *Result) describeIdleWorkers() string {
 	idle, all := r.Analysis.Scraped.IdlePrefillers, r.Analysis.Scraped.Prefillers
-	if 4*idle < all || idle == 0 || idle == all || len(r.Analysis.Outages) > 0 {
+	if 4*idle < all || idle == 0 || idle == all || r.Analysis.WorkersChanged() {
 		return ""
 	}
 	return fmt.Sprintf("%d of the %d workers got no request", idle, all)
@@ -114,7 +114,7 @@ func (r *Result) describeUnevenLoss() string {
 		return w.SuccessCount < leastRequests || w.HitRatio == nil || stats.Or(w.ExpectedHitRatio, 0) == 0
 	})
 	spared := stats.Count(workers, func(w analysis.Worker) bool { return loss(w) < little })
-	if spared == 0 || 4*spared < len(r.Analysis.Workers) || len(r.Analysis.Outages) > 0 {
+	if spared == 0 || 4*spared < len(r.Analysis.Workers) || r.Analysis.WorkersChanged() {
 		return ""
 	}
 	worst := slices.MaxFunc(workers, func(x, y analysis.Worker) int { return cmp.Compare(loss(x), loss(y)) })

@@ -164,6 +164,9 @@ function wholeRange(spec, min, max) {
   return [0, spec.max || max * 1.04 || 1];
 }
 
+const [redBand, amberBand] = ["#d23f3322", "#e0a03022"];
+const bandColours = { outage: redBand, killed: redBand, drained: amberBand, "rolling restart": amberBand, "worst hour": amberBand };
+
 function drawBands(u, bands) {
   const { ctx, bbox } = u;
   const clamp = (x) => Math.min(Math.max(u.valToPos(x, "x", true), bbox.left), bbox.left + bbox.width);
@@ -173,7 +176,7 @@ function drawBands(u, bands) {
   for (const band of bands) {
     const [from, to] = [clamp(band.from), clamp(band.to)];
     if (to <= from) continue;
-    ctx.fillStyle = band.outlined ? labelColour : ({ outage: "#d23f3322", "worst hour": "#e0a03022" })[band.name] ?? "#8a94a326";
+    ctx.fillStyle = band.outlined ? labelColour : bandColours[band.name] ?? "#8a94a326";
     if (!band.outlined || band.from >= u.scales.x.min) ctx.fillRect(from, bbox.top, band.outlined ? uPlot.pxRatio : to - from, bbox.height);
     // A name is left out where it would run into an earlier one.
     const [middle, half] = [(from + to) / 2, ctx.measureText(band.name).width / 2 + 2];
