@@ -46,6 +46,9 @@ func showHeadings(cmd *cobra.Command) {
 		var headings []string
 		groups := make(map[string]*pflag.FlagSet)
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Hidden {
+				return
+			}
 			heading := "Other"
 			if named := flag.Annotations[headingKey]; named != nil {
 				heading = named[0]

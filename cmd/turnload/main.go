@@ -69,7 +69,7 @@ the cluster holds, where cache reuse is lost, and whether a change helped.`,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newSRRCommand(), newReplayCommand(), newSearchCommand(), newSweepCommand(), newMergeCommand(), newReportCommand(), newCompareCommand(),
+		newSRRCommand(), newReplayCommand(), newSearchCommand(), newSizeCommand(), newSweepCommand(), newMergeCommand(), newReportCommand(), newCompareCommand(),
 		newTraceCommand(), newSimCommand(), newFitCommand(), newChildCommand(), newProxyCommand(), newRecordCommand(), newProbeCommand(),
 	)
 	return root

@@ -25,6 +25,7 @@ import (
 	"github.com/turnload/turnload/internal/result/folder"
 	"github.com/turnload/turnload/internal/result/production"
 	"github.com/turnload/turnload/internal/result/report"
+	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/result/verdict"
 	"github.com/turnload/turnload/internal/setup"
 )
@@ -49,7 +50,8 @@ A proxy's breakdown and the engines' logs tell it more about workers, lost cache
 and slow requests; those in the folder are found without a flag.
 
 On the folder of a search or a sweep it rebuilds search.json or sweep.json and the
-page from the runs within, also if it was killed or is still going.
+page from the runs within, also if it was killed or is still going. On that of
+size it prints the answer and draws its page again.
 
 On a recording or a log, as a file or a folder, it makes a run folder of the real
 traffic, and says which cache losses are the client's and which the server's.`,
@@ -78,6 +80,8 @@ traffic, and says which cache losses are the client's and which the server's.`,
 				return f.search(cmd, dir)
 			case sweep.IsFolder(dir):
 				return f.sweep(cmd, dir)
+			case sizing.IsFolder(dir):
+				return f.size(cmd, dir)
 			default:
 				return f.explain(cmd, func() (*folder.Run, error) { return f.saveTraffic(cmd, args[0]) })
 			}
@@ -143,6 +147,22 @@ func (f *reportFlags) sweep(cmd *cobra.Command, dir string) error {
 		return notRebuilt(dir, err)
 	}
 	return cmp.Or(sweep.Save(dir, table), printSweep(cmd, table, dir, f.json))
+}
+
+func (f *reportFlags) size(cmd *cobra.Command, dir string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "json" {
+			err = errors.Join(err, usagef("--%s is for one run, and %s holds an answer of size; make one with 'turnload srr' and a set-up's args", flag.Name, dir))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	answer, err := sizing.Read(dir)
+	if err != nil {
+		return usage(err)
+	}
+	return cmp.Or(report.WriteSize(answer), printSize(cmd, answer, f.json))
 }
 
 // saveTraffic makes a run folder of a recording or a log.

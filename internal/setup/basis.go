@@ -38,13 +38,13 @@ func (s *Setup) WorkerBasis() *worker.Basis {
 	case worker.BuiltIn:
 		return nil
 	case worker.Predicted, worker.UnmeasuredProfile:
-		basis.FitCommand = units.ShellLine(s.fitCommand())
+		basis.FitCommand = units.ShellLine(s.FitCommand())
 	}
 	return &basis
 }
 
-// fitCommand returns the words that fit the set-up's worker to a real one, on the host of that.
-func (s *Setup) fitCommand() []string {
+// FitCommand returns the words that fit the set-up's worker to a real one, on the host of that.
+func (s *Setup) FitCommand() []string {
 	known := Setup{Settings: s.Settings, Given: s.Given}
 	// These say which worker it is, and may have come from a profile.
 	usual := New(Worker)

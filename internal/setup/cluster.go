@@ -99,6 +99,18 @@ func (s *Setup) UsePolicy(policy route.Variant) {
 	s.followPolicy()
 }
 
+// UseOptions gives a resolved set-up those of some --policy-option values that its policies take, and returns them.
+func (s *Setup) UseOptions(options []string) (taken []string, err error) {
+	s.Unset("policy-option")
+	routing := &s.Cluster.Routing
+	routing.Options = options
+	unread := routing.UnreadOptions(s.Disaggregated())
+	routing.Options = slices.DeleteFunc(slices.Clone(options), func(option string) bool { return slices.Contains(unread, option) })
+	s.Give("policy-option")
+	s.followPolicy()
+	return routing.Options, routing.CheckOptions(s.Disaggregated())
+}
+
 // disaggregatedOnly names the fields that mean nothing to colocated workers.
 func disaggregatedOnly() []string {
 	return []string{"connector", "prefill-routing", "decode-routing", "bootstrap-port"}

@@ -47,6 +47,12 @@ func (s *Setup) Set(key, text string) error {
 	return nil
 }
 
+// Take gives a field the value that it has in another set-up, and checks it.
+func (s *Setup) Take(key string, from *Setup) error {
+	f := fieldOf(key)
+	return cmp.Or(s.Set(key, from.Text(f)), f.check(key, from.Text(f)))
+}
+
 // Unset returns a field to its default.
 func (s *Setup) Unset(key string) {
 	f := fieldOf(key)

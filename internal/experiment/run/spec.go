@@ -114,6 +114,9 @@ func (s *Spec) mostLive() float64 {
 	return live
 }
 
+// Basis is BasisOf for a run on the built-in simulator that is yet to be made.
+func (s *Spec) Basis() *worker.Basis { return s.BasisOf(&folder.Manifest{Setup: s.Setup}) }
+
 // BasisOf returns that of a run's simulated worker under the prompts of the whole trace, or nil.
 func (s *Spec) BasisOf(run *folder.Manifest) *worker.Basis {
 	basis, w := run.Basis(), s.Workload

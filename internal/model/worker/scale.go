@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // unmeasuredFactor is how many times as fast or as slow a prefill may be where nothing has measured it.
@@ -57,6 +59,17 @@ func (b *Basis) Margin() *Margin {
 	if !measured {
 		m.Faster.Prefill, m.Slower.Prefill = min(m.Faster.Prefill, 1.0/unmeasuredFactor), max(m.Slower.Prefill, unmeasuredFactor)
 	}
+	return &m
+}
+
+// AnyMargin is Margin, but gives a fit within its range what its own errors allow. It is nil if no error is known.
+func (b *Basis) AnyMargin() *Margin {
+	if m := b.Margin(); m != nil || b == nil || b.Fit == nil || b.Fit.Error.TTFT == nil && b.Fit.Error.TPOT == nil {
+		return m
+	}
+	var m Margin
+	m.Faster.Prefill, m.Slower.Prefill = factorsWithin(math.Abs(stats.Or(b.Fit.Error.TTFT, 0)))
+	m.Faster.Decode, m.Slower.Decode = factorsWithin(math.Abs(stats.Or(b.Fit.Error.TPOT, 0)))
 	return &m
 }
 

@@ -65,6 +65,7 @@ func constantLimits(slo metrics.SLO) metrics.SLO {
 // The styles of a series beside the plain line.
 const (
 	dots    = "dots"
+	joined  = "joined" // dots with straight lines between them
 	dashed  = "dashed"
 	stacked = "stacked" // an area on top of the series before it
 )

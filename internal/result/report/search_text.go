@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/stats"
@@ -51,7 +52,24 @@ func (s searchView) labels() (labels []string) {
 }
 
 func (s searchView) targets() string {
-	return joinKnown("; ", describeTargets(s.Targets), when(!s.Targets.HasSLO(), fmt.Sprintf("%.4g%% of requests succeed", 100*s.Targets.Attainment)))
+	var events []cluster.Event
+	if s.First != nil {
+		events = s.First.Planned
+	}
+	return joinKnown("; ", describeTargets(s.Targets), when(!s.Targets.HasSLO(), fmt.Sprintf("%.4g%% of requests succeed", 100*s.Targets.Attainment)), describeHardship(events))
+}
+
+// describeHardship says through which events the targets must hold, or is "".
+func describeHardship(events []cluster.Event) string {
+	var parts []string
+	for _, e := range events {
+		if e.Action == cluster.Lose && e.AtS == 0 {
+			parts = append(parts, units.Counted(e.Workers, joinKnown(" ", e.Side, "worker"))+" lost")
+		} else {
+			parts = append(parts, "--event "+e.String())
+		}
+	}
+	return when(parts != nil, "with "+strings.Join(parts, " and "))
 }
 
 // conclusion is the one place that gives a value to plan on.

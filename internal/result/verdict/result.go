@@ -38,7 +38,9 @@ type Summary struct {
 	// PolicyComparison is that of --compare-policies.
 	PolicyComparison *PolicyComparison `json:"policy_comparison,omitempty"`
 
-	Doubts Doubts `json:"-"`
+	// Unmet is the part of Missed that --require and --fail-on give.
+	Unmet  []string `json:"-"`
+	Doubts Doubts   `json:"-"`
 	// LateS is the p99 of how late the client and the simulator ran, if that got a warning.
 	LateS float64 `json:"-"`
 }
@@ -87,6 +89,7 @@ func conclude(facts *summary.Facts, analyzed *analysis.Analysis) *Summary {
 	}
 	j := &judge{facts, parseConditions(facts.Run.Targets.Require), s}
 	s.Missed = j.missedTargets(analyzed)
+	s.Unmet = s.Missed[len(j.misses(figures{summary: s}, nil)):]
 	s.Doubts, s.LateS = j.doubts(), j.lateS()
 	s.Verdict = j.verdict()
 	return s

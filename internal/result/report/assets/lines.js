@@ -3,7 +3,7 @@ class LineChart extends Frame {
   constructor(element, spec) {
     super(element, spec);
     const lines = spec.series;
-    this.scattered = lines.some((line) => line.style === "dots");
+    this.scattered = lines.some((line) => line.style === "dots" || line.style === "joined");
     this.build({
       ...valueAxis(spec.y), series: [{}, ...lines.map(seriesOptions)], points: !this.scattered, draw: (u) => this.drawLimit(u),
     }, this.data());
@@ -45,5 +45,6 @@ function seriesOptions(line) {
   const colour = colourOf(line.colour);
   const points = { show: true, stroke: colour, fill: colour };
   if (line.style === "dots") return { paths: () => null, points: { ...points, size: line.x.length > 100 ? 4 : 7, width: 0, fill: pale(colour, 70) } };
+  if (line.style === "joined") return { stroke: colour, width: 1.6, spanGaps: true, points: { ...points, size: 6 } };
   return { stroke: colour, width: 1.6, paths: uPlot.paths.stepped({ align: 1 }), points: { ...points, show: line.x.length <= 40, size: 4 } };
 }

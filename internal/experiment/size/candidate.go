@@ -1,0 +1,96 @@
+package size
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/model/shape"
+	"github.com/turnload/turnload/internal/model/worker"
+	"github.com/turnload/turnload/internal/result/sizing"
+)
+
+// A candidate is a set-up on its way to a count of workers. One goroutine at a time works on it.
+type candidate struct {
+	sizing.Choice
+	spec  run.Spec
+	basis *worker.Basis
+	// lost is how many workers each pool loses as a trial's steady window starts.
+	lost int
+	// prefillShare is that of the workers which are left, if the set-up is disaggregated.
+	prefillShare float64
+	// By a sketch, keepsUp workers get through the work, and sketched ones hold the targets.
+	keepsUp, sketched int
+
+	// tried has the trials of each cluster, in the order of the rounds.
+	tried map[pools][]trial
+	// workers hold the targets by so many rounds. If it is 0, reason may say why no count does.
+	workers, rounds int
+	reason          string
+	// These counts are 0 until they are found: the ends of the range by the trials' luck alone, and with the worker's error.
+	luckyLow, luckyHigh, low, high int
+}
+
+// pools counts all workers of a cluster, and those of them that only prefill.
+type pools struct{ all, prefill int }
+
+func (c *candidate) sides() int {
+	if c.Disaggregated {
+		return 2
+	}
+	return 1
+}
+
+func (c *candidate) spares() int { return c.lost * c.sides() }
+func (c *candidate) least() int  { return c.spares() + c.sides() }
+
+func (c *candidate) pools(workers int) pools {
+	if !c.Disaggregated {
+		return pools{all: workers}
+	}
+	left := workers - c.spares()
+	return pools{workers, c.lost + min(max(1, int(math.Round(c.prefillShare*float64(left)))), left-1)}
+}
+
+// with returns the run on a cluster, before any of its workers are lost.
+func (c *candidate) with(p pools) run.Spec {
+	spec := c.spec
+	if c.Disaggregated {
+		spec.Disaggregate(p.prefill, p.all-p.prefill)
+	} else {
+		spec.SetWorkers(p.all)
+	}
+	return spec
+}
+
+// variant returns an untried copy, which its caller changes.
+func (c *candidate) variant() *candidate {
+	v := *c
+	v.tried, v.workers = make(map[pools][]trial), 0
+	return &v
+}
+
+// counts returns those that have been tried at the present share of prefill workers, in rising order.
+func (c *candidate) counts() (counts []int) {
+	for p := range c.tried {
+		if p == c.pools(p.all) {
+			counts = append(counts, p.all)
+		}
+	}
+	slices.Sort(counts)
+	return counts
+}
+
+func (c *candidate) trialsAt(workers int) []trial { return c.tried[c.pools(workers)] }
+
+// simplerFirst orders set-ups that cost the same.
+func simplerFirst(a, b *candidate) int {
+	narrow := func(c *candidate) int {
+		if c.KVCacheDType == string(shape.FP8) {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(a.sides(), b.sides()), cmp.Compare(narrow(a), narrow(b)), cmp.Compare(a.HostGiB, b.HostGiB))
+}

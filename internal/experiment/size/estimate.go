@@ -1,0 +1,46 @@
+package size
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat/distuv"
+)
+
+const (
+	// The share of misses differs between rounds by about usualSpread of its mean. That counts as much as usualWeight rounds.
+	usualSpread, usualWeight = 0.35, 2
+	// likely is the level of the estimate itself.
+	likely = 0.5
+)
+
+// missShare returns the share of requests or of tasks, whichever is higher, that miss in the long run.
+// The true share is below the result with the probability level.
+func missShare(trials []trial, level float64) float64 {
+	requests, tasks := make([]tally, len(trials)), make([]tally, len(trials))
+	for i, t := range trials {
+		requests[i], tasks[i] = t.Requests, t.Tasks
+	}
+	return max(bound(requests, level), bound(tasks, level))
+}
+
+func sum(rounds []tally) (total tally) {
+	for _, r := range rounds {
+		total.All, total.Missed = total.All+r.All, total.Missed+r.Missed
+	}
+	return total
+}
+
+// bound is Student's, on the logarithm of a ratio of sums.
+func bound(rounds []tally, level float64) float64 {
+	total, count := sum(rounds), float64(len(rounds))
+	if total.Missed == 0 {
+		return 0
+	}
+	share, squares := total.Missed/total.All, usualWeight*usualSpread*usualSpread
+	for _, r := range rounds {
+		squares += math.Pow((r.Missed-share*r.All)/(total.Missed/count), 2)
+	}
+	freedom := count - 1 + usualWeight
+	noise := math.Sqrt(squares/freedom/count + (1-share)/total.Missed)
+	return min(1, share*math.Exp(noise*distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(level)))
+}
