@@ -3,6 +3,7 @@ package size
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/result/folder"
@@ -50,7 +51,7 @@ func (s *sizer) sizeOf(c *candidate, workers int) sizing.Size {
 
 func (s *sizer) countOf(c *candidate, workers int) sizing.Count {
 	trials := c.trialsAt(workers)
-	return sizing.Count{Size: s.sizeOf(c, workers), Attainment: 1 - missShare(trials, likely), Trials: len(trials)}
+	return sizing.Count{Size: s.sizeOf(c, workers), Attainment: attainment(trials), Trials: len(trials), Failure: failure(trials)}
 }
 
 func (s *sizer) setupOf(c, best *candidate) sizing.Setup {
@@ -63,7 +64,7 @@ func (s *sizer) setupOf(c, best *candidate) sizing.Setup {
 	tokens := tokensOf(trials)
 	found := sizing.Setup{
 		Choice: c.Choice, Count: s.countOf(c, c.workers), Low: inGPUs(c.low), High: inGPUs(c.high), Confirmed: s.confirms(trials),
-		HitRatio: stats.Ratio(tokens.CachedTokens, tokens.InputTokens), Limit: c.limit(), Tie: s.tie(c, best), Worker: c.basis, Margin: c.basis.AnyMargin(),
+		HitRatio: stats.Ratio(tokens.CachedTokens, tokens.InputTokens), Limit: s.limit(c), Tie: s.tie(c, best), Worker: c.basis, Margin: c.basis.AnyMargin(),
 	}
 	spec := c.with(c.pools(c.workers))
 	spec.Seed = s.seeds[0]()
@@ -97,13 +98,17 @@ func tokensOf(trials []trial) (all trial) {
 	return all
 }
 
-// limit is that of most misses at the next smaller count that was tried.
-func (c *candidate) limit() sizing.Limit {
-	if c.workers == c.least() {
-		return sizing.NoLimit
+// limit is that of most misses at a candidate's count, or where those are few, at the next smaller one.
+// The first is better, since a cluster that collapses loses its cache whatever the cause was.
+func (s *sizer) limit(c *candidate) sizing.Limit {
+	trials := c.trialsAt(c.workers)
+	if s.excess(missShare(trials, likely)) < 1.0/ample {
+		if c.workers == c.least() {
+			return sizing.NoLimit
+		}
+		counts := c.counts()
+		trials = c.trialsAt(counts[max(0, slices.Index(counts, c.workers)-1)])
 	}
-	counts := c.counts()
-	trials := c.trialsAt(counts[max(0, slices.Index(counts, c.workers)-1)])
 	misses := make(map[sizing.Limit]float64)
 	for _, t := range trials {
 		misses[t.Limit] += missShare([]trial{t}, likely)
@@ -148,7 +153,9 @@ func (s *sizer) notes(ranked []*candidate) []string {
 		if p := best.Cluster.Simulator.Prediction; p != nil {
 			notes = append(notes, p.Notes...)
 		}
-		notes = append(notes, best.Workload.Notes...)
+		for _, note := range best.Workload.Notes {
+			notes = append(notes, "Of the trace: "+strings.TrimSuffix(note, ".")+".")
+		}
 	}
 	return notes
 }

@@ -18,7 +18,8 @@ type candidate struct {
 	basis *worker.Basis
 	// lost is how many workers each pool loses as a trial's steady window starts.
 	lost int
-	// prefillShare is that of the workers which are left, if the set-up is disaggregated.
+	// A disaggregated set-up has splits for the counts that were tried. Others begin with prefillShare of the workers that are left.
+	splits       map[int]pools
 	prefillShare float64
 	// By a sketch, keepsUp workers get through the work, and sketched ones hold the targets.
 	keepsUp, sketched int
@@ -48,6 +49,8 @@ func (c *candidate) least() int  { return c.spares() + c.sides() }
 func (c *candidate) pools(workers int) pools {
 	if !c.Disaggregated {
 		return pools{all: workers}
+	} else if split, known := c.splits[workers]; known {
+		return split
 	}
 	left := workers - c.spares()
 	return pools{workers, c.lost + min(max(1, int(math.Round(c.prefillShare*float64(left)))), left-1)}
@@ -67,11 +70,14 @@ func (c *candidate) with(p pools) run.Spec {
 // variant returns an untried copy, which its caller changes.
 func (c *candidate) variant() *candidate {
 	v := *c
-	v.tried, v.workers = make(map[pools][]trial), 0
+	v.tried, v.splits, v.workers = make(map[pools][]trial), make(map[int]pools), 0
+	if c.workers > 0 {
+		v.prefillShare = float64(c.pools(c.workers).prefill-c.lost) / float64(c.workers-c.spares())
+	}
 	return &v
 }
 
-// counts returns those that have been tried at the present share of prefill workers, in rising order.
+// counts returns those that have been tried, in rising order.
 func (c *candidate) counts() (counts []int) {
 	for p := range c.tried {
 		if p == c.pools(p.all) {

@@ -155,40 +155,14 @@ func (s *sizer) shortfall(c *candidate) string {
 	}
 	workers := counts[len(counts)-1]
 	trials := c.trialsAt(workers)
-	share := missShare(trials, likely)
-	text := fmt.Sprintf("With %s, only %s met the targets", units.Counted(workers, "worker"), units.Percent(1-share))
-	if i := slices.IndexFunc(trials, func(t trial) bool { return t.Failure != "" }); i >= 0 {
-		text = fmt.Sprintf("With %s, %s", units.Counted(workers, "worker"), trials[i].Failure)
-	} else if s.excess(share) <= 1 {
+	text := fmt.Sprintf("With %s, the attainment was %s", units.Counted(workers, "worker"), units.Percent(attainment(trials)))
+	if why := failure(trials); why != "" {
+		text += ", and " + why
+	} else if attainment(trials) >= s.question.Targets.Attainment {
 		text += ", which is too close to be sure"
 	}
 	if c.leftIdle(workers) {
 		text += fmt.Sprintf(", and more cannot help: %s used only %d", c.Policy, trials[0].WorkersUsed)
 	}
 	return text + "."
-}
-
-// shift moves workers between the pools of a count for as long as that leaves fewer misses, and reports whether it did.
-func (s *sizer) shift(ctx context.Context, c *candidate, workers int) (shifted bool, err error) {
-	left := workers - c.spares()
-	least, err := s.typically(ctx, c, workers)
-	for _, direction := range []int{1, -1} {
-		for err == nil {
-			before, prefill := c.prefillShare, c.pools(workers).prefill-c.lost+direction*max(1, left/12)
-			if prefill < 1 || prefill >= left {
-				break
-			}
-			c.prefillShare = float64(prefill) / float64(left)
-			var excess float64
-			if excess, err = s.typically(ctx, c, workers); err != nil || excess >= least {
-				c.prefillShare = before
-				break
-			}
-			least, shifted = excess, true
-		}
-		if shifted {
-			break
-		}
-	}
-	return shifted, err
 }

@@ -2,6 +2,7 @@ package size
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat/distuv"
 )
@@ -18,12 +19,29 @@ const (
 func missShare(trials []trial, level float64) float64 {
 	requests, tasks := make([]tally, len(trials)), make([]tally, len(trials))
 	for i, t := range trials {
-		requests[i], tasks[i] = t.Requests, t.Tasks
+		requests[i], tasks[i] = t.inTheLongRun(t.Requests), t.inTheLongRun(t.Tasks)
 	}
 	return max(bound(requests, level), bound(tasks, level))
 }
 
-func sum(rounds []tally) (total tally) {
+// attainment returns the share of requests or of tasks, whichever is lower, that met their target in the trials themselves.
+func attainment(trials []trial) float64 {
+	var requests, tasks tally
+	for _, t := range trials {
+		requests, tasks = sum(requests, t.Requests), sum(tasks, t.Tasks)
+	}
+	return 1 - max(requests.Missed/max(1, requests.All), tasks.Missed/max(1, tasks.All))
+}
+
+// failure returns that of the first trial which has one.
+func failure(trials []trial) string {
+	if i := slices.IndexFunc(trials, func(t trial) bool { return t.Failure != "" }); i >= 0 {
+		return trials[i].Failure
+	}
+	return ""
+}
+
+func sum(rounds ...tally) (total tally) {
 	for _, r := range rounds {
 		total.All, total.Missed = total.All+r.All, total.Missed+r.Missed
 	}
@@ -32,7 +50,7 @@ func sum(rounds []tally) (total tally) {
 
 // bound is Student's, on the logarithm of a ratio of sums.
 func bound(rounds []tally, level float64) float64 {
-	total, count := sum(rounds), float64(len(rounds))
+	total, count := sum(rounds...), float64(len(rounds))
 	if total.Missed == 0 {
 		return 0
 	}

@@ -72,7 +72,7 @@ func (l *trialLog) read() error {
 
 func (t *loggedTrial) isSound() bool {
 	within := func(t tally) bool { return 0 <= t.Missed && t.Missed <= t.All }
-	return t.FormatVersion == folder.FormatVersion && t.Limit != "" && within(t.Requests) && within(t.Tasks)
+	return t.FormatVersion == folder.FormatVersion && t.Limit != "" && t.Pace >= 0 && within(t.Requests) && within(t.Tasks)
 }
 
 // keyOf covers all that decides a run's outcome: the trace's digest and the worker's figures, and not only their files' names.

@@ -78,7 +78,15 @@ func (s *sizer) planRounds() error {
 
 // measure returns the first so many rounds of a count, and plays those that it lacks.
 func (s *sizer) measure(ctx context.Context, c *candidate, workers, rounds int) ([]trial, error) {
-	cluster := c.pools(workers)
+	if _, known := c.splits[workers]; c.Disaggregated && !known {
+		if err := s.split(ctx, c, workers); err != nil {
+			return nil, err
+		}
+	}
+	return s.measurePools(ctx, c, c.pools(workers), rounds)
+}
+
+func (s *sizer) measurePools(ctx context.Context, c *candidate, cluster pools, rounds int) ([]trial, error) {
 	have := len(c.tried[cluster])
 	if have >= rounds {
 		return c.tried[cluster][:rounds], nil

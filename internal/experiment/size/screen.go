@@ -24,8 +24,6 @@ const (
 	sketchTrust = 0.5
 	// usualOverSketch is the workers that trials need over those that a sketch does, which sees no bursts.
 	usualOverSketch = 1.3
-	// mostShifts bounds how often the pools' shares and their count are found in turn.
-	mostShifts = 3
 )
 
 // screen finds by one round what each set-up needs, beginning with those that a sketch favours, and keeps the good ones.
@@ -40,7 +38,7 @@ func (s *sizer) screen(ctx context.Context) error {
 		return cmp.Or(cmp.Compare(s.cost(a, a.sketched), s.cost(b, b.sketched)), simplerFirst(a, b))
 	})
 	for len(waiting) > 0 {
-		s.setStage(fmt.Sprintf("screening: %d/%d set-ups", len(s.candidates)-len(waiting), len(s.candidates)))
+		s.setStage("screening, with " + units.Counted(len(waiting), "set-up") + " to go")
 		var wave []*candidate
 		queries := make(map[*candidate]query)
 		for ; len(waiting) > 0 && len(wave) < waveSize; waiting = waiting[1:] {
@@ -132,7 +130,7 @@ func (c *candidate) traits() [5]string {
 }
 
 func (s *sizer) screenOne(ctx context.Context, c *candidate, q query) error {
-	workers, err := s.fewestSplit(ctx, c, q)
+	workers, err := s.fewest(ctx, c, q)
 	switch c.workers, c.rounds = workers, 1; {
 	case err != nil:
 		return err
@@ -152,31 +150,6 @@ func (s *sizer) rungWithin(workers int) int {
 		return s.ladder[above-1]
 	}
 	return 0
-}
-
-// fewestSplit is fewest, but also looks for the best split of a disaggregated set-up, among the most workers that fail.
-func (s *sizer) fewestSplit(ctx context.Context, c *candidate, q query) (int, error) {
-	found, share := 0, c.prefillShare
-	for range mostShifts {
-		workers, err := s.fewest(ctx, c, q)
-		if err != nil || found > 0 && (workers == 0 || workers >= found) {
-			c.prefillShare = share
-			return found, err
-		}
-		found, share = workers, c.prefillShare
-		if q.start = s.rungWithin(workers - 1); workers == 0 && len(c.counts()) > 0 {
-			q.start = slices.Max(c.counts())
-		}
-		if !c.Disaggregated || q.start < c.least() {
-			break
-		}
-		if shifted, err := s.shift(ctx, c, q.start); err != nil || !shifted {
-			c.prefillShare = share
-			return found, err
-		}
-	}
-	c.prefillShare = share
-	return found, nil
 }
 
 // dropDear takes their counts from the set-ups that are not worth more rounds.

@@ -56,8 +56,25 @@ type sizer struct {
 
 // Size searches a space, once, and writes the answer to its folder. If it stops early, it returns the answer so far too.
 func Size(ctx context.Context, space *Space, stderr io.Writer) (*sizing.Answer, error) {
+	s, err := newSizer(space, stderr)
+	if err != nil {
+		return nil, err
+	}
+	defer s.log.file.Close()
+	if err = s.choose(ctx); err == nil {
+		err = s.elaborate(ctx)
+	}
+	s.display.Close()
+	if ctx.Err() != nil && err != nil {
+		err = fmt.Errorf("interrupted (%w); the same command with --out %s takes up where it stopped", context.Cause(ctx), units.ShellLine([]string{s.out}))
+	}
+	answer := s.answer(err == nil)
+	return answer, errors.Join(err, folder.WriteJSON(filepath.Join(s.out, sizing.AnswerFile), answer), report.WriteSize(answer))
+}
+
+func newSizer(space *Space, stderr io.Writer) (*sizer, error) {
 	s := &sizer{Space: space, ladder: ladder(space.search.MaxWorkers, float64(space.search.Tolerance)), slots: newSlots(), began: time.Now()}
-	if err := cmp.Or(s.planRounds(), ctx.Err()); err != nil {
+	if err := s.planRounds(); err != nil {
 		return nil, err
 	}
 	spec := &s.candidates[0].spec
@@ -68,18 +85,10 @@ func Size(ctx context.Context, space *Space, stderr io.Writer) (*sizing.Answer, 
 	if err := s.claim(); err != nil {
 		return nil, err
 	}
-	defer s.log.file.Close()
-
 	s.display = run.NewDisplay(stderr)
 	s.display.Say(fmt.Sprintf("Sizing %s for %s. A trial simulates %v. Results: %s",
 		units.Counted(len(s.candidates)+len(s.rejected), "set-up"), setup.VaryRate.Describe(spec.Rate), spec.Length(), s.out))
-	err := s.run(ctx)
-	s.display.Close()
-	if ctx.Err() != nil && err != nil {
-		err = fmt.Errorf("interrupted (%w); the same command with --out %s takes up where it stopped", context.Cause(ctx), units.ShellLine([]string{s.out}))
-	}
-	answer := s.answer(err == nil)
-	return answer, errors.Join(err, folder.WriteJSON(filepath.Join(s.out, sizing.AnswerFile), answer), report.WriteSize(answer))
+	return s, nil
 }
 
 func (s *sizer) claim() (err error) {
@@ -94,15 +103,18 @@ func (s *sizer) claim() (err error) {
 	return err
 }
 
-func (s *sizer) run(ctx context.Context) error {
+// choose gives the good set-ups their counts.
+func (s *sizer) choose(ctx context.Context) error {
 	if err := s.screen(ctx); err != nil {
 		return err
 	}
-	if err := s.race(ctx); err != nil || len(s.ranked()) == 0 {
-		return err
-	}
+	return s.race(ctx)
+}
+
+// elaborate changes no count.
+func (s *sizer) elaborate(ctx context.Context) error {
 	s.setStage("ranges")
-	if err := eachOf(ctx, s.ranked(), s.findRange); err != nil {
+	if err := eachOf(ctx, s.ranked(), s.findRange); err != nil || len(s.ranked()) == 0 {
 		return err
 	}
 	s.setStage("spares and routers")

@@ -19,6 +19,8 @@ const steepness = 3
 type trial struct {
 	Requests tally `json:"requests"`
 	Tasks    tally `json:"tasks"`
+	// Pace is its requests over those that the trace's own timing would have brought.
+	Pace float64 `json:"pace"`
 	// Failure, if any, says why the whole window counts as missed.
 	Failure     string       `json:"failure,omitempty"`
 	WorkersUsed int          `json:"workers_used"`
@@ -47,16 +49,7 @@ func trialOf(r *verdict.Result) trial {
 		judged, behind := float64(tasks.JudgedCount), float64(tasks.CutBehindCount)
 		t.Tasks = tally{judged + behind, judged*(1-stats.Or(tasks.Attainment, 1)) + behind}
 	}
-	// Sessions that a slow cluster holds up send less, until more of them are live.
-	growth := math.Pow(min(1, stats.Or(r.Summary.Pace, 1)), -steepness)
-	for _, counted := range []*tally{&t.Requests, &t.Tasks} {
-		if counted.Missed > 0 {
-			counted.Missed = min(counted.All, growth*counted.Missed)
-		}
-	}
-	if t.Failure = failureOf(r); t.Failure != "" {
-		t.Requests = tally{max(1, turns), max(1, turns)}
-	}
+	t.Pace, t.Failure = stats.Or(r.Summary.Pace, 1), failureOf(r)
 	if !r.Run.Disaggregated() { // there the other pool may be the one that is short
 		t.WorkersUsed = r.WorkersUsed()
 	}
@@ -64,6 +57,17 @@ func trialOf(r *verdict.Result) trial {
 		t.InputTokens, t.CachedTokens, t.NewTokens = reuse.Total(), reuse.CachedOwn+reuse.CachedShared, reuse.New
 	}
 	return t
+}
+
+// inTheLongRun returns what a tally of the trial stands for.
+func (t *trial) inTheLongRun(counted tally) tally {
+	if t.Failure != "" {
+		return tally{max(1, counted.All), max(1, counted.All)}
+	} else if counted.Missed > 0 && t.Pace < 1 {
+		// Sessions that a slow cluster holds up send less, until more of them are live.
+		counted.Missed = min(counted.All, counted.Missed*math.Pow(t.Pace, -steepness))
+	}
+	return counted
 }
 
 func failureOf(r *verdict.Result) string {

@@ -62,11 +62,12 @@ func (s *sizer) findRange(ctx context.Context, c *candidate) (err error) {
 // scaled returns the workers that a candidate would need if their times were multiplied, or 0.
 func (s *sizer) scaled(ctx context.Context, c *candidate, by worker.Scaling, q query) (int, error) {
 	v := c.variant()
+	share := v.prefillShare
 	v.spec.ScaleWorker(by)
 	if s.sketch(v); v.reason != "" {
 		return 0, nil
 	}
-	v.prefillShare = c.prefillShare * by.Prefill / (c.prefillShare*by.Prefill + (1-c.prefillShare)*by.Decode)
+	v.prefillShare = share * by.Prefill / (share*by.Prefill + (1-share)*by.Decode)
 	q.start, q.slack = int(math.Round(float64(c.workers)*math.Sqrt(by.Prefill*by.Decode))), float64(s.search.Tolerance)
 	return s.fewest(ctx, v, q)
 }

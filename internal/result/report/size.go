@@ -193,12 +193,12 @@ func limitName(limit sizing.Limit) string {
 
 func describeLimit(limit sizing.Limit) string {
 	return cmp.Or(map[sizing.Limit]string{
-		sizing.NoLimit:      "Nothing yet: it cannot have fewer workers.",
-		sizing.CacheLimit:   "The cache. With fewer workers, most prefill redoes contexts that were evicted. More host memory or a larger pool would help.",
-		sizing.RoutingLimit: "Routing. With fewer workers, most prefill is for sessions that were moved away from their caches.",
-		sizing.PrefillLimit: "Prefill compute. With fewer workers, new tokens wait for each other and stall the decodes. More cache would help little.",
-		sizing.PoolLimit:    "The KV pool on the GPUs. With fewer workers, the running requests do not fit in it together. Host memory does not help with that.",
-		sizing.DecodeLimit:  "Decode speed. With fewer workers, batches hold so much context that each step is too slow.",
+		sizing.NoLimit:      "Nothing yet. It has room to spare, and cannot have fewer workers.",
+		sizing.CacheLimit:   "The cache. Most prefill redoes contexts that were evicted. More host memory or a larger pool would help.",
+		sizing.RoutingLimit: "Routing. Most prefill is for sessions that were moved away from their caches.",
+		sizing.PrefillLimit: "Prefill compute. New tokens wait for each other and stall the decodes. More cache would help little.",
+		sizing.PoolLimit:    "The KV pool on the GPUs. The running requests do not fit in it together. Host memory does not help with that.",
+		sizing.DecodeLimit:  "Decode speed. Batches hold so much context that each step is too slow.",
 	}[limit], "The misses have no cause that the trials show.")
 }
 

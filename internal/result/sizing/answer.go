@@ -124,9 +124,11 @@ type Count struct {
 	Size
 	Attainment float64 `json:"attainment"`
 	Trials     int     `json:"trials"`
+	// Failure says what else went wrong in one of them, if anything.
+	Failure string `json:"failure,omitempty"`
 }
 
-// A Limit is what makes requests miss when a set-up has too few workers.
+// A Limit is what makes requests miss near the edge of what a set-up holds.
 type Limit string
 
 // The limits.
