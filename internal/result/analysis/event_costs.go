@@ -74,14 +74,17 @@ func (a *analyzer) estimateCosts(c *Cost, requests, before, after []*Request) {
 func delayBeyond(usual []*Request) func(*Request) float64 {
 	served := only(usual, func(r *Request) bool { return r.OK })
 	laterTokens := func(r *Request) float64 { return float64(max(0, r.Output-1)) }
-	meanTTFT := rate(served, func(r *Request) float64 { return r.sinceFirstAttempt + orZero(r.TTFT) }, func(*Request) float64 { return 1 })
+	one := func(*Request) float64 { return 1 }
+	meanTTFT := rate(served, func(r *Request) float64 { return r.sinceFirstAttempt + orZero(r.TTFT) }, one)
 	meanTPOT := rate(served, func(r *Request) float64 { return r.Finish - r.Dispatch - orZero(r.TTFT) }, laterTokens)
+	meanTime := rate(served, func(r *Request) float64 { return r.Finish - r.turnStart() }, one)
 	return func(r *Request) float64 {
-		delay := r.Finish - r.turnStart() - meanTTFT - meanTPOT*laterTokens(r)
+		usualTime := meanTTFT + meanTPOT*laterTokens(r)
 		if !r.OK {
-			return max(0, delay) // a turn that fails at once saves nothing
+			// Its reply would have been longer than what came of it. And to fail at once saves nothing.
+			return max(0, r.Finish-r.turnStart()-max(usualTime, meanTime))
 		}
-		return delay
+		return r.Finish - r.turnStart() - usualTime
 	}
 }
 

@@ -182,5 +182,8 @@ func (a *Analysis) WasPlannedAway(worker string) bool {
 	})
 }
 
+// EndsInTrouble reports that this holds of any event.
+func (a *Analysis) EndsInTrouble() bool { return slices.ContainsFunc(a.Events, (*Event).EndsInTrouble) }
+
 // WorkersChanged reports whether workers left or joined during the run, which moves sessions and skews their shares.
 func (a *Analysis) WorkersChanged() bool { return len(a.Events)+len(a.Outages) > 0 }

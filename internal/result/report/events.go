@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	eventsNote = "Times count from the start of the run, and recovery from the start of the event. Lost cache is what its workers had held, and was prefilled again. " +
-		"Extra prefill has that too. It and the task time are estimates against the undisturbed time, ± what the load alone could do."
+	eventsNote = "Times count from the start of the run, and recovery from the start of the event. Lost cache is the tokens that its workers had held and that were prefilled again. " +
+		"Extra prefill, which includes those, and task time are estimates against the undisturbed time, ± what the load alone could do."
 	phasesNote = "Each row has the requests that ended in its time. The end is the last quarter of the time up to the next event, or the end of the load."
 )
 
 func eventName(e *analysis.Event) string {
-	return string(e.Action) + when(len(e.Workers) > 0 && e.Action != cluster.Rolling, fmt.Sprint(" ", len(e.Workers))) + " at " + units.Length(max(0, e.AtS))
+	isCounted := e.Action != cluster.Rolling && e.Action != analysis.ActionOutage
+	return string(e.Action) + when(isCounted, fmt.Sprint(" ", len(e.Workers))) + " at " + units.Length(max(0, e.AtS))
 }
 
 // eventsTable is nil for a run without events.
@@ -26,7 +27,7 @@ func (r runView) eventsTable() *table {
 	if len(r.Analysis.Events) == 0 {
 		return nil
 	}
-	t := &table{Head: []string{"Event", "failed", "lost cache", "extra prefill", "task time", "recovery"}}
+	t := &table{Head: []string{"Event", "recovery", "failed", "lost cache", "extra prefill", "task time"}}
 	for _, e := range r.Analysis.Events {
 		failed, lost := units.Unknown, units.Unknown
 		if e.During != nil {
@@ -36,8 +37,8 @@ func (r runView) eventsTable() *table {
 			lost = units.Count(*e.LostCacheTokens)
 		}
 		recovery, tone := showOutcome(e)
-		t.add(eventName(e)+when(e.WithEarlier, ", with the above"), failed, lost, verdict.DescribeTokens(e.ExtraPrefill), verdict.DescribeTime(e.TaskTime), recovery)
-		t.mark(len(t.Head)-1, tone, "")
+		t.add(eventName(e)+when(e.WithEarlier, ", with the above"), recovery, failed, lost, verdict.DescribeTokens(e.ExtraPrefill), verdict.DescribeTime(e.TaskTime))
+		t.mark(1, tone, "")
 	}
 	return t
 }
@@ -75,17 +76,18 @@ func (r runView) eventsPanels(charts *timeline) []panel {
 }
 
 func (r runView) phasesTable(e *analysis.Event, charts *timeline) *table {
-	t := &table{Head: []string{"Phase", "from", "length", "requests", "failed", "retries", "hit ratio", "TTFT p90", "TPOT p90", "SLO"}}
+	const attained = 1
+	t := &table{Head: []string{"Phase", "SLO", "TTFT p90", "TPOT p90", "hit ratio", "requests", "failed", "retries", "from", "length"}}
 	for i, p := range []*analysis.Phase{e.Before, e.During, e.AtEnd} {
 		if p == nil {
 			continue
 		}
-		t.add([]string{"before", "during", "at the end"}[i], charts.clockTime(p.FromS, 0), units.Length(p.LengthS), units.Count(p.Requests), units.Count(p.FailedRequests),
-			units.Count(p.Retries), percent(p.HitRatio), seconds(p.TTFTP90S), seconds(p.TPOTP90S), percent(p.SLOAttainment))
-		t.mark(len(t.Head)-1, when(stats.Or(p.SLOAttainment, 1) < r.Run.Targets.Attainment, bad), "")
+		t.add([]string{"before", "during", "at the end"}[i], percent(p.SLOAttainment), seconds(p.TTFTP90S), seconds(p.TPOTP90S), percent(p.HitRatio),
+			units.Count(p.Requests), units.Count(p.FailedRequests), units.Count(p.Retries), charts.clockTime(p.FromS, 0), units.Length(p.LengthS))
+		t.mark(attained, when(stats.Or(p.SLOAttainment, 1) < r.Run.Targets.Attainment, bad), "")
 	}
 	if r.Summary.Windows.Steady.SLOAttainment == nil {
-		t.dropColumn(len(t.Head) - 1)
+		t.dropColumn(attained)
 	}
 	return t
 }

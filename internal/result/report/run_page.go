@@ -33,6 +33,9 @@ func (r runView) page() *page {
 		Findings: r.Analysis.Findings, Warnings: r.Summary.Warnings, Tiles: r.tiles(),
 	}
 	p.Verdict, p.Tone = showVerdict(r.Summary, r.Run.Targets)
+	if p.Tone == good && r.Analysis.EndsInTrouble() {
+		p.Tone = doubtful
+	}
 	add := func(shown bool, title string, panels ...panel) {
 		if shown && len(panels) > 0 {
 			p.Sections = append(p.Sections, section{title, panels})

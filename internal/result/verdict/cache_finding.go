@@ -44,6 +44,8 @@ func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
 	causes, advice := r.describeLosses()
 	if c := r.comparedPolicies(); c != nil {
 		advice = ". " + r.measuredRemedy(c)
+	} else if r.Analysis.EndsInTrouble() {
+		advice = "" // any cache thrashes in a cluster that is swamped
 	} else if strings.Contains(advice, lookAtRouting) || r.describeUnevenLoss() != "" {
 		routingAdvice = r.routingAdvice()
 	}

@@ -182,7 +182,7 @@ func describePrefill(c *analysis.Cost) string {
 
 func describeDelay(c *analysis.Cost) string {
 	switch {
-	case c.TaskTime == nil:
+	case c.TaskTime == nil, !c.TaskTime.IsClear() && c.LostTurns > 0:
 		return ""
 	case !c.TaskTime.IsClear():
 		return "Any time that it added is within the load's own variation."
@@ -204,7 +204,7 @@ func describeEstimate(e *analysis.Estimate, unit string) string {
 	case e == nil:
 		return units.Unknown
 	case !e.IsClear():
-		return "within noise"
+		return "no clear rise"
 	}
 	// The value has no digit that its margin lacks.
 	step := math.Pow10(int(math.Floor(math.Log10(max(e.Margin, 10)))) - 1)
