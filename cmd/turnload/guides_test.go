@@ -21,6 +21,7 @@ import (
 const briefly = `
 turnload() {
 	case " $* " in
+	" srr --virtual "*" --retries "*) set -- "$@" --duration 35m --warmup 5m ;;
 	" srr "*" --trace "*) set -- "$@" --rate 5 --duration 1s --warmup 0s --drain 1m ;;
 	" srr "*) set -- "$@" --duration 2s --drain 2s ;;
 	" search "*) set -- "$@" --duration 10m --warmup 1m ;;
@@ -40,12 +41,13 @@ go() {
 func TestLongGuidesRunAsWritten(t *testing.T) {
 	testenv.Long(t)
 	shows := map[string][]string{
-		"README.md":  {`^\[simulated\] .* 1 worker`},
-		"traffic.md": {`^provider hit ratio 0\.\d+$`, `^Real traffic of`, `wrote traffic.jsonl.zst: sessions 1,`},
-		"gpus.md":    {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`, `^\[simulated\] \[unfitted prediction\] .*\s\(8 GPUs\)`},
-		"cache.md":   {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
-		"routing.md": {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
-		"change.md":  {`(?s)Hit ratio +\d[^\n]* pt .*Hit ratio +\d[^\n]* pt `},
+		"README.md":   {`^\[simulated\] .* 1 worker`},
+		"traffic.md":  {`^provider hit ratio 0\.\d+$`, `^Real traffic of`, `wrote traffic.jsonl.zst: sessions 1,`},
+		"gpus.md":     {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`, `^\[simulated\] \[unfitted prediction\] .*\s\(8 GPUs\)`},
+		"cache.md":    {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
+		"routing.md":  {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
+		"failures.md": {`^ *kill 8 at 15m0s `, `^\* 13 workers were killed 15m0s into the run, and were back 20m0s later`, `^ *Hit ratio +\d`},
+		"change.md":   {`(?s)Hit ratio +\d[^\n]* pt .*Hit ratio +\d[^\n]* pt `},
 	}
 	root := testenv.Root()
 	guides := testenv.Must(filepath.Glob(filepath.Join(root, "docs/guides/*.md")))
