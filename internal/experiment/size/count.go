@@ -143,8 +143,8 @@ func crossing(failed, passed, now step) float64 {
 }
 
 func (c *candidate) leftIdle(workers int) bool {
-	used := c.trialsAt(workers)[0].WorkersUsed
-	return used > 0 && float64(used) <= (1-idleShare)*float64(workers)
+	trials := c.trialsAt(workers)
+	return len(trials) > 0 && trials[0].WorkersUsed > 0 && float64(trials[0].WorkersUsed) <= (1-idleShare)*float64(workers)
 }
 
 // shortfall says how the most workers that were tried fell short.

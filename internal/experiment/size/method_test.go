@@ -42,10 +42,7 @@ func (q question) sizer(t testing.TB, more ...string) *sizer {
 		}
 	}
 	s := testenv.Must(newSizer(testenv.Must(NewSpace(t.Context(), base, q.Options, "test", os.Getenv)), io.Discard))
-	t.Cleanup(func() {
-		s.display.Close()
-		s.log.file.Close()
-	})
+	t.Cleanup(func() { s.log.file.Close() })
 	return s
 }
 

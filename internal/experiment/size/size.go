@@ -60,8 +60,13 @@ func Size(ctx context.Context, space *Space, stderr io.Writer) (*sizing.Answer, 
 	if err != nil {
 		return nil, err
 	}
+	return s.run(ctx)
+}
+
+func (s *sizer) run(ctx context.Context) (*sizing.Answer, error) {
 	defer s.log.file.Close()
-	if err = s.choose(ctx); err == nil {
+	err := s.choose(ctx)
+	if err == nil {
 		err = s.elaborate(ctx)
 	}
 	s.display.Close()

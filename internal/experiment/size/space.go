@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/turnload/turnload/internal/experiment/run"
-	"github.com/turnload/turnload/internal/model/predict"
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/setup/profile"
@@ -24,8 +22,6 @@ const (
 	usualHostGiB = 192
 	// Unasked, so many parallel sizes are tried, none above mostParallel, and one beyond a node only if fewer than two fit within.
 	usualParallelSizes, mostParallel, nodeGPUs = 3, 64, 8
-	// builtInGPU is the one whose speed the built-in worker has.
-	builtInGPU = "H100"
 )
 
 // Lists hold the values to try, as flags spell them. An empty one stands for the sensible values.
@@ -269,59 +265,6 @@ func (s *Space) reject(name, format string, args ...any) {
 	s.rejected = append(s.rejected, sizing.Rejected{Name: name, Reason: fmt.Sprintf(format, args...)})
 }
 
-// choiceOf also takes a set-up that could not be resolved.
-func (b *builder) choiceOf(s *setup.Setup) sizing.Choice {
-	w, routing := s.Cluster.Simulator, &s.Cluster.Routing
-	c := sizing.Choice{
-		GPUType: w.Deployment.GPUType, EngineProfile: s.EngineProfile, GPUsPerWorker: max(w.GPUs(), w.Ranks), KVCacheDType: w.Deployment.KVCacheDType,
-		HostGiB: float64(w.Engine.HostBytes) / (1 << 30) * float64(w.Ranks), Policy: string(routing.Policy), Disaggregated: s.Disaggregated(),
-	}
-	if gpu, ok := predict.FindGPU(c.GPUType); ok {
-		c.GPUType = gpu.Name
-	}
-	hardware := c.GPUType
-	if p := w.Prediction; p != nil {
-		c.GPUType, c.KVCacheDType, hardware = p.GPU.Name, string(p.KV), p.GPU.Name
-	} else if c.GPUType == "" && c.EngineProfile == "" {
-		c.GPUType, hardware = builtInGPU, "built-in worker"
-	}
-	if c.Disaggregated {
-		c.Policy = strings.Join(slices.Compact([]string{string(routing.PrefillRouting), string(routing.DecodeRouting)}), "/")
-	}
-	if c.EngineProfile != "" {
-		hardware = strings.TrimSpace(b.profileName(c.EngineProfile) + " " + hardware)
-	}
-	if size := w.Deployment.TensorParallel; size > 0 {
-		hardware += " TP" + strconv.Itoa(size)
-	}
-	parts := []string{hardware}
-	for _, part := range []struct {
-		shown bool
-		text  string
-	}{
-		{c.KVCacheDType != "" && (w.Prediction != nil || len(b.KVTypes) > 1), c.KVCacheDType + " KV"},
-		{c.HostGiB > 0, fmt.Sprintf("%.6g GiB host", c.HostGiB)},
-		{len(b.Policies) > 1, c.Policy},
-		{c.Disaggregated, "disaggregated"},
-	} {
-		if part.shown {
-			parts = append(parts, part.text)
-		}
-	}
-	c.Name = strings.Join(parts, ", ")
-	return c
-}
-
-// profileName returns the file's name without its ending, or its path if another profile has that name too.
-func (b *builder) profileName(path string) string {
-	if slices.ContainsFunc(b.Profiles, func(other string) bool { return other != path && stem(other) == stem(path) }) {
-		return path
-	}
-	return stem(path)
-}
-
-func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
-
 // shareTrace gives all set-ups the same sessions. One with a lower context limit would have them compacted, and so less to do.
 func (s *Space) shareTrace() {
 	if len(s.candidates) == 0 {
@@ -343,23 +286,4 @@ func (s *Space) shareTrace() {
 		}
 		return false
 	})
-}
-
-// price gives every set-up a price, or none.
-func (s *Space) price() error {
-	if len(s.Prices.GPUs) == 0 {
-		return nil
-	}
-	for _, c := range s.candidates {
-		if c.GPUPrice = s.Prices.Of(c.GPUType); c.EngineProfile != "" {
-			c.GPUPrice = cmp.Or(s.Prices.Of(stem(c.EngineProfile)), c.GPUPrice)
-		}
-		if c.GPUPrice == nil && c.GPUType == "" && len(s.Prices.GPUs) == 1 && len(s.Profiles) == 1 {
-			c.GPUPrice = &s.Prices.GPUs[0].Price
-		}
-		if c.GPUPrice == nil {
-			return fmt.Errorf("--price has none for %s, which the set-up %q needs", cmp.Or(c.GPUType, stem(c.EngineProfile)), c.Name)
-		}
-	}
-	return nil
 }

@@ -101,6 +101,7 @@ func TestRealBrowserShowsEveryPageInEveryMedium(t *testing.T) {
 		{"one request", runPage(t, testrun.New(t, 10, testrun.Records(testrun.Turn{At: 1, TTFT: 0.1}))), "", 8, "No targets were set"},
 		{"one sample", runPage(t, brief), loneStepIsSeen, 9, "No targets were set"},
 		{"search", searchPage(t, fast, slow), searchReadout, 4, "http://router"},
+		{"size", sizePage(t), "", 1, "Plan on 5 workers"},
 		{"two sides", comparisonPage(t, compare.Cell{Name: "A", Dirs: []string{fast.Dir}}, compare.Cell{Name: "B", Dirs: []string{slow.Dir}}), "", 4, "B is worse on TTFT"},
 		{"a failed cell", comparisonPage(t,
 			compare.Cell{Name: hostile, Dirs: []string{fast.Dir}}, compare.Cell{Name: "slow", Dirs: []string{slow.Dir}}, compare.Cell{Name: "broken", Error: hostile},

@@ -166,7 +166,7 @@ func (v sizeView) changesPanel() panel {
 		return nil
 	}
 	for i := range v.Setups {
-		if s := &v.Setups[i]; s == first(func(other sizing.Setup) bool { return hardwareOf(&other) == hardwareOf(s) }) {
+		if s := &v.Setups[i]; s == first(func(other sizing.Setup) bool { return other.Hardware() == s.Hardware() }) {
 			t.add(v.breakEven(s), s.Name)
 		}
 	}
@@ -193,14 +193,12 @@ func (v sizeView) changesPanel() panel {
 	return p.withNote("Each row changes one input. The load is uncertain too: the GPUs grow about as it does, and small clusters round up the most.")
 }
 
-func hardwareOf(s *sizing.Setup) string { return cmp.Or(s.GPUType, s.EngineProfile) }
-
 // breakEven says at what price a set-up on another GPU would cost as little as the best.
 func (v sizeView) breakEven(s *sizing.Setup) string {
 	best := v.best()
 	if s.GPUPrice == nil {
-		return fmt.Sprintf("A GPU of %s costs under %s of one of %s.", hardwareOf(s), units.PercentDown(float64(best.GPUs)/float64(s.GPUs)), hardwareOf(best))
+		return fmt.Sprintf("A GPU of %s costs under %s of one of %s.", s.Hardware(), units.PercentDown(float64(best.GPUs)/float64(s.GPUs)), best.Hardware())
 	}
 	price := *s.GPUPrice - (s.Rank()-best.Rank())/(sizing.HoursAMonth*float64(s.GPUs))
-	return fmt.Sprintf("A GPU of %s costs under %s an hour, in place of %s.", hardwareOf(s), units.Number(max(0, price)), units.Number(*s.GPUPrice))
+	return fmt.Sprintf("A GPU of %s costs under %s an hour, in place of %s.", s.Hardware(), units.Number(max(0, price)), units.Number(*s.GPUPrice))
 }

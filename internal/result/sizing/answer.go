@@ -2,9 +2,11 @@
 package sizing
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/model/cluster"
@@ -75,6 +77,14 @@ type Choice struct {
 	Disaggregated bool    `json:"disaggregated"`
 	// GPUPrice is for an hour.
 	GPUPrice *float64 `json:"gpu_price"`
+}
+
+// Hardware returns the GPU, or else the profile, by the name that --price gives it.
+func (c *Choice) Hardware() string { return cmp.Or(c.GPUType, ProfileName(c.EngineProfile)) }
+
+// ProfileName returns the name of a file without its ending.
+func ProfileName(path string) string {
+	return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 }
 
 // A Size is a count of workers, spares included, and what it costs. A colocated set-up has no prefill or decode workers.
