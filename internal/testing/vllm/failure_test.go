@@ -64,7 +64,9 @@ func killBusiest(t *testing.T, load *realtest.Server, dir string, at time.Durati
 		return steady > 0
 	})
 	time.Sleep(folder.Duration(steady-units.Unix(time.Now())) + at)
-	requests := func(s *Server) int { return s.counter(t, "num_requests_running") + s.counter(t, "num_requests_waiting") }
+	requests := func(s *Server) int {
+		return s.counter(t, "num_requests_running") + s.counter(t, "num_requests_waiting")
+	}
 	victim := slices.MaxFunc(servers, func(a, b *Server) int { return requests(a) - requests(b) })
 	unix = units.Unix(time.Now())
 	victim.Kill()
