@@ -119,13 +119,12 @@ func (s *sizer) limit(c *candidate) sizing.Limit {
 // tie asks whether the ranges of two costs meet. Set-ups with one worker share its error, so that cannot reverse their order.
 func (s *sizer) tie(c, best *candidate) sizing.Tie {
 	meet := func(low, high int) bool { return high == 0 || s.cost(c, low) <= s.cost(best, high) }
-	sameWorker := c.GPUType == best.GPUType && c.EngineProfile == best.EngineProfile && c.GPUsPerWorker == best.GPUsPerWorker && c.KVCacheDType == best.KVCacheDType
 	switch {
 	case c == best || c.low == 0 || best.low == 0:
 		return sizing.NoTie
 	case meet(c.luckyLow, cmp.Or(best.luckyHigh, best.workers)):
 		return sizing.NoiseTie
-	case !sameWorker && meet(c.low, best.high):
+	case !c.SharesWorker(&best.Choice) && meet(c.low, best.high):
 		return sizing.WorkerError
 	}
 	return sizing.NoTie

@@ -82,7 +82,8 @@ func failureOf(r *verdict.Result) string {
 	return ""
 }
 
-// limitOf goes by the causes of the slow requests. Prefills hold up others, so where most of them redo what a cache lost, that is the limit.
+// limitOf goes by the causes of the slow requests. Prefills hold up others, so a cache is
+// the limit if what it lost is most of their tokens, or the cause of most of the waits for them.
 func limitOf(a *analysis.Analysis) sizing.Limit {
 	causes := a.SlowRequests.Causes
 	prefill := causes[analysis.LostCache] + causes[analysis.LargeInput] + causes[analysis.Queue] + causes[analysis.PrefillInterference]
@@ -94,7 +95,7 @@ func limitOf(a *analysis.Analysis) sizing.Limit {
 		return sizing.PoolLimit
 	case most == decode:
 		return sizing.DecodeLimit
-	case a.Reuse == nil || a.Reuse.Lost()-a.Reuse.LostReplies < a.Reuse.New:
+	case a.Reuse == nil || a.Reuse.Lost()-a.Reuse.LostReplies < a.Reuse.New && 2*causes[analysis.LostCache] < prefill:
 		return sizing.PrefillLimit
 	case a.Reuse.LostMoved-a.Reuse.LostReplies > a.Reuse.LostEvicted:
 		return sizing.RoutingLimit

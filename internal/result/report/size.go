@@ -76,7 +76,7 @@ func (v sizeView) page() *page {
 		p.Sections = append(p.Sections, section{"Commands", steps})
 	}
 	if len(v.Rejected) > 0 {
-		t := &table{Head: []string{"Set-up", "reason"}, Words: map[int]bool{1: true}}
+		t := &table{Head: []string{"Set-up", "reason"}, Words: map[int]bool{1: true}, Wraps: true}
 		for _, r := range v.Rejected {
 			t.add(r.Name, r.Reason)
 		}
@@ -89,20 +89,18 @@ func (v sizeView) best() *sizing.Setup { return &v.Setups[0] }
 func (v sizeView) priced() bool        { return v.best().CostPerMonth != nil }
 
 func (v sizeView) table() *table {
-	t := &table{
-		Head:  []string{"Set-up", "limit", "workers", "spare", "GPUs", "range", "attainment", "a month", "a person"},
-		Words: map[int]bool{1: true},
-	}
+	t := &table{Head: []string{"Set-up", "GPUs", "range", "a month", "a person", "workers", "spare", "attainment", "limit"}, Wraps: true}
 	for _, s := range v.Setups {
-		t.add(s.Name, limitName(s.Limit), describeWorkers(&s.Size), units.Count(s.SpareWorkers), units.Count(s.GPUs), gpuRange(&s),
-			units.Percent(s.Attainment)+when(!s.Confirmed, "?"), number(s.CostPerMonth), number(s.CostPerUserMonth))
+		t.add(s.Name, units.Count(s.GPUs), gpuRange(&s), number(s.CostPerMonth), number(s.CostPerUserMonth),
+			describeWorkers(&s.Size), units.Count(s.SpareWorkers), units.Percent(s.Attainment)+when(!s.Confirmed, "?"), limitName(s.Limit))
 	}
 	if v.best().CostPerUserMonth == nil {
-		t.dropColumn(8)
+		t.dropColumn(4)
 	}
 	if !v.priced() {
-		t.dropColumn(7)
+		t.dropColumn(3)
 	}
+	t.Words = map[int]bool{len(t.Head) - 1: true}
 	return t
 }
 
@@ -194,18 +192,18 @@ func limitName(limit sizing.Limit) string {
 func describeLimit(limit sizing.Limit) string {
 	return cmp.Or(map[sizing.Limit]string{
 		sizing.NoLimit:      "Nothing yet. It has room to spare, and cannot have fewer workers.",
-		sizing.CacheLimit:   "The cache. Most prefill redoes contexts that were evicted. More host memory or a larger pool would help.",
-		sizing.RoutingLimit: "Routing. Most prefill is for sessions that were moved away from their caches.",
-		sizing.PrefillLimit: "Prefill compute. New tokens wait for each other and stall the decodes. More cache would help little.",
+		sizing.CacheLimit:   "The cache. Requests wait for contexts that were evicted to be prefilled again.",
+		sizing.RoutingLimit: "Routing. Requests wait for the prefills of sessions that were moved away from their caches.",
+		sizing.PrefillLimit: "Prefill compute. Requests wait for prefills, most of which are of new tokens that no cache would hold.",
 		sizing.PoolLimit:    "The KV pool on the GPUs. The running requests do not fit in it together. Host memory does not help with that.",
 		sizing.DecodeLimit:  "Decode speed. Batches hold so much context that each step is too slow.",
 	}[limit], "The misses have no cause that the trials show.")
 }
 
 func (v sizeView) limitsTable() *table {
-	t := &table{Head: []string{"Set-up", "hit ratio", "limit"}, Words: map[int]bool{2: true}}
+	t := &table{Head: []string{"Set-up", "limit"}, Words: map[int]bool{1: true}, Wraps: true}
 	for _, s := range v.Setups {
-		t.add(s.Name, percent(s.HitRatio), describeLimit(s.Limit))
+		t.add(s.Name, describeLimit(s.Limit)+" The hit ratio is "+percent(s.HitRatio)+".")
 	}
 	return t
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/setup"
-	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 	"github.com/turnload/turnload/internal/workload"
 )
@@ -154,51 +153,4 @@ func (v sizeView) describeAPI() string {
 	month := cmp.Or(when(v.UsersDay != nil, "these people's weekdays"), "this rate around the clock, which is more than a team that sleeps would send")
 	return fmt.Sprintf("At the API's prices the same tokens cost %s, with %s of the input cached and no charge for cache writes. That is for %s.",
 		describeCost(&api.CostPerMonth, api.CostPerUserMonth), units.Percent(api.HitRatio), month)
-}
-
-// changesPanel names each input that is in doubt, and the point at which another set-up is then the best.
-func (v sizeView) changesPanel() panel {
-	t, best := &table{Head: []string{"If", "then the best is"}, Words: map[int]bool{1: true}}, v.best()
-	first := func(matches func(s sizing.Setup) bool) *sizing.Setup {
-		if i := slices.IndexFunc(v.Setups, matches); i > 0 {
-			return &v.Setups[i]
-		}
-		return nil
-	}
-	for i := range v.Setups {
-		if s := &v.Setups[i]; s == first(func(other sizing.Setup) bool { return other.Hardware() == s.Hardware() }) {
-			t.add(v.breakEven(s), s.Name)
-		}
-	}
-	if s := first(func(s sizing.Setup) bool { return s.Tie == sizing.WorkerError }); s != nil {
-		t.add(fmt.Sprintf("Real workers of the best set-up fall short, so that it needs over %s, and the others are as modelled. Its range is %s.",
-			units.Counted(int(float64(best.GPUs)*s.Rank()/best.Rank()), "GPU"), gpuRange(best)), s.Name)
-	}
-	if s := first(func(s sizing.Setup) bool { return s.HostGiB == 0 }); s != nil && v.priced() {
-		price := stats.Or(v.HostPrice, 0) + (s.Rank()-best.Rank())/(sizing.HoursAMonth*best.HostGiB*float64(best.Workers))
-		t.add(fmt.Sprintf("A GiB of host memory costs over %.2g an hour, or the servers lack it.", price), s.Name)
-	} else if s != nil {
-		t.add("The servers lack the host memory.", s.Name)
-	}
-	if s := first(func(s sizing.Setup) bool { return s.KVCacheDType != "fp8" }); s != nil {
-		t.add("An fp8 KV cache costs the model too much accuracy.", s.Name)
-	}
-	if s := first(func(s sizing.Setup) bool { return !s.Disaggregated }); s != nil {
-		t.add("Two pools are not worth their upkeep.", s.Name)
-	}
-	p := panel{Title: "What would change the choice", Wide: true, Missing: "No other set-up came close enough."}
-	if t.Rows != nil {
-		p.Table, p.Missing = t, ""
-	}
-	return p.withNote("Each row changes one input. The load is uncertain too: the GPUs grow about as it does, and small clusters round up the most.")
-}
-
-// breakEven says at what price a set-up on another GPU would cost as little as the best.
-func (v sizeView) breakEven(s *sizing.Setup) string {
-	best := v.best()
-	if s.GPUPrice == nil {
-		return fmt.Sprintf("A GPU of %s costs under %s of one of %s.", s.Hardware(), units.PercentDown(float64(best.GPUs)/float64(s.GPUs)), best.Hardware())
-	}
-	price := *s.GPUPrice - (s.Rank()-best.Rank())/(sizing.HoursAMonth*float64(s.GPUs))
-	return fmt.Sprintf("A GPU of %s costs under %s an hour, in place of %s.", s.Hardware(), units.Number(max(0, price)), units.Number(*s.GPUPrice))
 }

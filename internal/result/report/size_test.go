@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/workload/describe"
@@ -18,7 +19,7 @@ func sampleAnswer(t *testing.T) *sizing.Answer {
 		Targets: setup.Targets{SLO: metrics.SLO{TTFTS: 5}, Attainment: 0.9},
 	}
 	add := func(c sizing.Choice, workers int, tie sizing.Tie) {
-		s := sizing.Setup{Choice: c, Low: new(12), High: new(40), Confirmed: true, Tie: tie, Limit: sizing.CacheLimit}
+		s := sizing.Setup{Choice: c, Low: new(12), High: new(40), Confirmed: true, Tie: tie, Limit: sizing.CacheLimit, Margin: &worker.Margin{}}
 		s.Count = sizing.Count{Size: a.SizeOf(&c, workers), Attainment: 0.93}
 		s.Counts = []sizing.Count{{Size: a.SizeOf(&c, workers-1), Attainment: 0.8}, s.Count}
 		a.Setups = append(a.Setups, s)
@@ -46,11 +47,12 @@ func TestAnAnswerSaysWhatWouldChangeIt(t *testing.T) {
 	rows := sizeView{sampleAnswer(t)}.changesPanel().Table.Rows
 	for i, want := range [][2]string{
 		{"H200 costs under 1.88 an hour", "H200 TP8, fp8 KV"}, // 105 over 56 GPUs
-		{"needs over 22 GPUs", "B200 TP8, bf16 KV"},           // 20 GPUs times 120/105
+		{"needs over 21 GPUs", "H200 TP8, fp8 KV"},            // 20 GPUs times 112/105
 		{"costs over 0.0024 an hour", "H200 TP8, fp8 KV"},     // 7 more over 5,000 GiB
+		{"lack the host memory", "H200 TP8, fp8 KV"},
 		{"too much accuracy", "B200 TP8, bf16 KV"},
 	} {
-		if len(rows) != 4 || !strings.Contains(rows[i][0].Text, want[0]) || rows[i][1].Text != want[1] {
+		if len(rows) != 5 || !strings.Contains(rows[i][0].Text, want[0]) || rows[i][1].Text != want[1] {
 			t.Fatalf("want %q in row %d of %v", want, i, rows)
 		}
 	}

@@ -74,6 +74,8 @@ type table struct {
 	Head  []string
 	Rows  [][]cell
 	Words map[int]bool
+	// Wraps lets the first column take several lines on a page, for names that a narrow screen must not cut.
+	Wraps bool
 }
 
 // On a page, a cell may have a tone and a link.

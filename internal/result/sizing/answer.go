@@ -82,6 +82,11 @@ type Choice struct {
 // Hardware returns the GPU, or else the profile, by the name that --price gives it.
 func (c *Choice) Hardware() string { return cmp.Or(c.GPUType, ProfileName(c.EngineProfile)) }
 
+// SharesWorker reports whether two set-ups rest on one model of a worker, and so share its error.
+func (c *Choice) SharesWorker(other *Choice) bool {
+	return c.GPUType == other.GPUType && c.EngineProfile == other.EngineProfile && c.GPUsPerWorker == other.GPUsPerWorker && c.KVCacheDType == other.KVCacheDType
+}
+
 // ProfileName returns the name of a file without its ending.
 func ProfileName(path string) string {
 	return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
