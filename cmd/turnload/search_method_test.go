@@ -176,7 +176,7 @@ func TestLongSearchStartsNearItsAnswer(t *testing.T) {
 		spec := searchSpec(t, "--virtual "+flags)
 		spec.Out = t.TempDir()
 		s := testenv.Must(search.Search(t.Context(), spec, io.Discard))
-		share := s.Vary.Load(s.Trials[0].Value) / s.Vary.Load(stats.Or(s.Estimate, 0))
+		share := s.Axis().Load(s.Trials[0].Value) / s.Axis().Load(stats.Or(s.Estimate, 0))
 		if t.Logf("%s: the first trial had %.2f of the answer's load", flags, share); share < 0.4 || share > 1.7 {
 			t.Fail()
 		}

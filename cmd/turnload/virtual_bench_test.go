@@ -64,3 +64,21 @@ func BenchmarkVirtualDay(b *testing.B) {
 		b.ReportMetric(used.PeakMiB, "peak-MiB")
 	}
 }
+
+// BenchmarkSize sizes 24 set-ups, since it also tries both precisions of the KV cache.
+func BenchmarkSize(b *testing.B) {
+	for model, flags := range map[string]string{
+		"Qwen3-32B":             "--tensor-parallel-size 2,4,8 --kv-offloading-size 0,512 --max-model-len 262144",
+		"Qwen3-Coder-480B-A35B": "--tensor-parallel-size 4,8,16 --kv-offloading-size 0,1024 --quantization fp8",
+	} {
+		b.Run(model, func(b *testing.B) {
+			args := "size --rate 0.05 --slo-ttft 5s --slo-tpot 50ms --gpu-type H200,B200 --price H200=3.2,B200=5.5 " + flags +
+				" --model-config " + testenv.Shared(b, "gpu/models/"+model+".json") + " --trace " + claudeCodeTrace(b)
+			for b.Loop() {
+				used := turnloadIn(b, b.TempDir(), args)
+				b.ReportMetric(used.CPU.Seconds(), "CPU-s")
+				b.ReportMetric(used.PeakMiB, "MiB")
+			}
+		})
+	}
+}

@@ -28,6 +28,16 @@ func (e Events) EventPlan() cluster.Plan {
 	return cluster.Plan{Events: e.Planned, Startup: duration(e.StartupS)}
 }
 
+// LostAtStart returns how many workers are gone for the whole steady window.
+func (e Events) LostAtStart() (lost int) {
+	for _, event := range e.Planned {
+		if event.Action == cluster.Lose && event.AtS == 0 {
+			lost += event.Workers
+		}
+	}
+	return lost
+}
+
 // LoseWorkers has a resolved set-up lose so many simulated workers for good at the steady window's start,
 // as if flags had said so. Either side of a disaggregated cluster may be the one that cannot spare them, so both do.
 func (s *Setup) LoseWorkers(n int) {

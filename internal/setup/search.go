@@ -57,7 +57,7 @@ func (s *Setup) checkSurvive() error {
 	case !s.BuiltIn():
 		return errors.New("--survive kills simulated workers, and these are real")
 	case s.Search.Vary == VaryWorkers:
-		return refuseIf(lost >= s.Search.MaxWorkers, "--survive %d leaves none of --max-workers %d", lost, s.Search.MaxWorkers)
+		return nil // boundSearch checks it
 	case c.Disaggregated():
 		return refuseIf(lost >= min(c.PrefillWorkers, c.DecodeWorkers), "--survive %d takes so many workers of each side, and would leave one side none", lost)
 	}
@@ -83,15 +83,16 @@ func (s *Setup) boundSearch() error {
 		o.Min, o.Max = 1, float64(o.MaxConcurrency)
 		return refuseIf(s.IsGiven("rate"), "under --vary concurrency a session starts when another ends, so --rate does not apply")
 	case VaryWorkers:
-		o.Min, o.Max = float64(1+o.Survive), float64(o.MaxWorkers)
+		o.Min, o.Max = float64(1+o.Survive+s.LostAtStart()), float64(o.MaxWorkers)
 		if s.IsGiven("worker") {
 			o.Max = float64(min(len(s.WorkerURLs), o.MaxWorkers))
 			o.Start = o.Max
 		} else if s.IsGiven("workers") && s.BuiltIn() {
-			o.Start = float64(s.Cluster.Workers)
+			o.Start = max(o.Min, float64(s.Cluster.Workers))
 		}
 		return errors.Join(
 			refuseIf(!s.IsGiven("rate", "users"), needsRate),
+			refuseIf(o.Min > float64(o.MaxWorkers), "losing %.0f workers leaves none of --max-workers %d", o.Min-1, o.MaxWorkers),
 			refuseIf(s.IsGiven("gpus"), "--gpus counts those of one cluster, and --vary workers tries many"),
 			refuseIf(s.Cluster == nil || s.Disaggregated(),
 				"--vary workers needs the simulator or a list of --worker, and no disaggregated cluster; a sweep can compare other clusters"))

@@ -66,7 +66,7 @@ func (s *search) tryGap(ctx context.Context) error {
 		if s.trialsLeft() <= 0 || r.FailValue == nil || tooFew == nil {
 			break
 		}
-		if err := s.runTrials(ctx, s.Vary.Nearest(math.Sqrt(s.Vary.Load(tooFew.Value)*s.Vary.Load(*r.FailValue)))); err != nil {
+		if err := s.runTrials(ctx, s.axis().Nearest(math.Sqrt(s.axis().Load(tooFew.Value)*s.axis().Load(*r.FailValue)))); err != nil {
 			return err
 		}
 	}
@@ -85,15 +85,15 @@ func (s *search) aroundEdge(count int, first bool) []float64 {
 	}
 	// Any trial near the edge may fail by chance, and the result needs a pass below all failures.
 	lightest, _ := s.loadBounds()
-	switch failed := s.Vary.Load(*r.FailValue); {
-	case failed > lightest && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return s.Vary.Load(t.Value) < failed }):
+	switch failed := s.axis().Load(*r.FailValue); {
+	case failed > lightest && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return s.axis().Load(t.Value) < failed }):
 		levels[0] = min(centre, math.Log(failed)) - safeBelow
 	case first && !slices.ContainsFunc(r.Trials, func(t capacity.Trial) bool { return t.Level < centre-safeBelow }):
 		levels[0] = centre - safeBelow
 	}
 	values := make([]float64, count)
 	for i, level := range levels {
-		values[i] = min(max(s.Vary.Nearest(math.Exp(level)), s.Min), s.Max)
+		values[i] = min(max(s.axis().Nearest(math.Exp(level)), s.Min), s.Max)
 	}
 	return values
 }

@@ -107,6 +107,10 @@ func (s *search) run(ctx context.Context) (*capacity.Search, error) {
 	return &s.result, errors.Join(err, s.saveRecord(), save(&s.result))
 }
 
+func (s *search) axis() setup.Axis {
+	return setup.Axis{Vary: s.Vary, Lost: s.Survive + s.base.LostAtStart()}
+}
+
 func (s *search) saveRecord() error {
 	return folder.WriteJSON(filepath.Join(s.result.Folder, recordFile), s.record)
 }
@@ -127,7 +131,7 @@ func (s *search) claim() (err error) {
 // failed. Unless refine follows, it then bisects.
 func (s *search) bracket(ctx context.Context) error {
 	start, sketched := s.start()
-	options := bracket.Options{Start: s.Vary.Load(start), Tolerance: float64(s.Tolerance)}
+	options := bracket.Options{Start: s.axis().Load(start), Tolerance: float64(s.Tolerance)}
 	options.Min, options.Max = s.loadBounds()
 	s.nearEdge = math.Inf(1)
 	if first := min(options.Start, options.Max); sketched && first > options.Min {
@@ -140,20 +144,20 @@ func (s *search) bracket(ctx context.Context) error {
 		if _, _, err := bracket.Find(ctx, options, s.try); !errors.Is(err, errIdleWorkers) {
 			return err
 		}
-		options.Min = s.Vary.Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
+		options.Min = s.axis().Load(float64(s.result.Trials[len(s.result.Trials)-1].WorkersUsed))
 		options.Start = options.Min
 	}
 }
 
 // loadBounds returns the lightest and the heaviest load that may be tried.
 func (s *search) loadBounds() (lightest, heaviest float64) {
-	a, b := s.Vary.Load(s.Min), s.Vary.Load(s.Max)
+	a, b := s.axis().Load(s.Min), s.axis().Load(s.Max)
 	return min(a, b), max(a, b)
 }
 
 // try reports whether the search should go on to more load.
 func (s *search) try(ctx context.Context, load float64) (bool, error) {
-	value := s.Vary.Nearest(load)
+	value := s.axis().Nearest(load)
 	// A value gets a second trial if the first says nothing of the server: one
 	// hiccup of this machine should not end the search below the truth.
 	for {

@@ -60,7 +60,7 @@ func (s *search) searchSide(ctx context.Context, name string, by worker.Scaling,
 	side.base.ScaleWorker(by)
 	side.base.Out = filepath.Join(s.result.Folder, name)
 	side.mostTrials = max(fewestSideTrials, int(sideShare*float64(len(s.result.Trials))))
-	side.Start = s.Vary.Nearest(s.Vary.Load(*cmp.Or(s.result.PassValue, s.result.Estimate)) / math.Sqrt(by.Prefill*by.Decode))
+	side.Start = s.axis().Nearest(s.axis().Load(*cmp.Or(s.result.PassValue, s.result.Estimate)) / math.Sqrt(by.Prefill*by.Decode))
 	if side.Budget > 0 {
 		side.Budget = max(budget, 1) // 0 would be no limit
 	}

@@ -22,14 +22,16 @@ func (s *search) start() (value float64, sketched bool) {
 	if cluster := s.base.Cluster; cluster != nil {
 		workers = max(workers, cluster.WorkerCount())
 	}
-	live := float64(startingSessions * workers)
+	live, lost := float64(startingSessions*workers), float64(s.axis().Lost)
 	switch {
 	case s.Vary == setup.VaryConcurrency:
 		return max(live, load), load > 0 // a fixed number of sessions may saturate workers and still pass, which a sketch cannot see
+	case load > 0 && s.Vary == setup.VaryWorkers:
+		return lost + 1/load, true
 	case load > 0:
-		return s.Vary.Load(load), true
+		return load, true
 	case s.Vary == setup.VaryWorkers:
-		return max(1, s.base.Rate*s.longRun.Life()/startingSessions), false
+		return lost + max(1, s.base.Rate*s.longRun.Life()/startingSessions), false
 	}
 	return live / s.longRun.Life(), false
 }
@@ -51,7 +53,7 @@ func (s *search) sketchedEdge() float64 {
 	loadAt := func(step int) float64 { return lightest * math.Pow(heaviest/lightest, float64(step)/steps) }
 	failing := sort.Search(steps, func(step int) bool {
 		rate, prefillers := spec.Rate, cluster.Workers+cluster.PrefillWorkers
-		switch value := s.Vary.Nearest(loadAt(step)); s.Vary {
+		switch value := s.axis().Nearest(loadAt(step)); s.Vary {
 		case setup.VaryWorkers:
 			prefillers = int(value)
 		case setup.VaryConcurrency:
@@ -59,7 +61,7 @@ func (s *search) sketchedEdge() float64 {
 		case setup.VaryRate:
 			rate = value
 		}
-		return !rough.Holds(rate, (prefillers-s.Survive)*ranks, max(0, cluster.DecodeWorkers-s.Survive)*ranks)
+		return !rough.Holds(rate, max(1, prefillers-s.axis().Lost)*ranks, max(0, cluster.DecodeWorkers-s.Survive)*ranks)
 	})
 	if failing == 0 {
 		return 0

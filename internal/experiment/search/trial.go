@@ -156,7 +156,7 @@ func (s *search) play(ctx context.Context, a *attempt) {
 	}
 	// Other loads would fare the same, unless one has already shown otherwise. But near the edge, a few requests that the drain cuts may decide.
 	doubt := a.judged.doubt
-	cut := doubt == verdict.ShortDrain && s.Vary.Load(a.Value) < s.nearEdge
+	cut := doubt == verdict.ShortDrain && s.axis().Load(a.Value) < s.nearEdge
 	if doubt == verdict.ShortLengths || (cut || doubt == verdict.FarBeyondFit) && !s.result.AnyPassed() {
 		a.err = doubtError(a.judged.Reason)
 	}

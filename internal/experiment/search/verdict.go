@@ -58,7 +58,7 @@ const emptyWindow verdict.Reason = "empty_window"
 func (t trialRecord) judge(vary setup.Vary, r *verdict.Result) judged {
 	s, steady := r.Summary, &r.Summary.Windows.Steady
 	j := judged{Trial: capacity.Trial{
-		Value: t.Value, Rate: r.Run.Rate, Seed: r.Run.Seed, Folder: t.folder(), Level: math.Log(vary.Load(t.Value) * t.Draw),
+		Value: t.Value, Rate: r.Run.Rate, Seed: r.Run.Seed, Folder: t.folder(), Level: math.Log(setup.Axis{Vary: vary, Lost: r.Run.LostAtStart()}.Load(t.Value) * t.Draw),
 		EndedEarly: t.Ending == lost || t.Ending == tooManyErrors, Summary: s, Findings: r.Analysis.Findings,
 		Load: capacity.Load{
 			CarriedRate: carriedRate(steady, float64(r.Run.Trace.Requests)/float64(r.Run.Trace.Sessions)), LiveSessions: s.MeanLiveSessions, Pace: s.Pace,

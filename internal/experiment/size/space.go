@@ -93,6 +93,8 @@ func (b *builder) prepare(base *setup.Setup) error {
 		return errors.New("size chooses the prefill and decode workers: give --disaggregated in place of their counts")
 	case base.IsGiven(poolKeys()...) && !b.Disaggregated:
 		return errors.New("--connector, --prefill-routing and --decode-routing need --disaggregated")
+	case base.LostAtStart() > 0:
+		return errors.New("give --survive in place of an --event that loses workers at the start, so that they count as spares")
 	case len(b.Prices.GPUs) == 0 && b.Prices.Host != nil:
 		return errors.New("--price needs the GPUs' prices beside that of host memory")
 	}

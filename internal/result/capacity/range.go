@@ -51,17 +51,17 @@ func byLoad(vary setup.Vary, low, high *float64) (_, _ *float64) {
 // CanBeBettered reports whether a faster worker could move the heaviest end of the interval.
 func (s *Search) CanBeBettered() bool {
 	_, heaviest := s.Ends()
-	return heaviest != nil && (s.Vary != setup.VaryWorkers || *heaviest > 1)
+	return heaviest != nil && !s.Axis().IsFewest(*heaviest)
 }
 
 // Widen sets the Range of a concluded search, from those on the workers of a margin. Either may be nil.
 func (s *Search) Widen(margin *worker.Margin, slower, faster *Search) {
 	lightest, heaviest := s.Ends()
 	// Noise may put a side's end within the interval, which the range must still hold.
-	if end, _ := slower.Ends(); end == nil || lightest != nil && s.Vary.Load(*end) < s.Vary.Load(*lightest) {
+	if end, _ := slower.Ends(); end == nil || lightest != nil && s.Axis().Load(*end) < s.Axis().Load(*lightest) {
 		lightest = end
 	}
-	if _, end := faster.Ends(); s.CanBeBettered() && (end == nil || s.Vary.Load(*end) > s.Vary.Load(*heaviest)) {
+	if _, end := faster.Ends(); s.CanBeBettered() && (end == nil || s.Axis().Load(*end) > s.Axis().Load(*heaviest)) {
 		heaviest = end
 	}
 	s.Range = &Range{Slower: newSide(margin.Slower, slower), Faster: newSide(margin.Faster, faster)}

@@ -12,8 +12,8 @@ func aroundEdge(vary setup.Vary, edge float64, values ...float64) *Search {
 	s := search(nil)
 	s.Vary = vary
 	for _, value := range values {
-		trial := cubic(vary.Load(value)/vary.Load(edge), 0)
-		trial.Value, trial.Level = value, math.Log(vary.Load(value))
+		trial := cubic(setup.Axis{Vary: vary}.Load(value)/setup.Axis{Vary: vary}.Load(edge), 0)
+		trial.Value, trial.Level = value, math.Log(setup.Axis{Vary: vary}.Load(value))
 		s.Trials = append(s.Trials, trial)
 	}
 	s.Conclude(func(float64) float64 { return 0 })
@@ -43,7 +43,7 @@ func TestTheNearestCountIsAtLeastOne(t *testing.T) {
 		vary       setup.Vary
 		load, want float64
 	}{{setup.VaryWorkers, 1 / 4.3, 4}, {setup.VaryWorkers, 1 / 4.7, 5}, {setup.VaryWorkers, 10, 1}, {setup.VaryConcurrency, 4.7, 5}, {setup.VaryConcurrency, 0.1, 1}, {setup.VaryRate, 0.1, 0.1}} {
-		if got := c.vary.Nearest(c.load); got != c.want {
+		if got := (setup.Axis{Vary: c.vary}).Nearest(c.load); got != c.want {
 			t.Errorf("the %s nearest to a load of %v is %v, want %v", c.vary, c.load, got, c.want)
 		}
 	}

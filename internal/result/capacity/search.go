@@ -109,6 +109,14 @@ func (s *Search) Add(t Trial, run *folder.Manifest) {
 	s.Worker = s.Worker.OrBeyond(t.Summary.Basis)
 }
 
+// Axis returns that of the trials' values.
+func (s *Search) Axis() setup.Axis {
+	if s.First == nil {
+		return setup.Axis{Vary: s.Vary}
+	}
+	return setup.Axis{Vary: s.Vary, Lost: s.First.LostAtStart()}
+}
+
 // AnyPassed reports whether a trial has passed.
 func (s *Search) AnyPassed() bool {
 	return slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Verdict == Pass })
@@ -160,16 +168,16 @@ func (s *Search) Conclude(swing func(value float64) float64) {
 	edge := s.Edge()
 	level := edge.Quantile(0.5)
 	if s.FailValue == nil {
-		level = math.Log(s.Vary.Load(*s.PassValue))
+		level = math.Log(s.Axis().Load(*s.PassValue))
 	}
-	low, estimate, high := edge.LongRun(swing(s.Vary.Nearest(math.Exp(level))))
-	value := func(level float64) *float64 { return new(s.Vary.Within(math.Exp(level))) }
+	low, estimate, high := edge.LongRun(swing(s.Axis().Nearest(math.Exp(level))))
+	value := func(level float64) *float64 { return new(s.Axis().Within(math.Exp(level))) }
 	lightest, heaviest := value(low), value(high)
 	switch {
 	case s.FailValue != nil:
 		s.Estimate = value(estimate)
 	// No trial has shown where the edge is, only where it is not.
-	case s.Vary == setup.VaryWorkers && *s.PassValue == 1:
+	case s.Axis().IsFewest(*s.PassValue):
 		s.Estimate, heaviest = s.PassValue, s.PassValue
 	default:
 		lightest, heaviest = value(min(low, level+1e-9)), nil
@@ -181,7 +189,7 @@ func (s *Search) bracket() {
 	s.PassValue, s.FailValue, s.PassTrial, s.Load = nil, nil, nil, Load{}
 	lightestFirst := func(a, b Trial) int {
 		// At one value, "fail" sorts before "pass".
-		return cmp.Or(cmp.Compare(s.Vary.Load(a.Value), s.Vary.Load(b.Value)), cmp.Compare(a.Verdict, b.Verdict))
+		return cmp.Or(cmp.Compare(s.Axis().Load(a.Value), s.Axis().Load(b.Value)), cmp.Compare(a.Verdict, b.Verdict))
 	}
 	for _, trial := range slices.SortedStableFunc(slices.Values(s.Trials), lightestFirst) {
 		if trial.Verdict == Fail && !trial.failedIdle() {

@@ -154,7 +154,7 @@ func (s searchView) findings() (findings []string) {
 	if passed := s.Passed(); passed != nil {
 		findings = append(findings, fmt.Sprintf("The hardest passing trial short of any failure, %s, had %s live sessions, %s requests/s, and %s input and %s output tokens/s.",
 			passed.Folder, number(passed.LiveSessions), number(passed.RequestsPerS), number(passed.InputTokensPerS), number(passed.OutputTokensPerS)))
-		if s.Estimate != nil && s.Vary.Load(*s.Estimate) < 0.95*s.Vary.Load(passed.Value) {
+		if s.Estimate != nil && s.Axis().Load(*s.Estimate) < 0.95*s.Axis().Load(passed.Value) {
 			findings = append(findings, "The estimate allows less load than that trial had. It is for the long run, which has busier stretches than a trial does.")
 		}
 	}
@@ -162,7 +162,7 @@ func (s searchView) findings() (findings []string) {
 		for _, finding := range failed.Findings {
 			findings = append(findings, "In "+failed.Folder+": "+finding)
 		}
-	} else if failed != nil && s.Estimate != nil && s.Vary.Load(*s.Estimate) >= s.Vary.Load(failed.Value) {
+	} else if failed != nil && s.Estimate != nil && s.Axis().Load(*s.Estimate) >= s.Axis().Load(failed.Value) {
 		why := "Trials are noisy, and the estimate rests on all of them."
 		if stats.Or(failed.Pace, 1) > 1.1 {
 			why = "This server answers faster than the trace's did, so that trial carried " + units.Percent(*failed.Pace) + " of the requests that its rate brings in the long run."
