@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnload/turnload/internal/files"
 	"github.com/turnload/turnload/internal/result/folder"
+	"github.com/turnload/turnload/internal/units"
 )
 
 // maxReserve is the most disk space that a run sets aside for its own end.
@@ -131,7 +132,7 @@ func (w *logWriter) close() error {
 		errs = append(errs, file.Close())
 	}
 	if w.lost > 0 {
-		errs = append(errs, fmt.Errorf("%d records could not be written, and all others are whole", w.lost))
+		errs = append(errs, fmt.Errorf("%s records could not be written, and all others are whole", units.Count(w.lost)))
 	}
 	return errors.Join(errs...)
 }

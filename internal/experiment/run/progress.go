@@ -129,7 +129,7 @@ func (p *progress) show(sample metrics.Sample) {
 	}
 	failures := units.Counted(now.errors, "error")
 	if now.retries > 0 {
-		failures += fmt.Sprintf(" (%d retried)", now.retries)
+		failures += " (" + units.Count(now.retries) + " retried)"
 	}
 	p.Status(sample.Window != p.shownWindow, append(parts, failures)...)
 	p.shownWindow = sample.Window

@@ -159,8 +159,8 @@ func (j *judge) sampleTooSmall() string {
 			case tooFew(p, c.share()):
 				return describeTooFew(p, c.share(), c.key)
 			case c.statistic() != "" && float64(p.SuccessCount) < c.share()*float64(p.Turns()):
-				return fmt.Sprintf("%s leaves out the %d of %s that failed or were cut%s; use an SLO in its place, which counts them as misses, or a longer --drain for those that were cut",
-					c.key, lost, summary.CountedTurns(p.Summary), inStage(p))
+				return fmt.Sprintf("%s leaves out the %s of %s that failed or were cut%s; use an SLO in its place, which counts them as misses, or a longer --drain for those that were cut",
+					c.key, units.Count(lost), summary.CountedTurns(p.Summary), inStage(p))
 			}
 		}
 	}

@@ -24,8 +24,8 @@ func (f *facts) streamBuffered() string {
 	if f.analysis.Simulated {
 		advice = "Either a gateway buffers the stream, or the simulator's --time-scale is too small to time."
 	}
-	return fmt.Sprintf("In %d of %d replies all tokens came at once, so their TPOT and ITL are unknown and their TTFT is that of the last token. %s",
-		a.Buffered, a.Streams, advice)
+	return fmt.Sprintf("In %s of %s replies all tokens came at once, so their TPOT and ITL are unknown and their TTFT is that of the last token. %s",
+		units.Count(a.Buffered), units.Count(a.Streams), advice)
 }
 
 func (f *facts) streamBunched() string {
@@ -33,9 +33,9 @@ func (f *facts) streamBunched() string {
 	if !f.blamesServer(a.Bunched) {
 		return ""
 	}
-	return fmt.Sprintf("In %d of %d replies the first tokens came in a bunch, so their TTFT is about %s above the engine's; TPOT leaves those tokens out. "+
+	return fmt.Sprintf("In %s of %s replies the first tokens came in a bunch, so their TTFT is about %s above the engine's; TPOT leaves those tokens out. "+
 		"A gateway's buffer, a router that waits for a delayed ACK, a parser or a slow detokenizer holds them back; turnload probe detects the first two.",
-		a.Bunched, a.Streams, units.Seconds(a.BunchDelayS/float64(a.Bunched)))
+		units.Count(a.Bunched), units.Count(a.Streams), units.Seconds(a.BunchDelayS/float64(a.Bunched)))
 }
 
 func (f *facts) reasoningHidden() string {
@@ -43,8 +43,8 @@ func (f *facts) reasoningHidden() string {
 	if a.WithHidden == 0 {
 		return ""
 	}
-	return fmt.Sprintf("For %s the server counted reasoning that it did not stream, %d tokens on average. Their TTFT includes it, and their TPOT is that of the tokens that came.",
-		requests(a.WithHidden), a.HiddenTokens/a.WithHidden)
+	return fmt.Sprintf("For %s the server counted reasoning that it did not stream, %s tokens on average. Their TTFT includes it, and their TPOT is that of the tokens that came.",
+		requests(a.WithHidden), units.Count(a.HiddenTokens/a.WithHidden))
 }
 
 func (f *facts) usageCorrected() string {
@@ -78,10 +78,10 @@ func (f *facts) lengthsDiffer() string {
 	miss := 100 * stats.Or(f.Windows.Steady.InputLengthError, 0)
 	switch {
 	case a.CutPrompts > 0:
-		sentences = append(sentences, fmt.Sprintf("The server counted %s as far shorter than planned, and none as over %d tokens. If it cuts long prompts, as Ollama and SGLang's --allow-auto-truncate do, give --max-context.",
-			units.Counted(a.CutPrompts, "prompt"), a.LongestPrompt))
+		sentences = append(sentences, fmt.Sprintf("The server counted %s as far shorter than planned, and none as over %s tokens. If it cuts long prompts, as Ollama and SGLang's --allow-auto-truncate do, give --max-context.",
+			units.Counted(a.CutPrompts, "prompt"), units.Count(a.LongestPrompt)))
 	case miss > 5 && a.BelowTools > 0:
-		sentences = append(sentences, fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average, and %d could not hold the tools. Use fewer --tools, or less --shrink.", miss, a.BelowTools))
+		sentences = append(sentences, fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average, and %s could not hold the tools. Use fewer --tools, or less --shrink.", miss, units.Count(a.BelowTools)))
 	case miss > 5:
 		sentences = append(sentences, fmt.Sprintf("By the server's count, prompts were %.1f%% off their planned length on average. Short chat turns cannot hold the template's own tokens: use less --shrink, or --api completions.", miss))
 	}

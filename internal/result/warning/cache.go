@@ -19,8 +19,8 @@ func (f *facts) cachedTokensMissing() string {
 	case f.Completed.Steady == 0 || stats.Or(f.analysis.CacheSource, "") == analysis.FromBreakdown:
 		return ""
 	case f.Cache.MissingCounts > 0:
-		return fmt.Sprintf("The count of cached tokens is missing from %d of %d answers, though others have an explicit 0, so the hit ratio covers only the answers that have it. A gateway may be dropping the count.",
-			f.Cache.MissingCounts, f.Completed.Steady)
+		return fmt.Sprintf("The count of cached tokens is missing from %s of %s answers, though others have an explicit 0, so the hit ratio covers only the answers that have it. A gateway may be dropping the count.",
+			units.Count(f.Cache.MissingCounts), units.Count(f.Completed.Steady))
 	case steady.TotalCachedTokens != nil:
 		return ""
 	case hits != nil:

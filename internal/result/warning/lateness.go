@@ -37,7 +37,7 @@ func (f *facts) delayHarm(delay, lag float64) string {
 	}
 	add := func(requests int, harm string) {
 		if 100*requests > f.Completed.Steady { // enough to reach a p99
-			harms = append(harms, fmt.Sprintf("%d of %d requests %s", requests, f.Completed.Steady, harm))
+			harms = append(harms, fmt.Sprintf("%s of %s requests %s", units.Count(requests), units.Count(f.Completed.Steady), harm))
 		}
 	}
 	kernelTimed := 10*timing.KernelTimed > 9*f.Completed.Steady

@@ -30,7 +30,8 @@ func (f *facts) notSteady() string {
 	} else if len(f.Stages) > 1 {
 		advice = "The server was still behind at the end. To see whether it catches up, end with a longer quiet stage."
 	}
-	return fmt.Sprintf("Live sessions grew from %d to %d through the steady window, of which the trace's timing explains %.0f. %s", first, last, explained, advice)
+	return fmt.Sprintf("Live sessions grew from %s to %s through the steady window, of which the trace's timing explains %s. %s",
+		units.Count(first), units.Count(last), units.Count(int(math.Round(explained))), advice)
 }
 
 // rampLevelledOff reports a last stage that is busier than the first, and in whose
@@ -90,8 +91,8 @@ func (f *facts) turnsSkipped() string {
 	if f.Run.SkipOverlong {
 		advice = "Without --skip-overlong, sessions are compacted to fit."
 	}
-	return fmt.Sprintf("The context limit of %d tokens made the run skip %s with %s of the input tokens, so the load lacks its longest prompts. %s",
-		f.Run.MaxContext, requests(skipped), units.Maybe(units.Percent, stats.Ratio(lost, lost+sent)), advice)
+	return fmt.Sprintf("The context limit of %s tokens made the run skip %s with %s of the input tokens, so the load lacks its longest prompts. %s",
+		units.Count(f.Run.MaxContext), requests(skipped), units.Maybe(units.Percent, stats.Ratio(lost, lost+sent)), advice)
 }
 
 func (f *facts) repliesNotFed() string {

@@ -160,9 +160,9 @@ func (f *facts) stoppedEarly() string {
 func (f *facts) recordsUnreadable() string {
 	switch {
 	case f.UnreadableRecords > 0:
-		return fmt.Sprintf("Lines of the records that could not be read, and are left out of all figures: %d. The first: %v.", f.UnreadableRecords, f.FirstUnreadable)
+		return fmt.Sprintf("Lines of the records that could not be read, and are left out of all figures: %s. The first: %v.", units.Count(f.UnreadableRecords), f.FirstUnreadable)
 	case f.UnreadableSamples > 0:
-		return fmt.Sprintf("Lines of %s that could not be read: %d. Live sessions and the client's lateness come from the other lines.", folder.SamplesFile, f.UnreadableSamples)
+		return fmt.Sprintf("Lines of %s that could not be read: %s. Live sessions and the client's lateness come from the other lines.", folder.SamplesFile, units.Count(f.UnreadableSamples))
 	}
 	return ""
 }
@@ -182,7 +182,7 @@ func (f *facts) requestsFailed() string {
 			effect += ", and the latencies leave out " + units.Counted(failed, "turn") + " that never succeeded"
 		}
 	}
-	return fmt.Sprintf("In the steady window %d of %s failed%s. The run's first error: %s", f.Errored.Steady, requests(f.Attempted.Steady), effect, f.FirstError)
+	return fmt.Sprintf("In the steady window %s of %s failed%s. The run's first error: %s", units.Count(f.Errored.Steady), requests(f.Attempted.Steady), effect, f.FirstError)
 }
 
 func (f *facts) steadyRequestsCut() string {
