@@ -211,6 +211,9 @@ func (c *cacheReplay) countRequest(r *Request, h *history) {
 	}
 	c.reuse.CachedShared += int64(head)
 	c.reuse.CachedOwn += int64(r.Cached - head)
+	if r.IsRetry {
+		c.reuse.OwnInRetries += int64(r.Cached - head)
+	}
 	c.reuse.New += int64(r.Input - max(r.Expected, r.Cached))
 	lostBefore := c.reuse.Lost()
 	c.classify(r, h, reachable, c.reuse)

@@ -34,6 +34,8 @@ type Reuse struct {
 	// LostReplies is the part of LostMoved that no routing avoids: in a disaggregated
 	// cluster a reply is made on a decode worker, and prefilled by the next turn.
 	LostReplies int64 `json:"lost_moved_replies"`
+	// OwnInRetries is the part of CachedOwn that may be what a failed attempt had just prefilled.
+	OwnInRetries int64 `json:"-"`
 	// ByIdleTime leaves out each session's first request, which follows no other.
 	ByIdleTime IdleBands `json:"by_idle_time"`
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/result/analysis"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -37,7 +38,10 @@ func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
 		return finding{min(0.2+unsaved, 0.98), fmt.Sprintf("%s. Hits end only where an earlier prompt ended or branched, as on a hybrid or sliding-window model, and the rest is %.0f%% of all prefill: a larger cache would not help.",
 			text, 100*unsaved)}, ""
 	}
-	if lost <= needed/20 {
+	retried := describeRetriedHits(reuse)
+	if lost <= needed/20 && retried != "" {
+		return finding{0.3, text + ". " + retried}, ""
+	} else if lost <= needed/20 {
 		return finding{0.1, text + ": almost no reuse was lost."}, ""
 	}
 	share := lost / (lost + needed)
@@ -49,7 +53,16 @@ func (r *Result) reuseFinding() (_ finding, routingAdvice string) {
 	} else if strings.Contains(advice, lookAtRouting) || r.describeUnevenLoss() != "" {
 		routingAdvice = r.routingAdvice()
 	}
-	return finding{min(0.2+share, 0.98), fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s%s.", text, 100*share, causes, advice)}, routingAdvice
+	return finding{min(0.2+share, 0.98), sentences(fmt.Sprintf("%s. The loss is %.0f%% of all prefill, %s%s.", text, 100*share, causes, advice), retried)}, routingAdvice
+}
+
+// describeRetriedHits is "" if they are few. A failed attempt reports no hit, so what it lost shows as a hit of its retry.
+func describeRetriedHits(reuse *analysis.Reuse) string {
+	share := stats.Or(stats.Ratio(reuse.OwnInRetries, reuse.CachedOwn+reuse.CachedShared), 0)
+	if share < 0.05 {
+		return ""
+	}
+	return "Retries had " + units.PercentDown(share) + " of the hits, and may have found what their failed attempts prefilled, so the run does not show how much reuse was lost."
 }
 
 // describeLosses advises only where one cause is at least twice as large as any other,
