@@ -21,8 +21,6 @@ type Events struct {
 	StartupS float64 `json:"startup_s,omitempty" flag:"startup" unit:"s" range:"0s..8760h" help:"time until a worker that was killed, drained or added takes requests (default 10m)"`
 }
 
-func defaultEvents() Events { return Events{} }
-
 // EventPlan returns the events as a simulator takes them.
 func (e Events) EventPlan() cluster.Plan {
 	return cluster.Plan{Events: e.Planned, Startup: duration(e.StartupS)}

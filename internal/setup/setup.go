@@ -153,7 +153,6 @@ func New(command Command) Setup {
 	s.Trace.Transform = workload.Transform{Speed: 1, ThinkScale: new(1.0), Shrink: 1}
 	s.Load = Load{Dispatch: session.DispatchThink, FeedReplies: true, Span: Span{Copies: 1}}
 	s.TimeoutS, s.HashIDs, s.Cluster = client.DefaultTimeout.Seconds(), true, new(cluster.DefaultConfig())
-	s.Events = defaultEvents()
 	switch command {
 	case SRR:
 		s.SteadyS = defaultDuration.Seconds()
