@@ -95,7 +95,7 @@ traffic, and says which cache losses are the client's and which the server's.`,
 	flags.StringVar(&f.inputs.Breakdown, "breakdown", "", "the proxy's log `FILE`: JSON Lines or one array")
 	flags.StringVar(&f.inputs.EngineLogs, "engine-logs", "", "`DIR` with engine_<i>.jsonl step logs and kv_<i>.jsonl snapshots")
 	flags.IntVar(&f.inputs.EngineBlock, "engine-block", 0, "the engine rounds a hit down to a multiple of `N` tokens (default: from the scrapes and the hits, else 16)")
-	flags.BoolVar(&f.json, "json", false, "print the summary, or the result of a search or a sweep, as JSON")
+	flags.BoolVar(&f.json, "json", false, "print the summary, or the result of search, size or sweep, as JSON")
 	flags.StringVar(&f.csv, "csv", "", "export the records for a spreadsheet, to `FILE` or standard output")
 	flags.Lookup("csv").NoOptDefVal = "-"
 	flags.StringVar(&f.aiperf, "aiperf", "", "export the records to `DIR` as AIPerf's "+aiperf.File)
@@ -112,11 +112,11 @@ traffic, and says which cache losses are the client's and which the server's.`,
 	return cmd
 }
 
-// refuseRunFlags names the flags that make sense for one run only.
-func refuseRunFlags(cmd *cobra.Command, kind, example string) (err error) {
+// refuseRunFlags names the flags that make sense for one run only, and how to come by one.
+func refuseRunFlags(cmd *cobra.Command, kind, remedy string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if flag.Name != "json" {
-			err = errors.Join(err, fmt.Errorf("--%s is for one run, not a %s; name a run within it, such as %s", flag.Name, kind, example))
+			err = errors.Join(err, fmt.Errorf("--%s is for one run, not %s; %s", flag.Name, kind, remedy))
 		}
 	})
 	return usage(err)
@@ -128,7 +128,7 @@ func notRebuilt(dir string, err error) error {
 }
 
 func (f *reportFlags) search(cmd *cobra.Command, dir string) error {
-	if err := refuseRunFlags(cmd, "search", filepath.Join(dir, "trial-01")); err != nil {
+	if err := refuseRunFlags(cmd, "a search", "name a run within it, such as "+filepath.Join(dir, "trial-01")); err != nil {
 		return err
 	}
 	result, err := search.Rebuild(cmd.Context(), dir)
@@ -139,7 +139,7 @@ func (f *reportFlags) search(cmd *cobra.Command, dir string) error {
 }
 
 func (f *reportFlags) sweep(cmd *cobra.Command, dir string) error {
-	if err := refuseRunFlags(cmd, "sweep", filepath.Join(dir, "CELL", "run-1")); err != nil {
+	if err := refuseRunFlags(cmd, "a sweep", "name a run within it, such as "+filepath.Join(dir, "CELL", "run-1")); err != nil {
 		return err
 	}
 	table, err := unlessStopped(cmd.Context(), func() (*compare.Table, error) { return sweep.Read(dir) })
@@ -149,13 +149,8 @@ func (f *reportFlags) sweep(cmd *cobra.Command, dir string) error {
 	return cmp.Or(sweep.Save(dir, table), printSweep(cmd, table, dir, f.json))
 }
 
-func (f *reportFlags) size(cmd *cobra.Command, dir string) (err error) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Name != "json" {
-			err = errors.Join(err, usagef("--%s is for one run, and %s holds an answer of size; make one with 'turnload srr' and a set-up's args", flag.Name, dir))
-		}
-	})
-	if err != nil {
+func (f *reportFlags) size(cmd *cobra.Command, dir string) error {
+	if err := refuseRunFlags(cmd, "an answer of size", "make one with 'turnload srr' and a set-up's args"); err != nil {
 		return err
 	}
 	answer, err := sizing.Read(dir)
