@@ -60,6 +60,7 @@ func outgrowsFold(requests int, playedS, plannedS float64) bool {
 }
 
 // Measure plays a virtual run without a folder, and returns the figures that Execute would give its steady window.
+// Unlike Judge it keeps no requests and explains nothing, which suits the long runs that tests take as the truth.
 func (s *Spec) Measure(ctx context.Context) (metrics.Summary, error) {
 	s.FitContext(s.MaxContext)
 	if err := s.Check(s.MaxContext); err != nil {
