@@ -29,6 +29,8 @@ type candidate struct {
 	// workers hold the targets by so many rounds. If it is 0, reason may say why no count does.
 	workers, rounds int
 	reason          string
+	// dearerThan, unless 0, is the least that it may cost, if that is the reason.
+	dearerThan float64
 	// These counts are 0 until they are found: the ends of the range by the trials' luck alone, and with the worker's error.
 	luckyLow, luckyHigh, low, high int
 }

@@ -82,5 +82,12 @@ func (s *Space) price() error {
 			return fmt.Errorf("--price has none for %s, which the set-up %q needs", c.Hardware(), c.Name)
 		}
 	}
+	// A list of prices may have more GPUs than are tried, but no misspelt name.
+	for i, price := range s.Prices.GPUs {
+		_, isGPU := predict.FindGPU(price.Name)
+		if !isGPU && !slices.ContainsFunc(s.candidates, func(c *candidate) bool { return c.GPUPrice == &s.Prices.GPUs[i].Price }) {
+			return fmt.Errorf("--price names %s, which is no known GPU, and no set-up that is tried has it", price.Name)
+		}
+	}
 	return nil
 }

@@ -56,7 +56,8 @@ func bound(rounds []tally, level float64) float64 {
 	}
 	share, squares := total.Missed/total.All, usualWeight*usualSpread*usualSpread
 	for _, r := range rounds {
-		squares += math.Pow((r.Missed-share*r.All)/(total.Missed/count), 2)
+		off := (r.Missed - share*r.All) / (total.Missed / count)
+		squares += off * off
 	}
 	freedom := count - 1 + usualWeight
 	noise := math.Sqrt(squares/freedom/count + (1-share)/total.Missed)

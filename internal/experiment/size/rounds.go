@@ -39,7 +39,10 @@ func (s *sizer) planRounds() error {
 	if !spec.IsGiven("duration") {
 		life := folder.Duration(min(totals.Life/float64(totals.Sessions), time.Hour.Seconds()))
 		steady = max(life, folder.Duration(min(trialRequests/requestsPerS, longestTrial.Seconds())))
-		if s.search.Budget > 0 {
+		for _, e := range spec.Planned {
+			steady = max(steady, e.At()+2*spec.EventPlan().Startup+time.Minute) // time to see it recover
+		}
+		if s.search.Budget > 0 && len(spec.Planned) == 0 {
 			steady = min(steady, s.search.Budget/budgetRounds*2/3)
 		}
 		steady = max(steady.Round(time.Minute), time.Minute)
@@ -53,6 +56,11 @@ func (s *sizer) planRounds() error {
 		}
 	}
 	spec = s.candidates[0].spec
+	for _, e := range spec.Planned {
+		if e.AtS >= spec.SteadyS {
+			return fmt.Errorf("%w: --event %v comes after a trial's steady window; raise --duration", run.ErrRefused, e)
+		}
+	}
 	requests := requestsPerS * spec.SteadyS
 	if fewest := summary.FewestRequests(spec.Targets.Attainment); requests < float64(fewest) {
 		return fmt.Errorf("%w: a trial would have about %s requests, and it takes %s to show the target; raise --duration or the load",

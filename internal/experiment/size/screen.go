@@ -27,13 +27,7 @@ const (
 )
 
 // screen finds by one round what each set-up needs, beginning with those that a sketch favours, and keeps the good ones.
-func (s *sizer) screen(ctx context.Context) error {
-	for _, c := range s.candidates {
-		if s.sketch(c); ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-	}
-	waiting := slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool { return c.reason != "" })
+func (s *sizer) screen(ctx context.Context, waiting []*candidate) error {
 	slices.SortStableFunc(waiting, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(s.cost(a, a.sketched), s.cost(b, b.sketched)), simplerFirst(a, b))
 	})
@@ -92,7 +86,7 @@ func (s *sizer) sketch(c *candidate) {
 func (s *sizer) firstQuery(c *candidate) query {
 	ranked := s.ranked()
 	q := query{gauge: s.typically, start: int(math.Ceil(usualOverSketch * float64(c.sketched))), most: s.search.MaxWorkers}
-	if len(ranked) == 0 {
+	if c.reason, c.dearerThan = "", 0; len(ranked) == 0 {
 		return q
 	}
 	best := ranked[0]
@@ -104,6 +98,9 @@ func (s *sizer) firstQuery(c *candidate) query {
 	} else if q.most < s.search.MaxWorkers && float64(q.most-c.spares()) < sketchTrust*float64(c.keepsUp-c.spares()) {
 		c.reason = fmt.Sprintf("It cannot win: by the averages it takes about %s to keep up with the load, and with over %d it costs more than the set-ups that were kept.",
 			units.Counted(c.keepsUp, "worker"), q.most)
+	}
+	if c.reason != "" {
+		c.dearerThan = s.cost(c, q.most+1)
 	}
 	return q
 }
@@ -137,7 +134,7 @@ func (s *sizer) screenOne(ctx context.Context, c *candidate, q query) error {
 	case workers > 0:
 		s.display.Say(fmt.Sprintf("%s: about %s", c.Name, units.Counted(workers, "worker")))
 	case q.most < s.search.MaxWorkers && slices.Contains(c.counts(), s.rungWithin(q.most)):
-		c.reason = s.shortfall(c) + " With more, it costs more than the set-ups that were kept."
+		c.reason, c.dearerThan = s.shortfall(c)+" With more, it costs more than the set-ups that were kept.", s.cost(c, q.most+1)
 	default:
 		c.reason = s.shortfall(c)
 	}
@@ -162,11 +159,11 @@ func (s *sizer) dropDear() {
 		for trait, value := range c.traits() {
 			leads = leads || !slices.ContainsFunc(ranked[:i], func(other *candidate) bool { return other.traits()[trait] == value })
 		}
-		if i < goodCount && cost <= goodFactor*least || i < closeCount && cost <= closeFactor*least || leads && cost <= leaderFactor*least {
+		if c.rounds > 1 || i < goodCount && cost <= goodFactor*least || i < closeCount && cost <= closeFactor*least || leads && cost <= leaderFactor*least {
 			continue
 		}
 		c.reason = fmt.Sprintf("In one trial it needed %s, at %s the cost of the cheapest.", units.Counted(c.workers, "worker"), units.Times(cost/least))
-		dropped = append(dropped, c)
+		c.dearerThan, dropped = cost, append(dropped, c)
 	}
 	for _, c := range dropped {
 		c.workers = 0

@@ -108,12 +108,27 @@ func (s *sizer) claim() (err error) {
 	return err
 }
 
-// choose gives the good set-ups their counts.
+// choose gives the good set-ups their counts. More rounds may make those dearer, and others then get a second look.
 func (s *sizer) choose(ctx context.Context) error {
-	if err := s.screen(ctx); err != nil {
-		return err
+	for _, c := range s.candidates {
+		if s.sketch(c); ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 	}
-	return s.race(ctx)
+	waiting := slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool { return c.reason != "" })
+	for len(waiting) > 0 {
+		if err := s.screen(ctx, waiting); err != nil {
+			return err
+		}
+		if err := s.race(ctx); err != nil {
+			return err
+		}
+		ranked := s.ranked()
+		waiting = slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool {
+			return c.dearerThan == 0 || len(ranked) > 0 && c.dearerThan >= s.cost(ranked[0], ranked[0].workers)
+		})
+	}
+	return nil
 }
 
 // elaborate changes no count.

@@ -95,3 +95,32 @@ func TestAnOptionGoesToThePoliciesThatKnowIt(t *testing.T) {
 		t.Errorf("dynamo has %q, and sticky %q", dynamo, sticky)
 	}
 }
+
+func TestATrialLastsBeyondItsEvents(t *testing.T) {
+	s := question{flags: "rate=100 input-len=100 output-len=2 slo-ttft=1s event=20m:kill:1 startup=5m"}.sizer(t)
+	if steady := s.question.SteadyS; steady != 31*60 {
+		t.Errorf("the steady window lasts %v s", steady)
+	}
+}
+
+// The trials are scripted: the cheap set-up holds in its first round alone.
+func TestASetUpThatWasTooDearGetsASecondLook(t *testing.T) {
+	q := question{flags: "rate=1 input-len=100 output-len=2 slo-ttft=1s max-workers=1", prices: "H100=1,host=1"}
+	q.HostGiB = []string{"1", "9"}
+	s := q.sizer(t)
+	for i, c := range s.candidates {
+		for round := range s.mostRounds {
+			played := trial{Requests: tally{1000, 10}, Pace: 1}
+			if lucky := i == 0; lucky && round > 0 {
+				played.Requests.Missed = 500
+			}
+			c.tried[pools{all: 1}] = append(c.tried[pools{all: 1}], played)
+		}
+	}
+	if err := s.choose(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if ranked := s.ranked(); len(ranked) != 1 || ranked[0].HostGiB != 9 {
+		t.Errorf("the answer is %+v", s.answer(true))
+	}
+}

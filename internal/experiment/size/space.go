@@ -10,16 +10,18 @@ import (
 	"strings"
 
 	"github.com/turnload/turnload/internal/experiment/run"
+	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/setup/profile"
 	"github.com/turnload/turnload/internal/units"
+	"github.com/turnload/turnload/internal/workload"
 )
 
 const (
 	mostSetups = 1000
 	// usualHostGiB is for each GPU. Servers with eight GPUs have about 2 TB.
-	usualHostGiB = 192
+	usualHostGiB, usualHostSizes = 192, 2
 	// Unasked, so many parallel sizes are tried, none above mostParallel, and one beyond a node only if fewer than two fit within.
 	usualParallelSizes, mostParallel, nodeGPUs = 3, 64, 8
 )
@@ -63,7 +65,11 @@ func NewSpace(ctx context.Context, base setup.Setup, o Options, version string, 
 	if err != nil {
 		return nil, err
 	}
-	if count := len(workers) * max(1, len(o.HostGiB)) * max(1, len(o.Policies)); count > mostSetups {
+	count := len(workers) * cmp.Or(len(o.HostGiB), usualHostSizes) * max(1, len(o.Policies))
+	if o.Disaggregated {
+		count *= 2
+	}
+	if count > mostSetups {
 		return nil, fmt.Errorf("the lists make %s set-ups, and the limit is %s", units.Count(count), units.Count(mostSetups))
 	}
 	for _, w := range workers {
@@ -95,11 +101,17 @@ func (b *builder) prepare(base *setup.Setup) error {
 		return errors.New("--connector, --prefill-routing and --decode-routing need --disaggregated")
 	case base.LostAtStart() > 0:
 		return errors.New("give --survive in place of an --event that loses workers at the start, so that they count as spares")
+	case slices.ContainsFunc(base.Planned, func(e cluster.Event) bool { return e.Action == cluster.Add || e.Side != "" }):
+		return errors.New("size counts all workers, and chooses the pools, so an --event can neither add workers nor name a side")
+	case base.IsGiven("time-scale", "step-logs"):
+		return errors.New("--time-scale and --step-logs are for one run: give them to srr, with a set-up's args")
 	case len(b.Prices.GPUs) == 0 && b.Prices.Host != nil:
 		return errors.New("--price needs the GPUs' prices beside that of host memory")
 	}
 	base.Search.Vary, base.Virtual = setup.VaryWorkers, true
-	base.Give("virtual")
+	if base.Give("virtual"); !base.IsGiven("duration") {
+		base.SteadyS = workload.MaxTime.Seconds() / 2 // so that no event comes too late, until planRounds has chosen a length
+	}
 	b.search, b.options, b.untaken = base.Search, base.Cluster.Routing.Options, slices.Clone(base.Cluster.Routing.Options)
 	for _, key := range append(poolKeys(), "workers", "policy-option") {
 		base.Unset(key)
@@ -138,7 +150,7 @@ func (b *builder) workers(base setup.Setup) (workers []setup.Setup, err error) {
 	// A fit is of one worker, so it stands beside the predictions. Other profiles hold settings for them.
 	var fits, settings []string
 	for _, path := range b.Profiles {
-		if p, err := profile.Read(path); predicts && err == nil && p.Fit.IsMeasured() {
+		if p, err := profile.Read(path); predicts && err == nil && p.IsMeasured() {
 			fits = append(fits, path)
 		} else {
 			settings = append(settings, path)
