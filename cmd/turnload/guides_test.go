@@ -19,12 +19,15 @@ import (
 // briefly stands before a page's commands. It leaves their own flags to be parsed, and
 // adds others that make them short. So short a run may well miss its targets, which is status 3.
 const briefly = `
+trial="--duration 20s --warmup 5s --drain 5s --budget 1m"
 turnload() {
 	case " $* " in
 	" srr --virtual "*" --retries "*) set -- "$@" --duration 35m --warmup 5m ;;
 	" srr "*" --trace "*) set -- "$@" --rate 5 --duration 1s --warmup 0s --drain 1m ;;
 	" srr "*) set -- "$@" --duration 2s --drain 2s ;;
 	" search "*) set -- "$@" --duration 10m --warmup 1m ;;
+	" size "*" --users "*) set -- "$@" $trial --users 10000 ;;
+	" size "*) set -- "$@" $trial --rate 2 ;;
 	" trace synth "*) set -- "$@" --sessions 5 ;;
 	" fit "*) set -- "$@" --duration 1s ;;
 	" sweep docs/plans/"*) set -- "$@" --check ;;
@@ -41,12 +44,12 @@ go() {
 func TestLongGuidesRunAsWritten(t *testing.T) {
 	testenv.Long(t)
 	shows := map[string][]string{
-		"README.md":   {`^\[simulated\] .* 1 worker`},
+		"README.md":   {`^\[simulated\] Plan on \d+ workers \(built-in`, `^\[simulated\] \[unfitted prediction\] `, `^ *Set-up .* a person `, `^ *Hit ratio +\d`},
 		"traffic.md":  {`^provider hit ratio 0\.\d+$`, `^Real traffic of`, `wrote traffic.jsonl.zst: sessions 1,`},
-		"gpus.md":     {`^pass +prefix_reuse`, `^\[simulated\] .* 1 worker`, `^ *Hit ratio +\d`, `^\[simulated\] \[unfitted prediction\] .*\s\(8 GPUs\)`},
-		"cache.md":    {`^More cache stops paying at`, `gpu-only +host-128 +host-512$`},
-		"routing.md":  {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`},
-		"failures.md": {`^ *kill 8 at 15m0s `, `^\* 13 workers were killed 15m0s into the run, and were back 20m0s later`, `^ *Hit ratio +\d`},
+		"gpus.md":     {`^pass +prefix_reuse`, `^\[simulated\] \[unfitted prediction\] .* 2 workers \(H200 `, `^\* At the API's prices`, `^ *worker B200 TP4, fp8 KV`, `^ *Hit ratio +\d`},
+		"cache.md":    {`^More cache stops paying at`, `^ *built-in worker +\d`, `^ *built-in worker, 128 GiB host +\d`},
+		"routing.md":  {`^ *dynamo +\d.* <- this run$`, `^ *working_set +\d`, `defaults +prefill-4x +pinned$`, `^ *python -m dynamo.frontend`, `^ *built-in worker, llm_d +\d`},
+		"failures.md": {`^ *kill 8 at 15m0s `, `^\* 13 workers were killed 15m0s into the run, and were back 20m0s later`, `^ *Hit ratio +\d`, `^\* It has no spare`, `^\* It holds the targets when 8 workers`},
 		"change.md":   {`(?s)Hit ratio +\d[^\n]* pt .*Hit ratio +\d[^\n]* pt `},
 	}
 	root := testenv.Root()
@@ -58,19 +61,45 @@ func TestLongGuidesRunAsWritten(t *testing.T) {
 			if len(commands) == 0 {
 				t.Fatal("the page has no shell block")
 			}
-			shell := exec.CommandContext(t.Context(), "sh", "-ec", briefly+strings.Join(commands, "\n"))
-			shell.Dir = readersFolder(t, files)
-			shell.Env = append(os.Environ(), "HOME="+shell.Dir, "TURNLOAD_API_KEY=")
-			output, err := shell.CombinedOutput()
-			if err != nil {
-				t.Fatalf("%v:\n%s", err, output)
-			}
-			for _, pattern := range shows[filepath.Base(path)] {
-				if !regexp.MustCompile("(?m)" + pattern).Match(output) {
-					t.Errorf("no match for %s in:\n%s", pattern, output)
-				}
-			}
+			expectLines(t, runBriefly(t, readersFolder(t, files), commands...), shows[filepath.Base(path)]...)
 		})
+	}
+}
+
+// A reader copies the commands from size's answer, and changes only their hosts.
+func TestLongSizePrintsCommandsThatRun(t *testing.T) {
+	testenv.Long(t)
+	const size = "turnload size --trace traffic.jsonl.zst --slo-ttft 5s --policy working_set --kv-offloading-size 0 --retries 2 --survive 1 "
+	dir := readersFolder(t, map[string]string{})
+	answer := runBriefly(t, dir, size+"--model-config config.json --gpu-type H200 --tensor-parallel-size 1 --kv-cache-dtype fp8 --max-context 4000")
+	printed := regexp.MustCompile(`(?m)^ +turnload (fit|srr|compare) .*$`).FindAllString(answer, -1)
+	if len(printed) != 4 {
+		t.Fatalf("want a fit, two runs and their comparison in:\n%s", answer)
+	}
+	commands := strings.ReplaceAll(strings.Join(printed, "\n"), "127.0.0.1:8000", "gpu1:8000")
+	output := runBriefly(t, dir, withSimulators(t, commands), size+"--engine-profile fitted.yaml")
+	expectLines(t, output, `^ *Hit ratio +\d[^\n]* pt `, `^\[simulated\] .*\(fitted`)
+}
+
+// runBriefly returns what the commands print in a reader's folder.
+func runBriefly(t *testing.T, dir string, commands ...string) string {
+	t.Helper()
+	shell := exec.CommandContext(t.Context(), "sh", "-ec", briefly+strings.Join(commands, "\n"))
+	shell.Dir = dir
+	shell.Env = append(os.Environ(), "HOME="+dir, "HF_HUB_OFFLINE=1", "TURNLOAD_API_KEY=")
+	output, err := shell.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, output)
+	}
+	return string(output)
+}
+
+func expectLines(t *testing.T, output string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile("(?m)" + pattern).MatchString(output) {
+			t.Errorf("no match for %s in:\n%s", pattern, output)
+		}
 	}
 }
 
@@ -110,7 +139,12 @@ func readersFolder(t *testing.T, files map[string]string) string {
 	}
 	files["worker.yaml"] = "engine_profile: 1"
 	files["config.json"] = string(testenv.Must(os.ReadFile(filepath.Join(root, "internal/model/shape/testdata/dense.json"))))
+	files["Qwen/Qwen3-Coder-480B-A35B-Instruct/config.json"] = files["config.json"] // an id is looked up on disk first
 	files[".claude/projects/app/session.jsonl"] = string(testenv.Must(os.ReadFile(filepath.Join(root, "testdata/traces/claude-code.jsonl"))))
+	for i, person := range []string{"alice", "bob", "carol"} {
+		own := strings.NewReplacer("2026-05-04", fmt.Sprintf("2026-05-%02d", 4+i), `"demo"`, `"`+person+`"`, `"id":"m`, `"id":"`+person)
+		files["team-logs/"+person+"/projects/app/session.jsonl"] = own.Replace(files[".claude/projects/app/session.jsonl"])
+	}
 	for name, text := range files {
 		text = regexp.MustCompile(`\b(warmup|duration): \d+[mh]\b`).ReplaceAllString(text, "$1: 2m")
 		text = regexp.MustCompile(`\bworkers: \d+`).ReplaceAllString(text, "workers: 4")
