@@ -36,7 +36,7 @@ the best it prints the commands that start it and that check it on real workers.
 
 Ctrl-C keeps the answer so far. The same command with the same --out takes up
 where it stopped, and with other prices it reuses the trials.`,
-		Example: `  turnload size --rate 20 --slo-ttft 500ms --slo-tpot 30ms --price H100=2.50 --survive 1
+		Example: `  turnload size --rate 10 --slo-ttft 500ms --duration 1m --budget 15m --survive 1 --price H100=2.50
   turnload size --trace logs/ --users 400 --model-config Qwen/Qwen3-Coder-480B-A35B-Instruct-FP8 \
       --gpu-type H200,B200 --price H200=3.20,B200=5.50 --policy llm_d --slo-ttft 5s --slo-task-slowdown 1.5`,
 		Args: cobra.NoArgs,
@@ -55,7 +55,7 @@ func (f *sizeFlags) register(flags *pflag.FlagSet) {
 		values    *[]string
 		key, help string
 	}{
-		{&o.GPUTypes, "gpu-type", "`GPUs` for --model-config, by name or as YAML files (default: those of --price, else H100, H200 and B200)"},
+		{&o.GPUTypes, "gpu-type", "`GPUs` for --model-config, by name or as YAML files (default without a profile: those of --price, else H100, H200 and B200)"},
 		{&o.Profiles, "engine-profile", "`files` that each describe a worker, as 'turnload fit' writes them"},
 		{&o.TensorParallel, "tensor-parallel-size", "`counts` of GPUs for a rank (default: the three smallest that fit)"},
 		{&o.KVTypes, "kv-cache-dtype", "`formats` of the KV cache, of auto, bf16 and fp8 (default: auto and fp8)"},

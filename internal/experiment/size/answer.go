@@ -10,6 +10,7 @@ import (
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/result/summary"
 	"github.com/turnload/turnload/internal/stats"
+	"github.com/turnload/turnload/internal/workload/describe"
 )
 
 // answer sums up the search as far as it has come.
@@ -34,8 +35,10 @@ func (s *sizer) answer(complete bool) *sizing.Answer {
 	}
 	best := ranked[0]
 	a.Commands = s.commands(best)
-	if tokens := tokensOf(best.trialsAt(best.workers)); s.APIPrices != nil {
-		a.API = s.question.APICost(*s.APIPrices, best.spec.Workload.Totals(), stats.Or(stats.Ratio(tokens.InputTokens-tokens.NewTokens, tokens.InputTokens), 0))
+	if trace := best.spec.Workload; s.APIPrices != nil {
+		// A worker keeps its replies, where an API charges them as new input of the next turn. So the trace knows best.
+		figures := describe.StatsOf(trace)
+		a.API = s.question.APICost(*s.APIPrices, trace.Totals(), stats.Or(cmp.Or(figures.IdealHitRatio, figures.ProviderHitRatio, a.Setups[0].HitRatio), 0))
 	}
 	return a
 }
@@ -61,10 +64,9 @@ func (s *sizer) setupOf(c, best *candidate) sizing.Setup {
 		}
 		return new(workers * c.GPUsPerWorker)
 	}
-	tokens := tokensOf(trials)
 	found := sizing.Setup{
 		Choice: c.Choice, Count: s.countOf(c, c.workers), Low: inGPUs(c.low), High: inGPUs(c.high), Confirmed: s.confirms(trials),
-		HitRatio: stats.Ratio(tokens.CachedTokens, tokens.InputTokens), Limit: s.limit(c), Tie: s.tie(c, best), Worker: c.basis, Margin: c.basis.AnyMargin(),
+		HitRatio: hitRatio(trials), Limit: s.limit(c), Tie: s.tie(c, best), Worker: c.basis, Margin: c.basis.AnyMargin(),
 	}
 	spec := c.with(c.pools(c.workers))
 	spec.Seed = s.seeds[0]()
@@ -90,19 +92,19 @@ func (s *sizer) confirms(trials []trial) bool {
 	return s.excess(missShare(trials, sure)) <= 1 && requests >= fewest && (tasks >= fewest || !targets.JudgesTasks())
 }
 
-// tokensOf returns a trial that has the tokens of all.
-func tokensOf(trials []trial) (all trial) {
+func hitRatio(trials []trial) *float64 {
+	var cached, input int64
 	for _, t := range trials {
-		all.InputTokens, all.CachedTokens, all.NewTokens = all.InputTokens+t.InputTokens, all.CachedTokens+t.CachedTokens, all.NewTokens+t.NewTokens
+		cached, input = cached+t.CachedTokens, input+t.InputTokens
 	}
-	return all
+	return stats.Ratio(cached, input)
 }
 
 // limit is that of most misses at a candidate's count, or where those are few, at the next smaller one.
 // The first is better, since a cluster that collapses loses its cache whatever the cause was.
 func (s *sizer) limit(c *candidate) sizing.Limit {
 	trials := c.trialsAt(c.workers)
-	if s.excess(missShare(trials, likely)) < 1.0/ample {
+	if s.hasRoom(trials) {
 		if c.workers == c.least() {
 			return sizing.NoLimit
 		}

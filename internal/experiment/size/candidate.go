@@ -94,11 +94,16 @@ func (c *candidate) trialsAt(workers int) []trial { return c.tried[c.pools(worke
 
 // simplerFirst orders set-ups that cost the same.
 func simplerFirst(a, b *candidate) int {
-	narrow := func(c *candidate) int {
-		if c.KVCacheDType == string(shape.FP8) {
-			return 1
-		}
+	const fp8 = string(shape.FP8)
+	return cmp.Or(cmp.Compare(a.sides(), b.sides()), trueFirst(a.KVCacheDType != fp8, b.KVCacheDType != fp8), cmp.Compare(a.HostGiB, b.HostGiB))
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
 		return 0
+	case a:
+		return -1
 	}
-	return cmp.Or(cmp.Compare(a.sides(), b.sides()), cmp.Compare(narrow(a), narrow(b)), cmp.Compare(a.HostGiB, b.HostGiB))
+	return 1
 }

@@ -35,6 +35,8 @@ func (s *sizer) excess(share float64) float64 {
 	return share / max(1-s.question.Targets.Attainment, leastAllowed)
 }
 
+func (s *sizer) hasRoom(trials []trial) bool { return s.excess(missShare(trials, likely)) < 1.0/ample }
+
 // typically goes by the first round, whose load is the median.
 func (s *sizer) typically(ctx context.Context, c *candidate, workers int) (float64, error) {
 	trials, err := s.measure(ctx, c, workers, 1)

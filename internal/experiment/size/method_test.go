@@ -153,7 +153,7 @@ func checkMethod(t testing.TB, q question, seeds int, warmup, duration string) (
 	return held / float64(seeds), costs
 }
 
-// BenchmarkMethod holds 20 searches of each of three spaces against the truth. It takes an hour of CPU; run it with -benchtime 1x.
+// BenchmarkMethod holds 20 searches of each of four spaces against the truth. It takes two hours of CPU; run it with -benchtime 1x.
 func BenchmarkMethod(b *testing.B) {
 	trace := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
 	if err := formats.Save(b.Context(), trace, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
@@ -166,6 +166,10 @@ func BenchmarkMethod(b *testing.B) {
 				"rate=0.05 slo-ttft=5s slo-tpot=50ms" + smallModel() + "trace=" + trace, "H100=2.5,H200=3.2,host=0.003",
 				Options{Lists: Lists{TensorParallel: one("1"), KVTypes: one("auto")}},
 			}, "3h", "14h"
+		},
+		// In the others, one worker fewer collapses. Here it misses only a little more.
+		"gradual": func(*testing.B) (question, string, string) {
+			return question{"rate=0.03 slo-ttft=5s slo-tpot=50ms max-context=262144 trace=" + trace, "H100=2.5,host=0.01", Options{Lists: Lists{HostGiB: []string{"0", "96"}}}}, "3h", "24h"
 		},
 		"weka": func(b *testing.B) (question, string, string) {
 			return question{

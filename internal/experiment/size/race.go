@@ -42,6 +42,9 @@ func (s *sizer) needsRounds(c, best *candidate) bool {
 	cheaper := s.rungWithin(min(c.workers-1, int(s.cost(best, best.workers)/s.cost(c, 1)/(1+float64(s.search.Tolerance)/3))))
 	if c == best {
 		cheaper = s.rungWithin(c.workers - 1)
+	} else {
+		// With few rounds a count is high to be sure, and that must not flatter the best by much.
+		cheaper = max(cheaper, s.rungWithin(min(c.workers-2, int(float64(c.workers)/(1+float64(s.search.Tolerance))))))
 	}
 	return cheaper >= c.least() && s.mayHold(c, cheaper)
 }

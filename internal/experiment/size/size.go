@@ -160,7 +160,8 @@ func (s *sizer) ranked() []*candidate {
 	found := slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool { return c.workers == 0 })
 	slices.SortStableFunc(found, func(a, b *candidate) int {
 		misses := func(c *candidate) float64 { return missShare(c.trialsAt(c.workers)[:1], likely) }
-		return cmp.Or(cmp.Compare(s.cost(a, a.workers), s.cost(b, b.workers)), simplerFirst(a, b), cmp.Compare(misses(a), misses(b)))
+		return cmp.Or(cmp.Compare(s.cost(a, a.workers), s.cost(b, b.workers)),
+			trueFirst(s.hasRoom(a.trialsAt(a.workers)), s.hasRoom(b.trialsAt(b.workers))), simplerFirst(a, b), cmp.Compare(misses(a), misses(b)))
 	})
 	return found
 }

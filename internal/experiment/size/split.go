@@ -23,7 +23,7 @@ func (s *sizer) split(ctx context.Context, c *candidate, workers int) error {
 	}
 	for _, step := range []int{step, -step} {
 		from := best
-		for s.excess(missShare([]trial{shown}, likely)) > 1.0/ample {
+		for !s.hasRoom([]trial{shown}) {
 			next := pools{workers, best.prefill + step}
 			if next.prefill <= c.lost || next.prefill >= workers-c.lost {
 				break

@@ -24,13 +24,11 @@ type trial struct {
 	// Pace is its requests over those that the trace's own timing would have brought.
 	Pace float64 `json:"pace"`
 	// Failure, if any, says why the whole window counts as missed.
-	Failure     string       `json:"failure,omitempty"`
-	WorkersUsed int          `json:"workers_used"`
-	Limit       sizing.Limit `json:"limit"`
-	// Of its InputTokens, a cache that loses nothing would have served all but NewTokens.
-	InputTokens  int64 `json:"input_tokens"`
-	CachedTokens int64 `json:"cached_tokens"`
-	NewTokens    int64 `json:"new_tokens"`
+	Failure      string       `json:"failure,omitempty"`
+	WorkersUsed  int          `json:"workers_used"`
+	Limit        sizing.Limit `json:"limit"`
+	InputTokens  int64        `json:"input_tokens"`
+	CachedTokens int64        `json:"cached_tokens"`
 }
 
 // A tally counts turns or tasks, and those of them that missed their target.
@@ -56,7 +54,7 @@ func trialOf(r *verdict.Result) trial {
 		t.WorkersUsed = r.WorkersUsed()
 	}
 	if reuse := r.Analysis.Reuse; reuse != nil {
-		t.InputTokens, t.CachedTokens, t.NewTokens = reuse.Total(), reuse.CachedOwn+reuse.CachedShared, reuse.New
+		t.InputTokens, t.CachedTokens = reuse.Total(), reuse.CachedOwn+reuse.CachedShared
 	}
 	return t
 }

@@ -226,6 +226,6 @@ func (v sizeView) steps() (steps []panel) {
 	add(cmp.Or(when(len(c.Serve) > 1, "Start each prefill worker, and each decode worker"), "Start each worker"), c.Serve...)
 	add("Route over them", c.Router...)
 	add("To narrow the range, fit one real worker on its host, and give size that --engine-profile", c.Fit)
-	add("Check the answer: a few real workers under their share of the load, against the same in virtual time", c.Check...)
+	add("Check the answer: a few real workers behind turnload's proxy, under their share of the load, against the same in virtual time", c.Check...)
 	return steps
 }

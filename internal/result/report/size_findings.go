@@ -130,7 +130,7 @@ func (v sizeView) describeSpare() string {
 	case spare.Size == nil:
 		return "It has no spare, and no count is shown to hold when a worker is lost. " + spare.Reason
 	}
-	return "It has no spare. To hold the targets when a worker" + ofEachPool + " is lost, it takes " + v.describeExtra(spare.Size) + "; --survive 1 ranks all set-ups so."
+	return "It has no spare. To hold the targets when a worker" + ofEachPool + " is lost, it takes about " + v.describeExtra(spare.Size) + "; --survive 1 ranks all set-ups so."
 }
 
 func (v sizeView) describeRouters() string {

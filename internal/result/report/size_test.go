@@ -62,7 +62,7 @@ func TestAnAnswerIsPlannedOnOnlyIfItIsWholeAndSure(t *testing.T) {
 	for want, change := range map[string]func(*sizing.Answer){
 		"Plan on 5 workers (B200 TP4, fp8 KV, 1000 GiB host) for 0.05 sessions/s, the busiest hour of 400 people: 20 GPUs (range: 12 to 40), at 76,650 a month, or 192 a person.": func(*sizing.Answer) {},
 		"cannot tell its cost from that of H200 TP8, fp8 KV. * Within the workers' errors, it may also cost more than B200 TP8, bf16 KV.":                                         func(*sizing.Answer) {},
-		"it takes 6 workers (24 GPUs, 15,330 more a month)": func(*sizing.Answer) {},
+		"it takes about 6 workers (24 GPUs, 15,330 more a month)": func(*sizing.Answer) {},
 		"=1 --last":                   func(*sizing.Answer) {},
 		"(range: 12 or more)":         func(a *sizing.Answer) { a.Setups[0].High = nil },
 		"[incomplete] The search sto": func(a *sizing.Answer) { a.Complete = false },
