@@ -42,11 +42,15 @@ func (s *sizer) needsRounds(c, best *candidate) bool {
 	cheaper := s.rungWithin(min(c.workers-1, int(s.cost(best, best.workers)/s.cost(c, 1)/(1+float64(s.search.Tolerance)/3))))
 	if c == best {
 		cheaper = s.rungWithin(c.workers - 1)
-	} else {
-		// With few rounds a count is high to be sure, and that must not flatter the best by much.
-		cheaper = max(cheaper, s.rungWithin(min(c.workers-2, int(float64(c.workers)/(1+float64(s.search.Tolerance))))))
 	}
-	return cheaper >= c.least() && s.mayHold(c, cheaper)
+	// Where more workers gain little, a count that few rounds make sure is far too high, and would flatter the best.
+	farFewer := min(c.workers-2, int(float64(c.workers)/(1+float64(s.search.Tolerance))))
+	return cheaper >= c.least() && s.mayHold(c, cheaper) || s.holdsOnAverage(c, farFewer)
+}
+
+// holdsOnAverage reports whether some count of at most so many workers does.
+func (s *sizer) holdsOnAverage(c *candidate, most int) bool {
+	return slices.ContainsFunc(c.counts(), func(n int) bool { return n <= most && s.excess(missShare(c.trialsAt(n), likely)) <= 1 })
 }
 
 // mayHold reports that no count from so many workers up speaks against them. It takes misses to grow more slowly than they usually do.
@@ -68,8 +72,7 @@ func (s *sizer) addRounds(ctx context.Context, c *candidate) error {
 			c.rounds = before
 			return err
 		}
-		holdsOnAverage := slices.ContainsFunc(c.counts(), func(n int) bool { return s.excess(missShare(c.trialsAt(n), likely)) <= 1 })
-		if workers > 0 || c.rounds == s.mostRounds || !holdsOnAverage {
+		if workers > 0 || c.rounds == s.mostRounds || !s.holdsOnAverage(c, q.most) {
 			if c.workers = workers; workers == 0 {
 				c.reason = s.shortfall(c)
 			}
