@@ -17,3 +17,14 @@ func GCD[T int | int32](a, b T) T {
 	}
 	return a
 }
+
+// FalseFirst compares two conditions, for a sort.
+func FalseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}

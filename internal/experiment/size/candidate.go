@@ -9,6 +9,7 @@ import (
 	"github.com/turnload/turnload/internal/model/shape"
 	"github.com/turnload/turnload/internal/model/worker"
 	"github.com/turnload/turnload/internal/result/sizing"
+	"github.com/turnload/turnload/internal/stats"
 )
 
 // A candidate is a set-up on its way to a count of workers. One goroutine at a time works on it.
@@ -95,15 +96,5 @@ func (c *candidate) trialsAt(workers int) []trial { return c.tried[c.pools(worke
 // simplerFirst orders set-ups that cost the same.
 func simplerFirst(a, b *candidate) int {
 	const fp8 = string(shape.FP8)
-	return cmp.Or(cmp.Compare(a.sides(), b.sides()), trueFirst(a.KVCacheDType != fp8, b.KVCacheDType != fp8), cmp.Compare(a.HostGiB, b.HostGiB))
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
+	return cmp.Or(cmp.Compare(a.sides(), b.sides()), stats.FalseFirst(a.KVCacheDType == fp8, b.KVCacheDType == fp8), cmp.Compare(a.HostGiB, b.HostGiB))
 }

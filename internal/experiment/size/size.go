@@ -23,6 +23,7 @@ import (
 	"github.com/turnload/turnload/internal/result/report"
 	"github.com/turnload/turnload/internal/result/sizing"
 	"github.com/turnload/turnload/internal/setup"
+	"github.com/turnload/turnload/internal/stats"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -159,9 +160,10 @@ func (s *sizer) cost(c *candidate, workers int) float64 {
 func (s *sizer) ranked() []*candidate {
 	found := slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool { return c.workers == 0 })
 	slices.SortStableFunc(found, func(a, b *candidate) int {
+		isTight := func(c *candidate) bool { return !s.hasRoom(c.trialsAt(c.workers)) }
 		misses := func(c *candidate) float64 { return missShare(c.trialsAt(c.workers)[:1], likely) }
 		return cmp.Or(cmp.Compare(s.cost(a, a.workers), s.cost(b, b.workers)),
-			trueFirst(s.hasRoom(a.trialsAt(a.workers)), s.hasRoom(b.trialsAt(b.workers))), simplerFirst(a, b), cmp.Compare(misses(a), misses(b)))
+			stats.FalseFirst(isTight(a), isTight(b)), simplerFirst(a, b), cmp.Compare(misses(a), misses(b)))
 	})
 	return found
 }

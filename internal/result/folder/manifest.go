@@ -145,8 +145,11 @@ func (m *Manifest) TimeScale() float64 {
 // Basis returns that of the run's simulated workers. It is nil for real workers, and for the built-in one.
 func (m *Manifest) Basis() *worker.Basis { return cmp.Or(m.WorkerBasis(), m.ServerBasis) }
 
-// GPUsUsed returns how many GPUs served the run, or 0 if nothing says.
+// GPUsUsed returns how many GPUs served the run, or 0 if nothing says, or if an event added some.
 func (m *Manifest) GPUsUsed() int {
+	if m.EventPlan().Added() > 0 {
+		return m.GPUs
+	}
 	// Each shard has started a simulator of its own.
 	return cmp.Or(m.GPUs, m.GPUCount()*max(1, len(m.Merged)))
 }

@@ -128,11 +128,11 @@ func (c *PolicyComparison) Add(outcome PolicyOutcome) {
 	c.Policies = append(c.Policies, outcome)
 	slices.SortFunc(c.Policies, func(a, b PolicyOutcome) int {
 		return cmp.Or(
-			falseFirst(a.GaveUp, b.GaveUp),
+			stats.FalseFirst(a.GaveUp, b.GaveUp),
 			cmp.Compare(stats.Or(c.Attainment(&b), 0), stats.Or(c.Attainment(&a), 0)),
-			falseFirst(c.shedsLoad(&a), c.shedsLoad(&b)),
+			stats.FalseFirst(c.shedsLoad(&a), c.shedsLoad(&b)),
 			cmp.Compare(stats.Or(a.TTFT.P90, math.Inf(1)), stats.Or(b.TTFT.P90, math.Inf(1))),
-			falseFirst(b.Own, a.Own),
+			stats.FalseFirst(b.Own, a.Own),
 			cmp.Compare(a.Name(), b.Name()),
 		)
 	})
@@ -144,16 +144,6 @@ func (c *PolicyComparison) Attainment(o *PolicyOutcome) *float64 {
 		return o.TaskAttainment
 	}
 	return o.SLOAttainment
-}
-
-func falseFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	}
-	return 1
 }
 
 func (o *PolicyOutcome) turns() int { return o.RequestCount - o.RetryCount }
