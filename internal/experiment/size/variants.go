@@ -79,53 +79,62 @@ func commonRouters() []route.PolicyName {
 
 // findVariants finds what the best set-up needs to lose a worker, and behind other routers, unless the user has chosen those.
 func (s *sizer) findVariants(ctx context.Context, best *candidate) error {
-	var variants []*candidate
-	if best.lost == 0 {
-		v := best.variant()
-		v.lost = 1
-		variants = append(variants, v)
-	}
-	for _, policy := range commonRouters() {
-		if s.policyGiven {
-			break
-		}
-		v := best.variant()
-		v.spec.UsePolicy(route.Variant{Policy: policy})
-		if v.Policy = string(policy); v.Disaggregated {
-			v.spec.Cluster.Routing.DecodeRouting = route.SideRouting(policy)
-		}
-		variants = append(variants, v)
-	}
+	var spare *sizing.Variant
+	var routers []sizing.Variant
 	gauge := s.beside(best, keptRounds, sure)
-	err := eachOf(ctx, variants, func(ctx context.Context, v *candidate) (err error) {
-		q := query{gauge: s.typically, start: best.workers + v.spares() - best.spares(), most: s.search.MaxWorkers}
-		if v.lost == best.lost {
-			// One round finds the neighbourhood at a quarter of the cost.
-			q.slack = float64(s.search.Tolerance)
-			if q.start, err = s.fewest(ctx, v, q); q.start == 0 {
-				return err
-			}
-		}
-		q.gauge, q.slack = gauge, 0
-		v.workers, err = s.fewest(ctx, v, q)
-		return err
-	})
-	if err != nil {
-		return err
+	group, ctx := errgroup.WithContext(ctx)
+	if best.lost == 0 {
+		spare = new(sizing.Variant)
+		group.Go(func() (err error) {
+			*spare, err = s.withSpare(ctx, best, gauge)
+			return err
+		})
 	}
-	for _, v := range variants {
-		found := sizing.Variant{Name: v.Policy}
-		if v.workers == 0 {
-			found.Reason = s.shortfall(v)
-		} else {
-			// The best set-up's count rests on more rounds, so noise must not make a spare look free.
-			found.Size = new(s.sizeOf(v, max(v.workers, v.spares()-best.spares()+best.workers*(v.lost-best.lost))))
-		}
-		if v.lost == best.lost {
-			s.routers = append(s.routers, found)
-		} else {
-			found.Name, s.withOneSpare = best.Name, &found
-		}
+	if !s.policyGiven {
+		routers = make([]sizing.Variant, len(commonRouters()))
 	}
-	return nil
+	for i := range routers {
+		group.Go(func() (err error) {
+			routers[i], err = s.behind(ctx, best, commonRouters()[i], gauge)
+			return err
+		})
+	}
+	err := group.Wait()
+	if err == nil {
+		s.withOneSpare, s.routers = spare, routers
+	}
+	return err
+}
+
+func (s *sizer) withSpare(ctx context.Context, best *candidate, gauge gauge) (sizing.Variant, error) {
+	v := best.variant()
+	v.lost = 1
+	fewest := best.workers + v.spares()
+	workers, err := s.fewest(ctx, v, query{gauge: gauge, start: fewest, most: s.search.MaxWorkers})
+	if workers > 0 {
+		workers = max(workers, fewest) // the best's count rests on more rounds, and noise must not make a spare look free
+	}
+	return s.variantOf(v, v.Name, workers), err
+}
+
+func (s *sizer) behind(ctx context.Context, best *candidate, policy route.PolicyName, gauge gauge) (sizing.Variant, error) {
+	v := best.variant()
+	if v.Policy = string(policy); v.Disaggregated {
+		v.spec.Cluster = v.spec.Cluster.Clone()
+		v.spec.Cluster.Routing.DecodeRouting = route.SideRouting(policy)
+	}
+	v.spec.UsePolicy(route.Variant{Policy: policy})
+	// One round finds the neighbourhood at a quarter of the cost.
+	workers, err := s.fewest(ctx, v, query{gauge: s.typically, start: best.workers, most: s.search.MaxWorkers, slack: float64(s.search.Tolerance)})
+	if workers > 0 {
+		workers, err = s.fewest(ctx, v, query{gauge: gauge, start: workers, most: s.search.MaxWorkers})
+	}
+	return s.variantOf(v, v.Policy, workers), err
+}
+
+func (s *sizer) variantOf(v *candidate, name string, workers int) sizing.Variant {
+	if workers == 0 {
+		return sizing.Variant{Name: name, Reason: s.shortfall(v)}
+	}
+	return sizing.Variant{Name: name, Size: new(s.sizeOf(v, workers))}
 }
