@@ -22,6 +22,8 @@ type candidate struct {
 	// A disaggregated set-up has splits for the counts that were tried. Others begin with prefillShare of the workers that are left.
 	splits       map[int]pools
 	prefillShare float64
+	// hardestRound had the most misses at the last count that had several. It shows which pool is short.
+	hardestRound int
 	// By a sketch, keepsUp workers get through the work, and sketched ones hold the targets.
 	keepsUp, sketched int
 
@@ -73,7 +75,7 @@ func (c *candidate) with(p pools) run.Spec {
 // variant returns an untried copy, which its caller changes.
 func (c *candidate) variant() *candidate {
 	v := *c
-	v.tried, v.splits, v.workers = make(map[pools][]trial), make(map[int]pools), 0
+	v.tried, v.splits, v.workers, v.hardestRound = make(map[pools][]trial), make(map[int]pools), 0, 0
 	if c.workers > 0 {
 		v.prefillShare = float64(c.pools(c.workers).prefill-c.lost) / float64(c.workers-c.spares())
 	}

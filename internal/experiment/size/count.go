@@ -1,6 +1,7 @@
 package size
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -49,6 +50,10 @@ func (s *sizer) surely(ctx context.Context, c *candidate, workers int) (float64,
 		trials, err := s.measure(ctx, c, workers, rounds)
 		if err != nil {
 			return 0, err
+		}
+		if len(trials) > 1 {
+			misses := func(t trial) float64 { return missShare([]trial{t}, likely) }
+			c.hardestRound = slices.Index(trials, slices.MaxFunc(trials, func(a, b trial) int { return cmp.Compare(misses(a), misses(b)) }))
 		}
 		share := missShare(trials, likely)
 		// Leaving the count out is no risk, and its other rounds would cost as much as the answer's.

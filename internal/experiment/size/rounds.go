@@ -26,6 +26,8 @@ const (
 	fewestCloseRounds, mostRounds = 8, 64
 	// budgetRounds are as many as a trial's default length leaves room for in a budget.
 	budgetRounds = 16
+	// A trial that met its targets while its sessions grew is checked by one whose warmup and window are settlingWindows times its own window.
+	settlingWindows = 4
 	// trialsMemory is about the most that trials take together.
 	trialsMemory = 3 << 29
 )
@@ -91,10 +93,7 @@ func (s *sizer) measure(ctx context.Context, c *candidate, workers, rounds int) 
 			return nil, err
 		}
 	}
-	return s.measurePools(ctx, c, c.pools(workers), rounds)
-}
-
-func (s *sizer) measurePools(ctx context.Context, c *candidate, cluster pools, rounds int) ([]trial, error) {
+	cluster := c.pools(workers)
 	have := len(c.tried[cluster])
 	if have >= rounds {
 		return c.tried[cluster][:rounds], nil
@@ -103,11 +102,7 @@ func (s *sizer) measurePools(ctx context.Context, c *candidate, cluster pools, r
 	group, ctx := errgroup.WithContext(ctx)
 	for round := have; round < rounds; round++ {
 		group.Go(func() (err error) {
-			spec := c.with(cluster)
-			if spec.Seed = s.seeds[round](); c.lost > 0 {
-				spec.LoseWorkers(c.lost)
-			}
-			trials[round], err = s.play(ctx, c.Name, spec)
+			trials[round], err = s.playRound(ctx, c, cluster, round)
 			return err
 		})
 	}
@@ -116,6 +111,25 @@ func (s *sizer) measurePools(ctx context.Context, c *candidate, cluster pools, r
 	}
 	c.tried[cluster] = trials
 	return trials, nil
+}
+
+func (s *sizer) playRound(ctx context.Context, c *candidate, cluster pools, round int) (trial, error) {
+	spec := c.with(cluster)
+	if spec.Seed = s.seeds[round](); c.lost > 0 {
+		spec.LoseWorkers(c.lost)
+	}
+	played, err := s.play(ctx, c.Name, spec)
+	if err != nil || played.Failure != keptGrowing || attainment([]trial{played}) < spec.Targets.Attainment {
+		return played, err
+	}
+	// On workers slower than the recorded ones, sessions grow to a higher level and stay there. An overload goes on.
+	left := c.with(pools{cluster.all - c.spares(), cluster.prefill - c.lost})
+	left.Seed, left.WarmupS, left.SteadyS = spec.Seed, settlingWindows*spec.SteadyS, settlingWindows*spec.SteadyS
+	settled, err := s.play(ctx, c.Name, left)
+	if settled.Failure == "" && attainment([]trial{settled}) >= spec.Targets.Attainment {
+		played.Failure = ""
+	}
+	return played, err
 }
 
 func (s *sizer) play(ctx context.Context, name string, spec run.Spec) (trial, error) {

@@ -124,3 +124,18 @@ func TestASetUpThatWasTooDearGetsASecondLook(t *testing.T) {
 		t.Errorf("the answer is %+v", s.answer(true))
 	}
 }
+
+// A worker takes 60 ms for a step of up to 64 requests, and so serves 10 a second. No request of a short trial misses so lax a target.
+func TestLongSessionsThatSettleAreNoOverload(t *testing.T) {
+	testenv.Long(t)
+	const worker = "input-len=100 output-len=100 step-time=60ms max-num-seqs=64 slo-ttft=1m duration=20s warmup=0s drain=1m budget=12m "
+	for rate, want := range map[string]int{"8": 1, "14": 2} {
+		s := question{flags: worker + "rate=" + rate, Options: Options{Lists: Lists{HostGiB: []string{"0"}}}}.sizer(t)
+		if err := s.choose(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got := s.candidates[0]; got.workers != want {
+			t.Errorf("%s requests a second get %d workers, want %d: %+v", rate, got.workers, want, got.tried)
+		}
+	}
+}

@@ -9,14 +9,14 @@ import (
 // splitSteps is about how many steps lead from all prefill to all decode workers.
 const splitSteps = 12
 
-// split divides a count between the pools. From the share of the last count, it moves workers for as long as the first round gains by it.
+// split divides a count between the pools. From the share of the last count, it moves workers for as long as the hardest round gains by it.
 func (s *sizer) split(ctx context.Context, c *candidate, workers int) error {
 	best := c.pools(workers)
-	trials, err := s.measurePools(ctx, c, best, 1)
+	shown, err := s.playRound(ctx, c, best, c.hardestRound)
 	if err != nil {
 		return err
 	}
-	left, shown := workers-c.spares(), trials[0]
+	left := workers - c.spares()
 	step := max(1, left/splitSteps)
 	if needsDecoders(shown) {
 		step = -step
@@ -28,12 +28,13 @@ func (s *sizer) split(ctx context.Context, c *candidate, workers int) error {
 			if next.prefill <= c.lost || next.prefill >= workers-c.lost {
 				break
 			}
-			if trials, err = s.measurePools(ctx, c, next, 1); err != nil {
+			played, err := s.playRound(ctx, c, next, c.hardestRound)
+			if err != nil {
 				return err
-			} else if !gains(shown, trials[0], step) {
+			} else if !gains(shown, played, step) {
 				break
 			}
-			best, shown = next, trials[0]
+			best, shown = next, played
 		}
 		if best != from {
 			break

@@ -15,7 +15,7 @@ import (
 // steepness is the usual power of the load by which the share of misses grows.
 const steepness = 3
 
-const fullPace = 0.99
+const keptGrowing = "live sessions kept growing"
 
 // A trial is what is kept of one virtual run.
 type trial struct {
@@ -76,9 +76,8 @@ func failureOf(r *verdict.Result) string {
 		return "too many requests failed"
 	case len(s.Unmet) > 0:
 		return s.Unmet[0]
-	// At its full pace a cluster holds no session up, so their growth was chance.
-	case s.Warned(warning.NotSteady) && stats.Or(s.Pace, 0) < fullPace:
-		return "live sessions kept growing"
+	case s.Warned(warning.NotSteady):
+		return keptGrowing
 	}
 	return ""
 }

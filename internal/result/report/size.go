@@ -195,7 +195,7 @@ func describeLimit(limit sizing.Limit) string {
 		sizing.CacheLimit:   "The cache. Requests wait for contexts that were evicted to be prefilled again.",
 		sizing.RoutingLimit: "Routing. Requests wait for the prefills of sessions that were moved away from their caches.",
 		sizing.PrefillLimit: "Prefill compute. Requests wait for prefills, most of which are of new tokens that no cache would hold.",
-		sizing.PoolLimit:    "The KV pool on the GPUs. The running requests do not fit in it together. Host memory does not help with that.",
+		sizing.PoolLimit:    "The KV pool on the GPUs. The running requests do not fit in it together.",
 		sizing.DecodeLimit:  "Decode speed. Batches hold so much context that each step is too slow.",
 	}[limit], "The misses have no cause that the trials show.")
 }
