@@ -36,7 +36,7 @@ the best it prints the commands that start it and that check it on real workers.
 
 Ctrl-C keeps the answer so far. The same command with the same --out takes up
 where it stopped, and with other prices it reuses the trials.`,
-		Example: `  turnload size --rate 10 --slo-ttft 500ms --survive 1 --price H100=2.50
+		Example: `  turnload size --rate 4 --slo-ttft 500ms --survive 1 --price H100=2.50
   turnload size --trace logs/ --users 400 --model-config Qwen/Qwen3-Coder-480B-A35B-Instruct-FP8 \
       --gpu-type H200,B200 --price H200=3.20,B200=5.50 --policy llm_d --slo-ttft 5s --slo-task-slowdown 1.5`,
 		Args: cobra.NoArgs,
