@@ -153,7 +153,7 @@ func checkMethod(t testing.TB, q question, seeds int, warmup, duration string) (
 	return held / float64(seeds), costs
 }
 
-// BenchmarkMethod holds 20 searches of each of four spaces against the truth. It takes over an hour of CPU; run it with -benchtime 1x.
+// BenchmarkMethod holds 20 searches of each of four spaces against the truth. It takes about an hour of CPU; run it with -benchtime 1x.
 func BenchmarkMethod(b *testing.B) {
 	trace := filepath.Join(b.TempDir(), "claude-code.jsonl.zst")
 	if err := formats.Save(b.Context(), trace, testenv.Must(synth.Agents(synth.Options{Profile: "claude-code", Seed: 42}))); err != nil {
