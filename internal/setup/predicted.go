@@ -22,9 +22,12 @@ func deploymentKeys() []string {
 	return []string{"gpu-type", "enable-expert-parallel", "quantization", "kv-cache-dtype", "gpu-memory-utilization"}
 }
 
+// modelKeys are those of the flags that name a model and say how it is deployed.
+func modelKeys() []string { return append(deploymentKeys(), "model-config", "tensor-parallel-size") }
+
 // predictionKeys are those of the flags that say which worker is predicted.
 func predictionKeys() []string {
-	return append(deploymentKeys(), "model-config", "tensor-parallel-size", "data-parallel-size", "engine", "num-speculative-tokens")
+	return append(modelKeys(), "data-parallel-size", "engine", "num-speculative-tokens")
 }
 
 // A CannotRunError says why an engine would not start with flags that are each valid.
@@ -40,9 +43,9 @@ func (s *Setup) ReadModel(getenv func(string) string) (err error) {
 	return nil
 }
 
-// UnsetPrediction takes back the flags that name a model and say how it is deployed.
+// UnsetPrediction takes back the flags of the model and its deployment.
 func (s *Setup) UnsetPrediction() {
-	for _, key := range append(deploymentKeys(), "model-config", "tensor-parallel-size") {
+	for _, key := range modelKeys() {
 		s.Unset(key)
 	}
 	s.model = nil
@@ -184,7 +187,7 @@ func (s *Setup) checkStillFitted(stated *Setup) error {
 	if !stated.IsGiven("step-time", "token-time", "context-time", "attention-time", "expert-time", "num-gpu-blocks-override") {
 		return nil
 	}
-	keys := append(deploymentKeys(), "model-config", "tensor-parallel-size")
+	keys := modelKeys()
 	if stated.IsGiven("model-config") {
 		keys = append(keys, "engine", "decode-context-parallel-size")
 	}

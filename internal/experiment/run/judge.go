@@ -42,7 +42,7 @@ func (s Spec) Judge(ctx context.Context) (*verdict.Result, error) {
 		return nil
 	}
 	options := virtual.Options{OnPlacement: fold.AddPlacement, OnEvent: fold.AddEvent, OnScrape: func(row schema.ScrapeRow) { fold.AddScrape(&row) }}
-	player.SampleInterval, options.ScrapeInterval = s.virtualIntervals()
+	player.SampleInterval, options.ScrapeInterval = virtualIntervals(s.loadTime())
 	err := s.simulate(ctx, player, l.arrivals, options)
 	l.end(err)
 	if !fold.Started() || !l.run.Ending.Played() {

@@ -37,14 +37,15 @@ func (s *Spec) virtualConnection() *Connection {
 // playVirtual plays the load on a simulated cluster in this process, and in virtual time.
 func (l *load) playVirtual(ctx context.Context, player session.Player) error {
 	options := virtual.Options{Dir: l.run.Dir, FullLogs: l.spec.StepLogs, OnPlacement: l.onPlacement, OnEvent: l.onEvent, OnScrape: l.onScrape}
-	player.SampleInterval, options.ScrapeInterval = l.spec.virtualIntervals()
-	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), l.spec.loadTime().Seconds()
+	length := l.spec.loadTime()
+	player.SampleInterval, options.ScrapeInterval = virtualIntervals(length)
+	l.fold, l.plannedS = analysis.NewFold(l.run, l.spec.primes()), length.Seconds()
 	return l.spec.simulate(ctx, player, l.arrivals, options)
 }
 
-func (s *Spec) virtualIntervals() (samples, scrapes time.Duration) {
+func virtualIntervals(length time.Duration) (samples, scrapes time.Duration) {
 	interval := func(count time.Duration) time.Duration {
-		return max(time.Second, (s.loadTime() / count).Truncate(time.Second))
+		return max(time.Second, (length / count).Truncate(time.Second))
 	}
 	// Further apart, no sample would show the sessions that are live when the warmup ends.
 	return min(interval(virtualSamples), time.Minute), interval(virtualScrapes)

@@ -53,12 +53,12 @@ func (s *sizer) sizeOf(c *candidate, workers int) sizing.Size {
 }
 
 func (s *sizer) countOf(c *candidate, workers int) sizing.Count {
-	trials := c.trialsAt(workers)
+	trials := c.tried[workers]
 	return sizing.Count{Size: s.sizeOf(c, workers), Attainment: attainment(trials), Trials: len(trials), Failure: failure(trials)}
 }
 
 func (s *sizer) setupOf(c, best *candidate) sizing.Setup {
-	trials, inGPUs := c.trialsAt(c.workers), func(workers int) *int {
+	trials, inGPUs := c.tried[c.workers], func(workers int) *int {
 		if workers == 0 {
 			return nil
 		}
@@ -83,13 +83,10 @@ func (s *sizer) setupOf(c, best *candidate) sizing.Setup {
 }
 
 func (s *sizer) confirms(trials []trial) bool {
-	var requests, tasks float64
-	for _, t := range trials {
-		requests, tasks = requests+t.Requests.All, tasks+t.Tasks.All
-	}
+	requests, tasks := totals(trials)
 	targets := s.question.Targets
 	fewest := float64(summary.FewestRequests(targets.Attainment))
-	return s.excess(missShare(trials, sure)) <= 1 && requests >= fewest && (tasks >= fewest || !targets.JudgesTasks())
+	return s.excess(missShare(trials, sure)) <= 1 && requests.All >= fewest && (tasks.All >= fewest || !targets.JudgesTasks())
 }
 
 func hitRatio(trials []trial) *float64 {
@@ -103,13 +100,13 @@ func hitRatio(trials []trial) *float64 {
 // limit is that of most misses at a candidate's count, or where those are few, at the next smaller one.
 // The first is better, since a cluster that collapses loses its cache whatever the cause was.
 func (s *sizer) limit(c *candidate) sizing.Limit {
-	trials := c.trialsAt(c.workers)
+	trials := c.tried[c.workers]
 	if s.hasRoom(trials) {
 		if c.workers == c.least() {
 			return sizing.NoLimit
 		}
 		counts := c.counts()
-		trials = c.trialsAt(counts[max(0, slices.Index(counts, c.workers)-1)])
+		trials = c.tried[counts[max(0, slices.Index(counts, c.workers)-1)]]
 	}
 	misses := make(map[sizing.Limit]float64)
 	for _, t := range trials {

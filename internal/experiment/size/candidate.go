@@ -2,6 +2,7 @@ package size
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -27,8 +28,8 @@ type candidate struct {
 	// By a sketch, keepsUp workers get through the work, and sketched ones hold the targets.
 	keepsUp, sketched int
 
-	// tried has the trials of each cluster, in the order of the rounds.
-	tried map[pools][]trial
+	// tried has the trials of each count, in the order of the rounds.
+	tried map[int][]trial
 	// workers hold the targets by so many rounds. If it is 0, reason may say why no count does.
 	workers, rounds int
 	reason          string
@@ -75,7 +76,7 @@ func (c *candidate) with(p pools) run.Spec {
 // variant returns an untried copy, which its caller changes.
 func (c *candidate) variant() *candidate {
 	v := *c
-	v.tried, v.splits, v.workers, v.hardestRound = make(map[pools][]trial), make(map[int]pools), 0, 0
+	v.tried, v.splits, v.workers, v.hardestRound = make(map[int][]trial), make(map[int]pools), 0, 0
 	if c.workers > 0 {
 		v.prefillShare = float64(c.pools(c.workers).prefill-c.lost) / float64(c.workers-c.spares())
 	}
@@ -83,17 +84,7 @@ func (c *candidate) variant() *candidate {
 }
 
 // counts returns those that have been tried, in rising order.
-func (c *candidate) counts() (counts []int) {
-	for p := range c.tried {
-		if p == c.pools(p.all) {
-			counts = append(counts, p.all)
-		}
-	}
-	slices.Sort(counts)
-	return counts
-}
-
-func (c *candidate) trialsAt(workers int) []trial { return c.tried[c.pools(workers)] }
+func (c *candidate) counts() []int { return slices.Sorted(maps.Keys(c.tried)) }
 
 // simplerFirst orders set-ups that cost the same.
 func simplerFirst(a, b *candidate) int {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/turnload/turnload/internal/result/capacity"
 	"github.com/turnload/turnload/internal/units"
 )
 
@@ -15,8 +16,8 @@ const (
 	sure, doubtful = 0.9, 0.2
 	// With under a third of the misses that the target allows, only their small number can leave a doubt, which more workers do not lift.
 	ample = 3
-	// More workers cannot help if gainFactor times as many leave over gainShare of the misses, or if idleShare of them get no request.
-	gainFactor, gainShare, idleShare = 3, 0.8, 0.25
+	// More workers cannot help if gainFactor times as many leave over gainShare of the misses.
+	gainFactor, gainShare = 3, 0.8
 )
 
 // ladder returns the counts that are tried, up to most. Few workers differ by one, and many by a third of the tolerance.
@@ -46,7 +47,7 @@ func (s *sizer) typically(ctx context.Context, c *candidate, workers int) (float
 
 // surely plays the candidate's rounds, but no more of them once a count is unlikely to hold.
 func (s *sizer) surely(ctx context.Context, c *candidate, workers int) (float64, error) {
-	for rounds := max(1, len(c.trialsAt(workers))); ; rounds = min(2*rounds, c.rounds) {
+	for rounds := max(1, len(c.tried[workers])); ; rounds = min(2*rounds, c.rounds) {
 		trials, err := s.measure(ctx, c, workers, rounds)
 		if err != nil {
 			return 0, err
@@ -68,7 +69,7 @@ func (s *sizer) surely(ctx context.Context, c *candidate, workers int) (float64,
 // beside returns a gauge for variants of a candidate that has its count. It plays only a few
 // rounds, and scales them as the candidate's own must be to give its share at a level.
 func (s *sizer) beside(known *candidate, rounds int, level float64) gauge {
-	trials, factor := known.trialsAt(known.workers), 1.0
+	trials, factor := known.tried[known.workers], 1.0
 	rounds = min(rounds, len(trials))
 	if few := missShare(trials[:rounds], likely); few > 0 {
 		factor = min(max(missShare(trials, level)/few, 1.0/ample), ample)
@@ -150,8 +151,8 @@ func crossing(failed, passed, now step) float64 {
 }
 
 func (c *candidate) leftIdle(workers int) bool {
-	trials := c.trialsAt(workers)
-	return len(trials) > 0 && trials[0].WorkersUsed > 0 && float64(trials[0].WorkersUsed) <= (1-idleShare)*float64(workers)
+	trials := c.tried[workers]
+	return len(trials) > 0 && capacity.LeftIdle(trials[0].WorkersUsed, float64(workers))
 }
 
 // shortfall says how the most workers that were tried fell short.
@@ -161,7 +162,7 @@ func (s *sizer) shortfall(c *candidate) string {
 		return "--max-workers leaves no room for its pools and their spares."
 	}
 	workers := counts[len(counts)-1]
-	trials := c.trialsAt(workers)
+	trials := c.tried[workers]
 	text := fmt.Sprintf("With %s, the attainment was %s", units.Counted(workers, "worker"), units.Percent(attainment(trials)))
 	if why := failure(trials); why != "" {
 		text += ", and " + why

@@ -26,11 +26,15 @@ func missShare(trials []trial, level float64) float64 {
 
 // attainment returns the share of requests or of tasks, whichever is lower, that met their target in the trials themselves.
 func attainment(trials []trial) float64 {
-	var requests, tasks tally
+	requests, tasks := totals(trials)
+	return 1 - max(requests.Missed/max(1, requests.All), tasks.Missed/max(1, tasks.All))
+}
+
+func totals(trials []trial) (requests, tasks tally) {
 	for _, t := range trials {
 		requests, tasks = sum(requests, t.Requests), sum(tasks, t.Tasks)
 	}
-	return 1 - max(requests.Missed/max(1, requests.All), tasks.Missed/max(1, tasks.All))
+	return requests, tasks
 }
 
 // failure returns that of the first trial which has one.

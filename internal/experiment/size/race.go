@@ -50,26 +50,24 @@ func (s *sizer) needsRounds(c, best *candidate) bool {
 
 // holdsOnAverage reports whether some count of at most so many workers does.
 func (s *sizer) holdsOnAverage(c *candidate, most int) bool {
-	return slices.ContainsFunc(c.counts(), func(n int) bool { return n <= most && s.excess(missShare(c.trialsAt(n), likely)) <= 1 })
+	return slices.ContainsFunc(c.counts(), func(n int) bool { return n <= most && s.excess(missShare(c.tried[n], likely)) <= 1 })
 }
 
 // mayHold reports that no count from so many workers up speaks against them. It takes misses to grow more slowly than they usually do.
 func (s *sizer) mayHold(c *candidate, workers int) bool {
 	return !slices.ContainsFunc(c.counts(), func(more int) bool {
 		growth := math.Pow(float64(more)/float64(workers), steepness-1)
-		return more >= workers && s.excess(missShare(c.trialsAt(more), doubtful))*growth*closeMargin > 1
+		return more >= workers && s.excess(missShare(c.tried[more], doubtful))*growth*closeMargin > 1
 	})
 }
 
 // addRounds finds a candidate's count anew. It goes on to more rounds while the only thing against a count is their noise.
 func (s *sizer) addRounds(ctx context.Context, c *candidate) error {
-	before := c.rounds
 	q := query{gauge: s.surely, start: c.workers, most: min(s.search.MaxWorkers, mostGrowth*c.workers)}
 	for {
 		c.rounds = min(max(keptRounds, 2*c.rounds), s.mostRounds)
 		workers, err := s.fewest(ctx, c, q)
 		if err != nil {
-			c.rounds = before
 			return err
 		}
 		if workers > 0 || c.rounds == s.mostRounds || !s.holdsOnAverage(c, q.most) {

@@ -94,11 +94,11 @@ func (s *sizer) measure(ctx context.Context, c *candidate, workers, rounds int) 
 		}
 	}
 	cluster := c.pools(workers)
-	have := len(c.tried[cluster])
+	have := len(c.tried[workers])
 	if have >= rounds {
-		return c.tried[cluster][:rounds], nil
+		return c.tried[workers][:rounds], nil
 	}
-	trials := append(slices.Clone(c.tried[cluster]), make([]trial, rounds-have)...)
+	trials := append(slices.Clone(c.tried[workers]), make([]trial, rounds-have)...)
 	group, ctx := errgroup.WithContext(ctx)
 	for round := have; round < rounds; round++ {
 		group.Go(func() (err error) {
@@ -109,7 +109,7 @@ func (s *sizer) measure(ctx context.Context, c *candidate, workers, rounds int) 
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	c.tried[cluster] = trials
+	c.tried[workers] = trials
 	return trials, nil
 }
 

@@ -61,6 +61,7 @@ func (s *sizer) sketch(c *candidate) {
 	const berth, noise = 2, 0.02
 	if alone := rough.AttainedAlone(); 1-alone > berth*(1-spec.Targets.Attainment)+noise {
 		c.reason = fmt.Sprintf("Even alone on an idle worker, only about %s of requests would meet the SLO.", units.PercentDown(alone))
+		return
 	}
 	ranks := spec.Cluster.Simulator.Ranks
 	needs := func(holds func(rate float64, prefillers, decoders int) bool) (prefill, decode int) {
@@ -152,7 +153,6 @@ func (s *sizer) rungWithin(workers int) int {
 // dropDear takes their counts from the set-ups that are not worth more rounds.
 func (s *sizer) dropDear() {
 	ranked := s.ranked()
-	var dropped []*candidate
 	for i, c := range ranked {
 		cost, least := s.cost(c, c.workers), s.cost(ranked[0], ranked[0].workers)
 		leads := false
@@ -163,9 +163,6 @@ func (s *sizer) dropDear() {
 			continue
 		}
 		c.reason = fmt.Sprintf("In one trial it needed %s, at %s the cost of the cheapest.", units.Counted(c.workers, "worker"), units.Times(cost/least))
-		c.dearerThan, dropped = cost, append(dropped, c)
-	}
-	for _, c := range dropped {
-		c.workers = 0
+		c.workers, c.dearerThan = 0, cost
 	}
 }

@@ -160,8 +160,8 @@ func (s *sizer) cost(c *candidate, workers int) float64 {
 func (s *sizer) ranked() []*candidate {
 	found := slices.DeleteFunc(slices.Clone(s.candidates), func(c *candidate) bool { return c.workers == 0 })
 	slices.SortStableFunc(found, func(a, b *candidate) int {
-		isTight := func(c *candidate) bool { return !s.hasRoom(c.trialsAt(c.workers)) }
-		misses := func(c *candidate) float64 { return missShare(c.trialsAt(c.workers)[:1], likely) }
+		isTight := func(c *candidate) bool { return !s.hasRoom(c.tried[c.workers]) }
+		misses := func(c *candidate) float64 { return missShare(c.tried[c.workers][:1], likely) }
 		return cmp.Or(cmp.Compare(s.cost(a, a.workers), s.cost(b, b.workers)),
 			stats.FalseFirst(isTight(a), isTight(b)), simplerFirst(a, b), cmp.Compare(misses(a), misses(b)))
 	})

@@ -114,7 +114,7 @@ func TestASetUpThatWasTooDearGetsASecondLook(t *testing.T) {
 			if lucky := i == 0; lucky && round > 0 {
 				played.Requests.Missed = 500
 			}
-			c.tried[pools{all: 1}] = append(c.tried[pools{all: 1}], played)
+			c.tried[1] = append(c.tried[1], played)
 		}
 	}
 	if err := s.choose(t.Context()); err != nil {

@@ -267,7 +267,7 @@ func (b *builder) addResolved(spec run.Spec) error {
 	if spec.Cluster.Simulator.Engine.HostBytes == 0 && spec.EngineProfile == "" {
 		spec.Unset("kv-offloading-size") // its commands need not say so
 	}
-	c := &candidate{Choice: b.choiceOf(&spec.Setup), spec: spec, lost: b.search.Survive, tried: make(map[pools][]trial), splits: make(map[int]pools)}
+	c := &candidate{Choice: b.choiceOf(&spec.Setup), spec: spec, lost: b.search.Survive, tried: make(map[int][]trial), splits: make(map[int]pools)}
 	// Two spellings may mean one set-up, as auto and fp8 do for some models.
 	if !slices.ContainsFunc(b.candidates, func(other *candidate) bool { return other.Choice == c.Choice }) {
 		b.candidates = append(b.candidates, c)

@@ -29,7 +29,7 @@ func (s *sizer) findRange(ctx context.Context, c *candidate) (err error) {
 	// More rounds of a count overrule its first.
 	low = cmp.Or(low, c.workers)
 	for _, workers := range c.counts() {
-		if workers >= low && workers < c.workers && s.excess(missShare(c.trialsAt(workers), rangeTail)) > 1 {
+		if workers >= low && workers < c.workers && s.excess(missShare(c.tried[workers], rangeTail)) > 1 {
 			low = workers + 1
 		}
 	}

@@ -4,9 +4,12 @@ import (
 	"github.com/turnload/turnload/internal/model/route"
 )
 
-// LeftIdle reports that a quarter or more of a trial's workers got no request. It
-// then shows what the others hold, and more workers would change nothing.
-func (t *Trial) LeftIdle() bool { return t.WorkersUsed > 0 && 4*float64(t.WorkersUsed) <= 3*t.Value }
+// LeftIdle reports that a quarter or more of a trial's workers got no request. It then shows
+// what the others hold, and more workers would change nothing. used is 0 if it is not known.
+func LeftIdle(used int, workers float64) bool { return used > 0 && 4*float64(used) <= 3*workers }
+
+// LeftIdle reports that of a trial in a search for workers.
+func (t *Trial) LeftIdle() bool { return LeftIdle(t.WorkersUsed, t.Value) }
 
 // failedIdle reports a failure that a lack of workers does not explain.
 func (t *Trial) failedIdle() bool { return t.Verdict == Fail && t.LeftIdle() }

@@ -69,7 +69,7 @@ func (r runView) eventsPanels(charts *timeline) []panel {
 	for _, e := range events[:min(mostInDetail, len(events))] {
 		if t := r.phasesTable(e, charts); t.Rows != nil {
 			title := eventName(e) + when(len(e.Workers) > 0, ": "+clip(strings.Join(e.Workers, ", "), 80))
-			panels = append(panels, panel{Title: strings.ToUpper(title[:1]) + title[1:], Wide: true, Table: t, Note: when(len(panels) == 1, phasesNote)})
+			panels = append(panels, panel{Title: capitalized(title), Wide: true, Table: t, Note: when(len(panels) == 1, phasesNote)})
 		}
 	}
 	return panels

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/turnload/turnload/internal/result/compare"
 )
@@ -37,11 +36,6 @@ func routerFlagsTitle(t *compare.Table) string {
 
 func hasRouter(t *compare.Table) bool { return t.Best != nil && t.Best.Router != nil }
 
-// routerFlags keeps each line whole, so that it can be copied.
 func routerFlags(t *compare.Table, indent string) string {
-	var lines []string
-	for line := range strings.Lines(strings.Join(t.Best.Router.Flags, "\n")) {
-		lines = append(lines, indent+strings.TrimRight(printable(line), " "))
-	}
-	return strings.Join(lines, "\n")
+	return commandLines(t.Best.Router.Flags, indent)
 }

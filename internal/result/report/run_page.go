@@ -106,7 +106,7 @@ func (r runView) firstTokenPanel() panel {
 	}
 	names, seconds := firstTokenParts(f)
 	for i, name := range names {
-		p.Bars = append(p.Bars, bar{Label: strings.ToUpper(name[:1]) + name[1:], Value: units.Seconds(seconds[i]), Percent: 100 * seconds[i] / max(f.TTFTS, 1e-9)})
+		p.Bars = append(p.Bars, bar{Label: capitalized(name), Value: units.Seconds(seconds[i]), Percent: 100 * seconds[i] / max(f.TTFTS, 1e-9)})
 	}
 	p.Note = "Of a mean TTFT of " + units.Seconds(f.TTFTS) + ", by the step logs. Before the engine are gateways, the network and the API server, which tokenizes."
 	if f.Source == analysis.ByHistograms {
@@ -175,7 +175,7 @@ func causeName(cause analysis.Cause) string {
 	name := strings.ReplaceAll(cause.String(), "_", " ")
 	// A queue may be on every worker.
 	name = strings.TrimPrefix(name, "hot worker ")
-	return strings.ToUpper(name[:1]) + name[1:]
+	return capitalized(name)
 }
 
 func (r runView) reusePanel() panel {

@@ -145,7 +145,7 @@ func (s searchView) sidesTable() *table {
 	add("As given", worker.Scaling{Prefill: 1, Decode: 1}, s.Search)
 	for _, side := range s.sides() {
 		if side.Search != nil {
-			add(strings.ToUpper(side.name[:1])+side.name[1:], side.Scaling, side.Search)
+			add(capitalized(side.name), side.Scaling, side.Search)
 			t.mark(0, "", link(filepath.Join(*side.Folder, SearchPage)))
 		}
 	}

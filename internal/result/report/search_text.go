@@ -76,10 +76,7 @@ func describeHardship(events []cluster.Event) string {
 func (s searchView) conclusion() (text, tone string) {
 	load := ""
 	if s.Vary == setup.VaryWorkers {
-		load = " for " + setup.VaryRate.Describe(s.Trials[0].Rate)
-		if day := s.day(); day != nil {
-			load += ", the busiest hour of " + workload.People(day.Users)
-		}
+		load = " for " + describeDemand(s.Trials[0].Rate, s.day())
 	}
 	tone = good
 	if s.Worker.Label() != "" {
@@ -114,6 +111,15 @@ func (s searchView) conclusion() (text, tone string) {
 		return strings.TrimSpace(s.Stopped + " " + text), ""
 	}
 	return text, tone
+}
+
+// describeDemand names the rate that workers are counted for, and its people unless day is nil.
+func describeDemand(rate float64, day *describe.UsersDay) string {
+	load := setup.VaryRate.Describe(rate)
+	if day != nil {
+		load += ", the busiest hour of " + workload.People(day.Users)
+	}
+	return load
 }
 
 // day returns the day of --users, or nil.

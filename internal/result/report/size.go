@@ -160,7 +160,7 @@ func (v sizeView) attainmentPanel() panel {
 }
 
 func (v sizeView) costPanel() panel {
-	p, most := panel{Title: strings.ToUpper(v.costLabel()[:1]) + v.costLabel()[1:]}, 0.0
+	p, most := panel{Title: capitalized(v.costLabel())}, 0.0
 	add := func(name, class string, cost float64) {
 		value := cmp.Or(when(v.priced(), units.Number(cost)), units.Count(int(cost)))
 		p.Bars, most = append(p.Bars, bar{clip(plain(name), 60), value, class, cost}), max(most, cost)
@@ -208,19 +208,15 @@ func (v sizeView) limitsTable() *table {
 	return t
 }
 
-// steps returns the commands for the best set-up. Each line stays whole, so that it can be copied.
+// steps returns the commands for the best set-up.
 func (v sizeView) steps() (steps []panel) {
 	c := v.Commands
 	if c == nil || len(v.Setups) == 0 {
 		return nil
 	}
 	add := func(title string, commands ...string) {
-		var lines []string
-		for line := range strings.Lines(strings.Join(commands, "\n")) {
-			lines = append(lines, strings.TrimRight(printable(line), " "))
-		}
-		if lines != nil {
-			steps = append(steps, panel{Title: title, Wide: true, Code: strings.Join(lines, "\n")})
+		if code := commandLines(commands, ""); code != "" {
+			steps = append(steps, panel{Title: title, Wide: true, Code: code})
 		}
 	}
 	add(cmp.Or(when(len(c.Serve) > 1, "Start each prefill worker, and each decode worker"), "Start each worker"), c.Serve...)

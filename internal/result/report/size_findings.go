@@ -8,9 +8,7 @@ import (
 
 	"github.com/turnload/turnload/internal/model/cluster"
 	"github.com/turnload/turnload/internal/result/sizing"
-	"github.com/turnload/turnload/internal/setup"
 	"github.com/turnload/turnload/internal/units"
-	"github.com/turnload/turnload/internal/workload"
 )
 
 func (v sizeView) labels() []string {
@@ -26,13 +24,7 @@ func (v sizeView) labels() []string {
 	return labels
 }
 
-func (v sizeView) load() string {
-	load := setup.VaryRate.Describe(v.Rate)
-	if day := v.UsersDay; day != nil {
-		load += ", the busiest hour of " + workload.People(day.Users)
-	}
-	return load
-}
+func (v sizeView) load() string { return describeDemand(v.Rate, v.UsersDay) }
 
 func (v sizeView) targets() string {
 	events := v.Events

@@ -32,6 +32,17 @@ func printable(text string) string {
 	}, text)
 }
 
+// commandLines makes commands fit to be shown. It keeps each line whole, so that it can be copied.
+func commandLines(commands []string, indent string) string {
+	var lines []string
+	for line := range strings.Lines(strings.Join(commands, "\n")) {
+		lines = append(lines, indent+strings.TrimRight(printable(line), " "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
 func clip(text string, length int) string {
 	if utf8.RuneCountInString(text) <= length {
 		return text
